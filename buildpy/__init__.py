@@ -1,0 +1,58 @@
+"""buildpy builds CUDA and HIP code from YAML recipes."""
+
+from __future__ import annotations
+
+from buildpy.errors import UserError
+
+TYPE_CHECKING = False  # importing typing would slow every start
+if TYPE_CHECKING:
+    import os
+    from collections.abc import Iterable, Mapping
+
+    from buildpy.store.plan import Plan
+
+__version__ = "0.1.0"
+__all__ = ["UserError", "configure"]
+
+
+def configure(
+    source: str | os.PathLike[str],
+    build_dir: str | os.PathLike[str],
+    *,
+    archs: str | Iterable[str | int] | None = None,
+    dtypes: str | Iterable[str] | None = None,
+    options: Mapping[str, object] | None = None,
+    build_type: str | None = None,
+    preset: str | None = None,
+    nvcc: str | None = None,
+    hipcc: str | None = None,
+    cxx: str | None = None,
+    cc: str | None = None,
+    compiler_launcher: str | None = None,
+    prefix: str | None = None,
+    fetch: bool = False,
+    strict: bool | None = None,
+    fresh: bool = False,
+) -> Plan:
+    """Do what `buildpy configure` does, and return the plan. A mistake in a recipe or an argument raises UserError."""
+    from buildpy.pipeline import configure_folder
+    from buildpy.prepare.settings import Request, as_text
+
+    request = Request(
+        source=as_text(source),
+        archs=None if archs is None else as_text(archs),
+        dtypes=None if dtypes is None else as_text(dtypes),
+        defines=[f"{name}={as_text(value)}" for name, value in (options or {}).items()],
+        build_type=build_type,
+        preset=preset,
+        nvcc=nvcc,
+        hipcc=hipcc,
+        cxx=cxx,
+        cc=cc,
+        compiler_launcher=compiler_launcher,
+        prefix=prefix,
+        fetch=fetch,
+        strict=strict,
+        fresh=fresh,
+    )
+    return configure_folder(as_text(build_dir), request).plan

@@ -1,0 +1,106 @@
+"""The one exception for a user's mistake, and how it is shown."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False  # importing typing would slow every start
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from types import TracebackType
+
+MOST_SHOWN = 30
+
+
+class Place:
+    """A position in a file. Lines and columns count from 0, as in the YAML parser's marks, which stand in for it."""
+
+    __slots__ = ("column", "line", "name")
+
+    def __init__(self, name: str, line: int = 0, column: int = 0) -> None:
+        self.name, self.line, self.column = name, line, column
+
+
+class UserError(Exception):
+    """A mistake in a recipe, an argument or the machine's set-up. `others` holds more found in the same run."""
+
+    def __init__(self, cause: str, at: Place | None = None, hint: str = "") -> None:
+        super().__init__(cause)
+        self.cause, self.at, self.hint = cause, at, hint
+        self.others: list[UserError] = []
+
+    def __str__(self) -> str:
+        shown = [describe("error", e.cause, e.at, e.hint) for e in [self, *self.others][:MOST_SHOWN]]
+        if len(self.others) >= MOST_SHOWN:
+            shown.append("and more errors")
+        return "\n".join(shown)
+
+
+class Problems:
+    """Collects mistakes, so that one run reports many. `with problems:` records a UserError and carries on."""
+
+    def __init__(self) -> None:
+        self.found: dict[tuple[object, ...], UserError] = {}
+
+    def add(self, error: UserError) -> None:
+        errors, error.others = [error, *error.others], []
+        for each in errors:
+            at = each.at
+            self.found.setdefault((each.cause, at and (at.name, at.line, at.column)), each)
+        if len(self.found) > MOST_SHOWN:
+            self.check()
+
+    def check(self) -> None:
+        if self.found:
+            first, *others = self.found.values()
+            first.others = others
+            raise first
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> bool:
+        if isinstance(error, UserError):
+            self.add(error)
+        return isinstance(error, UserError)
+
+
+def describe(level: str, cause: str, at: Place | None = None, hint: str = "") -> str:
+    """Lay a message out as compilers do, so that editors can jump to it."""
+    if at is None:
+        lines = [f"{level}: {cause}"]
+    else:
+        name = at.name.removeprefix(os.getcwd() + os.sep)
+        lines = [f"{name}:{at.line + 1}:{at.column + 1}: {level}: {cause}", *_excerpt(at)]
+    if hint:
+        lines.append(f"  hint: {hint}")
+    return "\n".join(lines)
+
+
+def _excerpt(at: Place) -> list[str]:
+    import linecache
+
+    linecache.checkcache(at.name)
+    line = linecache.getline(at.name, at.line + 1).rstrip().replace("\t", " ")
+    return [f"    {line}", f"    {' ' * at.column}^"] if 0 < len(line) <= 200 and line.isprintable() else []
+
+
+def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """A hint for a word that is not one of `choices`: the nearest one, or else `otherwise`, or else the choices."""
+    from difflib import get_close_matches
+
+    by_lower = {str(choice).lower(): choice for choice in choices}
+    near = get_close_matches(word[:200].lower(), by_lower, n=1)
+    if near:
+        return f"did you mean '{by_lower[near[0]]}'?"
+    return otherwise or (f"choose from {some(sorted(by_lower.values()), 20)}" if by_lower else "none is defined")
+
+
+def some(items: Iterable[object], most: int = 5) -> str:
+    """Join the first few items and count the rest."""
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Archs, selectors, dtypes and sizes as typed values."""

@@ -1,0 +1,63 @@
+"""Data types and their aliases."""
+
+import re
+from collections.abc import Iterable
+
+from buildpy.errors import Place, UserError, suggest
+
+STANDARD = (
+    "fp64",
+    "fp32",
+    "tf32",
+    "fp16",
+    "bf16",
+    "fp8",
+    "bf8",
+    "fp6",
+    "fp4",
+    "int64",
+    "int32",
+    "int16",
+    "int8",
+    "int4",
+)
+_ALIASES = {
+    **{f"f{bits}": f"fp{bits}" for bits in (64, 32, 16, 8, 6, 4)},
+    **{f"float{bits}": f"fp{bits}" for bits in (64, 32, 16, 8)},
+    **{f"i{bits}": f"int{bits}" for bits in (64, 32, 16, 8, 4)},
+    "b16": "bf16",
+    "bfloat16": "bf16",
+}
+# Ordinary words are not looked for in file names: double_buffer.cu says nothing of fp64.
+_WORDS = {"double": "fp64", "float": "fp32", "half": "fp16"}
+
+
+class Dtypes:
+    """The dtypes that a project knows."""
+
+    def __init__(self, known: Iterable[str] = STANDARD) -> None:
+        given = [name.lower() for name in known]
+        self.known = tuple(dict.fromkeys(given))
+        self._in_names = {name: name for name in given}
+        meanings = {_ALIASES.get(name, name): name for name in given}
+        for alias, standard in [*_ALIASES.items(), *zip(STANDARD, STANDARD, strict=True)]:
+            if standard in meanings:
+                self._in_names.setdefault(alias, meanings[standard])
+        self._spellings = {word: meanings[name] for word, name in _WORDS.items() if name in meanings} | self._in_names
+        longest_first = sorted(self._in_names, key=lambda name: (-len(name), name))
+        self._pattern = f"(?i)(?:{'|'.join(map(re.escape, longest_first))})(?![0-9])"
+
+    def knows(self, text: str) -> bool:
+        return text.lower() in self._spellings
+
+    def parse(self, text: str, at: Place | None = None) -> str:
+        if not self.knows(text):
+            raise UserError(
+                f"unknown dtype '{text}'", at, f"{suggest(text, self.known)} (project.known_dtypes sets them)"
+            )
+        return self._spellings[text.lower()]
+
+    def find(self, name: str) -> list[tuple[int, int, str]]:
+        """The start, end and meaning of each dtype in a file's name."""
+        found = re.finditer(self._pattern, name, re.ASCII)
+        return [(each.start(), each.end(), self._in_names[each[0].lower()]) for each in found]

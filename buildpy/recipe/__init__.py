@@ -1,0 +1,1 @@
+"""Reads and validates recipes, and evaluates their expressions."""

@@ -1,0 +1,171 @@
+"""Parses YAML into strings, lists and maps that remember where they were written."""
+
+import io
+import re
+from typing import Any
+
+import yaml
+from yaml.cyaml import CParser  # type: ignore[attr-defined]
+
+from buildpy.errors import Place, Problems, UserError
+
+MOST_BYTES = 4 << 20
+MOST_NODES = 300_000  # counted with every alias written out
+MOST_DEPTH = 50
+
+
+class Text(str):
+    __slots__ = ("at",)
+    at: Place
+
+
+class Plain(Text):
+    """A scalar that was written without quotes."""
+
+    __slots__ = ()
+
+
+class Seq(list["Node"]):
+    __slots__ = ("at",)
+    at: Place
+
+
+class Map(dict[Text, "Node"]):
+    __slots__ = ("at",)
+    at: Place
+
+
+Node = Text | Seq | Map
+
+
+def text_at(value: str, at: Place) -> Text:
+    text = Text(value)
+    text.at = at
+    return text
+
+
+def is_empty(node: Node) -> bool:
+    return type(node) is Plain and node in ("", "~", "null")
+
+
+def parse(data: bytes, path: str, problems: Problems) -> Node:
+    if len(data) > MOST_BYTES:
+        raise UserError(f"the recipe is over the limit of {MOST_BYTES >> 20} MB", Place(path), "split it with include")
+    stream = io.BytesIO(data)
+    stream.name = path
+    try:
+        return _compose(CParser(stream), path, problems)
+    except yaml.MarkedYAMLError as error:
+        mark: Any = error.problem_mark
+        opened: Any = error.context_mark or mark
+        lines = data.decode(errors="replace").splitlines()
+        hint = _trap(lines[mark.line : mark.line + 1]) or _trap(lines[opened.line : opened.line + 1])
+        context = f" {error.context} that starts on line {opened.line + 1}" if error.context else ""
+        hint = hint or "check the indentation, and quote text that holds ': ', ' #' or brackets"
+        raise UserError(f"bad YAML: {error.problem}{context}", mark, hint) from None
+    except yaml.reader.ReaderError as error:
+        at = Place(path, data.count(b"\n", 0, error.position))
+        raise UserError(f"the recipe is not UTF-8 text: {error.reason}", at, "save it as UTF-8") from None
+
+
+_STAR_HINT = 'YAML reads a leading * as an alias; quote the pattern, as in "*.cu"'
+_BANG_HINT = "YAML reads a leading ! as a tag; write `not x`"
+_TRAPS = {
+    r"^\s*\t": "YAML does not allow tabs in indentation; use spaces",
+    r"(^|[\s\[,])\*": _STAR_HINT,
+    r"[\[{,][^\"']*\$\{\{": 'inside [ ] or { }, quote an expression, as in ["${{ x }}"]',
+    r":\s+!": _BANG_HINT,
+    r'"[^"]*\\': "a backslash starts an escape inside double quotes; use single quotes",
+}
+
+
+def _trap(lines: list[str]) -> str:
+    return next((hint for line in lines for trap, hint in _TRAPS.items() if re.search(trap, line[:500])), "")
+
+
+def _compose(parser: Any, path: str, problems: Problems) -> Node:
+    """Build the tree from events. PyYAML's composer recurses without bound and knows no limits."""
+    scalar, alias, starts_map = yaml.ScalarEvent, yaml.AliasEvent, yaml.MappingStartEvent
+    ends_map, starts_seq, ends_seq = yaml.MappingEndEvent, yaml.SequenceStartEvent, yaml.SequenceEndEvent
+    anchors: dict[str, tuple[Node, int, int]] = {}  # the node, its size and its height
+    open_nodes: list[tuple[Any, list[Any], int, int]] = []
+    items: list[Any] = []
+    size = deepest = 0
+    node: Any
+    for event in iter(parser.get_event, None):
+        kind = type(event)
+        if kind is scalar:
+            node = Text(event.value) if event.style else Plain(event.value)
+            node.at = event.start_mark
+            size += 1
+            if event.anchor or event.tag:
+                _check_tag(event)
+                anchors[event.anchor] = node, 1, 0
+        elif kind is starts_map or kind is starts_seq:
+            open_nodes.append((event, items, size, deepest))
+            items, deepest = [], len(open_nodes)
+            size += 1
+            _check_depth(deepest, event)
+            continue
+        elif kind is ends_map or kind is ends_seq:
+            node = Seq(items) if kind is ends_seq else _mapping(items, problems)
+            start, items, size_before, deepest_before = open_nodes.pop()
+            node.at = start.start_mark
+            if start.anchor or start.tag:
+                _check_tag(start)
+                anchors[start.anchor] = node, size - size_before, deepest - len(open_nodes)
+            if deepest_before > deepest:
+                deepest = deepest_before
+        elif kind is alias:
+            if event.anchor not in anchors:
+                raise UserError(f"no anchor named '{event.anchor}' comes before this", event.start_mark, _STAR_HINT)
+            node, more, height = anchors[event.anchor]
+            size += more
+            deepest = max(deepest, len(open_nodes) + height)
+            _check_depth(deepest, event)
+        else:
+            continue
+        if size > MOST_NODES:
+            cause = f"with its aliases written out, the recipe is over the limit of {MOST_NODES:,} values"
+            raise UserError(cause, event.start_mark, "split it with include, or use templates in place of aliases")
+        items.append(node)
+    documents: list[Node] = [item for item in items if not is_empty(item)]
+    if len(documents) > 1:
+        raise UserError("a recipe holds one YAML document", documents[1].at, "remove the --- before this")
+    if not documents:
+        documents.append(Map())
+        documents[0].at = Place(path)
+    return documents[0]
+
+
+def _check_depth(depth: int, event: Any) -> None:
+    if depth > MOST_DEPTH:
+        raise UserError(f"values are nested past the limit of {MOST_DEPTH} levels", event.start_mark, "flatten them")
+
+
+def _check_tag(event: Any) -> None:
+    if event.tag and event.tag != "tag:yaml.org,2002:str":
+        raise UserError(f"recipes do not use YAML tags such as '{event.tag}'", event.start_mark, _BANG_HINT)
+
+
+def _mapping(items: list[Any], problems: Problems) -> Map:
+    keys = items[::2]
+    try:
+        result = Map(zip(keys, items[1::2], strict=True))
+    except TypeError:
+        at = next(key.at for key in keys if not isinstance(key, Text))
+        raise UserError("a key must be text", at, "an expression is written ${{ x }}, with the $") from None
+    if len(result) < len(keys):
+        first: dict[str, Text] = {}
+        for key in keys:
+            if first.setdefault(key, key) is not key:
+                hint = f"it is first set on line {first[key].at.line + 1}; keep one of them"
+                problems.add(UserError(f"the key '{key}' is repeated", key.at, hint))
+    if "<<" in result:
+        merged = result.pop("<<")  # type: ignore[call-overload]
+        for base in merged if isinstance(merged, Seq) else [merged]:
+            if not isinstance(base, Map):
+                raise UserError("<< takes a map or a list of maps", base.at, "write <<: *name")
+            for key, value in base.items():
+                result.setdefault(key, value)
+    return result

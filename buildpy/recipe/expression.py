@@ -1,0 +1,181 @@
+"""Evaluates `${{ … }}` and `when:`."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, lru_cache
+from typing import Any, Protocol
+
+from jinja2 import Undefined, meta, nodes
+from jinja2.parser import Parser
+
+from buildpy.errors import Place, UserError, suggest
+from buildpy.recipe.document import Text
+from buildpy.recipe.sandbox import Sandbox, show, size_of
+
+MOST_LENGTH = 2000
+BOOLEANS = {
+    **dict.fromkeys(("true", "on", "yes", "y", "1"), True),
+    **dict.fromkeys(("false", "off", "no", "n", "0"), False),
+}
+# An expression ends at the first }} outside quotes and outside a pair of braces.
+_PARTS = re.compile(r"""\$\$\{\{|\$\{\{((?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\{[^{}]*\}|[^"'{}])*)(\}\})?""", re.S)
+
+
+class Names(Protocol):
+    def lookup(self, name: str) -> Any:
+        """Raises KeyError for a name that is not defined."""
+
+    def known(self) -> Iterable[str]: ...
+
+
+class Version(str):
+    """Text that compares as a version, on as many parts as the other side has: "12.8.93" == "12.8" < "12.10"."""
+
+    def _against(self, other: object) -> int:
+        mine, theirs = ([int(part) for part in re.findall(r"[0-9]+", str(text))] for text in (self, other))
+        mine = (mine + [0] * len(theirs))[: len(theirs)] if theirs else mine
+        return (mine > theirs) - (mine < theirs)
+
+    def __eq__(self, other: object) -> bool:
+        return self._against(other) == 0
+
+    def __ne__(self, other: object) -> bool:
+        return self._against(other) != 0
+
+    def __lt__(self, other: object) -> bool:
+        return self._against(other) < 0
+
+    def __le__(self, other: object) -> bool:
+        return self._against(other) <= 0
+
+    def __gt__(self, other: object) -> bool:
+        return self._against(other) > 0
+
+    def __ge__(self, other: object) -> bool:
+        return self._against(other) >= 0
+
+    __hash__ = str.__hash__
+
+
+class Expression:
+    def __init__(self, source: str) -> None:
+        if len(source) > MOST_LENGTH:
+            raise ValueError(f"it is over the limit of {MOST_LENGTH:,} characters")
+        parser = Parser(sandbox(), source, state="variable")
+        tree = parser.parse_expression()
+        if not parser.stream.eos:
+            raise ValueError(f"unexpected '{parser.stream.current.value}'")
+        root = nodes.Output([tree])
+        self.source = source
+        self.names = sorted({name.name for name in root.find_all(nodes.Name)} - sandbox().globals.keys())
+        self._lenient = re.search(r"\b(defined|undefined|default|d)\b", source) is not None
+        self._function: Callable[[Mapping[str, Any]], Any]
+        if isinstance(tree, nodes.Name) and self.names:
+            self._function = lambda values: values[self.names[0]]  # most are bare names, and compiling is slow
+            self._lenient = False
+        else:
+            self._function = sandbox().compile_expression(source, undefined_to_none=False)
+
+    def bind(self, names: Names, at: Place) -> dict[str, Any]:
+        """Look up every name, so that a typo in a branch that is not taken is found too."""
+        return _bind(self.names, names, None if self._lenient else at)
+
+    def apply(self, values: Mapping[str, Any], at: Place) -> Any:
+        try:
+            value = self._function(values)
+            if isinstance(value, Undefined):
+                str(value)
+            size_of(value)
+        except UserError as error:
+            raise UserError(error.cause, error.at or at, error.hint) from None
+        except Exception as error:  # an expression can raise whatever the methods of its values can
+            raise _failure(self.source, error, at) from None
+        return value
+
+
+def _bind(wanted: Iterable[str], names: Names, needed_at: Place | None) -> dict[str, Any]:
+    values = {}
+    for name in wanted:
+        try:
+            values[name] = names.lookup(name)
+        except KeyError:
+            if needed_at:
+                hint = suggest(name, names.known(), "define it under options or vars, or quote it if it is text")
+                raise UserError(f"undefined name '{name}'", needed_at, hint) from None
+    return values
+
+
+def _failure(source: str, error: Exception, at: Place) -> UserError:
+    hint = "expressions are Jinja2: write and, or, not, == and x | filter"
+    return UserError(f"cannot evaluate '{source[:80]}': {error or type(error).__name__}", at, hint)
+
+
+sandbox = cache(Sandbox)
+_compiled = lru_cache(maxsize=4096)(Expression)
+
+
+def compile_expression(source: str, at: Place) -> Expression:
+    try:
+        return _compiled(source.strip())
+    except Exception as error:  # besides Jinja's own errors, deep nesting raises RecursionError or SyntaxError
+        raise _failure(source.strip(), error, at) from None
+
+
+def split(text: Text) -> list[str | Expression]:
+    """Cut a string into its literal parts and its expressions."""
+    parts: list[str | Expression] = []
+    end = 0
+    for found in _PARTS.finditer(text):
+        if found[1] is not None and not found[2]:
+            raise UserError("an expression is not closed", text.at, "end it with }}, or write $${{ for the text ${{")
+        parts += [text[end : found.start()], "${{" if found[1] is None else compile_expression(found[1], text.at)]
+        end = found.end()
+    return [part for part in [*parts, text[end:]] if part != ""]
+
+
+def expand(text: Text, names: Names) -> Any:
+    """The value of a string: that of its expression if it is just one, else text."""
+    parts = split(text)
+    values = [part if isinstance(part, str) else part.apply(part.bind(names, text.at), text.at) for part in parts]
+    if len(values) == 1:
+        return values[0]
+    result = "".join(as_text(value, text) for value in values)
+    try:
+        size_of(result)
+    except Exception as error:
+        raise _failure(text, error, text.at) from None
+    return result
+
+
+def as_text(value: object, origin: Text) -> str:
+    try:
+        return show(value)
+    except (TypeError, ValueError) as error:
+        raise _failure(origin, error, origin.at) from None
+
+
+def condition(text: Text) -> Expression:
+    """`when:` is an expression with or without its braces, or a boolean in any usual spelling."""
+    if text.lower() in ("on", "off", "yes", "no", "true", "false"):
+        return compile_expression(str(BOOLEANS[text.lower()]), text.at)
+    if "${{" not in text:
+        return compile_expression(text, text.at)
+    only, *rest = split(text)
+    if rest or isinstance(only, str):
+        raise UserError("`when` is one expression", text.at, "leave out ${{ }}, as in: when: a and b == 'x'")
+    return only
+
+
+def is_true(value: object) -> bool:
+    """The text "OFF" is false, as its writer means it."""
+    return BOOLEANS.get(value.lower(), bool(value)) if isinstance(value, str) else bool(value)
+
+
+def holds(text: Text, names: Names) -> bool:
+    expression = condition(text)
+    return is_true(expression.apply(expression.bind(names, text.at), text.at))
+
+
+def template_values(source: str, names: Names) -> dict[str, Any]:
+    """The values that a whole Jinja2 template refers to."""
+    return _bind(sorted(meta.find_undeclared_variables(sandbox().parse(source))), names, None)

@@ -1,0 +1,233 @@
+"""Every key of a recipe: its type, its shape and what it means. Validation and the JSON Schema both come from here."""
+
+from typing import Annotated, Any
+
+from msgspec import Struct
+
+from buildpy.gpu.arch import parse_arch
+from buildpy.recipe.document import Node, Text
+from buildpy.recipe.shapes import BOOL, PATH, TEXT, Block, BlockOf, Either, Key, ListOf, MapOf, Raw, Scalar, choice
+from buildpy.recipe.values import (
+    ARCH_LIST,
+    FLAGS,
+    NAME,
+    NUMBER,
+    PATHS,
+    SELECTORS,
+    SIZE,
+    STANDARDS,
+    TEXTS,
+    VERSION,
+    Conditions,
+    Defines,
+    Library,
+    Limit,
+    limits,
+    macro_name,
+)
+
+FORMAT = 1
+BUILD_TYPES = ("release", "debug", "relwithdebinfo", "minsizerel")
+LIBRARIES = ("static_library", "shared_library", "object_library", "header_library")
+PROGRAMS = ("executable", "test", "benchmark")
+KINDS = (*LIBRARIES, "python_module", *PROGRAMS, "device_binary", "command", "external")
+
+Texts = tuple[Text, ...]
+Limits = tuple[Limit, ...]
+Blocks = tuple[Block, ...]
+NamedBlocks = tuple[tuple[Text, Block], ...]
+
+PUBLIC = BlockOf(lambda: Public, "`public`")
+TARGET = BlockOf(lambda: TargetKeys, "a target")
+FILTERS = ListOf(BlockOf(lambda: Filter, "a filter", ("match",)))
+
+Args = Annotated[Texts, Key(TEXTS, "The program's arguments.")]
+Env = Annotated[tuple[tuple[Text, str], ...], Key(MapOf(TEXT, ""), "Environment variables to set.")]
+Labels = Annotated[Texts, Key(TEXTS, "Labels for `--label` and for ctest.")]
+Timeout = Annotated[float | None, Key(NUMBER, "Seconds after which the run is ended and fails.")]
+Gpus = Annotated[float | None, Key(NUMBER, "GPUs needed: 1 if device code is linked, else 0. A fraction shares one.")]
+Workdir = Annotated[Text | None, Key(PATH, "The folder to run in; by default the output folder.")]
+LinkFlags = Annotated[Texts, Key(FLAGS, "Arguments for the link, which the C++ compiler runs.")]
+Libs = Annotated[Texts, Key(ListOf(Library()), "Libraries to link: names, as for -l, or paths.")]
+Deps = Annotated[Texts, Key(TEXTS, "Targets, groups and built-in externals. A skipped one skips this target.")]
+Exclude = Annotated[Texts, Key(PATHS, "Files, folders and globs to leave out.")]
+Vars = tuple[tuple[Text, Node], ...]
+
+
+class CompileKeys(Struct, frozen=True, kw_only=True):
+    std: Annotated[tuple[str, ...], Key(STANDARDS, "Language standard, such as c++17. List a C one beside it.")] = ()
+    include_dirs: Annotated[Texts, Key(PATHS, "Folders searched for headers.")] = ()
+    system_include_dirs: Annotated[Texts, Key(PATHS, "Folders searched for headers, with warnings off.")] = ()
+    defines: Annotated[
+        tuple[tuple[str, str | None], ...], Key(Defines(), "Macros: a map, or a list of NAME[=VALUE].")
+    ] = ()
+    force_includes: Annotated[Texts, Key(PATHS, "Headers included before each source.")] = ()
+    c_flags: Annotated[Texts, Key(FLAGS, "Arguments for C sources.")] = ()
+    cxx_flags: Annotated[Texts, Key(FLAGS, "Arguments for C++ sources.")] = ()
+    cuda_flags: Annotated[Texts, Key(FLAGS, "Arguments for nvcc.")] = ()
+    hip_flags: Annotated[Texts, Key(FLAGS, "Arguments for the HIP compiler.")] = ()
+    host_flags: Annotated[Texts, Key(FLAGS, "Arguments for the host side of every language.")] = ()
+
+
+class Public(CompileKeys, frozen=True, kw_only=True):
+    link_flags: LinkFlags = ()
+    libs: Libs = ()
+    deps: Deps = ()
+
+
+class FileKeys(CompileKeys, frozen=True, kw_only=True):
+    language: Annotated[
+        str | None, Key(choice("language", "c", "cxx", "cuda", "hip"), "By default, from the extension.")
+    ] = None
+    archs: Annotated[Limits, Key(SELECTORS, "The GPUs that this is for, such as [90a], [80..] or [amd].")] = ()
+    exclude_archs: Annotated[Limits, Key(SELECTORS, "The GPUs that this is not for.")] = ()
+    tuned_for: Annotated[Limits, Key(limits(parse_arch), "The archs that a kernel has code for.")] = ()
+    dtypes: Annotated[Limits, Key(limits(lambda text, _: text), "Dtypes that must all be on.")] = ()
+    when: Annotated[Texts, Key(Conditions(), "A condition that must hold.")] = ()
+    rdc: Annotated[bool, Key(BOOL, "Compile relocatable device code; the device link is automatic.")] = False
+    pic: Annotated[bool, Key(BOOL, "Compile position-independent code. On by default.")] = True
+    visibility: Annotated[
+        str | None, Key(choice("visibility", "default", "hidden", "protected"), "The visibility of symbols.")
+    ] = None
+    memory: Annotated[int | None, Key(SIZE, "What one compile needs, such as 6G.")] = None
+
+
+class SourceSet(FileKeys, frozen=True, kw_only=True):
+    files: Annotated[Texts, Key(PATHS, "The files and globs that these settings are for.")] = ()
+    exclude: Exclude = ()
+
+
+class RunKeys(Struct, frozen=True, kw_only=True):
+    args: Args = ()
+    env: Env = ()
+    labels: Labels = ()
+    timeout: Timeout = None
+    gpus: Gpus = None
+    workdir: Workdir = None
+
+
+class Install(Struct, frozen=True, kw_only=True):
+    component: Annotated[str, Key(NAME, "The name for `buildpy install --component`.")] = "default"
+
+
+class Way(Struct, frozen=True, kw_only=True):
+    pkg_config: Annotated[Texts, Key(TEXTS, "pkg-config packages.")] = ()
+    cmake: Annotated[Text | None, Key(NAME, "A CMake package that has a config file.")] = None
+    python_package: Annotated[Text | None, Key(TEXT, "An installed Python package, by its import name.")] = None
+    path: Annotated[Text | None, Key(PATH, "A folder.")] = None
+    url: Annotated[Text | None, Key(TEXT, "A tar or zip archive. Needs sha256.")] = None
+    sha256: Annotated[Text | None, Key(TEXT, "The archive's SHA-256.")] = None
+    git: Annotated[Text | None, Key(TEXT, "A git repository. Needs rev.")] = None
+    rev: Annotated[Text | None, Key(TEXT, "The tag or full commit hash to check out.")] = None
+    recipe: Annotated[Text | None, Key(PATH, "A recipe that builds the folder; its paths start there.")] = None
+    targets: Annotated[Texts, Key(TEXTS, "The targets to use, of the CMake package or of the recipe.")] = ()
+    public: Annotated[Block | None, Key(PUBLIC, "What users get. Paths start from the folder found.")] = None
+    when: Annotated[Texts, Key(Conditions(), "Try this way only if the condition holds.")] = ()
+
+
+_SOURCES = ListOf(Either(BlockOf(lambda: SourceSet, "a source set", ("files",)), PATH))
+_AXIS = Either(MapOf(TARGET, expand_keys=False), Raw())
+
+
+class TargetKeys(FileKeys, frozen=True, kw_only=True):
+    kind: Annotated[str, Key(choice("kind", *KINDS), "What the target makes.")] = ""
+    sources: Annotated[tuple[Text | Block, ...], Key(_SOURCES, "Files, globs and source sets.")] = ()
+    exclude: Exclude = ()
+    sources_from: Annotated[Text | None, Key(TEXT, "An external: `sources` start from its folder.")] = None
+    embed: Annotated[tuple[Text | Block, ...], Key(_SOURCES, "Binary files to link in as C symbols.")] = ()
+    link_flags: LinkFlags = ()
+    libs: Libs = ()
+    deps: Deps = ()
+    optional_deps: Annotated[Texts, Key(TEXTS, "Deps that are left out when they are skipped.")] = ()
+    public: Annotated[Blocks, Key(ListOf(PUBLIC), "Settings for this target and for those that list it.")] = ()
+    filters: Annotated[Blocks, Key(FILTERS, "More filters, for this target alone.")] = ()
+    on_empty: Annotated[
+        str, Key(choice("value", "skip", "error", "keep"), "What to do when filters leave no source.")
+    ] = "skip"
+    extends: Annotated[Texts, Key(TEXTS, "Templates to start from.")] = ()
+    groups: Annotated[Texts, Key(ListOf(NAME), "Groups to create or join.")] = ()
+    build_by_default: Annotated[bool, Key(BOOL, "Whether plain `ninja` builds it.")] = True
+    foreach: Annotated[Texts, Key(PATHS, "Make one target for each of these files.")] = ()
+    matrix: Annotated[
+        tuple[tuple[Text, Any], ...], Key(MapOf(_AXIS), "Make one target for each combination of these axes.")
+    ] = ()
+    resolve_device_symbols: Annotated[bool, Key(BOOL, "Do the device link inside this static library.")] = False
+    whole_archive: Annotated[bool, Key(BOOL, "Users link every object of this static library.")] = False
+    cuda_runtime: Annotated[
+        str | None, Key(choice("runtime", "static", "shared"), "How the CUDA runtime is linked; static by default.")
+    ] = None
+    version: Annotated[Text | None, Key(VERSION, "A shared library's version. Its first number is the SONAME's.")] = (
+        None
+    )
+    output_name: Annotated[Text | None, Key(NAME, "The file's name, without lib and the extension.")] = None
+    args: Args = ()
+    env: Env = ()
+    labels: Labels = ()
+    timeout: Timeout = None
+    gpus: Gpus = None
+    workdir: Workdir = None
+    runs: Annotated[NamedBlocks, Key(MapOf(BlockOf(lambda: RunKeys, "a run")), "Several runs, by name.")] = ()
+    install: Annotated[
+        bool | Block, Key(Either(BlockOf(lambda: Install, "`install`"), BOOL), "true, or {component: NAME}.")
+    ] = False
+    headers: Annotated[Texts, Key(PATHS, "The headers that are installed with it.")] = ()
+    run: Annotated[Texts, Key(TEXTS, "A command's argument list. It runs in the recipe's folder.")] = ()
+    render: Annotated[Text | None, Key(PATH, "A template to fill: Jinja2, or CMake's form if it ends in .in.")] = None
+    inputs: Annotated[Texts, Key(PATHS, "The files and globs that a command reads.")] = ()
+    outputs: Annotated[Texts, Key(TEXTS, "The files that a command writes, below its gen_dir.")] = ()
+    at: Annotated[str, Key(choice("time", "build", "configure"), "When a command runs.")] = "build"
+    find: Annotated[Blocks, Key(ListOf(BlockOf(lambda: Way, "a way to find")), "Ways to find an external.")] = ()
+    required: Annotated[bool, Key(BOOL, "If false, an external that is not found skips its users.")] = True
+
+
+class Filter(TargetKeys, frozen=True, kw_only=True):
+    match: Annotated[Texts, Key(TEXTS, "Patterns for a file's name, or its path if they hold a /.")] = ()
+    define_if_excluded: Annotated[
+        Text | None, Key(Scalar(macro_name), "A macro to define when a file's {arch} is not requested.")
+    ] = None
+
+
+class Project(Struct, frozen=True, kw_only=True):
+    name: Annotated[str, Key(NAME, "The project's name.")] = ""
+    version: Annotated[str, Key(TEXT, "The project's version.")] = ""
+    default_archs: Annotated[Texts, Key(ARCH_LIST, "The archs to build when none are asked for.")] = ()
+    known_dtypes: Annotated[Texts, Key(ListOf(NAME), "Replaces the list of dtypes.")] = ()
+
+
+class Option(Struct, frozen=True, kw_only=True):
+    type: Annotated[str, Key(choice("type", "bool", "string", "int", "path", "list"), "bool by default.")] = "bool"
+    default: Annotated[Texts | None, Key(TEXTS, "Its value unless -D sets another.")] = None
+    choices: Annotated[Texts, Key(TEXTS, "The values that it may take.")] = ()
+    help: Annotated[str, Key(TEXT, "What it does.")] = ""
+
+
+class Preset(Struct, frozen=True, kw_only=True):
+    archs: Annotated[Texts, Key(ARCH_LIST, "As --archs.")] = ()
+    dtypes: Annotated[Texts, Key(TEXTS, "As --dtypes.")] = ()
+    build_type: Annotated[str | None, Key(choice("build type", *BUILD_TYPES), "As --build-type.")] = None
+    options: Annotated[tuple[tuple[Text, Texts], ...], Key(MapOf(TEXTS, ()), "As -D.")] = ()
+
+
+class RecipeKeys(Struct, frozen=True, kw_only=True):
+    format: Annotated[float, Key(NUMBER, "The recipe format that this was written for.")] = FORMAT
+    project: Annotated[
+        Block | None, Key(BlockOf(lambda: Project, "`project`"), "Starts a project, which inherits nothing.")
+    ] = None
+    include: Annotated[Texts, Key(PATHS, "Recipes to read: folders, files and globs.")] = ()
+    options: Annotated[NamedBlocks, Key(MapOf(BlockOf(lambda: Option, "an option")), "What -D can set.")] = ()
+    presets: Annotated[NamedBlocks, Key(MapOf(BlockOf(lambda: Preset, "a preset")), "What --preset can name.")] = ()
+    vars: Annotated[Vars, Key(MapOf(Raw(), expand_keys=False), "Named values for expressions.")] = ()
+    defaults: Annotated[Block | None, Key(TARGET, "Settings for every target that compiles.")] = None
+    templates: Annotated[NamedBlocks, Key(MapOf(TARGET, expand_keys=False), "Reusable parts of targets.")] = ()
+    filters: Annotated[Blocks, Key(FILTERS, "Rules by file name. Every rule that matches applies.")] = ()
+    targets: Annotated[NamedBlocks, Key(MapOf(TARGET, expand_keys=False), "What to build, by name.")] = ()
+
+
+RECIPE = BlockOf(lambda: RecipeKeys, "a recipe")
+
+
+def merge(into: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
+    """Lay one layer's values over others. Lists and maps are both tuples, and append; the last scalar wins."""
+    for key, value in layer.items():
+        into[key] = into[key] + value if type(value) is tuple and key in into else value
+    return into

@@ -1,0 +1,196 @@
+"""Shapes for the values that are particular to building: flags, defines, archs, sizes and names."""
+
+import re
+from itertools import pairwise
+from typing import Any
+
+from msgspec import Struct
+
+from buildpy.errors import Place, UserError
+from buildpy.gpu.arch import KEYWORDS, parse_arch
+from buildpy.gpu.selector import parse_selector
+from buildpy.gpu.size import parse_size
+from buildpy.recipe import expression
+from buildpy.recipe.document import Map, Node, Plain, Seq, Text, is_empty, text_at
+from buildpy.recipe.shapes import (
+    PATH,
+    TEXT,
+    UNSET,
+    Either,
+    Json,
+    ListOf,
+    MapOf,
+    Reader,
+    Scalar,
+    Shape,
+    mismatch,
+)
+
+_MACRO = re.compile(r"[^\W\d](\w|\{arch\})*(\([\w ,.]*\))?")
+_NAME = re.compile(r"\w[\w.+@-]*")
+
+
+class Limit(Struct, frozen=True, eq=False):
+    """One `archs`, `exclude_archs`, `tuned_for` or `dtypes` list. Layers keep theirs apart, as all must pass."""
+
+    written: tuple[Text, ...]
+    parsed: tuple[Any, ...]
+    at: Place
+
+    def __str__(self) -> str:
+        return f"[{', '.join(self.written)}]"
+
+
+def limits(parse: Any) -> ListOf:
+    def finish(items: tuple[tuple[Text, Any], ...], at: Place) -> tuple[Limit]:
+        return (Limit(tuple([item[0] for item in items]), tuple([item[1] for item in items]), at),)
+
+    return ListOf(Scalar(lambda text: (text, parse(text, text.at))), finish)
+
+
+class Conditions(Shape):
+    def read(self, node: Node, reader: Reader) -> tuple[Text, ...]:
+        conditions = []
+        for item in node if isinstance(node, Seq) else [node]:
+            if not isinstance(item, Text):
+                raise mismatch(item, "a condition")
+            if not item:
+                raise UserError("`when` is empty", item.at, "write a condition, or remove the key")
+            expression.condition(item)
+            conditions.append(item)
+        return tuple(conditions)
+
+    def schema(self, definitions: Json) -> Json:
+        return {"type": ["string", "boolean", "integer", "array"]}
+
+
+def _check_commas(items: tuple[Text, ...], _: Place) -> tuple[Text, ...]:
+    """Catch [-Wl,--as-needed] and [-fsanitize=address,undefined], which YAML cuts at the comma."""
+    for first, second in pairwise(items):
+        touching = second.at.column == first.at.column + len(first) + 1 and second.at.line == first.at.line
+        if touching and (first in ("-Wl", "-Wp", "-Wa") or ("=" in first and not re.match(r"-|\w+=", second))):
+            hint = f'quote it, as in "{first},{second}"; or put a space after the comma if these are two items'
+            raise UserError(f"YAML cuts '{first},{second}' in two at the comma", first.at, hint)
+    return items
+
+
+def _flag(text: Text) -> Text:
+    if re.match(r"-(?![DIL])[\w+-]+\s+\S", text):
+        hint = f"one item is one argument; write [{', '.join(text.split())}]"
+        raise UserError(f"'{text}' would be a single argument", text.at, hint)
+    return one_line(text)
+
+
+def one_line(text: Text) -> Text:
+    if "\n" in text or "\r" in text:
+        raise UserError(
+            "this value goes into a command, so it cannot hold a line break", text.at, "write it on one line"
+        )
+    return text
+
+
+class Defines(Shape):
+    """Becomes pairs of a name and a value, which is None for a bare name."""
+
+    _written = Either(MapOf(Scalar(one_line), None), ListOf(Either(MapOf(Scalar(one_line), None), Scalar(one_line))))
+
+    def convert(self, node: Node, reader: Reader) -> tuple[tuple[Text, str | None], ...]:
+        items = self._written.convert(node, reader)
+        pairs: list[tuple[Text, str | None]] = []
+        if isinstance(node, Map) and "then" not in node and "else" not in node:
+            pairs += items
+        else:
+            _check_commas(tuple(item for item in items if isinstance(item, Text)), node.at)
+            for item in items:
+                if isinstance(item, Text):
+                    name, equals, value = item.partition("=")
+                    pairs.append((text_at(name, item.at), value if equals else None))
+                else:
+                    pairs += item
+        for name, _ in pairs:
+            macro_name(name)
+        return tuple(pairs)
+
+    def schema(self, definitions: Json) -> Json:
+        return self._written.schema(definitions)
+
+
+def macro_name(text: Text) -> Text:
+    if not _MACRO.fullmatch(text):
+        raise UserError(f"'{text}' is not a macro name", text.at, "write NAME, NAME=VALUE or NAME: VALUE, with no -D")
+    return text
+
+
+def check_name(text: Text) -> Text:
+    """Names become files and ninja targets, so they can hold no separator of either."""
+    if not _NAME.fullmatch(text) or len(text.encode()) > 200:
+        hint = (
+            "a name holds letters, digits and . _ + - @, starts with a letter, a digit or _, and has at most 200 bytes"
+        )
+        raise UserError(f"'{text[:80]}' cannot be a name", text.at, hint)
+    return text
+
+
+def _number(text: Text) -> float:
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?|\.[0-9]+", text):
+        raise UserError(f"'{text}' is not a number", text.at, "write one such as 2 or 0.5, with no unit")
+    return float(text)
+
+
+def _standard(text: Text) -> str:
+    standard = f"c++{text}" if text.isdigit() else text.lower()
+    if not re.fullmatch(r"(c|gnu)(\+\+(98|03|11|14|17|2[0-9a-c])|89|9[09]|1[178]|2[3x])", standard):
+        raise UserError(f"unknown standard '{text}'", text.at, "write one such as c++17, gnu++20 or c11")
+    return standard
+
+
+def _version(text: Text) -> Text:
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+){0,3}", text):
+        raise UserError(f"'{text}' is not a library version", text.at, "write numbers and dots, such as 1.2.0")
+    return text
+
+
+def _requested_arch(text: Text) -> Text:
+    if text.lower() not in KEYWORDS:
+        parse_arch(text, text.at)
+    return text
+
+
+class Library(Scalar):
+    """A name for -l, or the path of a library file."""
+
+    def convert(self, node: Node, reader: Reader) -> Text:
+        text: Text = one_line(super().convert(node, reader))
+        if text.startswith("-") and not text.startswith("-l"):
+            raise UserError(f"'{text}' is not a library", text.at, "flags go in link_flags")
+        is_file = not text.startswith("-l") and re.search(r"/|\.(a|o|so[0-9.]*)$", text)
+        return PATH.convert(text, reader) if is_file else text_at(text.removeprefix("-l"), text.at)
+
+
+def typed_value(node: Node, reader: Reader) -> Any:
+    """The value of a var or an axis as expressions see it. Only here are unquoted booleans and integers typed."""
+    if isinstance(node, Text):
+        if "${{" in node and reader.names:
+            return expression.expand(node, reader.names)
+        if type(node) is Plain and node.lower() in ("true", "false"):
+            return node.lower() == "true"
+        return int(node) if type(node) is Plain and re.fullmatch(r"0|-?[1-9][0-9]{0,30}", node) else node[:]
+    if isinstance(node, Map) and "then" not in node and "else" not in node:
+        return {key[:]: typed_value(value, reader) for key, value in node.items()}
+    values: list[Any] = []
+    for item in node if isinstance(node, Seq) else reader.branches(node):
+        value = UNSET if is_empty(item) else typed_value(item, reader)
+        values += value if isinstance(value, list | tuple) else [] if value is UNSET else [value]
+    return values
+
+
+TEXTS = ListOf(TEXT)
+PATHS = ListOf(PATH)
+NAME = Scalar(check_name)
+FLAGS = ListOf(Scalar(_flag), _check_commas)
+SELECTORS = limits(parse_selector)
+ARCH_LIST = ListOf(Scalar(_requested_arch))
+NUMBER = Scalar(_number, {"type": "number", "minimum": 0})
+SIZE = Scalar(lambda text: parse_size(text, text.at))
+STANDARDS = ListOf(Scalar(_standard))
+VERSION = Scalar(_version)
