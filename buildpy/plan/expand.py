@@ -1,0 +1,212 @@
+"""Makes targets from a recipe's entries: layers are merged, and `foreach` and `matrix` multiplied out."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import prod
+from typing import Any
+
+from msgspec import Struct
+
+from buildpy.errors import Problems, UserError, suggest
+from buildpy.plan import finding, rules
+from buildpy.plan.gates import Gates
+from buildpy.plan.model import COMPILING, NO_KEYS, Target
+from buildpy.plan.names import TargetNames
+from buildpy.prepare.context import Context
+from buildpy.prepare.scope import Scope
+from buildpy.recipe import expression
+from buildpy.recipe.document import Text, text_at
+from buildpy.recipe.keys import KINDS, FileKeys, Public, RunKeys, TargetKeys, merge
+from buildpy.recipe.shapes import Block, Reader
+from buildpy.recipe.values import check_name, typed_value
+
+MOST_TARGETS = 100_000
+MOST_TEMPLATE_DEPTH = 50
+FILE_KEYS = frozenset(FileKeys.__struct_fields__)
+TARGET_ONLY = frozenset(TargetKeys.__struct_fields__) - FILE_KEYS
+
+_ANY = {"kind", "when", "dtypes", "archs", "exclude_archs", "extends", "groups", "foreach", "matrix", "exclude"}
+_ANY |= {"filters", "deps", "optional_deps", "build_by_default"}
+_COMPILE = _ANY | FILE_KEYS | {"sources", "sources_from", "on_empty", "public"}
+_OBJECTS = _COMPILE | {"embed", "link_flags", "libs", "cuda_runtime"}
+_FILE = _OBJECTS | {"output_name", "install", "headers"}
+_KEYS_OF_KIND = {
+    "static_library": _FILE | {"resolve_device_symbols", "whole_archive"},
+    "shared_library": _FILE | {"version", "resolve_device_symbols"},
+    "object_library": _OBJECTS,
+    "header_library": _ANY | {"public", "sources", "link_flags", "libs", "install", "headers"},
+    "python_module": _FILE,
+    "executable": _FILE,
+    "test": _FILE | {"runs", *RunKeys.__struct_fields__},
+    "benchmark": _FILE | {"runs", *RunKeys.__struct_fields__},
+    "device_binary": _COMPILE,
+    "command": _ANY | {"run", "render", "inputs", "outputs", "at", "public", "defines"},
+    "external": _ANY | {"find", "required", "public"},
+}
+
+_Axis = list[tuple[Any, Block | None]]  # each value, and the settings that come with it
+
+
+class _Entry(Struct):
+    scope: Scope
+    name: Text
+    layers: tuple[Block, ...]  # the last is the entry's own
+    files: Sequence[tuple[str, str] | None] = (None,)
+    axes: dict[str, _Axis] | None = None
+
+
+class Expander:
+    def __init__(self, context: Context, gates: Gates, matcher: rules.Matcher) -> None:
+        self._context, self._gates, self._matcher = context, gates, matcher
+        self._count = 0
+        self.excluded: list[tuple[str, Text]] = []  # files that `exclude` kept from becoming targets
+
+    def expand(self, scopes: Sequence[Scope]) -> list[Target]:
+        problems = self._context.problems
+        problems.check()  # a recipe that was not read whole would only give errors that follow from that
+        entries, targets = [], []
+        for scope in scopes:  # all are counted before any is made, so that too many are refused quickly
+            for block in (*scope.filters, *scope.templates.values()):
+                with problems:
+                    self._gates.check_names(block.values, scope)
+            for name, block in scope.targets:
+                try:
+                    entries.append(self._entry(scope, name, block))
+                except UserError as error:
+                    problems.add(error)
+                if self._count > MOST_TARGETS:
+                    cause = f"'{name}' takes the project past the limit of {MOST_TARGETS:,} targets"
+                    problems.add(UserError(cause, name.at, "use fewer values in its matrix"))
+                    problems.check()
+        for entry in entries:
+            try:
+                if entry.axes is None:
+                    targets.append(self._target(entry, entry.layers, TargetNames(entry.scope, {}, None)))
+                else:
+                    targets += self._instances(entry, entry.axes)
+            except UserError as error:
+                problems.add(error)
+        return targets
+
+    def _entry(self, scope: Scope, name: Text, block: Block) -> _Entry:
+        layers = (*self._templates(scope, block, {}, ()), block) if "extends" in block.node else (block,)
+        if scope.defaults:
+            kinds = [layer.values["kind"] for layer in layers if "kind" in layer.values]
+            if not kinds or kinds[-1] in COMPILING:
+                inherited = [each for d in scope.defaults for each in (*self._templates(scope, d, {}, ()), d)]
+                layers = (*inherited, *layers)
+        entry = _Entry(scope, name, layers)
+        for layer in layers:
+            if "foreach" in layer.node or "matrix" in layer.node:
+                self._multiply(entry)
+                break
+        self._count += len(entry.files) * prod(map(len, entry.axes.values())) if entry.axes is not None else 1
+        return entry
+
+    def _templates(
+        self, scope: Scope, block: Block, found: dict[Block, None], above: tuple[str, ...]
+    ) -> dict[Block, None]:
+        """The templates that a block extends, bases first, each once."""
+        for name in block.resolve(scope, ["extends"]).get("extends", ()) if "extends" in block.node else ():
+            if name not in scope.templates:
+                raise UserError(f"unknown template '{name}'", name.at, suggest(name, scope.templates))
+            if name in above:
+                chain = " -> ".join((*above, name))
+                raise UserError(f"templates extend one another in a cycle: {chain}", name.at, "remove this one")
+            if len(above) > MOST_TEMPLATE_DEPTH:
+                raise UserError(f"templates are nested past the limit of {MOST_TEMPLATE_DEPTH}", name.at, "merge some")
+            template = scope.templates[name]
+            if template not in found:
+                self._templates(scope, template, found, (*above, name))[template] = None
+        return found
+
+    def _multiply(self, entry: _Entry) -> None:
+        scope, context = entry.scope, self._context
+        values: dict[str, Any] = {}
+        for layer in entry.layers:
+            merge(values, layer.resolve(scope, ["foreach", "matrix"]))
+        if "foreach" in values:
+            exclusions = [
+                path for layer in entry.layers for path in layer.resolve(scope, ["exclude"]).get("exclude", ())
+            ]
+            found: dict[str, str] = {}
+            for pattern in values["foreach"]:
+                start, paths = finding.expand(context, pattern)
+                for path in paths:
+                    if exclusion := finding.excluded_by(context, exclusions, path):
+                        self.excluded.append((path, exclusion))
+                    else:
+                        found.setdefault(text_at(path, pattern.at), start)
+            entry.files = list(found.items())
+        reader = Reader(scope.folder, Problems(), scope)
+        entry.axes = {}
+        for axis, written in values.get("matrix", ()):
+            if not axis.isidentifier():
+                raise UserError(
+                    f"'{axis}' cannot name an axis", axis.at, "expressions need letters, digits and _ alone"
+                )
+            if isinstance(written, tuple):
+                entry.axes[axis[:]] = [(typed_value(value, reader), settings) for value, settings in written]
+            else:
+                given = typed_value(written, reader)
+                entry.axes[axis[:]] = [(each, None) for each in (given if isinstance(given, list | dict) else [given])]
+            if not entry.axes[axis]:
+                context.warn(f"the axis '{axis}' has no values, so '{entry.name}' makes no target", axis.at)
+
+    def _instances(self, entry: _Entry, axes: dict[str, _Axis]) -> Iterator[Target]:
+        for file, choice in product(entry.files, product(*axes.values())):
+            names = TargetNames(entry.scope, {axis: value for axis, (value, _) in zip(axes, choice, strict=True)}, file)
+            layers = entry.layers
+            for _, settings in choice:
+                if settings:
+                    layers += (*self._templates(entry.scope, settings, dict.fromkeys(layers), ()), settings)[
+                        len(layers) :
+                    ]
+            yield self._target(entry, layers, names)
+
+    def _target(self, entry: _Entry, layers: tuple[Block, ...], names: TargetNames) -> Target:
+        scope, name = entry.scope, entry.name
+        if "${{" in name:
+            name = text_at(expression.as_text(expression.expand(name, names), name), name.at)
+        names.name, names.layers = scope.prefix + check_name(name), layers
+        conditions = [text for layer in layers if "when" in layer.values for text in layer.values["when"]]
+        reasons = self._gates.conditions(conditions, names) if conditions else ()
+        values: dict[str, Any] = {}
+        for layer in layers:
+            # Other expressions may rely on the condition, so a target that fails it evaluates few of them.
+            merge(values, layer.resolve(names, {*layer.values, "kind", "groups"}) if reasons else layer.resolve(names))
+        if names.file:
+            self._take_file(values, names, names.file[0])
+        kind = values.get("kind")
+        if kind is None:
+            raise UserError(f"the target '{name}' has no kind", name.at, f"add `kind:` with one of {', '.join(KINDS)}")
+        own = entry.layers[-1]
+        if not own.node.keys() <= _KEYS_OF_KIND[kind] and not names.file:
+            key = next(key for key in own.node if key not in _KEYS_OF_KIND[kind])
+            kinds = [each for each, keys in _KEYS_OF_KIND.items() if key in keys]
+            hint = "put it under `public:`" if key in Public.__struct_fields__ else f"it is for {', '.join(kinds)}"
+            raise UserError(f"'{key}' does nothing on a target of kind {kind}", key.at, hint)
+        public = NO_KEYS
+        if "public" in values:
+            exported: dict[str, Any] = {}
+            for block in values["public"]:
+                merge(exported, block.values if reasons else block.resolve(names))
+            public = Public(**exported)
+            merge(values, exported)
+        if not values.keys().isdisjoint(("archs", "exclude_archs", "tuned_for", "dtypes")):
+            self._gates.check_names(values, scope)
+        target = Target(names.name, name.at, TargetKeys(**values), scope, names, public, reasons)
+        if conditions and not reasons:
+            target.why = tuple(f"`{text.strip()}` holds ({self._context.where(text.at)})" for text in conditions)
+        return target
+
+    def _take_file(self, values: dict[str, Any], names: TargetNames, path: str) -> None:
+        """A `foreach` target has its file as a source, and the target keys of the filters that the file matches."""
+        filters = self._matcher.prepare((*names.scope.filters, *values.get("filters", ())), names)
+        for hit in rules.hits(filters, path, names.scope.dtypes):
+            if "extends" in hit.rule.node:
+                for template in self._templates(names.scope, hit.rule, dict.fromkeys(names.layers), ()):
+                    merge(values, {} if template in names.layers else template.resolve(names))
+            merge(values, hit.rule.resolve(names, [key for key in hit.rule.node if key in TARGET_ONLY]))
+        key = "inputs" if values.get("kind") == "command" else "sources"
+        values[key] = (path, *values.get(key, ()))

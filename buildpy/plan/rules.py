@@ -1,0 +1,104 @@
+"""Matches files against filters, and captures the archs and dtypes in their names."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+
+from msgspec import Struct
+
+from buildpy.errors import UserError
+from buildpy.gpu.arch import NVIDIA_GPUS, parse_arch
+from buildpy.gpu.dtype import Dtypes
+from buildpy.recipe import globs
+from buildpy.recipe.document import Text
+from buildpy.recipe.expression import Names
+from buildpy.recipe.shapes import Block
+
+MOST_CAPTURES = 3
+_MARKS = {"arch": "\x01", "dtype": "\x02"}
+_ARCH = re.compile(r"gfx[0-9]{2,3}[0-9a-f]|(?<![0-9])[1-9][0-9]{1,2}(?:[af](?![a-z]))?(?![0-9])")
+
+
+class Hit(Struct, frozen=True):
+    rule: Block
+    archs: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+
+
+class _Pattern:
+    def __init__(self, text: Text) -> None:
+        self.captures = re.findall(r"\{(arch|dtype)\}", text)
+        if len(self.captures) > MOST_CAPTURES:
+            raise UserError(
+                f"a pattern is over the limit of {MOST_CAPTURES} captures", text.at, "one {dtype} finds all"
+            )
+        marked = text.removeprefix("./").replace("gfx{arch}", "{arch}")
+        for name, mark in _MARKS.items():
+            marked = marked.replace(f"{{{name}}}", mark)
+        if unknown := re.search(r"\{\w+\}", marked):
+            raise UserError(f"unknown capture {unknown[0]}", text.at, "a pattern can capture {arch} and {dtype}")
+        self.by_path = "/" in text
+        segments = marked.split("/")
+        self.fits = (lambda path: globs.matches(segments, path)) if self.by_path else globs.name_matcher(marked)
+
+    def capture(self, subject: str, dtypes: Dtypes) -> list[tuple[str, str]]:
+        """Every arch and dtype in `subject` that can stand where the pattern has a capture."""
+        spans = [(*span, "dtype") for span in dtypes.find(subject)] if "dtype" in self.captures else []
+        if "arch" in self.captures:
+            spans += [(*found.span(), found[0], "arch") for found in _ARCH.finditer(subject) if _is_arch(found)]
+        captured = []
+        for chosen in combinations(sorted(spans), len(self.captures)):
+            if [span[3] for span in chosen] == self.captures:
+                marked = subject
+                for start, end, _, kind in reversed(chosen):
+                    marked = marked[:start] + _MARKS[kind] + marked[end:]
+                if self.fits(marked):
+                    captured += [(kind, value) for _, _, value, kind in chosen]
+        return captured
+
+
+def _is_arch(found: re.Match[str]) -> bool:
+    """After sm any number is an arch. Elsewhere, one that no GPU has is a tile size or the like."""
+    try:
+        number = getattr(parse_arch(found[0]), "number", None)
+    except UserError:
+        return False
+    return number is None or number in NVIDIA_GPUS or found.string[: found.start()].lower().endswith(("sm", "sm_"))
+
+
+class Matcher:
+    def __init__(self) -> None:
+        self._patterns: dict[str, _Pattern] = {}
+
+    def patterns(self, rule: Block, names: Names) -> list[_Pattern]:
+        texts = rule.values.get("match") or rule.resolve(names, ["match"]).get("match", ())
+        for text in texts:
+            if text not in self._patterns:
+                self._patterns[text] = _Pattern(text)
+        return [self._patterns[text] for text in texts]
+
+    def prepare(self, rules: Iterable[Block], names: Names) -> list[tuple[Block, list[_Pattern]]]:
+        return [(rule, self.patterns(rule, names)) for rule in rules]
+
+
+def hits(rules: Sequence[tuple[Block, list[_Pattern]]], path: str, dtypes: Dtypes) -> list[Hit]:
+    name = path.rpartition("/")[2]
+    result = []
+    for rule, patterns in rules:
+        matched, captured = False, []
+        for pattern in patterns:
+            subject = relative(path, rule.folder) if pattern.by_path else name
+            if pattern.captures:
+                captured += pattern.capture(subject, dtypes)
+            elif pattern.fits(subject):
+                matched = True
+        if matched or captured:
+            found = [tuple(dict.fromkeys(value for kind, value in captured if kind == each)) for each in _MARKS]
+            result.append(Hit(rule, *found))
+    return result
+
+
+def relative(path: str, folder: str) -> str:
+    inside = path.removeprefix(folder + "/")
+    return inside if len(inside) < len(path) else os.path.relpath(path, folder)

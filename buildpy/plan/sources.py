@@ -1,0 +1,218 @@
+"""Decides which of a target's files are compiled or embedded, with which settings, and for which archs."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from buildpy.errors import Place, UserError
+from buildpy.gpu.selector import parse_selector
+from buildpy.plan import finding, rules
+from buildpy.plan.expand import FILE_KEYS, TARGET_ONLY
+from buildpy.plan.gates import Gates
+from buildpy.plan.model import File, Reason, Target
+from buildpy.plan.names import TargetNames
+from buildpy.prepare.context import Context
+from buildpy.recipe.document import Text, text_at
+from buildpy.recipe.keys import FileKeys, merge
+from buildpy.recipe.shapes import Block
+from buildpy.recipe.values import Limit
+
+LANGUAGES = {
+    "c": "c",
+    **dict.fromkeys(("cpp", "cc", "cxx", "c++", "C", "CPP"), "cxx"),
+    **dict.fromkeys(("cu", "CU"), "cuda"),
+    "hip": "hip",
+}
+_HEADERS = frozenset({"h", "hh", "hpp", "hxx", "cuh", "inl", "inc", "ipp", "tpp"})
+_GATES = ("when", "dtypes", "archs", "exclude_archs", "tuned_for")
+
+
+class _Listed(Struct, gc=False):
+    at: Place
+    start: str
+    sets: tuple[Block, ...] = ()
+
+
+class Chooser:
+    def __init__(self, context: Context, gates: Gates, matcher: rules.Matcher) -> None:
+        self._context, self._gates, self._matcher = context, gates, matcher
+        self.macros: dict[Block, set[str]] = {}  # by the filter whose define_if_excluded asks for them
+        self._left_out: dict[str, set[str]] = {}  # files, by the arch in their names
+
+    def choose(self, target: Target, commands: Sequence[Target]) -> None:
+        """`commands` are the target's deps of that kind, whose source outputs it compiles."""
+        keys = target.keys
+        generated = {path: command.at for command in commands for path in command.outputs}
+        listed = self._list(target, keys.sources, generated)
+        for path, at in generated.items():
+            if path.rpartition(".")[2] in LANGUAGES and path not in listed:
+                listed[path] = _Listed(at, os.path.dirname(path))
+        target.files = self._sift(target, listed, embedding=False)
+        if keys.embed:
+            target.embedded = self._sift(target, self._list(target, keys.embed, generated), embedding=True)
+
+    def drop_all(self, target: Target) -> None:
+        """A skipped target's files are dropped for its reasons, so that `explain FILE` can give them."""
+        paths = [file.path for file in (*target.files, *target.embedded)]
+        if not paths and not target.dropped:
+            paths = list(self._list(target, (*target.keys.sources, *target.keys.embed), {}, quiet=True))
+        target.dropped = [*target.dropped, *((path, target.reasons) for path in paths)]
+        target.files = target.embedded = ()
+
+    def report(self) -> None:
+        counts = Counter({arch: len(paths) for arch, paths in self._left_out.items()})
+        for arch in sorted(counts, key=lambda arch: (len(arch), arch)):
+            self._context.note(
+                f"dropped {counts[arch]} file{'s' * (counts[arch] > 1)} for arch {arch}, which is not requested"
+            )
+
+    def _list(
+        self, target: Target, entries: Sequence[Text | Block], generated: dict[str, Place], *, quiet: bool = False
+    ) -> dict[str, _Listed]:
+        context = self._context
+        listed: dict[str, _Listed] = {}
+        sets: tuple[Block, ...]
+        for entry in entries:
+            if isinstance(entry, Block):
+                values = entry.values if quiet else entry.resolve(target.names, ["files", "exclude"])
+                patterns, exclusions, sets = values.get("files", ()), values.get("exclude", ()), (entry,)
+                self._gates.check_names(entry.values, target.scope)
+                # Its files may be missing on purpose where the set is switched off.
+                optional = quiet or bool(self._gates.conditions(_plain_conditions(entry), target.names))
+            else:
+                patterns, exclusions, sets, optional = (entry,), (), (), quiet
+            if target.folder and entries is target.keys.sources:
+                patterns, exclusions = (_moved(each, target) for each in (patterns, exclusions))
+            for pattern in patterns:
+                try:
+                    start, paths = finding.expand(context, pattern, generated, quiet=optional)
+                except UserError as error:
+                    context.problems.add(error)
+                    continue
+                for path in paths:
+                    if exclusions and (exclusion := finding.excluded_by(context, exclusions, path)):
+                        self._exclude(target, path, exclusion)
+                    elif path in listed:
+                        listed[path].sets += sets
+                    else:
+                        listed[path] = _Listed(pattern.at, start, sets)
+        return listed
+
+    def _exclude(self, target: Target, path: str, exclusion: Text) -> None:
+        if not isinstance(target.excluded, list):
+            target.excluded = []
+        target.excluded.append((path, exclusion_reason(self._context, exclusion)))
+
+    def _sift(self, target: Target, listed: dict[str, _Listed], *, embedding: bool) -> list[File]:
+        context, own = self._context, target.keys
+        filters = target.scope.filters + own.filters
+        prepared = self._matcher.prepare(filters, target.names) if filters else ()
+        exclusions = _moved(own.exclude, target) if target.folder else own.exclude
+        kept, dropped = [], []
+        for path, how in listed.items():
+            if exclusions and (exclusion := finding.excluded_by(context, exclusions, path)):
+                self._exclude(target, path, exclusion)
+                continue
+            extension = path.rpartition(".")[2]
+            if extension in _HEADERS and not embedding and not _names_language(target, how):
+                continue  # listed for an editor's sake; the compiler reports the headers that matter
+            keys: FileKeys = own
+            reasons: Sequence[Reason] = ()
+            why: tuple[str, ...] = ()
+            hits = rules.hits(prepared, path, target.scope.dtypes) if prepared else ()
+            if hits or how.sets:
+                keys, reasons, why = self._layered(target, path, how, hits)
+            language = "" if embedding else keys.language or LANGUAGES.get(extension)
+            if language is None:
+                hint = "set `language` for it, leave it out with `exclude`, or list it under `embed`"
+                context.problems.add(UserError(f"'{context.shown(path)}' is in no known language", how.at, hint))
+                continue
+            # A file that is dropped anyway must not make a host-only build ask for archs.
+            needless = reasons and not context.archs_were_needed and not (context.asked_archs or context.default_archs)
+            verdict = None if needless else self._gates.archs(language, keys, how.at)
+            if verdict is None or reasons or verdict.reasons:
+                dropped.append((path, (*reasons, *(verdict.reasons if verdict else ()))))
+                self._note_exclusions(path, hits if verdict else ())
+            else:
+                kept.append(File(path, language, verdict.archs, keys, why + verdict.why))
+        if dropped:
+            target.dropped = [*target.dropped, *dropped]
+        return kept
+
+    def _layered(
+        self, target: Target, path: str, how: _Listed, hits: Sequence[rules.Hit]
+    ) -> tuple[FileKeys, list[Reason], tuple[str, ...]]:
+        """A file's keys with its filters and source sets laid over, and the reasons other than archs to drop it."""
+        assert isinstance(target.names, TargetNames)
+        names = target.names.with_file(path, how.start)
+        overridden = {key for block in how.sets for key in _GATES if key in block.node}
+        blocks = [*(hit.rule for hit in hits), *how.sets]
+        conditions = [c for b in blocks if b in how.sets or "when" not in overridden for c in b.values.get("when", ())]
+        reasons = self._gates.conditions(conditions, names)
+        values = {key: getattr(target.keys, key) for key in FILE_KEYS if key != "dtypes"}  # the target passed its own
+        for hit in hits:
+            if not target.names.file:
+                _refuse_target_keys(hit.rule, self._context.shown(path))
+            layer = merge(_file_keys(hit.rule, names, reasons), _captured(hit))
+            merge(values, {key: value for key, value in layer.items() if key not in overridden})
+        for block in how.sets:
+            merge(values, _file_keys(block, names, reasons))
+        keys = FileKeys(**values)
+        for block in blocks:
+            if block.late and not reasons:
+                self._gates.check_names(block.resolve(names, _GATES), target.scope)
+        where = self._context.where
+        why = [f"matches the filter at {where(hit.rule.at)}" for hit in hits]
+        why += [f"is in the source set at {where(block.at)}" for block in how.sets]
+        return keys, reasons + self._gates.dtypes(keys.dtypes, target.scope), tuple(why)
+
+    def _note_exclusions(self, path: str, hits: Sequence[rules.Hit]) -> None:
+        for hit in hits:
+            if hit.archs and self._gates.archs("", FileKeys(archs=_captured(hit)["archs"]), hit.rule.at).reasons:
+                for arch in hit.archs:
+                    self._left_out.setdefault(arch, set()).add(path)
+                    if macro := hit.rule.values.get("define_if_excluded"):
+                        self.macros.setdefault(hit.rule, set()).add(macro.replace("{arch}", arch))
+
+
+def exclusion_reason(context: Context, exclusion: Text) -> Reason:
+    return Reason(f"is excluded by '{context.shown(exclusion)}' ({context.where(exclusion.at)})")
+
+
+def _moved(paths: Sequence[Text], target: Target) -> list[Text]:
+    """Paths that were read from the recipe's folder, as they are from the folder of `sources_from`."""
+    return [text_at(f"{target.folder}/{rules.relative(path, target.scope.folder)}", path.at) for path in paths]
+
+
+def _plain_conditions(block: Block) -> list[Text]:
+    """Those of a source set's conditions that do not look at each file."""
+    return [text for text in block.values.get("when", ()) if "file" not in text]
+
+
+def _names_language(target: Target, how: _Listed) -> bool:
+    return any("language" in block.node for block in how.sets) or bool(getattr(target.names, "file", None))
+
+
+def _file_keys(block: Block, names: TargetNames, reasons: Sequence[Reason]) -> dict[str, Any]:
+    written = block.values if reasons else [*block.values, *block.late]
+    return block.resolve(names, [key for key in written if key in FILE_KEYS])
+
+
+def _captured(hit: rules.Hit) -> dict[str, Any]:
+    at = hit.rule.at
+    values = {}
+    if hit.archs:
+        values["archs"] = (Limit(tuple(text_at(a, at) for a in hit.archs), tuple(map(parse_selector, hit.archs)), at),)
+    if hit.dtypes:
+        values["dtypes"] = (Limit(tuple(text_at(dtype, at) for dtype in hit.dtypes), hit.dtypes, at),)
+    return values
+
+
+def _refuse_target_keys(rule: Block, path: str) -> None:
+    for key in rule.node:
+        if key in TARGET_ONLY:
+            hint = "a filter can set it only for a `foreach` target; narrow `match`, or move the rule to that target"
+            raise UserError(f"'{key}' cannot be set for the single file {path}", key.at, hint)

@@ -1,0 +1,142 @@
+"""The planner's view of the disk. It records all that was looked at, so that a later change is noticed."""
+
+import os
+from zlib import crc32
+
+from msgspec import Struct
+
+from buildpy.recipe import globs
+from buildpy.store import files
+from buildpy.store.files import Signature, Stored, signature
+from buildpy.store.layout import STATE
+
+NAME = "inputs.json"
+
+
+class Search(Struct, array_like=True):
+    folders: dict[str, Signature]
+    result: int  # a checksum of the files found and the folders visited
+
+
+class Inputs(Stored, kw_only=True):
+    """Everything that one configure depended on."""
+
+    out: str
+    files: dict[str, Signature]
+    searches: dict[str, Search]
+
+    def changed(self, out: str) -> bool:
+        if out != self.out or any(signature(path) != known for path, known in self.files.items()):
+            return True
+        now = Listing()
+        for pattern, search in self.searches.items():
+            if any(signature(folder) != known for folder, known in search.folders.items()):
+                now.glob(pattern)
+                if now.searches[pattern].result != search.result:
+                    return True
+        return False
+
+
+class _Folder(Struct):
+    signature: Signature
+    files: dict[str, None]
+    folders: list[str]
+    is_output: bool = False
+
+
+class Listing:
+    def __init__(self) -> None:
+        self.watched: dict[str, Signature] = {}
+        self.searches: dict[str, Search] = {}
+        self._folders: dict[str, _Folder] = {}
+        self._results: dict[str, list[str]] = {}
+
+    def watch(self, path: str) -> None:
+        """Configure again when this file changes, appears or goes."""
+        if path not in self.watched:
+            self.watched[path] = signature(path)
+
+    def read(self, path: str) -> bytes:
+        self.watch(path)
+        return files.read(path)
+
+    def is_file(self, path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        return name in self._list(folder).files
+
+    def names_beside(self, path: str) -> list[str]:
+        return list(self._list(os.path.dirname(path)).files)
+
+    def forget(self, folder: str) -> None:
+        """A generator has just written below `folder`."""
+        self._folders = {path: known for path, known in self._folders.items() if not path.startswith(folder)}
+        self._results = {pattern: found for pattern, found in self._results.items() if not pattern.startswith(folder)}
+
+    def split(self, pattern: str) -> tuple[str, list[str]]:
+        """A pattern's fixed start and the rest. A name that exists as written, such as work[1], is fixed."""
+        if not globs.has_magic(pattern):
+            return pattern, []
+        names = pattern.split("/")
+        for index, name in enumerate(names):
+            if globs.has_magic(name) and not os.path.lexists("/".join(names[: index + 1])):
+                return "/".join(names[:index]), names[index:]
+        return pattern, []
+
+    def glob(self, pattern: str) -> list[str]:
+        """The files that fit an absolute pattern, sorted."""
+        if pattern not in self._results:
+            start, segments = self.split(pattern)
+            found: set[str] = set()
+            visited: dict[str, Signature] = {}
+            self._walk(start, [*segments, "*"] if segments[-1:] == ["**"] else segments, found, visited, ())
+            while not any(visited.values()):  # the start may be made later, in the nearest folder that exists
+                start = os.path.dirname(start) or "/"
+                visited = {start: signature(start)}
+            self._results[pattern] = sorted(found)
+            checksum = crc32(os.fsencode("\0".join([*self._results[pattern], *sorted(visited)])))
+            self.searches[pattern] = Search(visited, checksum)
+        return self._results[pattern]
+
+    def _walk(
+        self, path: str, segments: list[str], found: set[str], visited: dict[str, Signature], links: tuple[str, ...]
+    ) -> None:
+        if not segments:
+            found.update([path] if self.is_file(path) else [])
+            return
+        folder = self._list(path)
+        visited[path or "/"] = folder.signature
+        segment, *rest = segments
+        fits = globs.name_matcher(segment)
+        hidden_too = segment.startswith(".")
+        if not rest:
+            found.update([f"{path}/{name}" for name in folder.files if fits(name) and (hidden_too or name[0] != ".")])
+            return
+        if segment == "**":
+            self._walk(path, rest, found, visited, links)
+        for name in folder.folders:
+            below = f"{path}/{name}"
+            if not fits(name) or (name[0] == "." and not hidden_too) or self._list(below).is_output:
+                continue
+            followed = links
+            if segment == "**" and os.path.islink(below):
+                real = os.path.realpath(below)
+                if real in links or f"{os.path.realpath(path)}/".startswith(f"{real}/"):
+                    continue  # a loop of links
+                followed = (*links, real)
+            self._walk(below, segments if segment == "**" else rest, found, visited, followed)
+
+    def _list(self, path: str) -> _Folder:
+        folder = self._folders.get(path)
+        if folder is None:
+            folder = self._folders[path] = _Folder(signature(path or "/"), {}, [])
+            try:
+                with os.scandir(path or "/") as entries:
+                    for entry in entries:
+                        if entry.is_file():
+                            folder.files[entry.name] = None
+                        elif entry.is_dir():
+                            folder.folders.append(entry.name)
+            except (FileNotFoundError, NotADirectoryError):
+                pass
+            folder.is_output = STATE in folder.folders
+        return folder

@@ -1,0 +1,83 @@
+"""Options: declared by recipes, set by presets and -D."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+from buildpy.errors import UserError, suggest
+from buildpy.gpu.arch import split_list
+from buildpy.recipe.document import Text
+from buildpy.recipe.expression import Names
+from buildpy.recipe.keys import Option
+from buildpy.recipe.shapes import Block, boolean
+
+Value = bool | int | str | list[str]
+
+
+class Options:
+    def __init__(self, given: dict[str, str], preset: Mapping[str, tuple[Text, Sequence[Text]]], root: str) -> None:
+        """`given` and `preset` are keyed by lower-case name."""
+        self._given, self._preset, self._root = given, preset, root
+        self._names: dict[str, Text] = {}
+        self.declared: dict[str, Option] = {}
+        self.values: dict[str, Value] = {}
+
+    def declare(self, name: Text, block: Block, names: Names) -> None:
+        key = name.lower()
+        if not name.isidentifier():
+            raise UserError(f"'{name}' cannot name an option", name.at, "expressions need letters, digits and _ alone")
+        if first := self._names.get(key):
+            hint = f"option names are global and ignore case; the other is at {first.at.name}:{first.at.line + 1}"
+            raise UserError(f"the option '{name}' is declared twice", name.at, hint)
+        option = Option(**block.resolve(names))
+        self._names[key], self.declared[name[:]] = name, option
+        value = default_of(name, option, block)
+        if key in self._given:
+            text = self._given[key]
+            value = _typed(name, option, split_list(text) if option.type == "list" else [text], os.getcwd())
+            if option.type == "path":
+                self._given[key] = str(value)  # so that it means the same from any folder
+        elif key in self._preset:
+            value = _typed(name, option, self._preset[key][1], self._root)
+        self.values[name[:]] = value
+
+    def check(self, typed_now: Mapping[str, str]) -> None:
+        """A remembered value may outlive its option, but a name that was just typed must exist."""
+        for key, name in {**{key: name for key, (name, _) in self._preset.items()}, **typed_now}.items():
+            if key not in self._names:
+                raise UserError(f"unknown option '{name}'", getattr(name, "at", None), suggest(name, self.declared))
+
+
+def default_of(name: str, option: Option, block: Block) -> Value:
+    if option.default is not None:
+        return _typed(name, option, option.default, block.folder)
+    empty: dict[str, Value] = {"bool": False, "int": 0, "list": []}
+    return empty.get(option.type, "")
+
+
+def _typed(name: str, option: Option, texts: Sequence[str], folder: str) -> Value:
+    choices = {choice.lower(): choice[:] for choice in option.choices}
+    for text in texts:
+        if choices and text.lower() not in choices:
+            hint = f"choose from {', '.join(option.choices)}"
+            raise UserError(f"the option '{name}' cannot be '{text}'", getattr(text, "at", None), hint)
+    values = [choices.get(text.lower(), text[:]) for text in texts]
+    if option.type == "list":
+        return values
+    at = getattr(texts[0], "at", None) if texts else None
+    if len(values) > 1:
+        raise UserError(f"the option '{name}' takes one value", at, "give it `type: list`")
+    value = values[0] if values else ""
+    if option.type == "bool":
+        try:
+            return boolean(value.strip(), at)
+        except UserError as error:
+            hint = error.hint + ("; or give the option a type" if at else "")
+            raise UserError(f"option '{name}': {error.cause}", at, hint) from None
+    if option.type == "int":
+        if not re.fullmatch(r"[+-]?[0-9]{1,30}", value.strip()):
+            raise UserError(f"option '{name}': '{value}' is not an integer", at, "write decimal digits")
+        return int(value)
+    if option.type == "path" and value:
+        return os.path.normpath(os.path.join(folder, os.path.expanduser(value)))
+    return value

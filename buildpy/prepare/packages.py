@@ -1,0 +1,141 @@
+"""Asks pkg-config and CMake about installed packages, and turns their flags into recipe keys."""
+
+import json
+import os
+import shlex
+import shutil
+import tempfile
+from collections.abc import Sequence
+from glob import escape, glob
+from typing import Any
+
+from msgspec import Struct
+
+from buildpy.prepare.context import Context
+from buildpy.store import files
+from buildpy.toolchains import probe
+
+
+class NotFound(Exception):
+    pass
+
+
+class _Package(Struct):
+    compile: list[str]
+    link: list[str]
+    files: list[str]
+
+
+def pkg_config(context: Context, names: Sequence[str]) -> dict[str, Any]:
+    environment = context.settings.environment
+    prefixes = filter(None, environment.get("CMAKE_PREFIX_PATH", "").split(":"))
+    folders = [f"{prefix}/{lib}/pkgconfig" for prefix in prefixes for lib in ("lib", "lib64", "share")]
+    search = {"PKG_CONFIG_PATH": ":".join(filter(None, [environment.get("PKG_CONFIG_PATH"), *folders]))}
+    if not shutil.which("pkg-config"):
+        raise NotFound("pkg-config is not installed")
+    questions = [["pkg-config", question, "--", *names] for question in ("--cflags", "--libs", "--path")]
+    (found, cflags), (_, libs), (located, paths) = probe.run_all(questions, search)
+    if not found:
+        raise NotFound(cflags.strip().partition("\n")[0])
+    return _keys(context, _Package(shlex.split(cflags), shlex.split(libs), paths.splitlines() if located else []))
+
+
+def cmake(context: Context, name: str, targets: Sequence[str]) -> dict[str, Any]:
+    program = shutil.which("cmake")
+    if not program:
+        raise NotFound("cmake is not installed, and only CMake can read its packages")
+    toolkit = context.compilers.used.get("cuda")
+    definitions = {
+        "CMAKE_CXX_COMPILER": context.compilers.host("cxx").path,
+        "CMAKE_PREFIX_PATH": context.settings.environment.get("CMAKE_PREFIX_PATH", "").replace(":", ";"),
+        "CMAKE_BUILD_TYPE": context.build_type,
+        "CUDAToolkit_ROOT": getattr(toolkit, "root", ""),
+        "PROBE_PACKAGE": name,
+        "PROBE_TARGETS": ";".join(targets or [f"{name}::{name}"]),
+    }
+    argv = [program, *(f"-D{key}={value}" for key, value in definitions.items())]
+    return _keys(context, context.probes.remember(argv, _Package, lambda: _ask_cmake(argv), lambda found: found.files))
+
+
+# The names come in as variables, so that a recipe's text never becomes CMake code.
+_PROBE_PROJECT = b"""cmake_minimum_required(VERSION 3.18)
+set(CMAKE_CXX_COMPILER_WORKS ON)
+set(CMAKE_SKIP_RPATH ON)
+project(probe CXX)
+string(TOUPPER "${CMAKE_BUILD_TYPE}" type)
+set(CMAKE_CXX_FLAGS "")
+set(CMAKE_CXX_FLAGS_${type} "")
+set(CMAKE_EXE_LINKER_FLAGS "")
+find_package("${PROBE_PACKAGE}" CONFIG QUIET)
+if(NOT ${PROBE_PACKAGE}_FOUND)
+  message(FATAL_ERROR "PROBE: no usable config file was found; -DCMAKE_PREFIX_PATH says where to look")
+endif()
+foreach(target IN LISTS PROBE_TARGETS)
+  if(NOT TARGET "${target}")
+    message(FATAL_ERROR "PROBE: the package has no target ${target}")
+  endif()
+endforeach()
+add_executable(probe probe.cpp)
+target_link_libraries(probe PRIVATE ${PROBE_TARGETS})
+"""
+
+
+def _ask_cmake(argv: list[str]) -> _Package:
+    """Let CMake plan a program that uses the package, and read what it would pass through its File API."""
+    from buildpy.toolchains.ninja import ninja_program
+
+    with tempfile.TemporaryDirectory() as work:
+        api = f"{work}/out/.cmake/api/v1"
+        files.write(f"{work}/CMakeLists.txt", _PROBE_PROJECT)
+        for path in (f"{work}/probe.cpp", f"{api}/query/codemodel-v2", f"{api}/query/cmakeFiles-v1"):
+            files.write(path, b"")
+        generator = ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja_program()}"]
+        works, output = probe.run([*argv, *generator, "-S", work, "-B", f"{work}/out"])
+        if not works:
+            told = " ".join(output.partition("PROBE: ")[2].partition("\n\n")[0].split())
+            raise NotFound(told or " ".join(output.partition("CMake Error")[2].split())[:300])
+        target, inputs = (
+            json.loads(files.read(glob(f"{escape(api)}/reply/{kind}-*.json")[0]))
+            for kind in ("target-probe", "cmakeFiles")
+        )
+    group = target["compileGroups"][0]
+    flags = [f"-I{each['path']}" for each in group.get("includes", [])]
+    flags += [f"-D{each['define']}" for each in group.get("defines", [])]
+    flags += [word for each in group.get("compileCommandFragments", []) for word in shlex.split(each["fragment"])]
+    link = [word for each in target["link"].get("commandFragments", []) for word in shlex.split(each["fragment"])]
+    read = [each["path"] for each in inputs["inputs"] if each.get("isExternal") and not each.get("isCMake")]
+    return _Package(flags, link, sorted(set(read)))
+
+
+def _keys(context: Context, package: _Package) -> dict[str, Any]:
+    """Sorted into keys, each flag reaches every compiler in the form that it accepts."""
+    for path in package.files:
+        context.listing.watch(path)
+    keys: dict[str, list[Any]] = {
+        key: [] for key in ("system_include_dirs", "force_includes", "defines", "std", "host_flags")
+    }
+    words = iter(package.compile)
+    for word in words:
+        if word.startswith(("-I", "-isystem")):
+            folder = word.removeprefix("-isystem").removeprefix("-I") or next(words, "")
+            keys["system_include_dirs"].append(os.path.normpath(folder))
+        elif word.startswith("-D"):
+            name, equals, value = (word[2:] or next(words, "")).partition("=")
+            keys["defines"].append((name, value if equals else None))
+        elif word == "-include":
+            keys["force_includes"].append(next(words, ""))
+        elif word.startswith("-std="):
+            keys["std"].append(word[5:])
+        else:
+            keys["host_flags"].append(word)
+    folders = [os.path.normpath(word[2:]) for word in package.link if word.startswith("-L")]
+    keys["libs"] = [_library(word, folders) for word in package.link]
+    return {key: tuple(values) for key, values in keys.items()}
+
+
+def _library(word: str, folders: list[str]) -> str:
+    """A library that is named by its path is relinked when it changes, and found again at run time."""
+    if not word.startswith("-l"):
+        return word
+    paths = (f"{folder}/lib{word[2:]}.{kind}" for folder in folders for kind in ("so", "a"))
+    return next((path for path in paths if os.path.isfile(path)), word)

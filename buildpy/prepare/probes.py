@@ -1,0 +1,47 @@
+"""Remembers the answers of probes until a file that they rest on changes."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import msgspec
+
+from buildpy.store import files
+from buildpy.store.files import Signature, Stored, signature
+
+T = TypeVar("T")
+
+
+class _Answer(msgspec.Struct):
+    files: dict[str, Signature]
+    value: msgspec.Raw
+
+
+class _Answers(Stored, kw_only=True):
+    version: str
+    answers: dict[str, _Answer]
+
+
+class Probes:
+    def __init__(self, path: str, version: str) -> None:
+        self._path, self._version = path, version
+        stored = files.load_cache(path, _Answers)
+        self._answers = stored.answers if stored and stored.version == version else {}
+
+    def remember(
+        self, question: object, kind: type[T], ask: Callable[[], T], rests_on: Callable[[T], Iterable[str]]
+    ) -> T:
+        key = msgspec.json.encode(question).decode()
+        known = self._answers.get(key)
+        if known and all(signature(path) == then for path, then in known.files.items()):
+            return msgspec.json.decode(known.value, type=kind)
+        value = ask()
+        encoded = msgspec.Raw(msgspec.json.encode(value))
+        self._answers[key] = _Answer({path: signature(path) for path in rests_on(value)}, encoded)
+        return value
+
+    def forget(self) -> None:
+        self._answers = {}
+
+    def save(self) -> None:
+        answers = dict(sorted(dict(self._answers).items()))  # copied first: a probe that nobody needed may still run
+        files.save(self._path, _Answers(version=self._version, answers=answers))

@@ -1,0 +1,1 @@
+"""The files that buildpy keeps in an output folder, and their formats."""

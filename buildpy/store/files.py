@@ -1,0 +1,92 @@
+"""Reads and writes stored files. Each has a format number, and is replaced whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+import msgspec
+
+from buildpy.errors import UserError
+
+T = TypeVar("T")
+FORMAT = 1
+Signature = tuple[int, int] | None
+
+
+class Stored(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+
+
+def signature(path: str) -> Signature:
+    """A file's time and size, or None if there is no such file."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+def read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def write(path: str, data: bytes) -> None:
+    folder, name = os.path.split(path)
+    os.makedirs(folder or ".", exist_ok=True)
+    temporary = os.path.join(folder, f".{name[:200]}.tmp")  # a fixed name, so that the next run replaces a leftover
+    try:
+        with open(temporary, "wb") as file:
+            file.write(data)
+        os.replace(temporary, path)
+    except OSError as error:
+        remove(temporary)
+        raise OSError(error.errno, error.strerror, path) from None
+
+
+def write_if_changed(path: str, data: bytes) -> None:
+    if not (os.path.isfile(path) and os.path.getsize(path) == len(data) and read(path) == data):
+        write(path, data)
+
+
+def remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def save(path: str, value: object) -> None:
+    write_if_changed(path, msgspec.json.encode(value) + b"\n")
+
+
+def load(path: str, kind: type[T], hint: str = "run `buildpy configure`") -> T:
+    try:
+        data = read(path)
+        found = msgspec.json.decode(data, type=Stored).format
+        if found > FORMAT:
+            raise UserError(f"{path} has format {found}, from a newer buildpy", hint="upgrade buildpy")
+        return msgspec.json.decode(data, type=kind)
+    except (OSError, msgspec.DecodeError) as error:
+        raise UserError(f"cannot read {path}: {getattr(error, 'strerror', error)}", hint=hint) from None
+
+
+def load_cache(path: str, kind: type[T]) -> T | None:
+    """Read a file whose loss costs only time."""
+    try:
+        return load(path, kind)
+    except UserError:
+        return None
+
+
+@contextmanager
+def locked(folder: str) -> Iterator[None]:
+    """Wait for, and hold, a folder. The kernel frees it however the process ends, so no lock file is left."""
+    import fcntl
+
+    os.makedirs(folder, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)

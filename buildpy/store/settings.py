@@ -1,0 +1,43 @@
+"""What a build folder remembers between configures."""
+
+import os
+
+from buildpy.store import files, layout
+from buildpy.store.layout import Layout
+
+NAME = "settings.json"
+
+
+class Settings(files.Stored, kw_only=True):
+    # Both folders are relative to the output folder, so a checkout can move with its build.
+    source: str = ""
+    ninja_dir: str = "."
+    archs: list[str] | None = None
+    environment_archs: list[str] | None = None  # CUDAARCHS, which a preset outranks
+    native_archs: list[str] | None = None  # what `native` meant when it was asked for
+    dtypes: list[str] | None = None
+    options: dict[str, str] = {}  # by lower-case name
+    build_type: str | None = None
+    preset: str | None = None
+    compilers: dict[str, str] = {}  # as named by the user: c, cxx, cuda, cuda_host, hip
+    found_compilers: dict[str, str] = {}
+    launchers: dict[str, list[str]] = {}
+    flags: dict[str, list[str]] = {}  # by language, and "link"
+    environment: dict[str, str] = {}  # where to look for toolkits and packages
+    prefix: str = "/usr/local"
+    strict: bool = False
+    memory: int | None = None  # bytes; by default all that is at hand
+
+
+def load(out: str) -> Settings:
+    return files.load(f"{out}/{layout.STATE}/{NAME}", Settings, "start again with `buildpy configure --fresh`")
+
+
+def open_folder(folder: str) -> tuple[Layout, Settings]:
+    out = layout.find(folder)
+    settings = load(out)
+    return Layout(os.path.normpath(f"{out}/{settings.ninja_dir}"), out), settings
+
+
+def root_of(out: str, settings: Settings) -> str:
+    return os.path.normpath(os.path.join(out, settings.source))

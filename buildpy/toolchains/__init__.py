@@ -1,0 +1,1 @@
+"""Finds and probes compilers and GPUs, and spells each compiler's flags."""
