@@ -1,0 +1,1 @@
+"""Turns planned targets into compile and link steps, as argument lists."""

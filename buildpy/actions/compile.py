@@ -1,0 +1,217 @@
+"""Makes a compile step for each source. Equal compiles are one step, as an object is named by what goes into it."""
+
+import os
+import re
+from collections.abc import Sequence
+from hashlib import blake2b
+
+from buildpy.actions.model import LONG_COMMAND, Actions, Compile, Flags, Paths
+from buildpy.actions.usage import Usage, has_embeds
+from buildpy.errors import Place, UserError
+from buildpy.gpu.arch import Arch, Nvidia
+from buildpy.plan.model import File, Target
+from buildpy.prepare.context import Context
+from buildpy.recipe.keys import FileKeys
+from buildpy.store.files import signature
+from buildpy.toolchains import hip, host, memory, nvcc
+from buildpy.toolchains.unit import Unit
+
+# These end a name in a depfile, for some or all versions of ninja, which then rebuilds for ever.
+_UNTRACKABLE = re.compile(r"""[*;<>^|`"'&?#$\\\x00-\x1f\x7f\ud800-\udfff]|:(?: |$)""").search
+_NOT_PLAIN = re.compile(r"[^\w./+-]", re.ASCII)
+_OWN_FLAGS = re.compile(
+    r"(?P<arch>--?(?:arch|code|gencode|generate-code|gpu-architecture|gpu-code|offload-arch|amdgpu-target)(?:=|$))"
+    r"|(?P<rdc>-rdc|--relocatable-device-code|-dc$|-fgpu-rdc)|(?P<depfile>-M(?:M?D?$|[FTQ])|-Wp,-M)"
+).match
+_HARMS = {
+    "arch": ("add archs that the plan does not name", "use `archs` or --archs"),
+    "rdc": ("leave device code unlinked", "write `rdc: true`"),
+    "depfile": ("hide the source's headers from ninja", "remove it; buildpy asks for the headers itself"),
+}
+
+
+class Compiler:
+    def __init__(self, context: Context, paths: Paths, actions: Actions) -> None:
+        self._context, self._paths, self._actions = context, paths, actions
+        self._flags: dict[bytes, Flags] = {}
+        self._arch_flags: dict[tuple[Arch, ...], list[str]] = {}
+        self._spelled: dict[str, str] = {}
+
+    def objects(self, target: Target, usage: Usage) -> list[tuple[File, str]]:
+        made = []
+        keys, language, archs, flags = None, "", None, None
+        for file in target.files:
+            if flags is None or file.keys is not keys or file.language != language or file.archs is not archs:
+                keys, language, archs = file.keys, file.language, file.archs
+                flags = self._flags_of(self._unit(target, file, usage), file.keys)
+            source = self._paths(file.path)
+            tag = blake2b(flags.digest + os.fsencode(source), digest_size=6).hexdigest()
+            below = self._paths.below(file.path)
+            # nvcc and hipcc pass an output's name to a shell unquoted.
+            below = _NOT_PLAIN.sub("_", below) if _NOT_PLAIN.search(below) else below
+            output = f"{self._paths.out}obj/{below}.{tag}.o"
+            self._add(Compile(flags, source, output, usage.after), target)
+            made.append((file, output))
+        return made
+
+    def binaries(self, target: Target, usage: Usage) -> list[str]:
+        """A cubin, PTX file or code object for each source and arch."""
+        outputs = []
+        for file in target.files:
+            if not file.archs:
+                raise UserError(f"'{self._context.shown(file.path)}' is not GPU code", target.at, "set its `language`")
+            stem = _NOT_PLAIN.sub("_", os.path.splitext(os.path.basename(file.path))[0])
+            for arch, ending in [form for each in file.archs for form in _forms(each)]:
+                unit = self._unit(target, File(file.path, file.language, (arch,), file.keys), usage)
+                unit.binary = True
+                flags = self._flags_of(unit, file.keys)
+                output = self._paths(f"{self._context.layout.gen_dir(target.name)}/{stem}_{ending}")
+                if output in outputs:
+                    raise UserError(f"two sources of '{target.name}' are named {stem}", target.at, "rename one")
+                self._add(Compile(flags, self._paths(file.path), output, usage.after), target)
+                outputs.append(output)
+        return outputs
+
+    def _add(self, step: Compile, target: Target) -> None:
+        check_path(step.source, target.at)
+        if step.flags.language == "cuda" and "," in step.source.rpartition("/")[2]:
+            raise UserError(
+                f"nvcc cannot compile '{step.source}', whose name has a comma", target.at, "rename the file"
+            )
+        if step.source[0] in "-@":
+            raise UserError(f"a compiler would read '{step.source}' as a flag", target.at, "rename the file")
+        if step.flags.archs:  # GPU compiles dwarf the others, and grow with their archs, their need and their text
+            size = (signature(self._paths.absolute(step.source)) or (0, 0))[1]
+            step.cost = (
+                step.flags.archs * (1 + size / 20_000) * max(step.flags.memory / step.flags.archs / memory.GIB, 1)
+            )
+        known = self._actions.compiles.setdefault(step.output, step)
+        if known is not step and step.after:
+            known.after = tuple(dict.fromkeys(known.after + step.after))
+
+    def _unit(self, target: Target, file: File, usage: Usage) -> Unit:
+        own, used, language = file.keys, usage.keys, file.language
+        flags_key = f"{language}_flags"
+        flags = (*self._context.settings.flags.get(language, ()), *getattr(used, flags_key), *getattr(own, flags_key))
+        if flags:
+            _refuse_own_flags(flags)
+        includes: tuple[str, ...] = own.include_dirs + used.include_dirs
+        if target.keys.embed or ((target.deps or target.skipped_deps) and has_embeds(target)):
+            includes += (self._context.layout.gen_dir(target.name),)
+        defines = dict(used.defines + own.defines)
+        system = own.system_include_dirs + used.system_include_dirs
+        forced = used.force_includes + own.force_includes
+        return Unit(
+            language,
+            self._context.build_type,
+            file.archs,
+            _standard(language, own.std, used.std) if own.std or used.std else None,
+            self._spell(includes, target.at),
+            # Naming the default folder would move it ahead of the C++ library's, and break #include_next.
+            self._spell([folder for folder in system if folder != "/usr/include"], target.at) if system else (),
+            self._spell(forced, target.at) if forced else (),
+            [name if value is None else f"{name}={value}" for name, value in defines.items()] + list(target.macros),
+            flags,
+            used.host_flags + own.host_flags,
+            own.pic,
+            own.rdc,
+            own.visibility,
+        )
+
+    def _spell(self, paths: Sequence[str], at: Place) -> list[str]:
+        known = self._spelled
+        for path in paths:
+            if path not in known:
+                known[path] = check_path(self._paths(path), getattr(path, "at", at))
+        return list({known[path]: None for path in paths})
+
+    def _flags_of(self, unit: Unit, keys: FileKeys) -> Flags:
+        need = keys.memory or memory.GUESS[unit.language]
+        if unit.language == "cuda" and not unit.binary:
+            # Only a stated need can lower the threads, so that other commands are the same on every machine.
+            fitting = max(self._context.memory // need, 1) if keys.memory else nvcc.MOST_THREADS
+            unit.threads = min(len(unit.archs), nvcc.MOST_THREADS, fitting)
+        args = self._args(unit)
+        rule = unit.language + (
+            "_ptx" if unit.binary and getattr(unit.archs[0], "ptx", False) else "_binary" * unit.binary
+        )
+        text = os.fsencode("\0".join([rule, *args]))
+        digest = blake2b(text, digest_size=16).digest()
+        flags = self._flags.get(digest)
+        if flags is None:
+            cuda = self._context.compilers.nvcc() if unit.language == "cuda" else None
+            editor = nvcc.editor_flags(cuda, unit) if cuda else args
+            flags = self._flags[digest] = Flags(rule, unit.language, args, digest, editor, len(unit.archs))
+            if len(text) > LONG_COMMAND:
+                self._shorten(flags, unit)
+        flags.memory = max(need * unit.threads, flags.memory)
+        return flags
+
+    def _args(self, unit: Unit) -> list[str]:
+        compilers = self._context.compilers
+        if not unit.archs:
+            return host.compile_flags(compilers.host(unit.language), unit)
+        archs = tuple(unit.archs)
+        if unit.language == "cuda" and (cuda := compilers.nvcc()):
+            if archs not in self._arch_flags:
+                self._arch_flags[archs] = nvcc.gencode(archs)
+            return nvcc.compile_flags(cuda, unit, self._arch_flags[archs])
+        tool = compilers.hip()
+        assert tool
+        return hip.compile_flags(unit, hip.offload(tool, archs))
+
+    def _shorten(self, flags: Flags, unit: Unit) -> None:
+        """Move the preprocessor's flags to a response file, which is named by its contents so that caches see them."""
+        compilers = self._context.compilers
+        words = (re.sub(r"""([\s\\"'])""", r"\\\1", flag) for flag in host.preprocessor_flags(unit))
+        path = self._paths.state(f"flags/{flags.digest.hex()}.rsp")
+        self._actions.files[self._paths.absolute(path)] = os.fsencode("".join(f"{word}\n" for word in words))
+        unit.defines = unit.include_dirs = unit.system_include_dirs = unit.force_includes = ()
+        cuda = compilers.nvcc() if unit.language == "cuda" else None
+        if unit.language == "hip":
+            unit.flags = [f"@{path}", *unit.flags]
+        else:  # nvcc's own option files do not help: it writes them out again for the host compiler
+            unit.host_flags = [
+                host.response_flag(cuda.host if cuda else compilers.host(unit.language), path),
+                *unit.host_flags,
+            ]
+        flags.args, flags.implicit = self._args(unit), (path,)
+
+
+def check_path(path: str, at: Place) -> str:
+    if found := _UNTRACKABLE(path):
+        cause = f"ninja cannot track the headers of {path!r}, as the path holds {found[0][0]!r}"
+        raise UserError(cause, at, "rename it; or, if that part lies above the project, build in a folder inside it")
+    return path
+
+
+def _refuse_own_flags(flags: Sequence[str]) -> None:
+    for flag in flags:
+        if found := _OWN_FLAGS(flag):
+            harm, hint = _HARMS[found.lastgroup or ""]
+            raise UserError(f"'{flag}' would {harm}", getattr(flag, "at", None), hint)
+
+
+def _standard(language: str, own: Sequence[str], used: Sequence[str]) -> str | None:
+    """The target's last word on its language, unless a dep needs a later standard."""
+    mine, needed = ([std for std in each if ("++" in std) != (language == "c")] for each in (own, used))
+    return max(mine[-1:] + needed, key=_year, default=None)
+
+
+def _year(standard: str) -> str:
+    digits = standard[-2:].replace("2a", "20").replace("2b", "23").replace("2x", "23").replace("2c", "26")
+    return ("19" if digits >= "80" else "20") + digits
+
+
+def _forms(arch: Arch) -> list[tuple[Arch, str]]:
+    """Each single image that an arch stands for, and the end of its file's name."""
+    if not isinstance(arch, Nvidia):
+        return [
+            (
+                arch,
+                str(arch).replace(":", "_").replace("+", "_on").replace("k-", "k_off").replace("cc-", "cc_off")
+                + ".hsaco",
+            )
+        ]
+    cubin: list[tuple[Arch, str]] = [(Nvidia(arch.number, arch.suffix), f"sm{arch.code}.cubin")]
+    return cubin * arch.real + [(Nvidia(arch.number, arch.suffix, False, True), f"sm{arch.code}.ptx")] * arch.ptx

@@ -1,0 +1,60 @@
+"""Links relocatable device code, once for each final binary or resolved archive."""
+
+from collections.abc import Sequence
+
+from buildpy.actions.model import Actions, Paths, Step
+from buildpy.errors import UserError
+from buildpy.gpu.arch import Nvidia, check_features, normalize
+from buildpy.plan.model import File, Target
+from buildpy.prepare.context import Context
+from buildpy.toolchains import hip, nvcc
+
+Object = tuple[File, str]
+
+
+def relocatable(objects: Sequence[Object], language: str) -> list[Object]:
+    return [each for each in objects if each[0].keys.rdc and each[0].language == language]
+
+
+def link_cuda(
+    context: Context, paths: Paths, actions: Actions, target: Target, files: list[File], inputs: list[str]
+) -> str:
+    """Returns an object to link beside `inputs`, which are objects and archives."""
+    _refuse_mixed_family(context, target, files)
+    # nvlink makes machine code alone; the PTX stays in the objects.
+    archs = normalize(Nvidia(a.number, a.suffix) for file in files for a in file.archs if isinstance(a, Nvidia))
+    output = _output(paths, target, "cuda")
+    tool = context.compilers.nvcc()
+    assert tool
+    search = [f"-L{paths(folder)}" for folder in tool.lib_dirs if not folder.endswith("/stubs")]
+    actions.steps.append(
+        Step("cuda_link", [output], inputs, [*nvcc.gencode(archs), "-Xcompiler=-fPIC", *search, *inputs])
+    )
+    return output
+
+
+def link_hip(context: Context, paths: Paths, actions: Actions, target: Target, objects: list[Object]) -> str:
+    """Returns one object that takes the place of `objects`."""
+    archs = normalize(arch for file, _ in objects for arch in file.archs)
+    check_features(archs, target.at)
+    tool = context.compilers.hip()
+    assert tool
+    output, inputs = _output(paths, target, "hip"), list(dict.fromkeys(path for _, path in objects))
+    actions.steps.append(Step("hip_link", [output], inputs, [*hip.offload(tool, archs), *inputs]))
+    return output
+
+
+def _output(paths: Paths, target: Target, language: str) -> str:
+    return f"{paths.out}obj/_device_link/{target.name.replace('::', '/_')}.{language}.o"
+
+
+def _refuse_mixed_family(context: Context, target: Target, files: list[File]) -> None:
+    """nvlink would put 100a code into the 100f image, which the rest of the family then fails to run."""
+    family = {a.number: file for file in files for a in file.archs if isinstance(a, Nvidia) and a.suffix == "f"}
+    for file in files:
+        codes = {(arch.number, arch.suffix) for arch in file.archs if isinstance(arch, Nvidia)}
+        for number in sorted(family):
+            if (number, "a") in codes and (number, "f") not in codes:
+                first, second = context.shown(file.path), context.shown(family[number].path)
+                cause = f"'{target.name}' cannot device-link {first} ({number}a) with {second} ({number}f)"
+                raise UserError(cause, target.at, "give both the same suffix, or turn rdc off for one of them")

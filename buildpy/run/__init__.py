@@ -1,0 +1,1 @@
+"""Works on a configured folder, from what configure wrote there."""

@@ -1,0 +1,23 @@
+"""Opens a configured folder."""
+
+import sys
+
+from buildpy.errors import describe
+from buildpy.prepare import freshness
+from buildpy.store import files, plan, settings
+from buildpy.store.plan import Plan
+
+
+class Folder:
+    def __init__(self, build_dir: str) -> None:
+        self.layout, self.settings = settings.open_folder(build_dir)
+        self.root = settings.root_of(self.layout.out, self.settings)
+
+    def plan(self) -> Plan:
+        return files.load(self.layout.state(plan.NAME), Plan)
+
+    def warn_if_stale(self) -> None:
+        """For commands that must not configure, since that runs the recipes' generators."""
+        if not freshness.is_current(self.layout):
+            cause = "the recipes, files or compilers have changed since this plan was made"
+            print(describe("warning", cause, hint="run `buildpy configure` or `ninja`"), file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Writes build.ninja and the manifests beside it."""

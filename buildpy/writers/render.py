@@ -1,0 +1,104 @@
+"""Fills the templates that recipes `render`. It comes after planning, so that they can list the targets."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from jinja2 import TemplateSyntaxError
+
+from buildpy.errors import Place, UserError, suggest
+from buildpy.plan.model import Graph, Target
+from buildpy.prepare.context import Context
+from buildpy.recipe import expression
+from buildpy.recipe.sandbox import deadline, show
+from buildpy.store.plan import Plan
+
+MOST_SECONDS = 10
+MOST_CHARACTERS = 100 << 20
+
+
+def render_all(context: Context, graph: Graph, plan: Plan) -> dict[str, bytes]:
+    rendered = {}
+    for target in graph.built:
+        if path := target.keys.render:
+            with context.problems:
+                source = context.listing.read(path[:]).decode("utf-8-sig", "surrogateescape")
+                text = _cmake(source, path, target) if path.endswith(".in") else _jinja(source, path, target, plan)
+                rendered[target.outputs[0]] = os.fsencode(text)
+    context.problems.check()
+    return rendered
+
+
+def _jinja(source: str, path: str, target: Target, plan: Plan) -> str:
+    try:
+        values = expression.template_values(source, target.names)
+        if re.search(r"\btargets\b", source):
+            empty = {"reason": "", "groups": [], "outputs": []}
+            described = msgspec.to_builtins(plan.targets)
+            values.setdefault("targets", {name: {"name": name, **empty, **each} for name, each in described.items()})
+        pieces, size = [], 0
+        with deadline(MOST_SECONDS):
+            for piece in expression.sandbox().from_string(source).generate(values):
+                pieces.append(piece)
+                size += len(piece)
+                if size > MOST_CHARACTERS:
+                    raise ValueError(f"its text is over the limit of {MOST_CHARACTERS >> 20} MB")
+        return "".join(pieces)
+    except UserError:
+        raise
+    except Exception as error:  # a template can raise whatever the methods of its values can
+        hint = "it is read as Jinja2; a name that ends in .in is read as a CMake template"
+        raise UserError(f"cannot render the template: {error}", Place(path, _line_of(error) - 1), hint) from None
+
+
+def _line_of(error: Exception) -> int:
+    import traceback
+
+    if isinstance(error, TemplateSyntaxError):
+        return error.lineno
+    return next(
+        (line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == "<template>"), 1
+    )
+
+
+def _cmake(source: str, path: str, target: Target) -> str:
+    """As configure_file(@ONLY), but an @NAME@ that is not defined is an error."""
+    project = target.scope.project
+    version = dict(zip(("MAJOR", "MINOR", "PATCH"), [*project.version.split("."), "", ""], strict=False))
+    given: dict[str, Any] = {"PROJECT_NAME": project.name, "PROJECT_VERSION": project.version}
+    given |= {f"PROJECT_VERSION_{part}": value for part, value in version.items()}
+    given |= {name: "1" if value is None else value for name, value in target.keys.defines}
+
+    def lookup(name: str) -> Any:
+        if name in given:
+            return given[name]
+        # Options ignore case, and CMake's are upper-case by habit.
+        spelled = next((known for known in target.names.known() if known.lower() == name.lower()), name)
+        try:
+            return target.names.lookup(name if name in target.names.known() else spelled)
+        except KeyError:
+            return None
+
+    return "".join(
+        _cmake_line(line, Place(path, number), lookup, target) for number, line in enumerate(source.splitlines(True))
+    )
+
+
+def _cmake_line(line: str, at: Place, lookup: Callable[[str], Any], target: Target) -> str:
+    def substitute(found: re.Match[str]) -> str:
+        value = lookup(found[1])
+        if value is None or isinstance(value, dict) or callable(value):
+            at.column = found.start()
+            hint = suggest(found[1], target.names.known(), "define it under vars, options or the command's defines")
+            raise UserError(f"undefined name '{found[1]}'", at, hint)
+        return ";".join(map(show, value)) if isinstance(value, list) else show(value)
+
+    if define := re.fullmatch(r"(\s*#\s*)cmakedefine(01)?[ \t]+(\w+)(.*?)(\r?\n?)", line):
+        start, as_number, name, rest, end = define.groups()
+        on = expression.is_true(lookup(name))
+        if as_number:
+            return f"{start}define {name} {int(on)}{end}"
+        line = f"{start}define {name}{rest}{end}" if on else f"/* #undef {name} */{end}"
+    return re.sub(r"@([A-Za-z_]\w*)@", substitute, line)

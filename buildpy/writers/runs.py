@@ -1,0 +1,80 @@
+"""Lists the runs of every test and benchmark, for buildpy's runner and for ctest."""
+
+import os
+from collections.abc import Iterator
+
+from buildpy.actions.model import Actions, Paths
+from buildpy.actions.usage import reach
+from buildpy.errors import UserError
+from buildpy.gpu.arch import Arch, normalize
+from buildpy.plan.model import Graph, Target
+from buildpy.recipe.keys import PROGRAMS, RunKeys, merge
+from buildpy.store.runs import Run, Runs
+from buildpy.writers import quoting
+
+SKIP_STATUS = 77
+
+
+def collect(graph: Graph, actions: Actions, paths: Paths, out: str) -> Runs:
+    linked: dict[tuple[Target, ...], list[Arch]] = {}
+    runs: list[Run] = []
+    for target in graph.targets.values():
+        if target.keys.kind in ("test", "benchmark") and not target.reasons and not target.scope.prefix:
+            archs = [arch for file in target.files for arch in file.archs]
+            if not archs:
+                if target.deps not in linked:
+                    parts = reach(target.deps, lambda dep: () if dep.keys.kind in (*PROGRAMS, "command") else dep.deps)
+                    linked[target.deps] = [
+                        a for dep in parts if dep.keys.kind not in PROGRAMS for f in dep.files for a in f.archs
+                    ]
+                archs = linked[target.deps]
+            program = actions.products[target.name][0].removeprefix(paths.out)
+            runs += _runs_of(target, program, tuple(map(str, normalize(archs))) if archs else ())
+    return Runs(out=out, runs=runs)
+
+
+def _runs_of(target: Target, program: str, archs: tuple[str, ...]) -> Iterator[Run]:
+    base = {key: getattr(target.keys, key) for key in RunKeys.__struct_fields__}
+    for name, block in dict(target.keys.runs).items() or [("", None)]:
+        keys = RunKeys(**(merge(dict(base), block.resolve(target.names)) if block else base))
+        for variable, _ in keys.env:
+            if not variable or "=" in variable:
+                raise UserError(f"'{variable}' cannot name an environment variable", variable.at, "write NAME: value")
+        yield Run(
+            f"{target.name}:{name}" if block else target.name,
+            target.name,
+            target.keys.kind,
+            program,
+            tuple([arg[:] for arg in keys.args]),
+            tuple([(variable[:], value[:]) for variable, value in keys.env]),
+            tuple(dict.fromkeys([label[:] for label in keys.labels])),
+            keys.timeout,
+            bool(archs) * 1.0 if keys.gpus is None else keys.gpus,
+            keys.workdir and keys.workdir[:],
+            archs,
+        )
+
+
+def ctest_file(runs: Runs) -> bytes:
+    def quote(text: str) -> str:
+        return quoting.cmake(text).replace(quoting.cmake(runs.out)[1:-1], "${out}")
+
+    def listed(items: list[str]) -> str:
+        return quote(";".join(item.replace(";", "\\;") for item in items))
+
+    lines = ["# Written by buildpy.", 'get_filename_component(out "${CMAKE_CURRENT_LIST_DIR}" ABSOLUTE)']
+    for run in runs.runs:
+        if run.kind == "test":
+            name = quoting.cmake(run.name)
+            properties = f"SKIP_RETURN_CODE {SKIP_STATUS} WORKING_DIRECTORY {quote(run.workdir or runs.out)}"
+            if run.labels:
+                properties += f" LABELS {listed(list(run.labels))}"
+            if run.env:
+                properties += f" ENVIRONMENT {listed([f'{key}={value}' for key, value in run.env])}"
+            if run.timeout:
+                properties += f" TIMEOUT {run.timeout}"
+            if run.gpus >= 1:
+                properties += " RESOURCE_LOCK gpu"
+            command = " ".join([quote(f"{runs.out}/{run.program}"), *map(quote, run.args)])
+            lines += [f"add_test({name} {command})", f"set_tests_properties({name} PROPERTIES {properties})"]
+    return os.fsencode("\n".join(lines) + "\n")
