@@ -1,0 +1,38 @@
+import os
+import sysconfig
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("project", "planning")
+
+from project import Project  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# The programs of this Python's wheels count even when its environment is not activated.
+os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")
+# What a developer's shell sets would otherwise become the settings of every test's build.
+for name in (
+    "CC",
+    "CXX",
+    "CUDAARCHS",
+    "CFLAGS",
+    "CXXFLAGS",
+    "CUDAFLAGS",
+    "HIPFLAGS",
+    "LDFLAGS",
+    "NINJA_STATUS",
+    "MAKEFLAGS",
+):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture
+def project(tmp_path):
+    made = Project(tmp_path / "project")
+    made.env["BUILDPY_CACHE_DIR"] = str(tmp_path / "cache")
+    return made

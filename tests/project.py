@@ -1,0 +1,114 @@
+"""A project in a temporary folder, driven as a user would drive it."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from textwrap import dedent
+
+from machine import need
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+MAIN = "int main() { return 0; }\n"
+
+
+def run(*argv, cwd=None, status=0, env=None):
+    """Run a program and return all that it printed. With status=None, any failure will do."""
+    done = subprocess.run(
+        [str(arg) for arg in argv],
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    )
+    assert (done.returncode != 0) if status is None else (done.returncode == status), done.stdout
+    assert "Traceback (most recent call last)" not in done.stdout, done.stdout
+    return done.stdout
+
+
+class Project:
+    """Sources lie in `root`. ninja runs in `ninja_dir`, and the outputs go to `out`."""
+
+    def __init__(self, root, ninja_dir=None, out=None):
+        self.root = Path(root)
+        self.ninja_dir = Path(ninja_dir or self.root / "out")
+        self.out = Path(out or self.ninja_dir)
+        self.env = {}
+        self.root.mkdir(parents=True, exist_ok=True)
+
+    def write(self, files):
+        """Takes a map from path to text or bytes; None deletes. A lone string is the root recipe."""
+        if self.out.exists():
+            time.sleep(0.02)  # file times move in steps of some milliseconds
+        for name, content in ({"buildpy.yaml": files} if isinstance(files, str) else files).items():
+            path = self.root / name
+            if content is None:
+                path.unlink()
+            else:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content if isinstance(content, bytes) else dedent(content).lstrip("\n").encode())
+        return self
+
+    def copy(self, recipe):
+        shutil.copytree(REPOSITORY / "recipes" / recipe, self.root, dirs_exist_ok=True)
+        return self
+
+    def buildpy(self, command, *args, status=0):
+        argv = [sys.executable, "-m", "buildpy", command, "-B", self.ninja_dir, *args]
+        return run(*argv, cwd=self.root, status=status, env=self.env)
+
+    def configure(self, *args, status=0):
+        return self.buildpy("configure", *args, status=status)
+
+    def ninja(self, *args, status=0):
+        return run(need("ninja"), *args, cwd=self.ninja_dir, status=status, env=self.env)
+
+    def build(self, *args):
+        """Configure and build, and check that a second ninja has nothing to do."""
+        self.configure(*args)
+        return self.rebuild()
+
+    def rebuild(self):
+        """Run plain ninja, and return the steps that it took, such as "CXX ../a.cpp"."""
+        steps = re.findall(r"^\[\d+/\d+\] (.*)$", self.ninja(), re.M)
+        again = self.ninja("-d", "explain")
+        assert "no work to do" in again and "Checking" not in again, again
+        return steps
+
+    def compiled(self):
+        """Run plain ninja, and return the names of the sources that it compiled."""
+        steps = (step.partition(" ") for step in self.rebuild())
+        return sorted(os.path.basename(path) for verb, _, path in steps if verb in ("CC", "CXX", "NVCC", "HIP"))
+
+    def run(self, name, *args, status=0):
+        return run(self.out / "bin" / name, *args, status=status, env=self.env)
+
+    def plan(self):
+        return json.loads(self.buildpy("plan", "--json"))
+
+    def commands(self, *targets):
+        return self.ninja("-t", "commands", *targets)
+
+
+def cuda_archs(path):
+    """The archs of a binary's machine code, and those of its PTX."""
+    tool = need("cuobjdump")
+    listings = (
+        subprocess.run([tool, flag, path], capture_output=True, text=True).stdout for flag in ("-lelf", "-lptx")
+    )
+    return tuple(set(re.findall(r"\.sm_(\w+)\.(?:cubin|ptx)", listing)) for listing in listings)
+
+
+def hip_archs(path):
+    return {
+        arch.decode()
+        for arch in re.findall(
+            rb"hipv4-amdgcn-amd-amdhsa--(gfx[\w-]+?(?::\w+[+-])*)(?=[^\w:-]|$)", Path(path).read_bytes()
+        )
+    }
