@@ -13,12 +13,23 @@ COMMANDS = {
     "configure": "read the recipes and write build.ninja",
     "build": "configure if need be, then run ninja",
     "test": "build and run tests",
+    "bench": "build and run benchmarks, and compare their results",
     "plan": "show what is built, and for which archs",
     "explain": "say why a target or a file is in or out",
+    "graph": "write the targets and their deps as DOT or Mermaid",
+    "affected": "list the targets that a change can reach",
+    "report": "write a page on where the last build's time and memory went",
+    "install": "build and install programs, libraries and headers",
     "fetch": "download the externals that need it",
     "clean": "remove what ninja built",
+    "init": "write a small project to start from",
+    "import": "write recipes for a configured CMake project",
+    "doctor": "check the compilers, GPUs, ninja and caches",
+    "schema": "print the JSON Schema of recipes",
+    "completion": "print a script for shell completion",
 }
-_FOR_NINJA = {"_regenerate": "regenerate", "_command": "command"}
+# Commands whose module has another name. Those that start with _ are for build.ninja and for scripts.
+_MODULES = {"import": "import_cmake", "_regenerate": "regenerate", "_command": "command", "_complete": "complete"}
 
 
 def run() -> None:
@@ -35,7 +46,7 @@ def main(argv: list[str]) -> int:
     if not argv or argv[0] in ("-h", "--help", "help"):
         if argv[1:2] and argv[1] in COMMANDS:
             return main([argv[1], "--help"])
-        listed = "".join(f"  {name:<11}{summary}\n" for name, summary in COMMANDS.items())
+        listed = "".join(f"  {name:<12}{summary}\n" for name, summary in COMMANDS.items())
         print(f"usage: buildpy COMMAND [ARGUMENT...]\n\n{listed}\n`buildpy COMMAND --help` describes one.")
         return 0 if argv else 2
     if argv[0] == "--version":
@@ -58,9 +69,9 @@ def main(argv: list[str]) -> int:
 def _dispatch(name: str, rest: list[str]) -> int:
     import argparse
 
-    if name not in COMMANDS and name not in _FOR_NINJA:
+    if name not in COMMANDS and name not in _MODULES:
         raise UserError(f"unknown command '{name}'", hint=suggest(name, COMMANDS))
-    command = import_module(f"buildpy.cli.{_FOR_NINJA.get(name, name)}")
+    command = import_module(f"buildpy.cli.{_MODULES.get(name, name)}")
     parser = argparse.ArgumentParser(prog=f"buildpy {name}", description=command.__doc__, allow_abbrev=False)
     parser.add_argument("-B", dest="build_dir", default=".", metavar="DIR", help="the folder where you run ninja")
     command.add_arguments(parser)

@@ -12,7 +12,7 @@ from buildpy.store import plan as stored_plan
 from buildpy.store import runs as stored_runs
 from buildpy.store.layout import Layout
 from buildpy.store.plan import Plan
-from buildpy.writers import compile_commands, ninja, render, runs, templates
+from buildpy.writers import compile_commands, install, ninja, render, runs, schedule, templates
 
 
 def refuse_foreign_manifest(layout: Layout) -> None:
@@ -30,6 +30,7 @@ def write_all(context: Context, graph: Graph, actions: Actions, paths: Paths, pl
     """`was_at` is the folder where ninja ran until now."""
     layout, seen = context.layout, context.listing
     generated = actions.files | render.render_all(context, graph, plan)
+    generated |= install.manifests(context, graph, actions, paths) | schedule.manifests(graph, actions, paths)
     run_list = runs.collect(graph, actions, paths, layout.out)
     tool_files = sorted({path for tool in context.compilers.used.values() for path in tool.files})
     for path in (*templates.own_files(), *tool_files):
@@ -41,7 +42,12 @@ def write_all(context: Context, graph: Graph, actions: Actions, paths: Paths, pl
     # A package manager gives a new compiler its old build time; only its folder's time shows the change.
     watched |= {os.path.dirname(each) for path in tool_files for each in (path, os.path.realpath(path))}
     manifest = ninja.manifest(
-        graph, actions, paths, [*filter(os.path.exists, watched), *generated, *manifests], context.memory
+        graph,
+        actions,
+        schedule.order(actions, layout),
+        paths,
+        [*filter(os.path.exists, watched), *generated, *manifests],
+        context.memory,
     )
 
     # Nothing below can fail for a mistake in a recipe.

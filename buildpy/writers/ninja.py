@@ -14,8 +14,9 @@ HEADER = b"# Written by buildpy."
 _HAS_LONG_FORM = ("archive", "link", "cuda_link", "hip_link")
 
 
-def manifest(graph: Graph, actions: Actions, paths: Paths, watched: Iterable[str], memory: int) -> bytes:
-    compiles = sorted(actions.compiles.values(), key=lambda step: -step.cost)  # ninja starts ties in manifest order
+def manifest(
+    graph: Graph, actions: Actions, compiles: Sequence[Compile], paths: Paths, watched: Iterable[str], memory: int
+) -> bytes:
     jobs = len(os.sched_getaffinity(0)) + 2
     pool_of = pools.share((step.flags.memory for step in compiles), memory, jobs)
     head = templates.render(

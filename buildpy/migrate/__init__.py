@@ -1,0 +1,1 @@
+"""Reads a configured CMake project and writes recipes for it."""
