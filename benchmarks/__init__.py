@@ -1,0 +1,1 @@
+"""buildpy beside CMake and Meson, on generated projects. Run `python -m benchmarks` in the checkout."""

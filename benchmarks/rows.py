@@ -1,0 +1,158 @@
+"""What is measured. Each public method of `Rows` gives the table's rows on one subject."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from functools import cache, cached_property, partial
+from pathlib import Path
+
+from benchmarks import generate
+from benchmarks.measure import Sample, race, run
+from benchmarks.table import Row, faster, megabytes, seconds, within
+from benchmarks.tools import BUILDPY, Build, builds, check_same
+from benchmarks.unbuilt import pretend_built
+
+NAMES = ("configure", "reconfigure", "peak", "scale", "noop", "affected", "rebuild", "clean", "startup", "memory")
+BUDGET = 1 << 30
+_large = cache(generate.large)
+
+
+class Rows:
+    def __init__(self, scratch: Path, targets: int, rounds: int, small: bool) -> None:
+        self._scratch, self._targets, self._rounds, self._small = scratch, targets, rounds, small
+
+    def _builds(self, targets: int) -> dict[str, Build]:
+        root = self._scratch / f"large{targets}"
+        return builds(root if root.exists() else _large(targets).write(root))
+
+    @cached_property
+    def _configured(self) -> dict[str, Build]:
+        each = {tool: build.ensure() for tool, build in self._builds(self._targets).items()}
+        check_same(*each.values())
+        return each
+
+    def configure(self) -> Iterator[Row]:
+        for targets in (self._targets, self._targets // 10):
+            each = self._builds(targets)
+            times = race({tool: build.configure for tool, build in each.items()}, self._rounds)
+            check_same(*each.values())
+            yield from faster(f"Cold configure, {targets:,} targets", times, {"CMake": 5})
+
+    def reconfigure(self) -> Iterator[Row]:
+        def edit(build: Build) -> Sample:
+            recipe = build.root / _large(self._targets).targets[-1].folder / build.recipe_name
+            before = (build.folder / "build.ninja").stat().st_mtime_ns
+            recipe.write_text(recipe.read_text().replace("=1", "=11"))
+            sample = build.ninja("build.ninja")
+            if (build.folder / "build.ninja").stat().st_mtime_ns == before:
+                sys.exit(f"{build.tool} did not notice the edit of {recipe}")
+            return sample
+
+        times = race({tool: partial(edit, build) for tool, build in self._configured.items()}, self._rounds)
+        yield from faster("Reconfigure after one recipe's edit", times, {"CMake": 5})
+
+    def peak(self) -> Iterator[Row]:
+        each = self._builds(self._targets)
+        ours, theirs = (each[tool].configure(watch=True).memory for tool in ("buildpy", "CMake"))
+        yield within("Peak memory of configure", megabytes(ours), f"CMake: {megabytes(theirs)}", ours / theirs, 0.5)
+
+    def scale(self) -> Iterator[Row]:
+        root = generate.large(self._targets * 10).write(self._scratch / "huge", peers=False)
+        few, many = (each["buildpy"].configure(watch=True) for each in (self._builds(self._targets), builds(root)))
+        work, beside = f"Cold configure, {self._targets * 10:,} targets", f"{self._targets:,} targets"
+        yield within(work, seconds(many.seconds), f"{beside}: {seconds(few.seconds)}", many.seconds / few.seconds, 12)
+        yield within("", megabytes(many.memory), f"{beside}: {megabytes(few.memory)}", many.memory / few.memory, 12)
+
+    def noop(self) -> Iterator[Row]:
+        for build in self._configured.values():
+            build.ninja("build.ninja")
+            pretend_built(build, _large(self._targets))
+        times = race({tool: build.ninja for tool, build in self._configured.items()}, self._rounds * 3)
+        yield from faster("`ninja` with nothing to do", times, {"CMake": 1.5})
+
+    def affected(self) -> Iterator[Row]:
+        project = _large(self._targets)
+        root = project.write(self._scratch / "checkout", peers=False)
+        git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0"]
+        for args in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
+            run([*git, *args], root)
+        build = builds(root)["buildpy"].ensure()
+        edited = project.targets[len(project.targets) // 20 * 10]
+        with open(root / edited.folder / "include" / f"{edited.name}.h", "a") as header:
+            header.write("int added();\n")
+        sample = run([*BUILDPY, "affected", "-B", build.folder, "--since", "HEAD"], root)
+        reached = {edited.name}
+        for target in project.targets:
+            if reached.intersection(target.deps + target.public_deps) and target.folder == edited.folder:
+                reached.add(target.name)
+        if missed := reached - set(sample.output.split()):
+            sys.exit(f"`buildpy affected` missed {sorted(missed)}")
+        work = f"`affected` after a header's edit, {self._targets * 2:,} sources"
+        found = f"names {len(sample.output.split()):,} targets"
+        yield Row(work, seconds(sample.seconds), found, goal="at most 10 s", met=sample.seconds <= 10)
+
+    def rebuild(self) -> Iterator[Row]:
+        def edit(build: Build) -> Sample:
+            with open(root / "kernels/generic_0.cu", "a") as source:
+                source.write("// edited\n")
+            return build.ninja()
+
+        root = generate.one_kernel(1 if self._small else 6).write(self._scratch / "kernel")
+        each = {tool: build.ensure() for tool, build in builds(root).items()}
+        check_same(*each.values())
+        alone = {
+            arch: Build("buildpy", root, root.with_name(f"only{arch}"), ["--archs", arch]) for arch in generate.ARCHS
+        }
+        for build in (*each.values(), *alone.values()):
+            build.ensure().ninja(*(edge["output"] for edge in build.edges() if edge["file"].endswith("main.cpp")))
+        times = race({tool: partial(edit, build) for tool, build in each.items()}, self._rounds)
+        times["The slowest arch alone"] = max(edit(build).seconds for build in alone.values())
+        yield from faster("Rebuild of one kernel for four archs", times, {"CMake": 1.5})
+
+    def clean(self) -> Iterator[Row]:
+        root = generate.mixed_kernels(*((1, 1) if self._small else (4, 3))).write(self._scratch / "mixed")
+        each = builds(root)
+        each["CMake, tuned by hand"] = Build("CMake", root, root.with_name("mixed-tuned"), ["-DTUNED=ON"])
+        for build in each.values():
+            build.ensure()
+        check_same(each["buildpy"], each["CMake, tuned by hand"], each["Meson"])
+        times = race({tool: build.clean_build for tool, build in each.items()}, self._rounds)
+        yield from faster("Clean build of mixed-arch kernels", times, {"CMake": 2, "CMake, tuned by hand": 1})
+
+    def startup(self) -> Iterator[Row]:
+        build = self._builds(10)["buildpy"].ensure()
+        commands = {
+            "Python": [sys.executable, "-c", "pass"],
+            "--help": [*BUILDPY, "--help"],
+            "plan": [*BUILDPY, "plan"],
+        }
+        times = race({name: partial(run, argv, build.folder) for name, argv in commands.items()}, self._rounds * 7)
+        for name, most in (("--help", 4), ("plan", 10)):
+            bare = f"a bare Python start: {seconds(times['Python'])}"
+            yield within(f"`buildpy {name}`", seconds(times[name]), bare, times[name] / times["Python"], most)
+
+    def memory(self) -> Iterator[Row]:
+        build = builds(generate.hungry(6 if self._small else 16).write(self._scratch / "hungry"))["buildpy"]
+
+        def from_clean(*argv: str) -> Sample:
+            shutil.rmtree(build.folder / "obj", ignore_errors=True)
+            return run(argv, build.folder, watch=True)
+
+        build.configure()
+        budgeted = [*BUILDPY, "build", "-j16", "--memory", f"{BUDGET >> 20}M"]
+        ours = {"first build": from_clean(*budgeted), "with records": from_clean(*budgeted)}
+        build.configure()
+        free = from_clean("ninja", "-j16")
+        fitting: dict[int, Sample] = {}
+        for jobs in range(2, 17):
+            if (sample := from_clean("ninja", f"-j{jobs}")).memory > BUDGET:
+                break
+            fitting[jobs] = sample
+        fitting = fitting or {1: from_clean("ninja", "-j1")}
+        jobs, best = min(fitting.items(), key=lambda item: item[1].seconds)
+        for name, sample in ours.items():
+            work, beside = f"`build -j16 --memory 1G`, {name}", f"`ninja -j16`: {megabytes(free.memory)}"
+            ratio = f"{sample.memory / free.memory:.2f} of it"
+            yield Row(work, megabytes(sample.memory), beside, ratio, "at most 1,024 MB", sample.memory <= BUDGET)
+            beside = f"`ninja -j{jobs}`, the best that fits: {seconds(best.seconds)}"
+            yield within("", seconds(sample.seconds), beside, sample.seconds / best.seconds, 1.25)
