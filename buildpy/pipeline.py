@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from buildpy import __version__
 from buildpy.actions.lower import lower
-from buildpy.actions.model import Paths
+from buildpy.actions.model import Actions, Paths
 from buildpy.errors import UserError
+from buildpy.plan.model import Graph
 from buildpy.plan.resolve import Planner
 from buildpy.prepare import externals, freshness
 from buildpy.prepare.compilers import Compilers
@@ -25,12 +26,15 @@ from buildpy.writers.plan import public_plan
 ATTEMPTS = 3
 
 
-class Configured(Struct):
-    plan: Plan
+class Planned(Struct):
     context: Context
+    graph: Graph
+    paths: Paths
+    actions: Actions
+    plan: Plan
 
 
-def configure_folder(build_dir: str, request: Request, *, for_ninja: bool = False) -> Configured:
+def configure_folder(build_dir: str, request: Request, *, for_ninja: bool = False) -> Planned:
     place = layout.choose(build_dir)
     folder.refuse_foreign_manifest(place)
     open_context(place, request)  # refuses a bad argument before any folder is made
@@ -85,24 +89,36 @@ def _root(place: Layout, request: Request, remembered: str) -> str:
     return root
 
 
-def _configure(place: Layout, request: Request) -> Configured:
+def _configure(place: Layout, request: Request) -> Planned:
     context = open_context(place, request)
     was_at = os.path.normpath(os.path.join(place.out, context.settings.ninja_dir))
     context.settings.ninja_dir = os.path.relpath(place.ninja_dir, place.out)
+    try:
+        planned = plan_in(context)
+        context.compilers.remember_choices()
+        folder.write_all(context, planned.graph, planned.actions, planned.paths, planned.plan, was_at)
+    finally:
+        context.probes.save()
+    return planned
+
+
+def plan_in(context: Context) -> Planned:
     context.compilers.start(["cxx"])
     try:
-        graph = Planner(context).plan()
-        paths = Paths(context.root, place)
+        graph, paths = Planner(context).plan(), Paths(context.root, context.layout)
         actions = lower(context, graph, paths)
-        plan = public_plan(context, graph, actions, paths)
-        context.compilers.remember_choices()
-        folder.write_all(context, graph, actions, paths, plan, was_at)
     except UserError as error:
         context.problems.add(error)
         context.problems.check()
-    finally:
-        context.probes.save()
-    return Configured(plan, context)
+    return Planned(context, graph, paths, actions, public_plan(context, graph, actions, paths))
+
+
+def plan_only(place: Layout, git_rev: str | None = None) -> Planned:
+    """Plan a configured folder again, and write no manifest."""
+    context = open_context(place, Request())
+    if git_rev:
+        context.known_git_rev = git_rev
+    return plan_in(context)
 
 
 def fetch_externals(build_dir: str, request: Request) -> list[str]:

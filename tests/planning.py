@@ -5,11 +5,9 @@ import tempfile
 import pytest
 from project import Project
 
-from buildpy.actions.lower import lower
-from buildpy.actions.model import Paths
 from buildpy.errors import UserError
 from buildpy.gpu.arch import Nvidia
-from buildpy.plan.resolve import Planner
+from buildpy.pipeline import plan_in
 from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.context import Context
 from buildpy.prepare.probes import Probes
@@ -19,7 +17,6 @@ from buildpy.store.settings import Settings
 from buildpy.toolchains.hip import Hip
 from buildpy.toolchains.host import Host
 from buildpy.toolchains.nvcc import Nvcc
-from buildpy.writers.plan import public_plan
 
 GPUS = (75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121)
 PROCESSORS = ("gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1200", "gfx9-generic", "gfx11-generic")
@@ -60,13 +57,8 @@ class Planned:
         self.context = context = Context(
             root, layout, changes, StatedCompilers(changes.settings, probes, without), probes
         )
-        try:
-            graph, paths = Planner(context).plan(), Paths(root, layout)
-            self.actions = lower(context, graph, paths)
-        except UserError as error:
-            context.problems.add(error)
-            context.problems.check()
-        self.plan = public_plan(context, graph, self.actions, paths)
+        planned = plan_in(context)
+        self.actions, self.plan = planned.actions, planned.plan
         self.targets = self.plan.targets
         self.built = {name for name, target in self.targets.items() if target.status == "built"}
         self.notices = "\n".join(context.notices)

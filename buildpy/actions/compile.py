@@ -13,12 +13,12 @@ from buildpy.plan.model import File, Target
 from buildpy.prepare.context import Context
 from buildpy.recipe.keys import FileKeys
 from buildpy.store.files import signature
+from buildpy.store.layout import plain_name
 from buildpy.toolchains import hip, host, memory, nvcc
 from buildpy.toolchains.unit import Unit
 
 # These end a name in a depfile, for some or all versions of ninja, which then rebuilds for ever.
 _UNTRACKABLE = re.compile(r"""[*;<>^|`"'&?#$\\\x00-\x1f\x7f\ud800-\udfff]|:(?: |$)""").search
-_NOT_PLAIN = re.compile(r"[^\w./+-]", re.ASCII)
 _OWN_FLAGS = re.compile(
     r"(?P<arch>--?(?:arch|code|gencode|generate-code|gpu-architecture|gpu-code|offload-arch|amdgpu-target)(?:=|$))"
     r"|(?P<rdc>-rdc|--relocatable-device-code|-dc$|-fgpu-rdc)|(?P<depfile>-M(?:M?D?$|[FTQ])|-Wp,-M)"
@@ -46,10 +46,7 @@ class Compiler:
                 flags = self._flags_of(self._unit(target, file, usage), file.keys)
             source = self._paths(file.path)
             tag = blake2b(flags.digest + os.fsencode(source), digest_size=6).hexdigest()
-            below = self._paths.below(file.path)
-            # nvcc and hipcc pass an output's name to a shell unquoted.
-            below = _NOT_PLAIN.sub("_", below) if _NOT_PLAIN.search(below) else below
-            output = f"{self._paths.out}obj/{below}.{tag}.o"
+            output = f"{self._paths.out}obj/{plain_name(self._paths.below(file.path))}.{tag}.o"
             self._add(Compile(flags, source, output, usage.after), target)
             made.append((file, output))
         return made
@@ -60,7 +57,7 @@ class Compiler:
         for file in target.files:
             if not file.archs:
                 raise UserError(f"'{self._context.shown(file.path)}' is not GPU code", target.at, "set its `language`")
-            stem = _NOT_PLAIN.sub("_", os.path.splitext(os.path.basename(file.path))[0])
+            stem = plain_name(os.path.splitext(os.path.basename(file.path))[0])
             for arch, ending in [form for each in file.archs for form in _forms(each)]:
                 unit = self._unit(target, File(file.path, file.language, (arch,), file.keys), usage)
                 unit.binary = True
@@ -86,6 +83,7 @@ class Compiler:
                 step.flags.archs * (1 + size / 20_000) * max(step.flags.memory / step.flags.archs / memory.GIB, 1)
             )
         known = self._actions.compiles.setdefault(step.output, step)
+        self._actions.of_target[target.name][0].append(known)
         if known is not step and step.after:
             known.after = tuple(dict.fromkeys(known.after + step.after))
 

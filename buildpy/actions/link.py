@@ -1,6 +1,7 @@
 """Makes the steps that archive and link a target's objects."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from buildpy.actions.usage import reach
 from buildpy.errors import UserError
 from buildpy.plan.model import Target
 from buildpy.prepare.context import Context
+from buildpy.recipe.document import Text
 from buildpy.store.layout import is_inside
 
 _NOT_LINKED = frozenset({"executable", "test", "benchmark", "python_module", "command", "device_binary"})
@@ -79,6 +81,8 @@ class Linker:
         libraries = [*keys.libs, *(path for each in sorted(runtimes) for path in self._runtime(each, shared_runtime))]
         self._add_libraries(own, libraries)
         flags = [flag for group in dict.fromkeys([*line.flags, keys.link_flags]) for flag in group]
+        if flags:
+            flags = [self._with_files(flag, own.inputs) for flag in flags]
         if any(not file.keys.pic for file, _ in made.objects) and not kind_flags:
             flags.append("-no-pie")
         args = [*kind_flags, *self._context.settings.flags.get("link", ()), *flags, *objects, *line.args, *own.args]
@@ -96,6 +100,17 @@ class Linker:
             made.interface = f"{self._paths.out}obj/_interface/{target.name.replace('::', '/_')}.txt"
             steps.append(Step("interface", [made.interface], [made.path], after=tuple(products[1:])))
         return products
+
+    def _with_files(self, flag: str, inputs: list[str]) -> str:
+        """A file that a link flag names, such as a version script, is an input. It may be named from its recipe."""
+        folder = os.path.dirname(flag.at.name) if isinstance(flag, Text) else self._context.root
+        parts = re.split(r"([,=]|^-T|^@)", flag)
+        for index, part in enumerate(parts):
+            path = os.path.normpath(os.path.join(folder, part))
+            if "." in part and (os.path.isfile(path) or self._paths(path) in self._actions.owners):
+                parts[index] = self._paths(path)
+                inputs.append(parts[index])
+        return "".join(parts)
 
     def _form(self, target: Target) -> tuple[list[str], list[str]]:
         """The flags that give a binary its kind, and its name followed by those of its symbolic links."""

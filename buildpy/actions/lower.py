@@ -33,7 +33,8 @@ class _Lowering:
     def run(self, graph: Graph) -> Actions:
         actions, problems = self._actions, self._context.problems
         for target in graph.built:
-            kind = target.keys.kind
+            kind, first_step = target.keys.kind, len(actions.steps)
+            _, steps = actions.of_target[target.name] = [], list[Step]()
             try:
                 products = (
                     self._compiled(target) if kind in COMPILING else self._command(target) if kind == "command" else []
@@ -41,6 +42,7 @@ class _Lowering:
             except UserError as error:
                 problems.add(UserError(error.cause, error.at or target.at, error.hint))
                 products = []
+            steps += actions.steps[first_step:]
             actions.products[target.name] = products
             # Building a target builds its deps, also those that its own steps do not wait for.
             actions.goals[target.name] = products + [dep.name for dep in target.deps if actions.goals[dep.name]]

@@ -47,6 +47,7 @@ class Actions(Struct):
     goals: dict[str, list[str]] = {}  # what `ninja NAME` builds, for each built target
     products: dict[str, list[str]] = {}  # the files that each target is for, the main one first
     files: dict[str, bytes] = {}  # written by configure, at absolute paths
+    of_target: dict[str, tuple[list[Compile], list[Step]]] = {}  # each built target's own
     owners: dict[str, tuple[str, Place]] = {}  # the target that makes each product
 
     def claim(self, path: str, name: str, at: Place) -> None:

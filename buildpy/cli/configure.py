@@ -7,7 +7,7 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections import Counter
 
 from buildpy.errors import UserError, count, some
-from buildpy.pipeline import Configured, configure_folder
+from buildpy.pipeline import Planned, configure_folder
 from buildpy.prepare.compilers import TITLES
 from buildpy.prepare.settings import Request
 
@@ -56,7 +56,7 @@ def main(args: Namespace) -> int:
     return 0
 
 
-def summarize(configured: Configured) -> None:
+def summarize(configured: Planned) -> None:
     plan, context = configured.plan, configured.context
     rows = [(TITLES[role], f"{tool.version} ({tool.path})") for role, tool in sorted(context.compilers.used.items())]
     if plan.archs:

@@ -154,10 +154,10 @@ class Planner:
             if dep not in self._done and not target.reasons:
                 yield dep, name
             if needed and dep.reasons and dep in self._done:
-                if dep in self._not_found:
+                if dep in self._not_found and keys.required:
                     raise self._not_found[dep]
                 target.reasons = [*target.reasons, self._spread(dep, name)]
-        if keys.kind == "external" and not target.reasons:
+        if keys.kind == "external" and not target.reasons and (keys.find or not links):
             yield from self._find(target, links)
         if links:
             target.deps = tuple({dep: None for dep, _, _ in links if not dep.reasons})

@@ -34,6 +34,7 @@ class Context:
         self.preset = Preset()
         self.options = Options(self.settings.options, {}, root)
         self.default_archs: Sequence[str] = ()
+        self.known_git_rev = ""  # for a copy of the files that is no checkout
         self.var_depth = 0  # how many vars are being evaluated, one within another
         self.builtins: dict[str, Callable[[], Any]] = {
             "build_type": lambda: self.build_type,
@@ -108,6 +109,8 @@ class Context:
 
     @cached_property
     def git_rev(self) -> str:
+        if self.known_git_rev:
+            return self.known_git_rev
         (known, told), (_, branch) = probe.run_all(
             [["git", "rev-parse", "HEAD", "--git-dir", "--git-common-dir"], ["git", "symbolic-ref", "-q", "HEAD"]],
             cwd=self.root,

@@ -1,12 +1,14 @@
 """Where ninja runs, and where the outputs go."""
 
 import os
+import re
 
 from buildpy.errors import UserError
 
 STATE = ".buildpy"  # its presence marks an output folder
 NESTED = "build"
 RECIPE_NAME = "buildpy.yaml"
+_NOT_PLAIN = re.compile(r"[^\w./+-]", re.ASCII)
 
 
 class Layout:
@@ -41,6 +43,11 @@ def find(folder: str) -> str:
         if os.path.isfile(f"{out}/{STATE}/settings.json"):
             return out
     raise UserError(f"{folder} is not configured", hint="run `buildpy configure`, or name the build folder with -B")
+
+
+def plain_name(path: str) -> str:
+    """A source's path as it appears in those of its outputs, which nvcc and hipcc hand to a shell unquoted."""
+    return _NOT_PLAIN.sub("_", path)
 
 
 def is_inside(path: str, folder: str) -> bool:

@@ -9,10 +9,8 @@ from buildpy.errors import UserError
 from buildpy.gpu.arch import Arch, normalize
 from buildpy.plan.model import Graph, Target
 from buildpy.recipe.keys import PROGRAMS, RunKeys, merge
-from buildpy.store.runs import Run, Runs
+from buildpy.store.runs import SKIP_STATUS, Run, Runs
 from buildpy.writers import quoting
-
-SKIP_STATUS = 77
 
 
 def collect(graph: Graph, actions: Actions, paths: Paths, out: str) -> Runs:

@@ -1,0 +1,43 @@
+"""Configure if need be, then run ninja within a number of jobs and an amount of memory."""
+
+from argparse import ArgumentParser, Namespace
+
+from buildpy.cli import selecting
+from buildpy.gpu.size import parse_size
+from buildpy.run import choose, shard
+from buildpy.run.build import build
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    selecting.add_arguments(parser, "targets")
+    add = parser.add_argument
+    add("-j", dest="jobs", type=selecting.positive, metavar="N", help="jobs at once, counting nvcc's threads")
+    add("--memory", metavar="SIZE", help="the memory to stay within, such as 8G; by default what is at hand")
+    add("-k", dest="keep_going", action="store_true", help="go on after a failure")
+    add("-v", dest="verbose", action="store_true", help="show each command")
+    add("--list", action="store_true", help="print the targets that are chosen, and build nothing")
+
+
+def main(args: Namespace) -> int:
+    memory = parse_size(args.memory) if args.memory else None
+    share, timings = args.shard and shard.parse(args.shard), shard.read_timings(args.timings)
+    folder = selecting.up_to_date(args.build_dir)
+    plan, goals = folder.plan(), args.names
+    if args.since is not None or share or args.list:
+        goals = choose.targets(plan, goals or ["all"])
+        if (reached := selecting.reached(folder, args)) is not None:
+            goals = [name for name in goals if name in reached]
+        if share:
+            mine = shard.take(goals, share, shard.target_seconds(plan, timings))
+            goals = [name for name in goals if name in mine]
+        if args.list or not goals:
+            print("".join(f"{name}\n" for name in goals) if args.list else "No target is chosen.\n", end="")
+            return 0
+    else:  # ninja has more goals than targets and groups, such as check and test-NAME
+        own = {"check", "install", "clean", *plan.groups, *(name for name in goals if name.startswith("test-"))}
+        goals = [each for name in goals for each in ([name] if name in own else choose.targets(plan, [name]))]
+    status = build(
+        folder, goals, jobs=args.jobs, memory=memory, ninja_args=["-k0"] * args.keep_going + ["-v"] * args.verbose
+    )
+    shard.record(folder.layout, plan=plan)
+    return status

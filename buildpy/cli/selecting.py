@@ -1,0 +1,56 @@
+"""The arguments that build, test and bench share."""
+
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from buildpy.errors import UserError
+from buildpy.prepare import freshness
+from buildpy.run.folder import Folder
+from buildpy.store import layout
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def add_arguments(parser: ArgumentParser, what: str) -> None:
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="targets, groups or globs")
+    add("--since", metavar="REV", help=f"only the {what} that changes since this git revision can reach")
+    add("--shard", metavar="I/N", help=f"only the I-th of N shares of the {what}, from 1")
+    add("--timings", action="append", default=[], metavar="FILE", help="balance the shards by an earlier timings.json")
+
+
+def up_to_date(build_dir: str) -> Folder:
+    """Open a build folder, configuring it first if it is new or stale."""
+    try:
+        layout.find(build_dir)
+    except UserError:
+        if not os.path.isfile(layout.RECIPE_NAME):
+            raise
+    else:
+        folder = Folder(build_dir)
+        if freshness.is_current(folder.layout) and os.path.isfile(folder.layout.manifest):
+            return folder
+        build_dir = folder.layout.ninja_dir
+
+    import sys
+    from contextlib import redirect_stdout
+
+    from buildpy.cli.configure import summarize
+    from buildpy.pipeline import configure_folder
+    from buildpy.prepare.settings import Request
+
+    with redirect_stdout(sys.stderr):  # lists of names go to scripts
+        summarize(configure_folder(build_dir, Request()))
+    return Folder(build_dir)
+
+
+def reached(folder: Folder, args: Namespace) -> set[str] | None:
+    if args.since is None:
+        return None
+    from buildpy.run.affected import affected
+
+    return set(affected(folder, args.since))

@@ -1,0 +1,44 @@
+"""Build and run tests, each on a GPU that can run it. One that finds none is skipped, and a run of no test fails."""
+
+import os
+from argparse import ArgumentParser, Namespace
+
+from buildpy.cli import running, selecting
+from buildpy.run import progress, shard
+from buildpy.run.runner import Result
+from buildpy.store import files
+from buildpy.store.results import FAILED, Failed
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    running.add_arguments(parser, "tests")
+    add = parser.add_argument
+    add("-j", dest="jobs", type=selecting.positive, metavar="N", help="tests at once; by default one for each core")
+    add("--junit", metavar="FILE", help="write the results as JUnit XML")
+    add("--rerun-failed", action="store_true", help="only those that failed when they last ran")
+    add("--repeat", type=selecting.positive, default=1, metavar="N", help="run each N times")
+
+
+def main(args: Namespace) -> int:
+    chosen = running.Chosen(args, "test")
+    layout = chosen.folder.layout
+    failed = set((files.load_cache(layout.state(FAILED), Failed) or Failed(names=[])).names)
+    if args.rerun_failed:
+        chosen.runs = [run for run in chosen.runs if run.name in failed]
+    if args.list:
+        return chosen.list_names()
+    if status := chosen.build(args.jobs):
+        return status
+    results: list[Result] = []
+    try:
+        progress.watch(chosen.runner, chosen.runs * args.repeat, args.jobs or len(os.sched_getaffinity(0)), results)
+    finally:
+        ran = [result for result in results if result.status != "skipped"]
+        failed = failed - {result.run.name for result in ran} | {r.run.name for r in ran if r.status == "failed"}
+        files.save(layout.state(FAILED), Failed(names=sorted(failed)))
+        shard.record(layout, tests={result.run.name: round(result.seconds, 3) for result in ran})
+        if args.junit:
+            from buildpy.run.junit import junit
+
+            files.write(args.junit, junit(chosen.plan.project, results))
+    return progress.conclude(results, "test", strict=args.strict)

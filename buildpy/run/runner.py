@@ -1,0 +1,184 @@
+"""Runs tests and benchmarks side by side, each on GPUs that can run it, and each in a process group of its own."""
+
+import math
+import os
+import queue
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from buildpy.errors import count
+from buildpy.gpu.arch import parse_arch, runs_on
+from buildpy.store.runs import SKIP_STATUS, Run
+from buildpy.toolchains import gpus
+from buildpy.toolchains.gpus import Gpu
+
+GRACE = 2  # seconds between asking a group to end and ending it
+MOST_OUTPUT = 1 << 20
+
+
+class Result(Struct):
+    run: Run
+    status: str  # passed, failed or skipped
+    reason: str = ""
+    seconds: float = 0
+    log: str = ""
+    gpus: Sequence[Gpu] = ()
+
+    def output(self) -> str:
+        """The end of what the program printed."""
+        if not self.log:
+            return ""
+        with open(self.log, "rb") as file:
+            cut = file.seek(max(os.path.getsize(self.log) - MOST_OUTPUT, 0))
+            return f"[the first {cut:,} bytes are in {self.log}]\n" * bool(cut) + file.read().decode(errors="replace")
+
+
+class _GpuPool:
+    def __init__(self, present: list[Gpu]) -> None:
+        self._free = dict.fromkeys(present, 1.0)
+
+    def refusal(self, run: Run) -> str:
+        """Why a run can never get its GPUs here, if it cannot."""
+        if not run.gpus or self._pick(run, dict.fromkeys(self._free, 1.0)):
+            return ""
+        needs = count(math.ceil(run.gpus), "GPU") + (f" that can run {', '.join(run.archs)}" if run.archs else "")
+        visible = ", ".join(f"{gpu.name} ({gpu.arch})" for gpu in self._free)
+        return f"needs {needs}; " + (f"visible: {visible}" if visible else "no GPU is visible")
+
+    def take(self, run: Run) -> list[Gpu] | None:
+        chosen = self._pick(run, self._free) if run.gpus else []
+        for gpu in chosen or ():
+            self._free[gpu] -= min(run.gpus, 1)
+        return chosen
+
+    def give_back(self, run: Run, taken: Sequence[Gpu]) -> None:
+        for gpu in taken:
+            self._free[gpu] += min(run.gpus, 1)
+
+    @staticmethod
+    def _pick(run: Run, free: dict[Gpu, float]) -> list[Gpu] | None:
+        archs = [parse_arch(arch) for arch in run.archs]
+        able = [gpu for gpu in free if not archs or any(runs_on(arch, gpu.arch) for arch in archs)]
+        # The fullest first, so that fractions leave whole GPUs free.
+        able = sorted((gpu for gpu in able if free[gpu] >= min(run.gpus, 1) - 1e-9), key=free.__getitem__)
+        for variable in dict.fromkeys(gpu.variable for gpu in able):
+            if len(same := [gpu for gpu in able if gpu.variable == variable]) >= run.gpus:
+                return same[: math.ceil(run.gpus)]
+        return None
+
+
+class Runner:
+    def __init__(
+        self, out: str, configured_at: str, launcher: Sequence[str] = (), timeout: float | None = None
+    ) -> None:
+        self._out, self._configured_at, self._launcher, self._timeout = out, configured_at, launcher, timeout
+        self._running: dict[subprocess.Popen[bytes], Run] = {}
+        self._finished: queue.Queue[tuple[subprocess.Popen[bytes], Result]] = queue.Queue()
+        self._logs: dict[str, int] = {}
+
+    def run_all(self, runs: Sequence[Run], jobs: int, on_start: Callable[[Run], None]) -> Generator[Result, None, None]:
+        """Yields each result as it comes. However this ends, no process that it started is left."""
+        pool = _GpuPool(gpus.visible() if any(run.gpus for run in runs) else [])
+        waiting = []
+        for run in runs:
+            if reason := pool.refusal(run):
+                yield Result(run, "skipped", reason)
+            else:
+                waiting.append(run)
+        try:
+            with _interrupted_by(signal.SIGTERM, signal.SIGHUP):
+                while waiting or self._running:
+                    for run in list(waiting):
+                        if len(self._running) >= jobs:
+                            break
+                        if (taken := pool.take(run)) is not None:
+                            waiting.remove(run)
+                            on_start(run)
+                            if failure := self._start(run, taken):
+                                pool.give_back(run, taken)
+                                yield failure
+                    if self._running:
+                        process, result = self._finished.get()
+                        del self._running[process]
+                        pool.give_back(result.run, result.gpus)
+                        yield result
+        finally:
+            _end_groups(list(self._running))
+
+    def _moved(self, text: str) -> str:
+        return text.replace(self._configured_at, self._out)
+
+    def _start(self, run: Run, taken: list[Gpu]) -> Result | None:
+        env = os.environ | {name: self._moved(value) for name, value in run.env}
+        if "CUDA_VISIBLE_DEVICES" not in os.environ:
+            env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # the order in which the GPUs were listed
+        for variable in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
+            env[variable] = ",".join(gpu.id for gpu in taken if gpu.variable == variable)
+        name = quote(run.name, safe="")[:200]
+        turn = self._logs[name] = self._logs.get(name, 0) + 1
+        log = f"{self._out}/logs/{name}{f'.{turn}' * (turn > 1)}.log"
+        os.makedirs(os.path.dirname(log), exist_ok=True)
+        argv = [*self._launcher, f"{self._out}/{run.program}", *map(self._moved, run.args)]
+        try:
+            # A file, not a pipe: a child that outlives the test would hold a pipe open.
+            with open(log, "wb") as file:
+                folder = self._moved(run.workdir or self._configured_at)
+                process = subprocess.Popen(
+                    argv,
+                    cwd=folder,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=file,
+                    stderr=file,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            return Result(run, "failed", f"cannot start: {error.filename}: {error.strerror}")
+        self._running[process] = run
+        threading.Thread(
+            target=self._wait, args=[process, Result(run, "failed", log=log, gpus=taken)], daemon=True
+        ).start()
+        return None
+
+    def _wait(self, process: subprocess.Popen[bytes], result: Result) -> None:
+        limit, began = self._timeout or result.run.timeout, time.monotonic()
+        try:
+            status = process.wait(limit or None)
+            result.status = {0: "passed", SKIP_STATUS: "skipped"}.get(status, "failed")
+            result.reason = (
+                "" if not status else f"exit status {status}" if status > 0 else str(signal.strsignal(-status))
+            )
+        except subprocess.TimeoutExpired:
+            result.reason = f"timed out after {limit:g} s"
+        result.seconds = time.monotonic() - began
+        _end_groups([process])
+        self._finished.put((process, result))
+
+
+def _end_groups(processes: Sequence[subprocess.Popen[bytes]]) -> None:
+    deadline = time.monotonic() + GRACE
+    for kind in (signal.SIGTERM, signal.SIGKILL):
+        for process in processes:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, kind)
+        for process in processes:
+            with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):  # a second Ctrl-C only hurries this
+                process.wait(max(deadline - time.monotonic(), 0.1))
+
+
+@contextmanager
+def _interrupted_by(*kinds: signal.Signals) -> Iterator[None]:
+    """A CI system cancels a job with SIGTERM; that must clean up as Ctrl-C does."""
+    before = [signal.signal(kind, signal.default_int_handler) for kind in kinds]
+    try:
+        yield
+    finally:
+        for kind, handler in zip(kinds, before, strict=True):
+            signal.signal(kind, handler)

@@ -1,0 +1,59 @@
+"""A project's plan in a form that can be compared with that of another revision."""
+
+import os
+import re
+import tempfile
+from collections import defaultdict
+
+import msgspec
+
+from buildpy.pipeline import Planned, plan_only
+from buildpy.run.git import Since
+from buildpy.store import files
+from buildpy.store.layout import Layout
+from buildpy.store.settings import Settings
+from buildpy.writers import render, runs
+
+_OBJECT_TAG = re.compile(r"\.[0-9a-f]{12}\.o\b")
+
+
+class Snapshot:
+    def __init__(self, planned: Planned, prefix: str = "") -> None:
+        """`prefix` is the folder that this copy of the checkout lies below; it is left out of every path."""
+        context, graph, actions = planned.context, planned.graph, planned.actions
+        made = render.render_all(context, graph, planned.plan)
+        for target in graph.built:
+            if target.keys.kind == "command" and not target.job and not target.keys.render:
+                gen_dir = context.layout.gen_dir(target.name)
+                written = [f"{folder}/{name}" for folder, _, names in os.walk(gen_dir) for name in names]
+                made |= {path: files.read(path) for path in {*written, *target.outputs}}
+        made |= {path: data for path, data in actions.files.items() if path.endswith("_embed.h")}
+        self.generated = {
+            path.removeprefix(prefix): data.replace(os.fsencode(prefix), b"") for path, data in made.items()
+        }
+        self.runs = defaultdict(list)
+        for run in runs.collect(graph, actions, planned.paths, context.layout.out).runs:
+            self.runs[run.target].append(run)
+        self.recipes: dict[str, str] = {}  # all that decides how each target is made and run
+        for target in graph.built:
+            compiles, steps = actions.of_target[target.name]
+            parts = [
+                [(step.source, step.flags.rule, step.flags.args, step.flags.implicit) for step in compiles],
+                steps,
+                target.job,
+                self.runs[target.name],
+            ]
+            # An object's tag is a hash of its flags, which may hold the prefix.
+            text = msgspec.json.encode(parts, enc_hook=str.__str__).decode()
+            self.recipes[target.name] = _OBJECT_TAG.sub(".o", text.replace(prefix, ""))
+
+
+def of_revision(since: Since, layout: Layout, settings: Settings) -> Snapshot:
+    """Plan an earlier revision with today's settings, in a temporary copy that is laid out as the checkout is."""
+    with tempfile.TemporaryDirectory(prefix="buildpy-") as folder:
+        work = os.path.realpath(folder)
+        since.export(work)
+        copy = Layout(work + layout.ninja_dir, work + layout.out)
+        files.save(copy.state("settings.json"), settings)
+        files.write(copy.state("probes.json"), files.read(layout.state("probes.json")))
+        return Snapshot(plan_only(copy, git_rev=since.commit), work)
