@@ -1,15 +1,85 @@
 """Decides the order in which compiles start, and writes what `buildpy build` needs to schedule them."""
 
-from buildpy.actions.model import Actions, Compile, Paths
+from collections.abc import Sequence
+from itertools import islice, pairwise
+
+import msgspec
+
+from buildpy.actions.model import Actions, Compile, Flags, Paths
 from buildpy.plan.model import Graph
+from buildpy.store import files, history, schedule
 from buildpy.store.layout import Layout
+from buildpy.toolchains.memory import GIB
+from buildpy.writers import quoting, templates
+
+CHAIN = 12  # edges; more than lie between an object and a program in all but the deepest stacks of shared libraries
+MOST_FAVOURED = 256  # in build.ninja, where each costs every run of ninja a little
+
+
+def _guess(step: Compile) -> float:
+    """Seconds. A host compile is short, unless its recipe says that it is hungry."""
+    return step.cost or step.flags.memory / GIB
 
 
 def order(actions: Actions, layout: Layout) -> list[Compile]:
     """ninja starts ties in manifest order, so the longest come first."""
-    return sorted(actions.compiles.values(), key=lambda step: -step.cost)
+    seconds = history.timer(history.load(layout), history.read_log(layout))
+    return sorted(actions.compiles.values(), key=lambda step: -seconds(step.output, _guess(step)))
+
+
+def head_start(graph: Graph, actions: Actions, compiles: Sequence[Compile], paths: Paths) -> str:
+    """The end of build.ninja: it makes the first of `compiles` that plain `ninja` builds start first."""
+    wanted, waiting = set(), [target for target in graph.groups["all"] if not target.reasons]
+    while waiting:
+        if (target := waiting.pop()).name not in wanted:
+            wanted.add(target.name)
+            waiting += target.deps
+    outputs = {step.output for name in wanted for step in actions.of_target[name][0]}
+    first = list(islice((step.output for step in compiles if step.output in outputs), MOST_FAVOURED))
+    if len(first) < 3:  # ninja's default -j starts them all at once
+        return ""
+    links = chain(paths.state("first"), paths.absolute(paths.state("first")))
+    return chain_text(links, first) + f"default {quoting.path(links[-1])}\n"
+
+
+def chain(spelled: str, folder: str) -> list[str]:
+    """The outputs of a chain's edges. They are made here, so that the edges never run."""
+    for number in range(CHAIN):
+        files.write_if_changed(f"{folder}/{number}", b"")
+    return [f"{spelled}/{number}" for number in range(CHAIN)]
+
+
+def chain_text(links: Sequence[str], outputs: Sequence[str]) -> str:
+    """From 1.12, ninja starts first what has the most edges after it. One long chain after `outputs` makes them tie."""
+    edges = [(quoting.path(links[0]), quoting.paths(outputs))]
+    edges += [(quoting.path(link), quoting.path(before)) for before, link in pairwise(links)]
+    return templates.render("schedule.ninja.j2", edges=edges)
 
 
 def manifests(graph: Graph, actions: Actions, paths: Paths) -> dict[str, bytes]:
     """The files to write, by absolute path."""
-    return {}
+    threads: dict[Flags, int] = {}
+    compiles = {}
+    for output, step in actions.compiles.items():
+        flags = step.flags
+        if flags not in threads:
+            threads[flags] = _threads(flags) if flags.archs > 1 else 1
+        compiles[output] = schedule.Compile(
+            step.source, flags.language, threads[flags], flags.memory, _guess(step), step.after
+        )
+    stored = schedule.Schedule(
+        compiles=compiles,
+        steps=[schedule.Step(step.rule, step.outputs, step.inputs, step.after) for step in actions.steps],
+        targets={
+            name: [step.output for step in own] + [step.outputs[0] for step in steps]
+            for name, (own, steps) in actions.of_target.items()
+        },
+    )
+    return {paths.absolute(paths.state(schedule.NAME)): msgspec.json.encode(stored, enc_hook=str.__str__)}
+
+
+def _threads(flags: Flags) -> int:
+    for arg in flags.args:
+        if arg.startswith("--threads=") and arg[10:].isdecimal():
+            return int(arg[10:]) or flags.archs
+    return 1

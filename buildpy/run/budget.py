@@ -1,0 +1,82 @@
+"""Decides which jobs may run within an amount of memory. It touches no process."""
+
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from buildpy.store.history import Record, family
+from buildpy.store.schedule import Compile
+from buildpy.toolchains.memory import GUESS
+
+MARGIN = 1.1  # over a recorded peak, which sampling may have missed
+GROWTH = 1.5  # what a job that has passed its expected need is given to grow into
+FULL = 0.97  # of the budget
+LINK = 32 << 20  # for a step that is not a compile, and has no record
+PEERS = 16  # a compile with no record is judged by this many of the latest in its language
+ENOUGH_PEERS = 4
+
+
+class Job(Struct, eq=False):
+    """One of ninja's commands, with all its processes."""
+
+    output: str  # empty for a command that names none, which is counted but never held
+    memory: int = 0
+    peak: int = 0
+    admitted: bool = False
+    held: bool = False
+    held_seconds: float = 0
+    evicted: bool = False
+
+
+class Needs:
+    """What a step is expected to need: its record, else its source's, else its recipe's word, else its peers'."""
+
+    def __init__(self, compiles: Mapping[str, Compile], records: Mapping[str, Record]) -> None:
+        self._compiles = compiles
+        self._peaks: dict[str, int] = {}
+        self._peers: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=PEERS))
+        for output, record in records.items():
+            self.learn(output, record.memory)
+
+    def learn(self, output: str, peak: int) -> None:
+        self._peaks[output] = self._peaks[family(output)] = peak
+        if step := self._compiles.get(output):
+            self._peers[step.language].append(peak // step.threads)
+
+    def known(self, output: str) -> int | None:
+        step = self._compiles.get(output)
+        stated = step.memory if step and step.memory != GUESS[step.language] * step.threads else 0
+        if output in self._peaks:
+            return int(self._peaks[output] * MARGIN)
+        return max(stated, int(self._peaks.get(family(output), 0) * MARGIN)) or (None if step else LINK)
+
+    def of(self, job: Job, *, is_first: bool) -> int:
+        """The first job must be able to finish while the others wait, so where nothing is known it gets more."""
+        need = self.known(job.output)
+        if need is None:
+            step = self._compiles[job.output]
+            peers = self._peers[step.language]
+            floor = step.memory if is_first else step.memory // 2
+            need = max(int(max(peers, default=0) * step.threads * MARGIN), floor * (len(peers) < ENOUGH_PEERS))
+        return need if job.peak <= need else max(job.peak, int(job.memory * GROWTH))
+
+
+def decide(jobs: Sequence[Job], needs: Needs, room: int) -> Job | None:
+    """Set which of `jobs`, given oldest first, are held. Returns one that must give its memory back, if any.
+
+    A job runs if what it may still grow by is free. One always runs, so the build never stands still.
+    """
+    free = room - sum(job.memory for job in jobs)
+    overflowing = free < room * (1 - FULL)
+    ranked = sorted((job for job in jobs if job.output and not job.evicted), key=lambda job: not job.admitted)
+    for job in ranked:
+        is_first = job is ranked[0]
+        growth = max(needs.of(job, is_first=is_first) - job.memory, 0)
+        job.held = not is_first and growth > free
+        job.admitted |= not job.held
+        if job.admitted:  # one that was stopped half-way keeps its place ahead of new ones
+            free -= growth
+    # Holding a job frees nothing. The youngest that holds a real share loses the least work.
+    large = [job for job in ranked[1:] if job.admitted and job.memory > room // 20]
+    return large[-1] if overflowing and large and not any(job.evicted for job in jobs) else None

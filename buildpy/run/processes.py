@@ -1,0 +1,133 @@
+"""Follows a running ninja's commands from outside, and stops and continues them.
+
+ninja starts each command in a process group of its own, so the commands need no wrapper.
+"""
+
+import os
+import shlex
+import signal
+import subprocess
+from collections.abc import Container
+from contextlib import suppress
+from itertools import pairwise
+
+import psutil
+
+from buildpy.run.budget import Job
+
+# Reads the groups that are stopped, a line at each change. If its input ends without "done", buildpy was killed.
+_GUARD = """while read -r line; do [ "$line" = done ] && exit; groups=$line; done
+kill -s TERM "$0"; for group in $groups; do kill -s TERM -- "-$group"; kill -s CONT -- "-$group"; done"""
+
+
+class Processes:
+    def __init__(self, ninja: int, outputs: Container[str]) -> None:
+        self._ninja, self._outputs = ninja, outputs
+        self.jobs: dict[int, Job] = {}  # by process group, oldest first
+        self.overhead = 0  # the memory of buildpy, ninja and the compilers' own code
+        self._own = [psutil.Process(), psutil.Process(ninja)]
+        self._members: dict[int, tuple[psutil.Process, int]] = {}
+        self._strangers = {ninja}
+        self._stopped: set[int] = set()
+        nothing = subprocess.DEVNULL
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, str(ninja)],
+            stdin=subprocess.PIPE,
+            stdout=nothing,
+            stderr=nothing,
+            bufsize=0,
+            start_new_session=True,
+        )
+
+    def look(self) -> list[Job]:
+        """Bring the jobs and their memory up to date. Returns those that have ended."""
+        pids = set(psutil.pids())
+        self._strangers &= pids
+        for pid in sorted(pids - self._strangers - self._members.keys()):
+            with suppress(psutil.Error, OSError):
+                self._meet(pid)
+        # A job ends with its first process: a server that it leaves behind is no part of the build.
+        ended = [self.jobs.pop(group) for group in list(self.jobs) if group not in pids]
+        self._members = {pid: each for pid, each in self._members.items() if pid in pids and each[1] in self.jobs}
+        private = dict.fromkeys(self.jobs, 0)
+        shared = 0
+        for process, group in self._members.values():
+            with suppress(psutil.Error):
+                held = process.memory_info()
+                private[group] += held.rss - held.shared
+                shared = max(shared, held.shared)
+        # Files that are mapped, which is mostly the compiler, are in memory once for all who use them.
+        self.overhead = shared
+        with suppress(psutil.Error):
+            self.overhead += sum(process.memory_info().rss for process in self._own)
+        for group, memory in private.items():
+            job = self.jobs[group]
+            job.memory, job.peak = memory, max(job.peak, memory)
+        return ended
+
+    def _meet(self, pid: int) -> None:
+        process, group = psutil.Process(pid), os.getpgid(pid)
+        if group not in self.jobs:
+            if process.ppid() != self._ninja:
+                if group == pid or group == os.getpgrp() or group in self._strangers or not psutil.pid_exists(group):
+                    self._strangers.add(pid)  # else its group's leader may be a job that is yet to be met
+                return
+            argv = process.cmdline()
+            # A child is ninja's double until it starts its command. One that has the console stays in ninja's group.
+            if group != pid or not argv or argv == self._own[1].cmdline():
+                return
+            self.jobs[group] = Job(self._output(argv))
+        self._members[pid] = process, group
+
+    def _output(self, argv: list[str]) -> str:
+        if argv[:2] == ["/bin/sh", "-c"]:
+            with suppress(ValueError):  # the last -o may lie inside quotes
+                argv = shlex.split("-o " + argv[2].rpartition(" -o ")[2])
+        return next((word for flag, word in pairwise(argv) if flag == "-o" and word in self._outputs), "")
+
+    def apply(self) -> None:
+        """Stop the jobs that are held, and continue the others."""
+        held = {group for group, job in self.jobs.items() if job.held}
+        for group in self._stopped - held:
+            _signal(group, signal.SIGCONT)
+        if held != self._stopped:
+            self._tell_guard(" ".join(map(str, held)))
+        for group in held - self._stopped:
+            _signal(group, signal.SIGSTOP)
+        self._stopped = held
+
+    def evict(self, job: Job) -> None:
+        """Kill a job's workers, as the kernel would. Their driver lives to remove its temporary files and to fail."""
+        job.evicted, job.held = True, False
+        workers = {pid: process for pid, (process, group) in self._members.items() if self.jobs[group] is job}
+        for process in list(workers.values()):
+            with suppress(psutil.Error):
+                workers.pop(process.ppid(), None)
+        for process in workers.values():
+            with suppress(psutil.Error):
+                process.kill()
+
+    def interrupt(self, number: int) -> None:
+        """A stopped process acts on a signal only once it is continued."""
+        for group, job in self.jobs.items():
+            job.held = False
+            _signal(group, number)
+        self.apply()
+
+    def close(self) -> None:
+        """ninja has ended, so whatever remains of its jobs is an orphan."""
+        self.look()
+        for group in self.jobs:
+            _signal(group, signal.SIGKILL)
+        self._tell_guard("done")
+        self._guard.communicate()
+
+    def _tell_guard(self, line: str) -> None:
+        assert self._guard.stdin
+        with suppress(BrokenPipeError):
+            self._guard.stdin.write(f"{line}\n".encode())
+
+
+def _signal(group: int, number: int) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(group, number)

@@ -1,0 +1,75 @@
+"""What earlier builds took: ninja's log has the times, and `buildpy build` adds the memory."""
+
+import os
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from buildpy.store import files
+from buildpy.store.files import Stored
+from buildpy.store.layout import Layout
+
+NAME = "history.json"
+CLOCK_STEP = 20_000_000  # nanoseconds by which a file's time may lag the clock
+
+
+class Record(Struct, omit_defaults=True, gc=False):
+    memory: int  # the peak, in bytes
+    seconds: float = 0  # spent working; 0 if it never finished
+    held: float = 0  # seconds spent waiting for memory, which ninja's log counts too
+    stamp: int = 0  # that of its line in ninja's log
+
+
+class History(Stored, kw_only=True):
+    steps: dict[str, Record] = {}  # by output
+    # Of the last `buildpy build` that did any work, in nanoseconds: when each of its ninjas began, and when it ended.
+    began: list[int] = []
+    ended: int = 0
+    budget: int = 0
+
+
+class Logged(Struct, gc=False):
+    start: int  # milliseconds after its ninja began
+    end: int
+    stamp: int  # nanoseconds: when the step started; before ninja 1.12, and for `restat`, its output's time
+
+
+class Log(Struct):
+    steps: dict[str, Logged]  # the last run of each, by output
+    stamps_start: bool
+
+
+def load(layout: Layout) -> History:
+    return files.load_cache(layout.state(NAME), History) or History()
+
+
+def read_log(layout: Layout) -> Log:
+    path = f"{layout.out}/.ninja_log"
+    head, *lines = os.fsdecode(files.read(path) if os.path.isfile(path) else b"").split("\n")
+    steps = {}
+    for line in lines:
+        try:
+            start, end, stamp, output, _ = line.split("\t")
+            steps[output] = Logged(int(start), int(end), int(stamp))
+        except ValueError:  # a line that a kill cut short
+            continue
+    steps.pop("build.ninja", None)
+    return Log(steps, head != "# ninja log v5")
+
+
+def family(output: str) -> str:
+    """What the objects of one source have in common, whatever their flags."""
+    return output.rsplit(".", 2)[0] if output.endswith(".o") else output
+
+
+def timer(history: History, log: Log) -> Callable[[str, float], float]:
+    """A function from an output and a guess to the seconds that it is expected to take."""
+    exact = {output: record.seconds for output, record in history.steps.items() if record.seconds}
+    for output, logged in log.steps.items():
+        record = history.steps.get(output)
+        if not record or record.stamp != logged.stamp:
+            exact[output] = (logged.end - logged.start) / 1000
+    if not exact:
+        return lambda _, guess: guess
+    related = {family(output): seconds for output, seconds in exact.items()}
+    return lambda output, guess: exact.get(output) or related.get(family(output), guess)
