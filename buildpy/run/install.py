@@ -1,0 +1,154 @@
+"""Copies what was built, and what that needs, into a prefix."""
+
+import filecmp
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+
+from buildpy.actions.usage import is_header
+from buildpy.errors import UserError, some, suggest
+from buildpy.store import files, install
+from buildpy.store.install import File, Install
+from buildpy.store.layout import STATE, Layout, is_inside
+from buildpy.writers.packages import closure, package_files
+
+
+def load(layout: Layout) -> Install:
+    return files.load(layout.state(install.NAME), Install)
+
+
+def chosen(stored: Install, components: Sequence[str]) -> list[str]:
+    """The targets of some components, or of all."""
+    known = {part.component for part in stored.parts.values() if part.component}
+    if not known:
+        hint = "write `install: true` on a target; `buildpy plan` says which are skipped"
+        raise UserError("there is nothing to install", hint=hint)
+    for component in components:
+        if component not in known:
+            raise UserError(f"no built target is in the component '{component}'", hint=suggest(component, known))
+    return [name for name, part in stored.parts.items() if part.component in (components or known)]
+
+
+def install_into(prefix: str, layout: Layout, stored: Install, names: list[str]) -> Iterator[tuple[str, bool]]:
+    """Yields each path, and whether it had to be written. Nothing is written unless all of it can be."""
+    root = os.path.realpath(prefix)
+    if is_inside(layout.out, root) and os.path.relpath(layout.out, root).split("/")[0] in (
+        ".",
+        "bin",
+        "lib",
+        "include",
+    ):
+        raise UserError(f"installing into {prefix} would write into the build folder", hint="name another --prefix")
+    copies = _by_destination(layout, list(_files(stored, names, root)))
+    texts = _packages(stored, names, root)
+    if missing := [file.source for file in copies.values() if not file.link and not os.path.isfile(file.source)]:
+        raise UserError(f"{some(missing, 3)} has not been built", hint="run `ninja`, or leave out --no-build")
+    for destination in (*copies, *texts):
+        _check(root, destination)
+    for destination, file in copies.items():
+        yield os.path.join(prefix, destination), _put(f"{root}/{destination}", file)
+    with tempfile.TemporaryDirectory() as work:
+        for destination, text in texts.items():
+            files.write(f"{work}/text", os.fsencode(text))
+            yield os.path.join(prefix, destination), _put(f"{root}/{destination}", File(destination, f"{work}/text"))
+
+
+def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
+    parts, wanted = stored.parts, set(names)
+    libraries = [name for name in names if parts[name].is_linked]
+    linked = set(closure(stored, libraries, lambda part: part.user_deps))
+    included = set(closure(stored, libraries, lambda part: part.public_deps))
+    header_dirs: dict[str, None] = {}
+    for name in closure(stored, names, lambda part: part.deps):
+        part = parts[name]
+        yield from part.needed_to_run
+        if name in wanted or name in linked:
+            yield from (*part.products, *part.needed_to_link)
+        elif part.kind == "shared_library":
+            yield from part.products[: max(len(part.products) - 1, 1)]  # only a link needs the name with no version
+        if name in wanted or name in included:
+            yield from part.headers
+            header_dirs |= dict.fromkeys(part.header_dirs)
+    for top in header_dirs:
+        for folder, below, found in os.walk(top, followlinks=True):
+            real = os.path.realpath(folder)
+            below[:] = sorted(name for name in below if _holds_sources(os.path.join(real, name), root))
+            for path in (os.path.join(folder, name) for name in sorted(found) if name[0] != "."):
+                if is_header(path) or path.endswith((".ipp", ".tpp", ".tcc", ".def")):
+                    yield File(f"include/{os.path.relpath(path, top)}", path)
+
+
+def _holds_sources(folder: str, root: str) -> bool:
+    """Not hidden, no build folder, not the prefix, and no link that leads back up."""
+    real = os.path.realpath(folder)
+    leads_up = is_inside(os.path.dirname(folder), real)
+    return not (os.path.basename(folder)[0] == "." or real == root or leads_up or os.path.isdir(f"{folder}/{STATE}"))
+
+
+def _by_destination(layout: Layout, found: list[File]) -> dict[str, File]:
+    copies: dict[str, File] = {}
+    for each in found:
+        file = File(each.destination, each.source and os.path.join(layout.out, each.source), each.link)
+        other = copies.setdefault(file.destination, file)
+        if other != file:
+            cause = f"{other.source or other.link} and {file.source or file.link} would both be {file.destination}"
+            raise UserError(cause, hint="rename one, or choose among them with `headers`")
+    return copies
+
+
+def _packages(stored: Install, names: list[str], root: str) -> dict[str, str]:
+    """A package also covers the project's components that were installed there earlier."""
+    parts, wanted, texts = stored.parts, set(names), {}
+    for project in dict.fromkeys(parts[name].project for name in names if parts[name].is_linked):
+        members = [
+            name
+            for name, part in parts.items()
+            if part.project == project and (name in wanted or _is_there(stored, project, name, root))
+        ]
+        texts |= package_files(stored, project, members)
+    return texts
+
+
+def _is_there(stored: Install, project: str, name: str, root: str) -> bool:
+    part = stored.parts[name]
+    mark = f"lib/pkgconfig/{project}-{name}.pc" if part.is_linked else part.products[0].destination
+    return os.path.exists(f"{root}/{mark}")
+
+
+def _check(root: str, destination: str) -> None:
+    path = os.path.join(root, destination)
+    folder = os.path.realpath(os.path.dirname(path))
+    if not is_inside(folder, root):
+        hint = "remove the symbolic link, or name another --prefix"
+        raise UserError(f"{path} leads outside the prefix, to {folder}", hint=hint)
+    if os.path.isdir(path) and not os.path.islink(path):
+        raise UserError(f"{path} is a folder", hint="remove it")
+    while not os.path.lexists(folder):
+        folder = os.path.dirname(folder)
+    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
+        raise UserError(f"cannot write into {folder}", hint="name another --prefix, or set DESTDIR")
+
+
+def _put(path: str, file: File) -> bool:
+    """Replaces the name, never the contents: a running program keeps its file, and an old link is not followed."""
+    mode = 0o755 if file.link or os.stat(file.source).st_mode & 0o100 else 0o644
+    if os.path.islink(path):
+        if os.readlink(path) == file.link:
+            return False
+    elif not file.link and os.path.isfile(path) and os.stat(path).st_mode & 0o777 == mode:
+        filecmp.clear_cache()
+        if filecmp.cmp(file.source, path, shallow=False):
+            return False  # its time stays, so its users do not rebuild
+    before = os.umask(0o022)
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    finally:
+        os.umask(before)
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(path), prefix=".") as work:
+        if file.link:
+            os.symlink(file.link, f"{work}/new")
+        else:
+            os.chmod(shutil.copyfile(file.source, f"{work}/new"), mode)
+        os.replace(f"{work}/new", path)
+    return True

@@ -1,0 +1,62 @@
+"""What `buildpy install` copies, and what it tells the users of the installed libraries."""
+
+from functools import cached_property
+
+from msgspec import Struct
+
+from buildpy.store.files import Stored
+
+NAME = "install.json"
+
+
+class File(Struct, frozen=True, omit_defaults=True, gc=False):
+    destination: str  # from the prefix
+    source: str = ""  # absolute, or from the output folder
+    link: str = ""  # what it points to, if it is a symbolic link
+
+
+class Usage(Struct, omit_defaults=True, gc=False):
+    """What a part asks of its users' compiles. A relative path starts at the prefix."""
+
+    include_dirs: tuple[str, ...] = ()
+    force_includes: tuple[str, ...] = ()
+    defines: tuple[str, ...] = ()
+    std: tuple[str, ...] = ()
+    flags: dict[str, list[str]] = {}  # by language, and "host"
+
+
+class Part(Struct, omit_defaults=True, gc=False):
+    """A target that is installed, or that an installed one rests on."""
+
+    kind: str
+    project: str = ""
+    component: str | None = None  # None if it comes along only when another part needs it
+    products: tuple[File, ...] = ()  # the main one first
+    needed_to_run: tuple[File, ...] = ()
+    needed_to_link: tuple[File, ...] = ()
+    headers: tuple[File, ...] = ()
+    header_dirs: tuple[str, ...] = ()  # every header below these is installed
+    deps: tuple[str, ...] = ()
+    public_deps: tuple[str, ...] = ()
+    usage: Usage | None = None
+    link: tuple[str, ...] = ()  # flags, and paths as in Usage
+    whole_archive: bool = False
+
+    @property
+    def user_deps(self) -> tuple[str, ...]:
+        """The deps that its users link too. A shared library holds, or finds, its private ones itself."""
+        return self.public_deps if self.kind == "shared_library" else self.deps if self.is_linked else ()
+
+    @property
+    def is_linked(self) -> bool:
+        return self.kind.endswith("_library") or self.kind in ("external", "command")
+
+
+class Install(Stored, kw_only=True, dict=True):
+    parts: dict[str, Part] = {}  # each after its deps
+    versions: dict[str, str] = {}  # by project
+    cuda_dirs: dict[str, str] = {}  # the toolkit's "lib" and "include" folders, which a user may have elsewhere
+
+    @cached_property
+    def rank(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.parts)}

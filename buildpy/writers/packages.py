@@ -1,0 +1,147 @@
+"""Writes the CMake package and the pkg-config files of an installed project. No path in them names the prefix."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+
+from buildpy.store.install import Install, Part, Usage
+from buildpy.writers import quoting, templates
+
+_CMAKE_LANGUAGES = {"c": "C", "cxx": "CXX", "cuda": "CUDA", "hip": "HIP", "host": "C,CXX,HIP"}
+_GENERATOR_ESCAPES = {">": "$<ANGLE-R>", ",": "$<COMMA>", ";": "\\;", "$": "$<1:$>"}
+_YEARS = {"03": "98", "2a": "20", "2b": "23", "2c": "26", "2x": "23", "89": "90", "18": "17"}
+
+
+def closure(stored: Install, names: Sequence[str], onward: Callable[[Part], Sequence[str]]) -> list[str]:
+    """The parts that can be reached from `names`, in a linker's order."""
+    seen, todo = set(names), list(names)
+    while todo:
+        new = set(onward(stored.parts[todo.pop()])) - seen
+        seen |= new
+        todo += new
+    return sorted(seen, key=stored.rank.__getitem__, reverse=True)
+
+
+def package_files(stored: Install, project: str, names: list[str]) -> dict[str, str]:
+    """The text of each file, by its path from the prefix. `names` are the project's installed targets."""
+    libraries = [name for name in names if stored.parts[name].is_linked]
+    version = stored.versions[project]
+    exported = closure(stored, names, lambda part: part.user_deps)[::-1]
+    targets = [_cmake_target(stored, project, name) for name in exported]
+    text = "".join(value for target in targets for value in target[2].values())
+    cuda_dirs = {kind: quoting.cmake(path) for kind, path in stored.cuda_dirs.items() if f"${{_cuda_{kind}}}" in text}
+    folder = f"lib/cmake/{project}/{project}"
+    written = {f"{folder}Config.cmake": templates.render("package/config.cmake.j2", targets=targets, cuda=cuda_dirs)}
+    if numbers := re.match(r"[0-9]+(\.[0-9]+){0,3}", version):
+        written[f"{folder}ConfigVersion.cmake"] = templates.render("package/version.cmake.j2", version=numbers[0])
+    for package, members in {project: libraries, **{f"{project}-{name}": [name] for name in libraries}}.items():
+        written[f"lib/pkgconfig/{package}.pc"] = _pkg_config(stored, package, version, members)
+    return written
+
+
+def _anchor(stored: Install, path: str) -> tuple[str, str]:
+    """The variable that a path starts from, if any, and the rest of it."""
+    if not path.startswith("/"):
+        return "prefix", f"/{path}"
+    for kind, folder in stored.cuda_dirs.items():
+        if folder and not folder.startswith(("/usr/lib", "/usr/include")) and f"{path}/".startswith(f"{folder}/"):
+            return f"cuda_{kind}", path[len(folder) :]
+    return "", path
+
+
+def _is_path(part: Part, word: str) -> bool:
+    return word.startswith("/") or any(word == file.destination for file in part.needed_to_link)
+
+
+def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, dict[str, str]]:
+    """Its name, the command that makes it, and its properties, which are quoted but for the quotes themselves."""
+
+    def text(value: str, special: str = r"[;]|\$(?=<)") -> str:
+        return quoting.cmake(re.sub(special, lambda found: _GENERATOR_ESCAPES[found[0]], value))[1:-1]
+
+    def path(value: str) -> str:
+        variable, rest = _anchor(stored, value)
+        return f"${{_{variable}}}" * bool(variable) + text(rest)
+
+    def imported(target: str) -> str:
+        return re.sub(r"[^\w.:+-]", "_", f"{project}::{target.replace('::', '_')}", flags=re.ASCII)
+
+    def only_for(languages: str, flag: str) -> str:
+        return f"$<$<COMPILE_LANGUAGE:{languages}>:{text(flag, '[>,;$]')}>"
+
+    part = stored.parts[name]
+    usage, own = part.usage or Usage(), imported(name)
+    location = [path(file.destination) for file in part.products[:1]]
+    links = [path(word) if _is_path(part, word) else text(word) for word in part.link]
+    if not part.is_linked:
+        kind = "MODULE" if part.kind == "python_module" else ""
+        command = f"add_library({own} {kind} IMPORTED)" if kind else f"add_executable({own} IMPORTED)"
+        return own, command, {"IMPORTED_LOCATION": location[0]}
+    kind = "INTERFACE" if part.whole_archive or not location else part.kind.removesuffix("_library").upper()
+    options = [only_for(_CMAKE_LANGUAGES[language], flag) for language, each in usage.flags.items() for flag in each]
+    options += [only_for("CUDA", f"-Xcompiler={flag}") for flag in usage.flags.get("host", ())]
+    options += [f'SHELL:-include \\"{path(header)}\\"' for header in usage.force_includes]
+    # CMake drops such definitions, but passes them on as options.
+    awkward = [define for define in usage.defines if re.search(r"#|^\w+\(", define)]
+    options += [text(f"-D{define}") for define in awkward]
+    deps = [imported(dep) if dep in part.public_deps else f"$<LINK_ONLY:{imported(dep)}>" for dep in part.user_deps]
+    whole = [f"-Wl,--whole-archive,{location[0]},--no-whole-archive"] if part.whole_archive else []
+    features = [
+        f"$<$<BOOL:${{CMAKE_{language.upper()}_COMPILER_LOADED}}>:{language}_std_{_YEARS.get(std[-2:], std[-2:])}>"
+        for std in usage.std
+        for language in (("cxx", "cuda", "hip") if "++" in std else ("c",))
+    ]
+    sonames = [os.path.basename(file.destination) for file in part.products[:2]]
+    properties = {
+        "IMPORTED_LOCATION": location * (kind != "INTERFACE"),
+        "IMPORTED_SONAME": [text(sonames[-1 if len(part.products) > 2 else 0])] if kind == "SHARED" else [],
+        "INTERFACE_INCLUDE_DIRECTORIES": [path(folder) for folder in usage.include_dirs],
+        "INTERFACE_COMPILE_DEFINITIONS": [text(define) for define in usage.defines if define not in awkward],
+        "INTERFACE_COMPILE_FEATURES": features,
+        "INTERFACE_COMPILE_OPTIONS": options,
+        "INTERFACE_LINK_LIBRARIES": [*whole, *deps, *links],
+    }
+    command = f"add_library({own} {kind} IMPORTED)"
+    return own, command, {key: ";".join(values) for key, values in properties.items() if values}
+
+
+def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -> str:
+    """A static library's needs are in Libs, not Libs.private: it cannot be linked without them."""
+
+    def text(value: str) -> str:
+        return re.sub(r"""([\s\\"'#{])""", r"\\\1", value)
+
+    def path(value: str) -> str:
+        variable, rest = _anchor(stored, value)
+        return f"${{{variable}}}" * bool(variable) + text(rest)
+
+    cflags: dict[str, None] = {}
+    for name in closure(stored, names, lambda part: part.public_deps):
+        usage = stored.parts[name].usage or Usage()
+        cflags |= dict.fromkeys(f"-I{path(folder)}" for folder in usage.include_dirs)
+        cflags |= dict.fromkeys(f"-D{text(define)}" for define in usage.defines)
+        cflags |= dict.fromkeys(f"-include {path(header)}" for header in usage.force_includes)
+        # nvcc rejects -pthread, which for a compile means only this.
+        cflags |= dict.fromkeys("-D_REENTRANT" if f == "-pthread" else text(f) for f in usage.flags.get("host", ()))
+    libs, needs = [], []
+    for name in closure(stored, names, lambda part: part.user_deps):
+        part = stored.parts[name]
+        if part.whole_archive:
+            libs.append(f"-Wl,--whole-archive,{path(part.products[0].destination)},--no-whole-archive")
+        elif part.kind == "shared_library":
+            folder, file = os.path.split(part.products[-1].destination)
+            libs += [f"-L{path(folder)}", f"-l{text(file[3:-3])}"]
+        else:  # by its path, as -l would take a shared library of the same name
+            libs += [path(file.destination) for file in part.products]
+        needs.append(tuple(path(word) if _is_path(part, word) else text(word) for word in part.link))
+    words = [word for group in reversed(dict.fromkeys(reversed(needs))) for word in group]
+    libs += ["-lpthread" if word == "-pthread" else word for word in words]
+    used = " ".join([*cflags, *libs])
+    return templates.render(
+        "package/library.pc.j2",
+        name=package,
+        version=text("".join(version.split())) or "0",
+        cuda={kind: text(folder) for kind, folder in stored.cuda_dirs.items() if f"${{cuda_{kind}}}" in used},
+        cflags=cflags,
+        libs=libs,
+    )
