@@ -67,7 +67,8 @@ class Project:
         return self.buildpy("configure", *args, status=status)
 
     def ninja(self, *args, status=0):
-        return run(need("ninja"), *args, cwd=self.ninja_dir, status=status, env=self.env)
+        need("ninja")
+        return run("ninja", *args, cwd=self.ninja_dir, status=status, env=self.env)
 
     def build(self, *args):
         """Configure and build, and check that a second ninja has nothing to do."""

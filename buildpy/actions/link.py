@@ -62,7 +62,11 @@ class Linker:
         members = [path for _, path in made.objects] + made.others
         made.unresolved = any(file.keys.rdc and file.archs for file, _ in made.objects)
         if target.keys.resolve_device_symbols:
-            members = self._device_link(target, made, self._line(target.deps).unresolved)
+            unresolved = self._line(target.deps).unresolved
+            members = self._device_link(target, made, unresolved)
+            # The device link's object and those that it covers refer to one another, so they must share an archive.
+            covered = (path for library in unresolved for _, path in relocatable(self.made[library].objects, "cuda"))
+            members = list(dict.fromkeys([*members, *covered]))
             made.unresolved = False
         made.path = self._product(target, "lib", f"lib{target.file_name}.a")
         self._actions.steps.append(Step("archive", [made.path], members))
@@ -176,7 +180,10 @@ class Linker:
                 line.unresolved.append(dep)
             if not (keys.whole_archive and inside):
                 line.args.append(made.path)
-            elif made.unresolved and (linked := relocatable(made.objects, "hip")):
+            elif made.unresolved and (
+                linked := relocatable(made.objects, "hip") + relocatable(made.objects, "cuda") * resolved
+            ):
+                # Those are in the link already, by way of a device link.
                 line.args += [each[1] for each in made.objects if each not in linked] + made.others
             else:
                 line.args += ["-Wl,--whole-archive", made.path, "-Wl,--no-whole-archive"]

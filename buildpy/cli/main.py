@@ -9,6 +9,11 @@ from importlib import import_module
 from buildpy import __version__
 from buildpy.errors import UserError, suggest
 
+TYPE_CHECKING = False  # importing typing would slow every start
+if TYPE_CHECKING:
+    from argparse import ArgumentParser
+    from types import ModuleType
+
 COMMANDS = {
     "configure": "read the recipes and write build.ninja",
     "build": "configure if need be, then run ninja",
@@ -67,12 +72,17 @@ def main(argv: list[str]) -> int:
 
 
 def _dispatch(name: str, rest: list[str]) -> int:
-    import argparse
+    command, parser = parser_of(name)
+    return int(command.main(parser.parse_intermixed_args(rest)))
+
+
+def parser_of(name: str) -> tuple[ModuleType, ArgumentParser]:
+    from argparse import ArgumentParser
 
     if name not in COMMANDS and name not in _MODULES:
         raise UserError(f"unknown command '{name}'", hint=suggest(name, COMMANDS))
     command = import_module(f"buildpy.cli.{_MODULES.get(name, name)}")
-    parser = argparse.ArgumentParser(prog=f"buildpy {name}", description=command.__doc__, allow_abbrev=False)
+    parser = ArgumentParser(prog=f"buildpy {name}", description=command.__doc__, allow_abbrev=False)
     parser.add_argument("-B", dest="build_dir", default=".", metavar="DIR", help="the folder where you run ninja")
     command.add_arguments(parser)
-    return int(command.main(parser.parse_intermixed_args(rest)))
+    return command, parser

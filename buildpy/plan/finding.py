@@ -1,6 +1,7 @@
 """Turns the files, globs and exclusions in a recipe into paths."""
 
 import os
+import re
 from collections.abc import Collection, Sequence
 
 from buildpy.errors import UserError, suggest
@@ -36,9 +37,11 @@ def missing_file(context: Context, entry: Text) -> UserError:
             f"'{shown}' is a folder", entry.at, f'write a glob, such as "{os.path.basename(entry)}/**/*.cu"'
         )
     otherwise = "a path starts from the folder of the recipe that it is written in"
-    if "\\" in shown or " " in shown or "," in shown:
-        otherwise = "folders are separated by /, and several files are written as a list: [a.cu, b.cu]"
     hint = suggest(os.path.basename(entry), context.listing.names_beside(entry), otherwise)
+    if "\\" in shown:
+        hint = "folders are separated by /"
+    elif re.search(r"\.\w+[ ,;]", shown):
+        hint = "several files are written as a list: [a.cu, b.cu]"
     return UserError(f"the file '{shown}' does not exist", entry.at, hint)
 
 

@@ -57,6 +57,8 @@ def parse(data: bytes, path: str, problems: Problems) -> Node:
         return _compose(CParser(stream), path, problems)
     except yaml.MarkedYAMLError as error:
         mark: Any = error.problem_mark
+        if "nesting depth" in str(error.problem):  # the scanner reads ahead, and can meet its own limit first
+            raise _too_deep(mark) from None
         opened: Any = error.context_mark or mark
         lines = data.decode(errors="replace").splitlines()
         hint = _trap(lines[mark.line : mark.line + 1]) or _trap(lines[opened.line : opened.line + 1])
@@ -140,7 +142,11 @@ def _compose(parser: Any, path: str, problems: Problems) -> Node:
 
 def _check_depth(depth: int, event: Any) -> None:
     if depth > MOST_DEPTH:
-        raise UserError(f"values are nested past the limit of {MOST_DEPTH} levels", event.start_mark, "flatten them")
+        raise _too_deep(event.start_mark)
+
+
+def _too_deep(at: Place) -> UserError:
+    return UserError(f"values are nested past the limit of {MOST_DEPTH} levels", at, "flatten them")
 
 
 def _check_tag(event: Any) -> None:

@@ -82,6 +82,9 @@ def _remove_stale(context: Context, graph: Graph, actions: Actions, paths: Paths
         built=[output[start:] for output in outputs],
         configured=[path[len(layout.out) + 1 :] for path in (*generated, *early)],
     )
+    for step in actions.steps:  # a library that lost its version would be written through its old link
+        if step.rule == "link" and step.outputs[0].endswith(".so") and os.path.islink(paths.absolute(step.outputs[0])):
+            files.remove(paths.absolute(step.outputs[0]))
     before = made.load(layout)
     # What holds the contents or the time of another file stays too: written again, it would rebuild its users.
     gone = {*before.built, *before.configured}.difference(now.built, now.configured)

@@ -1,0 +1,104 @@
+import os
+import re
+
+import pytest
+from project import MAIN, run
+from random_project import RandomProject
+
+
+def commit(project):
+    git = ["git", "-C", project.root, "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for args in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "step", "--allow-empty"]):
+        run(*git, *args)
+
+
+def affected(project, since="HEAD"):
+    project.configure()
+    return set(project.buildpy("affected", "--since", since).split())
+
+
+RECIPE = """
+    targets:
+      a: {kind: static_library, sources: "a/*.cpp", public: {include_dirs: a/include}}
+      b: {kind: static_library, sources: b/b.cpp, include_dirs: [b/first, b/include], defines: 'HERE="${{ root_dir }}"'}
+      config: {kind: command, render: config.h.in}
+      test_a: {kind: test, sources: test.cpp, deps: a, args: "${{ source_dir }}/data"}
+      test_b: {kind: test, sources: uses_config.cpp, deps: [b, config]}
+"""
+FILES = {
+    "buildpy.yaml": RECIPE,
+    "a/a.cpp": '#ifdef __CUDA_ARCH__\n# /* odd */ include \\\n "device.h"\n#endif\n#include <common.h>',
+    "a/device.h": '#include "../shared/deep.h"',
+    "a/include/common.h": "",
+    "b/b.cpp": "#include <common.h>",
+    "b/include/common.h": "",
+    "shared/deep.h": "",
+    "config.h.in": "",
+    "test.cpp": MAIN,
+    "uses_config.cpp": '#include "config.h"\n' + MAIN,
+    "data/in.txt": "",
+    "README.md": "",
+}
+
+
+@pytest.mark.parametrize(
+    ("change", "reached"),
+    [
+        ({}, ""),
+        ({"README.md": "new", "unused.h": ""}, ""),
+        ({"shared/deep.h": "//"}, "a test_a"),
+        ({"b/include/common.h": "//"}, "b test_b"),
+        ({"b/first/common.h": ""}, "b test_b"),
+        ({"a/device.h": None}, "a test_a"),
+        ({"a/new.cpp": ""}, "a test_a"),
+        ({"config.h.in": "//"}, "config test_b"),
+        ({"data/in.txt": "1"}, "test_a"),
+        ({"buildpy.yaml": RECIPE + "# a comment"}, ""),
+        ({"buildpy.yaml": RECIPE.replace("deps: a,", "deps: a, defines: X,")}, "test_a"),
+        ({"buildpy.yaml": RECIPE.replace("/data", "/other")}, "test_a"),
+    ],
+    ids=str,
+)
+def test_what_a_change_reaches_in_a_checkout_that_was_never_built(project, change, reached):
+    commit(project.write(FILES))
+    assert affected(project.write(change)) == set(reached.split())
+
+
+def test_doubt_includes(project):
+    commit(
+        project.write(FILES | {"test.cpp": "#include CHOSEN\n", "buildpy.yaml": RECIPE + "      bad: {kind: nothing}"})
+    )
+    assert {"a", "b", "config", "test_a", "test_b"} <= affected(
+        project.write(RECIPE)
+    )  # the old recipe cannot be planned
+    commit(project)
+    assert affected(project.write({"unused.h": ""})) == {"test_a"}
+
+
+def test_build_and_test_take_since(project):
+    commit(project.write(FILES))
+    commit(project.write({"b/b.cpp": "int b;"}))
+    assert "1 passed" in project.buildpy("test", "--since", "HEAD~1") and os.listdir(project.out / "bin") == ["test_b"]
+    assert "No target" in project.buildpy("build", "--since", "HEAD")
+    assert project.buildpy("build", "--since", "HEAD~1", "--list").split() == ["b", "test_b"]
+    assert "no revision 'nope'" in project.buildpy("affected", "--since", "nope", status=2)
+
+
+def test_it_never_misses_what_ninja_rebuilds(project):
+    model = RandomProject(project, int(os.environ.get("BUILDPY_MODEL_SEED", 2)))
+    project.build()
+    spared = 0
+    for step in range(int(os.environ.get("BUILDPY_MODEL_STEPS", 15))):
+        commit(project)
+        what = model.change_files()
+        named = affected(project)
+        steps = project.rebuild()
+        rebuilt = {
+            found[1]
+            for step in steps
+            if (found := re.fullmatch(r"(?:LINK|AR|RUN) (?:bin/|lib/lib)?(\w+)[.aso]*", step))
+        }
+        rebuilt |= {f"lib_{found[1]}" for step in steps if (found := re.match(r"CC \.\./(part\d)/", step))}
+        assert rebuilt <= named, (step, what)
+        spared += sum(target["status"] == "built" for target in project.plan()["targets"].values()) - len(named)
+    assert spared  # naming every target would never miss either

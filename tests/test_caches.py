@@ -1,0 +1,127 @@
+"""ccache, sccache on a real Redis, and sccache-dist on loopback."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import time
+from contextlib import suppress
+
+import pytest
+from machine import need
+from project import REPOSITORY, Project, cuda_archs, run
+
+HOST_ONLY = "#ifndef __CUDA_ARCH__\nint value() { return %d; }\n#endif\n__global__ void k(int* p) { *p = 1; }\n"
+DEVICE_ONLY = '#ifdef __HIP_DEVICE_COMPILE__\n#include "device.h"\n#else\n#define TEXT ""\n#endif\n__attribute__((device)) char text[16] = TEXT;\n'
+FILES = {
+    "buildpy.yaml": "targets: {app: {kind: executable, sources: 'src/*', include_dirs: include, defines: {PAIR: 'a,b'}}}",
+    "src/main.cpp": "int value(); int main() { return value(); }",
+    "src/k.cu": HOST_ONLY % 1,
+    "src/h.hip": DEVICE_ONLY,
+    "include/device.h": '#define TEXT "first text"',
+}
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+@pytest.fixture
+def sccache(tmp_path):
+    need("sccache")
+    env = {"SCCACHE_SERVER_PORT": str(free_port()), "SCCACHE_DIR": str(tmp_path / "sccache"), "no_proxy": "127.0.0.1"}
+    yield env
+    subprocess.run(["sccache", "--stop-server"], env=os.environ | env, capture_output=True)
+
+
+def sccache_stats(env):
+    return json.loads(run("sccache", "--show-stats", "--stats-format=json", env=env))["stats"]
+
+
+@pytest.fixture(params=["ccache", "sccache"])
+def cache(request, tmp_path):
+    """The launcher, its environment, and a function that gives its hits and misses."""
+    if request.param == "ccache":
+        env = {"CCACHE_DIR": str(tmp_path / "ccache")}
+
+        def counts():
+            stats = {name: int(n) for name, n in re.findall(r"(\w+)\t(\d+)", run("ccache", "--print-stats", env=env))}
+            return stats["direct_cache_hit"] + stats["preprocessed_cache_hit"], stats["cache_miss"]
+
+        yield need("ccache"), env, counts
+        return
+    port = free_port()
+    redis = subprocess.Popen(
+        [need("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""], stdout=subprocess.DEVNULL
+    )
+    try:
+        env = request.getfixturevalue("sccache") | {"SCCACHE_REDIS_ENDPOINT": f"tcp://127.0.0.1:{port}"}
+        while (
+            subprocess.run(["redis-cli", "-p", str(port), "ping"], capture_output=True).returncode
+            and redis.poll() is None
+        ):
+            time.sleep(0.05)
+        run("sccache", "--start-server", env=env)
+        yield (
+            "sccache",
+            env,
+            lambda: [sum(sccache_stats(env)[kind]["counts"].values()) for kind in ("cache_hits", "cache_misses")],
+        )
+        assert int(run("redis-cli", "-p", port, "dbsize")) > 0
+    finally:
+        redis.terminate()
+        redis.wait()
+
+
+@pytest.mark.parametrize("build_type", ["release", "relwithdebinfo"])
+def test_a_second_checkout_hits_the_cache_and_is_never_stale(tmp_path, cache, build_type):
+    launcher, env, counts = cache
+    arguments = [
+        "--compiler-launcher",
+        launcher,
+        "--nvcc",
+        need("wheel nvcc"),
+        "--hipcc",
+        need("hipcc"),
+        "--archs",
+        "80,90,gfx90a",
+    ]
+    first, second = Project(tmp_path / "first").write(FILES), Project(tmp_path / "deeper/second one").write(FILES)
+    first.env = second.env = env
+    time.sleep(1.1)  # the caches do not trust a file as new as the compile
+    first.build(*arguments, "--build-type", build_type)
+    hits, misses = counts()
+    second.build(*arguments, "--build-type", build_type)
+    assert counts()[0] >= hits + 3 and counts()[1] == misses
+    second.write({"src/k.cu": HOST_ONLY % 2, "include/device.h": '#define TEXT "second text"'})
+    assert second.compiled() == ["h.hip", "k.cu"]
+    second.run("app", status=2)
+    assert b"second text" in (second.out / "bin/app").read_bytes()
+
+
+def test_cuda_compiles_are_distributed_and_fall_back_when_the_server_dies(project, tmp_path, sccache):
+    need("sccache-dist"), need("bwrap")
+    if os.geteuid():
+        pytest.skip("sccache-dist's build server needs root")
+    folder = tmp_path / "dist"
+    project.env = env = sccache | {"SCCACHE_CONF": str(folder / "client.toml")}
+    try:
+        run(REPOSITORY / "docs/examples/local-sccache-dist.sh", folder, free_port(), free_port(), env=env)
+        project.write({name: text for name, text in FILES.items() if not name.endswith(".hip")})
+        project.build("--compiler-launcher", "sccache", "--nvcc", need("wheel nvcc"), "--archs", "80")
+        stats = sccache_stats(env)
+        # More than the one C++ source: nvcc's steps went out too.
+        assert sum(stats["dist_compiles"].values()) >= 3 and stats["dist_errors"] == 0
+        project.run("app", status=1)
+        os.kill(int((folder / "server.pid").read_text()), signal.SIGKILL)
+        project.write({"src/k.cu": HOST_ONLY % 2}).rebuild()
+        project.run("app", status=2)
+        assert sccache_stats(env)["dist_errors"] > 0 and cuda_archs(project.out / "bin/app")[0] == {"80"}
+    finally:
+        for path in folder.glob("*.pid"):
+            with suppress(ProcessLookupError):
+                os.kill(int(path.read_text()), signal.SIGKILL)

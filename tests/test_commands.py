@@ -1,0 +1,144 @@
+"""Generated files: at build time, at configure time, and from templates."""
+
+from project import MAIN
+
+MANY = """
+    import json, pathlib, sys
+    out, values = pathlib.Path(sys.argv[1]), json.load(open("values.json"))
+    open(sys.argv[2].removeprefix("--log="), "a").write("run\\n")
+    for n in range(values["count"]):
+        (out / f"k{n}_{'fp16' if n < 3 else 'fp8'}.c").write_text(f"int k{n} = {values.get(str(n), 0)};")
+"""
+
+
+def test_a_generator_of_thousands_of_sources_runs_only_when_its_inputs_change(project, tmp_path):
+    recipe = f"""
+        filters: [{{match: "*_{{dtype}}.c"}}]
+        targets:
+          make:
+            kind: command
+            at: configure
+            run: ["${{{{ python }}}}", make.py, "${{{{ gen_dir }}}}", --log={tmp_path}/log]
+            inputs: values.json
+            outputs: "*.c"
+          k: {{kind: static_library, deps: make}}
+    """
+    log = tmp_path / "log"
+    project.write({"buildpy.yaml": recipe, "make.py": MANY, "values.json": '{"count": 2000}'})
+    project.build("--dtypes", "fp16")
+    assert len(project.plan()["targets"]["k"]["dropped"]) == 1997
+    project.configure()
+    assert project.write({"values.json": '{"count": 2000}'}).compiled() == [] and log.read_text() == "run\n"
+    assert project.write({"values.json": '{"count": 2000, "1": 5}'}).compiled() == ["k1_fp16.c"]
+    assert project.write({"values.json": '{"count": 2, "1": 5}'}).compiled() == []
+    assert len(project.plan()["targets"]["k"]["sources"]) == 2 and log.read_text() == "run\n" * 3
+    (project.out / "gen/make/k0_fp16.c").unlink()
+    assert project.compiled() == ["k0_fp16.c"]
+    project.write({"values.json": "{}"})
+    for command in (["plan"], ["explain", "k"]):
+        assert "have changed since" in project.buildpy(*command)
+    assert log.read_text() == "run\n" * 4
+
+
+def test_a_generated_recipe_is_read_as_an_included_one(project):
+    script = """
+        import pathlib, sys
+        pathlib.Path(sys.argv[1]).write_text("targets: {made: {extends: program, sources: made.cpp}}")
+        pathlib.Path(sys.argv[1]).with_name("made.cpp").write_text("int main() { return VALUE; }")
+    """
+    recipe = """
+        templates: {program: {kind: executable, defines: VALUE=4}}
+        targets: {make: {kind: command, at: configure, run: ["${{ python }}", make.py, "${{ outputs }}"], outputs: buildpy.yaml}}
+    """
+    project.write({"buildpy.yaml": recipe, "make.py": script}).build()
+    project.run("made", status=4)
+    project.write({"make.py": script.replace("VALUE", "VALUE + 1")}).rebuild()
+    project.run("made", status=5)
+
+
+def test_a_built_tool_generates_a_header_and_a_source(project):
+    recipe = """
+        targets:
+          tool: {kind: executable, sources: tool.cpp}
+          make: {kind: command, deps: tool, run: [tool, "${{ inputs }}", "${{ outputs }}"], inputs: n.txt, outputs: [sub/n.h, n.cpp]}
+          app: {kind: executable, sources: main.cpp, deps: make}
+    """
+    tool = """
+        #include <fstream>
+        int main(int, char** argv) {
+            int n;
+            std::ifstream(argv[1]) >> n;
+            std::ofstream(argv[2]) << "#define TENS " << n / 10;
+            std::ofstream(argv[3]) << "int ones = " << n % 10 << ";";
+        }
+    """
+    main = '#include "sub/n.h"\nextern int ones; int main() { return TENS * 10 + ones; }'
+    project.write({"buildpy.yaml": recipe, "tool.cpp": tool, "main.cpp": main, "n.txt": "12"}).build()
+    assert project.write({"n.txt": "13"}).compiled() == ["n.cpp"]
+    assert project.write({"n.txt": "23"}).compiled() == ["main.cpp"]
+    project.run("app", status=23)
+
+
+def test_a_command_s_arguments_stay_text(project):
+    recipe = """
+        targets:
+          make:
+            kind: command
+            outputs: "${{ build_dir }}/said.txt"
+            run:
+              - ${{ python }}
+              - -c
+              - |
+                import sys
+                open(sys.argv[1], "w").write(repr(sys.argv[2:]))
+              - ${{ outputs }}
+              - ["$HOME `id` ; *", "", "a\\nb"]
+    """
+    project.write(recipe).build()
+    assert (project.out / "said.txt").read_text() == repr(["$HOME `id` ; *", "", "a\nb"])
+
+
+def test_a_command_that_fails_or_writes_nothing_is_an_error(project):
+    recipe = "targets: {make: {kind: command, run: '%s', outputs: x.h, at: %s}}"
+    assert "buildpy.yaml:1:38: error: the command 'make' failed with status 1" in project.write(
+        recipe % ("false", "configure")
+    ).configure(status=2)
+    project.write(recipe % ("true", "build")).configure()
+    assert "did not write" in project.ninja(status=None)
+
+
+def test_templates_are_rewritten_only_on_change(project):
+    recipe = """
+        project: {version: 1.20.3}
+        options: {fast: {default: on}, slow: {}, unused: {}}
+        targets:
+          config: {kind: command, render: config.h.in, defines: {WORD: hi}}
+          names: {kind: command, render: names.txt.j2}
+          app: {kind: executable, sources: main.cpp, deps: config}
+          off: {kind: test, sources: main.cpp, when: slow}
+    """
+    config = (
+        '#define V "@PROJECT_VERSION@" // a@b\n#cmakedefine FAST @WORD@\n#cmakedefine slow\n#  cmakedefine01 slow\n'
+    )
+    names = "{% for name, target in targets.items() if target.status == 'built' %}{{ name }} {% endfor %}{{ fast }}"
+    project.write(
+        {
+            "buildpy.yaml": recipe,
+            "config.h.in": config,
+            "names.txt.j2": names,
+            "main.cpp": '#include "config.h"\n' + MAIN,
+        }
+    )
+    project.build()
+    expected = '#define V "1.20.3" // a@b\n#define FAST hi\n/* #undef slow */\n#  define slow 0\n'
+    assert (project.out / "gen/config/config.h").read_text() == expected
+    assert (project.out / "gen/names/names.txt").read_text() == "config names app 1"
+    project.configure("-D", "unused=on")
+    assert project.compiled() == []
+    assert project.write({"config.h.in": "\n"}).compiled() == ["main.cpp"]
+    assert "config.h.in:2:3: error: undefined name 'FSAT'" in project.write({"config.h.in": "//\nx @FSAT@"}).configure(
+        status=2
+    )
+    assert "names.txt.j2:2:1: error" in project.write({"config.h.in": "", "names.txt.j2": "a\n{{ nope }}"}).configure(
+        status=2
+    )

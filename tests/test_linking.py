@@ -1,0 +1,86 @@
+import shutil
+
+from project import MAIN, run
+
+
+def test_sources_of_one_name_are_separate_objects(project):
+    files = {
+        "a/k.cpp": "int a() { return 1; }",
+        "b/k.cpp": "int b() { return 2; }",
+        "a/k.c": "int c(void) { return 4; }",
+    }
+    recipe = (
+        "targets: {k: {kind: static_library, sources: '*/k.*'}, app: {kind: executable, sources: main.cpp, deps: k}}"
+    )
+    main = 'int a(), b(); extern "C" int c(); int main() { return a() + b() + c(); }'
+    project.write({"buildpy.yaml": recipe, "main.cpp": main, **files}).build()
+    project.run("app", status=7)
+
+
+def test_a_versioned_shared_library_is_found_after_the_folder_moves(project, tmp_path):
+    recipe = """
+        targets:
+          base: {kind: shared_library, sources: base.cpp, version: 1.20.3, visibility: hidden, output_name: core}
+          top: {kind: shared_library, sources: top.cpp, deps: base}
+          app: {kind: executable, sources: main.cpp, deps: top}
+    """
+    base = 'int secret() { return 3; } __attribute__((visibility("default"))) int base() { return secret(); }'
+    files = {
+        "base.cpp": base,
+        "top.cpp": "int base(); int top() { return base(); }",
+        "main.cpp": "int top(); int main() { return top(); }",
+    }
+    project.write({"buildpy.yaml": recipe, **files}).build()
+    library = project.out / "lib/libcore.so"
+    assert library.resolve().name == "libcore.so.1.20.3" and "[libcore.so.1]" in run("readelf", "-d", library)
+    assert "secret" not in run("nm", "-D", library)
+    project.write(recipe.replace("1.20.3", "2.0")).rebuild()
+    assert sorted(path.name for path in library.parent.glob("libcore*")) == [
+        "libcore.so",
+        "libcore.so.2",
+        "libcore.so.2.0",
+    ]
+    project.write(recipe.replace("version: 1.20.3, ", "")).rebuild()
+    assert not library.is_symlink()
+    project.write(recipe).rebuild()
+    shutil.move(project.out, tmp_path / "moved")
+    run(tmp_path / "moved/bin/app", status=3)
+
+
+def test_whole_archive_and_object_libraries_keep_unreferenced_code(project):
+    recipe = """
+        targets:
+          whole: {kind: static_library, sources: whole.cpp, whole_archive: true}
+          plain: {kind: static_library, sources: plain.cpp}
+          objects: {kind: object_library, sources: objects.cpp}
+          app: {kind: executable, sources: main.cpp, deps: [whole, plain, objects]}
+    """
+    files = {
+        f"{name}.cpp": f'#include <cstdio>\nstatic int x = std::puts("{name}");'
+        for name in ("whole", "plain", "objects")
+    }
+    project.write({"buildpy.yaml": recipe, "main.cpp": MAIN, **files}).build()
+    assert sorted(project.run("app").split()) == ["objects", "whole"]
+
+
+def test_a_file_that_a_link_flag_names_is_an_input(project):
+    recipe = "targets: {k: {kind: shared_library, sources: k.c, link_flags: ['-Wl,--version-script=k.map']}}"
+    project.write({"buildpy.yaml": recipe, "k.c": "int one, two;", "k.map": "{ global: one; local: *; };"}).build()
+    project.write({"k.map": "{ global: two; local: *; };"}).rebuild()
+    assert run("nm", "-D", "--defined-only", project.out / "lib/libk.so").split()[2:] == ["two"]
+
+
+def test_object_lists_too_long_for_a_command(project):
+    folder = "/".join(["a_folder_with_a_very_long_name" * 7] * 8)
+    files = {f"{folder}/f{n}.c": f"int f{n}(void) {{ return {n}; }}" for n in range(90)}
+    recipe = """
+        targets:
+          k: {kind: static_library, sources: "a*/**/*.c"}
+          s: {kind: shared_library, sources: "a*/**/*.c"}
+          "app_${{ lib }}": {kind: executable, sources: main.c, matrix: {lib: [k, s]}, deps: "${{ lib }}"}
+    """
+    project.write(
+        {"buildpy.yaml": recipe, "main.c": "int f89(void); int main(void) { return f89(); }", **files}
+    ).build()
+    project.run("app_k", status=89)
+    project.run("app_s", status=89)

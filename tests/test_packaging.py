@@ -1,0 +1,28 @@
+import shutil
+import sys
+import zipfile
+
+from machine import need
+from project import MAIN, REPOSITORY, run
+
+
+def test_the_wheel_holds_everything_and_works_away_from_the_checkout(project, tmp_path):
+    need("build")
+    source = tmp_path / "source"
+    for name in ("buildpy", "templates"):
+        shutil.copytree(REPOSITORY / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(REPOSITORY / name, source)
+    expected = {str(path.relative_to(source)) for path in source.glob("*/**/*") if path.is_file()}
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert expected <= {name.replace("buildpy/templates/", "templates/") for name in wheel.namelist()}
+        wheel.extractall(tmp_path / "site")
+    project.env["PYTHONPATH"] = str(tmp_path / "site")
+    project.write({"buildpy.yaml": "targets: {app: {kind: executable, sources: '*.cpp'}}", "main.cpp": MAIN}).build()
+    assert str(REPOSITORY / "buildpy") not in (project.out / "build.ninja").read_text()
+    # An upgrade of buildpy reconfigures.
+    template = tmp_path / "site/buildpy/templates/build.ninja.j2"
+    template.write_text(template.read_text() + "# upgraded\n")
+    project.rebuild()
+    assert "# upgraded" in (project.out / "build.ninja").read_text()
