@@ -99,7 +99,7 @@ def _by_destination(layout: Layout, found: list[File]) -> dict[str, File]:
 
 def _packages(stored: Install, names: list[str], root: str) -> dict[str, str]:
     """A package also covers the project's components that were installed there earlier."""
-    parts, wanted, texts = stored.parts, set(names), {}
+    parts, wanted, texts = stored.parts, set(names), dict[str, str]()
     for project in dict.fromkeys(parts[name].project for name in names if parts[name].is_linked):
         members = [
             name

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import msgspec
 
@@ -64,7 +65,7 @@ class _Parts:
         if keys.kind not in ("object_library", "command"):
             # The prefix is laid out as the output folder is, so the $ORIGIN run paths hold in both.
             names = [path.removeprefix(self._paths.out) for path in self._actions.products[target.name]]
-            links = [File(name, link=os.path.basename(before)) for before, name in zip(names, names[1:], strict=False)]
+            links = [File(name, link=os.path.basename(before)) for before, name in pairwise(names)]
             part.products = (*[File(name, name) for name in names[:1]], *links)
         libraries = target.public.libs if keys.kind == "external" else keys.libs
         if libraries:

@@ -1,0 +1,21 @@
+"""Write a small CUDA or HIP project, with a library, a test and a benchmark. No file is ever replaced."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+
+from buildpy.run import init
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", default=".", metavar="DIR", help="by default this folder")
+    choice = parser.add_mutually_exclusive_group().add_argument
+    choice("--cuda", dest="language", action="store_const", const="cuda", help="the default")
+    choice("--hip", dest="language", action="store_const", const="hip", help="the default if there is no nvcc")
+
+
+def main(args: Namespace) -> int:
+    for path in init.write_project(args.folder, args.language or init.installed_language()):
+        print(f"Wrote {path}")
+    enter = f"cd {shlex.quote(args.folder)} && " * (args.folder != ".")
+    print(f"Next: {enter}buildpy configure && ninja && buildpy test && buildpy bench")
+    return 0
