@@ -1,8 +1,15 @@
-"""Writes compile_commands.json, for clangd and other tools built on clang."""
+"""Writes compile_commands.json, for clangd and other tools built on clang. GPU code is read as its host pass."""
 
 import msgspec
 
-from buildpy.actions.model import Actions, Paths
+from buildpy.actions.model import Actions, Flags, Paths
+from buildpy.store import files
+
+# Clang includes these in every CUDA file. CUDA 13 dropped one, and a toolkit may be installed without cuRAND.
+_STAND_INS = ("texture_fetch_functions.h", "curand_mtgp32_kernel.h")
+_DEVICE_ONLY = ("--offload-arch=", "--cuda-device-only", "-mcode-object-version=", "--rocm-device-lib-path=")
+# Older HIP headers use the wavefront's size on the host, where newer versions of clang leave it undefined.
+_HIP_HOST = ("--cuda-host-only", "-nogpulib", "-Wno-macro-redefined", "-D__AMDGCN_WAVEFRONT_SIZE=64")
 
 
 class _Entry(msgspec.Struct, gc=False):
@@ -13,18 +20,26 @@ class _Entry(msgspec.Struct, gc=False):
 
 
 def compile_commands(actions: Actions, paths: Paths) -> bytes:
-    folder = paths.absolute(".")
-    programs = {
-        name: next(word for word in reversed(tool) if not word.startswith("-")) for name, tool in actions.tools.items()
-    }
-    entries = [
-        _Entry(
-            folder,
-            step.source,
-            step.output,
-            [programs[step.flags.language], *step.flags.editor_args, "-c", step.source],
-        )
-        for step in actions.compiles.values()
-    ]
+    """Also writes the empty headers that the entries for CUDA rely on."""
+    folder, stand_ins = paths.absolute("."), paths.state("editor")
+    if "cuda" in actions.tools:
+        for name in _STAND_INS:
+            files.write_if_changed(f"{paths.absolute(stand_ins)}/{name}", b"")
+    starts: dict[Flags, list[str]] = {}
+    entries = []
+    for step in actions.compiles.values():
+        flags = step.flags
+        if flags not in starts:
+            program = next(word for word in reversed(actions.tools[flags.language]) if not word.startswith("-"))
+            starts[flags] = [program, *_for_clang(flags, stand_ins), "-c"]
+        entries.append(_Entry(folder, step.source, step.output, [*starts[flags], step.source]))
     # msgspec knows only plain str, and arguments from recipes are a subclass that holds their place.
     return msgspec.json.encode(entries, enc_hook=str.__str__)
+
+
+def _for_clang(flags: Flags, stand_ins: str) -> list[str]:
+    if flags.language == "cuda":
+        return [*flags.editor_args, *["-fgpu-rdc"] * ("-rdc=true" in flags.args), f"-idirafter{stand_ins}"]
+    if flags.language == "hip":
+        return [*_HIP_HOST, *(flag for flag in flags.editor_args if not flag.startswith(_DEVICE_ONLY))]
+    return flags.editor_args
