@@ -1,0 +1,135 @@
+"""Reads a compiler's arguments as recipe settings. Those that buildpy adds by itself are left out."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from buildpy.gpu.arch import KEYWORDS, Arch, normalize, parse_arch
+from buildpy.toolchains.unit import OPTIMIZATION
+
+
+class Setting(NamedTuple):
+    key: str
+    words: tuple[str, ...]  # they stay together: a flag and its value, or a list whose order matters
+
+
+class Compile(Struct):
+    language: str
+    settings: list[Setting]
+    archs: tuple[Arch, ...] = ()
+    keyword: str = ""  # such as `native`, in place of archs
+    toolkit: bool = False  # it searches the CUDA toolkit's headers
+
+
+PATH_KEYS = ("include_dirs", "system_include_dirs", "force_includes")
+_PATH_FLAGS = {"-I": "include_dirs", "-isystem": "system_include_dirs", "-include": "force_includes"}
+_ALIASES = {
+    "--generate-code": "-gencode",
+    "--gpu-architecture": "-arch",
+    "--gpu-code": "-code",
+    "--compiler-options": "-Xcompiler",
+    "--relocatable-device-code": "-rdc",
+    "--amdgpu-target": "--offload-arch",
+    "--std": "-std",
+    "--pre-include": "-include",
+    "--threads": "-t",
+    "--compiler-bindir": "-ccbin",
+}
+_OWN = ("-o", "-MF", "-MT", "-ccbin", "-t", "--rocm-path", "--rocm-device-lib-path", "-mcode-object-version")
+_VALUED = {*_PATH_FLAGS, *_ALIASES.values(), *_OWN, "-D", "-x"}
+_PASSING = re.compile(r"-X[\w-]+|-mllvm|--[\w-]+-options").fullmatch  # their values start with a dash
+_IMPLIED = re.compile(r"-c|-MM?D|-fPI[CE]|-fpi[ce]|--?forward-unknown-to-host-compiler|-Winvalid-pch").fullmatch
+
+
+def read(language: str, words: Sequence[str], folder: str, build_type: str) -> Compile:
+    """Relative paths start at `folder`. Of arguments that contradict each other, the last alone is kept."""
+    units = list(_units(words))
+    if any(unit[0] == "--offload-arch" or unit == ("-x", "hip") for unit in units):
+        language = "hip"  # as C++ sources are under hipcc
+    result, archs = Compile(language, []), list[str]()
+    found: dict[object, Setting] = {}
+    has_code = any(unit[0] == "-code" for unit in units)
+    for unit in units:
+        flag, value = unit[0], unit[-1]
+        if flag in _PATH_FLAGS:
+            path = os.path.normpath(os.path.join(folder, value))
+            if _is_toolkit(path):
+                result.toolkit = True
+            elif path != "/usr/include" and "/cmake_pch." not in path:
+                found.setdefault((flag == "-include", path), Setting(_PATH_FLAGS[flag], (path,)))
+        elif flag == "-D":
+            found["-D" + value.partition("=")[0]] = Setting("defines", (value,))
+        elif flag == "-std":
+            found[flag] = Setting("std", (value.replace("++1z", "++17").replace("++1y", "++14").replace("0x", "11"),))
+        elif flag == "-arch" and value in KEYWORDS:
+            result.keyword = value
+        elif flag == "-arch":
+            archs += [] if has_code else [value, value.replace("sm_", "compute_")]
+        elif flag in ("-gencode", "-code"):
+            archs += re.findall(r"(?:sm|compute)_\w+", re.sub(r"arch=\w+", "", value))
+        elif flag == "--offload-arch":
+            archs += value.split(",")
+        elif flag in ("-rdc", "-dc", "--device-c", "-fgpu-rdc"):
+            if value != "false":
+                found["rdc"] = Setting("rdc", ("true",))
+        elif (bare := value if flag == "-Xcompiler" else flag).startswith("-fvisibility="):
+            found["visibility"] = Setting("visibility", (bare.partition("=")[2],))
+        elif flag not in (*_OWN, "-x") and not _IMPLIED(bare):
+            spelled = (bare,) if bare[:2] == "-O" and bare[2:].isdigit() else unit
+            spelled = (f"{flag}={value}",) if language == "cuda" and len(spelled) > 1 and _PASSING(flag) else spelled
+            subject = "-O" if bare.startswith("-O") else re.sub(r"^(-[fWm])no-", r"\1", " ".join(spelled))
+            found.pop(subject, None)
+            found[subject] = Setting(f"{language}_flags", spelled)
+    implied = {
+        Setting(f"{language}_flags", (form,))
+        for flag in OPTIMIZATION.get(build_type, ())
+        for form in (flag, f"-Xcompiler={flag}")
+    }
+    implied |= {Setting("defines", ("NDEBUG",))} if "-DNDEBUG" in OPTIMIZATION.get(build_type, ()) else set()
+    result.settings = [setting for setting in found.values() if setting not in implied]
+    result.keyword = next((word for word in archs if word in KEYWORDS), result.keyword)
+    result.archs = normalize(parse_arch(word) for word in archs if word not in KEYWORDS)
+    return result
+
+
+def _units(words: Iterable[str]) -> Iterator[tuple[str, ...]]:
+    """Each flag with its value, in one spelling."""
+    left = list(words)[::-1]
+    while left:
+        word = left.pop()
+        name, equals, value = word.partition("=")
+        name = _ALIASES.get(name, name)
+        if name in _VALUED:
+            value = value if equals or not left else left.pop()
+            if name == "-Xcompiler" and "\\" not in value:
+                yield from ((name, each) for each in re.split(r"[, ]+(?=-)", value.strip()))
+            else:
+                yield name, value
+        elif joined := re.fullmatch(r"(-[DI]|-isystem|-x)(.+)", word, re.S):
+            yield joined.groups()
+        elif left and (_PASSING(word) or not left[-1].startswith("-")):
+            yield word, left.pop()
+        else:
+            yield (word,)
+
+
+def _is_toolkit(folder: str) -> bool:
+    folder = folder.removesuffix("/cccl")
+    return folder != "/usr/include" and os.path.isfile(f"{folder}/cuda_runtime.h") and os.path.isdir(f"{folder}/crt")
+
+
+def bears_on(setting: Setting, language: str) -> bool:
+    """Whether a setting on a target reaches its sources of a language."""
+    if setting.key == "std":
+        return ("++" in setting.words[0]) != (language == "c")
+    if setting.key in ("rdc", "archs"):
+        return language in ("cuda", "hip")
+    return not setting.key.endswith("_flags") or setting.key == f"{language}_flags"
+
+
+def plain(setting: Setting) -> Setting:
+    """A folder is the same folder with or without its warnings."""
+    return Setting("include_dirs", setting.words) if setting.key == "system_include_dirs" else setting

@@ -1,0 +1,108 @@
+"""Reads CMake's link lines as deps, libs and link flags."""
+
+import os
+import re
+import shlex
+
+from buildpy.migrate.draft import Draft
+from buildpy.migrate.file_api import Json, Model
+from buildpy.store import files
+from buildpy.toolchains.unit import OPTIMIZATION
+
+# What buildpy adds by itself, and what only a GPU compiler's link takes.
+_IMPLIED = re.compile(
+    r"-Wl,-rpath(-link)?,:*|-shared|-f?(PI[CE]|pie)|--hip-link|--rtlib=.*|-unwindlib=.*|-fgpu-rdc|--offload-arch=.*"
+    r"|--generate-code.*|-gencode.*|-arch=.*|-Xcompiler.*|-[DIU].*|-std=.*|-W(?!l,).*|.*/libclang_rt\.builtins.*"
+    r"|-Wl,--(push|pop)-state"
+).fullmatch
+_SYSTEM = re.compile(r"(/usr)?/lib(64)?(/[\w-]+-linux-gnu)?").fullmatch
+
+
+def read_all(model: Model, targets: list[Json], drafts: dict[str, Draft], notes: list[str]) -> None:
+    libraries = {
+        each.artifacts[0]: each for each in drafts.values() if each.kind in ("static_library", "shared_library")
+    }
+    versions = re.findall(r"^build (\S+\.so)\.([0-9.]+): \w+_SHARED_LIBRARY", model.manifest, re.M)
+    version_of = {model.in_build(path): version for path, version in versions}
+    resolved = set(re.findall(r"^build \S*CMakeFiles/([^/]+)\.dir/cmake_device_link\.o:", model.manifest, re.M))
+    for target in targets:
+        draft = drafts[target["id"]]
+        before = [drafts[each["id"]] for each in target.get("dependencies", ()) if each["id"] in drafts]
+        sources = {model.in_source(each["path"]) for each in target["sources"]}
+        draft.links = [each for each in before if each.kind == "object_library" and sources & {*each.artifacts}]
+        folder = model.in_build(f"{target['paths']['build']}/CMakeFiles/{draft.cmake_name}.dir")
+        if "link" not in target:
+            draft.links += [each for each in before if each.artifacts[:1] and each.artifacts[0] in libraries]
+        if draft.kind == "static_library" and (draft.cmake_name in resolved or os.path.exists(f"{folder}/dlink.txt")):
+            draft.add("resolve_device_symbols", "true")
+        if draft.kind == "shared_library":
+            script = os.fsdecode(files.read(f"{folder}/link.txt")) if os.path.exists(f"{folder}/link.txt") else ""
+            told = re.search(r" -o \S+\.so\.([0-9.]+) ", script)
+            draft.add("version", *filter(None, [told[1] if told else version_of.get(draft.artifacts[0])]))
+    for target in targets:
+        if "link" in target:
+            _read_line(model, target, drafts[target["id"]], libraries, notes)
+
+
+def _read_line(model: Model, target: Json, draft: Draft, libraries: dict[str, Draft], notes: list[str]) -> None:
+    words = [word for each in target["link"].get("commandFragments", ()) for word in shlex.split(each["fragment"])]
+    folder = model.build if model.manifest else model.in_build(target["paths"]["build"])
+    # The compile flags are repeated there. Some matter to a link, such as those for sanitizers and LTO.
+    compiled = {word for group in draft.groups for each in group.settings for word in each.words}
+    repeated = {
+        word for word in compiled if not re.match(r"-f(sanitize|lto|openmp|profile|use-ld)|-m32|-stdlib|-p|--cov", word)
+    }
+    outside: dict[str, None] = {}
+    flags, whole = [], False
+    for word in words:
+        path = os.path.normpath(os.path.join(folder, word))
+        library = libraries.get(re.sub(r"(?<=\.so)[0-9.]+$", "", path)) or libraries.get(path)
+        if library:
+            draft.links += [library] * (library not in draft.links)
+            library.add("whole_archive", *["true"] * (whole and library.kind == "static_library"))
+        elif "whole-archive" in word or word == "-Wl,--pop-state":
+            whole = "--whole-archive" in word
+        elif word.startswith("-l") or (not word.startswith("-") and re.search(r"\.(a|o|so[0-9.]*)$", word)):
+            if not _IMPLIED(word) and not any(path in each.artifacts for each in draft.links):
+                outside.pop(word if word[0] == "-" else path, None)
+                outside[word if word[0] == "-" else path] = None
+            if whole:
+                notes.append(f"{draft.name}: --whole-archive for {word}")
+        elif not (_IMPLIED(word) or word in repeated or word in OPTIMIZATION.get(model.build_type, ())):
+            if word.startswith(("-Wl,-rpath", "-L")):
+                start = re.match(r"-L|-Wl,-rpath(-link)?,?", word)
+                assert start
+                folders = (each for each in word[start.end() :].split(":") if each)
+                kept = [each for each in folders if not each.startswith(model.build) and not _is_toolkit(each)]
+                word = start[0] + ":".join(kept) if kept and not all(map(_SYSTEM, kept)) else ""
+            flags += [word] * bool(word)
+    if "-pthread" in flags:
+        draft.add("deps", "threads")
+    draft.add("link_flags", *(flag for flag in flags if flag != "-pthread"))
+    draft.add("libs", *_libs(draft, list(outside)))
+
+
+def _libs(draft: Draft, words: list[str]) -> list[str]:
+    """Those that are left once the GPU toolkits' own have become deps."""
+    names = [re.sub(r"^-l|^.*/lib|\.(a|so[0-9.]*)$", "", word) for word in words]
+    languages = {group.language for each in (draft, *draft.links) for group in each.groups}
+    has_cuda = "cudart" in names or "cudart_static" in names
+    libs = []
+    for word, name in zip(words, names, strict=True):
+        if name in ("cudart", "cudart_static", "amdhip64"):
+            vendor = "hip" if name == "amdhip64" else "cuda"
+            draft.add("deps", *[f"{vendor}::runtime"] * (vendor not in languages))
+            draft.add("cuda_runtime", *["shared"] * (name == "cudart" and "cudart_static" not in names))
+        elif name == "cudadevrt" or (has_cuda and name in ("rt", "pthread", "dl")):
+            continue
+        elif name == "cuda" or (word[0] == "/" and _is_toolkit(os.path.dirname(word))):
+            draft.add("deps", "cuda::" + {"cuda": "driver", "nvidia-ml": "nvml"}.get(name, name))
+        else:
+            by_name = word[0] == "-" or (_SYSTEM(os.path.dirname(word)) and word.endswith(".so"))
+            libs.append(name if by_name else word)
+    return libs
+
+
+def _is_toolkit(folder: str) -> bool:
+    folder = folder.removesuffix("/stubs")
+    return not _SYSTEM(folder) and os.path.exists(f"{folder}/libcudart_static.a")

@@ -1,0 +1,246 @@
+"""`buildpy import` writes recipes that build what a CMake project builds."""
+
+import os
+import shutil
+from textwrap import dedent
+
+import pytest
+from machine import need
+from project import MAIN, cuda_archs, run
+
+from buildpy.migrate import arguments
+
+START = "cmake_minimum_required(VERSION 3.20)\n"
+
+
+def import_project(project, *args, generator="Ninja"):
+    """Returns the report. Afterwards CMake's folder is gone, and CMake cannot be run."""
+    folder = project.root / "cmake-build"
+    run(need("cmake"), "-S", project.root, "-B", folder, "-G", generator, "-DCMAKE_BUILD_TYPE=Release", *args)
+    report = project.buildpy("import", folder)
+    shutil.rmtree(folder)
+    tools = project.root.parent / "tools"
+    tools.mkdir()
+    for entry in os.environ["PATH"].split(os.pathsep):
+        for name in set(os.listdir(entry) if os.path.isdir(entry) else ()) - {"cmake", "ctest", *os.listdir(tools)}:
+            (tools / name).symlink_to(f"{entry}/{name}")
+    project.env["PATH"] = str(tools)
+    return report
+
+
+def recipe(project, folder="."):
+    return (project.root / folder / "buildpy.yaml").read_text()
+
+
+CUDA = {
+    "CMakeLists.txt": START
+    + """
+        set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+        project(kernels VERSION 2.1.0 LANGUAGES CXX CUDA)
+        set(CMAKE_CXX_STANDARD 17)
+        set(CMAKE_CUDA_STANDARD 17)
+        set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+        add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda> $<$<COMPILE_LANGUAGE:CXX>:-Wall>)
+        enable_testing()
+        add_subdirectory(src)
+        add_subdirectory(tests)
+    """,
+    "src/CMakeLists.txt": """
+        add_library(math STATIC math/twice.cu math/kernel.cu)
+        set_target_properties(math PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+        target_include_directories(math PUBLIC ../include)
+        target_compile_definitions(math PUBLIC ANSWER=42)
+        add_library(hopper STATIC hopper.cu)
+        set_target_properties(hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
+        target_compile_options(hopper PRIVATE -Xcompiler=-Wall,-Wextra "SHELL:-Xptxas -O2")
+        add_library(api SHARED api.cpp)
+        set_target_properties(api PROPERTIES VERSION 2.1.0 SOVERSION 2)
+        target_link_libraries(api PRIVATE hopper)
+        install(TARGETS api)
+    """,
+    "include/math_api.h": "int launch(); int api();",
+    "src/math/twice.cu": "__device__ int twice(int x) { return 2 * x; }",
+    "src/math/kernel.cu": "__device__ int twice(int);\n__global__ void k(int* x) { *x = twice(*x); }\n"
+    "int launch() { return ANSWER; }",
+    "src/hopper.cu": "__global__ void h() {}\nint hopper() { return 9; }",
+    "src/api.cpp": "int hopper(); int api() { return hopper(); }",
+    "tests/CMakeLists.txt": """
+        find_package(CUDAToolkit REQUIRED)
+        add_executable(sums sums.cpp)
+        target_link_libraries(sums PRIVATE math api CUDA::cudart_static)
+        add_test(NAME sums COMMAND sums 51)
+        set_tests_properties(sums PROPERTIES LABELS "fast;gpu" TIMEOUT 30)
+    """,
+    "tests/sums.cpp": "#include <cuda_runtime.h>\n#include <cstdlib>\n#include <math_api.h>\n"
+    "int main(int, char** v) { return launch() + api() != std::atoi(v[1]) || ANSWER != 42; }",
+}
+
+
+def test_a_cuda_project_becomes_recipes_that_build_the_same(project):
+    report = import_project(project.write(CUDA), f"-DCMAKE_CUDA_COMPILER={need('nvcc')}")
+    assert "Compared 5 compiles with CMake's: 5 alike, 0 not" in report
+    assert recipe(project) + recipe(project, "src") + recipe(project, "tests") == dedent("""\
+        project: {name: kernels, version: 2.1.0, default_archs: [80, 90+ptx]}
+
+        include: [src, tests]
+
+        defaults: {std: gnu++17, cuda_flags: [--extended-lambda], cxx_flags: [-Wall]}
+        targets:
+          math:
+            kind: static_library
+            sources: "math/*.cu"
+            rdc: true
+            public: {include_dirs: [../include], defines: [ANSWER=42]}
+
+          hopper:
+            kind: static_library
+            sources: hopper.cu
+            archs: [90a]
+            cuda_flags: [-Xcompiler=-Wall, -Xcompiler=-Wextra, -Xptxas=-O2]
+
+          api:
+            kind: shared_library
+            sources: api.cpp
+            defines: [api_EXPORTS]
+            deps: hopper
+            install: true
+            version: 2.1.0
+        targets:
+          sums:
+            kind: test
+            sources: sums.cpp
+            deps: [math, api, "cuda::runtime"]
+            args: [51]
+            labels: [fast, gpu]
+            timeout: 30
+    """)
+    project.build()
+    project.run("sums", 51)
+    assert cuda_archs(project.out / "lib/libapi.so.2.1.0") == ({"90a"}, set())
+    assert cuda_archs(project.out / "lib/libmath.a") == ({"80", "90"}, {"90"})
+
+
+HOST = {
+    "CMakeLists.txt": START
+    + """
+        project(host C CXX)
+        option(WITH_EXTRAS "More" OFF)
+        if(WITH_EXTRAS)
+          add_executable(extra extra.cpp)
+        endif()
+        set(GREETING hello)
+        configure_file(config.h.in generated/config.h)
+        add_custom_command(OUTPUT table.txt COMMAND echo table)
+        add_library(parts OBJECT parts/a.cpp parts/b.cpp)
+        add_library(core STATIC core/one.c core/two.cpp core/three.cpp $<TARGET_OBJECTS:parts>)
+        target_include_directories(core PUBLIC ${CMAKE_BINARY_DIR}/generated)
+        target_compile_definitions(core PUBLIC "WORDS=\\"a, b: c\\"")
+        target_link_libraries(core PUBLIC m)
+        set_source_files_properties(core/three.cpp PROPERTIES COMPILE_DEFINITIONS THREE=3)
+        enable_testing()
+        foreach(name x y z)
+          add_executable(unit_${name} unit/${name}.cpp)
+          add_test(NAME unit_${name} COMMAND unit_${name})
+        endforeach()
+        add_executable(tests main.cpp)
+        target_link_libraries(tests core)
+        add_test(NAME plain COMMAND tests ${CMAKE_SOURCE_DIR}/data.txt "two words")
+        add_test(NAME with_env COMMAND tests data.txt "two words" WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
+        set_tests_properties(with_env PROPERTIES ENVIRONMENT "A=1;B=2" PASS_REGULAR_EXPRESSION ok)
+        add_test(NAME script COMMAND sh -c true)
+    """,
+    "config.h.in": '#define GREETING "@GREETING@"\n',
+    "parts/a.cpp": "int a() { return 10; }",
+    "parts/b.cpp": "int b() { return 20; }",
+    "core/one.c": "int one(void) { return 1; }",
+    "core/two.cpp": "int two() { return 2; }",
+    "core/three.cpp": "int three() { return THREE; }",
+    "core/unlisted.cpp": "never compiled",
+    **{f"unit/{name}.cpp": MAIN for name in "xyz"},
+    "data.txt": "",
+    "main.cpp": """
+        #include <config.h>
+        #include <stdio.h>
+        #include <string.h>
+        extern "C" int one();
+        int two(), three(), a(), b();
+        int main(int, char** v) {
+          bool same = !strcmp(GREETING WORDS, "helloa, b: c") && !strcmp(v[2], "two words");
+          return !(same && fopen(v[1], "r") && one() + two() + three() + a() + b() == 36);
+        }
+    """,
+}
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_an_imported_project_passes_its_tests_and_the_report_lists_the_rest(project, generator):
+    need("make")
+    report = import_project(project.write(HOST), generator=generator)
+    for expected in (
+        "CMakeLists.txt: 1 condition: WITH_EXTRAS (line 5)",
+        "CMakeLists.txt: 1 option: WITH_EXTRAS",
+        "CMakeLists.txt:10: add_custom_command(OUTPUT table.txt)",
+        "the tests that run sh, which is not a target: script",
+        "the test property PASS_REGULAR_EXPRESSION: with_env",
+        "cmake_generated/ holds copies",
+        "9 alike, 0 not",
+    ):
+        assert expected in report
+    text = recipe(project)
+    assert '"parts/*.cpp"' in text and "core/*.cpp" not in text and str(project.root) not in text
+    assert '"unit_${{ file.stem }}": {kind: test, foreach: "unit/*.cpp"}' in text and "env: {A: 1, B: 2}" in text
+    project.build()
+    assert "5 passed" in project.buildpy("test")
+
+
+def test_googletest_is_imported_with_every_compile_alike(project):
+    shutil.copytree(need("googletest sources"), project.root, dirs_exist_ok=True)
+    report = import_project(project, "-Dgtest_build_samples=ON")
+    assert "Compared 18 compiles with CMake's: 18 alike, 0 not" in report
+    assert "public: {deps: gtest}" in recipe(project, "googletest")
+    project.configure("--build-type", "debug")
+    project.ninja("sample1_unittest")
+    assert "[  PASSED  ] 6 tests" in project.run("sample1_unittest")
+
+
+def test_a_difference_is_reported_and_no_file_is_replaced(project):
+    lists = """
+        project(p CXX)
+        add_executable(a a.cpp)
+        target_include_directories(a PRIVATE first second)
+        add_library(b STATIC a.cpp)
+        target_include_directories(b PRIVATE second first)
+        set(CMAKE_CXX_COMPILE_OBJECT "${CMAKE_CXX_COMPILE_OBJECT} -DBEHIND_THE_API")
+        include_directories(first second)
+        add_subdirectory(sub)
+    """
+    files = {"CMakeLists.txt": START + lists, "a.cpp": MAIN, "first/x.h": "", "second/x.h": ""}
+    project.write({**files, "sub/CMakeLists.txt": "add_executable(c ../a.cpp)", "sub/buildpy.yaml": "mine"})
+    run(need("cmake"), "-S", project.root, "-B", project.root / "build", "-GNinja")
+    assert "so as not to replace" in project.buildpy("import", "build", status=2)
+    assert recipe(project, "sub") == "mine" and not (project.root / "buildpy.yaml").exists()
+    report = project.write({"sub/buildpy.yaml": None}).buildpy("import", "build")
+    assert "0 alike, 3 not" in report and "only CMake has -DBEHIND_THE_API" in report
+    assert "a.cpp (b):\n    only CMake has -DBEHIND_THE_API; include folders that hold a header of the same" in report
+    assert "having no build type" in report
+    assert "Next: buildpy configure -B buildpy-out && ninja -C buildpy-out" in report
+
+
+def test_a_folder_that_cmake_has_not_configured_is_refused(project):
+    assert "is not a configured CMake build folder" in project.buildpy("import", ".", status=2)
+
+
+@pytest.mark.parametrize(
+    ("language", "words", "archs", "settings"),
+    [
+        ("cuda", "-gencode arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=compute_90", "80 90-virtual", []),
+        ("cuda", "-arch sm_86 -Xcompiler -fPIC,-Wall -dc", "86+ptx", ["cuda_flags -Xcompiler=-Wall", "rdc true"]),
+        ("cxx", "-x hip --offload-arch=gfx90a:xnack+ -mllvm -a=1", "gfx90a:xnack+", ["hip_flags -mllvm -a=1"]),
+        ("cxx", "-O2 -O3 -DNDEBUG -DA=1 -D A=2 -frtti -fno-rtti", "", ["defines A=2", "cxx_flags -fno-rtti"]),
+        ("c", "-O3 -O1 -fvisibility=hidden -I../x", "", ["c_flags -O1", "visibility hidden", "include_dirs /x"]),
+    ],
+)
+def test_arguments_are_read_as_archs_and_settings(language, words, archs, settings):
+    found = arguments.read(language, words.split(), "/build", "release")
+    assert " ".join(map(str, found.archs)) == archs
+    assert [" ".join([key, *given]) for key, given in found.settings] == settings
