@@ -21,7 +21,7 @@ TOOLS = {"cmake": "CMake", "meson": "Meson", "ninja": "ninja", "nvcc": "nvcc", "
 
 def machine() -> str:
     def version(tool: str) -> str:
-        return re.findall(r"\d+\.\d+\.\d+", run([tool, "--version"], Path.cwd()).output)[0]
+        return str(re.findall(r"\d+\.\d+\.\d+", run([tool, "--version"], Path.cwd()).output)[0])
 
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
     tools = ", ".join(f"{title} {version(tool)}" for tool, title in TOOLS.items())

@@ -108,11 +108,11 @@ def hungry(files: int) -> Project:
     for number in range(files):
         name = f"table_{number:02}"
         # Expanding a long macro takes memory, and little time. The large table takes both.
-        growth = "#if SAME(SAME(SUM5)) 0\n#endif\n" * (10 if number % 2 else 1)
+        growth = "#if SAME(SAME(SUM5)) 0\n#endif\n" * (14 if number % 2 else 1)
         project.files[f"tables/{name}.cpp"] = f"""{head}{growth}
 struct Table {{
-  int cells[200000];
-  constexpr Table() : cells{{}} {{ for (int i = 0; i < 200000; ++i) cells[i] = i * {number + 1}; }}
+  int cells[100000];
+  constexpr Table() : cells{{}} {{ for (int i = 0; i < 100000; ++i) cells[i] = i * {number + 1}; }}
 }};
 constexpr Table table;
 int {name}() {{ return table.cells[7]; }}

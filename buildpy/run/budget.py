@@ -14,7 +14,6 @@ GROWTH = 1.5  # what a job that has passed its expected need is given to grow in
 FULL = 0.97  # of the budget
 LINK = 32 << 20  # for a step that is not a compile, and has no record
 PEERS = 16  # a compile with no record is judged by this many of the latest in its language
-ENOUGH_PEERS = 4
 
 
 class Job(Struct, eq=False):
@@ -57,8 +56,8 @@ class Needs:
         if need is None:
             step = self._compiles[job.output]
             peers = self._peers[step.language]
-            floor = step.memory if is_first else step.memory // 2
-            need = max(int(max(peers, default=0) * step.threads * MARGIN), floor * (len(peers) < ENOUGH_PEERS))
+            guess = step.memory >> (len(peers) + (not is_first))  # each peer that finishes halves its weight
+            need = max(int(max(peers, default=0) * step.threads * MARGIN), guess)
         return need if job.peak <= need else max(job.peak, int(job.memory * GROWTH))
 
 

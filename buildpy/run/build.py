@@ -106,7 +106,7 @@ class _Build:
             if self._threads_share:
                 env["NVCC_APPEND_FLAGS"] = f"{env.get('NVCC_APPEND_FLAGS', '')} --jobserver".lstrip()
             self._began.append(time.time_ns())
-            argv += ["--", *self._goals, *more_goals]
+            argv += ["--", *more_goals, *self._goals]
             stand_in = None if is_client else server.stand_in
             watched = () if self._unseen else self._outputs
             outcome = attempt(argv, layout.ninja_dir, env, watched, needs, self._budget, stand_in)
@@ -114,9 +114,7 @@ class _Build:
         return outcome
 
     def _wanted(self) -> list[str]:
-        """The compiles that the goals need, where ninja would not start them in the manifest's order."""
-        if self._version < (1, 12):
-            return []
+        """The compiles that the goals need."""
         _, listed = probe.run([self._ninja, "-t", "inputs", "--", *self._goals], cwd=self._layout.ninja_dir)
         paths = (line if line[:1] != "'" else shlex.split(line)[0] for line in listed.splitlines())
         return [path for path in paths if path in self._schedule.compiles]

@@ -22,7 +22,7 @@ def write(
     pools: Mapping[str, tuple[str, int]],
     favoured: Sequence[str],
 ) -> tuple[str, list[str]]:
-    """`pools` gives each compile's pool and its depth. Returns the copy's path, and goals to add to the user's."""
+    """`pools` gives each compile's pool and its depth. Returns the copy's path, and goals to put before the user's."""
     parts = _COMPILE.split(os.fsdecode(files.read(layout.manifest)))
     by_spelling = {quoting.path(output): output for output in pools}
     edges = [(by_spelling[name], edge) for edge, name in zip(parts[1::3], parts[2::3], strict=True)]
@@ -33,6 +33,6 @@ def write(
     state = os.path.relpath(layout.state(""), layout.ninja_dir)
     links = schedule.chain(f"{state}/first", layout.state("first")) if favoured else []
     if links:
-        lines.append(schedule.chain_text(links, favoured))
+        lines.append(schedule.chain_text(links, sorted(favoured, key=lambda output: -seconds(output))))
     files.write(layout.state(NAME), os.fsencode("".join(lines)))
     return f"{state}/{NAME}", links[-1:]

@@ -23,4 +23,8 @@ def share(needs: Iterable[int], budget: int, jobs: int) -> dict[int, tuple[str, 
             chosen = max(able, key=lambda i: sizes[i] * classes[i][0] / depths[i])
             depths[chosen] += 1
             left -= classes[chosen][0]
-    return {need: (f"memory_{each[0] >> 20}M", depths[i]) for i, each in enumerate(classes) for need in each}
+    return {need: (_name(each[0]), depths[i]) for i, each in enumerate(classes) for need in each}
+
+
+def _name(need: int) -> str:
+    return f"memory_{need}" if need % (1 << 20) else f"memory_{need >> 20}M"

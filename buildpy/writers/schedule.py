@@ -28,7 +28,7 @@ def order(actions: Actions, layout: Layout) -> list[Compile]:
 
 
 def head_start(graph: Graph, actions: Actions, compiles: Sequence[Compile], paths: Paths) -> str:
-    """The end of build.ninja: it makes the first of `compiles` that plain `ninja` builds start first."""
+    """Lines to go before `default all`: of the `compiles` that plain `ninja` builds, the first start first."""
     wanted, waiting = set(), [target for target in graph.groups["all"] if not target.reasons]
     while waiting:
         if (target := waiting.pop()).name not in wanted:
@@ -50,7 +50,11 @@ def chain(spelled: str, folder: str) -> list[str]:
 
 
 def chain_text(links: Sequence[str], outputs: Sequence[str]) -> str:
-    """From 1.12, ninja starts first what has the most edges after it. One long chain after `outputs` makes them tie."""
+    """A chain of edges after `outputs`, whose end must be ninja's first goal.
+
+    From 1.12, ninja starts first what has the most edges after it, and the chain makes these tie. Before that, it fills
+    each pool with the first edges that it meets on its way down from the goals.
+    """
     edges = [(quoting.path(links[0]), quoting.paths(outputs))]
     edges += [(quoting.path(link), quoting.path(before)) for before, link in pairwise(links)]
     return templates.render("schedule.ninja.j2", edges=edges)

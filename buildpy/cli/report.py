@@ -1,0 +1,27 @@
+"""Write one self-contained page on where the last build's time and memory went."""
+
+import os
+from argparse import ArgumentParser, Namespace
+
+from buildpy.errors import UserError
+from buildpy.run.folder import Folder
+from buildpy.store import files
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--trace", action="store_true", help="write a trace for Perfetto, not a page")
+    add("-o", dest="output", metavar="FILE", help="by default report.html, or trace.json, in the output folder")
+
+
+def main(args: Namespace) -> int:
+    from buildpy.run import report, timeline
+
+    folder = Folder(args.build_dir)
+    path = args.output or f"{folder.layout.out}/{'trace.json' if args.trace else 'report.html'}"
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise UserError(f"{path} is not a plain file", hint="give -o a file's name")
+    built = timeline.read(folder)
+    files.write(path, report.trace(built) if args.trace else report.page(folder, built))
+    print(f"Wrote {path.removeprefix(os.getcwd() + os.sep)}" + "; open it at https://ui.perfetto.dev" * args.trace)
+    return 0

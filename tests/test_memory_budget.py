@@ -1,0 +1,233 @@
+"""`buildpy build` keeps to its jobs and its memory, with either generation of ninja."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+from machine import need
+from project import MAIN
+
+from buildpy.run.budget import Job, Needs, decide
+from buildpy.store.history import Record
+from buildpy.store.schedule import Compile
+from buildpy.toolchains.memory import GUESS
+
+MB = 1 << 20
+
+# The real compiler, behind a stage that does what the source's first line asks: "// MEGABYTES SECONDS [kill|kill-once]".
+COMPILER = """\
+#!{python} -S
+import os, sys, time
+source = next((arg for arg in sys.argv if arg.endswith(".cpp")), None)
+if source and (words := open(source).readline().split())[0] == "//":
+    name, log = os.path.basename(source), os.open("events", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    os.write(log, f"start {{name}} {{os.getpid()}}\\n".encode())
+    time.sleep(0.15)
+    held = []
+    for _ in range(int(words[1]) // 5):
+        held.append(b"x" * (5 << 20))
+        time.sleep(0.01)
+    os.write(log, f"full {{name}} {{os.getpid()}}\\n".encode())
+    time.sleep(float(words[2]))
+    os.write(log, f"end {{name}} {{os.getpid()}}\\n".encode())
+    if "kill" in words or ("kill-once" in words and not os.path.exists("was-killed")):
+        open("was-killed", "w").close()
+        os.kill(os.getpid(), 9)
+os.execv("{cxx}", ["{cxx}", *sys.argv[1:]])
+"""
+
+
+@pytest.fixture(params=["ninja", "system ninja"])
+def project(project, request, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/ninja").symlink_to(need(request.param))
+    project.env["PATH"] = f"{tmp_path}/bin:{os.environ['PATH']}"
+    return project
+
+
+def staged(project, sources, keys=""):
+    compiler = project.root.parent / "bin/staged++"
+    compiler.write_text(COMPILER.format(python=sys.executable, cxx=need("c++")))
+    compiler.chmod(0o755)
+    project.write({f"{name}.cpp": f"// {asks}\nint {name};\n" for name, asks in sources.items()})
+    project.write(f"targets: {{parts: {{kind: static_library, sources: '*.cpp', {keys}}}}}")
+    project.configure("--cxx", compiler)
+
+
+def events(project):
+    path = project.ninja_dir / "events"
+    return [line.split() for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def most_at_once(project, since="full"):
+    now = most = 0
+    for what, _, _ in events(project):
+        now += (what == since) - (what == "end")
+        most = max(most, now)
+    return most
+
+
+def forget_build(project):
+    project.buildpy("clean")
+    (project.ninja_dir / "events").unlink()
+
+
+def plain_ninja(project):
+    done = subprocess.run(["ninja"], cwd=project.ninja_dir, env=os.environ | project.env, capture_output=True)
+    assert done.returncode == 0, done.stdout
+    return done.stdout.decode()
+
+
+def test_going_between_ninja_and_build_rebuilds_nothing(project):
+    project.write({"a.cpp": "int a;\n", "b c.cpp": "int b;\n", "main.cpp": MAIN})
+    project.write("targets: {app: {kind: executable, sources: '*.cpp'}}")
+    project.configure()
+    assert project.buildpy("build", "-j3", "--memory", "2G").count("CXX") == 3
+    assert plain_ninja(project) == "ninja: no work to do.\n"
+    project.write({"a.cpp": "int a = 1;\n"})
+    assert plain_ninja(project).count("CXX") == 1
+    assert project.buildpy("build") == "ninja: no work to do.\n"
+
+
+def test_jobs_are_limited_and_used(project):
+    staged(project, {f"s{number}": "0 0.4" for number in range(5)})
+    project.buildpy("build", "-j3", "--memory", "64G")
+    assert most_at_once(project, "start") == 3
+
+
+def test_recorded_peaks_decide_how_many_run_together(project):
+    staged(project, {f"s{number}": "100 0.5" for number in range(4)})
+    project.buildpy("build", "-j4", "--memory", "64G")
+    assert most_at_once(project) > 2
+    records = json.loads((project.out / ".buildpy/history.json").read_text())["steps"]
+    compiles = [record for output, record in records.items() if output.endswith(".o")]
+    assert len(compiles) == 4
+    assert all(100 * MB < record["memory"] < 130 * MB and record["seconds"] > 0.5 for record in compiles)
+    forget_build(project)
+    project.buildpy("build", "-j4", "--memory", "330M")
+    assert most_at_once(project) == 2
+
+
+def test_compiles_that_outgrow_their_stated_need_wait_for_each_other(project):
+    staged(project, {f"s{number}": "150 0.1" for number in range(3)}, "memory: 20M")
+    project.buildpy("build", "-j3", "--memory", "330M")
+    assert most_at_once(project) == 1
+    assert (project.out / "lib/libparts.a").exists()
+
+
+def test_a_compile_is_ended_and_run_again_when_another_needs_its_memory(project):
+    staged(project, {"a": "250 0.3", "b": "100 1.5"}, "memory: 120M")
+    said = project.buildpy("build", "-j2", "--memory", "360M")
+    assert "b.cpp outgrew the budget; trying again" in said
+    assert [name for what, name, _ in events(project) if what == "end"] == ["a.cpp", "b.cpp"]
+    assert plain_ninja(project) == "ninja: no work to do.\n"
+
+
+def test_a_killed_compile_is_tried_again_with_fewer_jobs(project):
+    staged(project, {"a": "0 0.4 kill-once", "b": "0 0.4"})
+    assert "a.cpp was killed for memory; trying again with 1 job" in project.buildpy("build", "-j4", "--memory", "8G")
+    assert sorted(name for what, name, _ in events(project) if what == "start") == ["a.cpp", "a.cpp", "b.cpp"]
+    assert (project.out / "lib/libparts.a").exists()
+
+
+def test_a_compile_that_is_killed_when_alone_fails_the_build(project):
+    staged(project, {"a": "0 0 kill"})
+    assert "a.cpp ran out of memory with nothing beside it" in project.buildpy("build", "-j2", status=None)
+    assert len([what for what, _, _ in events(project) if what == "start"]) == 2
+
+
+def test_a_mistake_in_a_source_is_not_tried_again_whatever_it_says(project):
+    project.write({"a.cpp": '#error "Killed: out of memory"\n'})
+    project.write("targets: {a: {kind: static_library, sources: a.cpp}}")
+    said = project.buildpy("build", status=1)
+    assert said.count("FAILED") == 1 and "trying again" not in said
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_no_process_stopped_or_running(project, number):
+    staged(project, {"a": "0 60", "b": "0 60"})
+    argv = [sys.executable, "-m", "buildpy", "build", "-j2", "--memory", "600M"]
+    with subprocess.Popen(argv, cwd=project.ninja_dir, env=os.environ | project.env, start_new_session=True) as build:
+        family = []
+        try:
+            wait_for(lambda: psutil.STATUS_STOPPED in statuses(psutil.Process(build.pid).children(recursive=True)))
+            family = psutil.Process(build.pid).children(recursive=True)
+            (os.killpg if number == signal.SIGINT else os.kill)(build.pid, number)  # Ctrl-C reaches the whole group
+            assert build.wait(20) == (-number if number == signal.SIGKILL else 128 + number)
+            wait_for(lambda: statuses(family) <= {psutil.STATUS_ZOMBIE})
+        finally:
+            build.kill()
+            for process in family:
+                with suppress(psutil.Error):
+                    process.kill()
+
+
+def statuses(processes):
+    found = set()
+    for process in processes:
+        with suppress(psutil.Error):
+            found.add(process.status())
+    return found
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_progress_stays_on_one_line_on_a_terminal_and_a_kill_is_still_seen(project):
+    staged(project, {"a": "0 0 kill-once"})
+    ours, theirs = pty.openpty()
+    argv, env = [sys.executable, "-m", "buildpy", "build", "-j2"], os.environ | project.env | {"TERM": "xterm"}
+    subprocess.run(argv, cwd=project.ninja_dir, env=env, stdout=theirs, stderr=theirs, check=True)
+    shown = os.read(ours, 1 << 16)
+    os.close(ours)
+    os.close(theirs)
+    assert b"trying again" in shown and re.search(rb"\x1b\[K\r\[2/2\]", shown)
+
+
+def test_nvcc_threads_take_their_jobs_from_the_same_budget(project):
+    """nvcc runs the host compiler once for each arch, which here notes how many such runs overlap."""
+    need("nvcc")
+    host = project.root.parent / "bin/noting++"
+    host.write_text(
+        '#!/bin/sh\ncase "$*" in *-D__CUDA_ARCH__=*-E*k.cu*) echo start k 0 >> events; sleep 1; echo end k 0 >> events;;\n'
+        f'esac\nexec {need("c++")} "$@"\n'
+    )
+    host.chmod(0o755)
+    project.write({"k.cu": "__global__ void k() {}\n"}).write("targets: {k: {kind: object_library, sources: k.cu}}")
+    project.configure("--archs", "80,86,90", "--cxx", host)
+    assert "--threads=3" in project.commands() and "jobserver" not in project.commands()
+    assert "warning" not in project.buildpy("build", "-j2")
+    assert most_at_once(project, "start") == 2
+
+
+def compile_of(memory=GUESS["cuda"], threads=1):
+    return Compile("k.cu", "cuda", threads, memory, 1, ())
+
+
+def test_a_need_comes_from_the_record_then_the_source_then_the_recipe_then_the_peers():
+    compiles = {"a.1.o": compile_of(900 * MB), "a.2.o": compile_of(), "b.1.o": compile_of(900 * MB)}
+    compiles |= {"c.1.o": compile_of(2 * GUESS["cuda"], 2)} | {f"peer{n}.1.o": compile_of() for n in range(6)}
+    records = {"a.1.o": Record(100 * MB)} | {f"peer{n}.1.o": Record(200 * MB) for n in range(6)}
+    needs = Needs(compiles, records)
+    found = [needs.of(Job(output), is_first=False) // MB for output in ("a.1.o", "a.2.o", "b.1.o", "c.1.o")]
+    assert found == [110, 110, 900, 440]
+
+
+def test_a_small_job_passes_one_that_does_not_fit_and_one_job_always_runs():
+    needs = Needs({name: compile_of(size * MB) for name, size in {"a": 600, "b": 600, "c": 100}.items()}, {})
+    for room, held in ((1000, [False, True, False]), (50, [False, True, True]), (1300, [False, False, False])):
+        jobs = [Job(name) for name in "abc"]
+        assert decide(jobs, needs, room * MB) is None
+        assert [job.held for job in jobs] == held
