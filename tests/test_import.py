@@ -135,7 +135,11 @@ HOST = {
         add_library(core STATIC core/one.c core/two.cpp core/three.cpp $<TARGET_OBJECTS:parts>)
         target_include_directories(core PUBLIC ${CMAKE_BINARY_DIR}/generated)
         target_compile_definitions(core PUBLIC "WORDS=\\"a, b: c\\"")
-        target_link_libraries(core PUBLIC m)
+        add_library(inlined INTERFACE)
+        target_include_directories(inlined INTERFACE include)
+        install(DIRECTORY include/ DESTINATION include)
+        add_executable(by_hand EXCLUDE_FROM_ALL unit/x.cpp)
+        target_link_libraries(core PUBLIC m inlined)
         set_source_files_properties(core/three.cpp PROPERTIES COMPILE_DEFINITIONS THREE=3)
         enable_testing()
         foreach(name x y z)
@@ -158,8 +162,10 @@ HOST = {
     "core/unlisted.cpp": "never compiled",
     **{f"unit/{name}.cpp": MAIN for name in "xyz"},
     "data.txt": "",
+    "include/lib/inlined.h": "",
     "main.cpp": """
         #include <config.h>
+        #include <lib/inlined.h>
         #include <stdio.h>
         #include <string.h>
         extern "C" int one();
@@ -183,7 +189,7 @@ def test_an_imported_project_passes_its_tests_and_the_report_lists_the_rest(proj
         "the tests that run sh, which is not a target: script",
         "the test property PASS_REGULAR_EXPRESSION: with_env",
         "cmake_generated/ holds copies",
-        "9 alike, 0 not",
+        "10 alike, 0 not",
     ):
         assert expected in report
     text = recipe(project)
@@ -191,6 +197,9 @@ def test_an_imported_project_passes_its_tests_and_the_report_lists_the_rest(proj
     assert '"unit_${{ file.stem }}": {kind: test, foreach: "unit/*.cpp"}' in text and "env: {A: 1, B: 2}" in text
     project.build()
     assert "5 passed" in project.buildpy("test")
+    assert (project.out / "bin/by_hand").exists() == (generator != "Ninja")  # only Ninja's folder tells
+    project.buildpy("install", "--prefix", project.root / "prefix")
+    assert (project.root / "prefix/include/lib/inlined.h").exists()
 
 
 def test_googletest_is_imported_with_every_compile_alike(project):

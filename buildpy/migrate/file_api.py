@@ -87,7 +87,7 @@ def describe(build: str) -> Model:
         configuration["projects"][0]["name"],
         configuration["name"].lower(),
         read_cache(build),
-        [reply(each["jsonFile"]) for each in configuration["targets"]],
+        [reply(each["jsonFile"]) for each in (*configuration["targets"], *configuration.get("abstractTargets", ()))],
         [{**each, "folder": folder["paths"]["source"]} for folder in folders for each in folder.get("installers", ())],
         list(dict.fromkeys(path for path in own if path.endswith(("CMakeLists.txt", ".cmake")))),
         _commands(f"{build}/compile_commands.json"),

@@ -8,6 +8,7 @@ from buildpy.migrate import cmake_text
 from buildpy.migrate.arguments import Setting
 from buildpy.migrate.draft import Draft
 from buildpy.migrate.file_api import Model
+from buildpy.store.layout import is_inside
 
 _INSTEAD = {
     "add_custom_command": "write a `command`",
@@ -40,7 +41,7 @@ def in_scripts(model: Model) -> Iterator[str]:
 
 
 def add_headers(model: Model, drafts: list[Draft], notes: list[str]) -> None:
-    """CMake installs headers by themselves. Here they go with an installed library: one of their folder, if any."""
+    """CMake installs headers by themselves. Here they go with the library that offers them, or is nearest."""
     libraries = [d for d in drafts if d.kind.endswith("_library") and any(s.key == "install" for s in d.settings)]
     for installer in model.installers:
         if installer["type"] in ("target", "export"):
@@ -48,12 +49,18 @@ def add_headers(model: Model, drafts: list[Draft], notes: list[str]) -> None:
         named = [each if isinstance(each, str) else each["from"] for each in installer.get("paths", ())]
         paths, destination = [model.in_source(path) for path in named], installer.get("destination", "")
         beside = [each for each in libraries if each.folder == model.in_source(installer["folder"])] or libraries
+        beside = [each for each in drafts if each.kind == "header_library" and _offers(each, paths)] or beside
         if (
             destination.split("/")[0] == "include"
             and beside
             and not any(p.startswith(model.build + "/") for p in paths)
         ):
             patterns = (f"{path}/**" if os.path.isdir(path) else path for path in paths)
+            beside[0].add("install", *["true"] * (beside[0].kind == "header_library"))
             beside[0].settings += [Setting("headers", (pattern,)) for pattern in patterns]
         elif not any(path.endswith((".cmake", ".pc")) for path in paths):  # buildpy writes its own packages
             notes.append(f"install({installer['type']} {some(named, 3)}) to {destination or 'the prefix'}")
+
+
+def _offers(draft: Draft, paths: list[str]) -> bool:
+    return any(is_inside(path, folder.words[0]) for folder in draft.interface for path in paths)

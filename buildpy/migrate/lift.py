@@ -80,6 +80,9 @@ def _to_public(drafts: list[Draft]) -> None:
         draft.public = [setting for setting in offers[draft] if plain(setting) not in through]
         draft.public += [Setting("deps", (dep.name,)) for dep in passed_on]
         deps = [Setting("deps", (dep.name,)) for dep in direct[draft] if dep not in passed_on]
+        if draft.kind == "header_library":
+            # It has no private settings. What its users do not all take stays with those that do.
+            own = {setting for setting in has[draft] if setting.key in _PUBLIC_KEYS}
         draft.settings = deps + [setting for setting in draft.settings if plain(setting) not in given | own]
 
 
@@ -96,7 +99,7 @@ def _tree(drafts: list[Draft], source: str) -> Recipe:
 
 
 def _to_defaults(recipe: Recipe) -> None:
-    drafts = recipe.below()
+    drafts = [draft for draft in recipe.below() if draft.kind != "header_library"]
     if recipe.targets or len(recipe.children) > 1:
         for setting, number in Counter(each for draft in drafts for each in draft.settings).items():
             is_shared = number > 1 and setting.key in _DEFAULT_KEYS

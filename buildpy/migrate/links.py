@@ -25,11 +25,17 @@ def read_all(model: Model, targets: list[Json], drafts: dict[str, Draft], notes:
     versions = re.findall(r"^build (\S+\.so)\.([0-9.]+): \w+_SHARED_LIBRARY", model.manifest, re.M)
     version_of = {model.in_build(path): version for path, version in versions}
     resolved = set(re.findall(r"^build \S*CMakeFiles/([^/]+)\.dir/cmake_device_link\.o:", model.manifest, re.M))
+    by_id = {target["id"]: target for target in targets}
     for target in targets:
         draft = drafts[target["id"]]
         before = [drafts[each["id"]] for each in target.get("dependencies", ()) if each["id"] in drafts]
         sources = {model.in_source(each["path"]) for each in target["sources"]}
         draft.links = [each for each in before if each.kind == "object_library" and sources & {*each.artifacts}]
+        if draft.kind == "header_library":
+            continue
+        draft.links += [
+            drafts[each] for each in _used_for_compiles(target, by_id) if drafts[each].kind == "header_library"
+        ]
         folder = model.in_build(f"{target['paths']['build']}/CMakeFiles/{draft.cmake_name}.dir")
         if "link" not in target:
             draft.links += [each for each in before if each.artifacts[:1] and each.artifacts[0] in libraries]
@@ -42,6 +48,14 @@ def read_all(model: Model, targets: list[Json], drafts: dict[str, Draft], notes:
     for target in targets:
         if "link" in target:
             _read_line(model, target, drafts[target["id"]], libraries, notes)
+
+
+def _used_for_compiles(target: Json, by_id: dict[str, Json]) -> list[str]:
+    found = [each["id"] for each in target.get("compileDependencies", ()) if each.get("id") in by_id]
+    for known in found:  # it grows meanwhile
+        onward = (each.get("id") for each in by_id[known].get("interfaceCompileDependencies", ()))
+        found += [each for each in onward if each in by_id and each not in found]
+    return list(dict.fromkeys(found))
 
 
 def _read_line(model: Model, target: Json, draft: Draft, libraries: dict[str, Draft], notes: list[str]) -> None:

@@ -21,6 +21,7 @@ _KINDS = {
     "SHARED_LIBRARY": "shared_library",
     "MODULE_LIBRARY": "shared_library",
     "OBJECT_LIBRARY": "object_library",
+    "INTERFACE_LIBRARY": "header_library",
 }
 
 
@@ -33,7 +34,7 @@ class Reader:
     def read(self) -> tuple[list[Draft], list[str]]:
         """The drafts, in the order of their CMake files, and the project's default archs."""
         model = self._model
-        targets = sorted((each for each in model.targets if each["type"] in _KINDS), key=_position)
+        targets = sorted((each for each in model.targets if _is_drafted(each)), key=_position)
         drafts = {target["id"]: self._draft(target) for target in targets}
         taken = {(draft.kind, draft.name) for draft in drafts.values()}
         for target in targets:
@@ -61,7 +62,12 @@ class Reader:
         ]
         for each in target.get("interfaceIncludes", ()):
             draft.interface.add(Setting("include_dirs", (self._copies.place_of(os.path.normpath(each["path"])),)))
-        if draft.kind == "executable" and self._by_default and " " not in artifacts[0]:
+        if draft.kind == "header_library":
+            folders = [
+                Setting("include_dirs", (os.path.normpath(each["path"]),)) for each in target["interfaceIncludes"]
+            ]
+            draft.settings = self._copies.moved(folders)
+        if draft.kind == "executable" and self._by_default and re.fullmatch(r"[^ $:]+", target["artifacts"][0]["path"]):
             draft.add("build_by_default", *["false"] * (target["artifacts"][0]["path"] not in self._by_default))
         if "install" in target:
             components = [each["component"] for each in model.installers if each.get("targetId") == target["id"]]
@@ -110,7 +116,7 @@ class Reader:
             yield Group(whole.language, found, settings, whole.archs)
 
     def _name_file(self, draft: Draft, target: Json, taken: set[tuple[str, str]]) -> None:
-        if draft.kind == "object_library":
+        if draft.kind in ("object_library", "header_library"):
             return
         on_disk = target["nameOnDisk"]
         library = re.fullmatch(r"lib(.+?)\.(a|so[0-9.]*)", on_disk)
@@ -120,6 +126,13 @@ class Reader:
         elif name != draft.name:
             taken.add((draft.kind, name))
             draft.add("output_name", name)
+
+
+def _is_drafted(target: Json) -> bool:
+    """Only newer versions of CMake describe an interface library, and then only its include folders."""
+    if target.get("imported") or target["type"] not in _KINDS:
+        return False
+    return target["type"] != "INTERFACE_LIBRARY" or "interfaceIncludes" in target
 
 
 def _position(target: Json) -> tuple[str, list[int]]:
