@@ -15,7 +15,7 @@ HOST = {
         project: {name: shapes, version: 1.2.0}
         targets:
           config: {kind: command, render: config.h.in}
-          base: {kind: static_library, sources: base.cpp}
+          base: {kind: static_library, sources: base.cpp, link_flags: [-Xlinker, --wrap=getpid]}
           hidden: {kind: shared_library, sources: hidden.cpp, version: 3.1}
           inlined: {kind: header_library, public: {include_dirs: inlined, std: c++20}}
           square:
@@ -39,7 +39,7 @@ HOST = {
           unlisted: {kind: executable, sources: unlisted.cpp}
     """,
     "config.h.in": '#define VERSION "@PROJECT_VERSION@"\n',
-    "base.cpp": "int base() { return 2; }",
+    "base.cpp": 'extern "C" int __real_getpid(); int base() { return __real_getpid() > 0 ? 2 : 0; }',
     "hidden.cpp": "int hidden() { return 3; }",
     "square.cpp": "int base(); int square() { return base() * base(); }",
     "circle.cpp": "int hidden(); int circle() { return hidden(); }",
@@ -202,6 +202,27 @@ def test_a_refused_install_writes_nothing(project, tmp_path, target, message):
     project.write({**SMALL, "a/x.h": "", "b/x.h": ""}).write(f"targets: {{tool: {target}}}").configure()
     assert message in project.buildpy("install", "--no-build", "--prefix", tmp_path / "prefix", status=2)
     assert not (tmp_path / "prefix").exists()
+
+
+def test_defaults_install_only_the_kinds_that_can_be_and_an_overlay_comes_along(tmp_path):
+    recipe = """
+        project: {name: p}
+        defaults: {install: true}
+        targets:
+          objects: {kind: object_library, sources: a.cpp}
+          tool: {kind: executable, sources: tool.cpp, deps: [objects, vendored]}
+          vendored: {kind: external, find: {path: vendor, recipe: vendor.yaml}}
+    """
+    files = {
+        "buildpy.yaml": recipe,
+        "vendor.yaml": "targets: {v: {kind: shared_library, sources: v.cpp}}",
+        "vendor/v.cpp": "int v() { return 5; }",
+        "a.cpp": "",
+        "tool.cpp": "int v(); int main() { return v(); }",
+    }
+    prefix = install_and_move(tmp_path, files)
+    assert tree(prefix) == {"bin/tool", "lib/vendored/libv.so"}
+    run(prefix / "bin/tool", status=5)
 
 
 def test_a_missing_header_is_a_located_error(project):

@@ -144,7 +144,7 @@ def _template_name(members: list[Draft], settings: list[Setting], taken: set[str
     """After what its members' names share, or else after what it holds."""
     words = [re.findall(r"[A-Za-z]{2,}", draft.name) for draft in members]
     shared = "_".join(dict.fromkeys(word for word in words[0] if all(word in each for each in words)))
-    kind = next((setting.words[0] for setting in settings if setting.key in ("kind", "extends")), "")
+    kind = next((each.words[0] for key in ("kind", "extends") for each in settings if each.key == key), "")
     dep = next((setting.words[0].replace("::", "_") for setting in settings if setting.key == "deps"), "")
     kind_of_dep = f"{dep}_{kind or 'user'}" if dep else ""
     wishes = [kind_of_dep, shared, kind] if kind else [kind_of_dep, f"{shared or 'common'}_{settings[0].key}"]

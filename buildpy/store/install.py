@@ -39,7 +39,8 @@ class Part(Struct, omit_defaults=True, gc=False):
     deps: tuple[str, ...] = ()
     public_deps: tuple[str, ...] = ()
     usage: Usage | None = None
-    link: tuple[str, ...] = ()  # flags, and paths as in Usage
+    link_flags: tuple[str, ...] = ()
+    link: tuple[str, ...] = ()  # libraries: -l flags, and paths as in Usage
     whole_archive: bool = False
 
     @property

@@ -23,7 +23,7 @@ from buildpy.writers.resolved_archives import ResolvedArchives
 
 def manifests(context: Context, graph: Graph, actions: Actions, paths: Paths) -> dict[str, bytes]:
     """The files to write, by absolute path."""
-    chosen = [target for target in graph.built if target.keys.install and not target.scope.prefix]
+    chosen = [target for target in graph.built if target.keys.install and _can_be_listed(target)]
     stored = install.Install()
     if chosen:
         parts = _Parts(context, actions, paths, chosen)
@@ -37,6 +37,16 @@ def manifests(context: Context, graph: Graph, actions: Actions, paths: Paths) ->
             stored.cuda_dirs = {"lib": os.path.dirname(runtime), "include": cuda.include_dirs[0]}
     # The steps that were added have files of their own.
     return actions.files | {context.layout.state(install.NAME): msgspec.json.encode(stored, enc_hook=str.__str__)}
+
+
+def _can_be_listed(target: Target) -> bool:
+    """`defaults` and templates may give `install` to kinds that have nothing to install."""
+    return not target.scope.prefix and target.keys.kind not in (
+        "object_library",
+        "device_binary",
+        "command",
+        "external",
+    )
 
 
 def _needed(target: Target) -> Sequence[Target]:
@@ -58,7 +68,7 @@ class _Parts:
     def of(self, target: Target) -> Part:
         keys = target.keys
         part = Part(keys.kind, deps=tuple([dep.name for dep in _needed(target)]))
-        if keys.install and not target.scope.prefix:
+        if keys.install and _can_be_listed(target):
             part.project, part.component = target.scope.project.name, Install().component
             if isinstance(keys.install, Block):
                 part.component = Install(**keys.install.resolve(target.names)).component
@@ -85,7 +95,8 @@ class _Parts:
         if keys.kind == "static_library" and (resolved := self._archives.add(target)):
             part.products = (File(part.products[0].destination, resolved.removeprefix(self._paths.out)),)
         offered = public if keys.kind in ("shared_library", "external") else keys
-        link: list[str] = [*offered.link_flags]
+        part.link_flags = offered.link_flags
+        link: list[str] = []
         for library in offered.libs:
             if not library.startswith("/"):
                 link.append(library if library.startswith("-") else f"-l{library}")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Sequence
 
 from buildpy.store.install import Install, Part, Usage
@@ -91,6 +92,7 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
         for std in usage.std
         for language in (("cxx", "cuda", "hip") if "++" in std else ("c",))
     ]
+    link_flags = text(shlex.join(part.link_flags), "[>,;$]")
     sonames = [os.path.basename(file.destination) for file in part.products[:2]]
     properties = {
         "IMPORTED_LOCATION": location * (kind != "INTERFACE"),
@@ -99,6 +101,7 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
         "INTERFACE_COMPILE_DEFINITIONS": [text(define) for define in usage.defines if define not in awkward],
         "INTERFACE_COMPILE_FEATURES": features,
         "INTERFACE_COMPILE_OPTIONS": options,
+        "INTERFACE_LINK_OPTIONS": [f"$<HOST_LINK:SHELL:{link_flags}>"] * bool(link_flags),
         "INTERFACE_LINK_LIBRARIES": [*whole, *deps, *links],
     }
     command = f"add_library({own} {kind} IMPORTED)"
@@ -133,6 +136,7 @@ def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -
             libs += [f"-L{path(folder)}", f"-l{text(file[3:-3])}"]
         else:  # by its path, as -l would take a shared library of the same name
             libs += [path(file.destination) for file in part.products]
+        needs.append(tuple(map(text, part.link_flags)))
         needs.append(tuple(path(word) if _is_path(part, word) else text(word) for word in part.link))
     words = [word for group in reversed(dict.fromkeys(reversed(needs))) for word in group]
     libs += ["-lpthread" if word == "-pthread" else word for word in words]
