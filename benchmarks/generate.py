@@ -101,14 +101,14 @@ def mixed_kernels(files: int, variants: int) -> Project:
 
 
 def hungry(files: int) -> Project:
-    """Every other source makes the compiler grow to hundreds of megabytes as it works. No recipe says so."""
+    """Three sources in four make the compiler grow to hundreds of megabytes. No recipe says so."""
     project = Project(ARCHS, [], {})
     head = "#define SAME(...) __VA_ARGS__\n#define SUM0 0 +\n"
     head += "".join(f"#define SUM{level + 1}{f' SUM{level}' * 10}\n" for level in range(5))
     for number in range(files):
         name = f"table_{number:02}"
         # Expanding a long macro takes memory, and little time. The large table takes both.
-        growth = "#if SAME(SAME(SUM5)) 0\n#endif\n" * (14 if number % 2 else 1)
+        growth = "#if SAME(SAME(SUM5)) 0\n#endif\n" * (12 if number % 4 else 1)
         project.files[f"tables/{name}.cpp"] = f"""{head}{growth}
 struct Table {{
   int cells[100000];

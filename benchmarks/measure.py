@@ -47,7 +47,7 @@ def _watch(pid: int, peak: list[int], done: threading.Event) -> None:
     """Sums resident memory. What is mapped from files counts once for each program, as its processes share it."""
     with suppress(psutil.Error):
         top = psutil.Process(pid)
-        while not done.wait(0.02):
+        while not done.wait(0.03):
             private, shared = 0, dict[str, int]()
             for process in [top, *top.children(recursive=True)]:
                 with suppress(psutil.Error):

@@ -48,7 +48,7 @@ class Rows:
                 sys.exit(f"{build.tool} did not notice the edit of {recipe}")
             return sample
 
-        times = race({tool: partial(edit, build) for tool, build in self._configured.items()}, self._rounds)
+        times = race({tool: partial(edit, self._configured[tool]) for tool in ("buildpy", "CMake")}, self._rounds)
         yield from faster("Reconfigure after one recipe's edit", times, {"CMake": 5})
 
     def peak(self) -> Iterator[Row]:
@@ -97,7 +97,7 @@ class Rows:
                 source.write("// edited\n")
             return build.ninja()
 
-        root = generate.one_kernel(1 if self._small else 6).write(self._scratch / "kernel")
+        root = generate.one_kernel(1 if self._small else 3).write(self._scratch / "kernel")
         each = {tool: build.ensure() for tool, build in builds(root).items()}
         check_same(*each.values())
         alone = {
@@ -110,7 +110,7 @@ class Rows:
         yield from faster("Rebuild of one kernel for four archs", times, {"CMake": 1.5})
 
     def clean(self) -> Iterator[Row]:
-        root = generate.mixed_kernels(*((1, 1) if self._small else (4, 3))).write(self._scratch / "mixed")
+        root = generate.mixed_kernels(*((1, 1) if self._small else (4, 2))).write(self._scratch / "mixed")
         each = builds(root)
         each["CMake, tuned by hand"] = Build("CMake", root, root.with_name("mixed-tuned"), ["-DTUNED=ON"])
         for build in each.values():

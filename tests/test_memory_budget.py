@@ -13,7 +13,7 @@ from contextlib import suppress
 import psutil
 import pytest
 from machine import need
-from project import MAIN
+from project import MAIN, run
 
 from buildpy.run.budget import Job, Needs, decide
 from buildpy.store.history import Record
@@ -231,3 +231,18 @@ def test_a_small_job_passes_one_that_does_not_fit_and_one_job_always_runs():
         jobs = [Job(name) for name in "abc"]
         assert decide(jobs, needs, room * MB) is None
         assert [job.held for job in jobs] == held
+
+
+def test_a_stale_manifest_is_written_again_before_its_copy_is_made(project):
+    project.write({"a.cpp": "", "b.cpp": ""}).write("targets: {a: {kind: static_library, sources: a.cpp}}").configure()
+    project.write("targets: {a: {kind: static_library, sources: b.cpp}}")
+    call = "from buildpy.run.build import Folder, build; raise SystemExit(build(Folder('.'), []))"
+    said = run(sys.executable, "-c", call, cwd=project.ninja_dir, env=project.env)
+    assert re.findall(r"CXX \.\./(\w+)", said) == ["b"]
+
+
+def test_compiles_behind_a_launcher_that_hides_them_are_kept_in_pools(project):
+    staged(project, {f"s{number}": "0 0.4" for number in range(4)}, "memory: 3G")
+    project.configure("--compiler-launcher", need("env"))
+    project.buildpy("build", "-j4", "--memory", "7G")
+    assert most_at_once(project, "start") == 2

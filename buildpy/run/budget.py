@@ -66,16 +66,19 @@ def decide(jobs: Sequence[Job], needs: Needs, room: int) -> Job | None:
 
     A job runs if what it may still grow by is free. One always runs, so the build never stands still.
     """
-    free = room - sum(job.memory for job in jobs)
+    free, margins = room - sum(job.memory for job in jobs), 0
     overflowing = free < room * (1 - FULL)
     ranked = sorted((job for job in jobs if job.output and not job.evicted), key=lambda job: not job.admitted)
     for job in ranked:
         is_first = job is ranked[0]
-        growth = max(needs.of(job, is_first=is_first) - job.memory, 0)
-        job.held = not is_first and growth > free
+        need = needs.of(job, is_first=is_first)
+        growth = max(need - job.memory, 0)
+        # Margins keep new jobs out. Those that are in may use them up, or each arrival's few pages would stop one.
+        margin = min(need - int(need / MARGIN), growth) * job.admitted
+        job.held = not is_first and growth > free + (margins + margin) * job.admitted
         job.admitted |= not job.held
         if job.admitted:  # one that was stopped half-way keeps its place ahead of new ones
-            free -= growth
+            free, margins = free - growth, margins + margin
     # Holding a job frees nothing. The youngest that holds a real share loses the least work.
     large = [job for job in ranked[1:] if job.admitted and job.memory > room // 20]
     return large[-1] if overflowing and large and not any(job.evicted for job in jobs) else None

@@ -1,30 +1,16 @@
-"""Runs ninja within a number of jobs and an amount of memory, and tries again what was killed for memory."""
+"""Builds goals: asks ninja what is out of date, and has that built within a budget of jobs and memory."""
 
-import math
 import os
 import re
-import shlex
-import signal
 import subprocess
-import sys
-import time
 from collections.abc import Sequence
 
-import psutil
-
-from buildpy.errors import count, describe, some
-from buildpy.gpu.size import show_size
-from buildpy.prepare import freshness
-from buildpy.run import jobserver, manifest
-from buildpy.run.attempt import Outcome, attempt
-from buildpy.run.budget import GROWTH, Needs
 from buildpy.run.folder import Folder
-from buildpy.store import files, history, schedule
-from buildpy.store.history import CLOCK_STEP, Record
-from buildpy.toolchains import memory as machine
-from buildpy.toolchains import probe
 from buildpy.toolchains.ninja import ninja_program
-from buildpy.writers import pools
+
+_NOTHING = b"ninja: no work to do.\n"
+_REGENERATES = re.compile(rb"\A[^\n]* _regenerate\n\Z").match
+_OUTPUT = re.compile(rb" -o '?([^\n']+)'?$", re.M)
 
 
 def build(
@@ -36,134 +22,23 @@ def build(
     ninja_args: Sequence[str] = (),
 ) -> int:
     """Build `goals`, or the default ones, and return ninja's exit status. `memory` is a budget in bytes."""
-    ninja, layout = ninja_program(), folder.layout
-    # ninja brings only the manifest that it reads up to date, and from here on it reads a copy.
-    if not freshness.is_current(layout) or "build.ninja" in goals:
-        status = subprocess.run([ninja, "build.ninja"], cwd=layout.ninja_dir).returncode
-        goals, only_manifest = [goal for goal in goals if goal != "build.ninja"], set(goals) == {"build.ninja"}
-        if status or only_manifest:
+    ninja, where, goals = ninja_program(), folder.layout.ninja_dir, goals or ["all"]
+
+    def dry_run() -> bytes:
+        env = {**os.environ, "MAKEFLAGS": ""}
+        return subprocess.run([ninja, "-n", "-v", "--", *goals], cwd=where, env=env, capture_output=True).stdout
+
+    commands = dry_run()
+    if _REGENERATES(commands):  # ninja does this only for the manifest that it reads, which from here on is a copy
+        if status := subprocess.run([ninja, "build.ninja"], cwd=where).returncode:
             return status
-    budget = memory or folder.settings.memory or min(machine.at_hand(), psutil.virtual_memory().available) * 9 // 10
-    return _Build(folder, ninja, goals or ["all"], budget, ninja_args).run(jobs or len(os.sched_getaffinity(0)) + 1)
+        commands = dry_run()
+    if commands == _NOTHING:
+        print(_NOTHING.decode(), end="", flush=True)
+        return 0
 
+    from buildpy.run.supervisor import Supervisor
 
-class _Build:
-    def __init__(self, folder: Folder, ninja: str, goals: Sequence[str], budget: int, args: Sequence[str]) -> None:
-        self._layout, self._ninja, self._goals, self._budget, self._args = folder.layout, ninja, goals, budget, args
-        self._schedule = files.load(self._layout.state(schedule.NAME), schedule.Schedule)
-        self._outputs = {*self._schedule.compiles, *(step.outputs[0] for step in self._schedule.steps)}
-        self._history = history.load(self._layout)
-        self._began: list[int] = []
-        launchers = {os.path.basename(words[0]) for words in folder.settings.launchers.values() if words}
-        self._cached = bool(launchers)
-        # Such a launcher hands the compile to a server, where it can be neither measured nor held.
-        self._unseen = bool(launchers - {"ccache"})
-        self._version = tuple(map(int, re.findall(r"\d+", probe.run([ninja, "--version"])[1])[:2]))
-        nvcc = folder.settings.compilers.get("cuda") or folder.settings.found_compilers.get("cuda", "nvcc")
-        self._threads_share = (
-            not self._unseen
-            and any(step.threads > 1 for step in self._schedule.compiles.values())
-            and "--jobserver" in probe.run([nvcc, "--help"])[1]
-        )
-
-    def run(self, jobs: int) -> int:
-        while True:
-            outcome = self._attempt(jobs)
-            if outcome.interrupted == signal.SIGINT:
-                raise KeyboardInterrupt
-            if outcome.interrupted:
-                return 128 + outcome.interrupted
-            evicted = [output for output, job in outcome.jobs.items() if job.evicted and output in outcome.failures]
-            killed = [
-                output
-                for output, starved in outcome.failures.items()
-                if starved and output in self._outputs and output not in evicted
-            ]
-            broken = len(outcome.failures) > len(evicted) + len(killed)
-            if not outcome.status or not (evicted or killed) or (broken and "-k0" not in self._args):
-                return outcome.status
-            if killed and jobs == 1:
-                hint = "free some memory, ask for fewer archs, or split the source"
-                _say("error", f"{self._named(killed)} ran out of memory with nothing beside it", hint)
-                return outcome.status
-            if evicted:
-                _say("note", f"{self._named(evicted)} outgrew the budget; trying again with fewer jobs beside it")
-            if killed:
-                jobs = max(min(outcome.most_running, jobs) // 2, 1)
-                _say("note", f"{self._named(killed)} was killed for memory; trying again with {count(jobs, 'job')}")
-
-    def _attempt(self, jobs: int) -> Outcome:
-        layout, compiles = self._layout, self._schedule.compiles
-        needs = Needs(compiles, self._history.steps)
-        seconds = history.timer(self._history, history.read_log(layout))
-        copy, more_goals = manifest.write(
-            layout, lambda output: seconds(output, compiles[output].seconds), self._pools(needs, jobs), self._wanted()
-        )
-        is_client = self._version >= (1, 13)  # -j would turn its jobserver client off
-        argv = [self._ninja, "-f", copy, *([] if is_client else [f"-j{jobs}"]), *self._args]
-        with jobserver.serve(jobs) as server:
-            env = {**os.environ, "MAKEFLAGS": server.makeflags}
-            if self._threads_share:
-                env["NVCC_APPEND_FLAGS"] = f"{env.get('NVCC_APPEND_FLAGS', '')} --jobserver".lstrip()
-            self._began.append(time.time_ns())
-            argv += ["--", *more_goals, *self._goals]
-            stand_in = None if is_client else server.stand_in
-            watched = () if self._unseen else self._outputs
-            outcome = attempt(argv, layout.ninja_dir, env, watched, needs, self._budget, stand_in)
-        self._record(outcome)
-        return outcome
-
-    def _wanted(self) -> list[str]:
-        """The compiles that the goals need."""
-        _, listed = probe.run([self._ninja, "-t", "inputs", "--", *self._goals], cwd=self._layout.ninja_dir)
-        paths = (line if line[:1] != "'" else shlex.split(line)[0] for line in listed.splitlines())
-        return [path for path in paths if path in self._schedule.compiles]
-
-    def _pools(self, needs: Needs, jobs: int) -> dict[str, tuple[str, int]]:
-        """Each compile's pool, and its depth."""
-        compiles = self._schedule.compiles
-        if self._unseen:
-            shares = pools.share((step.memory for step in compiles.values()), self._budget, jobs)
-            return {output: shares[step.memory] for output, step in compiles.items()}
-        # The budget is kept by holding jobs. These pools only save ninja from filling its slots with jobs that wait.
-        chosen = {}
-        for output, step in compiles.items():
-            need = needs.known(output)
-            fitting = max(self._budget // (need or step.memory // 4 or 1), 1)
-            depth = jobs if fitting >= jobs else fitting if fitting < 8 else 1 << int(math.log2(fitting))
-            chosen[output] = (str(depth), depth)
-        return chosen
-
-    def _record(self, outcome: Outcome) -> None:
-        past, log = self._history, history.read_log(self._layout)
-        done = {output: each for output, each in log.steps.items() if each.stamp >= self._began[-1] - CLOCK_STEP}
-        for output, job in outcome.jobs.items():
-            if not output:
-                continue
-            before = past.steps[output].memory if output in past.steps else 0
-            if logged := done.get(output):
-                # A cache's hit says nothing of what the next miss will need.
-                peak = max(job.peak, before * self._cached)
-                seconds = max((logged.end - logged.start) / 1000 - job.held_seconds, 0.001)
-                past.steps[output] = Record(peak, round(seconds, 3), round(job.held_seconds, 3), logged.stamp)
-                if job.peak > self._budget:
-                    cause = f"{self._named([output])} alone took {show_size(job.peak)}, more than the budget"
-                    _say("warning", cause, "raise --memory, ask for fewer archs, or split the source")
-            elif job.evicted or outcome.failures.get(output):
-                past.steps[output] = Record(int(max(job.peak, before) * GROWTH))
-        if done or outcome.failures:
-            past.began, past.ended, past.budget = self._began, time.time_ns(), self._budget
-            past.steps = {
-                output: record
-                for output, record in past.steps.items()
-                if output in self._outputs or output in log.steps
-            }
-            files.save(self._layout.state(history.NAME), past)
-
-    def _named(self, outputs: Sequence[str]) -> str:
-        compiles = self._schedule.compiles
-        return some((compiles[output].source if output in compiles else output for output in outputs), 3)
-
-
-def _say(level: str, text: str, hint: str = "") -> None:
-    print(describe(level, text, hint=hint), file=sys.stderr, flush=True)
+    due = [os.fsdecode(output) for output in _OUTPUT.findall(commands)]
+    supervisor = Supervisor(folder, ninja, goals, due, memory or folder.settings.memory, ninja_args)
+    return supervisor.run(jobs or len(os.sched_getaffinity(0)) + 1)

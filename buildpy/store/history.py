@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import cache
 
 from msgspec import Struct
 
@@ -71,5 +72,5 @@ def timer(history: History, log: Log) -> Callable[[str, float], float]:
             exact[output] = (logged.end - logged.start) / 1000
     if not exact:
         return lambda _, guess: guess
-    related = {family(output): seconds for output, seconds in exact.items()}
-    return lambda output, guess: exact.get(output) or related.get(family(output), guess)
+    related = cache(lambda: {family(output): seconds for output, seconds in exact.items()})
+    return lambda output, guess: exact[output] if output in exact else related().get(family(output), guess)
