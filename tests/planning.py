@@ -57,7 +57,7 @@ class Planned:
         self.context = context = Context(
             root, layout, changes, StatedCompilers(changes.settings, probes, without), probes
         )
-        planned = plan_in(context)
+        self.whole = planned = plan_in(context)
         self.actions, self.plan = planned.actions, planned.plan
         self.targets = self.plan.targets
         self.built = {name for name, target in self.targets.items() if target.status == "built"}

@@ -16,9 +16,10 @@ from project import REPOSITORY, Project, cuda_archs, run
 HOST_ONLY = "#ifndef __CUDA_ARCH__\nint value() { return %d; }\n#endif\n__global__ void k(int* p) { *p = 1; }\n"
 DEVICE_ONLY = '#ifdef __HIP_DEVICE_COMPILE__\n#include "device.h"\n#else\n#define TEXT ""\n#endif\n__attribute__((device)) char text[16] = TEXT;\n'
 FILES = {
-    "buildpy.yaml": "targets: {app: {kind: executable, sources: 'src/*', include_dirs: include, defines: {PAIR: 'a,b'}}}",
+    "buildpy.yaml": "targets: {app: {kind: executable, sources: 'src/**', include_dirs: include, defines: {PAIR: 'a,b'}}}",
     "src/main.cpp": "int value(); int main() { return value(); }",
     "src/k.cu": HOST_ONLY % 1,
+    "src/a,b c/other.cu": "namespace { __global__ void k() {} }",
     "src/h.hip": DEVICE_ONLY,
     "include/device.h": '#define TEXT "first text"',
 }
@@ -71,6 +72,7 @@ def cache(request, tmp_path):
             env,
             lambda: [sum(sccache_stats(env)[kind]["counts"].values()) for kind in ("cache_hits", "cache_misses")],
         )
+        assert sccache_stats(env)["requests_not_cacheable"] == 0
         assert int(run("redis-cli", "-p", port, "dbsize")) > 0
     finally:
         redis.terminate()
@@ -96,7 +98,7 @@ def test_a_second_checkout_hits_the_cache_and_is_never_stale(tmp_path, cache, bu
     first.build(*arguments, "--build-type", build_type)
     hits, misses = counts()
     second.build(*arguments, "--build-type", build_type)
-    assert counts()[0] >= hits + 3 and counts()[1] == misses
+    assert misses >= 4 and list(counts()) == [2 * hits + misses, misses]
     second.write({"src/k.cu": HOST_ONLY % 2, "include/device.h": '#define TEXT "second text"'})
     assert second.compiled() == ["h.hip", "k.cu"]
     second.run("app", status=2)

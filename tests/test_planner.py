@@ -106,6 +106,12 @@ def test_a_skip_spreads_to_users_but_not_through_optional_deps_or_groups():
     assert planned.targets["optional"].deps == planned.targets["grouped"].deps == ["fp16"]
 
 
+def test_only_nvcc_s_own_level_replaces_the_build_type_s():
+    recipe = "targets: {k: {kind: static_library, sources: k.cu, cuda_flags: %s}}"
+    assert "-O3" in plan(recipe % "[-Xptxas, -O2]", ["k.cu"], archs="80").flags("k.cu")
+    assert "-O3" not in plan(recipe % "[-O2]", ["k.cu"], archs="80").flags("k.cu")
+
+
 def test_a_long_chain_of_deps():
     rows = "".join(f"  t{n}: {{kind: header_library, deps: t{n + 1}}}\n" for n in range(3000))
     assert len(plan(f"targets:\n{rows}  t3000: {{kind: header_library}}").built) == 3001

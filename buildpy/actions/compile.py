@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import cache
 from hashlib import blake2b
 
 from buildpy.actions.model import LONG_COMMAND, Actions, Compile, Flags, Paths
-from buildpy.actions.usage import Usage, has_embeds
+from buildpy.actions.usage import Usage
 from buildpy.errors import Place, UserError
 from buildpy.gpu.arch import Arch, Nvidia
 from buildpy.plan.model import File, Target
@@ -33,7 +34,7 @@ _HARMS = {
 class Compiler:
     def __init__(self, context: Context, paths: Paths, actions: Actions) -> None:
         self._context, self._paths, self._actions = context, paths, actions
-        self._flags: dict[bytes, Flags] = {}
+        self._flags: dict[tuple[bytes, int], Flags] = {}
         self._arch_flags: dict[tuple[Arch, ...], list[str]] = {}
         self._spelled: dict[str, str] = {}
 
@@ -47,7 +48,7 @@ class Compiler:
             source = self._paths(file.path)
             tag = blake2b(flags.digest + os.fsencode(source), digest_size=6).hexdigest()
             output = f"{self._paths.out}obj/{plain_name(self._paths.below(file.path))}.{tag}.o"
-            self._add(Compile(flags, source, output, usage.after), target)
+            self._add(Compile(flags, source, output, usage.after), file, target)
             made.append((file, output))
         return made
 
@@ -65,11 +66,11 @@ class Compiler:
                 output = self._paths(f"{self._context.layout.gen_dir(target.name)}/{stem}_{ending}")
                 if output in outputs:
                     raise UserError(f"two sources of '{target.name}' are named {stem}", target.at, "rename one")
-                self._add(Compile(flags, self._paths(file.path), output, usage.after), target)
+                self._add(Compile(flags, self._paths(file.path), output, usage.after), file, target)
                 outputs.append(output)
         return outputs
 
-    def _add(self, step: Compile, target: Target) -> None:
+    def _add(self, step: Compile, file: File, target: Target) -> None:
         check_path(step.source, target.at)
         if step.flags.language == "cuda" and "," in step.source.rpartition("/")[2]:
             raise UserError(
@@ -78,14 +79,16 @@ class Compiler:
         if step.source[0] in "-@":
             raise UserError(f"a compiler would read '{step.source}' as a flag", target.at, "rename the file")
         if step.flags.archs:  # GPU compiles dwarf the others, and grow with their archs, their need and their text
-            size = (signature(self._paths.absolute(step.source)) or (0, 0))[1]
+            size = (signature(file.path) or (0, 0))[1]
             step.cost = (
                 step.flags.archs * (1 + size / 20_000) * max(step.flags.memory / step.flags.archs / memory.GIB, 1)
             )
         known = self._actions.compiles.setdefault(step.output, step)
         self._actions.of_target[target.name][0].append(known)
-        if known is not step and step.after:
+        if known is not step:
             known.after = tuple(dict.fromkeys(known.after + step.after))
+            if step.flags.memory > known.flags.memory:
+                known.flags, known.cost = step.flags, step.cost
 
     def _unit(self, target: Target, file: File, usage: Usage) -> Unit:
         own, used, language = file.keys, usage.keys, file.language
@@ -94,7 +97,7 @@ class Compiler:
         if flags:
             _refuse_own_flags(flags)
         includes: tuple[str, ...] = own.include_dirs + used.include_dirs
-        if target.keys.embed or ((target.deps or target.skipped_deps) and has_embeds(target)):
+        if target.embeds:
             includes += (self._context.layout.gen_dir(target.name),)
         defines = dict(used.defines + own.defines)
         system = own.system_include_dirs + used.system_include_dirs
@@ -104,7 +107,7 @@ class Compiler:
             self._context.build_type,
             file.archs,
             _standard(language, own.std, used.std) if own.std or used.std else None,
-            self._spell(includes, target.at),
+            self._spell(includes, target.at) if includes else (),
             # Naming the default folder would move it ahead of the C++ library's, and break #include_next.
             self._spell([folder for folder in system if folder != "/usr/include"], target.at) if system else (),
             self._spell(forced, target.at) if forced else (),
@@ -135,14 +138,14 @@ class Compiler:
         )
         text = os.fsencode("\0".join([rule, *args]))
         digest = blake2b(text, digest_size=16).digest()
-        flags = self._flags.get(digest)
+        need *= unit.threads
+        flags = self._flags.get((digest, need))
         if flags is None:
             cuda = self._context.compilers.nvcc() if unit.language == "cuda" else None
             editor = nvcc.editor_flags(cuda, unit) if cuda else args
-            flags = self._flags[digest] = Flags(rule, unit.language, args, digest, editor, len(unit.archs))
+            flags = self._flags[digest, need] = Flags(rule, unit.language, args, digest, editor, len(unit.archs), need)
             if len(text) > LONG_COMMAND:
                 self._shorten(flags, unit)
-        flags.memory = max(need * unit.threads, flags.memory)
         return flags
 
     def _args(self, unit: Unit) -> list[str]:
@@ -190,7 +193,8 @@ def _refuse_own_flags(flags: Sequence[str]) -> None:
             raise UserError(f"'{flag}' would {harm}", getattr(flag, "at", None), hint)
 
 
-def _standard(language: str, own: Sequence[str], used: Sequence[str]) -> str | None:
+@cache
+def _standard(language: str, own: tuple[str, ...], used: tuple[str, ...]) -> str | None:
     """The target's last word on its language, unless a dep needs a later standard."""
     mine, needed = ([std for std in each if ("++" in std) != (language == "c")] for each in (own, used))
     return max(mine[-1:] + needed, key=_year, default=None)
@@ -204,12 +208,7 @@ def _year(standard: str) -> str:
 def _forms(arch: Arch) -> list[tuple[Arch, str]]:
     """Each single image that an arch stands for, and the end of its file's name."""
     if not isinstance(arch, Nvidia):
-        return [
-            (
-                arch,
-                str(arch).replace(":", "_").replace("+", "_on").replace("k-", "k_off").replace("cc-", "cc_off")
-                + ".hsaco",
-            )
-        ]
+        features = "".join(f"_{feature[:-1]}_{'on' if feature[-1] == '+' else 'off'}" for feature in arch.features)
+        return [(arch, f"{arch.processor}{features}.hsaco")]
     cubin: list[tuple[Arch, str]] = [(Nvidia(arch.number, arch.suffix), f"sm{arch.code}.cubin")]
     return cubin * arch.real + [(Nvidia(arch.number, arch.suffix, False, True), f"sm{arch.code}.ptx")] * arch.ptx

@@ -8,7 +8,7 @@ from buildpy.actions import embed, tools
 from buildpy.actions.compile import Compiler
 from buildpy.actions.link import Linker, Made
 from buildpy.actions.model import Actions, Paths, Step
-from buildpy.actions.usage import Usages, has_embeds, reach
+from buildpy.actions.usage import Usages, reach
 from buildpy.errors import UserError
 from buildpy.plan import commands
 from buildpy.plan.model import COMPILING, LINKED, Graph, Target
@@ -65,7 +65,7 @@ class _Lowering:
             whole = [made, *(linker.made[part] for part in parts if part in linker.made)]
             made.objects = list({path: (file, path) for each in whole for file, path in each.objects}.values())
             made.others = list(dict.fromkeys(path for each in whole for path in each.others))
-        if has_embeds(target):
+        if target.embeds:
             files = [self._paths(file.path) for file in target.embedded]
             files += [
                 path for d in target.deps if d.keys.kind == "device_binary" for path in self._actions.products[d.name]

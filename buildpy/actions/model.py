@@ -19,7 +19,7 @@ class Flags(Struct, eq=False):
     digest: bytes
     editor_args: list[str]
     archs: int
-    memory: int = 0  # what one compile needs, with all its threads
+    memory: int  # what one compile needs, with all its threads
     implicit: tuple[str, ...] = ()
 
 

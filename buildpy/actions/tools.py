@@ -28,12 +28,26 @@ def add(context: Context, paths: Paths, actions: Actions) -> None:
         plain = [f"{name}={value}" for name, value in variables.items()]
         actions.tools[language] = plain + program
         actions.tools[f"{language}_launched"] = plain + _cache_settings(launcher, language) + launcher + program
+        if isinstance(tool, Nvcc) and launcher and os.path.basename(launcher[0]) == "sccache":
+            _anchor(tool, paths, actions)
         # Every object depends on this file, so all are rebuilt when the compiler is replaced in place.
         identity = [tool.version, [signature(path) for path in tool.files]]
         actions.files[context.layout.state(f"tools/{language}")] = msgspec.json.encode(identity)
     # By its path: with -m, a file in ninja's folder could hide a module of the same name.
     package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     actions.tools["buildpy"] = [sys.executable, f"{package}/__main__.py"]
+
+
+def _anchor(tool: Nvcc, paths: Paths, actions: Actions) -> None:
+    """Let a second checkout hit sccache's cache.
+
+    nvcc hands its source's absolute path to the steps that sccache hashes. So the source that nvcc is given is a header
+    of the toolkit, which it has read already, and the real one is included. A seed keeps each object's symbols apart.
+    """
+    header = next(filter(os.path.isfile, (f"{folder}/vector_types.h" for folder in tool.include_dirs)), None)
+    if header and tool.release >= (12, 9):  # the first with --frandom-seed
+        actions.tools["cuda_anchor"] = [paths(header)]
+        actions.tools["cuda_launched"] += ["-Xcompiler=-fno-working-directory"] * (tool.host.id == "gcc")
 
 
 def _program(paths: Paths, path: str) -> str:

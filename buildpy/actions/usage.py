@@ -30,7 +30,9 @@ def reach(starts: Sequence[Target], onward: Callable[[Target], Sequence[Target]]
         elif target not in seen:
             seen.add(target)
             todo.append((target, True))
-            todo += [(dep, False) for dep in onward(target) if dep not in seen]
+            for dep in onward(target):
+                if dep not in seen:
+                    todo.append((dep, False))
     order.reverse()
     return order
 
@@ -58,24 +60,15 @@ class Usages:
         if values is None:
             public = target.public
             values = {} if public is NO_KEYS else {key: getattr(public, key) for key in _FIELDS if getattr(public, key)}
-            gen_dir = self._layout.gen_dir(target.name)
             if target.keys.kind == "command":
+                gen_dir = self._layout.gen_dir(target.name)
                 elsewhere = any(not path.startswith(gen_dir + "/") and is_header(path) for path in target.outputs)
                 merge(values, {"include_dirs": (gen_dir, *[self._layout.out] * elsewhere)})
-            elif has_embeds(target):
-                merge(values, {"include_dirs": (gen_dir,)})
+            elif target.embeds:
+                merge(values, {"include_dirs": (self._layout.gen_dir(target.name),)})
             self._exported[target] = values
         return values
 
 
 def is_header(path: str) -> bool:
     return path.endswith((".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl"))
-
-
-def has_embeds(target: Target) -> bool:
-    """Whether it gets NAME_embed.h, which must exist even when filters leave it empty."""
-    keys = target.keys
-    return bool(keys.embed) or (
-        keys.kind not in ("command", "external", "header_library", "device_binary")
-        and any(dep.keys.kind == "device_binary" for dep in (*target.deps, *target.skipped_deps))
-    )

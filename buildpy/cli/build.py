@@ -15,6 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--memory", metavar="SIZE", help="the memory to stay within, such as 8G; by default what is at hand")
     add("-k", dest="keep_going", action="store_true", help="go on after a failure")
     add("-v", dest="verbose", action="store_true", help="show each command")
+    add("--verify", action="store_true", help="then check that each binary holds the archs that the plan names")
     add("--list", action="store_true", help="print the targets that are chosen, and build nothing")
 
 
@@ -40,4 +41,9 @@ def main(args: Namespace) -> int:
         folder, goals, jobs=args.jobs, memory=memory, ninja_args=["-k0"] * args.keep_going + ["-v"] * args.verbose
     )
     shard.record(folder.layout, plan=plan)
+    if args.verify and not status:
+        from buildpy.run.verify import verify
+
+        named = [name for name in goals if name in plan.targets or name in plan.groups] if goals else ["all"]
+        return verify(folder, plan, choose.targets(plan, named))
     return status

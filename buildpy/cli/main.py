@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -38,6 +39,7 @@ _MODULES = {"import": "import_cmake", "_regenerate": "regenerate", "_command": "
 
 
 def run() -> None:
+    gc.disable()  # commands are short, and what they allocate lives to their end
     status = main(sys.argv[1:])
     try:
         sys.stdout.flush()

@@ -43,6 +43,7 @@ class Target(Struct, eq=False):
     # Filled in as the plan is resolved:
     files: Sequence[File] = ()
     embedded: Sequence[File] = ()
+    embeds: bool = False  # it gets NAME_embed.h, even when filters leave that empty
     dropped: Sequence[tuple[str, Sequence[Reason]]] = ()
     excluded: Sequence[tuple[str, Reason]] = ()
     macros: tuple[str, ...] = ()  # from define_if_excluded

@@ -144,6 +144,8 @@ class Planner:
             if dep not in self._done and dep.keys.kind != "external":
                 yield dep, name
         if keys.kind in COMPILING:
+            embeds = keys.embed or "device_binary" in [dep.keys.kind for dep, _, _ in links]
+            target.embeds = bool(embeds) and keys.kind != "device_binary"
             generators = [dep for dep, _, _ in links if dep.keys.kind == "command" and not dep.reasons]
             blocked = any(needed and dep.reasons and dep.keys.kind == "command" for dep, _, needed in links)
             # Its sources may be files that only a skipped command or external would have given it.

@@ -52,6 +52,7 @@ def run(job: Job, record_path: str, key: str = "") -> list[str]:
     try:
         # Python's cache files would change the watched source folders, and go stale within a second.
         environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
+        environment.pop("MAKEFLAGS", None)  # under `buildpy build` it names a jobserver that older makes die on
         status = subprocess.run(job.argv, cwd=job.folder, stdin=subprocess.DEVNULL, env=environment).returncode
     except OSError as error:
         raise UserError(f"the command '{job.name}' cannot start: {error.strerror}", hint=f"it is: {shown}") from None

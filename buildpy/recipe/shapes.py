@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple, get_type_hints
+from zlib import crc32
 
 from buildpy.errors import Place, Problems, UserError, suggest
 from buildpy.recipe import expression
@@ -146,8 +147,16 @@ class Path(Scalar):
 
     def convert(self, node: Node, reader: Reader) -> Text:
         text = super().convert(node, reader)
+        if (len(text) > 60 and _too_long(text)) or "\n" in text or "\r" in text:
+            hint = "a name has at most 255 bytes, and a path 3,000; several files are written as a list"
+            raise UserError(f"{text[:60]!r} is too long for a path, or holds a line break", text.at, hint)
         path = text if text.startswith("/") else f"{reader.folder}/{text}"
         return text_at(os.path.normpath(path) if "/." in path or "//" in path or path[-1] == "/" else path, text.at)
+
+
+def _too_long(path: str) -> bool:
+    data = os.fsencode(path)
+    return len(data) > 3000 or max(map(len, data.split(b"/"))) > 255
 
 
 class ListOf(Shape):
@@ -170,16 +179,16 @@ class ListOf(Shape):
     convert = read
 
     def schema(self, definitions: Json) -> Json:
-        name = f"list{len(definitions)}"
+        item = self._item.schema(definitions)
+        name = f"list_{crc32(repr(item).encode()):08x}"  # lists of one kind of item share a definition
         itself = {"$ref": f"#/$defs/{name}"}
-        definitions[name] = {}
         conditional = {
             "type": "object",
             "properties": {"when": _SCALAR, "then": itself, "else": itself},
             "required": ["when"],
             "additionalProperties": False,
         }
-        forms = [self._item.schema(definitions), {"type": "array", "items": itself}, conditional, _EXPRESSION]
+        forms = [item, {"type": "array", "items": itself}, conditional, _EXPRESSION]
         definitions[name] = {"anyOf": [*forms, {"type": "null"}]}
         return itself
 
@@ -331,4 +340,5 @@ def _key_hint(name: str, keys: Iterable[str]) -> str:
 
 TEXT = Scalar()
 PATH = Path()
-BOOL = Scalar(lambda text: boolean(text, text.at), {"type": ["boolean", "string", "integer"]})
+_BOOLEAN_WORDS = sorted({form for word in BOOLEANS for form in (word, word.upper(), word.title())})
+BOOL = Scalar(lambda text: boolean(text, text.at), {"enum": [True, False, 0, 1, *_BOOLEAN_WORDS]})

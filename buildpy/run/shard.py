@@ -1,13 +1,12 @@
 """Splits work among machines."""
 
 import heapq
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 
 from buildpy.errors import UserError
-from buildpy.store import files
+from buildpy.store import files, history
 from buildpy.store.layout import Layout, plain_name
 from buildpy.store.plan import Plan
 from buildpy.store.results import TIMINGS, Timings
@@ -58,10 +57,10 @@ def record(layout: Layout, *, tests: Mapping[str, float] | None = None, plan: Pl
     path = f"{layout.out}/{TIMINGS}"
     timings = files.load_cache(path, Timings) or Timings()
     timings.tests.update(tests or {})
-    log = f"{layout.out}/.ninja_log"
-    if plan and os.path.isfile(log):
-        rows = re.findall(r"^(\d+)\t(\d+)\t\d+\t(?:build/)?obj/(.*)\.\w+\.o\t", os.fsdecode(files.read(log)), re.M)
-        by_object = {below: (int(end) - int(start)) / 1000 for start, end, below in rows}
+    if plan:
+        log = history.read_log(layout)
+        seconds_of = history.timer(history.load(layout), log)
+        by_object = {history.family(output).partition("obj/")[2]: seconds_of(output, 0) for output in log.steps}
         for source in (source for target in plan.targets.values() for source in target.sources):
             if (seconds := by_object.get(plain_name(source.path))) is not None:
                 timings.sources[source.path] = seconds

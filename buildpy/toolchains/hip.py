@@ -17,7 +17,8 @@ INSTALL_HINT = "install ROCm's hipcc, or name hipcc, amdclang++ or clang++ with 
 # Where CUDA is installed too, hipcc would run nvcc.
 ENVIRONMENT = {"HIP_PLATFORM": "amd"}
 # Clang's depfile covers only the host pass. This makes every pass print its headers, for `deps = msvc`.
-LIST_HEADERS = ("-Xclang", "--show-includes", "-Xclang", "-sys-header-deps")
+# Not by -Xclang, which would stop sccache from caching the compile.
+LIST_HEADERS = ("-Xpreprocessor", "--show-includes", "-Xpreprocessor", "-sys-header-deps")
 
 
 class Hip(Struct, frozen=True):

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -116,6 +117,7 @@ def gencode(archs: Sequence[Arch]) -> list[str]:
     return flags
 
 
+_FORWARDS = re.compile(r"-X\w+|--\w+-options").fullmatch
 # nvcc cuts option values at commas, strips one level of backslashes, and hands the rest to a shell.
 _UNSAFE = re.compile(r"[^\w=+./:@%-]").search
 
@@ -147,12 +149,17 @@ def _own_flag(flag: str) -> str:
     return flag
 
 
+def _sets_level(flags: Sequence[str]) -> bool:
+    """An -O after -Xptxas or the like is that tool's."""
+    return any(flag.startswith("-O") and not _FORWARDS(before) for before, flag in pairwise(["", *flags]))
+
+
 def compile_flags(tool: Nvcc, unit: Unit, gencodes: Sequence[str]) -> list[str]:
     flags = ["-x", "cu", "--forward-unknown-to-host-compiler", *gencodes]
     if unit.threads > 1:
         flags.append(f"--threads={unit.threads}")
     level, *rest = OPTIMIZATION[unit.build_type]
-    if not any(flag.startswith("-O") for flag in unit.flags):  # nvcc complains of a second -O
+    if not (unit.flags and _sets_level(unit.flags)):  # nvcc complains of a second -O
         flags.append(to_host(level) if level == "-Os" else level)
     flags += rest
     if unit.std:

@@ -8,7 +8,7 @@ from buildpy.errors import Place, UserError
 from buildpy.plan.model import Graph, Target
 from buildpy.prepare import listing
 from buildpy.toolchains import hip
-from buildpy.writers import pools, quoting, templates
+from buildpy.writers import pools, quoting, schedule, templates
 
 HEADER = b"# Written by buildpy."
 _HAS_LONG_FORM = ("archive", "link", "cuda_link", "hip_link")
@@ -29,6 +29,7 @@ def manifest(
     )
     goals = _Goals(graph, actions, paths)
     lines = [head, *_compiles(compiles, paths, pool_of, goals), *_steps(actions, paths, goals), *goals.lines]
+    lines.append(schedule.head_start(graph, actions, compiles, paths))
     lines += _regeneration(watched, actions, paths, goals)
     return os.fsencode("".join(lines))
 

@@ -60,7 +60,8 @@ def ctest_file(runs: Runs) -> bytes:
     def listed(items: list[str]) -> str:
         return quote(";".join(item.replace(";", "\\;") for item in items))
 
-    lines = ["# Written by buildpy.", 'get_filename_component(out "${CMAKE_CURRENT_LIST_DIR}" ABSOLUTE)']
+    # ctest has no variable for the folder, but reads this file from within it.
+    lines = ["# Written by buildpy.", "get_filename_component(out /proc/self/cwd REALPATH)"]
     for run in runs.runs:
         if run.kind == "test":
             name = quoting.cmake(run.name)

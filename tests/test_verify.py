@@ -1,0 +1,25 @@
+from machine import need
+from project import MAIN
+
+RECIPE = """
+    targets:
+      lib: {kind: static_library, sources: lib.cu, rdc: true}
+      app: {kind: executable, sources: [app.cu, main.cpp], deps: lib, archs: [90a, 100f]}
+      amd: {kind: shared_library, sources: k.hip}
+"""
+KERNEL = "__global__ void %s() {}"
+FILES = {"buildpy.yaml": RECIPE, "lib.cu": KERNEL % "a", "app.cu": KERNEL % "b", "main.cpp": MAIN}
+
+
+def test_verify_catches_archs_that_the_plan_does_not_name(project):
+    need("nvcc"), need("hipcc"), need("cuobjdump")
+    project.write(FILES | {"k.hip": "#include <hip/hip_runtime.h>\n" + KERNEL % "c"})
+    project.configure("--archs", "80+ptx,90,100,gfx90a:xnack+")
+    assert "planned archs: 3 of 3" in project.buildpy("build", "--verify")
+    project.env |= {
+        "NVCC_APPEND_FLAGS": "-gencode=arch=compute_75,code=sm_75",
+        "HIPCC_COMPILE_FLAGS_APPEND": "--offload-arch=gfx908",
+    }
+    project.write({"app.cu": KERNEL % "d", "k.hip": "#include <hip/hip_runtime.h>\n" + KERNEL % "e"})
+    message = project.buildpy("build", "--verify", status=1)
+    assert "bin/app holds sm_75" in message and "lib/libamd.so holds gfx908" in message and "1 of 3" in message
