@@ -58,7 +58,7 @@ class RandomProject:
             {
                 "options": {"level": {"type": "int"}, "extra": {"default": True}},
                 "include": "part*",
-                "defaults": {"include_dirs": "include"},
+                "defaults": {"include_dirs": "include", "hip_flags": "-nogpuinc"},  # HIP's headers only cost time
                 "filters": [{"match": "*_{dtype}.*"}, {"match": "*_extra.*", "when": "extra"}],
                 "targets": {"early": {**command, "at": "configure"}, "late": command},
             }

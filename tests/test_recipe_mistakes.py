@@ -75,6 +75,8 @@ MISTAKES = [
     (T + "options: {n: {default: 3}}", 5, "not a boolean", "type"),
     (T + "include: sbu", 5, "no recipe at 'sbu'", "'sub'"),
     (T + "include: .", 5, "cycle", "remove"),
+    (T + "  c: {kind: command, run: x, outputs: '${{ outputs }}'}", 5, "by way of itself", "write the paths"),
+    (T + "include: " + "x" * 256, 5, "too long for a path", "255"),
     ("format: 2\nnew_key: 1", 1, "format 2", "upgrade"),
     ("", 1, "no targets", "targets"),
     (T + "    archs: [120]", 2, "nothing is left to build", "--archs 80,120"),

@@ -42,7 +42,8 @@ class TargetNames:
 
     def _paths(self, key: str) -> list[str]:
         if key in self.reading:
-            raise UserError(f"'{key}' is defined by way of itself", hint="write the paths out")
+            at = next(layer.place_of(key) for layer in reversed(self.layers) if key in layer.late)
+            raise UserError(f"'{key}' is defined by way of itself", at, "write the paths out")
         self.reading += (key,)
         written = [path for layer in self.layers for path in layer.resolve(self, [key]).get(key, ())]
         self.reading = self.reading[:-1]

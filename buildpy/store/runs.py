@@ -5,6 +5,7 @@ from msgspec import Struct
 from buildpy.store.files import Stored
 
 NAME = "runs.json"
+SKIP_STATUS = 77
 
 
 class Run(Struct, omit_defaults=True, gc=False):

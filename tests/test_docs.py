@@ -1,0 +1,89 @@
+"""The docs' examples run, and their claims about the code hold."""
+
+import os
+import re
+import sys
+import sysconfig
+
+import pytest
+from machine import need
+from planning import plan
+from project import REPOSITORY, Project, run
+
+from buildpy.cli.main import COMMANDS, parser_of
+from buildpy.recipe import keys
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w*)(?: title=\"([^\"]+)\")?\n(.*?)^```$", re.M | re.S)
+
+
+def text_of(name):
+    return (REPOSITORY / "docs" / name).read_text()
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```console" in page.read_text()], ids=lambda page: page.name
+)
+def test_the_examples_run(page, tmp_path):
+    text = page.read_text()
+    for tool, sign in (("nvcc", r"\.cu\b|buildpy init"), ("cmake", r"\$ .*cmake "), ("pkg-config", r"\$ .*pkg-config")):
+        if re.search(sign, text):
+            need(tool)
+    folder = tmp_path / "work"
+    folder.mkdir()
+    path = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable), os.environ["PATH"]]
+    env = {"PATH": os.pathsep.join(path), "CUDA_VISIBLE_DEVICES": "", "WHERE": str(tmp_path / "where")}
+    for language, title, body in BLOCK.findall(text):
+        if title:
+            Project(folder).write({title: body.encode()})
+        for command, expected in re.findall(
+            r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", body if language == "console" else "", re.M
+        ):
+            # A `cd` holds for the commands after it.
+            output = run("bash", "-ec", f'{command}\nstatus=$?; pwd > "$WHERE"; exit $status', cwd=folder, env=env)
+            folder = (tmp_path / "where").read_text().strip()
+            for line in filter(str.strip, expected.splitlines()):
+                assert re.search(".*".join(map(re.escape, line.strip().split("..."))), output), (command, line, output)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_workflow_passes_actionlint(tmp_path):
+    (body,) = (body for _, title, body in BLOCK.findall(text_of("ci.md")) if title.endswith(".yml"))
+    (tmp_path / "gpu.yml").write_text(body)
+    assert run(need("actionlint"), tmp_path / "gpu.yml") == ""
+
+
+def test_the_table_of_archs_is_true():
+    rows = re.findall(r"^\| `(.+)` \| `(\w+: .+)` \| `(.+)` \|$", text_of("archs.md"), re.M)
+    assert len(rows) == 6
+    for requested, written, compiled in rows:
+        name = "k.hip" if "gfx" in requested else "k.cu"
+        planned = plan(f"targets: {{k: {{kind: static_library, sources: {name}, {written}}}}}", [name], archs=requested)
+        assert planned.archs("k")[name] == compiled.split(",")
+
+
+def test_the_patterns_quote_the_real_recipes():
+    sections = re.findall(
+        r"\]\(\.\./(recipes/\w+/buildpy.yaml)\), after.*?```yaml\n(.*?)```", text_of("patterns.md"), re.S
+    )
+    assert len(sections) == 5
+    for path, quoted in sections:
+        assert {line.strip() for line in quoted.splitlines()} <= {
+            line.strip() for line in (REPOSITORY / path).read_text().splitlines()
+        }
+
+
+def test_every_key_command_and_flag_is_in_the_docs():
+    reference, everything = text_of("recipes.md"), "".join(page.read_text() for page in PAGES)
+    for record in (keys.RecipeKeys, keys.Filter, keys.Way, keys.Option, keys.Project, keys.SourceSet):
+        assert [key for key in record.__struct_fields__ if not re.search(rf"`\{{?{key}\b", reference)] == []
+    for name in COMMANDS:
+        assert f"`{name}" in text_of("commands.md")
+        assert [
+            flag for flag in re.findall(r"--[a-z-]+", parser_of(name)[1].format_usage()) if flag not in everything
+        ] == []
