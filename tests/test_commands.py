@@ -142,3 +142,29 @@ def test_templates_are_rewritten_only_on_change(project):
     assert "names.txt.j2:2:1: error" in project.write({"config.h.in": "", "names.txt.j2": "a\n{{ nope }}"}).configure(
         status=2
     )
+
+
+def test_a_command_runs_again_when_an_input_goes(project):
+    recipe = (
+        "targets: {g: {kind: command, run: [sh, -c, 'cat d/* > $0', '${{ outputs }}'], inputs: 'd/*', outputs: all}}"
+    )
+    project.write({"buildpy.yaml": recipe, "d/a": "a", "d/b": "b"}).build()
+    project.write({"d/b": None}).rebuild()
+    assert (project.out / "gen/g/all").read_text() == "a"
+
+
+def test_what_the_arguments_name_is_an_input_unless_the_command_writes_it(project):
+    recipe = """
+        vars: {first: "${{ build_dir }}/gen/a/o"}
+        templates: {t: {kind: command, outputs: o}}
+        targets:
+          b: {extends: t, at: configure, deps: a, run: [cp, "${{ first }}", "${{ outputs }}"]}
+          a: {extends: t, at: configure, run: [sh, -c, 'cp $0 $1; echo >> $2', in.txt, "${{ outputs }}", log]}
+          c: {extends: t, run: [sh, -c, 'cp ${0#--in=} $1', --in=in.txt, "${{ outputs }}"]}
+          e: {extends: t, run: [cp, "${{ build_dir }}/gen/d/o", "${{ outputs }}"]}
+          d: {extends: t, run: [cp, "${{ first }}", "${{ outputs }}"]}
+    """
+    project.write({"buildpy.yaml": recipe, "in.txt": "1"}).build()
+    project.write({"in.txt": "2"}).rebuild()
+    assert [(project.out / f"gen/{name}/o").read_text() for name in "abcde"] == ["2"] * 5
+    assert (project.root / "log").read_text() == "\n\n"

@@ -17,7 +17,7 @@ from random_project import RandomProject
 def observe(project, extension):
     """What each program prints, and the marks and archs of the device code in each binary."""
     seen = {path.name: project.run(path.name) for path in project.out.glob("bin/*")}
-    for path in (*project.out.glob("bin/*"), *project.out.glob("lib/*")):
+    for path in (*project.out.glob("bin/*"), *project.out.glob("lib/lib*")):  # a killed ar leaves a temporary file
         archs = {"c": lambda _: None, "cu": cuda_archs, "hip": hip_archs}[extension](path)
         seen[f"device code of {path.name}"] = sorted(re.findall(rb"MARK(..\x0f\0)", path.read_bytes(), re.S)), archs
     return seen

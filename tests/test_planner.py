@@ -246,3 +246,70 @@ def test_a_device_link_that_nvlink_would_get_wrong_is_refused():
 def test_a_path_that_ninja_cannot_track_is_refused():
     for name in ("a$b.cu", "a;b.cpp", "it's.cpp", "a,b.cu", "a#b.cu"):
         assert name in refusal("targets: {k: {kind: executable, sources: '*.c*'}}", [name], archs="80").cause
+
+
+def test_public_keys_take_their_layer_s_place_and_only_raise_the_standard():
+    recipe = """
+        templates: {base: {public: {defines: {T: template}, std: c++17}}}
+        targets: {k: {kind: static_library, extends: base, sources: a.cpp, std: c++20, defines: {T: target}}}
+    """
+    assert {"-DT=target", "-std=c++20"} <= set(plan(recipe, ["a.cpp"]).flags("a.cpp"))
+
+
+def test_a_foreach_target_goes_with_its_file():
+    recipe = """
+        filters: [{match: "*_{dtype}*"}, {match: "off*", when: false}]
+        targets:
+          "t.${{ file.stem }}": {kind: test, foreach: "t/*.c", sources: main.c}
+          "c.${{ file.stem }}": {kind: command, foreach: "t/*.c", run: x, outputs: o}
+    """
+    planned = plan(recipe, ["main.c", "t/a_fp8.c", "t/a_fp16.c", "t/off.c"], dtypes="fp16")
+    assert planned.built == {"t.a_fp16", "c.a_fp16"} and planned.targets["t.a_fp8"].hint == "--dtypes fp16,fp8"
+
+
+def test_a_library_of_skipped_parts_is_skipped():
+    recipe = """
+        targets:
+          part: {kind: object_library, sources: a.c, dtypes: fp8, groups: parts}
+          lib: {kind: static_library, deps: [parts, threads]}
+          other: {kind: executable, sources: a.c}
+    """
+    assert "needs dtype fp8" in plan(recipe, ["a.c"], dtypes="fp16").targets["lib"].reason
+    assert "lib" in plan(recipe, ["a.c"]).built
+
+
+def test_a_glob_keeps_its_files_beside_generated_ones():
+    recipe = (
+        "targets: {g: {kind: command, run: x, outputs: g.c}, k: {kind: static_library, sources: '**/*.c', deps: g}}"
+    )
+    assert list(plan(recipe, ["a.c"]).archs("k")) == ["a.c", "out/gen/g/g.c"]
+
+
+def test_a_compile_waits_for_just_the_generated_sources_that_it_may_include():
+    recipe = "targets: {g: {kind: command, run: x, outputs: g.c}, k: {kind: executable, sources: a.c, deps: g%s}}"
+    for more, after in (("", ()), (", exclude: out", ("gen/g/g.c",))):
+        assert {step.after for step in plan(recipe % more, ["a.c"]).actions.compiles.values()} == {after}
+
+
+def test_a_skipped_dep_keeps_a_configure_time_command_from_running():
+    recipe = """
+        targets:
+          missing: {kind: external, required: false, find: {path: nowhere}}
+          g: {kind: command, at: configure, deps: missing, run: "false", outputs: g.h}
+          k: {kind: executable, sources: [a.c, {files: absent.c, when: profile}]}
+        options: {profile: {}}
+    """
+    assert plan(recipe, ["a.c"]).built == {"k"}
+
+
+def test_the_macro_for_an_excluded_arch_may_be_an_expression():
+    recipe = """
+        filters: [{match: "*_sm{arch}.c", define_if_excluded: "${{ name | upper }}_NO_{arch}"}]
+        targets: {k: {kind: executable, sources: "*.c"}}
+    """
+    assert defines(plan(recipe, ["a.c", "b_sm80.c"], archs="90"), "a.c") == ["K_NO_80"]
+
+
+def test_a_target_does_not_join_the_groups_of_its_namesake():
+    recipe = "include: sub\ntargets: {k: {kind: header_library, when: false, groups: gpu}}"
+    assert plan(recipe, {"sub/buildpy.yaml": "targets: {k: {kind: header_library}}"}).plan.groups["gpu"] == []

@@ -77,6 +77,8 @@ MISTAKES = [
     (T + "include: .", 5, "cycle", "remove"),
     (T + "  c: {kind: command, run: x, outputs: '${{ outputs }}'}", 5, "by way of itself", "write the paths"),
     (T + "include: " + "x" * 256, 5, "too long for a path", "255"),
+    ("```yaml\n" + T + "```", 1, "bad YAML", "Markdown fence"),
+    (T.replace("kind: ", "kind:\xa0"), 4, "bad YAML", "no-break space"),
     ("format: 2\nnew_key: 1", 1, "format 2", "upgrade"),
     ("", 1, "no targets", "targets"),
     (T + "    archs: [120]", 2, "nothing is left to build", "--archs 80,120"),

@@ -106,7 +106,7 @@ class Compiler:
             language,
             self._context.build_type,
             file.archs,
-            _standard(language, own.std, used.std) if own.std or used.std else None,
+            _standard(language, own.std, used.std + target.public.std),
             self._spell(includes, target.at) if includes else (),
             # Naming the default folder would move it ahead of the C++ library's, and break #include_next.
             self._spell([folder for folder in system if folder != "/usr/include"], target.at) if system else (),

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -17,6 +18,8 @@ from buildpy.recipe.document import Text
 from buildpy.store.layout import is_inside
 
 _NOT_LINKED = frozenset({"executable", "test", "benchmark", "python_module", "command", "device_binary"})
+# Matches a flag, after the one before it and a space, that names a file for the linker to write.
+_WRITES = re.compile(r"-(Map|dependency-file|out-implib|print-map)([=,]\S*$| (?!-)| -Wl,(?!-))").search
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 
 
@@ -86,7 +89,10 @@ class Linker:
         self._add_libraries(own, libraries)
         flags = [flag for group in dict.fromkeys([*line.flags, keys.link_flags]) for flag in group]
         if flags:
-            flags = [self._with_files(flag, own.inputs) for flag in flags]
+            flags = [
+                flag if _WRITES(f"{before} {flag}") else self._with_files(flag, own.inputs)
+                for before, flag in pairwise(["", *flags])
+            ]
         if any(not file.keys.pic for file, _ in made.objects) and not kind_flags:
             flags.append("-no-pie")
         args = [*kind_flags, *self._context.settings.flags.get("link", ()), *flags, *objects, *line.args, *own.args]

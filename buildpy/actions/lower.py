@@ -8,7 +8,7 @@ from buildpy.actions import embed, tools
 from buildpy.actions.compile import Compiler
 from buildpy.actions.link import Linker, Made
 from buildpy.actions.model import Actions, Paths, Step
-from buildpy.actions.usage import Usages, reach
+from buildpy.actions.usage import Usage, Usages, reach
 from buildpy.errors import UserError
 from buildpy.plan import commands
 from buildpy.plan.model import COMPILING, LINKED, Graph, Target
@@ -47,12 +47,16 @@ class _Lowering:
             # Building a target builds its deps, also those that its own steps do not wait for.
             actions.goals[target.name] = products + [dep.name for dep in target.deps if actions.goals[dep.name]]
         problems.check()
-        self._check_inputs(graph)
+        self._connect_commands(graph)
         tools.add(self._context, self._paths, actions)
         return actions
 
     def _compiled(self, target: Target) -> list[str]:
         kind, usage, linker = target.keys.kind, self._usages.of(target.deps), self._linker
+        for dep in target.deps:
+            # A generated source that it does not compile may be one that it includes.
+            if dep.job and not {file.path for file in target.files}.issuperset(dep.outputs):
+                usage = Usage(usage.keys, tuple(dict.fromkeys([*usage.after, self._paths(dep.outputs[0])])))
         if kind == "device_binary":
             return self._compiler.binaries(target, usage)
         made = linker.made[target] = Made(self._compiler.objects(target, usage), [], _NO_RUNTIME)
@@ -97,13 +101,17 @@ class _Lowering:
         actions.steps.append(Step("command", outputs, list(dict.fromkeys(inputs)), args, title=target.name))
         return outputs
 
-    def _check_inputs(self, graph: Graph) -> None:
-        """A file that is expected in the output folder must be made by something."""
+    def _connect_commands(self, graph: Graph) -> None:
+        """A command waits for the outputs that its arguments name, and its inputs must all come from somewhere."""
+        paths, actions = self._paths, self._actions
         for target in graph.built:
-            for path in target.inputs if target.job else ():
-                if self._paths(path) not in self._actions.owners and not os.path.exists(path):
-                    cause = f"no target makes '{self._context.shown(path)}', an input of '{target.name}'"
-                    raise UserError(cause, target.at, "check its path")
+            if target.job:
+                for path in target.inputs:
+                    if paths(path) not in actions.owners and not os.path.exists(path):
+                        cause = f"no target makes '{self._context.shown(path)}', an input of '{target.name}'"
+                        raise UserError(cause, target.at, "check its path")
+                (step,) = actions.of_target[target.name][1]
+                step.inputs += [path for path in map(paths, target.mentions) if path in actions.owners]
 
 
 _PASSING = ("object_library", "header_library", "external")

@@ -59,39 +59,52 @@ def plan(context: Context, target: Target) -> None:
     if keys.render:
         target.inputs = [keys.render[:]]
         return
-    folder = target.scope.folder
-    # A script or data file that the arguments name is an input, listed or not.
-    named = (os.path.normpath(os.path.join(folder, word)) for word in keys.run if len(word) < 4096)
-    mentioned = [path for path in named if not is_inside(path, context.layout.out) and os.path.isfile(path)]
-    target.inputs = list(dict.fromkeys([*input_paths(context, keys.inputs), *mentioned]))
     job = generator.Job(
         name=target.name,
         argv=[word[:] for word in keys.run],
-        folder=folder,
+        folder=target.scope.folder,
         gen_dir=context.layout.gen_dir(target.name),
+        inputs=input_paths(context, keys.inputs),
         outputs=list(target.outputs),
     )
+    mentioned = _mentioned(context, job)
     if keys.at == "configure":
-        _run_now(context, target, job, patterns)
+        job.inputs += [path for dep in target.deps for path in dep.outputs]
+        _run_now(context, target, job, mentioned, patterns)
+        target.inputs = [*job.inputs, *filter(os.path.isfile, mentioned)]
     else:
-        target.job = job
+        # Which of those in the output folder are made by some target is known only when all are planned.
+        target.mentions = [path for path in mentioned if is_inside(path, context.layout.out)]
+        job.inputs += [path for path in mentioned if path not in target.mentions and os.path.isfile(path)]
+        target.inputs, target.job = job.inputs, job
+
+
+def _mentioned(context: Context, job: generator.Job) -> list[str]:
+    """What the arguments may name. A script or a data file among them is an input, listed or not."""
+    paths = [os.path.normpath(os.path.join(job.folder, word)) for word in job.argv if len(word) < 4096]
+    values = [
+        os.path.normpath(os.path.join(job.folder, word.partition("=")[2])) for word in job.argv if "=" in word[:99]
+    ]
+    paths += [path for path in values if is_inside(path, context.root) or is_inside(path, context.layout.out)]
+    known = {*job.inputs, *job.outputs}
+    return [path for path in dict.fromkeys(paths) if path not in known and not is_inside(path, job.gen_dir)]
 
 
 def _below(context: Context, entry: str) -> str:
     return entry.removeprefix(context.layout.out)
 
 
-def _run_now(context: Context, target: Target, job: generator.Job, patterns: list[str]) -> None:
-    for path in target.inputs:
+def _run_now(context: Context, target: Target, job: generator.Job, mentioned: list[str], patterns: list[str]) -> None:
+    for path in job.inputs:
         if not os.path.isfile(path):
             raise UserError(f"'{context.shown(path)}' does not exist at configure time", target.at, "use `at: build`")
         context.listing.watch(path)
     try:
-        made = generator.run_if_needed(job, list(target.inputs), record_path(context, target))
+        made = generator.run_if_needed(job, mentioned, record_path(context, target))
     except UserError as error:
         raise UserError(error.cause, target.keys.run[0].at, error.hint) from None
     context.listing.forget(job.gen_dir)
-    for path in made:
+    for path in (*made, *filter(os.path.isfile, mentioned)):
         context.listing.watch(path)
     found = [
         path for pattern in patterns if isinstance(pattern, Text) for path in finding.expand(context, pattern, made)[1]

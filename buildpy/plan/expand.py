@@ -172,11 +172,30 @@ class Expander:
         conditions = [text for layer in layers if "when" in layer.values for text in layer.values["when"]]
         reasons = self._gates.conditions(conditions, names) if conditions else ()
         values: dict[str, Any] = {}
+        exported: dict[str, Any] = {}
+
+        def lay(layer: dict[str, Any]) -> None:
+            for block in layer.get("public", ()):
+                public = block.values if reasons else block.resolve(names)
+                merge(exported, public)
+                merge(values, {key: value for key, value in public.items() if key != "std"})  # that only raises
+            merge(values, layer)
+
         for layer in layers:
             # Other expressions may rely on the condition, so a target that fails it evaluates few of them.
-            merge(values, layer.resolve(names, {*layer.values, "kind", "groups"}) if reasons else layer.resolve(names))
+            lay(layer.resolve(names, {*layer.values, "kind", "groups"}) if reasons else layer.resolve(names))
         if names.file:
-            self._take_file(values, names, names.file[0])
+            path = names.file[0]
+            filters = self._matcher.prepare((*scope.filters, *values.get("filters", ())), names)
+            hits = rules.hits(filters, path, scope.dtypes)
+            for values_of_rule in self._target_keys(hits, names):
+                lay(values_of_rule)
+            key = "inputs" if values.get("kind") == "command" else "sources"
+            values[key] = (path, *values.get(key, ()))
+            if values.get("kind") not in COMPILING:  # no source is sifted, so the rules judge the target itself
+                for hit in hits:
+                    reasons = reasons or self._gates.conditions(hit.rule.values.get("when", ()), names)
+                    merge(merge(values, hit.limits()), hit.rule.resolve(names, ["dtypes", "archs", "exclude_archs"]))
         kind = values.get("kind")
         if kind is None:
             raise UserError(f"the target '{name}' has no kind", name.at, f"add `kind:` with one of {', '.join(KINDS)}")
@@ -186,13 +205,7 @@ class Expander:
             kinds = [each for each, keys in _KEYS_OF_KIND.items() if key in keys]
             hint = "put it under `public:`" if key in Public.__struct_fields__ else f"it is for {', '.join(kinds)}"
             raise UserError(f"'{key}' does nothing on a target of kind {kind}", key.at, hint)
-        public = NO_KEYS
-        if "public" in values:
-            exported: dict[str, Any] = {}
-            for block in values["public"]:
-                merge(exported, block.values if reasons else block.resolve(names))
-            public = Public(**exported)
-            merge(values, exported)
+        public = Public(**exported) if exported else NO_KEYS
         if not values.keys().isdisjoint(("archs", "exclude_archs", "tuned_for", "dtypes")):
             self._gates.check_names(values, scope)
         target = Target(names.name, name.at, TargetKeys(**values), scope, names, public, reasons)
@@ -200,13 +213,10 @@ class Expander:
             target.why = tuple(f"`{text.strip()}` holds ({self._context.where(text.at)})" for text in conditions)
         return target
 
-    def _take_file(self, values: dict[str, Any], names: TargetNames, path: str) -> None:
-        """A `foreach` target has its file as a source, and the target keys of the filters that the file matches."""
-        filters = self._matcher.prepare((*names.scope.filters, *values.get("filters", ())), names)
-        for hit in rules.hits(filters, path, names.scope.dtypes):
-            if "extends" in hit.rule.node:
-                for template in self._templates(names.scope, hit.rule, dict.fromkeys(names.layers), ()):
-                    merge(values, {} if template in names.layers else template.resolve(names))
-            merge(values, hit.rule.resolve(names, [key for key in hit.rule.node if key in TARGET_ONLY]))
-        key = "inputs" if values.get("kind") == "command" else "sources"
-        values[key] = (path, *values.get(key, ()))
+    def _target_keys(self, hits: Sequence[rules.Hit], names: TargetNames) -> Iterator[dict[str, Any]]:
+        """A `foreach` target takes the target keys of the filters that its file matches."""
+        for hit in hits:
+            for template in self._templates(names.scope, hit.rule, dict.fromkeys(names.layers), ()):
+                if template not in names.layers:
+                    yield template.resolve(names)
+            yield hit.rule.resolve(names, [key for key in hit.rule.node if key in TARGET_ONLY])

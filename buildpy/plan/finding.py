@@ -8,6 +8,7 @@ from buildpy.errors import UserError, suggest
 from buildpy.prepare.context import Context
 from buildpy.recipe import globs
 from buildpy.recipe.document import Text
+from buildpy.store.layout import is_inside
 
 
 def expand(
@@ -22,9 +23,10 @@ def expand(
         if quiet:
             return start, []
         raise missing_file(context, entry)
-    below = (path for path in generated if path.startswith(start + "/"))
+    # What a build step will write is not on disk yet. A glob from outside the output folder never enters it.
+    below = [path for path in generated if path.startswith(start + "/") and is_inside(start, context.layout.out)]
     made = [path for path in below if globs.matches(segments, path[len(start) + 1 :])]
-    found = made or listing.glob(entry[:])
+    found = made if below else listing.glob(entry[:])
     if not found and not quiet:
         context.warn(f"'{context.shown(entry)}' finds no file", entry.at)
     return start, found

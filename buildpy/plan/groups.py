@@ -31,7 +31,9 @@ class Registry:
                 if group in COMMANDS:
                     hint = "tests are run by `check`, and `install: true` installs a target"
                     self._context.problems.add(UserError(f"a group cannot be named '{group}'", group.at, hint))
-                self.groups.setdefault(target.scope.prefix + group, {})[name] = None
+                members = self.groups.setdefault(target.scope.prefix + group, {})
+                if self.targets.get(name) is target:
+                    members[name] = None
 
     def _share_name(self, first: Target, second: Target) -> None:
         if not first.reasons and not second.reasons:
@@ -41,6 +43,8 @@ class Registry:
             self._context.problems.add(UserError(f"two targets are named '{first.name}'", second.at, hint))
         elif not second.reasons:
             self.targets[second.name] = second
+            for group in first.keys.groups:
+                self.groups[first.scope.prefix + group].pop(first.name, None)
         elif first.reasons:
             first.reasons = list(dict.fromkeys([*first.reasons, *second.reasons]))
 

@@ -52,6 +52,7 @@ class Target(Struct, eq=False):
     skipped_deps: tuple["Target", ...] = ()
     folder: str = ""  # where an external was found, or where a target's `sources_from` was
     inputs: Sequence[str] = ()
+    mentions: Sequence[str] = ()  # paths in the output folder that a command's arguments name
     outputs: Sequence[str] = ()  # of a command
     job: Job | None = None  # of a command that runs at build time
 

@@ -77,15 +77,16 @@ class Planner:
                     with context.problems:
                         externals.check_way(way)
             elif target.keys.run and target.keys.at == "configure" and not context.problems.found:
-                self._gate(target)
-                if not target.reasons:
-                    commands.plan(context, target)
-                    for output in target.outputs:
-                        if os.path.basename(output) == RECIPE_NAME:
-                            if depth >= MOST_GENERATED_DEPTH:
-                                cause = f"recipes generate recipes past the limit of {MOST_GENERATED_DEPTH} levels"
-                                raise UserError(cause, target.at, "stop the generator from writing itself")
-                            self._read(output, target.scope, prefix=prefix, depth=depth + 1)
+                if target not in self._done:
+                    if target.keys.deps or target.keys.optional_deps:
+                        self._registry.add_implicit_groups()
+                    self._walk(target)
+                for output in target.outputs if not target.reasons else ():
+                    if os.path.basename(output) == RECIPE_NAME:
+                        if depth >= MOST_GENERATED_DEPTH:
+                            cause = f"recipes generate recipes past the limit of {MOST_GENERATED_DEPTH} levels"
+                            raise UserError(cause, target.at, "stop the generator from writing itself")
+                        self._read(output, target.scope, prefix=prefix, depth=depth + 1)
 
     def _check_settings(self) -> None:
         context = self._context
@@ -151,7 +152,7 @@ class Planner:
             # Its sources may be files that only a skipped command or external would have given it.
             if not blocked and (target.folder or not keys.sources_from):
                 self._chooser.choose(target, generators)
-                self._check_empty(target, [dep for dep, _, _ in links])
+                self._check_empty(target, links)
         for dep, name, needed in links:
             if dep not in self._done and not target.reasons:
                 yield dep, name
@@ -172,8 +173,7 @@ class Planner:
             self._chooser.drop_all(target)
         elif keys.kind == "command":
             commands.check_deps(target)
-            if not (keys.run and keys.at == "configure"):
-                commands.plan(self._context, target)
+            commands.plan(self._context, target)
 
     def _links(self, target: Target) -> list[Link]:
         registry, keys, prefix = self._registry, target.keys, target.scope.prefix
@@ -218,20 +218,27 @@ class Planner:
         root_cause = first.text.partition(", which is skipped: ")[2] or first.text
         return Reason(f"needs {dep.name} ({self._context.where(name.at)}), which is skipped: {root_cause}", first.hint)
 
-    def _check_empty(self, target: Target, deps: Sequence[Target]) -> None:
-        keys = target.keys
-        if target.files or (not keys.sources and (target.embedded or (deps and not target.dropped))):
-            return
+    def _check_empty(self, target: Target, links: Sequence[Link]) -> None:
+        keys, deps = target.keys, [dep for dep, _, _ in links]
+        own_file = (getattr(target.names, "file", None) or [None])[0]
+        if own_drop := [each for each in target.dropped if each[0] == own_file]:
+            dropped = own_drop  # a `foreach` target is for its file, whatever else it compiles
+        else:
+            dropped = list(target.dropped)
+            parts = [dep for dep in deps if not dep.reasons and not builtins.is_builtin(dep.name)]
+            if target.files or (not keys.sources and (target.embedded or (parts and not dropped))):
+                return
         if not keys.sources and not keys.embed and not deps and keys.on_empty != "keep":
             raise UserError(f"the target '{target.name}' has no sources", target.at, "list them under `sources`")
-        causes = list(dict.fromkeys(reason for _, reasons in target.dropped for reason in reasons))
+        causes = list(dict.fromkeys(reason for _, reasons in dropped for reason in reasons))
+        causes = causes or [self._spread(dep, name) for dep, name, _ in links if dep.reasons]
         if keys.on_empty == "error":
             cause = f"'{target.name}' has no source left" + (f": {some((c.text for c in causes), 3)}" if causes else "")
             raise UserError(cause, target.at, next((f"try {c.hint}" for c in causes if c.hint), "check its sources"))
         if keys.on_empty == "keep" and keys.kind in LIBRARIES:
             return
-        subject = os.path.basename(target.dropped[0][0]) if len(target.dropped) == 1 else "a source"
-        target.reasons = [Reason(f"has no source left: {subject}: {cause.text}", cause.hint) for cause in causes[:5]]
+        subject = f"{os.path.basename(dropped[0][0])} " if len(dropped) == 1 else ""
+        target.reasons = [Reason(f"has no source left: {subject}{cause.text}", cause.hint) for cause in causes[:5]]
         target.reasons = target.reasons or [Reason(f"finds no source ({self._context.where(target.at)})")]
 
     def _find(self, target: Target, links: list[Link]) -> Iterator[tuple[Target, Text]]:

@@ -4,16 +4,19 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from itertools import combinations
+from typing import Any
 
 from msgspec import Struct
 
 from buildpy.errors import UserError
 from buildpy.gpu.arch import NVIDIA_GPUS, parse_arch
 from buildpy.gpu.dtype import Dtypes
+from buildpy.gpu.selector import parse_selector
 from buildpy.recipe import globs
-from buildpy.recipe.document import Text
+from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.expression import Names
 from buildpy.recipe.shapes import Block
+from buildpy.recipe.values import Limit
 
 MOST_CAPTURES = 3
 _MARKS = {"arch": "\x01", "dtype": "\x02"}
@@ -24,6 +27,16 @@ class Hit(Struct, frozen=True):
     rule: Block
     archs: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
+
+    def limits(self) -> dict[str, Any]:
+        """What was captured, as the keys that it stands for."""
+        at = self.rule.at
+        captured = {"archs": (self.archs, tuple(map(parse_selector, self.archs))), "dtypes": (self.dtypes, self.dtypes)}
+        return {
+            key: (Limit(tuple(text_at(text, at) for text in texts), parsed, at),)
+            for key, (texts, parsed) in captured.items()
+            if texts
+        }
 
 
 class _Pattern:

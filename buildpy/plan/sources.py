@@ -8,17 +8,16 @@ from typing import Any
 from msgspec import Struct
 
 from buildpy.errors import Place, UserError
-from buildpy.gpu.selector import parse_selector
 from buildpy.plan import finding, rules
 from buildpy.plan.expand import FILE_KEYS, TARGET_ONLY
 from buildpy.plan.gates import Gates
 from buildpy.plan.model import File, Reason, Target
 from buildpy.plan.names import TargetNames
 from buildpy.prepare.context import Context
+from buildpy.recipe import expression
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.keys import FileKeys, merge
 from buildpy.recipe.shapes import Block
-from buildpy.recipe.values import Limit
 
 LANGUAGES = {
     "c": "c",
@@ -135,7 +134,7 @@ class Chooser:
             verdict = None if needless else self._gates.archs(language, keys, how.at)
             if verdict is None or reasons or verdict.reasons:
                 dropped.append((path, (*reasons, *(verdict.reasons if verdict else ()))))
-                self._note_exclusions(path, hits if verdict else ())
+                self._note_exclusions(target, path, hits if verdict else ())
             else:
                 kept.append(File(path, language, verdict.archs, keys, why + verdict.why))
         if dropped:
@@ -156,7 +155,7 @@ class Chooser:
         for hit in hits:
             if not target.names.file:
                 _refuse_target_keys(hit.rule, self._context.shown(path))
-            layer = merge(_file_keys(hit.rule, names, reasons), _captured(hit))
+            layer = merge(_file_keys(hit.rule, names, reasons), hit.limits())
             merge(values, {key: value for key, value in layer.items() if key not in overridden})
         for block in how.sets:
             merge(values, _file_keys(block, names, reasons))
@@ -169,12 +168,12 @@ class Chooser:
         why += [f"is in the source set at {where(block.at)}" for block in how.sets]
         return keys, reasons + self._gates.dtypes(keys.dtypes, target.scope), tuple(why)
 
-    def _note_exclusions(self, path: str, hits: Sequence[rules.Hit]) -> None:
+    def _note_exclusions(self, target: Target, path: str, hits: Sequence[rules.Hit]) -> None:
         for hit in hits:
-            if hit.archs and self._gates.archs("", FileKeys(archs=_captured(hit)["archs"]), hit.rule.at).reasons:
+            if hit.archs and self._gates.archs("", FileKeys(archs=hit.limits()["archs"]), hit.rule.at).reasons:
                 for arch in hit.archs:
                     self._left_out.setdefault(arch, set()).add(path)
-                    if macro := hit.rule.values.get("define_if_excluded"):
+                    if macro := hit.rule.resolve(target.names, ["define_if_excluded"]).get("define_if_excluded"):
                         self.macros.setdefault(hit.rule, set()).add(macro.replace("{arch}", arch))
 
 
@@ -189,7 +188,7 @@ def _moved(paths: Sequence[Text], target: Target) -> list[Text]:
 
 def _plain_conditions(block: Block) -> list[Text]:
     """Those of a source set's conditions that do not look at each file."""
-    return [text for text in block.values.get("when", ()) if "file" not in text]
+    return [text for text in block.values.get("when", ()) if "file" not in expression.condition(text).names]
 
 
 def _names_language(target: Target, how: _Listed) -> bool:
@@ -199,16 +198,6 @@ def _names_language(target: Target, how: _Listed) -> bool:
 def _file_keys(block: Block, names: TargetNames, reasons: Sequence[Reason]) -> dict[str, Any]:
     written = block.values if reasons else [*block.values, *block.late]
     return block.resolve(names, [key for key in written if key in FILE_KEYS])
-
-
-def _captured(hit: rules.Hit) -> dict[str, Any]:
-    at = hit.rule.at
-    values = {}
-    if hit.archs:
-        values["archs"] = (Limit(tuple(text_at(a, at) for a in hit.archs), tuple(map(parse_selector, hit.archs)), at),)
-    if hit.dtypes:
-        values["dtypes"] = (Limit(tuple(text_at(dtype, at) for dtype in hit.dtypes), hit.dtypes, at),)
-    return values
 
 
 def _refuse_target_keys(rule: Block, path: str) -> None:

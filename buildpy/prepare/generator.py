@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import subprocess
+from collections.abc import Callable
 
 from buildpy.errors import UserError, some
 from buildpy.store import files
@@ -16,6 +17,7 @@ class Job(Stored, kw_only=True):
     argv: list[str]
     folder: str
     gen_dir: str
+    inputs: list[str]  # here so that it runs again when one is removed
     outputs: list[str]  # those named one by one, which must exist afterwards
 
 
@@ -28,16 +30,24 @@ def digest(path: str) -> str:
     return hashlib.blake2b(files.read(path), digest_size=16).hexdigest()
 
 
-def run_if_needed(job: Job, inputs: list[str], record_path: str) -> list[str]:
-    """Run unless the arguments and the inputs' contents are as last time, and the outputs are untouched."""
-    key = hashlib.blake2b(repr([job.argv, job.outputs, [(path, digest(path)) for path in inputs]]).encode()).hexdigest()
+def run_if_needed(job: Job, mentioned: list[str], record_path: str) -> list[str]:
+    """Run unless the arguments and the inputs' contents are as last time, and the outputs are untouched.
+
+    `mentioned` files count as they are after the run, since an argument may as well name one that it writes.
+    """
+    listed = repr([job.argv, job.outputs, [(path, digest(path)) for path in job.inputs]])
+
+    def key() -> str:
+        named = [(path, digest(path)) for path in mentioned if os.path.isfile(path)]
+        return hashlib.blake2b(f"{listed}{named}".encode()).hexdigest()
+
     record = files.load_cache(record_path, _Record)
-    if record and record.key == key and all(signature(path) == then for path, (_, then) in record.made.items()):
+    if record and record.key == key() and all(signature(path) == then for path, (_, then) in record.made.items()):
         return list(record.made)
     return run(job, record_path, key)
 
 
-def run(job: Job, record_path: str, key: str = "") -> list[str]:
+def run(job: Job, record_path: str, key: Callable[[], str] = str) -> list[str]:
     """Returns the files that the command made."""
     record = files.load_cache(record_path, _Record)
     # A file that was edited since may have been compiled in that state, so its old time must not come back.
@@ -70,5 +80,5 @@ def run(job: Job, record_path: str, key: str = "") -> list[str]:
             # A changed file gets the present time even if the command copied an old one.
             os.utime(path, ns=(then[0], then[0])) if content == old_content and then else os.utime(path)
         made[path] = content, signature(path)
-    files.save(record_path, _Record(key=key, made=made))
+    files.save(record_path, _Record(key=key(), made=made))
     return list(made)

@@ -61,7 +61,9 @@ def parse(data: bytes, path: str, problems: Problems) -> Node:
             raise _too_deep(mark) from None
         opened: Any = error.context_mark or mark
         lines = data.decode(errors="replace").splitlines()
-        hint = _trap(lines[mark.line : mark.line + 1]) or _trap(lines[opened.line : opened.line + 1])
+        hint = _trap(
+            [*lines[mark.line : mark.line + 1], *lines[opened.line : opened.line + 1], *lines[: mark.line][-1:]]
+        )
         context = f" {error.context} that starts on line {opened.line + 1}" if error.context else ""
         hint = hint or "check the indentation, and quote text that holds ': ', ' #' or brackets"
         raise UserError(f"bad YAML: {error.problem}{context}", mark, hint) from None
@@ -73,6 +75,8 @@ def parse(data: bytes, path: str, problems: Problems) -> Node:
 _STAR_HINT = 'YAML reads a leading * as an alias; quote the pattern, as in "*.cu"'
 _BANG_HINT = "YAML reads a leading ! as a tag; write `not x`"
 _TRAPS = {
+    "^```": "remove the Markdown fence",
+    "\xa0": "this line holds a no-break space; replace it with a plain one",
     r"^\s*\t": "YAML does not allow tabs in indentation; use spaces",
     r"(^|[\s\[,])\*": _STAR_HINT,
     r"[\[{,][^\"']*\$\{\{": 'inside [ ] or { }, quote an expression, as in ["${{ x }}"]',

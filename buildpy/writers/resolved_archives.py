@@ -69,7 +69,7 @@ class ResolvedArchives:
         folder = f"{self._context.layout.out}/obj/_install/{name}.d"
         output, job = f"{folder}/device_link.o", paths.state(f"install/{name}.json")
         argv = ["objcopy", "--rename-section=__nv_module_id=.rodata.module_id", paths.absolute(linked), output]
-        described = Job(name=target.name, argv=argv, folder=folder, gen_dir=folder, outputs=[output])
+        described = Job(name=target.name, argv=argv, folder=folder, gen_dir=folder, inputs=[], outputs=[output])
         self._actions.files[paths.absolute(job)] = msgspec.json.encode(described)
         args = [job, paths.state(f"install/{name}.made.json")]
         self._actions.steps.append(Step("command", [paths(output)], [job, linked], args, title=f"objcopy {linked}"))
