@@ -4,8 +4,8 @@ import os
 import pytest
 from machine import need
 
-from buildpy.run import bench, compare
-from buildpy.run.runner import Result
+from buildpy.run.testing import bench, compare
+from buildpy.run.testing.runner import Result
 from buildpy.store.results import Benchmark, Benchmarks, Measurement
 from buildpy.store.runs import Run
 

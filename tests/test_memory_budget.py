@@ -15,7 +15,7 @@ import pytest
 from machine import need
 from project import MAIN, run
 
-from buildpy.run.budget import Job, Needs, decide
+from buildpy.run.building.budget import Job, Needs, decide
 from buildpy.store.history import Record
 from buildpy.store.schedule import Compile
 from buildpy.toolchains.memory import GUESS
@@ -236,7 +236,7 @@ def test_a_small_job_passes_one_that_does_not_fit_and_one_job_always_runs():
 def test_a_stale_manifest_is_written_again_before_its_copy_is_made(project):
     project.write({"a.cpp": "", "b.cpp": ""}).write("targets: {a: {kind: static_library, sources: a.cpp}}").configure()
     project.write("targets: {a: {kind: static_library, sources: b.cpp}}")
-    call = "from buildpy.run.build import Folder, build; raise SystemExit(build(Folder('.'), []))"
+    call = "from buildpy.run.building.build import Folder, build; raise SystemExit(build(Folder('.'), []))"
     said = run(sys.executable, "-c", call, cwd=project.ninja_dir, env=project.env)
     assert re.findall(r"CXX \.\./(\w+)", said) == ["b"]
 

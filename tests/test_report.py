@@ -9,7 +9,7 @@ import pytest
 from machine import need
 from project import MAIN, run
 
-from buildpy.run import device_code
+from buildpy.run.reporting import device_code
 
 RECIPE = """
 project: {name: shop}

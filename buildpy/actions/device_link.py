@@ -7,6 +7,7 @@ from buildpy.errors import UserError
 from buildpy.gpu.arch import Nvidia, check_features, normalize
 from buildpy.plan.model import File, Target
 from buildpy.prepare.context import Context
+from buildpy.store.layout import target_path
 from buildpy.toolchains import hip, nvcc
 
 Object = tuple[File, str]
@@ -45,7 +46,7 @@ def link_hip(context: Context, paths: Paths, actions: Actions, target: Target, o
 
 
 def _output(paths: Paths, target: Target, language: str) -> str:
-    return f"{paths.out}obj/_device_link/{target.name.replace('::', '/_')}.{language}.o"
+    return f"{paths.out}obj/_device_link/{target_path(target.name)}.{language}.o"
 
 
 def _refuse_mixed_family(context: Context, target: Target, files: list[File]) -> None:

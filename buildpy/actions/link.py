@@ -15,7 +15,7 @@ from buildpy.errors import UserError
 from buildpy.plan.model import Target
 from buildpy.prepare.context import Context
 from buildpy.recipe.document import Text
-from buildpy.store.layout import is_inside
+from buildpy.store.layout import is_inside, target_path
 
 _NOT_LINKED = frozenset({"executable", "test", "benchmark", "python_module", "command", "device_binary"})
 # Matches a flag, after the one before it and a space, that names a file for the linker to write.
@@ -107,7 +107,7 @@ class Linker:
         for link, points_to in zip(products[1:], names, strict=False):
             steps.append(Step("symlink", [link], [], [points_to], after=(products[products.index(link) - 1],)))
         if keys.kind == "shared_library":
-            made.interface = f"{self._paths.out}obj/_interface/{target.name.replace('::', '/_')}.txt"
+            made.interface = f"{self._paths.out}obj/_interface/{target_path(target.name)}.txt"
             steps.append(Step("interface", [made.interface], [made.path], after=tuple(products[1:])))
         return products
 
@@ -221,18 +221,9 @@ class Linker:
     def _runtime(self, language: str, shared: bool) -> list[str]:
         if (language, shared) not in self._runtimes:
             compilers = self._context.compilers
-            if language == "cuda" and (cuda := compilers.nvcc()):
-                main = cuda.library("cudart") if shared else cuda.library("cudart_static", static=True)
-                found = [cuda.library("cudadevrt", static=True), main, "rt", "pthread", "dl"]
-            else:
-                tool = compilers.hip()
-                main = tool.library("amdhip64") if tool else None
-                found = [main]
-            if not main:
-                raise UserError(
-                    f"the {language.upper()} runtime library was not found", hint="install the whole toolkit"
-                )
-            self._runtimes[language, shared] = [each for each in found if each]
+            tool = compilers.nvcc() if language == "cuda" else compilers.hip()
+            assert tool
+            self._runtimes[language, shared] = tool.runtime(shared=shared)
         return self._runtimes[language, shared]
 
 

@@ -9,8 +9,8 @@ from buildpy.actions.model import Paths
 from buildpy.plan.model import NO_KEYS, Target
 from buildpy.recipe.keys import CompileKeys, merge
 from buildpy.store.layout import Layout
+from buildpy.toolchains.file_kinds import is_header, language_of_file
 
-_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
 _FIELDS = CompileKeys.__struct_fields__
 
 
@@ -51,7 +51,7 @@ class Usages:
             for dep in reach(deps, lambda target: target.public_deps):
                 merge(values, self._exports(dep))
                 if dep.job:
-                    after += [self._paths(path) for path in dep.outputs if not path.endswith(_SOURCES)][:1]
+                    after += [self._paths(path) for path in dep.outputs if not language_of_file(path)][:1]
             usage = self._known[deps] = Usage(CompileKeys(**values), tuple(after))
         return usage
 
@@ -68,7 +68,3 @@ class Usages:
                 merge(values, {"include_dirs": (self._layout.gen_dir(target.name),)})
             self._exported[target] = values
         return values
-
-
-def is_header(path: str) -> bool:
-    return path.endswith((".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl"))

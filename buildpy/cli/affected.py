@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from buildpy.cli import selecting
-from buildpy.run.affected import affected
+from buildpy.run.changes.affected import affected
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from buildpy.cli import running, selecting
 from buildpy.errors import UserError
-from buildpy.run import bench, git, progress
-from buildpy.run.runner import Result
+from buildpy.run.changes import git
+from buildpy.run.testing import bench, progress
+from buildpy.run.testing.runner import Result
 from buildpy.store import files
 from buildpy.store.results import BENCHMARKS, Benchmarks
 
@@ -72,7 +73,7 @@ def main(args: Namespace) -> int:
         output = f"{layout.out}/new-{BENCHMARKS}"  # the baseline must outlive a slow run
     files.save(output, new)
 
-    from buildpy.run import compare
+    from buildpy.run.testing import compare
 
     if old:
         status |= not compare.compare(old, new, args.threshold / 100)

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from buildpy.cli import selecting
 from buildpy.gpu.size import parse_size
 from buildpy.run import choose, shard
-from buildpy.run.build import build
+from buildpy.run.building.build import build
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -42,7 +42,7 @@ def main(args: Namespace) -> int:
     )
     shard.record(folder.layout, plan=plan)
     if args.verify and not status:
-        from buildpy.run.verify import verify
+        from buildpy.run.building.verify import verify
 
         named = [name for name in goals if name in plan.targets or name in plan.groups] if goals else ["all"]
         return verify(folder, plan, choose.targets(plan, named))

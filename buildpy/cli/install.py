@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from buildpy.errors import UserError
 from buildpy.prepare import freshness
 from buildpy.run import install
-from buildpy.run.build import build
+from buildpy.run.building.build import build
 from buildpy.run.folder import Folder
 
 

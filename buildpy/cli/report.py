@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    from buildpy.run import report, timeline
+    from buildpy.run.reporting import report, timeline
 
     folder = Folder(args.build_dir)
     path = args.output or f"{folder.layout.out}/{'trace.json' if args.trace else 'report.html'}"

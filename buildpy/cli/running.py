@@ -9,7 +9,7 @@ from buildpy.cli import selecting
 from buildpy.errors import UserError
 from buildpy.run import choose, shard
 from buildpy.run.folder import Folder
-from buildpy.run.runner import Runner
+from buildpy.run.testing.runner import Runner
 from buildpy.store import files, runs
 
 
@@ -53,7 +53,7 @@ class Chosen:
     def build(self, jobs: int | None = None) -> int:
         if self._args.no_build or not self.runs:
             return 0
-        from buildpy.run.build import build
+        from buildpy.run.building.build import build
 
         return build(self.folder, list(dict.fromkeys(run.target for run in self.runs)), jobs=jobs)
 

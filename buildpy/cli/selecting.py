@@ -51,6 +51,6 @@ def up_to_date(build_dir: str) -> Folder:
 def reached(folder: Folder, args: Namespace) -> set[str] | None:
     if args.since is None:
         return None
-    from buildpy.run.affected import affected
+    from buildpy.run.changes.affected import affected
 
     return set(affected(folder, args.since))

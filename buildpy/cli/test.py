@@ -4,8 +4,9 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from buildpy.cli import running, selecting
-from buildpy.run import progress, shard
-from buildpy.run.runner import Result
+from buildpy.run import shard
+from buildpy.run.testing import progress
+from buildpy.run.testing.runner import Result
 from buildpy.store import files
 from buildpy.store.results import FAILED, Failed
 
@@ -38,7 +39,7 @@ def main(args: Namespace) -> int:
         files.save(layout.state(FAILED), Failed(names=sorted(failed)))
         shard.record(layout, tests={result.run.name: round(result.seconds, 3) for result in ran})
         if args.junit:
-            from buildpy.run.junit import junit
+            from buildpy.run.testing.junit import junit
 
             files.write(args.junit, junit(chosen.plan.project, results))
     return progress.conclude(results, "test", strict=args.strict)

@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from buildpy.actions.lower import lower
 from buildpy.actions.model import Paths
-from buildpy.actions.usage import is_header
 from buildpy.migrate import arguments
 from buildpy.migrate.arguments import PATH_KEYS, Compile, Setting
 from buildpy.migrate.draft import Draft
@@ -19,6 +18,7 @@ from buildpy.pipeline import open_context
 from buildpy.plan.resolve import Planner
 from buildpy.prepare.settings import Request
 from buildpy.store import layout
+from buildpy.toolchains.file_kinds import is_header
 
 _SPELLED = {"defines": "-D", "include_dirs": "-I", "force_includes": "-include ", "std": "-std="}
 

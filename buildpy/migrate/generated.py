@@ -2,12 +2,11 @@
 
 import os
 
-from buildpy.actions.usage import is_header
 from buildpy.migrate.arguments import PATH_KEYS, Setting
 from buildpy.migrate.file_api import Model
-from buildpy.plan.sources import LANGUAGES
 from buildpy.store import files
 from buildpy.store.layout import is_inside
+from buildpy.toolchains.file_kinds import is_header, language_of_file
 
 FOLDER = "cmake_generated"
 
@@ -37,7 +36,7 @@ class Copies:
             for folder, below, names in os.walk(path):
                 below[:] = sorted(name for name in below if name not in ("CMakeFiles", "_deps") and name[0] != ".")
                 for name in sorted(names):
-                    if is_header(name) or name.rpartition(".")[2] in LANGUAGES:
+                    if is_header(name) or language_of_file(name):
                         self._folders[path] |= bool(self.keep(f"{folder}/{name}"))
         return self.place_of(path) if self._folders[path] else None
 

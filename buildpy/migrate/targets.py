@@ -12,8 +12,8 @@ from buildpy.migrate.draft import Draft, Group
 from buildpy.migrate.file_api import Json, Model
 from buildpy.migrate.generated import Copies
 from buildpy.plan.groups import BUILT_IN, COMMANDS
-from buildpy.plan.sources import LANGUAGES
 from buildpy.store.layout import is_inside
+from buildpy.toolchains.file_kinds import language_of_file
 
 _KINDS = {
     "EXECUTABLE": "executable",
@@ -107,7 +107,7 @@ class Reader:
         by_need: dict[bool, list[str]] = {}
         for path in paths:
             if kept := self._copies.keep(path):
-                by_need.setdefault(LANGUAGES.get(path.rpartition(".")[2]) != whole.language, []).append(kept)
+                by_need.setdefault(language_of_file(path) != whole.language, []).append(kept)
             else:
                 cause = "is not made yet; build with CMake and import again, or write a `command` for it"
                 self._notes.append(f"{draft.name}: the source {os.path.relpath(path, model.build)} {cause}")

@@ -6,9 +6,9 @@ from typing import Any
 
 from buildpy.errors import UserError
 from buildpy.plan import commands
-from buildpy.plan.rules import relative
 from buildpy.prepare.scope import Scope
 from buildpy.recipe.shapes import Block
+from buildpy.store.layout import relative
 
 
 class TargetNames:

@@ -1,6 +1,5 @@
 """Matches files against filters, and captures the archs and dtypes in their names."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from itertools import combinations
@@ -17,6 +16,7 @@ from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.expression import Names
 from buildpy.recipe.shapes import Block
 from buildpy.recipe.values import Limit
+from buildpy.store.layout import relative
 
 MOST_CAPTURES = 3
 _MARKS = {"arch": "\x01", "dtype": "\x02"}
@@ -110,8 +110,3 @@ def hits(rules: Sequence[tuple[Block, list[_Pattern]]], path: str, dtypes: Dtype
             found = [tuple(dict.fromkeys(value for kind, value in captured if kind == each)) for each in _MARKS]
             result.append(Hit(rule, *found))
     return result
-
-
-def relative(path: str, folder: str) -> str:
-    inside = path.removeprefix(folder + "/")
-    return inside if len(inside) < len(path) else os.path.relpath(path, folder)

@@ -18,14 +18,9 @@ from buildpy.recipe import expression
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.keys import FileKeys, merge
 from buildpy.recipe.shapes import Block
+from buildpy.store.layout import relative
+from buildpy.toolchains.file_kinds import is_header, language_of_file
 
-LANGUAGES = {
-    "c": "c",
-    **dict.fromkeys(("cpp", "cc", "cxx", "c++", "C", "CPP"), "cxx"),
-    **dict.fromkeys(("cu", "CU"), "cuda"),
-    "hip": "hip",
-}
-_HEADERS = frozenset({"h", "hh", "hpp", "hxx", "cuh", "inl", "inc", "ipp", "tpp"})
 _GATES = ("when", "dtypes", "archs", "exclude_archs", "tuned_for")
 
 
@@ -47,7 +42,7 @@ class Chooser:
         generated = {path: command.at for command in commands for path in command.outputs}
         listed = self._list(target, keys.sources, generated)
         for path, at in generated.items():
-            if path.rpartition(".")[2] in LANGUAGES and path not in listed:
+            if language_of_file(path) and path not in listed:
                 listed[path] = _Listed(at, os.path.dirname(path))
         target.files = self._sift(target, listed, embedding=False)
         if keys.embed:
@@ -115,8 +110,7 @@ class Chooser:
             if exclusions and (exclusion := finding.excluded_by(context, exclusions, path)):
                 self._exclude(target, path, exclusion)
                 continue
-            extension = path.rpartition(".")[2]
-            if extension in _HEADERS and not embedding and not _names_language(target, how):
+            if is_header(path) and not embedding and not _names_language(target, how):
                 continue  # listed for an editor's sake; the compiler reports the headers that matter
             keys: FileKeys = own
             reasons: Sequence[Reason] = ()
@@ -124,7 +118,7 @@ class Chooser:
             hits = rules.hits(prepared, path, target.scope.dtypes) if prepared else ()
             if hits or how.sets:
                 keys, reasons, why = self._layered(target, path, how, hits)
-            language = "" if embedding else keys.language or LANGUAGES.get(extension)
+            language = "" if embedding else keys.language or language_of_file(path)
             if language is None:
                 hint = "set `language` for it, leave it out with `exclude`, or list it under `embed`"
                 context.problems.add(UserError(f"'{context.shown(path)}' is in no known language", how.at, hint))
@@ -183,7 +177,7 @@ def exclusion_reason(context: Context, exclusion: Text) -> Reason:
 
 def _moved(paths: Sequence[Text], target: Target) -> list[Text]:
     """Paths that were read from the recipe's folder, as they are from the folder of `sources_from`."""
-    return [text_at(f"{target.folder}/{rules.relative(path, target.scope.folder)}", path.at) for path in paths]
+    return [text_at(f"{target.folder}/{relative(path, target.scope.folder)}", path.at) for path in paths]
 
 
 def _plain_conditions(block: Block) -> list[Text]:

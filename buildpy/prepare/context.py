@@ -18,7 +18,7 @@ from buildpy.prepare.settings import Changes
 from buildpy.recipe.expression import Version
 from buildpy.recipe.keys import Preset
 from buildpy.recipe.shapes import Block
-from buildpy.store.layout import Layout
+from buildpy.store.layout import Layout, relative
 from buildpy.toolchains import memory, probe
 
 
@@ -134,8 +134,7 @@ class Context:
 
     def shown(self, path: str) -> str:
         """A path as the plan gives it: from the project's root."""
-        inside = path.removeprefix(self.root + "/")
-        return inside if len(inside) < len(path) else os.path.relpath(path, self.root)
+        return relative(path, self.root)
 
     def where(self, at: Place) -> str:
         return f"{self.shown(at.name)}:{at.line + 1}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from buildpy.errors import UserError, some, suggest
 from buildpy.store.plan import Drop, Plan, Source, Target
+from buildpy.toolchains.file_kinds import is_header
 
 MOST_DEPTH = 20
 
@@ -26,7 +27,7 @@ def explain(plan: Plan, root: str, name: str) -> list[str]:
     if paths:
         return [*(line for path in paths for line in _file(plan, path)), *_requested(plan)]
     if found := next((path for path in exact if os.path.isfile(f"{root}/{path}")), None):
-        if found.endswith((".h", ".hh", ".hpp", ".cuh", ".inl", ".inc")):
+        if is_header(found):
             return [
                 f"{found} is a header. No target compiles it; the sources that include it are rebuilt when it changes."
             ]

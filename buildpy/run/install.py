@@ -6,11 +6,11 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 
-from buildpy.actions.usage import is_header
 from buildpy.errors import UserError, some, suggest
 from buildpy.store import files, install
 from buildpy.store.install import File, Install
 from buildpy.store.layout import STATE, Layout, is_inside
+from buildpy.toolchains.file_kinds import is_header
 from buildpy.writers.packages import closure, package_files
 
 
@@ -75,7 +75,7 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
             real = os.path.realpath(folder)
             below[:] = sorted(name for name in below if _holds_sources(os.path.join(real, name), root))
             for path in (os.path.join(folder, name) for name in sorted(found) if name[0] != "."):
-                if is_header(path) or path.endswith((".ipp", ".tpp", ".tcc", ".def")):
+                if is_header(path):
                     yield File(f"include/{os.path.relpath(path, top)}", path)
 
 

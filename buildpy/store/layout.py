@@ -20,7 +20,7 @@ class Layout:
         return f"{self.out}/{STATE}/{name}"
 
     def gen_dir(self, target: str) -> str:
-        return f"{self.out}/gen/{target.replace('::', '/_')}"
+        return f"{self.out}/gen/{target_path(target)}"
 
 
 def choose(folder: str) -> Layout:
@@ -48,6 +48,16 @@ def find(folder: str) -> str:
 def plain_name(path: str) -> str:
     """A source's path as it appears in those of its outputs, which nvcc and hipcc hand to a shell unquoted."""
     return _NOT_PLAIN.sub("_", path)
+
+
+def target_path(name: str) -> str:
+    """A target's name as part of a path. One that is private to an external lies below that external's."""
+    return name.replace("::", "/_")
+
+
+def relative(path: str, folder: str) -> str:
+    inside = path.removeprefix(folder + "/")  # far quicker than relpath, and nearly always enough
+    return inside if len(inside) < len(path) else os.path.relpath(path, folder)
 
 
 def is_inside(path: str, folder: str) -> bool:

@@ -8,6 +8,7 @@ from glob import escape, glob
 
 from msgspec import Struct
 
+from buildpy.errors import UserError
 from buildpy.gpu.arch import AMD_GENERIC, Amd, Arch
 from buildpy.toolchains import host
 from buildpy.toolchains import probe as probing
@@ -32,6 +33,12 @@ class Hip(Struct, frozen=True):
 
     def library(self, name: str) -> str | None:
         return next(iter(sorted(glob(escape(f"{self.lib_dir}/lib{name}") + ".so*"))), None)
+
+    def runtime(self, *, shared: bool) -> list[str]:
+        """What a host compiler links HIP objects with. HIP has no static runtime."""
+        if not (main := self.library("amdhip64")):
+            raise UserError(f"{self.lib_dir} has no HIP runtime library", hint=INSTALL_HINT)
+        return [main]
 
 
 def candidates(environment: Mapping[str, str]) -> Iterator[str]:

@@ -48,6 +48,13 @@ class Nvcc(Struct, frozen=True):
                     return f"{folder}/{found[0]}"
         return None
 
+    def runtime(self, *, shared: bool) -> list[str]:
+        """The paths and flags with which a host compiler links CUDA objects."""
+        main = self.library("cudart") if shared else self.library("cudart_static", static=True)
+        if not main:
+            raise UserError(f"the toolkit at {self.root} has no runtime library", hint="install the whole toolkit")
+        return [*filter(None, [self.library("cudadevrt", static=True)]), main, "-lrt", "-lpthread", "-ldl"]
+
 
 def candidates(environment: Mapping[str, str]) -> Iterator[str]:
     yield from (f"{environment[name]}/bin/nvcc" for name in ("CUDA_HOME", "CUDA_PATH") if name in environment)

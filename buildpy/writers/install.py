@@ -7,7 +7,8 @@ from itertools import pairwise
 import msgspec
 
 from buildpy.actions.model import Actions, Paths
-from buildpy.actions.usage import is_header, reach
+from buildpy.actions.resolved_archives import ResolvedArchives
+from buildpy.actions.usage import reach
 from buildpy.plan import finding
 from buildpy.plan.model import NO_KEYS, Graph, Target
 from buildpy.prepare.context import Context
@@ -16,9 +17,9 @@ from buildpy.recipe.shapes import Block
 from buildpy.store import install
 from buildpy.store.install import File, Part, Usage
 from buildpy.store.layout import is_inside
+from buildpy.toolchains.file_kinds import is_header
 from buildpy.toolchains.hip import Hip
 from buildpy.toolchains.nvcc import Nvcc
-from buildpy.writers.resolved_archives import ResolvedArchives
 
 
 def manifests(context: Context, graph: Graph, actions: Actions, paths: Paths) -> dict[str, bytes]:
@@ -172,13 +173,8 @@ class _Parts:
         """What buildpy's own link adds for a language, and a user's link with a C compiler would not."""
         if (language, shared) not in self._runtimes:
             tool = self._context.compilers.used.get(language)
-            found: list[str | None] = []
-            if isinstance(tool, Nvcc):
-                main = tool.library("cudart") if shared else tool.library("cudart_static", static=True)
-                found = [tool.library("cudadevrt", static=True), main, "-lrt", "-lpthread", "-ldl"]
-            elif isinstance(tool, Hip):
-                found = [tool.library("amdhip64")]
-            self._runtimes[language, shared] = [*filter(None, found), "-lstdc++", "-lm"]
+            found = tool.runtime(shared=shared) if isinstance(tool, Nvcc | Hip) else []
+            self._runtimes[language, shared] = [*found, "-lstdc++", "-lm"]
         return self._runtimes[language, shared]
 
 

@@ -14,6 +14,7 @@ from buildpy.actions.usage import reach
 from buildpy.plan.model import File, Target
 from buildpy.prepare.context import Context
 from buildpy.prepare.generator import Job
+from buildpy.store.layout import target_path
 
 _OPEN = ("static_library", "object_library", "header_library", "external")
 
@@ -55,7 +56,7 @@ class ResolvedArchives:
             pairs = [(file, objects[0]) for file in _files(parts, "hip")]  # the files give the archs
             pairs += [(pairs[0][0], path) for path in objects]
             members = [device_link.link_hip(*where, pairs), *(each for each in members if each not in objects)]
-        output = f"{self._paths.out}obj/_install/{target.name.replace('::', '/_')}.a"
+        output = f"{self._paths.out}obj/_install/{target_path(target.name)}.a"
         actions.steps.append(Step("archive", [output], members))
         actions.of_target[target.name][1].extend(actions.steps[first:])
         actions.goals[target.name] = [*actions.goals[target.name], output]
@@ -65,7 +66,7 @@ class ResolvedArchives:
 
     def _unmarked(self, target: Target, linked: str) -> str:
         """nvlink passes over the objects that this section names, which would hide them from a user's device link."""
-        paths, name = self._paths, target.name.replace("::", "/_")
+        paths, name = self._paths, target_path(target.name)
         folder = f"{self._context.layout.out}/obj/_install/{name}.d"
         output, job = f"{folder}/device_link.o", paths.state(f"install/{name}.json")
         argv = ["objcopy", "--rename-section=__nv_module_id=.rodata.module_id", paths.absolute(linked), output]

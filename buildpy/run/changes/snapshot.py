@@ -8,7 +8,7 @@ from collections import defaultdict
 import msgspec
 
 from buildpy.pipeline import Planned, plan_only
-from buildpy.run.git import Since
+from buildpy.run.changes.git import Since
 from buildpy.store import files
 from buildpy.store.layout import Layout
 from buildpy.store.settings import Settings

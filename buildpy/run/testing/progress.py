@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
-from buildpy.run.runner import Result, Runner
+from buildpy.run.testing.runner import Result, Runner
 from buildpy.store.runs import Run
 
 

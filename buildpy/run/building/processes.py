@@ -13,7 +13,7 @@ from itertools import pairwise
 
 import psutil
 
-from buildpy.run.budget import Job
+from buildpy.run.building.budget import Job
 
 # Reads the groups that are stopped, a line at each change. If its input ends without "done", buildpy was killed.
 _GUARD = """while read -r line; do [ "$line" = done ] && exit; groups=$line; done

@@ -37,7 +37,7 @@ def build(
         print(_NOTHING.decode(), end="", flush=True)
         return 0
 
-    from buildpy.run.supervisor import Supervisor
+    from buildpy.run.building.supervisor import Supervisor
 
     due = [os.fsdecode(output) for output in _OUTPUT.findall(commands)]
     supervisor = Supervisor(folder, ninja, goals, due, memory or folder.settings.memory, ninja_args)

@@ -12,9 +12,9 @@ import psutil
 
 from buildpy.errors import count, describe, some
 from buildpy.gpu.size import show_size
-from buildpy.run import jobserver, manifest
-from buildpy.run.attempt import Outcome, attempt
-from buildpy.run.budget import GROWTH, Needs
+from buildpy.run.building import jobserver, manifest
+from buildpy.run.building.attempt import Outcome, attempt
+from buildpy.run.building.budget import GROWTH, Needs
 from buildpy.run.folder import Folder
 from buildpy.store import files, history, schedule
 from buildpy.store.history import CLOCK_STEP, Record

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from buildpy.errors import UserError
-from buildpy.run.runner import Result
+from buildpy.run.testing.runner import Result
 from buildpy.store import files
 from buildpy.store.results import Benchmark, Measurement
 from buildpy.store.runs import Run

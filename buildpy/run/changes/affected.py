@@ -9,10 +9,10 @@ from buildpy.actions.model import Compile, Flags
 from buildpy.errors import UserError, describe
 from buildpy.pipeline import Planned, plan_only
 from buildpy.plan.model import Target
-from buildpy.run import snapshot
+from buildpy.run.changes import snapshot
+from buildpy.run.changes.git import Since
+from buildpy.run.changes.includes import Includes
 from buildpy.run.folder import Folder
-from buildpy.run.git import Since
-from buildpy.run.includes import Includes
 from buildpy.store import files
 from buildpy.store.layout import is_inside
 

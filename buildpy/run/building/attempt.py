@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 
 from msgspec import Struct
 
-from buildpy.run.budget import Job, Needs, decide
-from buildpy.run.processes import Processes
-from buildpy.run.relay import Relay
+from buildpy.run.building.budget import Job, Needs, decide
+from buildpy.run.building.processes import Processes
+from buildpy.run.building.relay import Relay
 
 # Seconds between looks. A compiler can grow by a gigabyte a second.
 CLOSE_WATCH, LOOSE_WATCH = 0.015, 0.05

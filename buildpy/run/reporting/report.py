@@ -9,9 +9,9 @@ from itertools import count
 import msgspec
 from msgspec import Struct
 
-from buildpy.run import device_code
 from buildpy.run.folder import Folder
-from buildpy.run.timeline import Span, Timeline, critical_path
+from buildpy.run.reporting import device_code
+from buildpy.run.reporting.timeline import Span, Timeline, critical_path
 from buildpy.store.files import signature
 from buildpy.writers import templates
 

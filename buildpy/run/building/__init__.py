@@ -1,0 +1,1 @@
+"""Runs ninja within a number of jobs and an amount of memory."""

@@ -1,0 +1,1 @@
+"""Shows where a build's time and memory went."""

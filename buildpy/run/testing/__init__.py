@@ -1,0 +1,1 @@
+"""Runs tests and benchmarks, and records their results."""
