@@ -126,7 +126,7 @@ def test_a_diamond_of_rdc_libraries_links_under_every_kind_of_binary(project, co
     )
     leaf = head + "__device__ int leaf() { return 1; }\nint value() { return %d; }"
     recipe = f"""
-        templates: {{gpu: {{kind: static_library, rdc: true, language: {language}}}}}
+        templates: {{gpu: {{kind: static_library, rdc: true, language: {language}, cuda_flags: [-G, -Xnvlink, -w], hip_flags: -O1}}}}
         targets:
           leaf: {{extends: gpu, sources: leaf.cpp}}
           left: {{extends: gpu, sources: left.cpp, deps: leaf}}

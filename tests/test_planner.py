@@ -313,3 +313,15 @@ def test_the_macro_for_an_excluded_arch_may_be_an_expression():
 def test_a_target_does_not_join_the_groups_of_its_namesake():
     recipe = "include: sub\ntargets: {k: {kind: header_library, when: false, groups: gpu}}"
     assert plan(recipe, {"sub/buildpy.yaml": "targets: {k: {kind: header_library}}"}).plan.groups["gpu"] == []
+
+
+def test_a_device_link_gets_the_flags_that_bear_on_it():
+    recipe = """
+        targets:
+          part: {kind: static_library, rdc: true, sources: [a.cu, a.hip], cuda_flags: [-G, -Xptxas, -lineinfo, -DA], hip_flags: [-mllvm, -x=1, -Wall]}
+          k: {kind: executable, rdc: true, sources: b.cu, deps: part, cuda_flags: [-G, -Xnvlink, -w, --compress-mode=size]}
+    """
+    steps = plan(recipe, ["a.cu", "a.hip", "b.cu"], archs="80,gfx90a", build_type="minsizerel").actions.steps
+    flags = {step.rule: [word for word in step.args or () if word[0] == "-"] for step in steps}
+    assert flags["cuda_link"][2:] == ["-G", "-Xnvlink", "-w", "--compress-mode=size"]
+    assert flags["hip_link"] == ["--offload-arch=gfx90a", "-Os", "-mllvm", "-x=1"]

@@ -1,5 +1,6 @@
 """Links relocatable device code, once for each final binary or resolved archive."""
 
+import re
 from collections.abc import Sequence
 
 from buildpy.actions.model import Actions, Paths, Step
@@ -9,6 +10,7 @@ from buildpy.plan.model import File, Target
 from buildpy.prepare.context import Context
 from buildpy.store.layout import target_path
 from buildpy.toolchains import hip, nvcc
+from buildpy.toolchains.unit import OPTIMIZATION
 
 Object = tuple[File, str]
 
@@ -28,9 +30,8 @@ def link_cuda(
     tool = context.compilers.nvcc()
     assert tool
     search = [f"-L{paths(folder)}" for folder in tool.lib_dirs if not folder.endswith("/stubs")]
-    actions.steps.append(
-        Step("cuda_link", [output], inputs, [*nvcc.gencode(archs), "-Xcompiler=-fPIC", *search, *inputs])
-    )
+    flags = [*nvcc.gencode(archs), "-Xcompiler=-fPIC", *_carried(context, target, files, "cuda")]
+    actions.steps.append(Step("cuda_link", [output], inputs, [*flags, *search, *inputs]))
     return output
 
 
@@ -41,8 +42,23 @@ def link_hip(context: Context, paths: Paths, actions: Actions, target: Target, o
     tool = context.compilers.hip()
     assert tool
     output, inputs = _output(paths, target, "hip"), list(dict.fromkeys(path for _, path in objects))
-    actions.steps.append(Step("hip_link", [output], inputs, [*hip.offload(tool, archs), *inputs]))
+    flags = [OPTIMIZATION[context.build_type][0], *_carried(context, target, [file for file, _ in objects], "hip")]
+    actions.steps.append(Step("hip_link", [output], inputs, [*hip.offload(tool, archs), *flags, *inputs]))
     return output
+
+
+def _carried(context: Context, target: Target, files: Sequence[File], language: str) -> list[str]:
+    """The flags of the compiles, and of the target itself, that the device link needs too."""
+    alone, valued = (nvcc if language == "cuda" else hip).DEVICE_LINK_FLAGS
+    own = (getattr(keys, f"{language}_flags") for keys in (*(file.keys for file in files), target.keys))
+    found: dict[tuple[str, ...], None] = {}
+    for flags in dict.fromkeys([tuple(context.settings.flags.get(language, ())), *own]):
+        words = iter(flags)
+        for word in words:
+            group = (word, next(words, "")) if re.fullmatch(rf"{valued}|-X\w+|--\w+-options", word) else (word,)
+            if re.fullmatch(rf"{alone}|({valued})(=.*)?", word):
+                found[tuple(map(nvcc.own_flag, group)) if language == "cuda" else group] = None
+    return [word for group in found for word in group]
 
 
 def _output(paths: Paths, target: Target, language: str) -> str:

@@ -20,6 +20,11 @@ ENVIRONMENT = {"HIP_PLATFORM": "amd"}
 # Clang's depfile covers only the host pass. This makes every pass print its headers, for `deps = msvc`.
 # Not by -Xclang, which would stop sccache from caching the compile.
 LIST_HEADERS = ("-Xpreprocessor", "--show-includes", "-Xpreprocessor", "-sys-header-deps")
+# With rdc, machine code is made at the device link. These compile flags bear on that, alone and with a value.
+DEVICE_LINK_FLAGS = (
+    r"-O\w*|-m(no-)?(cumode|wavefrontsize64|tgsplit)|--offload-compress",
+    r"-mllvm|-Xoffload-linker|-mcode-object-version",
+)
 
 
 class Hip(Struct, frozen=True):

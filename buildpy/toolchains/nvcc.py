@@ -147,7 +147,7 @@ def to_host(flag: str) -> str:
     return "-Xcompiler=" + (_value(shlex.quote(flag)) if _UNSAFE(flag) else flag)
 
 
-def _own_flag(flag: str) -> str:
+def own_flag(flag: str) -> str:
     if flag.startswith("-D"):
         return _define(flag[2:])
     if re.search(r"[$`;|&<>\\]", flag):
@@ -184,10 +184,17 @@ def compile_flags(tool: Nvcc, unit: Unit, gencodes: Sequence[str]) -> list[str]:
             flags += ["-I" + _path(folder)] if vendored else ["-isystem", _path(folder)]
     for header in unit.force_includes:
         flags += ("-include", _path(header))
-    return flags + [to_host(flag) for flag in unit.host_flags] + [_own_flag(flag) for flag in unit.flags]
+    return flags + [to_host(flag) for flag in unit.host_flags] + [own_flag(flag) for flag in unit.flags]
 
 
 _CCCL = ("thrust", "cub", "cuda/std")
+
+
+# The compile flags that bear on nvlink and fatbinary too, alone and with a value.
+DEVICE_LINK_FLAGS = (
+    r"-G|--device-debug|-lineinfo|--generate-line-info|--?no-compress|-res-usage|--resource-usage",
+    r"-Xnvlink|--nvlink-options|-Xfatbin|--?compress-mode",
+)
 
 
 def editor_flags(tool: Nvcc, unit: Unit) -> list[str]:
