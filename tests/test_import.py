@@ -253,3 +253,25 @@ def test_arguments_are_read_as_archs_and_settings(language, words, archs, settin
     found = arguments.read(language, words.split(), "/build", "release")
     assert " ".join(map(str, found.archs)) == archs
     assert [" ".join([key, *given]) for key, given in found.settings] == settings
+
+
+def test_unity_builds_precompiled_headers_and_sonames_carry_over(project):
+    script = """
+        project(p CXX)
+        add_library(k SHARED a.cpp b.cpp)
+        set_target_properties(k PROPERTIES UNITY_BUILD ON VERSION 2.1 SOVERSION 5)
+        target_precompile_headers(k PRIVATE <vector>)
+        add_library(x STATIC x.cpp)
+        add_library(y STATIC x.cpp)
+        target_link_libraries(x y)
+        target_link_libraries(y x)
+        add_executable(app main.cpp)
+        target_link_libraries(app k x)
+        file(WRITE ${CMAKE_BINARY_DIR}/data.txt 1)
+    """
+    files = {"a.cpp": "std::vector<int> a;", "b.cpp": "", "x.cpp": "", "main.cpp": MAIN}
+    report = import_project(project.write({"CMakeLists.txt": START + script, **files}))
+    assert "a cycle of static libraries: x, y" in report and "file(WRITE" in report
+    assert "unity" not in recipe(project)
+    project.build()
+    assert "[libk.so.5]" in run("readelf", "-d", project.out / "lib/libk.so.2.1")

@@ -56,7 +56,9 @@ def read(language: str, words: Sequence[str], folder: str, build_type: str) -> C
         flag, value = unit[0], unit[-1]
         if flag in _PATH_FLAGS:
             path = os.path.normpath(os.path.join(folder, value))
-            if _is_toolkit(path):
+            if flag == "-include" and value[:1] not in "/." and not os.path.exists(path):  # by the include path
+                found[unit] = Setting(f"{language}_flags", unit)
+            elif _is_toolkit(path):
                 result.toolkit = True
             elif path != "/usr/include" and "/cmake_pch." not in path:
                 found.setdefault((flag == "-include", path), Setting(_PATH_FLAGS[flag], (path,)))

@@ -31,6 +31,10 @@ def add_tests(model: Model, drafts: list[Draft], notes: list[str]) -> None:
         for key, value in properties.items():
             if key not in _CARRIED and key[0] != "_" and (key, value) != ("SKIP_RETURN_CODE", "77"):
                 lost.setdefault(f"the test property {key}", []).append(name)
+        told = " ".join([*args, properties.get("ENVIRONMENT", "")])
+        for library in (each for each in drafts if each.kind.endswith("_library") and each.artifacts):
+            if library.artifacts[0] in told:
+                lost.setdefault(f"the path of {library.name}, which is in lib/ here, in the tests", []).append(name)
         draft.kind = "test"
         draft.runs[re.sub(r"\s+", "_", name)] = _run(model, draft, programs, args, properties)
     notes += [f"{what}: {some(names, 4)}" for what, names in lost.items()]

@@ -106,5 +106,14 @@ def _commands(path: str) -> dict[tuple[str, str], Command]:
                     words += shlex.split(os.fsdecode(files.read(response)))
                 elif word != entry["file"]:
                     words.append(word)
-            found[target[1], os.path.normpath(entry["file"])] = Command(entry["directory"], words)
+            for source in real_sources(os.path.normpath(entry["file"])):
+                found[target[1], source] = Command(entry["directory"], words)
     return found
+
+
+def real_sources(path: str) -> list[str]:
+    """The file itself; or, for one that a unity build made, those that it includes."""
+    if not re.search(r"\.dir/Unity/unity_[^/]+$", path):
+        return [path]
+    named = re.findall(r'^#include "(.*)"', os.fsdecode(files.read(path)), re.M)
+    return [os.path.normpath(os.path.join(os.path.dirname(path), name)) for name in named]

@@ -1,6 +1,7 @@
 """Lists what CMake's files do that the recipes do not."""
 
 import os
+import re
 from collections.abc import Iterator
 
 from buildpy.errors import count, some
@@ -19,6 +20,16 @@ _INSTEAD = {
     "pkg_check_modules": "its flags are written out; an `external` would find it on any machine",
     "fetchcontent_declare": "write an `external`",
     "externalproject_add": "write an `external`",
+    "add_dependencies": "list it under `deps`, unless it is a library that must not be linked",
+}
+# For commands that matter only with some arguments.
+_INSTEAD_WITH = {
+    "file": (r"^(COPY|COPY_FILE|CONFIGURE|CREATE_LINK|DOWNLOAD|GENERATE|WRITE) ", "write a `command`"),
+    "install": (r"^EXPORT ", "the package and its namespace take the project's name"),
+    "gtest_discover_tests": (
+        r" (EXTRA_ARGS|PROPERTIES|TEST_FILTER|WORKING_DIRECTORY) ",
+        "give the test its `args`, `env`, `labels` and `workdir`",
+    ),
 }
 _BUILT_IN_PACKAGES = ("Threads", "CUDAToolkit", "CUDA", "hip")
 
@@ -31,8 +42,8 @@ def in_scripts(model: Model) -> Iterator[str]:
                 conditions.append(f"{' '.join(args)[:40]} (line {line})")
             elif name in ("option", "cmake_dependent_option"):
                 options += args[:1]
-            elif name in _INSTEAD and args and args[0] not in _BUILT_IN_PACKAGES:
-                yield f"{script}:{line}: {name}({' '.join(args[:2])[:60]}); {_INSTEAD[name]}"
+            elif instead := _instead(name, args):
+                yield f"{script}:{line}: {name}({' '.join(args[:2])[:60]}); {instead}"
         if conditions:
             kept = "only the branches taken are kept; write `when`"
             yield f"{script}: {count(len(conditions), 'condition')}: {some(conditions, 3)}; {kept}"
@@ -40,11 +51,18 @@ def in_scripts(model: Model) -> Iterator[str]:
             yield f"{script}: {count(len(options), 'option')}: {some(options)}; declare them under `options`"
 
 
+def _instead(name: str, args: list[str]) -> str | None:
+    if name in _INSTEAD_WITH:
+        pattern, instead = _INSTEAD_WITH[name]
+        return instead if re.search(pattern, " ".join(args)) else None
+    return _INSTEAD.get(name) if args and args[0] not in _BUILT_IN_PACKAGES else None
+
+
 def add_headers(model: Model, drafts: list[Draft], notes: list[str]) -> None:
     """CMake installs headers by themselves. Here they go with the library that offers them, or is nearest."""
     libraries = [d for d in drafts if d.kind.endswith("_library") and any(s.key == "install" for s in d.settings)]
     for installer in model.installers:
-        if installer["type"] in ("target", "export"):
+        if installer["type"] in ("target", "export", "cxxModuleBmi"):
             continue
         named = [each if isinstance(each, str) else each["from"] for each in installer.get("paths", ())]
         paths, destination = [model.in_source(path) for path in named], installer.get("destination", "")

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Iterator
 
 from buildpy.migrate.draft import Draft
 from buildpy.migrate.file_api import Json, Model
@@ -44,10 +45,25 @@ def read_all(model: Model, targets: list[Json], drafts: dict[str, Draft], notes:
         if draft.kind == "shared_library":
             script = os.fsdecode(files.read(f"{folder}/link.txt")) if os.path.exists(f"{folder}/link.txt") else ""
             told = re.search(r" -o \S+\.so\.([0-9.]+) ", script)
-            draft.add("version", *filter(None, [told[1] if told else version_of.get(draft.artifacts[0])]))
-    for target in targets:
-        if "link" in target:
-            _read_line(model, target, drafts[target["id"]], libraries, notes)
+            if version := told[1] if told else version_of.get(draft.artifacts[0]):
+                draft.add("version", version)
+                name = re.escape(os.path.basename(draft.artifacts[0]))
+                soname = re.search(rf"(?:-soname,|SONAME = ){name}\.([0-9.]+)\s", script or model.manifest)
+                if soname and soname[1] != version.partition(".")[0]:
+                    draft.add("soversion", soname[1])
+    lines = [_read_line(model, each, drafts[each["id"]], libraries, notes) for each in targets if "link" in each]
+    notes += _archive_notes(lines)
+
+
+def _archive_notes(lines: list[list[tuple[str, bool]]]) -> Iterator[str]:
+    """Each line lists the static libraries of a link, and whether each is taken whole."""
+    whole = {name for line in lines for name, is_whole in line if is_whole}
+    for line in lines:
+        for name in sorted({name for name, _ in line if name in whole and (name, True) not in line}):
+            yield f"{name}: --whole-archive for just some of its users; `whole_archive` is for all"
+        # CMake links libraries that need one another by listing them all twice in a row.
+        if cycle := re.search(r" ((?:\S+ ){2,})\1", f" {' '.join(name for name, _ in line)} "):
+            yield f"a cycle of static libraries: {', '.join(sorted(set(cycle[1].split())))}; merge them into one"
 
 
 def _used_for_compiles(target: Json, by_id: dict[str, Json]) -> list[str]:
@@ -58,7 +74,10 @@ def _used_for_compiles(target: Json, by_id: dict[str, Json]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _read_line(model: Model, target: Json, draft: Draft, libraries: dict[str, Draft], notes: list[str]) -> None:
+def _read_line(
+    model: Model, target: Json, draft: Draft, libraries: dict[str, Draft], notes: list[str]
+) -> list[tuple[str, bool]]:
+    """Returns the project's static libraries in it, and whether each is taken whole."""
     words = [word for each in target["link"].get("commandFragments", ()) for word in shlex.split(each["fragment"])]
     folder = model.build if model.manifest else model.in_build(target["paths"]["build"])
     # The compile flags are repeated there. Some matter to a link, such as those for sanitizers and LTO.
@@ -67,13 +86,15 @@ def _read_line(model: Model, target: Json, draft: Draft, libraries: dict[str, Dr
         word for word in compiled if not re.match(r"-f(sanitize|lto|openmp|profile|use-ld)|-m32|-stdlib|-p|--cov", word)
     }
     outside: dict[str, None] = {}
-    flags, whole = [], False
+    flags, archives, whole = [], [], False
     for word in words:
         path = os.path.normpath(os.path.join(folder, word))
         library = libraries.get(re.sub(r"(?<=\.so)[0-9.]+$", "", path)) or libraries.get(path)
         if library:
             draft.links += [library] * (library not in draft.links)
-            library.add("whole_archive", *["true"] * (whole and library.kind == "static_library"))
+            if library.kind == "static_library":
+                library.add("whole_archive", *["true"] * whole)
+                archives.append((library.name, whole))
         elif "whole-archive" in word or word == "-Wl,--pop-state":
             whole = "--whole-archive" in word
         elif word.startswith("-l") or (not word.startswith("-") and re.search(r"\.(a|o|so[0-9.]*)$", word)):
@@ -94,6 +115,7 @@ def _read_line(model: Model, target: Json, draft: Draft, libraries: dict[str, Dr
         draft.add("deps", "threads")
     draft.add("link_flags", *(flag for flag in flags if flag != "-pthread"))
     draft.add("libs", *_libs(draft, list(outside)))
+    return archives
 
 
 def _libs(draft: Draft, words: list[str]) -> list[str]:

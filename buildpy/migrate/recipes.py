@@ -21,6 +21,8 @@ _FEWEST_FOR_EACH = 3
 class Writer:
     def __init__(self, model: Model) -> None:
         self._model, self._listing = model, Listing()
+        # add_subdirectory can bring in a folder from beside the project.
+        self._trees = {model.source, *filter(os.path.isabs, (each["paths"]["source"] for each in model.targets))}
 
     def texts(self, recipe: Recipe, project: dict[str, Any] | None = None) -> Iterator[tuple[str, str]]:
         folder = recipe.folder
@@ -79,7 +81,8 @@ class Writer:
         )
 
     def _path(self, path: str, folder: str) -> str:
-        return self._model.portable(os.path.relpath(path, folder) if is_inside(path, self._model.source) else path)
+        is_ours = any(is_inside(path, tree) for tree in self._trees)
+        return self._model.portable(os.path.relpath(path, folder) if is_ours else path)
 
     def _files(self, paths: list[str], folder: str) -> list[str]:
         """A glob stands for files only if it finds just those."""

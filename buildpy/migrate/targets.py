@@ -9,7 +9,7 @@ from buildpy.gpu.arch import Arch, Nvidia, normalize
 from buildpy.migrate import arguments, links
 from buildpy.migrate.arguments import Setting
 from buildpy.migrate.draft import Draft, Group
-from buildpy.migrate.file_api import Json, Model
+from buildpy.migrate.file_api import Json, Model, real_sources
 from buildpy.migrate.generated import Copies
 from buildpy.plan.groups import BUILT_IN, COMMANDS
 from buildpy.store.layout import is_inside
@@ -77,7 +77,7 @@ class Reader:
     def _groups(self, draft: Draft, target: Json, group: Json) -> Iterator[Group]:
         model, language = self._model, group["language"].lower()
         paths = [model.in_source(target["sources"][index]["path"]) for index in group["sourceIndexes"]]
-        paths = [path for path in paths if "/cmake_pch." not in path]
+        paths = [each for path in paths if "/cmake_pch." not in path for each in real_sources(path)]
         if language not in ("c", "cxx", "cuda", "hip"):
             self._notes += [f"{draft.name}: the {group['language']} source {os.path.basename(path)}" for path in paths]
             return
@@ -86,11 +86,7 @@ class Reader:
             (each, ["-isystem" if each.get("isSystem") else "-I", each["path"]]) for each in group.get("includes", ())
         ]
         pieces += [(each, shlex.split(each["fragment"])) for each in group.get("compileCommandFragments", ())]
-        pieces += [
-            (each, ["-include", each["header"]])
-            for each in group.get("precompileHeaders", ())
-            if each["header"][0] == "/"
-        ]
+        pieces += [(each, ["-include", each["header"].strip('<>"')]) for each in group.get("precompileHeaders", ())]
         words = [word for _, each in pieces for word in each]
         command = model.commands.get((draft.cmake_name, paths[0])) if paths else None
         words += ["-rdc=true"] * bool(command and {"-rdc=true", "-dc"} & {*command.words})  # the File API omits it
