@@ -1,4 +1,5 @@
 import os
+import signal
 import sysconfig
 
 import pytest
@@ -13,6 +14,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# A shell starts a background job with Ctrl-C ignored, which the programs under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # The programs of this Python's wheels count even when its environment is not activated.
 os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")
 # What a developer's shell sets would otherwise become the settings of every test's build.

@@ -59,6 +59,12 @@ class Project:
         shutil.copytree(REPOSITORY / "recipes" / recipe, self.root, dirs_exist_ok=True)
         return self
 
+    def commit(self):
+        git = ["git", "-C", self.root, "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+        for args in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "step", "--allow-empty"]):
+            run(*git, *args)
+        return self
+
     def buildpy(self, command, *args, status=0):
         argv = [sys.executable, "-m", "buildpy", command, "-B", self.ninja_dir, *args]
         return run(*argv, cwd=self.root, status=status, env=self.env)

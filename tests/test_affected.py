@@ -2,14 +2,9 @@ import os
 import re
 
 import pytest
-from project import MAIN, run
+from machine import need
+from project import MAIN, Project
 from random_project import RandomProject
-
-
-def commit(project):
-    git = ["git", "-C", project.root, "-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    for args in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "step", "--allow-empty"]):
-        run(*git, *args)
 
 
 def affected(project, since="HEAD"):
@@ -60,24 +55,24 @@ FILES = {
     ids=str,
 )
 def test_what_a_change_reaches_in_a_checkout_that_was_never_built(project, change, reached):
-    commit(project.write(FILES))
+    project.write(FILES).commit()
     assert affected(project.write(change)) == set(reached.split())
 
 
 def test_doubt_includes(project):
-    commit(
-        project.write(FILES | {"test.cpp": "#include CHOSEN\n", "buildpy.yaml": RECIPE + "      bad: {kind: nothing}"})
-    )
+    project.write(
+        FILES | {"test.cpp": "#include CHOSEN\n", "buildpy.yaml": RECIPE + "      bad: {kind: nothing}"}
+    ).commit()
     assert {"a", "b", "config", "test_a", "test_b"} <= affected(
         project.write(RECIPE)
     )  # the old recipe cannot be planned
-    commit(project)
+    project.commit()
     assert affected(project.write({"unused.h": ""})) == {"test_a"}
 
 
 def test_build_and_test_take_since(project):
-    commit(project.write(FILES))
-    commit(project.write({"b/b.cpp": "int b;"}))
+    project.write(FILES).commit()
+    project.write({"b/b.cpp": "int b;"}).commit()
     assert "1 passed" in project.buildpy("test", "--since", "HEAD~1") and os.listdir(project.out / "bin") == ["test_b"]
     assert "No target" in project.buildpy("build", "--since", "HEAD")
     assert project.buildpy("build", "--since", "HEAD~1", "--list").split() == ["b", "test_b"]
@@ -89,7 +84,7 @@ def test_it_never_misses_what_ninja_rebuilds(project):
     project.build()
     spared = 0
     for step in range(int(os.environ.get("BUILDPY_MODEL_STEPS", 15))):
-        commit(project)
+        project.commit()
         what = model.change_files()
         named = affected(project)
         steps = project.rebuild()
@@ -102,3 +97,41 @@ def test_it_never_misses_what_ninja_rebuilds(project):
         assert rebuilt <= named, (step, what)
         spared += sum(target["status"] == "built" for target in project.plan()["targets"].values()) - len(named)
     assert spared  # naming every target would never miss either
+
+
+def test_headers_are_followed_however_a_flag_or_a_directive_names_them(project):
+    ways = {
+        "wrapped": ['c_flags: ["-Wp,-I,${{ source_dir }}/inc"]', "#include <x.h>"],
+        "long": ['c_flags: ["--include-directory=${{ source_dir }}/inc"]', "#include <x.h>"],
+        "listed": ['c_flags: ["@${{ source_dir }}/flags.rsp"]', "#include <x.h>"],
+        "commented": ["include_dirs: inc", '#/* a\n b */include /**/ "x.h"'],
+        "apart": ["include_dirs: inc", "// #include x.h is not wanted"],
+    }
+    targets = "".join(
+        f"  {name}: {{kind: static_library, sources: {name}.c, {way[0]}}}\n" for name, way in ways.items()
+    )
+    project.write({f"{name}.c": way[1] for name, way in ways.items()})
+    project.write({"buildpy.yaml": f"targets:\n{targets}", "inc/x.h": "", "flags.rsp": "-I ../inc"}).commit().build()
+    assert affected(project.write({"inc/x.h": "//"})) == set(ways) - {"apart"}
+    project.commit().rebuild()
+    assert affected(project.write({"flags.rsp": "-I../inc -DX"})) == {"listed"}
+    assert project.compiled() == ["listed.c"]
+
+
+def test_a_package_file_in_the_checkout_is_read_as_it_was(project):
+    need("pkg-config")
+    recipe = "targets: {x: {kind: external, find: {pkg_config: x}}, a: {kind: static_library, sources: a.c, deps: x}}"
+    pc = "Name: x\nDescription: x\nVersion: 1\nCflags: -DV=%d\n"
+    project.env["PKG_CONFIG_PATH"] = "pc"
+    project.write({"buildpy.yaml": recipe, "a.c": "", "pc/x.pc": pc % 1}).commit().build()
+    assert project.write({"pc/x.pc": pc % 2}).compiled() == ["a.c"]
+    assert "a" in affected(project)
+
+
+def test_a_moved_submodule_reaches_only_its_users(project):
+    part = Project(project.root / "part")
+    part.write({"buildpy.yaml": "targets: {part: {kind: static_library, sources: p.c}}", "p.c": ""}).commit()
+    project.write({"buildpy.yaml": "include: part\ntargets: {a: {kind: static_library, sources: a.c}}", "a.c": ""})
+    project.commit()
+    part.write({"p.c": "int p;"}).commit()
+    assert affected(project.commit(), "HEAD~1") == {"part"}

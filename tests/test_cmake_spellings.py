@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from machine import need
+from planning import plan, refusal
 from project import MAIN
 
 from buildpy.toolchains import hip
@@ -86,8 +87,8 @@ def test_toolkits_are_found_by_their_variables(mixed):
 
 def test_archs_dtypes_and_options(mixed):
     mixed.configure("-DCMAKE_CUDA_ARCHITECTURES=80-real;86-virtual;90", "-DDTYPES=fp16;bf16", "-DWITH_EXTRA:BOOL=ON")
-    plan = mixed.plan()
-    assert (plan["dtypes"], plan["targets"]["extra"]["status"]) == (["fp16", "bf16"], "built")
+    planned = mixed.plan()
+    assert (planned["dtypes"], planned["targets"]["extra"]["status"]) == (["fp16", "bf16"], "built")
     for name, archs in {
         "CMAKE_HIP_ARCHITECTURES": "gfx908",
         "GPU_TARGETS": "gfx1030;gfx90a",
@@ -113,3 +114,18 @@ def test_prefixes_and_the_rest(project, tmp_path):
     project.ninja("install")
     assert (tmp_path / "to/bin/app").exists()
     assert "no generator 'Unix Makefiles'" in project.configure("-G", "Unix Makefiles", status=2)
+
+
+def test_given_flags_reach_the_link_and_yield_to_a_named_build_type(project):
+    source = "int main() {\n#ifdef __OPTIMIZE__\nreturn 1;\n#endif\n}"
+    project.write({"buildpy.yaml": "targets: {app: {kind: executable, sources: a.cpp}}", "a.cpp": source})
+    project.build("-DCMAKE_CXX_FLAGS=-O0 --coverage", "-DCMAKE_BUILD_TYPE=None", "-Wno-dev")
+    project.run("app", status=0)
+    project.build("-DCMAKE_BUILD_TYPE=Release")
+    project.run("app", status=1)
+
+
+def test_an_empty_variable_is_one_that_is_not_set():
+    planned = plan(RECIPE, ["a.c", "a.cu"], defines=["GPU_TARGETS=", "DTYPES=", "CMAKE_BUILD_TYPE="]).plan
+    assert list(planned.archs) == ["80", "gfx90a"] and "fp8" in planned.dtypes
+    assert "NVIDIA's archs alone" in refusal(RECIPE, ["a.c"], defines=["GPU_TARGETS=all"]).cause

@@ -1,6 +1,6 @@
 """Generated files: at build time, at configure time, and from templates."""
 
-from project import MAIN
+from project import MAIN, run
 
 MANY = """
     import json, pathlib, sys
@@ -168,3 +168,35 @@ def test_what_the_arguments_name_is_an_input_unless_the_command_writes_it(projec
     project.write({"in.txt": "2"}).rebuild()
     assert [(project.out / f"gen/{name}/o").read_text() for name in "abcde"] == ["2"] * 5
     assert (project.root / "log").read_text() == "\n\n"
+
+
+def test_a_file_that_goes_between_a_template_and_a_command_is_never_the_other_s(project):
+    recipe = "targets: {h: {kind: command, outputs: v.h, %s}, app: {kind: executable, sources: a.c, deps: h}}"
+    project.write({"a.c": '#include "v.h"\nint main(void) { return V; }', "1.h": "#define V 1", "2.in": "#define V 2"})
+    copies = 'run: [cp, 1.h, "${{ outputs }}"]'
+    for way, value in ((copies, 1), ("render: 2.in", 2), (copies, 1)):
+        project.write(recipe % way).build()
+        project.run("app", status=value)
+
+
+def test_a_program_named_by_its_path_runs_again_when_its_shared_library_changes(project):
+    recipe = """
+        targets:
+          value: {kind: shared_library, sources: value.c, version: 1.0}
+          tool: {kind: executable, sources: tool.c, deps: value}
+          make: {kind: command, run: ["${{ build_dir }}/bin/tool", "${{ outputs }}"], outputs: v.txt}
+    """
+    tool = '#include <stdio.h>\nint value(void);\nint main(int n, char** v) { fputc(value(), fopen(v[1], "w")); }'
+    for letter in "ab":
+        project.write({"value.c": f"int value(void) {{ return '{letter}'; }}"})
+        project.rebuild() if project.out.exists() else project.write({"buildpy.yaml": recipe, "tool.c": tool}).build()
+        assert (project.out / "gen/make/v.txt").read_text() == letter
+
+
+def test_the_revision_follows_the_first_commit_and_the_next(project):
+    run("git", "init", "-q", project.root)
+    project.write({"buildpy.yaml": "targets: {v: {kind: command, render: v.txt.in}}", "v.txt.in": "@git_rev@"}).build()
+    assert (project.out / "gen/v/v.txt").read_text() == "unknown"
+    for _ in range(2):
+        project.commit().rebuild()
+        assert (project.out / "gen/v/v.txt").read_text() == run("git", "rev-parse", "HEAD", cwd=project.root).strip()

@@ -134,6 +134,9 @@ def test_a_diamond_of_rdc_libraries_links_under_every_kind_of_binary(project, co
           shared: {{kind: shared_library, sources: sum.cpp, deps: [left, right]}}
           resolved: {{kind: static_library, sources: sum.cpp, deps: [left, plain_right], resolve_device_symbols: true}}
           plain_right: {{extends: gpu, sources: right.cpp, deps: leaf}}
+          objects: {{extends: gpu, kind: object_library, sources: leaf.cpp}}
+          "holds_${{{{ side }}}}": {{extends: gpu, sources: "${{{{ side }}}}.cpp", deps: objects, matrix: {{side: [left, right]}}}}
+          through_objects: {{kind: executable, sources: [main.cpp, sum.cpp], deps: [holds_left, holds_right]}}
           direct: {{kind: executable, sources: [main.cpp, sum.cpp], deps: [left, right]}}
           through_shared: {{kind: executable, sources: main.cpp, deps: shared}}
           through_resolved: {{kind: executable, sources: main.cpp, deps: resolved}}
@@ -144,10 +147,11 @@ def test_a_diamond_of_rdc_libraries_links_under_every_kind_of_binary(project, co
         "main.cpp": "int sum(); int main() { return sum(); }",
     }
     project.write({"buildpy.yaml": recipe, **files})
-    assert sum(step.startswith("DLINK") for step in project.build(*arguments)) == 3
+    assert sum(step.startswith("DLINK") for step in project.build(*arguments)) == 4
     project.write({"leaf.cpp": leaf % 5}).rebuild()
-    for name in ("direct", "through_shared", "through_resolved"):
+    for name in ("direct", "through_shared", "through_resolved", "through_objects"):
         project.run(name, status=10)
+        assert " RWE " not in run("readelf", "-lW", project.out / "bin" / name)  # no executable stack
     held = hip_archs(project.out / "bin/direct") if language == "hip" else cuda_archs(project.out / "bin/direct")[0]
     assert held == {arguments[-1]}
 

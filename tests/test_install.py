@@ -333,3 +333,10 @@ def test_a_host_compiler_links_an_installed_hip_library_with_rdc(tmp_path):
     (tmp_path / "user.cpp").write_text("int answer(); int main() { return answer(); }")
     run("c++", "user.cpp", *pkg_config(prefix, "--libs", "amd").split(), "-o", "user", cwd=tmp_path)
     run(tmp_path / "user", status=7)
+
+
+def test_a_folder_named_include_is_installed_whatever_its_headers_are_called(project, tmp_path):
+    recipe = "targets: {k: {kind: static_library, sources: k.c, install: true, public: {include_dirs: include}}}"
+    project.write({"buildpy.yaml": recipe, "k.c": "", "include/k/Core": "", "include/k/config.h.in": ""})
+    project.buildpy("install", "--prefix", tmp_path / "to")
+    assert os.listdir(tmp_path / "to/include/k") == ["Core"]

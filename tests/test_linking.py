@@ -91,3 +91,24 @@ def test_a_file_that_a_link_flag_writes_is_no_input(project):
     recipe = "targets: {k: {kind: executable, sources: k.cpp, link_flags: ['-Wl,-Map=k.map']}}"
     project.write({"buildpy.yaml": recipe, "k.cpp": MAIN}).build()
     assert (project.root / "k.map").exists() and project.build() == []
+
+
+def test_a_library_is_never_written_through_an_earlier_version_s_link(project):
+    recipe = "targets: {k: {kind: shared_library, sources: k.c, %s}}"
+    project.write({"k.c": "int k;"})
+    for keys, name, soname in (
+        ("version: 1.2", "1.2", "1"),
+        ("version: 1", "1", "1"),
+        ("version: 1.2, soversion: 7", "1.2", "7"),
+    ):
+        project.write(recipe % keys).build()
+        library = (project.out / "lib/libk.so").resolve(strict=True)
+        assert library.name == f"libk.so.{name}" and f"[libk.so.{soname}]" in run("readelf", "-d", library)
+
+
+def test_a_library_among_the_link_flags_follows_the_objects(project):
+    project.write({"k.c": "int k(void) { return 4; }", "a.c": "int k(void); int main(void) { return k(); }"})
+    run("sh", "-c", "cc -c k.c && ar qc libk.a k.o", cwd=project.root)
+    flags = '["-L${{ source_dir }}", "-Wl,-Bstatic", -lk, "-Wl,-Bdynamic"]'
+    project.write(f"targets: {{app: {{kind: executable, sources: a.c, link_flags: {flags}}}}}").build()
+    project.run("app", status=4)

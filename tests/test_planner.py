@@ -325,3 +325,73 @@ def test_a_device_link_gets_the_flags_that_bear_on_it():
     flags = {step.rule: [word for word in step.args or () if word[0] == "-"] for step in steps}
     assert flags["cuda_link"][2:] == ["-G", "-Xnvlink", "-w", "--compress-mode=size"]
     assert flags["hip_link"] == ["--offload-arch=gfx90a", "-Os", "-mllvm", "-x=1"]
+
+
+def test_a_boolean_is_written_alike_however_it_gets_into_text():
+    forms = {"A": "'x' ~ on", "B": "[on, not on] | join(',')", "C": "on | string", "D": "on | lower"}
+    listed = ", ".join(f'{name}: "${{{{ {form} }}}}"' for name, form in forms.items())
+    recipe = f"vars: {{on: true}}\ntargets: {{k: {{kind: executable, sources: a.c, defines: {{{listed}}}}}}}"
+    assert defines(plan(recipe, ["a.c"]), "a.c") == ["A=x1", "B=1,0", "C=1", "D=true"]
+
+
+def test_settings_compare_in_any_spelling():
+    def holds(condition):
+        recipe = f"targets: {{a: &a {{kind: executable, sources: a.c}}, k: {{<<: *a, when: {condition!r}}}}}"
+        return "k" in plan(recipe, ["a.c"], archs="90+ptx,gfx90a:xnack+", dtypes="fp16", build_type="debug").built
+
+    assert all(map(holds, ["90 in archs", '"sm_90" in archs', '"gfx90a" in archs', '"F16" in dtypes']))
+    assert all(map(holds, ['build_type == "Debug"', 'build_type in ["Debug", "Release"]']))
+    assert not any(map(holds, ["80 in archs", '"90a" in archs', '"bf16" in dtypes', 'build_type != "Debug"']))
+
+
+def test_an_axis_may_exclude_a_foreach_target_s_file():
+    recipe = """
+        targets:
+          "${{ file.stem }}.${{ n }}":
+            kind: executable
+            foreach: "t/*.c"
+            sources: main.c
+            exclude: "t/not${{ n }}.c"
+            matrix: {n: {1: , 2: {exclude: t/a.c}}}
+    """
+    assert plan(recipe, ["main.c", "t/a.c", "t/not1.c"]).built == {"a.1", "not1.2"}
+
+
+def test_a_group_outlives_an_empty_foreach():
+    recipe = """
+        targets:
+          "p.${{ file.stem }}": {kind: static_library, foreach: "plugins/*.c", groups: plugins}
+          app: {kind: executable, sources: a.c, deps: plugins, c_flags: "${{ '' }}"}
+    """
+    planned = plan(recipe, ["a.c"])
+    assert planned.built == {"app"} and "" not in planned.flags("a.c")
+
+
+def test_a_skipped_target_s_files_define_their_macros():
+    recipe = """
+        filters: [{match: "*_sm{arch}.cpp", define_if_excluded: "NO_{arch}"}]
+        targets:
+          hopper: {kind: static_library, sources: "k_*.cpp", archs: [90a]}
+          dispatch: {kind: static_library, sources: a.c, optional_deps: hopper}
+    """
+    assert defines(plan(recipe, ["a.c", "k_sm90.cpp", "k_sm80.cpp"], archs="80"), "a.c") == ["NO_90"]
+
+
+def test_a_header_library_says_that_it_compiles_no_source():
+    recipe = """
+        targets:
+          make: {kind: command, run: "true", outputs: [k.c, k.h]}
+          api: {kind: header_library, deps: make}
+    """
+    assert "'api' does not compile k.c" in plan(recipe).notices
+
+
+def test_two_archives_cannot_both_device_link_a_library():
+    recipe = """
+        defaults: {rdc: true}
+        targets:
+          base: {kind: static_library, sources: a.cu}
+          "k.${{ n }}": {kind: static_library, sources: a.c, deps: base, resolve_device_symbols: true, matrix: {n: [1, 2]}}
+          app: {kind: executable, sources: a.c, deps: k}
+    """
+    assert "'k.1' and 'k.2' each device-link 'base'" in refusal(recipe, ["a.cu", "a.c"], archs="80").cause

@@ -19,6 +19,7 @@ from machine import need
 from project import Project, run
 
 from buildpy.run import shard
+from buildpy.store.runs import replace_folder
 from buildpy.toolchains import gpus
 
 SHELL = '#include <unistd.h>\nint main(int n, char** v) { return execl("/bin/sh", "sh", "-c", v[1], (char*)0); }'
@@ -131,7 +132,7 @@ def test_an_interrupt_ends_the_whole_group(project, kind):
         time.sleep(0.02)
     runner.send_signal(kind)
     assert runner.wait() == 130 and _gone(project.out / "pid")
-    assert ElementTree.parse(project.out / "junit.xml").getroot().get("tests") == "0"
+    assert ElementTree.parse(project.out / "junit.xml").find(".//failure").get("message") == "interrupted"
 
 
 def test_tests_get_only_inherited_gpus_and_never_share_a_whole_one(project, four_gpus):
@@ -217,3 +218,33 @@ def test_shards_split_tests_and_targets_by_their_timings(project, tmp_path):
 def test_every_item_is_in_exactly_one_shard(names, total, seconds):
     shares = [shard.take(names[:: (-1) ** index], (index, total), seconds) for index in range(1, total + 1)]
     assert sorted(name for share in shares for name in share) == sorted(set(names))
+
+
+def test_runs_merge_by_name_and_are_chosen_by_it(project):
+    recipe = """
+        templates: {base: {runs: {"a[1]": {args: "exit $CODE"}, a1: {args: "exit 1"}}}}
+        targets: {t: {kind: test, extends: base, sources: sh.c, env: {CODE: 1}, runs: {"a[1]": {env: {CODE: 0}}}}}
+    """
+    project.write({"buildpy.yaml": recipe, "sh.c": SHELL})
+    assert statuses(project.buildpy("test", "t:a[1]")) == {"t:a[1]": "PASSED"}
+
+
+def test_repeats_take_turns_in_a_workdir_that_is_made_for_them(project):
+    with_tests(project, t={"args": "mkdir busy && sleep 0.1 && rmdir busy", "workdir": "${{ build_dir }}/new"})
+    assert "3 passed" in project.buildpy("test", "--repeat", "3", "-j", "3")
+
+
+def test_a_failed_build_leaves_no_earlier_results(project):
+    with_tests(project, t="rm -r logs").buildpy("test", "--junit", "junit.xml")
+    project.write({"sh.c": "broken"}).buildpy("test", "--junit", "junit.xml", status=None)
+    assert not (project.root / "junit.xml").exists()
+
+
+def test_settings_that_the_runner_cannot_honour_are_refused(project):
+    with_tests(project, t={"args": "true", "env": {"CUDA_VISIBLE_DEVICES": 0}})
+    assert "sets CUDA_VISIBLE_DEVICES itself" in project.configure(status=2)
+    assert "seconds above 0" in project.buildpy("test", "--timeout", "nan", status=2)
+
+
+def test_only_the_output_folder_itself_moves():
+    assert replace_folder("/a/out/x:/a/out-data:/a/out", "/a/out", "/b") == "/b/x:/a/out-data:/b"

@@ -93,9 +93,15 @@ class Compiler:
     def _unit(self, target: Target, file: File, usage: Usage) -> Unit:
         own, used, language = file.keys, usage.keys, file.language
         flags_key = f"{language}_flags"
-        flags = (*self._context.settings.flags.get(language, ()), *getattr(used, flags_key), *getattr(own, flags_key))
-        if flags:
-            _refuse_own_flags(flags)
+        given, flags = (
+            self._context.settings.flags.get(language, ()),
+            getattr(used, flags_key) + getattr(own, flags_key),
+        )
+        if given or flags:
+            _refuse_own_flags([*given, *flags])
+            # As in CMake, a build type that was asked for wins over the -O2 that distributions put in CXXFLAGS.
+            if file.archs or not self._context.asked_build_type:
+                given, flags = (), (*given, *flags)
         includes: tuple[str, ...] = own.include_dirs + used.include_dirs
         if target.embeds:
             includes += (self._context.layout.gen_dir(target.name),)
@@ -117,6 +123,7 @@ class Compiler:
             own.pic,
             own.rdc,
             own.visibility,
+            given,
         )
 
     def _spell(self, paths: Sequence[str], at: Place) -> list[str]:
@@ -144,6 +151,8 @@ class Compiler:
             cuda = self._context.compilers.nvcc() if unit.language == "cuda" else None
             editor = nvcc.editor_flags(cuda, unit) if cuda else args
             flags = self._flags[digest, need] = Flags(rule, unit.language, args, digest, editor, len(unit.archs), need)
+            if unit.flags or unit.host_flags or unit.weak_flags:
+                flags.implicit = _response_files([*unit.weak_flags, *unit.host_flags, *unit.flags])
             if len(text) > LONG_COMMAND:
                 self._shorten(flags, unit)
         return flags
@@ -176,7 +185,7 @@ class Compiler:
                 host.response_flag(cuda.host if cuda else compilers.host(unit.language), path),
                 *unit.host_flags,
             ]
-        flags.args, flags.implicit = self._args(unit), (path,)
+        flags.args, flags.implicit = self._args(unit), (*flags.implicit, path)
 
 
 def check_path(path: str, at: Place) -> str:
@@ -184,6 +193,11 @@ def check_path(path: str, at: Place) -> str:
         cause = f"ninja cannot track the headers of {path!r}, as the path holds {found[0][0]!r}"
         raise UserError(cause, at, "rename it; or, if that part lies above the project, build in a folder inside it")
     return path
+
+
+def _response_files(flags: Sequence[str]) -> tuple[str, ...]:
+    """A compiler leaves the files of arguments that it reads out of its depfile."""
+    return tuple(re.findall(r"\0(?:@|(?:--options-file|-optf)[=\0])([^\0]+)", "\0".join(["", *flags])))
 
 
 def _refuse_own_flags(flags: Sequence[str]) -> None:

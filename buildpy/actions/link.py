@@ -20,6 +20,8 @@ from buildpy.store.layout import is_inside, target_path
 _NOT_LINKED = frozenset({"executable", "test", "benchmark", "python_module", "command", "device_binary"})
 # Matches a flag, after the one before it and a space, that names a file for the linker to write.
 _WRITES = re.compile(r"-(Map|dependency-file|out-implib|print-map)([=,]\S*$| (?!-)| -Wl,(?!-))").search
+_LIBRARY = re.compile(r"-l|[^-].*\.a$").match
+_BRACKET = re.compile(r"-(Bstatic|start-group|push-state|whole-archive)").search  # opens a run of libraries
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 
 
@@ -94,8 +96,9 @@ class Linker:
                 for before, flag in pairwise(["", *flags])
             ]
         if any(not file.keys.pic for file, _ in made.objects) and not kind_flags:
-            flags.append("-no-pie")
-        args = [*kind_flags, *self._context.settings.flags.get("link", ()), *flags, *objects, *line.args, *own.args]
+            flags.insert(0, "-no-pie")
+        cut = _first_library(flags)
+        args = [*kind_flags, *self._given_flags(made), *flags[:cut], *objects, *line.args, *flags[cut:], *own.args]
         for folder in dict.fromkeys(line.run_paths + own.run_paths):
             # Relative to the binary, so that the output folder can be moved. -Xlinker keeps commas whole.
             origin = (
@@ -110,6 +113,12 @@ class Linker:
             made.interface = f"{self._paths.out}obj/_interface/{target_path(target.name)}.txt"
             steps.append(Step("interface", [made.interface], [made.path], after=tuple(products[1:])))
         return products
+
+    def _given_flags(self, made: Made) -> list[str]:
+        """LDFLAGS, after CFLAGS and CXXFLAGS: sanitizers, coverage and -m32 bear on the link too."""
+        given = self._context.settings.flags
+        has_c = "c" in given and any(file.language == "c" for file, _ in made.objects)
+        return [flag for role in ("c",) * has_c + ("cxx", "link") for flag in given.get(role, ())]
 
     def _with_files(self, flag: str, inputs: list[str]) -> str:
         """A file that a link flag names, such as a version script, is an input. It may be named from its recipe."""
@@ -132,7 +141,8 @@ class Linker:
         if keys.kind != "shared_library":
             return [], [name[:]]
         plain = f"lib{name}.so"
-        names = [f"{plain}.{keys.version}", f"{plain}.{keys.version.partition('.')[0]}"] if keys.version else [plain]
+        versions = (keys.version, keys.soversion or (keys.version or "").partition(".")[0])
+        names = [f"{plain}.{version}" for version in versions if version] or [plain]
         return ["-shared", f"-Wl,-soname,{names[-1]}"], list(dict.fromkeys([*names, plain]))
 
     def _product(self, target: Target, folder: str, name: str) -> str:
@@ -153,6 +163,9 @@ class Linker:
                 inputs = [path for _, path in own] + [
                     each.path for each, has in zip(libraries, theirs, strict=True) if has
                 ]
+                members = [path for each in (own, *theirs) for _, path in each]
+                if len(set(members)) < len(members):  # nvlink would define twice an object that two archives hold
+                    inputs = list(dict.fromkeys(members))
                 objects.append(device_link.link_cuda(*where, files, inputs))
             # HIP's device link yields the host code too, so the archives' copies are never pulled in.
             if parts := [each for source in (made, *libraries) for each in relocatable(source.objects, "hip")]:
@@ -167,13 +180,22 @@ class Linker:
             order = reach(deps, _linked_deps)
             # What lies behind a shared library is inside it already.
             inside = set(reach(deps, _static_deps) if any(t.keys.kind == "shared_library" for t in order) else order)
-            resolved: set[Target] = set()
+            resolved: dict[Target, Target] = {}  # each library, and the archive that did its device link
             for dep in order:
                 if dep.keys.kind not in _NOT_LINKED:
-                    if dep.keys.resolve_device_symbols and dep in inside:
-                        resolved.update(reach(dep.deps, _static_deps))
+                    if dep.keys.resolve_device_symbols and dep in inside and dep not in resolved:
+                        self._cover(resolved, dep)
                     self._add_dep(line, dep, dep in inside, dep in resolved)
         return line
+
+    def _cover(self, resolved: dict[Target, Target], archive: Target) -> None:
+        covered = self._line(archive.deps).unresolved
+        for library in reach(archive.deps, _static_deps):
+            if (other := resolved.setdefault(library, archive)) is not archive and library in covered:
+                cause = (
+                    f"'{other.name}' and '{archive.name}' each device-link '{library.name}', and are linked together"
+                )
+                raise UserError(cause, archive.at, "set resolve_device_symbols on one library above both, or on none")
 
     def _add_dep(self, line: _Line, dep: Target, inside: bool, resolved: bool) -> None:
         keys, made = dep.keys, self.made.get(dep)
@@ -225,6 +247,14 @@ class Linker:
             assert tool
             self._runtimes[language, shared] = tool.runtime(shared=shared)
         return self._runtimes[language, shared]
+
+
+def _first_library(flags: list[str]) -> int:
+    """A linker passes over a library that comes before its users, so the flags from here on follow the objects."""
+    if not any(map(_LIBRARY, flags)):
+        return len(flags)
+    index = next(index for index, flag in enumerate(flags) if _LIBRARY(flag) or _BRACKET(flag))
+    return index - (flags[index - 1 : index] == ["-Xlinker"])
 
 
 def _is_system(folder: str) -> bool:

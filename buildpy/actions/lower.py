@@ -112,6 +112,11 @@ class _Lowering:
                         raise UserError(cause, target.at, "check its path")
                 (step,) = actions.of_target[target.name][1]
                 step.inputs += [path for path in map(paths, target.mentions) if path in actions.owners]
+                # A program that it runs by its path loads shared libraries, whose edits do not relink that program.
+                makers = [graph.targets[actions.owners[path][0]] for path in step.inputs if path in actions.owners]
+                loaded = reach([each for each in makers if each.keys.kind in LINKED], lambda each: each.deps)
+                shared = [actions.products[each.name] for each in loaded if each.keys.kind == "shared_library"]
+                step.inputs = list(dict.fromkeys([*step.inputs, *(path for each in shared for path in each)]))
 
 
 _PASSING = ("object_library", "header_library", "external")

@@ -32,6 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--strict", action=BooleanOptionalAction, help="make an error of every missing compiler or external")
     add("--fresh", action="store_true", help="forget the folder's settings")
     add("-G", dest="generator", metavar="Ninja", help="accepted for CMake's sake")
+    add("-Wno-dev", "-Wdev", action="store_true", help="the same")
 
 
 def request_of(args: Namespace) -> Request:

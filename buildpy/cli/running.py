@@ -1,9 +1,10 @@
 """Chooses and builds the runs of `test` and `bench`."""
 
 import os
+import re
 import shlex
 import shutil
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from buildpy.cli import selecting
 from buildpy.errors import UserError
@@ -24,7 +25,7 @@ def add_arguments(parser: ArgumentParser, what: str) -> None:
         help="only those with this label; repeat it for any of several",
     )
     add("--list", action="store_true", help="print their names, and run nothing")
-    add("--timeout", type=float, metavar="S", help="seconds for each, in place of the recipes' own")
+    add("--timeout", type=_seconds, metavar="S", help="seconds for each, in place of the recipes' own")
     add("--launcher", default="", metavar="CMD", help="a command to run each under, such as compute-sanitizer")
     add("--no-build", action="store_true", help="run what is there; needs no compiler or sources")
     add("--strict", action="store_true", help="fail if any is skipped")
@@ -56,6 +57,12 @@ class Chosen:
         from buildpy.run.building.build import build
 
         return build(self.folder, list(dict.fromkeys(run.target for run in self.runs)), jobs=jobs)
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{0,9}\.?[0-9]+", text) or not float(text):
+        raise ArgumentTypeError(f"'{text}' is not a number of seconds above 0")
+    return float(text)
 
 
 def _launcher(text: str) -> list[str]:

@@ -34,6 +34,9 @@ def up_to_date(build_dir: str) -> Folder:
         folder = Folder(build_dir)
         if freshness.is_current(folder.layout) and os.path.isfile(folder.layout.manifest):
             return folder
+        if not os.path.isfile(f"{folder.root}/{layout.RECIPE_NAME}"):
+            hint = "in a copied folder, use --no-build; if the sources have moved, run `buildpy configure SRC`"
+            raise UserError(f"there is no {layout.RECIPE_NAME} in {folder.root}", hint=hint)
         build_dir = folder.layout.ninja_dir
 
     import sys

@@ -2,6 +2,7 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 
 from buildpy.cli import running, selecting
 from buildpy.run import shard
@@ -28,6 +29,8 @@ def main(args: Namespace) -> int:
         chosen.runs = [run for run in chosen.runs if run.name in failed]
     if args.list:
         return chosen.list_names()
+    if args.junit:
+        files.remove(args.junit)  # after a failed build, the last run's results must not be taken for this one's
     if status := chosen.build(args.jobs):
         return status
     results: list[Result] = []
@@ -41,5 +44,7 @@ def main(args: Namespace) -> int:
         if args.junit:
             from buildpy.run.testing.junit import junit
 
-            files.write(args.junit, junit(chosen.plan.project, results))
+            left = Counter(chosen.runs * args.repeat) - Counter(result.run for result in results)
+            unfinished = [Result(run, "failed", "interrupted") for run in left.elements()]
+            files.write(args.junit, junit(chosen.plan.project, results + unfinished))
     return progress.conclude(results, "test", strict=args.strict)

@@ -1,6 +1,7 @@
 """Makes targets from a recipe's entries: layers are merged, and `foreach` and `matrix` multiplied out."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import product
 from math import prod
 from typing import Any
@@ -32,7 +33,7 @@ _OBJECTS = _COMPILE | {"embed", "link_flags", "libs", "cuda_runtime"}
 _FILE = _OBJECTS | {"output_name", "install", "headers"}
 _KEYS_OF_KIND = {
     "static_library": _FILE | {"resolve_device_symbols", "whole_archive"},
-    "shared_library": _FILE | {"version", "resolve_device_symbols"},
+    "shared_library": _FILE | {"version", "soversion", "resolve_device_symbols"},
     "object_library": _OBJECTS,
     "header_library": _ANY | {"public", "sources", "link_flags", "libs", "install", "headers"},
     "python_module": _FILE,
@@ -60,6 +61,7 @@ class Expander:
         self._context, self._gates, self._matcher = context, gates, matcher
         self._count = 0
         self.excluded: list[tuple[str, Text]] = []  # files that `exclude` kept from becoming targets
+        self.empty_groups: list[str] = []  # those of entries that made no target
 
     def expand(self, scopes: Sequence[Scope]) -> list[Target]:
         problems = self._context.problems
@@ -82,8 +84,11 @@ class Expander:
             try:
                 if entry.axes is None:
                     targets.append(self._target(entry, entry.layers, TargetNames(entry.scope, {}, None)))
+                elif instances := list(self._instances(entry, entry.axes)):
+                    targets += instances
                 else:
-                    targets += self._instances(entry, entry.axes)
+                    named = (group for layer in entry.layers for group in layer.values.get("groups", ()))
+                    self.empty_groups += (entry.scope.prefix + group for group in named)
             except UserError as error:
                 problems.add(error)
         return targets
@@ -126,9 +131,10 @@ class Expander:
         for layer in entry.layers:
             merge(values, layer.resolve(scope, ["foreach", "matrix"]))
         if "foreach" in values:
-            exclusions = [
-                path for layer in entry.layers for path in layer.resolve(scope, ["exclude"]).get("exclude", ())
-            ]
+            exclusions = []
+            for layer in entry.layers:
+                with suppress(UserError):  # one that uses an axis is read for each target, and its mistakes with it
+                    exclusions += layer.resolve(scope, ["exclude"]).get("exclude", ())
             found: dict[str, str] = {}
             for pattern in values["foreach"]:
                 start, paths = finding.expand(context, pattern)
@@ -190,6 +196,8 @@ class Expander:
             hits = rules.hits(filters, path, scope.dtypes)
             for values_of_rule in self._target_keys(hits, names):
                 lay(values_of_rule)
+            if exclusion := finding.excluded_by(self._context, values.get("exclude", ()), path):
+                reasons = [*reasons, finding.exclusion_reason(self._context, exclusion)]
             key = "inputs" if values.get("kind") == "command" else "sources"
             values[key] = (path, *values.get(key, ()))
             if values.get("kind") not in COMPILING:  # no source is sifted, so the rules judge the target itself

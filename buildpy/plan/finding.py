@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from buildpy.errors import UserError, suggest
+from buildpy.plan.model import Reason
 from buildpy.prepare.context import Context
 from buildpy.recipe import globs
 from buildpy.recipe.document import Text
@@ -54,3 +55,7 @@ def excluded_by(context: Context, exclusions: Sequence[Text], path: str) -> Text
         if path == start or (path.startswith(start + "/") and globs.matches([*segments, "**"], path[len(start) + 1 :])):
             return entry
     return None
+
+
+def exclusion_reason(context: Context, exclusion: Text) -> Reason:
+    return Reason(f"is excluded by '{context.shown(exclusion)}' ({context.where(exclusion.at)})")

@@ -67,6 +67,11 @@ class Registry:
                     self.groups.setdefault(prefix, {})[name] = None
                 prefix = prefix.rpartition(".")[0]
 
+    def add_empty_groups(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.targets and name not in COMMANDS and not name.startswith("test-"):
+                self.groups.setdefault(name, {})
+
     def check_run_names(self) -> None:
         """`ninja test-NAME` must mean one thing."""
         for name in [*self.targets, *self.groups]:

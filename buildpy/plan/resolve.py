@@ -8,10 +8,11 @@ from msgspec.structs import asdict
 from buildpy.errors import UserError, count, some, suggest
 from buildpy.plan import commands, rules
 from buildpy.plan.expand import Expander
+from buildpy.plan.finding import exclusion_reason
 from buildpy.plan.gates import Gates
 from buildpy.plan.groups import Registry
 from buildpy.plan.model import COMPILING, Graph, Reason, Target
-from buildpy.plan.sources import Chooser, exclusion_reason
+from buildpy.plan.sources import Chooser
 from buildpy.prepare import builtins, externals
 from buildpy.prepare.context import Context
 from buildpy.prepare.packages import NotFound
@@ -38,6 +39,7 @@ class Planner:
         self._read(f"{context.root}/{RECIPE_NAME}")
         self._check_settings()
         registry.add_implicit_groups()
+        registry.add_empty_groups(self._expander.empty_groups)
         registry.check_run_names()
         context.problems.check()
         for target in list(registry.targets.values()):
@@ -174,6 +176,8 @@ class Planner:
         elif keys.kind == "command":
             commands.check_deps(target)
             commands.plan(self._context, target)
+        elif keys.kind == "header_library":
+            self._chooser.warn_of_sources(target)
 
     def _links(self, target: Target) -> list[Link]:
         registry, keys, prefix = self._registry, target.keys, target.scope.prefix

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from buildpy.errors import Place, UserError
+from buildpy.errors import Place, UserError, some
 from buildpy.plan import finding, rules
 from buildpy.plan.expand import FILE_KEYS, TARGET_ONLY
 from buildpy.plan.gates import Gates
@@ -53,8 +53,17 @@ class Chooser:
         paths = [file.path for file in (*target.files, *target.embedded)]
         if not paths and not target.dropped:
             paths = list(self._list(target, (*target.keys.sources, *target.keys.embed), {}, quiet=True))
+            self._note_exclusions_of_skipped(target, paths)
         target.dropped = [*target.dropped, *((path, target.reasons) for path in paths)]
         target.files = target.embedded = ()
+
+    def warn_of_sources(self, library: Target) -> None:
+        """A header library compiles nothing, and hands no source on to its users."""
+        paths = [*self._list(library, library.keys.sources, {}, quiet=True)]
+        paths += [path for dep in library.deps for path in dep.outputs]
+        if sources := [os.path.basename(path) for path in paths if language_of_file(path)]:
+            cause = f"the header library '{library.name}' does not compile {some(sources)}"
+            self._context.warn(cause, library.at, "make it a static_library or an object_library")
 
     def report(self) -> None:
         counts = Counter({arch: len(paths) for arch, paths in self._left_out.items()})
@@ -98,7 +107,7 @@ class Chooser:
     def _exclude(self, target: Target, path: str, exclusion: Text) -> None:
         if not isinstance(target.excluded, list):
             target.excluded = []
-        target.excluded.append((path, exclusion_reason(self._context, exclusion)))
+        target.excluded.append((path, finding.exclusion_reason(self._context, exclusion)))
 
     def _sift(self, target: Target, listed: dict[str, _Listed], *, embedding: bool) -> list[File]:
         context, own = self._context, target.keys
@@ -124,7 +133,7 @@ class Chooser:
                 context.problems.add(UserError(f"'{context.shown(path)}' is in no known language", how.at, hint))
                 continue
             # A file that is dropped anyway must not make a host-only build ask for archs.
-            needless = reasons and not context.archs_were_needed and not (context.asked_archs or context.default_archs)
+            needless = reasons and not context.archs_are_known
             verdict = None if needless else self._gates.archs(language, keys, how.at)
             if verdict is None or reasons or verdict.reasons:
                 dropped.append((path, (*reasons, *(verdict.reasons if verdict else ()))))
@@ -162,6 +171,15 @@ class Chooser:
         why += [f"is in the source set at {where(block.at)}" for block in how.sets]
         return keys, reasons + self._gates.dtypes(keys.dtypes, target.scope), tuple(why)
 
+    def _note_exclusions_of_skipped(self, target: Target, paths: list[str]) -> None:
+        """Other targets need the macros, whatever skipped the one that lists the files."""
+        asking = [rule for rule in target.scope.filters if "define_if_excluded" in rule.node]
+        if asking and self._context.archs_are_known:
+            prepared = self._matcher.prepare(asking, target.names)
+            for path in paths:
+                if not finding.excluded_by(self._context, target.keys.exclude, path):
+                    self._note_exclusions(target, path, rules.hits(prepared, path, target.scope.dtypes))
+
     def _note_exclusions(self, target: Target, path: str, hits: Sequence[rules.Hit]) -> None:
         for hit in hits:
             if hit.archs and self._gates.archs("", FileKeys(archs=hit.limits()["archs"]), hit.rule.at).reasons:
@@ -169,10 +187,6 @@ class Chooser:
                     self._left_out.setdefault(arch, set()).add(path)
                     if macro := hit.rule.resolve(target.names, ["define_if_excluded"]).get("define_if_excluded"):
                         self.macros.setdefault(hit.rule, set()).add(macro.replace("{arch}", arch))
-
-
-def exclusion_reason(context: Context, exclusion: Text) -> Reason:
-    return Reason(f"is excluded by '{context.shown(exclusion)}' ({context.where(exclusion.at)})")
 
 
 def _moved(paths: Sequence[Text], target: Target) -> list[Text]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from buildpy.errors import Place, Problems, UserError, describe, suggest
+from buildpy.gpu.arch import Nvidia, parse_arch
 from buildpy.gpu.narrow import narrow
 from buildpy.gpu.selector import parse_selector
 from buildpy.prepare import archs
@@ -15,7 +16,7 @@ from buildpy.prepare.listing import Listing
 from buildpy.prepare.options import Options
 from buildpy.prepare.probes import Probes
 from buildpy.prepare.settings import Changes
-from buildpy.recipe.expression import Version
+from buildpy.recipe.comparable import AnySpelling, Caseless, Version
 from buildpy.recipe.keys import Preset
 from buildpy.recipe.shapes import Block
 from buildpy.store.layout import Layout, relative
@@ -37,9 +38,9 @@ class Context:
         self.known_git_rev = ""  # for a copy of the files that is no checkout
         self.var_depth = 0  # how many vars are being evaluated, one within another
         self.builtins: dict[str, Callable[[], Any]] = {
-            "build_type": lambda: self.build_type,
+            "build_type": lambda: Caseless(self.build_type),
             "build_dir": lambda: layout.out,
-            "archs": lambda: [str(arch) for arch in self.requested.archs],
+            "archs": lambda: AnySpelling(map(str, self.requested.archs), _plain_arch),
             "has_arch": lambda: self._has_arch,
             "has_flag": lambda: compilers.has_flag,
             "cuda": lambda: bool(self.requested.of("cuda")),
@@ -47,7 +48,7 @@ class Context:
             "cuda_version": lambda: Version(getattr(compilers.nvcc(), "version", "")),
             "hip_version": lambda: Version(getattr(compilers.hip(), "version", "")),
             "cxx_version": lambda: Version(compilers.host("cxx").version),
-            "cxx_id": lambda: compilers.host("cxx").id,
+            "cxx_id": lambda: Caseless(compilers.host("cxx").id),
             "git_rev": lambda: self.git_rev,
             "python": lambda: sys.executable,
         }
@@ -75,8 +76,12 @@ class Context:
         self.options = Options(settings.options, values, self.root)
 
     @property
+    def asked_build_type(self) -> str | None:
+        return self.settings.build_type or self.preset.build_type
+
+    @property
     def build_type(self) -> str:
-        return self.settings.build_type or self.preset.build_type or "release"
+        return self.asked_build_type or "release"
 
     @cached_property
     def memory(self) -> int:
@@ -103,6 +108,11 @@ class Context:
     def archs_were_needed(self) -> bool:
         return "requested" in self.__dict__
 
+    @property
+    def archs_are_known(self) -> bool:
+        """Whether `requested` can be had without looking for a GPU."""
+        return bool(self.archs_were_needed or self.asked_archs or self.default_archs)
+
     def _has_arch(self, selector: object) -> bool:
         only = [(parse_selector(str(selector)),)]
         return bool(narrow(self.requested.archs, only, (), (), self.requested.nvidia_gpus).archs)
@@ -111,20 +121,15 @@ class Context:
     def git_rev(self) -> str:
         if self.known_git_rev:
             return self.known_git_rev
-        (known, told), (_, branch) = probe.run_all(
-            [["git", "rev-parse", "HEAD", "--git-dir", "--git-common-dir"], ["git", "symbolic-ref", "-q", "HEAD"]],
-            cwd=self.root,
-        )
-        if not known:
-            return "unknown"
-        revision, own, common = told.splitlines()
-        for path in (
-            f"{own}/HEAD",
-            f"{common}/packed-refs",
-            *[f"{common}/{branch.strip()}"] * branch.startswith("refs/"),
-        ):
-            self.listing.watch(os.path.normpath(os.path.join(self.root, path)))
-        return revision
+        questions = ("rev-parse --git-dir --git-common-dir", "rev-parse --verify -q HEAD", "symbolic-ref -q HEAD")
+        answers = probe.run_all([["git", *each.split()] for each in questions], cwd=self.root)
+        (is_checkout, folders), (has_commit, revision), (on_branch, branch) = answers
+        if is_checkout:
+            own, common = folders.splitlines()
+            refs = ["packed-refs", *[branch.strip()] * on_branch]
+            for path in (f"{own}/HEAD", f"{own}/logs/HEAD", *(f"{common}/{name}" for name in refs)):
+                self.listing.watch(os.path.normpath(os.path.join(self.root, path)))
+        return revision.strip() if has_commit else "unknown"
 
     def note(self, text: str) -> None:
         self.notices[describe("note", text)] = None
@@ -138,3 +143,9 @@ class Context:
 
     def where(self, at: Place) -> str:
         return f"{self.shown(at.name)}:{at.line + 1}"
+
+
+def _plain_arch(text: str) -> str:
+    """Without its PTX or its features."""
+    arch = parse_arch(text)
+    return arch.code if isinstance(arch, Nvidia) else arch.processor

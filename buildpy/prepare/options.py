@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from buildpy.errors import UserError, suggest
 from buildpy.gpu.arch import split_list
+from buildpy.prepare.settings import is_cmake_variable
 from buildpy.recipe.document import Text
 from buildpy.recipe.expression import Names
 from buildpy.recipe.keys import Option
@@ -26,6 +27,8 @@ class Options:
         key = name.lower()
         if not name.isidentifier():
             raise UserError(f"'{name}' cannot name an option", name.at, "expressions need letters, digits and _ alone")
+        if is_cmake_variable(name):
+            raise UserError(f"'{name}' cannot name an option", name.at, f"-D {name} keeps CMake's meaning; rename it")
         if first := self._names.get(key):
             hint = f"option names are global and ignore case; the other is at {first.at.name}:{first.at.line + 1}"
             raise UserError(f"the option '{name}' is declared twice", name.at, hint)

@@ -9,6 +9,7 @@ from buildpy.gpu.dtype import STANDARD, Dtypes
 from buildpy.prepare import archs
 from buildpy.prepare.context import Context
 from buildpy.prepare.options import default_of
+from buildpy.recipe.comparable import AnySpelling
 from buildpy.recipe.document import Node, Text
 from buildpy.recipe.keys import Blocks, NamedBlocks, Option, Project, RecipeKeys
 from buildpy.recipe.load import load_recipe
@@ -108,7 +109,8 @@ class Scope:
             "version": self.project.version[:],
             "is_root": self.root_dir == self.context.root,
         }
-        return {"source_dir": self.folder, "root_dir": self.root_dir, "project": project, "dtypes": self.enabled_dtypes}
+        dtypes = AnySpelling(self.enabled_dtypes, self.dtypes.parse)
+        return {"source_dir": self.folder, "root_dir": self.root_dir, "project": project, "dtypes": dtypes}
 
     def known(self) -> Iterable[str]:
         return [*self.vars, *self.context.options.values, *self.context.builtins, *self._own()]

@@ -16,6 +16,7 @@ from buildpy.store.settings import Settings
 LANGUAGES = ("c", "cxx", "cuda", "hip")
 _COMPILER_VARIABLES = {"CC": "c", "CXX": "cxx", "CUDACXX": "cuda", "CUDAHOSTCXX": "cuda_host", "HIPCXX": "hip"}
 _FLAG_VARIABLES = {"CFLAGS": "c", "CXXFLAGS": "cxx", "CUDAFLAGS": "cuda", "HIPFLAGS": "hip", "LDFLAGS": "link"}
+_AMD_VARIABLES = ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "GPU_ARCHS", "AMDGPU_TARGETS")
 _SEARCH_VARIABLES = (
     "CUDA_HOME",
     "CUDA_PATH",
@@ -57,7 +58,8 @@ def as_text(value: object) -> str:
 def from_environment(environment: Mapping[str, str]) -> Settings:
     """The settings of a new build folder. Later configures do not read the environment again."""
     given = {name: value for name, value in environment.items() if value.strip()}
-    settings = Settings(environment={name: given[name] for name in _SEARCH_VARIABLES if name in given})
+    searched = {name: filter(None, given[name].split(":")) for name in _SEARCH_VARIABLES if name in given}
+    settings = Settings(environment={name: ":".join(map(os.path.abspath, each)) for name, each in searched.items()})
     for name, role in _FLAG_VARIABLES.items():
         if name in given:
             settings.flags[role] = _words(given[name], name)
@@ -99,7 +101,7 @@ class Changes:
             settings.preset = request.preset or None
             self.named.add("preset")
         if request.prefix is not None:
-            settings.prefix = os.path.abspath(os.path.expanduser(request.prefix))
+            self._prefix(request.prefix)
         if request.memory is not None:
             settings.memory = None if request.memory.lower() == "auto" else parse_size(request.memory)
         if request.strict is not None:
@@ -114,7 +116,13 @@ class Changes:
 
     def _vendor_archs(self, words: list[str], *, amd: bool) -> None:
         """CMake has a variable for each vendor, and each leaves the other's archs alone."""
-        self._archs([word for word in self.settings.archs or [] if word.startswith("gfx") != amd] + words)
+        if amd and (word := next((word for word in words if word.lower() in ("all", "all-major")), None)):
+            raise UserError(f"'{word}' stands for NVIDIA's archs alone", hint="name the AMD ones, as in gfx90a;gfx942")
+        earlier = self.settings.archs or self.settings.environment_archs or []
+        if merged := [word for word in earlier if word.startswith("gfx") != amd] + words:
+            self._archs(merged)
+        else:  # scripts pass such a variable empty to mean that it is not set
+            self.settings.archs = None
 
     def _dtypes(self, text: str) -> None:
         if not split_list(text):
@@ -128,6 +136,11 @@ class Changes:
         self.settings.build_type = text.lower()
         self.named.add("build_type")
 
+    def _prefix(self, path: str) -> None:
+        if not path:
+            raise UserError("the prefix is empty", hint="name a folder")
+        self.settings.prefix = os.path.abspath(os.path.expanduser(path))
+
     def _compiler(self, role: str, path: str) -> None:
         self.settings.compilers[role] = _anchored(path)
         self.settings.found_compilers.pop("c" if role == "cxx" else role, None)
@@ -138,25 +151,27 @@ class Changes:
         name = typed_name.partition(":")[0].strip()  # CMake's -DNAME:BOOL=ON
         if not equals or not name:
             raise UserError(f"-D {define} gives no value", hint=f"write -D {name or 'name'}=VALUE")
-        if not self._cmake_define(name.upper(), value):
+        if is_cmake_variable(name):
+            self._cmake_define(name.upper(), value)
+        else:
             self.options[name.lower()] = name
             self.settings.options[name.lower()] = value
 
-    def _cmake_define(self, name: str, value: str) -> bool:
+    def _cmake_define(self, name: str, value: str) -> None:
         settings = self.settings
         language, _, what = name.removeprefix("CMAKE_").lower().partition("_")
         if name == "CMAKE_CUDA_ARCHITECTURES":
             self._vendor_archs([with_cmake_meaning(word) for word in split_list(value)], amd=False)
-        elif name in ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "GPU_ARCHS", "AMDGPU_TARGETS"):
+        elif name in _AMD_VARIABLES:
             self._vendor_archs(split_list(value), amd=True)
         elif name == "DTYPES":
-            self._dtypes(value)
-        elif not name.startswith("CMAKE_"):
-            return False
+            self._dtypes(value or "all")
+        elif name == "CMAKE_BUILD_TYPE" and value.lower() in ("", "none"):
+            settings.build_type = None
         elif name == "CMAKE_BUILD_TYPE":
-            self._build_type(value or "release")
+            self._build_type(value)
         elif name == "CMAKE_INSTALL_PREFIX":
-            settings.prefix = os.path.abspath(os.path.expanduser(value))
+            self._prefix(value)
         elif name == "CMAKE_PREFIX_PATH":
             settings.environment[name] = ":".join(os.path.abspath(part) for part in value.split(";") if part)
         elif name == "CMAKE_CUDA_HOST_COMPILER":
@@ -168,8 +183,12 @@ class Changes:
         elif language in LANGUAGES and what == "flags":
             settings.flags[language] = _words(value, name)
         else:
-            self.notices.append(f"{name} is ignored: it has no meaning in buildpy")
-        return True
+            why = "use LDFLAGS, or `link_flags`" if what == "linker_flags" else "it has no meaning in buildpy"
+            self.notices.append(f"{name} is ignored: {why}")
+
+
+def is_cmake_variable(name: str) -> bool:
+    return name.upper().startswith("CMAKE_") or name.upper() in (*_AMD_VARIABLES, "DTYPES")
 
 
 def _words(text: str, name: str) -> list[str]:

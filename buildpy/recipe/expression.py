@@ -28,35 +28,6 @@ class Names(Protocol):
     def known(self) -> Iterable[str]: ...
 
 
-class Version(str):
-    """Text that compares as a version, on as many parts as the other side has: "12.8.93" == "12.8" < "12.10"."""
-
-    def _against(self, other: object) -> int:
-        mine, theirs = ([int(part) for part in re.findall(r"[0-9]+", str(text))] for text in (self, other))
-        mine = (mine + [0] * len(theirs))[: len(theirs)] if theirs else mine
-        return (mine > theirs) - (mine < theirs)
-
-    def __eq__(self, other: object) -> bool:
-        return self._against(other) == 0
-
-    def __ne__(self, other: object) -> bool:
-        return self._against(other) != 0
-
-    def __lt__(self, other: object) -> bool:
-        return self._against(other) < 0
-
-    def __le__(self, other: object) -> bool:
-        return self._against(other) <= 0
-
-    def __gt__(self, other: object) -> bool:
-        return self._against(other) > 0
-
-    def __ge__(self, other: object) -> bool:
-        return self._against(other) >= 0
-
-    __hash__ = str.__hash__
-
-
 class Expression:
     def __init__(self, source: str) -> None:
         if len(source) > MOST_LENGTH:

@@ -156,9 +156,10 @@ class TargetKeys(FileKeys, frozen=True, kw_only=True):
     cuda_runtime: Annotated[
         str | None, Key(choice("runtime", "static", "shared"), "How the CUDA runtime is linked; static by default.")
     ] = None
-    version: Annotated[Text | None, Key(VERSION, "A shared library's version. Its first number is the SONAME's.")] = (
-        None
-    )
+    version: Annotated[Text | None, Key(VERSION, "A shared library's version.")] = None
+    soversion: Annotated[
+        Text | None, Key(VERSION, "The SONAME's version; by default the first number of `version`.")
+    ] = None
     output_name: Annotated[Text | None, Key(NAME, "The file's name, without lib and the extension.")] = None
     args: Args = ()
     env: Env = ()

@@ -3,12 +3,13 @@
 import re
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
-from jinja2 import StrictUndefined, Undefined
+from jinja2 import StrictUndefined, Undefined, nodes
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
@@ -16,8 +17,8 @@ from jinja2.utils import Namespace
 MOST_SIZE = 1_000_000  # characters and items in one value
 # Left out: filters that are random or write HTML, and methods that pad to any width.
 _FILTERS = (
-    "abs capitalize count d default dictsort first float format int items join last length list lower map max "
-    "min reject rejectattr replace reverse select selectattr sort string title tojson trim unique upper"
+    "abs capitalize count d default dictsort first float format int items last length list lower map max "
+    "min reject rejectattr replace reverse select selectattr sort title tojson trim unique upper"
 )
 _UNBOUNDED = {"center", "encode", "expandtabs", "format_map", "ljust", "maketrans", "rjust", "translate", "zfill"}
 _WIDE_FORMAT = re.compile(r"%[^%a-zA-Z]{0,9}(\*|[0-9]{4})|\)[^%a-zA-Z]{0,9}[0-9]{4}|:[^{}]{0,9}(\{|[0-9]{4})")
@@ -98,14 +99,28 @@ def show(value: object) -> str:
     raise TypeError("its value is not text, a number or a boolean")
 
 
+def _join(items: Iterable[Any], separator: str = "", attribute: str | None = None) -> str:
+    return separator.join(show(item[attribute] if attribute else item) for item in items)
+
+
+class _Generator(CodeGenerator):
+    def visit_Concat(self, node: nodes.Concat, frame: Frame) -> None:
+        """`a ~ b` writes its parts as any other text does, not as Python would."""
+        self.write("environment.filters['join'](")
+        self.visit(nodes.List(node.nodes), frame)
+        self.write(")")
+
+
 class Sandbox(ImmutableSandboxedEnvironment):
+    code_generator_class = _Generator
     intercepted_binops = frozenset({"*", "**", "%"})
 
     def __init__(self) -> None:
         # The optimizer would work out constants while compiling, where no limit applies.
         super().__init__(undefined=StrictUndefined, optimized=False, keep_trailing_newline=True, finalize=show)
         allowed: dict[str, Any] = {name: self.filters[name] for name in _FILTERS.split()}
-        self.filters = {name: _guarded(name, f) for name, f in {**allowed, "regex_replace": _regex_replace}.items()}
+        allowed |= {"join": _join, "regex_replace": _regex_replace, "string": show}
+        self.filters = {name: _guarded(name, function) for name, function in allowed.items()}
         self.globals = {"range": lambda *args: list(_safe_range(*args)), "namespace": Namespace}
 
     def getattr(self, obj: Any, attribute: str) -> Any:

@@ -27,6 +27,7 @@ from buildpy.recipe.shapes import (
 )
 
 _MACRO = re.compile(r"[^\W\d](\w|\{arch\})*(\([\w ,.]*\))?")
+_RELATIVE_FOLDER = re.compile(r"(-I|-L|-isystem|-iquote) ?[\w.]\S*").match
 _NAME = re.compile(r"\w[\w.+@-]*")
 
 
@@ -72,6 +73,18 @@ def _check_commas(items: tuple[Text, ...], _: Place) -> tuple[Text, ...]:
             hint = f'quote it, as in "{first},{second}"; or put a space after the comma if these are two items'
             raise UserError(f"YAML cuts '{first},{second}' in two at the comma", first.at, hint)
     return items
+
+
+def _flags(items: tuple[Text, ...], at: Place) -> tuple[Text, ...]:
+    """An expression that comes out empty adds no argument."""
+    _check_commas(items, at)
+    for item, after in pairwise([*items, ""]):
+        if found := _RELATIVE_FOLDER(f"{item} {after}"):
+            hint = "start it with ${{ source_dir }}; or use include_dirs, or a path in libs"
+            raise UserError(
+                f"the folder in '{found[0]}' would start from where ninja runs", getattr(item, "at", at), hint
+            )
+    return tuple(filter(None, items))
 
 
 def _flag(text: Text) -> Text:
@@ -187,7 +200,7 @@ def typed_value(node: Node, reader: Reader) -> Any:
 TEXTS = ListOf(TEXT)
 PATHS = ListOf(PATH)
 NAME = Scalar(check_name)
-FLAGS = ListOf(Scalar(_flag), _check_commas)
+FLAGS = ListOf(Scalar(_flag), _flags)
 SELECTORS = limits(parse_selector)
 ARCH_LIST = ListOf(Scalar(_requested_arch))
 NUMBER = Scalar(_number, {"type": "number", "minimum": 0})

@@ -31,10 +31,11 @@ def runs(plan: Plan, every: Sequence[Run], kind: str, names: Sequence[str], labe
     if names:
         wanted: set[str] = set()
         for name in names:
-            found = {run.name for run in of_kind if fnmatchcase(run.name, name)} if ":" in name else set()
-            if not found:
+            found = {run.name for run in of_kind if run.name == name}
+            found = found or {run.name for run in of_kind if fnmatchcase(run.name, name)}
+            if not found or (":" not in name and any(fnmatchcase(target, name) for target in plan.targets)):
                 meant = set(targets(plan, [name]))
-                found = {run.name for run in of_kind if run.target in meant}
+                found |= {run.name for run in of_kind if run.target in meant}
             if not found:
                 raise UserError(f"'{name}' has no {kind}", hint="--list prints their names")
             wanted |= found

@@ -13,6 +13,8 @@ from buildpy.store.layout import STATE, Layout, is_inside
 from buildpy.toolchains.file_kinds import is_header
 from buildpy.writers.packages import closure, package_files
 
+_NOT_FOR_USERS = (".in", ".j2", ".md", ".txt", ".yaml", "~")
+
 
 def load(layout: Layout) -> Install:
     return files.load(layout.state(install.NAME), Install)
@@ -71,11 +73,15 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
             yield from part.headers
             header_dirs |= dict.fromkeys(part.header_dirs)
     for top in header_dirs:
+        if not os.path.isdir(os.path.dirname(top)):
+            raise UserError(f"the headers in {top} are gone", hint="install where the sources are")
+        # Such a folder is all for users, whose headers may have any name. Another may be a whole source tree.
+        is_dedicated = os.path.basename(top) == "include"
         for folder, below, found in os.walk(top, followlinks=True):
             real = os.path.realpath(folder)
             below[:] = sorted(name for name in below if _holds_sources(os.path.join(real, name), root))
             for path in (os.path.join(folder, name) for name in sorted(found) if name[0] != "."):
-                if is_header(path):
+                if is_header(path) or (is_dedicated and not path.endswith(_NOT_FOR_USERS)):
                     yield File(f"include/{os.path.relpath(path, top)}", path)
 
 

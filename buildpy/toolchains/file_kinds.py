@@ -6,7 +6,7 @@ LANGUAGES = {
     **dict.fromkeys(("cu", "CU"), "cuda"),
     "hip": "hip",
 }
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".tcc", ".def")
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".txx", ".tcc", ".def")
 
 
 def language_of_file(path: str) -> str | None:

@@ -60,8 +60,8 @@ def preprocessor_flags(unit: Unit) -> list[str]:
 
 def compile_flags(tool: Host, unit: Unit) -> list[str]:
     std = [f"-std={unit.std}"] if unit.std else []
-    start = ["-x", _X[unit.language], *OPTIMIZATION[unit.build_type], *std, *code_flags(unit)]
-    return start + preprocessor_flags(unit) + [*unit.host_flags, *unit.flags]
+    start = ["-x", _X[unit.language], *preprocessor_flags(unit), *unit.weak_flags, *OPTIMIZATION[unit.build_type]]
+    return start + std + code_flags(unit) + [*unit.host_flags, *unit.flags]
 
 
 def response_flag(tool: Host, path: str) -> str:

@@ -28,5 +28,6 @@ class Unit(Struct, gc=False):
     pic: bool = True
     rdc: bool = False
     visibility: str | None = None
+    weak_flags: Sequence[str] = ()  # before those of the build type, which win
     threads: int = 1  # archs that nvcc compiles side by side
     binary: bool = False  # make a cubin or code object, not a host object

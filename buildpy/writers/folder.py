@@ -83,9 +83,10 @@ def _remove_stale(context: Context, graph: Graph, actions: Actions, paths: Paths
         configured=[path[len(layout.out) + 1 :] for path in (*generated, *early)],
     )
     for step in actions.steps:  # a library that lost its version would be written through its old link
-        if step.rule == "link" and step.outputs[0].endswith(".so") and os.path.islink(paths.absolute(step.outputs[0])):
+        if step.rule == "link" and ".so" in step.outputs[0] and os.path.islink(paths.absolute(step.outputs[0])):
             files.remove(paths.absolute(step.outputs[0]))
     before = made.load(layout)
+    made.remove(layout, set(before.configured).intersection(now.built))  # ninja would take it for its own work
     # What holds the contents or the time of another file stays too: written again, it would rebuild its users.
     gone = {*before.built, *before.configured}.difference(now.built, now.configured)
     made.remove(layout, {name for name in gone if not name.startswith((".buildpy/", "gen/", "obj/"))})

@@ -50,7 +50,8 @@ def _jinja(source: str, path: str, target: Target, plan: Plan) -> str:
         raise
     except Exception as error:  # a template can raise whatever the methods of its values can
         hint = "it is read as Jinja2; a name that ends in .in is read as a CMake template"
-        raise UserError(f"cannot render the template: {error}", Place(path, _line_of(error) - 1), hint) from None
+        cause = error.message if isinstance(error, TemplateSyntaxError) else error
+        raise UserError(f"cannot render the template: {cause}", Place(path, _line_of(error) - 1), hint) from None
 
 
 def _line_of(error: Exception) -> int:

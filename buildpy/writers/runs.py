@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from typing import Any
 
 from buildpy.actions.model import Actions, Paths
 from buildpy.actions.usage import reach
@@ -9,7 +10,7 @@ from buildpy.errors import UserError
 from buildpy.gpu.arch import Arch, normalize
 from buildpy.plan.model import Graph, Target
 from buildpy.recipe.keys import PROGRAMS, RunKeys, merge
-from buildpy.store.runs import SKIP_STATUS, Run, Runs
+from buildpy.store.runs import SKIP_STATUS, Run, Runs, replace_folder
 from buildpy.writers import quoting
 
 
@@ -33,13 +34,18 @@ def collect(graph: Graph, actions: Actions, paths: Paths, out: str) -> Runs:
 
 def _runs_of(target: Target, program: str, archs: tuple[str, ...]) -> Iterator[Run]:
     base = {key: getattr(target.keys, key) for key in RunKeys.__struct_fields__}
-    for name, block in dict(target.keys.runs).items() or [("", None)]:
-        keys = RunKeys(**(merge(dict(base), block.resolve(target.names)) if block else base))
+    named: dict[str, dict[str, Any]] = {}
+    for name, block in target.keys.runs:
+        merge(named.setdefault(name, dict(base)), block.resolve(target.names) if block else {})
+    for label, values in (named or {"": base}).items():
+        keys = RunKeys(**values)
         for variable, _ in keys.env:
             if not variable or "=" in variable:
                 raise UserError(f"'{variable}' cannot name an environment variable", variable.at, "write NAME: value")
+            if variable in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
+                raise UserError(f"the runner sets {variable} itself", variable.at, "say how many with `gpus`")
         yield Run(
-            f"{target.name}:{name}" if block else target.name,
+            f"{target.name}:{label}" if named else target.name,
             target.name,
             target.keys.kind,
             program,
@@ -55,7 +61,7 @@ def _runs_of(target: Target, program: str, archs: tuple[str, ...]) -> Iterator[R
 
 def ctest_file(runs: Runs) -> bytes:
     def quote(text: str) -> str:
-        return quoting.cmake(text).replace(quoting.cmake(runs.out)[1:-1], "${out}")
+        return replace_folder(quoting.cmake(text), quoting.cmake(runs.out)[1:-1], "${out}")
 
     def listed(items: list[str]) -> str:
         return quote(";".join(item.replace(";", "\\;") for item in items))

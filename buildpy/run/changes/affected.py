@@ -18,8 +18,10 @@ from buildpy.store.layout import is_inside
 
 _NEVER_INCLUDED = (".md", ".rst", ".yaml", ".yml", ".py")
 _SEARCH_FLAG = re.compile(
-    r"(?:-Xcompiler=)?(-I|-isystem|-iquote|-idirafter|-include|-imacros|--include-path|--pre-include)=?(.*)"
+    r"(?:-I|-isystem|-iquote|-idirafter|--system-include|--include-(?:path|directory-after|directory)"
+    r"|(--?include|--?imacros|--pre-include))=?(.*)"
 )
+_WRAPPER = re.compile(r"-Wp,|(?:-X\w+|--compiler-options)(?:=|$)")
 _NAMED_HEADER = re.compile(r"""-D\w+=\\?["<]?([\w./ +-]+\.\w+)\\?[">]? ?$""")
 
 
@@ -85,6 +87,8 @@ class _Change:
         compiles, steps = self._planned.actions.of_target[target.name]
         if any(step.output in self._compiles for step in compiles):
             return True
+        if any(self.has(self._absolute(path)) for step in compiles for path in step.flags.implicit):
+            return True
         objects = f"{self._planned.paths.out}obj/"
         inputs = [self._absolute(path) for step in steps for path in step.inputs if not path.startswith(objects)]
         if any(map(self.has, (*inputs, *target.inputs, *target.outputs))):
@@ -93,6 +97,7 @@ class _Change:
         named = [
             text for run in now.runs[target.name] for text in (*run.args, *dict(run.env).values(), run.workdir or "")
         ]
+        named += [part for text in named for part in re.split("[:;,]", text)]
         places = [os.path.normpath(found[0]) for text in named if (found := re.search("/.+", text))]
         return any(is_inside(path, place) for place in places for path in self.paths)
 
@@ -132,24 +137,32 @@ class _Change:
 
     def _search_of(self, flags: Flags) -> tuple[set[str], list[str]]:
         """The include folders of a compile, and the headers that it reads without an #include in its source."""
-        folders, headers = set(), []
+        folders, headers = set[str](), list[str]()
         words = self._words(flags)
         for word in words:
             if found := _SEARCH_FLAG.match(word):
-                value = (found[2] or next(words, "").removeprefix("-Xcompiler=")).strip('"')
-                if found[1] in ("-include", "-imacros", "--pre-include"):
-                    headers.append(value)
+                value = (found[2] or next(words, "")).strip("\"'")
+                values = {value, *value.split(",")}  # nvcc takes a list
+                if found[1]:
+                    headers += values
                 else:
-                    folders.add(self._absolute(value))
+                    folders.update(map(self._absolute, values))
             elif named := _NAMED_HEADER.match(word):
                 headers.append(named[1])
         return folders, headers
 
     def _words(self, flags: Flags) -> Iterator[str]:
-        yield from flags.args
-        for path in flags.implicit:
-            lines = os.fsdecode(self._planned.actions.files[self._absolute(path)]).splitlines()
-            yield from (re.sub(r"\\(.)", r"\1", line) for line in lines)
+        """A compile's arguments, with those that are in response files or are handed on to another tool."""
+        words = list(flags.args)
+        for path in map(self._absolute, flags.implicit):
+            data = self._planned.actions.files.get(path) or (files.read(path) if os.path.isfile(path) else b"")
+            found = re.findall(r"""(?:\\.|"[^"]*"|'[^']*'|\S)+""", os.fsdecode(data))
+            words += (re.sub(r"""\\(.)|["']""", r"\1", word) for word in found)
+        for word in words:
+            if wrapper := _WRAPPER.match(word):
+                yield from filter(None, word[wrapper.end() :].split(","))
+            else:
+                yield word
 
 
 def _may_include(command: Target, suspects: set[str], compiled: set[str]) -> bool:

@@ -1,6 +1,7 @@
 """Asks git what has changed, and for the files of an earlier revision."""
 
 import os
+import re
 import subprocess
 
 from buildpy.errors import UserError
@@ -30,7 +31,8 @@ class Since:
         try:
             self.commit = _git(self.top, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}").strip()
         except UserError:
-            raise UserError(f"git knows no revision '{name}'", hint="a shallow clone must fetch it first") from None
+            hint = "name one commit, such as $(git merge-base A B)" if ".." in name else "a shallow clone must fetch it"
+            raise UserError(f"git knows no revision '{name}'", hint=hint) from None
         fields = _git(
             self.top, "diff", "--name-status", "--no-renames", "--ignore-submodules=none", "-z", self.commit, "--"
         ).split("\0")
@@ -46,11 +48,17 @@ class Since:
 
     def export(self, work: str) -> None:
         """Write the commit's files below `work`, at the checkout's own path. The checkout is untouched."""
+        self._export(self.top, self.commit, work)
+
+    def _export(self, top: str, commit: str, work: str) -> None:
         index = {"GIT_INDEX_FILE": f"{work}/.index"}
-        _git(self.top, "read-tree", self.commit, env=index)
-        _git(self.top, "checkout-index", "--all", f"--prefix={work}{self.top}/", env=index)
-        for entry in _git(self.top, "ls-files", "--stage", "-z", env=index).split("\0"):
-            path = f"{self.top}/{entry.partition(chr(9))[2]}"
-            if entry.startswith("160000") and path not in self.changed:  # a submodule, as it is now
+        _git(top, "read-tree", commit, env=index)
+        _git(top, "checkout-index", "--all", f"--prefix={work}{top}/", env=index)
+        entries = _git(top, "ls-files", "--stage", "-z", env=index)
+        for pinned, name in re.findall(r"(?:^|\0)160000 (\w+) \d\t([^\0]+)", entries):  # submodules
+            path = f"{top}/{name}"
+            if top == self.top and path not in self.changed:
                 os.rmdir(work + path)
                 os.symlink(path, work + path)
+            elif os.path.exists(f"{path}/.git"):
+                self._export(path, pinned, work)

@@ -7,11 +7,15 @@ from collections.abc import Collection, Iterable
 
 from buildpy.store import files
 
+_COMMENT = rb"/\*[^*]*\*+(?:[^/*][^*]*\*+)*/"
+_GAP = rb"(?:[ \t]|%s)*" % _COMMENT
 _NAMED = re.compile(
-    rb"""(?:(?:\#|%:)(?:\s|/\*.*?\*/)*(?:include(_next)?|import|embed)\b|__has_include(?:_next)?\s*\(|\.incbin)"""
-    rb"""(?:[ \t]|/\*.*?\*/)*(?:\\?"([^"\n\\]+)|<([^>\n]+)|([A-Za-z_]))"""
+    rb"(?:(?:#|%%:)%s(?:include(_next)?|import|embed)\b|__has_include(?:_next)?\s*\(|\.incbin)%s" % (_GAP, _GAP)
+    + rb"""(?:\\?"([^"\n\\]+)|<([^>\n]+)|([A-Za-z_]))"""
 )
-_PREPROCESSOR_LINE = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+[A-Za-z_]", re.M)
+# Tells a directive from prose in a comment.
+_PREPROCESSOR_LINE = re.compile(rb"(?:^|\*/)[ \t]*(?:#|%%:)%sinclude(?:_next)?\b%s[A-Za-z_]" % (_GAP, _GAP), re.M)
+
 Edge = tuple[str | None, str]  # the include folder that it needs, if any, and the file
 
 

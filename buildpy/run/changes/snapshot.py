@@ -6,11 +6,12 @@ import tempfile
 from collections import defaultdict
 
 import msgspec
+from msgspec.structs import replace
 
 from buildpy.pipeline import Planned, plan_only
 from buildpy.run.changes.git import Since
 from buildpy.store import files
-from buildpy.store.layout import Layout
+from buildpy.store.layout import Layout, is_inside
 from buildpy.store.settings import Settings
 from buildpy.writers import render, runs
 
@@ -54,6 +55,15 @@ def of_revision(since: Since, layout: Layout, settings: Settings) -> Snapshot:
         work = os.path.realpath(folder)
         since.export(work)
         copy = Layout(work + layout.ninja_dir, work + layout.out)
-        files.save(copy.state("settings.json"), settings)
+
+        def moved(values: dict[str, str]) -> dict[str, str]:
+            def place(path: str) -> str:
+                return work + path if is_inside(path, since.top) and os.path.exists(work + path) else path
+
+            return {name: ":".join(map(place, value.split(":"))) for name, value in values.items()}
+
+        # A search path or an option that names a folder of the checkout must find that folder as it was.
+        then = replace(settings, environment=moved(settings.environment), options=moved(settings.options))
+        files.save(copy.state("settings.json"), then)
         files.write(copy.state("probes.json"), files.read(layout.state("probes.json")))
         return Snapshot(plan_only(copy, git_rev=since.commit), work)

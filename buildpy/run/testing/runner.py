@@ -15,7 +15,8 @@ from msgspec import Struct
 
 from buildpy.errors import count
 from buildpy.gpu.arch import parse_arch, runs_on
-from buildpy.store.runs import SKIP_STATUS, Run
+from buildpy.store.layout import is_inside
+from buildpy.store.runs import SKIP_STATUS, Run, replace_folder
 from buildpy.toolchains import gpus
 from buildpy.toolchains.gpus import Gpu
 
@@ -33,7 +34,7 @@ class Result(Struct):
 
     def output(self) -> str:
         """The end of what the program printed."""
-        if not self.log:
+        if not os.path.isfile(self.log):  # it never started, or it removed its own log
             return ""
         with open(self.log, "rb") as file:
             cut = file.seek(max(os.path.getsize(self.log) - MOST_OUTPUT, 0))
@@ -98,7 +99,8 @@ class Runner:
                     for run in list(waiting):
                         if len(self._running) >= jobs:
                             break
-                        if (taken := pool.take(run)) is not None:
+                        # Repeats take turns: a test may use a fixed file or port.
+                        if run not in self._running.values() and (taken := pool.take(run)) is not None:
                             waiting.remove(run)
                             on_start(run)
                             if failure := self._start(run, taken):
@@ -113,7 +115,7 @@ class Runner:
             _end_groups(list(self._running))
 
     def _moved(self, text: str) -> str:
-        return text.replace(self._configured_at, self._out)
+        return replace_folder(text, self._configured_at, self._out)
 
     def _start(self, run: Run, taken: list[Gpu]) -> Result | None:
         env = os.environ | {name: self._moved(value) for name, value in run.env}
@@ -130,6 +132,8 @@ class Runner:
             # A file, not a pipe: a child that outlives the test would hold a pipe open.
             with open(log, "wb") as file:
                 folder = self._moved(run.workdir or self._configured_at)
+                if is_inside(folder, self._out):
+                    os.makedirs(folder, exist_ok=True)
                 process = subprocess.Popen(
                     argv,
                     cwd=folder,
