@@ -338,5 +338,6 @@ def test_a_host_compiler_links_an_installed_hip_library_with_rdc(tmp_path):
 def test_a_folder_named_include_is_installed_whatever_its_headers_are_called(project, tmp_path):
     recipe = "targets: {k: {kind: static_library, sources: k.c, install: true, public: {include_dirs: include}}}"
     project.write({"buildpy.yaml": recipe, "k.c": "", "include/k/Core": "", "include/k/config.h.in": ""})
+    project.configure()
     project.buildpy("install", "--prefix", tmp_path / "to")
     assert os.listdir(tmp_path / "to/include/k") == ["Core"]
