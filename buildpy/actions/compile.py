@@ -5,6 +5,9 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from hashlib import blake2b
+from operator import attrgetter
+
+from msgspec.structs import replace
 
 from buildpy.actions.model import LONG_COMMAND, Actions, Compile, Flags, Paths
 from buildpy.actions.usage import Usage
@@ -24,6 +27,7 @@ _OWN_FLAGS = re.compile(
     r"(?P<arch>--?(?:arch|code|gencode|generate-code|gpu-architecture|gpu-code|offload-arch|amdgpu-target)(?:=|$))"
     r"|(?P<rdc>-rdc|--relocatable-device-code|-dc$|-fgpu-rdc)|(?P<depfile>-M(?:M?D?$|[FTQ])|-Wp,-M)"
 ).match
+_FLAGS = {language: attrgetter(f"{language}_flags") for language in ("c", "cxx", "cuda", "hip")}
 _HARMS = {
     "arch": ("add archs that the plan does not name", "use `archs` or --archs"),
     "rdc": ("leave device code unlinked", "write `rdc: true`"),
@@ -40,11 +44,13 @@ class Compiler:
 
     def objects(self, target: Target, usage: Usage) -> list[tuple[File, str]]:
         made = []
-        keys, language, archs, flags = None, "", None, None
+        keys, language, archs, common, flags = None, "", None, None, None
         for file in target.files:
-            if flags is None or file.keys is not keys or file.language != language or file.archs is not archs:
-                keys, language, archs = file.keys, file.language, file.archs
-                flags = self._flags_of(self._unit(target, file, usage), file.keys)
+            if common is None or file.keys is not keys:
+                keys, common, flags = file.keys, self._common(target, file.keys, usage), None
+            if flags is None or file.language != language or file.archs is not archs:
+                language, archs = file.language, file.archs
+                flags = self._flags_of(self._unit(common, target, file, usage), file.keys)
             source = self._paths(file.path)
             tag = blake2b(flags.digest + os.fsencode(source), digest_size=6).hexdigest()
             output = f"{self._paths.out}obj/{plain_name(self._paths.below(file.path))}.{tag}.o"
@@ -59,8 +65,9 @@ class Compiler:
             if not file.archs:
                 raise UserError(f"'{self._context.shown(file.path)}' is not GPU code", target.at, "set its `language`")
             stem = plain_name(os.path.splitext(os.path.basename(file.path))[0])
+            common = self._common(target, file.keys, usage)
             for arch, ending in [form for each in file.archs for form in _forms(each)]:
-                unit = self._unit(target, File(file.path, file.language, (arch,), file.keys), usage)
+                unit = self._unit(common, target, File(file.path, file.language, (arch,), file.keys), usage)
                 unit.binary = True
                 flags = self._flags_of(unit, file.keys)
                 output = self._paths(f"{self._context.layout.gen_dir(target.name)}/{stem}_{ending}")
@@ -90,48 +97,49 @@ class Compiler:
             if step.flags.memory > known.flags.memory:
                 known.flags, known.cost = step.flags, step.cost
 
-    def _unit(self, target: Target, file: File, usage: Usage) -> Unit:
-        own, used, language = file.keys, usage.keys, file.language
-        flags_key = f"{language}_flags"
-        given, flags = (
-            self._context.settings.flags.get(language, ()),
-            getattr(used, flags_key) + getattr(own, flags_key),
-        )
-        if given or flags:
-            _refuse_own_flags([*given, *flags])
-            # As in CMake, a build type that was asked for wins over the -O2 that distributions put in CXXFLAGS.
-            if file.archs or not self._context.asked_build_type:
-                given, flags = (), (*given, *flags)
+    def _common(self, target: Target, own: FileKeys, usage: Usage) -> Unit:
+        """What the compiles of every language share."""
+        used = usage.keys
         includes: tuple[str, ...] = own.include_dirs + used.include_dirs
         if target.embeds:
             includes += (self._context.layout.gen_dir(target.name),)
         defines = dict(used.defines + own.defines)
-        system = own.system_include_dirs + used.system_include_dirs
-        forced = used.force_includes + own.force_includes
-        return Unit(
-            language,
+        unit = Unit(
+            "",
             self._context.build_type,
-            file.archs,
-            _standard(language, own.std, used.std + target.public.std),
-            self._spell(includes, target.at) if includes else (),
-            # Naming the default folder would move it ahead of the C++ library's, and break #include_next.
-            self._spell([folder for folder in system if folder != "/usr/include"], target.at) if system else (),
-            self._spell(forced, target.at) if forced else (),
-            [name if value is None else f"{name}={value}" for name, value in defines.items()] + list(target.macros),
-            flags,
-            used.host_flags + own.host_flags,
-            own.pic,
-            own.rdc,
-            own.visibility,
-            given,
+            include_dirs=self._spell(includes, target.at) if includes else (),
+            defines=[name if value is None else f"{name}={value}" for name, value in defines.items()]
+            + [*target.macros],
+            host_flags=used.host_flags + own.host_flags,
+            pic=own.pic,
+            rdc=own.rdc,
+            visibility=own.visibility,
         )
+        if system := own.system_include_dirs + used.system_include_dirs:
+            # Naming the default folder would move it ahead of the C++ library's, and break #include_next.
+            unit.system_include_dirs = self._spell([path for path in system if path != "/usr/include"], target.at)
+        if forced := used.force_includes + own.force_includes:
+            unit.force_includes = self._spell(forced, target.at)
+        return unit
+
+    def _unit(self, common: Unit, target: Target, file: File, usage: Usage) -> Unit:
+        own, used, language = file.keys, usage.keys, file.language
+        std = _standard(language, own.std, used.std + target.public.std)
+        unit = replace(common, language=language, archs=file.archs, std=std)
+        given, flags = self._context.settings.flags.get(language, ()), _FLAGS[language](used) + _FLAGS[language](own)
+        if given or flags:
+            _refuse_own_flags([*given, *flags])
+            # As in CMake, a build type that was asked for wins over the -O2 that distributions put in CXXFLAGS.
+            weak = self._context.asked_build_type and not file.archs
+            unit.weak_flags, unit.flags = (given, flags) if weak else ((), (*given, *flags))
+        return unit
 
     def _spell(self, paths: Sequence[str], at: Place) -> list[str]:
         known = self._spelled
         for path in paths:
             if path not in known:
                 known[path] = check_path(self._paths(path), getattr(path, "at", at))
-        return list({known[path]: None for path in paths})
+        return list(dict.fromkeys(map(known.__getitem__, paths)))
 
     def _flags_of(self, unit: Unit, keys: FileKeys) -> Flags:
         need = keys.memory or memory.GUESS[unit.language]

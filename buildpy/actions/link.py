@@ -39,13 +39,13 @@ class Made(Struct, gc=False):
 class _Line(Struct):
     """The part of a link that comes from the deps."""
 
-    args: list[str]
-    inputs: list[str]
-    flags: list[tuple[str, ...]]
-    run_paths: list[str]  # folders: absolute, or spelled as in commands for the project's own
-    runtimes: set[str]
-    shared_runtime: bool
-    unresolved: list[Target]
+    args: list[str] = []
+    inputs: list[str] = []
+    flags: list[tuple[str, ...]] = []
+    run_paths: list[str] = []  # folders: absolute, or spelled as in commands for the project's own
+    runtimes: set[str] = set()
+    shared_runtime: bool = False
+    unresolved: list[Target] = []
 
 
 def _linked_deps(target: Target) -> Sequence[Target]:
@@ -61,7 +61,7 @@ class Linker:
         self._context, self._paths, self._actions = context, paths, actions
         self.made: dict[Target, Made] = {}
         self._lines: dict[tuple[Target, ...], _Line] = {}
-        self._runtimes: dict[tuple[str, bool], list[str]] = {}
+        self._runtimes: dict[tuple[str, bool], _Line] = {}
 
     def archive(self, target: Target, made: Made) -> list[str]:
         members = [path for _, path in made.objects] + made.others
@@ -84,11 +84,15 @@ class Linker:
         kind_flags, names = self._form(target)
         products = [self._product(target, "lib" if kind_flags else "bin", name) for name in names]
         made.path = products[0]
-        own = _Line([], [], [], [], set(), False, [])
+        own = _Line()
         runtimes = line.runtimes | made.runtimes
         shared_runtime = keys.cuda_runtime == "shared" if keys.cuda_runtime else line.shared_runtime
-        libraries = [*keys.libs, *(path for each in sorted(runtimes) for path in self._runtime(each, shared_runtime))]
-        self._add_libraries(own, libraries)
+        self._add_libraries(own, keys.libs)
+        for language in sorted(runtimes):
+            runtime = self._runtime(language, shared_runtime)
+            own.args += runtime.args
+            own.inputs += runtime.inputs
+            own.run_paths += runtime.run_paths
         flags = [flag for group in dict.fromkeys([*line.flags, keys.link_flags]) for flag in group]
         if flags:
             flags = [
@@ -176,7 +180,7 @@ class Linker:
     def _line(self, deps: tuple[Target, ...]) -> _Line:
         line = self._lines.get(deps)
         if line is None:
-            line = self._lines[deps] = _Line([], [], [], [], set(), False, [])
+            line = self._lines[deps] = _Line()
             order = reach(deps, _linked_deps)
             # What lies behind a shared library is inside it already.
             inside = set(reach(deps, _static_deps) if any(t.keys.kind == "shared_library" for t in order) else order)
@@ -223,7 +227,8 @@ class Linker:
         offered = dep.public if keys.kind in ("shared_library", "external") else keys
         if offered.link_flags:
             line.flags.append(offered.link_flags)
-        self._add_libraries(line, dep.public.libs if keys.kind == "external" else keys.libs)
+        if libraries := dep.public.libs if keys.kind == "external" else keys.libs:
+            self._add_libraries(line, libraries)
 
     def _add_libraries(self, line: _Line, libraries: Sequence[str]) -> None:
         for library in libraries:
@@ -240,12 +245,14 @@ class Linker:
             if ".so" in os.path.basename(library) and not folder.endswith("/stubs") and not _is_system(folder):
                 line.run_paths.append(self._paths(folder) if is_inside(folder, self._context.layout.out) else folder)
 
-    def _runtime(self, language: str, shared: bool) -> list[str]:
+    def _runtime(self, language: str, shared: bool) -> _Line:
         if (language, shared) not in self._runtimes:
             compilers = self._context.compilers
             tool = compilers.nvcc() if language == "cuda" else compilers.hip()
             assert tool
-            self._runtimes[language, shared] = tool.runtime(shared=shared)
+            line = _Line()
+            self._add_libraries(line, tool.runtime(shared=shared))
+            self._runtimes[language, shared] = line
         return self._runtimes[language, shared]
 
 

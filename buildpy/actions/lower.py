@@ -34,7 +34,8 @@ class _Lowering:
         actions, problems = self._actions, self._context.problems
         for target in graph.built:
             kind, first_step = target.keys.kind, len(actions.steps)
-            _, steps = actions.of_target[target.name] = [], list[Step]()
+            steps: list[Step] = []
+            actions.of_target[target.name] = [], steps
             try:
                 products = (
                     self._compiled(target) if kind in COMPILING else self._command(target) if kind == "command" else []
@@ -62,7 +63,7 @@ class _Lowering:
         made = linker.made[target] = Made(self._compiler.objects(target, usage), [], _NO_RUNTIME)
         parts = (
             [dep for dep in reach(target.deps, _passes_objects) if dep.keys.kind == "object_library"]
-            if any(dep.keys.kind in _PASSING for dep in target.deps)
+            if not _PASSING.isdisjoint([dep.keys.kind for dep in target.deps])
             else []
         )
         if parts:
@@ -119,7 +120,7 @@ class _Lowering:
                 step.inputs = list(dict.fromkeys([*step.inputs, *(path for each in shared for path in each)]))
 
 
-_PASSING = ("object_library", "header_library", "external")
+_PASSING = frozenset({"object_library", "header_library", "external"})
 
 
 def _passes_objects(target: Target) -> tuple[Target, ...]:

@@ -154,7 +154,8 @@ class Planner:
             # Its sources may be files that only a skipped command or external would have given it.
             if not blocked and (target.folder or not keys.sources_from):
                 self._chooser.choose(target, generators)
-                self._check_empty(target, links)
+                if target.dropped or not target.files:
+                    self._check_empty(target, links)
         for dep, name, needed in links:
             if dep not in self._done and not target.reasons:
                 yield dep, name

@@ -125,13 +125,13 @@ class Tree:
     def add(self, path: str, parent: Scope | None = None, *, folder: str = "", prefix: str = "") -> list[Scope]:
         """Read a recipe and all that it includes. Returns their scopes."""
         first = len(self.scopes)
-        self._add(path, folder or os.path.dirname(path), parent, prefix, ())
+        self._add(path, folder or os.path.dirname(path), parent, prefix, (os.path.realpath(path),))
         return self.scopes[first:]
 
-    def _add(self, path: str, folder: str, parent: Scope | None, prefix: str, above: tuple[str, ...]) -> None:
+    def _add(self, path: str, folder: str, parent: Scope | None, prefix: str, chain: tuple[str, ...]) -> None:
+        """`chain` holds the real paths of the recipes that lead to this one, and last its own."""
         context = self._context
-        real = os.path.realpath(path)
-        self._read.add((prefix, real))
+        self._read.add((prefix, chain[-1]))
         try:
             data = context.listing.read(path)
         except OSError as error:
@@ -151,18 +151,18 @@ class Tree:
             with context.problems:
                 for found, by_glob in self._included(entry):
                     target = os.path.realpath(found)
-                    if target in (*above, real) and not by_glob:
-                        chain = " -> ".join(context.shown(each) for each in (*above, real, target))
+                    if target in chain and not by_glob:
+                        cycle = " -> ".join(context.shown(each) for each in (*chain, target))
                         raise UserError(
-                            f"recipes include one another in a cycle: {chain}", entry.at, "remove this include"
+                            f"recipes include one another in a cycle: {cycle}", entry.at, "remove this include"
                         )
-                    if len(above) >= MOST_INCLUDE_DEPTH:
+                    if len(chain) > MOST_INCLUDE_DEPTH:
                         raise UserError(
                             f"includes are nested past the limit of {MOST_INCLUDE_DEPTH}", entry.at, "flatten them"
                         )
                     if (prefix, target) not in self._read:
                         with context.problems:
-                            self._add(found, os.path.dirname(found), scope, prefix, (*above, real))
+                            self._add(found, os.path.dirname(found), scope, prefix, (*chain, target))
 
     def _included(self, entry: Text) -> Iterator[tuple[str, bool]]:
         listing = self._context.listing

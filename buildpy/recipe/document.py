@@ -111,7 +111,8 @@ def _compose(parser: Any, path: str, problems: Problems) -> Node:
             open_nodes.append((event, items, size, deepest))
             items, deepest = [], len(open_nodes)
             size += 1
-            _check_depth(deepest, event)
+            if deepest > MOST_DEPTH:
+                raise _too_deep(event.start_mark)
             continue
         elif kind is ends_map or kind is ends_seq:
             node = Seq(items) if kind is ends_seq else _mapping(items, problems)
@@ -128,7 +129,8 @@ def _compose(parser: Any, path: str, problems: Problems) -> Node:
             node, more, height = anchors[event.anchor]
             size += more
             deepest = max(deepest, len(open_nodes) + height)
-            _check_depth(deepest, event)
+            if deepest > MOST_DEPTH:
+                raise _too_deep(event.start_mark)
         else:
             continue
         if size > MOST_NODES:
@@ -142,11 +144,6 @@ def _compose(parser: Any, path: str, problems: Problems) -> Node:
         documents.append(Map())
         documents[0].at = Place(path)
     return documents[0]
-
-
-def _check_depth(depth: int, event: Any) -> None:
-    if depth > MOST_DEPTH:
-        raise _too_deep(event.start_mark)
 
 
 def _too_deep(at: Place) -> UserError:

@@ -48,7 +48,7 @@ class Reader:
 
     def items(self, node: Node) -> Iterator[Node]:
         """The items of a list: flattened, with conditional items decided."""
-        settled = self.settle(node)
+        settled = node if type(node) is Seq else self.settle(node)
         if isinstance(settled, Seq):
             for item in settled:
                 if isinstance(item, Text) and item and "${{" not in item:
@@ -166,7 +166,7 @@ class ListOf(Shape):
         self._item, self._finish = item, finish
 
     def read(self, node: Node, reader: Reader) -> Any:
-        if is_empty(node):
+        if type(node) is not Seq and is_empty(node):
             return UNSET
         values = []
         for item in reader.items(node):

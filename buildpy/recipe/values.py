@@ -113,7 +113,8 @@ class Defines(Shape):
         if isinstance(node, Map) and "then" not in node and "else" not in node:
             pairs += items
         else:
-            _check_commas(tuple(item for item in items if isinstance(item, Text)), node.at)
+            if len(items) > 1:
+                _check_commas(tuple(item for item in items if isinstance(item, Text)), node.at)
             for item in items:
                 if isinstance(item, Text):
                     name, equals, value = item.partition("=")

@@ -25,14 +25,14 @@ def compile_commands(actions: Actions, paths: Paths) -> bytes:
     if "cuda" in actions.tools:
         for name in _STAND_INS:
             files.write_if_changed(f"{paths.absolute(stand_ins)}/{name}", b"")
-    starts: dict[Flags, list[str]] = {}
+    programs = {
+        language: next(word for word in reversed(actions.tools[language]) if not word.startswith("-"))
+        for language in {step.flags.language for step in actions.compiles.values()}
+    }
     entries = []
     for step in actions.compiles.values():
-        flags = step.flags
-        if flags not in starts:
-            program = next(word for word in reversed(actions.tools[flags.language]) if not word.startswith("-"))
-            starts[flags] = [program, *_for_clang(flags, stand_ins), "-c"]
-        entries.append(_Entry(folder, step.source, step.output, [*starts[flags], step.source]))
+        arguments = [programs[step.flags.language], *_for_clang(step.flags, stand_ins), "-c", step.source]
+        entries.append(_Entry(folder, step.source, step.output, arguments))
     # msgspec knows only plain str, and arguments from recipes are a subclass that holds their place.
     return msgspec.json.encode(entries, enc_hook=str.__str__)
 

@@ -1,6 +1,7 @@
 """Writes build.ninja. The rules come from templates; the edges are written here, as there are very many."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from buildpy.actions.model import LONG_COMMAND, Actions, Compile, Flags, Paths
@@ -48,15 +49,19 @@ def _compiles(
 ) -> list[str]:
     lines = []
     endings: dict[Flags, tuple[str, str]] = {}
-    stamps = {language: paths.state(f"tools/{language}") for language in ("c", "cxx", "cuda", "hip")}
+    uses = Counter([step.flags for step in compiles])
     path = quoting.path
+    stamps = {language: path(paths.state(f"tools/{language}")) for language in ("c", "cxx", "cuda", "hip")}
     for step in compiles:
         flags = step.flags
         if flags not in endings:
-            variable = f"f{len(endings)}"
-            lines.append(f"{variable} = {quoting.command(flags.args)}\n")
-            implicit = quoting.paths([stamps[flags.language], *flags.implicit])
-            endings[flags] = implicit, f"\n  flags = ${variable}\n  pool = {pool_of[flags.memory][0]}\n"
+            value, implicit = quoting.command(flags.args), stamps[flags.language]
+            if uses[flags] > 1:  # ninja reads a variable that has one user more slowly than its text in place
+                lines.append(f"f{len(endings)} = {value}\n")
+                value = f"$f{len(endings)}"
+            if flags.implicit:
+                implicit += f" {quoting.paths(flags.implicit)}"
+            endings[flags] = implicit, f"\n  flags = {value}\n  pool = {pool_of[flags.memory][0]}\n"
         if step.source in goals.names:
             raise UserError(
                 f"'{step.source}' names both a source and a target", goals.place(step.source), "rename the target"

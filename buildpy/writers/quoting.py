@@ -4,15 +4,15 @@ import re
 import shlex
 from collections.abc import Sequence
 
-_NEEDS_QUOTES = re.compile(r"[^\w@%+=:,./\x00-]", re.ASCII).search
-_NEEDS_ESCAPE = re.compile(r"[$ :|]").search
+_PLAIN = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-"
 
 
 def command(args: Sequence[str]) -> str:
     """Arguments as the value of a ninja variable. Each reaches the program as it is."""
-    joined = "\0".join(args)
-    if not _NEEDS_QUOTES(joined) and all(args):  # one search settles nearly every command
-        return joined.replace("\0", " ")
+    joined = " ".join(args)
+    # Nearly every command needs no quotes: without its plain characters, only the spaces just added are left.
+    if joined.isascii() and len(joined.encode().translate(None, _PLAIN)) == len(args) - 1 and all(args):
+        return joined
     return text(shlex.join(args))
 
 
@@ -22,14 +22,18 @@ def text(value: str) -> str:
     return value.replace("$", "$$")
 
 
+def _needs_escape(name: str) -> bool:
+    return "$" in name or " " in name or ":" in name or "|" in name  # several times quicker than a pattern
+
+
 def path(name: str) -> str:
-    if not _NEEDS_ESCAPE(name):
+    if not _needs_escape(name):
         return name
     return text(name).replace(" ", "$ ").replace(":", "$:").replace("|", "${pipe}")
 
 
 def paths(names: Sequence[str]) -> str:
-    return " ".join(map(path, names)) if _NEEDS_ESCAPE("".join(names)) else " ".join(names)
+    return " ".join(map(path, names)) if _needs_escape("".join(names)) else " ".join(names)
 
 
 def cmake(value: str) -> str:
