@@ -96,6 +96,7 @@ def _configure(place: Layout, request: Request) -> Planned:
     try:
         planned = plan_in(context)
         context.compilers.remember_choices()
+        context.outlines.save()
         folder.write_all(context, planned.graph, planned.actions, planned.paths, planned.plan, was_at)
     finally:
         context.probes.save()

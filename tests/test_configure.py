@@ -11,6 +11,7 @@ from machine import need
 from project import MAIN, Project, run
 
 import buildpy
+from buildpy.recipe import outline
 
 APP = {
     "buildpy.yaml": """
@@ -159,6 +160,21 @@ def test_compilers_are_probed_once(project, tmp_path):
     project.write(APP).configure("--cxx", wrapper)
     project.configure("-D", "loud=on")
     assert (tmp_path / "calls").read_text() == "\n\n"
+
+
+def test_only_a_changed_recipe_is_parsed_again_and_the_others_keep_their_places(project, monkeypatch):
+    part = "targets:\n  x: &x {kind: executable, sources: x.cpp, defines: {A: '', B: }}\n  y: {<<: *x, deps: lib}\n"
+    project.write(APP | {"parts/x/buildpy.yaml": part, "parts/x/x.cpp": MAIN}).configure()
+    commands, parsed, scan = project.commands("x", "y"), [], outline.scan
+    monkeypatch.setattr(outline, "scan", lambda data, path: parsed.append(path) or scan(data, path))
+    project.write(APP["buildpy.yaml"].replace("LOUD=", "LOUDER="))
+    buildpy.configure(project.root, project.out)
+    assert parsed == [str(project.root / "buildpy.yaml")] and project.commands("x", "y") == commands
+    project.write(APP["buildpy.yaml"].replace("lib:", "other:").replace("deps: lib", "deps: other"))
+    assert "parts/x/buildpy.yaml:3:21: error: unknown dep 'lib'" in project.configure(status=2)
+    (project.out / ".buildpy/outlines.json").write_text("{")
+    project.write(APP).configure()
+    assert project.commands("x", "y") == commands
 
 
 def test_the_manifest_does_not_depend_on_hash_seed_locale_or_file_order(tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 from planning import plan, refusal
 
-from buildpy.recipe import document
+from buildpy.recipe import outline
 
 T = "targets:\n  k:\n    kind: static_library\n    sources: k.cu\n"  # a key added to it is on line 5
 
@@ -171,7 +171,7 @@ DOUBLING = "".join(f"  v{n}: '${{{{ v{n - 1} ~ v{n - 1} }}}}'\n" for n in range(
     "recipe",
     [
         _aliases(9),
-        "#" * (document.MOST_BYTES + 1),
+        "#" * (outline.MOST_BYTES + 1),
         "vars: {a: " + "[" * 100_000,
         T + f"    matrix: {{{', '.join(f'a{n}: {TEN}' for n in range(8))}}}",
         _defines("9 ** (9 ** 9)"),

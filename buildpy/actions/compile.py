@@ -158,7 +158,9 @@ class Compiler:
         if flags is None:
             cuda = self._context.compilers.nvcc() if unit.language == "cuda" else None
             editor = nvcc.editor_flags(cuda, unit) if cuda else args
-            flags = self._flags[digest, need] = Flags(rule, unit.language, args, digest, editor, len(unit.archs), need)
+            flags = self._flags[digest, need] = Flags(
+                rule, unit.language, args, digest, editor, len(unit.archs), need, unit.threads
+            )
             if unit.flags or unit.host_flags or unit.weak_flags:
                 flags.implicit = _response_files([*unit.weak_flags, *unit.host_flags, *unit.flags])
             if len(text) > LONG_COMMAND:

@@ -20,6 +20,7 @@ class Flags(Struct, eq=False):
     editor_args: list[str]
     archs: int
     memory: int  # what one compile needs, with all its threads
+    threads: int
     implicit: tuple[str, ...] = ()
 
 

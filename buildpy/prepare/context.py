@@ -14,6 +14,7 @@ from buildpy.prepare import archs
 from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.listing import Listing
 from buildpy.prepare.options import Options
+from buildpy.prepare.outlines import Outlines
 from buildpy.prepare.probes import Probes
 from buildpy.prepare.settings import Changes
 from buildpy.recipe.comparable import AnySpelling, Caseless, Version
@@ -29,7 +30,7 @@ class Context:
     ) -> None:
         self.root, self.layout, self.changes, self.settings = root, layout, changes, changes.settings
         self.compilers, self.probes, self.fetch = compilers, probes, fetch
-        self.listing = Listing()
+        self.listing, self.outlines = Listing(), Outlines(layout.state("outlines.json"))
         self.problems = Problems()
         self.notices = {describe("note", notice): None for notice in changes.notices}  # an ordered set
         self.preset = Preset()

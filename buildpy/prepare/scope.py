@@ -137,7 +137,7 @@ class Tree:
         except OSError as error:
             raise UserError(f"cannot read the recipe: {error.strerror}", Place(path), "check its permissions") from None
         known_problems = len(context.problems.found)
-        block = load_recipe(data, path, folder, context.problems)
+        block = load_recipe(context.outlines.of(data, path), path, folder, context.problems)
         if not self.scopes:
             context.use_preset(block)
         try:

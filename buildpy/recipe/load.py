@@ -1,4 +1,4 @@
-"""Turns the bytes of one recipe into its validated keys."""
+"""Turns one parsed recipe into its validated keys."""
 
 import re
 
@@ -6,12 +6,13 @@ from buildpy.errors import Problems, UserError
 from buildpy.recipe import document
 from buildpy.recipe.document import Map, Text
 from buildpy.recipe.keys import FORMAT, RECIPE
+from buildpy.recipe.outline import Outline
 from buildpy.recipe.shapes import Block, Reader
 
 
-def load_recipe(data: bytes, path: str, folder: str, problems: Problems) -> Block:
+def load_recipe(outline: Outline, path: str, folder: str, problems: Problems) -> Block:
     """Paths in the recipe start from `folder`. Mistakes that leave the rest readable go to `problems`."""
-    node = document.parse(data, path, problems)
+    node = document.compose(outline, path, problems)
     # First, as a newer format's keys would otherwise be reported as typos.
     written = node.get("format") if isinstance(node, Map) else None  # type: ignore[call-overload]
     if isinstance(written, Text) and re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", written) and float(written) != FORMAT:

@@ -5,7 +5,7 @@ from itertools import islice, pairwise
 
 import msgspec
 
-from buildpy.actions.model import Actions, Compile, Flags, Paths
+from buildpy.actions.model import Actions, Compile, Paths
 from buildpy.plan.model import Graph
 from buildpy.store import files, history, schedule
 from buildpy.store.layout import Layout
@@ -62,15 +62,12 @@ def chain_text(links: Sequence[str], outputs: Sequence[str]) -> str:
 
 def manifests(graph: Graph, actions: Actions, paths: Paths) -> dict[str, bytes]:
     """The files to write, by absolute path."""
-    threads: dict[Flags, int] = {}
-    compiles = {}
-    for output, step in actions.compiles.items():
-        flags = step.flags
-        if flags not in threads:
-            threads[flags] = _threads(flags) if flags.archs > 1 else 1
-        compiles[output] = schedule.Compile(
-            step.source, flags.language, threads[flags], flags.memory, _guess(step), step.after
+    compiles = {
+        output: schedule.Compile(
+            step.source, step.flags.language, step.flags.threads, step.flags.memory, _guess(step), step.after
         )
+        for output, step in actions.compiles.items()
+    }
     stored = schedule.Schedule(
         compiles=compiles,
         steps=[schedule.Step(step.rule, step.outputs, step.inputs, step.after) for step in actions.steps],
@@ -80,10 +77,3 @@ def manifests(graph: Graph, actions: Actions, paths: Paths) -> dict[str, bytes]:
         },
     )
     return {paths.absolute(paths.state(schedule.NAME)): msgspec.json.encode(stored, enc_hook=str.__str__)}
-
-
-def _threads(flags: Flags) -> int:
-    for arg in flags.args:
-        if arg.startswith("--threads=") and arg[10:].isdecimal():
-            return int(arg[10:]) or flags.archs
-    return 1

@@ -1,0 +1,38 @@
+"""Remembers each recipe's parsed YAML by its bytes, so that a later configure parses only those that changed."""
+
+from hashlib import blake2b
+
+import msgspec
+
+from buildpy.recipe import outline
+from buildpy.recipe.outline import Outline
+from buildpy.store import files
+from buildpy.store.files import Signature, Stored, signature
+
+
+class _Stored(Stored, kw_only=True):
+    parser: Signature  # another buildpy may parse differently
+    outlines: dict[str, msgspec.Raw]
+
+
+class Outlines:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._used = _Stored(parser=signature(outline.__file__), outlines={})
+        self._known: dict[str, msgspec.Raw] | None = None
+        self._decode = msgspec.json.Decoder(Outline).decode
+
+    def of(self, data: bytes, path: str) -> Outline:
+        if self._known is None:
+            stored = files.load_cache(self._path, _Stored)
+            self._known = stored.outlines if stored and stored.parser == self._used.parser else {}
+        key = blake2b(data, digest_size=16).hexdigest()
+        if key in self._known:
+            self._used.outlines[key] = self._known[key]
+            return self._decode(self._known[key])
+        found = outline.scan(data, path)
+        self._used.outlines[key] = msgspec.Raw(msgspec.json.encode(found))
+        return found
+
+    def save(self) -> None:
+        files.save(self._path, self._used)
