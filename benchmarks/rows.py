@@ -132,7 +132,12 @@ class Rows:
             yield within(f"`buildpy {name}`", seconds(times[name]), bare, times[name] / times["Python"], most)
 
     def memory(self) -> Iterator[Row]:
-        build = builds(generate.hungry(6 if self._small else 16).write(self._scratch / "hungry"))["buildpy"]
+        # The short build shows what starting and learning cost; the longer one, how well the budget is used.
+        for sources in (6,) if self._small else (16, 64):
+            yield from self._memory(sources)
+
+    def _memory(self, sources: int) -> Iterator[Row]:
+        build = builds(generate.hungry(sources).write(self._scratch / f"hungry{sources}"))["buildpy"]
 
         def from_clean(*argv: str) -> Sample:
             shutil.rmtree(build.folder / "obj", ignore_errors=True)
@@ -151,7 +156,10 @@ class Rows:
         fitting = fitting or {1: from_clean("ninja", "-j1")}
         jobs, best = min(fitting.items(), key=lambda item: item[1].seconds)
         for name, sample in ours.items():
-            work, beside = f"`build -j16 --memory 1G`, {name}", f"`ninja -j16`: {megabytes(free.memory)}"
+            work, beside = (
+                f"`build -j16 --memory 1G`, {sources} sources, {name}",
+                f"`ninja -j16`: {megabytes(free.memory)}",
+            )
             ratio = f"{sample.memory / free.memory:.2f} of it"
             yield Row(work, megabytes(sample.memory), beside, ratio, "at most 1,024 MB", sample.memory <= BUDGET)
             beside = f"`ninja -j{jobs}`, the best that fits: {seconds(best.seconds)}"
