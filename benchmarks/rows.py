@@ -11,8 +11,21 @@ from benchmarks.measure import Sample, race, run
 from benchmarks.table import Row, faster, megabytes, seconds, within
 from benchmarks.tools import BUILDPY, Build, builds, check_same
 from benchmarks.unbuilt import pretend_built
+from buildpy.toolchains import hip
 
-NAMES = ("configure", "reconfigure", "peak", "scale", "noop", "affected", "rebuild", "clean", "startup", "memory")
+NAMES = (
+    "configure",
+    "reconfigure",
+    "peak",
+    "scale",
+    "noop",
+    "affected",
+    "rebuild",
+    "clean",
+    "startup",
+    "memory",
+    "hip",
+)
 BUDGET = 1 << 30
 _large = cache(generate.large)
 
@@ -164,3 +177,18 @@ class Rows:
             yield Row(work, megabytes(sample.memory), beside, ratio, "at most 1,024 MB", sample.memory <= BUDGET)
             beside = f"`ninja -j{jobs}`, the best that fits: {seconds(best.seconds)}"
             yield within("", seconds(sample.seconds), beside, sample.seconds / best.seconds, 1.25)
+
+    def hip(self) -> Iterator[Row]:
+        if not shutil.which("hipcc"):
+            print("hipcc is not on the PATH, so the `hip` row is left out", file=sys.stderr)
+            return
+        folder, root = self._scratch / "hip", Path(__file__).resolve().parent.parent / "recipes/filtered_examples"
+        run([*BUILDPY, "configure", "-B", folder, "--archs", "gfx908,gfx90a"], root)
+        run(["ninja"], folder)
+        commands = run(["ninja", "-t", "commands"], folder).output.splitlines()
+        listing = " ".join(hip.LIST_HEADERS)
+        (ours,) = (line for line in commands if listing in line and "gemm_xdl_fp16.cpp" in line)
+        ways = {"every pass": ours, "depfile": ours.replace(listing, "-MD -MF kernel.d")}
+        times = race({name: partial(run, ["sh", "-c", line], folder) for name, line in ways.items()}, self._rounds * 3)
+        work, beside = "A HIP compile that lists every pass's headers", f"with a depfile: {seconds(times['depfile'])}"
+        yield within(work, seconds(times["every pass"]), beside, times["every pass"] / times["depfile"], 1.15)
