@@ -31,10 +31,10 @@ class Build:
         commands: dict[str, Command] = {
             "buildpy": [*BUILDPY, "configure", "-B", self.folder],
             "CMake": ["cmake", "-G", "Ninja", "-DCMAKE_BUILD_TYPE=Release", "-B", self.folder],
-            "Meson": ["meson", "setup", self.folder],
+            "Meson": ["meson", "setup", "--native-file", Path(__file__).resolve().with_name("meson.ini"), self.folder],
         }
-        cache = {"BUILDPY_CACHE_DIR": str(self.folder / "cache")}
-        return run([*commands[self.tool], *self.options], self.root, cache, watch=watch)
+        env = {"BUILDPY_CACHE_DIR": str(self.folder / "cache")}
+        return run([*commands[self.tool], *self.options], self.root, env, watch=watch)
 
     def ensure(self) -> "Build":
         if not (self.folder / "build.ninja").exists():
@@ -53,12 +53,12 @@ class Build:
         return [edge for edge in edges if edge["command"]]
 
     def work(self) -> set[tuple[object, ...]]:
-        """Each compile's source, archs, macros and include folders, and the name of each archive and program."""
+        """Each compile's source, archs, macros, include folders and cache, and the name of each archive and program."""
         found: set[tuple[object, ...]] = set()
         for edge in self.edges():
             command, name = edge["command"], os.path.basename(edge["output"])
             if name.endswith(".o"):
-                parts = (r"\bsm_(\w+)", r"-D(BENCH_\w+|NDEBUG)", r"-I\S*?/(\w+)/include\b", r" -O(\d)")
+                parts = (r"\bsm_(\w+)", r"-D(BENCH_\w+|NDEBUG)", r"-I\S*?/(\w+)/include\b", r" -O(\d)", r"\bs?ccache ")
                 found.add((os.path.basename(edge["file"]), *(frozenset(re.findall(each, command)) for each in parts)))
             elif name.endswith(".a") or re.search(rf"-o {re.escape(edge['output'])}( |$)", command):
                 found.add((name,))
