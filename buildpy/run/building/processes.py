@@ -29,6 +29,7 @@ class Processes:
         self._members: dict[int, tuple[psutil.Process, int]] = {}
         self._strangers = {ninja}
         self._stopped: set[int] = set()
+        self._still: dict[int, tuple[int, int]] = {}  # the memory of stopped processes, which need not be read again
         nothing = subprocess.DEVNULL
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", _GUARD, str(ninja)],
@@ -51,11 +52,17 @@ class Processes:
         self._members = {pid: each for pid, each in self._members.items() if pid in pids and each[1] in self.jobs}
         private = dict.fromkeys(self.jobs, 0)
         shared = 0
-        for process, group in self._members.values():
-            with suppress(psutil.Error):
-                held = process.memory_info()
-                private[group] += held.rss - held.shared
-                shared = max(shared, held.shared)
+        still, self._still = self._still, {}
+        for pid, (process, group) in self._members.items():
+            stopped = group in self._stopped
+            try:
+                own, mapped = still[pid] if stopped and pid in still else _memory(process)
+            except psutil.Error:
+                continue
+            if stopped:
+                self._still[pid] = own, mapped
+            private[group] += own
+            shared = max(shared, mapped)
         # Files that are mapped, which is mostly the compiler, are in memory once for all who use them.
         self.overhead = shared
         with suppress(psutil.Error):
@@ -126,6 +133,12 @@ class Processes:
         assert self._guard.stdin
         with suppress(BrokenPipeError):
             self._guard.stdin.write(f"{line}\n".encode())
+
+
+def _memory(process: psutil.Process) -> tuple[int, int]:
+    """What is the process's own, and what it maps from files."""
+    held = process.memory_info()
+    return held.rss - held.shared, held.shared
 
 
 def _signal(group: int, number: int) -> None:
