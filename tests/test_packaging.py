@@ -1,3 +1,4 @@
+import ast
 import shutil
 import sys
 import zipfile
@@ -26,3 +27,15 @@ def test_the_wheel_holds_everything_and_works_away_from_the_checkout(project, tm
     template.write_text(template.read_text() + "# upgraded\n")
     project.rebuild()
     assert "# upgraded" in (project.out / "build.ninja").read_text()
+
+
+def test_no_annotation_uses_a_name_that_its_class_hides():
+    """From Python 3.14 annotations are evaluated late, when a field or a method hides the module's name."""
+    hidden = []
+    for path in REPOSITORY.glob("buildpy/**/*.py"):
+        for record in (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ClassDef)):
+            fields = [node for node in record.body if isinstance(node, ast.AnnAssign)]
+            own = {field.target.id for field in fields} | {getattr(node, "name", "") for node in record.body}
+            used = {node.id for field in fields for node in ast.walk(field.annotation) if isinstance(node, ast.Name)}
+            hidden += [(path.name, record.name, name) for name in own & used]
+    assert hidden == []

@@ -14,6 +14,7 @@ from buildpy.errors import UserError
 from buildpy.gpu.arch import Arch, Nvidia
 from buildpy.toolchains import host
 from buildpy.toolchains import probe as probing
+from buildpy.toolchains.host import Host
 from buildpy.toolchains.unit import OPTIMIZATION, Unit
 
 INSTALL_HINT = "install the CUDA toolkit or buildpy's [cuda] extra, or name nvcc with --nvcc"
@@ -24,7 +25,7 @@ class Nvcc(Struct, frozen=True):
     path: str
     version: str
     root: str
-    host: host.Host
+    host: Host
     gpus: tuple[int, ...]
     keywords: dict[str, tuple[Nvidia, ...]]  # what `all` and `all-major` mean
     include_dirs: tuple[str, ...]
@@ -63,7 +64,7 @@ def candidates(environment: Mapping[str, str]) -> Iterator[str]:
     yield "/usr/local/cuda/bin/nvcc"
 
 
-def probe(path: str, host_tool: host.Host, flags: Sequence[str]) -> Nvcc:
+def probe(path: str, host_tool: Host, flags: Sequence[str]) -> Nvcc:
     common = [path, f"-ccbin={host_tool.path}", *(flag for flag in flags if "allow-unsupported" in flag), "-x", "cu"]
     dry_run = [*common, "--dryrun", "-c", os.devnull, "-o", "probe.o"]
     (listed, codes), (accepts_host, complaint), (_, every), (_, major) = probing.run_all(
