@@ -198,7 +198,7 @@ def test_progress_stays_on_one_line_on_a_terminal_and_a_kill_is_still_seen(proje
 
 def test_nvcc_threads_take_their_jobs_from_the_same_budget(project):
     """nvcc runs the host compiler once for each arch, which here notes how many such runs overlap."""
-    need("nvcc")
+    nvcc = need("wheel nvcc")  # CUDA 12 has no jobserver
     host = project.root.parent / "bin/noting++"
     host.write_text(
         '#!/bin/sh\ncase "$*" in *-D__CUDA_ARCH__=*-E*k.cu*) echo start k 0 >> events; sleep 1; echo end k 0 >> events;;\n'
@@ -206,9 +206,9 @@ def test_nvcc_threads_take_their_jobs_from_the_same_budget(project):
     )
     host.chmod(0o755)
     project.write({"k.cu": "__global__ void k() {}\n"}).write("targets: {k: {kind: object_library, sources: k.cu}}")
-    project.configure("--archs", "80,86,90", "--cxx", host)
+    project.configure("--archs", "80,86,90", "--nvcc", nvcc, "--cxx", host)
     assert "--threads=3" in project.commands() and "jobserver" not in project.commands()
-    assert "warning" not in project.buildpy("build", "-j2")
+    assert "warning" not in project.buildpy("build", "-j2").replace("ninja: warning: -jN forced", "")
     assert most_at_once(project, "start") == 2
 
 

@@ -89,7 +89,8 @@ class Supervisor:
         is_client = self._version >= (1, 13)  # -j would turn its jobserver client off
         argv = [self._ninja, "-f", copy, *([] if is_client else [f"-j{jobs}"]), *self._args]
         with jobserver.serve(jobs) as server:
-            env = {**os.environ, "MAKEFLAGS": server.makeflags}
+            # The ninja of PyPI's 1.11 wheel warns of a jobserver, so none is offered that nobody would use.
+            env = {**os.environ, "MAKEFLAGS": server.makeflags if is_client or self._threads_share else ""}
             if self._threads_share:
                 env["NVCC_APPEND_FLAGS"] = f"{env.get('NVCC_APPEND_FLAGS', '')} --jobserver".lstrip()
             self._began.append(time.time_ns())
