@@ -113,9 +113,10 @@ def test_cuda_compiles_are_distributed_and_fall_back_when_the_server_dies(projec
     project.env = env = sccache | {"SCCACHE_CONF": str(folder / "client.toml")}
     try:
         run(REPOSITORY / "docs/examples/local-sccache-dist.sh", folder, free_port(), free_port(), env=env)
-        project.write({name: text for name, text in FILES.items() if not name.endswith((".hip", "other.cu"))})
+        project.write({name: text for name, text in FILES.items() if not name.endswith(".hip")})
         project.configure("--compiler-launcher", "sccache", "--nvcc", need("wheel nvcc"), "--archs", "80")
         project.ninja("-j1")  # of two compiles that upload one toolchain at once, sccache may run one locally
+        assert project.rebuild() == []
         stats = sccache_stats(env)
         # More than the one C++ source: nvcc's steps went out too.
         assert sum(stats["dist_compiles"].values()) >= 3 and stats["dist_errors"] == 0
