@@ -1,5 +1,6 @@
 """Remembers each recipe's parsed YAML by its bytes, so that a later configure parses only those that changed."""
 
+from functools import cached_property
 from hashlib import blake2b
 
 import msgspec
@@ -19,13 +20,14 @@ class Outlines:
     def __init__(self, path: str) -> None:
         self._path = path
         self._used = _Stored(parser=signature(outline.__file__), outlines={})
-        self._known: dict[str, msgspec.Raw] | None = None
         self._decode = msgspec.json.Decoder(Outline).decode
 
+    @cached_property
+    def _known(self) -> dict[str, msgspec.Raw]:
+        stored = files.load_cache(self._path, _Stored)
+        return stored.outlines if stored and stored.parser == self._used.parser else {}
+
     def of(self, data: bytes, path: str) -> Outline:
-        if self._known is None:
-            stored = files.load_cache(self._path, _Stored)
-            self._known = stored.outlines if stored and stored.parser == self._used.parser else {}
         key = blake2b(data, digest_size=16).hexdigest()
         if key in self._known:
             self._used.outlines[key] = self._known[key]
