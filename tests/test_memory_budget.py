@@ -15,11 +15,6 @@ import pytest
 from machine import need
 from project import MAIN, run
 
-from buildpy.run.building.budget import Job, Needs, decide
-from buildpy.store.history import Record
-from buildpy.store.schedule import Compile
-from buildpy.toolchains.memory import GUESS
-
 MB = 1 << 20
 
 # The real compiler, behind a stage that does what the source's first line asks: "// MEGABYTES SECONDS [kill|kill-once]".
@@ -153,7 +148,7 @@ def test_a_mistake_in_a_source_is_not_tried_again_whatever_it_says(project):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_no_process_stopped_or_running(project, number):
-    staged(project, {"a": "0 60", "b": "0 60"})
+    staged(project, {"a": "0 60", "b": "0 60"}, "memory: 600M")
     argv = [sys.executable, "-m", "buildpy", "build", "-j2", "--memory", "600M"]
     with subprocess.Popen(argv, cwd=project.ninja_dir, env=os.environ | project.env, start_new_session=True) as build:
         family = []
@@ -210,27 +205,6 @@ def test_nvcc_threads_take_their_jobs_from_the_same_budget(project):
     assert "--threads=3" in project.commands() and "jobserver" not in project.commands()
     assert "warning" not in project.buildpy("build", "-j2").replace("ninja: warning: -jN forced", "")
     assert most_at_once(project, "start") == 2
-
-
-def compile_of(memory=GUESS["cuda"], threads=1):
-    return Compile("k.cu", "cuda", threads, memory, 1, ())
-
-
-def test_a_need_comes_from_the_record_then_the_source_then_the_recipe_then_the_peers():
-    compiles = {"a.1.o": compile_of(900 * MB), "a.2.o": compile_of(), "b.1.o": compile_of(900 * MB)}
-    compiles |= {"c.1.o": compile_of(2 * GUESS["cuda"], 2)} | {f"peer{n}.1.o": compile_of() for n in range(6)}
-    records = {"a.1.o": Record(100 * MB)} | {f"peer{n}.1.o": Record(200 * MB) for n in range(6)}
-    needs = Needs(compiles, records)
-    found = [needs.of(Job(output), is_first=False) // MB for output in ("a.1.o", "a.2.o", "b.1.o", "c.1.o")]
-    assert found == [110, 110, 900, 440]
-
-
-def test_a_small_job_passes_one_that_does_not_fit_and_one_job_always_runs():
-    needs = Needs({name: compile_of(size * MB) for name, size in {"a": 600, "b": 600, "c": 100}.items()}, {})
-    for room, held in ((1000, [False, True, False]), (50, [False, True, True]), (1300, [False, False, False])):
-        jobs = [Job(name) for name in "abc"]
-        assert decide(jobs, needs, room * MB) is None
-        assert [job.held for job in jobs] == held
 
 
 def test_a_stale_manifest_is_written_again_before_its_copy_is_made(project):

@@ -1,18 +1,18 @@
 """Decides the order in which compiles start, and writes what `buildpy build` needs to schedule them."""
 
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import islice
 
 import msgspec
 
 from buildpy.actions.model import Actions, Compile, Paths
 from buildpy.plan.model import Graph
-from buildpy.store import files, history, schedule
+from buildpy.store import history, schedule
 from buildpy.store.layout import Layout
 from buildpy.toolchains.memory import GIB
-from buildpy.writers import quoting, templates
+from buildpy.writers import quoting
+from buildpy.writers.head_start import chain
 
-CHAIN = 12  # edges; more than lie between an object and a program in all but the deepest stacks of shared libraries
 MOST_FAVOURED = 256  # in build.ninja, where each costs every run of ninja a little
 
 
@@ -38,26 +38,8 @@ def head_start(graph: Graph, actions: Actions, compiles: Sequence[Compile], path
     first = list(islice((step.output for step in compiles if step.output in outputs), MOST_FAVOURED))
     if len(first) < 3:  # ninja's default -j starts them all at once
         return ""
-    links = chain(paths.state("first"), paths.absolute(paths.state("first")))
-    return chain_text(links, first) + f"default {quoting.path(links[-1])}\n"
-
-
-def chain(spelled: str, folder: str) -> list[str]:
-    """The outputs of a chain's edges. They are made here, so that the edges never run."""
-    for number in range(CHAIN):
-        files.write_if_changed(f"{folder}/{number}", b"")
-    return [f"{spelled}/{number}" for number in range(CHAIN)]
-
-
-def chain_text(links: Sequence[str], outputs: Sequence[str]) -> str:
-    """A chain of edges after `outputs`, whose end must be ninja's first goal.
-
-    From 1.12, ninja starts first what has the most edges after it, and the chain makes these tie. Before that, it fills
-    each pool with the first edges that it meets on its way down from the goals.
-    """
-    edges = [(quoting.path(links[0]), quoting.paths(outputs))]
-    edges += [(quoting.path(link), quoting.path(before)) for before, link in pairwise(links)]
-    return templates.render("schedule.ninja.j2", edges=edges)
+    edges, end = chain(paths.state("first"), paths.absolute(paths.state("first")), first)
+    return f"{edges}default {quoting.path(end)}\n"
 
 
 def manifests(graph: Graph, actions: Actions, paths: Paths) -> dict[str, bytes]:

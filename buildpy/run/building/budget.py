@@ -12,6 +12,7 @@ from buildpy.toolchains.memory import GUESS
 MARGIN = 1.1  # over a recorded peak, which sampling may have missed
 GROWTH = 1.5  # what a job that has passed its expected need is given to grow into
 FULL = 0.97  # of the budget
+STRIDE = 16 << 20  # what a job may grow by between two looks
 LINK = 32 << 20  # for a step that is not a compile, and has no record
 PEERS = 16  # a compile with no record is judged by this many of the latest in its language
 
@@ -67,18 +68,24 @@ def decide(jobs: Sequence[Job], needs: Needs, room: int) -> Job | None:
     A job runs if what it may still grow by is free. One always runs, so the build never stands still.
     """
     free, margins = room - sum(job.memory for job in jobs), 0
-    overflowing = free < room * (1 - FULL)
+    spare = free - int(room * (1 - FULL))  # what is left when those that run are at their expected peaks
+    overflowing = spare < 0
     ranked = sorted((job for job in jobs if job.output and not job.evicted), key=lambda job: not job.admitted)
     for job in ranked:
         is_first = job is ranked[0]
         need = needs.of(job, is_first=is_first)
         growth = max(need - job.memory, 0)
         # Margins keep new jobs out. Those that are in may use them up, or each arrival's few pages would stop one.
-        margin = min(need - int(need / MARGIN), growth) * job.admitted
+        margin = min(need - int(need / MARGIN), growth)
         job.held = not is_first and growth > free + (margins + margin) * job.admitted
         job.admitted |= not job.held
         if job.admitted:  # one that was stopped half-way keeps its place ahead of new ones
             free, margins = free - growth, margins + margin
+        if not job.held:
+            spare -= growth - margin * (not is_first)
+    # A compile is at its peak for only a part of its time, so the next in line gets on with its work in what is left.
+    if spare > STRIDE and (next_in_line := next((job for job in ranked if job.held), None)):
+        next_in_line.held = False
     # Holding a job frees nothing. The youngest that holds a real share loses the least work.
-    large = [job for job in ranked[1:] if job.admitted and job.memory > room // 20]
+    large = [job for job in ranked[1:] if job.memory > room // 20]
     return large[-1] if overflowing and large and not any(job.evicted for job in jobs) else None

@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 from buildpy.store import files
 from buildpy.store.layout import Layout
-from buildpy.writers import quoting, schedule
+from buildpy.writers import head_start, quoting
 
 NAME = "scheduled.ninja"
 _COMPILE = re.compile(r"^(build ((?:[^$:\n]|\$.)+): .*\n  flags = .*\n)  pool = .*\n", re.M)
-_CHAIN = re.compile(r"^(?:rule head_start\n(?:  .*\n)*|build .*: head_start .*\n|default .*\n)", re.M)
+_CHAIN = re.compile(r"^(?:build .*: head_start .*\n|default .*\n)", re.M)
 
 
 def write(
@@ -31,8 +31,11 @@ def write(
     edges.sort(key=lambda edge: -seconds(edge[0]))
     lines += [f"{edge}  pool = run_{pools[output][0]}\n" for output, edge in edges]
     state = os.path.relpath(layout.state(""), layout.ninja_dir)
-    links = schedule.chain(f"{state}/first", layout.state("first")) if favoured else []
-    if links:
-        lines.append(schedule.chain_text(links, sorted(favoured, key=lambda output: -seconds(output))))
+    goals = []
+    if favoured:
+        longest = sorted(favoured, key=lambda output: -seconds(output))
+        chain, end = head_start.chain(f"{state}/first", layout.state("first"), longest)
+        lines.append(chain)
+        goals.append(end)
     files.write(layout.state(NAME), os.fsencode("".join(lines)))
-    return f"{state}/{NAME}", links[-1:]
+    return f"{state}/{NAME}", goals

@@ -15,6 +15,7 @@ import psutil
 
 from buildpy.run.building.budget import Job
 
+_PAGE = os.sysconf("SC_PAGE_SIZE")
 # Reads the groups that are stopped, a line at each change. If its input ends without "done", buildpy was killed.
 _GUARD = """while read -r line; do [ "$line" = done ] && exit; groups=$line; done
 kill -s TERM "$0"; for group in $groups; do kill -s TERM -- "-$group"; kill -s CONT -- "-$group"; done"""
@@ -25,7 +26,7 @@ class Processes:
         self._ninja, self._outputs = ninja, outputs
         self.jobs: dict[int, Job] = {}  # by process group, oldest first
         self.overhead = 0  # the memory of buildpy, ninja and the compilers' own code
-        self._own = [psutil.Process(), psutil.Process(ninja)]
+        self._listed: list[str] = []  # /proc as it was when every process in it had been met
         self._members: dict[int, tuple[psutil.Process, int]] = {}
         self._strangers = {ninja}
         self._stopped: set[int] = set()
@@ -42,7 +43,27 @@ class Processes:
 
     def look(self) -> list[Job]:
         """Bring the jobs and their memory up to date. Returns those that have ended."""
-        pids = set(psutil.pids())
+        listed = os.listdir("/proc")
+        ended = self._take_stock(listed) if listed != self._listed else []
+        private = dict.fromkeys(self.jobs, 0)
+        shared = 0
+        still, self._still = self._still, {}
+        for pid, (_, group) in self._members.items():
+            stopped = group in self._stopped
+            own, mapped = still[pid] if stopped and pid in still else _memory(pid)
+            if stopped:
+                self._still[pid] = own, mapped
+            private[group] += own
+            shared = max(shared, mapped)
+        # Files that are mapped, which is mostly the compiler, are in memory once for all who use them.
+        self.overhead = shared + sum(_memory(os.getpid()) + _memory(self._ninja))
+        for group, memory in private.items():
+            job = self.jobs[group]
+            job.memory, job.peak = memory, max(job.peak, memory)
+        return ended
+
+    def _take_stock(self, listed: list[str]) -> list[Job]:
+        pids = set(map(int, filter(str.isdigit, listed)))
         self._strangers &= pids
         for pid in sorted(pids - self._strangers - self._members.keys()):
             with suppress(psutil.Error, OSError):
@@ -50,26 +71,7 @@ class Processes:
         # A job ends with its first process: a server that it leaves behind is no part of the build.
         ended = [self.jobs.pop(group) for group in list(self.jobs) if group not in pids]
         self._members = {pid: each for pid, each in self._members.items() if pid in pids and each[1] in self.jobs}
-        private = dict.fromkeys(self.jobs, 0)
-        shared = 0
-        still, self._still = self._still, {}
-        for pid, (process, group) in self._members.items():
-            stopped = group in self._stopped
-            try:
-                own, mapped = still[pid] if stopped and pid in still else _memory(process)
-            except psutil.Error:
-                continue
-            if stopped:
-                self._still[pid] = own, mapped
-            private[group] += own
-            shared = max(shared, mapped)
-        # Files that are mapped, which is mostly the compiler, are in memory once for all who use them.
-        self.overhead = shared
-        with suppress(psutil.Error):
-            self.overhead += sum(process.memory_info().rss for process in self._own)
-        for group, memory in private.items():
-            job = self.jobs[group]
-            job.memory, job.peak = memory, max(job.peak, memory)
+        self._listed = [] if pids - self._strangers - self._members.keys() else listed
         return ended
 
     def _meet(self, pid: int) -> None:
@@ -81,7 +83,7 @@ class Processes:
                 return
             argv = process.cmdline()
             # A child is ninja's double until it starts its command. One that has the console stays in ninja's group.
-            if group != pid or not argv or argv == self._own[1].cmdline():
+            if group != pid or not argv or argv == psutil.Process(self._ninja).cmdline():
                 return
             self.jobs[group] = Job(self._output(argv))
         self._members[pid] = process, group
@@ -135,10 +137,17 @@ class Processes:
             self._guard.stdin.write(f"{line}\n".encode())
 
 
-def _memory(process: psutil.Process) -> tuple[int, int]:
-    """What is the process's own, and what it maps from files."""
-    held = process.memory_info()
-    return held.rss - held.shared, held.shared
+def _memory(pid: int) -> tuple[int, int]:
+    """What is the process's own, and what it maps from files. psutil is too slow to ask this often."""
+    try:
+        handle = os.open(f"/proc/{pid}/statm", os.O_RDONLY)
+        try:
+            _, resident, mapped, _ = os.read(handle, 256).split(maxsplit=3)
+        finally:
+            os.close(handle)
+    except OSError:  # it has just ended
+        return 0, 0
+    return (int(resident) - int(mapped)) * _PAGE, int(mapped) * _PAGE
 
 
 def _signal(group: int, number: int) -> None:

@@ -1,6 +1,5 @@
 """Runs ninja within a number of jobs and an amount of memory, and tries again what was killed for memory."""
 
-import math
 import os
 import re
 import signal
@@ -111,8 +110,8 @@ class Supervisor:
         chosen = {}
         for output, step in compiles.items():
             need = needs.known(output)
-            fitting = max(self._budget // (need or step.memory // 4 or 1), 1)
-            depth = jobs if fitting >= jobs else fitting if fitting < 8 else 1 << int(math.log2(fitting))
+            wanted = self._budget // (need or step.memory // 4 or 1) + 1  # those that fit, and the next in line
+            depth = min(wanted if wanted < 8 else 1 << (wanted - 1).bit_length(), jobs)
             chosen[output] = (str(depth), depth)
         return chosen
 

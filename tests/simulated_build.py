@@ -1,0 +1,63 @@
+"""Plays a build through the memory budget's decisions, on a clock of its own and with no processes."""
+
+from dataclasses import dataclass
+
+from buildpy.run.building.budget import Job, Needs, decide
+from buildpy.store.history import Record
+from buildpy.store.schedule import Compile
+from buildpy.toolchains.memory import GUESS
+
+MB = 1 << 20
+TICK = 0.015
+
+
+@dataclass
+class Curve:
+    """A compile's megabytes at even steps through its work."""
+
+    seconds: float
+    megabytes: list[int]
+
+    def at(self, worked):
+        step, part = divmod(worked / self.seconds * (len(self.megabytes) - 1), 1)
+        before, after = self.megabytes[int(step) : int(step) + 2]
+        return int((before + (after - before) * part) * MB)
+
+
+@dataclass
+class Played:
+    seconds: float = 0
+    megabytes: float = 0
+    evictions: int = 0
+
+
+def play(curves, jobs, megabytes=None, *, recorded=False, language="cxx"):
+    """Without `megabytes` it is plain `ninja -j`. Every job that runs has a core."""
+    waiting = {f"s{number}.0.o": curve for number, curve in enumerate(curves)}
+    compiles = dict.fromkeys(waiting, Compile("", language, 1, GUESS[language], 1, ()))
+    needs = Needs(compiles, {name: Record(max(curve.megabytes) * MB) for name, curve in waiting.items() if recorded})
+    played, started = Played(), {}
+    while waiting or started:
+        while waiting and len(started) < jobs:
+            name = next(iter(waiting))
+            started[Job(name)] = [waiting.pop(name), 0]
+        if megabytes and (victim := decide(list(started), needs, megabytes * MB)):
+            played.evictions += 1
+            waiting[victim.output] = started.pop(victim)[0]
+        played.seconds += TICK
+        for job, state in list(started.items()):
+            state[1] += TICK * (not job.held)
+            if state[1] < state[0].seconds:
+                job.memory = state[0].at(state[1])
+                job.peak = max(job.peak, job.memory)
+            else:
+                needs.learn(job.output, job.peak)
+                del started[job]
+        played.megabytes = max(played.megabytes, sum(job.memory for job in started) / MB)
+    return played
+
+
+def best_fixed(curves, megabytes):
+    """The seconds of the fastest `ninja -j` that fits."""
+    plays = (play(curves, jobs) for jobs in range(1, 17))
+    return min(each.seconds for each in plays if each.megabytes <= megabytes)

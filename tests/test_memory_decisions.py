@@ -1,0 +1,72 @@
+"""Which compiles the memory budget lets run."""
+
+import random
+
+import pytest
+from simulated_build import MB, Curve, best_fixed, play
+
+from buildpy.run.building.budget import Job, Needs, decide
+from buildpy.store.history import Record
+from buildpy.store.schedule import Compile
+from buildpy.toolchains.memory import GUESS
+
+# Megabytes over time: g++ on a large constant table, nvcc on a small kernel, and a compile that stays at its peak.
+RAMP = [0, 22, 58, 67, 77, 84, 89, 103, 148, 195, 231, 237, 239, 243, 247, 249, 255]
+SPIKE = [0, 6, 16, 67, 155, 177, 9, 44, 54, 47, 47, 47, 47, 47, 47, 47, 20, 22, 20, 34]
+PLATEAU = [0, 250, 250, 250, 250, 250, 250]
+
+
+def compile_of(memory=GUESS["cuda"], threads=1):
+    return Compile("k.cu", "cuda", threads, memory, 1, ())
+
+
+def test_a_need_comes_from_the_record_then_the_source_then_the_recipe_then_the_peers():
+    compiles = {"a.1.o": compile_of(900 * MB), "a.2.o": compile_of(), "b.1.o": compile_of(900 * MB)}
+    compiles |= {"c.1.o": compile_of(2 * GUESS["cuda"], 2)} | {f"peer{n}.1.o": compile_of() for n in range(6)}
+    records = {"a.1.o": Record(100 * MB)} | {f"peer{n}.1.o": Record(200 * MB) for n in range(6)}
+    needs = Needs(compiles, records)
+    found = [needs.of(Job(output), is_first=False) // MB for output in ("a.1.o", "a.2.o", "b.1.o", "c.1.o")]
+    assert found == [110, 110, 900, 440]
+
+
+def test_a_small_job_passes_one_that_does_not_fit_and_one_job_always_runs():
+    needs = Needs({name: compile_of(size * MB) for name, size in {"a": 600, "b": 600, "c": 100}.items()}, {})
+    for room, held in ((710, [False, True, False]), (50, [False, True, True]), (1300, [False, False, False])):
+        jobs = [Job(name) for name in "abc"]
+        assert decide(jobs, needs, room * MB) is None
+        assert [job.held for job in jobs] == held
+
+
+def test_the_next_in_line_works_in_what_is_left_and_stops_short_of_the_others_peaks():
+    needs = Needs({name: compile_of(600 * MB) for name in "abc"}, {})
+    jobs = [Job(name) for name in "abc"]
+    for megabytes, held in ((0, [False, False, True]), (340, [False, False, True]), (360, [False, True, True])):
+        jobs[1].memory = jobs[1].peak = megabytes * MB
+        assert decide(jobs, needs, 1000 * MB) is None
+        assert [job.held for job in jobs] == held
+
+
+def test_the_next_in_line_is_the_one_to_give_its_memory_back():
+    needs = Needs({name: compile_of(600 * MB) for name in "ab"}, {})
+    jobs = [Job("a", 700 * MB, 700 * MB, admitted=True), Job("b", 290 * MB, 290 * MB)]
+    assert decide(jobs, needs, 1000 * MB) is jobs[1]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_compiles_that_keep_to_their_records_stay_in_the_budget_and_none_is_ended(seed):
+    choose = random.Random(seed)
+    shapes = [(choose.choice([RAMP, SPIKE, PLATEAU]), choose.uniform(0.1, 2)) for _ in range(20)]
+    curves = [Curve(2 * scale, [int(size * scale) for size in shape]) for shape, scale in shapes]
+    budget = choose.randrange(600, 2000)
+    played = play(curves, 16, budget, recorded=True)
+    assert played.megabytes <= budget < play(curves, 16).megabytes
+    assert played.evictions == 0
+
+
+@pytest.mark.parametrize("budget", [780, 980, 1100])
+@pytest.mark.parametrize("recorded", [False, True])
+def test_a_budget_is_used_about_as_well_as_by_the_best_fixed_number_of_jobs(budget, recorded):
+    curves = [Curve(0.7 + number / 300, RAMP) if number % 4 else Curve(0.2, [0, 20, 32]) for number in range(32)]
+    played = play(curves, 16, budget, recorded=recorded)
+    assert played.megabytes <= budget
+    assert played.seconds < 1.15 * best_fixed(curves, budget)
