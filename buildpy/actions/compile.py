@@ -23,6 +23,7 @@ from buildpy.toolchains.unit import Unit
 
 # These end a name in a depfile, for some or all versions of ninja, which then rebuilds for ever.
 _UNTRACKABLE = re.compile(r"""[*;<>^|`"'&?#$\\\x00-\x1f\x7f\ud800-\udfff]|:(?: |$)""").search
+_ORDINARY = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./+-]*").fullmatch
 _OWN_FLAGS = re.compile(
     r"(?P<arch>--?(?:arch|code|gencode|generate-code|gpu-architecture|gpu-code|offload-arch|amdgpu-target)(?:=|$))"
     r"|(?P<rdc>-rdc|--relocatable-device-code|-dc$|-fgpu-rdc)|(?P<depfile>-M(?:M?D?$|[FTQ])|-Wp,-M)"
@@ -78,13 +79,8 @@ class Compiler:
         return outputs
 
     def _add(self, step: Compile, file: File, target: Target) -> None:
-        check_path(step.source, target.at)
-        if step.flags.language == "cuda" and "," in step.source.rpartition("/")[2]:
-            raise UserError(
-                f"nvcc cannot compile '{step.source}', whose name has a comma", target.at, "rename the file"
-            )
-        if step.source[0] in "-@":
-            raise UserError(f"a compiler would read '{step.source}' as a flag", target.at, "rename the file")
+        if not _ORDINARY(step.source):
+            _check_source(step, target.at)
         if step.flags.archs:  # GPU compiles dwarf the others, and grow with their archs, their need and their text
             size = (signature(file.path) or (0, 0))[1]
             step.cost = (
@@ -103,13 +99,16 @@ class Compiler:
         includes: tuple[str, ...] = own.include_dirs + used.include_dirs
         if target.embeds:
             includes += (self._context.layout.gen_dir(target.name),)
-        defines = dict(used.defines + own.defines)
+        flags = [
+            f"-D{name}" if value is None else f"-D{name}={value}"
+            for name, value in dict(used.defines + own.defines).items()
+        ]
+        flags += map("-D".__add__, target.macros)
+        flags += map("-I".__add__, self._spell(includes, target.at))
         unit = Unit(
             "",
             self._context.build_type,
-            include_dirs=self._spell(includes, target.at) if includes else (),
-            defines=[name if value is None else f"{name}={value}" for name, value in defines.items()]
-            + [*target.macros],
+            macros_and_folders=flags,
             host_flags=used.host_flags + own.host_flags,
             pic=own.pic,
             rdc=own.rdc,
@@ -156,8 +155,7 @@ class Compiler:
         need *= unit.threads
         flags = self._flags.get((digest, need))
         if flags is None:
-            cuda = self._context.compilers.nvcc() if unit.language == "cuda" else None
-            editor = nvcc.editor_flags(cuda, unit) if cuda else args
+            editor = nvcc.editor_flags(unit) if unit.language == "cuda" else args
             flags = self._flags[digest, need] = Flags(
                 rule, unit.language, args, digest, editor, len(unit.archs), need, unit.threads
             )
@@ -186,7 +184,7 @@ class Compiler:
         words = (re.sub(r"""([\s\\"'])""", r"\\\1", flag) for flag in host.preprocessor_flags(unit))
         path = self._paths.state(f"flags/{flags.digest.hex()}.rsp")
         self._actions.files[self._paths.absolute(path)] = os.fsencode("".join(f"{word}\n" for word in words))
-        unit.defines = unit.include_dirs = unit.system_include_dirs = unit.force_includes = ()
+        unit.macros_and_folders = unit.system_include_dirs = unit.force_includes = ()
         cuda = compilers.nvcc() if unit.language == "cuda" else None
         if unit.language == "hip":
             unit.flags = [f"@{path}", *unit.flags]
@@ -203,6 +201,14 @@ def check_path(path: str, at: Place) -> str:
         cause = f"ninja cannot track the headers of {path!r}, as the path holds {found[0][0]!r}"
         raise UserError(cause, at, "rename it; or, if that part lies above the project, build in a folder inside it")
     return path
+
+
+def _check_source(step: Compile, at: Place) -> None:
+    check_path(step.source, at)
+    if step.flags.language == "cuda" and "," in step.source.rpartition("/")[2]:
+        raise UserError(f"nvcc cannot compile '{step.source}', whose name has a comma", at, "rename the file")
+    if step.source[0] in "-@":
+        raise UserError(f"a compiler would read '{step.source}' as a flag", at, "rename the file")
 
 
 def _response_files(flags: Sequence[str]) -> tuple[str, ...]:

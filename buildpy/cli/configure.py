@@ -58,6 +58,9 @@ def main(args: Namespace) -> int:
 
 
 def summarize(configured: Planned) -> None:
+    # The command ends here. Freeing a large plan would hold it up, and a cycle is left to the collector, which is off.
+    cycle: list[object] = [configured]
+    cycle.append(cycle)
     plan, context = configured.plan, configured.context
     rows = [(TITLES[role], f"{tool.version} ({tool.path})") for role, tool in sorted(context.compilers.used.items())]
     if plan.archs:

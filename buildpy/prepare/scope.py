@@ -12,8 +12,8 @@ from buildpy.prepare.options import default_of
 from buildpy.recipe.comparable import AnySpelling
 from buildpy.recipe.document import Node, Text
 from buildpy.recipe.keys import Blocks, NamedBlocks, Option, Project, RecipeKeys
+from buildpy.recipe.limits import TooCostly, size_of
 from buildpy.recipe.load import load_recipe
-from buildpy.recipe.sandbox import TooCostly, size_of
 from buildpy.recipe.shapes import Block, Reader
 from buildpy.recipe.values import typed_value
 from buildpy.store.layout import RECIPE_NAME

@@ -1,16 +1,17 @@
 """Evaluates `${{ … }}` and `when:`."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
-from typing import Any, Protocol
-
-from jinja2 import Undefined, meta, nodes
-from jinja2.parser import Parser
+from typing import TYPE_CHECKING, Any, Protocol
 
 from buildpy.errors import Place, UserError, suggest
 from buildpy.recipe.document import Text
-from buildpy.recipe.sandbox import Sandbox, show, size_of
+from buildpy.recipe.limits import size_of
+from buildpy.recipe.shown import show
+
+if TYPE_CHECKING:
+    from buildpy.recipe.sandbox import Sandbox
 
 MOST_LENGTH = 2000
 BOOLEANS = {
@@ -32,20 +33,10 @@ class Expression:
     def __init__(self, source: str) -> None:
         if len(source) > MOST_LENGTH:
             raise ValueError(f"it is over the limit of {MOST_LENGTH:,} characters")
-        parser = Parser(sandbox(), source, state="variable")
-        tree = parser.parse_expression()
-        if not parser.stream.eos:
-            raise ValueError(f"unexpected '{parser.stream.current.value}'")
-        root = nodes.Output([tree])
         self.source = source
-        self.names = sorted({name.name for name in root.find_all(nodes.Name)} - sandbox().globals.keys())
-        self._lenient = re.search(r"\b(defined|undefined|default|d)\b", source) is not None
-        self._function: Callable[[Mapping[str, Any]], Any]
-        if isinstance(tree, nodes.Name) and self.names:
-            self._function = lambda values: values[self.names[0]]  # most are bare names, and compiling is slow
-            self._lenient = False
-        else:
-            self._function = sandbox().compile_expression(source, undefined_to_none=False)
+        self.names, self._function = sandbox().read_expression(source)
+        is_bare_name = self.names == [source.strip("() \t\n")]
+        self._lenient = not is_bare_name and re.search(r"\b(defined|undefined|default|d)\b", source) is not None
 
     def bind(self, names: Names, at: Place) -> dict[str, Any]:
         """Look up every name, so that a typo in a branch that is not taken is found too."""
@@ -54,8 +45,6 @@ class Expression:
     def apply(self, values: Mapping[str, Any], at: Place) -> Any:
         try:
             value = self._function(values)
-            if isinstance(value, Undefined):
-                str(value)
             size_of(value)
         except UserError as error:
             raise UserError(error.cause, error.at or at, error.hint) from None
@@ -81,7 +70,14 @@ def _failure(source: str, error: Exception, at: Place) -> UserError:
     return UserError(f"cannot evaluate '{source[:80]}': {error or type(error).__name__}", at, hint)
 
 
-sandbox = cache(Sandbox)
+@cache
+def sandbox() -> "Sandbox":
+    """Jinja2 is slow to import, so recipes without expressions do without it."""
+    from buildpy.recipe.sandbox import Sandbox
+
+    return Sandbox()
+
+
 _compiled = lru_cache(maxsize=4096)(Expression)
 
 
@@ -149,4 +145,4 @@ def holds(text: Text, names: Names) -> bool:
 
 def template_values(source: str, names: Names) -> dict[str, Any]:
     """The values that a whole Jinja2 template refers to."""
-    return _bind(sorted(meta.find_undeclared_variables(sandbox().parse(source))), names, None)
+    return _bind(sandbox().names_in_template(source), names, None)

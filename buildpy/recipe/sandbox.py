@@ -1,20 +1,21 @@
 """A Jinja2 environment in which a recipe can reach no Python object, and cannot use up time or memory."""
 
 import re
-import signal
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import wraps
+from operator import itemgetter
 from typing import Any
 
-from jinja2 import StrictUndefined, Undefined, nodes
+from jinja2 import StrictUndefined, Undefined, meta, nodes
 from jinja2.compiler import CodeGenerator, Frame
+from jinja2.parser import Parser
 from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
-MOST_SIZE = 1_000_000  # characters and items in one value
+from buildpy.recipe.limits import TooCostly, check_size, deadline, size_of
+from buildpy.recipe.shown import show
+
 # Left out: filters that are random or write HTML, and methods that pad to any width.
 _FILTERS = (
     "abs capitalize count d default dictsort first float format int items last length list lower map max "
@@ -24,39 +25,16 @@ _UNBOUNDED = {"center", "encode", "expandtabs", "format_map", "ljust", "maketran
 _WIDE_FORMAT = re.compile(r"%[^%a-zA-Z]{0,9}(\*|[0-9]{4})|\)[^%a-zA-Z]{0,9}[0-9]{4}|:[^{}]{0,9}(\{|[0-9]{4})")
 
 
-class TooCostly(Exception):
-    pass
-
-
-def size_of(value: object) -> int:
-    """The size of a value with shared parts written out. Raises past the limit, without walking further."""
-    total, todo = 0, [value]
-    while todo:
-        item = todo.pop()
-        total += 1 + (len(item) if isinstance(item, str) else item.bit_length() if isinstance(item, int) else 0)
-        if isinstance(item, list | tuple):
-            todo += item
-        elif isinstance(item, dict):
-            todo += item.items()
-        _limit(total + len(todo))
-    return total
-
-
-def _limit(size: int) -> None:
-    if size > MOST_SIZE:
-        raise TooCostly(f"its value is over the limit of {MOST_SIZE:,} characters and items")
-
-
 def _check_growth(name: str, subject: Any, args: Sequence[Any]) -> None:
     """Refuse a call whose result could be too big, before it is made."""
     if name == "format":
         if _WIDE_FORMAT.search(str(subject)):
             raise TooCostly("a width in a format is over the limit of 3 written digits")
-        _limit((str(subject).count("%") + str(subject).count("{")) * size_of(args))
+        check_size((str(subject).count("%") + str(subject).count("{")) * size_of(args))
     elif name in ("replace", "regex_replace"):
-        _limit(size_of(subject) * max(size_of(args[1:]), 1) // 16)
+        check_size(size_of(subject) * max(size_of(args[1:]), 1) // 16)
     elif name == "join":
-        _limit(min(len(subject) * size_of(args), size_of(subject) * max(map(len, args), default=0)) // 16)
+        check_size(min(len(subject) * size_of(args), size_of(subject) * max(map(len, args), default=0)) // 16)
     elif name == "tojson" and args:
         raise TooCostly("tojson takes no arguments here")
 
@@ -78,7 +56,7 @@ def _gather(items: Iterator[Any]) -> list[Any]:
     result, total = [], 0
     for item in items:
         total += len(item) if isinstance(item, str) else 1
-        _limit(total // 16)
+        check_size(total // 16)
         result.append(item)
     return result
 
@@ -86,17 +64,6 @@ def _gather(items: Iterator[Any]) -> list[Any]:
 def _regex_replace(text: object, pattern: str, replacement: str = "") -> str:
     with deadline(1):
         return re.sub(pattern, replacement, str(text))
-
-
-def show(value: object) -> str:
-    """A value as it appears in text."""
-    if isinstance(value, bool):
-        return "1" if value else "0"
-    if isinstance(value, str | int | float | Undefined):
-        return str(value)
-    if isinstance(value, list | tuple):
-        raise TypeError("a list cannot be part of a longer text; join it first, as in x | join(',')")
-    raise TypeError("its value is not text, a number or a boolean")
 
 
 def _join(items: Iterable[Any], separator: str = "", attribute: str | None = None) -> str:
@@ -123,6 +90,28 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self.filters = {name: _guarded(name, function) for name, function in allowed.items()}
         self.globals = {"range": lambda *args: list(_safe_range(*args)), "namespace": Namespace}
 
+    def read_expression(self, source: str) -> tuple[list[str], Callable[[Mapping[str, Any]], Any]]:
+        """The names that an expression uses, and a function from their values to its own."""
+        parser = Parser(self, source, state="variable")
+        tree = parser.parse_expression()
+        if not parser.stream.eos:
+            raise ValueError(f"unexpected '{parser.stream.current.value}'")
+        names = sorted({name.name for name in nodes.Output([tree]).find_all(nodes.Name)} - self.globals.keys())
+        if isinstance(tree, nodes.Name) and names:
+            return names, itemgetter(names[0])  # most are bare names, and compiling is slow
+        compiled = self.compile_expression(source, undefined_to_none=False)
+
+        def evaluate(values: Mapping[str, Any]) -> Any:
+            value = compiled(values)
+            if isinstance(value, Undefined):
+                str(value)  # raises, with the cause
+            return value
+
+        return names, evaluate
+
+    def names_in_template(self, source: str) -> list[str]:
+        return sorted(meta.find_undeclared_variables(self.parse(source)))
+
     def getattr(self, obj: Any, attribute: str) -> Any:
         if isinstance(obj, dict) and attribute not in obj and not hasattr(dict, attribute):
             return self.undefined(f"there is no field '{attribute}'; there are {', '.join(map(str, list(obj)[:20]))}")
@@ -147,35 +136,16 @@ class Sandbox(ImmutableSandboxedEnvironment):
         if operator == "%" and isinstance(left, str):
             _check_growth("format", left, [right])
         elif operator == "**" and isinstance(right, int):
-            _limit(size_of(left) * right * 16)
+            check_size(size_of(left) * right * 16)
         elif operator == "*" and isinstance(left, int) != isinstance(right, int):
             times, repeated = (left, right) if isinstance(left, int) else (right, left)
-            _limit(0 if isinstance(repeated, float) else size_of(repeated) * times // 2)
+            check_size(0 if isinstance(repeated, float) else size_of(repeated) * times // 2)
         elif operator == "*":
-            _limit((size_of(left) + size_of(right)) * 16)
+            check_size((size_of(left) + size_of(right)) * 16)
         return super().call_binop(context, operator, left, right)
 
 
 def _safe_range(*args: int) -> range:
     numbers = range(*args)
-    _limit(len(numbers) * 10)
+    check_size(len(numbers) * 10)
     return numbers
-
-
-@contextmanager
-def deadline(seconds: float) -> Iterator[None]:
-    """Interrupt work that computes for too long. Only the main thread can be interrupted."""
-    if threading.current_thread() is not threading.main_thread() or signal.getitimer(signal.ITIMER_VIRTUAL)[0]:
-        yield
-        return
-
-    def expire(*_: object) -> None:
-        raise TooCostly(f"it ran past the limit of {seconds:g} s")
-
-    before = signal.signal(signal.SIGVTALRM, expire)
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)

@@ -11,6 +11,7 @@ from buildpy.errors import UserError
 
 T = TypeVar("T")
 FORMAT = 1
+_CURRENT = b'{"format":%d,' % FORMAT  # how a file that this version wrote starts
 Signature = tuple[int, int] | None
 
 
@@ -62,7 +63,7 @@ def save(path: str, value: object) -> None:
 def load(path: str, kind: type[T], hint: str = "run `buildpy configure`") -> T:
     try:
         data = read(path)
-        found = msgspec.json.decode(data, type=Stored).format
+        found = 0 if data.startswith(_CURRENT) else msgspec.json.decode(data, type=Stored).format
         if found > FORMAT:
             raise UserError(f"{path} has format {found}, from a newer buildpy", hint="upgrade buildpy")
         return msgspec.json.decode(data, type=kind)

@@ -50,7 +50,7 @@ def code_flags(unit: Unit) -> list[str]:
 
 
 def preprocessor_flags(unit: Unit) -> list[str]:
-    flags = ["-D" + define for define in unit.defines] + ["-I" + folder for folder in unit.include_dirs]
+    flags = [*unit.macros_and_folders]
     for folder in unit.system_include_dirs:
         flags += ("-isystem", folder)
     for header in unit.force_includes:

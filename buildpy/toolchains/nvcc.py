@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import pairwise
 
 from msgspec import Struct
@@ -127,7 +128,7 @@ def gencode(archs: Sequence[Arch]) -> list[str]:
 
 _FORWARDS = re.compile(r"-X\w+|--\w+-options").fullmatch
 # nvcc cuts option values at commas, strips one level of backslashes, and hands the rest to a shell.
-_UNSAFE = re.compile(r"[^\w=+./:@%-]").search
+_SAFE = re.compile(r"[A-Za-z0-9_=+./:@%\w-]*").fullmatch
 
 
 def _value(text: str) -> str:
@@ -136,7 +137,7 @@ def _value(text: str) -> str:
 
 def _define(text: str) -> str:
     """nvcc puts a define in double quotes, and escapes only the quotes inside it."""
-    return "-D" + (_value(re.sub(r"([\\$`])", r"\\\1", text)) if _UNSAFE(text) else text)
+    return "-D" + (text if _SAFE(text) else _value(re.sub(r"([\\$`])", r"\\\1", text)))
 
 
 def _path(text: str) -> str:
@@ -144,8 +145,13 @@ def _path(text: str) -> str:
     return f'"{text}"' if "," in text else text
 
 
+def _macro_or_folder(flag: str) -> str:
+    return _define(flag[2:]) if flag.startswith("-D") else "-I" + _path(flag[2:])
+
+
+@cache
 def to_host(flag: str) -> str:
-    return "-Xcompiler=" + (_value(shlex.quote(flag)) if _UNSAFE(flag) else flag)
+    return "-Xcompiler=" + (flag if _SAFE(flag) else _value(shlex.quote(flag)))
 
 
 def own_flag(flag: str) -> str:
@@ -174,9 +180,9 @@ def compile_flags(tool: Nvcc, unit: Unit, gencodes: Sequence[str]) -> list[str]:
         flags.append(f"-std={unit.std.replace('gnu', 'c')}")
     if unit.rdc and not unit.binary:
         flags.append("-rdc=true")
-    flags += [to_host(flag) for flag in host.code_flags(unit)]
-    flags += [_define(define) for define in unit.defines]
-    flags += ["-I" + _path(folder) for folder in unit.include_dirs]
+    flags += map(to_host, host.code_flags(unit))
+    plain = unit.macros_and_folders
+    flags += plain if _SAFE("".join(plain)) else map(_macro_or_folder, plain)
     for folder in unit.system_include_dirs:
         # The toolkit's own folders are searched anyway, and naming one with -isystem would move it last.
         if folder not in tool.include_dirs:
@@ -185,7 +191,9 @@ def compile_flags(tool: Nvcc, unit: Unit, gencodes: Sequence[str]) -> list[str]:
             flags += ["-I" + _path(folder)] if vendored else ["-isystem", _path(folder)]
     for header in unit.force_includes:
         flags += ("-include", _path(header))
-    return flags + [to_host(flag) for flag in unit.host_flags] + [own_flag(flag) for flag in unit.flags]
+    if unit.host_flags or unit.flags:
+        flags += (*map(to_host, unit.host_flags), *map(own_flag, unit.flags))
+    return flags
 
 
 _CCCL = ("thrust", "cub", "cuda/std")
@@ -198,9 +206,15 @@ DEVICE_LINK_FLAGS = (
 )
 
 
-def editor_flags(tool: Nvcc, unit: Unit) -> list[str]:
+def editor_setup(tool: Nvcc) -> tuple[list[str], list[str]]:
+    """What goes before and after `editor_flags` for clang to read CUDA with this toolkit."""
+    before = ["-xcuda", f"--cuda-path={tool.root}", "--cuda-host-only", "-nocudalib", "-Wno-unknown-cuda-version"]
+    return before, [f"-isystem{folder}" for folder in tool.include_dirs if folder != "/usr/include"]
+
+
+def editor_flags(unit: Unit) -> list[str]:
     """The same compile as clang would spell it, since clangd rejects nvcc's own flags."""
-    flags = ["-xcuda", f"--cuda-path={tool.root}", "--cuda-host-only", "-nocudalib", "-Wno-unknown-cuda-version"]
-    flags += [f"-std={unit.std or 'c++17'}", *OPTIMIZATION[unit.build_type], *host.preprocessor_flags(unit)]
-    flags += [flag for flag in unit.flags if flag.startswith(("-D", "-U", "-I"))]
-    return flags + [f"-isystem{folder}" for folder in tool.include_dirs if folder != "/usr/include"]
+    flags = [f"-std={unit.std or 'c++17'}", *OPTIMIZATION[unit.build_type], *host.preprocessor_flags(unit)]
+    if unit.flags:
+        flags += [flag for flag in unit.flags if flag.startswith(("-D", "-U", "-I"))]
+    return flags

@@ -19,10 +19,9 @@ class Unit(Struct, gc=False):
     build_type: str = "release"
     archs: Sequence[Arch] = ()
     std: str | None = None
-    include_dirs: Sequence[str] = ()
+    macros_and_folders: Sequence[str] = ()  # -DNAME[=VALUE] and -IFOLDER, as a host compiler takes them
     system_include_dirs: Sequence[str] = ()
     force_includes: Sequence[str] = ()
-    defines: Sequence[str] = ()  # NAME or NAME=VALUE
     flags: Sequence[str] = ()  # for this language's compiler
     host_flags: Sequence[str] = ()
     pic: bool = True

@@ -2,8 +2,9 @@
 
 import msgspec
 
-from buildpy.actions.model import Actions, Flags, Paths
+from buildpy.actions.model import Actions, Paths
 from buildpy.store import files
+from buildpy.toolchains import nvcc
 
 # Clang includes these in every CUDA file. CUDA 13 dropped one, and a toolkit may be installed without cuRAND.
 _STAND_INS = ("texture_fetch_functions.h", "curand_mtgp32_kernel.h")
@@ -19,27 +20,27 @@ class _Entry(msgspec.Struct, gc=False):
     arguments: list[str]
 
 
-def compile_commands(actions: Actions, paths: Paths) -> bytes:
+def compile_commands(actions: Actions, paths: Paths, cuda: nvcc.Nvcc | None) -> bytes:
     """Also writes the empty headers that the entries for CUDA rely on."""
     folder, stand_ins = paths.absolute("."), paths.state("editor")
-    if "cuda" in actions.tools:
+    before: list[str] = []
+    after: list[str] = []
+    if cuda:
+        before, after = nvcc.editor_setup(cuda)
         for name in _STAND_INS:
             files.write_if_changed(f"{paths.absolute(stand_ins)}/{name}", b"")
     programs = {
         language: next(word for word in reversed(actions.tools[language]) if not word.startswith("-"))
         for language in {step.flags.language for step in actions.compiles.values()}
     }
-    entries = []
+    entries, stand_in_flag = [], f"-idirafter{stand_ins}"
     for step in actions.compiles.values():
-        arguments = [programs[step.flags.language], *_for_clang(step.flags, stand_ins), "-c", step.source]
-        entries.append(_Entry(folder, step.source, step.output, arguments))
+        flags = step.flags
+        words = flags.editor_args
+        if flags.language == "cuda":
+            words = [*before, *words, *after, *["-fgpu-rdc"] * ("-rdc=true" in flags.args), stand_in_flag]
+        elif flags.language == "hip":
+            words = [*_HIP_HOST, *(flag for flag in words if not flag.startswith(_DEVICE_ONLY))]
+        entries.append(_Entry(folder, step.source, step.output, [programs[flags.language], *words, "-c", step.source]))
     # msgspec knows only plain str, and arguments from recipes are a subclass that holds their place.
     return msgspec.json.encode(entries, enc_hook=str.__str__)
-
-
-def _for_clang(flags: Flags, stand_ins: str) -> list[str]:
-    if flags.language == "cuda":
-        return [*flags.editor_args, *["-fgpu-rdc"] * ("-rdc=true" in flags.args), f"-idirafter{stand_ins}"]
-    if flags.language == "hip":
-        return [*_HIP_HOST, *(flag for flag in flags.editor_args if not flag.startswith(_DEVICE_ONLY))]
-    return flags.editor_args

@@ -12,7 +12,8 @@ from buildpy.store import plan as stored_plan
 from buildpy.store import runs as stored_runs
 from buildpy.store.layout import Layout
 from buildpy.store.plan import Plan
-from buildpy.writers import compile_commands, install, ninja, render, runs, schedule, templates
+from buildpy.writers import install, ninja, render, runs, schedule, templates
+from buildpy.writers.compile_commands import compile_commands
 
 
 def refuse_foreign_manifest(layout: Layout) -> None:
@@ -59,11 +60,12 @@ def write_all(context: Context, graph: Graph, actions: Actions, paths: Paths, pl
     files.save(layout.state(stored_plan.NAME), plan)
     files.save(layout.state(stored_runs.NAME), run_list)
     files.write_if_changed(f"{layout.out}/CTestTestfile.cmake", runs.ctest_file(run_list))
-    files.write_if_changed(f"{layout.out}/compile_commands.json", compile_commands.compile_commands(actions, paths))
+    cuda = context.compilers.nvcc() if "cuda" in actions.tools else None
+    files.write_if_changed(f"{layout.out}/compile_commands.json", compile_commands(actions, paths, cuda))
     for other in {layout.out, was_at} - {layout.ninja_dir}:
         path = f"{other}/build.ninja"
         if other == layout.out or (os.path.isfile(path) and is_ours(path)):
-            files.write_if_changed(path, ninja.signpost(graph, other, layout.ninja_dir))
+            files.write_if_changed(path, ninja.signpost(graph, other, layout))
     files.write(layout.manifest, manifest)
     for path in (*generated, *manifests):
         seen.watched[path] = files.signature(path)

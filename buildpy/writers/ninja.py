@@ -1,13 +1,14 @@
 """Writes build.ninja. The rules come from templates; the edges are written here, as there are very many."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from buildpy.actions.model import LONG_COMMAND, Actions, Compile, Flags, Paths
 from buildpy.errors import Place, UserError
 from buildpy.plan.model import Graph, Target
 from buildpy.prepare import listing
+from buildpy.store.layout import Layout
 from buildpy.toolchains import hip
 from buildpy.writers import pools, quoting, schedule, templates
 
@@ -20,32 +21,56 @@ def manifest(
 ) -> bytes:
     jobs = len(os.sched_getaffinity(0)) + 2
     pool_of = pools.share((step.flags.memory for step in compiles), memory, jobs)
-    head = templates.render(
+    texts = {flags: quoting.command(flags.args) for flags in {step.flags for step in compiles}}
+    starts = _common_starts(texts)
+    texts = {flags: text[len(starts[flags.rule]) :] for flags, text in texts.items()}
+    head = templates.render_kept(
+        paths.absolute(paths.state("rules.json")),
         "build.ninja.j2",
         builddir=quoting.text(paths.out.rstrip("/")),
         tools=[(name, quoting.command(command)) for name, command in actions.tools.items()],
         pools=sorted(set(pool_of.values())),
-        rules={step.flags.rule for step in compiles},
+        rules=starts,
         list_hip_headers=quoting.command(hip.LIST_HEADERS),
     )
     goals = _Goals(graph, actions, paths)
-    lines = [head, *_compiles(compiles, paths, pool_of, goals), *_steps(actions, paths, goals), *goals.lines]
+    lines = [head, *_compiles(compiles, texts, paths, pool_of, goals), *_steps(actions, paths, goals), *goals.lines]
     lines.append(schedule.head_start(graph, actions, compiles, paths))
     lines += _regeneration(watched, actions, paths, goals)
     return os.fsencode("".join(lines))
 
 
-def signpost(graph: Graph, folder: str, ninja_dir: str) -> bytes:
+def signpost(graph: Graph, folder: str, layout: Layout) -> bytes:
     """A manifest for a folder where a user might run ninja by mistake."""
+    ninja_dir = layout.ninja_dir
     how = "`ninja`, with no -C," if os.path.dirname(folder) == ninja_dir else "`ninja`"
     names = {"check", "install", "clean", *graph.targets, *graph.groups}
     names |= {f"test-{name}" for name in (*graph.groups, *(test.name for test in graph.groups["tests"]))}
     message = quoting.command([f"This build does not run from here. Run {how} in {ninja_dir}"])
-    return os.fsencode(templates.render("elsewhere.ninja.j2", message=message, goals=quoting.paths(sorted(names))))
+    head = templates.render_kept(layout.state("signpost.json"), "elsewhere.ninja.j2", message=message)
+    return os.fsencode(f"{head}build {quoting.paths(sorted(names))}: phony .buildpy-elsewhere\ndefault all\n")
+
+
+def _common_starts(texts: dict[Flags, str]) -> dict[str, str]:
+    """For each rule, the flags that all its compiles start with. ninja reads them faster there than on every edge."""
+    by_rule = defaultdict(list)
+    for flags, text in texts.items():
+        by_rule[flags.rule].append(text)
+    starts = {}
+    for rule, each in sorted(by_rule.items()):
+        first, last = min(each), max(each)  # what these two share, all between them do
+        shared = next((at for at, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
+        # Cut before a flag, as ninja would drop a space at the start of the rest.
+        starts[rule] = first[: first.rfind(" -", 0, shared) + 1]
+    return starts
 
 
 def _compiles(
-    compiles: Sequence[Compile], paths: Paths, pool_of: dict[int, tuple[str, int]], goals: "_Goals"
+    compiles: Sequence[Compile],
+    texts: dict[Flags, str],
+    paths: Paths,
+    pool_of: dict[int, tuple[str, int]],
+    goals: "_Goals",
 ) -> list[str]:
     lines = []
     endings: dict[Flags, tuple[str, str]] = {}
@@ -55,7 +80,7 @@ def _compiles(
     for step in compiles:
         flags = step.flags
         if flags not in endings:
-            value, implicit = quoting.command(flags.args), stamps[flags.language]
+            value, implicit = texts[flags], stamps[flags.language]
             if uses[flags] > 1:  # ninja reads a variable that has one user more slowly than its text in place
                 lines.append(f"f{len(endings)} = {value}\n")
                 value = f"$f{len(endings)}"

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-from jinja2 import TemplateSyntaxError
 
 from buildpy.errors import Place, UserError, suggest
 from buildpy.plan.model import Graph, Target
 from buildpy.prepare.context import Context
 from buildpy.recipe import expression
-from buildpy.recipe.sandbox import deadline, show
+from buildpy.recipe.limits import deadline
+from buildpy.recipe.shown import show
 from buildpy.store.plan import Plan
 
 MOST_SECONDS = 10
@@ -32,6 +32,8 @@ def render_all(context: Context, graph: Graph, plan: Plan) -> dict[str, bytes]:
 
 
 def _jinja(source: str, path: str, target: Target, plan: Plan) -> str:
+    from jinja2 import TemplateSyntaxError
+
     try:
         values = expression.template_values(source, target.names)
         if re.search(r"\btargets\b", source):
@@ -50,15 +52,15 @@ def _jinja(source: str, path: str, target: Target, plan: Plan) -> str:
         raise
     except Exception as error:  # a template can raise whatever the methods of its values can
         hint = "it is read as Jinja2; a name that ends in .in is read as a CMake template"
-        cause = error.message if isinstance(error, TemplateSyntaxError) else error
-        raise UserError(f"cannot render the template: {cause}", Place(path, _line_of(error) - 1), hint) from None
+        cause, line = (
+            (error.message, error.lineno) if isinstance(error, TemplateSyntaxError) else (str(error), _line_of(error))
+        )
+        raise UserError(f"cannot render the template: {cause}", Place(path, line - 1), hint) from None
 
 
 def _line_of(error: Exception) -> int:
     import traceback
 
-    if isinstance(error, TemplateSyntaxError):
-        return error.lineno
     return next(
         (line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == "<template>"), 1
     )

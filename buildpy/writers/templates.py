@@ -2,22 +2,44 @@
 
 import os
 from functools import cache
+from typing import TYPE_CHECKING
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from buildpy.store import files
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # Inside the package once installed, and beside it in a checkout.
 FOLDER = next(filter(os.path.isdir, (f"{PACKAGE}/templates", f"{os.path.dirname(PACKAGE)}/templates")))
 
 
+class _Rendered(files.Stored, kw_only=True):
+    question: bytes
+    text: bytes
+
+
 @cache
-def _environment() -> Environment:
+def _environment() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
     loader = FileSystemLoader(FOLDER)
     return Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
 
 
 def render(template: str, /, **values: object) -> str:
     return _environment().get_template(template).render(values)
+
+
+def render_kept(path: str, template: str, /, **values: object) -> str:
+    """As `render`, but the last result is kept at `path`, as Jinja2 is slow to load and to compile a template."""
+    sources = [(entry.name, files.signature(entry.path)) for entry in os.scandir(FOLDER) if entry.is_file()]
+    question = ascii([template, values, sorted(sources), files.signature(__file__)]).encode()
+    kept = files.load_cache(path, _Rendered)
+    if kept is None or kept.question != question:
+        kept = _Rendered(question=question, text=os.fsencode(render(template, **values)))
+        files.save(path, kept)
+    return os.fsdecode(kept.text)
 
 
 def own_files() -> list[str]:
