@@ -90,14 +90,14 @@ def one_kernel(variants: int) -> Project:
     return _kernel_project({"generic": ((), "1", 1)}, variants)
 
 
-def mixed_kernels(files: int, variants: int) -> Project:
+def mixed_kernels(generic: int, files: int, variants: int) -> Project:
     """As in real projects, a kernel's body is compiled out for the GPUs that cannot use it."""
     families: dict[str, tuple[tuple[str, ...], str, int]] = {
-        "generic": ((), "1", max(files // 2, 1)),
+        "generic": ((), "1", generic),
         "ampere": (("80",), "__CUDA_ARCH__ < 900", files),
         "hopper": (("90a",), "__CUDA_ARCH__ >= 900", files),
     }
-    return _kernel_project(families, variants)
+    return _kernel_project({name: family for name, family in families.items() if family[2]}, variants)
 
 
 def hungry(files: int) -> Project:

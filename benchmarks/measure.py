@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 Command = Sequence[str | Path]
-PATIENCE = 45  # seconds, after which a tool gets no further turn in a race
+PATIENCE = 150  # seconds, after which a tool gets no further turn in a race
 
 
 @dataclass

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from benchmarks import generate
+from benchmarks import budget, generate
 from benchmarks.measure import Sample, race, run
 from benchmarks.table import Row, faster, megabytes, seconds, within
 from benchmarks.tools import BUILDPY, Build, builds, check_same
@@ -26,7 +26,6 @@ NAMES = (
     "memory",
     "hip",
 )
-BUDGET = 1 << 30
 _large = cache(generate.large)
 
 
@@ -123,14 +122,18 @@ class Rows:
         yield from faster("Rebuild of one kernel for four archs", times, {"CMake": 1.5})
 
     def clean(self) -> Iterator[Row]:
-        root = generate.mixed_kernels(*((1, 1) if self._small else (4, 2))).write(self._scratch / "mixed")
-        each = builds(root)
-        each["CMake, tuned by hand"] = Build("CMake", root, root.with_name("mixed-tuned"), ["-DTUNED=ON"])
-        for build in each.values():
-            build.ensure()
-        check_same(each["buildpy"], each["CMake, tuned by hand"], each["Meson"])
-        times = race({tool: build.clean_build for tool, build in each.items()}, self._rounds)
-        yield from faster("Clean build of mixed-arch kernels", times, {"CMake": 2, "CMake, tuned by hand": 1})
+        files, variants = (1, 1) if self._small else (4, 2)
+        # A generic kernel is the same work for every tool, so their share bounds the ratio where no core is idle.
+        for generic in (max(files // 2, 1), 0):
+            root = generate.mixed_kernels(generic, files, variants).write(self._scratch / f"mixed{generic}")
+            each = builds(root)
+            each["CMake, tuned by hand"] = Build("CMake", root, root.with_name(f"{root.name}-tuned"), ["-DTUNED=ON"])
+            for build in each.values():
+                build.ensure()
+            check_same(each["buildpy"], each["CMake, tuned by hand"], each["Meson"])
+            times = race({tool: build.clean_build for tool, build in each.items()}, self._rounds)
+            work = f"Clean build of {generic + 2 * files} mixed-arch kernels, {generic or 'none'} of them generic"
+            yield from faster(work, times, {"CMake": 2, "CMake, tuned by hand": 1})
 
     def startup(self) -> Iterator[Row]:
         build = self._builds(10)["buildpy"].ensure()
@@ -147,36 +150,7 @@ class Rows:
     def memory(self) -> Iterator[Row]:
         # The short build shows what starting and learning cost; the longer one, how well the budget is used.
         for sources in (6,) if self._small else (16, 64):
-            yield from self._memory(sources)
-
-    def _memory(self, sources: int) -> Iterator[Row]:
-        build = builds(generate.hungry(sources).write(self._scratch / f"hungry{sources}"))["buildpy"]
-
-        def from_clean(*argv: str) -> Sample:
-            shutil.rmtree(build.folder / "obj", ignore_errors=True)
-            return run(argv, build.folder, watch=True)
-
-        build.configure()
-        budgeted = [*BUILDPY, "build", "-j16", "--memory", f"{BUDGET >> 20}M"]
-        ours = {"first build": from_clean(*budgeted), "with records": from_clean(*budgeted)}
-        build.configure()
-        free = from_clean("ninja", "-j16")
-        fitting: dict[int, Sample] = {}
-        for jobs in range(2, 17):
-            if (sample := from_clean("ninja", f"-j{jobs}")).memory > BUDGET:
-                break
-            fitting[jobs] = sample
-        fitting = fitting or {1: from_clean("ninja", "-j1")}
-        jobs, best = min(fitting.items(), key=lambda item: item[1].seconds)
-        for name, sample in ours.items():
-            work, beside = (
-                f"`build -j16 --memory 1G`, {sources} sources, {name}",
-                f"`ninja -j16`: {megabytes(free.memory)}",
-            )
-            ratio = f"{sample.memory / free.memory:.2f} of it"
-            yield Row(work, megabytes(sample.memory), beside, ratio, "at most 1,024 MB", sample.memory <= BUDGET)
-            beside = f"`ninja -j{jobs}`, the best that fits: {seconds(best.seconds)}"
-            yield within("", seconds(sample.seconds), beside, sample.seconds / best.seconds, 1.25)
+            yield from budget.rows(self._scratch / f"hungry{sources}", sources, self._rounds)
 
     def hip(self) -> Iterator[Row]:
         if not shutil.which("hipcc"):
