@@ -14,6 +14,7 @@ GROWTH = 1.5  # what a job that has passed its expected need is given to grow in
 FULL = 0.97  # of the budget
 STRIDE = 16 << 20  # what a job may grow by between two looks
 LINK = 32 << 20  # for a step that is not a compile, and has no record
+FADE = 0.8  # of a guess, for each peer that ends. Slow, as the first to end are the smallest
 PEERS = 16  # a compile with no record is judged by this many of the latest in its language
 
 
@@ -57,7 +58,7 @@ class Needs:
         if need is None:
             step = self._compiles[job.output]
             peers = self._peers[step.language]
-            guess = step.memory >> (len(peers) + (not is_first))  # each peer that finishes halves its weight
+            guess = int(step.memory * FADE ** len(peers)) >> (not is_first)
             need = max(int(max(peers, default=0) * step.threads * MARGIN), guess)
         return need if job.peak <= need else max(job.peak, int(job.memory * GROWTH))
 
