@@ -76,3 +76,23 @@ def test_nvcc_threads_multiply_a_need_and_are_cut_to_fit(project):
         project.configure("--archs", "80,86,89,90", "--memory", memory)
         assert f"--threads={threads} " in project.commands()
         assert re.findall(r"^  depth = (\d+)", (project.ninja_dir / "build.ninja").read_text(), re.M) == [str(depth)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "ours", "depth"),
+    [
+        ("--threads=2", [], 5),
+        ("--threads, 0", [], 2),
+        ("-t8, -t, 3", [], 3),
+        ("-t=1", [], 6),
+        ("-Xcompiler, -t1", ["--threads=4"], 2),
+    ],
+)
+def test_a_users_own_threads_are_counted_in_place_of_ours(project, flags, ours, depth):
+    need("nvcc")
+    project.write({f"k{number}.cu": "" for number in range(6)})
+    project.write(f"targets: {{k: {{kind: object_library, sources: '*.cu', memory: 2G, cuda_flags: [{flags}]}}}}")
+    project.configure("--archs", "80,86,89,90", "--memory", "20G")
+    words = project.commands().splitlines()[0].split()
+    assert [word for word in words if word.startswith("--threads") and word not in flags] == ours
+    assert re.findall(r"^  depth = (\d+)", (project.ninja_dir / "build.ninja").read_text(), re.M) == [str(depth)]

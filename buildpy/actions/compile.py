@@ -142,22 +142,25 @@ class Compiler:
 
     def _flags_of(self, unit: Unit, keys: FileKeys) -> Flags:
         need = keys.memory or memory.GUESS[unit.language]
-        if unit.language == "cuda" and not unit.binary:
+        threads = 1
+        if unit.language == "cuda" and unit.flags and (asked := nvcc.asked_threads(unit.flags)) is not None:
+            threads = min(asked or len(unit.archs), len(unit.archs))  # nvcc would warn of a second --threads
+        elif unit.language == "cuda" and not unit.binary:
             # Only a stated need can lower the threads, so that other commands are the same on every machine.
             fitting = max(self._context.memory // need, 1) if keys.memory else nvcc.MOST_THREADS
-            unit.threads = min(len(unit.archs), nvcc.MOST_THREADS, fitting)
+            threads = unit.threads = min(len(unit.archs), nvcc.MOST_THREADS, fitting)
         args = self._args(unit)
         rule = unit.language + (
             "_ptx" if unit.binary and getattr(unit.archs[0], "ptx", False) else "_binary" * unit.binary
         )
         text = os.fsencode("\0".join([rule, *args]))
         digest = blake2b(text, digest_size=16).digest()
-        need *= unit.threads
+        need *= threads
         flags = self._flags.get((digest, need))
         if flags is None:
             editor = nvcc.editor_flags(unit) if unit.language == "cuda" else args
             flags = self._flags[digest, need] = Flags(
-                rule, unit.language, args, digest, editor, len(unit.archs), need, unit.threads
+                rule, unit.language, args, digest, editor, len(unit.archs), need, threads
             )
             if unit.flags or unit.host_flags or unit.weak_flags:
                 flags.implicit = _response_files([*unit.weak_flags, *unit.host_flags, *unit.flags])

@@ -126,6 +126,7 @@ def gencode(archs: Sequence[Arch]) -> list[str]:
     return flags
 
 
+_THREADS = re.compile(r"(?:--threads[= ]|-t[= ]?)([0-9]{1,9})(?: |$)").match
 _FORWARDS = re.compile(r"-X\w+|--\w+-options").fullmatch
 # nvcc cuts option values at commas, strips one level of backslashes, and hands the rest to a shell.
 _SAFE = re.compile(r"[A-Za-z0-9_=+./:@%\w-]*").fullmatch
@@ -166,6 +167,16 @@ def own_flag(flag: str) -> str:
 def _sets_level(flags: Sequence[str]) -> bool:
     """An -O after -Xptxas or the like is that tool's."""
     return any(flag.startswith("-O") and not _FORWARDS(before) for before, flag in pairwise(["", *flags]))
+
+
+def asked_threads(flags: Sequence[str]) -> int | None:
+    """The threads that a user's own flags give nvcc. 0 stands for one on each core."""
+    asked = None
+    for before, flag, after in zip(["", *flags], flags, [*flags[1:], ""], strict=False):
+        found = _THREADS(f"{flag} {after}")
+        if found and not _FORWARDS(before):
+            asked = int(found[1])
+    return asked
 
 
 def compile_flags(tool: Nvcc, unit: Unit, gencodes: Sequence[str]) -> list[str]:
