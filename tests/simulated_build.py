@@ -31,10 +31,10 @@ class Played:
     evictions: int = 0
 
 
-def play(curves, jobs, megabytes=None, *, recorded=False, language="cxx"):
+def play(curves, jobs, megabytes=None, *, recorded=False):
     """Without `megabytes` it is plain `ninja -j`. Every job that runs has a core."""
     waiting = {f"s{number}.0.o": curve for number, curve in enumerate(curves)}
-    compiles = dict.fromkeys(waiting, Compile("", language, 1, GUESS[language], 1, ()))
+    compiles = dict.fromkeys(waiting, Compile("", "cxx", 1, GUESS["cxx"], 1, ()))
     needs = Needs(compiles, {name: Record(max(curve.megabytes) * MB) for name, curve in waiting.items() if recorded})
     played, started = Played(), {}
     while waiting or started:

@@ -220,3 +220,12 @@ def test_compiles_behind_a_launcher_that_hides_them_are_kept_in_pools(project):
     project.configure("--compiler-launcher", need("env"))
     project.buildpy("build", "-j4", "--memory", "7G")
     assert most_at_once(project, "start") == 2
+
+
+def test_a_build_that_configures_first_lets_go_of_the_steps(project):
+    project.write({"a.cpp": ""}).write("targets: {a: {kind: static_library, sources: a.cpp}}")
+    call = (
+        "import gc; gc.disable(); from buildpy.cli.selecting import up_to_date; up_to_date('.'); "
+        "print('kept', sum(type(each).__name__ == 'Actions' for each in gc.get_objects()))"
+    )
+    assert "kept 0" in run(sys.executable, "-c", call, cwd=project.root, env=project.env)

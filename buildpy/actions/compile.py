@@ -23,7 +23,7 @@ from buildpy.toolchains.unit import Unit
 
 # These end a name in a depfile, for some or all versions of ninja, which then rebuilds for ever.
 _UNTRACKABLE = re.compile(r"""[*;<>^|`"'&?#$\\\x00-\x1f\x7f\ud800-\udfff]|:(?: |$)""").search
-_ORDINARY = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./+-]*").fullmatch
+_ORDINARY = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./+-]*").fullmatch  # such a path passes every check of a source
 _OWN_FLAGS = re.compile(
     r"(?P<arch>--?(?:arch|code|gencode|generate-code|gpu-architecture|gpu-code|offload-arch|amdgpu-target)(?:=|$))"
     r"|(?P<rdc>-rdc|--relocatable-device-code|-dc$|-fgpu-rdc)|(?P<depfile>-M(?:M?D?$|[FTQ])|-Wp,-M)"

@@ -49,7 +49,7 @@ def request_of(args: Namespace) -> Request:
 
 
 def main(args: Namespace) -> int:
-    configured = configure_folder(args.build_dir, request_of(args))
+    configured = keep_to_exit(configure_folder(args.build_dir, request_of(args)))
     summarize(configured)
     folder = os.path.relpath(configured.context.layout.ninja_dir)
     folder = configured.context.layout.ninja_dir if folder.startswith("../..") else folder
@@ -57,10 +57,14 @@ def main(args: Namespace) -> int:
     return 0
 
 
-def summarize(configured: Planned) -> None:
-    # The command ends here. Freeing a large plan would hold it up, and a cycle is left to the collector, which is off.
+def keep_to_exit(configured: Planned) -> Planned:
+    """Freeing a large plan would hold up a command's end. A cycle is left to the collector, which is off."""
     cycle: list[object] = [configured]
     cycle.append(cycle)
+    return configured
+
+
+def summarize(configured: Planned) -> None:
     plan, context = configured.plan, configured.context
     rows = [(TITLES[role], f"{tool.version} ({tool.path})") for role, tool in sorted(context.compilers.used.items())]
     if plan.archs:

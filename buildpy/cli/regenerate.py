@@ -20,9 +20,9 @@ def main(args: Namespace) -> int:
         return 0
     os.utime(layout.manifest, ns=(before.st_atime_ns, before.st_mtime_ns))
 
-    from buildpy.cli.configure import summarize
+    from buildpy.cli.configure import keep_to_exit, summarize
     from buildpy.pipeline import configure_folder
     from buildpy.prepare.settings import Request
 
-    summarize(configure_folder(layout.ninja_dir, Request(), for_ninja=True))
+    summarize(keep_to_exit(configure_folder(layout.ninja_dir, Request(), for_ninja=True)))
     return 0
