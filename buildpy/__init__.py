@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from buildpy.store.plan import Plan
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["UserError", "configure"]
 
 
@@ -30,6 +30,7 @@ def configure(
     cc: str | None = None,
     compiler_launcher: str | None = None,
     prefix: str | None = None,
+    memory: str | None = None,
     fetch: bool = False,
     strict: bool | None = None,
     fresh: bool = False,
@@ -51,8 +52,9 @@ def configure(
         cc=cc,
         compiler_launcher=compiler_launcher,
         prefix=prefix,
+        memory=None if memory is None else as_text(memory),
         fetch=fetch,
         strict=strict,
         fresh=fresh,
     )
-    return configure_folder(as_text(build_dir), request).plan
+    return configure_folder(as_text(build_dir), request).planned.plan

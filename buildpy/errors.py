@@ -1,4 +1,4 @@
-"""The one exception for a user's mistake, and how it is shown."""
+"""A user's mistakes, and how they are shown."""
 
 from __future__ import annotations
 
@@ -34,6 +34,15 @@ class UserError(Exception):
         if len(self.others) >= MOST_SHOWN:
             shown.append("and more errors")
         return "\n".join(shown)
+
+
+class NotFound(Exception):
+    """An external is not there. The text says what was tried."""
+
+
+def place_of(text: str) -> Place | None:
+    """Text from a recipe knows where it was written. Text from the command line or the environment does not."""
+    return getattr(text, "at", None)
 
 
 class Problems:

@@ -9,7 +9,10 @@ from glob import glob
 
 import pytest
 
-from buildpy.toolchains import gpus, hip, nvcc
+from buildpy.toolchains import gpus
+from buildpy.toolchains.base import Search
+from buildpy.toolchains.hip import Hip
+from buildpy.toolchains.nvcc import Nvcc
 
 
 def _first(paths):
@@ -25,8 +28,8 @@ def _existing(*patterns):
 
 
 _SPECIAL = {
-    "nvcc": lambda: _first(nvcc.candidates(os.environ)),
-    "hipcc": lambda: _first(hip.candidates(os.environ)),
+    "nvcc": lambda: _first(Nvcc.candidates(Search(os.environ))),
+    "hipcc": lambda: _first(Hip.candidates(Search(os.environ))),
     "cuobjdump": lambda: _first(["cuobjdump", f"{_package('nvidia')}/cu13/bin/cuobjdump"]),
     "wheel nvcc": lambda: _first([f"{_package('nvidia')}/cu13/bin/nvcc"]),
     "nvcc 12": lambda: _first([os.environ.get("BUILDPY_TEST_NVCC12")]),

@@ -7,20 +7,22 @@ from project import Project
 
 from buildpy.errors import UserError
 from buildpy.gpu.arch import Nvidia
-from buildpy.pipeline import plan_in
+from buildpy.graph.actions import Link
 from buildpy.prepare.compilers import Compilers
-from buildpy.prepare.context import Context
 from buildpy.prepare.probes import Probes
 from buildpy.prepare.settings import Changes, Request
+from buildpy.stages import Stages
 from buildpy.store.layout import Layout
+from buildpy.store.paths import Paths
 from buildpy.store.settings import Settings
 from buildpy.toolchains.hip import Hip
-from buildpy.toolchains.host import Host
+from buildpy.toolchains.host import HostC, HostCxx
 from buildpy.toolchains.nvcc import Nvcc
+from buildpy.writers import ninja, pools
 
 GPUS = (75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121)
 PROCESSORS = ("gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1200", "gfx9-generic", "gfx11-generic")
-GCC = Host("/usr/bin/g++", "gcc", "12.2.0", ())
+GCC = HostCxx(path="/usr/bin/g++", id="gcc", version="12.2.0", default_std=2017, files=())
 
 
 class StatedNvcc(Nvcc, frozen=True):
@@ -35,12 +37,30 @@ class StatedHip(Hip, frozen=True):
 
 MAJORS = (*(Nvidia(gpu) for gpu in (75, 80, 90, 100, 110)), Nvidia(120, ptx=True))
 TOOLS = {
-    "c": GCC,
+    "c": HostC(path="/usr/bin/gcc", id="gcc", version="12.2.0", default_std=2017, files=()),
     "cxx": GCC,
     "cuda": StatedNvcc(
-        "/cuda/nvcc", "13.0.88", "/cuda", GCC, GPUS, {"all": tuple(map(Nvidia, GPUS)), "all-major": MAJORS}, (), (), ()
+        path="/cuda/nvcc",
+        version="13.0.88",
+        default_std=2017,
+        files=(),
+        root="/cuda",
+        host=GCC,
+        include_dirs=("/cuda/include",),
+        lib_dirs=(),
+        gpus=GPUS,
+        keywords={"all": tuple(map(Nvidia, GPUS)), "all-major": MAJORS},
     ),
-    "hip": StatedHip("/rocm/hipcc", "6.2.0", "/rocm", PROCESSORS, (), "/rocm/lib", ()),
+    "hip": StatedHip(
+        path="/rocm/hipcc",
+        version="6.2.0",
+        default_std=2017,
+        files=(),
+        root="/rocm",
+        processors=PROCESSORS,
+        locating_flags=(),
+        lib_dir="/rocm/lib",
+    ),
 }
 
 
@@ -54,25 +74,29 @@ class Planned:
     def __init__(self, root, without=(), **request):
         layout = Layout(f"{root}/out", f"{root}/out")
         changes, probes = Changes(Settings(), Request(**request)), Probes(layout.state("probes.json"), "")
-        self.context = context = Context(
-            root, layout, changes, StatedCompilers(changes.settings, probes, without), probes
-        )
-        self.whole = planned = plan_in(context)
-        self.actions, self.plan = planned.actions, planned.plan
+        compilers = StatedCompilers(changes.settings, probes, without)
+        self.stages = Stages(Paths(root, layout), changes, compilers, probes)
+        self.whole = self.stages.plan()
+        self.graph, self.plan = self.whole.lowered.graph, self.whole.plan
         self.targets = self.plan.targets
         self.built = {name for name, target in self.targets.items() if target.status == "built"}
-        self.notices = "\n".join(context.notices)
+        self.notices = "\n".join(self.stages.diagnostics.notices)
 
     def archs(self, target):
         return {source.path: source.archs for source in self.targets[target].sources}
 
     def flags(self, source):
         """The arguments of a source's one compile."""
-        (step,) = (step for step in self.actions.compiles.values() if step.source == f"../{source}")
+        (step,) = (step for step in self.graph.compiles.values() if step.source == f"../{source}")
         return step.flags.args
 
+    def manifest(self):
+        """build.ninja, without the edge that writes it again."""
+        pool_of = pools.by_memory(self.graph, 8 << 30, 4)
+        return "".join(ninja.actions(self.graph, self.stages.paths, list(self.graph.compiles.values()), pool_of))
+
     def link(self, name):
-        (step,) = (step for step in self.actions.steps if step.rule == "link" and step.outputs[0].endswith(name))
+        (step,) = (step for path, step in self.graph.steps.items() if isinstance(step, Link) and path.endswith(name))
         return step.args
 
 

@@ -2,13 +2,19 @@
 
 from dataclasses import dataclass
 
+from buildpy.graph.actions import Artifact, Compile, Flags
 from buildpy.run.building.budget import Job, Needs, decide
 from buildpy.store.history import Record
-from buildpy.store.schedule import Compile
-from buildpy.toolchains.memory import GUESS
+from buildpy.toolchains.languages import LANGUAGES
 
 MB = 1 << 20
 TICK = 0.015
+
+
+def compile_in(language, stated=None, threads=1):
+    memory = stated or LANGUAGES[language].memory * threads
+    flags = Flags(language, language, [], (), False, False, threads, memory, stated is not None, ())
+    return Compile(Artifact("k.o", "k"), "k", flags, (), 1)
 
 
 @dataclass
@@ -34,7 +40,7 @@ class Played:
 def play(curves, jobs, megabytes=None, *, recorded=False):
     """Without `megabytes` it is plain `ninja -j`. Every job that runs has a core."""
     waiting = {f"s{number}.0.o": curve for number, curve in enumerate(curves)}
-    compiles = dict.fromkeys(waiting, Compile("", "cxx", 1, GUESS["cxx"], 1, ()))
+    compiles = dict.fromkeys(waiting, compile_in("cxx"))
     needs = Needs(compiles, {name: Record(max(curve.megabytes) * MB) for name, curve in waiting.items() if recorded})
     played, started = Played(), {}
     while waiting or started:

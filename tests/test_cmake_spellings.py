@@ -8,7 +8,8 @@ from machine import need
 from planning import plan, refusal
 from project import MAIN
 
-from buildpy.toolchains import hip
+from buildpy.toolchains.base import Search
+from buildpy.toolchains.hip import Hip
 
 LANGUAGES = {"C": "c", "CXX": "cpp", "CUDA": "cu", "HIP": "hip"}
 RECIPE = """
@@ -74,7 +75,7 @@ def test_the_environment_is_read_once_and_remembered(mixed):
 
 
 def test_toolkits_are_found_by_their_variables(mixed):
-    root = hip.probe(need("hipcc"), {}).root
+    root = Hip.probe(need("hipcc"), Search()).root
     (mixed.root / "tools/rocm").mkdir(parents=True)
     for name in {"include", "lib", "share"} & set(os.listdir(root)):
         (mixed.root / "tools/rocm" / name).symlink_to(f"{root}/{name}")

@@ -11,8 +11,9 @@ from planning import plan
 from project import REPOSITORY, run
 
 from buildpy.errors import UserError
-from buildpy.recipe.keys import KINDS, Filter, Option, Preset, Project, RecipeKeys, Way
-from buildpy.writers import ninja, quoting, runs, schedule
+from buildpy.kinds import KINDS
+from buildpy.recipe.keys import Filter, Option, Preset, Project, RecipeKeys, Way
+from buildpy.writers import quoting, runs
 
 EXAMPLES = int(os.environ.get("BUILDPY_FUZZ_EXAMPLES", 500))
 FILES = ["a.cu", "b_fp16_sm80.cpp", "c.hip", "d.c", "e.h", "t.j2", "sub/buildpy.yaml"]
@@ -43,10 +44,8 @@ def value(rng, depth):
 def plans_or_refuses(recipe):
     try:
         planned = plan(recipe, FILES, archs="80,90a,gfx90a")
-        whole = planned.whole
-        order = schedule.order(whole.actions, whole.context.layout)
-        runs.ctest_file(runs.collect(whole.graph, whole.actions, whole.paths, whole.context.layout.out))
-        ninja.manifest(whole.graph, whole.actions, order[:2], whole.paths, [], 1 << 33)
+        runs.ctest_file(runs.collect(planned.whole.project, planned.graph, planned.stages.paths))
+        planned.manifest()
         json.dumps(planned.plan.options)
     except UserError as error:
         assert all(each.at and each.cause and each.hint for each in (error, *error.others)), (recipe, str(error))
@@ -59,7 +58,7 @@ def plans_or_refuses(recipe):
 def test_recipes_of_real_keys_with_any_values():
     rng, planned = random.Random(1), 0
     for _ in range(EXAMPLES * 3):
-        targets = {name: {"kind": rng.choice(KINDS), "sources": rng.choice(FILES[:4])} for name in "kj"}
+        targets = {name: {"kind": rng.choice(list(KINDS)), "sources": rng.choice(FILES[:4])} for name in "kj"}
         recipe = {"targets": targets}
         for target in targets.values():
             if target["kind"] in ("command", "external"):

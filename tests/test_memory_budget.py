@@ -226,6 +226,6 @@ def test_a_build_that_configures_first_lets_go_of_the_steps(project):
     project.write({"a.cpp": ""}).write("targets: {a: {kind: static_library, sources: a.cpp}}")
     call = (
         "import gc; gc.disable(); from buildpy.cli.selecting import up_to_date; up_to_date('.'); "
-        "print('kept', sum(type(each).__name__ == 'Actions' for each in gc.get_objects()))"
+        "print('kept', sum(type(each).__name__ in ('Builder', 'Lowered') for each in gc.get_objects()))"
     )
     assert "kept 0" in run(sys.executable, "-c", call, cwd=project.root, env=project.env)

@@ -3,12 +3,10 @@
 import random
 
 import pytest
-from simulated_build import MB, Curve, best_fixed, play
+from simulated_build import MB, Curve, best_fixed, compile_in, play
 
 from buildpy.run.building.budget import Job, Needs, decide
 from buildpy.store.history import Record
-from buildpy.store.schedule import Compile
-from buildpy.toolchains.memory import GUESS
 
 # Megabytes over time: g++ on a large constant table, nvcc on a small kernel, and a compile that stays at its peak.
 RAMP = [0, 22, 58, 67, 77, 84, 89, 103, 148, 195, 231, 237, 239, 243, 247, 249, 255]
@@ -16,13 +14,13 @@ SPIKE = [0, 6, 16, 67, 155, 177, 9, 44, 54, 47, 47, 47, 47, 47, 47, 47, 20, 22, 
 PLATEAU = [0, 250, 250, 250, 250, 250, 250]
 
 
-def compile_of(memory=GUESS["cuda"], threads=1):
-    return Compile("k.cu", "cuda", threads, memory, 1, ())
+def compile_of(stated=None, threads=1):
+    return compile_in("cuda", stated, threads)
 
 
 def test_a_need_comes_from_the_record_then_the_source_then_the_recipe_then_the_peers():
     compiles = {"a.1.o": compile_of(900 * MB), "a.2.o": compile_of(), "b.1.o": compile_of(900 * MB)}
-    compiles |= {"c.1.o": compile_of(2 * GUESS["cuda"], 2)} | {f"peer{n}.1.o": compile_of() for n in range(6)}
+    compiles |= {"c.1.o": compile_of(threads=2)} | {f"peer{n}.1.o": compile_of() for n in range(6)}
     records = {"a.1.o": Record(100 * MB)} | {f"peer{n}.1.o": Record(200 * MB) for n in range(6)}
     needs = Needs(compiles, records)
     found = [needs.of(Job(output), is_first=False) // MB for output in ("a.1.o", "a.2.o", "b.1.o", "c.1.o")]

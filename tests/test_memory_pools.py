@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from machine import need
 from project import run
 
-from buildpy.toolchains.memory import GIB, at_hand
+from buildpy.gpu.size import GIB
+from buildpy.toolchains.memory import at_hand
 from buildpy.writers.pools import share
 
 MACHINE = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -41,17 +42,17 @@ def test_full_pools_fit_the_budget_or_run_one_compile_at_a_time(needs, budget, j
     pools = share(needs, budget * GIB, jobs)
     assert set(pools) == set(needs)
     largest = {pool: max(need for need in pools if pools[need] == pool) for pool in pools.values()}
-    assert len({name for name, _ in largest}) == len(largest)
-    full = sum(depth * need for (_, depth), need in largest.items())
-    assert full <= budget * GIB or [depth for _, depth in largest] == [1]
+    assert len({pool.name for pool in largest}) == len(largest)
+    full = sum(pool.depth * need for pool, need in largest.items())
+    assert full <= budget * GIB or [pool.depth for pool in largest] == [1]
 
 
 def test_needs_that_differ_by_less_than_a_megabyte_do_not_share_a_name():
-    assert len({name for name, _ in share([GIB, GIB + 1024], 64 * GIB, 4).values()}) == 2
+    assert len({pool.name for pool in share([GIB, GIB + 1024], 64 * GIB, 4).values()}) == 2
 
 
 def test_plenty_of_memory_holds_nothing_back():
-    assert sorted(depth for _, depth in share([GIB] * 30 + [4 * GIB] * 5, 100 * GIB, 8).values()) == [5, 30]
+    assert sorted(pool.depth for pool in share([GIB] * 30 + [4 * GIB] * 5, 100 * GIB, 8).values()) == [5, 30]
 
 
 @pytest.mark.parametrize("ninja", ["ninja", "system ninja"])

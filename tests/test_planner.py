@@ -288,7 +288,7 @@ def test_a_glob_keeps_its_files_beside_generated_ones():
 def test_a_compile_waits_for_just_the_generated_sources_that_it_may_include():
     recipe = "targets: {g: {kind: command, run: x, outputs: g.c}, k: {kind: executable, sources: a.c, deps: g%s}}"
     for more, after in (("", ()), (", exclude: out", ("gen/g/g.c",))):
-        assert {step.after for step in plan(recipe % more, ["a.c"]).actions.compiles.values()} == {after}
+        assert {step.after for step in plan(recipe % more, ["a.c"]).graph.compiles.values()} == {after}
 
 
 def test_a_skipped_dep_keeps_a_configure_time_command_from_running():
@@ -321,7 +321,7 @@ def test_a_device_link_gets_the_flags_that_bear_on_it():
           part: {kind: static_library, rdc: true, sources: [a.cu, a.hip], cuda_flags: [-G, -Xptxas, -lineinfo, -DA], hip_flags: [-mllvm, -x=1, -Wall]}
           k: {kind: executable, rdc: true, sources: b.cu, deps: part, cuda_flags: [-G, -Xnvlink, -w, --compress-mode=size]}
     """
-    steps = plan(recipe, ["a.cu", "a.hip", "b.cu"], archs="80,gfx90a", build_type="minsizerel").actions.steps
+    steps = plan(recipe, ["a.cu", "a.hip", "b.cu"], archs="80,gfx90a", build_type="minsizerel").graph.steps.values()
     flags = {step.rule: [word for word in step.args or () if word[0] == "-"] for step in steps}
     assert flags["cuda_link"][2:] == ["-G", "-Xnvlink", "-w", "--compress-mode=size"]
     assert flags["hip_link"] == ["--offload-arch=gfx90a", "-Os", "-mllvm", "-x=1"]

@@ -9,7 +9,8 @@ import pytest
 from machine import need
 from project import MAIN, run
 
-from buildpy.run.reporting import device_code
+from buildpy.gpu.arch import Amd, Nvidia
+from buildpy.toolchains import device_code
 
 RECIPE = """
 project: {name: shop}
@@ -113,7 +114,7 @@ def test_nvidia_code_is_measured_for_each_arch(project, tmp_path):
     (made,) = project.out.glob("obj/*.o")
     run(need("cuobjdump"), "-xelf", "all", made, cwd=tmp_path)
     cubins = {re.search(r"sm_(\w+)", path.name)[1]: path.stat().st_size for path in tmp_path.glob("*.cubin")}
-    assert device_code.sizes(str(made), ["80", "90a"]) == pytest.approx(cubins, abs=8)
+    assert device_code.sizes(str(made), [Nvidia(80), Nvidia(90, "a")]) == pytest.approx(cubins, abs=8)
     shown = {row[0]: row[3] for row in page_of(project).rows["archs"] if row}
     assert set(shown) == {"80", "90a"} and all(size.endswith("kB") for size in shown.values())
 
@@ -124,5 +125,5 @@ def test_amd_code_is_measured_for_each_arch(project):
     project.write({"k.hip": f"#ifdef __gfx90a__\n{big}\n#endif\n__attribute__((device)) int small = 1;\n"})
     project.write("targets: {k: {kind: object_library, sources: k.hip}}").build("--archs", "gfx908,gfx90a")
     (made,) = project.out.glob("obj/*.o")
-    sizes = device_code.sizes(str(made), ["gfx908", "gfx90a"])
+    sizes = device_code.sizes(str(made), [Amd("gfx908"), Amd("gfx90a")])
     assert 0 < sizes["gfx908"] < 50_000 and 200_000 < sizes["gfx90a"] < os.path.getsize(made)

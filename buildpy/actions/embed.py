@@ -4,9 +4,11 @@ import os
 import re
 from collections.abc import Sequence
 
-from buildpy.actions.model import Actions, Paths, Step
+from buildpy.actions.builder import Builder
 from buildpy.errors import UserError
+from buildpy.graph.actions import Artifact, Embed
 from buildpy.plan.model import Target
+from buildpy.store.paths import Paths
 
 _ASSEMBLY = """\
     .section .rodata.{symbol},"a",%progbits
@@ -37,8 +39,13 @@ extern "C" {{
 """
 
 
-def embed(target: Target, files: Sequence[str], gen_dir: str, paths: Paths, actions: Actions) -> list[str]:
+def header_of(target: Target, paths: Paths) -> str:
+    return f"{paths.layout.gen_dir(target.name)}/{target.local_name}_embed.h"
+
+
+def add(target: Target, files: Sequence[str], builder: Builder, paths: Paths) -> list[str]:
     """Returns the objects that hold `files`, which are spelled as in commands."""
+    gen_dir = paths.layout.gen_dir(target.name)
     symbols: dict[str, str] = {}
     objects = []
     for path in files:
@@ -49,12 +56,11 @@ def embed(target: Target, files: Sequence[str], gen_dir: str, paths: Paths, acti
         quoted = "".join(
             chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in os.fsencode(path)
         )
-        actions.files[source] = _ASSEMBLY.format(symbol=symbol, path=quoted).encode()
-        objects.append(paths(f"{gen_dir}/{symbol}.o"))
-        actions.steps.append(Step("embed", objects[-1:], [paths(source), path], [paths(source)], title=path))
+        builder.files[source] = _ASSEMBLY.format(symbol=symbol, path=quoted).encode()
+        output = Artifact(paths(f"{gen_dir}/{symbol}.o"), target.name)
+        objects.append(builder.add(Embed(output, [paths(source), path], [paths(source)], path)))
     declarations = "".join(
         f"extern const unsigned char {name}[];\nextern const size_t {name}_len;\n" for name in symbols
     )
-    header = f"{gen_dir}/{target.name.removeprefix(target.scope.prefix)}_embed.h"
-    actions.files[header] = _HEADER.format(declarations=declarations).encode()
+    builder.files[header_of(target, paths)] = _HEADER.format(declarations=declarations).encode()
     return objects

@@ -1,64 +1,37 @@
-"""Says how each tool is started, and records which version of it that is."""
+"""Gathers what the actions need from their toolchains: rules, the variables in them, and stamp files."""
 
 import os
 import sys
 
 import msgspec
 
-from buildpy.actions.model import Actions, Paths
-from buildpy.prepare.context import Context
+from buildpy.actions.builder import Builder, BuildSettings
+from buildpy.graph.actions import Embed, Link, Rule, ToolchainStep
+from buildpy.prepare.compilers import Compilers
 from buildpy.store.files import signature
-from buildpy.toolchains import hip
-from buildpy.toolchains.nvcc import Nvcc
+from buildpy.store.paths import Paths
+from buildpy.toolchains.languages import CXX
 
 
-def add(context: Context, paths: Paths, actions: Actions) -> None:
-    languages = {step.flags.language for step in actions.compiles.values()}
-    rules = {step.rule for step in actions.steps}
-    if rules & {"link", "embed", "hip_link"}:
-        languages.add("cxx")
+def describe(
+    builder: Builder, compilers: Compilers, settings: BuildSettings, paths: Paths
+) -> tuple[dict[str, Rule], dict[str, list[str]]]:
+    """Returns the rules that are in use, and the variables. The toolchains' files go to `builder`."""
+    used = {flags.rule: flags.language for flags in builder.prepared}
+    used |= {step.rule: step.language for step in builder.steps.values() if isinstance(step, ToolchainStep)}
+    languages = set(used.values())
+    if any(isinstance(step, Link | Embed | ToolchainStep) for step in builder.steps.values()):
+        languages.add(CXX.name)
+    rules: dict[str, Rule] = {}
+    variables: dict[str, list[str]] = {}
     for language in sorted(languages):
-        tool = context.compilers.host(language) if language in ("c", "cxx") else context.compilers.get(language)
-        assert tool
-        program = [_program(paths, tool.path)]
-        if isinstance(tool, Nvcc):
-            program.append(f"-ccbin={_program(paths, tool.host.path)}")
-        launcher = context.settings.launchers.get(language, [])
-        variables = dict(hip.ENVIRONMENT) if language == "hip" else {}
-        plain = [f"{name}={value}" for name, value in variables.items()]
-        actions.tools[language] = plain + program
-        actions.tools[f"{language}_launched"] = plain + _cache_settings(launcher, language) + launcher + program
-        if isinstance(tool, Nvcc) and launcher and os.path.basename(launcher[0]) == "sccache":
-            _anchor(tool, paths, actions)
-        # Every object depends on this file, so all are rebuilt when the compiler is replaced in place.
+        tool, launcher = compilers.need(language), settings.launchers.get(language, ())
+        rules |= {name: rule for name, rule in tool.rules(launcher).items() if name in used}
+        variables |= tool.variables(launcher, paths)
         identity = [tool.version, [signature(path) for path in tool.files]]
-        actions.files[context.layout.state(f"tools/{language}")] = msgspec.json.encode(identity)
+        builder.files[paths.absolute(tool.stamp(paths))] = msgspec.json.encode(identity)
+        builder.files |= tool.support_files(paths)
     # By its path: with -m, a file in ninja's folder could hide a module of the same name.
     package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    actions.tools["buildpy"] = [sys.executable, f"{package}/__main__.py"]
-
-
-def _anchor(tool: Nvcc, paths: Paths, actions: Actions) -> None:
-    """Let a second checkout hit sccache's cache.
-
-    nvcc hands its source's absolute path to the steps that sccache hashes. So the source that nvcc is given is a header
-    of the toolkit, which it has read already, and the real one is included. A seed keeps each object's symbols apart.
-    """
-    header = next(filter(os.path.isfile, (f"{folder}/vector_types.h" for folder in tool.include_dirs)), None)
-    if header and tool.release >= (12, 9):  # the first with --frandom-seed
-        actions.tools["cuda_anchor"] = [paths(header)]
-        actions.tools["cuda_launched"] += ["-Xcompiler=-fno-working-directory"] * (tool.host.id == "gcc")
-
-
-def _program(paths: Paths, path: str) -> str:
-    spelled = paths(path)
-    return spelled if "/" in spelled else f"./{spelled}"
-
-
-def _cache_settings(launcher: list[str], language: str) -> list[str]:
-    if not launcher or os.path.basename(launcher[0]) != "ccache":
-        return []
-    # By default ccache looks at nvcc's device pass alone, and misses an edit to host-only code. Depend mode cures
-    # that. For HIP it would trust a list of headers that covers the host pass alone.
-    modes = {"cuda": ["CCACHE_DEPEND=1", "CCACHE_DIRECT=1"], "hip": ["CCACHE_NODEPEND=1"]}
-    return ["CCACHE_NOHASHDIR=1", *modes.get(language, [])]
+    variables["buildpy"] = [sys.executable, f"{package}/__main__.py"]
+    return rules, variables

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from buildpy.cli import running, selecting
 from buildpy.errors import UserError
+from buildpy.kinds import BENCHMARK
 from buildpy.run.changes import git
 from buildpy.run.testing import bench, progress
 from buildpy.run.testing.runner import Result
@@ -41,7 +42,7 @@ def main(args: Namespace) -> int:
         if args.compare
         else None
     )
-    chosen = running.Chosen(args, "benchmark")
+    chosen = running.Chosen(args, BENCHMARK)
     if args.list:
         return chosen.list_names()
     if status := chosen.build():
@@ -62,7 +63,7 @@ def main(args: Namespace) -> int:
             except UserError as error:
                 print(error)
                 summaries[-1].status = "failed"
-    status = progress.conclude(summaries, "benchmark", strict=args.strict)
+    status = progress.conclude(summaries, BENCHMARK, strict=args.strict)
     if not measured:
         return status
     gpu = next((each.gpu for each in measured if each.gpu), None)
@@ -76,7 +77,8 @@ def main(args: Namespace) -> int:
     from buildpy.run.testing import compare
 
     if old:
-        status |= not compare.compare(old, new, args.threshold / 100)
+        if not compare.compare(old, new, args.threshold / 100):
+            status = 1
     else:
         compare.show(new)
     print(f"The results are in {output}")

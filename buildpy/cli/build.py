@@ -11,7 +11,7 @@ from buildpy.run.building.build import build
 def add_arguments(parser: ArgumentParser) -> None:
     selecting.add_arguments(parser, "targets")
     add = parser.add_argument
-    add("-j", dest="jobs", type=selecting.positive, metavar="N", help="jobs at once, counting nvcc's threads")
+    add("-j", dest="jobs", type=selecting.positive, metavar="N", help="jobs at once, counting the compilers' threads")
     add("--memory", metavar="SIZE", help="the memory to stay within, such as 8G; by default what is at hand")
     add("-k", dest="keep_going", action="store_true", help="go on after a failure")
     add("-v", dest="verbose", action="store_true", help="show each command")
@@ -37,13 +37,12 @@ def main(args: Namespace) -> int:
     else:  # ninja has more goals than targets and groups, such as check and test-NAME
         own = {"check", "install", "clean", *plan.groups, *(name for name in goals if name.startswith("test-"))}
         goals = [each for name in goals for each in ([name] if name in own else choose.targets(plan, [name]))]
-    status = build(
-        folder, goals, jobs=args.jobs, memory=memory, ninja_args=["-k0"] * args.keep_going + ["-v"] * args.verbose
-    )
+    ninja_args = [flag for flag, is_given in (("-k0", args.keep_going), ("-v", args.verbose)) if is_given]
+    status = build(folder, goals, jobs=args.jobs, memory=memory, ninja_args=ninja_args)
     shard.record(folder.layout, plan=plan)
     if args.verify and not status:
         from buildpy.run.building.verify import verify
 
         named = [name for name in goals if name in plan.targets or name in plan.groups] if goals else ["all"]
-        return verify(folder, plan, choose.targets(plan, named))
+        return verify(folder, choose.targets(plan, named))
     return status

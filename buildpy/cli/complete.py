@@ -9,8 +9,10 @@ from itertools import pairwise
 
 from buildpy.cli.main import COMMANDS, parser_of
 from buildpy.errors import UserError
+from buildpy.kinds import BENCHMARK, KINDS, TEST
 
-_KINDS = {"test": "test", "bench": "benchmark", "build": "", "explain": "", "graph": ""}  # commands that take names
+# The commands that take names, and what a target must run as to be one of them.
+_RUNS = {"test": TEST, "bench": BENCHMARK, "build": "", "explain": "", "graph": ""}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -42,7 +44,7 @@ def _candidates(before: list[str], word: str) -> Iterable[str]:
         return [f"-D{value}" for value in _values("-D", build_dir)]
     if word.startswith("-"):
         return flags
-    if command not in _KINDS:
+    if command not in _RUNS:
         return [choice for action in arguments if not action.option_strings for choice in action.choices or ()]
 
     from buildpy.run.folder import Folder
@@ -51,7 +53,8 @@ def _candidates(before: list[str], word: str) -> Iterable[str]:
     names = {
         name
         for name, target in plan.targets.items()
-        if _KINDS[command] in ("", target.kind) and (target.status == "built" or command in ("explain", "graph"))
+        if _RUNS[command] in ("", KINDS[target.kind].runs_as)
+        and (target.status == "built" or command in ("explain", "graph"))
     }
     return [*names, *(group for group, members in plan.groups.items() if not names.isdisjoint(members))]
 

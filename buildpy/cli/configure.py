@@ -7,9 +7,10 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections import Counter
 
 from buildpy.errors import UserError, count, some
-from buildpy.pipeline import Planned, configure_folder
-from buildpy.prepare.compilers import TITLES
+from buildpy.kinds import KINDS
+from buildpy.pipeline import Configured, configure_folder
 from buildpy.prepare.settings import Request
+from buildpy.toolchains.languages import ROLES
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -51,27 +52,29 @@ def request_of(args: Namespace) -> Request:
 def main(args: Namespace) -> int:
     configured = keep_to_exit(configure_folder(args.build_dir, request_of(args)))
     summarize(configured)
-    folder = os.path.relpath(configured.context.layout.ninja_dir)
-    folder = configured.context.layout.ninja_dir if folder.startswith("../..") else folder
+    ninja_dir = configured.stages.paths.layout.ninja_dir
+    folder = ninja_dir if os.path.relpath(ninja_dir).startswith("../..") else os.path.relpath(ninja_dir)
     print("Next: ninja" + (f" -C {shlex.quote(folder)}" if folder != "." else ""))
     return 0
 
 
-def keep_to_exit(configured: Planned) -> Planned:
+def keep_to_exit(configured: Configured) -> Configured:
     """Freeing a large plan would hold up a command's end. A cycle is left to the collector, which is off."""
     cycle: list[object] = [configured]
     cycle.append(cycle)
     return configured
 
 
-def summarize(configured: Planned) -> None:
-    plan, context = configured.plan, configured.context
-    rows = [(TITLES[role], f"{tool.version} ({tool.path})") for role, tool in sorted(context.compilers.used.items())]
+def summarize(configured: Configured) -> None:
+    plan, stages = configured.planned.plan, configured.stages
+    rows = [
+        (ROLES[role].title, f"{tool.version} ({tool.path})") for role, tool in sorted(stages.compilers.used.items())
+    ]
     if plan.archs:
         rows.append(("Archs", ", ".join(plan.archs)))
-    if context.asked_dtypes:
+    if stages.choices.asked_dtypes:
         rows.append(("Dtypes", ", ".join(plan.dtypes)))
-    targets = {name: target for name, target in plan.targets.items() if target.kind != "external"}
+    targets = {name: target for name, target in plan.targets.items() if not KINDS[target.kind].is_external}
     statuses = Counter(target.status for target in targets.values())
     sources = sum(len(target.sources) for target in targets.values())
     rows.append(("Built", f"{count(statuses['built'], 'target')}, {count(sources, 'source')} ({plan.build_type})"))
@@ -79,7 +82,7 @@ def summarize(configured: Planned) -> None:
         rows.append(("Skipped", f"{count(len(skipped), 'target')}: {some(skipped, 4)}"))
     if dropped := sum(len(target.dropped) for target in targets.values() if target.status == "built"):
         rows.append(("Dropped", count(dropped, "source")))
-    for notice in context.notices:
+    for notice in stages.diagnostics.notices:
         print(notice, file=sys.stderr if ": warning: " in notice else sys.stdout, flush=True)
     print("".join(f"{title:<9}{text}\n" for title, text in rows), end="")
     if skipped or dropped:

@@ -33,11 +33,10 @@ def main(args: Namespace) -> int:
         elsewhere = os.path.exists(f"{source}/build.ninja")
     except UserError:  # CMake's folder is named build
         elsewhere = True
-    configure = shlex.join(
-        ["buildpy", "configure", *["-B", "buildpy-out"] * elsewhere, *(f"-D{each}" for each in imported.defines)]
-    )
-    enter = f"cd {shlex.quote(_shown(source))} && " * (_shown(source) != ".")
-    print(f"Next: {enter}{configure} && ninja{' -C buildpy-out' * elsewhere}")
+    folder, ninja = (["-B", "buildpy-out"], "ninja -C buildpy-out") if elsewhere else ([], "ninja")
+    configure = shlex.join(["buildpy", "configure", *folder, *(f"-D{each}" for each in imported.defines)])
+    enter = f"cd {shlex.quote(_shown(source))} && " if _shown(source) != "." else ""
+    print(f"Next: {enter}{configure} && {ninja}")
     return 0
 
 

@@ -16,6 +16,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     for path in init.write_project(args.folder, args.language or init.installed_language()):
         print(f"Wrote {path}")
-    enter = f"cd {shlex.quote(args.folder)} && " * (args.folder != ".")
+    enter = f"cd {shlex.quote(args.folder)} && " if args.folder != "." else ""
     print(f"Next: {enter}buildpy configure && ninja && buildpy test && buildpy bench")
     return 0

@@ -23,5 +23,6 @@ def main(args: Namespace) -> int:
         raise UserError(f"{path} is not a plain file", hint="give -o a file's name")
     built = timeline.read(folder)
     files.write(path, report.trace(built) if args.trace else report.page(folder, built))
-    print(f"Wrote {path.removeprefix(os.getcwd() + os.sep)}" + "; open it at https://ui.perfetto.dev" * args.trace)
+    how = "; open it at https://ui.perfetto.dev" if args.trace else ""
+    print(f"Wrote {path.removeprefix(os.getcwd() + os.sep)}{how}")
     return 0

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 
 from buildpy.cli import running, selecting
+from buildpy.kinds import TEST
 from buildpy.run import shard
 from buildpy.run.testing import progress
 from buildpy.run.testing.runner import Result
@@ -22,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    chosen = running.Chosen(args, "test")
+    chosen = running.Chosen(args, TEST)
     layout = chosen.folder.layout
     failed = set((files.load_cache(layout.state(FAILED), Failed) or Failed(names=[])).names)
     if args.rerun_failed:
@@ -47,4 +48,4 @@ def main(args: Namespace) -> int:
             left = Counter(chosen.runs * args.repeat) - Counter(result.run for result in results)
             unfinished = [Result(run, "failed", "interrupted") for run in left.elements()]
             files.write(args.junit, junit(chosen.plan.project, results + unfinished))
-    return progress.conclude(results, "test", strict=args.strict)
+    return progress.conclude(results, TEST, strict=args.strict)

@@ -1,7 +1,7 @@
 """GPU archs: their spellings, and which code runs on which GPU."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -31,13 +31,14 @@ SUFFIXES = ("", "f", "a")  # weakest first
 
 _NVIDIA = re.compile(r"(sm_?|compute_?)?(?:([1-9][0-9]?)\.([0-9])|([1-9][0-9]{1,2}))([af]?)(\+ptx|-real|-virtual)?")
 _AMD = re.compile(r"(gfx[0-9]{1,2}[0-9][0-9a-f]|gfx[0-9]{1,2}(?:-[0-9])?-generic)((?::(?:xnack|sramecc)[+-])*)")
+_IN_NAME = re.compile(r"gfx[0-9]{2,3}[0-9a-f]|(?<![0-9])[1-9][0-9]{1,2}(?:[af](?![a-z]))?(?![0-9])")
 _FEATURES = {
     "xnack": re.compile(r"gfx(801|810|9.*|101.|10-1-generic|125.)"),
     "sramecc": re.compile(r"gfx(906|908|90a|9[45].|9-4-generic|125.)"),
 }
 
 
-class Nvidia(Struct, frozen=True, order=True):
+class Nvidia(Struct, frozen=True, order=True, array_like=True, tag=True):
     number: int
     suffix: str = ""
     real: bool = True  # machine code
@@ -51,7 +52,7 @@ class Nvidia(Struct, frozen=True, order=True):
         return self.code + ("-virtual" if not self.real else "+ptx" if self.ptx else "")
 
 
-class Amd(Struct, frozen=True, order=True):
+class Amd(Struct, frozen=True, order=True, array_like=True, tag=True):
     processor: str
     features: tuple[str, ...] = ()
 
@@ -140,3 +141,46 @@ def runs_on(code: Arch, gpu: Arch) -> bool:
 
 def machine_code(arch: Arch) -> Arch:
     return replace(arch, real=True, ptx=False) if isinstance(arch, Nvidia) else arch
+
+
+def plain_name(text: str) -> str:
+    """An arch without its PTX or its features."""
+    arch = parse_arch(text)
+    return arch.code if isinstance(arch, Nvidia) else arch.processor
+
+
+def images(arch: Arch) -> list[tuple[Arch, str]]:
+    """Each single piece of device code that an arch stands for, and the end of the name of a file that holds it."""
+    if isinstance(arch, Amd):
+        features = "".join(f"_{feature[:-1]}_{'on' if feature[-1] == '+' else 'off'}" for feature in arch.features)
+        return [(arch, f"{arch.processor}{features}.hsaco")]
+    found: list[tuple[Arch, str]] = []
+    if arch.real:
+        found.append((Nvidia(arch.number, arch.suffix), f"sm{arch.code}.cubin"))
+    if arch.ptx:
+        found.append((Nvidia(arch.number, arch.suffix, real=False, ptx=True), f"sm{arch.code}.ptx"))
+    return found
+
+
+def numbers_of(archs: Iterable[Arch]) -> tuple[int, ...]:
+    """The NVIDIA GPUs among some archs."""
+    return tuple(arch.number for arch in archs if isinstance(arch, Nvidia))
+
+
+def example_gpus(numbers: Sequence[int]) -> list[Arch]:
+    """GPUs to suggest in a hint. `numbers` are those that the CUDA compiler knows, if there is one."""
+    nvidia = numbers or [number for number in NVIDIA_GPUS if number >= 75]
+    return [*map(Nvidia, nvidia), *map(Amd, AMD_GPUS)]
+
+
+def find_in_name(name: str) -> Iterator[tuple[int, int, str]]:
+    """Where each arch in a file's name starts and ends, and its text."""
+    for found in _IN_NAME.finditer(name):
+        try:
+            arch = parse_arch(found[0])
+        except UserError:
+            continue
+        # After sm any number is an arch. Elsewhere, one that no GPU has is a tile size or the like.
+        after_sm = name[: found.start()].lower().endswith(("sm", "sm_"))
+        if isinstance(arch, Amd) or arch.number in NVIDIA_GPUS or after_sm:
+            yield found.start(), found.end(), found[0]

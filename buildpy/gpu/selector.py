@@ -1,13 +1,14 @@
 """Selectors say which GPUs a source is for."""
 
 import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from msgspec import Struct
 
-from buildpy.errors import Place, UserError
-from buildpy.gpu.arch import AMD_GENERIC, Amd, Arch, Nvidia, in_family, parse_arch
+from buildpy.errors import Place, UserError, some, suggest
+from buildpy.gpu.arch import AMD_GENERIC, AMD_GPUS, NVIDIA_GPUS, Amd, Arch, Nvidia, in_family, parse_arch
 
 _HINT = "selectors look like 90, 90a, 100f, 80.., 80..89, gfx90a, 'gfx94*', nvidia or amd"
 
@@ -93,3 +94,21 @@ def covered(gpu: Arch, selectors: tuple[Selector, ...], *, wholly: bool = True) 
         if any(gpu.processor in members and AmdSelector(name) in selectors for name, members in AMD_GENERIC.items()):
             return True
     return any(selector.covers(gpu) for selector in selectors)
+
+
+def is_familiar(selector: Selector) -> bool:
+    """Whether a selector is a range, a pattern or a GPU that buildpy knows. Any other may be a typo."""
+    if isinstance(selector, NvidiaSelector):
+        return selector.low != selector.high or selector.low in NVIDIA_GPUS
+    return selector.pattern in AMD_GENERIC or selector.pattern in AMD_GPUS or bool(set(selector.pattern) & set("*?"))
+
+
+def check_unfamiliar(selector: Selector, text: str, at: Place, supported: Sequence[Arch]) -> None:
+    """A compiler that is newer than buildpy may support the GPU."""
+    if any(map(selector.covers, supported)):
+        return
+    if isinstance(selector, NvidiaSelector):
+        hint = f"the known ones are {some(NVIDIA_GPUS, 99)}; a range such as {selector.low}.. can name a later one"
+    else:
+        hint = suggest(text, [*AMD_GPUS, *map(str, supported)])
+    raise UserError(f"unknown arch '{text}'", at, hint)

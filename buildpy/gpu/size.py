@@ -4,6 +4,8 @@ import re
 
 from buildpy.errors import Place, UserError
 
+GIB = 1 << 30
+
 
 def parse_size(text: str, at: Place | None = None) -> int:
     found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([kmgt])(?:i?b)?", text.strip().lower())

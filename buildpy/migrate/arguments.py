@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from buildpy.gpu.arch import KEYWORDS, Arch, normalize, parse_arch
-from buildpy.toolchains.unit import OPTIMIZATION
+from buildpy.graph.unit import OPTIMIZATION
 
 
 class Setting(NamedTuple):

@@ -7,15 +7,12 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from buildpy.actions.lower import lower
-from buildpy.actions.model import Paths
 from buildpy.migrate import arguments
 from buildpy.migrate.arguments import PATH_KEYS, Compile, Setting
 from buildpy.migrate.draft import Draft
 from buildpy.migrate.file_api import Model
 from buildpy.migrate.generated import Copies
-from buildpy.pipeline import open_context
-from buildpy.plan.resolve import Planner
+from buildpy.pipeline import open_stages
 from buildpy.prepare.settings import Request
 from buildpy.store import layout
 from buildpy.toolchains.file_kinds import is_header
@@ -33,17 +30,17 @@ def compare(model: Model, drafts: list[Draft], copies: Copies, defines: list[str
     result, names = Comparison(), {draft.cmake_name: draft.name for draft in drafts}
     with tempfile.TemporaryDirectory() as work:
         place = layout.choose(work)
-        context = open_context(place, Request(source=model.source, defines=defines))
+        stages = open_stages(place, Request(source=model.source, defines=defines))
         # CMake has read these from the environment already, so they are in the recipes.
-        context.settings.flags, context.settings.environment_archs = {}, None
-        paths = Paths(context.root, place)
-        actions = lower(context, Planner(context).plan(), paths)
+        stages.choices.settings.flags, stages.choices.settings.environment_archs = {}, None
+        planned = stages.plan()
+    graph, build_type = planned.lowered.graph, planned.plan.build_type
     ours = {
-        (name, os.path.realpath(paths.absolute(step.source))): step.flags
-        for name, (compiles, _) in actions.of_target.items()
-        for step in compiles
+        (name, os.path.realpath(stages.paths.absolute(each.source))): each.flags
+        for name, node in graph.nodes.items()
+        for each in map(graph.compiles.__getitem__, node.compiles)
     }
-    unmatched = context.build_type * (context.build_type != model.build_type)  # the notes tell of its flags
+    unmatched = "" if build_type == model.build_type else build_type  # the notes tell of its flags
     for (target, path), command in model.commands.items():
         if "/cmake_pch." in path:
             continue
@@ -51,8 +48,7 @@ def compare(model: Model, drafts: list[Draft], copies: Copies, defines: list[str
         if flags is None:
             difference = "only CMake compiles it"
         else:
-            # Only the editor's arguments are never moved to a response file, but for CUDA they are not nvcc's.
-            words = flags.args if flags.language == "cuda" else flags.editor_args
+            words = planned.lowered.prepared[flags].full_args
             mine = arguments.read(flags.language, words, place.ninja_dir, unmatched)
             theirs = arguments.read(flags.language, command.words, command.folder, "")
             theirs.settings = copies.moved(theirs.settings)

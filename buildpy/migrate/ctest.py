@@ -45,7 +45,8 @@ def _run(
 ) -> dict[str, Any]:
     def portable(text: str) -> str:
         if used := programs.get(text.rpartition("=")[2]):
-            draft.add("deps", *[used.name] * (used is not draft))
+            if used is not draft:
+                draft.add("deps", used.name)
             name = next((each.words[0] for each in used.settings if each.key == "output_name"), used.name)
             return text.replace(used.artifacts[0], f"${{{{ build_dir }}}}/bin/{name}")
         # CMake's folders below its build folder do not exist here.

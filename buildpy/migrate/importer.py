@@ -52,7 +52,7 @@ def import_folder(build: str) -> Imported:
 
 
 def _defines(model: Model) -> list[str]:
-    defines = [f"CMAKE_BUILD_TYPE={model.build_type}"] * (model.build_type in BUILD_TYPES[1:])
+    defines = [f"CMAKE_BUILD_TYPE={model.build_type}"] if model.build_type in BUILD_TYPES[1:] else []
     for language, usual in _USUAL_COMPILERS.items():
         used = model.cache.get(f"CMAKE_{language}_COMPILER")
         if used and os.path.realpath(shutil.which(used) or used) != os.path.realpath(shutil.which(usual) or "/"):

@@ -74,7 +74,8 @@ def add_headers(model: Model, drafts: list[Draft], notes: list[str]) -> None:
             and not any(p.startswith(model.build + "/") for p in paths)
         ):
             patterns = (f"{path}/**" if os.path.isdir(path) else path for path in paths)
-            beside[0].add("install", *["true"] * (beside[0].kind == "header_library"))
+            if beside[0].kind == "header_library":
+                beside[0].add("install", "true")
             beside[0].settings += [Setting("headers", (pattern,)) for pattern in patterns]
         elif not any(path.endswith((".cmake", ".pc")) for path in paths):  # buildpy writes its own packages
             notes.append(f"install({installer['type']} {some(named, 3)}) to {destination or 'the prefix'}")

@@ -5,10 +5,10 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from buildpy.graph.unit import OPTIMIZATION
 from buildpy.migrate.draft import Draft
 from buildpy.migrate.file_api import Json, Model
 from buildpy.store import files
-from buildpy.toolchains.unit import OPTIMIZATION
 
 # What buildpy adds by itself, and what only a GPU compiler's link takes.
 _IMPLIED = re.compile(
@@ -91,9 +91,11 @@ def _read_line(
         path = os.path.normpath(os.path.join(folder, word))
         library = libraries.get(re.sub(r"(?<=\.so)[0-9.]+$", "", path)) or libraries.get(path)
         if library:
-            draft.links += [library] * (library not in draft.links)
+            if library not in draft.links:
+                draft.links.append(library)
             if library.kind == "static_library":
-                library.add("whole_archive", *["true"] * whole)
+                if whole:
+                    library.add("whole_archive", "true")
                 archives.append((library.name, whole))
         elif "whole-archive" in word or word == "-Wl,--pop-state":
             whole = "--whole-archive" in word
@@ -110,7 +112,8 @@ def _read_line(
                 folders = (each for each in word[start.end() :].split(":") if each)
                 kept = [each for each in folders if not each.startswith(model.build) and not _is_toolkit(each)]
                 word = start[0] + ":".join(kept) if kept and not all(map(_SYSTEM, kept)) else ""
-            flags += [word] * bool(word)
+            if word:
+                flags.append(word)
     if "-pthread" in flags:
         draft.add("deps", "threads")
     draft.add("link_flags", *(flag for flag in flags if flag != "-pthread"))
@@ -127,8 +130,10 @@ def _libs(draft: Draft, words: list[str]) -> list[str]:
     for word, name in zip(words, names, strict=True):
         if name in ("cudart", "cudart_static", "amdhip64"):
             vendor = "hip" if name == "amdhip64" else "cuda"
-            draft.add("deps", *[f"{vendor}::runtime"] * (vendor not in languages))
-            draft.add("cuda_runtime", *["shared"] * (name == "cudart" and "cudart_static" not in names))
+            if vendor not in languages:
+                draft.add("deps", f"{vendor}::runtime")
+            if name == "cudart" and "cudart_static" not in names:
+                draft.add("cuda_runtime", "shared")
         elif name == "cudadevrt" or (has_cuda and name in ("rt", "pthread", "dl")):
             continue
         elif name == "cuda" or (word[0] == "/" and _is_toolkit(os.path.dirname(word))):

@@ -67,8 +67,10 @@ class Reader:
                 Setting("include_dirs", (os.path.normpath(each["path"]),)) for each in target["interfaceIncludes"]
             ]
             draft.settings = self._copies.moved(folders)
-        if draft.kind == "executable" and self._by_default and re.fullmatch(r"[^ $:]+", target["artifacts"][0]["path"]):
-            draft.add("build_by_default", *["false"] * (target["artifacts"][0]["path"] not in self._by_default))
+        if draft.kind == "executable" and self._by_default:
+            path = target["artifacts"][0]["path"]
+            if re.fullmatch(r"[^ $:]+", path) and path not in self._by_default:
+                draft.add("build_by_default", "false")
         if "install" in target:
             components = [each["component"] for each in model.installers if each.get("targetId") == target["id"]]
             draft.add("install", next((each for each in components if each != "Unspecified"), "true"))
@@ -89,7 +91,8 @@ class Reader:
         pieces += [(each, ["-include", each["header"].strip('<>"')]) for each in group.get("precompileHeaders", ())]
         words = [word for _, each in pieces for word in each]
         command = model.commands.get((draft.cmake_name, paths[0])) if paths else None
-        words += ["-rdc=true"] * bool(command and {"-rdc=true", "-dc"} & {*command.words})  # the File API omits it
+        if command and {"-rdc=true", "-dc"} & {*command.words}:
+            words.append("-rdc=true")  # the File API omits it
         whole = arguments.read(language, words, model.build, model.build_type)
         linked = [
             word for each, given in pieces if _command_of(target, each) == "target_link_libraries" for word in given
@@ -108,7 +111,8 @@ class Reader:
                 cause = "is not made yet; build with CMake and import again, or write a `command` for it"
                 self._notes.append(f"{draft.name}: the source {os.path.relpath(path, model.build)} {cause}")
         for needs_language, found in by_need.items():
-            settings = [Setting("language", (whole.language,))] * needs_language + self._copies.moved(whole.settings)
+            settings = [Setting("language", (whole.language,))] if needs_language else []
+            settings += self._copies.moved(whole.settings)
             yield Group(whole.language, found, settings, whole.archs)
 
     def _name_file(self, draft: Draft, target: Json, taken: set[tuple[str, str]]) -> None:

@@ -16,7 +16,8 @@ def document(sections: dict[str, Any]) -> str:
             text, spread = f"{key}:", False
             for name, keys in value.items():
                 lines = list(_entry(name, keys, "  "))
-                text += "\n" * (1 + (text != f"{key}:" and (spread or len(lines) > 1))) + "\n".join(lines)
+                set_apart = text != f"{key}:" and (spread or len(lines) > 1)
+                text += ("\n\n" if set_apart else "\n") + "\n".join(lines)
                 spread = len(lines) > 1
             blocks.append(text)
         elif value:

@@ -9,15 +9,17 @@ from typing import Any
 from msgspec import Struct
 
 from buildpy.errors import Problems, UserError, suggest
-from buildpy.plan import finding, rules
+from buildpy.kinds import KINDS, Kind
+from buildpy.plan import rules
+from buildpy.plan.finding import FileFinder
 from buildpy.plan.gates import Gates
-from buildpy.plan.model import COMPILING, NO_KEYS, Target
+from buildpy.plan.model import NO_KEYS, Declared, Excluded
 from buildpy.plan.names import TargetNames
-from buildpy.prepare.context import Context
+from buildpy.prepare.diagnostics import Diagnostics
 from buildpy.prepare.scope import Scope
 from buildpy.recipe import expression
 from buildpy.recipe.document import Text, text_at
-from buildpy.recipe.keys import KINDS, FileKeys, Public, RunKeys, TargetKeys, merge
+from buildpy.recipe.keys import FileKeys, Public, TargetKeys, merge
 from buildpy.recipe.shapes import Block, Reader
 from buildpy.recipe.values import check_name, typed_value
 
@@ -25,25 +27,7 @@ MOST_TARGETS = 100_000
 MOST_TEMPLATE_DEPTH = 50
 FILE_KEYS = frozenset(FileKeys.__struct_fields__)
 TARGET_ONLY = frozenset(TargetKeys.__struct_fields__) - FILE_KEYS
-
-_ANY = {"kind", "when", "dtypes", "archs", "exclude_archs", "extends", "groups", "foreach", "matrix", "exclude"}
-_ANY |= {"filters", "deps", "optional_deps", "build_by_default"}
-_COMPILE = _ANY | FILE_KEYS | {"sources", "sources_from", "on_empty", "public"}
-_OBJECTS = _COMPILE | {"embed", "link_flags", "libs", "cuda_runtime"}
-_FILE = _OBJECTS | {"output_name", "install", "headers"}
-_KEYS_OF_KIND = {
-    "static_library": _FILE | {"resolve_device_symbols", "whole_archive"},
-    "shared_library": _FILE | {"version", "soversion", "resolve_device_symbols"},
-    "object_library": _OBJECTS,
-    "header_library": _ANY | {"public", "sources", "link_flags", "libs", "install", "headers"},
-    "python_module": _FILE,
-    "executable": _FILE,
-    "test": _FILE | {"runs", *RunKeys.__struct_fields__},
-    "benchmark": _FILE | {"runs", *RunKeys.__struct_fields__},
-    "device_binary": _COMPILE,
-    "command": _ANY | {"run", "render", "inputs", "outputs", "at", "public", "defines"},
-    "external": _ANY | {"find", "required", "public"},
-}
+_KEYS_OF_KIND = {kind: kind.keys | FILE_KEYS if kind.compiles else kind.keys for kind in KINDS.values()}
 
 _Axis = list[tuple[Any, Block | None]]  # each value, and the settings that come with it
 
@@ -57,14 +41,14 @@ class _Entry(Struct):
 
 
 class Expander:
-    def __init__(self, context: Context, gates: Gates, matcher: rules.Matcher) -> None:
-        self._context, self._gates, self._matcher = context, gates, matcher
+    def __init__(self, finder: FileFinder, gates: Gates, matcher: rules.Matcher, diagnostics: Diagnostics) -> None:
+        self._finder, self._gates, self._matcher, self._diagnostics = finder, gates, matcher, diagnostics
         self._count = 0
-        self.excluded: list[tuple[str, Text]] = []  # files that `exclude` kept from becoming targets
+        self.excluded: list[Excluded] = []  # files that `exclude` kept from becoming targets
         self.empty_groups: list[str] = []  # those of entries that made no target
 
-    def expand(self, scopes: Sequence[Scope]) -> list[Target]:
-        problems = self._context.problems
+    def expand(self, scopes: Sequence[Scope]) -> list[Declared]:
+        problems = self._diagnostics.problems
         problems.check()  # a recipe that was not read whole would only give errors that follow from that
         entries, targets = [], []
         for scope in scopes:  # all are counted before any is made, so that too many are refused quickly
@@ -83,8 +67,10 @@ class Expander:
         for entry in entries:
             try:
                 if entry.axes is None:
-                    targets.append(self._target(entry, entry.layers, TargetNames(entry.scope, {}, None)))
+                    targets.append(self._target(entry, entry.layers, TargetNames(entry.scope, self._finder, {}, None)))
                 elif instances := list(self._instances(entry, entry.axes)):
+                    if entry.files[0]:
+                        self._check_foreach_keys(entry, instances)
                     targets += instances
                 else:
                     named = (group for layer in entry.layers for group in layer.values.get("groups", ()))
@@ -97,7 +83,7 @@ class Expander:
         layers = (*self._templates(scope, block, {}, ()), block) if "extends" in block.node else (block,)
         if scope.defaults:
             kinds = [layer.values["kind"] for layer in layers if "kind" in layer.values]
-            if not kinds or kinds[-1] in COMPILING:
+            if not kinds or KINDS[kinds[-1]].compiles:
                 inherited = [each for d in scope.defaults for each in (*self._templates(scope, d, {}, ()), d)]
                 layers = (*inherited, *layers)
         entry = _Entry(scope, name, layers)
@@ -126,7 +112,7 @@ class Expander:
         return found
 
     def _multiply(self, entry: _Entry) -> None:
-        scope, context = entry.scope, self._context
+        scope = entry.scope
         values: dict[str, Any] = {}
         for layer in entry.layers:
             merge(values, layer.resolve(scope, ["foreach", "matrix"]))
@@ -137,10 +123,10 @@ class Expander:
                     exclusions += layer.resolve(scope, ["exclude"]).get("exclude", ())
             found: dict[str, str] = {}
             for pattern in values["foreach"]:
-                start, paths = finding.expand(context, pattern)
+                start, paths = self._finder.expand(pattern)
                 for path in paths:
-                    if exclusion := finding.excluded_by(context, exclusions, path):
-                        self.excluded.append((path, exclusion))
+                    if reason := self._finder.excluded_by(exclusions, path):
+                        self.excluded.append((path, reason))
                     else:
                         found.setdefault(text_at(path, pattern.at), start)
             entry.files = list(found.items())
@@ -152,25 +138,27 @@ class Expander:
                     f"'{axis}' cannot name an axis", axis.at, "expressions need letters, digits and _ alone"
                 )
             if isinstance(written, tuple):
-                entry.axes[axis[:]] = [(typed_value(value, reader), settings) for value, settings in written]
+                entry.axes[str(axis)] = [(typed_value(value, reader), settings) for value, settings in written]
             else:
                 given = typed_value(written, reader)
-                entry.axes[axis[:]] = [(each, None) for each in (given if isinstance(given, list | dict) else [given])]
+                entry.axes[str(axis)] = [
+                    (each, None) for each in (given if isinstance(given, list | dict) else [given])
+                ]
             if not entry.axes[axis]:
-                context.warn(f"the axis '{axis}' has no values, so '{entry.name}' makes no target", axis.at)
+                self._diagnostics.warn(f"the axis '{axis}' has no values, so '{entry.name}' makes no target", axis.at)
 
-    def _instances(self, entry: _Entry, axes: dict[str, _Axis]) -> Iterator[Target]:
+    def _instances(self, entry: _Entry, axes: dict[str, _Axis]) -> Iterator[Declared]:
         for file, choice in product(entry.files, product(*axes.values())):
-            names = TargetNames(entry.scope, {axis: value for axis, (value, _) in zip(axes, choice, strict=True)}, file)
+            values = {axis: value for axis, (value, _) in zip(axes, choice, strict=True)}
+            names = TargetNames(entry.scope, self._finder, values, file)
             layers = entry.layers
             for _, settings in choice:
                 if settings:
-                    layers += (*self._templates(entry.scope, settings, dict.fromkeys(layers), ()), settings)[
-                        len(layers) :
-                    ]
+                    with_templates = self._templates(entry.scope, settings, dict.fromkeys(layers), ())
+                    layers += (*with_templates, settings)[len(layers) :]
             yield self._target(entry, layers, names)
 
-    def _target(self, entry: _Entry, layers: tuple[Block, ...], names: TargetNames) -> Target:
+    def _target(self, entry: _Entry, layers: tuple[Block, ...], names: TargetNames) -> Declared:
         scope, name = entry.scope, entry.name
         if "${{" in name:
             name = text_at(expression.as_text(expression.expand(name, names), name), name.at)
@@ -196,30 +184,38 @@ class Expander:
             hits = rules.hits(filters, path, scope.dtypes)
             for values_of_rule in self._target_keys(hits, names):
                 lay(values_of_rule)
-            if exclusion := finding.excluded_by(self._context, values.get("exclude", ()), path):
-                reasons = [*reasons, finding.exclusion_reason(self._context, exclusion)]
-            key = "inputs" if values.get("kind") == "command" else "sources"
+            if excluded := self._finder.excluded_by(values.get("exclude", ()), path):
+                reasons = [*reasons, excluded]
+            kind = KINDS.get(values.get("kind", ""))
+            key = "inputs" if kind and kind.generates else "sources"
             values[key] = (path, *values.get(key, ()))
-            if values.get("kind") not in COMPILING:  # no source is sifted, so the rules judge the target itself
+            if kind and not kind.compiles:  # no source is sifted, so the rules judge the target itself
                 for hit in hits:
                     reasons = reasons or self._gates.conditions(hit.rule.values.get("when", ()), names)
                     merge(merge(values, hit.limits()), hit.rule.resolve(names, ["dtypes", "archs", "exclude_archs"]))
-        kind = values.get("kind")
+        kind = KINDS.get(values.get("kind", ""))
         if kind is None:
             raise UserError(f"the target '{name}' has no kind", name.at, f"add `kind:` with one of {', '.join(KINDS)}")
-        own = entry.layers[-1]
-        if not own.node.keys() <= _KEYS_OF_KIND[kind] and not names.file:
-            key = next(key for key in own.node if key not in _KEYS_OF_KIND[kind])
-            kinds = [each for each, keys in _KEYS_OF_KIND.items() if key in keys]
-            hint = "put it under `public:`" if key in Public.__struct_fields__ else f"it is for {', '.join(kinds)}"
-            raise UserError(f"'{key}' does nothing on a target of kind {kind}", key.at, hint)
+        if not names.file and not entry.layers[-1].node.keys() <= _KEYS_OF_KIND[kind]:
+            _refuse_useless_keys(entry.layers[-1], [kind])
         public = Public(**exported) if exported else NO_KEYS
         if not values.keys().isdisjoint(("archs", "exclude_archs", "tuned_for", "dtypes")):
             self._gates.check_names(values, scope)
-        target = Target(names.name, name.at, TargetKeys(**values), scope, names, public, reasons)
-        if conditions and not reasons:
-            target.why = tuple(f"`{text.strip()}` holds ({self._context.where(text.at)})" for text in conditions)
-        return target
+        why = () if reasons else [f"`{text.strip()}` holds ({self._diagnostics.where(text.at)})" for text in conditions]
+        return Declared(names.name, name.at, kind, TargetKeys(**values), scope, names, public, tuple(why), reasons)
+
+    def _check_foreach_keys(self, entry: _Entry, instances: Sequence[Declared]) -> None:
+        """A filter may give some files another kind, so a key is a mistake only if no such kind has a use for it."""
+        kinds = dict.fromkeys(target.kind for target in instances)
+        for rule in (*entry.scope.filters, *instances[0].keys.filters):
+            if "kind" in rule.late or "extends" in rule.late:
+                return  # it may be any kind
+            for block in (*self._templates(entry.scope, rule, {}, ()), rule):
+                if "kind" in block.values:
+                    kinds[KINDS[block.values["kind"]]] = None
+        written = [layer.values["kind"] for layer in entry.layers if "kind" in layer.values]
+        kinds.update((KINDS[name], None) for name in written[-1:])
+        _refuse_useless_keys(entry.layers[-1], list(kinds))
 
     def _target_keys(self, hits: Sequence[rules.Hit], names: TargetNames) -> Iterator[dict[str, Any]]:
         """A `foreach` target takes the target keys of the filters that its file matches."""
@@ -228,3 +224,12 @@ class Expander:
                 if template not in names.layers:
                     yield template.resolve(names)
             yield hit.rule.resolve(names, [key for key in hit.rule.node if key in TARGET_ONLY])
+
+
+def _refuse_useless_keys(block: Block, kinds: Sequence[Kind]) -> None:
+    for key in block.node:
+        if not any(key in _KEYS_OF_KIND[kind] for kind in kinds):
+            takers = ", ".join(kind.name for kind, keys in _KEYS_OF_KIND.items() if key in keys)
+            hint = "put it under `public:`" if key in Public.__struct_fields__ else f"it is for {takers}"
+            names = " or ".join(kind.name for kind in kinds)
+            raise UserError(f"'{key}' does nothing on a target of kind {names}", key.at, hint)

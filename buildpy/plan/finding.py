@@ -6,56 +6,75 @@ from collections.abc import Collection, Sequence
 
 from buildpy.errors import UserError, suggest
 from buildpy.plan.model import Reason
-from buildpy.prepare.context import Context
+from buildpy.prepare.diagnostics import Diagnostics
+from buildpy.prepare.listing import Listing
 from buildpy.recipe import globs
-from buildpy.recipe.document import Text
-from buildpy.store.layout import is_inside
+from buildpy.recipe.document import Text, text_at
+from buildpy.store.layout import STATE, Layout, is_inside
+
+_OWN_FILES = ("build.ninja", "compile_commands.json", "CTestTestfile.cmake", ".gitignore", ".ninja_log", ".ninja_deps")
 
 
-def expand(
-    context: Context, entry: Text, generated: Collection[str] = (), *, quiet: bool = False
-) -> tuple[str, list[str]]:
-    """The fixed start of an entry, and its files. A missing file is an error, and an empty glob a warning."""
-    listing = context.listing
-    if listing.is_file(entry) or entry in generated:
-        return entry.rpartition("/")[0], [entry[:]]
-    start, segments = listing.split(entry)
-    if not segments:
-        if quiet:
-            return start, []
-        raise missing_file(context, entry)
-    # What a build step will write is not on disk yet. A glob from outside the output folder never enters it.
-    below = [path for path in generated if path.startswith(start + "/") and is_inside(start, context.layout.out)]
-    made = [path for path in below if globs.matches(segments, path[len(start) + 1 :])]
-    found = made if below else listing.glob(entry[:])
-    if not found and not quiet:
-        context.warn(f"'{context.shown(entry)}' finds no file", entry.at)
-    return start, found
+class FileFinder:
+    def __init__(self, listing: Listing, layout: Layout, diagnostics: Diagnostics) -> None:
+        self.layout, self._listing, self._diagnostics = layout, listing, diagnostics
 
+    def expand(self, entry: Text, generated: Collection[str] = (), *, quiet: bool = False) -> tuple[str, list[str]]:
+        """The fixed start of an entry, and its files. A missing file is an error, and an empty glob a warning."""
+        listing = self._listing
+        if listing.is_file(entry) or entry in generated:
+            return entry.rpartition("/")[0], [str(entry)]
+        start, segments = listing.split(entry)
+        if not segments:
+            if quiet:
+                return start, []
+            raise self._missing_file(entry)
+        # What a build step will write is not on disk yet. A glob from outside the output folder never enters it.
+        below = [path for path in generated if path.startswith(start + "/") and is_inside(start, self.layout.out)]
+        made = [path for path in below if globs.matches(segments, path[len(start) + 1 :])]
+        found = made if below else listing.glob(str(entry))
+        if not found and not quiet:
+            self._diagnostics.warn(f"'{self._diagnostics.shown(entry)}' finds no file", entry.at)
+        return start, found
 
-def missing_file(context: Context, entry: Text) -> UserError:
-    shown = context.shown(entry)
-    if os.path.isdir(entry):
-        return UserError(
-            f"'{shown}' is a folder", entry.at, f'write a glob, such as "{os.path.basename(entry)}/**/*.cu"'
-        )
-    otherwise = "a path starts from the folder of the recipe that it is written in"
-    hint = suggest(os.path.basename(entry), context.listing.names_beside(entry), otherwise)
-    if "\\" in shown:
-        hint = "folders are separated by /"
-    elif re.search(r"\.\w+[ ,;]", shown):
-        hint = "several files are written as a list: [a.cu, b.cu]"
-    return UserError(f"the file '{shown}' does not exist", entry.at, hint)
+    def excluded_by(self, exclusions: Sequence[Text], path: str) -> Reason | None:
+        """An exclusion covers the files that it names and all that lies in the folders that it names."""
+        for entry in exclusions:
+            start, segments = self._listing.split(entry)
+            is_below = path.startswith(start + "/")
+            if path == start or (is_below and globs.matches([*segments, "**"], path[len(start) + 1 :])):
+                diagnostics = self._diagnostics
+                return Reason(f"is excluded by '{diagnostics.shown(entry)}' ({diagnostics.where(entry.at)})")
+        return None
 
+    def inputs(self, written: Sequence[Text]) -> list[str]:
+        """A command's inputs. One in the output folder need not exist yet, as another target may make it."""
+        made = [path for path in written if is_inside(path, self.layout.out) and not self._listing.split(path)[1]]
+        return list(dict.fromkeys(path for entry in written for path in self.expand(entry, made)[1]))
 
-def excluded_by(context: Context, exclusions: Sequence[Text], path: str) -> Text | None:
-    """An exclusion covers the files that it names and all that lies in the folders that it names."""
-    for entry in exclusions:
-        start, segments = context.listing.split(entry)
-        if path == start or (path.startswith(start + "/") and globs.matches([*segments, "**"], path[len(start) + 1 :])):
-            return entry
-    return None
+    def outputs(self, command: str, written: Sequence[Text]) -> list[Text]:
+        out, gen_dir = self.layout.out, self.layout.gen_dir(command)
+        paths = []
+        for entry in written:
+            path = os.path.normpath(os.path.join(gen_dir, entry))
+            allowed = gen_dir if not entry.startswith("/") or is_inside(path, f"{out}/gen") else out
+            if path == allowed or not is_inside(path, allowed):
+                hint = "an output lies below the command's own gen_dir, or starts with ${{ build_dir }}"
+                raise UserError(f"the output '{entry}' lies outside its folder", entry.at, hint)
+            top = path[len(out) + 1 :].split("/")[0]
+            if top in (STATE, "obj", *_OWN_FILES) or path in (f"{out}/bin", f"{out}/lib"):
+                raise UserError(f"the output '{entry}' is one of buildpy's own files", entry.at, "choose another name")
+            paths.append(text_at(path, entry.at))
+        return paths
 
-
-def exclusion_reason(context: Context, exclusion: Text) -> Reason:
-    return Reason(f"is excluded by '{context.shown(exclusion)}' ({context.where(exclusion.at)})")
+    def _missing_file(self, entry: Text) -> UserError:
+        shown, name = self._diagnostics.shown(entry), os.path.basename(entry)
+        if os.path.isdir(entry):
+            return UserError(f"'{shown}' is a folder", entry.at, f'write a glob, such as "{name}/**/*.cu"')
+        otherwise = "a path starts from the folder of the recipe that it is written in"
+        hint = suggest(name, self._listing.names_beside(entry), otherwise)
+        if "\\" in shown:
+            hint = "folders are separated by /"
+        elif re.search(r"\.\w+[ ,;]", shown):
+            hint = "several files are written as a list: [a.cu, b.cu]"
+        return UserError(f"the file '{shown}' does not exist", entry.at, hint)

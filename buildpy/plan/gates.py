@@ -5,22 +5,23 @@ from typing import Any
 
 from msgspec import Struct
 
-from buildpy.errors import Place, UserError, some, suggest
-from buildpy.gpu.arch import AMD_GENERIC, AMD_GPUS, NVIDIA_GPUS, Amd, Arch, Nvidia
+from buildpy.errors import Place, UserError, some
+from buildpy.gpu.arch import Arch, example_gpus
 from buildpy.gpu.narrow import Narrowed, narrow
-from buildpy.gpu.selector import NvidiaSelector, Selector, selector_of
-from buildpy.plan.model import Reason
-from buildpy.prepare.archs import MISSING, language_of
-from buildpy.prepare.context import Context
+from buildpy.gpu.selector import Selector, check_unfamiliar, is_familiar, selector_of
+from buildpy.plan.model import Declared, Reason
+from buildpy.prepare.archs import ArchRequest
+from buildpy.prepare.choices import Choices
+from buildpy.prepare.compilers import Compilers
+from buildpy.prepare.diagnostics import Diagnostics
+from buildpy.prepare.global_names import SET_BY_ARCHS
 from buildpy.prepare.scope import Scope
 from buildpy.recipe import expression
 from buildpy.recipe.document import Text
 from buildpy.recipe.expression import Expression, Names
 from buildpy.recipe.keys import BUILD_TYPES, FileKeys
 from buildpy.recipe.values import Limit
-
-_VENDORS = {"cuda": "NVIDIA", "hip": "AMD"}
-_ARCH_NAMES = {"archs", "has_arch", "cuda", "hip"}
+from buildpy.toolchains.languages import GPU_LANGUAGES, language_of
 
 
 class Verdict(Struct, frozen=True, gc=False):
@@ -30,8 +31,8 @@ class Verdict(Struct, frozen=True, gc=False):
 
 
 class Gates:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, choices: Choices, archs: ArchRequest, compilers: Compilers, diagnostics: Diagnostics) -> None:
+        self._choices, self._archs, self._compilers, self._where = choices, archs, compilers, diagnostics.where
         self._verdicts: dict[tuple[object, ...], Verdict] = {}
         self._narrowed: dict[tuple[object, ...], Narrowed] = {}
 
@@ -46,16 +47,21 @@ class Gates:
                     self._check_selector(text, selector_of(entry) if key == "tuned_for" else entry)
 
     def _check_selector(self, text: Text, selector: Selector) -> None:
-        compilers = self._context.compilers
-        if isinstance(selector, NvidiaSelector):
-            gpu = selector.low
-            if gpu == selector.high and gpu not in NVIDIA_GPUS and gpu not in getattr(compilers.nvcc(), "gpus", ()):
-                hint = f"the known ones are {some(NVIDIA_GPUS, 99)}; a range such as {gpu}.. can name a later one"
-                raise UserError(f"unknown arch '{text}'", text.at, hint)
-        elif not (selector.pattern in AMD_GENERIC or any(selector.covers(Amd(name)) for name in AMD_GPUS)):
-            known = getattr(compilers.hip(), "processors", ())
-            if not any(selector.covers(Amd(name)) for name in known) and not set(selector.pattern) & set("*?"):
-                raise UserError(f"unknown arch '{text}'", text.at, suggest(text, [*AMD_GPUS, *known]))
+        if not is_familiar(selector):
+            tool = self._compilers.gpu(language_of(selector).name)
+            check_unfamiliar(selector, text, text.at, tool.archs() if tool else ())
+
+    @property
+    def archs_are_known(self) -> bool:
+        return self._archs.is_known
+
+    def target(self, target: Declared) -> list[Reason]:
+        """The reasons to skip a whole target for its dtypes and selectors."""
+        keys = target.keys
+        if not (keys.dtypes or keys.archs or keys.exclude_archs):
+            return []
+        verdict = self.archs("", keys, target.at)
+        return [*self.dtypes(keys.dtypes, target.scope), *verdict.reasons]
 
     def conditions(self, conditions: Sequence[Text], names: Names) -> list[Reason]:
         """Only the first that fails is reported, as a later one may rely on it."""
@@ -64,12 +70,12 @@ class Gates:
             values = test.bind(names, text.at)
             if not expression.is_true(test.apply(values, text.at)):
                 hint = next(self._remedies(test, values, text.at), "")
-                return [Reason(f"needs `{text.strip()}`, which is false ({self._context.where(text.at)})", hint)]
+                return [Reason(f"needs `{text.strip()}`, which is false ({self._where(text.at)})", hint)]
         return []
 
     def _remedies(self, test: Expression, values: dict[str, Any], at: Place) -> Iterator[str]:
         """Flags that make a condition true, found by trying them; failing that, the flags that bear on it."""
-        declared = self._context.options.declared
+        declared = self._choices.options.declared
         for flag, change in self._changes(values):
             try:
                 if expression.is_true(test.apply({**values, **change}, at)):
@@ -77,12 +83,15 @@ class Gates:
             except UserError:
                 continue
         flags = [f"-D {name}" for name in values if name in declared]
-        flags += ["--archs"] * bool(values.keys() & _ARCH_NAMES) + ["--dtypes"] * ("dtypes" in values)
+        if values.keys() & SET_BY_ARCHS:
+            flags.append("--archs")
+        if "dtypes" in values:
+            flags.append("--dtypes")
         if flags:
             yield f"another value of {' or '.join(flags)}"
 
     def _changes(self, values: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-        options = self._context.options
+        options = self._choices.options
         singles: list[tuple[str, dict[str, Any]]] = []
         for name, value in values.items():
             option = options.declared.get(name) if options.values.get(name) is value else None
@@ -107,29 +116,30 @@ class Gates:
                 dtype = scope.dtypes.parse(text, text.at)
                 if dtype not in scope.enabled_dtypes:
                     off.setdefault(dtype, limit.at)
-        hint = f"--dtypes {','.join([*(self._context.asked_dtypes or ()), *off])}"
-        return [Reason(f"needs dtype {dtype} ({self._context.where(at)})", hint) for dtype, at in off.items()]
+        hint = f"--dtypes {','.join([*(self._choices.asked_dtypes or ()), *off])}"
+        return [Reason(f"needs dtype {dtype} ({self._where(at)})", hint) for dtype, at in off.items()]
 
     def archs(self, language: str, keys: FileKeys, at: Place) -> Verdict:
         """The archs of a GPU source. For anything else, just whether some requested GPU passes its selectors."""
-        on_gpu = language in _VENDORS
+        on_gpu = language in GPU_LANGUAGES
         if not (on_gpu or keys.archs or keys.exclude_archs):
             return _HOST
         question = (language if on_gpu else "", keys.archs, keys.exclude_archs, keys.tuned_for if on_gpu else ())
         verdict = self._verdicts.get(question)
         if verdict is None:
             verdict = self._verdicts[question] = self._narrow(*question)
-        if verdict.reasons and on_gpu and not self._context.requested.of(language):
-            cause, hint = f"no {_VENDORS[language]} arch is requested", verdict.reasons[0].hint
-            if language in self._context.requested.missing:
-                cause, hint = MISSING[language]
-            return Verdict(reasons=(Reason(f"is {language.upper()}, and {cause} ({self._context.where(at)})", hint),))
+        if verdict.reasons and on_gpu and not self._archs.get().of(language):
+            wanted = GPU_LANGUAGES[language]
+            cause, hint = f"no {wanted.vendor} arch is requested", verdict.reasons[0].hint
+            if wanted in self._archs.get().missing:
+                cause, hint = wanted.missing, wanted.install_hint
+            return Verdict(reasons=(Reason(f"is {wanted.title}, and {cause} ({self._where(at)})", hint),))
         return verdict
 
     def _narrow(
         self, language: str, only: Sequence[Limit], excluded: Sequence[Limit], tuned: Sequence[Limit]
     ) -> Verdict:
-        context, requested = self._context, self._context.requested
+        requested = self._archs.get()
         lists = (
             [each.parsed for each in only],
             [each.parsed for each in excluded],
@@ -137,38 +147,30 @@ class Gates:
         )
         question = (language, *map(tuple, lists))  # many targets write the same selectors, each on its own line
         if question not in self._narrowed:
-            self._narrowed[question] = narrow(requested.of(language), *lists, requested.nvidia_gpus)
+            self._narrowed[question] = narrow(requested.of(language), *lists, requested.known_numbers)
         result = self._narrowed[question]
         layers = [*(("archs", each) for each in only), *(("exclude_archs", each) for each in excluded)]
         layers += [("tuned_for", each) for each in tuned[-1:]]
         why = [
             (
-                f"{key} {limit} rules out {some(lost, 9) or 'none'} ({context.where(limit.at)})",
+                f"{key} {limit} rules out {some(lost, 9) or 'none'} ({self._where(limit.at)})",
                 lost,
             )
             for (key, limit), lost in zip(layers, result.lost, strict=False)
         ]
         if result.archs:
-            if language == "cuda":
-                self._check_support(result.archs, layers)
+            if language and layers:
+                self._compilers.need_gpu(language).check_selected(result.archs, layers[0][1].at)
             return Verdict(result.archs if language else (), (), tuple(text for text, _ in why))
-        known = requested.nvidia_gpus or [gpu for gpu in NVIDIA_GPUS if gpu >= 75]
-        candidates: list[Arch] = [Nvidia(gpu) for gpu in known if language != "hip"]
-        candidates += [Amd(name) for name in AMD_GPUS] * (language != "cuda")
-        example = next((gpu for gpu in candidates if narrow([gpu], *lists, requested.nvidia_gpus).archs), None)
+        known = requested.known_numbers
+        candidates = [gpu for gpu in example_gpus(known) if language in ("", language_of(gpu).name)]
+        example = next((gpu for gpu in candidates if narrow([gpu], *lists, known).archs), None)
         hint = f"--archs {','.join(map(str, [*requested.archs, example]))}" if example else ""
-        if layers and example and language_of(example) in requested.missing:
-            cause, hint = MISSING[language_of(example)]
-            return Verdict(reasons=(Reason(f"needs {example}, and {cause} ({context.where(layers[0][1].at)})", hint),))
+        if layers and example and (wanted := language_of(example)) in requested.missing:
+            text = f"needs {example}, and {wanted.missing} ({self._where(layers[0][1].at)})"
+            return Verdict(reasons=(Reason(text, wanted.install_hint),))
         texts = [text for text, lost in why if lost] or [f"no arch is requested for {text}" for text, _ in why] or [""]
         return Verdict(reasons=tuple(Reason(text, hint) for text in texts))
-
-    def _check_support(self, archs: Sequence[Arch], layers: list[tuple[str, Limit]]) -> None:
-        tool = self._context.compilers.nvcc()
-        for arch in archs:
-            if tool and isinstance(arch, Nvidia) and not tool.supports(arch):
-                hint = 'the suffix f needs CUDA 12.9; guard it with when: cuda_version >= "12.9"'
-                raise UserError(f"nvcc {tool.version} cannot compile for {arch}", layers[0][1].at, hint)
 
 
 _HOST = Verdict()

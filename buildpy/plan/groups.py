@@ -1,66 +1,78 @@
 """Gives each name one meaning: a target or a group."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from buildpy.errors import UserError
-from buildpy.plan.model import Target
+from msgspec import Struct
+from msgspec.structs import replace
+
+from buildpy.errors import UserError, suggest
+from buildpy.kinds import BUILT_IN_KIND, KINDS
+from buildpy.plan.model import NO_KEYS, Declared
 from buildpy.prepare import builtins
-from buildpy.prepare.context import Context
+from buildpy.prepare.diagnostics import Diagnostics
+from buildpy.prepare.scope import Tree
+from buildpy.recipe.document import Text, text_at
+from buildpy.recipe.keys import TargetKeys
 
-BUILT_IN = ("all", "tests", "benchmarks")
+BUILT_IN = ("all", *dict.fromkeys(kind.group for kind in KINDS.values() if kind.group))
 COMMANDS = ("check", "install", "clean", "build.ninja")
-_GROUP_OF_KIND = {"test": "tests", "benchmark": "benchmarks"}
 _RESERVED = frozenset((*BUILT_IN, *COMMANDS))
 
 
+class Dep(Struct, frozen=True, gc=False):
+    target: Declared
+    written: Text  # the name that it was listed by, which may be a group's
+    is_needed: bool  # its user is skipped without it
+
+
 class Registry:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self.targets: dict[str, Target] = {}
+    def __init__(self, tree: Tree, diagnostics: Diagnostics) -> None:
+        self._tree, self._diagnostics, self._problems = tree, diagnostics, diagnostics.problems
+        self.targets: dict[str, Declared] = {}
         self.groups: dict[str, dict[str, None]] = {name: {} for name in BUILT_IN}
 
-    def add(self, targets: Iterable[Target]) -> None:
+    def add(self, targets: Iterable[Declared]) -> None:
         for target in targets:
             name = target.name
             if name in _RESERVED:
                 hint = f"{', '.join(sorted(_RESERVED))} exist by themselves; choose another name"
-                self._context.problems.add(UserError(f"a target cannot be named '{name}'", target.at, hint))
+                self._problems.add(UserError(f"a target cannot be named '{name}'", target.at, hint))
             elif (other := self.targets.setdefault(name, target)) is not target:
                 self._share_name(other, target)
             for group in target.keys.groups:
                 if group in COMMANDS:
                     hint = "tests are run by `check`, and `install: true` installs a target"
-                    self._context.problems.add(UserError(f"a group cannot be named '{group}'", group.at, hint))
+                    self._problems.add(UserError(f"a group cannot be named '{group}'", group.at, hint))
                 members = self.groups.setdefault(target.scope.prefix + group, {})
                 if self.targets.get(name) is target:
                     members[name] = None
 
-    def _share_name(self, first: Target, second: Target) -> None:
+    def _share_name(self, first: Declared, second: Declared) -> None:
         if not first.reasons and not second.reasons:
-            hint = f"the other is at {self._context.where(first.at)}; at most one may pass its `when`"
+            hint = f"the other is at {self._diagnostics.where(first.at)}; at most one may pass its `when`"
             if first.at is second.at:
                 hint = "put each axis, and the file, in the name, as in 'k.${{ file.dotted }}.${{ axis }}'"
-            self._context.problems.add(UserError(f"two targets are named '{first.name}'", second.at, hint))
+            self._problems.add(UserError(f"two targets are named '{first.name}'", second.at, hint))
         elif not second.reasons:
             self.targets[second.name] = second
             for group in first.keys.groups:
                 self.groups[first.scope.prefix + group].pop(first.name, None)
         elif first.reasons:
-            first.reasons = list(dict.fromkeys([*first.reasons, *second.reasons]))
+            self.targets[first.name] = replace(first, reasons=list(dict.fromkeys([*first.reasons, *second.reasons])))
 
     def add_implicit_groups(self) -> None:
         for name, target in self.targets.items():
             keys = target.keys
             for group in keys.groups:
                 if (other := self.targets.get(target.scope.prefix + group)) is not None:
-                    hint = f"the target is at {self._context.where(other.at)}; rename one of them"
-                    self._context.problems.add(UserError(f"'{group}' names both a group and a target", group.at, hint))
+                    hint = f"the target is at {self._diagnostics.where(other.at)}; rename one of them"
+                    self._problems.add(UserError(f"'{group}' names both a group and a target", group.at, hint))
             if target.scope.prefix:
                 continue
-            if keys.build_by_default and keys.kind != "external":
+            if keys.build_by_default and not target.kind.is_external:
                 self.groups["all"][name] = None
-            if keys.kind in _GROUP_OF_KIND:
-                self.groups[_GROUP_OF_KIND[keys.kind]][name] = None
+            if target.kind.group:
+                self.groups[target.kind.group][name] = None
             prefix = name.rpartition(".")[0]
             while prefix:
                 if prefix not in self.targets and prefix not in COMMANDS:
@@ -75,12 +87,50 @@ class Registry:
     def check_run_names(self) -> None:
         """`ninja test-NAME` must mean one thing."""
         for name in [*self.targets, *self.groups]:
-            if name.startswith("test-") and any(each.keys.kind == "test" for each in self.members(name[5:])):
+            if name.startswith("test-") and any(each.kind.is_test for each in self.members(name[5:])):
                 hint = f"`ninja {name}` runs the tests of '{name[5:]}'; rename one of them"
-                self._context.problems.add(UserError(f"the name '{name}' is taken", self.members(name)[0].at, hint))
+                self._problems.add(UserError(f"the name '{name}' is taken", self.members(name)[0].at, hint))
 
-    def members(self, name: str) -> list[Target]:
+    def members(self, name: str) -> list[Declared]:
         return [self.targets[name]] if name in self.targets else [self.targets[n] for n in self.groups.get(name, ())]
 
     def known(self) -> list[str]:
         return [name for name in (*self.targets, *self.groups) if "::" not in name] + list(builtins.NAMES)
+
+    def deps_of(self, target: Declared) -> list[Dep]:
+        deps = self.look_up(target, target.keys.deps, is_needed=True)
+        if target.keys.optional_deps:
+            deps += self.look_up(target, target.keys.optional_deps, is_needed=False)
+        for name in target.kind.implied_deps:
+            written = text_at(name, target.at)
+            deps.append(Dep(self._builtin(written), written, is_needed=True))
+        return deps
+
+    def look_up(self, user: Declared, names: Sequence[Text], *, is_needed: bool) -> list[Dep]:
+        prefix = user.scope.prefix
+        deps: list[Dep] = []
+        for name in names:
+            meant = prefix + name if prefix and self.members(prefix + name) else name
+            dep = self.targets.get(meant)
+            if dep is not None and (prefix or not dep.scope.prefix):
+                # `defaults` may name a library that they apply to as well.
+                if dep is not user or not _is_from_defaults(name, user):
+                    deps.append(Dep(dep, name, is_needed))
+            elif meant in self.groups:
+                deps += [Dep(member, name, is_needed=False) for member in self.members(meant) if member is not user]
+            elif builtins.is_builtin(name):
+                deps.append(Dep(self._builtin(name), name, is_needed))
+            else:
+                hint = suggest(name, self.known(), "name a target or a group; a system library goes in `libs`")
+                self._problems.add(UserError(f"unknown dep '{name}'", name.at, hint))
+        return deps
+
+    def _builtin(self, name: Text) -> Declared:
+        if name not in self.targets:
+            root, keys = self._tree.scopes[0], TargetKeys(kind=BUILT_IN_KIND.name)
+            self.targets[str(name)] = Declared(str(name), name.at, BUILT_IN_KIND, keys, root, root, NO_KEYS, ())
+        return self.targets[name]
+
+
+def _is_from_defaults(name: Text, user: Declared) -> bool:
+    return any(name is written for block in user.scope.defaults for written in block.values.get("deps", ()))

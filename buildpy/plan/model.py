@@ -1,19 +1,22 @@
-"""What the planner hands to later stages. Paths are absolute."""
+"""What the planner hands to later stages. Paths are absolute.
 
-from collections.abc import Sequence
+A recipe's entry becomes one or more `Declared` targets. The planner turns each into a `Target`, which is built, or a
+`Skipped` one. None of these changes after it is made.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
 from buildpy.errors import Place
 from buildpy.gpu.arch import Arch
+from buildpy.kinds import Kind
 from buildpy.prepare.generator import Job
 from buildpy.prepare.scope import Scope
 from buildpy.recipe.expression import Names
 from buildpy.recipe.keys import FileKeys, Public, TargetKeys
 
 NO_KEYS = Public()
-LINKED = frozenset({"shared_library", "python_module", "executable", "test", "benchmark"})
-COMPILING = LINKED | {"static_library", "object_library", "device_binary"}
 
 
 class Reason(Struct, frozen=True):
@@ -21,6 +24,10 @@ class Reason(Struct, frozen=True):
 
     text: str
     hint: str = ""
+
+
+Dropped = tuple[str, Sequence[Reason]]  # a file that a condition, a dtype or an arch leaves out
+Excluded = tuple[str, Reason]  # a file that `exclude` leaves out
 
 
 class File(Struct, frozen=True, gc=False):
@@ -31,39 +38,91 @@ class File(Struct, frozen=True, gc=False):
     why: tuple[str, ...] = ()
 
 
-class Target(Struct, eq=False):
+class Described(Struct, frozen=True, eq=False):
+    """What the recipes say of a target."""
+
     name: str
     at: Place
+    kind: Kind
     keys: TargetKeys  # with its own public keys laid over
     scope: Scope
     names: Names
-    public: Public = NO_KEYS
-    reasons: Sequence[Reason] = ()  # a target with any is skipped
-    why: tuple[str, ...] = ()
-    # Filled in as the plan is resolved:
-    files: Sequence[File] = ()
-    embedded: Sequence[File] = ()
-    embeds: bool = False  # it gets NAME_embed.h, even when filters leave that empty
-    dropped: Sequence[tuple[str, Sequence[Reason]]] = ()
-    excluded: Sequence[tuple[str, Reason]] = ()
-    macros: tuple[str, ...] = ()  # from define_if_excluded
-    deps: tuple["Target", ...] = ()  # those that are built
-    public_deps: tuple["Target", ...] = ()
-    skipped_deps: tuple["Target", ...] = ()
-    folder: str = ""  # where an external was found, or where a target's `sources_from` was
-    inputs: Sequence[str] = ()
-    mentions: Sequence[str] = ()  # paths in the output folder that a command's arguments name
-    outputs: Sequence[str] = ()  # of a command
-    job: Job | None = None  # of a command that runs at build time
+    public: Public  # for an external that was found, also what finding it gave
+    why: tuple[str, ...]  # the decisions that went its way
+
+    @property
+    def local_name(self) -> str:
+        """Without the prefix of the external whose recipe declares it."""
+        return self.name.removeprefix(self.scope.prefix)
+
+
+class Declared(Described, frozen=True, eq=False):
+    reasons: Sequence[Reason] = ()  # any that are known before its deps and files are looked at, such as its `when`
+
+
+class Target(Described, frozen=True, eq=False, kw_only=True):
+    deps: tuple["Target", ...]
+    public_deps: tuple["Target", ...]
+    skipped_deps: tuple[str, ...]  # optional ones
+    files: Sequence[File]
+    embedded: Sequence[File]
+    embeds: bool  # it gets NAME_embed.h, even when filters leave that empty
+    dropped: Sequence[Dropped]
+    excluded: Sequence[Excluded]
+    folder: str  # where an external was found
+    inputs: Sequence[str]  # of a command
+    mentions: Sequence[str]  # paths in the output folder that a command's arguments name
+    outputs: Sequence[str]  # of a command
+    job: Job | None  # of a command that runs at build time
 
     @property
     def file_name(self) -> str:
-        return self.keys.output_name or self.name.removeprefix(self.scope.prefix)
+        return str(self.keys.output_name or self.local_name)
+
+    @property
+    def offered(self) -> Public | TargetKeys:
+        """The keys whose `link_flags` reach its users."""
+        return self.public if self.kind.links_privately else self.keys
+
+    @property
+    def libs(self) -> Sequence[str]:
+        """The libraries that it needs. An external has only those that it gives its users."""
+        return self.public.libs if self.kind.is_external else self.keys.libs
 
 
-class Graph(Struct, frozen=True):
-    targets: dict[str, Target]  # every one, in the recipes' order
-    built: list[Target]  # each after its deps
-    groups: dict[str, list[Target]]
-    scopes: list[Scope]
-    excluded: list[tuple[str, Reason]]  # files that `exclude` kept out of a `foreach`
+class Skipped(Described, frozen=True, eq=False):
+    reasons: Sequence[Reason]
+    deps: tuple[str, ...] = ()
+    skipped_deps: tuple[str, ...] = ()
+    dropped: Sequence[Dropped] = ()
+    excluded: Sequence[Excluded] = ()
+
+
+Resolved = Target | Skipped
+
+
+class ResolvedProject(Struct, frozen=True, kw_only=True):
+    targets: Mapping[str, Resolved]  # in the recipes' order
+    built: Sequence[Target]  # each after its deps
+    groups: Mapping[str, Sequence[Resolved]]
+    macros: Mapping[Target, tuple[str, ...]]  # from define_if_excluded, which other targets' files decide
+    root: Scope
+    excluded: Sequence[Excluded]  # files that `exclude` kept out of a `foreach`
+
+
+def reach(starts: Sequence[Target], onward: Callable[[Target], Sequence[Target]]) -> list[Target]:
+    """Everything reachable, in a linker's order: each before its own deps, and otherwise as listed."""
+    order, seen = [], set()
+    todo: list[tuple[Target, bool]] = [(target, False) for target in starts]
+    while todo:
+        target, finished = todo.pop()
+        if finished:
+            order.append(target)
+        elif target not in seen:
+            seen.add(target)
+            todo.append((target, True))
+            for dep in onward(target):
+                if dep not in seen:
+                    todo.append((dep, False))
+    order.reverse()
+    return order

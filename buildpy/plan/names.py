@@ -5,24 +5,24 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from buildpy.errors import UserError
-from buildpy.plan import commands
+from buildpy.plan.finding import FileFinder
 from buildpy.prepare.scope import Scope
 from buildpy.recipe.shapes import Block
 from buildpy.store.layout import relative
 
 
 class TargetNames:
-    __slots__ = ("axes", "file", "layers", "name", "reading", "scope")
+    __slots__ = ("axes", "file", "finder", "layers", "name", "reading", "scope")
 
-    def __init__(self, scope: Scope, axes: dict[str, Any], file: tuple[str, str] | None) -> None:
+    def __init__(self, scope: Scope, finder: FileFinder, axes: dict[str, Any], file: tuple[str, str] | None) -> None:
         """`file` is a path and the fixed start of the glob that found it."""
-        self.scope, self.axes, self.file = scope, axes, file
+        self.scope, self.finder, self.axes, self.file = scope, finder, axes, file
         self.name = ""
         self.layers: Sequence[Block] = ()
         self.reading: tuple[str, ...] = ()
 
     def with_file(self, path: str, start: str) -> "TargetNames":
-        names = TargetNames(self.scope, self.axes, self.file or (path, start))
+        names = TargetNames(self.scope, self.finder, self.axes, self.file or (path, start))
         names.name, names.layers = self.name, self.layers
         return names
 
@@ -35,7 +35,7 @@ class TargetNames:
             if name == "name" and self.name:
                 return self.name.removeprefix(self.scope.prefix)
             if name == "gen_dir" and self.name:
-                return self.scope.context.layout.gen_dir(self.name)
+                return self.finder.layout.gen_dir(self.name)
             if name in ("inputs", "outputs") and self.name:
                 return [relative(path, self.scope.folder) for path in self._paths(name)]
         return self.scope.lookup(name)
@@ -48,11 +48,16 @@ class TargetNames:
         written = [path for layer in self.layers for path in layer.resolve(self, [key]).get(key, ())]
         self.reading = self.reading[:-1]
         if key == "outputs":
-            return commands.output_paths(self.scope.context, self.name, written)
-        return [*(self.file or ())[:1], *commands.input_paths(self.scope.context, written)]
+            return [*self.finder.outputs(self.name, written)]
+        return [*(self.file or ())[:1], *self.finder.inputs(written)]
 
     def known(self) -> Iterable[str]:
-        return [*self.axes, *self.scope.known(), *["file"] * bool(self.file), *["name", "gen_dir"] * bool(self.name)]
+        names = [*self.axes, *self.scope.known()]
+        if self.file:
+            names.append("file")
+        if self.name:
+            names += ["name", "gen_dir"]
+        return names
 
 
 def _describe(path: str, start: str, folder: str) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from buildpy.errors import UserError
-from buildpy.gpu.arch import NVIDIA_GPUS, parse_arch
+from buildpy.gpu.arch import find_in_name
 from buildpy.gpu.dtype import Dtypes
 from buildpy.gpu.selector import parse_selector
 from buildpy.recipe import globs
@@ -20,7 +20,6 @@ from buildpy.store.layout import relative
 
 MOST_CAPTURES = 3
 _MARKS = {"arch": "\x01", "dtype": "\x02"}
-_ARCH = re.compile(r"gfx[0-9]{2,3}[0-9a-f]|(?<![0-9])[1-9][0-9]{1,2}(?:[af](?![a-z]))?(?![0-9])")
 
 
 class Hit(Struct, frozen=True):
@@ -59,7 +58,7 @@ class _Pattern:
         """Every arch and dtype in `subject` that can stand where the pattern has a capture."""
         spans = [(*span, "dtype") for span in dtypes.find(subject)] if "dtype" in self.captures else []
         if "arch" in self.captures:
-            spans += [(*found.span(), found[0], "arch") for found in _ARCH.finditer(subject) if _is_arch(found)]
+            spans += [(*span, "arch") for span in find_in_name(subject)]
         captured = []
         for chosen in combinations(sorted(spans), len(self.captures)):
             if [span[3] for span in chosen] == self.captures:
@@ -69,15 +68,6 @@ class _Pattern:
                 if self.fits(marked):
                     captured += [(kind, value) for _, _, value, kind in chosen]
         return captured
-
-
-def _is_arch(found: re.Match[str]) -> bool:
-    """After sm any number is an arch. Elsewhere, one that no GPU has is a tile size or the like."""
-    try:
-        number = getattr(parse_arch(found[0]), "number", None)
-    except UserError:
-        return False
-    return number is None or number in NVIDIA_GPUS or found.string[: found.start()].lower().endswith(("sm", "sm_"))
 
 
 class Matcher:

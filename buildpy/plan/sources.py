@@ -7,13 +7,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from buildpy.errors import Place, UserError, some
-from buildpy.plan import finding, rules
+from buildpy.errors import Place, UserError, count, some
+from buildpy.plan import rules
 from buildpy.plan.expand import FILE_KEYS, TARGET_ONLY
+from buildpy.plan.finding import FileFinder
 from buildpy.plan.gates import Gates
-from buildpy.plan.model import File, Reason, Target
+from buildpy.plan.model import Declared, Dropped, Excluded, File, Reason, Target
 from buildpy.plan.names import TargetNames
-from buildpy.prepare.context import Context
+from buildpy.prepare.diagnostics import Diagnostics
 from buildpy.recipe import expression
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.keys import FileKeys, merge
@@ -30,52 +31,78 @@ class _Listed(Struct, gc=False):
     sets: tuple[Block, ...] = ()
 
 
+class Selection(Struct, gc=False):
+    """One target's files, while they are being sorted out."""
+
+    folder: str = ""  # where its sources start, if it has `sources_from`
+    files: Sequence[File] = ()
+    embedded: Sequence[File] = ()
+    dropped: list[Dropped] = []
+    excluded: list[Excluded] = []
+
+
 class Chooser:
-    def __init__(self, context: Context, gates: Gates, matcher: rules.Matcher) -> None:
-        self._context, self._gates, self._matcher = context, gates, matcher
-        self.macros: dict[Block, set[str]] = {}  # by the filter whose define_if_excluded asks for them
+    def __init__(self, finder: FileFinder, gates: Gates, matcher: rules.Matcher, diagnostics: Diagnostics) -> None:
+        self._finder, self._gates, self._matcher, self._diagnostics = finder, gates, matcher, diagnostics
+        self._macros: dict[Block, set[str]] = {}  # by the filter whose define_if_excluded asks for them
         self._left_out: dict[str, set[str]] = {}  # files, by the arch in their names
 
-    def choose(self, target: Target, commands: Sequence[Target]) -> None:
-        """`commands` are the target's deps of that kind, whose source outputs it compiles."""
+    def choose(self, target: Declared, into: Selection, commands: Sequence[Target]) -> None:
+        """`commands` are the target's deps of that kind. It compiles those of their outputs that are sources."""
         keys = target.keys
         generated = {path: command.at for command in commands for path in command.outputs}
-        listed = self._list(target, keys.sources, generated)
+        listed = self._list(target, into, keys.sources, generated, folder=into.folder)
         for path, at in generated.items():
             if language_of_file(path) and path not in listed:
                 listed[path] = _Listed(at, os.path.dirname(path))
-        target.files = self._sift(target, listed, embedding=False)
+        into.files = self._sift(target, into, listed, embedding=False)
         if keys.embed:
-            target.embedded = self._sift(target, self._list(target, keys.embed, generated), embedding=True)
+            into.embedded = self._sift(target, into, self._list(target, into, keys.embed, generated), embedding=True)
 
-    def drop_all(self, target: Target) -> None:
+    def drop_all(self, target: Declared, into: Selection, reasons: Sequence[Reason]) -> None:
         """A skipped target's files are dropped for its reasons, so that `explain FILE` can give them."""
-        paths = [file.path for file in (*target.files, *target.embedded)]
-        if not paths and not target.dropped:
-            paths = list(self._list(target, (*target.keys.sources, *target.keys.embed), {}, quiet=True))
+        paths = [file.path for file in (*into.files, *into.embedded)]
+        if not paths and not into.dropped:
+            paths = list(self._list(target, into, (*target.keys.sources, *target.keys.embed), {}, quiet=True))
             self._note_exclusions_of_skipped(target, paths)
-        target.dropped = [*target.dropped, *((path, target.reasons) for path in paths)]
-        target.files = target.embedded = ()
+        into.dropped += [(path, reasons) for path in paths]
 
-    def warn_of_sources(self, library: Target) -> None:
+    def warn_of_sources(self, library: Declared, into: Selection, deps: Sequence[Target]) -> None:
         """A header library compiles nothing, and hands no source on to its users."""
-        paths = [*self._list(library, library.keys.sources, {}, quiet=True)]
-        paths += [path for dep in library.deps for path in dep.outputs]
+        paths = [*self._list(library, into, library.keys.sources, {}, quiet=True)]
+        paths += [path for dep in deps for path in dep.outputs]
         if sources := [os.path.basename(path) for path in paths if language_of_file(path)]:
             cause = f"the header library '{library.name}' does not compile {some(sources)}"
-            self._context.warn(cause, library.at, "make it a static_library or an object_library")
+            self._diagnostics.warn(cause, library.at, "make it a static_library or an object_library")
+
+    @staticmethod
+    def own_file(target: Declared) -> str | None:
+        """The file that a `foreach` made the target for."""
+        return target.names.file[0] if isinstance(target.names, TargetNames) and target.names.file else None
+
+    def macros_of(self, targets: Sequence[Target]) -> dict[Target, tuple[str, ...]]:
+        """A filter's define_if_excluded reaches every target that the filter does. Ask once all files are chosen."""
+        found = {}
+        for target in targets if self._macros else ():
+            filters = (*target.scope.filters, *target.keys.filters)
+            found[target] = tuple(sorted({macro for rule in filters for macro in self._macros.get(rule, ())}))
+        return found
 
     def report(self) -> None:
         counts = Counter({arch: len(paths) for arch, paths in self._left_out.items()})
         for arch in sorted(counts, key=lambda arch: (len(arch), arch)):
-            self._context.note(
-                f"dropped {counts[arch]} file{'s' * (counts[arch] > 1)} for arch {arch}, which is not requested"
-            )
+            self._diagnostics.note(f"dropped {count(counts[arch], 'file')} for arch {arch}, which is not requested")
 
     def _list(
-        self, target: Target, entries: Sequence[Text | Block], generated: dict[str, Place], *, quiet: bool = False
+        self,
+        target: Declared,
+        into: Selection,
+        entries: Sequence[Text | Block],
+        generated: dict[str, Place],
+        *,
+        folder: str = "",
+        quiet: bool = False,
     ) -> dict[str, _Listed]:
-        context = self._context
         listed: dict[str, _Listed] = {}
         sets: tuple[Block, ...]
         for entry in entries:
@@ -87,37 +114,32 @@ class Chooser:
                 optional = quiet or bool(self._gates.conditions(_plain_conditions(entry), target.names))
             else:
                 patterns, exclusions, sets, optional = (entry,), (), (), quiet
-            if target.folder and entries is target.keys.sources:
-                patterns, exclusions = (_moved(each, target) for each in (patterns, exclusions))
+            if folder:
+                patterns, exclusions = (_moved(each, target, folder) for each in (patterns, exclusions))
             for pattern in patterns:
                 try:
-                    start, paths = finding.expand(context, pattern, generated, quiet=optional)
+                    start, paths = self._finder.expand(pattern, generated, quiet=optional)
                 except UserError as error:
-                    context.problems.add(error)
+                    self._diagnostics.problems.add(error)
                     continue
                 for path in paths:
-                    if exclusions and (exclusion := finding.excluded_by(context, exclusions, path)):
-                        self._exclude(target, path, exclusion)
+                    if exclusions and (reason := self._finder.excluded_by(exclusions, path)):
+                        into.excluded.append((path, reason))
                     elif path in listed:
                         listed[path].sets += sets
                     else:
                         listed[path] = _Listed(pattern.at, start, sets)
         return listed
 
-    def _exclude(self, target: Target, path: str, exclusion: Text) -> None:
-        if not isinstance(target.excluded, list):
-            target.excluded = []
-        target.excluded.append((path, finding.exclusion_reason(self._context, exclusion)))
-
-    def _sift(self, target: Target, listed: dict[str, _Listed], *, embedding: bool) -> list[File]:
-        context, own = self._context, target.keys
+    def _sift(self, target: Declared, into: Selection, listed: dict[str, _Listed], *, embedding: bool) -> list[File]:
+        own = target.keys
         filters = target.scope.filters + own.filters
         prepared = self._matcher.prepare(filters, target.names) if filters else ()
-        exclusions = _moved(own.exclude, target) if target.folder else own.exclude
-        kept, dropped = [], []
+        exclusions = _moved(own.exclude, target, into.folder) if into.folder else own.exclude
+        kept = []
         for path, how in listed.items():
-            if exclusions and (exclusion := finding.excluded_by(context, exclusions, path)):
-                self._exclude(target, path, exclusion)
+            if exclusions and (reason := self._finder.excluded_by(exclusions, path)):
+                into.excluded.append((path, reason))
                 continue
             if is_header(path) and not embedding and not _names_language(target, how):
                 continue  # listed for an editor's sake; the compiler reports the headers that matter
@@ -130,22 +152,21 @@ class Chooser:
             language = "" if embedding else keys.language or language_of_file(path)
             if language is None:
                 hint = "set `language` for it, leave it out with `exclude`, or list it under `embed`"
-                context.problems.add(UserError(f"'{context.shown(path)}' is in no known language", how.at, hint))
+                cause = f"'{self._diagnostics.shown(path)}' is in no known language"
+                self._diagnostics.problems.add(UserError(cause, how.at, hint))
                 continue
             # A file that is dropped anyway must not make a host-only build ask for archs.
-            needless = reasons and not context.archs_are_known
+            needless = reasons and not self._gates.archs_are_known
             verdict = None if needless else self._gates.archs(language, keys, how.at)
             if verdict is None or reasons or verdict.reasons:
-                dropped.append((path, (*reasons, *(verdict.reasons if verdict else ()))))
+                into.dropped.append((path, (*reasons, *(verdict.reasons if verdict else ()))))
                 self._note_exclusions(target, path, hits if verdict else ())
             else:
                 kept.append(File(path, language, verdict.archs, keys, why + verdict.why))
-        if dropped:
-            target.dropped = [*target.dropped, *dropped]
         return kept
 
     def _layered(
-        self, target: Target, path: str, how: _Listed, hits: Sequence[rules.Hit]
+        self, target: Declared, path: str, how: _Listed, hits: Sequence[rules.Hit]
     ) -> tuple[FileKeys, list[Reason], tuple[str, ...]]:
         """A file's keys with its filters and source sets laid over, and the reasons other than archs to drop it."""
         assert isinstance(target.names, TargetNames)
@@ -157,7 +178,7 @@ class Chooser:
         values = {key: getattr(target.keys, key) for key in FILE_KEYS if key != "dtypes"}  # the target passed its own
         for hit in hits:
             if not target.names.file:
-                _refuse_target_keys(hit.rule, self._context.shown(path))
+                _refuse_target_keys(hit.rule, self._diagnostics.shown(path))
             layer = merge(_file_keys(hit.rule, names, reasons), hit.limits())
             merge(values, {key: value for key, value in layer.items() if key not in overridden})
         for block in how.sets:
@@ -166,32 +187,32 @@ class Chooser:
         for block in blocks:
             if block.late and not reasons:
                 self._gates.check_names(block.resolve(names, _GATES), target.scope)
-        where = self._context.where
+        where = self._diagnostics.where
         why = [f"matches the filter at {where(hit.rule.at)}" for hit in hits]
         why += [f"is in the source set at {where(block.at)}" for block in how.sets]
         return keys, reasons + self._gates.dtypes(keys.dtypes, target.scope), tuple(why)
 
-    def _note_exclusions_of_skipped(self, target: Target, paths: list[str]) -> None:
+    def _note_exclusions_of_skipped(self, target: Declared, paths: list[str]) -> None:
         """Other targets need the macros, whatever skipped the one that lists the files."""
         asking = [rule for rule in target.scope.filters if "define_if_excluded" in rule.node]
-        if asking and self._context.archs_are_known:
+        if asking and self._gates.archs_are_known:
             prepared = self._matcher.prepare(asking, target.names)
             for path in paths:
-                if not finding.excluded_by(self._context, target.keys.exclude, path):
+                if not self._finder.excluded_by(target.keys.exclude, path):
                     self._note_exclusions(target, path, rules.hits(prepared, path, target.scope.dtypes))
 
-    def _note_exclusions(self, target: Target, path: str, hits: Sequence[rules.Hit]) -> None:
+    def _note_exclusions(self, target: Declared, path: str, hits: Sequence[rules.Hit]) -> None:
         for hit in hits:
             if hit.archs and self._gates.archs("", FileKeys(archs=hit.limits()["archs"]), hit.rule.at).reasons:
                 for arch in hit.archs:
                     self._left_out.setdefault(arch, set()).add(path)
                     if macro := hit.rule.resolve(target.names, ["define_if_excluded"]).get("define_if_excluded"):
-                        self.macros.setdefault(hit.rule, set()).add(macro.replace("{arch}", arch))
+                        self._macros.setdefault(hit.rule, set()).add(macro.replace("{arch}", arch))
 
 
-def _moved(paths: Sequence[Text], target: Target) -> list[Text]:
+def _moved(paths: Sequence[Text], target: Declared, folder: str) -> list[Text]:
     """Paths that were read from the recipe's folder, as they are from the folder of `sources_from`."""
-    return [text_at(f"{target.folder}/{relative(path, target.scope.folder)}", path.at) for path in paths]
+    return [text_at(f"{folder}/{relative(path, target.scope.folder)}", path.at) for path in paths]
 
 
 def _plain_conditions(block: Block) -> list[Text]:
@@ -199,8 +220,8 @@ def _plain_conditions(block: Block) -> list[Text]:
     return [text for text in block.values.get("when", ()) if "file" not in expression.condition(text).names]
 
 
-def _names_language(target: Target, how: _Listed) -> bool:
-    return any("language" in block.node for block in how.sets) or bool(getattr(target.names, "file", None))
+def _names_language(target: Declared, how: _Listed) -> bool:
+    return any("language" in block.node for block in how.sets) or bool(Chooser.own_file(target))
 
 
 def _file_keys(block: Block, names: TargetNames, reasons: Sequence[Reason]) -> dict[str, Any]:

@@ -4,85 +4,90 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from buildpy.errors import UserError, some
-from buildpy.gpu.arch import KEYWORDS, Amd, Arch, Nvidia, check_features, normalize, parse_arch
+from buildpy.errors import UserError, place_of, some
+from buildpy.gpu.arch import KEYWORDS, Arch, check_features, normalize, numbers_of, parse_arch
+from buildpy.prepare.choices import Choices
 from buildpy.prepare.compilers import Compilers
-from buildpy.store.settings import Settings
-from buildpy.toolchains import gpus, hip, nvcc
-
-_RENAMED = {101: 110, 110: 101}
+from buildpy.prepare.diagnostics import Diagnostics
+from buildpy.toolchains import gpus
+from buildpy.toolchains.languages import GPU_LANGUAGES, Language, language_of, language_of_word
 
 
 class Requested(Struct, frozen=True):
     archs: tuple[Arch, ...]
-    nvidia_gpus: tuple[int, ...]  # those that nvcc knows, if an NVIDIA arch is requested
-    missing: tuple[str, ...]  # the languages whose default archs were left out for want of a compiler
-    notices: tuple[str, ...] = ()
+    known_numbers: tuple[int, ...]  # the numbered GPUs that the compilers in use support
+    missing: tuple[Language, ...]  # the languages whose default archs were left out for want of a compiler
 
     def of(self, language: str) -> tuple[Arch, ...]:
         """The archs that bear on a source: its vendor's, or all of them for a host source."""
-        return tuple(arch for arch in self.archs if language_of(arch) == language or language not in MISSING)
+        if language not in GPU_LANGUAGES:
+            return self.archs
+        return tuple(arch for arch in self.archs if language_of(arch).name == language)
 
 
-MISSING = {"cuda": ("no nvcc was found", nvcc.INSTALL_HINT), "hip": ("no hipcc was found", hip.INSTALL_HINT)}
+class ArchRequest:
+    """The archs are settled on first use, so that a project with no GPU code needs no GPU and no GPU compiler."""
 
+    def __init__(self, choices: Choices, compilers: Compilers, diagnostics: Diagnostics) -> None:
+        self._choices, self._compilers, self._diagnostics = choices, compilers, diagnostics
+        self._defaults: Sequence[str] = ()
+        self._settled: Requested | None = None
 
-def language_of(arch: Arch) -> str:
-    return "cuda" if isinstance(arch, Nvidia) else "hip"
+    def use_defaults(self, words: Sequence[str]) -> None:
+        """Take the root recipe's `default_archs`, and start to probe the compilers that will be needed."""
+        self._defaults = words
+        likely = self._choices.asked_archs or words
+        self._compilers.start({language_of_word(word).name for word in likely if word.lower() != "native"})
 
+    def get(self) -> Requested:
+        if self._settled is None:
+            asked = self._choices.asked_archs
+            words = asked or self._defaults or ["native"]
+            self._settled = self._settle(words, are_defaults=bool(self._defaults) and not asked)
+        return self._settled
 
-def languages_in(words: Sequence[str]) -> set[str]:
-    return {"hip" if word.lower().startswith("gfx") else "cuda" for word in words if word.lower() != "native"}
+    @property
+    def is_known(self) -> bool:
+        """Whether `get` can answer without looking for a GPU."""
+        return bool(self._settled or self._choices.asked_archs or self._defaults)
 
+    def shown(self) -> Sequence[Arch]:
+        """The archs for the plan. If no source needed any, those that were asked for by name."""
+        if self._settled:
+            return self._settled.archs
+        return normalize(parse_arch(word) for word in self._choices.asked_archs or () if word.lower() not in KEYWORDS)
 
-def settle(words: Sequence[str], settings: Settings, compilers: Compilers, *, asked: bool) -> Requested:
-    """An arch that cannot be built is an error if the user `asked` for it, and else is left out with a notice."""
-    kept: list[Arch] = []
-    without_compiler: dict[str, list[str]] = {}
-    notices = []
-    for word in [each for given in words for each in (_native(settings) if given.lower() == "native" else [given])]:
-        at = getattr(word, "at", None)
-        arch = None if word.lower() in KEYWORDS else parse_arch(word, at)
-        language = "hip" if isinstance(arch, Amd) else "cuda"
-        tool = compilers.hip() if language == "hip" else compilers.nvcc()
-        if tool is None:
-            if asked or settings.strict:
-                raise UserError(f"arch {word} cannot be built: {MISSING[language][0]}", at, MISSING[language][1])
-            without_compiler.setdefault(language, []).append(word)
-        elif arch is None:
-            assert isinstance(tool, nvcc.Nvcc)
-            kept += tool.keywords[word.lower()]
-        elif refusal := _unsupported(arch, tool):
-            if asked:
-                raise UserError(refusal[0], at, refusal[1])
-            notices.append(f"left out a default arch: {refusal[0]}")
-        else:
-            kept.append(arch)
-            check_features(kept, at)
-    for language, left in without_compiler.items():
-        notices.append(f"left out {some(left)}: {MISSING[language][0]}; {MISSING[language][1]}")
-    cuda = compilers.nvcc() if any(isinstance(arch, Nvidia) for arch in kept) else None
-    return Requested(normalize(kept), cuda.gpus if cuda else (), tuple(without_compiler), tuple(notices))
+    def _settle(self, words: Sequence[str], *, are_defaults: bool) -> Requested:
+        """A default arch that cannot be built is left out with a note. Any other is an error."""
+        kept: list[Arch] = []
+        known: dict[Language, Sequence[Arch]] = {}
+        without_compiler: dict[Language, list[str]] = {}
+        for word in [each for given in words for each in (self._native() if given.lower() == "native" else [given])]:
+            at, language = place_of(word), language_of_word(word)
+            arch = None if word.lower() in KEYWORDS else parse_arch(word, at)
+            tool = self._compilers.gpu(language.name)
+            if tool is None:
+                if not are_defaults or self._choices.settings.strict:
+                    raise UserError(f"arch {word} cannot be built: {language.missing}", at, language.install_hint)
+                without_compiler.setdefault(language, []).append(word)
+            elif arch and (refusal := tool.refusal(arch)):
+                if not are_defaults:
+                    raise UserError(refusal.cause, at, refusal.hint)
+                self._diagnostics.note(f"left out a default arch: {refusal.cause}")
+            else:
+                kept += [arch] if arch else tool.archs_of_keyword(word.lower())
+                known[language] = tool.archs()
+                check_features(kept, at)
+        for language, left in without_compiler.items():
+            self._diagnostics.note(f"left out {some(left)}: {language.missing}; {language.install_hint}")
+        numbers = numbers_of(arch for archs in known.values() for arch in archs)
+        return Requested(normalize(kept), numbers, tuple(without_compiler))
 
-
-def _native(settings: Settings) -> list[str]:
-    if not settings.native_archs:
-        settings.native_archs = sorted({str(gpu.arch) for gpu in gpus.visible()})
-    if not settings.native_archs:
-        hint = "name the archs with --archs, as in --archs 80,90a; or set project.default_archs in the recipe"
-        raise UserError("the arch is `native`, but no GPU was found", hint=hint)
-    return settings.native_archs
-
-
-def _unsupported(arch: Arch, tool: nvcc.Nvcc | hip.Hip) -> tuple[str, str] | None:
-    if isinstance(arch, Nvidia) and isinstance(tool, nvcc.Nvcc) and not tool.supports(arch):
-        hint = f"it supports {some(tool.gpus, 99)}"
-        if arch.number in tool.gpus:
-            hint = "the suffix f needs CUDA 12.9"
-        elif _RENAMED.get(arch.number) in tool.gpus:
-            hint += "; 101 is called 110 from CUDA 13 on"
-        return f"nvcc {tool.version} does not support arch {arch}", hint
-    if isinstance(arch, Amd) and isinstance(tool, hip.Hip) and arch.processor not in tool.processors:
-        hint = f"it supports {some(tool.processors, 99)}; --hipcc names another compiler"
-        return f"{tool.path} does not support arch {arch}", hint
-    return None
+    def _native(self) -> list[str]:
+        settings = self._choices.settings
+        if not settings.native_archs:
+            settings.native_archs = sorted({str(gpu.arch) for gpu in gpus.visible()})
+        if not settings.native_archs:
+            hint = "name the archs with --archs, as in --archs 80,90a; or set project.default_archs in the recipe"
+            raise UserError("the arch is `native`, but no GPU was found", hint=hint)
+        return settings.native_archs

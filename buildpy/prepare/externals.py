@@ -6,10 +6,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from buildpy.errors import Problems, UserError
-from buildpy.prepare import fetch, packages
-from buildpy.prepare.context import Context
-from buildpy.prepare.packages import NotFound
+from buildpy.errors import NotFound, Problems, UserError
+from buildpy.prepare import builtins, fetch
+from buildpy.prepare.compilers import Compilers
+from buildpy.prepare.diagnostics import Diagnostics
+from buildpy.prepare.listing import Listing
+from buildpy.prepare.packages import Packages
 from buildpy.recipe.document import Text
 from buildpy.recipe.expression import Names, holds
 from buildpy.recipe.keys import PUBLIC, Way, merge
@@ -47,61 +49,68 @@ def check_way(block: Block) -> str:
     return kinds[0]
 
 
-def find(context: Context, ways: tuple[Block, ...], names: Names) -> Found:
-    """Raises NotFound, which says what was tried."""
-    tried = []
-    for block in ways:
-        if all(holds(condition, names) for condition in block.values.get("when", ())):
-            kind, way = check_way(block), Way(**block.resolve(names))
-            what = getattr(way, kind)
-            how = f"{kind} {' '.join(what) if isinstance(what, tuple) else what or '(empty)'}"
-            try:
-                if not what:
-                    raise NotFound("nothing is named")
-                return _try(context, way, how, block.folder, names)
-            except NotFound as error:
-                tried.append(f"{how}: {error}")
-    raise NotFound("; ".join(tried) or "no way to find it passes its `when`")
+def may_download(ways: tuple[Block, ...]) -> bool:
+    return any("url" in way.node or "git" in way.node for way in ways)
 
 
-def _try(context: Context, way: Way, how: str, recipe_folder: str, names: Names) -> Found:
-    if way.pkg_config or way.cmake:
-        keys = (
-            packages.cmake(context, way.cmake, way.targets)
-            if way.cmake
-            else packages.pkg_config(context, way.pkg_config)
-        )
-        return Found(how, merge(keys, way.public.resolve(names) if way.public else {}))
-    folder = _folder(context, way, recipe_folder)
-    public = PUBLIC.convert(way.public.node, Reader(folder, Problems())).resolve(names) if way.public else {}
-    needed = [*public.get("include_dirs", ()), *public.get("system_include_dirs", ()), *public.get("libs", ())]
-    for path in needed:
-        if path.startswith("/") and not os.path.exists(path):
-            raise NotFound(f"{path} does not exist")
-    if way.recipe and not context.listing.is_file(way.recipe):
-        raise UserError(
-            f"there is no recipe at '{context.shown(way.recipe)}'", way.recipe.at, "it lies beside this one"
-        )
-    return Found(how, public, folder, way.recipe, way.targets)
+class Externals(Struct, frozen=True, kw_only=True):
+    packages: Packages
+    compilers: Compilers
+    listing: Listing
+    diagnostics: Diagnostics
+    download: bool
+    all_are_required: bool
 
+    def find(self, name: str, ways: tuple[Block, ...], names: Names) -> Found:
+        """With no `ways` it is a built-in one. Raises NotFound, which says what was tried."""
+        if not ways:
+            return Found("built in", builtins.find(name, self.compilers))
+        tried = []
+        for block in ways:
+            if all(holds(condition, names) for condition in block.values.get("when", ())):
+                kind, values = check_way(block), block.resolve(names)
+                what = values.get(kind, "")
+                how = f"{kind} {' '.join(what) if isinstance(what, tuple) else what or '(empty)'}"
+                try:
+                    if not what:
+                        raise NotFound("nothing is named")
+                    return self._try(Way(**values), how, block.folder, names)
+                except NotFound as error:
+                    tried.append(f"{how}: {error}")
+        raise NotFound("; ".join(tried) or "no way to find it passes its `when`")
 
-def _folder(context: Context, way: Way, recipe_folder: str) -> str:
-    if way.python_package:
-        # Looked for, not imported: importing a package runs it.
-        folders = (os.path.join(entry, *way.python_package.split(".")) for entry in sys.path if entry)
-        if found := next(filter(os.path.isdir, folders), None):
-            return os.path.abspath(found)
-        raise NotFound(f"not installed for {sys.executable}")
-    if way.path:
-        if os.path.isdir(way.path):
-            return way.path[:]
-        raise NotFound("no such folder")
-    if way.url and way.sha256:
-        found = fetch.archive(way.url, way.sha256, download=context.fetch)
-    else:
-        found = (
-            fetch.repository(way.git, way.rev, recipe_folder, download=context.fetch) if way.git and way.rev else None
-        )
-    if found is None:
-        raise NotFound("not downloaded yet; run `buildpy fetch`, or configure with --fetch")
-    return found
+    def _try(self, way: Way, how: str, recipe_folder: str, names: Names) -> Found:
+        if way.pkg_config or way.cmake:
+            packages = self.packages
+            keys = packages.cmake(way.cmake, way.targets) if way.cmake else packages.pkg_config(way.pkg_config)
+            return Found(how, merge(keys, way.public.resolve(names) if way.public else {}))
+        folder = self._folder(way, recipe_folder)
+        public = PUBLIC.convert(way.public.node, Reader(folder, Problems())).resolve(names) if way.public else {}
+        needed = [*public.get("include_dirs", ()), *public.get("system_include_dirs", ()), *public.get("libs", ())]
+        for path in needed:
+            if path.startswith("/") and not os.path.exists(path):
+                raise NotFound(f"{path} does not exist")
+        if way.recipe and not self.listing.is_file(way.recipe):
+            cause = f"there is no recipe at '{self.diagnostics.shown(way.recipe)}'"
+            raise UserError(cause, way.recipe.at, "it lies beside this one")
+        return Found(how, public, folder, way.recipe, way.targets)
+
+    def _folder(self, way: Way, recipe_folder: str) -> str:
+        if way.python_package:
+            # Looked for, not imported: importing a package runs it.
+            folders = (os.path.join(entry, *way.python_package.split(".")) for entry in sys.path if entry)
+            if found := next(filter(os.path.isdir, folders), None):
+                return os.path.abspath(found)
+            raise NotFound(f"not installed for {sys.executable}")
+        if way.path:
+            if os.path.isdir(way.path):
+                return str(way.path)
+            raise NotFound("no such folder")
+        found = None
+        if way.url and way.sha256:
+            found = fetch.archive(way.url, way.sha256, download=self.download)
+        elif way.git and way.rev:
+            found = fetch.repository(way.git, way.rev, recipe_folder, download=self.download)
+        if found is None:
+            raise NotFound("not downloaded yet; run `buildpy fetch`, or configure with --fetch")
+        return found

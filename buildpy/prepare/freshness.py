@@ -2,14 +2,14 @@
 
 import os
 
-from buildpy.prepare.listing import NAME, Inputs
+from buildpy.prepare.listing import EDITION, NAME, Inputs
 from buildpy.store import files
 from buildpy.store.layout import Layout
 
 
 def is_current(layout: Layout) -> bool:
     inputs = files.load_cache(layout.state(NAME), Inputs)
-    return inputs is not None and not inputs.changed(layout.out)
+    return inputs is not None and inputs.edition == EDITION and not inputs.changed(layout.out)
 
 
 def mark_current(layout: Layout, *, tell_log: bool) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from buildpy.errors import UserError, some
 from buildpy.store import files
 from buildpy.store.files import Signature, Stored, signature
+from buildpy.store.layout import Layout
 
 
 class Job(Stored, kw_only=True):
@@ -24,6 +25,14 @@ class Job(Stored, kw_only=True):
 class _Record(Stored, kw_only=True):
     key: str  # empty until a run has succeeded
     made: dict[str, tuple[str, Signature]]
+
+
+def job_path(layout: Layout, command: str) -> str:
+    return layout.state(f"commands/{command}.json")
+
+
+def record_path(layout: Layout, command: str) -> str:
+    return layout.state(f"commands/{command}.made.json")
 
 
 def digest(path: str) -> str:

@@ -11,6 +11,7 @@ from buildpy.store.files import Signature, Stored, signature
 from buildpy.store.layout import STATE
 
 NAME = "inputs.json"
+EDITION = 2  # of the files that a configure derives. A folder with an older one is configured again.
 
 
 class Search(Struct, array_like=True):
@@ -21,6 +22,7 @@ class Search(Struct, array_like=True):
 class Inputs(Stored, kw_only=True):
     """Everything that one configure depended on."""
 
+    edition: int = 1
     out: str
     files: dict[str, Signature]
     searches: dict[str, Search]

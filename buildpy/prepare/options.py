@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from buildpy.errors import UserError, suggest
+from buildpy.errors import UserError, place_of, suggest
 from buildpy.gpu.arch import split_list
 from buildpy.prepare.settings import is_cmake_variable
 from buildpy.recipe.document import Text
@@ -33,7 +33,7 @@ class Options:
             hint = f"option names are global and ignore case; the other is at {first.at.name}:{first.at.line + 1}"
             raise UserError(f"the option '{name}' is declared twice", name.at, hint)
         option = Option(**block.resolve(names))
-        self._names[key], self.declared[name[:]] = name, option
+        self._names[key], self.declared[str(name)] = name, option
         value = default_of(name, option, block)
         if key in self._given:
             text = self._given[key]
@@ -42,13 +42,13 @@ class Options:
                 self._given[key] = str(value)  # so that it means the same from any folder
         elif key in self._preset:
             value = _typed(name, option, self._preset[key][1], self._root)
-        self.values[name[:]] = value
+        self.values[str(name)] = value
 
     def check(self, typed_now: Mapping[str, str]) -> None:
         """A remembered value may outlive its option, but a name that was just typed must exist."""
         for key, name in {**{key: name for key, (name, _) in self._preset.items()}, **typed_now}.items():
             if key not in self._names:
-                raise UserError(f"unknown option '{name}'", getattr(name, "at", None), suggest(name, self.declared))
+                raise UserError(f"unknown option '{name}'", place_of(name), suggest(name, self.declared))
 
 
 def default_of(name: str, option: Option, block: Block) -> Value:
@@ -59,15 +59,15 @@ def default_of(name: str, option: Option, block: Block) -> Value:
 
 
 def _typed(name: str, option: Option, texts: Sequence[str], folder: str) -> Value:
-    choices = {choice.lower(): choice[:] for choice in option.choices}
+    choices = {choice.lower(): str(choice) for choice in option.choices}
     for text in texts:
         if choices and text.lower() not in choices:
             hint = f"choose from {', '.join(option.choices)}"
-            raise UserError(f"the option '{name}' cannot be '{text}'", getattr(text, "at", None), hint)
-    values = [choices.get(text.lower(), text[:]) for text in texts]
+            raise UserError(f"the option '{name}' cannot be '{text}'", place_of(text), hint)
+    values = [choices.get(text.lower(), str(text)) for text in texts]
     if option.type == "list":
         return values
-    at = getattr(texts[0], "at", None) if texts else None
+    at = place_of(texts[0]) if texts else None
     if len(values) > 1:
         raise UserError(f"the option '{name}' takes one value", at, "give it `type: list`")
     value = values[0] if values else ""

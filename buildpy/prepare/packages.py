@@ -11,50 +11,58 @@ from typing import Any
 
 from msgspec import Struct
 
-from buildpy.prepare.context import Context
+from buildpy.errors import NotFound
+from buildpy.prepare.choices import Choices
+from buildpy.prepare.compilers import Compilers
+from buildpy.prepare.listing import Listing
+from buildpy.prepare.probes import Probes
 from buildpy.store import files
 from buildpy.toolchains import probe
-
-
-class NotFound(Exception):
-    pass
 
 
 class _Package(Struct):
     compile: list[str]
     link: list[str]
-    files: list[str]
+    files: list[str]  # those that describe it
 
 
-def pkg_config(context: Context, names: Sequence[str]) -> dict[str, Any]:
-    environment = context.settings.environment
-    prefixes = filter(None, environment.get("CMAKE_PREFIX_PATH", "").split(":"))
-    folders = [f"{prefix}/{lib}/pkgconfig" for prefix in prefixes for lib in ("lib", "lib64", "share")]
-    search = {"PKG_CONFIG_PATH": ":".join(filter(None, [environment.get("PKG_CONFIG_PATH"), *folders]))}
-    if not shutil.which("pkg-config"):
-        raise NotFound("pkg-config is not installed")
-    questions = [["pkg-config", question, "--", *names] for question in ("--cflags", "--libs", "--path")]
-    (found, cflags), (_, libs), (located, paths) = probe.run_all(questions, search)
-    if not found:
-        raise NotFound(cflags.strip().partition("\n")[0])
-    return _keys(context, _Package(shlex.split(cflags), shlex.split(libs), paths.splitlines() if located else []))
+class Packages:
+    def __init__(self, choices: Choices, compilers: Compilers, probes: Probes, listing: Listing) -> None:
+        self._choices, self._compilers, self._probes, self._listing = choices, compilers, probes, listing
 
+    def pkg_config(self, names: Sequence[str]) -> dict[str, Any]:
+        environment = self._choices.settings.environment
+        prefixes = filter(None, environment.get("CMAKE_PREFIX_PATH", "").split(":"))
+        folders = [f"{prefix}/{lib}/pkgconfig" for prefix in prefixes for lib in ("lib", "lib64", "share")]
+        search = {"PKG_CONFIG_PATH": ":".join(filter(None, [environment.get("PKG_CONFIG_PATH"), *folders]))}
+        if not shutil.which("pkg-config"):
+            raise NotFound("pkg-config is not installed")
+        questions = [["pkg-config", question, "--", *names] for question in ("--cflags", "--libs", "--path")]
+        (found, cflags), (_, libs), (located, paths) = probe.run_all(questions, search)
+        if not found:
+            raise NotFound(cflags.strip().partition("\n")[0])
+        return self._use(_Package(shlex.split(cflags), shlex.split(libs), paths.splitlines() if located else []))
 
-def cmake(context: Context, name: str, targets: Sequence[str]) -> dict[str, Any]:
-    program = shutil.which("cmake")
-    if not program:
-        raise NotFound("cmake is not installed, and only CMake can read its packages")
-    toolkit = context.compilers.used.get("cuda")
-    definitions = {
-        "CMAKE_CXX_COMPILER": context.compilers.host("cxx").path,
-        "CMAKE_PREFIX_PATH": context.settings.environment.get("CMAKE_PREFIX_PATH", "").replace(":", ";"),
-        "CMAKE_BUILD_TYPE": context.build_type,
-        "CUDAToolkit_ROOT": getattr(toolkit, "root", ""),
-        "PROBE_PACKAGE": name,
-        "PROBE_TARGETS": ";".join(targets or [f"{name}::{name}"]),
-    }
-    argv = [program, *(f"-D{key}={value}" for key, value in definitions.items())]
-    return _keys(context, context.probes.remember(argv, _Package, lambda: _ask_cmake(argv), lambda found: found.files))
+    def cmake(self, name: str, targets: Sequence[str]) -> dict[str, Any]:
+        program = shutil.which("cmake")
+        if not program:
+            raise NotFound("cmake is not installed, and only CMake can read its packages")
+        definitions = {
+            "CMAKE_CXX_COMPILER": self._compilers.cxx().path,
+            "CMAKE_PREFIX_PATH": self._choices.settings.environment.get("CMAKE_PREFIX_PATH", "").replace(":", ";"),
+            "CMAKE_BUILD_TYPE": self._choices.build_type,
+            "PROBE_PACKAGE": name,
+            "PROBE_TARGETS": ";".join(targets or [f"{name}::{name}"]),
+        }
+        for tool in self._compilers.used_for_gpus().values():
+            definitions |= tool.cmake_variables()
+        argv = [program, *(f"-D{key}={value}" for key, value in definitions.items())]
+        return self._use(self._probes.remember(argv, _Package, lambda: _ask_cmake(argv), lambda found: found.files))
+
+    def _use(self, package: _Package) -> dict[str, Any]:
+        for path in package.files:
+            self._listing.watch(path)
+        return _keys(package)
 
 
 # The names come in as variables, so that a recipe's text never becomes CMake code.
@@ -107,10 +115,8 @@ def _ask_cmake(argv: list[str]) -> _Package:
     return _Package(flags, link, sorted(set(read)))
 
 
-def _keys(context: Context, package: _Package) -> dict[str, Any]:
+def _keys(package: _Package) -> dict[str, Any]:
     """Sorted into keys, each flag reaches every compiler in the form that it accepts."""
-    for path in package.files:
-        context.listing.watch(path)
     keys: dict[str, list[Any]] = {
         key: [] for key in ("system_include_dirs", "force_includes", "defines", "std", "host_flags")
     }

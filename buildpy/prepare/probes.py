@@ -1,6 +1,7 @@
 """Remembers the answers of probes until a file that they rest on changes."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -33,7 +34,8 @@ class Probes:
         key = msgspec.json.encode(question).decode()
         known = self._answers.get(key)
         if known and all(signature(path) == then for path, then in known.files.items()):
-            return msgspec.json.decode(known.value, type=kind)
+            with suppress(msgspec.ValidationError):  # an answer in a form that this version does not use
+                return msgspec.json.decode(known.value, type=kind)
         value = ask()
         encoded = msgspec.Raw(msgspec.json.encode(value))
         self._answers[key] = _Answer({path: signature(path) for path in rests_on(value)}, encoded)

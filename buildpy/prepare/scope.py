@@ -4,11 +4,17 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from buildpy.errors import Place, Problems, UserError, suggest
+from msgspec import Struct
+
+from buildpy.errors import Place, Problems, UserError, place_of, suggest
 from buildpy.gpu.dtype import STANDARD, Dtypes
-from buildpy.prepare import archs
-from buildpy.prepare.context import Context
+from buildpy.prepare.archs import ArchRequest
+from buildpy.prepare.choices import Choices
+from buildpy.prepare.diagnostics import Diagnostics
+from buildpy.prepare.global_names import GlobalNames
+from buildpy.prepare.listing import Listing
 from buildpy.prepare.options import default_of
+from buildpy.prepare.outlines import Outlines
 from buildpy.recipe.comparable import AnySpelling
 from buildpy.recipe.document import Node, Text
 from buildpy.recipe.keys import Blocks, NamedBlocks, Option, Project, RecipeKeys
@@ -22,6 +28,16 @@ MOST_INCLUDE_DEPTH = 50
 MOST_VAR_DEPTH = 30
 
 
+class Shared(Struct):
+    """What the scopes of one project have in common."""
+
+    root: str
+    choices: Choices
+    archs: ArchRequest
+    names: GlobalNames
+    var_depth: int = 0  # how many vars are being evaluated, one within another
+
+
 class _Var:
     """Evaluated on first use, in the recipe that defines it."""
 
@@ -32,32 +48,32 @@ class _Var:
 
     def value(self) -> Any:
         if not self._value:
-            name, context = self._name, self._scope.context
+            name, shared = self._name, self._scope.shared
             if self._started:
                 raise UserError(f"the var '{name}' is defined by way of itself", name.at, "give one of them a new name")
-            if context.var_depth >= MOST_VAR_DEPTH:
+            if shared.var_depth >= MOST_VAR_DEPTH:
                 raise UserError(
                     f"vars refer to vars past the limit of {MOST_VAR_DEPTH} steps", name.at, "write some out"
                 )
-            self._started, context.var_depth = True, context.var_depth + 1
+            self._started, shared.var_depth = True, shared.var_depth + 1
             try:
                 value = typed_value(self._node, Reader(self._scope.folder, Problems(), self._scope))
                 size_of(value)
             except TooCostly as error:
                 raise UserError(f"var '{name}': {error}", name.at, "use a smaller value") from None
             finally:
-                self._started, context.var_depth = False, context.var_depth - 1
+                self._started, shared.var_depth = False, shared.var_depth - 1
             self._value.append(value)
         return self._value[0]
 
 
 class Scope:
-    def __init__(self, context: Context, block: Block, parent: "Scope | None", prefix: str) -> None:
+    def __init__(self, shared: Shared, block: Block, parent: "Scope | None", prefix: str, problems: Problems) -> None:
         """Names in a scope with a `prefix` are private to an external."""
-        self.context, self.folder, self.at, self.prefix = context, block.folder, block.at, prefix
+        self.shared, self.folder, self.at, self.prefix = shared, block.folder, block.at, prefix
         base = None if "project" in block.values else parent
         self.vars: dict[str, _Var] = dict(base.vars) if base else {}
-        self.vars.update((name[:], _Var(name, node, self)) for name, node in block.values.get("vars", ()))
+        self.vars.update((str(name), _Var(name, node, self)) for name, node in block.values.get("vars", ()))
         self.private_options: dict[str, Any] = dict(parent.private_options) if parent else {}
         self.root_dir: str = base.root_dir if base else block.folder
         self.project: Project = base.project if base else Project(name=os.path.basename(block.folder))
@@ -68,14 +84,13 @@ class Scope:
             self.dtypes = Dtypes(self.project.known_dtypes or STANDARD)
             self.enabled_dtypes = self._enabled()
         if parent is None and not prefix:
-            context.default_archs = self.project.default_archs
-            context.compilers.start(archs.languages_in(context.asked_archs or context.default_archs))
+            shared.archs.use_defaults(self.project.default_archs)
         for name, option in block.values.get("options", ()):
-            with context.problems:
+            with problems:
                 if prefix:
                     self.private_options[name] = default_of(name, Option(**option.resolve(self)), option)
                 else:
-                    context.options.declare(name, option, self)
+                    shared.choices.options.declare(name, option, self)
         keys = RecipeKeys(**block.resolve(self))
         self.defaults: Blocks = (base.defaults if base else ()) + ((keys.defaults,) if keys.defaults else ())
         self.templates: dict[str, Block] = {**(base.templates if base else {}), **dict(keys.templates)}
@@ -84,41 +99,45 @@ class Scope:
         self.includes = keys.include
 
     def _enabled(self) -> list[str]:
-        asked = self.context.asked_dtypes
+        asked = self.shared.choices.asked_dtypes
         if asked is None:
             return list(self.dtypes.known)
         meant = {self.dtypes.parse(name) for name in asked if self.dtypes.knows(name)}
         return [name for name in self.dtypes.known if name in meant]
 
+    @property
+    def _options(self) -> dict[str, Any]:
+        return self.private_options if self.prefix else self.shared.choices.options.values
+
     def defines(self, name: str) -> bool:
         """Whether a var or an option hides the built-in name."""
-        return name in self.vars or name in (self.private_options if self.prefix else self.context.options.values)
+        return name in self.vars or name in self._options
 
     def lookup(self, name: str) -> Any:
         if name in self.vars:
             return self.vars[name].value()
         if self.defines(name):
-            return (self.private_options if self.prefix else self.context.options.values)[name]
-        if name in self.context.builtins:
-            return self.context.builtins[name]()
+            return self._options[name]
+        if name in self.shared.names:
+            return self.shared.names[name]()
         return self._own()[name]
 
     def _own(self) -> dict[str, Any]:
         project = {
-            "name": self.project.name[:],
-            "version": self.project.version[:],
-            "is_root": self.root_dir == self.context.root,
+            "name": str(self.project.name),
+            "version": str(self.project.version),
+            "is_root": self.root_dir == self.shared.root,
         }
         dtypes = AnySpelling(self.enabled_dtypes, self.dtypes.parse)
         return {"source_dir": self.folder, "root_dir": self.root_dir, "project": project, "dtypes": dtypes}
 
     def known(self) -> Iterable[str]:
-        return [*self.vars, *self.context.options.values, *self.context.builtins, *self._own()]
+        return [*self.vars, *self.shared.choices.options.values, *self.shared.names, *self._own()]
 
 
 class Tree:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, shared: Shared, listing: Listing, outlines: Outlines, diagnostics: Diagnostics) -> None:
+        self._shared, self._listing, self._outlines, self._diagnostics = shared, listing, outlines, diagnostics
         self._read: set[tuple[str, str]] = set()
         self.scopes: list[Scope] = []
 
@@ -128,31 +147,42 @@ class Tree:
         self._add(path, folder or os.path.dirname(path), parent, prefix, (os.path.realpath(path),))
         return self.scopes[first:]
 
+    def check_choices(self) -> None:
+        """Refuse an option or a dtype that the user named and that no recipe knows."""
+        choices, problems = self._shared.choices, self._diagnostics.problems
+        with problems:
+            choices.check_options()
+        vocabularies = list({id(scope.dtypes): scope.dtypes for scope in self.scopes}.values())
+        for name in choices.asked_dtypes or ():
+            if not any(each.knows(name) for each in vocabularies):
+                with problems:
+                    vocabularies[0].parse(name, place_of(name))
+
     def _add(self, path: str, folder: str, parent: Scope | None, prefix: str, chain: tuple[str, ...]) -> None:
         """`chain` holds the real paths of the recipes that lead to this one, and last its own."""
-        context = self._context
+        problems = self._diagnostics.problems
         self._read.add((prefix, chain[-1]))
         try:
-            data = context.listing.read(path)
+            data = self._listing.read(path)
         except OSError as error:
             raise UserError(f"cannot read the recipe: {error.strerror}", Place(path), "check its permissions") from None
-        known_problems = len(context.problems.found)
-        block = load_recipe(context.outlines.of(data, path), path, folder, context.problems)
+        known_problems = len(problems.found)
+        block = load_recipe(self._outlines.of(data, path), path, folder, problems)
         if not self.scopes:
-            context.use_preset(block)
+            self._shared.choices.use_preset(block)
         try:
-            scope = Scope(context, block, parent, prefix)
+            scope = Scope(self._shared, block, parent, prefix, problems)
         except UserError:
-            if len(context.problems.found) > known_problems:
+            if len(problems.found) > known_problems:
                 return  # it follows from a mistake that is reported already
             raise
         self.scopes.append(scope)
         for entry in scope.includes:
-            with context.problems:
+            with problems:
                 for found, by_glob in self._included(entry):
                     target = os.path.realpath(found)
                     if target in chain and not by_glob:
-                        cycle = " -> ".join(context.shown(each) for each in (*chain, target))
+                        cycle = " -> ".join(self._diagnostics.shown(each) for each in (*chain, target))
                         raise UserError(
                             f"recipes include one another in a cycle: {cycle}", entry.at, "remove this include"
                         )
@@ -161,23 +191,23 @@ class Tree:
                             f"includes are nested past the limit of {MOST_INCLUDE_DEPTH}", entry.at, "flatten them"
                         )
                     if (prefix, target) not in self._read:
-                        with context.problems:
+                        with problems:
                             self._add(found, os.path.dirname(found), scope, prefix, (*chain, target))
 
     def _included(self, entry: Text) -> Iterator[tuple[str, bool]]:
-        listing = self._context.listing
+        listing = self._listing
         if listing.split(entry)[1]:
             found = listing.glob(entry if entry.endswith((".yaml", ".yml")) else f"{entry}/{RECIPE_NAME}")
             if not found:
-                self._context.warn(f"'{self._context.shown(entry)}' finds no recipe", entry.at)
+                self._diagnostics.warn(f"'{self._diagnostics.shown(entry)}' finds no recipe", entry.at)
             # Parents first, so that a recipe which its parent includes inherits from it.
             yield from ((path, True) for path in sorted(found, key=lambda path: (path.count("/"), path)))
         elif listing.is_file(entry):
-            yield entry[:], False
+            yield str(entry), False
         elif listing.is_file(f"{entry}/{RECIPE_NAME}"):
             yield f"{entry}/{RECIPE_NAME}", False
         else:
             parent = os.path.dirname(entry)
             beside = os.listdir(parent) if os.path.isdir(parent) and not os.path.isdir(entry) else []
             hint = suggest(os.path.basename(entry), beside, f"include takes a recipe, or a folder with a {RECIPE_NAME}")
-            raise UserError(f"there is no recipe at '{self._context.shown(entry)}'", entry.at, hint)
+            raise UserError(f"there is no recipe at '{self._diagnostics.shown(entry)}'", entry.at, hint)

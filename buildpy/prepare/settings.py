@@ -12,8 +12,8 @@ from buildpy.gpu.arch import KEYWORDS, parse_arch, split_list, with_cmake_meanin
 from buildpy.gpu.size import parse_size
 from buildpy.recipe.keys import BUILD_TYPES
 from buildpy.store.settings import Settings
+from buildpy.toolchains.languages import LANGUAGES
 
-LANGUAGES = ("c", "cxx", "cuda", "hip")
 _COMPILER_VARIABLES = {"CC": "c", "CXX": "cxx", "CUDACXX": "cuda", "CUDAHOSTCXX": "cuda_host", "HIPCXX": "hip"}
 _FLAG_VARIABLES = {"CFLAGS": "c", "CXXFLAGS": "cxx", "CUDAFLAGS": "cuda", "HIPFLAGS": "hip", "LDFLAGS": "link"}
 _AMD_VARIABLES = ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "GPU_ARCHS", "AMDGPU_TARGETS")

@@ -10,7 +10,7 @@ class Version(str):
     def _against(self, other: object) -> int:
         mine, theirs = ([int(part) for part in re.findall(r"[0-9]+", str(text))] for text in (self, other))
         mine = (mine + [0] * len(theirs))[: len(theirs)] if theirs else mine
-        return (mine > theirs) - (mine < theirs)
+        return 0 if mine == theirs else 1 if mine > theirs else -1
 
     def __eq__(self, other: object) -> bool:
         return self._against(other) == 0

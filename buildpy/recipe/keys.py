@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from buildpy.gpu.arch import parse_arch
+from buildpy.kinds import KINDS
 from buildpy.recipe.document import Node, Text
 from buildpy.recipe.shapes import BOOL, PATH, TEXT, Block, BlockOf, Either, Key, ListOf, MapOf, Raw, Scalar, choice
 from buildpy.recipe.values import (
@@ -28,9 +29,6 @@ from buildpy.recipe.values import (
 
 FORMAT = 1
 BUILD_TYPES = ("release", "debug", "relwithdebinfo", "minsizerel")
-LIBRARIES = ("static_library", "shared_library", "object_library", "header_library")
-PROGRAMS = ("executable", "test", "benchmark")
-KINDS = (*LIBRARIES, "python_module", *PROGRAMS, "device_binary", "command", "external")
 
 Texts = tuple[Text, ...]
 Limits = tuple[Limit, ...]
@@ -67,6 +65,10 @@ class CompileKeys(Struct, frozen=True, kw_only=True):
     cuda_flags: Annotated[Texts, Key(FLAGS, "Arguments for nvcc.")] = ()
     hip_flags: Annotated[Texts, Key(FLAGS, "Arguments for the HIP compiler.")] = ()
     host_flags: Annotated[Texts, Key(FLAGS, "Arguments for the host side of every language.")] = ()
+
+    def flags_for(self, language: str) -> Texts:
+        flags: Texts = getattr(self, f"{language}_flags")
+        return flags
 
 
 class Public(CompileKeys, frozen=True, kw_only=True):
@@ -179,6 +181,11 @@ class TargetKeys(FileKeys, frozen=True, kw_only=True):
     at: Annotated[str, Key(choice("time", "build", "configure"), "When a command runs.")] = "build"
     find: Annotated[Blocks, Key(ListOf(BlockOf(lambda: Way, "a way to find")), "Ways to find an external.")] = ()
     required: Annotated[bool, Key(BOOL, "If false, an external that is not found skips its users.")] = True
+
+    @property
+    def shared_runtime(self) -> bool | None:
+        """Whether the GPU runtime is linked as a shared library; None if the recipe does not say."""
+        return self.cuda_runtime == "shared" if self.cuda_runtime else None
 
 
 class Filter(TargetKeys, frozen=True, kw_only=True):

@@ -300,7 +300,7 @@ class BlockOf(Shape):
         block = Block(node, reader.folder)
         inner = Reader(reader.folder, reader.problems)
         for written, item in node.items():
-            name = written[:]
+            name = str(written)
             try:
                 if name not in keys:
                     raise UserError(f"unknown key '{name}' in {self._what}", written.at, _key_hint(name, keys))

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from buildpy.errors import Place, UserError
+from buildpy.errors import Place, UserError, place_of
 from buildpy.gpu.arch import KEYWORDS, parse_arch
 from buildpy.gpu.selector import parse_selector
 from buildpy.gpu.size import parse_size
@@ -81,9 +81,7 @@ def _flags(items: tuple[Text, ...], at: Place) -> tuple[Text, ...]:
     for item, after in pairwise([*items, ""]):
         if found := _RELATIVE_FOLDER(f"{item} {after}"):
             hint = "start it with ${{ source_dir }}; or use include_dirs, or a path in libs"
-            raise UserError(
-                f"the folder in '{found[0]}' would start from where ninja runs", getattr(item, "at", at), hint
-            )
+            raise UserError(f"the folder in '{found[0]}' would start from where ninja runs", place_of(item) or at, hint)
     return tuple(filter(None, items))
 
 
@@ -188,9 +186,9 @@ def typed_value(node: Node, reader: Reader) -> Any:
             return expression.expand(node, reader.names)
         if type(node) is Plain and node.lower() in ("true", "false"):
             return node.lower() == "true"
-        return int(node) if type(node) is Plain and re.fullmatch(r"0|-?[1-9][0-9]{0,30}", node) else node[:]
+        return int(node) if type(node) is Plain and re.fullmatch(r"0|-?[1-9][0-9]{0,30}", node) else str(node)
     if isinstance(node, Map) and "then" not in node and "else" not in node:
-        return {key[:]: typed_value(value, reader) for key, value in node.items()}
+        return {str(key): typed_value(value, reader) for key, value in node.items()}
     values: list[Any] = []
     for item in node if isinstance(node, Seq) else reader.branches(node):
         value = UNSET if is_empty(item) else typed_value(item, reader)

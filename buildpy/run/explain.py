@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 
 from buildpy.errors import UserError, some, suggest
+from buildpy.kinds import KINDS
 from buildpy.store.plan import Drop, Plan, Source, Target
 from buildpy.toolchains.file_kinds import is_header
 
@@ -47,8 +48,8 @@ def _files(target: Target) -> list[Source | Drop]:
 def _target(plan: Plan, name: str, told: set[str], depth: int) -> Iterator[str]:
     target = plan.targets[name]
     told.add(name)
-    by_name = " when it is asked for by name" * (target.status == "built" and not target.build_by_default)
-    status = "found" if target.kind == "external" and target.status == "built" else target.status
+    by_name = " when it is asked for by name" if target.status == "built" and not target.build_by_default else ""
+    status = "found" if KINDS[target.kind].is_external and target.status == "built" else target.status
     yield f"{name} ({target.kind}, {target.where}) is {status}{by_name}" + (
         f": {target.reason}" if target.reason else ""
     )
@@ -79,7 +80,8 @@ def _decision(each: Source | Drop, subject: str, target: Target) -> Iterator[str
 
 
 def _remedy(hint: str) -> list[str]:
-    return [f"  to bring it back: {'buildpy configure ' * hint.startswith('-')}{hint}"] if hint else []
+    remedy = f"buildpy configure {hint}" if hint.startswith("-") else hint
+    return [f"  to bring it back: {remedy}"] if hint else []
 
 
 def _file(plan: Plan, path: str) -> Iterator[str]:

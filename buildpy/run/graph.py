@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from buildpy.errors import UserError, suggest
+from buildpy.kinds import KINDS
 from buildpy.store.plan import Plan, Target
 
-_DOT_SHAPES = {"executable": "ellipse", "test": "ellipse", "benchmark": "ellipse", "external": "hexagon"}
 _MERMAID_SHAPES = {"ellipse": ("([", "])"), "hexagon": ("{{", "}}")}
 
 
@@ -30,8 +30,8 @@ def dot(targets: dict[str, Target]) -> Iterator[str]:
     yield from ("digraph targets {", "  rankdir=LR;")
     for name, target in targets.items():
         label = "\\n".join(_label(name, target))
-        style = ", style=dashed, color=gray50, fontcolor=gray50" * (target.status == "skipped")
-        yield f'  "{name}" [label="{label}", shape={_DOT_SHAPES.get(target.kind, "box")}{style}];'
+        style = ", style=dashed, color=gray50, fontcolor=gray50" if target.status == "skipped" else ""
+        yield f'  "{name}" [label="{label}", shape={_shape(target)}{style}];'
     for name, target in targets.items():
         yield from (f'  "{name}" -> "{dep}";' for dep in target.deps)
         yield from (f'  "{name}" -> "{dep}" [style=dashed];' for dep in target.skipped_deps)
@@ -42,13 +42,18 @@ def mermaid(targets: dict[str, Target]) -> Iterator[str]:
     ids = {name: f"t{index}" for index, name in enumerate(targets)}  # a name such as `end` would be a keyword
     yield "flowchart LR"
     for name, target in targets.items():
-        start, end = _MERMAID_SHAPES.get(_DOT_SHAPES.get(target.kind, ""), ("[", "]"))
-        style = ":::skipped" * (target.status == "skipped")
+        start, end = _MERMAID_SHAPES.get(_shape(target), ("[", "]"))
+        style = ":::skipped" if target.status == "skipped" else ""
         yield f'  {ids[name]}{start}"{"<br>".join(_label(name, target))}"{end}{style}'
     for name, target in targets.items():
         yield from (f"  {ids[name]} --> {ids[dep]}" for dep in target.deps)
         yield from (f"  {ids[name]} -.-> {ids[dep]}" for dep in target.skipped_deps)
     yield "  classDef skipped stroke-dasharray: 4 4, color: gray"
+
+
+def _shape(target: Target) -> str:
+    kind = KINDS[target.kind]
+    return "ellipse" if kind.is_program else "hexagon" if kind.is_external else "box"
 
 
 def _label(name: str, target: Target) -> list[str]:

@@ -5,7 +5,9 @@ import re
 import shutil
 
 from buildpy.store import new_files
-from buildpy.toolchains import hip, nvcc
+from buildpy.toolchains import registry
+from buildpy.toolchains.base import Search
+from buildpy.toolchains.languages import CUDA, HIP
 from buildpy.writers import templates
 
 _FILES = ("buildpy.yaml", "include/saxpy.h", "src/saxpy.{}", "tests/saxpy.cpp", "benchmarks/saxpy.cpp")
@@ -13,7 +15,7 @@ _FILES = ("buildpy.yaml", "include/saxpy.h", "src/saxpy.{}", "tests/saxpy.cpp", 
 
 def installed_language() -> str:
     """CUDA, unless HIP's compiler is the only one here."""
-    has_cuda, has_hip = (any(map(shutil.which, tool.candidates(os.environ))) for tool in (nvcc, hip))
+    has_cuda, has_hip = (any(map(shutil.which, registry.candidates(each, Search(os.environ)))) for each in (CUDA, HIP))
     return "hip" if has_hip and not has_cuda else "cuda"
 
 

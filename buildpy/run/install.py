@@ -67,7 +67,7 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
         yield from part.needed_to_run
         if name in wanted or name in linked:
             yield from (*part.products, *part.needed_to_link)
-        elif part.kind == "shared_library":
+        elif part.description.is_shared_library:
             yield from part.products[: max(len(part.products) - 1, 1)]  # only a link needs the name with no version
         if name in wanted or name in included:
             yield from part.headers

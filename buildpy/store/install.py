@@ -2,8 +2,9 @@
 
 from functools import cached_property
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from buildpy.kinds import KINDS, Kind
 from buildpy.store.files import Stored
 
 NAME = "install.json"
@@ -44,19 +45,25 @@ class Part(Struct, omit_defaults=True, gc=False):
     whole_archive: bool = False
 
     @property
+    def description(self) -> Kind:
+        return KINDS[self.kind]
+
+    @property
     def user_deps(self) -> tuple[str, ...]:
         """The deps that its users link too. A shared library holds, or finds, its private ones itself."""
-        return self.public_deps if self.kind == "shared_library" else self.deps if self.is_linked else ()
+        return self.public_deps if self.description.is_shared_library else self.deps if self.is_linked else ()
 
     @property
     def is_linked(self) -> bool:
-        return self.kind.endswith("_library") or self.kind in ("external", "command")
+        """A generator counts, as its users get its headers."""
+        return self.description.is_linked_by_users or self.description.generates
 
 
 class Install(Stored, kw_only=True, dict=True):
     parts: dict[str, Part] = {}  # each after its deps
     versions: dict[str, str] = {}  # by project
-    cuda_dirs: dict[str, str] = {}  # the toolkit's "lib" and "include" folders, which a user may have elsewhere
+    # Those that a user may have elsewhere, by their keys in toolchains/installed.py.
+    toolkit_folders: dict[str, str] = field(default_factory=dict, name="cuda_dirs")
 
     @cached_property
     def rank(self) -> dict[str, int]:

@@ -46,7 +46,7 @@ def find(folder: str) -> str:
 
 
 def plain_name(path: str) -> str:
-    """A source's path as it appears in those of its outputs, which nvcc and hipcc hand to a shell unquoted."""
+    """A source's path as it appears in those of its outputs, which GPU compilers hand to a shell unquoted."""
     return _NOT_PLAIN.sub("_", path)
 
 

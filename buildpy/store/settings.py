@@ -13,13 +13,13 @@ class Settings(files.Stored, kw_only=True):
     source: str = ""
     ninja_dir: str = "."
     archs: list[str] | None = None
-    environment_archs: list[str] | None = None  # CUDAARCHS, which a preset outranks
+    environment_archs: list[str] | None = None  # from the environment, which a preset outranks
     native_archs: list[str] | None = None  # what `native` meant when it was asked for
     dtypes: list[str] | None = None
     options: dict[str, str] = {}  # by lower-case name
     build_type: str | None = None
     preset: str | None = None
-    compilers: dict[str, str] = {}  # as named by the user: c, cxx, cuda, cuda_host, hip
+    compilers: dict[str, str] = {}  # as named by the user, by role
     found_compilers: dict[str, str] = {}
     launchers: dict[str, list[str]] = {}
     flags: dict[str, list[str]] = {}  # by language, and "link"
@@ -27,6 +27,10 @@ class Settings(files.Stored, kw_only=True):
     prefix: str = "/usr/local"
     strict: bool = False
     memory: int | None = None  # bytes; by default all that is at hand
+
+    @property
+    def compiler_paths(self) -> dict[str, str]:
+        return {**self.found_compilers, **self.compilers}
 
 
 def load(out: str) -> Settings:

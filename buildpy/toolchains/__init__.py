@@ -1,1 +1,1 @@
-"""Finds and probes compilers and GPUs, and spells each compiler's flags."""
+"""All that buildpy knows of compilers and GPUs. A toolchain turns compiles and links into actions."""

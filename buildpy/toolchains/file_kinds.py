@@ -1,6 +1,6 @@
 """What a file's extension says of it."""
 
-LANGUAGES = {
+_LANGUAGES = {
     "c": "c",
     **dict.fromkeys(("cpp", "cc", "cxx", "c++", "C", "CPP"), "cxx"),
     **dict.fromkeys(("cu", "CU"), "cuda"),
@@ -10,7 +10,7 @@ _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tpp",
 
 
 def language_of_file(path: str) -> str | None:
-    return LANGUAGES.get(path.rpartition(".")[2])
+    return _LANGUAGES.get(path.rpartition(".")[2])
 
 
 def is_header(path: str) -> bool:

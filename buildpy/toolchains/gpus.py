@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from glob import glob
 
 from msgspec import Struct
@@ -11,6 +11,7 @@ from buildpy.gpu.arch import Amd, Arch, Nvidia
 from buildpy.toolchains import probe
 
 KFD_NODES = "/sys/class/kfd/kfd/topology/nodes"
+VARIABLES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")  # they choose among the GPUs
 
 
 class Gpu(Struct, frozen=True):
@@ -29,6 +30,19 @@ def visible(environment: Mapping[str, str] = os.environ) -> list[Gpu]:
     left = _chosen(_amd(), environment.get("ROCR_VISIBLE_DEVICES"))
     renumbered = [("", Gpu(str(index), gpu.arch, gpu.name)) for index, gpu in enumerate(left)]
     return nvidia + _chosen(renumbered, environment.get("HIP_VISIBLE_DEVICES", environment.get("CUDA_VISIBLE_DEVICES")))
+
+
+def hiding_variables() -> list[str]:
+    """Those that are set, of the variables that can hide a GPU."""
+    return [name for name in os.environ if name in (*VARIABLES, "ROCR_VISIBLE_DEVICES")]
+
+
+def environment_for(chosen: Sequence[Gpu]) -> dict[str, str]:
+    """The variables that show a program just these of the visible GPUs."""
+    variables = {name: ",".join(gpu.id for gpu in chosen if gpu.variable == name) for name in VARIABLES}
+    if "CUDA_VISIBLE_DEVICES" not in os.environ:
+        variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # the order in which they were listed
+    return variables
 
 
 def _chosen(present: list[tuple[str, Gpu]], allowed: str | None) -> list[Gpu]:

@@ -1,10 +1,6 @@
-"""The memory that a build may use, and what a compile is expected to need."""
+"""The memory that a build may use."""
 
 import os
-
-GIB = 1 << 30
-# For one arch, where a recipe does not say. An empty .cu takes 0.2 GB, a CUB reduction 0.6, a CUTLASS GEMM 1.9.
-GUESS = {"c": GIB // 8, "cxx": GIB // 2, "cuda": GIB, "hip": GIB}
 
 
 def at_hand(root: str = "") -> int:

@@ -1,86 +1,78 @@
 """Writes what `buildpy install` reads."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import msgspec
 
-from buildpy.actions.model import Actions, Paths
-from buildpy.actions.resolved_archives import ResolvedArchives
-from buildpy.actions.usage import reach
-from buildpy.plan import finding
-from buildpy.plan.model import NO_KEYS, Graph, Target
-from buildpy.prepare.context import Context
-from buildpy.recipe.keys import LIBRARIES, Install
+from buildpy.errors import Problems
+from buildpy.graph.model import Graph
+from buildpy.kinds import Product
+from buildpy.plan.finding import FileFinder
+from buildpy.plan.installing import is_installed, linked_by_users, needed_by
+from buildpy.plan.model import NO_KEYS, ResolvedProject, Target, reach
+from buildpy.prepare import builtins
+from buildpy.recipe.keys import Install
 from buildpy.recipe.shapes import Block
 from buildpy.store import install
 from buildpy.store.install import File, Part, Usage
 from buildpy.store.layout import is_inside
+from buildpy.store.paths import Paths
 from buildpy.toolchains.file_kinds import is_header
-from buildpy.toolchains.hip import Hip
-from buildpy.toolchains.nvcc import Nvcc
+from buildpy.toolchains.gpu_base import GpuToolchain
+from buildpy.toolchains.languages import LANGUAGES, C
 
 
-def manifests(context: Context, graph: Graph, actions: Actions, paths: Paths) -> dict[str, bytes]:
-    """The files to write, by absolute path."""
-    chosen = [target for target in graph.built if target.keys.install and _can_be_listed(target)]
+def manifest(
+    project: ResolvedProject,
+    graph: Graph,
+    paths: Paths,
+    finder: FileFinder,
+    toolchains: Mapping[str, GpuToolchain],
+    problems: Problems,
+) -> dict[str, bytes]:
+    """The file to write, by its absolute path."""
     stored = install.Install()
-    if chosen:
-        parts = _Parts(context, actions, paths, chosen)
-        for target in reversed(reach(chosen, _needed)):
-            with context.problems:
+    if chosen := list(filter(is_installed, project.built)):
+        parts = _Parts(graph, paths, finder, toolchains, set(linked_by_users(chosen)))
+        for target in reversed(reach(chosen, needed_by)):
+            with problems:
                 stored.parts[target.name] = parts.of(target)
-        context.problems.check()
-        stored.versions = {target.scope.project.name[:]: target.scope.project.version for target in chosen}
-        if isinstance(cuda := context.compilers.used.get("cuda"), Nvcc):
-            runtime = cuda.library("cudart_static", static=True) or ""
-            stored.cuda_dirs = {"lib": os.path.dirname(runtime), "include": cuda.include_dirs[0]}
-    # The steps that were added have files of their own.
-    return actions.files | {context.layout.state(install.NAME): msgspec.json.encode(stored, enc_hook=str.__str__)}
-
-
-def _can_be_listed(target: Target) -> bool:
-    """`defaults` and templates may give `install` to kinds that have nothing to install."""
-    return not target.scope.prefix and target.keys.kind not in (
-        "object_library",
-        "device_binary",
-        "command",
-        "external",
-    )
-
-
-def _needed(target: Target) -> Sequence[Target]:
-    """The deps that leave a trace in what is installed. A program that is a dep is only built first."""
-    if target.keys.kind == "command":
-        return ()
-    return [dep for dep in target.deps if dep.keys.kind in (*LIBRARIES, "external", "command")]
+        problems.check()
+        stored.versions = {str(target.scope.project.name): target.scope.project.version for target in chosen}
+        for tool in toolchains.values():
+            stored.toolkit_folders |= tool.package_folders()
+    return {paths.layout.state(install.NAME): msgspec.json.encode(stored, enc_hook=str.__str__)}
 
 
 class _Parts:
-    def __init__(self, context: Context, actions: Actions, paths: Paths, chosen: list[Target]) -> None:
-        self._context, self._actions, self._paths = context, actions, paths
-        self._out = context.layout.out
-        self._archives = ResolvedArchives(context, actions, paths)
+    def __init__(
+        self,
+        graph: Graph,
+        paths: Paths,
+        finder: FileFinder,
+        toolchains: Mapping[str, GpuToolchain],
+        linked: set[Target],
+    ) -> None:
+        self._graph, self._paths, self._finder, self._toolchains = graph, paths, finder, toolchains
+        self._linked, self._out = linked, paths.layout.out
         self._runtimes: dict[tuple[str, bool], list[str]] = {}
-        libraries = [target for target in chosen if target.keys.kind in LIBRARIES]
-        self._linked = set(reach(libraries, lambda t: t.public_deps if t.keys.kind == "shared_library" else _needed(t)))
 
     def of(self, target: Target) -> Part:
         keys = target.keys
-        part = Part(keys.kind, deps=tuple([dep.name for dep in _needed(target)]))
-        if keys.install and _can_be_listed(target):
+        part = Part(target.kind.name, deps=tuple([dep.name for dep in needed_by(target)]))
+        if is_installed(target):
             part.project, part.component = target.scope.project.name, Install().component
             if isinstance(keys.install, Block):
                 part.component = Install(**keys.install.resolve(target.names)).component
-        if keys.kind not in ("object_library", "command"):
+        if target.kind.product not in (Product.OBJECTS, Product.GENERATED_FILES):
             # The prefix is laid out as the output folder is, so the $ORIGIN run paths hold in both.
-            names = [path.removeprefix(self._paths.out) for path in self._actions.products[target.name]]
+            names = [path.removeprefix(self._paths.out) for path in self._graph.nodes[target.name].products]
             links = [File(name, link=os.path.basename(before)) for before, name in pairwise(names)]
             part.products = (*[File(name, name) for name in names[:1]], *links)
-        libraries = target.public.libs if keys.kind == "external" else keys.libs
-        if libraries:
-            made = (path[len(self._out) + 1 :] for path in libraries if is_inside(path, self._out))
+        if target.libs:
+            made = (path[len(self._out) + 1 :] for path in target.libs if is_inside(path, self._out))
             part.needed_to_run = tuple(File(name, name) for name in made if ".so" in os.path.basename(name))
         if keys.headers:
             part.headers = tuple(self._named_headers(target))
@@ -93,12 +85,11 @@ class _Parts:
         keys, public = target.keys, target.public
         part.public_deps = tuple([dep.name for dep in target.public_deps if dep.name in part.deps])
         part.whole_archive = keys.whole_archive
-        if keys.kind == "static_library" and (resolved := self._archives.add(target)):
+        if resolved := self._graph.nodes[target.name].installed:
             part.products = (File(part.products[0].destination, resolved.removeprefix(self._paths.out)),)
-        offered = public if keys.kind in ("shared_library", "external") else keys
-        part.link_flags = offered.link_flags
+        part.link_flags = target.offered.link_flags
         link: list[str] = []
-        for library in offered.libs:
+        for library in target.offered.libs:
             if not library.startswith("/"):
                 link.append(library if library.startswith("-") else f"-l{library}")
             elif is_inside(library, self._out) or (self._is_ours(target, library) and library.endswith((".a", ".o"))):
@@ -107,22 +98,22 @@ class _Parts:
                 part.needed_to_link += (File(link[-1], library),)
             else:
                 link.append(library)
-        if keys.kind != "shared_library":
+        if not target.kind.is_shared_library:
             languages = {file.language for file in target.files}
-            if keys.kind == "external" and not keys.find:
-                languages = {target.name.partition("::")[0]} & {"cuda", "hip"}
-            for language in sorted(languages - {"c"}):
-                link += self._runtime(language, keys.cuda_runtime == "shared")
+            if target.kind.is_external and not keys.find:
+                languages = {builtins.toolkit_of(target.name)}
+            for language in sorted(languages - {C.name, ""}):
+                link += self._runtime(language, bool(keys.shared_runtime))
         part.link = tuple(link)
-        if public is not NO_KEYS or keys.kind == "command" or part.headers:
+        if public is not NO_KEYS or target.kind.generates or part.headers:
             self._offer_headers(target, part)
 
     def _offer_headers(self, target: Target, part: Part) -> None:
         keys, public = target.keys, target.public
         folders = [*public.include_dirs, *public.system_include_dirs]
         ours = [folder for folder in folders if self._is_ours(target, folder)]
-        if keys.kind == "command":
-            roots = [self._context.layout.gen_dir(target.name), self._out]
+        if target.kind.generates:
+            roots = [self._paths.layout.gen_dir(target.name), self._out]
             part.headers = tuple(
                 File(_below(path, next(root for root in roots if is_inside(path, root))), path)
                 for path in filter(is_header, target.outputs)
@@ -136,8 +127,11 @@ class _Parts:
         }
         part.headers += tuple(forced.values())
         searched = [_below(folder, _include_root(folder, ours) or folder) for folder in ours]
-        searched += ["include"] * bool(part.headers) + [f for f in folders if f not in ours and f != "/usr/include"]
-        flags = {name: [*getattr(public, f"{name}_flags")] for name in ("c", "cxx", "cuda", "hip", "host")}
+        if part.headers:
+            searched.append("include")
+        searched += [folder for folder in folders if folder not in ours and folder != "/usr/include"]
+        flags: dict[str, list[str]] = {name: [*public.flags_for(name)] for name in LANGUAGES}
+        flags["host"] = [*public.host_flags]
         part.usage = Usage(
             tuple(dict.fromkeys(searched)),
             tuple(forced[path].destination if path in forced else path for path in public.force_includes),
@@ -149,31 +143,29 @@ class _Parts:
     def _named_headers(self, target: Target) -> Iterator[File]:
         """A header keeps the name by which the target's users include it."""
         keys, public = target.keys, target.public
-        commands = [dep for dep in target.deps if dep.keys.kind == "command"]
+        commands = [dep for dep in target.deps if dep.kind.generates]
         generated = {path for command in commands for path in command.outputs}
         searched = (
-            [self._context.layout.gen_dir(command.name) for command in commands],
+            [self._paths.layout.gen_dir(command.name) for command in commands],
             [*public.include_dirs, *public.system_include_dirs],
             [*keys.include_dirs],
         )
         for entry in keys.headers:
-            start, found = finding.expand(self._context, entry, generated)
+            start, found = self._finder.expand(entry, generated)
             for path in found:
                 root = next(filter(None, (_include_root(path, folders) for folders in searched)), start)
                 yield File(_below(path, root), path)
 
     def _is_ours(self, target: Target, path: str) -> bool:
         """Whether a path belongs to the project, and so is copied. The rest is used where it is."""
-        homes = (
-            (self._out,) if target.keys.kind == "external" else (self._out, self._context.root, target.scope.root_dir)
-        )
+        homes = (self._out,) if target.kind.is_external else (self._out, self._paths.root, target.scope.root_dir)
         return any(is_inside(path, home) for home in homes)
 
     def _runtime(self, language: str, shared: bool) -> list[str]:
         """What buildpy's own link adds for a language, and a user's link with a C compiler would not."""
         if (language, shared) not in self._runtimes:
-            tool = self._context.compilers.used.get(language)
-            found = tool.runtime(shared=shared) if isinstance(tool, Nvcc | Hip) else []
+            tool = self._toolchains.get(language)
+            found = tool.runtime(shared=shared) if tool else []
             self._runtimes[language, shared] = [*found, "-lstdc++", "-lm"]
         return self._runtimes[language, shared]
 

@@ -5,12 +5,18 @@ import re
 import shlex
 from collections.abc import Callable, Sequence
 
+from buildpy.kinds import Product
 from buildpy.store.install import Install, Part, Usage
+from buildpy.toolchains import standards
+from buildpy.toolchains.installed import FOLDERS
+from buildpy.toolchains.languages import LANGUAGES, C
 from buildpy.writers import quoting, templates
 
-_CMAKE_LANGUAGES = {"c": "C", "cxx": "CXX", "cuda": "CUDA", "hip": "HIP", "host": "C,CXX,HIP"}
+_CMAKE_LANGUAGES = {name: name.upper() for name in LANGUAGES}
+_CMAKE_LANGUAGES["host"] = ",".join(name.upper() for name, each in LANGUAGES.items() if not each.host_flag_prefix)
+_CMAKE_TYPES = {Product.ARCHIVE: "STATIC", Product.SHARED_LIBRARY: "SHARED"}
 _GENERATOR_ESCAPES = {">": "$<ANGLE-R>", ",": "$<COMMA>", ";": "\\;", "$": "$<1:$>"}
-_YEARS = {"03": "98", "2a": "20", "2b": "23", "2c": "26", "2x": "23", "89": "90", "18": "17"}
+_CMAKE_YEARS = {2003: 1998, 1989: 1990, 2018: 2017}  # the standards that CMake knows by another name
 
 
 def closure(stored: Install, names: Sequence[str], onward: Callable[[Part], Sequence[str]]) -> list[str]:
@@ -30,9 +36,10 @@ def package_files(stored: Install, project: str, names: list[str]) -> dict[str, 
     exported = closure(stored, names, lambda part: part.user_deps)[::-1]
     targets = [_cmake_target(stored, project, name) for name in exported]
     text = "".join(value for target in targets for value in target[2].values())
-    cuda_dirs = {kind: quoting.cmake(path) for kind, path in stored.cuda_dirs.items() if f"${{_cuda_{kind}}}" in text}
+    toolkit = [(FOLDERS[key], quoting.cmake(path)) for key, path in stored.toolkit_folders.items()]
+    toolkit = [(folder, path) for folder, path in toolkit if f"${{_{folder.variable}}}" in text]
     folder = f"lib/cmake/{project}/{project}"
-    written = {f"{folder}Config.cmake": templates.render("package/config.cmake.j2", targets=targets, cuda=cuda_dirs)}
+    written = {f"{folder}Config.cmake": templates.render("package/config.cmake.j2", targets=targets, toolkit=toolkit)}
     if numbers := re.match(r"[0-9]+(\.[0-9]+){0,3}", version):
         written[f"{folder}ConfigVersion.cmake"] = templates.render("package/version.cmake.j2", version=numbers[0])
     for package, members in {project: libraries, **{f"{project}-{name}": [name] for name in libraries}}.items():
@@ -44,9 +51,9 @@ def _anchor(stored: Install, path: str) -> tuple[str, str]:
     """The variable that a path starts from, if any, and the rest of it."""
     if not path.startswith("/"):
         return "prefix", f"/{path}"
-    for kind, folder in stored.cuda_dirs.items():
+    for key, folder in stored.toolkit_folders.items():
         if folder and not folder.startswith(("/usr/lib", "/usr/include")) and f"{path}/".startswith(f"{folder}/"):
-            return f"cuda_{kind}", path[len(folder) :]
+            return FOLDERS[key].variable, path[len(folder) :]
     return "", path
 
 
@@ -62,7 +69,7 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
 
     def path(value: str) -> str:
         variable, rest = _anchor(stored, value)
-        return f"${{_{variable}}}" * bool(variable) + text(rest)
+        return f"${{_{variable}}}{text(rest)}" if variable else text(rest)
 
     def imported(target: str) -> str:
         return re.sub(r"[^\w.:+-]", "_", f"{project}::{target.replace('::', '_')}", flags=re.ASCII)
@@ -75,12 +82,14 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
     location = [path(file.destination) for file in part.products[:1]]
     links = [path(word) if _is_path(part, word) else text(word) for word in part.link]
     if not part.is_linked:
-        kind = "MODULE" if part.kind == "python_module" else ""
-        command = f"add_library({own} {kind} IMPORTED)" if kind else f"add_executable({own} IMPORTED)"
+        is_program = part.description.is_program
+        command = f"add_executable({own} IMPORTED)" if is_program else f"add_library({own} MODULE IMPORTED)"
         return own, command, {"IMPORTED_LOCATION": location[0]}
-    kind = "INTERFACE" if part.whole_archive or not location else part.kind.removesuffix("_library").upper()
+    kind = "INTERFACE" if part.whole_archive or not location else _CMAKE_TYPES[part.description.product]
     options = [only_for(_CMAKE_LANGUAGES[language], flag) for language, each in usage.flags.items() for flag in each]
-    options += [only_for("CUDA", f"-Xcompiler={flag}") for flag in usage.flags.get("host", ())]
+    for name, language in LANGUAGES.items():
+        if prefix := language.host_flag_prefix:
+            options += [only_for(name.upper(), prefix + flag) for flag in usage.flags.get("host", ())]
     options += [f'SHELL:-include \\"{path(header)}\\"' for header in usage.force_includes]
     # CMake drops such definitions, but passes them on as options.
     awkward = [define for define in usage.defines if re.search(r"#|^\w+\(", define)]
@@ -88,24 +97,30 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
     deps = [imported(dep) if dep in part.public_deps else f"$<LINK_ONLY:{imported(dep)}>" for dep in part.user_deps]
     whole = [f"-Wl,--whole-archive,{location[0]},--no-whole-archive"] if part.whole_archive else []
     features = [
-        f"$<$<BOOL:${{CMAKE_{language.upper()}_COMPILER_LOADED}}>:{language}_std_{_YEARS.get(std[-2:], std[-2:])}>"
+        f"$<$<BOOL:${{CMAKE_{name.upper()}_COMPILER_LOADED}}>:{name}_std_{_cmake_year(std)}>"
         for std in usage.std
-        for language in (("cxx", "cuda", "hip") if "++" in std else ("c",))
+        for name in LANGUAGES
+        if ("++" in std) != (name == C.name)
     ]
     link_flags = text(shlex.join(part.link_flags), "[>,;$]")
     sonames = [os.path.basename(file.destination) for file in part.products[:2]]
     properties = {
-        "IMPORTED_LOCATION": location * (kind != "INTERFACE"),
+        "IMPORTED_LOCATION": [] if kind == "INTERFACE" else location,
         "IMPORTED_SONAME": [text(sonames[-1 if len(part.products) > 2 else 0])] if kind == "SHARED" else [],
         "INTERFACE_INCLUDE_DIRECTORIES": [path(folder) for folder in usage.include_dirs],
         "INTERFACE_COMPILE_DEFINITIONS": [text(define) for define in usage.defines if define not in awkward],
         "INTERFACE_COMPILE_FEATURES": features,
         "INTERFACE_COMPILE_OPTIONS": options,
-        "INTERFACE_LINK_OPTIONS": [f"$<HOST_LINK:SHELL:{link_flags}>"] * bool(link_flags),
+        "INTERFACE_LINK_OPTIONS": [f"$<HOST_LINK:SHELL:{link_flags}>"] if link_flags else [],
         "INTERFACE_LINK_LIBRARIES": [*whole, *deps, *links],
     }
     command = f"add_library({own} {kind} IMPORTED)"
     return own, command, {key: ";".join(values) for key, values in properties.items() if values}
+
+
+def _cmake_year(standard: str) -> str:
+    year = standards.year(standard)
+    return str(_CMAKE_YEARS.get(year, year))[2:]
 
 
 def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -> str:
@@ -116,7 +131,7 @@ def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -
 
     def path(value: str) -> str:
         variable, rest = _anchor(stored, value)
-        return f"${{{variable}}}" * bool(variable) + text(rest)
+        return f"${{{variable}}}{text(rest)}" if variable else text(rest)
 
     cflags: dict[str, None] = {}
     for name in closure(stored, names, lambda part: part.public_deps):
@@ -124,14 +139,14 @@ def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -
         cflags |= dict.fromkeys(f"-I{path(folder)}" for folder in usage.include_dirs)
         cflags |= dict.fromkeys(f"-D{text(define)}" for define in usage.defines)
         cflags |= dict.fromkeys(f"-include {path(header)}" for header in usage.force_includes)
-        # nvcc rejects -pthread, which for a compile means only this.
+        # Not every compiler takes -pthread, which for a compile means only this.
         cflags |= dict.fromkeys("-D_REENTRANT" if f == "-pthread" else text(f) for f in usage.flags.get("host", ()))
     libs, needs = [], []
     for name in closure(stored, names, lambda part: part.user_deps):
         part = stored.parts[name]
         if part.whole_archive:
             libs.append(f"-Wl,--whole-archive,{path(part.products[0].destination)},--no-whole-archive")
-        elif part.kind == "shared_library":
+        elif part.description.is_shared_library:
             folder, file = os.path.split(part.products[-1].destination)
             libs += [f"-L{path(folder)}", f"-l{text(file[3:-3])}"]
         else:  # by its path, as -l would take a shared library of the same name
@@ -141,11 +156,12 @@ def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -
     words = [word for group in reversed(dict.fromkeys(reversed(needs))) for word in group]
     libs += ["-lpthread" if word == "-pthread" else word for word in words]
     used = " ".join([*cflags, *libs])
+    toolkit = [(FOLDERS[key].variable, text(folder)) for key, folder in stored.toolkit_folders.items()]
     return templates.render(
         "package/library.pc.j2",
         name=package,
         version=text("".join(version.split())) or "0",
-        cuda={kind: text(folder) for kind, folder in stored.cuda_dirs.items() if f"${{cuda_{kind}}}" in used},
+        toolkit=[(variable, folder) for variable, folder in toolkit if f"${{{variable}}}" in used],
         cflags=cflags,
         libs=libs,
     )

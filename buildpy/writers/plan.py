@@ -2,67 +2,67 @@
 
 from collections.abc import Sequence
 
-from buildpy.actions.model import Actions, Paths
-from buildpy.gpu.arch import KEYWORDS, Arch, normalize, parse_arch
-from buildpy.plan.model import File, Graph, Reason
-from buildpy.prepare.context import Context
+from buildpy.gpu.arch import Arch
+from buildpy.graph.model import Graph
+from buildpy.kinds import Product
+from buildpy.plan.model import File, Reason, Resolved, ResolvedProject, Skipped
+from buildpy.prepare.choices import Choices
+from buildpy.store.layout import relative
+from buildpy.store.paths import Paths
 from buildpy.store.plan import Drop, Plan, Source, Target
 
 
-def public_plan(context: Context, graph: Graph, actions: Actions, paths: Paths) -> Plan:
-    shown = context.shown
+def public_plan(project: ResolvedProject, graph: Graph, paths: Paths, choices: Choices, archs: Sequence[Arch]) -> Plan:
+    root = paths.root
     printed: dict[tuple[Arch, ...], list[str]] = {}
 
     def source(file: File) -> Source:
         if file.archs not in printed:
             printed[file.archs] = [str(arch) for arch in file.archs]
-        return Source(shown(file.path), file.language, printed[file.archs][:], file.why)
+        return Source(relative(file.path, root), file.language, printed[file.archs].copy(), file.why)
 
     def drop(path: str, reasons: Sequence[Reason]) -> Drop:
-        return Drop(shown(path), *_merged(reasons))
+        return Drop(relative(path, root), *_merged(reasons))
 
-    targets = {}
-    for name, each in graph.targets.items():
-        keys = each.keys
-        target = targets[name] = Target(
-            keys.kind,
-            "skipped" if each.reasons else "built",
-            [dep.name for dep in each.deps],
-            [source(file) for file in each.files],
+    def describe(each: Resolved) -> Target:
+        target = Target(
+            each.kind.name,
+            "built",
+            [],
+            [],
             [drop(path, reasons) for path, reasons in each.dropped],
-            context.where(each.at),
+            f"{relative(each.at.name, root)}:{each.at.line + 1}",
+            skipped_deps=each.skipped_deps,
             why=each.why,
-            build_by_default=keys.build_by_default and not each.scope.prefix,
+            build_by_default=each.keys.build_by_default and not each.scope.prefix,
         )
-        if each.reasons:
-            target.reason, target.hint = _merged(each.reasons)
-        elif keys.kind == "command":
-            target.inputs = tuple(map(shown, each.inputs))
-            target.outputs = tuple(path.removeprefix(context.layout.out + "/") for path in each.outputs)
-        elif keys.kind != "object_library":
-            target.outputs = tuple([path.removeprefix(paths.out) for path in actions.products[name]])
-        if each.skipped_deps or each.embedded or each.excluded or keys.groups:
-            target.skipped_deps = tuple(dep.name for dep in each.skipped_deps)
-            target.embedded = tuple(map(source, each.embedded))
+        if each.excluded or each.keys.groups:
             target.excluded = tuple(drop(path, [reason]) for path, reason in each.excluded)
-            target.groups = tuple(dict.fromkeys(group[:] for group in keys.groups))
-    root = graph.scopes[0]
+            target.groups = tuple(dict.fromkeys(map(str, each.keys.groups)))
+        if isinstance(each, Skipped):
+            target.status, target.deps = "skipped", list(each.deps)
+            target.reason, target.hint = _merged(each.reasons)
+            return target
+        node = graph.nodes[each.name]
+        target.deps, target.sources = node.deps, [source(file) for file in each.files]
+        target.embedded = tuple(map(source, each.embedded))
+        if each.kind.generates:
+            target.inputs = tuple(relative(path, root) for path in each.inputs)
+            target.outputs = tuple(path.removeprefix(paths.layout.out + "/") for path in each.outputs)
+        elif each.kind.product is not Product.OBJECTS:
+            target.outputs = tuple([path.removeprefix(paths.out) for path in node.products])
+        return target
+
     return Plan(
-        archs=[str(arch) for arch in _archs(context)],
-        dtypes=list(root.enabled_dtypes),
-        targets=targets,
-        groups={name: [member.name for member in members] for name, members in graph.groups.items()},
-        options=context.options.values,
-        project=root.project.name[:],
-        build_type=context.build_type,
-        excluded=[drop(path, [reason]) for path, reason in graph.excluded],
+        archs=[str(arch) for arch in archs],
+        dtypes=list(project.root.enabled_dtypes),
+        targets={name: describe(each) for name, each in project.targets.items()},
+        groups={name: [member.name for member in members] for name, members in project.groups.items()},
+        options=choices.options.values,
+        project=str(project.root.project.name),
+        build_type=choices.build_type,
+        excluded=[drop(path, [reason]) for path, reason in project.excluded],
     )
-
-
-def _archs(context: Context) -> Sequence[Arch]:
-    if context.archs_were_needed:
-        return context.requested.archs
-    return normalize(parse_arch(word) for word in context.asked_archs or () if word.lower() not in KEYWORDS)
 
 
 def _merged(reasons: Sequence[Reason]) -> tuple[str, str]:

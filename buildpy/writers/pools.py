@@ -3,9 +3,24 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from msgspec import Struct
 
-def share(needs: Iterable[int], budget: int, jobs: int) -> dict[int, tuple[str, int]]:
-    """For each amount of memory that some compile needs: the name and depth of its pool.
+from buildpy.graph.model import Graph
+
+
+class Pool(Struct, frozen=True, order=True):
+    name: str
+    depth: int  # how many of its edges may run at once
+
+
+def by_memory(graph: Graph, budget: int, jobs: int) -> dict[str, Pool]:
+    """The pool of each compile, by its output."""
+    pools = share((each.flags.memory for each in graph.compiles.values()), budget, jobs)
+    return {output: pools[each.flags.memory] for output, each in graph.compiles.items()}
+
+
+def share(needs: Iterable[int], budget: int, jobs: int) -> dict[int, Pool]:
+    """A pool for each amount of memory that some compile needs.
 
     An edge has one pool and no weight, so compiles are classed by need, and the classes split the budget.
     """
@@ -23,7 +38,7 @@ def share(needs: Iterable[int], budget: int, jobs: int) -> dict[int, tuple[str, 
             chosen = max(able, key=lambda i: sizes[i] * classes[i][0] / depths[i])
             depths[chosen] += 1
             left -= classes[chosen][0]
-    return {need: (_name(each[0]), depths[i]) for i, each in enumerate(classes) for need in each}
+    return {need: Pool(_name(each[0]), depths[i]) for i, each in enumerate(classes) for need in each}
 
 
 def _name(need: int) -> str:

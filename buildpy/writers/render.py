@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from buildpy.errors import Place, UserError, suggest
-from buildpy.plan.model import Graph, Target
-from buildpy.prepare.context import Context
+from buildpy.errors import Place, Problems, UserError, suggest
+from buildpy.plan.model import ResolvedProject, Target
+from buildpy.prepare.listing import Listing
 from buildpy.recipe import expression
 from buildpy.recipe.limits import deadline
 from buildpy.recipe.shown import show
@@ -19,15 +19,15 @@ MOST_SECONDS = 10
 MOST_CHARACTERS = 100 << 20
 
 
-def render_all(context: Context, graph: Graph, plan: Plan) -> dict[str, bytes]:
+def render_all(project: ResolvedProject, plan: Plan, listing: Listing, problems: Problems) -> dict[str, bytes]:
     rendered = {}
-    for target in graph.built:
+    for target in project.built:
         if path := target.keys.render:
-            with context.problems:
-                source = context.listing.read(path[:]).decode("utf-8-sig", "surrogateescape")
+            with problems:
+                source = listing.read(str(path)).decode("utf-8-sig", "surrogateescape")
                 text = _cmake(source, path, target) if path.endswith(".in") else _jinja(source, path, target, plan)
                 rendered[target.outputs[0]] = os.fsencode(text)
-    context.problems.check()
+    problems.check()
     return rendered
 
 

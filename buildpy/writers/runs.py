@@ -4,36 +4,42 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from buildpy.actions.model import Actions, Paths
-from buildpy.actions.usage import reach
 from buildpy.errors import UserError
 from buildpy.gpu.arch import Arch, normalize
-from buildpy.plan.model import Graph, Target
-from buildpy.recipe.keys import PROGRAMS, RunKeys, merge
+from buildpy.graph.model import Graph
+from buildpy.kinds import TEST
+from buildpy.plan.model import ResolvedProject, Target, reach
+from buildpy.recipe.keys import RunKeys, merge
+from buildpy.store.paths import Paths
 from buildpy.store.runs import SKIP_STATUS, Run, Runs, replace_folder
+from buildpy.toolchains import gpus
 from buildpy.writers import quoting
 
 
-def collect(graph: Graph, actions: Actions, paths: Paths, out: str) -> Runs:
+def collect(project: ResolvedProject, graph: Graph, paths: Paths) -> Runs:
     linked: dict[tuple[Target, ...], list[Arch]] = {}
     runs: list[Run] = []
-    for target in graph.targets.values():
-        if target.keys.kind in ("test", "benchmark") and not target.reasons and not target.scope.prefix:
+    for target in project.targets.values():
+        if isinstance(target, Target) and target.kind.runs_as and not target.scope.prefix:
             archs = [arch for file in target.files for arch in file.archs]
             if not archs:
                 if target.deps not in linked:
-                    parts = reach(target.deps, lambda dep: () if dep.keys.kind in (*PROGRAMS, "command") else dep.deps)
-                    linked[target.deps] = [
-                        a for dep in parts if dep.keys.kind not in PROGRAMS for f in dep.files for a in f.archs
-                    ]
+                    linked[target.deps] = _archs_of_deps(target)
                 archs = linked[target.deps]
-            program = actions.products[target.name][0].removeprefix(paths.out)
+            program = graph.nodes[target.name].products[0].removeprefix(paths.out)
             runs += _runs_of(target, program, tuple(map(str, normalize(archs))) if archs else ())
-    return Runs(out=out, runs=runs)
+    return Runs(out=paths.layout.out, runs=runs)
+
+
+def _archs_of_deps(target: Target) -> list[Arch]:
+    """Of the device code that a program links, embeds or loads."""
+    parts = reach(target.deps, lambda dep: () if dep.kind.is_program or dep.kind.generates else dep.deps)
+    return [arch for dep in parts if not dep.kind.is_program for file in dep.files for arch in file.archs]
 
 
 def _runs_of(target: Target, program: str, archs: tuple[str, ...]) -> Iterator[Run]:
     base = {key: getattr(target.keys, key) for key in RunKeys.__struct_fields__}
+    default_gpus = 1.0 if archs else 0.0
     named: dict[str, dict[str, Any]] = {}
     for name, block in target.keys.runs:
         merge(named.setdefault(name, dict(base)), block.resolve(target.names) if block else {})
@@ -42,19 +48,19 @@ def _runs_of(target: Target, program: str, archs: tuple[str, ...]) -> Iterator[R
         for variable, _ in keys.env:
             if not variable or "=" in variable:
                 raise UserError(f"'{variable}' cannot name an environment variable", variable.at, "write NAME: value")
-            if variable in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
+            if variable in gpus.VARIABLES:
                 raise UserError(f"the runner sets {variable} itself", variable.at, "say how many with `gpus`")
         yield Run(
             f"{target.name}:{label}" if named else target.name,
             target.name,
-            target.keys.kind,
+            target.kind.runs_as,
             program,
-            tuple([arg[:] for arg in keys.args]),
-            tuple([(variable[:], value[:]) for variable, value in keys.env]),
-            tuple(dict.fromkeys([label[:] for label in keys.labels])),
+            tuple([str(arg) for arg in keys.args]),
+            tuple([(str(variable), str(value)) for variable, value in keys.env]),
+            tuple(dict.fromkeys([str(label) for label in keys.labels])),
             keys.timeout,
-            bool(archs) * 1.0 if keys.gpus is None else keys.gpus,
-            keys.workdir and keys.workdir[:],
+            default_gpus if keys.gpus is None else keys.gpus,
+            keys.workdir and str(keys.workdir),
             archs,
         )
 
@@ -69,7 +75,7 @@ def ctest_file(runs: Runs) -> bytes:
     # ctest has no variable for the folder, but reads this file from within it.
     lines = ["# Written by buildpy.", "get_filename_component(out /proc/self/cwd REALPATH)"]
     for run in runs.runs:
-        if run.kind == "test":
+        if run.kind == TEST:
             name = quoting.cmake(run.name)
             properties = f"SKIP_RETURN_CODE {SKIP_STATUS} WORKING_DIRECTORY {quote(run.workdir or runs.out)}"
             if run.labels:

@@ -73,7 +73,8 @@ def _govern(
                 needs.learn(job.output, job.peak)
         jobs = list(processes.jobs.values())
         for job in jobs:
-            job.held_seconds += (now - last) * job.held
+            if job.held:
+                job.held_seconds += now - last
         room = budget - processes.overhead
         if victim := decide(jobs, needs, room):
             processes.evict(victim)

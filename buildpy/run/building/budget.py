@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from buildpy.graph.actions import Compile
 from buildpy.store.history import Record, family
-from buildpy.store.schedule import Compile
-from buildpy.toolchains.memory import GUESS
 
 MARGIN = 1.1  # over a recorded peak, which sampling may have missed
 GROWTH = 1.5  # what a job that has passed its expected need is given to grow into
@@ -31,7 +30,11 @@ class Job(Struct, eq=False):
 
 
 class Needs:
-    """What a step is expected to need: its record, else its source's, else its recipe's word, else its peers'."""
+    """The memory that each step is expected to need.
+
+    It uses the best estimate at hand: the step's recorded peak, then its source's peak under other flags or the
+    recipe's `memory` key, then the peaks of its peers, which are the other compiles in its language.
+    """
 
     def __init__(self, compiles: Mapping[str, Compile], records: Mapping[str, Record]) -> None:
         self._compiles = compiles
@@ -43,11 +46,11 @@ class Needs:
     def learn(self, output: str, peak: int) -> None:
         self._peaks[output] = self._peaks[family(output)] = peak
         if step := self._compiles.get(output):
-            self._peers[step.language].append(peak // step.threads)
+            self._peers[step.flags.language].append(peak // step.flags.threads)
 
     def known(self, output: str) -> int | None:
         step = self._compiles.get(output)
-        stated = step.memory if step and step.memory != GUESS[step.language] * step.threads else 0
+        stated = step.flags.memory if step and step.flags.memory_is_stated else 0
         if output in self._peaks:
             return int(self._peaks[output] * MARGIN)
         return max(stated, int(self._peaks.get(family(output), 0) * MARGIN)) or (None if step else LINK)
@@ -56,10 +59,10 @@ class Needs:
         """The first job must be able to finish while the others wait, so where nothing is known it gets more."""
         need = self.known(job.output)
         if need is None:
-            step = self._compiles[job.output]
-            peers = self._peers[step.language]
-            guess = int(step.memory * FADE ** len(peers)) >> (not is_first)
-            need = max(int(max(peers, default=0) * step.threads * MARGIN), guess)
+            flags = self._compiles[job.output].flags
+            peers = self._peers[flags.language]
+            guess = int(flags.memory * FADE ** len(peers))
+            need = max(int(max(peers, default=0) * flags.threads * MARGIN), guess if is_first else guess // 2)
         return need if job.peak <= need else max(job.peak, int(job.memory * GROWTH))
 
 
@@ -78,12 +81,13 @@ def decide(jobs: Sequence[Job], needs: Needs, room: int) -> Job | None:
         growth = max(need - job.memory, 0)
         # Margins keep new jobs out. Those that are in may use them up, or each arrival's few pages would stop one.
         margin = min(need - int(need / MARGIN), growth)
-        job.held = not is_first and growth > free + (margins + margin) * job.admitted
+        usable = free + margins + margin if job.admitted else free
+        job.held = not is_first and growth > usable
         job.admitted |= not job.held
         if job.admitted:  # one that was stopped half-way keeps its place ahead of new ones
             free, margins = free - growth, margins + margin
         if not job.held:
-            spare -= growth - margin * (not is_first)
+            spare -= growth if is_first else growth - margin
     # A compile is at its peak for only a part of its time, so the next in line gets on with its work in what is left.
     if spare > STRIDE and (next_in_line := next((job for job in ranked if job.held), None)):
         next_in_line.held = False

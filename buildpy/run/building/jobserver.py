@@ -1,4 +1,4 @@
-"""One budget of jobs for ninja and for nvcc's threads, by GNU make's jobserver protocol."""
+"""One budget of jobs for ninja and for the compilers' threads, by GNU make's jobserver protocol."""
 
 import os
 import tempfile
@@ -17,7 +17,7 @@ class Jobserver:
         self.makeflags = f" -j{jobs} --jobserver-auth=fifo:{path}"
 
     def stand_in(self, running: int) -> None:
-        """Hold the tokens for the jobs of a ninja that cannot, so that nvcc's threads get only those left over."""
+        """Hold the tokens for the jobs of a ninja that cannot, so that compilers' threads get only the rest."""
         owed = max(running - 1, 0) - self._taken
         if owed < 0:
             self._taken -= os.write(self._handle, b"+" * -owed)

@@ -11,46 +11,48 @@ import psutil
 
 from buildpy.errors import count, describe, some
 from buildpy.gpu.size import show_size
-from buildpy.run.building import jobserver, manifest
+from buildpy.run.building import jobserver
 from buildpy.run.building.attempt import Outcome, attempt
 from buildpy.run.building.budget import GROWTH, Needs
 from buildpy.run.folder import Folder
-from buildpy.store import files, history, schedule
+from buildpy.store import files, history
 from buildpy.store.history import CLOCK_STEP, Record
 from buildpy.toolchains import memory as machine
-from buildpy.toolchains import probe
-from buildpy.writers import pools
+from buildpy.toolchains import probe, registry
+from buildpy.toolchains.languages import LANGUAGES
+from buildpy.writers import ninja, order, pools
+from buildpy.writers.pools import Pool
+
+MANIFEST = "scheduled.ninja"
 
 
 class Supervisor:
     def __init__(
         self,
         folder: Folder,
-        ninja: str,
+        program: str,
         goals: Sequence[str],
         due: Sequence[str],
         memory: int | None,
         args: Sequence[str],
     ) -> None:
-        """`due` holds the outputs that are out of date."""
-        self._layout, self._ninja, self._goals, self._args = folder.layout, ninja, goals, args
+        """`program` is ninja, and `due` holds the outputs that are out of date."""
+        self._layout, self._ninja, self._goals, self._args = folder.layout, program, goals, args
         self._budget = memory or min(machine.at_hand(), psutil.virtual_memory().available) * 9 // 10
-        self._schedule = files.load(self._layout.state(schedule.NAME), schedule.Schedule)
-        self._outputs = {*self._schedule.compiles, *(step.outputs[0] for step in self._schedule.steps)}
-        self._due = [output for output in due if output in self._schedule.compiles]
+        self._graph, self._paths, self._due = folder.graph(), folder.paths, set(due)
+        self._outputs = {*self._graph.compiles, *self._graph.steps}
         self._history = history.load(self._layout)
         self._began: list[int] = []
         launchers = {os.path.basename(words[0]) for words in folder.settings.launchers.values() if words}
         self._cached = bool(launchers)
         # Such a launcher hands the compile to a server, where it can be neither measured nor held.
         self._unseen = bool(launchers - {"ccache"})
-        self._version = tuple(map(int, re.findall(r"\d+", probe.run([ninja, "--version"])[1])[:2]))
-        nvcc = folder.settings.compilers.get("cuda") or folder.settings.found_compilers.get("cuda", "nvcc")
-        self._threads_share = (
-            not self._unseen
-            and any(step.threads > 1 for step in self._schedule.compiles.values())
-            and "--jobserver" in probe.run([nvcc, "--help"])[1]
-        )
+        self._version = tuple(map(int, re.findall(r"\d+", probe.run([program, "--version"])[1])[:2]))
+        self._thread_sharing: dict[str, str] = {}  # the variables that make the compilers' threads take tokens
+        if not self._unseen:
+            for language in {each.flags.language for each in self._graph.compiles.values() if each.flags.threads > 1}:
+                path = folder.settings.compiler_paths[language]
+                self._thread_sharing |= registry.toolchain_for(LANGUAGES[language], path).jobserver_environment(path)
 
     def run(self, jobs: int) -> int:
         while True:
@@ -79,19 +81,14 @@ class Supervisor:
                 _say("note", f"{self._named(killed)} was killed for memory; trying again with {count(jobs, 'job')}")
 
     def _attempt(self, jobs: int) -> Outcome:
-        layout, compiles = self._layout, self._schedule.compiles
-        needs = Needs(compiles, self._history.steps)
-        seconds = history.timer(self._history, history.read_log(layout))
-        copy, more_goals = manifest.write(
-            layout, lambda output: seconds(output, compiles[output].seconds), self._pools(needs, jobs), self._due
-        )
+        layout, needs = self._layout, Needs(self._graph.compiles, self._history.steps)
+        copy, more_goals = self._write_manifest(self._pools(needs, jobs))
         is_client = self._version >= (1, 13)  # -j would turn its jobserver client off
         argv = [self._ninja, "-f", copy, *([] if is_client else [f"-j{jobs}"]), *self._args]
         with jobserver.serve(jobs) as server:
             # The ninja of PyPI's 1.11 wheel warns of a jobserver, so none is offered that nobody would use.
-            env = {**os.environ, "MAKEFLAGS": server.makeflags if is_client or self._threads_share else ""}
-            if self._threads_share:
-                env["NVCC_APPEND_FLAGS"] = f"{env.get('NVCC_APPEND_FLAGS', '')} --jobserver".lstrip()
+            makeflags = server.makeflags if is_client or self._thread_sharing else ""
+            env = {**os.environ, **self._thread_sharing, "MAKEFLAGS": makeflags}
             self._began.append(time.time_ns())
             argv += ["--", *more_goals, *self._goals]
             stand_in = None if is_client else server.stand_in
@@ -100,19 +97,30 @@ class Supervisor:
         self._record(outcome)
         return outcome
 
-    def _pools(self, needs: Needs, jobs: int) -> dict[str, tuple[str, int]]:
-        """Each compile's pool, and its depth."""
-        compiles = self._schedule.compiles
+    def _write_manifest(self, pool_of: dict[str, Pool]) -> tuple[str, list[str]]:
+        """A manifest for this run, with its own pools and order. Returns its path, and goals to go before the user's.
+
+        Neither is part of a command, so going between this and build.ninja rebuilds nothing.
+        """
+        compiles = order.longest_first(self._graph, self._layout)
+        lines, goals = ninja.actions(self._graph, self._paths, compiles, pool_of), []
+        if due := [each.output.path for each in compiles if each.output.path in self._due]:
+            edges, end = order.head_start(due, self._paths)
+            lines.append(edges)
+            goals.append(end)
+        files.write(self._layout.state(MANIFEST), os.fsencode("".join(lines)))
+        return self._paths.state(MANIFEST), goals
+
+    def _pools(self, needs: Needs, jobs: int) -> dict[str, Pool]:
         if self._unseen:
-            shares = pools.share((step.memory for step in compiles.values()), self._budget, jobs)
-            return {output: shares[step.memory] for output, step in compiles.items()}
+            return pools.by_memory(self._graph, self._budget, jobs)
         # The budget is kept by holding jobs. These pools only save ninja from filling its slots with jobs that wait.
         chosen = {}
-        for output, step in compiles.items():
+        for output, each in self._graph.compiles.items():
             need = needs.known(output)
-            wanted = self._budget // (need or step.memory // 4 or 1) + 1  # those that fit, and the next in line
+            wanted = self._budget // (need or each.flags.memory // 4 or 1) + 1  # those that fit, and the next in line
             depth = min(wanted if wanted < 8 else 1 << (wanted - 1).bit_length(), jobs)
-            chosen[output] = (str(depth), depth)
+            chosen[output] = Pool(f"run_{depth}", depth)
         return chosen
 
     def _record(self, outcome: Outcome) -> None:
@@ -124,7 +132,7 @@ class Supervisor:
             before = past.steps[output].memory if output in past.steps else 0
             if logged := done.get(output):
                 # A cache's hit says nothing of what the next miss will need.
-                peak = max(job.peak, before * self._cached)
+                peak = max(job.peak, before) if self._cached else job.peak
                 seconds = max((logged.end - logged.start) / 1000 - job.held_seconds, 0.001)
                 past.steps[output] = Record(peak, round(seconds, 3), round(job.held_seconds, 3), logged.stamp)
                 if job.peak > self._budget:
@@ -142,7 +150,7 @@ class Supervisor:
             files.save(self._layout.state(history.NAME), past)
 
     def _named(self, outputs: Sequence[str]) -> str:
-        compiles = self._schedule.compiles
+        compiles = self._graph.compiles
         return some((compiles[output].source if output in compiles else output for output in outputs), 3)
 
 

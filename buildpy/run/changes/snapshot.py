@@ -8,39 +8,45 @@ from collections import defaultdict
 import msgspec
 from msgspec.structs import replace
 
-from buildpy.pipeline import Planned, plan_only
+from buildpy.actions import embed
+from buildpy.pipeline import open_stages
+from buildpy.prepare.settings import Request
 from buildpy.run.changes.git import Since
+from buildpy.stages import Stages
 from buildpy.store import files
 from buildpy.store.layout import Layout, is_inside
 from buildpy.store.settings import Settings
-from buildpy.writers import render, runs
+from buildpy.writers import runs
 
 _OBJECT_TAG = re.compile(r"\.[0-9a-f]{12}\.o\b")
 
 
 class Snapshot:
-    def __init__(self, planned: Planned, prefix: str = "") -> None:
-        """`prefix` is the folder that this copy of the checkout lies below; it is left out of every path."""
-        context, graph, actions = planned.context, planned.graph, planned.actions
-        made = render.render_all(context, graph, planned.plan)
-        for target in graph.built:
-            if target.keys.kind == "command" and not target.job and not target.keys.render:
-                gen_dir = context.layout.gen_dir(target.name)
-                written = [f"{folder}/{name}" for folder, _, names in os.walk(gen_dir) for name in names]
-                made |= {path: files.read(path) for path in {*written, *target.outputs}}
-        made |= {path: data for path, data in actions.files.items() if path.endswith("_embed.h")}
+    def __init__(self, stages: Stages, prefix: str = "") -> None:
+        """Plans the project. `prefix` is the folder that this copy of the checkout lies below; no path keeps it."""
+        self.planned = planned = stages.plan()
+        project, graph, written, paths = planned.project, planned.lowered.graph, planned.lowered.files, stages.paths
+        made = stages.rendered(planned)
+        for target in project.built:
+            if target.kind.generates and not target.job and not target.keys.render:
+                gen_dir = paths.layout.gen_dir(target.name)
+                inside = [f"{folder}/{name}" for folder, _, names in os.walk(gen_dir) for name in names]
+                made |= {path: files.read(path) for path in {*inside, *target.outputs}}
+            elif target.embeds:
+                made[embed.header_of(target, paths)] = written[embed.header_of(target, paths)]
         self.generated = {
             path.removeprefix(prefix): data.replace(os.fsencode(prefix), b"") for path, data in made.items()
         }
         self.runs = defaultdict(list)
-        for run in runs.collect(graph, actions, planned.paths, context.layout.out).runs:
+        for run in runs.collect(project, graph, paths).runs:
             self.runs[run.target].append(run)
         self.recipes: dict[str, str] = {}  # all that decides how each target is made and run
-        for target in graph.built:
-            compiles, steps = actions.of_target[target.name]
+        for target in project.built:
+            node = graph.nodes[target.name]
+            compiles = [graph.compiles[path] for path in node.compiles]
             parts = [
-                [(step.source, step.flags.rule, step.flags.args, step.flags.implicit) for step in compiles],
-                steps,
+                [(each.source, each.flags.rule, each.flags.args, each.flags.implicit) for each in compiles],
+                [graph.steps[path] for path in node.steps],
                 target.job,
                 self.runs[target.name],
             ]
@@ -66,4 +72,4 @@ def of_revision(since: Since, layout: Layout, settings: Settings) -> Snapshot:
         then = replace(settings, environment=moved(settings.environment), options=moved(settings.options))
         files.save(copy.state("settings.json"), then)
         files.write(copy.state("probes.json"), files.read(layout.state("probes.json")))
-        return Snapshot(plan_only(copy, git_rev=since.commit), work)
+        return Snapshot(open_stages(copy, Request(), since.commit), work)

@@ -9,21 +9,20 @@ from itertools import count
 import msgspec
 from msgspec import Struct
 
+from buildpy.graph.actions import Command, Compile, Embed
 from buildpy.run.folder import Folder
-from buildpy.run.reporting import device_code
 from buildpy.run.reporting.timeline import Span, Timeline, critical_path
 from buildpy.store.files import signature
+from buildpy.toolchains import device_code
+from buildpy.toolchains.languages import GPU_LANGUAGES
 from buildpy.writers import templates
 
 MOST_COMPILES = 12
-_KINDS = {
-    "cuda": "CUDA",
-    "hip": "HIP",
-    "cxx": "C and C++",
-    "c": "C and C++",
-    "command": "command",
-    "embed": "command",
-}
+
+
+class Style(Struct, frozen=True, order=True):
+    title: str
+    css: str
 
 
 class Total(Struct):
@@ -50,7 +49,8 @@ def page(folder: Folder, timeline: Timeline) -> bytes:
         hungriest=sorted((span for span in compiles if span.memory), key=lambda span: -span.memory)[:MOST_COMPILES],
         targets=_by_target(folder, timeline.every),
         archs=_by_arch(folder, compiles),
-        legend=sorted({_KINDS.get(span.kind, "link"): span.kind for span in last}.items()),
+        legend=[(style.title, style.css) for style in sorted(set(map(_style, last)))],
+        style=_style,
         duration=_duration,
         size=_size,
     )
@@ -73,12 +73,20 @@ def trace(timeline: Timeline) -> bytes:
     return msgspec.json.encode({"traceEvents": events, "displayTimeUnit": "ms"}) + b"\n"
 
 
+def _style(span: Span) -> Style:
+    if span.kind in GPU_LANGUAGES:
+        return Style(GPU_LANGUAGES[span.kind].title, f"gpu{list(GPU_LANGUAGES).index(span.kind)}")
+    if span.is_compile:
+        return Style("C and C++", "host")
+    return Style("command", "command") if isinstance(span.action, Command | Embed) else Style("link", "link")
+
+
 def _by_target(folder: Folder, spans: Sequence[Span]) -> list[Total]:
     totals: dict[str, Total] = defaultdict(Total)
     for span in spans:
         for name in span.targets:
             total = totals[name]
-            total.compiles += span.is_compile
+            total.compiles += 1 if span.is_compile else 0
             total.seconds += span.seconds / len(span.targets)
     planned = folder.plan().targets
     for name, total in totals.items():
@@ -92,9 +100,9 @@ def _by_arch(folder: Folder, compiles: Sequence[Span]) -> list[Total]:
     for span in compiles:
         path = os.path.join(folder.layout.ninja_dir, span.output)
         archs = span.archs or ["host"]
-        if span.archs and span.output.endswith(".o"):
-            sizes = dict(device_code.sizes(path, archs))
-        else:  # a host object, or a cubin or code object by itself
+        if span.archs and isinstance(span.action, Compile) and not span.action.flags.binary:
+            sizes = dict(device_code.sizes(path, span.action.output.archs))
+        else:  # a host object, or device code by itself
             sizes = dict.fromkeys(archs, _bytes(path) // len(archs))
         for arch in archs:
             total = totals.setdefault(arch, Total(arch))
@@ -127,4 +135,6 @@ def _duration(seconds: float) -> str:
 def _size(size: int) -> str:
     if size >= 1 << 30:
         return f"{size / (1 << 30):.1f} GB"
-    return f"{size / (1 << 20):.{size < 10 << 20:d}f} MB" if size >= 1 << 20 else f"{size / 1024:.1f} kB"
+    if size >= 10 << 20:
+        return f"{size / (1 << 20):.0f} MB"
+    return f"{size / (1 << 20):.1f} MB" if size >= 1 << 20 else f"{size / 1024:.1f} kB"

@@ -36,7 +36,7 @@ def watch(runner: Runner, runs: Sequence[Run], jobs: int, results: list[Result])
             if result.run.name in running:
                 running.remove(result.run.name)
             refresh()
-            detail = "; ".join(filter(None, [result.reason, f"{result.seconds:.2f} s" * bool(result.log)]))
+            detail = "; ".join(filter(None, [result.reason, f"{result.seconds:.2f} s" if result.log else ""]))
             print(f"[{len(results)}/{len(runs)}] {result.status.upper():<7} {result.run.name} ({detail})", flush=True)
             if result.status == "failed" and (output := result.output().rstrip()):
                 print(output, flush=True)

@@ -38,7 +38,8 @@ class Result(Struct):
             return ""
         with open(self.log, "rb") as file:
             cut = file.seek(max(os.path.getsize(self.log) - MOST_OUTPUT, 0))
-            return f"[the first {cut:,} bytes are in {self.log}]\n" * bool(cut) + file.read().decode(errors="replace")
+            text = file.read().decode(errors="replace")
+        return f"[the first {cut:,} bytes are in {self.log}]\n{text}" if cut else text
 
 
 class _GpuPool:
@@ -119,13 +120,10 @@ class Runner:
 
     def _start(self, run: Run, taken: list[Gpu]) -> Result | None:
         env = os.environ | {name: self._moved(value) for name, value in run.env}
-        if "CUDA_VISIBLE_DEVICES" not in os.environ:
-            env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # the order in which the GPUs were listed
-        for variable in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
-            env[variable] = ",".join(gpu.id for gpu in taken if gpu.variable == variable)
+        env |= gpus.environment_for(taken)
         name = quote(run.name, safe="")[:200]
         turn = self._logs[name] = self._logs.get(name, 0) + 1
-        log = f"{self._out}/logs/{name}{f'.{turn}' * (turn > 1)}.log"
+        log = f"{self._out}/logs/{name}.{turn}.log" if turn > 1 else f"{self._out}/logs/{name}.log"
         os.makedirs(os.path.dirname(log), exist_ok=True)
         argv = [*self._launcher, f"{self._out}/{run.program}", *map(self._moved, run.args)]
         try:

@@ -8,19 +8,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from buildpy.gpu.arch import Nvidia, parse_arch
+from buildpy.gpu.arch import Arch, Nvidia
 
 _FATBIN = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # its magic number, version and header's size
 _BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 _PTX = 1  # the kind of a fatbin's entry
 
 
-def sizes(path: str, archs: Sequence[str]) -> Counter[str]:
-    """Bytes for each of `archs`, the ones that the file was compiled for. Compressed HIP bundles are not read."""
+def sizes(path: str, archs: Sequence[Arch]) -> Counter[str]:
+    """Bytes by arch, for the `archs` that the file was compiled for. Compressed HIP bundles are not read."""
     found: Counter[str] = Counter()
     if not os.path.isfile(path) or not os.path.getsize(path):
         return found
-    nvidia = {name: arch for name in archs if isinstance(arch := parse_arch(name), Nvidia)}
+    nvidia = {str(arch): arch for arch in archs if isinstance(arch, Nvidia)}
     with (
         open(path, "rb") as file,
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
@@ -32,7 +32,7 @@ def sizes(path: str, archs: Sequence[str]) -> Counter[str]:
                     found[name] += size
                     break
         for name, size in () if nvidia else _bundle_entries(data):
-            if name in archs:
+            if name in map(str, archs):
                 found[name] += size
     return found
 

@@ -1,0 +1,57 @@
+"""Collects actions while a project is lowered."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from buildpy.errors import UserError
+from buildpy.graph.actions import AnyStep, Compile, Flags
+from buildpy.plan.model import Target
+from buildpy.toolchains.base import Prepared
+
+
+class BuildSettings(Struct, frozen=True, kw_only=True):
+    """The user's choices that go into commands."""
+
+    build_type: str
+    build_type_was_asked: bool
+    flags: Mapping[str, Sequence[str]]  # by language, and "link"
+    launchers: Mapping[str, Sequence[str]]
+    memory: int
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.compiles: dict[str, Compile] = {}  # by output
+        self.steps: dict[str, AnyStep] = {}
+        self.prepared: dict[Flags, Prepared] = {}
+        self.files: dict[str, bytes] = {}  # for configure to write, by absolute path
+        self.makers: dict[str, Target] = {}  # by product
+        self.compiles_of: dict[str, list[str]] = {}  # outputs, by target
+        self.steps_of: dict[str, list[str]] = {}
+
+    def add_compile(self, new: Compile) -> Compile:
+        """Equal compiles have the same output, and become one."""
+        path = new.output.path
+        self.compiles_of.setdefault(new.output.owner, []).append(path)
+        known = self.compiles.setdefault(path, new)
+        if known is not new:
+            # What a recipe states counts for more than a guess, and then the larger need wins.
+            best = max(known, new, key=lambda each: (each.flags.memory_is_stated, each.flags.memory))
+            after = tuple(dict.fromkeys(known.after + new.after))
+            known = self.compiles[path] = replace(best, output=known.output, after=after)
+        return known
+
+    def add(self, step: AnyStep) -> str:
+        """Returns its output."""
+        self.steps[step.output.path] = step
+        self.steps_of.setdefault(step.output.owner, []).append(step.output.path)
+        return step.output.path
+
+    def claim(self, path: str, target: Target) -> str:
+        other = self.makers.setdefault(path, target)
+        if other is not target:
+            cause = f"'{target.name}' and '{other.name}' both write {path}"
+            raise UserError(cause, target.at, "change one's output_name or outputs")
+        return path

@@ -1,0 +1,147 @@
+"""Works out the part of a link that comes from a target's deps."""
+
+import os
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from buildpy.actions.compile import Object
+from buildpy.errors import UserError, place_of
+from buildpy.plan.model import Target, reach
+from buildpy.prepare import builtins
+from buildpy.prepare.compilers import Compilers
+from buildpy.store.layout import is_inside, relative
+from buildpy.store.paths import Paths
+
+_SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
+
+
+class Contents(Struct, frozen=True, gc=False):
+    """The objects of a target, with those of its object libraries."""
+
+    objects: list[Object]
+    others: list[str]  # objects with no source, such as embedded files
+
+    @property
+    def runtimes(self) -> set[str]:
+        """The GPU languages whose runtime it needs."""
+        return {each.file.language for each in self.objects if each.artifact.archs}
+
+
+class Library(Struct, frozen=True, gc=False):
+    """An archive or a shared library of the project, as its users see it."""
+
+    path: str
+    contents: Contents
+    runtimes: set[str]
+    rdc: bool = False  # it holds relocatable device code that is not linked yet
+    interface: str = ""  # of a shared library: a file that changes only when its users must relink
+
+
+class Line(Struct):
+    args: list[str] = []
+    inputs: list[str] = []
+    flags: list[tuple[str, ...]] = []  # each dep's
+    run_paths: list[str] = []  # folders: absolute, or spelled as in commands for the project's own
+    runtimes: set[str] = set()
+    shared_runtime: bool = False
+    unresolved: list[Target] = []  # the archives whose device code this link must device-link
+
+
+def _linked_deps(target: Target) -> Sequence[Target]:
+    return target.deps if target.kind.is_linked_by_users else ()
+
+
+def _static_deps(target: Target) -> Sequence[Target]:
+    return () if target.kind.is_shared_library else _linked_deps(target)
+
+
+class Lines:
+    def __init__(self, compilers: Compilers, paths: Paths) -> None:
+        self._compilers, self._paths = compilers, paths
+        self.libraries: dict[Target, Library] = {}
+        self._lines: dict[tuple[Target, ...], Line] = {}
+        self._runtimes: dict[tuple[str, bool], Line] = {}
+
+    def of(self, deps: tuple[Target, ...]) -> Line:
+        line = self._lines.get(deps)
+        if line is None:
+            line = self._lines[deps] = Line()
+            order = reach(deps, _linked_deps)
+            # What lies behind a shared library is inside it already.
+            has_shared = any(dep.kind.is_shared_library for dep in order)
+            inside = set(reach(deps, _static_deps) if has_shared else order)
+            resolved: dict[Target, Target] = {}  # each library, and the archive that did its device link
+            for dep in order:
+                if dep.kind.is_linked_by_users:
+                    if dep.keys.resolve_device_symbols and dep in inside and dep not in resolved:
+                        self._cover(resolved, dep)
+                    self._add_dep(line, dep, dep in inside, dep in resolved)
+        return line
+
+    def runtime(self, language: str, shared: bool) -> Line:
+        if (language, shared) not in self._runtimes:
+            line = Line()
+            self.add_libraries(line, self._compilers.need_gpu(language).runtime(shared=shared))
+            self._runtimes[language, shared] = line
+        return self._runtimes[language, shared]
+
+    def add_libraries(self, line: Line, libraries: Sequence[str]) -> None:
+        """Each is a name, a flag or an absolute path."""
+        paths, out = self._paths, self._paths.layout.out
+        for library in libraries:
+            if not library.startswith("/"):
+                line.args.append(str(library) if library.startswith("-") else f"-l{library}")
+                continue
+            if not os.path.exists(library) and not is_inside(library, out):
+                cause = f"the library '{relative(library, paths.root)}' does not exist"
+                raise UserError(cause, place_of(library), "check its path")
+            spelled, folder = paths(library), os.path.dirname(library)
+            line.args.append(spelled)
+            line.inputs.append(spelled)
+            # A stub stands in for the driver's library while linking, and must never be loaded.
+            if ".so" in os.path.basename(library) and not folder.endswith("/stubs") and not _is_system(folder):
+                line.run_paths.append(paths(folder) if is_inside(folder, out) else folder)
+
+    def _cover(self, resolved: dict[Target, Target], archive: Target) -> None:
+        covered = self.of(archive.deps).unresolved
+        for library in reach(archive.deps, _static_deps):
+            if (other := resolved.setdefault(library, archive)) is not archive and library in covered:
+                cause = (
+                    f"'{other.name}' and '{archive.name}' each device-link '{library.name}', and are linked together"
+                )
+                raise UserError(cause, archive.at, "set resolve_device_symbols on one library above both, or on none")
+
+    def _add_dep(self, line: Line, dep: Target, inside: bool, resolved: bool) -> None:
+        library = self.libraries.get(dep)
+        if library and library.interface:
+            line.args.append(library.path)
+            line.inputs.append(library.interface)
+            line.run_paths.append(os.path.dirname(library.path))
+        elif library:
+            if library.rdc and inside and not resolved:
+                line.unresolved.append(dep)
+            line.args += self._whole(library, resolved) if dep.keys.whole_archive and inside else [library.path]
+            line.inputs.append(library.path)
+            line.runtimes |= library.runtimes
+        elif dep.kind.is_external and not dep.keys.find and (language := builtins.toolkit_of(dep.name)):
+            line.runtimes.add(language)
+        line.shared_runtime |= bool(dep.keys.shared_runtime)
+        if dep.offered.link_flags:
+            line.flags.append(dep.offered.link_flags)
+        self.add_libraries(line, dep.libs)
+
+    def _whole(self, library: Library, resolved: bool) -> list[str]:
+        """Every member of an archive, but for those that a device link has brought into the link already."""
+
+        def is_in_already(each: Object) -> bool:
+            return each.artifact.rdc and (resolved or self._compilers.need_gpu(each.file.language).REPLACES_OBJECTS)
+
+        objects = library.contents.objects
+        if library.rdc and any(map(is_in_already, objects)):
+            return [each.artifact.path for each in objects if not is_in_already(each)] + library.contents.others
+        return self._compilers.cxx().whole_archive(library.path)
+
+
+def _is_system(folder: str) -> bool:
+    return folder.removesuffix(f"/{os.uname().machine}-linux-gnu") in _SYSTEM_FOLDERS

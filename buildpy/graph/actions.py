@@ -1,0 +1,181 @@
+"""The actions of a build. Paths are spelled as in commands: from the folder where ninja runs."""
+
+from typing import ClassVar
+
+from msgspec import Struct
+
+from buildpy.gpu.arch import Arch
+
+LONG_COMMAND = 60_000  # bytes. The limit is 128 KiB, and compiler drivers add to what they pass on.
+
+
+class Artifact(Struct, frozen=True, array_like=True, gc=False):
+    """A file that an action makes."""
+
+    path: str
+    owner: str  # the target; for an object that several share, the first of them
+    archs: tuple[Arch, ...] = ()  # of the device code that is certain to be in it
+    rdc: bool = False  # it holds relocatable device code, which still needs a device link
+
+
+class Rule(Struct, frozen=True):
+    """A command that a toolchain runs, in ninja's syntax. Its variables are in `Graph.variables`."""
+
+    title: str  # what ninja shows
+    command: str  # a compile's has $flags in it, and a step's may have $args
+    header_list: str = ""  # of a compile: DEPFILE or PRINTED
+    long_args: str = ""  # takes the place of $args when they are so long that they go into $out.rsp
+
+
+DEPFILE, PRINTED = "depfile", "printed"  # how a compiler tells ninja which headers it read
+
+
+class Flags(Struct, frozen=True, eq=False, array_like=True, gc=False):
+    """One way to compile, shared by every source that is compiled that way."""
+
+    rule: str
+    language: str
+    args: list[str]
+    archs: tuple[Arch, ...]
+    rdc: bool
+    binary: bool  # the output is device code alone
+    threads: int
+    memory: int  # bytes for one compile, with all its threads
+    memory_is_stated: bool  # by a recipe; otherwise it is a guess
+    implicit: tuple[str, ...]  # files that every such compile depends on, and that no list of headers names
+
+
+class Compile(Struct, frozen=True, gc=False):
+    output: Artifact
+    source: str
+    flags: Flags
+    after: tuple[str, ...]  # generated files that it may include. They are made first.
+    seconds: float  # a guess, so that the longest compiles start first
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.source]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.output.path]
+
+
+class Step(Struct, frozen=True, array_like=True, tag=True, gc=False):
+    """Any action but a compile."""
+
+    output: Artifact
+    inputs: list[str]
+    args: list[str]
+
+    RULE: ClassVar[str]  # in templates/
+    KEEPS_OLD_TIME: ClassVar[bool] = False  # the output's time may be older than the run that made it
+
+    @property
+    def rule(self) -> str:
+        return self.RULE
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.output.path]
+
+    @property
+    def implicit(self) -> tuple[str, ...]:
+        """Files that it depends on, besides its inputs."""
+        return ()
+
+    @property
+    def after(self) -> tuple[str, ...]:
+        """Files that are made first, though a change to them does not run it again."""
+        return ()
+
+    @property
+    def title(self) -> str:
+        return ""
+
+
+class Archive(Step, frozen=True):
+    RULE = "archive"
+
+
+class Link(Step, frozen=True):
+    linker_stamp: str  # a file that changes when the linker does
+
+    RULE = "link"
+
+    @property
+    def implicit(self) -> tuple[str, ...]:
+        return (self.linker_stamp,)
+
+
+class ToolchainStep(Step, frozen=True):
+    """A step whose rule comes from the toolchain of a language."""
+
+    language: str
+    rule_name: str
+
+    @property
+    def rule(self) -> str:
+        return self.rule_name
+
+
+class DeviceLink(ToolchainStep, frozen=True):
+    pass
+
+
+class Rewrite(ToolchainStep, frozen=True):
+    """Makes a changed copy of one object."""
+
+
+class Symlink(Step, frozen=True):
+    points_to: str
+
+    RULE = "symlink"
+    KEEPS_OLD_TIME = True
+
+    @property
+    def after(self) -> tuple[str, ...]:
+        return (self.points_to,)
+
+
+class Interface(Step, frozen=True):
+    """Lists what a link reads of a shared library. Its users depend on the list, so most edits relink none of them."""
+
+    links: tuple[str, ...]  # the library's symbolic links, which its users need in order to run
+
+    RULE = "interface"
+    KEEPS_OLD_TIME = True
+
+    @property
+    def after(self) -> tuple[str, ...]:
+        return self.links
+
+
+class Embed(Step, frozen=True):
+    file: str
+
+    RULE = "embed"
+
+    @property
+    def title(self) -> str:
+        return self.file
+
+
+class Command(Step, frozen=True):
+    """Runs the `run` of a recipe."""
+
+    more_outputs: list[str]
+
+    RULE = "command"
+    KEEPS_OLD_TIME = True
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.output.path, *self.more_outputs]
+
+    @property
+    def title(self) -> str:
+        return self.output.owner
+
+
+AnyStep = Archive | Link | DeviceLink | Rewrite | Symlink | Interface | Embed | Command

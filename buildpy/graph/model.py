@@ -1,0 +1,44 @@
+"""The whole graph. It is complete when it is made, and is only read after that."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from msgspec import Struct
+
+from buildpy.graph.actions import AnyStep, Artifact, Compile, Rule
+from buildpy.graph.goals import AnyGoal
+
+
+class Node(Struct, frozen=True, array_like=True, gc=False):
+    """One built target's share of the graph."""
+
+    kind: str
+    deps: list[str]
+    compiles: list[str]  # by their outputs
+    steps: list[str]
+    products: list[str]  # the files that the target is for, the main one first
+    installed: str = ""  # a file to install in place of the main product
+    has_foreign_code: bool = False  # it may bring device code that this build did not compile
+
+
+class Graph(Struct, frozen=True, kw_only=True):
+    nodes: Mapping[str, Node]  # by target, each after its deps
+    compiles: Mapping[str, Compile]  # by output
+    steps: Mapping[str, AnyStep]  # by first output
+    goals: Sequence[AnyGoal]
+    default: Sequence[str]  # the targets that plain `ninja` asks for
+    rules: Mapping[str, Rule]
+    variables: Mapping[str, list[str]]  # the arguments that each of the rules' variables stands for
+
+    def artifact(self, path: str) -> Artifact:
+        return (self.compiles.get(path) or self.steps[path]).output
+
+    def reach(self, starts: Iterable[str], through: Callable[[Node], bool] | None = None) -> list[str]:
+        """`starts`, and their deps at any depth. With `through`, only the deps that pass it count."""
+        found = dict.fromkeys(starts)
+        todo = list(found)
+        while todo:
+            for dep in self.nodes[todo.pop()].deps:
+                if dep not in found and (through is None or through(self.nodes[dep])):
+                    found[dep] = None
+                    todo.append(dep)
+        return list(found)

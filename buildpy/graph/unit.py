@@ -1,0 +1,40 @@
+"""How a source is to be compiled, in terms that no compiler owns. A toolchain turns this into arguments."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from buildpy.gpu.arch import Arch
+
+OPTIMIZATION = {
+    "release": ("-O3", "-DNDEBUG"),
+    "debug": ("-O0", "-g"),
+    "relwithdebinfo": ("-O2", "-g", "-DNDEBUG"),
+    "minsizerel": ("-Os", "-DNDEBUG"),
+}
+
+
+class Unit(Struct, frozen=True, gc=False):
+    """Paths are spelled as in commands."""
+
+    language: str
+    build_type: str = "release"
+    archs: tuple[Arch, ...] = ()
+    std: str | None = None
+    defines: Sequence[str] = ()  # NAME or NAME=VALUE
+    include_dirs: Sequence[str] = ()
+    system_include_dirs: Sequence[str] = ()
+    force_includes: Sequence[str] = ()
+    flags: Sequence[str] = ()  # for this language's compiler
+    host_flags: Sequence[str] = ()
+    weak_flags: Sequence[str] = ()  # these go before the build type's flags, which therefore win
+    pic: bool = True
+    rdc: bool = False
+    visibility: str | None = None
+    memory: int | None = None  # what the recipe says that one arch's compile needs
+    binary: bool = False  # make device code alone, with no host object around it
+
+    @property
+    def user_flags(self) -> list[str]:
+        """The arguments that a user wrote out, and that may therefore be anything."""
+        return [*self.weak_flags, *self.host_flags, *self.flags]

@@ -1,0 +1,124 @@
+"""The kinds of target. Each has one entry here, and other code asks the entry what it needs to know."""
+
+from enum import Enum, auto
+
+from msgspec import Struct
+
+TEST, BENCHMARK = "test", "benchmark"  # what a target can be run as
+
+
+class Product(Enum):
+    """What a target makes. `actions/lower.py` has the actions for each."""
+
+    NOTHING = auto()
+    OBJECTS = auto()
+    ARCHIVE = auto()
+    SHARED_LIBRARY = auto()
+    MODULE = auto()  # a shared library that is loaded at run time, and never linked
+    PROGRAM = auto()
+    DEVICE_BINARIES = auto()
+    GENERATED_FILES = auto()
+
+
+class Kind(Struct, frozen=True, eq=False, kw_only=True):
+    name: str
+    product: Product
+    keys: frozenset[str]  # the recipe keys that it takes, besides those of `FileKeys` if it compiles
+    compiles: bool = True
+    is_library: bool = False
+    is_external: bool = False  # it is found, not built, and only if a target that is built needs it
+    passes_objects: bool = False  # its users link the object libraries that it lists
+    links_privately: bool = False  # its users get only its public `link_flags`
+    deps_are_public: bool = False
+    implied_deps: tuple[str, ...] = ()  # built-in externals
+    runs_as: str = ""  # TEST or BENCHMARK
+    group: str = ""  # a built-in group that it joins
+
+    @property
+    def is_linked_by_users(self) -> bool:
+        """Any other dep is only built before its users."""
+        return self.is_library or self.is_external
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether the linker makes it."""
+        return self.product in _BINARIES
+
+    @property
+    def is_program(self) -> bool:
+        return self.product is Product.PROGRAM
+
+    @property
+    def is_shared_library(self) -> bool:
+        return self.product is Product.SHARED_LIBRARY
+
+    @property
+    def generates(self) -> bool:
+        return self.product is Product.GENERATED_FILES
+
+    @property
+    def is_test(self) -> bool:
+        return self.runs_as == TEST
+
+    @property
+    def installs(self) -> bool:
+        return "install" in self.keys
+
+
+_BINARIES = (Product.PROGRAM, Product.SHARED_LIBRARY, Product.MODULE)
+
+_ANY = frozenset({"kind", "when", "dtypes", "archs", "exclude_archs", "extends", "groups", "foreach", "matrix"})
+_ANY |= {"exclude", "filters", "deps", "optional_deps", "build_by_default"}
+_SOURCES = _ANY | {"sources", "sources_from", "on_empty", "public"}
+_OBJECTS = _SOURCES | {"embed", "link_flags", "libs", "cuda_runtime"}
+_FILE = _OBJECTS | {"output_name", "install", "headers"}
+_RUN = _FILE | {"runs", "args", "env", "labels", "timeout", "gpus", "workdir"}
+
+_ENTRIES = (
+    Kind(
+        name="static_library",
+        product=Product.ARCHIVE,
+        keys=_FILE | {"resolve_device_symbols", "whole_archive"},
+        is_library=True,
+    ),
+    Kind(
+        name="shared_library",
+        product=Product.SHARED_LIBRARY,
+        keys=_FILE | {"version", "soversion", "resolve_device_symbols"},
+        is_library=True,
+        links_privately=True,
+    ),
+    Kind(name="object_library", product=Product.OBJECTS, keys=_OBJECTS, is_library=True, passes_objects=True),
+    Kind(
+        name="header_library",
+        product=Product.NOTHING,
+        keys=_ANY | {"public", "sources", "link_flags", "libs", "install", "headers"},
+        compiles=False,
+        is_library=True,
+        passes_objects=True,
+        deps_are_public=True,
+    ),
+    Kind(name="python_module", product=Product.MODULE, keys=_FILE, implied_deps=("python",)),
+    Kind(name="executable", product=Product.PROGRAM, keys=_FILE),
+    Kind(name="test", product=Product.PROGRAM, keys=_RUN, runs_as=TEST, group="tests"),
+    Kind(name="benchmark", product=Product.PROGRAM, keys=_RUN, runs_as=BENCHMARK, group="benchmarks"),
+    Kind(name="device_binary", product=Product.DEVICE_BINARIES, keys=_SOURCES),
+    Kind(
+        name="command",
+        product=Product.GENERATED_FILES,
+        keys=_ANY | {"run", "render", "inputs", "outputs", "at", "public", "defines"},
+        compiles=False,
+    ),
+    Kind(
+        name="external",
+        product=Product.NOTHING,
+        keys=_ANY | {"find", "required", "public"},
+        compiles=False,
+        is_external=True,
+        passes_objects=True,
+        links_privately=True,
+        deps_are_public=True,
+    ),
+)
+KINDS = {kind.name: kind for kind in _ENTRIES}
+BUILT_IN_KIND = KINDS["external"]  # of `threads` and the other deps that need no declaration

@@ -1,0 +1,122 @@
+"""Puts together the parts of one configure, handing each the few others that it needs."""
+
+from msgspec import Struct
+
+from buildpy.actions.builder import BuildSettings
+from buildpy.actions.lower import Lowered, lower
+from buildpy.errors import UserError
+from buildpy.plan.commands import Commands
+from buildpy.plan.expand import Expander
+from buildpy.plan.finding import FileFinder
+from buildpy.plan.gates import Gates
+from buildpy.plan.groups import Registry
+from buildpy.plan.model import ResolvedProject
+from buildpy.plan.reading import Declarations
+from buildpy.plan.resolve import Planner
+from buildpy.plan.rules import Matcher
+from buildpy.plan.sources import Chooser
+from buildpy.prepare.archs import ArchRequest
+from buildpy.prepare.choices import Choices
+from buildpy.prepare.compilers import Compilers
+from buildpy.prepare.diagnostics import Diagnostics
+from buildpy.prepare.externals import Externals
+from buildpy.prepare.global_names import global_names
+from buildpy.prepare.listing import Listing
+from buildpy.prepare.outlines import Outlines
+from buildpy.prepare.packages import Packages
+from buildpy.prepare.probes import Probes
+from buildpy.prepare.revision import Revision
+from buildpy.prepare.scope import Shared, Tree
+from buildpy.prepare.settings import Changes
+from buildpy.store.paths import Paths
+from buildpy.store.plan import Plan
+from buildpy.toolchains import memory
+from buildpy.toolchains.languages import CXX
+from buildpy.writers import folder, install, render, runs
+from buildpy.writers.plan import public_plan
+
+
+class Planned(Struct, frozen=True):
+    project: ResolvedProject
+    lowered: Lowered
+    plan: Plan
+    build: BuildSettings
+
+
+class Stages:
+    """No stage sees this object. Only the commands that plan a project do."""
+
+    def __init__(
+        self,
+        paths: Paths,
+        changes: Changes,
+        compilers: Compilers,
+        probes: Probes,
+        *,
+        download: bool = False,
+        commit: str = "",
+    ) -> None:
+        root, layout = paths.root, paths.layout
+        self.paths, self.compilers, self.probes = paths, compilers, probes
+        self.diagnostics = diagnostics = Diagnostics(root)
+        for notice in changes.notices:
+            diagnostics.note(notice)
+        self.listing, self.outlines = Listing(), Outlines(layout.state("outlines.json"))
+        self.choices = choices = Choices(changes, root)
+        self.revision = Revision(root, self.listing, commit)
+        self.externals = Externals(
+            packages=Packages(choices, compilers, probes, self.listing),
+            compilers=compilers,
+            listing=self.listing,
+            diagnostics=diagnostics,
+            download=download,
+            all_are_required=choices.settings.strict,
+        )
+        self._archs = ArchRequest(choices, compilers, diagnostics)
+        self._finder = finder = FileFinder(self.listing, layout, diagnostics)
+        names = global_names(layout.out, choices, self._archs, compilers, self.revision)
+        tree = Tree(Shared(root, choices, self._archs, names), self.listing, self.outlines, diagnostics)
+        gates, matcher = Gates(choices, self._archs, compilers, diagnostics), Matcher()
+        expander, chooser = Expander(finder, gates, matcher, diagnostics), Chooser(finder, gates, matcher, diagnostics)
+        self.declarations = Declarations(tree, expander, Registry(tree, diagnostics), diagnostics.problems)
+        commands = Commands(root, finder, self.listing)
+        self._planner = Planner(self.declarations, gates, chooser, commands, self.externals, diagnostics)
+
+    def plan(self) -> Planned:
+        problems, choices = self.diagnostics.problems, self.choices
+        self.compilers.start([CXX.name])
+        try:
+            project = self._planner.plan(self.paths.root)
+            build = BuildSettings(
+                build_type=choices.build_type,
+                build_type_was_asked=choices.asked_build_type is not None,
+                flags=choices.settings.flags,
+                launchers=choices.settings.launchers,
+                memory=choices.settings.memory or memory.at_hand(),
+            )
+            lowered = lower(project, self.compilers, build, self.paths, problems)
+        except UserError as error:
+            problems.add(error)
+            problems.check()
+        plan = public_plan(project, lowered.graph, self.paths, choices, self._archs.shown())
+        return Planned(project, lowered, plan, build)
+
+    def rendered(self, planned: Planned) -> dict[str, bytes]:
+        return render.render_all(planned.project, planned.plan, self.listing, self.diagnostics.problems)
+
+    def results(self, planned: Planned) -> folder.Results:
+        project, graph, problems = planned.project, planned.lowered.graph, self.diagnostics.problems
+        generated = {**planned.lowered.files, **self.rendered(planned)}
+        generated |= install.manifest(
+            project, graph, self.paths, self._finder, self.compilers.used_for_gpus(), problems
+        )
+        return folder.Results(
+            settings=self.choices.settings,
+            plan=planned.plan,
+            runs=runs.collect(project, graph, self.paths),
+            lowered=planned.lowered,
+            generated=generated,
+            command_outputs=[path for target in project.built if not target.job for path in target.outputs],
+            toolchains=self.compilers.used,
+            memory=planned.build.memory,
+        )

@@ -1,0 +1,80 @@
+"""The build graph as it is stored, for the commands that run after configure."""
+
+import os
+
+import msgspec
+from msgspec import Struct
+
+from buildpy.graph.actions import AnyStep, Artifact, Compile, Flags, Rule
+from buildpy.graph.goals import AnyGoal
+from buildpy.graph.model import Graph, Node
+from buildpy.store import files
+from buildpy.store.files import Stored
+from buildpy.store.layout import Layout
+
+NAME = "graph.json"
+
+
+class _Compile(Struct, array_like=True, gc=False):
+    output: str
+    owner: str
+    source: str
+    flags: int  # an index, as thousands of compiles may share theirs
+    after: tuple[str, ...]
+    seconds: float
+
+
+class _Graph(Stored, kw_only=True):
+    nodes: dict[str, Node]
+    flags: list[Flags]
+    compiles: list[_Compile]
+    steps: list[AnyStep]
+    goals: list[AnyGoal]
+    default: list[str]
+    rules: dict[str, Rule]
+    variables: dict[str, list[str]]
+
+
+def encode(graph: Graph) -> bytes:
+    numbers: dict[Flags, int] = {}
+    compiles = [
+        _Compile(
+            path, each.output.owner, each.source, numbers.setdefault(each.flags, len(numbers)), each.after, each.seconds
+        )
+        for path, each in graph.compiles.items()
+    ]
+    stored = _Graph(
+        nodes=dict(graph.nodes),
+        flags=list(numbers),
+        compiles=compiles,
+        steps=list(graph.steps.values()),
+        goals=list(graph.goals),
+        default=list(graph.default),
+        rules=dict(graph.rules),
+        variables=dict(graph.variables),
+    )
+    # msgspec knows only plain str, and text from a recipe is a subclass that remembers its line.
+    return msgspec.json.encode(stored, enc_hook=str.__str__)
+
+
+def load(layout: Layout) -> Graph:
+    if not os.path.exists(layout.state(NAME)):
+        from buildpy.store import old_schedule
+
+        if os.path.exists(layout.state(old_schedule.NAME)):
+            return old_schedule.load(layout)
+    stored = files.load(layout.state(NAME), _Graph)
+    compiles = {}
+    for each in stored.compiles:
+        flags = stored.flags[each.flags]
+        output = Artifact(each.output, each.owner, flags.archs, flags.rdc)
+        compiles[each.output] = Compile(output, each.source, flags, each.after, each.seconds)
+    return Graph(
+        nodes=stored.nodes,
+        compiles=compiles,
+        steps={step.output.path: step for step in stored.steps},
+        goals=stored.goals,
+        default=stored.default,
+        rules=stored.rules,
+        variables=stored.variables,
+    )

@@ -1,0 +1,170 @@
+"""What every toolchain does. A toolchain is one installed compiler; its fields are what probing it found."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from hashlib import blake2b
+from typing import ClassVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from buildpy.errors import Place, UserError
+from buildpy.gpu.size import GIB
+from buildpy.graph.actions import LONG_COMMAND, Artifact, Compile, Flags, Rule
+from buildpy.graph.unit import Unit
+from buildpy.store.paths import Paths
+from buildpy.toolchains import common_flags
+from buildpy.toolchains.languages import Language
+from buildpy.toolchains.ninja import check_trackable
+
+_ORDINARY = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./+-]*").fullmatch  # such a path passes every check of a source
+
+
+class Search(Struct, frozen=True):
+    """The settings that bear on finding and probing a compiler."""
+
+    environment: Mapping[str, str] = {}
+    flags: Sequence[str] = ()  # the user's, for this language
+    named_cxx: str = ""
+    host: "Toolchain | None" = None  # when probing for a language that has a `host_role`
+
+
+class Prepared(Struct, frozen=True, gc=False):
+    """A toolchain's answer to a unit."""
+
+    flags: Flags
+    unit: Unit
+    digest: bytes  # of the command. It goes into the name of each object.
+    full_args: list[str]  # as `flags.args`, but with none moved to a response file
+    editor_args: list[str]  # for compile_commands.json
+    response_file: tuple[str, bytes] | None  # its path and contents
+
+
+class Fault(Struct, frozen=True):
+    cause: str
+    hint: str
+
+
+class Toolchain(Struct, frozen=True, kw_only=True):
+    path: str
+    version: str
+    default_std: int  # the year of the standard that it uses when given none
+    files: tuple[str, ...]  # a change to one of these is a change of compiler
+
+    LANGUAGE: ClassVar[Language]
+    ENVIRONMENT: ClassVar[Mapping[str, str]] = {}  # set whenever it runs
+    CCACHE_SETTINGS: ClassVar[tuple[str, ...]] = ()
+
+    # Finding it
+
+    @classmethod
+    def candidates(cls, search: Search) -> Iterator[str]:
+        raise NotImplementedError
+
+    @classmethod
+    def accepts(cls, path: str) -> bool:
+        """Whether a program is a compiler of this type."""
+        return True
+
+    @classmethod
+    def probe(cls, path: str, search: Search) -> "Toolchain":
+        raise NotImplementedError
+
+    @classmethod
+    def jobserver_environment(cls, path: str) -> dict[str, str]:
+        """The variables that make its threads take tokens from a jobserver, if it can."""
+        return {}
+
+    def describe(self) -> str:
+        raise NotImplementedError
+
+    def faults(self) -> list[Fault]:
+        """What would fail in a build, though the probe passed."""
+        return []
+
+    def trial(self, flag: str) -> list[str]:
+        """A command that succeeds only if the compiler knows a flag."""
+        raise NotImplementedError
+
+    # Compiling
+
+    def prepare(self, unit: Unit, paths: Paths, budget: int) -> Prepared:
+        """`budget` is the memory of the whole build."""
+        threads, rule = self.threads(unit, budget), self.rule_for(unit)
+        args = full_args = self.arguments(unit, threads)
+        text = os.fsencode("\0".join([rule, *args]))
+        digest = blake2b(text, digest_size=16).digest()
+        implicit = [self.stamp(paths), *common_flags.response_files(unit)]
+        response_file = None
+        if len(text) > LONG_COMMAND:
+            # Named by its contents, so that a compiler cache sees a change in the command.
+            path = paths.state(f"flags/{digest.hex()}.rsp")
+            response_file = paths.absolute(path), common_flags.response_text(unit)
+            rest = replace(unit, defines=(), include_dirs=(), system_include_dirs=(), force_includes=())
+            args = self.arguments(self.with_response_file(rest, path), threads)
+            implicit.append(path)
+        rdc = unit.rdc and bool(unit.archs) and not unit.binary
+        memory, is_stated = (unit.memory or self.LANGUAGE.memory) * threads, unit.memory is not None
+        flags = Flags(rule, unit.language, args, unit.archs, rdc, unit.binary, threads, memory, is_stated, (*implicit,))
+        return Prepared(flags, unit, digest, full_args, self.editor_arguments(unit, full_args, paths), response_file)
+
+    def compile(
+        self, flags: Flags, source: str, output: str, owner: str, after: tuple[str, ...], size: int, at: Place
+    ) -> Compile:
+        """`size` is that of the source, in bytes."""
+        if not _ORDINARY(source):
+            self.check_source(source, at)
+        seconds = flags.memory / GIB  # a host compile is short, unless its recipe says that it is hungry
+        if flags.archs:  # a GPU compile grows with its archs, its memory and its text
+            seconds = max(seconds, len(flags.archs)) * (1 + size / 20_000)
+        return Compile(Artifact(output, owner, flags.archs, flags.rdc), source, flags, after, seconds)
+
+    def check_source(self, source: str, at: Place) -> None:
+        check_trackable(source, at)
+        if source[0] in "-@":
+            raise UserError(f"a compiler would read '{source}' as a flag", at, "rename the file")
+
+    def threads(self, unit: Unit, budget: int) -> int:
+        return 1
+
+    def rule_for(self, unit: Unit) -> str:
+        return self.LANGUAGE.name
+
+    def arguments(self, unit: Unit, threads: int) -> list[str]:
+        raise NotImplementedError
+
+    def with_response_file(self, unit: Unit, path: str) -> Unit:
+        """The unit, reading the preprocessor's flags from a file."""
+        return replace(unit, flags=[f"@{path}", *unit.flags])
+
+    def editor_arguments(self, unit: Unit, args: list[str], paths: Paths) -> list[str]:
+        """The same compile, as clangd accepts it."""
+        return args
+
+    # What its actions need in build.ninja, and beside it
+
+    def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
+        raise NotImplementedError
+
+    def variables(self, launcher: Sequence[str], paths: Paths) -> dict[str, list[str]]:
+        """$LANGUAGE starts the compiler, and $LANGUAGE_launched starts it by way of the launcher."""
+        name, program = self.LANGUAGE.name, self.program(paths)
+        environment = [f"{variable}={value}" for variable, value in self.ENVIRONMENT.items()]
+        cache = ["CCACHE_NOHASHDIR=1", *self.CCACHE_SETTINGS] if launches(launcher, "ccache") else []
+        return {name: environment + program, f"{name}_launched": [*environment, *cache, *launcher, *program]}
+
+    def program(self, paths: Paths) -> list[str]:
+        return [paths.program(self.path)]
+
+    def stamp(self, paths: Paths) -> str:
+        """A file that changes when the compiler does, so that one replaced in place rebuilds all that it made."""
+        return paths.state(f"tools/{self.LANGUAGE.name}")
+
+    def support_files(self, paths: Paths) -> dict[str, bytes]:
+        """Files that configure must write for it, by absolute path."""
+        return {}
+
+
+def launches(launcher: Sequence[str], program: str) -> bool:
+    return bool(launcher) and os.path.basename(launcher[0]) == program

@@ -1,0 +1,96 @@
+"""The flags that all these compilers spell alike: writing them, and reading those that a user wrote."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+
+from buildpy.errors import UserError, place_of
+from buildpy.graph.unit import Unit
+
+_RESERVED = re.compile(
+    r"(?P<arch>--?(?:arch|code|gencode|generate-code|gpu-architecture|gpu-code|offload-arch|amdgpu-target)(?:=|$))"
+    r"|(?P<rdc>-rdc|--relocatable-device-code|-dc$|-fgpu-rdc)|(?P<depfile>-M(?:M?D?$|[FTQ])|-Wp,-M)"
+).match
+_HARMS = {
+    "arch": ("add archs that the plan does not name", "use `archs` or --archs"),
+    "rdc": ("leave device code unlinked", "write `rdc: true`"),
+    "depfile": ("hide the source's headers from ninja", "remove it; buildpy asks for the headers itself"),
+}
+_SEARCH_FLAG = re.compile(
+    r"(?:-I|-isystem|-iquote|-idirafter|--system-include|--include-(?:path|directory-after|directory)"
+    r"|(--?include|--?imacros|--pre-include))=?(.*)"
+)
+_FORWARDED = re.compile(r"-Wp,|(?:-X\w+|--compiler-options)(?:=|$)")
+_NAMED_HEADER = re.compile(r"""-D\w+=\\?["<]?([\w./ +-]+\.\w+)\\?[">]? ?$""")
+
+# Cached so that the compiles of a large project share these strings.
+define_flag = lru_cache(maxsize=4096)("-D".__add__)
+include_flag = lru_cache(maxsize=4096)("-I".__add__)
+
+
+def code_flags(unit: Unit) -> list[str]:
+    """Flags for the host's code generator."""
+    flags = ["-fPIC"] if unit.pic else []
+    if unit.visibility:
+        flags.append(f"-fvisibility={unit.visibility}")
+    return flags
+
+
+def preprocessor_flags(unit: Unit) -> list[str]:
+    flags = [*map(define_flag, unit.defines), *map(include_flag, unit.include_dirs)]
+    for folder in unit.system_include_dirs:
+        flags += ("-isystem", folder)
+    for header in unit.force_includes:
+        flags += ("-include", header)
+    return flags
+
+
+def response_text(unit: Unit) -> bytes:
+    """The preprocessor's flags, as a file of arguments."""
+    words = (re.sub(r"""([\s\\"'])""", r"\\\1", flag) for flag in preprocessor_flags(unit))
+    return os.fsencode("".join(f"{word}\n" for word in words))
+
+
+def response_files(unit: Unit) -> list[str]:
+    """The files of arguments that the user's flags name. A compiler leaves them out of its depfile."""
+    flags = unit.user_flags
+    return re.findall(r"\0(?:@|(?:--options-file|-optf)[=\0])([^\0]+)", "\0".join(["", *flags])) if flags else []
+
+
+def refuse_reserved(flags: Sequence[str]) -> None:
+    """Some flags would change what the plan says, or what ninja knows, without either being told."""
+    for flag in flags:
+        if found := _RESERVED(flag):
+            harm, hint = _HARMS[found.lastgroup or ""]
+            raise UserError(f"'{flag}' would {harm}", place_of(flag), hint)
+
+
+def header_search(unit: Unit, read: Callable[[str], bytes]) -> tuple[set[str], list[str]]:
+    """A compile's include folders, and the headers that it may read though its source has no #include for them."""
+    folders, headers = {*unit.include_dirs, *unit.system_include_dirs}, list(unit.force_includes)
+    words = _words(unit, read)
+    for word in words:
+        if found := _SEARCH_FLAG.match(word):
+            value = (found[2] or next(words, "")).strip("\"'")
+            values = {value, *value.split(",")}  # nvcc takes a list
+            if found[1]:
+                headers += values
+            else:
+                folders |= values
+        elif named := _NAMED_HEADER.match(word):
+            headers.append(named[1])
+    return folders, headers
+
+
+def _words(unit: Unit, read: Callable[[str], bytes]) -> Iterator[str]:
+    """The macros and the user's flags, with those that are in response files or are handed on to another tool."""
+    words = [*map(define_flag, unit.defines), *unit.user_flags]
+    for path in response_files(unit):
+        found = re.findall(r"""(?:\\.|"[^"]*"|'[^']*'|\S)+""", os.fsdecode(read(path)))
+        words += (re.sub(r"""\\(.)|["']""", r"\1", word) for word in found)
+    for word in words:
+        if forwarded := _FORWARDED.match(word):
+            yield from filter(None, word[forwarded.end() :].split(","))
+        else:
+            yield word

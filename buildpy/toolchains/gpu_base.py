@@ -1,0 +1,104 @@
+"""What a toolchain for a GPU language does, besides compiling."""
+
+import re
+from collections.abc import Sequence
+from typing import ClassVar
+
+from msgspec import Struct
+
+from buildpy.errors import Place
+from buildpy.gpu.arch import Arch
+from buildpy.graph.actions import DeviceLink, Rewrite
+from buildpy.store.paths import Paths
+from buildpy.toolchains.base import Fault, Toolchain
+
+
+class Relocatable(Struct, frozen=True):
+    """An object whose device code is not linked yet."""
+
+    source: str  # as it is shown to the user
+    archs: tuple[Arch, ...]
+
+
+class DeviceLinkRequest(Struct, frozen=True, kw_only=True):
+    owner: str
+    at: Place
+    output: str
+    objects: Sequence[Relocatable]
+    inputs: list[str]  # those objects, or archives that hold them
+    flags: Sequence[Sequence[str]]  # each list of the user's flags that went into them
+    build_type: str
+
+
+class Library(Struct, frozen=True):
+    """A part of the toolkit, as its users get it."""
+
+    include_dirs: tuple[str, ...]
+    defines: tuple[tuple[str, str], ...] = ()
+    libs: tuple[str, ...] = ()
+
+
+class GpuToolchain(Toolchain, frozen=True, kw_only=True):
+    root: str  # the toolkit's folder
+
+    # Whether a device link's output holds its inputs' host code too, and so takes their place in the link.
+    REPLACES_OBJECTS: ClassVar[bool]
+    # Patterns for the compile flags that a device link needs too: those that stand alone, and those with a value.
+    DEVICE_LINK_FLAGS: ClassVar[tuple[str, str]]
+
+    def archs(self) -> Sequence[Arch]:
+        """The GPUs that it can compile for."""
+        raise NotImplementedError
+
+    def archs_of_keyword(self, word: str) -> Sequence[Arch]:
+        raise NotImplementedError
+
+    def refusal(self, arch: Arch) -> Fault | None:
+        """Why it cannot compile for a requested arch, if it cannot."""
+        raise NotImplementedError
+
+    def check_selected(self, archs: Sequence[Arch], at: Place) -> None:
+        """Refuse the archs that a recipe's selectors made of requested ones, if it cannot compile for them."""
+
+    def driver_fault(self) -> Fault | None:
+        """Why this machine's driver cannot run what it makes, if it cannot."""
+        return None
+
+    def describe(self) -> str:
+        return f"{self.version} ({self.path})\narchs: {' '.join(map(str, self.archs()))}"
+
+    def runtime(self, *, shared: bool) -> list[str]:
+        """The paths and flags with which a host compiler links its objects."""
+        raise NotImplementedError
+
+    def builtin(self, name: str) -> Library:
+        """The external LANGUAGE::`name`. Raises NotFound."""
+        raise NotImplementedError
+
+    def cmake_variables(self) -> dict[str, str]:
+        """What makes a CMake package find this same toolkit."""
+        return {}
+
+    def package_folders(self) -> dict[str, str]:
+        """Its folders that the user of an installed package may have elsewhere, by their keys in `installed.py`."""
+        return {}
+
+    def device_link(self, request: DeviceLinkRequest, paths: Paths) -> DeviceLink:
+        raise NotImplementedError
+
+    def for_installing(self, linked: DeviceLink, output: str) -> Rewrite | None:
+        """A step that makes a device link's output fit to go into an installed archive, if it needs one."""
+        return None
+
+    def carried_flags(self, request: DeviceLinkRequest) -> list[str]:
+        """Those of the compiles' flags that bear on the device link."""
+        alone, valued = self.DEVICE_LINK_FLAGS
+        found: dict[tuple[str, ...], None] = {}
+        for flags in request.flags:
+            words = iter(flags)
+            for word in words:
+                takes_next = re.fullmatch(rf"{valued}|-X\w+|--\w+-options", word)
+                group = (word, next(words, "")) if takes_next else (word,)
+                if re.fullmatch(rf"{alone}|({valued})(=.*)?", word):
+                    found[group] = None
+        return [word for group in found for word in group]

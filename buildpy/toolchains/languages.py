@@ -1,0 +1,66 @@
+"""The languages that buildpy compiles. A language may have several toolchains."""
+
+from msgspec import Struct
+
+from buildpy.gpu.arch import Amd, Arch
+from buildpy.gpu.selector import AmdSelector, Selector
+from buildpy.gpu.size import GIB
+
+
+class Language(Struct, frozen=True, eq=False, kw_only=True):
+    name: str  # as in recipes
+    title: str
+    option: str  # the flag of `configure` that names its compiler
+    memory: int  # the guess for one arch, where a recipe does not say
+    missing: str = "no compiler was found"
+    install_hint: str = "install gcc and g++, or clang"
+    vendor: str = ""  # whose GPUs it is for
+    host_role: str = ""  # the setting that names a host compiler for it, if its toolchains run one
+    host_flag_prefix: str = ""  # what CMake must put before a flag to get it to that host compiler
+
+
+C = Language(name="c", title="C", option="--cc", memory=GIB // 8)
+CXX = Language(name="cxx", title="C++", option="--cxx", memory=GIB // 2)
+CUDA = Language(
+    name="cuda",
+    title="CUDA",
+    option="--nvcc",
+    memory=GIB,  # an empty file takes 0.2 GB, a CUB reduction 0.6, a CUTLASS GEMM 1.9
+    missing="no nvcc was found",
+    install_hint="install the CUDA toolkit or buildpy's [cuda] extra, or name nvcc with --nvcc",
+    vendor="NVIDIA",
+    host_role="cuda_host",
+    host_flag_prefix="-Xcompiler=",
+)
+HIP = Language(
+    name="hip",
+    title="HIP",
+    option="--hipcc",
+    memory=GIB,
+    missing="no hipcc was found",
+    install_hint="install ROCm's hipcc, or name hipcc, amdclang++ or clang++ with --hipcc",
+    vendor="AMD",
+)
+LANGUAGES = {language.name: language for language in (C, CXX, CUDA, HIP)}
+GPU_LANGUAGES = {name: language for name, language in LANGUAGES.items() if language.vendor}
+
+
+class Role(Struct, frozen=True):
+    """A compiler that a user can name: one for each language, and a host compiler for those that run one."""
+
+    language: Language
+    title: str
+    option: str
+
+
+ROLES = {name: Role(language, language.title, language.option) for name, language in LANGUAGES.items()}
+ROLES[CUDA.host_role] = Role(CXX, "CUDA host", "-DCMAKE_CUDA_HOST_COMPILER")
+
+
+def language_of(gpus: Arch | Selector) -> Language:
+    return HIP if isinstance(gpus, Amd | AmdSelector) else CUDA
+
+
+def language_of_word(word: str) -> Language:
+    """For a word of --archs other than `native`. The keywords `all` and `all-major` are NVIDIA's."""
+    return HIP if word.lower().startswith("gfx") else CUDA

@@ -1,0 +1,104 @@
+"""Reads the link flags that a user wrote: which of their words are files, and which flags are libraries."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum, auto
+
+from msgspec import Struct
+
+# Options of GNU ld, gold, lld and the compiler drivers, without their dashes. The value of these is a file to read.
+_READS = re.compile(
+    r"T|dT|c|R|(default-|version-|mri-)?script|just-symbols|specs|f?plugin|in-implib|ld-path"
+    r"|f(auto-profile|profile-(instr-|sample-)?use)|lto-sample-profile|sample-profile|[^lL].*-(file|\w*list)"
+).fullmatch
+# The value of these is a name, a number, a folder or a file to write, even where a file of that name exists.
+_NOT_READ = re.compile(
+    r"[abefhlmouyzABFGILOPY]|exclude-(libs|symbols)|soname|wrap|defsym|entry|init|fini|undefined(-glob)?"
+    r"|require-defined|(ignore-unresolved|trace|export-dynamic)-symbol|auxiliary|filter|(dep)?audit|dynamic-linker"
+    r"|rpath(-link)?|library(-path)?|sysroot|output|o?format|architecture|section-start|T(bss|data|text(-segment)?)"
+    r"|hash-style|sort-section|orphan-handling|unresolved-symbols|plugin-opt|mllvm|keep-unique"
+    r"|Map|dependency-file|out-implib|print-(map|symbol-counts|symbol-order|archive-stats)|why-extract|reproduce"
+    r"|opt-remarks-filename|time-trace-file"
+).fullmatch
+_LIBRARY = re.compile(r"-l|[^-].*\.a$").match
+_BRACKET = re.compile(r"-(Bstatic|start-group|push-state|whole-archive)").search  # opens a run of libraries
+
+
+class _Meaning(Enum):
+    FILE = auto()
+    NOT_A_FILE = auto()
+    UNKNOWN = auto()  # the value of an option that neither list has
+
+
+class _Value(Struct, frozen=True):
+    """A part of a flag that is not an option's name."""
+
+    flag: int
+    start: int
+    end: int
+    meaning: _Meaning
+
+
+def spell_files(flags: Sequence[str], spell: Callable[[str, str], str | None]) -> list[str]:
+    """The flags, with each file that the link reads put through `spell(flag, file)`. None leaves it as it is."""
+    result = list(flags)
+    for value in reversed(list(_values(flags))):  # from the end, so that earlier offsets still hold
+        flag = flags[value.flag]
+        text = flag[value.start : value.end]
+        is_file = value.meaning is _Meaning.FILE or (value.meaning is _Meaning.UNKNOWN and text.startswith("/"))
+        if is_file and text and (spelled := spell(flag, text)):
+            result[value.flag] = result[value.flag][: value.start] + spelled + result[value.flag][value.end :]
+    return result
+
+
+def first_library(flags: Sequence[str]) -> int:
+    """A linker passes over a library that comes before its users, so the flags from here on follow the objects."""
+    if not any(map(_LIBRARY, flags)):
+        return len(flags)
+    names = {value.flag for value in _values(flags) if value.meaning is _Meaning.NOT_A_FILE and value.start == 0}
+    libraries = [index for index, flag in enumerate(flags) if _LIBRARY(flag) and index not in names]
+    if not libraries:
+        return len(flags)
+    index = min([libraries[0], *(index for index, flag in enumerate(flags) if _BRACKET(flag))])
+    return index - 1 if index and flags[index - 1] == "-Xlinker" else index
+
+
+def _words(flags: Sequence[str]) -> Iterator[tuple[int, int, str]]:
+    """Each word that the driver or the linker sees, with the number of its flag and its offset there."""
+    for number, flag in enumerate(flags):
+        if flag.startswith("-Wl,"):
+            yield from ((number, found.start(), found[0]) for found in re.finditer(r"(?<=,)[^,]+", flag))
+        elif flag != "-Xlinker":
+            yield number, 0, flag
+
+
+def _values(flags: Sequence[str]) -> Iterator[_Value]:
+    awaited = None  # the meaning of the next word, after an option that takes it as its value
+    for number, start, word in _words(flags):
+        end = start + len(word)
+        if awaited:
+            yield _Value(number, start, end, awaited)
+            awaited = None
+        elif word.startswith("@"):
+            yield _Value(number, start + 1, end, _Meaning.FILE)
+        elif not word.startswith("-"):
+            yield _Value(number, start, end, _Meaning.FILE)
+        else:
+            option, equals, value = word.replace("-plugin-opt=", "-", 1).partition("=")
+            meaning = _meaning(option.lstrip("-"))
+            if equals:
+                yield _Value(number, end - len(value), end, meaning)
+            elif meaning is _Meaning.UNKNOWN:
+                if word.startswith("-T"):
+                    yield _Value(number, start + 2, end, _Meaning.FILE)
+            elif not option.startswith("-f") or option in (
+                "-f",
+                "-fini",
+            ):  # a driver's -fNAME never takes the next word
+                awaited = meaning
+
+
+def _meaning(option: str) -> _Meaning:
+    if _NOT_READ(option):
+        return _Meaning.NOT_A_FILE
+    return _Meaning.FILE if _READS(option) else _Meaning.UNKNOWN
