@@ -78,6 +78,10 @@ class Planned:
         self.stages = Stages(Paths(root, layout), changes, compilers, probes)
         self.whole = self.stages.plan()
         self.graph, self.plan = self.whole.lowered.graph, self.whole.plan
+        paths, pool_of = self.stages.paths, pools.by_memory(self.graph, 8 << 30, 4)
+        self.manifest = ninja.manifest(
+            self.graph, paths, pool_of, [f"{root}/buildpy.yaml"], layout.state("inputs.json")
+        ).decode()
         self.targets = self.plan.targets
         self.built = {name for name, target in self.targets.items() if target.status == "built"}
         self.notices = "\n".join(self.stages.diagnostics.notices)
@@ -89,11 +93,6 @@ class Planned:
         """The arguments of a source's one compile."""
         (step,) = (step for step in self.graph.compiles.values() if step.source == f"../{source}")
         return step.flags.args
-
-    def manifest(self):
-        """build.ninja, without the edge that writes it again."""
-        pool_of = pools.by_memory(self.graph, 8 << 30, 4)
-        return "".join(ninja.actions(self.graph, self.stages.paths, list(self.graph.compiles.values()), pool_of))
 
     def link(self, name):
         (step,) = (step for path, step in self.graph.steps.items() if isinstance(step, Link) and path.endswith(name))

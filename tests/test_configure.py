@@ -5,12 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
+from inspect import signature
 
 import pytest
 from machine import need
 from project import MAIN, Project, run
 
 import buildpy
+from buildpy.prepare.settings import Request
 from buildpy.recipe import outline
 
 APP = {
@@ -277,3 +279,16 @@ def test_help_and_plan_import_nothing_heavy(project):
             "buildpy.errors" in imports
             and not {line.split("|")[-1].strip() for line in imports.splitlines()} & unwanted
         )
+
+
+def test_python_takes_every_flag_of_configure(project):
+    renamed = {"defines": "options"}
+    assert {renamed.get(name, name) for name in Request.__struct_fields__} < set(
+        signature(buildpy.configure).parameters
+    )
+    project.write({"a.cpp": "", "b.cpp": ""}).write(
+        "targets: {a: {kind: static_library, sources: '*.cpp', memory: 1G}}"
+    )
+    for memory, depth in (("1G", 1), ("2G", 2)):
+        buildpy.configure(project.root, project.out, memory=memory)
+        assert f"pool memory_1024M\n  depth = {depth}\n" in (project.out / "build.ninja").read_text()

@@ -45,7 +45,6 @@ def plans_or_refuses(recipe):
     try:
         planned = plan(recipe, FILES, archs="80,90a,gfx90a")
         runs.ctest_file(runs.collect(planned.whole.project, planned.graph, planned.stages.paths))
-        planned.manifest()
         json.dumps(planned.plan.options)
     except UserError as error:
         assert all(each.at and each.cause and each.hint for each in (error, *error.others)), (recipe, str(error))

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from planning import plan
 from simulated_build import MB, Curve, best_fixed, compile_in, play
 
 from buildpy.run.building.budget import Job, Needs, decide
@@ -25,6 +26,19 @@ def test_a_need_comes_from_the_record_then_the_source_then_the_recipe_then_the_p
     needs = Needs(compiles, records)
     found = [needs.of(Job(output), is_first=False) // MB for output in ("a.1.o", "a.2.o", "b.1.o", "c.1.o")]
     assert found == [110, 110, 900, 440]
+
+
+@pytest.mark.parametrize(("keys", "megabytes"), [("memory: 1G", 1024), ("memory: 512M", 512), ("", 110)])
+def test_what_a_recipe_states_holds_also_where_it_equals_the_guess_or_another_target_states_nothing(keys, megabytes):
+    recipe = f"""
+        targets:
+          peers: {{kind: static_library, sources: "*.cu"}}
+          k: {{kind: static_library, sources: k.cu, {keys}}}
+    """
+    graph = plan(recipe, ["k.cu", *(f"peer{number}.cu" for number in range(16))], archs="80").graph
+    (output,) = graph.nodes["k"].compiles
+    needs = Needs(graph.compiles, {other: Record(100 * MB) for other in graph.compiles if other != output})
+    assert needs.of(Job(output), is_first=False) // MB == megabytes
 
 
 def test_a_small_job_passes_one_that_does_not_fit_and_one_job_always_runs():

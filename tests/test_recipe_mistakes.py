@@ -201,3 +201,23 @@ def test_input_past_a_limit_is_refused(recipe):
 def test_an_expression_reaches_no_python_object(expression):
     error = refusal(_defines(expression), ["k.cu"], archs="80")
     assert error.at.line == 4 and ("cannot evaluate" in error.cause or "undefined name" in error.cause)
+
+
+@pytest.mark.parametrize(
+    ("keys", "filters", "refused"),
+    [
+        ("kind: executable, timeout: 5", "", "timeout"),
+        ("kind: static_library, version: 1", "", "version"),
+        ("kind: command, run: x, outputs: o, rdc: true", "", "rdc"),
+        ("kind: executable, timeout: 5", "{match: 'none*', kind: benchmark}", None),
+        ("kind: test, timeout: 5", "{match: '*', kind: executable}", None),
+        ("kind: executable, soversion: 5", "{match: '*', kind: test}", "soversion"),
+    ],
+)
+def test_a_foreach_target_takes_just_the_keys_of_the_kinds_that_it_can_have(keys, filters, refused):
+    recipe = f"filters: [{filters}]\ntargets:\n  k: {{foreach: a.c, {keys}}}"
+    if refused:
+        error = refusal(recipe, ["a.c"])
+        assert f"'{refused}' does nothing" in error.cause and error.at.line == 2
+    else:
+        assert plan(recipe, ["a.c"]).built == {"k"}

@@ -10,7 +10,7 @@ from contextlib import suppress
 _ESCAPES = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 _ANNOUNCEMENT = re.compile(rb"ninja: Jobserver mode detected: [^\n]*\n")
 _FAILED = re.compile(r"^FAILED: (?:\[code=(\d+)\] )?(.*?) ?\n.*\n((?:(?!FAILED: |ninja: |\r|\[\d+/\d+\] ).*\n)*)", re.M)
-# In the words of gcc, clang, nvcc, the shell and the C++ library; never in a diagnostic on the source, or its excerpt.
+# In the words of the compilers, the shell and the C++ library; never in a diagnostic on the source, or its excerpt.
 _STARVED = re.compile(
     r"^(?![ \t]|.*(?::\d+:\d+|\(\d+\)): ).*"
     r"(?:\bKilled\b|signal 9\b|out of memory|memory exhausted|Memory allocation failure|'std::bad_alloc')",

@@ -1,0 +1,84 @@
+"""What one module is meant to know, no other does."""
+
+import ast
+import re
+
+import pytest
+from machine import need
+from project import MAIN, REPOSITORY
+
+import buildpy
+from buildpy.graph.actions import Rule
+from buildpy.kinds import KINDS
+from buildpy.recipe.keys import TargetKeys
+from buildpy.toolchains import registry
+from buildpy.toolchains.host import HostC
+
+PACKAGE = REPOSITORY / "buildpy"
+MODULES = {str(path.relative_to(PACKAGE)): path.read_text() for path in sorted(PACKAGE.rglob("*.py"))}
+# These declare or read what users type: keys, flags, built-in names, `init` and the import.
+SPELLINGS = (
+    "__init__.py",
+    "recipe/keys.py",
+    "cli/configure.py",
+    "prepare/settings.py",
+    "cli/init.py",
+    "run/init.py",
+    "migrate/",
+)
+SPELLED_WORDS = re.compile(r'"(cuda_runtime|cuda_dirs|(cuda|hip)::\w+|gfx\{arch\})"')
+
+
+def test_compilers_and_vendors_are_named_only_by_toolchains_and_in_what_users_type():
+    names = re.compile(r"nvcc|nvlink|cuda|hipcc|(?<![a-z])(hip|amd|gcc)(?![a-z])|nvidia|rocm|gfx|clang(?!d)", re.I)
+    found = [
+        f"{name}: {line.strip()}"
+        for name, text in MODULES.items()
+        if not name.startswith(("toolchains/", "gpu/", *SPELLINGS))
+        for line in text.splitlines()
+        if names.search(SPELLED_WORDS.sub("", line))
+    ]
+    assert found == []
+
+
+def test_no_code_compares_the_name_of_a_kind():
+    found = [
+        f"{name}:{node.lineno}"
+        for name, text in MODULES.items()
+        if not name.startswith("migrate/")
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.Compare)
+        and any(isinstance(part, ast.Constant) and part.value in KINDS for part in ast.walk(node))
+    ]
+    assert found == []
+
+
+def test_the_kinds_and_the_recipe_agree_on_the_keys():
+    of_kinds = {key for kind in KINDS.values() for key in kind.keys}
+    of_files = set(TargetKeys.__mro__[1].__struct_fields__)
+    assert of_kinds | of_files == set(TargetKeys.__struct_fields__)
+
+
+class Marking(HostC, frozen=True):
+    """A compiler that buildpy does not know: a C compiler, with one more flag and a rule of its own."""
+
+    @classmethod
+    def accepts(cls, path):
+        return path.endswith("marking-cc")
+
+    def arguments(self, unit, threads):
+        return [*super().arguments(unit, threads), "-DMARK=3"]
+
+    def rules(self, launcher):
+        return {name: Rule("MARK", rule.command, rule.header_list) for name, rule in super().rules(launcher).items()}
+
+
+@pytest.mark.parametrize(("program", "title", "status"), [("marking-cc", "MARK", 3), ("plain-cc", "CC", 0)])
+def test_a_compiler_is_added_by_one_class_and_one_entry(project, monkeypatch, program, title, status):
+    monkeypatch.setattr(registry, "TOOLCHAINS", [*registry.TOOLCHAINS, Marking])
+    project.write({"a.c": f"#ifdef MARK\nint main() {{ return MARK; }}\n#else\n{MAIN}#endif\n"})
+    project.write("targets: {a: {kind: executable, sources: a.c}}")
+    (project.root / program).symlink_to(need("gcc"))
+    buildpy.configure(project.root, project.out, cc=str(project.root / program))
+    assert f"{title} ../a.c" in project.rebuild()
+    project.run("a", status=status)
