@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
 from machine import need
@@ -48,8 +49,12 @@ def test_the_examples_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], target
 
 
 def test_the_workflow_passes_actionlint(tmp_path):
@@ -59,8 +64,8 @@ def test_the_workflow_passes_actionlint(tmp_path):
 
 
 def test_the_table_of_archs_is_true():
-    rows = re.findall(r"^\| `(.+)` \| `(\w+: .+)` \| `(.+)` \|$", text_of("archs.md"), re.M)
-    assert len(rows) == 6
+    rows = re.findall(r"\| `([^`]+)` \| `(\w+: .+)` \| `(.+)` \|$", text_of("archs.md"), re.M)
+    assert len(rows) == 10
     for requested, written, compiled in rows:
         name = "k.hip" if "gfx" in requested else "k.cu"
         planned = plan(f"targets: {{k: {{kind: static_library, sources: {name}, {written}}}}}", [name], archs=requested)
@@ -79,7 +84,8 @@ def test_the_patterns_quote_the_real_recipes():
 
 
 def test_every_key_command_and_flag_is_in_the_docs():
-    reference, everything = text_of("recipes.md"), "".join(page.read_text() for page in PAGES)
+    pages = ("recipes", "targets", "many-targets", "filters", "generators", "externals")
+    reference, everything = "".join(text_of(f"{page}.md") for page in pages), "".join(map(Path.read_text, PAGES))
     for record in (keys.RecipeKeys, keys.Filter, keys.Way, keys.Option, keys.Project, keys.SourceSet):
         assert [key for key in record.__struct_fields__ if not re.search(rf"`\{{?{key}\b", reference)] == []
     for name in COMMANDS:
