@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
 from pathlib import Path
 
@@ -25,6 +25,7 @@ NAMES = (
     "startup",
     "memory",
     "hip",
+    "release",
 )
 _large = cache(generate.large)
 
@@ -50,17 +51,17 @@ class Rows:
             check_same(*each.values())
             yield from faster(f"Cold configure, {targets:,} targets", times, {"CMake": 5})
 
-    def reconfigure(self) -> Iterator[Row]:
-        def edit(build: Build) -> Sample:
-            recipe = build.root / _large(self._targets).targets[-1].folder / build.recipe_name
-            before = (build.folder / "build.ninja").stat().st_mtime_ns
-            recipe.write_text(recipe.read_text().replace("=1", "=11"))
-            sample = build.ninja("build.ninja")
-            if (build.folder / "build.ninja").stat().st_mtime_ns == before:
-                sys.exit(f"{build.tool} did not notice the edit of {recipe}")
-            return sample
+    def _edit(self, build: Build) -> Sample:
+        recipe = build.root / _large(self._targets).targets[-1].folder / build.recipe_name
+        before = (build.folder / "build.ninja").stat().st_mtime_ns
+        recipe.write_text(recipe.read_text().replace("=1", "=11"))
+        sample = build.ninja("build.ninja")
+        if (build.folder / "build.ninja").stat().st_mtime_ns == before:
+            sys.exit(f"{build.tool} did not notice the edit of {recipe}")
+        return sample
 
-        times = race({tool: partial(edit, self._configured[tool]) for tool in ("buildpy", "CMake")}, self._rounds)
+    def reconfigure(self) -> Iterator[Row]:
+        times = race({tool: partial(self._edit, self._configured[tool]) for tool in ("buildpy", "CMake")}, self._rounds)
         yield from faster("Reconfigure after one recipe's edit", times, {"CMake": 5})
 
     def peak(self) -> Iterator[Row]:
@@ -81,6 +82,32 @@ class Rows:
             pretend_built(build, _large(self._targets))
         times = race({tool: build.ninja for tool, build in self._configured.items()}, self._rounds * 3)
         yield from faster("`ninja` with nothing to do", times, {"CMake": 1.5})
+
+    def release(self) -> Iterator[Row]:
+        """This code beside the release that the tests hold it to. Both are started the same way."""
+        checkout, unpacked = Path(__file__).resolve().parent.parent, self._scratch / "release"
+        (archive,) = checkout.glob("tests/released/*.tar.xz")
+        shutil.unpack_archive(archive, unpacked)
+        root, commit = self._builds(self._targets)["buildpy"].root, archive.name.partition(".")[0]
+        each = {}
+        for name, package in (("current", checkout), (commit, unpacked)):
+            run([sys.executable, "-m", "compileall", "-q", "buildpy"], package)
+            program = [sys.executable, str(package / "buildpy/__main__.py")]
+            each[name] = Build("buildpy", root, root.with_name(f"{root.name}-{name}"), program=program)
+
+        def row(work: str, values: dict[str, float], shown: Callable[[float], str] = seconds) -> Row:
+            ours, theirs = values["current"], values[commit]
+            return within(work, shown(ours), f"{commit}: {shown(theirs)}", ours / theirs, 1.1)
+
+        rounds = self._rounds * 3
+        yield row("Cold configure", race({name: build.configure for name, build in each.items()}, rounds))
+        check_same(*each.values())
+        yield row("Reconfigure", race({name: partial(self._edit, build) for name, build in each.items()}, rounds))
+        peaks = {name: float(build.configure(watch=True).memory) for name, build in each.items()}
+        yield row("Peak memory of configure", peaks, megabytes)
+        for build in each.values():
+            pretend_built(build, _large(self._targets))
+        yield row("`ninja` with nothing to do", race({name: build.ninja for name, build in each.items()}, rounds))
 
     def affected(self) -> Iterator[Row]:
         project = _large(self._targets)

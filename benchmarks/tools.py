@@ -20,6 +20,7 @@ class Build:
     root: Path
     folder: Path
     options: Sequence[str] = ()
+    program: Sequence[str] = tuple(BUILDPY)
 
     @property
     def recipe_name(self) -> str:
@@ -29,7 +30,7 @@ class Build:
         """From nothing: the compilers are looked for and probed again."""
         shutil.rmtree(self.folder, ignore_errors=True)
         commands: dict[str, Command] = {
-            "buildpy": [*BUILDPY, "configure", "-B", self.folder],
+            "buildpy": [*self.program, "configure", "-B", self.folder],
             "CMake": ["cmake", "-G", "Ninja", "-DCMAKE_BUILD_TYPE=Release", "-B", self.folder],
             "Meson": ["meson", "setup", "--native-file", Path(__file__).resolve().with_name("meson.ini"), self.folder],
         }
