@@ -6,6 +6,7 @@ An object is named by its source and its command, so equal compiles in several t
 import os
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
+from itertools import filterfalse
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -96,13 +97,14 @@ class Compiler:
         defines = [name if value is None else f"{name}={value}" for name, value in values.items()]
         # Naming the default folder would move it ahead of the C++ library's, and break #include_next.
         system = [path for path in own.system_include_dirs + used.system_include_dirs if path != "/usr/include"]
+        forced = used.force_includes + own.force_includes
         return Unit(
             language="",
             build_type=self._settings.build_type,
             defines=(*defines, *self._macros.get(target, ())),
             include_dirs=self._spell(includes, target.at),
-            system_include_dirs=self._spell(system, target.at),
-            force_includes=self._spell(used.force_includes + own.force_includes, target.at),
+            system_include_dirs=self._spell(system, target.at) if system else (),
+            force_includes=self._spell(forced, target.at) if forced else (),
             host_flags=used.host_flags + own.host_flags,
             pic=own.pic,
             rdc=own.rdc,
@@ -115,7 +117,8 @@ class Compiler:
         given = self._settings.flags.get(language, ())
         weak_flags: Sequence[str] = ()
         flags: Sequence[str] = (*given, *used.flags_for(language), *own.flags_for(language))
-        refuse_reserved(flags)
+        if flags:
+            refuse_reserved(flags)
         # As in CMake, a build type that was asked for wins over the -O2 that distributions put in CXXFLAGS.
         if given and self._settings.build_type_was_asked and not file.archs:
             weak_flags, flags = given, flags[len(given) :]
@@ -124,12 +127,9 @@ class Compiler:
         return replace(common, language=language, archs=file.archs, std=std, flags=flags, weak_flags=weak_flags)
 
     def _spell(self, paths: Sequence[str], at: Place) -> tuple[str, ...]:
-        if not paths:
-            return ()
         known = self._spelled
-        for path in paths:
-            if path not in known:
-                known[path] = check_trackable(self._paths(path), place_of(path) or at)
+        for path in filterfalse(known.__contains__, paths):
+            known[path] = check_trackable(self._paths(path), place_of(path) or at)
         return tuple(dict.fromkeys(map(known.__getitem__, paths)))
 
     def _prepare(self, unit: Unit) -> Prepared:

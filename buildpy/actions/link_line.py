@@ -62,6 +62,7 @@ class Lines:
         self.libraries: dict[Target, Library] = {}
         self._lines: dict[tuple[Target, ...], Line] = {}
         self._runtimes: dict[tuple[str, bool], Line] = {}
+        self._offers: dict[Target, tuple[bool, tuple[str, ...], Sequence[str]]] = {}  # many links ask for each dep's
 
     def of(self, deps: tuple[Target, ...]) -> Line:
         line = self._lines.get(deps)
@@ -126,10 +127,14 @@ class Lines:
             line.runtimes |= library.runtimes
         elif dep.kind.is_external and not dep.keys.find and (language := builtins.toolkit_of(dep.name)):
             line.runtimes.add(language)
-        line.shared_runtime |= bool(dep.keys.shared_runtime)
-        if dep.offered.link_flags:
-            line.flags.append(dep.offered.link_flags)
-        self.add_libraries(line, dep.libs)
+        if dep not in self._offers:
+            self._offers[dep] = bool(dep.keys.shared_runtime), dep.offered.link_flags, dep.libs
+        shared_runtime, flags, libs = self._offers[dep]
+        line.shared_runtime |= shared_runtime
+        if flags:
+            line.flags.append(flags)
+        if libs:
+            self.add_libraries(line, libs)
 
     def _whole(self, library: Library, resolved: bool) -> list[str]:
         """Every member of an archive, but for those that a device link has brought into the link already."""

@@ -38,7 +38,7 @@ class Compilers:
         return result
 
     def need(self, language: str) -> Toolchain:
-        tool = self.get(language)
+        tool = self.used.get(language) or self.get(language)
         if tool is None:
             wanted = LANGUAGES[language]
             raise UserError(f"no {wanted.title} compiler was found", hint=f"{wanted.install_hint}; see {wanted.option}")

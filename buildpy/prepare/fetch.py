@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterable
 
 from buildpy.errors import UserError
@@ -38,6 +37,8 @@ def repository(url: Text, rev: Text, folder: str, *, download: bool) -> str | No
 def _cached(name: str, download: bool, fill: Callable[[str], str]) -> str | None:
     folder = f"{cache_dir()}/{name}"
     if download and not os.path.isdir(folder):
+        import tempfile
+
         with files.locked(cache_dir()):
             for entry in os.listdir(cache_dir()):
                 if entry.startswith(".partial-"):  # from a download that was killed

@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import shutil
-import tempfile
 from collections.abc import Sequence
 from glob import escape, glob
 from typing import Any
@@ -90,6 +89,8 @@ target_link_libraries(probe PRIVATE ${PROBE_TARGETS})
 
 def _ask_cmake(argv: list[str]) -> _Package:
     """Let CMake plan a program that uses the package, and read what it would pass through its File API."""
+    import tempfile
+
     from buildpy.toolchains.ninja import ninja_program
 
     with tempfile.TemporaryDirectory() as work:

@@ -52,6 +52,9 @@ Exclude = Annotated[Texts, Key(PATHS, "Files, folders and globs to leave out.")]
 Vars = tuple[tuple[Text, Node], ...]
 
 
+_FLAGS_KEYS = {"c": "c_flags", "cxx": "cxx_flags", "cuda": "cuda_flags", "hip": "hip_flags"}
+
+
 class CompileKeys(Struct, frozen=True, kw_only=True):
     std: Annotated[tuple[str, ...], Key(STANDARDS, "Language standard, such as c++17. List a C one beside it.")] = ()
     include_dirs: Annotated[Texts, Key(PATHS, "Folders searched for headers.")] = ()
@@ -67,7 +70,7 @@ class CompileKeys(Struct, frozen=True, kw_only=True):
     host_flags: Annotated[Texts, Key(FLAGS, "Arguments for the host side of every language.")] = ()
 
     def flags_for(self, language: str) -> Texts:
-        flags: Texts = getattr(self, f"{language}_flags")
+        flags: Texts = getattr(self, _FLAGS_KEYS[language])
         return flags
 
 

@@ -1,7 +1,8 @@
 """Reads and writes stored files. Each has a format number, and is replaced whole or not at all."""
 
+import filecmp
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
@@ -34,13 +35,25 @@ def read(path: str) -> bytes:
 
 
 def write(path: str, data: bytes) -> None:
+    write_parts(path, [data])
+
+
+def write_lines(path: str, lines: Sequence[str]) -> None:
+    """A thousand at a time, so that no second copy of a large file is held."""
+    write_parts(path, (os.fsencode("".join(lines[at : at + 1000])) for at in range(0, len(lines), 1000)))
+
+
+def write_parts(path: str, parts: Iterable[bytes], *, if_changed: bool = False) -> None:
     folder, name = os.path.split(path)
     os.makedirs(folder or ".", exist_ok=True)
     temporary = os.path.join(folder, f".{name[:200]}.tmp")  # a fixed name, so that the next run replaces a leftover
     try:
-        with open(temporary, "wb") as file:
-            file.write(data)
-        os.replace(temporary, path)
+        with open(temporary, "wb", buffering=1 << 18) as file:
+            file.writelines(parts)
+        if if_changed and os.path.isfile(path) and filecmp.cmp(temporary, path, shallow=False):
+            remove(temporary)
+        else:
+            os.replace(temporary, path)
     except OSError as error:
         remove(temporary)
         raise OSError(error.errno, error.strerror, path) from None

@@ -2,7 +2,7 @@
 
 import os
 
-from buildpy.store.layout import Layout
+from buildpy.store.layout import STATE, Layout
 
 
 class Paths:
@@ -24,7 +24,7 @@ class Paths:
         return str(path)
 
     def state(self, name: str) -> str:
-        return self(self.layout.state(name))
+        return f"{self.out}{STATE}/{name}"
 
     def program(self, path: str) -> str:
         """A bare name would be looked for on the PATH."""

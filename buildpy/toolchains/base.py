@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from hashlib import blake2b
 from typing import ClassVar
 
@@ -37,7 +38,6 @@ class Prepared(Struct, frozen=True, gc=False):
     unit: Unit
     digest: bytes  # of the command. It goes into the name of each object.
     full_args: list[str]  # as `flags.args`, but with none moved to a response file
-    editor_args: list[str]  # for compile_commands.json
     response_file: tuple[str, bytes] | None  # its path and contents
 
 
@@ -95,7 +95,7 @@ class Toolchain(Struct, frozen=True, kw_only=True):
         args = full_args = self.arguments(unit, threads)
         text = os.fsencode("\0".join([rule, *args]))
         digest = blake2b(text, digest_size=16).digest()
-        implicit = [self.stamp(paths), *common_flags.response_files(unit)]
+        implicit = _implicit(self.stamp(paths), *common_flags.response_files(unit))
         response_file = None
         if len(text) > LONG_COMMAND:
             # Named by its contents, so that a compiler cache sees a change in the command.
@@ -103,11 +103,11 @@ class Toolchain(Struct, frozen=True, kw_only=True):
             response_file = paths.absolute(path), common_flags.response_text(unit)
             rest = replace(unit, defines=(), include_dirs=(), system_include_dirs=(), force_includes=())
             args = self.arguments(self.with_response_file(rest, path), threads)
-            implicit.append(path)
+            implicit += (path,)
         rdc = unit.rdc and bool(unit.archs) and not unit.binary
         memory, is_stated = (unit.memory or self.LANGUAGE.memory) * threads, unit.memory is not None
-        flags = Flags(rule, unit.language, args, unit.archs, rdc, unit.binary, threads, memory, is_stated, (*implicit,))
-        return Prepared(flags, unit, digest, full_args, self.editor_arguments(unit, full_args, paths), response_file)
+        flags = Flags(rule, unit.language, args, unit.archs, rdc, unit.binary, threads, memory, is_stated, implicit)
+        return Prepared(flags, unit, digest, full_args, response_file)
 
     def compile(
         self, flags: Flags, source: str, output: str, owner: str, after: tuple[str, ...], size: int, at: Place
@@ -164,6 +164,12 @@ class Toolchain(Struct, frozen=True, kw_only=True):
     def support_files(self, paths: Paths) -> dict[str, bytes]:
         """Files that configure must write for it, by absolute path."""
         return {}
+
+
+@cache
+def _implicit(*paths: str) -> tuple[str, ...]:
+    """Thousands of compiles share one tuple."""
+    return paths
 
 
 def launches(launcher: Sequence[str], program: str) -> bool:

@@ -54,8 +54,9 @@ def response_text(unit: Unit) -> bytes:
 
 def response_files(unit: Unit) -> list[str]:
     """The files of arguments that the user's flags name. A compiler leaves them out of its depfile."""
-    flags = unit.user_flags
-    return re.findall(r"\0(?:@|(?:--options-file|-optf)[=\0])([^\0]+)", "\0".join(["", *flags])) if flags else []
+    if not (unit.flags or unit.host_flags or unit.weak_flags):
+        return []
+    return re.findall(r"\0(?:@|(?:--options-file|-optf)[=\0])([^\0]+)", "\0".join(["", *unit.user_flags]))
 
 
 def refuse_reserved(flags: Sequence[str]) -> None:

@@ -7,19 +7,19 @@ from enum import Enum, auto
 from msgspec import Struct
 
 # Options of GNU ld, gold, lld and the compiler drivers, without their dashes. The value of these is a file to read.
-_READS = re.compile(
+_READS = (
     r"T|dT|c|R|(default-|version-|mri-)?script|just-symbols|specs|f?plugin|in-implib|ld-path"
     r"|f(auto-profile|profile-(instr-|sample-)?use)|lto-sample-profile|sample-profile|[^lL].*-(file|\w*list)"
-).fullmatch
+)
 # The value of these is a name, a number, a folder or a file to write, even where a file of that name exists.
-_NOT_READ = re.compile(
+_NOT_READ = (
     r"[abefhlmouyzABFGILOPY]|exclude-(libs|symbols)|soname|wrap|defsym|entry|init|fini|undefined(-glob)?"
     r"|require-defined|(ignore-unresolved|trace|export-dynamic)-symbol|auxiliary|filter|(dep)?audit|dynamic-linker"
     r"|rpath(-link)?|library(-path)?|sysroot|output|o?format|architecture|section-start|T(bss|data|text(-segment)?)"
     r"|hash-style|sort-section|orphan-handling|unresolved-symbols|plugin-opt|mllvm|keep-unique"
     r"|Map|dependency-file|out-implib|print-(map|symbol-counts|symbol-order|archive-stats)|why-extract|reproduce"
     r"|opt-remarks-filename|time-trace-file"
-).fullmatch
+)
 _LIBRARY = re.compile(r"-l|[^-].*\.a$").match
 _BRACKET = re.compile(r"-(Bstatic|start-group|push-state|whole-archive)").search  # opens a run of libraries
 
@@ -99,6 +99,6 @@ def _values(flags: Sequence[str]) -> Iterator[_Value]:
 
 
 def _meaning(option: str) -> _Meaning:
-    if _NOT_READ(option):
+    if re.fullmatch(_NOT_READ, option):
         return _Meaning.NOT_A_FILE
-    return _Meaning.FILE if _READS(option) else _Meaning.UNKNOWN
+    return _Meaning.FILE if re.fullmatch(_READS, option) else _Meaning.UNKNOWN

@@ -252,15 +252,17 @@ def gencode(archs: tuple[Arch, ...]) -> tuple[str, ...]:
 
 def _sets_level(flags: Sequence[str]) -> bool:
     """An -O after -Xptxas or the like is that tool's."""
-    return any(flag.startswith("-O") and not _FORWARDS(before) for before, flag in pairwise(["", *flags]))
+    return bool(flags) and any(
+        flag.startswith("-O") and not _FORWARDS(before) for before, flag in pairwise(["", *flags])
+    )
 
 
 def _asked_threads(flags: Sequence[str]) -> int | None:
     """The threads that a user's own flags give nvcc. 0 stands for one on each core."""
     asked = None
-    for before, flag, after in zip(["", *flags], flags, [*flags[1:], ""], strict=False):
-        found = _THREADS(f"{flag} {after}")
-        if found and not _FORWARDS(before):
+    for index, flag in enumerate(flags):
+        found = _THREADS(" ".join(flags[index : index + 2])) if flag.startswith(("-t", "--t")) else None
+        if found and not (index and _FORWARDS(flags[index - 1])):
             asked = int(found[1])
     return asked
 

@@ -1,6 +1,6 @@
 """Writes compile_commands.json, for editors and other tools that read code. GPU code is read as its host pass."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import msgspec
 
@@ -16,11 +16,18 @@ class _Entry(msgspec.Struct, gc=False):
     arguments: list[str]
 
 
-def compile_commands(lowered: Lowered, paths: Paths, toolchains: Mapping[str, Toolchain]) -> bytes:
+def compile_commands(lowered: Lowered, paths: Paths, toolchains: Mapping[str, Toolchain]) -> Iterator[bytes]:
+    """The file, an entry at a time, as the whole may be hundreds of megabytes."""
     programs = {language: paths.program(tool.path) for language, tool in toolchains.items()}
-    entries = []
-    for output, each in lowered.graph.compiles.items():
-        arguments = [programs[each.flags.language], *lowered.prepared[each.flags].editor_args, "-c", each.source]
-        entries.append(_Entry(paths.layout.ninja_dir, each.source, output, arguments))
     # msgspec knows only plain str, and text from a recipe is a subclass that remembers its line.
-    return msgspec.json.encode(entries, enc_hook=str.__str__)
+    encode = msgspec.json.Encoder(enc_hook=str.__str__).encode
+    flags, start, separator = None, [], b""
+    yield b"["
+    for output, each in lowered.graph.compiles.items():
+        if each.flags is not flags:
+            flags, prepared = each.flags, lowered.prepared[each.flags]
+            words = toolchains[flags.language].editor_arguments(prepared.unit, prepared.full_args, paths)
+            start = [programs[flags.language], *words, "-c"]
+        yield separator + encode(_Entry(paths.layout.ninja_dir, each.source, output, [*start, each.source]))
+        separator = b","
+    yield b"]"

@@ -69,16 +69,16 @@ def write_all(results: Results, paths: Paths, seen: Listing, was_at: str) -> Non
         files.write_if_changed(path, data)
     files.save(layout.state(stored_plan.NAME), results.plan)
     files.save(layout.state(stored_runs.NAME), results.runs)
-    files.write_if_changed(layout.state(stored_graph.NAME), stored_graph.encode(graph))
     files.write_if_changed(f"{layout.out}/CTestTestfile.cmake", runs.ctest_file(results.runs))
-    files.write_if_changed(
-        f"{layout.out}/compile_commands.json", compile_commands(results.lowered, paths, results.toolchains)
-    )
+    commands = compile_commands(results.lowered, paths, results.toolchains)
+    files.write_parts(f"{layout.out}/compile_commands.json", commands, if_changed=True)
     for other in {layout.out, was_at} - {layout.ninja_dir}:
         path = f"{other}/build.ninja"
         if other == layout.out or (os.path.isfile(path) and is_ours(path)):
             files.write_if_changed(path, ninja.signpost(graph, other, layout))
-    files.write(layout.manifest, manifest)
+    files.write_lines(layout.manifest, manifest)
+    del manifest  # so that its memory serves for the graph
+    files.write(layout.state(stored_graph.NAME), stored_graph.encode(graph))
     for path in own:
         seen.watched[path] = files.signature(path)
     inputs = listing.Inputs(edition=listing.EDITION, out=layout.out, files=seen.watched, searches=seen.searches)

@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import cache
 
 from buildpy.graph.actions import LONG_COMMAND, Archive, Compile, Flags, Link
 from buildpy.graph.goals import Alias, AnyGoal, Task
@@ -15,8 +16,8 @@ from buildpy.writers.pools import Pool
 HEADER = b"# Written by buildpy."
 
 
-def manifest(graph: Graph, paths: Paths, pools: Mapping[str, Pool], watched: Iterable[str], record: str) -> bytes:
-    """build.ninja. It is written again when a `watched` path changes, or when `record` is missing."""
+def manifest(graph: Graph, paths: Paths, pools: Mapping[str, Pool], watched: Iterable[str], record: str) -> list[str]:
+    """The lines of build.ninja. It is written again when a `watched` path changes, or when `record` is missing."""
     compiles = order.longest_first(graph, paths.layout)
     lines = actions(graph, paths, compiles, pools)
     if favoured := order.favoured_by_default(graph, compiles):
@@ -27,7 +28,7 @@ def manifest(graph: Graph, paths: Paths, pools: Mapping[str, Pool], watched: Ite
     spelled = {_file(paths(path), goals) for path in watched if "\n" not in path and "\r" not in path}
     inputs = quoting.paths([*sorted(spelled - made), paths(record)])
     lines += [f"build build.ninja: configure {inputs}\n", f"build {inputs}: phony\n", "default all\n"]
-    return os.fsencode("".join(lines))
+    return lines
 
 
 def actions(graph: Graph, paths: Paths, compiles: Sequence[Compile], pools: Mapping[str, Pool]) -> list[str]:
@@ -76,7 +77,7 @@ def _common_starts(texts: dict[Flags, str]) -> dict[str, str]:
 
 
 def _compiles(compiles: Sequence[Compile], texts: dict[Flags, str], pools: Mapping[str, Pool]) -> list[str]:
-    lines, path = [], quoting.path
+    lines, path, spell = [], quoting.path, cache(quoting.paths)
     known: dict[Flags, tuple[str, str]] = {}
     uses = Counter([each.flags for each in compiles])
     for each in compiles:
@@ -86,7 +87,7 @@ def _compiles(compiles: Sequence[Compile], texts: dict[Flags, str], pools: Mappi
             if uses[flags] > 1:  # ninja reads a variable that has one user more slowly than its text in place
                 lines.append(f"f{len(known)} = {value}\n")
                 value = f"$f{len(known)}"
-            known[flags] = quoting.paths(flags.implicit), value
+            known[flags] = spell(flags.implicit), value
         implicit, value = known[flags]
         after = f" || {quoting.paths(each.after)}" if each.after else ""
         lines.append(
