@@ -43,10 +43,10 @@ class Builder:
             known = self.compiles[path] = replace(best, output=known.output, after=after)
         return known
 
-    def add(self, step: AnyStep) -> str:
-        """Returns its output."""
+    def add(self, step: AnyStep, user: str = "") -> str:
+        """Returns its output. `user` is the target that needs it, if that may be another than its owner."""
         self.steps[step.output.path] = step
-        self.steps_of.setdefault(step.output.owner, []).append(step.output.path)
+        self.steps_of.setdefault(user or step.output.owner, []).append(step.output.path)
         return step.output.path
 
     def claim(self, path: str, target: Target) -> str:

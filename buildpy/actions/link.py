@@ -8,6 +8,7 @@ from itertools import pairwise
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.device_link import DeviceLinker, paths_of
 from buildpy.actions.link_line import Contents, Library, Line, Lines
+from buildpy.actions.mixed_archs import MixedArchs
 from buildpy.errors import place_of
 from buildpy.gpu.arch import Arch, normalize
 from buildpy.graph.actions import Archive, Artifact, Interface, Symlink
@@ -23,23 +24,28 @@ from buildpy.toolchains.languages import CXX, C
 class Linker:
     """Each of its public methods returns the files that it makes for a target, the main one first."""
 
-    def __init__(self, builder: Builder, compilers: Compilers, settings: BuildSettings, paths: Paths) -> None:
+    def __init__(
+        self, builder: Builder, compilers: Compilers, settings: BuildSettings, paths: Paths, mixed: MixedArchs
+    ) -> None:
         self._builder, self._compilers, self._settings, self._paths = builder, compilers, settings, paths
+        self._mixed = mixed
         self.lines = Lines(compilers, paths)
         self.device = DeviceLinker(builder, compilers, settings, paths)
 
     def archive(self, target: Target, contents: Contents) -> list[str]:
         members = paths_of(contents.objects) + contents.others
         rdc = any(each.artifact.rdc for each in contents.objects)
+        checks: tuple[str, ...] = ()
         if target.keys.resolve_device_symbols:
             unresolved = self.lines.of(target.deps).unresolved
             members, rdc = self._resolved(target, contents, unresolved), False
+            checks = self._mixed.check(target, contents, self.lines.libraries, unresolved)
             # The device link's object and those that it covers refer to one another, so they must share an archive.
             theirs = [each for dep in unresolved for each in self.lines.libraries[dep].contents.objects]
             covered = [each for each in theirs if each.artifact.rdc and not self.device.replaces(each.file.language)]
             members = list(dict.fromkeys([*members, *paths_of(covered)]))
         path = self._product(target, "lib", f"lib{target.file_name}.a")
-        self._builder.add(Archive(Artifact(path, target.name, _archs_in(contents), rdc), members, []))
+        self._builder.add(Archive(Artifact(path, target.name, _archs_in(contents), rdc), members, [], checks))
         self.lines.libraries[target] = Library(path, contents, contents.runtimes, rdc)
         return [path]
 
@@ -88,6 +94,7 @@ class Linker:
             own_libraries=own.args,
             run_paths=list(dict.fromkeys(line.run_paths + own.run_paths)),
             inputs=objects + line.inputs + own.inputs,
+            checks=self._mixed.check(target, contents, self.lines.libraries, line.unresolved),
         )
         return self._builder.add(self._compilers.cxx().link(request, self._paths))
 

@@ -48,12 +48,12 @@ class Line(Struct):
     unresolved: list[Target] = []  # the archives whose device code this link must device-link
 
 
-def _linked_deps(target: Target) -> Sequence[Target]:
+def linked_deps(target: Target) -> Sequence[Target]:
     return target.deps if target.kind.is_linked_by_users else ()
 
 
-def _static_deps(target: Target) -> Sequence[Target]:
-    return () if target.kind.is_shared_library else _linked_deps(target)
+def static_deps(target: Target) -> Sequence[Target]:
+    return () if target.kind.is_shared_library else linked_deps(target)
 
 
 class Lines:
@@ -68,10 +68,10 @@ class Lines:
         line = self._lines.get(deps)
         if line is None:
             line = self._lines[deps] = Line()
-            order = reach(deps, _linked_deps)
+            order = reach(deps, linked_deps)
             # What lies behind a shared library is inside it already.
             has_shared = any(dep.kind.is_shared_library for dep in order)
-            inside = set(reach(deps, _static_deps) if has_shared else order)
+            inside = set(reach(deps, static_deps) if has_shared else order)
             resolved: dict[Target, Target] = {}  # each library, and the archive that did its device link
             for dep in order:
                 if dep.kind.is_linked_by_users:
@@ -106,7 +106,7 @@ class Lines:
 
     def _cover(self, resolved: dict[Target, Target], archive: Target) -> None:
         covered = self.of(archive.deps).unresolved
-        for library in reach(archive.deps, _static_deps):
+        for library in reach(archive.deps, static_deps):
             if (other := resolved.setdefault(library, archive)) is not archive and library in covered:
                 cause = (
                     f"'{other.name}' and '{archive.name}' each device-link '{library.name}', and are linked together"

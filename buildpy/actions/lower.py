@@ -10,6 +10,7 @@ from buildpy.actions.compile import Compiler
 from buildpy.actions.device_link import paths_of
 from buildpy.actions.link import Linker
 from buildpy.actions.link_line import Contents
+from buildpy.actions.mixed_archs import MixedArchs
 from buildpy.actions.usage import Usages
 from buildpy.errors import Problems, UserError
 from buildpy.graph.actions import Flags
@@ -83,7 +84,8 @@ class _Lowering:
         self._builder, self._paths, self._usages = builder, paths, Usages(paths)
         self._compiler = Compiler(builder, compilers, settings, paths, project.macros)
         self._object_libraries: dict[Target, Contents] = {}
-        self.linker = Linker(builder, compilers, settings, paths)
+        self._mixed = MixedArchs(project.built, builder, compilers, paths)
+        self.linker = Linker(builder, compilers, settings, paths, self._mixed)
         self.products: dict[Target, list[str]] = {}
 
     def nothing(self, target: Target) -> list[str]:
@@ -114,7 +116,7 @@ class _Lowering:
         return outputs if target.job else []
 
     def _contents(self, target: Target) -> Contents:
-        objects, others = self._compiler.objects(target, self._usages.of(target)), []
+        objects, others = self._mixed.objects(target, self._compiler.objects(target, self._usages.of(target))), []
         if any(dep.kind.passes_objects for dep in target.deps):
             passed = reach(target.deps, lambda dep: dep.deps if dep.kind.passes_objects else ())
             if parts := [self._object_libraries[dep] for dep in passed if dep in self._object_libraries]:

@@ -35,7 +35,14 @@ COMMANDS = {
     "completion": "print a script for shell completion",
 }
 # Commands whose module has another name. Those that start with _ are for build.ninja and for scripts.
-_MODULES = {"import": "import_cmake", "_regenerate": "regenerate", "_command": "command", "_complete": "complete"}
+_MODULES = {
+    "import": "import_cmake",
+    "_regenerate": "regenerate",
+    "_command": "command",
+    "_complete": "complete",
+    "_isolate": "isolate",
+    "_check_link": "check_link",
+}
 
 
 def run() -> None:

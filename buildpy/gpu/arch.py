@@ -139,6 +139,20 @@ def runs_on(code: Arch, gpu: Arch) -> bool:
     return machine_code_runs(code, gpu)
 
 
+def differ_on_a_gpu(first: Sequence[Arch], second: Sequence[Arch]) -> bool:
+    """Whether some GPU can run code from both lists, and would not run the same code from each."""
+
+    def best(archs: Sequence[Arch], gpu: Arch) -> str | None:
+        fitting = [machine_code(code) for code in archs if runs_on(code, gpu)]
+        nvidia = [code for code in fitting if isinstance(code, Nvidia)]
+        if nvidia:
+            return max(nvidia, key=lambda code: (code.number, SUFFIXES.index(code.suffix))).code
+        return ",".join(map(str, fitting)) or None
+
+    choices = ((best(first, gpu), best(second, gpu)) for gpu in (*first, *second))
+    return any(mine and theirs and mine != theirs for mine, theirs in choices)
+
+
 def machine_code(arch: Arch) -> Arch:
     return replace(arch, real=True, ptx=False) if isinstance(arch, Nvidia) else arch
 

@@ -95,13 +95,24 @@ class Step(Struct, frozen=True, array_like=True, tag=True, gc=False):
 
 
 class Archive(Step, frozen=True):
+    checks: tuple[str, ...] = ()  # the outputs of steps that must pass first
+
     RULE = "archive"
+
+    @property
+    def after(self) -> tuple[str, ...]:
+        return self.checks
 
 
 class Link(Step, frozen=True):
     linker_stamp: str  # a file that changes when the linker does
+    checks: tuple[str, ...] = ()  # the outputs of steps that must pass first
 
     RULE = "link"
+
+    @property
+    def after(self) -> tuple[str, ...]:
+        return self.checks
 
     @property
     def implicit(self) -> tuple[str, ...]:
@@ -125,6 +136,37 @@ class DeviceLink(ToolchainStep, frozen=True):
 
 class Rewrite(ToolchainStep, frozen=True):
     """Makes a changed copy of one object."""
+
+
+class Isolate(Step, frozen=True):
+    """Makes a copy of an object whose calls reach its own kernels, whatever other objects the link holds."""
+
+    report: str  # a second output, for `CheckLink`
+    stamp: str
+
+    RULE = "isolate"
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.output.path, self.report]
+
+    @property
+    def implicit(self) -> tuple[str, ...]:
+        return (self.stamp,)
+
+    @property
+    def title(self) -> str:
+        return self.args[0]
+
+
+class CheckLink(Step, frozen=True):
+    """Fails if a link of isolated objects could still launch the wrong kernel."""
+
+    RULE = "check_link"
+
+    @property
+    def title(self) -> str:
+        return self.output.owner
 
 
 class Symlink(Step, frozen=True):
@@ -178,4 +220,4 @@ class Command(Step, frozen=True):
         return self.output.owner
 
 
-AnyStep = Archive | Link | DeviceLink | Rewrite | Symlink | Interface | Embed | Command
+AnyStep = Archive | Link | DeviceLink | Rewrite | Isolate | CheckLink | Symlink | Interface | Embed | Command

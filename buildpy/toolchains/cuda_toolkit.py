@@ -25,6 +25,7 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
     lib_dirs: tuple[str, ...]
 
     LANGUAGE = CUDA
+    REGISTRATION = "__cudaRegister"
 
     @property
     def release(self) -> tuple[int, ...]:

@@ -45,6 +45,8 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
     REPLACES_OBJECTS: ClassVar[bool]
     # Patterns for the compile flags that a device link needs too: those that stand alone, and those with a value.
     DEVICE_LINK_FLAGS: ClassVar[tuple[str, str]]
+    # How the names start of the runtime's functions by which an object announces its kernels and device variables.
+    REGISTRATION: ClassVar[str]
 
     def archs(self) -> Sequence[Arch]:
         """The GPUs that it can compile for."""

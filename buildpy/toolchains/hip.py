@@ -37,6 +37,7 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
     ENVIRONMENT = {"HIP_PLATFORM": "amd"}  # where CUDA is installed too, hipcc would run nvcc
     CCACHE_SETTINGS = ("CCACHE_NODEPEND=1",)  # depend mode would trust a list of the host pass's headers
     REPLACES_OBJECTS = True
+    REGISTRATION = "__hipRegister"
     DEVICE_LINK_FLAGS = (  # with rdc, machine code is made at the device link
         r"-O\w*|-m(no-)?(cumode|wavefrontsize64|tgsplit)|--offload-compress",
         r"-mllvm|-Xoffload-linker|-mcode-object-version",

@@ -31,6 +31,7 @@ class LinkRequest(Struct, frozen=True, kw_only=True, gc=False):
     own_libraries: list[str]
     run_paths: Sequence[str]  # folders: absolute, or spelled as in commands for the project's own
     inputs: list[str]
+    checks: tuple[str, ...]
 
 
 class Host(Toolchain, frozen=True, kw_only=True):
@@ -124,4 +125,4 @@ class HostCxx(Host, frozen=True):
             if not folder.startswith("/"):  # relative to the binary, so that the output folder can be moved
                 folder = f"$ORIGIN/{os.path.relpath(folder, os.path.dirname(request.output.path))}"
             args += ["-Xlinker", f"-rpath={folder.removesuffix('/.')}"]  # -Wl would cut it at a comma
-        return Link(request.output, request.inputs, args, self.stamp(paths))
+        return Link(request.output, request.inputs, args, self.stamp(paths), request.checks)

@@ -1,0 +1,108 @@
+"""Adds the steps that let each object launch its own kernels, where a link holds objects with different archs."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from buildpy import __version__
+from buildpy.actions.builder import Builder
+from buildpy.actions.compile import Object
+from buildpy.actions.link_line import Contents, Library, linked_deps, static_deps
+from buildpy.gpu.arch import Arch
+from buildpy.graph.actions import Artifact, CheckLink, Isolate
+from buildpy.plan.model import Target, reach
+from buildpy.prepare.compilers import Compilers
+from buildpy.store.layout import relative, target_path
+from buildpy.store.objects import Linked, LinkedObject, ObjectList, Part
+from buildpy.store.paths import Paths
+
+
+class MixedArchs:
+    def __init__(self, built: Sequence[Target], builder: Builder, compilers: Compilers, paths: Paths) -> None:
+        self._builder, self._compilers, self._paths = builder, compilers, paths
+        self._mixed = _mixed(built)
+        # A library is built once, so it is made fit for the most demanding of its users.
+        self._isolated = {*self._mixed, *reach([dep for each in self._mixed for dep in _linked(each)], linked_deps)}
+        self._lists: dict[Target, str] = {}
+
+    def objects(self, target: Target, objects: list[Object]) -> list[Object]:
+        """The objects to link in place of those that a target compiles."""
+        if target not in self._isolated:
+            return objects
+        return [self._isolate(target, each) if each.artifact.archs else each for each in objects]
+
+    def check(
+        self, target: Target, own: Contents, libraries: Mapping[Target, Library], device_linked: Sequence[Target]
+    ) -> tuple[str, ...]:
+        """The step that must pass before a target is linked, if it needs one."""
+        if target not in self._mixed:
+            return ()
+        parts = [Part(self._list(target, own), is_whole=True, is_inside=True, is_device_linked=True)]
+        inputs = [each.artifact.path for each in own.objects]
+        inside = set(reach(target.deps, static_deps))
+        for dep in filter(libraries.__contains__, reach(target.deps, linked_deps)):
+            library, is_inside = libraries[dep], dep in inside and not dep.kind.is_shared_library
+            is_whole = dep.keys.whole_archive or not is_inside
+            parts.append(Part(self._list(dep, library.contents), is_whole, is_inside, dep in device_linked))
+            inputs.append(library.path)
+        job = self._write(f"links/{target_path(target.name)}.json", Linked(target=target.name, parts=parts))
+        passed = f"{self._paths.out}obj/_checked/{target_path(target.name)}.txt"
+        inputs += [job, self._stamp(), *(part.list for part in parts)]
+        return (self._builder.add(CheckLink(Artifact(passed, target.name), inputs, [job])),)
+
+    def _isolate(self, target: Target, compiled: Object) -> Object:
+        path, folder = compiled.artifact.path, f"{self._paths.out}obj/"
+        output = replace(compiled.artifact, path=f"{folder}_own/{path.removeprefix(folder)}")
+        registration = self._compilers.need_gpu(compiled.file.language).REGISTRATION
+        args = [relative(compiled.file.path, self._paths.root), registration]
+        self._builder.add(Isolate(output, [path], args, _report_of(output), self._stamp()), target.name)
+        return Object(compiled.file, output)
+
+    def _list(self, target: Target, contents: Contents) -> str:
+        if target not in self._lists:
+            objects = [
+                LinkedObject(
+                    each.artifact.path,
+                    relative(each.file.path, self._paths.root),
+                    each.artifact.archs,
+                    each.artifact.rdc,
+                    _report_of(each.artifact) if each.artifact.archs else "",
+                )
+                for each in contents.objects
+            ]
+            self._lists[target] = self._write(f"objects/{target_path(target.name)}.json", ObjectList(objects=objects))
+        return self._lists[target]
+
+    def _stamp(self) -> str:
+        """Another version of buildpy may do these steps differently."""
+        return self._write("tools/buildpy", __version__)
+
+    def _write(self, name: str, value: object) -> str:
+        self._builder.files[self._paths.layout.state(name)] = msgspec.json.encode(value, enc_hook=str.__str__)
+        return self._paths.state(name)
+
+
+def _report_of(isolated: Artifact) -> str:
+    return f"{isolated.path.removesuffix('.o')}.r"
+
+
+def _linked(target: Target) -> list[Target]:
+    return [dep for dep in target.deps if dep.kind.is_linked_by_users]
+
+
+def _mixed(built: Sequence[Target]) -> dict[Target, None]:
+    """The targets whose objects, with those of all that they link, have more than one list of archs."""
+    # Files share their tuples of archs, and comparing by identity is much quicker than hashing each.
+    lists = {id(file.archs): file.archs for target in built for file in target.files if file.archs}
+    if len(set(lists.values())) < 2:
+        return {}
+    held: dict[Target, list[tuple[Arch, ...]]] = {}
+    for target in built:
+        found = {file.archs for file in target.files if file.archs}.union(*(held[dep] for dep in _linked(target)))
+        held[target] = list(found)[:2]
+    return {
+        target: None
+        for target, archs in held.items()
+        if len(archs) > 1 and (target.kind.is_binary or target.kind.is_library)
+    }

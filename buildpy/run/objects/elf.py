@@ -1,0 +1,123 @@
+"""Reads a 64-bit little-endian ELF object, and adds symbols to it."""
+
+import struct
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+MAGIC = b"\x7fELF\x02\x01"
+X86_64, AARCH64 = 62, 183  # machines
+SYMTAB, RELA, GROUP, SYMTAB_SHNDX = 2, 4, 17, 18  # types of section
+ALLOCATED, EXECUTABLE, MERGED = 0x2, 0x4, 0x10  # flags of a section
+LOCAL, WEAK = 0, 2  # bindings of a symbol
+OBJECT, FUNCTION, SECTION, THREAD_LOCAL = 1, 2, 3, 6  # types of symbol
+HIDDEN = 2
+UNDEFINED, NOWHERE = 0, -1  # in place of a symbol's section
+
+_RESERVED, _EXTENDED = 0xFF00, 0xFFFF  # from the first on, a symbol's section number means something else
+_SECTION, _SYMBOL, _RELOCATION = struct.Struct("<IIQQQQIIQQ"), struct.Struct("<IBBHQQ"), struct.Struct("<QIIq")
+
+
+class Section(NamedTuple):
+    name: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+    entry_size: int
+
+
+class Symbol(NamedTuple):
+    name: int
+    binding: int
+    type: int
+    is_hidden: bool
+    section: int
+    value: int
+    size: int
+
+
+class Elf:
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self.machine: int = struct.unpack_from("<H", data, 18)[0]
+        (self._headers,), (count,) = struct.unpack_from("<Q", data, 40), struct.unpack_from("<H", data, 60)
+        count = count or Section(*_SECTION.unpack_from(data, self._headers)).size
+        table = data[self._headers : self._headers + count * _SECTION.size]
+        self.sections = [Section(*fields) for fields in _SECTION.iter_unpack(table)]
+        self._symtab = next(iter(self.of_type(SYMTAB)), 0)
+        self._names = self.contents(self.sections[self._symtab].link) if self._symtab else b""
+
+    def of_type(self, wanted: int) -> list[int]:
+        return [number for number, section in enumerate(self.sections) if section.type == wanted]
+
+    def contents(self, number: int) -> bytes:
+        section = self.sections[number]
+        return self._data[section.offset : section.offset + section.size] if number else b""
+
+    def name_at(self, offset: int) -> str:
+        return self._names[offset : self._names.index(0, offset)].decode(errors="backslashreplace")
+
+    @cached_property
+    def symbols(self) -> list[Symbol]:
+        extended = memoryview(b"".join(map(self.contents, self.of_type(SYMTAB_SHNDX)))).cast("I")
+        found = []
+        for number, (name, info, other, section, value, size) in enumerate(self._entries()):
+            if section >= _RESERVED:
+                section = extended[number] if section == _EXTENDED else NOWHERE
+            found.append(Symbol(name, info >> 4, info & 15, other & 3 in (1, HIDDEN), section, value, size))
+        return found
+
+    def _entries(self) -> Iterator[tuple[int, ...]]:
+        return _SYMBOL.iter_unpack(self.contents(self._symtab))
+
+    def needed(self) -> set[str]:
+        """The names that it uses and does not define."""
+        return {self.name_at(name) for name, _, _, section, _, _ in self._entries() if name and section == UNDEFINED}
+
+    def offered(self) -> set[str]:
+        return {self.name_at(each.name) for each in self.symbols if each.binding != LOCAL and each.section != UNDEFINED}
+
+    def groups(self) -> dict[int, list[int]]:
+        """The sections in each group. Of the groups that have one name, a linker keeps only the first."""
+        return {number: list(memoryview(self.contents(number)).cast("I")[1:]) for number in self.of_type(GROUP)}
+
+    def relocations(self, table: int) -> Iterator[tuple[int, int, int, int]]:
+        """The offset, type, symbol and addend of each."""
+        return _RELOCATION.iter_unpack(self.contents(table))
+
+    def with_aliases(self, numbers: list[int], suffix: str, groups: dict[int, int], tables: list[int]) -> bytes:
+        """A copy in which some symbols have a second, hidden name, which the relocations in `tables` then use.
+
+        Each of `groups` is named after the new name of a symbol. Nothing moves: tables that grow are added at the end.
+        """
+        data, entries = bytearray(self._data), list(self._entries())
+        symbols, names = bytearray(self.contents(self._symtab)), bytearray(self._names)
+        alias = {number: len(entries) + order for order, number in enumerate(numbers)}
+        for number in numbers:
+            name, info, _, section, value, size = entries[number]
+            # Every object's copy is now kept, so the old name must give way when another object has it too.
+            symbols[number * _SYMBOL.size + 4] = info = WEAK << 4 | info & 15
+            symbols += _SYMBOL.pack(len(names), info, HIDDEN, section, value, size)
+            names += self._names[name : self._names.index(0, name)] + suffix.encode() + b"\0"
+        for table in tables:
+            for order, (_, _, symbol, _) in enumerate(self.relocations(table)):
+                if symbol in alias:
+                    at = self.sections[table].offset + order * _RELOCATION.size + 12
+                    struct.pack_into("<I", data, at, alias[symbol])
+        changed = {group: self.sections[group]._replace(info=alias[symbol]) for group, symbol in groups.items()}
+        grown = {self._symtab: bytes(symbols), self.sections[self._symtab].link: bytes(names)}
+        for table in self.of_type(SYMTAB_SHNDX):
+            old = self.contents(table)
+            grown[table] = old + b"".join(old[number * 4 : number * 4 + 4] for number in numbers)
+        for number, contents in grown.items():
+            data += bytes(-len(data) % 8)
+            changed[number] = self.sections[number]._replace(offset=len(data), size=len(contents))
+            data += contents
+        for number, header in changed.items():
+            _SECTION.pack_into(data, self._headers + number * _SECTION.size, *header)
+        return bytes(data)
