@@ -87,10 +87,12 @@ def describe(level: str, cause: str, at: Place | None = None, hint: str = "") ->
 
 
 def _excerpt(at: Place) -> list[str]:
-    import linecache
-
-    linecache.checkcache(at.name)
-    line = linecache.getline(at.name, at.line + 1).rstrip().replace("\t", " ")
+    try:
+        with open(at.name, "rb") as file:  # no more than a recipe may hold, as it may be refused for its size
+            lines = file.read(4 << 20).decode("utf-8-sig", "replace").split("\n")
+    except OSError:
+        return []
+    line = "".join(lines[at.line : at.line + 1]).rstrip().replace("\t", " ")
     return [f"    {line}", f"    {' ' * at.column}^"] if 0 < len(line) <= 200 and line.isprintable() else []
 
 

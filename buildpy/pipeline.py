@@ -2,6 +2,8 @@
 
 import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from msgspec import Struct
 
@@ -12,12 +14,12 @@ from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.probes import Probes
 from buildpy.prepare.settings import Changes, Request, from_environment
 from buildpy.stages import Planned, Stages
-from buildpy.store import files, layout, settings
-from buildpy.store.layout import RECIPE_NAME, Layout
+from buildpy.store import files, layout, lock, settings
+from buildpy.store.layout import CHECKED, RECIPE_NAME, Layout
 from buildpy.store.paths import Paths
 from buildpy.writers import folder
 
-ATTEMPTS = 3
+ATTEMPTS = 4
 
 
 class Configured(Struct, frozen=True):
@@ -32,12 +34,11 @@ def configure_folder(build_dir: str, request: Request, *, for_ninja: bool = Fals
     collecting = gc.isenabled()
     gc.disable()  # nearly all that is allocated lives to the end, so collecting only costs time
     try:
-        with files.locked(place.state("")):
+        with lock.held(place, "configure"), _settings_kept_on_failure(place):
             files.write_if_changed(f"{place.out}/.gitignore", b"*\n")
             for _ in range(ATTEMPTS):
                 configured = _configure(place, request)
-                freshness.mark_current(place, tell_log=not for_ninja)
-                if freshness.is_current(place):  # an edit made while configuring is older than build.ninja
+                if freshness.confirm(place, tell_log=not for_ninja):  # else something was edited meanwhile
                     return configured
             raise UserError(
                 "the recipes or sources keep changing while configuring", hint="does a command write into them?"
@@ -45,6 +46,23 @@ def configure_folder(build_dir: str, request: Request, *, for_ninja: bool = Fals
     finally:
         if collecting:
             gc.enable()
+
+
+@contextmanager
+def _settings_kept_on_failure(place: Layout) -> Iterator[None]:
+    """The copy is made first, as a full disk may be the cause of the failure."""
+    path, copy = place.state(settings.NAME), place.state("settings.before")
+    before = files.read(path) if os.path.isfile(path) else b""
+    files.write(copy, before)
+    try:
+        yield
+    except BaseException:
+        if before and files.read(path) != before:
+            files.remove(place.state(CHECKED))
+            os.replace(copy, path)
+        raise
+    finally:
+        files.remove(copy)
 
 
 def open_stages(place: Layout, request: Request, commit: str = "") -> Stages:
@@ -68,7 +86,9 @@ def _source_of(place: Layout) -> str:
 
 
 def _root(place: Layout, request: Request, remembered: str) -> str:
-    given = request.source if request.source is not None else os.path.join(place.out, remembered) if remembered else "."
+    # Not by the real path of the output folder, which may be a link to another disk.
+    known = os.path.normpath(os.path.join(place.out, remembered)) if remembered else "."
+    given = known if request.source is None else request.source
     root = os.path.realpath(given)
     root = os.path.dirname(root) if os.path.basename(root) == RECIPE_NAME and os.path.isfile(root) else root
     if not os.path.isfile(f"{root}/{RECIPE_NAME}"):
@@ -91,7 +111,7 @@ def _configure(place: Layout, request: Request) -> Configured:
         planned = stages.plan()
         stages.compilers.remember_choices()
         stages.outlines.save()
-        folder.write_all(stages.results(planned), stages.paths, stages.listing, was_at)
+        folder.write_all(stages.results(planned), stages.paths, stages.listing, stages.folders, was_at)
     finally:
         stages.probes.save()
     return Configured(stages, planned)

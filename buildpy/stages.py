@@ -20,6 +20,7 @@ from buildpy.prepare.choices import Choices
 from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.diagnostics import Diagnostics
 from buildpy.prepare.externals import Externals
+from buildpy.prepare.folders import Folders
 from buildpy.prepare.global_names import global_names
 from buildpy.prepare.listing import Listing
 from buildpy.prepare.outlines import Outlines
@@ -28,9 +29,10 @@ from buildpy.prepare.probes import Probes
 from buildpy.prepare.revision import Revision
 from buildpy.prepare.scope import Shared, Tree
 from buildpy.prepare.settings import Changes
+from buildpy.store import salts
 from buildpy.store.paths import Paths
 from buildpy.store.plan import Plan
-from buildpy.toolchains import memory
+from buildpy.toolchains import caches, memory
 from buildpy.toolchains.languages import CXX
 from buildpy.writers import folder, install, render, runs
 from buildpy.writers.plan import public_plan
@@ -62,6 +64,7 @@ class Stages:
         for notice in changes.notices:
             diagnostics.note(notice)
         self.listing, self.outlines = Listing(), Outlines(layout.state("outlines.json"))
+        self.folders = Folders(root, layout)
         self.choices = choices = Choices(changes, root)
         self.revision = Revision(root, self.listing, commit)
         self.externals = Externals(
@@ -93,8 +96,9 @@ class Stages:
                 flags=choices.settings.flags,
                 launchers=choices.settings.launchers,
                 memory=choices.settings.memory or memory.at_hand(),
+                salts=salts.load(self.paths.layout),
             )
-            lowered = lower(project, self.compilers, build, self.paths, problems)
+            lowered = lower(project, self.compilers, build, self.paths, self.folders, problems)
         except UserError as error:
             problems.add(error)
             problems.check()
@@ -110,6 +114,8 @@ class Stages:
         generated |= install.manifest(
             project, graph, self.paths, self._finder, self.compilers.used_for_gpus(), problems
         )
+        programs = [word for launcher in planned.build.launchers.values() for word in launcher]
+        programs += [tool.path for tool in self.compilers.used.values()]
         return folder.Results(
             settings=self.choices.settings,
             plan=planned.plan,
@@ -119,4 +125,5 @@ class Stages:
             command_outputs=[path for target in project.built if not target.job for path in target.outputs],
             toolchains=self.compilers.used,
             memory=planned.build.memory,
+            uses_ccache=caches.CCACHE in caches.caches_in(programs),
         )

@@ -18,6 +18,7 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # The programs of this Python's wheels count even when its environment is not activated.
 os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")
+os.environ["BUILDPY_TRACEBACK"] = "1"  # so that no test takes a crash for an error message
 # What a developer's shell sets would otherwise become the settings of every test's build.
 for name in (
     "CC",

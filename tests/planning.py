@@ -79,8 +79,8 @@ class Planned:
         self.whole = self.stages.plan()
         self.graph, self.plan = self.whole.lowered.graph, self.whole.plan
         paths, pool_of = self.stages.paths, pools.by_memory(self.graph, 8 << 30, 4)
-        lines = ninja.manifest(self.graph, paths, pool_of, [f"{root}/buildpy.yaml"], layout.state("inputs.json"))
-        self.manifest = "".join(lines)
+        lines = ninja.manifest(self.graph, paths, pool_of)
+        self.manifest = "".join(lines) + ninja.ending(self.graph, paths, [paths(f"{root}/buildpy.yaml")])
         self.targets = self.plan.targets
         self.built = {name for name, target in self.targets.items() if target.status == "built"}
         self.notices = "\n".join(self.stages.diagnostics.notices)

@@ -55,6 +55,22 @@ class Project:
                 path.write_bytes(content if isinstance(content, bytes) else dedent(content).lstrip("\n").encode())
         return self
 
+    def link(self, links):
+        """Takes a map from path to where it leads. Whatever was at that path goes."""
+        self.write({})
+        for name, target in links.items():
+            (self.root / name).unlink(missing_ok=True)
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).symlink_to(target)
+        return self
+
+    def start(self, *argv, **options):
+        """Start a program as a shell starts a job. `buildpy` is given the build folder."""
+        if argv[0] == "buildpy":
+            argv = [sys.executable, "-m", "buildpy", argv[1], "-B", self.ninja_dir, *argv[2:]]
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "start_new_session": True, **options}
+        return subprocess.Popen(argv, cwd=self.ninja_dir, env={**os.environ, **self.env}, text=True, **options)
+
     def copy(self, recipe):
         shutil.copytree(REPOSITORY / "recipes" / recipe, self.root, dirs_exist_ok=True)
         return self
@@ -101,6 +117,13 @@ class Project:
 
     def commands(self, *targets):
         return self.ninja("-t", "commands", *targets)
+
+
+def wait_for(condition, seconds=60):
+    end = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < end, "it never happened"
+        time.sleep(0.005)
 
 
 def cuda_archs(path):

@@ -9,7 +9,7 @@ from random_project import RandomProject
 
 def affected(project, since="HEAD"):
     project.configure()
-    return set(project.buildpy("affected", "--since", since).split())
+    return {line for line in project.buildpy("affected", "--since", since).splitlines() if not line.startswith("note:")}
 
 
 RECIPE = """
@@ -68,6 +68,8 @@ def test_doubt_includes(project):
     )  # the old recipe cannot be planned
     project.commit()
     assert affected(project.write({"unused.h": ""})) == {"test_a"}
+    said = project.buildpy("affected", "--since", "HEAD")
+    assert "note: a macro names a header, which may be one that changed, so these count: test_a" in said
 
 
 def test_build_and_test_take_since(project):
@@ -135,3 +137,64 @@ def test_a_moved_submodule_reaches_only_its_users(project):
     project.commit()
     part.write({"p.c": "int p;"}).commit()
     assert affected(project.commit(), "HEAD~1") == {"part"}
+
+
+READS = '#include <stdio.h>\nint main(int n, char** v) { return !fopen(%s, "r"); }'
+
+
+@pytest.mark.parametrize(
+    ("keys", "opened", "changed"),
+    [
+        ("args: ../data/sets/in.txt", "v[1]", "data/sets/in.txt"),
+        ("args: --input=sets/in.txt, workdir: data", "v[1]", "data/sets/in.txt"),
+        ('args: "${{ source_dir }}/linked/in.txt"', "v[1]", "data/sets/in.txt"),
+        ("labels: x", '"../data/sets/in.txt"', "data/sets/in.txt"),
+        ("labels: x", '"../data/sets/" "in" ".txt"', "data/sets/in.txt"),
+        ("""defines: {DATA: '"${{ source_dir }}/data"'}""", "DATA", "data/sets/in.txt"),
+        ("deps: early", "v[0]", "early.txt"),
+        ("deps: rendered", "v[0]", "limits.txt.in"),
+    ],
+)
+def test_a_test_is_reached_by_the_data_that_it_may_read(project, keys, opened, changed):
+    recipe = """
+        targets:
+          early: {kind: command, at: configure, run: [cp, early.txt, "${{ outputs }}"], outputs: made.dat}
+          rendered: {kind: command, render: limits.txt.in}
+          reads: {kind: test, sources: reads.c, %s}
+          other: {kind: test, sources: other.c}
+    """
+    files = {"reads.c": READS % opened, "other.c": f'// "in.txt"\n{MAIN}', "early.txt": "", "limits.txt.in": ""}
+    project.write({"buildpy.yaml": recipe % keys, "data/sets/in.txt": "", **files})
+    (project.root / "linked").symlink_to("data/sets")
+    assert affected(project.commit().write({changed: "1"})) & {"reads", "other"} == {"reads"}
+
+
+def test_data_in_a_submodule_reaches_the_test_that_is_given_it(project):
+    data = Project(project.root / "data").write({"in.txt": "0"}).commit()
+    recipe = (
+        'targets: {t: {kind: test, sources: t.c, args: "${{ source_dir }}/data/in.txt"}, u: {kind: test, sources: t.c}}'
+    )
+    project.write({"buildpy.yaml": recipe, "t.c": MAIN}).commit()
+    data.write({"in.txt": "1"})
+    assert affected(project) == {"t"}
+    data.commit()
+    assert affected(project.commit(), "HEAD~1") == {"t"}
+
+
+@pytest.mark.parametrize("start", [b"\xef\xbb\xbf", b"int a;\r", b"\x0c"])
+def test_a_computed_include_is_seen_wherever_a_line_may_start(project, start):
+    files = {"a.c": '#define NAME "v.h"\n#include "b.h"', "b.h": start + b"#include NAME\n", "v.h": ""}
+    project.write("targets: {a: {kind: static_library, sources: a.c}}").write(files).commit()
+    assert affected(project.write({"v.h": "int v;"})) == {"a"}
+
+
+@pytest.mark.parametrize(("link", "new"), [("src", "two"), ("step.h", "two/v.h")])
+def test_a_link_that_leads_elsewhere_reaches_its_users(project, link, new):
+    files = {
+        f"{folder}/{name}": '#include "../first.h"' if name == "a.c" else ""
+        for folder in ("one", "two")
+        for name in ("a.c", "v.h")
+    }
+    project.write({"buildpy.yaml": "targets: {a: {kind: static_library, sources: src/a.c}}", **files})
+    project.link({"src": "one", "first.h": "step.h", "step.h": "one/v.h"}).commit()
+    assert affected(project.link({link: new})) == {"a"}

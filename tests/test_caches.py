@@ -129,3 +129,22 @@ def test_cuda_compiles_are_distributed_and_fall_back_when_the_server_dies(projec
         for path in folder.glob("*.pid"):
             with suppress(ProcessLookupError):
                 os.kill(int(path.read_text()), signal.SIGKILL)
+
+
+@pytest.mark.parametrize("way", ["after env", "as a link", "in a script"])
+def test_ccache_sees_an_edit_to_host_code_however_it_is_reached(project, tmp_path, way):
+    ccache, nvcc = need("ccache"), need("nvcc")
+    project.env |= {"CCACHE_DIR": str(tmp_path / "c"), "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime"}
+    project.env["PATH"] = f"{os.path.dirname(nvcc)}:{os.environ['PATH']}"
+    tools = Project(tmp_path / "tools").link({"nvcc": ccache}).write({"cached": f'#!/bin/sh\nexec {ccache} "$@"\n'})
+    (tools.root / "cached").chmod(0o755)
+    flags = {
+        "after env": ["--compiler-launcher", "env A=1 ccache"],
+        "as a link": ["--nvcc", tools.root / "nvcc"],
+        "in a script": ["--compiler-launcher", tools.root / "cached"],
+    }
+    source = "int main() {\n#ifndef __CUDA_ARCH__\nreturn %d;\n#endif\n}"
+    project.write({"buildpy.yaml": "targets: {m: {kind: executable, sources: m.cu}}", "m.cu": source % 1})
+    project.build("--archs", "80", *flags[way])
+    project.write({"m.cu": source % 2}).rebuild()
+    project.run("m", status=2)

@@ -200,3 +200,16 @@ def test_the_revision_follows_the_first_commit_and_the_next(project):
     for _ in range(2):
         project.commit().rebuild()
         assert (project.out / "gen/v/v.txt").read_text() == run("git", "rev-parse", "HEAD", cwd=project.root).strip()
+
+
+def test_a_command_runs_again_when_a_dep_is_rendered_anew_and_shares_no_state_with_its_namesake(project):
+    recipe = """
+        options: {v: {type: int, default: 1}}
+        targets:
+          text: {kind: command, render: text.in}
+          copy: {kind: command, deps: text, run: [sh, -c, "cat out/gen/text/* > $0", "${{ outputs }}"], outputs: o}
+          copy.made: {kind: command, deps: copy, run: [sh, -c, "cat out/gen/copy/* > $0", "${{ outputs }}"], outputs: o}
+    """
+    project.write({"buildpy.yaml": recipe, "text.in": "@v@"}).build()
+    project.build("-D", "v=2")
+    assert (project.out / "gen/copy.made/o").read_text() == "2"

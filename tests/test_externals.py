@@ -192,3 +192,24 @@ def test_googletest_builds_from_its_own_sources(project):
     assert "unknown dep" in project.write(
         {"buildpy.yaml": using(way).replace("deps: v", "deps: gtest"), "main.cpp": MAIN}
     ).configure(status=2)
+
+
+def test_the_pc_files_behind_requires_are_watched_and_so_are_new_ones_that_hide_them(project, tmp_path):
+    need("pkg-config")
+    pc = "Name: x\nDescription: x\nVersion: 1\n%s\n"
+    packages = Project(tmp_path / "packages").write(
+        {
+            "late/top.pc": pc % "Requires: middle >= 1",
+            "late/middle.pc": pc % "Requires.private: low",
+            "late/low.pc": pc % "Cflags: -DV=1",
+            "early/other.pc": pc % "",
+        }
+    )
+    project.env["PKG_CONFIG_PATH"] = f"{packages.root}/early:{packages.root}/late"
+    recipe = "targets: {x: {kind: external, find: {pkg_config: top}}, m: {kind: executable, sources: m.c, deps: x}}"
+    project.write({"buildpy.yaml": recipe, "m.c": "int main(void) { return V; }"}).build()
+    for number, path in ((2, "late/low.pc"), (3, "early/low.pc")):
+        project.write({})
+        packages.write({path: pc % f"Cflags: -DV={number}"})
+        project.rebuild()
+        project.run("m", status=number)

@@ -89,7 +89,8 @@ def test_object_lists_too_long_for_a_command(project):
 def test_a_file_that_a_link_flag_writes_is_no_input(project):
     project.ninja_dir, project.out = project.root, project.root / "build"
     recipe = "targets: {k: {kind: executable, sources: k.cpp, link_flags: ['-Wl,-Map=k.map']}}"
-    project.write({"buildpy.yaml": recipe, "k.cpp": MAIN}).build()
+    project.write({"buildpy.yaml": recipe, "k.cpp": MAIN}).configure()
+    project.ninja()
     assert (project.root / "k.map").exists() and project.build() == []
 
 

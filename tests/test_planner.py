@@ -287,7 +287,7 @@ def test_a_glob_keeps_its_files_beside_generated_ones():
 
 def test_a_compile_waits_for_just_the_generated_sources_that_it_may_include():
     recipe = "targets: {g: {kind: command, run: x, outputs: g.c}, k: {kind: executable, sources: a.c, deps: g%s}}"
-    for more, after in (("", ()), (", exclude: out", ("gen/g/g.c",))):
+    for more, after in (("", ()), (", exclude: out", (".buildpy/finished/g",))):
         assert {step.after for step in plan(recipe % more, ["a.c"]).graph.compiles.values()} == {after}
 
 

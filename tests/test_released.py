@@ -146,7 +146,7 @@ def test_a_folder_that_it_built_is_read_and_compiles_nothing_after_the_upgrade(r
     run("diff", "-r", "--ignore-matching-lines=^ *#", tmp_path / "old", tmp_path / "new")
 
     built = project.buildpy("build", "--verify")
-    assert "Built " in built and not re.search(r"\] (CC|CXX|NVCC|CUBIN|HIP|HSACO|LINK) ", built), built
+    assert "Built " in built and not re.search(r"\] (CC|CXX|NVCC|CUBIN|HIP|HSACO) ", built), built
     assert project.compiled() == []
     after = {name: json.loads(Path(project.out, name).read_text()) for name in stored}
     assert holds(after[".buildpy/settings.json"], before[".buildpy/settings.json"])

@@ -248,3 +248,12 @@ def test_settings_that_the_runner_cannot_honour_are_refused(project):
 
 def test_only_the_output_folder_itself_moves():
     assert replace_folder("/a/out/x:/a/out-data:/a/out", "/a/out", "/b") == "/b/x:/a/out-data:/b"
+
+
+def test_ctest_passes_on_variables_that_a_cmake_list_cannot_hold(project):
+    values = {"A": "C:\\dir\\", "B": "x[", "C": "[a;b]", "D": "last"}
+    recipe = {"targets": {"t": {"kind": "test", "sources": "t.c", "env": values}}}
+    checks = " || ".join(f'strcmp(getenv("{name}"), {json.dumps(value)})' for name, value in values.items())
+    source = f"#include <stdlib.h>\n#include <string.h>\nint main(void) {{ return {checks}; }}"
+    project.write({"buildpy.yaml": json.dumps(recipe), "t.c": source}).build()
+    assert "100% tests passed" in run(need("ctest"), cwd=project.out)

@@ -19,6 +19,7 @@ class BuildSettings(Struct, frozen=True, kw_only=True):
     flags: Mapping[str, Sequence[str]]  # by language, and "link"
     launchers: Mapping[str, Sequence[str]]
     memory: int
+    salts: Mapping[str, int]  # see store/salts.py
 
 
 class Builder:

@@ -1,13 +1,14 @@
 """Makes the action of a `command` target that runs at build time."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 
 import msgspec
 from msgspec.structs import replace
 
 from buildpy.actions.builder import Builder
-from buildpy.errors import UserError
+from buildpy.errors import Problems, UserError
 from buildpy.graph.actions import Artifact, Command
 from buildpy.plan.model import Target, reach
 from buildpy.prepare import generator
@@ -29,12 +30,50 @@ def add(target: Target, job: Job, products: Mapping[Target, list[str]], builder:
             cause = f"no target makes '{relative(path, paths.root)}', an input of '{target.name}'"
             raise UserError(cause, target.at, "check its path")
     inputs = [paths(job_path), *map(paths, target.inputs)]
-    inputs += [path for dep in reach(target.deps, lambda each: each.deps) for path in products[dep]]
+    inputs += [path for dep in reach(target.deps, lambda each: each.deps) for path in _made_by(dep, products, paths)]
     inputs += [path for path in map(paths, target.mentions) if path in builder.makers]
     # A program that it runs by its path loads shared libraries, whose edits do not relink that program.
     makers = [builder.makers[path] for path in inputs if path in builder.makers]
     loaded = reach([each for each in makers if each.kind.is_binary], lambda each: each.deps)
     inputs += [path for each in loaded if each.kind.is_shared_library for path in products[each]]
     first, *more = products[target]
-    args = [paths(job_path), paths(generator.record_path(paths.layout, target.name))]
-    builder.add(Command(Artifact(first, target.name), list(dict.fromkeys(inputs)), args, more))
+    more.append(paths(generator.finished_path(paths.layout, target.name)))
+    builder.add(Command(Artifact(first, target.name), list(dict.fromkeys(inputs)), [paths(job_path)], more))
+
+
+def refuse_what_ninja_would(built: Sequence[Target], builder: Builder, problems: Problems) -> None:
+    """Commands name their own files, so only they can make a cycle, or put a file where a folder must be."""
+    if not any(target.outputs for target in built):
+        return
+    folders = {os.path.dirname(path): path for path in builder.makers}
+    for folder, path in folders.items():
+        while folder.strip("./"):
+            if owner := builder.makers.get(folder):
+                cause = f"{folder} is a file of '{owner.name}', and would also be the folder of {path}"
+                problems.add(UserError(cause, (owner if owner.outputs else builder.makers[path]).at, "rename one"))
+            folder = os.path.dirname(folder)
+    needs = {path: (each.source, *each.after, *each.flags.implicit) for path, each in builder.compiles.items()}
+    needs |= {path: (*step.inputs, *step.after) for step in builder.steps.values() for path in step.outputs}
+    sorter, todo, seen = TopologicalSorter[str](), [], set[str]()
+    todo += [path for path, step in builder.steps.items() if isinstance(step, Command)]
+    while todo:
+        if (path := todo.pop()) not in seen:
+            seen.add(path)
+            sorter.add(path, *(made := [each for each in needs[path] if each in needs]))
+            todo += made
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        marks = {path: step.output.path for step in builder.steps.values() for path in step.outputs}
+        owners = [builder.makers[marks[path]] for path in cycle if marks.get(path) in builder.makers]
+        first = next((each for each in owners if each.job), owners[0])
+        cause = f"'{first.name}' needs its own output: {' -> '.join(marks.get(path, path) for path in cycle)}"
+        problems.add(UserError(cause, first.at, "take that file out of its inputs and its arguments"))
+
+
+def _made_by(dep: Target, products: Mapping[Target, list[str]], paths: Paths) -> list[str]:
+    """The files of a dep that a command may read. Those that configure writes are no product of a step."""
+    if dep.job:
+        return [*products[dep], paths(generator.finished_path(paths.layout, dep.name))]
+    return [*products[dep], *map(paths, dep.outputs)]

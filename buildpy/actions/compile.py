@@ -19,7 +19,9 @@ from buildpy.graph.actions import Artifact
 from buildpy.graph.unit import Unit
 from buildpy.plan.model import File, Target
 from buildpy.prepare.compilers import Compilers
+from buildpy.prepare.folders import Folders
 from buildpy.recipe.keys import FileKeys
+from buildpy.store import salts
 from buildpy.store.files import signature
 from buildpy.store.layout import plain_name, relative
 from buildpy.store.paths import Paths
@@ -42,10 +44,11 @@ class Compiler:
         compilers: Compilers,
         settings: BuildSettings,
         paths: Paths,
+        folders: Folders,
         macros: Mapping[Target, tuple[str, ...]],
     ) -> None:
         self._builder, self._compilers, self._settings, self._paths = builder, compilers, settings, paths
-        self._macros = macros
+        self._real, self._macros = folders.real, macros
         self._prepared: dict[tuple[bytes, int | None], Prepared] = {}
         self._spelled: dict[str, str] = {}
 
@@ -58,10 +61,13 @@ class Compiler:
             if prepared is None or file.language != language or file.archs is not archs:
                 language, archs = file.language, file.archs
                 prepared = self._prepare(self._unit(common, target, file, usage))
-            source = paths(file.path)
-            tag = blake2b(prepared.digest + os.fsencode(source), digest_size=6).hexdigest()
-            output = f"{paths.out}obj/{plain_name(paths.below(file.path))}.{tag}.o"
-            made.append(Object(file, self._add(prepared, file, source, output, target, usage)))
+            source, start = paths(self._real(file.path)), f"{paths.out}obj/{plain_name(paths.below(file.path))}"
+            own, output = prepared, _object_name(start, prepared, source)
+            while output in self._settings.salts:
+                salt = f"{salts.MACRO}={self._settings.salts[output]}"
+                own = self._prepare(replace(prepared.unit, defines=(*prepared.unit.defines, salt)))
+                output = _object_name(start, own, source)
+            made.append(Object(file, self._add(own, file, source, output, target, usage)))
         return made
 
     def binaries(self, target: Target, usage: Usage) -> list[str]:
@@ -78,7 +84,7 @@ class Compiler:
                 if output in outputs:
                     raise UserError(f"two sources of '{target.name}' are named {stem}", target.at, "rename one")
                 prepared = self._prepare(replace(unit, archs=(arch,), binary=True))
-                outputs.append(self._add(prepared, file, paths(file.path), output, target, usage).path)
+                outputs.append(self._add(prepared, file, paths(self._real(file.path)), output, target, usage).path)
         return outputs
 
     def _add(self, prepared: Prepared, file: File, source: str, output: str, target: Target, usage: Usage) -> Artifact:
@@ -129,7 +135,7 @@ class Compiler:
     def _spell(self, paths: Sequence[str], at: Place) -> tuple[str, ...]:
         known = self._spelled
         for path in filterfalse(known.__contains__, paths):
-            known[path] = check_trackable(self._paths(path), place_of(path) or at)
+            known[path] = check_trackable(self._paths(self._real(path)), place_of(path) or at)
         return tuple(dict.fromkeys(map(known.__getitem__, paths)))
 
     def _prepare(self, unit: Unit) -> Prepared:
@@ -140,3 +146,7 @@ class Compiler:
             if new.response_file:
                 self._builder.files.update([new.response_file])
         return prepared
+
+
+def _object_name(start: str, prepared: Prepared, source: str) -> str:
+    return f"{start}.{blake2b(prepared.digest + os.fsencode(source), digest_size=6).hexdigest()}.o"

@@ -14,7 +14,7 @@ from buildpy.gpu.arch import Arch, normalize
 from buildpy.graph.actions import Archive, Artifact, Interface, Symlink
 from buildpy.plan.model import Target
 from buildpy.prepare.compilers import Compilers
-from buildpy.store.layout import target_path
+from buildpy.store.layout import is_vendored, target_path
 from buildpy.store.paths import Paths
 from buildpy.toolchains import link_flags
 from buildpy.toolchains.host import LinkRequest
@@ -92,11 +92,18 @@ class Linker:
             objects=objects,
             dep_libraries=line.args,
             own_libraries=own.args,
-            run_paths=list(dict.fromkeys(line.run_paths + own.run_paths)),
+            run_paths=self._run_paths(line.run_paths + own.run_paths),
             inputs=objects + line.inputs + own.inputs,
             checks=self._mixed.check(target, contents, self.lines.libraries, line.unresolved),
         )
         return self._builder.add(self._compilers.cxx().link(request, self._paths))
+
+    def _run_paths(self, folders: list[str]) -> list[str]:
+        """Those in the sources come first, where `install` can cut them off. It puts their libraries into lib/."""
+        paths = self._paths
+        if vendored := [folder for folder in folders if is_vendored(folder, paths.root, paths.layout)]:
+            folders = [*vendored, *folders, f"{paths.out}lib"]
+        return list(dict.fromkeys(folders))
 
     def _given_flags(self, contents: Contents) -> list[str]:
         """LDFLAGS, after CFLAGS and CXXFLAGS: sanitizers, coverage and -m32 bear on the link too."""

@@ -12,6 +12,7 @@ from buildpy.prepare import builtins
 from buildpy.prepare.compilers import Compilers
 from buildpy.store.layout import is_inside, relative
 from buildpy.store.paths import Paths
+from buildpy.toolchains import loading
 
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 
@@ -62,6 +63,7 @@ class Lines:
         self.libraries: dict[Target, Library] = {}
         self._lines: dict[tuple[Target, ...], Line] = {}
         self._runtimes: dict[tuple[str, bool], Line] = {}
+        self._nameless: dict[str, bool] = {}
         self._offers: dict[Target, tuple[bool, tuple[str, ...], Sequence[str]]] = {}  # many links ask for each dep's
 
     def of(self, deps: tuple[Target, ...]) -> Line:
@@ -98,11 +100,20 @@ class Lines:
                 cause = f"the library '{relative(library, paths.root)}' does not exist"
                 raise UserError(cause, place_of(library), "check its path")
             spelled, folder = paths(library), os.path.dirname(library)
-            line.args.append(spelled)
+            name = os.path.basename(library)
+            # A program would ask the loader for such a library by its path in this command, which holds only here.
+            is_nameless = ".so" in name and not is_inside(library, out) and self._has_no_soname(library)
+            line.args += [f"-L{paths(folder)}", f"-l:{name}"] if is_nameless else [spelled]
             line.inputs.append(spelled)
             # A stub stands in for the driver's library while linking, and must never be loaded.
-            if ".so" in os.path.basename(library) and not folder.endswith("/stubs") and not _is_system(folder):
+            if ".so" in name and not folder.endswith("/stubs") and not _is_system(folder):
                 line.run_paths.append(paths(folder) if is_inside(folder, out) else folder)
+
+    def _has_no_soname(self, library: str) -> bool:
+        if library not in self._nameless:
+            found = loading.read(library) if os.path.isfile(library) else None
+            self._nameless[library] = found is not None and not found.soname
+        return self._nameless[library]
 
     def _cover(self, resolved: dict[Target, Target], archive: Target) -> None:
         covered = self.of(archive.deps).unresolved

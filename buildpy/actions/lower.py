@@ -20,6 +20,7 @@ from buildpy.plan import installing
 from buildpy.plan.model import ResolvedProject, Target, reach
 from buildpy.prepare import builtins
 from buildpy.prepare.compilers import Compilers
+from buildpy.prepare.folders import Folders
 from buildpy.store.paths import Paths
 from buildpy.toolchains.base import Prepared
 
@@ -31,10 +32,15 @@ class Lowered(Struct, frozen=True):
 
 
 def lower(
-    project: ResolvedProject, compilers: Compilers, settings: BuildSettings, paths: Paths, problems: Problems
+    project: ResolvedProject,
+    compilers: Compilers,
+    settings: BuildSettings,
+    paths: Paths,
+    folders: Folders,
+    problems: Problems,
 ) -> Lowered:
     builder = Builder()
-    lowering = _Lowering(project, builder, compilers, settings, paths)
+    lowering = _Lowering(project, builder, compilers, settings, paths, folders)
     for target in project.built:
         try:
             lowering.products[target] = _ACTIONS[target.kind.product](lowering, target)
@@ -45,6 +51,7 @@ def lower(
     for target in project.built:
         if target.job:
             commands.add(target, target.job, lowering.products, builder, paths)
+    commands.refuse_what_ninja_would(project.built, builder, problems)
     installed = {}
     for target in installing.linked_by_users(list(filter(installing.is_installed, project.built))):
         with problems:
@@ -79,10 +86,16 @@ class _Lowering:
     """Has a method for each product, which adds a target's actions and returns the files that the target is for."""
 
     def __init__(
-        self, project: ResolvedProject, builder: Builder, compilers: Compilers, settings: BuildSettings, paths: Paths
+        self,
+        project: ResolvedProject,
+        builder: Builder,
+        compilers: Compilers,
+        settings: BuildSettings,
+        paths: Paths,
+        folders: Folders,
     ) -> None:
         self._builder, self._paths, self._usages = builder, paths, Usages(paths)
-        self._compiler = Compiler(builder, compilers, settings, paths, project.macros)
+        self._compiler = Compiler(builder, compilers, settings, paths, folders, project.macros)
         self._object_libraries: dict[Target, Contents] = {}
         self._mixed = MixedArchs(project.built, builder, compilers, paths)
         self.linker = Linker(builder, compilers, settings, paths, self._mixed)

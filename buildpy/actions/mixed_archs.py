@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from buildpy import __version__
 from buildpy.actions.builder import Builder
 from buildpy.actions.compile import Object
 from buildpy.actions.link_line import Contents, Library, linked_deps, static_deps
@@ -16,6 +15,8 @@ from buildpy.prepare.compilers import Compilers
 from buildpy.store.layout import relative, target_path
 from buildpy.store.objects import Linked, LinkedObject, ObjectList, Part
 from buildpy.store.paths import Paths
+
+EDITION = 1  # of what run/objects does. With a new number, every object is isolated again.
 
 
 class MixedArchs:
@@ -75,8 +76,7 @@ class MixedArchs:
         return self._lists[target]
 
     def _stamp(self) -> str:
-        """Another version of buildpy may do these steps differently."""
-        return self._write("tools/buildpy", __version__)
+        return self._write("tools/isolate", EDITION)
 
     def _write(self, name: str, value: object) -> str:
         self._builder.files[self._paths.layout.state(name)] = msgspec.json.encode(value, enc_hook=str.__str__)

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from buildpy.plan.model import NO_KEYS, Target, reach
+from buildpy.prepare import generator
 from buildpy.recipe.keys import CompileKeys, merge
 from buildpy.store.paths import Paths
 from buildpy.toolchains.file_kinds import is_header, language_of_file
@@ -14,7 +15,7 @@ _FIELDS = CompileKeys.__struct_fields__
 
 class Usage(Struct, frozen=True, eq=False):
     keys: CompileKeys
-    after: tuple[str, ...]  # the generated files that a compile may include
+    after: tuple[str, ...]  # as in `Compile`
 
 
 class Usages:
@@ -28,7 +29,7 @@ class Usages:
         for dep in target.deps:
             # A generated source that it does not compile may be one that it includes.
             if dep.job and not {file.path for file in target.files}.issuperset(dep.outputs):
-                usage = Usage(usage.keys, tuple(dict.fromkeys([*usage.after, self._paths(dep.outputs[0])])))
+                usage = Usage(usage.keys, tuple(dict.fromkeys([*usage.after, self._finished(dep)])))
         return usage
 
     def _of_deps(self, deps: tuple[Target, ...]) -> Usage:
@@ -36,10 +37,13 @@ class Usages:
         after = []
         for dep in reach(deps, lambda target: target.public_deps):
             merge(values, self._exports(dep))
-            if dep.job:  # one output stands for them all
-                after += [self._paths(path) for path in dep.outputs if not language_of_file(path)][:1]
+            if dep.job and not all(map(language_of_file, dep.outputs)):
+                after.append(self._finished(dep))
         usage = self._known[deps] = Usage(CompileKeys(**values), tuple(after))
         return usage
+
+    def _finished(self, command: Target) -> str:
+        return self._paths(generator.finished_path(self._layout, command.name))
 
     def _exports(self, target: Target) -> dict[str, Any]:
         values = self._exported.get(target)

@@ -4,6 +4,7 @@ import math
 import os
 from argparse import ArgumentParser, Namespace
 
+import msgspec
 from msgspec.structs import replace
 
 from buildpy.cli import running, selecting
@@ -72,7 +73,7 @@ def main(args: Namespace) -> int:
     output = args.output or f"{layout.out}/{BENCHMARKS}"
     if old and not args.output and os.path.realpath(args.compare) == output:
         output = f"{layout.out}/new-{BENCHMARKS}"  # the baseline must outlive a slow run
-    files.save(output, new)
+    files.deliver(output, msgspec.json.encode(new) + b"\n")
 
     from buildpy.run.testing import compare
 

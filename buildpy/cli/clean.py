@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from buildpy.store import made, settings
+from buildpy.store import lock, made, settings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -10,5 +10,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    made.clean(settings.open_folder(args.build_dir)[0])
+    layout, _ = settings.open_folder(args.build_dir)
+    with lock.held(layout, "clean"):
+        made.clean(layout)
     return 0

@@ -3,11 +3,12 @@
 import os
 from argparse import ArgumentParser, Namespace
 
+from buildpy.cli import selecting
 from buildpy.errors import UserError
-from buildpy.prepare import freshness
 from buildpy.run import install
 from buildpy.run.building.build import build
 from buildpy.run.folder import Folder
+from buildpy.store import lock
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,8 +22,13 @@ def main(args: Namespace) -> int:
     if args.prefix == "":
         raise UserError("the prefix is empty", hint="name a folder")
     folder = Folder(args.build_dir)
-    if not args.no_build and not freshness.is_current(folder.layout) and (status := build(folder, ["build.ninja"])):
-        return status
+    if args.no_build:  # then the folder may be another user's, or read-only
+        return _install(folder, args)
+    with lock.held(folder.layout, "install"):
+        return _install(selecting.up_to_date(args.build_dir), args)
+
+
+def _install(folder: Folder, args: Namespace) -> int:
     stored = install.load(folder.layout)
     names = install.chosen(stored, args.component)
     if not args.no_build and (status := build(folder, names)):

@@ -8,7 +8,7 @@ import sys
 from importlib import import_module
 
 from buildpy import __version__
-from buildpy.errors import UserError, suggest
+from buildpy.errors import UserError, describe, suggest
 
 TYPE_CHECKING = False  # importing typing would slow every start
 if TYPE_CHECKING:
@@ -78,6 +78,15 @@ def main(argv: list[str]) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    except MemoryError:
+        print("error: buildpy ran out of memory", file=sys.stderr)
+        return 1
+    except Exception as error:
+        if os.environ.get("BUILDPY_TRACEBACK"):
+            raise
+        hint = "this is a fault in buildpy; set BUILDPY_TRACEBACK=1 to see where"
+        print(describe("error", f"internal error: {error!r:.500}", hint=hint), file=sys.stderr)
+        return 1
 
 
 def _dispatch(name: str, rest: list[str]) -> int:

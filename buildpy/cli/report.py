@@ -19,10 +19,11 @@ def main(args: Namespace) -> int:
 
     folder = Folder(args.build_dir)
     path = args.output or f"{folder.layout.out}/{'trace.json' if args.trace else 'report.html'}"
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise UserError(f"{path} is not a plain file", hint="give -o a file's name")
+    if os.path.isdir(path):
+        raise UserError(f"{path} is a folder", hint="give -o a file's name")
     built = timeline.read(folder)
-    files.write(path, report.trace(built) if args.trace else report.page(folder, built))
+    files.deliver(path, report.trace(built) if args.trace else report.page(folder, built))
     how = "; open it at https://ui.perfetto.dev" if args.trace else ""
-    print(f"Wrote {path.removeprefix(os.getcwd() + os.sep)}{how}")
+    if os.path.isfile(path):  # a pipe may be where this message would go
+        print(f"Wrote {path.removeprefix(os.getcwd() + os.sep)}{how}")
     return 0

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from buildpy.errors import UserError
 from buildpy.prepare import freshness
 from buildpy.run.folder import Folder
-from buildpy.store import layout
+from buildpy.store import layout, lock
 
 
 def positive(text: str) -> int:
@@ -32,8 +32,9 @@ def up_to_date(build_dir: str) -> Folder:
             raise
     else:
         folder = Folder(build_dir)
-        if freshness.is_current(folder.layout) and os.path.isfile(folder.layout.manifest):
-            return folder
+        with lock.held(folder.layout, "configure"):  # so as not to judge a folder that another command is writing
+            if freshness.is_current(folder.layout):
+                return Folder(build_dir)
         if not os.path.isfile(f"{folder.root}/{layout.RECIPE_NAME}"):
             hint = "in a copied folder, use --no-build; if the sources have moved, run `buildpy configure SRC`"
             raise UserError(f"there is no {layout.RECIPE_NAME} in {folder.root}", hint=hint)

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 
 from buildpy.cli import running, selecting
+from buildpy.errors import UserError
 from buildpy.kinds import TEST
 from buildpy.run import shard
 from buildpy.run.testing import progress
@@ -31,7 +32,7 @@ def main(args: Namespace) -> int:
     if args.list:
         return chosen.list_names()
     if args.junit:
-        files.remove(args.junit)  # after a failed build, the last run's results must not be taken for this one's
+        _discard(args.junit)
     if status := chosen.build(args.jobs):
         return status
     results: list[Result] = []
@@ -47,5 +48,14 @@ def main(args: Namespace) -> int:
 
             left = Counter(chosen.runs * args.repeat) - Counter(result.run for result in results)
             unfinished = [Result(run, "failed", "interrupted") for run in left.elements()]
-            files.write(args.junit, junit(chosen.plan.project, results + unfinished))
+            files.deliver(args.junit, junit(chosen.plan.project, results + unfinished))
     return progress.conclude(results, TEST, strict=args.strict)
+
+
+def _discard(report: str) -> None:
+    """After a failed build, the last run's results must not be taken for this one's."""
+    if os.path.isdir(report):
+        raise UserError(f"{report} is a folder", hint="give --junit a file's name")
+    if os.path.isfile(report) and not os.path.abspath(report).startswith(("/dev/", "/proc/")):
+        is_only_name = not os.path.islink(report) and os.stat(report).st_nlink == 1 and not os.path.ismount(report)
+        files.remove(report) if is_only_name else files.deliver(report, b"")

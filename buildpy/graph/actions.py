@@ -49,7 +49,7 @@ class Compile(Struct, frozen=True, gc=False):
     output: Artifact
     source: str
     flags: Flags
-    after: tuple[str, ...]  # generated files that it may include. They are made first.
+    after: tuple[str, ...]  # the marks of the commands whose files it may include; see `generator.finished_path`
     seconds: float  # a guess, so that the longest compiles start first
 
     @property

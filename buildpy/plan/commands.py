@@ -47,6 +47,8 @@ class Commands:
             gen_dir=self._layout.gen_dir(target.name),
             inputs=self._finder.inputs(keys.inputs),
             outputs=outputs,
+            root=self._root,
+            out=out,
         )
         mentioned = self._mentioned(job)
         if runs_at_configure(target):
@@ -68,7 +70,8 @@ class Commands:
             raise UserError(cause, target.at, "give it just one")
         written = keys.outputs
         if keys.render:
-            self._finder.expand(keys.render)
+            if self._finder.expand(keys.render, quiet=bool(globs.has_magic(keys.render)))[1] != [keys.render]:
+                raise UserError("`render` takes one file, and no glob", keys.render.at, "use `foreach` for several")
             stem, extension = os.path.splitext(os.path.basename(keys.render))
             if not written and extension in (".in", ".j2", ".jinja"):
                 written = (text_at(stem, keys.render.at),)
@@ -80,7 +83,7 @@ class Commands:
         patterns = [path for path in paths if globs.has_magic(path.removeprefix(self._layout.out))]
         if patterns and not runs_at_configure(target):
             raise UserError("ninja must know a command's outputs by name", written[0].at, "globs need `at: configure`")
-        return [str(path) for path in paths if path not in patterns], patterns
+        return list(dict.fromkeys(str(path) for path in paths if path not in patterns)), patterns
 
     def _mentioned(self, job: Job) -> list[str]:
         """What the arguments may name. A script or a data file among them is an input, listed or not."""
@@ -99,7 +102,7 @@ class Commands:
                 raise UserError(cause, target.at, "use `at: build`")
             self._listing.watch(path)
         try:
-            made = generator.run_if_needed(job, mentioned, generator.record_path(self._layout, target.name))
+            made = generator.run_if_needed(job, mentioned, self._layout)
         except UserError as error:
             raise UserError(error.cause, target.keys.run[0].at, error.hint) from None
         self._listing.forget(job.gen_dir)

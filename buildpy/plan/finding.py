@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Sequence
+from itertools import filterfalse
 
 from buildpy.errors import UserError, suggest
 from buildpy.plan.model import Reason
@@ -10,7 +11,8 @@ from buildpy.prepare.diagnostics import Diagnostics
 from buildpy.prepare.listing import Listing
 from buildpy.recipe import globs
 from buildpy.recipe.document import Text, text_at
-from buildpy.store.layout import STATE, Layout, is_inside
+from buildpy.recipe.shapes import check_path
+from buildpy.store.layout import STATE, Layout, is_inside, is_text
 
 _OWN_FILES = ("build.ninja", "compile_commands.json", "CTestTestfile.cmake", ".gitignore", ".ninja_log", ".ninja_deps")
 
@@ -33,6 +35,8 @@ class FileFinder:
         below = [path for path in generated if path.startswith(start + "/") and is_inside(start, self.layout.out)]
         made = [path for path in below if globs.matches(segments, path[len(start) + 1 :])]
         found = made if below else listing.glob(str(entry))
+        for path in filterfalse(is_text, found):
+            raise UserError(f"the name of {self._diagnostics.shown(path)!a} is not UTF-8", entry.at, "rename it")
         if not found and not quiet:
             self._diagnostics.warn(f"'{self._diagnostics.shown(entry)}' finds no file", entry.at)
         return start, found
@@ -56,6 +60,7 @@ class FileFinder:
         out, gen_dir = self.layout.out, self.layout.gen_dir(command)
         paths = []
         for entry in written:
+            check_path(entry)
             path = os.path.normpath(os.path.join(gen_dir, entry))
             allowed = gen_dir if not entry.startswith("/") or is_inside(path, f"{out}/gen") else out
             if path == allowed or not is_inside(path, allowed):

@@ -5,15 +5,12 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from buildpy.errors import UserError
 from buildpy.recipe.document import Text
 from buildpy.store import files
-from buildpy.toolchains import probe
-
-MOST_BYTES = 20 << 30
-MOST_MEMBERS = 1_000_000
+from buildpy.toolchains import git, probe
 
 
 def cache_dir() -> str:
@@ -25,7 +22,13 @@ def archive(url: Text, sha256: Text, *, download: bool) -> str | None:
     """The folder of an unpacked archive, or None if it is not in the cache and may not be downloaded."""
     if not re.fullmatch(r"[0-9a-fA-F]{64}", sha256):
         raise UserError("sha256 must be 64 hexadecimal digits", sha256.at, "`sha256sum FILE` prints it")
-    return _cached(f"archive-{sha256.lower()}", download, lambda work: _unpack(url, _download(url, sha256, work), work))
+
+    def fill(work: str) -> str:
+        from buildpy.prepare import archives
+
+        return archives.unpack(url, _download(url, sha256, work), f"{work}/unpacked")
+
+    return _cached(f"archive-{sha256.lower()}", download, fill)
 
 
 def repository(url: Text, rev: Text, folder: str, *, download: bool) -> str | None:
@@ -57,6 +60,8 @@ def _download(url: Text, sha256: Text, work: str) -> str:
     from rich.markup import escape
     from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
 
+    from buildpy.prepare import archives
+
     path, found = f"{work}/download", hashlib.sha256()
     progress = Progress(
         "{task.description}", BarColumn(), DownloadColumn(), TransferSpeedColumn(), console=Console(stderr=True)
@@ -69,7 +74,7 @@ def _download(url: Text, sha256: Text, work: str) -> str:
                 file.write(chunk)
                 found.update(chunk)
                 progress.advance(task, len(chunk))
-                _check_size(url, [file.tell()])
+                archives.check_size(url, file.tell())
             if file.tell() < total:
                 raise HTTPException(f"the connection closed after {file.tell():,} of {total:,} bytes")
     except (OSError, HTTPException, ValueError) as error:
@@ -80,71 +85,38 @@ def _download(url: Text, sha256: Text, work: str) -> str:
     return path
 
 
-def _check_size(url: Text, sizes: list[int]) -> None:
-    if sum(sizes) > MOST_BYTES or len(sizes) > MOST_MEMBERS:
-        cause = f"{url} is over the limit of {MOST_BYTES >> 30} GB or {MOST_MEMBERS:,} files"
-        raise UserError(cause, url.at, "unpack it yourself, and find it with `path`")
-
-
-def _check_names(url: Text, names: Iterable[str]) -> None:
-    for name in names:
-        if name.startswith("/") or ".." in name.split("/"):
-            raise UserError(f"{url} holds '{name}', which lies outside its folder", url.at, "use a sound archive")
-
-
-def _unpack(url: Text, path: str, work: str) -> str:
-    import lzma
-    import tarfile
-    import zipfile
-    import zlib
-
-    folder = f"{work}/unpacked"
-    os.mkdir(folder)
-    try:
-        if tarfile.is_tarfile(path):
-            with tarfile.open(path) as tar:
-                total = 0
-                for number, member in enumerate(tar):
-                    total += member.size
-                    _check_names(url, [member.name])
-                    _check_size(url, [total] if number < MOST_MEMBERS else [MOST_BYTES + 1])
-                    tar.extract(member, folder, filter="data")
-        else:
-            with zipfile.ZipFile(path) as zipped:
-                _check_names(url, zipped.namelist())
-                _check_size(url, [info.file_size for info in zipped.infolist()])
-                for info in zipped.infolist():
-                    extracted = zipped.extract(info, folder)
-                    if info.external_attr >> 16 & 0o100:
-                        os.chmod(extracted, 0o755)
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise UserError(f"cannot unpack {url}: {error}", url.at, "it must be a sound tar or zip archive") from None
-    entries = os.listdir(folder)
-    wrapped = len(entries) == 1 and os.path.isdir(f"{folder}/{entries[0]}")
-    return f"{folder}/{entries[0]}" if wrapped else folder
-
-
 def _check_out(address: str, rev: Text, work: str) -> str:
     import subprocess
 
     folder = f"{work}/checkout"
     # A branch moves, so only a commit or a tag counts as pinned.
     wanted = rev if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", rev) else f"refs/tags/{rev}"
-    git = ["git", "-C", folder, "-c", "advice.detachedHead=false"]
     print(f"fetching {rev} of {address}", file=sys.stderr)
-    for argv in (
-        ["git", "init", "-q", folder],
-        [*git, "remote", "add", "--", "origin", address],
-        [*git, "fetch", "--depth=1", "--", "origin", wanted],
-        [*git, "checkout", "-q", "FETCH_HEAD"],
-        [*git, "submodule", "update", "--init", "--recursive", "--depth=1"],
-    ):
+
+    def run(*args: str) -> str:
         # On a terminal git draws its own progress bar.
         errors = None if sys.stderr.isatty() else subprocess.PIPE
-        environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
-        done = subprocess.run(argv, stdin=subprocess.DEVNULL, stderr=errors, env=environment, errors="replace")
+        argv = ["git", "-C", folder, "-c", "advice.detachedHead=false", *args]
+        done = subprocess.run(
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            env=git.environment(),
+            errors="replace",
+        )
         if done.returncode:
             hint = "check the address; rev must be a tag or a full commit hash"
             error = probe.failure(f"cannot fetch {rev} of {address}", done.stderr or "git failed", hint)
             raise UserError(error.cause, rev.at, hint)
+        return done.stdout
+
+    os.mkdir(folder)
+    # A repository can fetch only from one that has the same kind of hash.
+    commit = rev if wanted == rev else run("ls-remote", "--", address, wanted).partition("\t")[0]
+    run("init", "-q", *(["--object-format=sha256"] if len(commit) == 64 else []))
+    run("remote", "add", "--", "origin", address)
+    run("fetch", "--depth=1", "--", "origin", wanted)
+    run("checkout", "-q", "FETCH_HEAD")
+    run("submodule", "update", "--init", "--recursive", "--depth=1")
     return folder

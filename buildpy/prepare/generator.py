@@ -2,15 +2,23 @@
 
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Callable
+import sys
+from contextlib import suppress
 
-from buildpy.errors import UserError, some
+from msgspec.structs import replace
+
+from buildpy.errors import UserError, describe, some
 from buildpy.store import files
 from buildpy.store.files import Signature, Stored, signature
-from buildpy.store.layout import Layout
+from buildpy.store.layout import Layout, is_text
+from buildpy.toolchains.file_kinds import is_header, language_of_file, may_be_included
+
+LONG_AGO = 10**9  # nanoseconds; ninja takes 0 for a missing file
+RUNS = 3  # a file that changes during each of so many runs is one that the command itself writes
 
 
 class Job(Stored, kw_only=True):
@@ -20,49 +28,153 @@ class Job(Stored, kw_only=True):
     gen_dir: str
     inputs: list[str]  # here so that it runs again when one is removed
     outputs: list[str]  # those named one by one, which must exist afterwards
+    root: str  # the project's folder and the output folder, as they are in those paths
+    out: str
 
 
 class _Record(Stored, kw_only=True):
-    key: str  # empty until a run has succeeded
+    key: str  # of a command that runs at configure time
     made: dict[str, tuple[str, Signature]]
+    own_inputs: list[str] = []  # files that it reads and also writes, such as a log that an argument names
 
 
 def job_path(layout: Layout, command: str) -> str:
-    return layout.state(f"commands/{command}.json")
+    return layout.state(f"jobs/{command}.json")
 
 
-def record_path(layout: Layout, command: str) -> str:
+def finished_path(layout: Layout, command: str) -> str:
+    """A mark that exists only after a whole run. Its time changes with the headers that a run wrote undeclared."""
+    return layout.state(f"finished/{command}")
+
+
+def _record_path(layout: Layout, command: str) -> str:
     return layout.state(f"commands/{command}.made.json")
 
 
+def mark_earlier_run(layout: Layout, command: str) -> None:
+    """A folder from before there were marks gets them now, or ninja would compile again all that waits for one."""
+    if not os.path.exists(job_path(layout, command)) and os.path.exists(_record_path(layout, command)):
+        files.write(finished_path(layout, command), b"", time=LONG_AGO)
+
+
 def digest(path: str) -> str:
-    return hashlib.blake2b(files.read(path), digest_size=16).hexdigest()
+    found = hashlib.blake2b(digest_size=16)
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            found.update(chunk)
+    return found.hexdigest()
 
 
-def run_if_needed(job: Job, mentioned: list[str], record_path: str) -> list[str]:
+def moved(job: Job, root: str, out: str) -> Job:
+    """The same job for a copy of the project."""
+    new = {job.root: root, job.out: out}
+    pattern = re.compile(rf"({'|'.join(map(re.escape, sorted(new, key=len, reverse=True)))})(?![\w.+-])")
+
+    def move(*texts: str) -> list[str]:
+        return [pattern.sub(lambda found: new[found[1]], text) for text in texts]
+
+    folder, gen_dir = move(job.folder, job.gen_dir)
+    job = replace(job, argv=move(*job.argv), inputs=move(*job.inputs), outputs=move(*job.outputs))
+    return replace(job, folder=folder, gen_dir=gen_dir, root=root, out=out)
+
+
+def run_if_needed(job: Job, mentioned: list[str], layout: Layout) -> list[str]:
     """Run unless the arguments and the inputs' contents are as last time, and the outputs are untouched.
 
-    `mentioned` files count as they are after the run, since an argument may as well name one that it writes.
+    Returns the files that the command made.
     """
-    listed = repr([job.argv, job.outputs, [(path, digest(path)) for path in job.inputs]])
 
     def key() -> str:
+        listed = repr([job.argv, job.outputs, [(path, digest(path)) for path in job.inputs]])
         named = [(path, digest(path)) for path in mentioned if os.path.isfile(path)]
         return hashlib.blake2b(f"{listed}{named}".encode()).hexdigest()
 
-    record = files.load_cache(record_path, _Record)
-    if record and record.key == key() and all(signature(path) == then for path, (_, then) in record.made.items()):
-        return list(record.made)
-    return run(job, record_path, key)
+    path = _record_path(layout, job.name)
+    record = files.load_cache(path, _Record)
+    if not record or record.key != key() or any(signature(made) != then for made, (_, then) in record.made.items()):
+        record = _run(job, [*job.inputs, *filter(os.path.isfile, mentioned)], path, record)
+        files.save(path, replace(record, key=key()))
+    return list(record.made)
 
 
-def run(job: Job, record_path: str, key: Callable[[], str] = str) -> list[str]:
-    """Returns the files that the command made."""
-    record = files.load_cache(record_path, _Record)
+def run_for_ninja(job: Job, layout: Layout) -> None:
+    path, finished = _record_path(layout, job.name), finished_path(layout, job.name)
+    with files.locked(layout.state(f"running/{job.name}")):  # two runs of plain ninja know nothing of each other
+        before, was = files.load_cache(path, _Record), signature(finished)
+        files.remove(finished)
+        record = _run(job, job.inputs, path, before)
+        extra, old_extra = _undeclared(job, record), _undeclared(job, before) if before else {}
+        newest = max([time for _, time in extra.values()], default=LONG_AGO)
+        if extra != old_extra:
+            # ninja does not know these files as outputs, so all that might include one must look out of date.
+            for output in (each for each in job.outputs if not os.path.islink(each)):
+                os.utime(output)
+                record.made[output] = record.made[output][0], signature(output)
+                newest = max(newest, os.stat(output).st_mtime_ns)
+            if named := [
+                os.path.relpath(each, job.gen_dir) for each in extra if _is_code(each) and each not in old_extra
+            ]:
+                cause = f"the command '{job.name}' also wrote {some(named)}"
+                print(
+                    describe("warning", cause, hint="list all that is compiled or included in `outputs`"),
+                    file=sys.stderr,
+                )
+        elif was:
+            newest = was[0]
+        files.save(path, record)
+        files.write(finished, b"", time=newest)
+
+
+def _is_code(path: str) -> bool:
+    return is_header(path) or bool(language_of_file(path))
+
+
+def _undeclared(job: Job, record: _Record) -> dict[str, tuple[str, int]]:
+    declared = set(job.outputs)
+    return {
+        path: (content, then[0] if then else 0)
+        for path, (content, then) in record.made.items()
+        if path not in declared and may_be_included(path) and path.startswith(f"{job.gen_dir}/")
+    }
+
+
+def _run(job: Job, read: list[str], record_path: str, record: _Record | None) -> _Record:
+    """Runs again if one of the files that it may `read` is saved meanwhile, as it may have read the old text."""
     # A file that was edited since may have been compiled in that state, so its old time must not come back.
     before = {path: made for path, made in record.made.items() if signature(path) == made[1]} if record else {}
     files.remove(record_path)
+    own = set(record.own_inputs if record else ())
+    named = (os.path.normpath(os.path.join(job.folder, word.rpartition("=")[2])) for word in job.argv)
+    always, absent = set(read), [path for path in named if path not in job.outputs and not os.path.exists(path)]
+    for run in range(1, 10 * RUNS):
+        seen = {path: signature(path) for path in read if path not in own}
+        _run_once(job)
+        changed = {path for path, then in seen.items() if signature(path) != then}
+        always &= changed
+        if run == RUNS:
+            own |= always
+        if changed <= own:
+            break
+    else:
+        raise UserError(f"{some(sorted(changed))} kept changing while '{job.name}' ran", hint="does it write them?")
+    written = [f"{folder}/{name}" for folder, _, names in os.walk(job.gen_dir) for name in names]
+    made = {}
+    for path in sorted({*filter(os.path.isfile, written), *job.outputs}):
+        if not is_text(path):
+            raise UserError(f"the command '{job.name}' wrote {path!r}, whose name is not UTF-8", hint="rename it")
+        content = digest(path)
+        old_content, then = before.get(path, ("", None))
+        if not os.path.islink(path):
+            # A changed file gets the present time even if the command copied an old one.
+            os.utime(path, ns=(then[0], then[0])) if content == old_content and then else os.utime(path)
+        made[path] = content, signature(path)
+    return _Record(key="", made=made, own_inputs=sorted(own.union(filter(os.path.isfile, absent))))
+
+
+def _run_once(job: Job) -> None:
     shutil.rmtree(job.gen_dir, ignore_errors=True)  # so that a file it no longer writes does not linger
+    with suppress(FileNotFoundError):
+        os.unlink(job.gen_dir)  # a file or a link in its place
     os.makedirs(job.gen_dir)
     for path in job.outputs:
         files.remove(path)
@@ -80,14 +192,3 @@ def run(job: Job, record_path: str, key: Callable[[], str] = str) -> list[str]:
     if missing := [path for path in job.outputs if not os.path.isfile(path)]:
         hint = "it runs in the recipe's folder; pass it ${{ outputs }} or ${{ gen_dir }}"
         raise UserError(f"the command '{job.name}' did not write {some(missing)}", hint=hint)
-    written = [f"{folder}/{name}" for folder, _, names in os.walk(job.gen_dir) for name in names]
-    made = {}
-    for path in sorted({*filter(os.path.isfile, written), *job.outputs}):
-        content = digest(path)
-        old_content, then = before.get(path, ("", None))
-        if not os.path.islink(path):
-            # A changed file gets the present time even if the command copied an old one.
-            os.utime(path, ns=(then[0], then[0])) if content == old_content and then else os.utime(path)
-        made[path] = content, signature(path)
-    files.save(record_path, _Record(key=key(), made=made))
-    return list(made)

@@ -1,17 +1,18 @@
 """The planner's view of the disk. It records all that was looked at, so that a later change is noticed."""
 
+import errno
 import os
+from collections import deque
 from zlib import crc32
 
 from msgspec import Struct
 
 from buildpy.recipe import globs
-from buildpy.store import files
 from buildpy.store.files import Signature, Stored, signature
-from buildpy.store.layout import STATE
+from buildpy.store.layout import STATE, is_inside, is_text
 
 NAME = "inputs.json"
-EDITION = 2  # of the files that a configure derives. A folder with an older one is configured again.
+EDITION = 3  # of the files that a configure derives. A folder with an older one is configured again.
 
 
 class Search(Struct, array_like=True):
@@ -24,6 +25,8 @@ class Inputs(Stored, kw_only=True):
 
     edition: int = 1
     out: str
+    root: str = ""
+    watched: list[str] = []  # by ninja
     files: dict[str, Signature]
     searches: dict[str, Search]
 
@@ -46,10 +49,18 @@ class _Folder(Struct):
     is_output: bool = False
 
 
+class _Walk(Struct):
+    found: set[str]
+    visited: dict[str, Signature]
+    entered: set[tuple[str, int]]  # the real folders that a ** has entered, each with the segments that were left
+    links: deque[tuple[str, list[str]]]  # yet to be entered
+
+
 class Listing:
     def __init__(self) -> None:
         self.watched: dict[str, Signature] = {}
         self.searches: dict[str, Search] = {}
+        self.searched: set[str] = set()
         self._folders: dict[str, _Folder] = {}
         self._results: dict[str, list[str]] = {}
 
@@ -58,9 +69,11 @@ class Listing:
         if path not in self.watched:
             self.watched[path] = signature(path)
 
-    def read(self, path: str) -> bytes:
+    def read(self, path: str, most: int) -> bytes:
+        """One byte more than `most` shows that the file is longer."""
         self.watch(path)
-        return files.read(path)
+        with open(path, "rb") as file:
+            return file.read(min(most, os.fstat(file.fileno()).st_size) + 1)
 
     def is_file(self, path: str) -> bool:
         folder, _, name = path.rpartition("/")
@@ -90,42 +103,52 @@ class Listing:
             start, segments = self.split(pattern)
             found: set[str] = set()
             visited: dict[str, Signature] = {}
-            self._walk(start, [*segments, "*"] if segments[-1:] == ["**"] else segments, found, visited, ())
+            # Links wait their turn, so that a folder which is also reached without one is known by its own name.
+            walk = _Walk(
+                found, visited, set(), deque([(start, [*segments, "*"] if segments[-1:] == ["**"] else segments)])
+            )
+            while walk.links:
+                path, left = walk.links.popleft()
+                self._walk(path, os.path.realpath(path or "/"), left, walk)
             while not any(visited.values()):  # the start may be made later, in the nearest folder that exists
                 start = os.path.dirname(start) or "/"
                 visited = {start: signature(start)}
             self._results[pattern] = sorted(found)
             checksum = crc32(os.fsencode("\0".join([*self._results[pattern], *sorted(visited)])))
-            self.searches[pattern] = Search(visited, checksum)
+            self.searched.update(folder for folder, known in visited.items() if known)
+            # A name that JSON cannot hold is stored as one that does not exist, so each check searches again.
+            stored = {path if is_text(path) else ascii(path): known for path, known in visited.items()}
+            self.searches[pattern] = Search(stored, checksum)
         return self._results[pattern]
 
-    def _walk(
-        self, path: str, segments: list[str], found: set[str], visited: dict[str, Signature], links: tuple[str, ...]
-    ) -> None:
+    def _walk(self, path: str, real: str, segments: list[str], walk: _Walk) -> None:
         if not segments:
-            found.update([path] if self.is_file(path) else [])
+            walk.found.update([path] if self.is_file(path) else [])
             return
-        folder = self._list(path)
-        visited[path or "/"] = folder.signature
         segment, *rest = segments
+        if segment == "**":
+            if (real, len(rest)) in walk.entered:
+                return
+            walk.entered.add((real, len(rest)))
+        folder = self._list(path)
+        walk.visited[path or "/"] = folder.signature
         fits = globs.name_matcher(segment)
         hidden_too = segment.startswith(".")
         if not rest:
-            found.update([f"{path}/{name}" for name in folder.files if fits(name) and (hidden_too or name[0] != ".")])
+            walk.found.update(
+                [f"{path}/{name}" for name in folder.files if fits(name) and (hidden_too or name[0] != ".")]
+            )
             return
         if segment == "**":
-            self._walk(path, rest, found, visited, links)
-        for name in folder.folders:
-            below = f"{path}/{name}"
+            self._walk(path, real, rest, walk)
+        for name in sorted(folder.folders):
+            below, left = f"{path}/{name}", segments if segment == "**" else rest
             if not fits(name) or (name[0] == "." and not hidden_too) or self._list(below).is_output:
                 continue
-            followed = links
-            if segment == "**" and os.path.islink(below):
-                real = os.path.realpath(below)
-                if real in links or f"{os.path.realpath(path)}/".startswith(f"{real}/"):
-                    continue  # a loop of links
-                followed = (*links, real)
-            self._walk(below, segments if segment == "**" else rest, found, visited, followed)
+            if not os.path.islink(below):
+                self._walk(below, f"{real}/{name}", left, walk)
+            elif segment != "**" or not is_inside(real, os.path.realpath(below)):  # else it leads back up
+                walk.links.append((below, left))
 
     def _list(self, path: str) -> _Folder:
         folder = self._folders.get(path)
@@ -134,11 +157,16 @@ class Listing:
             try:
                 with os.scandir(path or "/") as entries:
                     for entry in entries:
-                        if entry.is_file():
-                            folder.files[entry.name] = None
-                        elif entry.is_dir():
-                            folder.folders.append(entry.name)
-            except (FileNotFoundError, NotADirectoryError):
-                pass
+                        try:
+                            if entry.is_file():
+                                folder.files[entry.name] = None
+                            elif entry.is_dir():
+                                folder.folders.append(entry.name)
+                        except OSError as error:
+                            if error.errno != errno.ELOOP:  # a link that leads to itself is no file
+                                raise
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                    raise
             folder.is_output = STATE in folder.folders
         return folder

@@ -36,11 +36,11 @@ class Packages:
         search = {"PKG_CONFIG_PATH": ":".join(filter(None, [environment.get("PKG_CONFIG_PATH"), *folders]))}
         if not shutil.which("pkg-config"):
             raise NotFound("pkg-config is not installed")
-        questions = [["pkg-config", question, "--", *names] for question in ("--cflags", "--libs", "--path")]
-        (found, cflags), (_, libs), (located, paths) = probe.run_all(questions, search)
+        questions = [["pkg-config", question, "--", *names] for question in ("--cflags", "--libs")]
+        (found, cflags), (_, libs) = probe.run_all(questions, search)
         if not found:
             raise NotFound(cflags.strip().partition("\n")[0])
-        return self._use(_Package(shlex.split(cflags), shlex.split(libs), paths.splitlines() if located else []))
+        return self._use(_Package(shlex.split(cflags), shlex.split(libs), _pc_files(names, search)))
 
     def cmake(self, name: str, targets: Sequence[str]) -> dict[str, Any]:
         program = shutil.which("cmake")
@@ -62,6 +62,21 @@ class Packages:
         for path in package.files:
             self._listing.watch(path)
         return _keys(package)
+
+
+def _pc_files(names: Sequence[str], search: dict[str, str]) -> list[str]:
+    """The files of some packages and of all that they require, with the places where a new one would hide them."""
+    found: list[str] = []
+    known, asked = set(names), list(names)
+    while asked:
+        questions = ("--path", "--print-requires", "--print-requires-private")
+        answers = probe.run_all([["pkg-config", question, "--", *asked] for question in questions], search)
+        paths, *required = (text.splitlines() if worked else [] for worked, text in answers)
+        folders = filter(None, search["PKG_CONFIG_PATH"].split(":"))
+        found += [*paths, *(f"{folder}/{name.split()[0]}.pc" for folder in folders for name in asked)]
+        asked = sorted({line.split()[0] for lines in required for line in lines if line.strip()} - known)
+        known.update(asked)
+    return found
 
 
 # The names come in as variables, so that a recipe's text never becomes CMake code.

@@ -3,7 +3,7 @@
 import os
 
 from buildpy.prepare.listing import Listing
-from buildpy.toolchains import probe
+from buildpy.toolchains import git, probe
 
 
 class Revision:
@@ -19,7 +19,7 @@ class Revision:
 
     def _ask_git(self) -> str:
         questions = ("rev-parse --git-dir --git-common-dir", "rev-parse --verify -q HEAD", "symbolic-ref -q HEAD")
-        answers = probe.run_all([["git", *each.split()] for each in questions], cwd=self._root)
+        answers = probe.run_all([[*git.PROGRAM, *each.split()] for each in questions], cwd=self._root)
         (is_checkout, folders), (has_commit, revision), (on_branch, branch) = answers
         if is_checkout:
             own, common = folders.splitlines()

@@ -20,6 +20,7 @@ from buildpy.recipe.document import Node, Text
 from buildpy.recipe.keys import Blocks, NamedBlocks, Option, Project, RecipeKeys
 from buildpy.recipe.limits import TooCostly, size_of
 from buildpy.recipe.load import load_recipe
+from buildpy.recipe.outline import MOST_BYTES
 from buildpy.recipe.shapes import Block, Reader
 from buildpy.recipe.values import typed_value
 from buildpy.store.layout import RECIPE_NAME
@@ -139,12 +140,18 @@ class Tree:
     def __init__(self, shared: Shared, listing: Listing, outlines: Outlines, diagnostics: Diagnostics) -> None:
         self._shared, self._listing, self._outlines, self._diagnostics = shared, listing, outlines, diagnostics
         self._read: set[tuple[str, str]] = set()
+        self._misnamed: dict[str, Text] = {}
         self.scopes: list[Scope] = []
 
     def add(self, path: str, parent: Scope | None = None, *, folder: str = "", prefix: str = "") -> list[Scope]:
         """Read a recipe and all that it includes. Returns their scopes."""
         first = len(self.scopes)
         self._add(path, folder or os.path.dirname(path), parent, prefix, (os.path.realpath(path),))
+        while self._misnamed:
+            found, entry = self._misnamed.popitem()
+            if (prefix, os.path.realpath(found)) not in self._read:  # another include may name the file itself
+                cause = f"'{self._diagnostics.shown(entry)}' passes over '{self._diagnostics.shown(found)}'"
+                self._diagnostics.problems.add(UserError(cause, entry.at, f"rename that to {RECIPE_NAME}"))
         return self.scopes[first:]
 
     def check_choices(self) -> None:
@@ -163,7 +170,7 @@ class Tree:
         problems = self._diagnostics.problems
         self._read.add((prefix, chain[-1]))
         try:
-            data = self._listing.read(path)
+            data = self._listing.read(path, MOST_BYTES)
         except OSError as error:
             raise UserError(f"cannot read the recipe: {error.strerror}", Place(path), "check its permissions") from None
         known_problems = len(problems.found)
@@ -194,10 +201,19 @@ class Tree:
                         with problems:
                             self._add(found, os.path.dirname(found), scope, prefix, (*chain, target))
 
+    def _note_misnamed(self, entry: Text, recipes: list[str]) -> None:
+        """A glob passes over a folder with no recipe, so a recipe with the wrong name would be lost in silence."""
+        folders = set(map(os.path.dirname, recipes))
+        for path in self._listing.glob(f"{entry}/[Bb][Uu][Ii][Ll][Dd][Pp][Yy].[Yy]*[Ll]"):
+            if os.path.dirname(path) not in folders and path.lower().endswith((".yml", ".yaml")):
+                self._misnamed[path] = entry
+
     def _included(self, entry: Text) -> Iterator[tuple[str, bool]]:
         listing = self._listing
         if listing.split(entry)[1]:
             found = listing.glob(entry if entry.endswith((".yaml", ".yml")) else f"{entry}/{RECIPE_NAME}")
+            if not entry.endswith((".yaml", ".yml")):
+                self._note_misnamed(entry, found)
             if not found:
                 self._diagnostics.warn(f"'{self._diagnostics.shown(entry)}' finds no recipe", entry.at)
             # Parents first, so that a recipe which its parent includes inherits from it.

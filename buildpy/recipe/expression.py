@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, Protocol
 
 from buildpy.errors import Place, UserError, suggest
 from buildpy.recipe.document import Text
-from buildpy.recipe.limits import size_of
+from buildpy.recipe.limits import deadline, size_of
 from buildpy.recipe.shown import show
 
 if TYPE_CHECKING:
     from buildpy.recipe.sandbox import Sandbox
 
 MOST_LENGTH = 2000
+MOST_SECONDS = 2
 BOOLEANS = {
     **dict.fromkeys(("true", "on", "yes", "y", "1"), True),
     **dict.fromkeys(("false", "off", "no", "n", "0"), False),
@@ -36,6 +38,7 @@ class Expression:
         self.source = source
         self.names, self._function = sandbox().read_expression(source)
         is_bare_name = self.names == [source.strip("() \t\n")]
+        self._is_quick = "|" not in source and "(" not in source  # only a filter or a call can loop
         self._lenient = not is_bare_name and re.search(r"\b(defined|undefined|default|d)\b", source) is not None
 
     def bind(self, names: Names, at: Place) -> dict[str, Any]:
@@ -44,7 +47,8 @@ class Expression:
 
     def apply(self, values: Mapping[str, Any], at: Place) -> Any:
         try:
-            value = self._function(values)
+            with nullcontext() if self._is_quick else deadline(MOST_SECONDS):
+                value = self._function(values)
             size_of(value)
         except UserError as error:
             raise UserError(error.cause, error.at or at, error.hint) from None

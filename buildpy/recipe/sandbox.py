@@ -13,7 +13,7 @@ from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
-from buildpy.recipe.limits import TooCostly, check_size, deadline, size_of
+from buildpy.recipe.limits import TooCostly, check_size, size_of
 from buildpy.recipe.shown import show
 
 # Left out: filters that are random or write HTML, and methods that pad to any width.
@@ -62,8 +62,7 @@ def _gather(items: Iterator[Any]) -> list[Any]:
 
 
 def _regex_replace(text: object, pattern: str, replacement: str = "") -> str:
-    with deadline(1):
-        return re.sub(pattern, replacement, str(text))
+    return re.sub(pattern, replacement, str(text))
 
 
 def _join(items: Iterable[Any], separator: str = "", attribute: str | None = None) -> str:

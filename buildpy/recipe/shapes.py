@@ -121,6 +121,8 @@ class Scalar(Shape):
             raise mismatch(node, "one value")
         if "\0" in node:
             raise UserError("text cannot hold a NUL character", node.at, "remove the \\0")
+        if not node.isascii() and re.search("[\ud800-\udfff]", node):
+            raise UserError(f"{str(node)[:60]!a} is not valid Unicode", node.at, "write it, or name the file, in UTF-8")
         return self._parse(node) if self._parse else node
 
     def schema(self, definitions: Json) -> Json:
@@ -146,12 +148,16 @@ class Path(Scalar):
     """Becomes absolute, from the folder of the recipe where it is written."""
 
     def convert(self, node: Node, reader: Reader) -> Text:
-        text = super().convert(node, reader)
-        if (len(text) > 60 and _too_long(text)) or "\n" in text or "\r" in text:
-            hint = "a name has at most 255 bytes, and a path 3,000; several files are written as a list"
-            raise UserError(f"{text[:60]!r} is too long for a path, or holds a line break", text.at, hint)
+        text = check_path(super().convert(node, reader))
         path = text if text.startswith("/") else f"{reader.folder}/{text}"
         return text_at(os.path.normpath(path) if "/." in path or "//" in path or path[-1] == "/" else path, text.at)
+
+
+def check_path(text: Text) -> Text:
+    if (len(text) > 60 and _too_long(text)) or "\n" in text or "\r" in text:
+        hint = "a name has at most 255 bytes, and a path 3,000; several files are written as a list"
+        raise UserError(f"{text[:60]!r} is too long for a path, or holds a line break", text.at, hint)
+    return text
 
 
 def _too_long(path: str) -> bool:

@@ -28,6 +28,8 @@ from buildpy.recipe.shapes import (
 
 _MACRO = re.compile(r"[^\W\d](\w|\{arch\})*(\([\w ,.]*\))?")
 _RELATIVE_FOLDER = re.compile(r"(-I|-L|-isystem|-iquote) ?[\w.]\S*").match
+_NEXT_FLAG = re.compile(r"\s(-[DUILOWfmgl]\S*|--\w\S*|-(?:std|isystem|include|pthread|X)\S*)").search
+_NEXT_MACRO = re.compile(r"\s(-D\S+|[A-Za-z_]\w*=(?!=)\S*)").search
 _NAME = re.compile(r"\w[\w.+@-]*")
 
 
@@ -89,7 +91,17 @@ def _flag(text: Text) -> Text:
     if re.match(r"-(?![DIL])[\w+-]+\s+\S", text):
         hint = f"one item is one argument; write [{', '.join(text.split())}]"
         raise UserError(f"'{text}' would be a single argument", text.at, hint)
+    if re.match(r"-[DIL]|-(?!X|-\w+-options)[\w+-]+[=,]", text) and (found := _NEXT_FLAG(_unquoted(text))):
+        hint = f"one item is one argument; write [{', '.join(text.split())}]"
+        if text.startswith("-D"):
+            hint += ". If it is one macro, write it in `defines` as NAME: VALUE"
+        raise UserError(f"'{found[1]}' would be a part of the argument '{text[:200]}'", text.at, hint)
     return one_line(text)
+
+
+def _unquoted(text: str) -> str:
+    """Without what is in quotes or brackets, where a space is surely meant."""
+    return re.sub(r"""\"[^"]*"|'[^']*'|\(.*\)|<.*>|\{.*\}""", "_", text) if " " in text or "\t" in text else text
 
 
 def one_line(text: Text) -> Text:
@@ -116,6 +128,9 @@ class Defines(Shape):
             for item in items:
                 if isinstance(item, Text):
                     name, equals, value = item.partition("=")
+                    if found := _NEXT_MACRO(_unquoted(value)):
+                        hint = f"several are a list, [{', '.join(item.split())}]; one with such a value is NAME: VALUE"
+                        raise UserError(f"'{found[1]}' would be a part of the value of {name}", item.at, hint)
                     pairs.append((text_at(name, item.at), value if equals else None))
                 else:
                     pairs += item
@@ -175,6 +190,8 @@ class Library(Scalar):
         text: Text = one_line(super().convert(node, reader))
         if text.startswith("-") and not text.startswith("-l"):
             raise UserError(f"'{text}' is not a library", text.at, "flags go in link_flags")
+        if re.fullmatch(r"[\w.+-]+(\s+[\w.+-]+)+", text) and not re.search(r"\.(a|o|so[0-9.]*)$", text):
+            raise UserError(f"'{text}' would be a single library", text.at, f"write [{', '.join(text.split())}]")
         is_file = not text.startswith("-l") and re.search(r"/|\.(a|o|so[0-9.]*)$", text)
         return PATH.convert(text, reader) if is_file else text_at(text.removeprefix("-l"), text.at)
 

@@ -10,6 +10,7 @@ from buildpy.errors import UserError, some, suggest
 from buildpy.store import files, install
 from buildpy.store.install import File, Install
 from buildpy.store.layout import STATE, Layout, is_inside
+from buildpy.toolchains import loading
 from buildpy.toolchains.file_kinds import is_header
 from buildpy.writers.packages import closure, package_files
 
@@ -48,9 +49,14 @@ def install_into(prefix: str, layout: Layout, stored: Install, names: list[str])
         raise UserError(f"{some(missing, 3)} has not been built", hint="run `ninja`, or leave out --no-build")
     for destination in (*copies, *texts):
         _check(root, destination)
-    for destination, file in copies.items():
-        yield os.path.join(prefix, destination), _put(f"{root}/{destination}", file)
+    in_sources = {os.path.dirname(path) for part in stored.parts.values() for path in part.vendored}
     with tempfile.TemporaryDirectory() as work:
+        for destination, file in copies.items():
+            found = loading.read(file.source) if in_sources and not file.link else None
+            if found and not in_sources.isdisjoint(found.run_paths):
+                file = File(destination, shutil.copy(file.source, f"{work}/binary"))
+                loading.drop_run_paths(file.source, in_sources)
+            yield os.path.join(prefix, destination), _put(f"{root}/{destination}", file)
         for destination, text in texts.items():
             files.write(f"{work}/text", os.fsencode(text))
             yield os.path.join(prefix, destination), _put(f"{root}/{destination}", File(destination, f"{work}/text"))
@@ -65,6 +71,7 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
     for name in closure(stored, names, lambda part: part.deps):
         part = parts[name]
         yield from part.needed_to_run
+        yield from _with_their_needs(part.vendored)
         if name in wanted or name in linked:
             yield from (*part.products, *part.needed_to_link)
         elif part.description.is_shared_library:
@@ -83,6 +90,23 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
             for path in (os.path.join(folder, name) for name in sorted(found) if name[0] != "."):
                 if is_header(path) or (is_dedicated and not path.endswith(_NOT_FOR_USERS)):
                     yield File(f"include/{os.path.relpath(path, top)}", path)
+
+
+def _with_their_needs(libraries: Sequence[str]) -> Iterator[File]:
+    """Prebuilt libraries by the names that a link and the loader use, and those beside them that they load."""
+    todo, seen = list(libraries), set(libraries)
+    while todo:
+        path = todo.pop()
+        if not os.path.isfile(path):
+            raise UserError(f"{path} is gone", hint="install where the sources are")
+        (folder, name), found = os.path.split(path), loading.read(path)
+        loaded = os.path.basename(found.soname) if found and found.soname else name
+        yield File(f"lib/{loaded}", os.path.realpath(path))
+        if loaded != name:
+            yield File(f"lib/{name}", link=loaded)
+        beside = {f"{folder}/{needed}" for needed in found.needed} - seen if found else set()
+        todo += filter(os.path.isfile, sorted(beside))
+        seen |= beside
 
 
 def _holds_sources(folder: str, root: str) -> bool:

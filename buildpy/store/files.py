@@ -1,6 +1,5 @@
 """Reads and writes stored files. Each has a format number, and is replaced whole or not at all."""
 
-import filecmp
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -34,8 +33,9 @@ def read(path: str) -> bytes:
         return file.read()
 
 
-def write(path: str, data: bytes) -> None:
-    write_parts(path, [data])
+def write(path: str, data: bytes, *, time: int | None = None) -> None:
+    """`time` dates the file, in nanoseconds."""
+    write_parts(path, [data], time=time)
 
 
 def write_lines(path: str, lines: Sequence[str]) -> None:
@@ -43,20 +43,38 @@ def write_lines(path: str, lines: Sequence[str]) -> None:
     write_parts(path, (os.fsencode("".join(lines[at : at + 1000])) for at in range(0, len(lines), 1000)))
 
 
-def write_parts(path: str, parts: Iterable[bytes], *, if_changed: bool = False) -> None:
+def write_parts(path: str, parts: Iterable[bytes], *, if_changed: bool = False, time: int | None = None) -> None:
     folder, name = os.path.split(path)
     os.makedirs(folder or ".", exist_ok=True)
     temporary = os.path.join(folder, f".{name[:200]}.tmp")  # a fixed name, so that the next run replaces a leftover
     try:
         with open(temporary, "wb", buffering=1 << 18) as file:
             file.writelines(parts)
-        if if_changed and os.path.isfile(path) and filecmp.cmp(temporary, path, shallow=False):
+        if time is not None:
+            os.utime(temporary, ns=(time, time))
+        if if_changed and _are_equal(temporary, path):
             remove(temporary)
         else:
             os.replace(temporary, path)
     except OSError as error:
         remove(temporary)
         raise OSError(error.errno, error.strerror, path) from None
+
+
+def _are_equal(first: str, second: str) -> bool:
+    if not os.path.isfile(second) or os.path.getsize(first) != os.path.getsize(second):
+        return False
+    with open(first, "rb") as one, open(second, "rb") as other:
+        return all(chunk == other.read(1 << 18) for chunk in iter(lambda: one.read(1 << 18), b""))
+
+
+def deliver(path: str, data: bytes) -> None:
+    """Write to a path that the user named. A link, a pipe or a device there stays what it is."""
+    if os.path.lexists(path):
+        with open(path, "wb") as file:
+            file.write(data)
+    else:
+        write(path, data)
 
 
 def write_if_changed(path: str, data: bytes) -> None:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from buildpy.store import files
 from buildpy.store.files import Stored
-from buildpy.store.layout import Layout
+from buildpy.store.layout import CHECKED, NESTED, STATE, Layout
 
 NAME = "history.json"
 CLOCK_STEP = 20_000_000  # nanoseconds by which a file's time may lag the clock
@@ -54,7 +54,8 @@ def read_log(layout: Layout) -> Log:
             steps[output] = Logged(int(start), int(end), int(stamp))
         except ValueError:  # a line that a kill cut short
             continue
-    steps.pop("build.ninja", None)
+    for check in ("build.ninja", f"{STATE}/{CHECKED}", f"{NESTED}/{STATE}/{CHECKED}"):
+        steps.pop(check, None)
     return Log(steps, head != "# ninja log v5")
 
 

@@ -34,6 +34,7 @@ class Part(Struct, omit_defaults=True, gc=False):
     component: str | None = None  # None if it comes along only when another part needs it
     products: tuple[File, ...] = ()  # the main one first
     needed_to_run: tuple[File, ...] = ()
+    vendored: tuple[str, ...] = ()  # shared libraries among the sources. They are installed with what they need.
     needed_to_link: tuple[File, ...] = ()
     headers: tuple[File, ...] = ()
     header_dirs: tuple[str, ...] = ()  # every header below these is installed

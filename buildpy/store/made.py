@@ -24,7 +24,7 @@ def load(layout: Layout) -> Made:
 def remove(layout: Layout, names: set[str]) -> None:
     for name in names:
         path = os.path.normpath(os.path.join(layout.out, name))
-        if is_inside(os.path.realpath(os.path.dirname(path)), layout.out) and not (
+        if is_inside(os.path.realpath(os.path.dirname(path)), os.path.realpath(layout.out)) and not (
             os.path.isdir(path) and not os.path.islink(path)
         ):
             files.remove(path)

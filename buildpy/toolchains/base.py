@@ -16,10 +16,11 @@ from buildpy.graph.actions import LONG_COMMAND, Artifact, Compile, Flags, Rule
 from buildpy.graph.unit import Unit
 from buildpy.store.paths import Paths
 from buildpy.toolchains import common_flags
+from buildpy.toolchains.caches import CCACHE, caches_in
 from buildpy.toolchains.languages import Language
 from buildpy.toolchains.ninja import check_trackable
 
-_ORDINARY = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./+-]*").fullmatch  # such a path passes every check of a source
+_ORDINARY = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./+-]{0,150}").fullmatch  # such a path passes every check of a source
 
 
 class Search(Struct, frozen=True):
@@ -151,7 +152,7 @@ class Toolchain(Struct, frozen=True, kw_only=True):
         """$LANGUAGE starts the compiler, and $LANGUAGE_launched starts it by way of the launcher."""
         name, program = self.LANGUAGE.name, self.program(paths)
         environment = [f"{variable}={value}" for variable, value in self.ENVIRONMENT.items()]
-        cache = ["CCACHE_NOHASHDIR=1", *self.CCACHE_SETTINGS] if launches(launcher, "ccache") else []
+        cache = ["CCACHE_NOHASHDIR=1", *self.CCACHE_SETTINGS] if CCACHE in caches_in([*launcher, self.path]) else []
         return {name: environment + program, f"{name}_launched": [*environment, *cache, *launcher, *program]}
 
     def program(self, paths: Paths) -> list[str]:
@@ -170,7 +171,3 @@ class Toolchain(Struct, frozen=True, kw_only=True):
 def _implicit(*paths: str) -> tuple[str, ...]:
     """Thousands of compiles share one tuple."""
     return paths
-
-
-def launches(launcher: Sequence[str], program: str) -> bool:
-    return bool(launcher) and os.path.basename(launcher[0]) == program

@@ -7,6 +7,12 @@ _LANGUAGES = {
     "hip": "hip",
 }
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".txx", ".tcc", ".def")
+_NOT_INCLUDED = (
+    *(".md", ".rst", ".html", ".pdf", ".png", ".jpg", ".jpeg", ".gif", ".svg"),
+    *(".py", ".pyc", ".sh", ".yaml", ".yml", ".toml", ".cmake", ".ninja"),
+    *(".log", ".tmp", ".stamp", "~", ".json", ".csv", ".xml"),
+    *(".o", ".a", ".so", ".gz", ".zip", ".whl", ".npy", ".pt", ".safetensors"),
+)
 
 
 def language_of_file(path: str) -> str | None:
@@ -15,3 +21,8 @@ def language_of_file(path: str) -> str | None:
 
 def is_header(path: str) -> bool:
     return path.endswith(_HEADERS)
+
+
+def may_be_included(path: str) -> bool:
+    """A compile can include a file of any name, but does not include documents, scripts, logs or binaries."""
+    return not path.endswith(_NOT_INCLUDED)

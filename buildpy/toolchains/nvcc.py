@@ -16,7 +16,8 @@ from buildpy.graph.unit import OPTIMIZATION, Unit
 from buildpy.store.paths import Paths
 from buildpy.toolchains import nvcc_quoting as quoting
 from buildpy.toolchains import probe as probing
-from buildpy.toolchains.base import Fault, Search, launches
+from buildpy.toolchains.base import Fault, Search
+from buildpy.toolchains.caches import SCCACHE, caches_in
 from buildpy.toolchains.common_flags import code_flags
 from buildpy.toolchains.cuda_toolkit import CudaToolchain
 from buildpy.toolchains.gpu_base import DeviceLinkRequest
@@ -24,6 +25,7 @@ from buildpy.toolchains.host import HostCxx
 from buildpy.toolchains.languages import CUDA
 
 MOST_THREADS = 8
+LONGEST_NAME = 200  # bytes. nvcc adds some 55 to it for its temporary files, and a name may have 255.
 _RENAMED = {101: 110, 110: 101}
 _CCCL = ("thrust", "cub", "cuda/std")
 _THREADS = re.compile(r"(?:--threads[= ]|-t[= ]?)([0-9]{1,9})(?: |$)").match
@@ -130,6 +132,9 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         super().check_source(source, at)
         if "," in source.rpartition("/")[2]:
             raise UserError(f"nvcc cannot compile '{source}', whose name has a comma", at, "rename the file")
+        if len(os.fsencode(source.rpartition("/")[2])) > LONGEST_NAME:
+            cause = f"nvcc cannot compile '{source}', whose name is over {LONGEST_NAME} bytes"
+            raise UserError(cause, at, "rename the file")
 
     def threads(self, unit: Unit, budget: int) -> int:
         """nvcc can compile a source's archs side by side."""
@@ -206,7 +211,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         nvcc hands its source's absolute path to the steps that sccache hashes. So nvcc is given a header of the toolkit
         as its source, one that it has read already, and the real source is included.
         """
-        if not launches(launcher, "sccache") or self.release < (12, 9):  # the first with --frandom-seed
+        if SCCACHE not in caches_in(launcher) or self.release < (12, 9):  # the first with --frandom-seed
             return None
         return next(filter(os.path.isfile, (f"{folder}/vector_types.h" for folder in self.include_dirs)), None)
 

@@ -1,25 +1,27 @@
 """Puts a configure's results in place, in an order that a kill at any point cannot leave looking finished."""
 
 import os
+import stat
 from collections.abc import Mapping
 
 from msgspec import Struct
 
 from buildpy.actions.lower import Lowered
 from buildpy.errors import UserError
-from buildpy.graph.actions import Link
+from buildpy.graph.actions import Command, Link
 from buildpy.graph.model import Graph
-from buildpy.prepare import listing
+from buildpy.prepare import freshness, generator, listing
+from buildpy.prepare.folders import Folders
 from buildpy.prepare.listing import Listing
-from buildpy.store import files, made
+from buildpy.store import files, made, salts
 from buildpy.store import graph as stored_graph
 from buildpy.store import plan as stored_plan
 from buildpy.store import runs as stored_runs
 from buildpy.store import settings as stored_settings
-from buildpy.store.layout import Layout
+from buildpy.store.layout import CHECKED, MARK, Layout, has_mark, is_inside, is_text
 from buildpy.store.paths import Paths
 from buildpy.toolchains.base import Toolchain
-from buildpy.writers import ninja, pools, runs, templates
+from buildpy.writers import ninja, outdated, pools, runs, templates
 from buildpy.writers.compile_commands import compile_commands
 
 
@@ -32,39 +34,34 @@ class Results(Struct, frozen=True, kw_only=True):
     command_outputs: list[str]  # files that the commands of this configure have made, or that it renders
     toolchains: Mapping[str, Toolchain]
     memory: int
+    uses_ccache: bool
 
 
 def refuse_foreign_manifest(layout: Layout) -> None:
+    """A crash can leave one of ours empty, or filled with zeros."""
     for path in (layout.manifest, f"{layout.out}/build.ninja"):
-        if os.path.lexists(path) and not is_ours(path):
-            raise UserError(f"{path} was not written by buildpy", hint="remove it, or name another folder with -B")
+        if os.path.lexists(path) and not has_mark(path):
+            with open(path, "rb") as file:
+                if not MARK.startswith(file.read(len(MARK)).rstrip(b"\0")):
+                    hint = "remove it, or name another folder with -B"
+                    raise UserError(f"{path} was not written by buildpy", hint=hint)
 
 
-def is_ours(path: str) -> bool:
-    with open(path, "rb") as file:
-        return file.read(len(ninja.HEADER)) == ninja.HEADER
-
-
-def write_all(results: Results, paths: Paths, seen: Listing, was_at: str) -> None:
+def write_all(results: Results, paths: Paths, seen: Listing, folders: Folders, was_at: str) -> None:
     """`was_at` is the folder where ninja ran until now."""
     layout, graph = paths.layout, results.lowered.graph
-    tool_files = sorted({path for tool in results.toolchains.values() for path in tool.files})
-    for path in (*templates.own_files(), *tool_files):
-        seen.watch(path)
-    own = [layout.state(part.NAME) for part in (stored_settings, stored_plan, stored_runs, stored_graph)]
-    own += [f"{layout.out}/compile_commands.json", f"{layout.out}/CTestTestfile.cmake", *results.generated]
-    watched = {path if known else os.path.dirname(path) for path, known in seen.watched.items()}
-    watched |= {folder for search in seen.searches.values() for folder, known in search.folders.items() if known}
-    # A package manager gives a new compiler its old build time; only its folder's time shows the change.
-    watched |= {os.path.dirname(each) for path in tool_files for each in (path, os.path.realpath(path))}
-    record = layout.state(listing.NAME)  # written last, so it is missing after a configure that was cut short
     pool_of = pools.by_memory(graph, results.memory, jobs=len(os.sched_getaffinity(0)) + 2)
-    manifest = ninja.manifest(graph, paths, pool_of, [*filter(os.path.exists, watched), *own], record)
+    manifest = ninja.manifest(graph, paths, pool_of)
 
     # Nothing below can fail for a mistake in a recipe.
+    record = layout.state(listing.NAME)  # written last, so it is missing after a configure that was cut short
+    files.remove(layout.state(CHECKED))
     files.remove(record)
-    files.save(layout.state(stored_settings.NAME), results.settings)
+    _remove_outdated(results, paths, seen, folders)
     _remove_stale(graph, paths, [*results.generated, *results.command_outputs])
+    for step in graph.steps.values():
+        if isinstance(step, Command):
+            generator.mark_earlier_run(layout, step.output.owner)
     for path, data in results.generated.items():
         files.write_if_changed(path, data)
     files.save(layout.state(stored_plan.NAME), results.plan)
@@ -74,15 +71,71 @@ def write_all(results: Results, paths: Paths, seen: Listing, was_at: str) -> Non
     files.write_parts(f"{layout.out}/compile_commands.json", commands, if_changed=True)
     for other in {layout.out, was_at} - {layout.ninja_dir}:
         path = f"{other}/build.ninja"
-        if other == layout.out or (os.path.isfile(path) and is_ours(path)):
+        if other == layout.out or has_mark(path):
             files.write_if_changed(path, ninja.signpost(graph, other, layout))
+
+    own = [layout.state(part.NAME) for part in (stored_settings, stored_plan, stored_runs, stored_graph)]
+    own += [f"{layout.out}/compile_commands.json", f"{layout.out}/CTestTestfile.cmake", *results.generated]
+    watched = freshness.watchable(_watched(results, seen, folders).difference(own), paths)
+    spelled = [*map(paths, (*watched, *own, record)), *_signs_of_a_copy(manifest, results, paths)]
+    manifest.append(ninja.ending(graph, paths, spelled))
     files.write_lines(layout.manifest, manifest)
     del manifest  # so that its memory serves for the graph
     files.write(layout.state(stored_graph.NAME), stored_graph.encode(graph))
-    for path in own:
+    files.save(layout.state(stored_settings.NAME), results.settings)
+    for path in (*own, layout.manifest):
         seen.watched[path] = files.signature(path)
-    inputs = listing.Inputs(edition=listing.EDITION, out=layout.out, files=seen.watched, searches=seen.searches)
+    inputs = listing.Inputs(
+        edition=listing.EDITION,
+        out=layout.out,
+        root=paths.root,
+        watched=[*filter(is_text, watched), *own],
+        files=seen.watched,
+        searches=seen.searches,
+    )
     files.save(record, inputs)
+
+
+def _watched(results: Results, seen: Listing, folders: Folders) -> set[str]:
+    tool_files = sorted({path for tool in results.toolchains.values() for path in tool.files})
+    for path in (*templates.own_files(), *tool_files):
+        seen.watch(path)
+    watched = {path if known else os.path.dirname(path) for path, known in seen.watched.items()}
+    # A package manager gives a new compiler its old build time; only its folder's time shows the change.
+    watched |= {os.path.dirname(each) for path in tool_files for each in (path, os.path.realpath(path))}
+    return watched.union(seen.searched, folders.watched())
+
+
+def _signs_of_a_copy(manifest: list[str], results: Results, paths: Paths) -> list[str]:
+    """Paths to watch if a command or a generated file holds the project's absolute path, and so is wrong in a copy.
+
+    `cp -a` and `mv` keep every time inside the project, but they change that of the folder above it.
+    """
+    layout = paths.layout
+    rendered = [os.fsdecode(results.generated[path]) for path in results.command_outputs if path in results.generated]
+    places = [paths.root] if is_inside(layout.out, paths.root) else [paths.root, layout.out]
+    # The first entry holds the rules, with the paths of the tools. Those work from anywhere.
+    texts = [*(line for line in manifest[0].splitlines() if line.startswith("  command")), *manifest[1:], *rendered]
+    if not any(place in text for place in places for text in texts):
+        return []
+    top = os.path.commonpath([paths.root, layout.ninja_dir])
+    above = {os.path.dirname(top), os.path.dirname(layout.ninja_dir)}
+    # A folder such as /tmp changes all the time.
+    quiet = [folder for folder in above if not os.stat(folder).st_mode & stat.S_ISVTX]
+    usable = freshness.watchable(quiet, paths)
+    return [layout.state(stored_settings.NAME), *(os.path.relpath(folder, layout.ninja_dir) for folder in usable)]
+
+
+def _remove_outdated(results: Results, paths: Paths, seen: Listing, folders: Folders) -> None:
+    layout, graph = paths.layout, results.lowered.graph
+    made_later = [path for step in graph.steps.values() if isinstance(step, Command) for path in step.outputs[:-1]]
+    made_now = [path for path in (*seen.watched, *results.generated) if path.startswith(f"{layout.out}/gen/")]
+    folders.note_generated({*map(paths.absolute, made_later), *made_now, *results.command_outputs})
+    hidden = outdated.remove(folders, results.lowered, paths)
+    if hidden and results.uses_ccache:
+        salts.add(layout, hidden)
+        seen.watched[layout.state(salts.NAME)] = 0, 0  # so this plan is out of date at once, and is made again
+    folders.save()
 
 
 def _remove_stale(graph: Graph, paths: Paths, configured: list[str]) -> None:

@@ -17,7 +17,7 @@ from buildpy.recipe.keys import Install
 from buildpy.recipe.shapes import Block
 from buildpy.store import install
 from buildpy.store.install import File, Part, Usage
-from buildpy.store.layout import is_inside
+from buildpy.store.layout import is_inside, is_vendored
 from buildpy.store.paths import Paths
 from buildpy.toolchains.file_kinds import is_header
 from buildpy.toolchains.gpu_base import GpuToolchain
@@ -74,6 +74,7 @@ class _Parts:
         if target.libs:
             made = (path[len(self._out) + 1 :] for path in target.libs if is_inside(path, self._out))
             part.needed_to_run = tuple(File(name, name) for name in made if ".so" in os.path.basename(name))
+            part.vendored = tuple(str(path) for path in target.libs if self._is_vendored(path))
         if keys.headers:
             part.headers = tuple(self._named_headers(target))
         if target in self._linked:
@@ -92,6 +93,8 @@ class _Parts:
         for library in target.offered.libs:
             if not library.startswith("/"):
                 link.append(library if library.startswith("-") else f"-l{library}")
+            elif self._is_vendored(library):
+                link.append(f"lib/{os.path.basename(library)}")
             elif is_inside(library, self._out) or (self._is_ours(target, library) and library.endswith((".a", ".o"))):
                 inside = is_inside(library, self._out)
                 link.append(library[len(self._out) + 1 :] if inside else f"lib/{os.path.basename(library)}")
@@ -155,6 +158,10 @@ class _Parts:
             for path in found:
                 root = next(filter(None, (_include_root(path, folders) for folders in searched)), start)
                 yield File(_below(path, root), path)
+
+    def _is_vendored(self, library: str) -> bool:
+        is_shared = ".so" in os.path.basename(library) and not os.path.dirname(library).endswith("/stubs")
+        return is_shared and is_vendored(library, self._paths.root, self._paths.layout)
 
     def _is_ours(self, target: Target, path: str) -> bool:
         """Whether a path belongs to the project, and so is copied. The rest is used where it is."""

@@ -8,27 +8,34 @@ from functools import cache
 from buildpy.graph.actions import LONG_COMMAND, Archive, Compile, Flags, Link
 from buildpy.graph.goals import Alias, AnyGoal, Task
 from buildpy.graph.model import Graph
-from buildpy.store.layout import Layout
+from buildpy.store.layout import CHECKED, Layout
 from buildpy.store.paths import Paths
 from buildpy.writers import order, quoting, templates
 from buildpy.writers.pools import Pool
 
-HEADER = b"# Written by buildpy."
 
-
-def manifest(graph: Graph, paths: Paths, pools: Mapping[str, Pool], watched: Iterable[str], record: str) -> list[str]:
-    """The lines of build.ninja. It is written again when a `watched` path changes, or when `record` is missing."""
+def manifest(graph: Graph, paths: Paths, pools: Mapping[str, Pool]) -> list[str]:
+    """The lines of build.ninja, but for those of `ending`."""
     compiles = order.longest_first(graph, paths.layout)
     lines = actions(graph, paths, compiles, pools)
     if favoured := order.favoured_by_default(graph, compiles):
         edges, end = order.head_start(favoured, paths)
         lines.append(f"{edges}default {quoting.path(end)}\n")
-    goals = {goal.name for goal in graph.goals}
-    made = {*graph.compiles, *(path for step in graph.steps.values() for path in step.outputs), "build.ninja"}
-    spelled = {_file(paths(path), goals) for path in watched if "\n" not in path and "\r" not in path}
-    inputs = quoting.paths([*sorted(spelled - made), paths(record)])
-    lines += [f"build build.ninja: configure {inputs}\n", f"build {inputs}: phony\n", "default all\n"]
     return lines
+
+
+def ending(graph: Graph, paths: Paths, watched: Iterable[str]) -> str:
+    """The edges that check the recipes when a `watched` path changes or goes."""
+    goals = {goal.name for goal in graph.goals}
+    made = {path for step in graph.steps.values() for path in step.outputs}
+    spelled = {_file(path, goals) for path in watched if path not in made and path not in graph.compiles}
+    inputs, checked = quoting.paths(sorted(spelled - {"build.ninja"})), quoting.path(paths.state(CHECKED))
+    source = quoting.command([f"--source={paths(paths.root)}"])
+    # An interrupt removes the outputs of the steps that are running, so build.ninja itself must not be one.
+    return (
+        f"build {checked}: configure {inputs}\n  args = {source}\nbuild build.ninja: phony {checked}\n"
+        f"build {inputs}: phony\ndefault all\n"
+    )
 
 
 def actions(graph: Graph, paths: Paths, compiles: Sequence[Compile], pools: Mapping[str, Pool]) -> list[str]:
@@ -89,7 +96,7 @@ def _compiles(compiles: Sequence[Compile], texts: dict[Flags, str], pools: Mappi
                 value = f"$f{len(known)}"
             known[flags] = spell(flags.implicit), value
         implicit, value = known[flags]
-        after = f" || {quoting.paths(each.after)}" if each.after else ""
+        after = f" {quoting.paths(each.after)}" if each.after else ""
         lines.append(
             f"build {path(output)}: {flags.rule} {path(each.source)} | {implicit}{after}\n"
             f"  flags = {value}\n  pool = {pools[output].name}\n"

@@ -24,7 +24,12 @@ def render_all(project: ResolvedProject, plan: Plan, listing: Listing, problems:
     for target in project.built:
         if path := target.keys.render:
             with problems:
-                source = listing.read(str(path)).decode("utf-8-sig", "surrogateescape")
+                data = listing.read(str(path), MOST_CHARACTERS)
+                if len(data) > MOST_CHARACTERS:
+                    raise UserError(
+                        f"the template is over the limit of {MOST_CHARACTERS >> 20} MB", path.at, "split it"
+                    )
+                source = data.decode("utf-8-sig", "surrogateescape")
                 text = _cmake(source, path, target) if path.endswith(".in") else _jinja(source, path, target, plan)
                 rendered[target.outputs[0]] = os.fsencode(text)
     problems.check()

@@ -79,13 +79,21 @@ def ctest_file(runs: Runs) -> bytes:
             name = quoting.cmake(run.name)
             properties = f"SKIP_RETURN_CODE {SKIP_STATUS} WORKING_DIRECTORY {quote(run.workdir or runs.out)}"
             if run.labels:
-                properties += f" LABELS {listed(list(run.labels))}"
-            if run.env:
-                properties += f" ENVIRONMENT {listed([f'{key}={value}' for key, value in run.env])}"
+                properties += f" LABELS {listed(sorted(run.labels, key=_swallows))}"
+            variables, start = [f"{key}={value}" for key, value in run.env], []
+            if any(map(_swallows, variables)):
+                start = ["env", "--", *variables, "sh", "-c", 'exec "$0" "$@"']  # env would misread a path with a =
+            elif variables:
+                properties += f" ENVIRONMENT {listed(variables)}"
             if run.timeout:
                 properties += f" TIMEOUT {run.timeout}"
             if run.gpus >= 1:
                 properties += " RESOURCE_LOCK gpu"
-            command = " ".join([quote(f"{runs.out}/{run.program}"), *map(quote, run.args)])
+            command = " ".join(map(quote, [*start, f"{runs.out}/{run.program}", *run.args]))
             lines += [f"add_test({name} {command})", f"set_tests_properties({name} PROPERTIES {properties})"]
     return os.fsencode("\n".join(lines) + "\n")
+
+
+def _swallows(item: str) -> bool:
+    """Whether CMake would join the next item of a list to this one. It has no way to escape these."""
+    return item.endswith("\\") or item.count("[") != item.count("]") or (";" in item and "[" in item)

@@ -1,5 +1,6 @@
 """One run of ninja, kept within a budget of memory."""
 
+import os
 import signal
 import subprocess
 import time
@@ -37,7 +38,7 @@ def attempt(
     """`on_count` is told, at each look, how many jobs are running."""
     outcome = Outcome()
     with _noting_signals(outcome), closing(Relay()) as relay:
-        ninja = subprocess.Popen(argv, cwd=cwd, env=env, stdout=relay.inlet)
+        ninja = subprocess.Popen(argv, cwd=cwd, env=env, stdout=relay.inlet, start_new_session=True)
         with closing(Processes(ninja.pid, outputs)) as processes:
             try:
                 _govern(ninja, processes, relay, outcome, needs, budget, on_count)
@@ -89,7 +90,7 @@ def _govern(
 
 def _stop(ninja: "subprocess.Popen[bytes]", processes: Processes, number: int) -> None:
     """ninja passes the signal on, waits for its jobs, and removes their half-written outputs."""
-    ninja.send_signal(number)
+    os.killpg(ninja.pid, number)  # a step that has the console is in its group
     processes.interrupt(number)
     try:
         ninja.wait(GRACE)

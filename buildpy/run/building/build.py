@@ -6,10 +6,11 @@ import subprocess
 from collections.abc import Sequence
 
 from buildpy.run.folder import Folder
+from buildpy.store import lock
 from buildpy.toolchains.ninja import ninja_program
 
 _NOTHING = b"ninja: no work to do.\n"
-_REGENERATES = re.compile(rb"\A[^\n]* _regenerate\n\Z").match
+_REGENERATES = re.compile(rb"\A[^\n]* _regenerate(?: '?--source=[^\n]*)?\n\Z").match
 _OUTPUT = re.compile(rb" -o '?([^\n']+)'?$", re.M)
 
 
@@ -22,15 +23,22 @@ def build(
     ninja_args: Sequence[str] = (),
 ) -> int:
     """Build `goals`, or the default ones, and return ninja's exit status. `memory` is a budget in bytes."""
-    ninja, where, goals = ninja_program(), folder.layout.ninja_dir, goals or ["all"]
+    with lock.held(folder.layout, "build"):
+        return _build(folder, goals or ["all"], jobs, memory, ninja_args)
+
+
+def _build(
+    folder: Folder, goals: Sequence[str], jobs: int | None, memory: int | None, ninja_args: Sequence[str]
+) -> int:
+    ninja, where = ninja_program(), folder.layout.ninja_dir
+    env = {**os.environ, "MAKEFLAGS": ""}
 
     def dry_run() -> bytes:
-        env = {**os.environ, "MAKEFLAGS": ""}
         return subprocess.run([ninja, "-n", "-v", "--", *goals], cwd=where, env=env, capture_output=True).stdout
 
     commands = dry_run()
     if _REGENERATES(commands):  # ninja does this only for the manifest that it reads, which from here on is a copy
-        if status := subprocess.run([ninja, "build.ninja"], cwd=where).returncode:
+        if status := subprocess.run([ninja, "build.ninja"], cwd=where, env=env).returncode:
             return status
         commands = dry_run()
     if commands == _NOTHING:
@@ -41,4 +49,4 @@ def build(
 
     due = [os.fsdecode(output) for output in _OUTPUT.findall(commands)]
     supervisor = Supervisor(folder, ninja, goals, due, memory or folder.settings.memory, ninja_args)
-    return supervisor.run(jobs or len(os.sched_getaffinity(0)) + 1)
+    return supervisor.run(jobs)

@@ -1,9 +1,14 @@
 """One budget of jobs for ninja and for the compilers' threads, by GNU make's jobserver protocol."""
 
 import os
+import re
+import stat
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+
+from buildpy.errors import describe
 
 MOST_TOKENS = 4096  # what the smallest pipe holds
 
@@ -24,6 +29,44 @@ class Jobserver:
         elif owed:
             with suppress(BlockingIOError):
                 self._taken += len(os.read(self._handle, owed))
+
+
+class Parent:
+    """The jobserver of a make that started this command."""
+
+    def __init__(self, path: str, jobs: int) -> None:
+        self._path, self.jobs = path, jobs
+        self.makeflags = f" -j{jobs} --jobserver-auth=fifo:{path}"
+
+    @contextmanager
+    def borrowed(self, most: int) -> Iterator[int]:
+        """For a ninja that cannot be a client: take the tokens that are free now. Gives the jobs that they allow."""
+        handle, tokens = os.open(self._path, os.O_RDWR | os.O_NONBLOCK), b""
+        try:
+            with suppress(BlockingIOError):
+                tokens = os.read(handle, most - 1)
+            yield len(tokens) + 1
+        finally:
+            os.write(handle, tokens)
+            os.close(handle)
+
+
+def parent() -> Parent | None:
+    flags = os.environ.get("MAKEFLAGS", "")
+    named = re.findall(r"--jobserver-(?:auth|fds)=(?:fifo:(\S+)|(\d+),\d+)", flags)
+    if not named:
+        return None
+    # Before 4.4, make hands down an open pipe. By this path it opens like a named one, which ninja needs.
+    fifo, handle = named[-1]
+    path = fifo or f"/proc/{os.getpid()}/fd/{handle}"
+    if not os.path.exists(path) or not stat.S_ISFIFO(os.stat(path).st_mode):
+        print(
+            describe("warning", "make's jobserver is closed to this command", hint="start its line with +"),
+            file=sys.stderr,
+        )
+        return None
+    jobs = re.findall(r"(?:^|\s)-j(\d+)", flags)
+    return Parent(path, int(jobs[-1]) if jobs else len(os.sched_getaffinity(0)) + 1)
 
 
 @contextmanager

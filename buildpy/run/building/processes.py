@@ -7,18 +7,17 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 from collections.abc import Container
 from contextlib import suppress
 from itertools import pairwise
 
 import psutil
 
+from buildpy.run.building import guard
 from buildpy.run.building.budget import Job
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
-# Reads the groups that are stopped, a line at each change. If its input ends without "done", buildpy was killed.
-_GUARD = """while read -r line; do [ "$line" = done ] && exit; groups=$line; done
-kill -s TERM "$0"; for group in $groups; do kill -s TERM -- "-$group"; kill -s CONT -- "-$group"; done"""
 
 
 class Processes:
@@ -33,11 +32,12 @@ class Processes:
         self._still: dict[int, tuple[int, int]] = {}  # the memory of stopped processes, which need not be read again
         nothing = subprocess.DEVNULL
         self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD, str(ninja)],
+            [sys.executable, "-I", "-S", guard.__file__, str(os.getpid()), str(ninja)],
             stdin=subprocess.PIPE,
             stdout=nothing,
             stderr=nothing,
             bufsize=0,
+            cwd="/",
             start_new_session=True,
         )
 
@@ -56,7 +56,7 @@ class Processes:
             private[group] += own
             shared = max(shared, mapped)
         # Files that are mapped, which is mostly the compiler, are in memory once for all who use them.
-        self.overhead = shared + sum(_memory(os.getpid()) + _memory(self._ninja))
+        self.overhead = shared + sum(_memory(os.getpid()) + _memory(self._ninja) + _memory(self._guard.pid)[:1])
         for group, memory in private.items():
             job = self.jobs[group]
             job.memory, job.peak = memory, max(job.peak, memory)
@@ -99,8 +99,6 @@ class Processes:
         held = {group for group, job in self.jobs.items() if job.held}
         for group in self._stopped - held:
             _signal(group, signal.SIGCONT)
-        if held != self._stopped:
-            self._tell_guard(" ".join(map(str, held)))
         for group in held - self._stopped:
             _signal(group, signal.SIGSTOP)
         self._stopped = held
@@ -128,13 +126,7 @@ class Processes:
         self.look()
         for group in self.jobs:
             _signal(group, signal.SIGKILL)
-        self._tell_guard("done")
-        self._guard.communicate()
-
-    def _tell_guard(self, line: str) -> None:
-        assert self._guard.stdin
-        with suppress(BrokenPipeError):
-            self._guard.stdin.write(f"{line}\n".encode())
+        self._guard.communicate(b"done")
 
 
 def _memory(pid: int) -> tuple[int, int]:

@@ -17,8 +17,8 @@ from buildpy.run.building.budget import GROWTH, Needs
 from buildpy.run.folder import Folder
 from buildpy.store import files, history
 from buildpy.store.history import CLOCK_STEP, Record
+from buildpy.toolchains import caches, probe, registry
 from buildpy.toolchains import memory as machine
-from buildpy.toolchains import probe, registry
 from buildpy.toolchains.languages import LANGUAGES
 from buildpy.writers import ninja, order, pools
 from buildpy.writers.pools import Pool
@@ -43,20 +43,29 @@ class Supervisor:
         self._outputs = {*self._graph.compiles, *self._graph.steps}
         self._history = history.load(self._layout)
         self._began: list[int] = []
-        launchers = {os.path.basename(words[0]) for words in folder.settings.launchers.values() if words}
-        self._cached = bool(launchers)
+        launchers = list(filter(None, folder.settings.launchers.values()))
+        behind = caches.caches_in(list(folder.settings.compiler_paths.values()))
+        self._cached = bool(launchers or behind)
         # Such a launcher hands the compile to a server, where it can be neither measured nor held.
-        self._unseen = bool(launchers - {"ccache"})
-        self._version = tuple(map(int, re.findall(r"\d+", probe.run([program, "--version"])[1])[:2]))
+        self._unseen = caches.SCCACHE in behind or any(caches.caches_in(each) != {caches.CCACHE} for each in launchers)
+        version = tuple(map(int, re.findall(r"\d+", probe.run([program, "--version"])[1])[:2]))
+        self._is_client = version >= (1, 13)  # of a jobserver
         self._thread_sharing: dict[str, str] = {}  # the variables that make the compilers' threads take tokens
         if not self._unseen:
             for language in {each.flags.language for each in self._graph.compiles.values() if each.flags.threads > 1}:
                 path = folder.settings.compiler_paths[language]
                 self._thread_sharing |= registry.toolchain_for(LANGUAGES[language], path).jobserver_environment(path)
 
-    def run(self, jobs: int) -> int:
+    def run(self, jobs: int | None) -> int:
+        """A number of jobs that the user gives outranks make's jobserver, as it does for ninja."""
+        make = None if jobs else jobserver.parent()
+        jobs = jobs or (make.jobs if make else len(os.sched_getaffinity(0)) + 1)
         while True:
-            outcome = self._attempt(jobs)
+            if make and not (self._is_client and jobs == make.jobs):
+                with make.borrowed(jobs) as allowed:
+                    outcome = self._attempt(allowed, None)
+            else:
+                outcome = self._attempt(jobs, make)
             if outcome.interrupted == signal.SIGINT:
                 raise KeyboardInterrupt
             if outcome.interrupted:
@@ -80,14 +89,14 @@ class Supervisor:
                 jobs = max(min(outcome.most_running, jobs) // 2, 1)
                 _say("note", f"{self._named(killed)} was killed for memory; trying again with {count(jobs, 'job')}")
 
-    def _attempt(self, jobs: int) -> Outcome:
+    def _attempt(self, jobs: int, make: jobserver.Parent | None) -> Outcome:
         layout, needs = self._layout, Needs(self._graph.compiles, self._history.steps)
         copy, more_goals = self._write_manifest(self._pools(needs, jobs))
-        is_client = self._version >= (1, 13)  # -j would turn its jobserver client off
+        is_client = self._is_client  # -j would turn its jobserver client off
         argv = [self._ninja, "-f", copy, *([] if is_client else [f"-j{jobs}"]), *self._args]
         with jobserver.serve(jobs) as server:
             # The ninja of PyPI's 1.11 wheel warns of a jobserver, so none is offered that nobody would use.
-            makeflags = server.makeflags if is_client or self._thread_sharing else ""
+            makeflags = (make or server).makeflags if is_client or self._thread_sharing else ""
             env = {**os.environ, **self._thread_sharing, "MAKEFLAGS": makeflags}
             self._began.append(time.time_ns())
             argv += ["--", *more_goals, *self._goals]

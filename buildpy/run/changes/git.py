@@ -5,10 +5,11 @@ import re
 import subprocess
 
 from buildpy.errors import UserError
+from buildpy.toolchains import git
 
 
 def _git(folder: str, *args: str, env: dict[str, str] | None = None) -> str:
-    done = subprocess.run(["git", "-C", folder, *args], capture_output=True, env={**os.environ, **(env or {})})
+    done = subprocess.run(["git", "-C", folder, *args], capture_output=True, env={**git.environment(), **(env or {})})
     if done.returncode:
         told = os.fsdecode(done.stderr).strip().partition("\n")[0]
         raise UserError(f"git {args[0]} failed in {folder}: {told}", hint="--since needs a git checkout")

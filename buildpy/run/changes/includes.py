@@ -2,6 +2,7 @@
 
 import os
 import re
+from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
@@ -14,9 +15,19 @@ _NAMED = re.compile(
     + rb"""(?:\\?"([^"\n\\]+)|<([^>\n]+)|([A-Za-z_]))"""
 )
 # Tells a directive from prose in a comment.
-_PREPROCESSOR_LINE = re.compile(rb"(?:^|\*/)[ \t]*(?:#|%%:)%sinclude(?:_next)?\b%s[A-Za-z_]" % (_GAP, _GAP), re.M)
+_PREPROCESSOR_LINE = re.compile(
+    rb"(?:^|\r|\*/)[ \t\f\v]*(?:#|%%:)%s(?:include(?:_next)?|import|embed)\b%s[A-Za-z_]" % (_GAP, _GAP), re.M
+)
+
+# The text of a string literal. The first alternatives pass over comments, and the names of headers.
+_LITERAL = re.compile(rb"""//.*|%s|#[ \t]*include.*|'(?:\\.|[^'\\])'|"((?:\\.|[^"\\\n])*)\"""" % _COMMENT)
 
 Edge = tuple[str | None, str]  # the include folder that it needs, if any, and the file
+
+
+def names_in(text: bytes, sought: Collection[bytes]) -> set[bytes]:
+    """The sought names that are a whole part of a path in a text."""
+    return {*re.split(rb"[/=:;,\"]", text), *re.split(rb"[/=:;,\"\s]", text)}.intersection(sought)
 
 
 class Includes:
@@ -36,6 +47,7 @@ class Includes:
         self._exists: dict[str, bool] = {}
         self.edges: dict[str, list[Edge]] = {}
         self.computed: set[str] = set()  # files that include by way of a macro
+        self.naming: dict[str, set[bytes]] = {}  # files whose string literals hold a sought name
 
     def search(self, name: str) -> list[Edge]:
         """Every file that a name may mean, by the include folders."""
@@ -46,13 +58,15 @@ class Includes:
         return self._searched[name]
 
     def _at(self, folder: str, name: str) -> list[str]:
-        joined = os.path.join(folder, name)
-        path = os.path.normpath(os.path.realpath(joined) if ".." in name else joined)
+        # Links are resolved only where a .. needs it, as one of them may be what has changed.
+        above, up, rest = os.path.join(folder, name).rpartition("/../")
+        path = os.path.normpath(f"{os.path.realpath(above + up)}/{rest}" if up else rest)
         if path not in self._exists:
             self._exists[path] = path in self._absent or os.path.isfile(path)
         return [path] if self._exists[path] else []
 
-    def scan(self, starts: Iterable[str], changed: Collection[str]) -> None:
+    def scan(self, starts: Iterable[str], changed: Collection[str], sought: Collection[bytes]) -> None:
+        """`sought` holds names of files and folders to look for in string literals."""
         todo = list(starts)
         while todo:
             path = todo.pop()
@@ -60,10 +74,12 @@ class Includes:
                 continue
             edges = self.edges[path] = []
             try:
-                text = files.read(path).replace(b"\\\r\n", b"").replace(b"\\\n", b"")
+                text = files.read(path).removeprefix(BOM_UTF8).replace(b"\\\r\n", b"").replace(b"\\\n", b"")
             except OSError:
                 continue
             folder = os.path.dirname(path)
+            if any(name in text for name in sought) and (named := names_in(b"/".join(_LITERAL.findall(text)), sought)):
+                self.naming[path] = named
             for onward, quoted, angled, macro in _NAMED.findall(text):
                 if macro:
                     self.computed.update([path] if _PREPROCESSOR_LINE.search(text) else [])

@@ -8,9 +8,9 @@ from itertools import combinations
 
 from buildpy.errors import Problems, UserError
 from buildpy.gpu.arch import differ_on_a_gpu
-from buildpy.run.objects import elf
 from buildpy.store import files
 from buildpy.store.objects import Launchers, Linked, LinkedObject, ObjectList, Part
+from buildpy.toolchains import elf
 
 _MOST_SHOWN = 5
 
@@ -22,7 +22,7 @@ class _Member:
 
     def _file(self) -> elf.Elf | None:
         data = files.read(self.listed.path)
-        return elf.Elf(data) if data.startswith(elf.MAGIC) else None  # clang's link-time optimizer has its own format
+        return elf.Elf(data) if data.startswith(elf.MAGIC) else None  # a link-time optimizer may have its own format
 
     @cached_property
     def needed(self) -> set[str]:

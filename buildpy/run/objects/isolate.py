@@ -10,11 +10,11 @@ from zlib import crc32
 import msgspec
 
 from buildpy.errors import UserError
-from buildpy.run.objects import elf
-from buildpy.run.objects.elf import Elf, Symbol
 from buildpy.run.objects.references import WHOLE, Part, References
 from buildpy.store import files
 from buildpy.store.objects import Launchers
+from buildpy.toolchains import elf
+from buildpy.toolchains.elf import Elf, Symbol
 
 _DATA = (elf.OBJECT, elf.THREAD_LOCAL)
 

@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from buildpy.run.objects import elf
-from buildpy.run.objects.elf import Elf, Symbol
+from buildpy.toolchains import elf
+from buildpy.toolchains.elf import Elf, Symbol
 
 Part = tuple[int, int]  # a section and an offset; or a group and WHOLE
 WHOLE = -1

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from functools import cached_property
+from mmap import mmap
 from typing import NamedTuple
 
 MAGIC = b"\x7fELF\x02\x01"
@@ -41,14 +42,21 @@ class Symbol(NamedTuple):
     size: int
 
 
+def sections_of(data: bytes | bytearray | mmap) -> list[Section]:
+    """Empty for a file that is cut short, or whose table of sections was stripped."""
+    start, count = struct.unpack_from("<40xQ12xH", data) if len(data) >= 64 else (0, 0)
+    if not start or start + max(count, 1) * _SECTION.size > len(data):
+        return []
+    count = count or Section(*_SECTION.unpack_from(data, start)).size
+    return [Section(*fields) for fields in _SECTION.iter_unpack(data[start : start + count * _SECTION.size])]
+
+
 class Elf:
     def __init__(self, data: bytes) -> None:
         self._data = data
         self.machine: int = struct.unpack_from("<H", data, 18)[0]
-        (self._headers,), (count,) = struct.unpack_from("<Q", data, 40), struct.unpack_from("<H", data, 60)
-        count = count or Section(*_SECTION.unpack_from(data, self._headers)).size
-        table = data[self._headers : self._headers + count * _SECTION.size]
-        self.sections = [Section(*fields) for fields in _SECTION.iter_unpack(table)]
+        self._headers: int = struct.unpack_from("<Q", data, 40)[0]
+        self.sections = sections_of(data)
         self._symtab = next(iter(self.of_type(SYMTAB)), 0)
         self._names = self.contents(self.sections[self._symtab].link) if self._symtab else b""
 
