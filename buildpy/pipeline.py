@@ -70,8 +70,10 @@ def open_stages(place: Layout, request: Request, commit: str = "") -> Stages:
     known = os.path.isfile(place.state(settings.NAME))
     current = settings.load(place.out) if known and not request.fresh else from_environment(os.environ)
     root = _root(place, request, current.source or (_source_of(place) if known else ""))
+    if current.root not in ("", root) and current.source == os.path.relpath(root, place.out):
+        settings.follow_move(current, root)
     changes = Changes(current, request)
-    current.source = os.path.relpath(root, place.out)
+    current.source, current.root = os.path.relpath(root, place.out), root
     probes = Probes(place.state("probes.json"), __version__)
     if request.fresh:
         probes.forget()

@@ -1,19 +1,47 @@
 """A seeded random project and random changes to it. Each program prints a sum of everything that went into it."""
 
 import json
+import os
 import random
 
+import fake_runtimes
+
+# The late one also writes a header that it does not declare. Either can be made to fail halfway, or to wait.
 GENERATOR = """
-import pathlib, sys
-value = int(pathlib.Path(sys.argv[2]).read_text()) + %d
-pathlib.Path(sys.argv[3]).write_text(
-    f'#include "h0.h"\\n#define LATE ({value} + H0)\\n' if sys.argv[1] == "late" else f"#define EARLY {value}\\n"
-)
+import os, pathlib, sys, time
+value, output = int(pathlib.Path(sys.argv[2]).read_text()) + %d, pathlib.Path(sys.argv[3])
+output.write_text("#define LATE 0\\n#define EARLY 0\\n")
+if os.environ.get("MODEL_FAIL"):
+    sys.exit(1)
+if gate := os.environ.get("MODEL_GATE"):
+    pathlib.Path(gate + ".arrived").touch()
+    while os.path.exists(gate):
+        time.sleep(0.01)
+if sys.argv[1] == "late":
+    output.with_name("undeclared.h").write_text(f"#define UNDECLARED {value}\\n")
+    output.write_text('#include "h0.h"\\n#include "undeclared.h"\\n#define LATE (UNDECLARED + H0)\\n')
+else:
+    output.write_text(f"#define EARLY {value}\\n")
 """
-MAIN = '#include <stdio.h>\nlong total;\nint main() { printf("%ld", total + LEVEL); }\n'
+PACKAGE = "Name: x\nDescription: x\nVersion: 1\n%s\n"
+# A wrapper that every GPU source shares. The stand-in runtime prints the arch of the kernel that it launches.
+LAUNCH = """
+#ifdef __HIP__
+struct dim3 { unsigned x, y, z; dim3(unsigned n) : x(n), y(1), z(1) {} };
+extern "C" int hipConfigureCall(dim3, dim3, unsigned long = 0, void* = 0), hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
+extern "C" int __hipPushCallConfiguration(dim3, dim3, unsigned long = 0, void* = 0);
+#endif
+template <class T> __attribute__((global)) void kernel(T* p) { *p = 1; }
+template <class T> __attribute__((noinline)) void launch(T* p) { kernel<<<1, 1>>>(p); }
+"""
+MAIN = """
+#include <stdio.h>
+long total;
+int main(int n, char** v) { printf("%ld %c", total + LEVEL, fgetc(fopen(v[1], "r"))); }
+"""
 GPU = {
-    "cu": ("__CUDA_ARCH__", ["80", "90", "80,90"]),
-    "hip": ("__HIP_DEVICE_COMPILE__", ["gfx908", "gfx90a", "gfx908,gfx90a"]),
+    "cu": ("__CUDA_ARCH__", ["80", "90", "80,90", "80,90"], fake_runtimes.CUDA),
+    "hip": ("__HIP_DEVICE_COMPILE__", ["gfx908", "gfx90a", "gfx908,gfx90a", "gfx908,gfx90a"], fake_runtimes.HIP),
 }
 HEADERS = 5
 
@@ -26,29 +54,41 @@ class RandomProject:
         files = {f"include/h{n}.h": self._header(n) for n in range(HEADERS)}
         files |= {"gen.py": GENERATOR % 0, "early.txt": "1", "late.txt": "2", "main.c": MAIN, "notes.md": ""}
         files |= {"include/device.h": "#define DEVICE 1000001\n", "buildpy.yaml": self._root()}
-        project.write(files)
+        files |= {f"variants/{name}/variant.h": f"#define VARIANT {self._number()}\n" for name in "abc"}
+        files |= {"pc/top.pc": PACKAGE % "Requires: low", "pc/low.pc": PACKAGE % "Cflags: -DPACKAGE=1"}
+        files |= {"vendor/vendored.h": "#define VENDORED 1\n", "data/value.txt": "0", "include/launch.h": LAUNCH}
+        if extension in GPU:
+            files["runtime.cpp"] = GPU[extension][2]
+        project.write(files).link({"include/variant.h": "../chosen/variant.h", "chosen": "variants/a"})
+        project.env["PKG_CONFIG_PATH"] = "pc"
         for _ in range(3):
             self.add_recipe()
         if extension in GPU:
-            self.settings["--archs"] = GPU[extension][1][0]
+            self.settings["--archs"] = GPU[extension][1][2]
 
     def _number(self):
         return self.random.randrange(1000)
 
+    def _archs(self):
+        return GPU[self.extension][1][:2] if self.extension in GPU else []
+
     def _header(self, n):
         lower = [m for m in range(n) if self.random.random() < 0.3]
         includes = "".join(f'#include "h{m}.h"\n' for m in lower)
-        return f"#pragma once\n{includes}#define H{n} ({self._number()}{''.join(f' + H{m}' for m in lower)})\n"
+        return f"#ifndef GUARD{n}\n#define GUARD{n}\n{includes}#undef H{n}\n#define H{n} ({self._number()}{''.join(f' + H{m}' for m in lower)})\n#endif\n"
 
     def _source(self):
-        macros = self.random.sample([*(f"H{n}" for n in range(HEADERS)), "EARLY", "LATE"], 2)
-        includes = "".join(f"#include <{macro.lower()}.h>\n" for macro in macros)
+        macros = self.random.sample([*(f"H{n}" for n in range(HEADERS)), "EARLY", "LATE", "VARIANT", "VENDORED"], 3)
+        includes = "".join(f'#include "{macro.lower()}.h"\n' for macro in macros)
         text = f"{includes}extern long total;\n"
-        text += f"__attribute__((constructor)) static void add(void) {{ total += {self._number()} + PART + {' + '.join(macros)}; }}\n"
+        text += f"__attribute__((constructor)) static void add(void) {{ total += {self._number()} + PART + PACKAGE + {' + '.join(macros)}; }}\n"
         if self.extension in GPU:
             self.serial += 1
             text += f'#ifdef {GPU[self.extension][0]}\n#include "device.h"\n#else\n#define DEVICE 0\n#endif\n'
             text += f"__attribute__((device)) unsigned mark{self.serial}[] = {{0x4b52414d, DEVICE}};\n"
+            # It prints its name, and the arch of the kernel that it launches.
+            text += '#include "launch.h"\nextern "C" int printf(const char*, ...);\n'
+            text += '__attribute__((destructor)) static void run() { printf("\\n%s ", __FILE__); launch<int>(0); }\n'
         return text
 
     def _root(self):
@@ -58,9 +98,21 @@ class RandomProject:
             {
                 "options": {"level": {"type": "int"}, "extra": {"default": True}},
                 "include": "part*",
-                "defaults": {"include_dirs": "include", "hip_flags": "-nogpuinc"},  # HIP's headers only cost time
-                "filters": [{"match": "*_{dtype}.*"}, {"match": "*_extra.*", "when": "extra"}],
-                "targets": {"early": {**command, "at": "configure"}, "late": command},
+                "defaults": {"include_dirs": ["front", "include"], "hip_flags": "-nogpuinc"},  # HIP's headers cost time
+                "filters": [
+                    {"match": "*_{dtype}.*"},
+                    {"match": "*_extra.*", "when": "extra"},
+                    *({"match": f"*_only{arch}.*", "archs": arch} for arch in self._archs()),
+                ],
+                "targets": {
+                    "early": {**command, "at": "configure"},
+                    "late": command,
+                    "package": {"kind": "external", "find": {"pkg_config": "top"}},
+                    "vendored": {
+                        "kind": "external",
+                        "find": {"path": "vendor", "public": {"system_include_dirs": "."}},
+                    },
+                },
             }
         )
 
@@ -71,13 +123,15 @@ class RandomProject:
         library = {
             **kind,
             "sources": f"**/*.{self.extension}",
+            "cuda_runtime": "shared",
             "defines": {"PART": self.random.randrange(3)},
-            "deps": ["early", "late"],
+            "deps": ["early", "late", "package", "vendored"],
         }
         others = [f"lib_{other}" for other in self.parts if other < part and self.random.random() < 0.5]
         app = {
-            "kind": "executable",
-            "sources": "../main.c",
+            "kind": "test",
+            "sources": ["../main.c", *(["../runtime.cpp"] if self.extension in GPU else [])],
+            "args": "${{ root_dir }}/data/value.txt",
             "defines": {"LEVEL": "${{ level }}"},
             "link_flags": "-Wl,--no-as-needed",
         }
@@ -89,7 +143,8 @@ class RandomProject:
 
     def _name(self, part):
         self.serial += 1
-        folder, tag = self.random.choice(["", "", "sub/"]), self.random.choice(["", "", "_fp16", "_fp8", "_extra"])
+        tags = ["", "", "_fp16", "_fp8", "_extra", *(f"_only{arch}" for arch in self._archs() * 2)]
+        folder, tag = self.random.choice(["", "", "sub/"]), self.random.choice(tags)
         return f"{part}/{folder}s{self.serial}{tag}.{self.extension}"
 
     def add_recipe(self):
@@ -137,6 +192,41 @@ class RandomProject:
     def edit_generator(self):
         name = self.random.choice(["gen.py", "early.txt", "late.txt"])
         self.project.write({name: GENERATOR % self.random.randrange(2) if name == "gen.py" else str(self._number())})
+
+    def add_hiding_header(self):
+        n, folder = self.random.randrange(HEADERS), self.random.choice(["front", *self.parts, "part0/sub"])
+        self.project.write({f"{folder}/h{n}.h": f"#undef H{n}\n#define H{n} {self._number()}\n"})
+
+    def delete_hiding_header(self):
+        found = sorted(path for folder in ("front", "part?") for path in self.project.root.glob(f"{folder}/**/h?.h"))
+        if found:
+            self.project.write({self.random.choice(found): None})
+
+    def edit_link(self):
+        name = self.random.choice("abc")
+        ways = [
+            {"chosen": f"variants/{name}"},
+            {"include/variant.h": f"../variants/{name}/variant.h"},
+            {"include/variant.h": "../chosen/variant.h"},
+        ]
+        self.project.link(self.random.choice(ways))
+
+    def edit_external(self):
+        number = self._number()
+        ways = [
+            {"pc/low.pc": PACKAGE % f"Cflags: -DPACKAGE={number % 3}"},
+            {"vendor/vendored.h": f"#define VENDORED {number}\n"},
+        ]
+        self.project.write(self.random.choice(ways))
+
+    def edit_data(self):
+        self.project.write({"data/value.txt": str(self._number() % 10)})
+
+    def take_stock(self):
+        """After git has changed the files."""
+        root = self.project.root
+        self.parts = sorted(path.parent.name for path in root.glob("part?/buildpy.yaml"))
+        self.sources = sorted(os.path.relpath(path, root) for path in root.glob(f"part?/**/s*.{self.extension}"))
 
     def edit_notes(self):
         self.project.write({"notes.md": str(self._number())})

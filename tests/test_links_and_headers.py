@@ -188,3 +188,18 @@ def test_a_copied_or_moved_checkout_builds_its_own_files_and_leaves_the_original
     shutil.rmtree(project.root, ignore_errors=True)
     copy.ninja()
     assert copy.rebuild() == []
+
+
+def test_settings_that_name_a_place_in_the_checkout_follow_it(project, tmp_path):
+    recipe = """
+        options: {where: {type: path}}
+        targets: {app: {kind: executable, sources: main.c, include_dirs: "${{ where }}", install: true}}
+    """
+    project.write({"buildpy.yaml": recipe, "main.c": PRINTS % "<v.h>", "in/v.h": value(1)})
+    project.build("-D", "where=in", "--prefix", "staged", f"-DCMAKE_C_FLAGS=-I{project.root}/in -I{project.root}2")
+    project.write({})
+    run("cp", "-a", project.root, tmp_path / "copy")
+    copy = Project(tmp_path / "copy").write({"in/v.h": value(2)})
+    copy.ninja("install")
+    assert run(copy.root / "staged/bin/app") == "2" and not (project.root / "staged").exists()
+    assert f"-I{copy.root}/in -I{project.root}2 " in copy.commands()

@@ -1,55 +1,155 @@
-"""After any change, plain ninja gives what a clean build gives. BUILDPY_MODEL_STEPS makes the runs longer."""
+"""After any change, plain ninja gives what a clean build gives, and `affected` names each test that it changed.
+
+BUILDPY_MODEL_STEPS makes the runs longer, and BUILDPY_MODEL_SEED gives others.
+"""
 
 import os
 import re
 import shutil
 import signal
 import subprocess
-import time
-from contextlib import suppress
+from itertools import count
 
 import pytest
 from machine import need
-from project import Project, cuda_archs, hip_archs
+from project import Project, cuda_archs, hip_archs, run, wait_for
 from random_project import RandomProject
 
 
-def observe(project, extension):
-    """What each program prints, and the marks and archs of the device code in each binary."""
-    seen = {path.name: project.run(path.name) for path in project.out.glob("bin/*")}
-    for path in (*project.out.glob("bin/*"), *project.out.glob("lib/lib*")):  # a killed ar leaves a temporary file
-        archs = {"c": lambda _: None, "cu": cuda_archs, "hip": hip_archs}[extension](path)
-        seen[f"device code of {path.name}"] = sorted(re.findall(rb"MARK(..\x0f\0)", path.read_bytes(), re.S)), archs
-    return seen
+def outputs(project):
+    return {path.name: project.run(path.name, project.root / "data/value.txt") for path in project.out.glob("bin/app*")}
 
 
-def kill_a_build(model):
-    model.change_files()
-    ninja = subprocess.Popen(
-        ["ninja"], cwd=model.project.out, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
-    )
-    time.sleep(model.random.uniform(0, 0.6 if model.extension == "c" else 3))
-    # ninja gives each command a process group of its own, so the whole session is killed.
-    while subprocess.run(["pkill", "-KILL", "--session", str(ninja.pid), "--runstates", "DRST"]).returncode == 0:
-        with suppress(ProcessLookupError):
-            os.killpg(ninja.pid, signal.SIGKILL)
-    ninja.wait()
+def device_code(project, extension):
+    """The marks and the archs of the device code in each binary."""
+    archs = {"c": lambda _: None, "cu": cuda_archs, "hip": hip_archs}[extension]
+    paths = (*project.out.glob("bin/app*"), *project.out.glob("lib/lib*"))  # a killed ar leaves a temporary file
+    return {path.name: (sorted(re.findall(rb"MARK(..\x0f\0)", path.read_bytes(), re.S)), archs(path)) for path in paths}
 
 
-@pytest.mark.parametrize(("compiler", "extension", "steps"), [("gcc", "c", 20), ("nvcc", "cu", 2), ("hipcc", "hip", 3)])
+def normal(printed):
+    """A source's name depends on where the build folder is."""
+    return {name: re.sub(r"\n\S*/part", "\npart", text) for name, text in printed.items()}
+
+
+def check_kernels(project, printed):
+    """Each source must launch code for the first of its own archs."""
+    targets = project.plan()["targets"].values()
+    archs = {source["path"]: source["archs"] for target in targets for source in target["sources"]}
+    for text in printed.values():
+        for path, launched in re.findall(r"\n(\S+) (\w+)", text):
+            assert launched == archs[path][0].removeprefix("gfx"), text
+
+
+class Moves:
+    """Each changes the project or its build folder as a user might, and leaves the rest to plain ninja."""
+
+    def __init__(self, model, scratch):
+        self.model, self.project, self.random, self._scratch = model, model.project, model.random, scratch
+        self._commits, self._copies = [], count()
+
+    def commit(self):
+        self._commits.append(run("git", "rev-parse", "HEAD", cwd=self.project.commit().root).strip())
+
+    def edit(self):
+        return self.model.change_files()
+
+    def configure(self):
+        self.model.change_settings()
+
+    def switch_branch(self):
+        self.project.write({})
+        run("git", "checkout", "-q", self.random.choice(self._commits[-12:]), cwd=self.project.root)
+        self.model.take_stock()
+
+    def copy_checkout(self):
+        original, copy = self.project.root, self._scratch / f"copy{next(self._copies)}"
+        self.project.write({})
+        run(*self.random.choice([["cp", "-a"], ["mv"]]), original, copy)
+        before = {path: path.lstat().st_ctime_ns for path in original.rglob("*")}
+        self.project.root, self.project.ninja_dir, self.project.out = copy, copy / "out", copy / "out"
+        self.random.choice([self.model.edit_generator, self.model.change_files])()
+        self.project.ninja()
+        assert {path: path.lstat().st_ctime_ns for path in original.rglob("*")} == before
+        shutil.rmtree(original, ignore_errors=True)
+
+    def fail_a_generator(self):
+        self.random.choice([self.model.edit_generator, lambda: self.project.buildpy("clean")])()
+        subprocess.run(["ninja"], cwd=self.project.out, env=os.environ | {"MODEL_FAIL": "1"}, capture_output=True)
+
+    def save_during_a_generator(self):
+        gate, name = self._scratch / "gate", self.random.choice(["early.txt", "late.txt"])
+        arrived = gate.with_suffix(".arrived")
+        gate.touch(), arrived.unlink(missing_ok=True)
+        self.project.write({name: str(self.random.randrange(1000, 2000))}).env["MODEL_GATE"] = str(gate)
+        job = self.project.start("ninja", stdout=subprocess.DEVNULL)
+        del self.project.env["MODEL_GATE"]
+        wait_for(lambda: arrived.exists() or job.poll() is not None, 300)
+        self.project.write({name: str(self.random.randrange(1000))})
+        gate.unlink()
+        assert job.wait() == 0
+
+    def interrupt_a_build(self):
+        self.model.change_files()
+        self._interrupt(
+            self.project.start("ninja", stdout=subprocess.DEVNULL), 0.8 if self.model.extension == "c" else 3
+        )
+
+    def interrupt_a_configure(self):
+        self.model.change_files()
+        self._interrupt(self.project.start("buildpy", "configure", stdout=subprocess.DEVNULL), 0.35)
+
+    def _interrupt(self, job, longest):
+        by_ctrl_c = self.random.random() < 0.5
+        try:
+            job.wait(self.random.uniform(0, longest))
+        except subprocess.TimeoutExpired:
+            if by_ctrl_c:
+                os.killpg(job.pid, signal.SIGINT)
+                job.wait()
+        # ninja gives each command a process group of its own, so the whole session is killed.
+        while subprocess.run(["pkill", "-KILL", "--session", str(job.pid), "--runstates", "DRST"]).returncode == 0:
+            pass
+        job.wait()
+
+
+WEIGHTS = {
+    "edit": 14,
+    "configure": 3,
+    "switch_branch": 3,
+    "copy_checkout": 1,
+    "fail_a_generator": 1,
+    "save_during_a_generator": 1,
+    "interrupt_a_build": 2,
+    "interrupt_a_configure": 1,
+}
+
+
+@pytest.mark.parametrize(("compiler", "extension", "steps"), [("gcc", "c", 16), ("nvcc", "cu", 2), ("hipcc", "hip", 3)])
 def test_an_incremental_build_equals_a_clean_one(project, tmp_path, compiler, extension, steps):
-    need(compiler), need("pkill")
+    need(compiler), need("pkill"), need("pkg-config")
     model = RandomProject(project, int(os.environ.get("BUILDPY_MODEL_SEED", 1)), extension)
     project.build(*model.arguments())
-    clean = Project(project.root, tmp_path / "clean")
+    moves, before = Moves(model, tmp_path), normal(outputs(project))
     for step in range(int(os.environ.get("BUILDPY_MODEL_STEPS", steps))):
-        action = model.random.choices(
-            [model.change_files, model.change_settings, lambda: kill_a_build(model)], [6, 2, 1]
-        )[0]
-        what = action()
+        moves.commit()
+        commit = run("git", "rev-parse", "HEAD", cwd=project.root).strip()
+        (move,) = model.random.choices(list(WEIGHTS), list(WEIGHTS.values()))
+        what = step, move, getattr(moves, move)()
         project.rebuild()
+        printed = normal(outputs(project))
+
+        clean = Project(project.root, tmp_path / "clean/out")
+        clean.env = project.env
         shutil.rmtree(clean.out, ignore_errors=True)
         clean.configure(*model.arguments())
         clean.ninja()
-        expected = observe(clean, extension)
-        assert expected and observe(project, extension) == expected, (step, what)
+        assert printed and printed == normal(outputs(clean)), what
+        assert device_code(project, extension) == device_code(clean, extension), what
+        if extension != "c":
+            check_kernels(project, printed)
+
+        changed = {name for name, text in printed.items() if before.get(name) != text}
+        if changed and move != "configure":  # settings are in no commit
+            assert changed <= set(project.buildpy("affected", "--since", commit).splitlines()), what
+        before = printed

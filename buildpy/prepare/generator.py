@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -15,6 +14,7 @@ from buildpy.errors import UserError, describe, some
 from buildpy.store import files
 from buildpy.store.files import Signature, Stored, signature
 from buildpy.store.layout import Layout, is_text
+from buildpy.store.moving import mover
 from buildpy.toolchains.file_kinds import is_header, language_of_file, may_be_included
 
 LONG_AGO = 10**9  # nanoseconds; ninja takes 0 for a missing file
@@ -67,15 +67,10 @@ def digest(path: str) -> str:
 
 def moved(job: Job, root: str, out: str) -> Job:
     """The same job for a copy of the project."""
-    new = {job.root: root, job.out: out}
-    pattern = re.compile(rf"({'|'.join(map(re.escape, sorted(new, key=len, reverse=True)))})(?![\w.+-])")
-
-    def move(*texts: str) -> list[str]:
-        return [pattern.sub(lambda found: new[found[1]], text) for text in texts]
-
-    folder, gen_dir = move(job.folder, job.gen_dir)
-    job = replace(job, argv=move(*job.argv), inputs=move(*job.inputs), outputs=move(*job.outputs))
-    return replace(job, folder=folder, gen_dir=gen_dir, root=root, out=out)
+    move = mover({job.root: root, job.out: out})
+    argv, inputs, outputs = (list(map(move, texts)) for texts in (job.argv, job.inputs, job.outputs))
+    job = replace(job, argv=argv, inputs=inputs, outputs=outputs)
+    return replace(job, folder=move(job.folder), gen_dir=move(job.gen_dir), root=root, out=out)
 
 
 def run_if_needed(job: Job, mentioned: list[str], layout: Layout) -> list[str]:

@@ -4,6 +4,7 @@ import os
 
 from buildpy.store import files, layout
 from buildpy.store.layout import Layout
+from buildpy.store.moving import mover
 
 NAME = "settings.json"
 
@@ -12,6 +13,7 @@ class Settings(files.Stored, kw_only=True):
     # Both folders are relative to the output folder, so a checkout can move with its build.
     source: str = ""
     ninja_dir: str = "."
+    root: str = ""  # where the project was when the paths below were stored
     archs: list[str] | None = None
     environment_archs: list[str] | None = None  # from the environment, which a preset outranks
     native_archs: list[str] | None = None  # what `native` meant when it was asked for
@@ -35,6 +37,18 @@ class Settings(files.Stored, kw_only=True):
 
 def load(out: str) -> Settings:
     return files.load(f"{out}/{layout.STATE}/{NAME}", Settings, "start again with `buildpy configure --fresh`")
+
+
+def follow_move(settings: Settings, root: str) -> None:
+    """A setting that names a place in the checkout names the same place in a copy of it."""
+    move = mover({settings.root: root})
+    for texts in (settings.environment, settings.options):
+        texts.update({name: move(text) for name, text in texts.items()})
+    for commands in (settings.flags, settings.launchers):
+        commands.update({name: list(map(move, words)) for name, words in commands.items()})
+    for programs in (settings.compilers, settings.found_compilers):  # an environment may have been left behind
+        programs.update({role: move(path) for role, path in programs.items() if os.path.exists(move(path))})
+    settings.prefix = move(settings.prefix)
 
 
 def open_folder(folder: str) -> tuple[Layout, Settings]:

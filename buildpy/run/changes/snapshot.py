@@ -69,7 +69,7 @@ def of_revision(since: Since, layout: Layout, settings: Settings) -> Snapshot:
             return {name: ":".join(map(place, value.split(":"))) for name, value in values.items()}
 
         # A search path or an option that names a folder of the checkout must find that folder as it was.
-        then = replace(settings, environment=moved(settings.environment), options=moved(settings.options))
+        then = replace(settings, root="", environment=moved(settings.environment), options=moved(settings.options))
         files.save(copy.state("settings.json"), then)
         files.write(copy.state("probes.json"), files.read(layout.state("probes.json")))
         return Snapshot(open_stages(copy, Request(), since.commit), work)
