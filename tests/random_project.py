@@ -127,13 +127,17 @@ class RandomProject:
             "defines": {"PART": self.random.randrange(3)},
             "deps": ["early", "late", "package", "vendored"],
         }
+        # C needs no C++ library, and reading it would be most of each link's time.
+        quick = {"link_flags": ["-nodefaultlibs"], "libs": "c"} if self.extension == "c" else {}
+        library |= quick if kind["kind"] == "shared_library" else {}
         others = [f"lib_{other}" for other in self.parts if other < part and self.random.random() < 0.5]
         app = {
             "kind": "test",
             "sources": ["../main.c", *(["../runtime.cpp"] if self.extension in GPU else [])],
             "args": "${{ root_dir }}/data/value.txt",
             "defines": {"LEVEL": "${{ level }}"},
-            "link_flags": "-Wl,--no-as-needed",
+            **quick,
+            "link_flags": ["-Wl,--no-as-needed", *quick.get("link_flags", ())],
         }
         targets = {
             f"lib_{part}": library | {"groups": f"has_{part}"},

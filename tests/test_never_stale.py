@@ -3,17 +3,28 @@
 BUILDPY_MODEL_STEPS makes the runs longer, and BUILDPY_MODEL_SEED gives others.
 """
 
+import io
 import os
 import re
 import shutil
 import signal
 import subprocess
+from contextlib import redirect_stdout
 from itertools import count
 
 import pytest
 from machine import need
 from project import Project, cuda_archs, hip_archs, run, wait_for
 from random_project import RandomProject
+
+from buildpy.cli.main import main
+
+
+def in_process(project, command, *args):
+    """For the commands that only judge a step. Starting Python for them would be half of the test's time."""
+    with redirect_stdout(io.StringIO()) as printed:
+        assert main([command, "-B", str(project.ninja_dir), *args]) == 0
+    return printed.getvalue()
 
 
 def outputs(project):
@@ -50,6 +61,7 @@ class Moves:
 
     def commit(self):
         self._commits.append(run("git", "rev-parse", "HEAD", cwd=self.project.commit().root).strip())
+        return self._commits[-1]
 
     def edit(self):
         return self.model.change_files()
@@ -126,23 +138,23 @@ WEIGHTS = {
 
 
 @pytest.mark.parametrize(("compiler", "extension", "steps"), [("gcc", "c", 16), ("nvcc", "cu", 2), ("hipcc", "hip", 3)])
-def test_an_incremental_build_equals_a_clean_one(project, tmp_path, compiler, extension, steps):
+def test_an_incremental_build_equals_a_clean_one(project, tmp_path, monkeypatch, compiler, extension, steps):
     need(compiler), need("pkill"), need("pkg-config")
     model = RandomProject(project, int(os.environ.get("BUILDPY_MODEL_SEED", 1)), extension)
     project.build(*model.arguments())
+    monkeypatch.setenv("PKG_CONFIG_PATH", project.env["PKG_CONFIG_PATH"])
     moves, before = Moves(model, tmp_path), normal(outputs(project))
     for step in range(int(os.environ.get("BUILDPY_MODEL_STEPS", steps))):
-        moves.commit()
-        commit = run("git", "rev-parse", "HEAD", cwd=project.root).strip()
+        commit = moves.commit()
         (move,) = model.random.choices(list(WEIGHTS), list(WEIGHTS.values()))
         what = step, move, getattr(moves, move)()
         project.rebuild()
         printed = normal(outputs(project))
 
         clean = Project(project.root, tmp_path / "clean/out")
-        clean.env = project.env
         shutil.rmtree(clean.out, ignore_errors=True)
-        clean.configure(*model.arguments())
+        monkeypatch.chdir(project.root)
+        in_process(clean, "configure", *model.arguments())
         clean.ninja()
         assert printed and printed == normal(outputs(clean)), what
         assert device_code(project, extension) == device_code(clean, extension), what
@@ -151,5 +163,5 @@ def test_an_incremental_build_equals_a_clean_one(project, tmp_path, compiler, ex
 
         changed = {name for name, text in printed.items() if before.get(name) != text}
         if changed and move != "configure":  # settings are in no commit
-            assert changed <= set(project.buildpy("affected", "--since", commit).splitlines()), what
+            assert changed <= set(in_process(project, "affected", "--since", commit).splitlines()), what
         before = printed
