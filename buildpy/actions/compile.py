@@ -149,4 +149,4 @@ class Compiler:
 
 
 def _object_name(start: str, prepared: Prepared, source: str) -> str:
-    return f"{start}.{blake2b(prepared.digest + os.fsencode(source), digest_size=6).hexdigest()}.o"
+    return f"{start}.{blake2b(prepared.digest + source.encode(errors='surrogateescape'), digest_size=6).hexdigest()}.o"

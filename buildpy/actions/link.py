@@ -46,7 +46,7 @@ class Linker:
             members = list(dict.fromkeys([*members, *paths_of(covered)]))
         path = self._product(target, "lib", f"lib{target.file_name}.a")
         self._builder.add(Archive(Artifact(path, target.name, _archs_in(contents), rdc), members, [], checks))
-        self.lines.libraries[target] = Library(path, contents, contents.runtimes, rdc)
+        self.lines.add(target, Library(path, contents, contents.runtimes, rdc))
         return [path]
 
     def program(self, target: Target, contents: Contents) -> list[str]:
@@ -68,7 +68,7 @@ class Linker:
             self._builder.add(Symlink(Artifact(link, target.name), [], [os.path.basename(points_to)], points_to))
         interface = f"{self._paths.out}obj/_interface/{target_path(target.name)}.txt"
         self._builder.add(Interface(Artifact(interface, target.name), [path], [], tuple(products[1:])))
-        self.lines.libraries[target] = Library(path, contents, contents.runtimes, interface=interface)
+        self.lines.add(target, Library(path, contents, contents.runtimes, interface=interface))
         return products
 
     def _link(self, target: Target, contents: Contents, path: str, *, shared: bool, soname: str = "") -> str:

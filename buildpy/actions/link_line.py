@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from buildpy.actions.compile import Object
 from buildpy.errors import UserError, place_of
-from buildpy.plan.model import Target, reach
+from buildpy.plan.model import Reach, Target, reach
 from buildpy.prepare import builtins
 from buildpy.prepare.compilers import Compilers
 from buildpy.store.layout import is_inside, relative
@@ -64,19 +64,32 @@ class Lines:
         self._lines: dict[tuple[Target, ...], Line] = {}
         self._runtimes: dict[tuple[str, bool], Line] = {}
         self._nameless: dict[str, bool] = {}
-        self._offers: dict[Target, tuple[bool, tuple[str, ...], Sequence[str]]] = {}  # many links ask for each dep's
+        self._reach, self._shared = Reach(linked_deps), set[Target]()
+        self._plain: dict[Target, Library] = {}  # the archives that bring nothing but themselves, as most do
+
+    def add(self, target: Target, library: Library) -> None:
+        self.libraries[target], keys = library, target.keys
+        asks_more = keys.shared_runtime or keys.link_flags or keys.libs
+        if library.interface:
+            self._shared.add(target)
+        elif not (library.rdc or keys.whole_archive or keys.resolve_device_symbols or asks_more):
+            self._plain[target] = library
 
     def of(self, deps: tuple[Target, ...]) -> Line:
         line = self._lines.get(deps)
         if line is None:
             line = self._lines[deps] = Line()
-            order = reach(deps, linked_deps)
+            order = self._reach(deps)
             # What lies behind a shared library is inside it already.
-            has_shared = any(dep.kind.is_shared_library for dep in order)
+            has_shared = not self._shared.isdisjoint(order)
             inside = set(reach(deps, static_deps) if has_shared else order)
             resolved: dict[Target, Target] = {}  # each library, and the archive that did its device link
             for dep in order:
-                if dep.kind.is_linked_by_users:
+                if plain := self._plain.get(dep):
+                    line.args.append(plain.path)
+                    line.inputs.append(plain.path)
+                    line.runtimes |= plain.runtimes
+                elif dep.kind.is_linked_by_users:
                     if dep.keys.resolve_device_symbols and dep in inside and dep not in resolved:
                         self._cover(resolved, dep)
                     self._add_dep(line, dep, dep in inside, dep in resolved)
@@ -138,14 +151,10 @@ class Lines:
             line.runtimes |= library.runtimes
         elif dep.kind.is_external and not dep.keys.find and (language := builtins.toolkit_of(dep.name)):
             line.runtimes.add(language)
-        if dep not in self._offers:
-            self._offers[dep] = bool(dep.keys.shared_runtime), dep.offered.link_flags, dep.libs
-        shared_runtime, flags, libs = self._offers[dep]
-        line.shared_runtime |= shared_runtime
-        if flags:
-            line.flags.append(flags)
-        if libs:
-            self.add_libraries(line, libs)
+        line.shared_runtime |= bool(dep.keys.shared_runtime)
+        if dep.offered.link_flags:
+            line.flags.append(dep.offered.link_flags)
+        self.add_libraries(line, dep.libs)
 
     def _whole(self, library: Library, resolved: bool) -> list[str]:
         """Every member of an archive, but for those that a device link has brought into the link already."""

@@ -1,10 +1,14 @@
 """Works out what a target's compiles get from its deps: their public settings, and their generated headers."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import chain, filterfalse
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
 
-from buildpy.plan.model import NO_KEYS, Target, reach
+from buildpy.plan.model import NO_KEYS, Reach, Target
 from buildpy.prepare import generator
 from buildpy.recipe.keys import CompileKeys, merge
 from buildpy.store.paths import Paths
@@ -22,7 +26,9 @@ class Usages:
     def __init__(self, paths: Paths) -> None:
         self._layout, self._paths = paths.layout, paths
         self._known: dict[tuple[Target, ...], Usage] = {}
-        self._exported: dict[Target, dict[str, Any]] = {}
+        self._reach, self._met = Reach(attrgetter("public_deps")), set[Target]()
+        self._exported: dict[str, dict[Target, tuple[Any, ...]]] = defaultdict(dict)  # by key
+        self._marks: dict[Target, tuple[str, ...]] = {}
 
     def of(self, target: Target) -> Usage:
         usage = self._known.get(target.deps) or self._of_deps(target.deps)
@@ -33,26 +39,31 @@ class Usages:
         return usage
 
     def _of_deps(self, deps: tuple[Target, ...]) -> Usage:
-        values: dict[str, Any] = {}
-        after = []
-        for dep in reach(deps, lambda target: target.public_deps):
-            merge(values, self._exports(dep))
-            if dep.job and not all(map(language_of_file, dep.outputs)):
-                after.append(self._finished(dep))
-        usage = self._known[deps] = Usage(CompileKeys(**values), tuple(after))
+        order = self._reach(deps)
+        for dep in filterfalse(self._met.__contains__, order):
+            self._meet(dep)
+        values: dict[str, Any] = {key: _joined(exported, order) for key, exported in self._exported.items()}
+        usage = self._known[deps] = Usage(CompileKeys(**values), _joined(self._marks, order) if self._marks else ())
         return usage
 
     def _finished(self, command: Target) -> str:
         return self._paths(generator.finished_path(self._layout, command.name))
 
-    def _exports(self, target: Target) -> dict[str, Any]:
-        values = self._exported.get(target)
-        if values is None:
-            public, gen_dir = target.public, self._layout.gen_dir(target.name)
-            values = {} if public is NO_KEYS else {key: getattr(public, key) for key in _FIELDS if getattr(public, key)}
-            if target.kind.generates or target.embeds:
-                merge(values, {"include_dirs": (gen_dir,)})
+    def _meet(self, target: Target) -> None:
+        """Note what a target gives its users."""
+        self._met.add(target)
+        public = target.public
+        values = {} if public is NO_KEYS else {key: given for key in _FIELDS if (given := getattr(public, key))}
+        if target.kind.generates or target.embeds:
+            gen_dir = self._layout.gen_dir(target.name)
+            merge(values, {"include_dirs": (gen_dir,)})
             if any(not path.startswith(gen_dir + "/") and is_header(path) for path in target.outputs):
                 merge(values, {"include_dirs": (self._layout.out,)})
-            self._exported[target] = values
-        return values
+        for key, given in values.items():
+            self._exported[key][target] = given
+        if target.job and not all(map(language_of_file, target.outputs)):
+            self._marks[target] = (self._finished(target),)
+
+
+def _joined(parts: Mapping[Target, tuple[str, ...]], order: list[Target]) -> tuple[str, ...]:
+    return tuple(chain.from_iterable(filter(None, map(parts.get, order))))

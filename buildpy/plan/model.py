@@ -126,3 +126,28 @@ def reach(starts: Sequence[Target], onward: Callable[[Target], Sequence[Target]]
                     todo.append((dep, False))
     order.reverse()
     return order
+
+
+class Reach:
+    """`reach` for many questions on one graph. It remembers each target's answer, and joins those."""
+
+    MOST = 200  # targets in an answer that is kept. A long chain would otherwise take memory by its square.
+
+    def __init__(self, onward: Callable[[Target], Sequence[Target]]) -> None:
+        self._onward = onward
+        self._backwards: dict[Target, tuple[Target, ...] | None] = {}
+
+    def __call__(self, starts: Sequence[Target]) -> list[Target]:
+        found = self._joined(starts, 0)
+        return reach(starts, self._onward) if found is None else list(reversed(found))
+
+    def _joined(self, targets: Sequence[Target], depth: int) -> dict[Target, None] | None:
+        parts: list[Target] = []
+        for target in reversed(targets):
+            if target not in self._backwards:
+                below = self._joined(self._onward(target), depth + 1) if depth < self.MOST else None
+                self._backwards[target] = None if below is None or len(below) > self.MOST else (*below, target)
+            if (part := self._backwards[target]) is None:
+                return None
+            parts += part
+        return dict.fromkeys(parts)

@@ -1,6 +1,5 @@
 """What every toolchain does. A toolchain is one installed compiler; its fields are what probing it found."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
@@ -94,7 +93,7 @@ class Toolchain(Struct, frozen=True, kw_only=True):
         """`budget` is the memory of the whole build."""
         threads, rule = self.threads(unit, budget), self.rule_for(unit)
         args = full_args = self.arguments(unit, threads)
-        text = os.fsencode("\0".join([rule, *args]))
+        text = "\0".join([rule, *args]).encode(errors="surrogateescape")
         digest = blake2b(text, digest_size=16).digest()
         implicit = _implicit(self.stamp(paths), *common_flags.response_files(unit))
         response_file = None

@@ -116,7 +116,8 @@ def _signs_of_a_copy(manifest: list[str], results: Results, paths: Paths) -> lis
     places = [paths.root] if is_inside(layout.out, paths.root) else [paths.root, layout.out]
     # The first entry holds the rules, with the paths of the tools. Those work from anywhere.
     texts = [*(line for line in manifest[0].splitlines() if line.startswith("  command")), *manifest[1:], *rendered]
-    if not any(place in text for place in places for text in texts):
+    joined = ("".join(texts[at : at + 1000]) for at in range(0, len(texts), 1000))
+    if not any(place in text for text in joined for place in places):
         return []
     top = os.path.commonpath([paths.root, layout.ninja_dir])
     above = {os.path.dirname(top), os.path.dirname(layout.ninja_dir)}
