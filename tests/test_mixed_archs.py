@@ -234,16 +234,16 @@ GEMM = """
     #include <cutlass/gemm/kernel/gemm_universal.hpp>
     using namespace cute;
     namespace epilogue = cutlass::epilogue::collective;
-    namespace gemm = cutlass::gemm;
+    namespace cg = cutlass::gemm;
     using Rows = cutlass::layout::RowMajor;
-    using Tile = Shape<_64, _64, _64>;
+    using Block = Shape<_64, _64, _64>;
     using One = Shape<_1, _1, _1>;
-    using Store = epilogue::CollectiveBuilder<cutlass::arch::Sm90, cutlass::arch::OpClassTensorOp, Tile, One,
+    using Store = epilogue::CollectiveBuilder<cutlass::arch::Sm90, cutlass::arch::OpClassTensorOp, Block, One,
         epilogue::EpilogueTileAuto, float, float, float, Rows, 4, float, Rows, 4, epilogue::EpilogueScheduleAuto>::CollectiveOp;
-    using Loop = gemm::collective::CollectiveBuilder<cutlass::arch::Sm90, cutlass::arch::OpClassTensorOp, half_t, Rows, 8,
-        half_t, cutlass::layout::ColumnMajor, 8, float, Tile, One, gemm::collective::StageCount<2>,
-        gemm::KernelTmaWarpSpecialized>::CollectiveOp;
-    using Gemm = gemm::device::GemmUniversalAdapter<gemm::kernel::GemmUniversal<Shape<int, int, int, int>, Loop, Store>>;
+    using Loop = cg::collective::CollectiveBuilder<cutlass::arch::Sm90, cutlass::arch::OpClassTensorOp, half_t, Rows, 8,
+        half_t, cutlass::layout::ColumnMajor, 8, float, Block, One, cg::collective::StageCount<2>,
+        cg::KernelTmaWarpSpecialized>::CollectiveOp;
+    using Gemm = cg::device::GemmUniversalAdapter<cg::kernel::GemmUniversal<Shape<int, int, int, int>, Loop, Store>>;
     float NAME() {
         half_t* ones;
         float* sums;
@@ -251,7 +251,7 @@ GEMM = """
         cudaMallocManaged(&sums, 64 * 64 * sizeof *sums);
         for (int i = 0; i < 64 * 64; i++) ones[i] = half_t(1), sums[i] = 0;
         auto stride = make_stride(int64_t{64}, _1{}, int64_t{0});
-        Gemm{}.run({gemm::GemmUniversalMode::kGemm, {64, 64, 64, 1}, {ones, stride, ones, stride}, {{1, 0}, sums, stride, sums, stride}});
+        Gemm{}.run({cg::GemmUniversalMode::kGemm, {64, 64, 64, 1}, {ones, stride, ones, stride}, {{1, 0}, sums, stride, sums, stride}});
         return cudaDeviceSynchronize() == cudaSuccess ? sums[0] : -1;
     }
 """
