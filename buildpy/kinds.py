@@ -1,6 +1,7 @@
 """The kinds of target. Each has one entry here, and other code asks the entry what it needs to know."""
 
 from enum import Enum, auto
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -20,7 +21,7 @@ class Product(Enum):
     GENERATED_FILES = auto()
 
 
-class Kind(Struct, frozen=True, eq=False, kw_only=True):
+class Kind(Struct, frozen=True, eq=False, kw_only=True, dict=True):
     name: str
     product: Product
     keys: frozenset[str]  # the recipe keys that it takes, besides those of `FileKeys` if it compiles
@@ -34,33 +35,33 @@ class Kind(Struct, frozen=True, eq=False, kw_only=True):
     runs_as: str = ""  # TEST or BENCHMARK
     group: str = ""  # a built-in group that it joins
 
-    @property
+    @cached_property
     def is_linked_by_users(self) -> bool:
         """Any other dep is only built before its users."""
         return self.is_library or self.is_external
 
-    @property
+    @cached_property
     def is_binary(self) -> bool:
         """Whether the linker makes it."""
         return self.product in _BINARIES
 
-    @property
+    @cached_property
     def is_program(self) -> bool:
         return self.product is Product.PROGRAM
 
-    @property
+    @cached_property
     def is_shared_library(self) -> bool:
         return self.product is Product.SHARED_LIBRARY
 
-    @property
+    @cached_property
     def generates(self) -> bool:
         return self.product is Product.GENERATED_FILES
 
-    @property
+    @cached_property
     def is_test(self) -> bool:
         return self.runs_as == TEST
 
-    @property
+    @cached_property
     def installs(self) -> bool:
         return "install" in self.keys
 

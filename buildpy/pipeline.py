@@ -30,7 +30,7 @@ class Configured(Struct, frozen=True):
 def configure_folder(build_dir: str, request: Request, *, for_ninja: bool = False) -> Configured:
     place = layout.choose(build_dir)
     folder.refuse_foreign_manifest(place)
-    open_stages(place, request)  # refuses a bad argument before any folder is made
+    _apply(place, request)  # refuses a bad argument before any folder is made
     collecting = gc.isenabled()
     gc.disable()  # nearly all that is allocated lives to the end, so collecting only costs time
     try:
@@ -67,6 +67,16 @@ def _settings_kept_on_failure(place: Layout) -> Iterator[None]:
 
 def open_stages(place: Layout, request: Request, commit: str = "") -> Stages:
     """`commit` is for a copy of a project that is not a checkout."""
+    root, changes = _apply(place, request)
+    probes = Probes(place.state("probes.json"), __version__)
+    if request.fresh:
+        probes.forget()
+    compilers = Compilers(changes.settings, probes)
+    return Stages(Paths(root, place), changes, compilers, probes, download=request.fetch, commit=commit)
+
+
+def _apply(place: Layout, request: Request) -> tuple[str, Changes]:
+    """The project's root, and the folder's settings as the request changes them."""
     known = os.path.isfile(place.state(settings.NAME))
     current = settings.load(place.out) if known and not request.fresh else from_environment(os.environ)
     root = _root(place, request, current.source or (_source_of(place) if known else ""))
@@ -74,11 +84,7 @@ def open_stages(place: Layout, request: Request, commit: str = "") -> Stages:
         settings.follow_move(current, root)
     changes = Changes(current, request)
     current.source, current.root = os.path.relpath(root, place.out), root
-    probes = Probes(place.state("probes.json"), __version__)
-    if request.fresh:
-        probes.forget()
-    compilers = Compilers(current, probes)
-    return Stages(Paths(root, place), changes, compilers, probes, download=request.fetch, commit=commit)
+    return root, changes
 
 
 def _source_of(place: Layout) -> str:

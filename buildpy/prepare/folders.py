@@ -144,20 +144,19 @@ class Folders:
                 entries = list(listed)
         except OSError:  # it has just gone, or is another user's
             return None
-        folder, names = _Folder(now if now and now[0] < self._recent else None, "", [], {}), []
-        for entry in entries:
-            name = entry.name
-            if name in _NOT_SOURCES and not is_top:
-                return None
-            if name[0] == "." or not (name.isascii() or is_text(name)):
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                if name not in _NEVER_ENTERED:
-                    folder.folders.append(name)
-                continue
+        names = [entry.name for entry in entries]
+        if not is_top and not _NOT_SOURCES.isdisjoint(names):
+            return None
+        joined = "/".join(names)
+        if "/." in f"/{joined}" or not is_text(joined):
+            entries = [entry for entry in entries if entry.name[0] != "." and is_text(entry.name)]
+        folder = _Folder(now if now and now[0] < self._recent else None, "", [], {})
+        names = [entry.name for entry in entries if entry.is_file(follow_symlinks=False)]
+        for entry in entries if len(names) < len(entries) else ():
             if entry.is_symlink():
-                folder.links[name] = ""
-            if may_be_included(name):
-                names.append(name)
-        folder.names = "/".join(names)
+                folder.links[entry.name] = ""
+                names.append(entry.name)
+            elif entry.is_dir() and entry.name not in _NEVER_ENTERED:
+                folder.folders.append(entry.name)
+        folder.names = "/".join(filter(may_be_included, names))
         return folder

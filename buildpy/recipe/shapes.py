@@ -6,7 +6,7 @@ far as it can be. Keys that hold expressions are read again for each target that
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, NamedTuple, get_type_hints
 from zlib import crc32
@@ -46,20 +46,22 @@ class Reader:
             return None
         return _node_of(expression.expand(node, self.names), node)
 
-    def items(self, node: Node) -> Iterator[Node]:
+    def items(self, node: Node) -> list[Node]:
         """The items of a list: flattened, with conditional items decided."""
         settled = node if type(node) is Seq else self.settle(node)
+        found: list[Node] = []
         if isinstance(settled, Seq):
             for item in settled:
                 if isinstance(item, Text) and item and "${{" not in item:
-                    yield item
+                    found.append(item)
                 else:
-                    yield from self.items(item)
+                    found += self.items(item)
         elif isinstance(settled, Map) and ("then" in settled or "else" in settled):
             for branch in self.branches(settled):
-                yield from self.items(branch)
+                found += self.items(branch)
         elif settled is not None and not is_empty(settled):
-            yield settled
+            found.append(settled)
+        return found
 
     def branches(self, node: Map) -> list[Node]:
         parts: dict[str, Node] = {str(key): value for key, value in node.items()}
