@@ -246,3 +246,9 @@ def test_a_configure_that_cannot_write_changes_no_setting(project, unwritable):
     shutil.rmtree(project.out / ".buildpy" / unwritable.partition("/")[0])
     project.rebuild()
     project.run("app", status=1)
+
+
+def test_a_command_that_builds_its_own_folder_is_refused(project):
+    again = '"${{ python }}", -m, buildpy, configure, -B, "${{ build_dir }}"'
+    project.write(f"targets: {{c: {{kind: command, at: configure, run: [{again}], outputs: '*.h'}}}}")
+    assert "'c' starts a build that runs it again" in project.configure(status=2)

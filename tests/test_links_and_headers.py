@@ -52,6 +52,36 @@ def test_a_new_header_may_hide_one_of_the_system_or_answer_has_include(project):
     assert project.run("app") == "3"
 
 
+def test_a_header_that_was_only_asked_for_may_go(project):
+    asks = '#if __has_include("flag.h")\n#define V 2\n#else\n#define V 1\n#endif\n'
+    project.write(APP % "").write({"src/main.c": PRINTS % "<v.h>", "second/v.h": asks, "first/flag.h": ""}).build()
+    assert project.write({"first/flag.h": None}).compiled() == ["main.c"] and project.run("app") == "1"
+
+
+def test_an_include_folder_beside_the_project_is_watched_too(project):
+    project.write(APP.replace("first", "../beside") % "")
+    project.write({"src/main.c": PRINTS % "<v.h>", "second/v.h": value(1), "../beside/other.h": ""}).build()
+    assert project.write({"../beside/v.h": value(2)}).compiled() == ["main.c"] and project.run("app") == "2"
+
+
+@pytest.mark.parametrize(
+    "key", ["include_dirs: ../sdk/current", "system_include_dirs: ../sdk/current", "include_dirs: in"]
+)
+def test_a_link_outside_the_project_may_lead_elsewhere(project, key):
+    files = {"main.c": PRINTS % "<v.h>", "../sdk/1/v.h": value(1), "../sdk/2/v.h": value(2)}
+    project.write(f"targets: {{app: {{kind: executable, sources: main.c, {key}}}}}").write(files)
+    project.link({"../sdk/current": "1", "in": "../sdk/current"}).build()
+    for number in "212":
+        project.link({"../sdk/current": number}).rebuild()
+        assert project.run("app") == number
+
+
+def test_when_the_list_of_names_is_lost_any_header_may_be_new(project):
+    project.write(APP % "").write({"src/main.c": PRINTS % "<v.h>", "second/v.h": value(1)}).build()
+    project.write({"out/.buildpy/folders.json": None, "first/v.h": value(2)}).rebuild()
+    assert project.run("app") == "2"
+
+
 def test_a_new_header_reaches_the_objects_of_earlier_settings(project):
     project.write(APP % "").write({"src/main.c": PRINTS % "<v.h>", "second/v.h": value(1)}).build()
     project.build("--build-type", "debug")

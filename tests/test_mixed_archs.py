@@ -1,5 +1,7 @@
 """Sources with different archs that share a header each launch their own kernels, or the build says why they cannot."""
 
+from textwrap import dedent
+
 import fake_runtimes
 import pytest
 from machine import need
@@ -119,6 +121,15 @@ def test_a_shared_vtable_that_leads_to_a_kernel_is_refused_only_if_both_objects_
         said = project.ninja(status=None)
         assert "cannot link 'app': 'vtable for Op' leads to a kernel, and a.cu (90a) and b.cu (80, 90)" in said
         assert "hint: give both sources the same archs" in said
+
+
+def test_the_data_of_sanitizers_leads_to_no_kernel(project):
+    error = "#include <exception>\nstruct Error : std::exception { const char* what() const noexcept { return 0; } };\n"
+    source = error + KERNEL + "void NAME(int* p) { if (!p) throw Error(); kernel<<<1, 1>>>(p); }"
+    pair(project, source, "void a(int*), b(int*);\nint main(int n, char**) { if (n > 1) a(&n), b(&n); }")
+    flags = "[-fsanitize=address, -fsanitize=undefined]"
+    project.write(f"defaults: {{host_flags: {flags}, link_flags: {flags}}}\n" + dedent(PAIR % ("80", False)))
+    assert "CHECK app" in project.rebuild()
 
 
 def test_a_call_that_could_go_to_either_object_is_refused(project):

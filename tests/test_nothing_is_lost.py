@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 import stat
+import sys
 import tarfile
 import zipfile
 
@@ -87,6 +88,11 @@ def test_results_are_written_through_links_and_into_pipes(project, tmp_path, com
     project.buildpy(command, flag, pipe)
     assert pipe.is_fifo() and os.read(reader, 1) == start
     os.close(reader)
+    script = f'echo earlier > "$0"; {sys.executable} -m buildpy {command} {flag} /dev/stdout >> "$0"'
+    run("sh", "-c", script, real, cwd=project.out)
+    first, _, result = real.read_bytes().partition(b"\n")
+    assert first == b"earlier" and result.startswith(start) and result.strip().endswith((b">", b"}"))
+    assert "'/dev/full'" in project.buildpy(command, flag, "/dev/full", status=1)
 
 
 @pytest.mark.parametrize("soname", [["-Wl,-soname,libv.so.1"], []], ids=["versioned", "with no soname"])

@@ -48,7 +48,7 @@ class Compiler:
         macros: Mapping[Target, tuple[str, ...]],
     ) -> None:
         self._builder, self._compilers, self._settings, self._paths = builder, compilers, settings, paths
-        self._real, self._macros = folders.real, macros
+        self._folders, self._real, self._macros = folders, folders.real, macros
         self._prepared: dict[tuple[bytes, int | None], Prepared] = {}
         self._spelled: dict[str, str] = {}
 
@@ -108,7 +108,7 @@ class Compiler:
             language="",
             build_type=self._settings.build_type,
             defines=(*defines, *self._macros.get(target, ())),
-            include_dirs=self._spell(includes, target.at),
+            include_dirs=self._spell(includes, target.at, are_own=True),
             system_include_dirs=self._spell(system, target.at) if system else (),
             force_includes=self._spell(forced, target.at) if forced else (),
             host_flags=used.host_flags + own.host_flags,
@@ -132,9 +132,11 @@ class Compiler:
         std = standards.choose(language == C.name, own.std, used.std + target.public.std, default)
         return replace(common, language=language, archs=file.archs, std=std, flags=flags, weak_flags=weak_flags)
 
-    def _spell(self, paths: Sequence[str], at: Place) -> tuple[str, ...]:
+    def _spell(self, paths: Sequence[str], at: Place, *, are_own: bool = False) -> tuple[str, ...]:
         known = self._spelled
         for path in filterfalse(known.__contains__, paths):
+            if are_own:
+                self._folders.include_folder(path)
             known[path] = check_trackable(self._paths(self._real(path)), place_of(path) or at)
         return tuple(dict.fromkeys(map(known.__getitem__, paths)))
 

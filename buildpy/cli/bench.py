@@ -14,6 +14,7 @@ from buildpy.run.changes import git
 from buildpy.run.testing import bench, progress
 from buildpy.run.testing.runner import Result
 from buildpy.store import files
+from buildpy.store.deliver import Destination
 from buildpy.store.results import BENCHMARKS, Benchmarks
 
 
@@ -43,6 +44,7 @@ def main(args: Namespace) -> int:
         if args.compare
         else None
     )
+    named = Destination(args.output) if args.output and not args.list else None
     chosen = running.Chosen(args, BENCHMARK)
     if args.list:
         return chosen.list_names()
@@ -73,7 +75,7 @@ def main(args: Namespace) -> int:
     output = args.output or f"{layout.out}/{BENCHMARKS}"
     if old and not args.output and os.path.realpath(args.compare) == output:
         output = f"{layout.out}/new-{BENCHMARKS}"  # the baseline must outlive a slow run
-    files.deliver(output, msgspec.json.encode(new) + b"\n")
+    (named or Destination(output)).write(msgspec.json.encode(new) + b"\n")
 
     from buildpy.run.testing import compare
 

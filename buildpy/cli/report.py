@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from buildpy.errors import UserError
 from buildpy.run.folder import Folder
-from buildpy.store import files
+from buildpy.store.deliver import Destination
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,9 +21,8 @@ def main(args: Namespace) -> int:
     path = args.output or f"{folder.layout.out}/{'trace.json' if args.trace else 'report.html'}"
     if os.path.isdir(path):
         raise UserError(f"{path} is a folder", hint="give -o a file's name")
-    built = timeline.read(folder)
-    files.deliver(path, report.trace(built) if args.trace else report.page(folder, built))
+    destination, built = Destination(path), timeline.read(folder)
+    destination.write(report.trace(built) if args.trace else report.page(folder, built))
     how = "; open it at https://ui.perfetto.dev" if args.trace else ""
-    if os.path.isfile(path):  # a pipe may be where this message would go
-        print(f"Wrote {path.removeprefix(os.getcwd() + os.sep)}{how}")
+    print(f"Wrote {path.removeprefix(os.getcwd() + os.sep)}{how}")
     return 0

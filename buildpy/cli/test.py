@@ -11,6 +11,7 @@ from buildpy.run import shard
 from buildpy.run.testing import progress
 from buildpy.run.testing.runner import Result
 from buildpy.store import files
+from buildpy.store.deliver import Destination
 from buildpy.store.results import FAILED, Failed
 
 
@@ -24,6 +25,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
+    if args.junit and os.path.isdir(args.junit):
+        raise UserError(f"{args.junit} is a folder", hint="give --junit a file's name")
+    report = Destination(args.junit) if args.junit and not args.list else None
     chosen = running.Chosen(args, TEST)
     layout = chosen.folder.layout
     failed = set((files.load_cache(layout.state(FAILED), Failed) or Failed(names=[])).names)
@@ -31,8 +35,8 @@ def main(args: Namespace) -> int:
         chosen.runs = [run for run in chosen.runs if run.name in failed]
     if args.list:
         return chosen.list_names()
-    if args.junit:
-        _discard(args.junit)
+    if report:
+        report.discard()  # after a failed build, the last run's results must not be taken for this one's
     if status := chosen.build(args.jobs):
         return status
     results: list[Result] = []
@@ -43,19 +47,10 @@ def main(args: Namespace) -> int:
         failed = failed - {result.run.name for result in ran} | {r.run.name for r in ran if r.status == "failed"}
         files.save(layout.state(FAILED), Failed(names=sorted(failed)))
         shard.record(layout, tests={result.run.name: round(result.seconds, 3) for result in ran})
-        if args.junit:
+        if report:
             from buildpy.run.testing.junit import junit
 
             left = Counter(chosen.runs * args.repeat) - Counter(result.run for result in results)
             unfinished = [Result(run, "failed", "interrupted") for run in left.elements()]
-            files.deliver(args.junit, junit(chosen.plan.project, results + unfinished))
+            report.write(junit(chosen.plan.project, results + unfinished))
     return progress.conclude(results, TEST, strict=args.strict)
-
-
-def _discard(report: str) -> None:
-    """After a failed build, the last run's results must not be taken for this one's."""
-    if os.path.isdir(report):
-        raise UserError(f"{report} is a folder", hint="give --junit a file's name")
-    if os.path.isfile(report) and not os.path.abspath(report).startswith(("/dev/", "/proc/")):
-        is_only_name = not os.path.islink(report) and os.stat(report).st_nlink == 1 and not os.path.ismount(report)
-        files.remove(report) if is_only_name else files.deliver(report, b"")

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from buildpy.store import files
+from buildpy.store import files, graph
 from buildpy.store.files import Signature, Stored, signature
 from buildpy.store.layout import STATE, Layout, is_inside, is_text
 from buildpy.toolchains.file_kinds import may_be_included
@@ -33,7 +33,8 @@ class _Stored(Stored, kw_only=True):
     """Paths in the project start from its root, as "/src", so that a copy of it finds nothing changed."""
 
     folders: dict[str, _Folder]
-    outside: list[str] = []  # folders of sources that lie behind a link
+    outside: list[str] = []  # include folders that lie elsewhere, and folders of sources that lie behind a link
+    outer_links: dict[str, str] = {}  # those elsewhere that lead to a file or folder in use, and where each leads
     generated: list[str] = []  # from the output folder
 
 
@@ -41,20 +42,33 @@ class Folders:
     def __init__(self, root: str, layout: Layout) -> None:
         self._root, self._layout = root, layout
         self._before = files.load_cache(layout.state(NAME), _Stored)
+        if not self._before and os.path.exists(layout.state(graph.NAME)):  # it is lost, so any file may be new
+            self._before = _Stored(folders={})
         self._known = self._before.folders if self._before else {}
         self._now = _Stored(folders={})
         self._recent = time.time_ns() - _SETTLED
         self._scan("")
         self._folder_links = tuple(f"{path}/" for path in self._links(self._now) if os.path.isdir(path))
+        self._own, self._walked = (f"{root}/", f"{layout.out}/"), set[str]()
+        for link in self._before.outer_links if self._before else ():
+            self._note_links(link)
 
     def real(self, path: str) -> str:
         """A path with the project's links to folders resolved. ninja takes `link/..` for the folder above the link."""
+        if not f"{path}/".startswith(self._own):
+            self._note_links(path)
         if not f"{path}/".startswith(self._folder_links):
             return path
+        self._note_links(path)
         folder, name = (path, "") if os.path.isdir(path) else os.path.split(path)
         real = os.path.realpath(folder)
         self._follow([real])
         return os.path.join(real, name) if name else real
+
+    def include_folder(self, path: str) -> None:
+        """One that a recipe names is the project's own, wherever it lies."""
+        if not f"{path}/".startswith(self._own):
+            self._follow({str(path), os.path.realpath(path)})
 
     def as_before(self) -> "Folders":
         """For a check that plans nothing, and so does not learn what is generated and which links are used."""
@@ -67,7 +81,7 @@ class Folders:
         self._now.generated = sorted(path.removeprefix(self._layout.out) for path in paths if may_be_included(path))
 
     def watched(self) -> list[str]:
-        return [self._absolute(key) for key in self._now.folders]
+        return [*map(self._absolute, self._now.folders), *map(os.path.dirname, self._now.outer_links)]
 
     def are_the_same_folders(self) -> bool:
         return self._now.folders.keys() == self._known.keys()
@@ -75,14 +89,23 @@ class Folders:
     def new_files(self) -> list[str]:
         if not self._before:
             return []
-        found = [self._layout.out + path for path in set(self._now.generated).difference(self._before.generated)]
-        for key, folder in self._now.folders.items():
-            old = self._known[key].names if key in self._known else ""
-            if folder.names != old:
-                new = set(folder.names.split("/")).difference(old.split("/"), [""])
-                found += [f"{self._absolute(key)}/{name}" for name in new]
+        found = self._only_in(self._now, self._before)
         for link in filter(os.path.isdir, self.changed_links()):  # all that lies behind it may be new
             found += [f"{link}/{path}" for path in self._files_below(os.path.realpath(link))]
+        return found
+
+    def gone_files(self) -> list[str]:
+        return self._only_in(self._before, self._now) if self._before else []
+
+    def _only_in(self, one: _Stored, other: _Stored) -> list[str]:
+        found = [self._layout.out + path for path in set(one.generated).difference(other.generated)]
+        # A folder that only one of them looked into has not changed for that.
+        unseen = tuple(f"{self._key(path)}/" for path in one.outside if path not in other.outside and other.folders)
+        for key, folder in one.folders.items():
+            names = other.folders[key].names if key in other.folders else ""
+            if folder.names != names and not f"{key}/".startswith(unseen):
+                only = set(folder.names.split("/")).difference(names.split("/"), [""])
+                found += [f"{self._absolute(key)}/{name}" for name in only]
         return found
 
     def changed_links(self) -> dict[str, str]:
@@ -90,7 +113,9 @@ class Folders:
         if not self._before:
             return {}
         old, new = self._links(self._before), self._links(self._now)
-        return {path: old.get(path, path) for path in {*old, *new} if old.get(path) != new.get(path)}
+        changed = {path: old.get(path, path) for path in {*old, *new} if old.get(path) != new.get(path)}
+        outer = self._before.outer_links.items()
+        return changed | {path: end for path, end in outer if self._now.outer_links.get(path) != end}
 
     def save(self) -> None:
         files.save(self._layout.state(NAME), self._now)
@@ -117,9 +142,20 @@ class Folders:
     def _absolute(self, key: str) -> str:
         return key[1:] if key.startswith("//") else self._root + key
 
+    def _note_links(self, path: str) -> None:
+        """Remember the links outside the project by which a path is reached, such as sdk/current."""
+        while path != "/" and path not in self._walked:
+            self._walked.add(path)
+            if os.path.islink(path):
+                if not is_inside(path, self._root) and is_text(path + os.path.realpath(path)):
+                    self._now.outer_links[str(path)] = os.path.realpath(path)
+                self._note_links(os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path))))
+            path = os.path.dirname(path)
+
     def _follow(self, folders: Iterable[str]) -> None:
-        for folder in folders:
-            if self._key(folder) not in self._now.folders and is_text(folder) and not is_inside(self._root, folder):
+        for folder in sorted(folders):
+            is_known = self._key(folder) in self._now.folders or folder in self._now.outside
+            if not is_known and is_text(folder) and not is_inside(self._root, folder):
                 self._now.outside.append(folder)
                 self._scan(self._key(folder))
 

@@ -79,11 +79,12 @@ def _check(layout: Layout) -> tuple[Inputs, Folders] | None:
     folders = Folders(inputs.root, layout).as_before()
     if not folders.are_the_same_folders() or folders.changed_links():
         return None
-    if new_files := folders.new_files():
+    new_files, gone_files = folders.new_files(), folders.gone_files()
+    if new_files or gone_files:
         from buildpy.prepare.hiding import Hiding
         from buildpy.store.header_log import HeaderLog
 
-        if Hiding(HeaderLog(layout), new_files, inputs.root).is_possible():
+        if Hiding(HeaderLog(layout), new_files, gone_files, inputs.root).is_possible():
             return None
     return inputs, folders
 

@@ -19,6 +19,7 @@ from buildpy.toolchains.file_kinds import is_header, language_of_file, may_be_in
 
 LONG_AGO = 10**9  # nanoseconds; ninja takes 0 for a missing file
 RUNS = 3  # a file that changes during each of so many runs is one that the command itself writes
+_RUNNING = "BUILDPY_COMMANDS"  # the folders of the commands that this process works for
 
 
 class Job(Stored, kw_only=True):
@@ -84,6 +85,7 @@ def run_if_needed(job: Job, mentioned: list[str], layout: Layout) -> list[str]:
         named = [(path, digest(path)) for path in mentioned if os.path.isfile(path)]
         return hashlib.blake2b(f"{listed}{named}".encode()).hexdigest()
 
+    _refuse_recursion(job)
     path = _record_path(layout, job.name)
     record = files.load_cache(path, _Record)
     if not record or record.key != key() or any(signature(made) != then for made, (_, then) in record.made.items()):
@@ -93,6 +95,7 @@ def run_if_needed(job: Job, mentioned: list[str], layout: Layout) -> list[str]:
 
 
 def run_for_ninja(job: Job, layout: Layout) -> None:
+    _refuse_recursion(job)
     path, finished = _record_path(layout, job.name), finished_path(layout, job.name)
     with files.locked(layout.state(f"running/{job.name}")):  # two runs of plain ninja know nothing of each other
         before, was = files.load_cache(path, _Record), signature(finished)
@@ -118,6 +121,13 @@ def run_for_ninja(job: Job, layout: Layout) -> None:
             newest = was[0]
         files.save(path, record)
         files.write(finished, b"", time=newest)
+
+
+def _refuse_recursion(job: Job) -> None:
+    if job.gen_dir in os.environ.get(_RUNNING, "").split("\n"):
+        raise UserError(
+            f"the command '{job.name}' starts a build that runs it again", hint="list what it needs in `deps`"
+        )
 
 
 def _is_code(path: str) -> bool:
@@ -178,6 +188,7 @@ def _run_once(job: Job) -> None:
     try:
         # Python's cache files would change the watched source folders, and go stale within a second.
         environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
+        environment[_RUNNING] = f"{os.environ.get(_RUNNING, '')}\n{job.gen_dir}"
         environment.pop("MAKEFLAGS", None)  # under `buildpy build` it names a jobserver that older makes die on
         status = subprocess.run(job.argv, cwd=job.folder, stdin=subprocess.DEVNULL, env=environment).returncode
     except OSError as error:

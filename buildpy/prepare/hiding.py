@@ -1,4 +1,4 @@
-"""Finds the objects that are out of date for a cause that ninja cannot see: a new header, or a changed link."""
+"""Finds the objects that are out of date unseen by ninja: a header came or went, or a link changed."""
 
 import os
 from collections import defaultdict
@@ -14,14 +14,12 @@ Search = Callable[[str], Collection[str] | None]  # the include folders of an ou
 
 
 class Hiding:
-    def __init__(self, log: HeaderLog, new_files: Sequence[str], root: str) -> None:
+    def __init__(self, log: HeaderLog, new_files: Sequence[str], gone_files: Sequence[str], root: str) -> None:
         self._log = log
-        by_name = defaultdict(list)
-        for path in new_files:
-            by_name[os.path.basename(path)].append(path)
+        by_name = _by_name(new_files)
         # For each header that was read: the folders that, if they are searched, may now give another file in its place.
         self._rivals: dict[int, set[str]] = {}
-        headers = {name: paths for name, paths in by_name.items() if not language_of_file(name)}
+        headers = _by_name([path for path in (*new_files, *gone_files) if not language_of_file(path)])
         for number, spelled in enumerate(log.spelled):
             rivals = [new for new in by_name.get(spelled.rpartition("/")[2], ()) if new != log.paths[number]]
             folders = {folder for new in rivals for folder in _searched_in(new, log.paths[number])}
@@ -55,6 +53,13 @@ def behind_links(log: HeaderLog, links: Mapping[str, str], has_system_dirs: Call
     for output, read in log.lists.items():
         if not by_name.isdisjoint(read) or (not by_end.isdisjoint(read) and has_system_dirs(log.spelled[output])):
             yield log.spelled[output]
+
+
+def _by_name(paths: Sequence[str]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for path in paths:
+        found[os.path.basename(path)].append(path)
+    return found
 
 
 def _searched_in(new: str, old: str) -> Iterator[str]:

@@ -68,15 +68,6 @@ def _are_equal(first: str, second: str) -> bool:
         return all(chunk == other.read(1 << 18) for chunk in iter(lambda: one.read(1 << 18), b""))
 
 
-def deliver(path: str, data: bytes) -> None:
-    """Write to a path that the user named. A link, a pipe or a device there stays what it is."""
-    if os.path.lexists(path):
-        with open(path, "wb") as file:
-            file.write(data)
-    else:
-        write(path, data)
-
-
 def write_if_changed(path: str, data: bytes) -> None:
     if not (os.path.isfile(path) and os.path.getsize(path) == len(data) and read(path) == data):
         write(path, data)

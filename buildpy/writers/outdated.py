@@ -17,8 +17,8 @@ from buildpy.toolchains.common_flags import header_search
 
 def remove(folders: Folders, lowered: Lowered, paths: Paths) -> list[str]:
     """Returns the objects among them for which a new header may have come into play."""
-    new_files, links = folders.new_files(), folders.changed_links()
-    if not new_files and not links:
+    new_files, gone_files, links = folders.new_files(), folders.gone_files(), folders.changed_links()
+    if not (new_files or gone_files or links):
         return []
     log, compiles = HeaderLog(paths.layout), lowered.graph.compiles
 
@@ -40,7 +40,7 @@ def remove(folders: Folders, lowered: Lowered, paths: Paths) -> list[str]:
         unit = lowered.prepared[compiles[output].flags].unit if output in compiles else None
         return not unit or bool(unit.system_include_dirs) or "-isystem" in " ".join(unit.user_flags)
 
-    hidden = list(hiding.Hiding(log, new_files, paths.root).outputs(search))
+    hidden = list(hiding.Hiding(log, new_files, gone_files, paths.root).outputs(search))
     outputs = list(hidden)
     if links:
         outputs += [*hiding.behind_links(log, links, has_system_dirs), *_of_linked_inputs(log, links, lowered, paths)]

@@ -23,6 +23,7 @@ _WITH_CONSTANT = b"\x69\x6b\x80\x81\x83\xc6\xc7\xf6\xf7"
 # The opcodes before a four-byte distance: call, jump, conditional jump and lea. And those before a one-byte distance.
 _FAR = re.compile(rb"(?=(?:[\xe8\xe9]|\x0f[\x80-\x8f]|\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d])(....))", re.S)
 _NEAR = re.compile(rb"(?=[\xeb\x70-\x7f](.))", re.S)
+_TAKES_LIST = "__asan_register_globals"
 
 
 class References:
@@ -39,8 +40,10 @@ class References:
                     self.named.add((symbol.section, symbol.value))
                 if symbol.type == elf.FUNCTION:
                     self._functions[symbol.section][symbol.value] = symbol
-        self._cuts = {section: sorted(offsets) for section, offsets in cuts.items()}
         self.tables = [table for table in file.of_type(elf.RELA) if self._is(file.sections[table].info, elf.ALLOCATED)]
+        for section, offset in self._lists_of_variables():
+            cuts[section].add(offset)
+        self._cuts = {section: sorted(offsets) for section, offsets in cuts.items()}
         self.uses: dict[Part, set[Part]] = defaultdict(set)
         self.callers: dict[int, set[Part]] = defaultdict(set)  # of each undefined symbol
         for table in self.tables:
@@ -57,6 +60,15 @@ class References:
 
     def _is(self, section: int, flag: int) -> bool:
         return bool(self._file.sections[section].flags & flag)
+
+    def _lists_of_variables(self) -> Iterator[tuple[int, int]]:
+        """Where AddressSanitizer's list starts. It has no name, so it would join the unnamed data before it."""
+        file = self._file
+        for table in self.tables if _TAKES_LIST in file.needed() else ():
+            for (_, kind, number, addend), (_, _, called, _) in pairwise(sorted(file.relocations(table))):
+                if file.name_at(file.symbols[called].name) == _TAKES_LIST:
+                    from_end = file.machine == elf.X86_64 and kind in _FROM_END
+                    yield file.symbols[number].section, file.symbols[number].value + addend + (4 if from_end else 0)
 
     def _read(self, table: int) -> None:
         file, section = self._file, self._file.sections[table].info
