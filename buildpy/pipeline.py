@@ -11,8 +11,9 @@ from buildpy import __version__
 from buildpy.errors import NotFound, UserError
 from buildpy.prepare import externals, freshness
 from buildpy.prepare.compilers import Compilers
+from buildpy.prepare.environment import from_environment
 from buildpy.prepare.probes import Probes
-from buildpy.prepare.settings import Changes, Request, from_environment
+from buildpy.prepare.settings import Changes, Request
 from buildpy.stages import Planned, Stages
 from buildpy.store import files, layout, lock, settings
 from buildpy.store.layout import CHECKED, RECIPE_NAME, Layout

@@ -1,6 +1,7 @@
 """Puts together the parts of one configure, handing each the few others that it needs."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from buildpy.actions.builder import BuildSettings
 from buildpy.actions.lower import Lowered, lower
@@ -77,13 +78,18 @@ class Stages:
         )
         self._archs = ArchRequest(choices, compilers, diagnostics)
         self._finder = finder = FileFinder(self.listing, layout, diagnostics)
-        names = global_names(layout.out, choices, self._archs, compilers, self.revision)
-        tree = Tree(Shared(root, choices, self._archs, names), self.listing, self.outlines, diagnostics)
+        native = compilers.for_this_machine()
+        names, native_names = (
+            global_names(layout.out, choices, self._archs, each, self.revision) for each in (compilers, native)
+        )
+        tree = Tree(Shared(root, choices, self._archs, names, native_names), self.listing, self.outlines, diagnostics)
         gates, matcher = Gates(choices, self._archs, compilers, diagnostics), Matcher()
         expander, chooser = Expander(finder, gates, matcher, diagnostics), Chooser(finder, gates, matcher, diagnostics)
         self.declarations = Declarations(tree, expander, Registry(tree, diagnostics), diagnostics.problems)
         commands = Commands(root, finder, self.listing)
-        self._planner = Planner(self.declarations, gates, chooser, commands, self.externals, diagnostics)
+        packages = Packages(choices, native, probes, self.listing)
+        natives = replace(self.externals, packages=packages, compilers=native)
+        self._planner = Planner(self.declarations, gates, chooser, commands, self.externals, natives, diagnostics)
 
     def plan(self) -> Planned:
         problems, choices = self.diagnostics.problems, self.choices
@@ -99,9 +105,12 @@ class Stages:
                 salts=salts.load(self.paths.layout),
             )
             lowered = lower(project, self.compilers, build, self.paths, self.folders, problems)
+            self.compilers.check_machines()
         except UserError as error:
             problems.add(error)
             problems.check()
+        for note in lowered.notes:
+            self.diagnostics.note(note)
         plan = public_plan(project, lowered.graph, self.paths, choices, self._archs.shown())
         return Planned(project, lowered, plan, build)
 
@@ -116,10 +125,14 @@ class Stages:
         )
         programs = [word for launcher in planned.build.launchers.values() for word in launcher]
         programs += [tool.path for tool in self.compilers.used.values()]
+        for role, tool in self.compilers.used.items():  # such as /usr/local/cuda, which may come to lead elsewhere
+            self.folders.note_links(tool.path)
+            self.folders.note_links(self.compilers.located.get(role, tool.path))
+        collected = runs.collect(project, graph, self.paths)
         return folder.Results(
             settings=self.choices.settings,
             plan=planned.plan,
-            runs=runs.collect(project, graph, self.paths),
+            runs=runs.stored(collected, self.paths, self.compilers.machine(), self.choices.settings.emulator),
             lowered=planned.lowered,
             generated=generated,
             command_outputs=[path for target in project.built if not target.job for path in target.outputs],

@@ -29,6 +29,7 @@ for name in (
     "CUDAFLAGS",
     "HIPFLAGS",
     "LDFLAGS",
+    "NVCC_PREPEND_FLAGS",
     "NINJA_STATUS",
     "MAKEFLAGS",
 ):

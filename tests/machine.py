@@ -34,6 +34,8 @@ _SPECIAL = {
     "wheel nvcc": lambda: _first([f"{_package('nvidia')}/cu13/bin/nvcc"]),
     "nvcc 12": lambda: _first([os.environ.get("BUILDPY_TEST_NVCC12")]),
     "device libs": lambda: _existing(os.environ.get("BUILDPY_TEST_DEVICE_LIBS")),
+    "arm cuda": lambda: _existing(os.environ.get("BUILDPY_TEST_ARM_CUDA")),
+    "libomp": lambda: _existing("/usr/lib/llvm-15/lib/libomp.so", "/opt/rocm/llvm/lib/libomp.so"),
     "system ninja": lambda: _first(["/usr/bin/ninja"]),
     "googletest sources": lambda: _existing("/usr/src/googletest"),
     "gtest": lambda: _existing("/usr/include/gtest"),

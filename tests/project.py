@@ -119,6 +119,13 @@ class Project:
         return self.ninja("-t", "commands", *targets)
 
 
+def activated(prefix):
+    """The variables that `conda activate` sets for an environment."""
+    script = 'for file in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do . "$file" > /dev/null; done; env -0'
+    start = {"CONDA_PREFIX": str(prefix), "PATH": f"{prefix}/bin:{os.environ['PATH']}"}
+    return dict(item.split("=", 1) for item in run("bash", "-c", script, env=start).split("\0") if "=" in item)
+
+
 def wait_for(condition, seconds=60):
     end = time.monotonic() + seconds
     while not condition():

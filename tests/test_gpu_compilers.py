@@ -21,6 +21,9 @@ def use(project, compiler):
     if compiler == "clang as hipcc":
         project.env["HIP_DEVICE_LIB_PATH"] = need("device libs")
         return ["--hipcc", need("clang++-19"), "--archs", "gfx90a"], "hip"
+    if compiler == "clang as nvcc":
+        project.env["CUDA_HOME"] = os.path.dirname(os.path.dirname(need("nvcc 12")))
+        return ["--nvcc", need("clang++-19"), "--archs", "80"], "cuda"
     return ["--nvcc", need(compiler), "--archs", "80"], "cuda"
 
 
@@ -62,7 +65,9 @@ VALUES = ["a b", "pair<int,int>", '"say \\"hi\\", it\'s"', "$HOME ${HOME} $(touc
           '"back\\\\slash\\n"', '"größe 核"', "lib.a", "x.cpp", "*", "~", "a=b", '"$"', "!"]  # fmt: skip
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++-19", "wheel nvcc", "nvcc 12", "hipcc", "clang as hipcc"])
+@pytest.mark.parametrize(
+    "compiler", ["g++", "clang++-19", "wheel nvcc", "nvcc 12", "clang as nvcc", "hipcc", "clang as hipcc"]
+)
 def test_defines_and_awkward_paths_reach_the_program_unchanged(tmp_path, compiler):
     project = Project(tmp_path / "my work/label=a,arch=b (1)", tmp_path / "out")
     arguments, language = use(project, compiler)

@@ -73,7 +73,14 @@ LAYOUTS = """
 
 @pytest.mark.parametrize(
     ("compiler", "build_type"),
-    [("nvcc", "release"), ("nvcc", "debug"), ("nvcc 12", "release"), ("hipcc", "debug"), ("clang as hipcc", "release")],
+    [
+        ("nvcc", "release"),
+        ("nvcc", "debug"),
+        ("nvcc 12", "release"),
+        ("clang as nvcc", "release"),
+        ("hipcc", "debug"),
+        ("clang as hipcc", "release"),
+    ],
 )
 def test_each_object_launches_its_own_code_and_statics_and_vtables_stay_one(project, compiler, build_type):
     arguments, language = use(project, compiler)

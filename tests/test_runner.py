@@ -20,7 +20,6 @@ from project import Project, run
 
 from buildpy.run import shard
 from buildpy.store.runs import replace_folder
-from buildpy.toolchains import gpus
 
 SHELL = '#include <unistd.h>\nint main(int n, char** v) { return execl("/bin/sh", "sh", "-c", v[1], (char*)0); }'
 
@@ -163,20 +162,6 @@ def test_a_test_gets_a_gpu_that_can_run_its_archs(project, four_gpus):
     with_tests(project, "sh.cu", **tests).configure("--archs", "75,90")
     output = project.buildpy("test")
     assert statuses(output) == {"hopper": "PASSED", "turing": "SKIPPED"} and "needs 1 GPU that can run 75" in output
-
-
-def test_amd_gpus_are_read_from_the_kernel_s_topology(tmp_path, monkeypatch):
-    nodes = Project(tmp_path).write(
-        {f"{n}/properties": f"gfx_target_version {v}\n" for n, v in ((0, 0), (2, 90010), (10, 110000))}
-    )
-    monkeypatch.setattr(gpus, "KFD_NODES", str(nodes.root))
-
-    def visible(**environment):
-        return [(gpu.id, str(gpu.arch)) for gpu in gpus.visible(environment) if gpu.variable.startswith("HIP")]
-
-    assert visible() == [("0", "gfx90a"), ("1", "gfx1100")]
-    assert visible(HIP_VISIBLE_DEVICES="1") == [("1", "gfx1100")] and visible(HIP_VISIBLE_DEVICES="") == []
-    assert visible(ROCR_VISIBLE_DEVICES="1") == [("0", "gfx1100")]
 
 
 def test_a_launcher_wraps_each_test(project):

@@ -22,6 +22,7 @@ SPELLINGS = (
     "recipe/keys.py",
     "cli/configure.py",
     "prepare/settings.py",
+    "prepare/environment.py",
     "cli/init.py",
     "run/init.py",
     "migrate/",

@@ -9,6 +9,7 @@ from buildpy.errors import UserError
 from buildpy.graph.actions import AnyStep, Compile, Flags
 from buildpy.plan.model import Target
 from buildpy.toolchains.base import Prepared
+from buildpy.toolchains.machine import NATIVE
 
 
 class BuildSettings(Struct, frozen=True, kw_only=True):
@@ -21,6 +22,11 @@ class BuildSettings(Struct, frozen=True, kw_only=True):
     memory: int
     salts: Mapping[str, int]  # see store/salts.py
 
+    def for_this_machine(self) -> "BuildSettings":
+        """For the programs that run during a cross build."""
+        flags = {role.removeprefix(NATIVE): words for role, words in self.flags.items() if role.startswith(NATIVE)}
+        return replace(self, flags=flags)
+
 
 class Builder:
     def __init__(self) -> None:
@@ -28,6 +34,7 @@ class Builder:
         self.steps: dict[str, AnyStep] = {}
         self.prepared: dict[Flags, Prepared] = {}
         self.files: dict[str, bytes] = {}  # for configure to write, by absolute path
+        self.notes: dict[str, None] = {}  # for the user
         self.makers: dict[str, Target] = {}  # by product
         self.compiles_of: dict[str, list[str]] = {}  # outputs, by target
         self.steps_of: dict[str, list[str]] = {}

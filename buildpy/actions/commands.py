@@ -12,16 +12,22 @@ from buildpy.errors import Problems, UserError
 from buildpy.graph.actions import Artifact, Command
 from buildpy.plan.model import Target, reach
 from buildpy.prepare import generator
+from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.generator import Job
 from buildpy.store.layout import relative
 from buildpy.store.paths import Paths
 
 
-def add(target: Target, job: Job, products: Mapping[Target, list[str]], builder: Builder, paths: Paths) -> None:
+def add(
+    target: Target, job: Job, products: Mapping[Target, list[str]], builder: Builder, paths: Paths, compilers: Compilers
+) -> None:
     """Every target's products must be known, as a command may read any of them."""
     programs = {dep.local_name: dep for dep in target.deps if dep.kind.is_program}
     if program := programs.get(job.argv[0]):
         job = replace(job, argv=[paths.absolute(products[program][0]), *job.argv[1:]])
+    elif (maker := builder.makers.get(paths(job.argv[0]))) and maker.kind.is_program and compilers.machine().is_cross:
+        cause = f"'{target.name}' runs '{maker.name}' by its path, where the program for the other CPU lies"
+        raise UserError(cause, target.at, f"write `run: [{maker.name}, …]`, and list it in `deps`")
     # The arguments go through a file, so that no shell sees them and they may span lines.
     job_path = generator.job_path(paths.layout, target.name)
     builder.files[job_path] = msgspec.json.encode(job)

@@ -113,7 +113,8 @@ class Compiler:
             force_includes=self._spell(forced, target.at) if forced else (),
             host_flags=used.host_flags + own.host_flags,
             pic=own.pic,
-            rdc=own.rdc,
+            rdc=own.rdc or own.lto,
+            lto=own.lto,
             visibility=own.visibility,
             memory=own.memory,
         )
@@ -128,8 +129,12 @@ class Compiler:
         # As in CMake, a build type that was asked for wins over the -O2 that distributions put in CXXFLAGS.
         if given and self._settings.build_type_was_asked and not file.archs:
             weak_flags, flags = given, flags[len(given) :]
-        default = (weak_flags and standards.named_in(weak_flags)) or self._compilers.need(language).default_std
+        tool = self._compilers.need(language)
+        default = (weak_flags and standards.named_in(weak_flags)) or tool.default_std
         std = standards.choose(language == C.name, own.std, used.std + target.public.std, default)
+        if std and (nearest := tool.standard_for(std)) != std:
+            what = f"{tool.LANGUAGE.title} {tool.version} has no {std}, so its sources are compiled as {nearest}"
+            self._builder.notes[what], std = None, nearest
         return replace(common, language=language, archs=file.archs, std=std, flags=flags, weak_flags=weak_flags)
 
     def _spell(self, paths: Sequence[str], at: Place, *, are_own: bool = False) -> tuple[str, ...]:

@@ -59,6 +59,7 @@ class DeviceLinker:
             inputs=inputs,
             flags=list(dict.fromkeys([given, *(each.flags_for(language) for each in keys)])),
             build_type=self._settings.build_type,
+            lto=any(each.file.keys.lto for each in objects),
         )
         step = self._compilers.need_gpu(language).device_link(request, paths)
         self._builder.add(step)

@@ -9,9 +9,10 @@ from buildpy.errors import UserError
 from buildpy.graph.actions import Artifact, Embed
 from buildpy.plan.model import Target
 from buildpy.store.paths import Paths
+from buildpy.toolchains.large_binaries import EMBEDDED
 
 _ASSEMBLY = """\
-    .section .rodata.{symbol},"a",%progbits
+    .section {section}.{symbol},"a",%progbits
     .globl {symbol}, {symbol}_len
     .type {symbol}, %object
     .type {symbol}_len, %object
@@ -20,6 +21,7 @@ _ASSEMBLY = """\
     .incbin "{path}"
 1:  .byte 0
     .size {symbol}, . - {symbol}
+    .section .rodata.{symbol}_len,"a",%progbits
     .balign 8
 {symbol}_len:
     .quad 1b - {symbol}
@@ -56,7 +58,7 @@ def add(target: Target, files: Sequence[str], builder: Builder, paths: Paths) ->
         quoted = "".join(
             chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in os.fsencode(path)
         )
-        builder.files[source] = _ASSEMBLY.format(symbol=symbol, path=quoted).encode()
+        builder.files[source] = _ASSEMBLY.format(section=EMBEDDED, symbol=symbol, path=quoted).encode()
         output = Artifact(paths(f"{gen_dir}/{symbol}.o"), target.name)
         objects.append(builder.add(Embed(output, [paths(source), path], [paths(source)], path)))
     declarations = "".join(

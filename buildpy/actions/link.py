@@ -17,6 +17,7 @@ from buildpy.prepare.compilers import Compilers
 from buildpy.store.layout import is_vendored, target_path
 from buildpy.store.paths import Paths
 from buildpy.toolchains import link_flags
+from buildpy.toolchains.clang_offload import OPENMP
 from buildpy.toolchains.host import LinkRequest
 from buildpy.toolchains.languages import CXX, C
 
@@ -76,12 +77,15 @@ class Linker:
         objects = self._resolved(target, contents, line.unresolved)
         self.lines.add_libraries(own, keys.libs)
         shared_runtime = line.shared_runtime if keys.shared_runtime is None else keys.shared_runtime
-        for language in sorted(line.runtimes | contents.runtimes):
+        flags = [flag for group in dict.fromkeys([*line.flags, keys.link_flags]) for flag in group]
+        runtimes, first = sorted(line.runtimes | contents.runtimes), Line()
+        for language in runtimes:
+            if any(OPENMP in each for each in (line.args, own.args, flags)):  # ahead of the host compiler's library
+                self.lines.add_libraries(first, self._compilers.need_gpu(language).openmp_runtime())
             runtime = self.lines.runtime(language, shared_runtime)
             own.args += runtime.args
             own.inputs += runtime.inputs
             own.run_paths += runtime.run_paths
-        flags = [flag for group in dict.fromkeys([*line.flags, keys.link_flags]) for flag in group]
         request = LinkRequest(
             output=Artifact(path, target.name, _archs_in(contents)),
             shared=shared,
@@ -91,10 +95,12 @@ class Linker:
             flags=self._with_files(flags, own.inputs) if flags else flags,
             objects=objects,
             dep_libraries=line.args,
-            own_libraries=own.args,
-            run_paths=self._run_paths(line.run_paths + own.run_paths),
+            own_libraries=first.args + own.args,
+            run_paths=self._run_paths(line.run_paths + first.run_paths + own.run_paths),
             inputs=objects + line.inputs + own.inputs,
             checks=self._mixed.check(target, contents, self.lines.libraries, line.unresolved),
+            has_device_code=bool(runtimes),
+            has_embedded_files=line.embeds or bool(contents.others),
         )
         return self._builder.add(self._compilers.cxx().link(request, self._paths))
 

@@ -46,6 +46,7 @@ class Line(Struct):
     run_paths: list[str] = []  # folders: absolute, or spelled as in commands for the project's own
     runtimes: set[str] = set()
     shared_runtime: bool = False
+    embeds: bool = False
     unresolved: list[Target] = []  # the archives whose device code this link must device-link
 
 
@@ -69,7 +70,7 @@ class Lines:
 
     def add(self, target: Target, library: Library) -> None:
         self.libraries[target], keys = library, target.keys
-        asks_more = keys.shared_runtime or keys.link_flags or keys.libs
+        asks_more = keys.shared_runtime or keys.link_flags or keys.libs or library.contents.others
         if library.interface:
             self._shared.add(target)
         elif not (library.rdc or keys.whole_archive or keys.resolve_device_symbols or asks_more):
@@ -149,6 +150,7 @@ class Lines:
             line.args += self._whole(library, resolved) if dep.keys.whole_archive and inside else [library.path]
             line.inputs.append(library.path)
             line.runtimes |= library.runtimes
+            line.embeds |= bool(library.contents.others)
         elif dep.kind.is_external and not dep.keys.find and (language := builtins.toolkit_of(dep.name)):
             line.runtimes.add(language)
         line.shared_runtime |= bool(dep.keys.shared_runtime)

@@ -29,6 +29,7 @@ class Lowered(Struct, frozen=True):
     graph: Graph
     files: Mapping[str, bytes]  # what configure must write for the actions, by absolute path
     prepared: Mapping[Flags, Prepared]  # more on each way to compile than the stored graph needs
+    notes: list[str]
 
 
 def lower(
@@ -40,17 +41,21 @@ def lower(
     problems: Problems,
 ) -> Lowered:
     builder = Builder()
-    lowering = _Lowering(project, builder, compilers, settings, paths, folders)
+    lowering = native = _Lowering(project, builder, compilers, settings, paths, folders)
+    if any(target.scope.is_native for target in project.built):
+        native = _Lowering(project, builder, compilers.for_this_machine(), settings.for_this_machine(), paths, folders)
+        native.products = lowering.products
     for target in project.built:
         try:
-            lowering.products[target] = _ACTIONS[target.kind.product](lowering, target)
+            actions = _ACTIONS[target.kind.product]
+            lowering.products[target] = actions(native if target.scope.is_native else lowering, target)
         except UserError as error:
             problems.add(UserError(error.cause, error.at or target.at, error.hint))
             lowering.products[target] = []
     problems.check()
     for target in project.built:
         if target.job:
-            commands.add(target, target.job, lowering.products, builder, paths)
+            commands.add(target, target.job, lowering.products, builder, paths, compilers)
     commands.refuse_what_ninja_would(project.built, builder, problems)
     installed = {}
     for target in installing.linked_by_users(list(filter(installing.is_installed, project.built))):
@@ -66,10 +71,12 @@ def lower(
             lowering.products[target],
             installed.get(target, ""),
             bool(target.embedded) or (target.kind.is_external and builtins.may_hold_device_code(target.name)),
+            target.scope.is_native,
         )
         for target in project.built
     }
-    rules, variables = tools.describe(builder, compilers, settings, paths)
+    natives = {name for name, node in nodes.items() if node.is_native}
+    rules, variables = tools.describe(builder, compilers, settings, paths, natives)
     graph = Graph(
         nodes=nodes,
         compiles=builder.compiles,
@@ -79,7 +86,7 @@ def lower(
         rules=rules,
         variables=variables,
     )
-    return Lowered(graph, builder.files, builder.prepared)
+    return Lowered(graph, builder.files, builder.prepared, list(builder.notes))
 
 
 class _Lowering:

@@ -69,6 +69,7 @@ class MixedArchs:
                     each.artifact.archs,
                     each.artifact.rdc,
                     _report_of(each.artifact) if each.artifact.archs else "",
+                    each.file.keys.lto,
                 )
                 for each in contents.objects
             ]

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Container
 
 import msgspec
 
@@ -11,21 +12,27 @@ from buildpy.prepare.compilers import Compilers
 from buildpy.store.files import signature
 from buildpy.store.paths import Paths
 from buildpy.toolchains.languages import CXX
+from buildpy.toolchains.machine import NATIVE
+
+_NEED_CXX = (Link, Embed, ToolchainStep)
 
 
 def describe(
-    builder: Builder, compilers: Compilers, settings: BuildSettings, paths: Paths
+    builder: Builder, compilers: Compilers, settings: BuildSettings, paths: Paths, natives: Container[str]
 ) -> tuple[dict[str, Rule], dict[str, list[str]]]:
-    """Returns the rules that are in use, and the variables. The toolchains' files go to `builder`."""
+    """Returns the rules that are in use, and the variables. The toolchains' files go to `builder`.
+
+    `natives` are the targets that a cross build makes for this machine.
+    """
     used = {flags.rule: flags.language for flags in builder.prepared}
     used |= {step.rule: step.language for step in builder.steps.values() if isinstance(step, ToolchainStep)}
     languages = set(used.values())
-    if any(isinstance(step, Link | Embed | ToolchainStep) for step in builder.steps.values()):
-        languages.add(CXX.name)
+    linked = {step.output.owner in natives for step in builder.steps.values() if isinstance(step, _NEED_CXX)}
+    languages |= {NATIVE + CXX.name if is_native else CXX.name for is_native in linked}
     rules: dict[str, Rule] = {}
-    variables: dict[str, list[str]] = {}
+    variables = {"ar": ["ar"]}  # a host compiler names its own
     for language in sorted(languages):
-        tool, launcher = compilers.need(language), settings.launchers.get(language, ())
+        tool, launcher = compilers.need(language), settings.launchers.get(language.removeprefix(NATIVE), ())
         rules |= {name: rule for name, rule in tool.rules(launcher).items() if name in used}
         variables |= tool.variables(launcher, paths)
         identity = [tool.version, [signature(path) for path in tool.files]]

@@ -22,10 +22,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-D", dest="defines", action="append", default=[], metavar="NAME=VALUE", help="set an option")
     add("--build-type", metavar="TYPE", help="release (the default), debug, relwithdebinfo or minsizerel")
     add("--preset", metavar="NAME", help="a preset of the root recipe")
-    add("--nvcc", metavar="PATH", help="the CUDA compiler")
+    add("--nvcc", metavar="PATH", help="the CUDA compiler: nvcc or clang++")
     add("--hipcc", metavar="PATH", help="the HIP compiler: hipcc, amdclang++ or clang++")
     add("--cxx", metavar="PATH", help="the C++ compiler, which is nvcc's host compiler too")
     add("--cc", metavar="PATH", help="the C compiler")
+    add("--sysroot", metavar="DIR", help="the folder that stands for / on the machine that the build is for")
+    add("--cuda-target", metavar="DIR", help="CUDA's include/ and lib/ for a cross build's CPU")
+    add("--emulator", metavar="CMD", help="what runs a cross build's tests here, such as qemu-aarch64; or none")
     add("--compiler-launcher", metavar="PROGRAM", help="such as ccache or sccache; or none")
     add("--prefix", metavar="DIR", help="where to install")
     add("--memory", metavar="SIZE", help="the memory that ninja's pools are sized for, such as 8G; or auto")
@@ -70,6 +73,8 @@ def summarize(configured: Configured) -> None:
     rows = [
         (ROLES[role].title, f"{tool.version} ({tool.path})") for role, tool in sorted(stages.compilers.used.items())
     ]
+    if (machine := stages.compilers.machine()).is_cross:
+        rows.append(("Target", machine.triple))
     if plan.archs:
         rows.append(("Archs", ", ".join(plan.archs)))
     if stages.choices.asked_dtypes:
@@ -84,6 +89,6 @@ def summarize(configured: Configured) -> None:
         rows.append(("Dropped", count(dropped, "source")))
     for notice in stages.diagnostics.notices:
         print(notice, file=sys.stderr if ": warning: " in notice else sys.stdout, flush=True)
-    print("".join(f"{title:<9}{text}\n" for title, text in rows), end="")
+    print("".join(f"{title:<8} {text}\n" for title, text in rows), end="")
     if skipped or dropped:
         print("`buildpy plan` gives the reasons.")

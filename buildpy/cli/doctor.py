@@ -5,7 +5,7 @@ import textwrap
 from argparse import ArgumentParser, Namespace
 
 from buildpy.errors import UserError
-from buildpy.prepare.settings import from_environment
+from buildpy.prepare.environment import from_environment
 from buildpy.run.doctor import examine
 from buildpy.store import layout, settings
 

@@ -44,7 +44,7 @@ class Chosen:
         if share:
             mine = shard.take((run.name for run in self.runs), share, timings.tests)
             self.runs = [run for run in self.runs if run.name in mine]
-        self.runner = Runner(self.folder.layout.out, stored.out, _launcher(args.launcher), args.timeout)
+        self.runner = Runner(self.folder.layout.out, stored, _launcher(args.launcher), args.timeout)
         self._args = args
 
     def list_names(self) -> int:

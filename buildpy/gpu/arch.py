@@ -153,6 +153,11 @@ def differ_on_a_gpu(first: Sequence[Arch], second: Sequence[Arch]) -> bool:
     return any(mine and theirs and mine != theirs for mine, theirs in choices)
 
 
+def as_portable(archs: Iterable[Arch]) -> list[Arch]:
+    """Code for link-time optimization is like PTX: a device link compiles it for later GPUs too."""
+    return [replace(arch, ptx=True) if isinstance(arch, Nvidia) else arch for arch in archs]
+
+
 def machine_code(arch: Arch) -> Arch:
     return replace(arch, real=True, ptx=False) if isinstance(arch, Nvidia) else arch
 

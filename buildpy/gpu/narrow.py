@@ -60,4 +60,6 @@ def _code_for(
     # A source whose selector names `a` has no code for any other GPU, so it cannot move to a lower entry.
     if best and best.number in supported and "a" not in named:
         number, suffix = best.number, max([best.suffix, *named], key=SUFFIXES.index)
-    return Nvidia(number, suffix, gpu.real, gpu.ptx and not (suffix == "a" and gpu.real))
+    # PTX was asked for to reach later GPUs, which that of `a` cannot. But whoever asks for 90a+ptx knows that.
+    is_useless = suffix == "a" and gpu.suffix != "a" and gpu.real
+    return Nvidia(number, suffix, gpu.real, gpu.ptx and not is_useless)

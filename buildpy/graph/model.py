@@ -18,6 +18,7 @@ class Node(Struct, frozen=True, array_like=True, gc=False):
     products: list[str]  # the files that the target is for, the main one first
     installed: str = ""  # a file to install in place of the main product
     has_foreign_code: bool = False  # it may bring device code that this build did not compile
+    is_native: bool = False  # in a cross build, it is for the machine that builds
 
 
 class Graph(Struct, frozen=True, kw_only=True):

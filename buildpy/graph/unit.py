@@ -30,6 +30,7 @@ class Unit(Struct, frozen=True, gc=False):
     weak_flags: Sequence[str] = ()  # these go before the build type's flags, which therefore win
     pic: bool = True
     rdc: bool = False
+    lto: bool = False  # optimize device code again at the device link
     visibility: str | None = None
     memory: int | None = None  # what the recipe says that one arch's compile needs
     binary: bool = False  # make device code alone, with no host object around it

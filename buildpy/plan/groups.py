@@ -10,7 +10,7 @@ from buildpy.kinds import BUILT_IN_KIND, KINDS
 from buildpy.plan.model import NO_KEYS, Declared
 from buildpy.prepare import builtins
 from buildpy.prepare.diagnostics import Diagnostics
-from buildpy.prepare.scope import Tree
+from buildpy.prepare.scope import NATIVE_PREFIX, Tree
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.keys import TargetKeys
 
@@ -123,7 +123,12 @@ class Registry:
             else:
                 hint = suggest(name, self.known(), "name a target or a group; a system library goes in `libs`")
                 self._problems.add(UserError(f"unknown dep '{name}'", name.at, hint))
+        if user.scope.is_native:  # a group, or an external's recipe, may have led to the project's own targets
+            deps = [replace(dep, target=self.native_twin(dep.target)) for dep in deps]
         return deps
+
+    def native_twin(self, target: Declared) -> Declared:
+        return self.targets.get(NATIVE_PREFIX + target.name, target)
 
     def _builtin(self, name: Text) -> Declared:
         if name not in self.targets:

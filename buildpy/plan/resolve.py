@@ -17,7 +17,7 @@ from buildpy.plan.sources import Chooser, Selection
 from buildpy.prepare import builtins
 from buildpy.prepare.diagnostics import Diagnostics
 from buildpy.prepare.externals import Externals, Found
-from buildpy.prepare.scope import Scope
+from buildpy.prepare.scope import NATIVE_PREFIX, Scope
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.keys import Public, merge
 from buildpy.store.layout import RECIPE_NAME
@@ -49,11 +49,13 @@ class Planner:
         chooser: Chooser,
         commands: Commands,
         externals: Externals,
+        native_externals: Externals,
         diagnostics: Diagnostics,
     ) -> None:
         self._declarations, self._registry = declarations, declarations.registry
         self._gates, self._chooser, self._commands, self._externals = gates, chooser, commands, externals
         self._diagnostics, self._problems = diagnostics, diagnostics.problems
+        self._native_externals, self._has_read_native = native_externals, False
         self._done: dict[Declared, Resolved] = {}  # each after its deps
         self._not_found: dict[Declared, UserError] = {}  # the error, should a target need it
 
@@ -67,7 +69,10 @@ class Planner:
             if target not in self._done and not target.kind.is_external:
                 self._walk(target)
         self._problems.check()
-        targets = {name: self._done.get(each) or self._unneeded(each) for name, each in registry.targets.items()}
+        shown = {
+            name: each for name, each in registry.targets.items() if each in self._done or not each.scope.is_native
+        }
+        targets = {name: self._done.get(each) or self._unneeded(each) for name, each in shown.items()}
         built = [target for target in self._done.values() if isinstance(target, Target)]
         self._chooser.report()
         if all(target.kind.is_external for target in built):
@@ -75,7 +80,11 @@ class Planner:
         return ResolvedProject(
             targets=targets,
             built=built,
-            groups={group: [targets[name] for name in members] for group, members in registry.groups.items()},
+            groups={
+                group: [targets[name] for name in members]
+                for group, members in registry.groups.items()
+                if not group.startswith(NATIVE_PREFIX)
+            },
             macros=self._chooser.macros_of(built),
             root=declarations.tree.scopes[0],
             excluded=declarations.expander.excluded,
@@ -90,6 +99,8 @@ class Planner:
         for target in filter(runs_at_configure, self._declarations.read(path, parent, folder, prefix)):
             if self._problems.found:
                 return
+            if prefix == NATIVE_PREFIX and not self._writes_recipes(target.local_name):
+                continue  # it runs for this machine only if a program needs it
             if target not in self._done:
                 if target.keys.deps or target.keys.optional_deps:
                     self._registry.add_implicit_groups()
@@ -101,6 +112,20 @@ class Planner:
                         cause = f"recipes generate recipes past the limit of {MOST_GENERATED_DEPTH} levels"
                         raise UserError(cause, target.at, "stop the generator from writing itself")
                     self._read(output, target.scope, prefix=prefix, depth=depth + 1)
+
+    def _writes_recipes(self, name: str) -> bool:
+        command = self._done.get(self._registry.targets[name]) if name in self._registry.targets else None
+        return isinstance(command, Target) and RECIPE_NAME in map(os.path.basename, command.outputs)
+
+    def _for_this_machine(self, dep: Dep, command: Declared) -> Dep:
+        """In a cross build, the program that a command runs is planned again, with all its deps, for this machine."""
+        is_run = dep.target.kind.is_program and command.keys.run[:1] == (dep.target.local_name,)
+        if not is_run or dep.target.scope.is_native or not self._externals.compilers.machine().is_cross:
+            return dep
+        if not self._has_read_native:
+            self._has_read_native = True
+            self._read(f"{self._declarations.tree.scopes[0].folder}/{RECIPE_NAME}", prefix=NATIVE_PREFIX)
+        return replace(dep, target=self._registry.native_twin(dep.target))
 
     def _walk(self, start: Declared) -> None:
         """Depth first, on a stack of its own, as chains of deps can be longer than Python's."""
@@ -138,6 +163,8 @@ class Planner:
         if work.reasons:
             return self._skip(work)
         work.deps = self._registry.deps_of(target)
+        if target.keys.run and not runs_at_configure(target):
+            work.deps = [self._for_this_machine(dep, target) for dep in work.deps]
         if target.keys.sources_from:
             yield from self._borrow_folder(work, target.keys.sources_from)
         # Externals come last, so that none is looked for on behalf of a target that is skipped anyway.
@@ -264,7 +291,8 @@ class Planner:
         if not target.keys.find and not builtins.is_builtin(target.name):
             raise UserError(f"the external '{target.name}' has no `find`", target.at, "list the ways to find it")
         try:
-            work.found = found = self._externals.find(target.name, target.keys.find, target.names)
+            externals = self._native_externals if target.scope.is_native else self._externals
+            work.found = found = externals.find(target.name, target.keys.find, target.names)
         except NotFound as tried:
             work.reasons.append(self._give_up(target, tried))
             return

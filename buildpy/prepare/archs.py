@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from buildpy.errors import UserError, place_of, some
-from buildpy.gpu.arch import KEYWORDS, Arch, check_features, normalize, numbers_of, parse_arch
+from buildpy.gpu.arch import KEYWORDS, TEGRA, Arch, check_features, normalize, numbers_of, parse_arch
 from buildpy.prepare.choices import Choices
 from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.diagnostics import Diagnostics
@@ -80,11 +80,17 @@ class ArchRequest:
                 check_features(kept, at)
         for language, left in without_compiler.items():
             self._diagnostics.note(f"left out {some(left)}: {language.missing}; {language.install_hint}")
+        if kept and TEGRA.issuperset(numbers_of(kept) or [0]) and self._compilers.machine().cpu != "aarch64":
+            cause = f"arch {some(kept)} exists only beside an aarch64 CPU, and this build is for another"
+            self._diagnostics.warn(cause, None, "cross-compile with --cxx aarch64-linux-gnu-g++")
         numbers = numbers_of(arch for archs in known.values() for arch in archs)
         return Requested(normalize(kept), numbers, tuple(without_compiler))
 
     def _native(self) -> list[str]:
         settings = self._choices.settings
+        if self._compilers.machine().is_cross:
+            cause = "the arch is `native`, but this machine's GPUs are not those of a cross build's target"
+            raise UserError(cause, hint="name the archs with --archs, as in --archs 87")
         if not settings.native_archs:
             settings.native_archs = sorted({str(gpu.arch) for gpu in gpus.visible()})
         if not settings.native_archs:

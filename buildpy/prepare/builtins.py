@@ -41,6 +41,8 @@ def find(name: str, compilers: Compilers) -> dict[str, Any]:
     if name == "python":
         import sysconfig
 
+        if compilers.machine().is_cross:
+            raise NoCompiler("the Python that runs buildpy is not that of a cross build's target")
         folder = sysconfig.get_path("include")
         if not os.path.isfile(f"{folder}/Python.h"):
             raise NoCompiler(f"{folder}/Python.h does not exist; install Python's development headers")

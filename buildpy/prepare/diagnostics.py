@@ -13,7 +13,7 @@ class Diagnostics:
     def note(self, text: str) -> None:
         self.notices[describe("note", text)] = None
 
-    def warn(self, cause: str, at: Place, hint: str = "") -> None:
+    def warn(self, cause: str, at: Place | None, hint: str = "") -> None:
         self.notices[describe("warning", cause, at, hint)] = None
 
     def shown(self, path: str) -> str:

@@ -51,15 +51,15 @@ class Folders:
         self._folder_links = tuple(f"{path}/" for path in self._links(self._now) if os.path.isdir(path))
         self._own, self._walked = (f"{root}/", f"{layout.out}/"), set[str]()
         for link in self._before.outer_links if self._before else ():
-            self._note_links(link)
+            self.note_links(link)
 
     def real(self, path: str) -> str:
         """A path with the project's links to folders resolved. ninja takes `link/..` for the folder above the link."""
         if not f"{path}/".startswith(self._own):
-            self._note_links(path)
+            self.note_links(path)
         if not f"{path}/".startswith(self._folder_links):
             return path
-        self._note_links(path)
+        self.note_links(path)
         folder, name = (path, "") if os.path.isdir(path) else os.path.split(path)
         real = os.path.realpath(folder)
         self._follow([real])
@@ -142,14 +142,14 @@ class Folders:
     def _absolute(self, key: str) -> str:
         return key[1:] if key.startswith("//") else self._root + key
 
-    def _note_links(self, path: str) -> None:
+    def note_links(self, path: str) -> None:
         """Remember the links outside the project by which a path is reached, such as sdk/current."""
         while path != "/" and path not in self._walked:
             self._walked.add(path)
             if os.path.islink(path):
                 if not is_inside(path, self._root) and is_text(path + os.path.realpath(path)):
                     self._now.outer_links[str(path)] = os.path.realpath(path)
-                self._note_links(os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path))))
+                self.note_links(os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path))))
             path = os.path.dirname(path)
 
     def _follow(self, folders: Iterable[str]) -> None:

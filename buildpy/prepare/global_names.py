@@ -33,6 +33,10 @@ def global_names(
         tool = compilers.get(language)
         return Version(tool.version if tool else "")
 
+    def id_of(language: str) -> Caseless:
+        tool = compilers.gpu(language)
+        return Caseless(tool.ID if tool else "")
+
     names: GlobalNames = {
         "build_type": lambda: Caseless(choices.build_type),
         "build_dir": lambda: out,
@@ -41,10 +45,12 @@ def global_names(
         "has_flag": lambda: compilers.has_flag,
         "cxx_version": lambda: Version(compilers.cxx().version),
         "cxx_id": lambda: Caseless(compilers.cxx().id),
+        "target_cpu": lambda: compilers.machine().cpu,
         "git_rev": revision.read,
         "python": lambda: sys.executable,
     }
     for language in GPU_LANGUAGES:
         names[language] = partial(is_requested, language)
         names[f"{language}_version"] = partial(version_of, language)
+        names[f"{language}_id"] = partial(id_of, language)
     return names

@@ -47,6 +47,7 @@ class _Folder(Struct):
     files: dict[str, None]
     folders: list[str]
     is_output: bool = False
+    is_environment: bool = False
 
 
 class _Walk(Struct):
@@ -145,6 +146,8 @@ class Listing:
             below, left = f"{path}/{name}", segments if segment == "**" else rest
             if not fits(name) or (name[0] == "." and not hidden_too) or self._list(below).is_output:
                 continue
+            if segment == "**" and self._list(below).is_environment:
+                continue
             if not os.path.islink(below):
                 self._walk(below, f"{real}/{name}", left, walk)
             elif segment != "**" or not is_inside(real, os.path.realpath(below)):  # else it leads back up
@@ -169,4 +172,5 @@ class Listing:
                 if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
                     raise
             folder.is_output = STATE in folder.folders
+            folder.is_environment = "conda-meta" in folder.folders or "pyvenv.cfg" in folder.files
         return folder

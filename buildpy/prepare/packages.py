@@ -4,7 +4,8 @@ import json
 import os
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from glob import escape, glob
 from typing import Any
 
@@ -16,7 +17,8 @@ from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.listing import Listing
 from buildpy.prepare.probes import Probes
 from buildpy.store import files
-from buildpy.toolchains import probe
+from buildpy.toolchains import probe, registry
+from buildpy.toolchains.machine import Machine
 
 
 class _Package(Struct):
@@ -30,17 +32,24 @@ class Packages:
         self._choices, self._compilers, self._probes, self._listing = choices, compilers, probes, listing
 
     def pkg_config(self, names: Sequence[str]) -> dict[str, Any]:
-        environment = self._choices.settings.environment
+        machine, environment = self._compilers.machine(), self._environment()
+        libs = (f"lib/{machine.multiarch}", "lib", "lib64", "share")
         prefixes = filter(None, environment.get("CMAKE_PREFIX_PATH", "").split(":"))
-        folders = [f"{prefix}/{lib}/pkgconfig" for prefix in prefixes for lib in ("lib", "lib64", "share")]
+        folders = [f"{prefix}/{lib}/pkgconfig" for prefix in prefixes for lib in libs]
         search = {"PKG_CONFIG_PATH": ":".join(filter(None, [environment.get("PKG_CONFIG_PATH"), *folders]))}
+        # This machine's own packages are of no use to a compiler for another CPU, or to one with its own C library.
+        if machine.sysroot or machine.is_cross:
+            own = libs if machine.sysroot else (libs[0], "share")
+            search["PKG_CONFIG_LIBDIR"] = ":".join(f"{machine.sysroot}/usr/{lib}/pkgconfig" for lib in own)
+        if machine.has_named_sysroot:
+            search["PKG_CONFIG_SYSROOT_DIR"] = machine.sysroot
         if not shutil.which("pkg-config"):
             raise NotFound("pkg-config is not installed")
         questions = [["pkg-config", question, "--", *names] for question in ("--cflags", "--libs")]
-        (found, cflags), (_, libs) = probe.run_all(questions, search)
+        (found, cflags), (_, link) = probe.run_all(questions, search)
         if not found:
             raise NotFound(cflags.strip().partition("\n")[0])
-        return self._use(_Package(shlex.split(cflags), shlex.split(libs), _pc_files(names, search)))
+        return self._use(_Package(shlex.split(cflags), shlex.split(link), _pc_files(names, search)))
 
     def cmake(self, name: str, targets: Sequence[str]) -> dict[str, Any]:
         program = shutil.which("cmake")
@@ -48,20 +57,48 @@ class Packages:
             raise NotFound("cmake is not installed, and only CMake can read its packages")
         definitions = {
             "CMAKE_CXX_COMPILER": self._compilers.cxx().path,
-            "CMAKE_PREFIX_PATH": self._choices.settings.environment.get("CMAKE_PREFIX_PATH", "").replace(":", ";"),
+            "CMAKE_PREFIX_PATH": self._environment().get("CMAKE_PREFIX_PATH", "").replace(":", ";"),
             "CMAKE_BUILD_TYPE": self._choices.build_type,
             "PROBE_PACKAGE": name,
             "PROBE_TARGETS": ";".join(targets or [f"{name}::{name}"]),
+            "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses a package that names an older one
         }
+        definitions |= _for_machine(self._compilers.machine(), definitions["CMAKE_PREFIX_PATH"])
         for tool in self._compilers.used_for_gpus().values():
             definitions |= tool.cmake_variables()
         argv = [program, *(f"-D{key}={value}" for key, value in definitions.items())]
-        return self._use(self._probes.remember(argv, _Package, lambda: _ask_cmake(argv), lambda found: found.files))
+        components = ";".join(["COMPONENTS", *(target.rpartition("::")[2] for target in targets)])
+
+        def ask() -> _Package:
+            try:
+                return _ask_cmake(argv)
+            except NotFound as first:
+                # Boost and Qt define a target only if it is asked for as a component.
+                with suppress(NotFound):
+                    return _ask_cmake([*argv, f"-DPROBE_COMPONENTS={components}"])
+                raise first
+
+        return self._use(self._probes.remember(argv, _Package, ask, lambda found: found.files))
+
+    def _environment(self) -> Mapping[str, str]:
+        """Where to look. The user's places are for the build's target."""
+        return {} if self._compilers.is_for_this_machine else self._choices.settings.environment
 
     def _use(self, package: _Package) -> dict[str, Any]:
         for path in package.files:
             self._listing.watch(path)
         return _keys(package)
+
+
+def _for_machine(machine: Machine, prefixes: str) -> dict[str, str]:
+    found = {"CMAKE_CXX_FLAGS": shlex.join(machine.flags)} if machine.flags else {}
+    if machine.is_cross:
+        found |= {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": machine.cpu}
+    if machine.has_named_sysroot:
+        found |= {"CMAKE_FIND_ROOT_PATH": f"{machine.sysroot};{prefixes}", "CMAKE_FIND_ROOT_PATH_MODE_PACKAGE": "ONLY"}
+    elif machine.sysroot:
+        found["CMAKE_IGNORE_PREFIX_PATH"] = "/;/usr;/usr/local"
+    return found
 
 
 def _pc_files(names: Sequence[str], search: dict[str, str]) -> list[str]:
@@ -88,7 +125,7 @@ string(TOUPPER "${CMAKE_BUILD_TYPE}" type)
 set(CMAKE_CXX_FLAGS "")
 set(CMAKE_CXX_FLAGS_${type} "")
 set(CMAKE_EXE_LINKER_FLAGS "")
-find_package("${PROBE_PACKAGE}" CONFIG QUIET)
+find_package("${PROBE_PACKAGE}" CONFIG QUIET ${PROBE_COMPONENTS})
 if(NOT ${PROBE_PACKAGE}_FOUND)
   message(FATAL_ERROR "PROBE: no usable config file was found; -DCMAKE_PREFIX_PATH says where to look")
 endif()
@@ -128,7 +165,7 @@ def _ask_cmake(argv: list[str]) -> _Package:
     flags += [word for each in group.get("compileCommandFragments", []) for word in shlex.split(each["fragment"])]
     link = [word for each in target["link"].get("commandFragments", []) for word in shlex.split(each["fragment"])]
     read = [each["path"] for each in inputs["inputs"] if each.get("isExternal") and not each.get("isCMake")]
-    return _Package(flags, link, sorted(set(read)))
+    return _Package(registry.for_any_compiler(flags), registry.for_any_compiler(link), sorted(set(read)))
 
 
 def _keys(package: _Package) -> dict[str, Any]:

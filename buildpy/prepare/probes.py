@@ -17,9 +17,17 @@ class _Answer(msgspec.Struct):
     value: msgspec.Raw
 
 
+class Spelling(msgspec.Struct, frozen=True):
+    """The paths by which a folder's commands reach a compiler."""
+
+    path: str
+    environment: dict[str, str]
+
+
 class _Answers(Stored, kw_only=True):
     version: str
     answers: dict[str, _Answer]
+    spellings: dict[str, Spelling] = {}  # by role
 
 
 class Probes:
@@ -27,6 +35,7 @@ class Probes:
         self._path, self._version = path, version
         stored = files.load_cache(path, _Answers)
         self._answers = stored.answers if stored and stored.version == version else {}
+        self.spellings = stored.spellings if stored else {}  # no answers, so they are never forgotten
 
     def remember(
         self, question: object, kind: type[T], ask: Callable[[], T], rests_on: Callable[[T], Iterable[str]]
@@ -46,4 +55,4 @@ class Probes:
 
     def save(self) -> None:
         answers = dict(sorted(dict(self._answers).items()))  # copied first: a probe that nobody needed may still run
-        files.save(self._path, _Answers(version=self._version, answers=answers))
+        files.save(self._path, _Answers(version=self._version, answers=answers, spellings=dict(self.spellings)))

@@ -27,6 +27,8 @@ from buildpy.store.layout import RECIPE_NAME
 
 MOST_INCLUDE_DEPTH = 50
 MOST_VAR_DEPTH = 30
+# A cross build reads the recipes again under this prefix, for the programs that its commands run. No name starts so.
+NATIVE_PREFIX = "@native::"
 
 
 class Shared(Struct):
@@ -36,6 +38,7 @@ class Shared(Struct):
     choices: Choices
     archs: ArchRequest
     names: GlobalNames
+    native_names: GlobalNames
     var_depth: int = 0  # how many vars are being evaluated, one within another
 
 
@@ -72,6 +75,8 @@ class Scope:
     def __init__(self, shared: Shared, block: Block, parent: "Scope | None", prefix: str, problems: Problems) -> None:
         """Names in a scope with a `prefix` are private to an external."""
         self.shared, self.folder, self.at, self.prefix = shared, block.folder, block.at, prefix
+        self.is_native, self._is_external = prefix.startswith(NATIVE_PREFIX), prefix not in ("", NATIVE_PREFIX)
+        self._names = shared.native_names if self.is_native else shared.names
         base = None if "project" in block.values else parent
         self.vars: dict[str, _Var] = dict(base.vars) if base else {}
         self.vars.update((str(name), _Var(name, node, self)) for name, node in block.values.get("vars", ()))
@@ -88,9 +93,9 @@ class Scope:
             shared.archs.use_defaults(self.project.default_archs)
         for name, option in block.values.get("options", ()):
             with problems:
-                if prefix:
+                if self._is_external:
                     self.private_options[name] = default_of(name, Option(**option.resolve(self)), option)
-                else:
+                elif not prefix:
                     shared.choices.options.declare(name, option, self)
         keys = RecipeKeys(**block.resolve(self))
         self.defaults: Blocks = (base.defaults if base else ()) + ((keys.defaults,) if keys.defaults else ())
@@ -108,7 +113,7 @@ class Scope:
 
     @property
     def _options(self) -> dict[str, Any]:
-        return self.private_options if self.prefix else self.shared.choices.options.values
+        return self.private_options if self._is_external else self.shared.choices.options.values
 
     def defines(self, name: str) -> bool:
         """Whether a var or an option hides the built-in name."""
@@ -119,8 +124,8 @@ class Scope:
             return self.vars[name].value()
         if self.defines(name):
             return self._options[name]
-        if name in self.shared.names:
-            return self.shared.names[name]()
+        if name in self._names:
+            return self._names[name]()
         return self._own()[name]
 
     def _own(self) -> dict[str, Any]:

@@ -2,29 +2,20 @@
 
 import os
 import shlex
-import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from msgspec import Struct
 
 from buildpy.errors import UserError, suggest
 from buildpy.gpu.arch import KEYWORDS, parse_arch, split_list, with_cmake_meaning
 from buildpy.gpu.size import parse_size
+from buildpy.prepare.environment import TOOLCHAIN_FILE_HINT, anchored, launcher_of, words_of
 from buildpy.recipe.keys import BUILD_TYPES
 from buildpy.store.settings import Settings
 from buildpy.toolchains.languages import LANGUAGES
+from buildpy.toolchains.machine import cpu_named
 
-_COMPILER_VARIABLES = {"CC": "c", "CXX": "cxx", "CUDACXX": "cuda", "CUDAHOSTCXX": "cuda_host", "HIPCXX": "hip"}
-_FLAG_VARIABLES = {"CFLAGS": "c", "CXXFLAGS": "cxx", "CUDAFLAGS": "cuda", "HIPFLAGS": "hip", "LDFLAGS": "link"}
 _AMD_VARIABLES = ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "GPU_ARCHS", "AMDGPU_TARGETS")
-_SEARCH_VARIABLES = (
-    "CUDA_HOME",
-    "CUDA_PATH",
-    "ROCM_PATH",
-    "HIP_DEVICE_LIB_PATH",
-    "PKG_CONFIG_PATH",
-    "CMAKE_PREFIX_PATH",
-)
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -40,6 +31,9 @@ class Request(Struct, frozen=True, kw_only=True):
     hipcc: str | None = None
     cxx: str | None = None
     cc: str | None = None
+    sysroot: str | None = None
+    cuda_target: str | None = None
+    emulator: str | None = None
     compiler_launcher: str | None = None
     prefix: str | None = None
     memory: str | None = None
@@ -53,27 +47,6 @@ def as_text(value: object) -> str:
     if isinstance(value, os.PathLike):
         return str(os.fspath(value))
     return ",".join(map(as_text, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
-
-
-def from_environment(environment: Mapping[str, str]) -> Settings:
-    """The settings of a new build folder. Later configures do not read the environment again."""
-    given = {name: value for name, value in environment.items() if value.strip()}
-    searched = {name: filter(None, given[name].split(":")) for name in _SEARCH_VARIABLES if name in given}
-    settings = Settings(environment={name: ":".join(map(os.path.abspath, each)) for name, each in searched.items()})
-    for name, role in _FLAG_VARIABLES.items():
-        if name in given:
-            settings.flags[role] = _words(given[name], name)
-    for name, role in _COMPILER_VARIABLES.items():
-        if name in given:
-            # People write CXX="ccache g++" and CC="gcc -m64".
-            words = [given[name]] if os.path.exists(given[name]) else _words(given[name], name)
-            if len(words) > 1 and os.path.basename(words[0]) in ("ccache", "sccache"):
-                settings.launchers[role] = _launcher(words.pop(0))
-            settings.compilers[role] = _anchored(words[0])
-            settings.flags[role] = words[1:] + settings.flags.get(role, [])
-    if "CUDAARCHS" in given:
-        settings.environment_archs = [with_cmake_meaning(word) for word in split_list(given["CUDAARCHS"])]
-    return settings
 
 
 class Changes:
@@ -95,8 +68,14 @@ class Changes:
         for role, path in {"c": request.cc, "cxx": request.cxx, "cuda": request.nvcc, "hip": request.hipcc}.items():
             if path is not None:
                 self._compiler(role, path)
+        if request.sysroot is not None:
+            settings.sysroot = _folder(request.sysroot, "--sysroot")
+        if request.cuda_target is not None:
+            settings.target_toolkit = _folder(request.cuda_target, "--cuda-target")
+        if request.emulator is not None:
+            settings.emulator = launcher_of(request.emulator, "emulator")
         if request.compiler_launcher is not None:
-            settings.launchers = {language: _launcher(request.compiler_launcher) for language in LANGUAGES}
+            settings.launchers = {language: launcher_of(request.compiler_launcher) for language in LANGUAGES}
         if request.preset is not None:
             settings.preset = request.preset or None
             self.named.add("preset")
@@ -142,7 +121,7 @@ class Changes:
         self.settings.prefix = os.path.abspath(os.path.expanduser(path))
 
     def _compiler(self, role: str, path: str) -> None:
-        self.settings.compilers[role] = _anchored(path)
+        self.settings.compilers[role] = anchored(path)
         self.settings.found_compilers.pop("c" if role == "cxx" else role, None)
         self.named.add(role)
 
@@ -174,14 +153,27 @@ class Changes:
             self._prefix(value)
         elif name == "CMAKE_PREFIX_PATH":
             settings.environment[name] = ":".join(os.path.abspath(part) for part in value.split(";") if part)
+        elif name == "CMAKE_TOOLCHAIN_FILE" and value:
+            raise UserError(f"buildpy does not read a toolchain file such as {value}", hint=TOOLCHAIN_FILE_HINT)
+        elif name == "CMAKE_SYSTEM_NAME" and value not in ("", "Linux"):
+            raise UserError(f"{name} is {value}, and buildpy builds for Linux alone", hint="leave it out")
+        elif name == "CMAKE_SYSTEM_PROCESSOR":
+            settings.wanted_cpu = cpu_named(value)
+        elif name == "CMAKE_SYSROOT":
+            settings.sysroot = _folder(value, name)
+        elif name == "CMAKE_CROSSCOMPILING_EMULATOR":
+            settings.emulator = launcher_of(shlex.join(filter(None, value.split(";"))), "emulator")
+        elif language in LANGUAGES and what == "compiler_target" and value:
+            hint = f"write -DCMAKE_C_FLAGS=--target={value} and -DCMAKE_CXX_FLAGS=--target={value}"
+            raise UserError(f"buildpy does not read {name}", hint=hint)
         elif name == "CMAKE_CUDA_HOST_COMPILER":
             self._compiler("cuda_host", value)
         elif language in LANGUAGES and what == "compiler":
             self._compiler(language, value)
         elif language in LANGUAGES and what == "compiler_launcher":
-            settings.launchers[language] = _launcher(shlex.join(filter(None, value.split(";"))))
+            settings.launchers[language] = launcher_of(shlex.join(filter(None, value.split(";"))))
         elif language in LANGUAGES and what == "flags":
-            settings.flags[language] = _words(value, name)
+            settings.flags[language] = words_of(value, name)
         else:
             why = "use LDFLAGS, or `link_flags`" if what == "linker_flags" else "it has no meaning in buildpy"
             self.notices.append(f"{name} is ignored: {why}")
@@ -191,24 +183,9 @@ def is_cmake_variable(name: str) -> bool:
     return name.upper().startswith("CMAKE_") or name.upper() in (*_AMD_VARIABLES, "DTYPES")
 
 
-def _words(text: str, name: str) -> list[str]:
-    try:
-        words = shlex.split(text)
-    except ValueError as error:
-        raise UserError(f"cannot split {name} into arguments: {error}", hint="close its quotes") from None
-    if any("\n" in word or "\r" in word for word in words):
-        raise UserError(f"an argument in {name} holds a line break", hint="write it on one line")
-    return words
-
-
-def _anchored(program: str) -> str:
-    """A path that means the same from any folder and under any PATH. A missing one is reported when it is needed."""
-    found = shutil.which(os.path.expanduser(program))
-    return os.path.abspath(found or program) if found or "/" in program else program
-
-
-def _launcher(command: str) -> list[str]:
-    words = [] if command.lower() == "none" else _words(command, "the compiler launcher")
-    if words and not shutil.which(words[0]):
-        raise UserError(f"the compiler launcher '{words[0]}' was not found", hint="install it, or give its full path")
-    return [_anchored(word) for word in words[:1]] + words[1:]
+def _folder(path: str, named_by: str) -> str:
+    """An empty path clears the setting."""
+    folder = os.path.abspath(os.path.expanduser(path)) if path else ""
+    if folder and not os.path.isdir(folder):
+        raise UserError(f"{named_by} names {path}, which is no folder", hint="check the path")
+    return folder

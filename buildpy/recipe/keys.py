@@ -65,7 +65,7 @@ class CompileKeys(Struct, frozen=True, kw_only=True):
     force_includes: Annotated[Texts, Key(PATHS, "Headers included before each source.")] = ()
     c_flags: Annotated[Texts, Key(FLAGS, "Arguments for C sources.")] = ()
     cxx_flags: Annotated[Texts, Key(FLAGS, "Arguments for C++ sources.")] = ()
-    cuda_flags: Annotated[Texts, Key(FLAGS, "Arguments for nvcc.")] = ()
+    cuda_flags: Annotated[Texts, Key(FLAGS, "Arguments for the CUDA compiler.")] = ()
     hip_flags: Annotated[Texts, Key(FLAGS, "Arguments for the HIP compiler.")] = ()
     host_flags: Annotated[Texts, Key(FLAGS, "Arguments for the host side of every language.")] = ()
 
@@ -90,6 +90,7 @@ class FileKeys(CompileKeys, frozen=True, kw_only=True):
     dtypes: Annotated[Limits, Key(limits(lambda text, _: text), "Dtypes that must all be on.")] = ()
     when: Annotated[Texts, Key(Conditions(), "A condition that must hold.")] = ()
     rdc: Annotated[bool, Key(BOOL, "Compile relocatable device code; the device link is automatic.")] = False
+    lto: Annotated[bool, Key(BOOL, "Optimize device code across files, at the device link. It implies rdc.")] = False
     pic: Annotated[bool, Key(BOOL, "Compile position-independent code. On by default.")] = True
     visibility: Annotated[
         str | None, Key(choice("visibility", "default", "hidden", "protected"), "The visibility of symbols.")

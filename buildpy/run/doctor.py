@@ -12,8 +12,10 @@ from buildpy.errors import UserError, some
 from buildpy.gpu.size import GIB
 from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.probes import Probes
+from buildpy.run import trial
 from buildpy.store.settings import Settings
 from buildpy.toolchains import gpus, memory, probe
+from buildpy.toolchains.gpu_base import GpuToolchain
 from buildpy.toolchains.languages import CXX, LANGUAGES, Language, language_of
 from buildpy.toolchains.ninja import ninja_program
 
@@ -29,7 +31,8 @@ def examine(settings: Settings) -> Iterator[Finding]:
     compilers = Compilers(settings, Probes(os.devnull, __version__))  # no answer is remembered
     compilers.start(LANGUAGES)
     for language in LANGUAGES.values():
-        yield from _compiler(compilers, language)
+        yield from _compiler(compilers, language, settings)
+    yield from _target(compilers, settings)
     yield from _gpus(compilers)
     yield _ninja()
     yield from _caches(settings)
@@ -37,7 +40,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
     yield Finding("ok", "machine", f"{cores} cores, {memory.at_hand() / GIB:.1f} GiB of memory for builds")
 
 
-def _compiler(compilers: Compilers, language: Language) -> Iterator[Finding]:
+def _compiler(compilers: Compilers, language: Language, settings: Settings) -> Iterator[Finding]:
     try:
         tool = compilers.get(language.name)
     except UserError as error:
@@ -46,8 +49,34 @@ def _compiler(compilers: Compilers, language: Language) -> Iterator[Finding]:
     if tool is None:
         yield Finding("error" if language is CXX else "absent", language.title, language.missing, language.install_hint)
         return
-    yield Finding("ok", language.title, tool.describe())
+    yield Finding(
+        "ok", language.title, f"{tool.describe()}\n{_how_found(compilers.located[language.name], language, settings)}"
+    )
     yield from (Finding("error", language.title, fault.cause, fault.hint) for fault in tool.faults())
+    is_of_use = not isinstance(tool, GpuToolchain) or any(not tool.refusal(arch) for arch in tool.archs())
+    if is_of_use and not tool.faults() and (failure := trial.failure(settings, tool)):
+        mend = f"mend its installation or its flags, or name another with {language.option}"
+        yield Finding("error", language.title, f"a small program does not build: {failure}", mend)
+
+
+def _how_found(path: str, language: Language, settings: Settings) -> str:
+    if language.name in settings.compilers:
+        return f"named by {language.option} or by the environment"
+    for name, folder in settings.environment.items():
+        if path == f"{folder}/bin/{os.path.basename(path)}" and not name.endswith("PREFIX_PATH"):
+            return f"found by {name}"
+    if shutil.which(os.path.basename(path)) == path:
+        return "found on the PATH"
+    return "found by an earlier configure" if language.name in settings.found_compilers else "found in a usual place"
+
+
+def _target(compilers: Compilers, settings: Settings) -> Iterator[Finding]:
+    machine = compilers.machine()
+    if machine.is_cross:
+        mend = "" if settings.emulator else "tests are skipped here; --emulator names what can run them"
+        yield Finding("ok", "target", f"{machine.triple}, with the C library in {machine.loader_root}", mend)
+    elif machine.sysroot:
+        yield Finding("ok", "target", f"this machine, with the C library in {machine.sysroot}")
 
 
 def _gpus(compilers: Compilers) -> Iterator[Finding]:

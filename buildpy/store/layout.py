@@ -97,4 +97,7 @@ def is_vendored(library: str, root: str, layout: Layout) -> bool:
     """Whether a prebuilt library is a part of the project's sources, and not of an environment that lies among them."""
     if not is_inside(library, root) or is_inside(library, layout.out):
         return False
-    return "/." not in library[len(root) :] and "/site-packages/" not in library[len(root) :]
+    names = library[len(root) :].split("/")[1:-1]
+    if any(name.startswith(".") or name == "site-packages" for name in names):
+        return False
+    return not any(os.path.isdir("/".join([root, *names[: end + 1], "conda-meta"])) for end in range(len(names)))

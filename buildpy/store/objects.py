@@ -20,6 +20,7 @@ class LinkedObject(Struct, array_like=True):
     archs: tuple[Arch, ...]
     rdc: bool
     report: str  # the file of its `Launchers`; empty for host code
+    lto: bool = False
 
 
 class ObjectList(Stored, kw_only=True):

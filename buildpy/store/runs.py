@@ -27,6 +27,8 @@ class Run(Struct, frozen=True, omit_defaults=True, gc=False):
 class Runs(Stored, kw_only=True):
     out: str  # where the output folder was at configure time; arguments that name it follow it when it moves
     runs: list[Run]
+    cpu: str = ""  # of a cross build
+    emulator: list[str] = []  # what runs its programs on another CPU
 
 
 def replace_folder(text: str, folder: str, other: str) -> str:

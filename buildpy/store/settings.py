@@ -26,6 +26,10 @@ class Settings(files.Stored, kw_only=True):
     launchers: dict[str, list[str]] = {}
     flags: dict[str, list[str]] = {}  # by language, and "link"
     environment: dict[str, str] = {}  # where to look for toolkits and packages
+    sysroot: str = ""
+    target_toolkit: str = ""  # the GPU toolkit's headers and libraries for a cross build's CPU
+    emulator: list[str] = []
+    wanted_cpu: str = ""  # the compilers must be for this one
     prefix: str = "/usr/local"
     strict: bool = False
     memory: int | None = None  # bytes; by default all that is at hand
@@ -48,7 +52,8 @@ def follow_move(settings: Settings, root: str) -> None:
         commands.update({name: list(map(move, words)) for name, words in commands.items()})
     for programs in (settings.compilers, settings.found_compilers):  # an environment may have been left behind
         programs.update({role: move(path) for role, path in programs.items() if os.path.exists(move(path))})
-    settings.prefix = move(settings.prefix)
+    settings.prefix, settings.sysroot = move(settings.prefix), move(settings.sysroot)
+    settings.target_toolkit, settings.emulator = move(settings.target_toolkit), list(map(move, settings.emulator))
 
 
 def open_folder(folder: str) -> tuple[Layout, Settings]:

@@ -14,7 +14,7 @@ from buildpy.gpu.size import GIB
 from buildpy.graph.actions import LONG_COMMAND, Artifact, Compile, Flags, Rule
 from buildpy.graph.unit import Unit
 from buildpy.store.paths import Paths
-from buildpy.toolchains import common_flags
+from buildpy.toolchains import common_flags, machine
 from buildpy.toolchains.caches import CCACHE, caches_in
 from buildpy.toolchains.languages import Language
 from buildpy.toolchains.ninja import check_trackable
@@ -29,6 +29,9 @@ class Search(Struct, frozen=True):
     flags: Sequence[str] = ()  # the user's, for this language
     named_cxx: str = ""
     host: "Toolchain | None" = None  # when probing for a language that has a `host_role`
+    sysroot: str = ""
+    target_toolkit: str = ""  # in a cross build, a folder with the GPU toolkit's headers and libraries for the target
+    cross_cpu: str = ""  # when probing for a GPU language in a cross build
 
 
 class Prepared(Struct, frozen=True, gc=False):
@@ -51,10 +54,21 @@ class Toolchain(Struct, frozen=True, kw_only=True):
     version: str
     default_std: int  # the year of the standard that it uses when given none
     files: tuple[str, ...]  # a change to one of these is a change of compiler
+    prefix: str = ""  # NATIVE, for the compilers that a cross build has for this machine
 
     LANGUAGE: ClassVar[Language]
     ENVIRONMENT: ClassVar[Mapping[str, str]] = {}  # set whenever it runs
     CCACHE_SETTINGS: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def name(self) -> str:
+        """Of its rule and its variables."""
+        return self.prefix + self.LANGUAGE.name
+
+    @property
+    def cpu(self) -> str:
+        """The one that its objects are for."""
+        return machine.this_cpu()
 
     # Finding it
 
@@ -106,7 +120,7 @@ class Toolchain(Struct, frozen=True, kw_only=True):
             implicit += (path,)
         rdc = unit.rdc and bool(unit.archs) and not unit.binary
         memory, is_stated = (unit.memory or self.LANGUAGE.memory) * threads, unit.memory is not None
-        flags = Flags(rule, unit.language, args, unit.archs, rdc, unit.binary, threads, memory, is_stated, implicit)
+        flags = Flags(rule, self.name, args, unit.archs, rdc, unit.binary, threads, memory, is_stated, implicit)
         return Prepared(flags, unit, digest, full_args, response_file)
 
     def compile(
@@ -129,7 +143,11 @@ class Toolchain(Struct, frozen=True, kw_only=True):
         return 1
 
     def rule_for(self, unit: Unit) -> str:
-        return self.LANGUAGE.name
+        return self.name
+
+    def standard_for(self, std: str) -> str:
+        """The nearest that it has to a standard that a recipe asks for."""
+        return std
 
     def arguments(self, unit: Unit, threads: int) -> list[str]:
         raise NotImplementedError
@@ -149,7 +167,7 @@ class Toolchain(Struct, frozen=True, kw_only=True):
 
     def variables(self, launcher: Sequence[str], paths: Paths) -> dict[str, list[str]]:
         """$LANGUAGE starts the compiler, and $LANGUAGE_launched starts it by way of the launcher."""
-        name, program = self.LANGUAGE.name, self.program(paths)
+        name, program = self.name, self.program(paths)
         environment = [f"{variable}={value}" for variable, value in self.ENVIRONMENT.items()]
         cache = ["CCACHE_NOHASHDIR=1", *self.CCACHE_SETTINGS] if CCACHE in caches_in([*launcher, self.path]) else []
         return {name: environment + program, f"{name}_launched": [*environment, *cache, *launcher, *program]}
@@ -157,9 +175,12 @@ class Toolchain(Struct, frozen=True, kw_only=True):
     def program(self, paths: Paths) -> list[str]:
         return [paths.program(self.path)]
 
+    def editor_program(self, paths: Paths) -> list[str]:
+        return [paths.program(self.path)]
+
     def stamp(self, paths: Paths) -> str:
         """A file that changes when the compiler does, so that one replaced in place rebuilds all that it made."""
-        return paths.state(f"tools/{self.LANGUAGE.name}")
+        return paths.state(f"tools/{self.name}")
 
     def support_files(self, paths: Paths) -> dict[str, bytes]:
         """Files that configure must write for it, by absolute path."""

@@ -37,6 +37,10 @@ def code_flags(unit: Unit) -> list[str]:
     return flags
 
 
+def asks_for_lto(flag: str) -> bool:
+    return flag == "-flto" or flag.startswith("-flto=")
+
+
 def preprocessor_flags(unit: Unit) -> list[str]:
     flags = [*map(define_flag, unit.defines), *map(include_flag, unit.include_dirs)]
     for folder in unit.system_include_dirs:

@@ -4,19 +4,18 @@ import os
 import re
 
 from buildpy.errors import NotFound, UserError
+from buildpy.gpu.arch import Nvidia
 from buildpy.graph.unit import OPTIMIZATION, Unit
 from buildpy.store.paths import Paths
-from buildpy.toolchains import probe
+from buildpy.toolchains import cuda_libraries, probe
 from buildpy.toolchains.base import Fault
 from buildpy.toolchains.common_flags import preprocessor_flags
 from buildpy.toolchains.gpu_base import GpuToolchain, Library
 from buildpy.toolchains.host import HostCxx
 from buildpy.toolchains.languages import CUDA
 
-_HEADERS_ALONE = ("runtime", "cudart", "cccl", "cub", "thrust", "nvtx3")
-_FROM_DRIVER = {"driver": "cuda", "cuda_driver": "cuda", "nvml": "nvidia-ml"}
 # Clang includes these in every CUDA file. CUDA 13 dropped one, and a toolkit may be installed without cuRAND.
-_EDITOR_STAND_INS = ("texture_fetch_functions.h", "curand_mtgp32_kernel.h")
+_STAND_INS = ("texture_fetch_functions.h", "curand_mtgp32_kernel.h")
 
 
 class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
@@ -25,21 +24,39 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
     lib_dirs: tuple[str, ...]
 
     LANGUAGE = CUDA
+    REPLACES_OBJECTS = False
     REGISTRATION = "__cudaRegister"
 
     @property
     def release(self) -> tuple[int, ...]:
         return tuple(map(int, self.version.split(".")))
 
+    @property
+    def cpu(self) -> str:
+        return self.host.cpu
+
+    def rule_for(self, unit: Unit) -> str:
+        if not unit.binary:
+            return "cuda"
+        return "cuda_ptx" if isinstance(unit.archs[0], Nvidia) and unit.archs[0].ptx else "cuda_binary"
+
     def library(self, name: str, *, static: bool = False, stub: bool = False) -> str | None:
         """A toolkit library by its real path, as the wheels have no unversioned link for -l to find."""
         pattern = re.escape(f"lib{name}") + (r"\.a" if static else r"\.so(\.[0-9]+)*")
-        for folder in self.lib_dirs:
+        extras = [f"{top}{lib}" for top in self._extras() for lib in ("/lib64", "/lib", "")]
+        for folder in (*self.lib_dirs, *(f"{each}/nvidia/current" for each in self.lib_dirs), *extras):
             if os.path.isdir(folder) and folder.endswith("/stubs") == stub:
                 found = sorted(entry for entry in os.listdir(folder) if re.fullmatch(pattern, entry))
                 if found:
                     return f"{folder}/{found[0]}"
         return None
+
+    def _extras(self) -> list[str]:
+        """The folders of the parts that lie apart, with headers of their own. They are for this machine's CPU."""
+        # conda's root is targets/CPU in the environment. NVIDIA's HPC SDK keeps the math libraries beside cuda/.
+        tops = [f"{top}/{name}" for top in (self.root, f"{self.root}/../..") for name in cuda_libraries.EXTRAS]
+        tops += [f"{self.root}/../../math_libs/{self.release[0]}.{self.release[1]}", f"{self.root}/../../math_libs"]
+        return [] if self.host.machine.is_cross else list(filter(os.path.isdir, map(os.path.normpath, tops)))
 
     def runtime(self, *, shared: bool) -> list[str]:
         main = self.library("cudart") if shared else self.library("cudart_static", static=True)
@@ -48,19 +65,34 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
         return [*filter(None, [self.library("cudadevrt", static=True)]), main, "-lrt", "-lpthread", "-ldl"]
 
     def builtin(self, name: str) -> Library:
-        if name in _HEADERS_ALONE:
+        if name in cuda_libraries.HEADERS_ALONE:
             return Library(self.include_dirs)  # the link adds the runtime, static or shared as the program asks
-        file = _FROM_DRIVER.get(name, name)
-        if name in _FROM_DRIVER:
-            found = self.library(file, stub=True)
-            if not found:  # NVIDIA's wheels have no stubs
-                _, told = probe.run([self.host.path, f"-print-file-name=lib{file}.so.1"])
-                found = os.path.normpath(told.strip()) if told.startswith("/") else None
-        else:
-            found = self.library(file) or self.library(file, static=True)
-        if not found:
-            raise NotFound(f"the toolkit at {self.root} has no lib{file}")
-        return Library(self.include_dirs, libs=(found,))
+        if name == "bin2c":
+            raise NotFound("it is a program, and the key `embed` does its job")
+        main, *deps = map(self._file_of, cuda_libraries.with_deps(name))
+        if not main:
+            raise NotFound(f"the toolkit at {self.root} has no lib{cuda_libraries.part(name).file or name}")
+        apart = [f"{top}/include" for top in self._extras() if main.startswith(f"{top}/")]
+        if name == "sanitizer":  # its headers include CUPTI's
+            apart += [f"{top}/include" for top in self._extras() if top.endswith("/CUPTI")]
+        return Library((*self.include_dirs, *apart), libs=(main, *filter(None, deps)))
+
+    def _file_of(self, name: str) -> str | None:
+        part = cuda_libraries.part(name)
+        if name in cuda_libraries.FROM_DRIVER:
+            if stub := self.library(part.file, stub=True):
+                return stub
+            # NVIDIA's wheels have no stubs.
+            _, told = probe.run([self.host.path, *self.host.machine.flags, f"-print-file-name=lib{part.file}.so.1"])
+            return os.path.normpath(told.strip()) if told.startswith("/") else None
+        forms = (True,) if part.is_archive else (False, True)
+        found = (
+            self.library(file, static=static, stub=stub)
+            for stub in (False, True)
+            for file in filter(None, (name, part.file))
+            for static in forms
+        )
+        return next(filter(None, found), None)
 
     def cmake_variables(self) -> dict[str, str]:
         return {"CUDAToolkit_ROOT": self.root}
@@ -89,10 +121,16 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
         words += (f"-std={unit.std or 'c++17'}", *OPTIMIZATION[unit.build_type], *preprocessor_flags(unit))
         words += [flag for flag in unit.flags if flag.startswith(("-D", "-U", "-I"))]
         words += [f"-isystem{folder}" for folder in self.include_dirs if folder != "/usr/include"]
+        if self.host.machine.is_cross:
+            words.append(f"--target={self.host.machine.triple}")
+        words += self.host.machine.flags
         if unit.rdc and not unit.binary:
             words.append("-fgpu-rdc")
-        words.append(f"-idirafter{paths.state('editor')}")
+        words.append(f"-idirafter{self.stand_ins(paths)}")
         return words
 
+    def stand_ins(self, paths: Paths) -> str:
+        return paths.state("editor")
+
     def support_files(self, paths: Paths) -> dict[str, bytes]:
-        return {paths.layout.state(f"editor/{name}"): b"" for name in _EDITOR_STAND_INS}
+        return {paths.layout.state(f"editor/{name}"): b"" for name in _STAND_INS}

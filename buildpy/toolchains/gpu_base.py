@@ -28,6 +28,7 @@ class DeviceLinkRequest(Struct, frozen=True, kw_only=True):
     inputs: list[str]  # those objects, or archives that hold them
     flags: Sequence[Sequence[str]]  # each list of the user's flags that went into them
     build_type: str
+    lto: bool = False  # some of them ask for it
 
 
 class Library(Struct, frozen=True):
@@ -41,6 +42,7 @@ class Library(Struct, frozen=True):
 class GpuToolchain(Toolchain, frozen=True, kw_only=True):
     root: str  # the toolkit's folder
 
+    ID: ClassVar[str]  # as expressions name it
     # Whether a device link's output holds its inputs' host code too, and so takes their place in the link.
     REPLACES_OBJECTS: ClassVar[bool]
     # Patterns for the compile flags that a device link needs too: those that stand alone, and those with a value.
@@ -67,11 +69,15 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
         return None
 
     def describe(self) -> str:
-        return f"{self.version} ({self.path})\narchs: {' '.join(map(str, self.archs()))}"
+        return f"{self.version} ({self.path})\narchs: {' '.join(map(str, self.archs()))}\ntoolkit: {self.root}"
 
     def runtime(self, *, shared: bool) -> list[str]:
         """The paths and flags with which a host compiler links its objects."""
         raise NotImplementedError
+
+    def openmp_runtime(self) -> list[str]:
+        """What a link with OpenMP needs for its objects, beyond the host compiler's library."""
+        return []
 
     def builtin(self, name: str) -> Library:
         """The external LANGUAGE::`name`. Raises NotFound."""

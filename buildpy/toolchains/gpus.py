@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from glob import glob
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from buildpy.gpu.arch import Amd, Arch, Nvidia
-from buildpy.toolchains import probe
+from buildpy.toolchains import gpu_choice, probe
 
 KFD_NODES = "/sys/class/kfd/kfd/topology/nodes"
 VARIABLES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")  # they choose among the GPUs
+_OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 
 
 class Gpu(Struct, frozen=True):
@@ -25,11 +27,7 @@ class Gpu(Struct, frozen=True):
 
 
 def visible(environment: Mapping[str, str] = os.environ) -> list[Gpu]:
-    nvidia = _chosen(_nvidia(), environment.get("CUDA_VISIBLE_DEVICES"))
-    # HIP numbers the GPUs that ROCr leaves it, and reads CUDA's variable when its own is not set.
-    left = _chosen(_amd(), environment.get("ROCR_VISIBLE_DEVICES"))
-    renumbered = [("", Gpu(str(index), gpu.arch, gpu.name)) for index, gpu in enumerate(left)]
-    return nvidia + _chosen(renumbered, environment.get("HIP_VISIBLE_DEVICES", environment.get("CUDA_VISIBLE_DEVICES")))
+    return _visible_nvidia(environment.get("CUDA_VISIBLE_DEVICES")) + _visible_amd(environment)
 
 
 def hiding_variables() -> list[str]:
@@ -40,23 +38,34 @@ def hiding_variables() -> list[str]:
 def environment_for(chosen: Sequence[Gpu]) -> dict[str, str]:
     """The variables that show a program just these of the visible GPUs."""
     variables = {name: ",".join(gpu.id for gpu in chosen if gpu.variable == name) for name in VARIABLES}
+    variables["HIP_VISIBLE_DEVICES"] = variables["HIP_VISIBLE_DEVICES"] or "-1"  # ROCm 6 takes an empty one for unset
     if "CUDA_VISIBLE_DEVICES" not in os.environ:
         variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # the order in which they were listed
     return variables
 
 
-def _chosen(present: list[tuple[str, Gpu]], allowed: str | None) -> list[Gpu]:
+def _visible_nvidia(allowed: str | None) -> list[Gpu]:
+    present = _nvidia()
     if allowed is None:
         return [gpu for _, gpu in present]
-    chosen: list[Gpu] = []
-    for word in (word.strip() for word in allowed.split(",")):
-        named = [gpu for uuid, gpu in present if word == gpu.id or (word.startswith("GPU-") and uuid.startswith(word))]
-        if word.startswith("MIG-") and len({gpu.arch for _, gpu in present}) == 1:
-            named = [present[0][1]]
-        if not named or any(word == gpu.id for gpu in chosen):
-            break  # as the runtimes do at an entry that names no GPU
-        chosen.append(Gpu(word, named[0].arch, named[0].name))
-    return chosen
+    chosen = gpu_choice.by_cuda(allowed, [uuid for uuid, _ in present], _instances() if "MIG-" in allowed else {})
+    return [replace(present[index][1], id=word) for index, word in chosen]
+
+
+def _visible_amd(environment: Mapping[str, str]) -> list[Gpu]:
+    """HIP numbers the GPUs that ROCr leaves it, and reads CUDA's variable when its own is not set."""
+    present = _amd(environment)
+    if (allowed := environment.get("ROCR_VISIBLE_DEVICES")) is not None:
+        present = [present[index] for index in gpu_choice.by_rocr(allowed, [uuid for uuid, _ in present])]
+    allowed = environment.get("HIP_VISIBLE_DEVICES", environment.get("CUDA_VISIBLE_DEVICES"))
+    chosen = range(len(present)) if allowed is None else gpu_choice.by_hip(allowed, [uuid for uuid, _ in present])
+    return [replace(present[index][1], id=str(index)) for index in chosen]
+
+
+def _instances() -> dict[str, int]:
+    """The GPU of each MIG instance, by its UUID."""
+    gpus = re.split(r"^GPU \d+:", probe.run(["nvidia-smi", "-L"])[1], flags=re.M)[1:]
+    return {uuid: index for index, text in enumerate(gpus) for uuid in re.findall(r"UUID: (MIG-[^)]+)", text)}
 
 
 def _nvidia() -> list[tuple[str, Gpu]]:
@@ -65,7 +74,7 @@ def _nvidia() -> list[tuple[str, Gpu]]:
     return [(uuid, Gpu(index, Nvidia(int(major + minor)), name)) for index, uuid, major, minor, name in rows]
 
 
-def _amd() -> list[tuple[str, Gpu]]:
+def _amd(environment: Mapping[str, str]) -> list[tuple[str, Gpu]]:
     gpus: list[tuple[str, Gpu]] = []
     for path in sorted(glob(f"{KFD_NODES}/*/properties"), key=lambda path: int(path.split("/")[-2])):
         try:
@@ -74,6 +83,15 @@ def _amd() -> list[tuple[str, Gpu]]:
         except OSError:
             continue  # a container may list GPUs that it cannot open
         if version := int(told.get("gfx_target_version", 0)):
-            name = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
-            gpus.append((f"GPU-{int(told.get('unique_id', 0)):016x}", Gpu(str(len(gpus)), Amd(name), name)))
+            name = _processor(version // 10000, version // 100 % 100, version % 100)
+            # With this, the runtime gives a GPU the code of another. It may be set for one node alone.
+            override = environment.get(f"{_OVERRIDE}_{path.split('/')[-2]}", environment.get(_OVERRIDE, ""))
+            parts = re.fullmatch(r"([0-9]{1,2})\.([0-9]{1,3})\.([0-9]{1,3})", override)
+            runs_as = _processor(*map(int, parts.groups())) if parts else name
+            uuid = f"GPU-{unique:016x}" if (unique := int(told.get("unique_id", 0))) else ""
+            gpus.append((uuid, Gpu(str(len(gpus)), Amd(runs_as), name)))
     return gpus
+
+
+def _processor(major: int, minor: int, stepping: int) -> str:
+    return f"gfx{major}{minor:x}{stepping:x}"

@@ -12,11 +12,14 @@ from buildpy.errors import NotFound
 from buildpy.graph.actions import DEPFILE, Artifact, Link, Rule
 from buildpy.graph.unit import OPTIMIZATION, Unit
 from buildpy.store.paths import Paths
-from buildpy.toolchains import link_flags, standards
+from buildpy.toolchains import large_binaries, link_flags, standards
 from buildpy.toolchains import probe as probing
 from buildpy.toolchains.base import Search, Toolchain
 from buildpy.toolchains.common_flags import code_flags, preprocessor_flags
 from buildpy.toolchains.languages import CXX, C
+from buildpy.toolchains.machine import Machine, target_flags
+
+_SCRIPT = "tools/large.ld"
 
 
 class LinkRequest(Struct, frozen=True, kw_only=True, gc=False):
@@ -32,10 +35,16 @@ class LinkRequest(Struct, frozen=True, kw_only=True, gc=False):
     run_paths: Sequence[str]  # folders: absolute, or spelled as in commands for the project's own
     inputs: list[str]
     checks: tuple[str, ...]
+    has_device_code: bool
+    has_embedded_files: bool
 
 
 class Host(Toolchain, frozen=True, kw_only=True):
     id: str  # gcc or clang
+    machine: Machine = Machine()
+    archiver: str = "ar"
+    objcopy: str = "objcopy"
+    linker_takes_script: bool = True
 
     NAMES: ClassVar[tuple[str, ...]]
     X: ClassVar[str]  # the language, as -x takes it
@@ -47,9 +56,13 @@ class Host(Toolchain, frozen=True, kw_only=True):
 
     @classmethod
     def probe(cls, path: str, search: Search) -> "Host":
-        (works, macros), (_, back_end) = probing.run_all(
-            [[path, "-x", cls.X, "-E", "-dM", os.devnull], [path, "-print-prog-name=cc1plus"]]
-        )
+        start = [path, *target_flags(search.flags), *([f"--sysroot={search.sysroot}"] if search.sysroot else [])]
+        tools = [f"-print-prog-name={name}" for name in ("cc1plus", "ar", "llvm-ar", "objcopy")]
+        questions = [["-x", cls.X, "-E", "-dM", "-v", os.devnull], ["-Wl,--version"], *([each] for each in tools)]
+        (works, macros), (_, linker), *answers = probing.run_all([start + each for each in questions], with_errors=True)
+        # A relocated gcc, such as conda's, answers with paths like bin/../libexec.
+        paths = (re.findall(r"^/.*", text, re.M) for _, text in answers)
+        back_end, ar, llvm_ar, objcopy = (_direct(found[-1]) if found else "" for found in paths)
         values = dict(re.findall(r"#define __(GNUC\w*|clang_\w+)__ (\d+)", macros))
         if not works or "GNUC" not in values:
             hint = f"name gcc or clang with {cls.LANGUAGE.option}"
@@ -58,16 +71,45 @@ class Host(Toolchain, frozen=True, kw_only=True):
             name, parts = "clang", ("clang_major", "clang_minor", "clang_patchlevel")
         else:
             name, parts = "gcc", ("GNUC", "GNUC_MINOR", "GNUC_PATCHLEVEL")
-        # The driver may be a wrapper that stays the same when the compiler behind it is upgraded.
-        files = (path, back_end.strip()) if back_end.startswith("/") else (path,)
-        version = ".".join(values.get(part, "0") for part in parts)
-        return cls(path=path, id=name, version=version, default_std=standards.default_year(macros), files=files)
+        triple = "".join(re.findall(r"^Target: (\S+)", macros, re.M)[:1])
+        sysroot = "".join(re.findall(r" -isysroot (\S+)", macros)[:1])
+        return cls(
+            path=path,
+            id=name,
+            version=".".join(values.get(part, "0") for part in parts),
+            default_std=standards.default_year(macros),
+            # The driver may be a wrapper that stays the same when the compiler behind it is upgraded.
+            files=(path, back_end) if back_end else (path,),
+            machine=_machine(start, triple, sysroot),
+            # To list the symbols of objects for LTO, ar needs a plugin. Only the system's ar finds one by itself.
+            archiver=llvm_ar if name == "clang" and llvm_ar else _with_plugin(path, ar),
+            objcopy=objcopy or "objcopy",
+            linker_takes_script=large_binaries.linker_takes_script(linker),
+        )
 
     def describe(self) -> str:
-        return f"{self.id} {self.version} ({self.path})"
+        return f"{self.id} {self.version} ({self.path})" + (f" for {self.cpu}" if self.machine.is_cross else "")
+
+    @property
+    def cpu(self) -> str:
+        return self.machine.cpu
+
+    def program(self, paths: Paths) -> list[str]:
+        return [paths.program(self.path), *self.machine.flags]
+
+    def editor_program(self, paths: Paths) -> list[str]:
+        return self.program(paths)
+
+    def variables(self, launcher: Sequence[str], paths: Paths) -> dict[str, list[str]]:
+        return super().variables(launcher, paths) | self.binutils(paths)
+
+    def binutils(self, paths: Paths) -> dict[str, list[str]]:
+        """The variables for the tools that handle its objects."""
+        named = {"ar": self.archiver, "objcopy": self.objcopy}
+        return {self.prefix + name: [paths.program(path) if "/" in path else path] for name, path in named.items()}
 
     def trial(self, flag: str) -> list[str]:
-        return [self.path, "-x", self.X, "-Werror", "-fsyntax-only", flag, os.devnull]
+        return [self.path, *self.machine.flags, "-x", self.X, "-Werror", "-fsyntax-only", flag, os.devnull]
 
     def arguments(self, unit: Unit, threads: int) -> list[str]:
         args = ["-x", self.X, *preprocessor_flags(unit), *unit.weak_flags, *OPTIMIZATION[unit.build_type]]
@@ -80,7 +122,7 @@ class Host(Toolchain, frozen=True, kw_only=True):
         return replace(unit, host_flags=[f"@{path}" if self.id == "clang" else f"-Wp,@{path}", *unit.host_flags])
 
     def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
-        name = self.LANGUAGE.name
+        name = self.name
         return {name: Rule(self.TITLE, f"${name}_launched $flags -MD -MF $out.d -c $in -o $out", DEPFILE)}
 
 
@@ -105,7 +147,8 @@ class HostCxx(Host, frozen=True):
     TITLE = "CXX"
 
     def openmp_flag(self) -> str:
-        if not probing.run([self.path, "-fopenmp", "-x", "c++", "-include", "omp.h", "-M", os.devnull])[0]:
+        trial = [self.path, *self.machine.flags, "-fopenmp", "-x", "c++", "-include", "omp.h", "-M", os.devnull]
+        if not probing.run(trial)[0]:
             raise NotFound(f"{self.path} has no omp.h; install its OpenMP library")
         return "-fopenmp"
 
@@ -125,4 +168,41 @@ class HostCxx(Host, frozen=True):
             if not folder.startswith("/"):  # relative to the binary, so that the output folder can be moved
                 folder = f"$ORIGIN/{os.path.relpath(folder, os.path.dirname(request.output.path))}"
             args += ["-Xlinker", f"-rpath={folder.removesuffix('/.')}"]  # -Wl would cut it at a comma
-        return Link(request.output, request.inputs, args, self.stamp(paths), request.checks)
+        inputs, may_be_large = request.inputs, request.has_device_code or request.has_embedded_files
+        if may_be_large and large_binaries.applies(self.linker_takes_script, [*request.given_flags, *flags]):
+            inputs = [*inputs, paths.state(_SCRIPT)]
+            args.append(f"-Wl,-T,{paths.state(_SCRIPT)}")
+            if request.has_embedded_files and self.cpu == "x86_64":  # else it turns each pointer into a distance
+                args.append("-Wl,--no-relax")
+        return Link(request.output, inputs, args, self.stamp(paths), request.checks)
+
+    def support_files(self, paths: Paths) -> dict[str, bytes]:
+        return {paths.layout.state(_SCRIPT): large_binaries.SCRIPT}
+
+
+def _machine(start: list[str], triple: str, built_in_sysroot: str) -> Machine:
+    named = [flag.partition("=")[2] for flag in start if flag.startswith("--sysroot=")]
+    sysroot = os.path.realpath(named[0] if named else built_in_sysroot or "/")
+    found = Machine(triple=triple, flags=tuple(start[1:]), sysroot="" if sysroot == "/" else sysroot)
+    if not found.is_cross:
+        return replace(found, flags=tuple(f"--sysroot={each}" for each in named))
+    library = _last_line(probing.run([*start, "-print-file-name=libc.so.6"])[1])
+    above = re.sub(r"(/usr)?/lib(64)?(/[^/]+)?/libc\.so\.6$", "", os.path.normpath(library))
+    return replace(found, loader_root=found.sysroot or (above if above.startswith("/") else ""))
+
+
+def _with_plugin(compiler: str, ar: str) -> str:
+    """gcc-ar starts ar with gcc's plugin."""
+    folder, name = os.path.split(compiler)
+    wrapper = os.path.join(folder, re.sub(r"(g\+\+|c\+\+|gcc|cc)(-[\d.]+)?$", r"gcc-ar\2", name))
+    return wrapper if ar and "gcc-ar" in wrapper and os.path.isfile(wrapper) else ar or "ar"
+
+
+def _direct(path: str) -> str:
+    """The program keeps its name, which may choose what it does."""
+    return f"{os.path.realpath(os.path.dirname(path))}/{os.path.basename(path)}"
+
+
+def _last_line(text: str) -> str:
+    """A wrapper may print something of its own first."""
+    return text.strip().rpartition("\n")[2]

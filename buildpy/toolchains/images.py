@@ -45,7 +45,10 @@ class Reader:
         if any(isinstance(arch, Nvidia) for arch in expected):
             if not self._cuobjdump:
                 return None
-            listings = probe.run_all([[self._cuobjdump, "--all-fatbin", flag, path] for flag in ("-lelf", "-lptx")])
-            found = re.findall(r"\.sm_(\d+a?)f?\.(cubin|ptx)$", "".join(text for _, text in listings), re.M)
+            questions = [[self._cuobjdump, "--all-fatbin", *flags, path] for flags in (["-lelf"], ["-lptx"], [])]
+            listed = "\n".join(text for _, text in probe.run_all(questions))
+            found = re.findall(r"\.sm_(\d+a?)f?\.(cubin|ptx)$", listed, re.M)
+            # Code for link-time optimization stands for the machine code that it will become.
+            names |= set(re.findall(r"^Fatbin nvvm code:\n=+\narch = (sm_\d+a?)", listed, re.M))
             names |= {f"{'sm' if kind == 'cubin' else 'compute'}_{code}" for code, kind in found}
         return names

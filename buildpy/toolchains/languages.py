@@ -5,6 +5,7 @@ from msgspec import Struct
 from buildpy.gpu.arch import Amd, Arch
 from buildpy.gpu.selector import AmdSelector, Selector
 from buildpy.gpu.size import GIB
+from buildpy.toolchains.machine import NATIVE
 
 
 class Language(Struct, frozen=True, eq=False, kw_only=True):
@@ -17,10 +18,20 @@ class Language(Struct, frozen=True, eq=False, kw_only=True):
     vendor: str = ""  # whose GPUs it is for
     host_role: str = ""  # the setting that names a host compiler for it, if its toolchains run one
     host_flag_prefix: str = ""  # what CMake must put before a flag to get it to that host compiler
+    sample: str = '#include <stdio.h>\nint main(void) { return puts("") < 0; }\n'  # a program, to try a compiler on
 
 
+_KERNEL = (
+    "#include <vector>\n__global__ void k(int* p) { *p = 1; }\nint main() { k<<<1, 1>>>(std::vector<int>().data()); }\n"
+)
 C = Language(name="c", title="C", option="--cc", memory=GIB // 8)
-CXX = Language(name="cxx", title="C++", option="--cxx", memory=GIB // 2)
+CXX = Language(
+    name="cxx",
+    title="C++",
+    option="--cxx",
+    memory=GIB // 2,
+    sample="#include <string>\nint main() { return std::string().size(); }\n",
+)
 CUDA = Language(
     name="cuda",
     title="CUDA",
@@ -31,6 +42,7 @@ CUDA = Language(
     vendor="NVIDIA",
     host_role="cuda_host",
     host_flag_prefix="-Xcompiler=",
+    sample=_KERNEL,
 )
 HIP = Language(
     name="hip",
@@ -40,13 +52,17 @@ HIP = Language(
     missing="no hipcc was found",
     install_hint="install ROCm's hipcc, or name hipcc, amdclang++ or clang++ with --hipcc",
     vendor="AMD",
+    sample=f"#include <hip/hip_runtime.h>\n{_KERNEL}",
 )
 LANGUAGES = {language.name: language for language in (C, CXX, CUDA, HIP)}
 GPU_LANGUAGES = {name: language for name, language in LANGUAGES.items() if language.vendor}
 
 
 class Role(Struct, frozen=True):
-    """A compiler that a user can name: one for each language, and a host compiler for those that run one."""
+    """A compiler that a user can name: one for each language, and a host compiler for those that run one.
+
+    A cross build has two more, for the programs that run while it builds.
+    """
 
     language: Language
     title: str
@@ -55,6 +71,8 @@ class Role(Struct, frozen=True):
 
 ROLES = {name: Role(language, language.title, language.option) for name, language in LANGUAGES.items()}
 ROLES[CUDA.host_role] = Role(CXX, "CUDA host", "-DCMAKE_CUDA_HOST_COMPILER")
+ROLES[NATIVE + C.name] = Role(C, "Build C", "CC_FOR_BUILD")
+ROLES[NATIVE + CXX.name] = Role(CXX, "Build C++", "CXX_FOR_BUILD")
 
 
 def language_of(gpus: Arch | Selector) -> Language:

@@ -2,18 +2,16 @@
 
 import os
 import re
-import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import pairwise
 
-from buildpy.errors import Place, UserError, some
+from buildpy.errors import Place, UserError, place_of, some
 from buildpy.gpu.arch import Arch, Nvidia, normalize
 from buildpy.graph.actions import DEPFILE, Artifact, DeviceLink, Rewrite, Rule
 from buildpy.graph.unit import OPTIMIZATION, Unit
 from buildpy.store.paths import Paths
+from buildpy.toolchains import nvcc_layout, standards
 from buildpy.toolchains import nvcc_quoting as quoting
 from buildpy.toolchains import probe as probing
 from buildpy.toolchains.base import Fault, Search
@@ -23,22 +21,34 @@ from buildpy.toolchains.cuda_toolkit import CudaToolchain
 from buildpy.toolchains.gpu_base import DeviceLinkRequest
 from buildpy.toolchains.host import HostCxx
 from buildpy.toolchains.languages import CUDA
+from buildpy.toolchains.machine import cpu_of_library
+from buildpy.toolchains.nvcc_flags import LTO, PREPENDED, asked_threads, fit_for_host, gencode, sets_level
 
 MOST_THREADS = 8
 LONGEST_NAME = 200  # bytes. nvcc adds some 55 to it for its temporary files, and a name may have 255.
 _RENAMED = {101: 110, 110: 101}
 _CCCL = ("thrust", "cub", "cuda/std")
-_THREADS = re.compile(r"(?:--threads[= ]|-t[= ]?)([0-9]{1,9})(?: |$)").match
-_FORWARDS = re.compile(r"-X\w+|--\w+-options").fullmatch  # the next word is for another tool
+_HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")
+# nvlink wants libnvvm.so in lib64/ beside libdevice/. The wheels (13.0 to 13.5) keep it elsewhere, under another name.
+_WITH_NVVM = (
+    "mkdir -p $out.nvvm/lib64 && ln -sf $cuda_nvvm $out.nvvm/lib64/libnvvm.so"
+    " && ln -sfn $cuda_libdevice $out.nvvm/libdevice"
+    ' && PATH=$cuda_bin:"$$PATH" $cuda --dont-use-profile -ldir $out.nvvm/libdevice'
+)
 
 
 class Nvcc(CudaToolchain, frozen=True, kw_only=True):
     gpus: tuple[int, ...]
     keywords: dict[str, tuple[Nvidia, ...]]  # what `all` and `all-major` mean
+    newest_std: int = 2020
+    bin_dir: str = ""
+    nvvm_library: str = ""
+    machine_flags: tuple[str, ...] = ()
+    prepended: str | None = None  # what is left of that variable without its host compiler, if it named one
 
     # By default ccache looks at nvcc's device pass alone, and misses an edit to host-only code. Depend mode sees it.
     CCACHE_SETTINGS = ("CCACHE_DEPEND=1", "CCACHE_DIRECT=1")
-    REPLACES_OBJECTS = False
+    ID = "nvcc"
     DEVICE_LINK_FLAGS = (
         r"-G|--device-debug|-lineinfo|--generate-line-info|--?no-compress|-res-usage|--resource-usage",
         r"-Xnvlink|--nvlink-options|-Xfatbin|--?compress-mode",
@@ -46,8 +56,11 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
 
     @classmethod
     def candidates(cls, search: Search) -> Iterator[str]:
-        environment = search.environment
-        yield from (f"{environment[name]}/bin/nvcc" for name in ("CUDA_HOME", "CUDA_PATH") if name in environment)
+        homes = {name: search.environment[name] for name in _HOME_VARIABLES if name in search.environment}
+        yield from (f"{folder}/bin/nvcc" for folder in homes.values())
+        for name, folder in homes.items():  # another nvcc would not be the toolkit that was asked for
+            hint = "name nvcc with --nvcc; or correct the variable, and configure with --fresh"
+            raise UserError(f"{name} is {folder}, which holds no bin/nvcc", hint=hint)
         yield shutil.which("nvcc") or ""
         yield from (f"{folder}/nvidia/cu13/bin/nvcc" for folder in sys.path if folder)
         yield "/usr/local/cuda/bin/nvcc"
@@ -58,15 +71,24 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         if not isinstance(host, HostCxx):
             raise UserError("nvcc needs a C++ compiler", hint="install g++")
         allowances = [flag for flag in search.flags if "allow-unsupported" in flag]
+        flags = [quoting.to_host(flag) for flag in host.machine.flags]
         common = [path, f"-ccbin={host.path}", *allowances, "-x", "cu"]
-        dry_run = [*common, "--dryrun", "-c", os.devnull, "-o", "probe.o"]
-        (listed, codes), (accepts_host, complaint), (_, every), (_, major) = probing.run_all(
+        dry_run = ["--dryrun", "-c", os.devnull, "-o", "probe.o"]
+        # nvcc warns of a second -ccbin, and an activated conda environment names one in this variable.
+        environment = {name: value for name, value in search.environment.items() if name == PREPENDED}
+        if host.machine.is_cross:
+            told = probing.run_all([common + dry_run], environment, with_errors=True)[0][1]
+            flags += nvcc_layout.cross_flags(told, host.machine, search.target_toolkit)
+        (listed, codes), (_, manual), (accepts_host, complaint), (_, every), (_, major) = probing.run_all(
             [
                 [path, "--list-gpu-code"],
-                [*common, "-E", os.devnull, "-o", os.devnull],
-                [*dry_run, "-arch=all"],
-                [*dry_run, "-arch=all-major"],
-            ]
+                [path, "--help"],
+                [*common, *flags, "-E", os.devnull, "-o", os.devnull],
+                [*common, *flags, *dry_run, "-arch=all"],
+                [*common, *flags, *dry_run, "-arch=all-major"],
+            ],
+            environment,
+            with_errors=True,
         )
         if not listed or "sm_" not in codes:
             raise probing.failure(f"{path} does not work as nvcc 12 or newer", codes, CUDA.install_hint)
@@ -76,27 +98,33 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
                 "or, at your own risk, -DCMAKE_CUDA_FLAGS=-allow-unsupported-compiler"
             )
             raise probing.failure(f"nvcc cannot use {host.describe()}", complaint, hint)
-        # The dry run names the real toolkit, whatever wrapper or link `path` is.
-        told = dict(re.findall(r"^#\$ (\w+)=(.*)$", every, re.M))
+        layout = nvcc_layout.read(every, search.target_toolkit)
         version = dict(re.findall(r"-D__CUDACC_VER_(\w+)__=(\d+)", every))
-        if "_HERE_" not in told or "MAJOR" not in version:
+        if not layout or "MAJOR" not in version:
             raise probing.failure(f"{path} does not work as nvcc 12 or newer", every, CUDA.install_hint)
-        here = os.path.realpath(told["_HERE_"])
-        root = os.path.realpath(told.get("TOP", f"{here}/.."))
-        includes = _folders(f"{told.get('INCLUDES', '')} {told.get('SYSTEM_INCLUDES', '')}") or ["/usr/include"]
-        libs = _folders(told.get("LIBRARIES", "")) + _folders(shlex.join([f"{root}/lib", f"{root}/lib/stubs"]))
-        return cls(
+        known_standards = re.findall(r"c\+\+\d\d", "".join(re.findall(r"^--std .*", manual, re.M)))
+        found = cls(
             path=path,
             version=".".join(version[part] for part in ("MAJOR", "MINOR", "BUILD")),
             default_std=host.default_std,  # nvcc follows its host compiler
-            root=root,
+            newest_std=max(map(standards.year, known_standards), default=2020),
+            root=layout.root,
+            bin_dir=layout.bin_dir,
+            nvvm_library=layout.nvvm_library,
             host=host,
+            machine_flags=tuple(flags),
+            prepended=environment.get(PREPENDED),
             gpus=tuple(sorted({int(number) for number in re.findall(r"sm_(\d+)", codes)})),
             keywords={"all": _images(every), "all-major": _images(major)},
-            include_dirs=tuple(includes),
-            lib_dirs=tuple(dict.fromkeys(libs)),
-            files=(path, f"{here}/nvcc", f"{here}/ptxas", *host.files),
+            include_dirs=tuple(layout.include_dirs),
+            lib_dirs=tuple(layout.lib_dirs),
+            files=(path, f"{layout.bin_dir}/nvcc", f"{layout.bin_dir}/ptxas", *host.files),
         )
+        runtime = found.library("cudart_static", static=True) or found.library("cudart")
+        if runtime and (cpu := cpu_of_library(runtime) or host.cpu) != host.cpu:
+            hint = f"name a compiler for {cpu} with --cxx, or that CPU's libraries with --cuda-target"
+            raise UserError(f"{runtime} is for {cpu}, but {host.path} compiles for {host.cpu}", hint=hint)
+        return found
 
     @classmethod
     def jobserver_environment(cls, path: str) -> dict[str, str]:
@@ -138,24 +166,27 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
 
     def threads(self, unit: Unit, budget: int) -> int:
         """nvcc can compile a source's archs side by side."""
-        archs, asked = len(unit.archs), _asked_threads(unit.flags)
+        archs, asked = len(unit.archs), asked_threads(unit.flags)
         if asked is not None:
             return min(asked or archs, archs)
         # Only a stated need can lower the threads, so that other commands are the same on every machine.
         fitting = max(budget // unit.memory, 1) if unit.memory else MOST_THREADS
         return min(archs, MOST_THREADS, fitting)
 
-    def rule_for(self, unit: Unit) -> str:
-        if not unit.binary:
-            return "cuda"
-        return "cuda_ptx" if isinstance(unit.archs[0], Nvidia) and unit.archs[0].ptx else "cuda_binary"
+    def standard_for(self, std: str) -> str:
+        return std if standards.year(std) <= self.newest_std else f"c++{self.newest_std % 100}"
 
     def arguments(self, unit: Unit, threads: int) -> list[str]:
-        args = ["-x", "cu", "--forward-unknown-to-host-compiler", *gencode(unit.archs)]
-        if threads > 1 and _asked_threads(unit.flags) is None:  # nvcc warns of a second --threads
+        flags, lto = unit.flags, unit.lto and not unit.binary
+        for flag in [each for each in flags if each in LTO]:  # nvcc refuses it beside --generate-code
+            if not unit.rdc:
+                raise UserError(f"'{flag}' needs a device link", place_of(flag), "write `lto: true` in its place")
+            flags, lto = [each for each in flags if each not in LTO], not unit.binary
+        args = ["-x", "cu", "--forward-unknown-to-host-compiler", *gencode(unit.archs, "lto" if lto else "sm")]
+        if threads > 1 and asked_threads(unit.flags) is None:  # nvcc warns of a second --threads
             args.append(f"--threads={threads}")
         level, *rest = OPTIMIZATION[unit.build_type]
-        if not _sets_level(unit.flags):  # and of a second -O
+        if not sets_level(unit.flags):  # and of a second -O
             args.append(quoting.to_host(level) if level == "-Os" else level)
         args += rest
         if unit.std:
@@ -173,8 +204,10 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
                 args += [quoting.include_dir(folder)] if vendored else ["-isystem", quoting.path(folder)]
         for header in unit.force_includes:
             args += ("-include", quoting.path(header))
-        args += map(quoting.to_host, unit.host_flags)
-        args += map(quoting.own_flag, unit.flags)
+        args += map(quoting.to_host, filter(fit_for_host, unit.host_flags))
+        args += map(quoting.own_flag, flags)
+        if flags and re.search(r"[=, ]-flto\b", " ".join(["", *flags])):
+            args.append("-Xcompiler=-fno-lto")
         return args
 
     def with_response_file(self, unit: Unit, path: str) -> Unit:
@@ -182,7 +215,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         return self.host.with_response_file(unit, path)
 
     def program(self, paths: Paths) -> list[str]:
-        return [paths.program(self.path), f"-ccbin={paths.program(self.host.path)}"]
+        return [paths.program(self.path), f"-ccbin={paths.program(self.host.path)}", *self.machine_flags]
 
     def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
         start = "$cuda_launched $flags -MD -MF $out.d"
@@ -194,11 +227,18 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
             "cuda_binary": Rule("CUBIN", f"{start} -cubin $in -o $out", DEPFILE),
             "cuda_ptx": Rule("PTX", f"{start} -ptx $in -o $out", DEPFILE),
             "cuda_link": Rule("DLINK", "$cuda -dlink $args -o $out", long_args="--options-file $out.rsp"),
-            "cuda_unmark": Rule("OBJCOPY", "objcopy --rename-section=__nv_module_id=.rodata.module_id $in $out"),
+            "cuda_link_nvvm": Rule("DLINK", f"{_WITH_NVVM} -dlink $args -o $out", long_args="--options-file $out.rsp"),
+            "cuda_unmark": Rule("OBJCOPY", "$objcopy --rename-section=__nv_module_id=.rodata.module_id $in $out"),
         }
 
     def variables(self, launcher: Sequence[str], paths: Paths) -> dict[str, list[str]]:
         variables = super().variables(launcher, paths)
+        if self.prepended is not None:
+            variables = {name: [f"{PREPENDED}={self.prepended}", *words] for name, words in variables.items()}
+        variables |= self.host.binutils(paths)
+        if self.nvvm_library:
+            places = {"nvvm": self.nvvm_library, "libdevice": f"{self.root}/nvvm/libdevice", "bin": self.bin_dir}
+            variables |= {f"cuda_{name}": [path] for name, path in places.items()}
         if anchor := self._anchor(launcher):
             variables["cuda_anchor"] = [paths(anchor)]
             if self.host.id == "gcc":
@@ -223,8 +263,12 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         )
         args = [*gencode(archs), "-Xcompiler=-fPIC", *map(quoting.own_flag, self.carried_flags(request))]
         args += [f"-L{paths(folder)}" for folder in self.lib_dirs if not folder.endswith("/stubs")]
-        output = Artifact(request.output, request.owner, archs)
-        return DeviceLink(output, request.inputs, [*args, *request.inputs], CUDA.name, "cuda_link")
+        output, rule = Artifact(request.output, request.owner, archs), "cuda_link"
+        if request.lto or any(flag in LTO for flags in request.flags for flag in flags):
+            args.append("-dlto")
+            if self.nvvm_library:
+                args, rule = [*args, *map(quoting.include_dir, self.include_dirs)], "cuda_link_nvvm"
+        return DeviceLink(output, request.inputs, [*args, *request.inputs], CUDA.name, rule)
 
     def for_installing(self, linked: DeviceLink, output: str) -> Rewrite:
         """nvlink passes over the objects that one section names, which would hide them from a user's device link."""
@@ -232,44 +276,9 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         return Rewrite(Artifact(output, made.owner, made.archs), [made.path], [], CUDA.name, "cuda_unmark")
 
 
-def _folders(arguments: str) -> list[str]:
-    named = (re.sub("^-[IL]", "", word) for word in shlex.split(arguments) if word != "-isystem")
-    return [os.path.realpath(folder) for folder in named if os.path.isdir(folder)]
-
-
 def _images(dry_run: str) -> tuple[Nvidia, ...]:
     found = re.findall(r"kind=(elf|ptx),sm=(\d+)", dry_run)
     return tuple(Nvidia(int(number), "", kind == "elf", kind == "ptx") for kind, number in found)
-
-
-@cache
-def gencode(archs: tuple[Arch, ...]) -> tuple[str, ...]:
-    """Always pairs: -arch=sm_90a would add plain 90 PTX, which rejects Hopper's own instructions."""
-    flags = []
-    for arch in archs:
-        assert isinstance(arch, Nvidia)
-        if arch.real:
-            flags.append(f"--generate-code=arch=compute_{arch.code},code=sm_{arch.code}")
-        if arch.ptx:
-            flags.append(f"--generate-code=arch=compute_{arch.code},code=compute_{arch.code}")
-    return tuple(flags)
-
-
-def _sets_level(flags: Sequence[str]) -> bool:
-    """An -O after -Xptxas or the like is that tool's."""
-    return bool(flags) and any(
-        flag.startswith("-O") and not _FORWARDS(before) for before, flag in pairwise(["", *flags])
-    )
-
-
-def _asked_threads(flags: Sequence[str]) -> int | None:
-    """The threads that a user's own flags give nvcc. 0 stands for one on each core."""
-    asked = None
-    for index, flag in enumerate(flags):
-        found = _THREADS(" ".join(flags[index : index + 2])) if flag.startswith(("-t", "--t")) else None
-        if found and not (index and _FORWARDS(flags[index - 1])):
-            asked = int(found[1])
-    return asked
 
 
 def _refuse_mixed_family(request: DeviceLinkRequest) -> None:

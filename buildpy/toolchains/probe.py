@@ -15,9 +15,13 @@ def run(argv: Sequence[str], env: Mapping[str, str] | None = None, cwd: str | No
 
 
 def run_all(
-    commands: Sequence[Sequence[str]], env: Mapping[str, str] | None = None, cwd: str | None = None
+    commands: Sequence[Sequence[str]],
+    env: Mapping[str, str] | None = None,
+    cwd: str | None = None,
+    *,
+    with_errors: bool = False,
 ) -> list[tuple[bool, str]]:
-    """Run commands side by side."""
+    """Run commands side by side. A compiler answers on either stream, and a script around it may print on the other."""
     environment = {**os.environ, "LC_ALL": "C", **(env or {})}
     pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
     try:
@@ -34,7 +38,8 @@ def run_all(
         except subprocess.TimeoutExpired:
             process.kill()
             output, errors = "", f"no answer in {TIMEOUT} s"
-        results.append((process.returncode == 0, output if process.returncode == 0 and output else output + errors))
+        is_alone = process.returncode == 0 and output and not with_errors
+        results.append((process.returncode == 0, output if is_alone else f"{output}\n{errors}".strip("\n")))
     return results
 
 

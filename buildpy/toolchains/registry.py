@@ -1,14 +1,17 @@
 """The toolchains that buildpy knows. A new compiler is a module beside this one, and an entry here."""
 
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Iterator, Sequence
 
 from buildpy.toolchains.base import Search, Toolchain
-from buildpy.toolchains.hip import Hip
+from buildpy.toolchains.clang_cuda import ClangCuda
+from buildpy.toolchains.hip import Hip, without_offload_flags
 from buildpy.toolchains.host import HostC, HostCxx
 from buildpy.toolchains.languages import Language
 from buildpy.toolchains.nvcc import Nvcc
 
-TOOLCHAINS: list[type[Toolchain]] = [HostC, HostCxx, Nvcc, Hip]
+TOOLCHAINS: list[type[Toolchain]] = [HostC, HostCxx, Nvcc, ClangCuda, Hip]
 
 
 def candidates(language: Language, search: Search) -> Iterator[str]:
@@ -21,3 +24,13 @@ def candidates(language: Language, search: Search) -> Iterator[str]:
 def toolchain_for(language: Language, path: str) -> type[Toolchain]:
     """The last entry that accepts a program. The first one of each language accepts any."""
     return next(each for each in reversed(TOOLCHAINS) if each.LANGUAGE is language and each.accepts(path))
+
+
+def ignores_its_name(program: str) -> bool:
+    """gcc does the same by whatever link it is started. Clang and the compiler caches do not."""
+    return bool(re.search(r"(^|-)(gcc|g\+\+)(-[\d.]+)?$", os.path.basename(program)))
+
+
+def for_any_compiler(flags: Sequence[str]) -> list[str]:
+    """A package's flags, without those that buildpy itself gives to the one compiler that knows them."""
+    return without_offload_flags(flags)

@@ -18,7 +18,7 @@ class _Entry(msgspec.Struct, gc=False):
 
 def compile_commands(lowered: Lowered, paths: Paths, toolchains: Mapping[str, Toolchain]) -> Iterator[bytes]:
     """The file, an entry at a time, as the whole may be hundreds of megabytes."""
-    programs = {language: paths.program(tool.path) for language, tool in toolchains.items()}
+    programs = {language: tool.editor_program(paths) for language, tool in toolchains.items()}
     # msgspec knows only plain str, and text from a recipe is a subclass that remembers its line.
     encode = msgspec.json.Encoder(enc_hook=str.__str__).encode
     flags, start, separator = None, [], b""
@@ -27,7 +27,7 @@ def compile_commands(lowered: Lowered, paths: Paths, toolchains: Mapping[str, To
         if each.flags is not flags:
             flags, prepared = each.flags, lowered.prepared[each.flags]
             words = toolchains[flags.language].editor_arguments(prepared.unit, prepared.full_args, paths)
-            start = [programs[flags.language], *words, "-c"]
+            start = [*programs[flags.language], *words, "-c"]
         yield separator + encode(_Entry(paths.layout.ninja_dir, each.source, output, [*start, each.source]))
         separator = b","
     yield b"]"

@@ -10,6 +10,7 @@ from buildpy.graph.goals import Alias, AnyGoal, Task
 from buildpy.graph.model import Graph
 from buildpy.store.layout import CHECKED, Layout
 from buildpy.store.paths import Paths
+from buildpy.toolchains.machine import NATIVE
 from buildpy.writers import order, quoting, templates
 from buildpy.writers.pools import Pool
 
@@ -28,7 +29,9 @@ def ending(graph: Graph, paths: Paths, watched: Iterable[str]) -> str:
     """The edges that check the recipes when a `watched` path changes or goes."""
     goals = {goal.name for goal in graph.goals}
     made = {path for step in graph.steps.values() for path in step.outputs}
-    spelled = {_file(path, goals) for path in watched if path not in made and path not in graph.compiles}
+    spelled = {
+        _file(path, goals) for path in map(_canonical, watched) if path not in made and path not in graph.compiles
+    }
     inputs, checked = quoting.paths(sorted(spelled - {"build.ninja"})), quoting.path(paths.state(CHECKED))
     source = quoting.command([f"--source={paths(paths.root)}"])
     # An interrupt removes the outputs of the steps that are running, so build.ninja itself must not be one.
@@ -118,9 +121,16 @@ def _steps(graph: Graph) -> list[str]:
         lines.append(f"build {quoting.paths(step.outputs)}: {rule} {inputs}{implicit}{after}\n")
         if args:
             lines.append(f"  args = {args}\n")
+        if graph.nodes[step.output.owner].is_native:
+            lines.append(f"  cxx = ${NATIVE}cxx\n  ar = ${NATIVE}ar\n")
         if step.title:
             lines.append(f"  title = {quoting.text(step.title)}\n")
     return lines
+
+
+def _canonical(path: str) -> str:
+    """To ninja a/../b and b are one file, for which it refuses a second edge."""
+    return os.path.normpath(path) if "/." in path or "//" in path else path
 
 
 def _file(path: str, goals: Container[str]) -> str:

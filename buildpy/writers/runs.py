@@ -13,10 +13,16 @@ from buildpy.recipe.keys import RunKeys, merge
 from buildpy.store.paths import Paths
 from buildpy.store.runs import SKIP_STATUS, Run, Runs, replace_folder
 from buildpy.toolchains import gpus
+from buildpy.toolchains.machine import Machine
 from buildpy.writers import quoting
 
 
-def collect(project: ResolvedProject, graph: Graph, paths: Paths) -> Runs:
+def stored(runs: list[Run], paths: Paths, machine: Machine, emulator: list[str]) -> Runs:
+    cpu = machine.cpu if machine.is_cross else ""
+    return Runs(out=paths.layout.out, runs=runs, cpu=cpu, emulator=machine.start(emulator))
+
+
+def collect(project: ResolvedProject, graph: Graph, paths: Paths) -> list[Run]:
     linked: dict[tuple[Target, ...], list[Arch]] = {}
     runs: list[Run] = []
     for target in project.targets.values():
@@ -28,7 +34,7 @@ def collect(project: ResolvedProject, graph: Graph, paths: Paths) -> Runs:
                 archs = linked[target.deps]
             program = graph.nodes[target.name].products[0].removeprefix(paths.out)
             runs += _runs_of(target, program, tuple(map(str, normalize(archs))) if archs else ())
-    return Runs(out=paths.layout.out, runs=runs)
+    return runs
 
 
 def _archs_of_deps(target: Target) -> list[Arch]:
@@ -89,7 +95,7 @@ def ctest_file(runs: Runs) -> bytes:
                 properties += f" TIMEOUT {run.timeout}"
             if run.gpus >= 1:
                 properties += " RESOURCE_LOCK gpu"
-            command = " ".join(map(quote, [*start, f"{runs.out}/{run.program}", *run.args]))
+            command = " ".join(map(quote, [*start, *runs.emulator, f"{runs.out}/{run.program}", *run.args]))
             lines += [f"add_test({name} {command})", f"set_tests_properties({name} PROPERTIES {properties})"]
     return os.fsencode("\n".join(lines) + "\n")
 

@@ -14,7 +14,7 @@ targets:
     matrix:
       host: {cpp: {}, omp: {deps: openmp}, tbb: {deps: tbb}}
       device:
-        cuda: {cuda_flags: --extended-lambda}
+        cuda: {cuda_flags: {when: cuda_id == 'nvcc', then: --extended-lambda}}
         cpp: {language: cxx}
         omp: {language: cxx, deps: openmp}
         tbb: {language: cxx, deps: tbb}

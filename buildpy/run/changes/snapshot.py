@@ -38,7 +38,7 @@ class Snapshot:
             path.removeprefix(prefix): data.replace(os.fsencode(prefix), b"") for path, data in made.items()
         }
         self.runs = defaultdict(list)
-        for run in runs.collect(project, graph, paths).runs:
+        for run in runs.collect(project, graph, paths):
             self.runs[run.target].append(run)
         self.recipes: dict[str, str] = {}  # all that decides how each target is made and run
         for target in project.built:

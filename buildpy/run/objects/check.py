@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import combinations
 
 from buildpy.errors import Problems, UserError
-from buildpy.gpu.arch import differ_on_a_gpu
+from buildpy.gpu.arch import as_portable, differ_on_a_gpu
 from buildpy.store import files
 from buildpy.store.objects import Launchers, Linked, LinkedObject, ObjectList, Part
 from buildpy.toolchains import elf
@@ -65,7 +65,7 @@ def _of_data(members: list[_Member]) -> Iterator[_Conflict]:
 def _of_kernels(members: list[_Member]) -> Iterator[_Conflict]:
     joined = {each: each.launchers.kernels for each in members if each.listed.rdc and each.part.is_device_linked}
     for name, first, second in _pairs(joined):
-        if differ_on_a_gpu(first.listed.archs, second.listed.archs):
+        if differ_on_a_gpu(*(as_portable(it.archs) if it.lto else it.archs for it in (first.listed, second.listed))):
             cause = f"{first} and {second} each hold the kernel {{}}, and with rdc the device link keeps only one"
             yield name, [], cause, "turn rdc off for one of them, give both the same archs, or make the kernel static"
 

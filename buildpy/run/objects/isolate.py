@@ -16,6 +16,7 @@ from buildpy.store.objects import Launchers
 from buildpy.toolchains import elf
 from buildpy.toolchains.elf import Elf, Symbol
 
+_ENTRY = ".offloading.entry."
 _DATA = (elf.OBJECT, elf.THREAD_LOCAL)
 
 
@@ -52,6 +53,10 @@ def _registered(file: Elf, references: References, named: dict[Part, dict[int, S
         for number, callers in references.callers.items()
         if file.name_at(file.symbols[number].name).startswith(start)
         for part in callers
+    }
+    # With clang's new offload driver the device link writes those calls, from an entry for each kernel and variable.
+    registrars |= {
+        part for part in named for each in named[part].values() if file.name_at(each.name).startswith(_ENTRY)
     }
     parts = {part for registrar in registrars for part in references.uses[registrar]} & references.named
     # Relocatable code has one of each device variable. A kernel's handle may be data too, but it points to a function.

@@ -16,8 +16,8 @@ from msgspec import Struct
 from buildpy.errors import count
 from buildpy.gpu.arch import parse_arch, runs_on
 from buildpy.store.layout import is_inside
-from buildpy.store.runs import SKIP_STATUS, Run, replace_folder
-from buildpy.toolchains import gpus
+from buildpy.store.runs import SKIP_STATUS, Run, Runs, replace_folder
+from buildpy.toolchains import gpus, machine
 from buildpy.toolchains.gpus import Gpu
 
 GRACE = 2  # seconds between asking a group to end and ending it
@@ -77,10 +77,11 @@ class _GpuPool:
 
 
 class Runner:
-    def __init__(
-        self, out: str, configured_at: str, launcher: Sequence[str] = (), timeout: float | None = None
-    ) -> None:
-        self._out, self._configured_at, self._launcher, self._timeout = out, configured_at, launcher, timeout
+    def __init__(self, out: str, stored: Runs, launcher: Sequence[str] = (), timeout: float | None = None) -> None:
+        self._out, self._configured_at, self._launcher, self._timeout = out, stored.out, launcher, timeout
+        # A cross build's folder may have been copied to the machine that it is for.
+        self._foreign_cpu = stored.cpu if stored.cpu and not machine.runs_here(stored.cpu) else ""
+        self._emulator = stored.emulator if self._foreign_cpu else []
         self._running: dict[subprocess.Popen[bytes], Run] = {}
         self._finished: queue.Queue[tuple[subprocess.Popen[bytes], Result]] = queue.Queue()
         self._logs: dict[str, int] = {}
@@ -90,7 +91,7 @@ class Runner:
         pool = _GpuPool(gpus.visible() if any(run.gpus for run in runs) else [])
         waiting = []
         for run in runs:
-            if reason := pool.refusal(run):
+            if reason := self._refusal(run) or pool.refusal(run):
                 yield Result(run, "skipped", reason)
             else:
                 waiting.append(run)
@@ -115,6 +116,11 @@ class Runner:
         finally:
             _end_groups(list(self._running))
 
+    def _refusal(self, run: Run) -> str:
+        if self._foreign_cpu and not self._emulator:
+            return f"is for {self._foreign_cpu}; configure with --emulator, or run it there with --no-build"
+        return f"needs a GPU beside an {self._foreign_cpu} CPU" if self._foreign_cpu and run.gpus else ""
+
     def _moved(self, text: str) -> str:
         return replace_folder(text, self._configured_at, self._out)
 
@@ -125,7 +131,7 @@ class Runner:
         turn = self._logs[name] = self._logs.get(name, 0) + 1
         log = f"{self._out}/logs/{name}.{turn}.log" if turn > 1 else f"{self._out}/logs/{name}.log"
         os.makedirs(os.path.dirname(log), exist_ok=True)
-        argv = [*self._launcher, f"{self._out}/{run.program}", *map(self._moved, run.args)]
+        argv = [*self._launcher, *self._emulator, f"{self._out}/{run.program}", *map(self._moved, run.args)]
         try:
             # A file, not a pipe: a child that outlives the test would hold a pipe open.
             with open(log, "wb") as file:

@@ -1,0 +1,48 @@
+"""What clang does alike for CUDA and for HIP."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+
+from buildpy.errors import UserError, place_of, some
+from buildpy.toolchains.common_flags import asks_for_lto
+
+# Clang's depfile covers only the host pass. These make every pass print its headers.
+# They do not go by -Xclang, which would stop sccache from caching the compile.
+LIST_HEADERS = "-Xpreprocessor --show-includes -Xpreprocessor -sys-header-deps"
+OPENMP = "-fopenmp"
+
+
+def host_side(flags: Sequence[str], openmp_library: str) -> list[str]:
+    """`host_flags`, kept from the GPU's passes where clang can do that."""
+    args = []
+    for flag, following in zip(flags, [*flags[1:], "-"], strict=False):
+        if flag == OPENMP and not openmp_library:
+            hint = "install it, as with `apt install libomp-dev`, for the same version of clang"
+            raise UserError("OpenMP in a GPU source needs clang's own libomp, which is missing", place_of(flag), hint)
+        # It cannot keep -O, or a flag with a separate value, to one side. Behind -Xarch_host it ignores -fopenmp.
+        one_sided = flag.startswith("-") and following.startswith("-") and not flag.startswith(("-O", OPENMP))
+        if not asks_for_lto(flag):  # the object would be LLVM's bitcode, which another compiler's link cannot read
+            args += ["-Xarch_host", flag] if one_sided else [flag]
+    return args
+
+
+def front_end(steps: str) -> str:
+    """The clang that a driver or a script starts, from the steps that it printed for -###."""
+    found = re.search(r'^ "([^"]+)" "-cc1"', steps, re.M)
+    return found[1] if found and not re.search(r"^\S*: error:", steps, re.M) else ""
+
+
+def check_helpers(path: str, steps: str) -> None:
+    """Distributions put clang's helpers into packages of their own, and clang misses them only when it runs them."""
+    if missing := sorted({name for name in re.findall(r'^ "([^"]+)"', steps, re.M) if not shutil.which(name)}):
+        hint = "install the packages clang-tools, llvm-tools and lld, in the version of this clang"
+        raise UserError(f"{path} needs {some(missing)}, which cannot be found", hint=hint)
+
+
+def openmp_library_of(clang: str) -> str:
+    """Clang's code calls libomp, and not gcc's libgomp. libomp serves the calls of gcc's code too."""
+    lib = os.path.normpath(f"{os.path.realpath(clang)}/../../lib")
+    places = (f"{lib}/libomp.so", f"{lib}/{os.uname().machine}-unknown-linux-gnu/libomp.so")
+    return next(filter(os.path.isfile, places), "")

@@ -1,0 +1,70 @@
+"""The machine that a build is for. It is the C++ compiler's target, which need not be the machine that builds."""
+
+import os
+from collections.abc import Sequence
+from itertools import pairwise
+
+from msgspec import Struct
+
+NATIVE = "native_"  # starts the names of the compilers that, in a cross build, are for the machine that builds
+_ALIASES = {"arm64": "aarch64", "amd64": "x86_64", "powerpc64le": "ppc64le"}
+_ELF_MACHINES = {62: "x86_64", 183: "aarch64", 21: "ppc64le"}
+
+
+class Machine(Struct, frozen=True, kw_only=True):
+    triple: str = ""  # such as aarch64-linux-gnu
+    flags: tuple[str, ...] = ()  # that choose it, for every run of the compiler
+    sysroot: str = ""  # the folder that stands for its /, if that is not this machine's
+    loader_root: str = ""  # in a cross build, the folder whose lib/ holds its C library
+
+    @property
+    def cpu(self) -> str:
+        return cpu_named(self.triple.partition("-")[0]) if self.triple else this_cpu()
+
+    @property
+    def is_cross(self) -> bool:
+        return not runs_here(self.cpu)
+
+    @property
+    def has_named_sysroot(self) -> bool:
+        """And not one that came with the compiler, as conda's does."""
+        return any(flag.startswith("--sysroot=") for flag in self.flags)
+
+    @property
+    def multiarch(self) -> str:
+        """The name of Debian's folders for its libraries."""
+        cpu, *rest = (self.triple or f"{this_cpu()}-gnu").split("-")
+        return f"{cpu}-linux-{rest[-1] if rest and rest[-1] != 'linux' else 'gnu'}"
+
+    def start(self, emulator: list[str]) -> list[str]:
+        """QEMU must be told where the target's C library is."""
+        is_qemu = emulator and os.path.basename(emulator[0]).startswith("qemu-")
+        return (
+            [*emulator, "-L", self.loader_root] if is_qemu and self.loader_root and "-L" not in emulator else emulator
+        )
+
+
+def cpu_named(name: str) -> str:
+    return _ALIASES.get(name.lower(), name.lower())
+
+
+def this_cpu() -> str:
+    return cpu_named(os.uname().machine)
+
+
+def runs_here(cpu: str) -> bool:
+    return cpu == this_cpu() or (this_cpu() == "x86_64" and cpu in ("i386", "i586", "i686"))
+
+
+def target_flags(flags: Sequence[str]) -> list[str]:
+    """Those of a user's flags by which clang is told its target."""
+    joined = [f"--target={after}" for before, after in pairwise(flags) if before == "-target"]
+    return [*joined, *(flag for flag in flags if flag.startswith("--target="))][-1:]
+
+
+def cpu_of_library(path: str) -> str | None:
+    """Of a shared library, or of an archive's first object."""
+    with open(path, "rb") as file:
+        start = file.read(1 << 20)
+    at = start.find(b"\x7fELF")
+    return _ELF_MACHINES.get(int.from_bytes(start[at + 18 : at + 20], "little")) if at >= 0 else None

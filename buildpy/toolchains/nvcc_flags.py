@@ -1,0 +1,57 @@
+"""Writes nvcc's flags for archs, and reads those that a user wrote."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+
+from buildpy.gpu.arch import Arch, Nvidia
+from buildpy.toolchains.common_flags import asks_for_lto
+
+PREPENDED = "NVCC_PREPEND_FLAGS"
+LTO = ("-dlto", "--dlink-time-opt")
+_THREADS = re.compile(r"(?:--threads[= ]|-t[= ]?)([0-9]{1,9})(?: |$)").match
+_FORWARDS = re.compile(r"-X\w+|--\w+-options").fullmatch  # the next word is for another tool
+# gcc takes the line markers in the code that nvcc generates for an extension, and has no flag to allow just those.
+_PEDANTIC = ("-Wpedantic", "-pedantic", "-pedantic-errors", "-Werror=pedantic")
+_HOST_COMPILER = re.compile(r"(?:^|\s)(?:-ccbin|--compiler-bindir)[=\s]+(\S+)")
+
+
+@cache
+def gencode(archs: tuple[Arch, ...], form: str = "sm") -> tuple[str, ...]:
+    """Always pairs: -arch=sm_90a would add plain 90 PTX, which rejects Hopper's own instructions."""
+    flags = []
+    for arch in archs:
+        assert isinstance(arch, Nvidia)
+        if arch.real:
+            flags.append(f"--generate-code=arch=compute_{arch.code},code={form}_{arch.code}")
+        if arch.ptx:
+            flags.append(f"--generate-code=arch=compute_{arch.code},code=compute_{arch.code}")
+    return tuple(flags)
+
+
+def fit_for_host(flag: str) -> bool:
+    """With host LTO, the labels of each object's device code would meet in one file of assembly."""
+    return flag not in _PEDANTIC and not asks_for_lto(flag)
+
+
+def sets_level(flags: Sequence[str]) -> bool:
+    """An -O after -Xptxas or the like is that tool's."""
+    return bool(flags) and any(
+        flag.startswith("-O") and not _FORWARDS(before) for before, flag in pairwise(["", *flags])
+    )
+
+
+def asked_threads(flags: Sequence[str]) -> int | None:
+    """The threads that a user's own flags give nvcc. 0 stands for one on each core."""
+    asked = None
+    for index, flag in enumerate(flags):
+        found = _THREADS(" ".join(flags[index : index + 2])) if flag.startswith(("-t", "--t")) else None
+        if found and not (index and _FORWARDS(flags[index - 1])):
+            asked = int(found[1])
+    return asked
+
+
+def split_host_compiler(text: str) -> tuple[str, str]:
+    """The last host compiler that the text of NVCC_PREPEND_FLAGS names, and the rest of that text."""
+    return "".join(_HOST_COMPILER.findall(text)[-1:]), _HOST_COMPILER.sub("", text).strip()
