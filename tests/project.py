@@ -146,6 +146,6 @@ def hip_archs(path):
     return {
         arch.decode()
         for arch in re.findall(
-            rb"hipv4-amdgcn-amd-amdhsa--(gfx[\w-]+?(?::\w+[+-])*)(?=[^\w:-]|$)", Path(path).read_bytes()
+            rb"hip(?:v4)?-amdgcn-amd-amdhsa--(gfx[\w-]+?(?::\w+[+-])*)(?=[^\w:-]|$)", Path(path).read_bytes()
         )
     }

@@ -26,7 +26,7 @@ from buildpy.store.files import signature
 from buildpy.store.layout import plain_name, relative
 from buildpy.store.paths import Paths
 from buildpy.toolchains import standards
-from buildpy.toolchains.base import Prepared
+from buildpy.toolchains.base import Prepared, Toolchain
 from buildpy.toolchains.common_flags import refuse_reserved
 from buildpy.toolchains.languages import C
 from buildpy.toolchains.ninja import check_trackable
@@ -60,14 +60,15 @@ class Compiler:
                 keys, common, prepared = file.keys, self._common(target, file.keys, usage), None
             if prepared is None or file.language != language or file.archs is not archs:
                 language, archs = file.language, file.archs
-                prepared = self._prepare(self._unit(common, target, file, usage))
+                tool = self._compilers.need(language)
+                prepared = self._prepare(tool, self._unit(tool, common, target, file, usage))
             source, start = paths(self._real(file.path)), f"{paths.out}obj/{plain_name(paths.below(file.path))}"
             own, output = prepared, _object_name(start, prepared, source)
             while output in self._settings.salts:
                 salt = f"{salts.MACRO}={self._settings.salts[output]}"
-                own = self._prepare(replace(prepared.unit, defines=(*prepared.unit.defines, salt)))
+                own = self._prepare(tool, replace(prepared.unit, defines=(*prepared.unit.defines, salt)))
                 output = _object_name(start, own, source)
-            made.append(Object(file, self._add(own, file, source, output, target, usage)))
+            made.append(Object(file, self._add(tool, own, file, source, output, target, usage)))
         return made
 
     def binaries(self, target: Target, usage: Usage) -> list[str]:
@@ -78,18 +79,20 @@ class Compiler:
                 cause = f"'{relative(file.path, paths.root)}' is not GPU code"
                 raise UserError(cause, target.at, "set its `language`")
             stem = plain_name(os.path.splitext(os.path.basename(file.path))[0])
-            unit = self._unit(self._common(target, file.keys, usage), target, file, usage)
+            tool, source = self._compilers.need(file.language), paths(self._real(file.path))
+            unit = self._unit(tool, self._common(target, file.keys, usage), target, file, usage)
             for arch, ending in [image for each in file.archs for image in images(each)]:
                 output = paths(f"{paths.layout.gen_dir(target.name)}/{stem}_{ending}")
                 if output in outputs:
                     raise UserError(f"two sources of '{target.name}' are named {stem}", target.at, "rename one")
-                prepared = self._prepare(replace(unit, archs=(arch,), binary=True))
-                outputs.append(self._add(prepared, file, paths(self._real(file.path)), output, target, usage).path)
+                prepared = self._prepare(tool, replace(unit, archs=(arch,), binary=True))
+                outputs.append(self._add(tool, prepared, file, source, output, target, usage).path)
         return outputs
 
-    def _add(self, prepared: Prepared, file: File, source: str, output: str, target: Target, usage: Usage) -> Artifact:
+    def _add(
+        self, tool: Toolchain, prepared: Prepared, file: File, source: str, output: str, target: Target, usage: Usage
+    ) -> Artifact:
         size = (signature(file.path) or (0, 0))[1] if file.archs else 0
-        tool = self._compilers.need(file.language)
         action = tool.compile(prepared.flags, source, output, target.name, usage.after, size, target.at)
         return self._builder.add_compile(action).output
 
@@ -119,7 +122,7 @@ class Compiler:
             memory=own.memory,
         )
 
-    def _unit(self, common: Unit, target: Target, file: File, usage: Usage) -> Unit:
+    def _unit(self, tool: Toolchain, common: Unit, target: Target, file: File, usage: Usage) -> Unit:
         own, used, language = file.keys, usage.keys, file.language
         given = self._settings.flags.get(language, ())
         weak_flags: Sequence[str] = ()
@@ -129,7 +132,6 @@ class Compiler:
         # As in CMake, a build type that was asked for wins over the -O2 that distributions put in CXXFLAGS.
         if given and self._settings.build_type_was_asked and not file.archs:
             weak_flags, flags = given, flags[len(given) :]
-        tool = self._compilers.need(language)
         default = (weak_flags and standards.named_in(weak_flags)) or tool.default_std
         std = standards.choose(language == C.name, own.std, used.std + target.public.std, default)
         if std and (nearest := tool.standard_for(std)) != std:
@@ -145,8 +147,8 @@ class Compiler:
             known[path] = check_trackable(self._paths(self._real(path)), place_of(path) or at)
         return tuple(dict.fromkeys(map(known.__getitem__, paths)))
 
-    def _prepare(self, unit: Unit) -> Prepared:
-        new = self._compilers.need(unit.language).prepare(unit, self._paths, self._settings.memory)
+    def _prepare(self, tool: Toolchain, unit: Unit) -> Prepared:
+        new = tool.prepare(unit, self._paths, self._settings.memory)
         prepared = self._prepared.setdefault((new.digest, unit.memory), new)
         if prepared is new:
             self._builder.prepared[new.flags] = new

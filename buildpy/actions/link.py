@@ -80,7 +80,7 @@ class Linker:
         flags = [flag for group in dict.fromkeys([*line.flags, keys.link_flags]) for flag in group]
         runtimes, first = sorted(line.runtimes | contents.runtimes), Line()
         for language in runtimes:
-            if any(OPENMP in each for each in (line.args, own.args, flags)):  # ahead of the host compiler's library
+            if OPENMP in line.args or OPENMP in own.args or OPENMP in flags:  # ahead of the host compiler's library
                 self.lines.add_libraries(first, self._compilers.need_gpu(language).openmp_runtime())
             runtime = self.lines.runtime(language, shared_runtime)
             own.args += runtime.args

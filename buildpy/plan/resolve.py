@@ -154,8 +154,7 @@ class Planner:
         return () if isinstance(decided, Target) else decided.reasons
 
     def _built(self, deps: Sequence[Dep]) -> tuple[Target, ...]:
-        decided = dict.fromkeys([self._done.get(dep.target) for dep in deps])
-        return tuple([each for each in decided if isinstance(each, Target)])
+        return tuple({each: None for dep in deps if isinstance(each := self._done.get(dep.target), Target)})
 
     def _decide(self, target: Declared) -> Generator[Dep, None, Resolved]:
         """Yields each dep that must be decided first."""

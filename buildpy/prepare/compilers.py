@@ -60,7 +60,9 @@ class Compilers:
         return result
 
     def need(self, language: str) -> Toolchain:
-        tool = self.used.get(self._prefix + language) or self.get(language)
+        if known := self.used.get(self._prefix + language):
+            return known
+        tool = self.get(language)
         if tool is None:
             if self._prefix + language not in ROLES:
                 cause = "a program that runs during a cross build cannot hold GPU code"

@@ -55,6 +55,8 @@ class Folders:
 
     def real(self, path: str) -> str:
         """A path with the project's links to folders resolved. ninja takes `link/..` for the folder above the link."""
+        if not self._folder_links and path.startswith(self._own):
+            return path
         if not f"{path}/".startswith(self._own):
             self.note_links(path)
         if not f"{path}/".startswith(self._folder_links):

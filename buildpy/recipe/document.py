@@ -56,8 +56,7 @@ def compose(outline: Outline, path: str, problems: Problems) -> Node:
     for number in outline.quoted:
         nodes[number] = Text(nodes[number])
     marks: list[Any] = [*map(_Mark, repeat(path), outline.lines, outline.columns)]
-    for node, mark in zip(nodes, marks, strict=False):
-        node.at = mark
+    list(map(setattr, nodes, repeat("at"), marks))  # several times quicker than a loop
     nodes += [None] * len(outline.containers)
     find = nodes.__getitem__
     for number, (is_map, items) in enumerate(outline.containers, 1):

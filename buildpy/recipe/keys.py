@@ -240,6 +240,9 @@ RECIPE = BlockOf(lambda: RecipeKeys, "a recipe")
 
 def merge(into: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
     """Lay one layer's values over others. Lists and maps are both tuples, and append; the last scalar wins."""
+    if into.keys().isdisjoint(layer):
+        into.update(layer)
+        return into
     for key, value in layer.items():
         into[key] = into[key] + value if type(value) is tuple and key in into else value
     return into

@@ -2,6 +2,8 @@
 
 import io
 import re
+from itertools import compress, count, islice
+from operator import attrgetter
 from typing import Any
 
 import yaml
@@ -72,57 +74,60 @@ def _flatten(parser: Any) -> Outline:
     scalar, alias, starts_map = yaml.ScalarEvent, yaml.AliasEvent, yaml.MappingStartEvent
     ends_map, starts_seq, ends_seq = yaml.MappingEndEvent, yaml.SequenceStartEvent, yaml.SequenceEndEvent
     outline = Outline()
-    scalars, containers, items = outline.scalars, outline.containers, outline.documents
-    marks, container_marks = [], []
+    containers, items = outline.containers, outline.documents
+    scalars: list[Any] = []  # most events are these, so they are only gathered here, and read together below
+    starts = []
     anchors: dict[str, tuple[int, int, int]] = {}  # the node, its size and its height
     open_nodes: list[tuple[Any, list[int], int, int]] = []
-    size = deepest = 0
-    for event in iter(parser.get_event, None):
+    others = deepest = 0  # `others` counts the values besides the scalars
+    # A value is at most three events, with those of its document. So more than these are over the limit.
+    for event in islice(iter(parser.get_event, None), 4 * MOST_NODES):
         kind = type(event)
         if kind is scalar:
-            node = len(scalars)
-            scalars.append(event.value)
-            marks.append(event.start_mark)
-            size += 1
-            if event.style:
-                outline.quoted.append(node)
-            if event.anchor or event.tag:
-                _check_tag(event)
-                anchors[event.anchor] = node, 1, 0
+            if event.anchor:
+                anchors[event.anchor] = len(scalars), 1, 0
+            items.append(len(scalars))
+            scalars.append(event)
         elif kind is starts_map or kind is starts_seq:
-            open_nodes.append((event, items, size, deepest))
+            open_nodes.append((event, items, len(scalars) + others, deepest))
             items, deepest = [], len(open_nodes)
-            size += 1
+            others += 1
             if deepest > MOST_DEPTH:
                 raise _too_deep(event.start_mark)
-            continue
         elif kind is ends_map or kind is ends_seq:
             containers.append((kind is ends_map, items))
-            node = -len(containers)
             start, items, size_before, deepest_before = open_nodes.pop()
-            container_marks.append(start.start_mark)
-            if start.anchor or start.tag:
-                _check_tag(start)
-                anchors[start.anchor] = node, size - size_before, deepest - len(open_nodes)
+            items.append(-len(containers))
+            starts.append(start)
+            if start.anchor:
+                anchors[start.anchor] = items[-1], len(scalars) + others - size_before, deepest - len(open_nodes)
             if deepest_before > deepest:
                 deepest = deepest_before
         elif kind is alias:
             if event.anchor not in anchors:
                 raise UserError(f"no anchor named '{event.anchor}' comes before this", event.start_mark, _STAR_HINT)
             node, more, height = anchors[event.anchor]
-            size += more
+            items.append(node)
+            others += more
             deepest = max(deepest, len(open_nodes) + height)
             if deepest > MOST_DEPTH:
                 raise _too_deep(event.start_mark)
-        else:
-            continue
-        if size > MOST_NODES:
-            cause = f"with its aliases written out, the recipe is over the limit of {MOST_NODES:,} values"
-            raise UserError(cause, event.start_mark, "split it with include, or use templates in place of aliases")
-        items.append(node)
-    marks += reversed(container_marks)
-    outline.lines, outline.columns = [mark.line for mark in marks], [mark.column for mark in marks]
+            _check_size(len(scalars) + others, event)
+    _check_size(len(scalars) + others, event)
+    nodes = scalars + starts[::-1]
+    for event in filter(attrgetter("tag"), nodes):
+        _check_tag(event)
+    outline.scalars = list(map(attrgetter("value"), scalars))
+    outline.quoted = list(compress(count(), map(attrgetter("style"), scalars)))
+    outline.lines = list(map(attrgetter("start_mark.line"), nodes))
+    outline.columns = list(map(attrgetter("start_mark.column"), nodes))
     return outline
+
+
+def _check_size(size: int, event: Any) -> None:
+    if size > MOST_NODES:
+        cause = f"with its aliases written out, the recipe is over the limit of {MOST_NODES:,} values"
+        raise UserError(cause, event.start_mark, "split it with include, or use templates in place of aliases")
 
 
 def _too_deep(at: Place) -> UserError:
@@ -130,5 +135,5 @@ def _too_deep(at: Place) -> UserError:
 
 
 def _check_tag(event: Any) -> None:
-    if event.tag and event.tag != "tag:yaml.org,2002:str":
+    if event.tag != "tag:yaml.org,2002:str":
         raise UserError(f"recipes do not use YAML tags such as '{event.tag}'", event.start_mark, _BANG_HINT)

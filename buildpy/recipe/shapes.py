@@ -121,14 +121,19 @@ class Scalar(Shape):
     def convert(self, node: Node, reader: Reader) -> Any:
         if not isinstance(node, Text):
             raise mismatch(node, "one value")
-        if "\0" in node:
-            raise UserError("text cannot hold a NUL character", node.at, "remove the \\0")
-        if not node.isascii() and re.search("[\ud800-\udfff]", node):
-            raise UserError(f"{str(node)[:60]!a} is not valid Unicode", node.at, "write it, or name the file, in UTF-8")
+        if not node.isprintable():
+            _check_characters(node)
         return self._parse(node) if self._parse else node
 
     def schema(self, definitions: Json) -> Json:
         return self._schema if self._schema is _SCALAR else {"anyOf": [self._schema, _EXPRESSION]}
+
+
+def _check_characters(text: Text) -> None:
+    if "\0" in text:
+        raise UserError("text cannot hold a NUL character", text.at, "remove the \\0")
+    if re.search("[\ud800-\udfff]", text):
+        raise UserError(f"{str(text)[:60]!a} is not valid Unicode", text.at, "write it, or name the file, in UTF-8")
 
 
 def choice(what: str, *choices: str) -> Scalar:
@@ -150,7 +155,10 @@ class Path(Scalar):
     """Becomes absolute, from the folder of the recipe where it is written."""
 
     def convert(self, node: Node, reader: Reader) -> Text:
-        text = check_path(super().convert(node, reader))
+        if isinstance(node, Text) and len(node) <= 60 and node.isprintable():  # it would pass every check
+            text = node
+        else:
+            text = check_path(super().convert(node, reader))
         path = text if text.startswith("/") else f"{reader.folder}/{text}"
         return text_at(os.path.normpath(path) if "/." in path or "//" in path or path[-1] == "/" else path, text.at)
 
@@ -299,7 +307,7 @@ class BlockOf(Shape):
         self._record, self._what, self._required = record, what, required  # lazy, as records refer to one another
 
     def convert(self, node: Node, reader: Reader) -> Block:
-        if is_empty(node):
+        if type(node) is not Map and is_empty(node):
             at, node = node.at, Map()
             node.at = at
         if not isinstance(node, Map):

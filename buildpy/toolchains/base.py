@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from typing import ClassVar
 
@@ -49,7 +49,7 @@ class Fault(Struct, frozen=True):
     hint: str
 
 
-class Toolchain(Struct, frozen=True, kw_only=True):
+class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
     path: str
     version: str
     default_std: int  # the year of the standard that it uses when given none
@@ -60,7 +60,7 @@ class Toolchain(Struct, frozen=True, kw_only=True):
     ENVIRONMENT: ClassVar[Mapping[str, str]] = {}  # set whenever it runs
     CCACHE_SETTINGS: ClassVar[tuple[str, ...]] = ()
 
-    @property
+    @cached_property
     def name(self) -> str:
         """Of its rule and its variables."""
         return self.prefix + self.LANGUAGE.name
@@ -109,7 +109,7 @@ class Toolchain(Struct, frozen=True, kw_only=True):
         args = full_args = self.arguments(unit, threads)
         text = "\0".join([rule, *args]).encode(errors="surrogateescape")
         digest = blake2b(text, digest_size=16).digest()
-        implicit = _implicit(self.stamp(paths), *common_flags.response_files(unit))
+        implicit = _implicit(paths, self.name, *common_flags.response_files(unit))
         response_file = None
         if len(text) > LONG_COMMAND:
             # Named by its contents, so that a compiler cache sees a change in the command.
@@ -180,14 +180,14 @@ class Toolchain(Struct, frozen=True, kw_only=True):
 
     def stamp(self, paths: Paths) -> str:
         """A file that changes when the compiler does, so that one replaced in place rebuilds all that it made."""
-        return paths.state(f"tools/{self.name}")
+        return _implicit(paths, self.name)[0]
 
     def support_files(self, paths: Paths) -> dict[str, bytes]:
         """Files that configure must write for it, by absolute path."""
         return {}
 
 
-@cache
-def _implicit(*paths: str) -> tuple[str, ...]:
-    """Thousands of compiles share one tuple."""
-    return paths
+@lru_cache(maxsize=1024)
+def _implicit(paths: Paths, name: str, *others: str) -> tuple[str, ...]:
+    """A compiler's stamp, and some other files. Thousands of compiles share one tuple."""
+    return paths.state(f"tools/{name}"), *others

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cached_property
 
 from buildpy.errors import NotFound, UserError
 from buildpy.gpu.arch import Nvidia
@@ -117,17 +118,25 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
 
     def editor_arguments(self, unit: Unit, args: list[str], paths: Paths) -> list[str]:
         """The host pass as clang would spell it, since clangd rejects nvcc's own flags."""
-        words = ["-xcuda", f"--cuda-path={self.root}", "--cuda-host-only", "-nocudalib", "-Wno-unknown-cuda-version"]
-        words += (f"-std={unit.std or 'c++17'}", *OPTIMIZATION[unit.build_type], *preprocessor_flags(unit))
-        words += [flag for flag in unit.flags if flag.startswith(("-D", "-U", "-I"))]
-        words += [f"-isystem{folder}" for folder in self.include_dirs if folder != "/usr/include"]
-        if self.host.machine.is_cross:
-            words.append(f"--target={self.host.machine.triple}")
-        words += self.host.machine.flags
+        words = [*self._editor_start, f"-std={unit.std or 'c++17'}", *OPTIMIZATION[unit.build_type]]
+        words += preprocessor_flags(unit)
+        if unit.flags:
+            words += [flag for flag in unit.flags if flag.startswith(("-D", "-U", "-I"))]
+        words += self._editor_folders
         if unit.rdc and not unit.binary:
             words.append("-fgpu-rdc")
         words.append(f"-idirafter{self.stand_ins(paths)}")
         return words
+
+    @cached_property
+    def _editor_start(self) -> list[str]:
+        machine = self.host.machine
+        words = ["-xcuda", f"--cuda-path={self.root}", "--cuda-host-only", "-nocudalib", "-Wno-unknown-cuda-version"]
+        return [*words, *machine.flags, *([f"--target={machine.triple}"] if machine.is_cross else ())]
+
+    @cached_property
+    def _editor_folders(self) -> list[str]:
+        return [f"-isystem{folder}" for folder in self.include_dirs if folder != "/usr/include"]
 
     def stand_ins(self, paths: Paths) -> str:
         return paths.state("editor")

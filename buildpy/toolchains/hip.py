@@ -55,7 +55,7 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
     REPLACES_OBJECTS = True
     REGISTRATION = "__hipRegister"
     DEVICE_LINK_FLAGS = (  # with rdc, machine code is made at the device link
-        r"-O\w*|-m(no-)?(cumode|wavefrontsize64|tgsplit)|--offload-compress|--(no-)?offload-new-driver",
+        r"-O\w*|-m(no-)?(cumode|wavefrontsize64|tgsplit)|--offload-compress|--(no-)?offload-new-driver|-f(no-)?offload-lto",
         r"-mllvm|-Xoffload-linker|-mcode-object-version",
     )
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 from msgspec import Struct
@@ -11,17 +12,17 @@ _ALIASES = {"arm64": "aarch64", "amd64": "x86_64", "powerpc64le": "ppc64le"}
 _ELF_MACHINES = {62: "x86_64", 183: "aarch64", 21: "ppc64le"}
 
 
-class Machine(Struct, frozen=True, kw_only=True):
+class Machine(Struct, frozen=True, kw_only=True, dict=True):
     triple: str = ""  # such as aarch64-linux-gnu
     flags: tuple[str, ...] = ()  # that choose it, for every run of the compiler
     sysroot: str = ""  # the folder that stands for its /, if that is not this machine's
     loader_root: str = ""  # in a cross build, the folder whose lib/ holds its C library
 
-    @property
+    @cached_property
     def cpu(self) -> str:
         return cpu_named(self.triple.partition("-")[0]) if self.triple else this_cpu()
 
-    @property
+    @cached_property
     def is_cross(self) -> bool:
         return not runs_here(self.cpu)
 

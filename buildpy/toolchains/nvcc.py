@@ -166,7 +166,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
 
     def threads(self, unit: Unit, budget: int) -> int:
         """nvcc can compile a source's archs side by side."""
-        archs, asked = len(unit.archs), asked_threads(unit.flags)
+        archs, asked = len(unit.archs), asked_threads(unit.flags) if unit.flags else None
         if asked is not None:
             return min(asked or archs, archs)
         # Only a stated need can lower the threads, so that other commands are the same on every machine.
@@ -178,12 +178,12 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
 
     def arguments(self, unit: Unit, threads: int) -> list[str]:
         flags, lto = unit.flags, unit.lto and not unit.binary
-        for flag in [each for each in flags if each in LTO]:  # nvcc refuses it beside --generate-code
+        for flag in filter(LTO.__contains__, unit.flags):  # nvcc refuses it beside --generate-code
             if not unit.rdc:
                 raise UserError(f"'{flag}' needs a device link", place_of(flag), "write `lto: true` in its place")
             flags, lto = [each for each in flags if each not in LTO], not unit.binary
         args = ["-x", "cu", "--forward-unknown-to-host-compiler", *gencode(unit.archs, "lto" if lto else "sm")]
-        if threads > 1 and asked_threads(unit.flags) is None:  # nvcc warns of a second --threads
+        if threads > 1 and (not flags or asked_threads(flags) is None):  # nvcc warns of a second --threads
             args.append(f"--threads={threads}")
         level, *rest = OPTIMIZATION[unit.build_type]
         if not sets_level(unit.flags):  # and of a second -O

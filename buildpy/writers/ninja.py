@@ -87,11 +87,11 @@ def _common_starts(texts: dict[Flags, str]) -> dict[str, str]:
 
 
 def _compiles(compiles: Sequence[Compile], texts: dict[Flags, str], pools: Mapping[str, Pool]) -> list[str]:
-    lines, path, spell = [], quoting.path, cache(quoting.paths)
+    lines, spell = [], cache(quoting.paths)
     known: dict[Flags, tuple[str, str]] = {}
     uses = Counter([each.flags for each in compiles])
     for each in compiles:
-        flags, output = each.flags, each.output.path
+        flags, output, source = each.flags, each.output.path, each.source
         if flags not in known:
             value = texts[flags]
             if uses[flags] > 1:  # ninja reads a variable that has one user more slowly than its text in place
@@ -100,10 +100,10 @@ def _compiles(compiles: Sequence[Compile], texts: dict[Flags, str], pools: Mappi
             known[flags] = spell(flags.implicit), value
         implicit, value = known[flags]
         after = f" {quoting.paths(each.after)}" if each.after else ""
-        lines.append(
-            f"build {path(output)}: {flags.rule} {path(each.source)} | {implicit}{after}\n"
-            f"  flags = {value}\n  pool = {pools[output].name}\n"
-        )
+        pool = pools[output].name
+        if quoting.needs_escape(output + source):
+            output, source = quoting.path(output), quoting.path(source)
+        lines.append(f"build {output}: {flags.rule} {source} | {implicit}{after}\n  flags = {value}\n  pool = {pool}\n")
     return lines
 
 

@@ -22,18 +22,18 @@ def text(value: str) -> str:
     return value.replace("$", "$$")
 
 
-def _needs_escape(name: str) -> bool:
+def needs_escape(name: str) -> bool:
     return "$" in name or " " in name or ":" in name or "|" in name  # several times quicker than a pattern
 
 
 def path(name: str) -> str:
-    if not _needs_escape(name):
+    if not needs_escape(name):
         return name
     return text(name).replace(" ", "$ ").replace(":", "$:").replace("|", "${pipe}")
 
 
 def paths(names: Sequence[str]) -> str:
-    return " ".join(map(path, names)) if _needs_escape("".join(names)) else " ".join(names)
+    return " ".join(map(path, names)) if needs_escape("".join(names)) else " ".join(names)
 
 
 def cmake(value: str) -> str:
