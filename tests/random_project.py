@@ -7,21 +7,21 @@ import random
 import fake_runtimes
 
 # The late one also writes a header that it does not declare. Either can be made to fail halfway, or to wait.
-GENERATOR = """
-import os, pathlib, sys, time
-value, output = int(pathlib.Path(sys.argv[2]).read_text()) + %d, pathlib.Path(sys.argv[3])
-output.write_text("#define LATE 0\\n#define EARLY 0\\n")
-if os.environ.get("MODEL_FAIL"):
-    sys.exit(1)
-if gate := os.environ.get("MODEL_GATE"):
-    pathlib.Path(gate + ".arrived").touch()
-    while os.path.exists(gate):
-        time.sleep(0.01)
-if sys.argv[1] == "late":
-    output.with_name("undeclared.h").write_text(f"#define UNDECLARED {value}\\n")
-    output.write_text('#include "h0.h"\\n#include "undeclared.h"\\n#define LATE (UNDECLARED + H0)\\n')
-else:
-    output.write_text(f"#define EARLY {value}\\n")
+GENERATOR = r"""
+read -r value < "$2"
+value=$((value + %d))
+printf '#define LATE 0\n#define EARLY 0\n' > "$3"
+[ -z "$MODEL_FAIL" ] || exit 1
+if [ -n "$MODEL_GATE" ]; then
+    : > "$MODEL_GATE.arrived"
+    while [ -e "$MODEL_GATE" ]; do sleep 0.01; done
+fi
+if [ "$1" = late ]; then
+    echo "#define UNDECLARED $value" > "${3%%/*}/undeclared.h"
+    printf '#include "h0.h"\n#include "undeclared.h"\n#define LATE (UNDECLARED + H0)\n' > "$3"
+else
+    echo "#define EARLY $value" > "$3"
+fi
 """
 PACKAGE = "Name: x\nDescription: x\nVersion: 1\n%s\n"
 # A wrapper that every GPU source shares. The stand-in runtime prints the arch of the kernel that it launches.
@@ -52,7 +52,7 @@ class RandomProject:
         self.sources, self.serial, self.settings = [], 0, {}
         self.parts = []
         files = {f"include/h{n}.h": self._header(n) for n in range(HEADERS)}
-        files |= {"gen.py": GENERATOR % 0, "early.txt": "1", "late.txt": "2", "main.c": MAIN, "notes.md": ""}
+        files |= {"gen.sh": GENERATOR % 0, "early.txt": "1", "late.txt": "2", "main.c": MAIN, "notes.md": ""}
         files |= {"include/device.h": "#define DEVICE 1000001\n", "buildpy.yaml": self._root()}
         files |= {f"variants/{name}/variant.h": f"#define VARIANT {self._number()}\n" for name in "abc"}
         files |= {"pc/top.pc": PACKAGE % "Requires: low", "pc/low.pc": PACKAGE % "Cflags: -DPACKAGE=1"}
@@ -92,7 +92,7 @@ class RandomProject:
         return text
 
     def _root(self):
-        run = ["${{ python }}", "gen.py", "${{ name }}", "${{ inputs }}", "${{ outputs }}"]
+        run = ["sh", "gen.sh", "${{ name }}", "${{ inputs }}", "${{ outputs }}"]
         command = {"kind": "command", "run": run, "inputs": "${{ name }}.txt", "outputs": "${{ name }}.h"}
         return json.dumps(
             {
@@ -194,8 +194,8 @@ class RandomProject:
         self.project.write({"include/device.h": f"#define DEVICE {1_000_000 + self._number()}\n"})
 
     def edit_generator(self):
-        name = self.random.choice(["gen.py", "early.txt", "late.txt"])
-        self.project.write({name: GENERATOR % self.random.randrange(2) if name == "gen.py" else str(self._number())})
+        name = self.random.choice(["gen.sh", "early.txt", "late.txt"])
+        self.project.write({name: GENERATOR % self.random.randrange(2) if name == "gen.sh" else str(self._number())})
 
     def add_hiding_header(self):
         n, folder = self.random.randrange(HEADERS), self.random.choice(["front", *self.parts, "part0/sub"])

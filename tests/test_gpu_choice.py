@@ -27,6 +27,7 @@ fi
         ("0,0", ""),
         ("GPU-aa2", "GPU-aa2:90"),
         ("GPU-aa", ""),
+        ("0,GPU-aa2", "0:80"),
         ("MIG-c2", "MIG-c2:90"),
         ("MIG-GPU-aa22/1/0", "MIG-GPU-aa22/1/0:90"),
         ("MIG-gone", ""),
@@ -74,6 +75,17 @@ def test_on_a_gpu_the_driver_counts_as_we_do():
     uuid = run("nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader").split()[0]
     count = "import ctypes as c; d, n = c.CDLL('libcuda.so.1'), c.c_int(); d.cuInit(0); d.cuDeviceGetCount(c.byref(n)); print(n.value)"
     forms = ["", "0", " 0", "0 ", "00", "+0", "0x", "0,", ",0", "0,0", "0,-1", "-1,0", "0,99", "99,0", "all", "none"]
-    forms += [uuid, uuid[:8], uuid.upper(), uuid.lower(), uuid[4:], f"{uuid},{uuid}", f"0,{uuid}", f"{uuid}0", "GPU-"]
+    forms += [
+        uuid,
+        uuid[:8],
+        uuid.upper(),
+        uuid.lower(),
+        uuid[4:],
+        f"{uuid},{uuid}",
+        f"0,{uuid}",
+        f"{uuid},0",
+        f"{uuid}0",
+        "GPU-",
+    ]
     theirs = {text: int(run(sys.executable, "-c", count, env={"CUDA_VISIBLE_DEVICES": text})) for text in forms}
     assert {text: len(gpus.visible({"CUDA_VISIBLE_DEVICES": text})) for text in forms} == theirs

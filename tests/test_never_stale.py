@@ -4,6 +4,7 @@ BUILDPY_MODEL_STEPS makes the runs longer, and BUILDPY_MODEL_SEED gives others.
 """
 
 import io
+import json
 import os
 import re
 import shutil
@@ -45,11 +46,33 @@ def normal(printed):
 
 def check_kernels(project, printed):
     """Each source must launch code for the first of its own archs."""
-    targets = project.plan()["targets"].values()
+    targets = json.loads(in_process(project, "plan", "--json"))["targets"].values()
     archs = {source["path"]: source["archs"] for target in targets for source in target["sources"]}
     for text in printed.values():
         for path, launched in re.findall(r"\n(\S+) (\w+)", text):
             assert launched == archs[path][0].removeprefix("gfx"), text
+
+
+class CleanBuilds:
+    """Builds the project from nothing, once for each set of files and settings."""
+
+    def __init__(self, model, folder):
+        self._model, self._folder, self._known = model, folder, {}
+
+    def results(self):
+        """The project must be committed."""
+        root, arguments = self._model.project.root, self._model.arguments()
+        state = run("git", "rev-parse", "HEAD^{tree}", cwd=root), *sorted(arguments)
+        if state not in self._known:
+            probes = self._folder / ".buildpy/probes.json"  # the compilers stay the same
+            answers = probes.read_bytes() if probes.exists() else b""
+            shutil.rmtree(self._folder, ignore_errors=True)
+            Project(self._folder).write({probes: answers})
+            clean = Project(root, self._folder)
+            in_process(clean, "configure", *arguments)
+            clean.ninja()
+            self._known[state] = normal(outputs(clean)), device_code(clean, self._model.extension)
+        return self._known[state]
 
 
 class Moves:
@@ -144,24 +167,20 @@ def test_an_incremental_build_equals_a_clean_one(project, tmp_path, monkeypatch,
     project.build(*model.arguments())
     monkeypatch.setenv("PKG_CONFIG_PATH", project.env["PKG_CONFIG_PATH"])
     moves, before = Moves(model, tmp_path), normal(outputs(project))
+    clean = CleanBuilds(model, tmp_path / "clean/out")
+    commit = moves.commit()
     for step in range(int(os.environ.get("BUILDPY_MODEL_STEPS", steps))):
-        commit = moves.commit()
         (move,) = model.random.choices(list(WEIGHTS), list(WEIGHTS.values()))
         what = step, move, getattr(moves, move)()
         project.rebuild()
         printed = normal(outputs(project))
 
-        clean = Project(project.root, tmp_path / "clean/out")
-        shutil.rmtree(clean.out, ignore_errors=True)
         monkeypatch.chdir(project.root)
-        in_process(clean, "configure", *model.arguments())
-        clean.ninja()
-        assert printed and printed == normal(outputs(clean)), what
-        assert device_code(project, extension) == device_code(clean, extension), what
-        if extension != "c":
-            check_kernels(project, printed)
-
         changed = {name for name, text in printed.items() if before.get(name) != text}
         if changed and move != "configure":  # settings are in no commit
             assert changed <= set(in_process(project, "affected", "--since", commit).splitlines()), what
-        before = printed
+
+        commit, before = moves.commit(), printed
+        assert printed and (printed, device_code(project, extension)) == clean.results(), what
+        if extension != "c":
+            check_kernels(project, printed)

@@ -8,19 +8,22 @@ import re
 from collections.abc import Sequence
 
 Chosen = list[tuple[int, str]]
+_NAMES = ("GPU-", "MIG-")
 
 
 def by_cuda(text: str, uuids: Sequence[str], instances: dict[str, int]) -> Chosen:
     """CUDA_VISIBLE_DEVICES. `instances` gives the GPU of each MIG instance, by its UUID."""
     chosen: Chosen = []
     for word in (each.strip() for each in text.split(",")):
+        if chosen and word.startswith(_NAMES) != chosen[0][1].startswith(_NAMES):
+            break  # driver 580 takes either numbers or UUIDs
         if word.startswith("MIG-GPU-"):  # MIG-GPU-UUID/instance/instance, from before driver 470
             index = _only(word[4:].partition("/")[0], uuids)
         elif word.startswith("MIG-"):
             found = _only(word, list(instances))
             index = None if found is None else list(instances.values())[found]
         elif word.startswith("GPU-"):
-            index = _only(word, uuids)
+            index = _only(word[:40], uuids)  # it reads no further than a UUID is long
         else:
             number = re.match(r"\+?[0-9]{1,9}", word)
             index = int(number[0]) if number and int(number[0]) < len(uuids) else None
@@ -28,7 +31,7 @@ def by_cuda(text: str, uuids: Sequence[str], instances: dict[str, int]) -> Chose
             break
         if not word.startswith("MIG-") and any(index == earlier for earlier, _ in chosen):
             return []  # the driver then fails to start
-        chosen.append((index, word if word.startswith(("GPU-", "MIG-")) else str(index)))
+        chosen.append((index, word if word.startswith(_NAMES) else str(index)))
     return chosen
 
 
