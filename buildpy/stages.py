@@ -125,7 +125,7 @@ class Stages:
         )
         programs = [word for launcher in planned.build.launchers.values() for word in launcher]
         programs += [tool.path for tool in self.compilers.used.values()]
-        for role, tool in self.compilers.used.items():  # such as /usr/local/cuda, which may come to lead elsewhere
+        for role, tool in self.compilers.used.items():  # a link to a toolkit may come to lead elsewhere
             self.folders.note_links(tool.path)
             self.folders.note_links(self.compilers.located.get(role, tool.path))
         collected = runs.collect(project, graph, self.paths)

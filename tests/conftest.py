@@ -14,8 +14,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# A shell starts a background job with Ctrl-C ignored, which the programs under test would inherit.
+# A shell starts a background job with Ctrl-C and Ctrl-\ ignored, which the programs under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 # The programs of this Python's wheels count even when its environment is not activated.
 os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")
 os.environ["BUILDPY_TRACEBACK"] = "1"  # so that no test takes a crash for an error message

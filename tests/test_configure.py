@@ -160,8 +160,9 @@ def test_compilers_are_probed_once(project, tmp_path):
     wrapper.write_text(f'#!/bin/sh\necho >> {tmp_path}/calls\nexec {need("g++")} "$@"\n')
     wrapper.chmod(0o755)
     project.write(APP).configure("--cxx", wrapper)
+    (tmp_path / "calls").unlink()
     project.configure("-D", "loud=on")
-    assert (tmp_path / "calls").read_text() == "\n\n"
+    assert not (tmp_path / "calls").exists()
 
 
 def test_only_a_changed_recipe_is_parsed_again_and_the_others_keep_their_places(project, monkeypatch):

@@ -27,9 +27,12 @@ def text_of(name):
 )
 def test_the_examples_run(page, tmp_path):
     text = page.read_text()
-    for tool, sign in (("nvcc", r"\.cu\b|buildpy init"), ("cmake", r"\$ .*cmake "), ("pkg-config", r"\$ .*pkg-config")):
-        if re.search(sign, text):
+    commands = "".join(re.findall(r"^\$ .*\n", text, re.M))
+    for tool in ("cmake", "pkg-config", "aarch64-linux-gnu-g++", "qemu-aarch64"):
+        if re.search(rf"{re.escape(tool)}\s", commands):
             need(tool)
+    if re.search(r"\.cu\b|buildpy init", text):
+        need("nvcc")
     folder = tmp_path / "work"
     folder.mkdir()
     path = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable), os.environ["PATH"]]
@@ -65,7 +68,7 @@ def test_the_workflow_passes_actionlint(tmp_path):
 
 def test_the_table_of_archs_is_true():
     rows = re.findall(r"\| `([^`]+)` \| `(\w+: .+)` \| `(.+)` \|$", text_of("archs.md"), re.M)
-    assert len(rows) == 10
+    assert len(rows) == 11
     for requested, written, compiled in rows:
         name = "k.hip" if "gfx" in requested else "k.cu"
         planned = plan(f"targets: {{k: {{kind: static_library, sources: {name}, {written}}}}}", [name], archs=requested)

@@ -13,6 +13,7 @@ from project import REPOSITORY, run
 from buildpy.errors import UserError
 from buildpy.kinds import KINDS
 from buildpy.recipe.keys import Filter, Option, Preset, Project, RecipeKeys, Way
+from buildpy.toolchains.machine import Machine
 from buildpy.writers import quoting, runs
 
 EXAMPLES = int(os.environ.get("BUILDPY_FUZZ_EXAMPLES", 500))
@@ -44,7 +45,8 @@ def value(rng, depth):
 def plans_or_refuses(recipe):
     try:
         planned = plan(recipe, FILES, archs="80,90a,gfx90a")
-        runs.ctest_file(runs.collect(planned.whole.project, planned.graph, planned.stages.paths))
+        paths = planned.stages.paths
+        runs.ctest_file(runs.stored(runs.collect(planned.whole.project, planned.graph, paths), paths, Machine(), []))
         json.dumps(planned.plan.options)
     except UserError as error:
         assert all(each.at and each.cause and each.hint for each in (error, *error.others)), (recipe, str(error))

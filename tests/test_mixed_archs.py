@@ -144,6 +144,14 @@ def test_a_call_that_could_go_to_either_object_is_refused(project):
     assert "main.cpp calls 'void fill<int>(int*)', which a.cu (90a) and b.cu (80, 90)" in project.ninja(status=None)
 
 
+def test_an_object_with_no_machine_code_is_refused_and_the_hint_mends_it(project):
+    need("hipcc")
+    recipe = "targets: {k: {kind: shared_library, sources: [a.hip, {files: b.hip, archs: gfx90a}], %s: -flto}}"
+    project.write(recipe % "hip_flags").write({"a.hip": "", "b.hip": ""}).configure("--archs", "gfx908,gfx90a")
+    assert "move -flto to its host_flags" in project.ninja(status=None)
+    project.write(recipe % "host_flags").rebuild()
+
+
 def test_with_rdc_a_shared_kernel_is_refused_if_one_gpu_could_run_either(project):
     source, main = KERNEL + "void NAME() { kernel<int><<<1, 1>>>(nullptr); }", "void a();\nint main() { a(); }"
     pair(project, source, main, rdc=True)

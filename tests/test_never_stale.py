@@ -23,9 +23,9 @@ from buildpy.cli.main import main
 
 def in_process(project, command, *args):
     """For the commands that only judge a step. Starting Python for them would be half of the test's time."""
-    with redirect_stdout(io.StringIO()) as printed:
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), write_through=True)) as printed:
         assert main([command, "-B", str(project.ninja_dir), *args]) == 0
-    return printed.getvalue()
+    return printed.buffer.getvalue().decode()
 
 
 def outputs(project):

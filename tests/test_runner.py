@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from xml.etree import ElementTree
 
 import psutil
@@ -174,8 +175,12 @@ def test_a_terminal_gets_a_live_line(project):
     ours, theirs = pty.openpty()
     argv = [sys.executable, "-m", "buildpy", "test", "--no-build"]
     subprocess.run(argv, cwd=project.out, stdout=theirs, env={**os.environ, "TERM": "xterm"}, check=True)
-    shown = os.read(ours, 1 << 16).decode()
-    os.close(ours), os.close(theirs)
+    os.close(theirs)
+    shown = ""
+    with suppress(OSError):  # a terminal's end is an error
+        while part := os.read(ours, 1 << 16):
+            shown += part.decode(errors="replace")
+    os.close(ours)
     assert "0/1  slow" in shown and "1 passed" in shown
 
 

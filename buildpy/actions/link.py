@@ -17,7 +17,7 @@ from buildpy.prepare.compilers import Compilers
 from buildpy.store.layout import is_vendored, target_path
 from buildpy.store.paths import Paths
 from buildpy.toolchains import link_flags
-from buildpy.toolchains.clang_offload import OPENMP
+from buildpy.toolchains.common_flags import OPENMP
 from buildpy.toolchains.host import LinkRequest
 from buildpy.toolchains.languages import CXX, C
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 from buildpy.errors import UserError, place_of
 from buildpy.graph.unit import Unit
 
+OPENMP = "-fopenmp"
 _RESERVED = re.compile(
     r"(?P<arch>--?(?:arch|code|gencode|generate-code|gpu-architecture|gpu-code|offload-arch|amdgpu-target)(?:=|$))"
     r"|(?P<rdc>-rdc|--relocatable-device-code|-dc$|-fgpu-rdc)|(?P<depfile>-M(?:M?D?$|[FTQ])|-Wp,-M)"

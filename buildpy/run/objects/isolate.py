@@ -26,7 +26,7 @@ def isolate(source: str, registration: str, path: str, output: str, report: str)
     file = Elf(data) if data.startswith(elf.MAGIC) else None
     if file is None or "__gnu_lto_slim" in file.offered():
         cause = f"{source} is linked with code for other archs, but its object holds no machine code for the host"
-        raise UserError(cause, hint="add -fno-lto to its host_flags")
+        raise UserError(cause, hint="move -flto to its host_flags")
     references = References(file)
     named: dict[Part, dict[int, Symbol]] = defaultdict(dict)  # the symbols that other objects can see
     for number, symbol in enumerate(file.symbols):
@@ -54,7 +54,7 @@ def _registered(file: Elf, references: References, named: dict[Part, dict[int, S
         if file.name_at(file.symbols[number].name).startswith(start)
         for part in callers
     }
-    # With clang's new offload driver the device link writes those calls, from an entry for each kernel and variable.
+    # Some compilers leave those calls to the device link, and write an entry for each kernel and variable instead.
     registrars |= {
         part for part in named for each in named[part].values() if file.name_at(each.name).startswith(_ENTRY)
     }
