@@ -34,8 +34,7 @@ class Linker:
         self.device = DeviceLinker(builder, compilers, settings, paths)
 
     def archive(self, target: Target, contents: Contents) -> list[str]:
-        members = paths_of(contents.objects) + contents.others
-        rdc = any(each.artifact.rdc for each in contents.objects)
+        members, rdc = paths_of(contents.objects) + contents.others, contents.has_rdc
         checks: tuple[str, ...] = ()
         if target.keys.resolve_device_symbols:
             unresolved = self.lines.of(target.deps).unresolved
@@ -137,7 +136,7 @@ class Linker:
 
     def _resolved(self, target: Target, contents: Contents, unresolved: Sequence[Target]) -> list[str]:
         """The target's own objects, with its relocatable device code and that of `unresolved` linked."""
-        if not unresolved and not any(each.artifact.rdc for each in contents.objects):
+        if not unresolved and not contents.has_rdc:
             return paths_of(contents.objects) + contents.others
         libraries = [self.lines.libraries[dep] for dep in unresolved]
         archives = {library.path: library.contents.objects for library in libraries}

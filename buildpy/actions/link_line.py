@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -17,6 +18,9 @@ from buildpy.toolchains import loading
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 
 
+_HAS_RDC = attrgetter("artifact.rdc")
+
+
 class Contents(Struct, frozen=True, gc=False):
     """The objects of a target, with those of its object libraries."""
 
@@ -27,6 +31,10 @@ class Contents(Struct, frozen=True, gc=False):
     def runtimes(self) -> set[str]:
         """The GPU languages whose runtime it needs."""
         return {each.file.language for each in self.objects if each.artifact.archs}
+
+    @property
+    def has_rdc(self) -> bool:
+        return any(map(_HAS_RDC, self.objects))
 
 
 class Library(Struct, frozen=True, gc=False):

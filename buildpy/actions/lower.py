@@ -137,7 +137,7 @@ class _Lowering:
 
     def _contents(self, target: Target) -> Contents:
         objects, others = self._mixed.objects(target, self._compiler.objects(target, self._usages.of(target))), []
-        if any(dep.kind.passes_objects for dep in target.deps):
+        if self._object_libraries and any(dep.kind.passes_objects for dep in target.deps):
             passed = reach(target.deps, lambda dep: dep.deps if dep.kind.passes_objects else ())
             if parts := [self._object_libraries[dep] for dep in passed if dep in self._object_libraries]:
                 objects += [each for part in parts for each in part.objects]

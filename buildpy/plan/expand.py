@@ -44,6 +44,7 @@ class Expander:
     def __init__(self, finder: FileFinder, gates: Gates, matcher: rules.Matcher, diagnostics: Diagnostics) -> None:
         self._finder, self._gates, self._matcher, self._diagnostics = finder, gates, matcher, diagnostics
         self._count = 0
+        self._inherited: dict[Scope, tuple[Block, ...]] = {}
         self.excluded: list[Excluded] = []  # files that `exclude` kept from becoming targets
         self.empty_groups: list[str] = []  # those of entries that made no target
 
@@ -84,8 +85,7 @@ class Expander:
         if scope.defaults:
             kinds = [layer.values["kind"] for layer in layers if "kind" in layer.values]
             if not kinds or KINDS[kinds[-1]].compiles:
-                inherited = [each for d in scope.defaults for each in (*self._templates(scope, d, {}, ()), d)]
-                layers = (*inherited, *layers)
+                layers = (self._inherited.get(scope) or self._defaults(scope)) + layers
         entry = _Entry(scope, name, layers)
         for layer in layers:
             if "foreach" in layer.node or "matrix" in layer.node:
@@ -93,6 +93,11 @@ class Expander:
                 break
         self._count += len(entry.files) * prod(map(len, entry.axes.values())) if entry.axes is not None else 1
         return entry
+
+    def _defaults(self, scope: Scope) -> tuple[Block, ...]:
+        layers = tuple(each for block in scope.defaults for each in (*self._templates(scope, block, {}, ()), block))
+        self._inherited[scope] = layers
+        return layers
 
     def _templates(
         self, scope: Scope, block: Block, found: dict[Block, None], above: tuple[str, ...]
@@ -172,7 +177,9 @@ class Expander:
             for block in layer.get("public", ()):
                 public = block.values if reasons else block.resolve(names)
                 merge(exported, public)
-                merge(values, {key: value for key, value in public.items() if key != "std"})  # that only raises
+                if "std" in public:  # it only raises the target's own
+                    public = {key: value for key, value in public.items() if key != "std"}
+                merge(values, public)
             merge(values, layer)
 
         for layer in layers:

@@ -139,15 +139,16 @@ class Reach:
 
     def __call__(self, starts: Sequence[Target]) -> list[Target]:
         found = self._joined(starts, 0)
-        return reach(starts, self._onward) if found is None else list(reversed(found))
+        return reach(starts, self._onward) if found is None else list(found[::-1])
 
-    def _joined(self, targets: Sequence[Target], depth: int) -> dict[Target, None] | None:
-        parts: list[Target] = []
+    def _joined(self, targets: Sequence[Target], depth: int) -> tuple[Target, ...] | None:
+        parts: tuple[Target, ...] = ()
+        known = self._backwards
         for target in reversed(targets):
-            if target not in self._backwards:
+            if target not in known:
                 below = self._joined(self._onward(target), depth + 1) if depth < self.MOST else None
-                self._backwards[target] = None if below is None or len(below) > self.MOST else (*below, target)
-            if (part := self._backwards[target]) is None:
+                known[target] = None if below is None or len(below) > self.MOST else (*below, target)
+            if (part := known[target]) is None or len(parts) > 10 * self.MOST:
                 return None
             parts += part
-        return dict.fromkeys(parts)
+        return parts if len(targets) < 2 else tuple(dict.fromkeys(parts))

@@ -250,12 +250,14 @@ class Planner:
 
     def _choose_sources(self, work: _Work) -> None:
         target, selection = work.target, work.selection
-        if target.kind.product is not Product.DEVICE_BINARIES:
-            products = [dep.target.kind.product for dep in work.deps]
-            work.embeds = bool(target.keys.embed) or Product.DEVICE_BINARIES in products
-        commands = [dep for dep in work.deps if dep.target.kind.generates]
+        commands, embeds = [], bool(target.keys.embed)
+        for dep in work.deps:
+            if dep.target.kind.generates:
+                commands.append(dep)
+            embeds |= dep.target.kind.product is Product.DEVICE_BINARIES
+        work.embeds = embeds and target.kind.product is not Product.DEVICE_BINARIES
         # Its sources may be files that only a skipped command or external would have given it.
-        if any(dep.is_needed and self._reasons(dep.target) for dep in commands):
+        if commands and any(dep.is_needed and self._reasons(dep.target) for dep in commands):
             return
         if selection.folder or not target.keys.sources_from:
             self._chooser.choose(target, selection, self._built(commands) if commands else ())

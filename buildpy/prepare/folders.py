@@ -47,6 +47,7 @@ class Folders:
         self._known = self._before.folders if self._before else {}
         self._now = _Stored(folders={})
         self._recent = time.time_ns() - _SETTLED
+        self.signatures: dict[str, Signature] = {}  # of the folders, as they are now
         self._scan("")
         self._folder_links = tuple(f"{path}/" for path in self._links(self._now) if os.path.isdir(path))
         self._own, self._walked = (f"{root}/", f"{layout.out}/"), set[str]()
@@ -166,7 +167,7 @@ class Folders:
         while todo:
             key = todo.pop()
             path, known = self._absolute(key), self._known.get(key)
-            now = signature(path)
+            now = self.signatures[path] = signature(path)
             folder = known if known and now and known.signature == now else self._read(path, now, is_top=key == top)
             if folder:
                 if folder.links:

@@ -7,12 +7,13 @@ only after a check has passed, so a check or a configure that is cut short is do
 import os
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from buildpy.errors import describe, some
 from buildpy.prepare.folders import Folders
 from buildpy.prepare.listing import EDITION, NAME, Inputs
 from buildpy.store import files
+from buildpy.store.files import Signature
 from buildpy.store.layout import CHECKED, Layout, is_inside
 from buildpy.store.paths import Paths
 
@@ -38,8 +39,8 @@ def confirm(layout: Layout, *, tell_log: bool) -> bool:
     if passed is None:
         return False
     inputs, folders = passed
-    times = [found[0] for found in map(files.signature, inputs.watched) if found]
-    if len(times) < len(inputs.watched) or max(times) > _now(layout):  # ninja would ask again for ever
+    times = _times(inputs.watched, inputs.files | folders.signatures)
+    if times.keys() != set(inputs.watched) or max(times.values()) > _now(layout):  # ninja would ask again for ever
         return False
     folders.save()
     os.utime(layout.state("clock"), ns=(began, began))
@@ -52,9 +53,9 @@ def confirm(layout: Layout, *, tell_log: bool) -> bool:
     return True
 
 
-def watchable(candidates: Iterable[str], paths: Paths) -> list[str]:
+def watchable(candidates: Iterable[str], paths: Paths, known: Mapping[str, Signature]) -> list[str]:
     """Those that ninja can watch. One that is dated in the future would always look changed."""
-    times = {path: found[0] for path in candidates if (found := files.signature(path)) and path.isprintable()}
+    times = _times(filter(str.isprintable, candidates), known)
     now, reset, left = _now(paths.layout), [], []
     for path in [path for path, changed in times.items() if changed > now]:
         if (is_inside(path, paths.root) or is_inside(path, paths.layout.out)) and os.stat(path).st_uid == os.getuid():
@@ -70,6 +71,11 @@ def watchable(candidates: Iterable[str], paths: Paths) -> list[str]:
                 describe("warning", cause, hint="check the clocks of this machine and its file server"), file=sys.stderr
             )
     return sorted(times)
+
+
+def _times(paths: Iterable[str], known: Mapping[str, Signature]) -> dict[str, int]:
+    """Of those that exist. `known` has the signatures that were taken a moment ago."""
+    return {path: found[0] for path in paths if (found := known.get(path) or files.signature(path))}
 
 
 def _check(layout: Layout) -> tuple[Inputs, Folders] | None:

@@ -1,6 +1,5 @@
 """Asks pkg-config and CMake about installed packages, and turns their flags into recipe keys."""
 
-import json
 import os
 import shlex
 import shutil
@@ -9,6 +8,7 @@ from contextlib import suppress
 from glob import escape, glob
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from buildpy.errors import NotFound
@@ -156,7 +156,7 @@ def _ask_cmake(argv: list[str]) -> _Package:
             told = " ".join(output.partition("PROBE: ")[2].partition("\n\n")[0].split())
             raise NotFound(told or " ".join(output.partition("CMake Error")[2].split())[:300])
         target, inputs = (
-            json.loads(files.read(glob(f"{escape(api)}/reply/{kind}-*.json")[0]))
+            msgspec.json.decode(files.read(glob(f"{escape(api)}/reply/{kind}-*.json")[0]))
             for kind in ("target-probe", "cmakeFiles")
         )
     group = target["compileGroups"][0]

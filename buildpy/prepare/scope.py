@@ -146,6 +146,7 @@ class Tree:
         self._shared, self._listing, self._outlines, self._diagnostics = shared, listing, outlines, diagnostics
         self._read: set[tuple[str, str]] = set()
         self._misnamed: dict[str, Text] = {}
+        self._real_paths: dict[str, str] = {}
         self.scopes: list[Scope] = []
 
     def add(self, path: str, parent: Scope | None = None, *, folder: str = "", prefix: str = "") -> list[Scope]:
@@ -192,7 +193,7 @@ class Tree:
         for entry in scope.includes:
             with problems:
                 for found, by_glob in self._included(entry):
-                    target = os.path.realpath(found)
+                    target = self._real(found)
                     if target in chain and not by_glob:
                         cycle = " -> ".join(self._diagnostics.shown(each) for each in (*chain, target))
                         raise UserError(
@@ -205,6 +206,15 @@ class Tree:
                     if (prefix, target) not in self._read:
                         with problems:
                             self._add(found, os.path.dirname(found), scope, prefix, (*chain, target))
+
+    def _real(self, path: str, levels: int = 2) -> str:
+        """As realpath, but the folders above a recipe's own are resolved once for all the recipes in them."""
+        folder, _, name = path.rpartition("/")
+        if levels and folder and name not in ("", ".", "..") and not os.path.islink(path):
+            return f"{self._real(folder, levels - 1).rstrip('/')}/{name}"
+        if path not in self._real_paths:
+            self._real_paths[path] = os.path.realpath(path)
+        return self._real_paths[path]
 
     def _note_misnamed(self, entry: Text, recipes: list[str]) -> None:
         """A glob passes over a folder with no recipe, so a recipe with the wrong name would be lost in silence."""

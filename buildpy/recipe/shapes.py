@@ -7,7 +7,7 @@ far as it can be. Keys that hold expressions are read again for each target that
 import os
 import re
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple, get_type_hints
 from zlib import crc32
 
@@ -184,10 +184,10 @@ class ListOf(Shape):
     def read(self, node: Node, reader: Reader) -> Any:
         if type(node) is not Seq and is_empty(node):
             return UNSET
-        values = []
+        values, convert = [], self._item.convert
         for item in reader.items(node):
             try:
-                values.append(self._item.convert(item, reader))
+                values.append(convert(item, reader))
             except UserError as error:
                 reader.problems.add(error)
         return self._finish(tuple(values), node.at) if self._finish else tuple(values)
@@ -306,21 +306,25 @@ class BlockOf(Shape):
     def __init__(self, record: Callable[[], type], what: str, required: tuple[str, ...] = ()) -> None:
         self._record, self._what, self._required = record, what, required  # lazy, as records refer to one another
 
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[str, Shape]]:
+        """Each comes with the record's own string for its name, which a record's constructor finds far sooner."""
+        return {name: (name, key.shape) for name, key in keys_of(self._record()).items()}
+
     def convert(self, node: Node, reader: Reader) -> Block:
         if type(node) is not Map and is_empty(node):
             at, node = node.at, Map()
             node.at = at
         if not isinstance(node, Map):
             raise mismatch(node, f"the keys of {self._what}")
-        keys = keys_of(self._record())
-        block = Block(node, reader.folder)
+        shapes, block = self._shapes, Block(node, reader.folder)
         inner = Reader(reader.folder, reader.problems)
         for written, item in node.items():
-            name = str(written)
             try:
-                if name not in keys:
-                    raise UserError(f"unknown key '{name}' in {self._what}", written.at, _key_hint(name, keys))
-                shape = keys[name].shape
+                if (known := shapes.get(written)) is None:
+                    hint = _key_hint(str(written), keys_of(self._record()))
+                    raise UserError(f"unknown key '{written}' in {self._what}", written.at, hint)
+                name, shape = known
                 value = shape.read(item, inner)
                 if inner.late:
                     block.late[name], inner.late = (shape, item), False
@@ -330,7 +334,7 @@ class BlockOf(Shape):
                 reader.problems.add(error)
         for name in self._required:
             if name not in node or is_empty(node[name]):  # type: ignore[index]
-                raise UserError(f"{self._what} needs '{name}'", node.at, keys[name].description)
+                raise UserError(f"{self._what} needs '{name}'", node.at, keys_of(self._record())[name].description)
         return block
 
     def schema(self, definitions: Json) -> Json:

@@ -1,6 +1,8 @@
 """The build graph as it is stored, for the commands that run after configure."""
 
 import os
+from collections.abc import Iterator
+from itertools import islice
 
 import msgspec
 from msgspec import Struct
@@ -35,26 +37,27 @@ class _Graph(Stored, kw_only=True):
     variables: dict[str, list[str]]
 
 
-def encode(graph: Graph) -> bytes:
+def encode(graph: Graph) -> Iterator[bytes]:
+    """The file in small parts, as fresh memory for the whole would take longer to get than to fill."""
     numbers: dict[Flags, int] = {}
-    compiles = [
-        _Compile(
-            path, each.output.owner, each.source, numbers.setdefault(each.flags, len(numbers)), each.after, each.seconds
-        )
+    for each in graph.compiles.values():
+        numbers.setdefault(each.flags, len(numbers))
+    compiles = (
+        _Compile(path, each.output.owner, each.source, numbers[each.flags], each.after, each.seconds)
         for path, each in graph.compiles.items()
-    ]
-    stored = _Graph(
-        nodes=dict(graph.nodes),
-        flags=list(numbers),
-        compiles=compiles,
-        steps=list(graph.steps.values()),
-        goals=list(graph.goals),
-        default=list(graph.default),
-        rules=dict(graph.rules),
-        variables=dict(graph.variables),
     )
     # msgspec knows only plain str, and text from a recipe is a subclass that remembers its line.
-    return msgspec.json.encode(stored, enc_hook=str.__str__)
+    as_json = msgspec.json.Encoder(enc_hook=str.__str__).encode
+    short = {"goals": graph.goals, "default": graph.default, "rules": graph.rules, "variables": graph.variables}
+    yield as_json({"format": files.FORMAT, "nodes": graph.nodes, **short}).removesuffix(b"}")
+    for key, items in (("flags", iter(numbers)), ("compiles", compiles), ("steps", iter(graph.steps.values()))):
+        yield f',"{key}":['.encode()
+        separator = b""
+        while some := list(islice(items, 100)):
+            yield separator + as_json(some)[1:-1]
+            separator = b","
+        yield b"]"
+    yield b"}"
 
 
 def load(layout: Layout) -> Graph:

@@ -178,7 +178,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
 
     def arguments(self, unit: Unit, threads: int) -> list[str]:
         flags, lto = unit.flags, unit.lto and not unit.binary
-        for flag in filter(LTO.__contains__, unit.flags):  # nvcc refuses it beside --generate-code
+        for flag in filter(LTO.__contains__, flags) if flags else ():  # nvcc refuses it beside --generate-code
             if not unit.rdc:
                 raise UserError(f"'{flag}' needs a device link", place_of(flag), "write `lto: true` in its place")
             flags, lto = [each for each in flags if each not in LTO], not unit.binary
@@ -186,7 +186,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         if threads > 1 and (not flags or asked_threads(flags) is None):  # nvcc warns of a second --threads
             args.append(f"--threads={threads}")
         level, *rest = OPTIMIZATION[unit.build_type]
-        if not sets_level(unit.flags):  # and of a second -O
+        if not flags or not sets_level(flags):  # and of a second -O
             args.append(quoting.to_host(level) if level == "-Os" else level)
         args += rest
         if unit.std:
@@ -204,10 +204,12 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
                 args += [quoting.include_dir(folder)] if vendored else ["-isystem", quoting.path(folder)]
         for header in unit.force_includes:
             args += ("-include", quoting.path(header))
-        args += map(quoting.to_host, filter(fit_for_host, unit.host_flags))
-        args += map(quoting.own_flag, flags)
-        if flags and re.search(r"[=, ]-flto\b", " ".join(["", *flags])):
-            args.append("-Xcompiler=-fno-lto")
+        if unit.host_flags:
+            args += map(quoting.to_host, filter(fit_for_host, unit.host_flags))
+        if flags:
+            args += map(quoting.own_flag, flags)
+            if re.search(r"[=, ]-flto\b", " ".join(["", *flags])):
+                args.append("-Xcompiler=-fno-lto")
         return args
 
     def with_response_file(self, unit: Unit, path: str) -> Unit:

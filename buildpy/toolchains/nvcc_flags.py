@@ -37,9 +37,7 @@ def fit_for_host(flag: str) -> bool:
 
 def sets_level(flags: Sequence[str]) -> bool:
     """An -O after -Xptxas or the like is that tool's."""
-    return bool(flags) and any(
-        flag.startswith("-O") and not _FORWARDS(before) for before, flag in pairwise(["", *flags])
-    )
+    return any(flag.startswith("-O") and not _FORWARDS(before) for before, flag in pairwise(["", *flags]))
 
 
 def asked_threads(flags: Sequence[str]) -> int | None:

@@ -8,6 +8,7 @@ _DRAFTS = {"0x": 2011, "1x": 2011, "1y": 2014, "1z": 2017, "2a": 2020, "2b": 202
 _PUBLISHED = (1998, 1999, 2011, 2014, 2017, 2020, 2023, 2026)
 
 
+@cache
 def year(standard: str) -> int:
     """2017 for c++17, gnu++1z or c17; 0 for a name that is not known."""
     ending = standard[-2:]

@@ -76,12 +76,11 @@ def write_all(results: Results, paths: Paths, seen: Listing, folders: Folders, w
 
     own = [layout.state(part.NAME) for part in (stored_settings, stored_plan, stored_runs, stored_graph)]
     own += [f"{layout.out}/compile_commands.json", f"{layout.out}/CTestTestfile.cmake", *results.generated]
-    watched = freshness.watchable(_watched(results, seen, folders).difference(own), paths)
+    watched = freshness.watchable(_watched(results, seen, folders).difference(own), paths, folders.signatures)
     spelled = [*map(paths, (*watched, *own, record)), *_signs_of_a_copy(manifest, results, paths)]
     manifest.append(ninja.ending(graph, paths, spelled))
     files.write_lines(layout.manifest, manifest)
-    del manifest  # so that its memory serves for the graph
-    files.write(layout.state(stored_graph.NAME), stored_graph.encode(graph))
+    files.write_parts(layout.state(stored_graph.NAME), stored_graph.encode(graph))
     files.save(layout.state(stored_settings.NAME), results.settings)
     for path in (*own, layout.manifest):
         seen.watched[path] = files.signature(path)
@@ -123,7 +122,7 @@ def _signs_of_a_copy(manifest: list[str], results: Results, paths: Paths) -> lis
     above = {os.path.dirname(top), os.path.dirname(layout.ninja_dir)}
     # A folder such as /tmp changes all the time.
     quiet = [folder for folder in above if not os.stat(folder).st_mode & stat.S_ISVTX]
-    usable = freshness.watchable(quiet, paths)
+    usable = freshness.watchable(quiet, paths, {})
     return [layout.state(stored_settings.NAME), *(os.path.relpath(folder, layout.ninja_dir) for folder in usable)]
 
 

@@ -45,7 +45,8 @@ def actions(graph: Graph, paths: Paths, compiles: Sequence[Compile], pools: Mapp
     """The rules, edges and goals. `compiles` are the graph's, in the order to start them; `pools` is by output."""
     texts = {flags: quoting.command(flags.args) for flags in {each.flags for each in compiles}}
     starts = _common_starts(texts)
-    texts = {flags: text[len(starts[flags.rule]) :] for flags, text in texts.items()}
+    for flags, text in texts.items():
+        texts[flags] = text[len(starts[flags.rule]) :]
     head = templates.render_kept(
         paths.layout.state("rules.json"),
         "build.ninja.j2",
@@ -87,18 +88,18 @@ def _common_starts(texts: dict[Flags, str]) -> dict[str, str]:
 
 
 def _compiles(compiles: Sequence[Compile], texts: dict[Flags, str], pools: Mapping[str, Pool]) -> list[str]:
-    lines, spell = [], cache(quoting.paths)
-    known: dict[Flags, tuple[str, str]] = {}
+    """It empties `texts`, so that their memory serves for the lines."""
+    lines, spell, number = [], cache(quoting.paths), -1
+    names: dict[Flags, str] = {}
     uses = Counter([each.flags for each in compiles])
     for each in compiles:
         flags, output, source = each.flags, each.output.path, each.source
-        if flags not in known:
-            value = texts[flags]
+        value, implicit = names.get(flags), spell(flags.implicit)
+        if value is None:
+            value, number = texts.pop(flags), number + 1
             if uses[flags] > 1:  # ninja reads a variable that has one user more slowly than its text in place
-                lines.append(f"f{len(known)} = {value}\n")
-                value = f"$f{len(known)}"
-            known[flags] = spell(flags.implicit), value
-        implicit, value = known[flags]
+                lines.append(f"f{number} = {value}\n")
+                value = names[flags] = f"$f{number}"
         after = f" {quoting.paths(each.after)}" if each.after else ""
         pool = pools[output].name
         if quoting.needs_escape(output + source):

@@ -33,6 +33,8 @@ def path(name: str) -> str:
 
 
 def paths(names: Sequence[str]) -> str:
+    if len(names) == 1:
+        return path(names[0])
     return " ".join(map(path, names)) if needs_escape("".join(names)) else " ".join(names)
 
 
