@@ -23,3 +23,11 @@ def test_verify_catches_archs_that_the_plan_does_not_name(project):
     project.write({"app.cu": KERNEL % "d", "k.hip": "#include <hip/hip_runtime.h>\n" + KERNEL % "e"})
     message = project.buildpy("build", "--verify", status=1)
     assert "bin/app holds sm_75" in message and "lib/libamd.so holds gfx908" in message and "1 of 3" in message
+
+
+def test_it_reads_the_objects_of_clangs_new_offload_driver(project):
+    project.write("targets: {k: {kind: static_library, sources: k.hip, rdc: true, hip_flags: --offload-new-driver}}")
+    project.write({"k.hip": "#include <hip/hip_runtime.h>\n" + KERNEL % "k"})
+    project.env["HIP_DEVICE_LIB_PATH"] = need("device libs")
+    project.configure("--hipcc", need("clang++-19"), "--archs", "gfx90a:xnack+,gfx1100")
+    assert "planned archs: 1 of 1" in project.buildpy("build", "--verify")

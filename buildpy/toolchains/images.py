@@ -11,10 +11,11 @@ from buildpy.store import files
 from buildpy.toolchains import probe
 from buildpy.toolchains.base import Fault
 
-_HIP_BUNDLE = re.compile(
-    rb"hip(?:v4)?-amdgcn-amd-amdhsa-+(gfx[0-9a-f]+(?:(?:-[0-9])?-generic)?(?::(?:xnack|sramecc)[+-])*)"
-)
-UNREADABLE = Fault("with CUDA code could not be read", "install cuobjdump")
+_AMD_ARCH = rb"(gfx[0-9a-f]+(?:(?:-[0-9])?-generic)?(?::(?:xnack|sramecc)[+-])*)"
+_HIP_BUNDLE = re.compile(rb"hip(?:v4)?-amdgcn-amd-amdhsa-+" + _AMD_ARCH)
+# With rdc, clang's new offload driver leaves a container for each arch. Its strings follow a short header.
+_HIP_CONTAINER = re.compile(rb"\x10\xff\x10\xad.{0,400}?\0" + _AMD_ARCH + rb"\0", re.S)
+UNREADABLE = Fault("with CUDA code could not be read", "install the cuobjdump of the same toolkit")
 HIDDEN_FLAGS = "NVCC_APPEND_FLAGS, a launcher, or a compiler's wrapper"  # what can change archs behind the plan
 
 
@@ -22,7 +23,7 @@ def names_of(archs: Iterable[Arch]) -> set[str]:
     names = set()
     for arch in archs:
         if isinstance(arch, Nvidia):
-            code = arch.code.removesuffix("f")  # cuobjdump lists family code by its first member
+            code = arch.code.removesuffix("f")  # some versions of cuobjdump leave it out
             if arch.real:
                 names.add(f"sm_{code}")
             if arch.ptx:
@@ -40,15 +41,17 @@ class Reader:
         self._cuobjdump = shutil.which("cuobjdump", path=os.pathsep.join(places))
 
     def read(self, path: str, expected: Iterable[Arch]) -> set[str] | None:
-        """The names of a binary's images, or None if the tool that lists them is missing."""
-        names = {found.decode() for found in _HIP_BUNDLE.findall(files.read(path))}
+        """The names of a binary's images, or None if no tool can list them."""
+        data = files.read(path)
+        names = {found.decode() for form in (_HIP_BUNDLE, _HIP_CONTAINER) for found in form.findall(data)}
         if any(isinstance(arch, Nvidia) for arch in expected):
             if not self._cuobjdump:
                 return None
-            questions = [[self._cuobjdump, "--all-fatbin", *flags, path] for flags in (["-lelf"], ["-lptx"], [])]
-            listed = "\n".join(text for _, text in probe.run_all(questions))
-            found = re.findall(r"\.sm_(\d+a?)f?\.(cubin|ptx)$", listed, re.M)
-            # Code for link-time optimization stands for the machine code that it will become.
-            names |= set(re.findall(r"^Fatbin nvvm code:\n=+\narch = (sm_\d+a?)", listed, re.M))
-            names |= {f"{'sm' if kind == 'cubin' else 'compute'}_{code}" for code, kind in found}
+            # Not -lelf, which for CUDA 12.4's code calls 90a plain 90.
+            _, listed = probe.run([self._cuobjdump, "--all-fatbin", path])
+            if "cuobjdump fatal" in listed:  # that of CUDA 13 cannot read the code of 12.0
+                return None
+            found = re.findall(r"^Fatbin (elf|ptx|nvvm) code:\n=+\narch = sm_(\d+a?)", listed, re.M)
+            # Code for link-time optimization, nvvm, stands for the machine code that it will become.
+            names |= {f"{'compute' if kind == 'ptx' else 'sm'}_{code}" for kind, code in found}
         return names
