@@ -63,6 +63,17 @@ def test_clang_is_told_its_target_by_a_flag(project):
     assert printed(project, "both") == "x861 arm"
 
 
+def test_nvcc_learns_clangs_target_from_its_name_and_not_from_a_flag(project):
+    need("nvcc"), need("aarch64-linux-gnu-g++")
+    source = "static_assert(char(-1) > 0);\n__global__ void k() {}\nint main() {}"
+    project.write("targets: {app: {kind: executable, sources: k.cu, rdc: true}}").write({"k.cu": source})
+    start = ["--archs", "90", "--cuda-target", need("arm cuda"), "--cxx"]
+    said = project.configure(*start, need("clang++-19"), "-DCMAKE_CXX_FLAGS=--target=aarch64-linux-gnu", status=2)
+    assert "a link called aarch64-linux-gnu-clang++" in said
+    project.link({"aarch64-linux-gnu-clang++": need("clang++-19")}).configure(*start, "./aarch64-linux-gnu-clang++")
+    assert "warning" not in project.ninja() and is_for_arm(project.out / "bin/app")
+
+
 def test_cuda_with_rdc_mixed_archs_and_an_install(project, tmp_path):
     need("nvcc")
     recipe = """

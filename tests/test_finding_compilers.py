@@ -34,6 +34,16 @@ def test_an_activated_conda_environment_builds_with_no_warning(project):
     assert project.rebuild() == [] and project.write({"k.cu": "int k;"}).compiled() == ["k.cu"]
 
 
+def test_the_projects_library_wins_over_one_of_its_name_in_the_environment(project, tmp_path):
+    recipe = "targets: {z: {kind: shared_library, sources: z.c}, app: {kind: executable, sources: a.c, deps: z}}"
+    old = Project(tmp_path / "env").write({"z.c": "int z(void) { return 1; }"})
+    run("cc", "-shared", "z.c", "-o", "libz.so", cwd=old.root)
+    project.write(recipe).write({"z.c": "int z(void) { return 2; }", "a.c": "int z(void);\nint main() { return z(); }"})
+    project.env["LDFLAGS"] = f"-Wl,--disable-new-dtags -Wl,-rpath,{old.root}"  # as conda's
+    project.build()
+    project.run("app", status=2)
+
+
 def test_a_glob_stays_out_of_an_environment_in_the_project(project):
     files = {"a.c": MAIN, "env/conda-meta/history": "", "env/include/b.c": "", "venv/pyvenv.cfg": "", "venv/c.c": ""}
     project.write("targets: {a: {kind: executable, sources: '**/*.c'}}").write(files).configure()
@@ -103,6 +113,7 @@ def test_clang_compiles_cuda_with_rdc_ptx_and_binaries(project):
     assert ".target sm_80" in (project.out / "gen/bins/k_sm80.ptx").read_text()
     project.run("app")
     assert "CUDA ../main.cu" in project.write({"device.h": "#define N 2\n"}).rebuild()
+    assert "does not support arch 100" in project.configure("--archs", "100", status=2)
     assert "without machine code" in project.configure("--archs", "80-virtual", status=2)
     project.env["CUDA_HOME"] = os.path.dirname(os.path.dirname(need("wheel nvcc")))
     assert "too old for CUDA 13" in project.configure("--fresh", "--nvcc", "clang++-19", "--archs", "80", status=2)

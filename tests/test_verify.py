@@ -31,3 +31,10 @@ def test_it_reads_the_objects_of_clangs_new_offload_driver(project):
     project.env["HIP_DEVICE_LIB_PATH"] = need("device libs")
     project.configure("--hipcc", need("clang++-19"), "--archs", "gfx90a:xnack+,gfx1100")
     assert "planned archs: 1 of 1" in project.buildpy("build", "--verify")
+
+
+def test_machine_code_that_a_device_link_makes_of_ptx_is_planned(project):
+    need("nvcc"), need("cuobjdump")
+    project.write(FILES).write("targets: {app: {kind: executable, sources: [app.cu, main.cpp], rdc: true}}")
+    project.configure("--archs", "80-virtual")
+    assert "planned archs: 1 of 1" in project.buildpy("build", "--verify")

@@ -69,6 +69,10 @@ class ClangCuda(CudaToolchain, frozen=True, kw_only=True):
         if nvcc.release >= (13,) and "--image=" in steps:  # fatbinary 13 has only --image3
             hint = "use clang 22 or newer, or set CUDA_HOME to a CUDA 12"
             raise UserError(f"clang {version} is too old for CUDA {nvcc.version}", hint=hint)
+        # Clang 22 lists archs that its driver refuses, such as 100f, and some that need a later PTX than it writes.
+        codes = [code for code in re.findall(r"\tsm_(\w+)", listed) if int(code.rstrip("af")) in nvcc.gpus]
+        empty = ["--cuda-device-only", "-nocudainc", "-nocudalib", "-fno-crash-diagnostics", "-S", "-o-", os.devnull]
+        trials = probing.run_all([[path, *flags, "-x", "cuda", f"--offload-arch=sm_{code}", *empty] for code in codes])
         return cls(
             path=path,
             version=nvcc.version,
@@ -79,7 +83,7 @@ class ClangCuda(CudaToolchain, frozen=True, kw_only=True):
             include_dirs=nvcc.include_dirs,
             lib_dirs=nvcc.lib_dirs,
             nvcc=nvcc,
-            codes=tuple(code for code in re.findall(r"\tsm_(\w+)", listed) if int(code.rstrip("af")) in nvcc.gpus),
+            codes=tuple(code for code, (compiles, _) in zip(codes, trials, strict=True) if compiles),
             locating_flags=tuple(flags),
             openmp_library=clang_offload.openmp_library_of(clang),
         )

@@ -159,15 +159,20 @@ class HostCxx(Host, frozen=True):
         args = ["-shared"] if request.shared else []
         if request.soname:
             args.append(f"-Wl,-soname,{request.soname}")
+        run_paths = []
+        for folder in request.run_paths:
+            if not folder.startswith("/"):  # relative to the binary, so that the output folder can be moved
+                folder = f"$ORIGIN/{os.path.relpath(folder, os.path.dirname(request.output.path))}"
+            run_paths += ["-Xlinker", f"-rpath={folder.removesuffix('/.')}"]  # -Wl would cut it at a comma
+        # conda's LDFLAGS name its lib/, which may hold an older install of this project's libraries.
+        if any("-rpath" in flag for flag in request.given_flags):
+            args, run_paths = args + run_paths, []
         args += request.given_flags
         if not request.shared and not request.position_independent:
             args.append("-no-pie")
         flags, cut = request.flags, link_flags.first_library(request.flags)
         args += (*flags[:cut], *request.objects, *request.dep_libraries, *flags[cut:], *request.own_libraries)
-        for folder in request.run_paths:
-            if not folder.startswith("/"):  # relative to the binary, so that the output folder can be moved
-                folder = f"$ORIGIN/{os.path.relpath(folder, os.path.dirname(request.output.path))}"
-            args += ["-Xlinker", f"-rpath={folder.removesuffix('/.')}"]  # -Wl would cut it at a comma
+        args += run_paths
         inputs, may_be_large = request.inputs, request.has_device_code or request.has_embedded_files
         if may_be_large and large_binaries.applies(self.linker_takes_script, [*request.given_flags, *flags]):
             inputs = [*inputs, paths.state(_SCRIPT)]

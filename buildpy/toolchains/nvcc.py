@@ -21,7 +21,7 @@ from buildpy.toolchains.cuda_toolkit import CudaToolchain
 from buildpy.toolchains.gpu_base import DeviceLinkRequest
 from buildpy.toolchains.host import HostCxx
 from buildpy.toolchains.languages import CUDA
-from buildpy.toolchains.machine import cpu_of_library
+from buildpy.toolchains.machine import cpu_of_library, target_flags
 from buildpy.toolchains.nvcc_flags import LTO, PREPENDED, asked_threads, fit_for_host, gencode, sets_level
 
 MOST_THREADS = 8
@@ -76,6 +76,11 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         dry_run = ["--dryrun", "-c", os.devnull, "-o", "probe.o"]
         # nvcc warns of a second -ccbin, and an activated conda environment names one in this variable.
         environment = {name: value for name, value in search.environment.items() if name == PREPENDED}
+        if host.machine.is_cross and target_flags(host.machine.flags):
+            # nvcc asks its host compiler for the CPU with no flags, and would give kernels this machine's signed char.
+            link = f"{host.machine.multiarch}-clang++"
+            hint = f"name it by a link called {link}, with no --target; or set CUDAHOSTCXX to a gcc for {host.cpu}"
+            raise UserError(f"nvcc cannot be told by --target that {host.path} compiles for {host.cpu}", hint=hint)
         if host.machine.is_cross:
             told = probing.run_all([common + dry_run], environment, with_errors=True)[0][1]
             flags += nvcc_layout.cross_flags(told, host.machine, search.target_toolkit)

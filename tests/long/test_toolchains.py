@@ -50,6 +50,9 @@ def test_the_recipes_with_pixis_environment_inside_the_project(project):
 def test_the_recipes_with_clang_for_cuda(project):
     with_recipes(project).env["CUDA_HOME"] = str(Path(need("wheel nvcc")).parent.parent)
     assert "CUDA ../recipes" in builds_cleanly(project, "--archs", "90a", "--nvcc", need("clang++-22"))
+    assert "does not support arch 110" in project.configure("--archs", "110", status=2)
+    project.write("targets: {k: {kind: static_library, sources: k.cu}}").write({"k.cu": "__global__ void k() {}"})
+    assert "CUDA ../k.cu" in project.build("--archs", "all")
 
 
 @pytest.mark.parametrize("toolkit", ["cuda12.0", "cuda13.2", "cuda13.5"])

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 
 from buildpy.errors import describe
+from buildpy.graph.actions import DeviceLink
 from buildpy.graph.model import Node
 from buildpy.kinds import KINDS, Product
 from buildpy.run.folder import Folder
@@ -22,6 +23,9 @@ def verify(folder: Folder, names: Iterable[str]) -> int:
         product = graph.artifact(node.products[0])
         parts = [graph.nodes[each] for each in graph.reach([name], _may_be_inside)]
         possible = {arch for part in parts for path in part.compiles for arch in graph.artifact(path).archs}
+        # A device link makes machine code, also of objects that hold only PTX.
+        steps = (graph.steps[path] for part in parts for path in part.steps)
+        possible.update(arch for step in steps if isinstance(step, DeviceLink) for arch in step.output.archs)
         if not possible:
             continue
         held = reader.read(paths.absolute(product.path), possible)
