@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from itertools import product
 
 import pytest
 from machine import need
@@ -199,17 +200,20 @@ COPIED = {
 }
 
 
-@pytest.mark.parametrize("how", ["copy", "move"])
-@pytest.mark.parametrize("case", COPIED)
+@pytest.mark.parametrize(
+    ("case", "how"), [*product(COPIED, ["copy", "move"]), ("a generator", "copy in a folder like /tmp")]
+)
 def test_a_copied_or_moved_checkout_builds_its_own_files_and_leaves_the_original(project, tmp_path, case, how):
     targets = "".join(f"  {line.strip()}\n" for line in COPIED[case].strip().splitlines())
     writes = '#include <stdio.h>\nint main(void) { return !fopen("result.log", "w"); }'
     project.write(
         {"buildpy.yaml": f"targets:\n{targets}", "main.c": PRINTS % "<v.h>", "in/v.h": value(1), "writes.c": writes}
     )
+    if "/tmp" in how:
+        tmp_path.chmod(0o1777)
     project.build()
     project.write({})
-    run(*(["cp", "-a"] if how == "copy" else ["mv"]), project.root, tmp_path / "copy")
+    run(*(["mv"] if how == "move" else ["cp", "-a"]), project.root, tmp_path / "copy")
     before = contents(project.root)
     copy = Project(tmp_path / "copy").write({"in/v.h": value(2)})
     copy.ninja("check")
@@ -233,3 +237,19 @@ def test_settings_that_name_a_place_in_the_checkout_follow_it(project, tmp_path)
     copy.ninja("install")
     assert run(copy.root / "staged/bin/app") == "2" and not (project.root / "staged").exists()
     assert f"-I{copy.root}/in -I{project.root}2 " in copy.commands()
+
+
+@pytest.mark.parametrize("at", ["configure", "build"])
+def test_in_a_copy_a_generator_runs_again_and_only_its_changed_files_are_compiled(project, tmp_path, at):
+    recipe = f"""
+        targets:
+          g: {{kind: command, at: {at}, run: [sh, g.sh, "${{{{ outputs }}}}"], outputs: [here.c, same.c]}}
+          app: {{kind: executable, sources: main.c, deps: g}}
+    """
+    script = """echo "char here[] = \\"$PWD\\";" > "$1"; echo 'int same;' > "$2" """
+    main = '#include <stdio.h>\nextern char here[];\nint main(void) { printf("%s", here); }'
+    project.write(recipe).write({"g.sh": script, "main.c": main}).build()
+    project.write({})
+    run("cp", "-a", project.root, tmp_path / "copy")
+    copy = Project(tmp_path / "copy")
+    assert copy.compiled() == ["here.c"] and copy.run("app") == str(copy.root)

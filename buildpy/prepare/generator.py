@@ -37,6 +37,7 @@ class _Record(Stored, kw_only=True):
     key: str  # of a command that runs at configure time
     made: dict[str, tuple[str, Signature]]
     own_inputs: list[str] = []  # files that it reads and also writes, such as a log that an argument names
+    out: str = ""  # the output folder, as it is in the paths of `made`
 
 
 def job_path(layout: Layout, command: str) -> str:
@@ -50,6 +51,15 @@ def finished_path(layout: Layout, command: str) -> str:
 
 def _record_path(layout: Layout, command: str) -> str:
     return layout.state(f"commands/{command}.made.json")
+
+
+def _load_record(path: str, job: Job) -> _Record | None:
+    """In a copy of the folder it speaks of the copy's files, so that those which come out the same keep their times."""
+    record = files.load_cache(path, _Record)
+    if record and record.out not in ("", job.out):
+        made = {job.out + name.removeprefix(record.out): each for name, each in record.made.items()}
+        return replace(record, key="", made=made, out=job.out)
+    return record
 
 
 def mark_earlier_run(layout: Layout, command: str) -> None:
@@ -87,7 +97,7 @@ def run_if_needed(job: Job, mentioned: list[str], layout: Layout) -> list[str]:
 
     _refuse_recursion(job)
     path = _record_path(layout, job.name)
-    record = files.load_cache(path, _Record)
+    record = _load_record(path, job)
     if not record or record.key != key() or any(signature(made) != then for made, (_, then) in record.made.items()):
         record = _run(job, [*job.inputs, *filter(os.path.isfile, mentioned)], path, record)
         files.save(path, replace(record, key=key()))
@@ -98,7 +108,7 @@ def run_for_ninja(job: Job, layout: Layout) -> None:
     _refuse_recursion(job)
     path, finished = _record_path(layout, job.name), finished_path(layout, job.name)
     with files.locked(layout.state(f"running/{job.name}")):  # two runs of plain ninja know nothing of each other
-        before, was = files.load_cache(path, _Record), signature(finished)
+        before, was = _load_record(path, job), signature(finished)
         files.remove(finished)
         record = _run(job, job.inputs, path, before)
         extra, old_extra = _undeclared(job, record), _undeclared(job, before) if before else {}
@@ -173,7 +183,7 @@ def _run(job: Job, read: list[str], record_path: str, record: _Record | None) ->
             # A changed file gets the present time even if the command copied an old one.
             os.utime(path, ns=(then[0], then[0])) if content == old_content and then else os.utime(path)
         made[path] = content, signature(path)
-    return _Record(key="", made=made, own_inputs=sorted(own.union(filter(os.path.isfile, absent))))
+    return _Record(key="", made=made, own_inputs=sorted(own.union(filter(os.path.isfile, absent))), out=job.out)
 
 
 def _run_once(job: Job) -> None:

@@ -106,7 +106,7 @@ def _watched(results: Results, seen: Listing, folders: Folders) -> set[str]:
 
 
 def _signs_of_a_copy(manifest: list[str], results: Results, paths: Paths) -> list[str]:
-    """Paths to watch if a command or a generated file holds the project's absolute path, and so is wrong in a copy.
+    """Paths to watch if a command or a generated file may hold the project's absolute path, which is wrong in a copy.
 
     `cp -a` and `mv` keep every time inside the project, but they change that of the folder above it.
     """
@@ -116,7 +116,10 @@ def _signs_of_a_copy(manifest: list[str], results: Results, paths: Paths) -> lis
     # The first entry holds the rules, with the paths of the tools. Those work from anywhere.
     texts = [*(line for line in manifest[0].splitlines() if line.startswith("  command")), *manifest[1:], *rendered]
     joined = ("".join(texts[at : at + 1000]) for at in range(0, len(texts), 1000))
-    if not any(place in text for text in joined for place in places):
+    # A generator is given absolute paths, and may write them into its files.
+    has_generator = any(isinstance(step, Command) for step in results.lowered.graph.steps.values())
+    has_generator |= len(rendered) < len(results.command_outputs)
+    if not has_generator and not any(place in text for text in joined for place in places):
         return []
     top = os.path.commonpath([paths.root, layout.ninja_dir])
     above = {os.path.dirname(top), os.path.dirname(layout.ninja_dir)}
