@@ -99,7 +99,7 @@ class Rows:
             ours, theirs = values["current"], values[commit]
             return within(work, shown(ours), f"{commit}: {shown(theirs)}", ours / theirs, 1.1)
 
-        rounds = self._rounds * 3
+        rounds = self._rounds * 7
         yield row("Cold configure", race({name: build.configure for name, build in each.items()}, rounds))
         check_same(*each.values())
         yield row("Reconfigure", race({name: partial(self._edit, build) for name, build in each.items()}, rounds))

@@ -195,8 +195,9 @@ def test_nvcc_threads_take_their_jobs_from_the_same_budget(project):
     """nvcc runs the host compiler once for each arch, which here notes how many such runs overlap."""
     nvcc = need("wheel nvcc")  # CUDA 12 has no jobserver
     host = project.root.parent / "bin/noting++"
+    wait = "for _ in $(seq 200); do [ $(grep -c start events) -gt 1 ] && break; sleep 0.1; done; sleep 1"
     host.write_text(
-        '#!/bin/sh\ncase "$*" in *-D__CUDA_ARCH__=*-E*k.cu*) echo start k 0 >> events; sleep 1; echo end k 0 >> events;;\n'
+        f'#!/bin/sh\ncase "$*" in *-D__CUDA_ARCH__=*-E*k.cu*) echo start k 0 >> events; {wait}; echo end k 0 >> events;;\n'
         f'esac\nexec {need("c++")} "$@"\n'
     )
     host.chmod(0o755)
