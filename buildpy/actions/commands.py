@@ -60,7 +60,8 @@ def refuse_what_ninja_would(built: Sequence[Target], builder: Builder, problems:
             folder = os.path.dirname(folder)
     needs = {path: (each.source, *each.after, *each.flags.implicit) for path, each in builder.compiles.items()}
     needs |= {path: (*step.inputs, *step.after) for step in builder.steps.values() for path in step.outputs}
-    sorter, todo, seen = TopologicalSorter[str](), [], set[str]()
+    sorter: TopologicalSorter[str] = TopologicalSorter()
+    todo, seen = [], set[str]()
     todo += [path for path, step in builder.steps.items() if isinstance(step, Command)]
     while todo:
         if (path := todo.pop()) not in seen:
