@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from textwrap import dedent
 
@@ -124,6 +125,17 @@ def activated(prefix):
     script = 'for file in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do . "$file" > /dev/null; done; env -0'
     start = {"CONDA_PREFIX": str(prefix), "PATH": f"{prefix}/bin:{os.environ['PATH']}"}
     return dict(item.split("=", 1) for item in run("bash", "-c", script, env=start).split("\0") if "=" in item)
+
+
+def shown_on(ours, theirs):
+    """All that was written to a pseudo-terminal, given its two ends. Both are closed."""
+    os.close(theirs)
+    shown = b""
+    with suppress(OSError):  # a terminal's end is an error
+        while part := os.read(ours, 1 << 16):
+            shown += part
+    os.close(ours)
+    return shown
 
 
 def wait_for(condition, seconds=60):

@@ -13,7 +13,7 @@ from contextlib import suppress
 import psutil
 import pytest
 from machine import need
-from project import MAIN, run
+from project import MAIN, run, shown_on
 
 MB = 1 << 20
 
@@ -185,9 +185,7 @@ def test_progress_stays_on_one_line_on_a_terminal_and_a_kill_is_still_seen(proje
     ours, theirs = pty.openpty()
     argv, env = [sys.executable, "-m", "buildpy", "build", "-j2"], os.environ | project.env | {"TERM": "xterm"}
     subprocess.run(argv, cwd=project.ninja_dir, env=env, stdout=theirs, stderr=theirs, check=True)
-    shown = os.read(ours, 1 << 16)
-    os.close(ours)
-    os.close(theirs)
+    shown = shown_on(ours, theirs)
     assert b"trying again" in shown and re.search(rb"\x1b\[K\r\[2/2\]", shown)
 
 

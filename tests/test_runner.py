@@ -9,7 +9,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from xml.etree import ElementTree
 
 import psutil
@@ -17,7 +16,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from machine import need
-from project import Project, run
+from project import Project, run, shown_on
 
 from buildpy.run import shard
 from buildpy.store.runs import replace_folder
@@ -175,12 +174,7 @@ def test_a_terminal_gets_a_live_line(project):
     ours, theirs = pty.openpty()
     argv = [sys.executable, "-m", "buildpy", "test", "--no-build"]
     subprocess.run(argv, cwd=project.out, stdout=theirs, env={**os.environ, "TERM": "xterm"}, check=True)
-    os.close(theirs)
-    shown = ""
-    with suppress(OSError):  # a terminal's end is an error
-        while part := os.read(ours, 1 << 16):
-            shown += part.decode(errors="replace")
-    os.close(ours)
+    shown = shown_on(ours, theirs).decode()
     assert "0/1  slow" in shown and "1 passed" in shown
 
 

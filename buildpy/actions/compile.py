@@ -7,7 +7,6 @@ import os
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 from itertools import filterfalse
-from typing import cast
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -105,9 +104,8 @@ class Compiler:
             includes += (self._paths.layout.gen_dir(target.name),)
         values = dict(used.defines + own.defines)
         defines = [name if value is None else f"{name}={value}" for name, value in values.items()]
-        system: Sequence[str] = own.system_include_dirs + used.system_include_dirs
-        if system:  # naming the default folder would move it ahead of the C++ library's, and break #include_next
-            system = [path for path in system if path != "/usr/include"]
+        # Naming the default folder would move it ahead of the C++ library's, and break #include_next.
+        system = [path for path in own.system_include_dirs + used.system_include_dirs if path != "/usr/include"]
         forced = used.force_includes + own.force_includes
         return Unit(
             language="",
@@ -128,9 +126,8 @@ class Compiler:
         own, used, language = file.keys, usage.keys, file.language
         given = self._settings.flags.get(language, ())
         weak_flags: Sequence[str] = ()
-        flags: Sequence[str] = used.flags_for(language) + own.flags_for(language)
-        if flags or given:
-            flags = (*given, *flags)
+        flags: Sequence[str] = (*given, *used.flags_for(language), *own.flags_for(language))
+        if flags:
             refuse_reserved(flags)
         # As in CMake, a build type that was asked for wins over the -O2 that distributions put in CXXFLAGS.
         if given and self._settings.build_type_was_asked and not file.archs:
@@ -144,14 +141,11 @@ class Compiler:
 
     def _spell(self, paths: Sequence[str], at: Place, *, are_own: bool = False) -> tuple[str, ...]:
         known = self._spelled
-        spelled = dict.fromkeys(map(known.get, paths))
-        if None not in spelled:  # as for most targets
-            return cast("tuple[str, ...]", tuple(spelled))
         for path in filterfalse(known.__contains__, paths):
             if are_own:
                 self._folders.include_folder(path)
             known[path] = check_trackable(self._paths(self._real(path)), place_of(path) or at)
-        return self._spell(paths, at)
+        return tuple(dict.fromkeys(map(known.__getitem__, paths)))
 
     def _prepare(self, tool: Toolchain, unit: Unit) -> Prepared:
         new = tool.prepare(unit, self._paths, self._settings.memory)

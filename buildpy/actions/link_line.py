@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from operator import attrgetter
 
 from msgspec import Struct
 
@@ -18,9 +17,6 @@ from buildpy.toolchains import loading
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 
 
-_HAS_RDC = attrgetter("artifact.rdc")
-
-
 class Contents(Struct, frozen=True, gc=False):
     """The objects of a target, with those of its object libraries."""
 
@@ -34,7 +30,7 @@ class Contents(Struct, frozen=True, gc=False):
 
     @property
     def has_rdc(self) -> bool:
-        return any(map(_HAS_RDC, self.objects))
+        return any(each.artifact.rdc for each in self.objects)
 
 
 class Library(Struct, frozen=True, gc=False):

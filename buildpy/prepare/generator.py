@@ -57,7 +57,8 @@ def _load_record(path: str, job: Job) -> _Record | None:
     """In a copy of the folder it speaks of the copy's files, so that those which come out the same keep their times."""
     record = files.load_cache(path, _Record)
     if record and record.out not in ("", job.out):
-        made = {job.out + name.removeprefix(record.out): each for name, each in record.made.items()}
+        move = mover({record.out: job.out})
+        made = {move(name): each for name, each in record.made.items()}
         return replace(record, key="", made=made, out=job.out)
     return record
 

@@ -184,10 +184,10 @@ class ListOf(Shape):
     def read(self, node: Node, reader: Reader) -> Any:
         if type(node) is not Seq and is_empty(node):
             return UNSET
-        values, convert = [], self._item.convert
+        values = []
         for item in reader.items(node):
             try:
-                values.append(convert(item, reader))
+                values.append(self._item.convert(item, reader))
             except UserError as error:
                 reader.problems.add(error)
         return self._finish(tuple(values), node.at) if self._finish else tuple(values)

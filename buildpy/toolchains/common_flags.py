@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 
 from buildpy.errors import UserError, place_of
 from buildpy.graph.unit import Unit
@@ -26,8 +26,8 @@ _FORWARDED = re.compile(r"-Wp,|(?:-X\w+|--compiler-options)(?:=|$)")
 _NAMED_HEADER = re.compile(r"""-D\w+=\\?["<]?([\w./ +-]+\.\w+)\\?[">]? ?$""")
 
 # Cached so that the compiles of a large project share these strings.
-define_flag = cache("-D".__add__)
-include_flag = cache("-I".__add__)
+define_flag = lru_cache(maxsize=4096)("-D".__add__)
+include_flag = lru_cache(maxsize=4096)("-I".__add__)
 
 
 def code_flags(unit: Unit) -> list[str]:

@@ -76,12 +76,8 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         dry_run = ["--dryrun", "-c", os.devnull, "-o", "probe.o"]
         # nvcc warns of a second -ccbin, and an activated conda environment names one in this variable.
         environment = {name: value for name, value in search.environment.items() if name == PREPENDED}
-        if host.machine.is_cross and target_flags(host.machine.flags):
-            # nvcc asks its host compiler for the CPU with no flags, and would give kernels this machine's signed char.
-            link = f"{host.machine.multiarch}-clang++"
-            hint = f"name it by a link called {link}, with no --target; or set CUDAHOSTCXX to a gcc for {host.cpu}"
-            raise UserError(f"nvcc cannot be told by --target that {host.path} compiles for {host.cpu}", hint=hint)
         if host.machine.is_cross:
+            _refuse_target_flag(host)
             told = probing.run_all([common + dry_run], environment, with_errors=True)[0][1]
             flags += nvcc_layout.cross_flags(told, host.machine, search.target_toolkit)
         (listed, codes), (_, manual), (accepts_host, complaint), (_, every), (_, major) = probing.run_all(
@@ -281,6 +277,14 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         """nvlink passes over the objects that one section names, which would hide them from a user's device link."""
         made = linked.output
         return Rewrite(Artifact(output, made.owner, made.archs), [made.path], [], CUDA.name, "cuda_unmark")
+
+
+def _refuse_target_flag(host: HostCxx) -> None:
+    """nvcc asks its host compiler for the CPU with no flags, and would give kernels this machine's signed char."""
+    if target_flags(host.machine.flags):
+        link = f"{host.machine.multiarch}-clang++"
+        hint = f"name it by a link called {link}, with no --target; or set CUDAHOSTCXX to a gcc for {host.cpu}"
+        raise UserError(f"nvcc cannot be told by --target that {host.path} compiles for {host.cpu}", hint=hint)
 
 
 def _images(dry_run: str) -> tuple[Nvidia, ...]:

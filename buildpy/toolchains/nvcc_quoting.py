@@ -5,7 +5,7 @@ nvcc cuts an option's value at commas, strips one level of backslashes, and hand
 
 import re
 import shlex
-from functools import cache
+from functools import cache, lru_cache
 
 from buildpy.errors import UserError, place_of
 
@@ -16,7 +16,7 @@ def _value(text: str) -> str:
     return re.sub(r'([\\,"])', r"\\\1", text)
 
 
-@cache
+@lru_cache(maxsize=4096)
 def define(text: str) -> str:
     """nvcc puts a define in double quotes, and escapes only the quotes inside it."""
     return "-D" + (text if _SAFE(text) else _value(re.sub(r"([\\$`])", r"\\\1", text)))
@@ -27,7 +27,7 @@ def path(text: str) -> str:
     return f'"{text}"' if "," in text else text
 
 
-@cache
+@lru_cache(maxsize=4096)
 def include_dir(folder: str) -> str:
     return "-I" + path(folder)
 

@@ -20,6 +20,10 @@ def dumped(path, *flags):
     return run(TOOLS / "debian-cuda/usr/bin/cuobjdump", *flags, path)
 
 
+def archs_in(path):
+    return set(re.findall(r"elf code:\n=+\narch = sm_(\w+)", dumped(path)))
+
+
 def with_recipes(project):
     shutil.copytree(REPOSITORY / "recipes", project.root / "recipes")
     shutil.copy(REPOSITORY / "buildpy.yaml", project.root)
@@ -61,7 +65,7 @@ def test_the_oldest_and_the_newest_cuda(project, toolkit):
     project.env |= activated(TOOLS / toolkit) if is_conda else {"CUDA_HOME": str(TOOLS / toolkit / "nvidia/cu13")}
     project.copy("kernel_library")
     assert f"CUDA     {toolkit[4:]}" in builds_cleanly(project, "--archs", "80,90a")
-    assert set(re.findall(r"arch = sm_(\w+)", dumped(project.out / "bin/kernels_test"))) == {"80", "90a"}
+    assert archs_in(project.out / "bin/kernels_test") == {"80", "90a"}
     project.write(LTO % {"keys": "lto: true"}).write(ACROSS).rebuild()
     symbols = dumped(project.out / "bin/app", "-symbols") if toolkit == "cuda12.0" else device_functions(project)
     assert "_Z1kPi" in symbols and "_Z4nexti" not in symbols
@@ -82,6 +86,7 @@ def test_debians_cuda(project, tmp_path):
     said = run("unshare", "--mount", "sh", "-ec", script, cwd=project.root)
     assert "CUDA     12.4" in said and "LINK bin/blas" in said and "no work to do" in said and "warning" not in said
     assert re.search(r"planned archs: ([1-9]) of \1", said)
+    assert archs_in(project.out / "bin/kernels_test") == {"80", "90a"}
 
 
 HIP = """
