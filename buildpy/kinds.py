@@ -4,6 +4,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 TEST, BENCHMARK = "test", "benchmark"  # what a target can be run as
 
@@ -19,6 +20,9 @@ class Product(Enum):
     PROGRAM = auto()
     DEVICE_BINARIES = auto()
     GENERATED_FILES = auto()
+    INSTALLED_FILES = auto()  # its sources, as they are
+    HEADER_OBJECTS = auto()  # one for each header, to show that it compiles alone
+    COMPILE_ERROR = auto()  # a compile that the build leaves to the test runner, as it must fail
 
 
 class Kind(Struct, frozen=True, eq=False, kw_only=True, dict=True):
@@ -58,8 +62,34 @@ class Kind(Struct, frozen=True, eq=False, kw_only=True, dict=True):
         return self.product is Product.GENERATED_FILES
 
     @cached_property
+    def copies(self) -> bool:
+        return self.product is Product.INSTALLED_FILES
+
+    @cached_property
+    def checks_headers(self) -> bool:
+        return self.product is Product.HEADER_OBJECTS
+
+    @cached_property
+    def must_not_compile(self) -> bool:
+        return self.product is Product.COMPILE_ERROR
+
+    @cached_property
+    def only_compiles(self) -> bool:
+        """It is a test that links nothing and starts nothing, so its deps need not be built."""
+        return self.checks_headers or self.must_not_compile
+
+    @cached_property
+    def is_script(self) -> bool:
+        return bool(self.runs_as) and not self.compiles
+
+    @cached_property
     def is_test(self) -> bool:
         return self.runs_as == TEST
+
+    @cached_property
+    def has_usual_folder(self) -> bool:
+        """Whether it can be installed without `to`."""
+        return self.product not in (Product.GENERATED_FILES, Product.DEVICE_BINARIES)
 
     @cached_property
     def installs(self) -> bool:
@@ -69,31 +99,36 @@ class Kind(Struct, frozen=True, eq=False, kw_only=True, dict=True):
 _BINARIES = (Product.PROGRAM, Product.SHARED_LIBRARY, Product.MODULE)
 
 _ANY = frozenset({"kind", "when", "dtypes", "archs", "exclude_archs", "extends", "groups", "foreach", "matrix"})
-_ANY |= {"exclude", "filters", "deps", "optional_deps", "build_by_default"}
+_ANY |= {"exclude", "filters", "deps", "optional_deps", "build_by_default", "variants"}
 _SOURCES = _ANY | {"sources", "sources_from", "on_empty", "public"}
 _OBJECTS = _SOURCES | {"embed", "link_flags", "libs", "cuda_runtime"}
-_FILE = _OBJECTS | {"output_name", "install", "headers"}
-_RUN = _FILE | {"runs", "args", "env", "labels", "timeout", "gpus", "workdir"}
+_FILE = _OBJECTS | {"output_name", "install", "headers", "export_name"}
+_LIBRARY = frozenset({"check_headers", "export_name"})
+_JUDGED = frozenset({"expect", "labels", "timeout"})
+_STARTED = _JUDGED | {"run", "runs", "args", "env", "gpus", "workdir", "launcher", "data"}
+_RUN = _FILE | _STARTED
 
 _ENTRIES = (
     Kind(
         name="static_library",
         product=Product.ARCHIVE,
-        keys=_FILE | {"resolve_device_symbols", "whole_archive"},
+        keys=_FILE | _LIBRARY | {"resolve_device_symbols", "whole_archive"},
         is_library=True,
     ),
     Kind(
         name="shared_library",
         product=Product.SHARED_LIBRARY,
-        keys=_FILE | {"version", "soversion", "resolve_device_symbols"},
+        keys=_FILE | _LIBRARY | {"version", "soversion", "resolve_device_symbols"},
         is_library=True,
         links_privately=True,
     ),
-    Kind(name="object_library", product=Product.OBJECTS, keys=_OBJECTS, is_library=True, passes_objects=True),
+    Kind(
+        name="object_library", product=Product.OBJECTS, keys=_OBJECTS | _LIBRARY, is_library=True, passes_objects=True
+    ),
     Kind(
         name="header_library",
         product=Product.NOTHING,
-        keys=_ANY | {"public", "sources", "link_flags", "libs", "install", "headers"},
+        keys=_ANY | _LIBRARY | {"public", "sources", "link_flags", "libs", "install", "headers"},
         compiles=False,
         is_library=True,
         passes_objects=True,
@@ -103,11 +138,17 @@ _ENTRIES = (
     Kind(name="executable", product=Product.PROGRAM, keys=_FILE),
     Kind(name="test", product=Product.PROGRAM, keys=_RUN, runs_as=TEST, group="tests"),
     Kind(name="benchmark", product=Product.PROGRAM, keys=_RUN, runs_as=BENCHMARK, group="benchmarks"),
-    Kind(name="device_binary", product=Product.DEVICE_BINARIES, keys=_SOURCES),
+    Kind(name="device_binary", product=Product.DEVICE_BINARIES, keys=_SOURCES | {"format", "install"}),
+    Kind(
+        name="files",
+        product=Product.INSTALLED_FILES,
+        keys=_ANY | {"sources", "sources_from", "on_empty", "install"},
+        compiles=False,
+    ),
     Kind(
         name="command",
         product=Product.GENERATED_FILES,
-        keys=_ANY | {"run", "render", "inputs", "outputs", "at", "public", "defines"},
+        keys=_ANY | {"run", "render", "inputs", "outputs", "at", "public", "defines", "install"},
         compiles=False,
     ),
     Kind(
@@ -123,3 +164,12 @@ _ENTRIES = (
 )
 KINDS = {kind.name: kind for kind in _ENTRIES}
 BUILT_IN_KIND = KINDS["external"]  # of `threads` and the other deps that need no declaration
+
+# Forms of a test or a benchmark that make no program. A recipe chooses them with `run`, `expect` and `check_headers`.
+SCRIPTS = {
+    kind: replace(kind, product=Product.NOTHING, keys=_ANY | _STARTED, compiles=False)
+    for kind in _ENTRIES
+    if kind.runs_as
+}
+COMPILE_TEST = replace(KINDS[TEST], product=Product.COMPILE_ERROR, keys=_OBJECTS | _JUDGED, group="")
+HEADER_CHECK = replace(KINDS[TEST], product=Product.HEADER_OBJECTS, keys=_SOURCES)

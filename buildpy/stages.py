@@ -12,9 +12,11 @@ from buildpy.plan.finding import FileFinder
 from buildpy.plan.gates import Gates
 from buildpy.plan.groups import Registry
 from buildpy.plan.model import ResolvedProject
+from buildpy.plan.outputs import Outputs
 from buildpy.plan.reading import Declarations
 from buildpy.plan.resolve import Planner
 from buildpy.plan.rules import Matcher
+from buildpy.plan.runs import Runs
 from buildpy.plan.sources import Chooser
 from buildpy.prepare.archs import ArchRequest
 from buildpy.prepare.choices import Choices
@@ -30,6 +32,7 @@ from buildpy.prepare.probes import Probes
 from buildpy.prepare.revision import Revision
 from buildpy.prepare.scope import Shared, Tree
 from buildpy.prepare.settings import Changes
+from buildpy.prepare.texts import Texts
 from buildpy.store import salts
 from buildpy.store.paths import Paths
 from buildpy.store.plan import Plan
@@ -82,14 +85,18 @@ class Stages:
         names, native_names = (
             global_names(layout.out, choices, self._archs, each, self.revision) for each in (compilers, native)
         )
-        tree = Tree(Shared(root, choices, self._archs, names, native_names), self.listing, self.outlines, diagnostics)
+        shared = Shared(root, choices, self._archs, names, native_names, Texts(self.listing, root, layout.out))
+        tree = Tree(shared, self.listing, self.outlines, diagnostics)
         gates, matcher = Gates(choices, self._archs, compilers, diagnostics), Matcher()
-        expander, chooser = Expander(finder, gates, matcher, diagnostics), Chooser(finder, gates, matcher, diagnostics)
-        self.declarations = Declarations(tree, expander, Registry(tree, diagnostics), diagnostics.problems)
-        commands = Commands(root, finder, self.listing)
+        registry, chooser = Registry(tree, diagnostics), Chooser(finder, gates, matcher, diagnostics)
+        expander = Expander(finder, gates, matcher, Outputs(registry, layout), diagnostics)
+        self.declarations = Declarations(tree, expander, registry, diagnostics.problems)
+        commands, starts = Commands(root, finder, self.listing), Runs(finder, gates)
         packages = Packages(choices, native, probes, self.listing)
         natives = replace(self.externals, packages=packages, compilers=native)
-        self._planner = Planner(self.declarations, gates, chooser, commands, self.externals, natives, diagnostics)
+        self._planner = Planner(
+            self.declarations, gates, chooser, commands, starts, self.externals, natives, diagnostics
+        )
 
     def plan(self) -> Planned:
         problems, choices = self.diagnostics.problems, self.choices

@@ -35,6 +35,7 @@ class Builder:
         self.prepared: dict[Flags, Prepared] = {}
         self.files: dict[str, bytes] = {}  # for configure to write, by absolute path
         self.notes: dict[str, None] = {}  # for the user
+        self.odd_characters: dict[str, set[str]] = {}  # in the paths of sources and headers, by toolchain
         self.makers: dict[str, Target] = {}  # by product
         self.compiles_of: dict[str, list[str]] = {}  # outputs, by target
         self.steps_of: dict[str, list[str]] = {}

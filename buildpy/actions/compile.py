@@ -14,22 +14,24 @@ from msgspec.structs import replace
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.usage import Usage
 from buildpy.errors import Place, UserError, place_of
-from buildpy.gpu.arch import images
 from buildpy.graph.actions import Artifact
 from buildpy.graph.unit import Unit
+from buildpy.plan import products
 from buildpy.plan.model import File, Target
 from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.folders import Folders
+from buildpy.recipe.document import text_at
 from buildpy.recipe.keys import FileKeys
 from buildpy.store import salts
 from buildpy.store.files import signature
 from buildpy.store.layout import plain_name, relative
 from buildpy.store.paths import Paths
 from buildpy.toolchains import standards
-from buildpy.toolchains.base import Prepared, Toolchain
+from buildpy.toolchains.base import Prepared, Toolchain, is_ordinary
 from buildpy.toolchains.common_flags import refuse_reserved
+from buildpy.toolchains.file_kinds import ENDINGS
 from buildpy.toolchains.languages import C
-from buildpy.toolchains.ninja import check_trackable
+from buildpy.toolchains.ninja import odd_characters
 
 
 class Object(Struct, frozen=True, gc=False):
@@ -51,6 +53,7 @@ class Compiler:
         self._folders, self._real, self._macros = folders, folders.real, macros
         self._prepared: dict[tuple[bytes, int | None], Prepared] = {}
         self._spelled: dict[str, str] = {}
+        self._unusual: dict[str, Place] = {}  # those of them that a compiler or ninja may refuse
 
     def objects(self, target: Target, usage: Usage) -> list[Object]:
         made, paths = [], self._paths
@@ -72,28 +75,40 @@ class Compiler:
         return made
 
     def binaries(self, target: Target, usage: Usage) -> list[str]:
-        """A file of device code for each source and arch."""
+        """Files of device code: one for each source and arch, or with a `format` one for each source."""
         outputs, paths = [], self._paths
         for file in target.files:
             if not file.archs:
                 cause = f"'{relative(file.path, paths.root)}' is not GPU code"
                 raise UserError(cause, target.at, "set its `language`")
-            stem = plain_name(os.path.splitext(os.path.basename(file.path))[0])
             tool, source = self._compilers.need(file.language), paths(self._real(file.path))
             unit = self._unit(tool, self._common(target, file.keys, usage), target, file, usage)
-            for arch, ending in [image for each in file.archs for image in images(each)]:
-                output = paths(f"{paths.layout.gen_dir(target.name)}/{stem}_{ending}")
-                if output in outputs:
+            for archs, path in products.device_files(target, file, paths.layout):
+                if (output := paths(path)) in outputs:
+                    stem = os.path.splitext(os.path.basename(file.path))[0]
                     raise UserError(f"two sources of '{target.name}' are named {stem}", target.at, "rename one")
-                prepared = self._prepare(tool, replace(unit, archs=(arch,), binary=True))
+                prepared = self._prepare(tool, replace(unit, archs=archs, binary=True, form=target.keys.format))
                 outputs.append(self._add(tool, prepared, file, source, output, target, usage).path)
         return outputs
+
+    def headers(self, target: Target, usage: Usage) -> list[str]:
+        """An object for each header. As the main file, a header with `#pragma once` would get a warning."""
+        stubs, paths = [], self._paths
+        for file in target.files:
+            stub = f"{paths.layout.gen_dir(target.name)}/{plain_name(paths.below(file.path))}.{ENDINGS[file.language]}"
+            self._builder.files[stub] = b"typedef int buildpy_checks_a_header;\n"  # C forbids an empty file
+            keys = replace(file.keys, force_includes=(*file.keys.force_includes, text_at(file.path, target.at)))
+            stubs.append(replace(file, path=stub, keys=keys))
+        return [each.artifact.path for each in self.objects(replace(target, files=stubs), usage)]
 
     def _add(
         self, tool: Toolchain, prepared: Prepared, file: File, source: str, output: str, target: Target, usage: Usage
     ) -> Artifact:
+        if not is_ordinary(source):
+            tool.check_source(source, target.at)
+            self._builder.odd_characters.setdefault(tool.name, set()).update(odd_characters(source))
         size = (signature(file.path) or (0, 0))[1] if file.archs else 0
-        action = tool.compile(prepared.flags, source, output, target.name, usage.after, size, target.at)
+        action = tool.compile(prepared.flags, source, output, target.name, usage.after, size)
         return self._builder.add_compile(action).output
 
     def _common(self, target: Target, own: FileKeys, usage: Usage) -> Unit:
@@ -144,7 +159,9 @@ class Compiler:
         for path in filterfalse(known.__contains__, paths):
             if are_own:
                 self._folders.include_folder(path)
-            known[path] = check_trackable(self._paths(self._real(path)), place_of(path) or at)
+            spelled = known[path] = self._paths(self._real(path))
+            if not is_ordinary(spelled):
+                self._unusual[spelled] = place_of(path) or at
         return tuple(dict.fromkeys(map(known.__getitem__, paths)))
 
     def _prepare(self, tool: Toolchain, unit: Unit) -> Prepared:
@@ -152,6 +169,10 @@ class Compiler:
         prepared = self._prepared.setdefault((new.digest, unit.memory), new)
         if prepared is new:
             self._builder.prepared[new.flags] = new
+            for path in (*unit.include_dirs, *unit.system_include_dirs, *unit.force_includes) if self._unusual else ():
+                if path in self._unusual:
+                    tool.check_path(path, self._unusual[path])
+                    self._builder.odd_characters.setdefault(tool.name, set()).update(odd_characters(path))
             if new.response_file:
                 self._builder.files.update([new.response_file])
         return prepared

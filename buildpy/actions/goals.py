@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from buildpy.actions.builder import Builder
 from buildpy.errors import UserError
+from buildpy.graph.actions import Compile
 from buildpy.graph.goals import Alias, AnyGoal, Refusal, Task
 from buildpy.graph.model import Node
 from buildpy.plan.model import Resolved, ResolvedProject, Skipped, Target
@@ -11,7 +12,8 @@ from buildpy.plan.model import Resolved, ResolvedProject, Skipped, Target
 
 def goals_of(project: ResolvedProject, nodes: Mapping[str, Node], builder: Builder) -> list[AnyGoal]:
     goals = [*_of_targets(project, nodes, builder), *_of_groups(project)]
-    goals.append(_test_run("check", "tests", project.groups["tests"]))
+    failing = [target for target in project.targets.values() if target.kind.must_not_compile]
+    goals.append(_test_run("check", [] if failing else ["tests"], [*project.groups["tests"], *failing]))
     goals.append(Task("clean", [], ["clean"]))
     goals.append(Task("install", [each.name for each in project.built if each.keys.install], ["install", "--no-build"]))
     names = {goal.name for goal in goals}
@@ -24,7 +26,7 @@ def goals_of(project: ResolvedProject, nodes: Mapping[str, Node], builder: Build
 def _of_targets(project: ResolvedProject, nodes: Mapping[str, Node], builder: Builder) -> Iterator[AnyGoal]:
     has_work: set[str] = set()
     for name, node in nodes.items():
-        if node.products or not has_work.isdisjoint(node.deps):
+        if node.products or node.data or not has_work.isdisjoint(node.deps):
             has_work.add(name)
     for name, target in project.targets.items():
         if isinstance(target, Skipped):
@@ -33,11 +35,20 @@ def _of_targets(project: ResolvedProject, nodes: Mapping[str, Node], builder: Bu
             node = nodes[name]
             # Building a target builds its deps, also those that its own actions do not wait for.
             members = node.products + [dep for dep in node.deps if dep in has_work]
+            if node.data:
+                members += node.data
+            elif target.kind.only_compiles:
+                members = node.products or _read_by(builder.compiles[node.compiles[0]], builder)
             yield Alias(name, [*members, node.installed] if node.installed else members)
         elif builder.makers[name] is not target or not target.job:  # a command may be named for its own output
             raise UserError(f"'{name}' names both an output file and a target", target.at, "rename the target")
         if target.kind.is_test:
-            yield _test_run(f"test-{name}", name, [target])
+            yield _test_run(f"test-{name}", [name], [target])
+
+
+def _read_by(action: Compile, builder: Builder) -> list[str]:
+    """The generated files that a compile needs."""
+    return [*action.after, *([action.source] if action.source in builder.makers else ())]
 
 
 def _of_groups(project: ResolvedProject) -> Iterator[AnyGoal]:
@@ -48,12 +59,12 @@ def _of_groups(project: ResolvedProject) -> Iterator[AnyGoal]:
             hint = f"name a target, as in `ninja {project.built[-1].name}`" if name == "all" else ""
             yield _refusal(name, f"the group {name} has nothing to build", members, hint)
         if tests := [member for member in members if member.kind.is_test]:
-            yield _test_run(f"test-{name}", name, tests)
+            yield _test_run(f"test-{name}", [name], tests)
 
 
-def _test_run(goal: str, name: str, tests: Sequence[Resolved]) -> AnyGoal:
+def _test_run(goal: str, names: list[str], tests: Sequence[Resolved]) -> AnyGoal:
     if built := [test.name for test in tests if isinstance(test, Target)]:
-        return Task(goal, built, ["test", "--no-build", name])
+        return Task(goal, built, ["test", "--no-build", *names])
     return _refusal(goal, f"{goal} has no test to run", tests)
 
 

@@ -7,12 +7,13 @@ from itertools import pairwise
 
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.device_link import DeviceLinker, paths_of
-from buildpy.actions.link_line import Contents, Library, Line, Lines
+from buildpy.actions.link_line import Contents, Library, Line, Lines, linked_deps
 from buildpy.actions.mixed_archs import MixedArchs
 from buildpy.errors import place_of
 from buildpy.gpu.arch import Arch, normalize
 from buildpy.graph.actions import Archive, Artifact, Interface, Symlink
-from buildpy.plan.model import Target
+from buildpy.plan import products
+from buildpy.plan.model import Target, reach
 from buildpy.prepare.compilers import Compilers
 from buildpy.store.layout import is_vendored, target_path
 from buildpy.store.paths import Paths
@@ -30,6 +31,7 @@ class Linker:
     ) -> None:
         self._builder, self._compilers, self._settings, self._paths = builder, compilers, settings, paths
         self._mixed = mixed
+        self._installed_apart: dict[Target, str] = {}  # the shared libraries that have `install: {to: …}`
         self.lines = Lines(compilers, paths)
         self.device = DeviceLinker(builder, compilers, settings, paths)
 
@@ -44,32 +46,29 @@ class Linker:
             theirs = [each for dep in unresolved for each in self.lines.libraries[dep].contents.objects]
             covered = [each for each in theirs if each.artifact.rdc and not self.device.replaces(each.file.language)]
             members = list(dict.fromkeys([*members, *paths_of(covered)]))
-        path = self._product(target, "lib", f"lib{target.file_name}.a")
+        path = self._products(target)[0]
         self._builder.add(Archive(Artifact(path, target.name, _archs_in(contents), rdc), members, [], checks))
         self.lines.add(target, Library(path, contents, contents.runtimes, rdc))
         return [path]
 
     def program(self, target: Target, contents: Contents) -> list[str]:
-        return [self._link(target, contents, self._product(target, "bin", target.file_name), shared=False)]
+        return [self._link(target, contents, self._products(target)[0], shared=False)]
 
     def module(self, target: Target, contents: Contents) -> list[str]:
-        from importlib.machinery import EXTENSION_SUFFIXES
-
-        path = self._product(target, "lib", target.file_name + EXTENSION_SUFFIXES[0])
-        return [self._link(target, contents, path, shared=True)]
+        return [self._link(target, contents, self._products(target)[0], shared=True)]
 
     def shared_library(self, target: Target, contents: Contents) -> list[str]:
-        keys, plain = target.keys, f"lib{target.file_name}.so"
-        versions = (keys.version, keys.soversion or (keys.version or "").partition(".")[0])
-        versioned = [f"{plain}.{version}" for version in versions if version]
-        products = [self._product(target, "lib", name) for name in dict.fromkeys([*versioned, plain])]
-        path = self._link(target, contents, products[0], shared=True, soname=versioned[-1] if versioned else plain)
-        for points_to, link in pairwise(products):
+        made = self._products(target)
+        soname = os.path.basename(made[1 if len(made) > 2 else 0])  # of three names, the middle one is the SONAME
+        path = self._link(target, contents, made[0], shared=True, soname=soname)
+        if to := target.install.to:
+            self._installed_apart[target] = to
+        for points_to, link in pairwise(made):
             self._builder.add(Symlink(Artifact(link, target.name), [], [os.path.basename(points_to)], points_to))
         interface = f"{self._paths.out}obj/_interface/{target_path(target.name)}.txt"
-        self._builder.add(Interface(Artifact(interface, target.name), [path], [], tuple(products[1:])))
+        self._builder.add(Interface(Artifact(interface, target.name), [path], [], tuple(made[1:])))
         self.lines.add(target, Library(path, contents, contents.runtimes, interface=interface))
-        return products
+        return made
 
     def _link(self, target: Target, contents: Contents, path: str, *, shared: bool, soname: str = "") -> str:
         keys, line, own = target.keys, self.lines.of(target.deps), Line()
@@ -95,7 +94,7 @@ class Linker:
             objects=objects,
             dep_libraries=line.args,
             own_libraries=first.args + own.args,
-            run_paths=self._run_paths(line.run_paths + first.run_paths + own.run_paths),
+            run_paths=self._run_paths(target, path, line.run_paths + first.run_paths + own.run_paths),
             inputs=objects + line.inputs + own.inputs,
             checks=self._mixed.check(target, contents, self.lines.libraries, line.unresolved),
             has_device_code=bool(runtimes),
@@ -103,12 +102,24 @@ class Linker:
         )
         return self._builder.add(self._compilers.cxx().link(request, self._paths))
 
-    def _run_paths(self, folders: list[str]) -> list[str]:
+    def _run_paths(self, target: Target, path: str, folders: list[str]) -> list[str]:
         """Those in the sources come first, where `install` can cut them off. It puts their libraries into lib/."""
         paths = self._paths
         if vendored := [folder for folder in folders if is_vendored(folder, paths.root, paths.layout)]:
             folders = [*vendored, *folders, f"{paths.out}lib"]
+        if folders and (target.keys.install or self._installed_apart):
+            folders += self._installed_run_paths(target, path, folders)
         return list(dict.fromkeys(folders))
+
+    def _installed_run_paths(self, target: Target, path: str, folders: list[str]) -> list[str]:
+        """A prefix is laid out as the output folder is, unless `to` moves this binary or a library that it loads."""
+        out, to = self._paths.out, target.install.to
+        apart = self._installed_apart
+        wanted = [apart[dep] for dep in reach(target.deps, linked_deps) if dep in apart] if apart else []
+        if to:
+            wanted += [folder.removeprefix(out) for folder in folders if not folder.startswith("/")]
+        start = to or os.path.dirname(path.removeprefix(out))
+        return [f"$ORIGIN/{os.path.relpath(f'/{folder}', f'/{start}')}" for folder in wanted]
 
     def _given_flags(self, contents: Contents) -> list[str]:
         """LDFLAGS, after CFLAGS and CXXFLAGS: sanitizers, coverage and -m32 bear on the link too."""
@@ -130,9 +141,8 @@ class Linker:
 
         return link_flags.spell_files(flags, spell)
 
-    def _product(self, target: Target, folder: str, name: str) -> str:
-        private = target.scope.prefix.replace("::", "/")
-        return self._builder.claim(f"{self._paths.out}{folder}/{private}{name}", target)
+    def _products(self, target: Target) -> list[str]:
+        return [self._builder.claim(self._paths.out + name, target) for name in products.linked(target)]
 
     def _resolved(self, target: Target, contents: Contents, unresolved: Sequence[Target]) -> list[str]:
         """The target's own objects, with its relocatable device code and that of `unresolved` linked."""

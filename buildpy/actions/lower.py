@@ -13,7 +13,7 @@ from buildpy.actions.link_line import Contents
 from buildpy.actions.mixed_archs import MixedArchs
 from buildpy.actions.usage import Usages
 from buildpy.errors import Problems, UserError
-from buildpy.graph.actions import Flags
+from buildpy.graph.actions import Artifact, Copy, Flags
 from buildpy.graph.model import Graph, Node
 from buildpy.kinds import Product
 from buildpy.plan import installing
@@ -22,6 +22,7 @@ from buildpy.prepare import builtins
 from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.folders import Folders
 from buildpy.store.paths import Paths
+from buildpy.store.runs import data_folder
 from buildpy.toolchains.base import Prepared
 
 
@@ -30,6 +31,7 @@ class Lowered(Struct, frozen=True):
     files: Mapping[str, bytes]  # what configure must write for the actions, by absolute path
     prepared: Mapping[Flags, Prepared]  # more on each way to compile than the stored graph needs
     notes: list[str]
+    oldest_ninja: str  # a version, if it needs one that is newer than usual
 
 
 def lower(
@@ -56,6 +58,7 @@ def lower(
     for target in project.built:
         if target.job:
             commands.add(target, target.job, lowering.products, builder, paths, compilers)
+    data = {target: _copy_data(target, builder, paths) for target in project.built if target.copies and target.runs}
     commands.refuse_what_ninja_would(project.built, builder, problems)
     installed = {}
     for target in installing.linked_by_users(list(filter(installing.is_installed, project.built))):
@@ -72,6 +75,7 @@ def lower(
             installed.get(target, ""),
             bool(target.embedded) or (target.kind.is_external and builtins.may_hold_device_code(target.name)),
             target.scope.is_native,
+            data.get(target, ()),
         )
         for target in project.built
     }
@@ -86,7 +90,13 @@ def lower(
         rules=rules,
         variables=variables,
     )
-    return Lowered(graph, builder.files, builder.prepared, list(builder.notes))
+    return Lowered(graph, builder.files, builder.prepared, list(builder.notes), tools.oldest_ninja(builder, compilers))
+
+
+def _copy_data(test: Target, builder: Builder, paths: Paths) -> tuple[str, ...]:
+    start = f"{paths.out}{data_folder(test.name)}"
+    copies = (test.copies or {}).items()
+    return tuple(builder.add(Copy(Artifact(f"{start}/{name}", test.name), [paths(path)], [])) for name, path in copies)
 
 
 class _Lowering:
@@ -130,6 +140,14 @@ class _Lowering:
     def device_binaries(self, target: Target) -> list[str]:
         return self._compiler.binaries(target, self._usages.of(target))
 
+    def header_objects(self, target: Target) -> list[str]:
+        return self._compiler.headers(target, self._usages.of(target))
+
+    def compile_error(self, target: Target) -> list[str]:
+        """Its compile is in the graph, for the runner and for `affected`, but no goal asks for it."""
+        self._compiler.objects(target, self._usages.of(target))
+        return []
+
     def generated_files(self, target: Target) -> list[str]:
         """Its action is added last, when all that it might read is known. Configure writes the others' outputs."""
         outputs = [self._builder.claim(self._paths(path), target) for path in target.outputs]
@@ -160,4 +178,7 @@ _ACTIONS: dict[Product, Callable[[_Lowering, Target], list[str]]] = {
     Product.PROGRAM: _Lowering.program,
     Product.DEVICE_BINARIES: _Lowering.device_binaries,
     Product.GENERATED_FILES: _Lowering.generated_files,
+    Product.INSTALLED_FILES: _Lowering.nothing,
+    Product.HEADER_OBJECTS: _Lowering.header_objects,
+    Product.COMPILE_ERROR: _Lowering.compile_error,
 }

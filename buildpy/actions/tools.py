@@ -11,10 +11,19 @@ from buildpy.graph.actions import Embed, Link, Rule, ToolchainStep
 from buildpy.prepare.compilers import Compilers
 from buildpy.store.files import signature
 from buildpy.store.paths import Paths
+from buildpy.toolchains import ninja
 from buildpy.toolchains.languages import CXX
 from buildpy.toolchains.machine import NATIVE
 
 _NEED_CXX = (Link, Embed, ToolchainStep)
+
+
+def oldest_ninja(builder: Builder, compilers: Compilers) -> str:
+    """The version that the project's paths call for, if they do."""
+    for language, odd in builder.odd_characters.items():
+        if not odd.isdisjoint(compilers.need(language).UNTRACKABLE.in_older):
+            return ".".join(map(str, ninja.NEWER))
+    return ""
 
 
 def describe(
@@ -33,12 +42,17 @@ def describe(
     variables = {"ar": ["ar"]}  # a host compiler names its own
     for language in sorted(languages):
         tool, launcher = compilers.need(language), settings.launchers.get(language.removeprefix(NATIVE), ())
-        rules |= {name: rule for name, rule in tool.rules(launcher).items() if name in used}
+        odd = builder.odd_characters.get(language, ())
+        rules |= {name: tool.rule_for_paths(rule, odd) for name, rule in tool.rules(launcher).items() if name in used}
         variables |= tool.variables(launcher, paths)
         identity = [tool.version, [signature(path) for path in tool.files]]
         builder.files[paths.absolute(tool.stamp(paths))] = msgspec.json.encode(identity)
         builder.files |= tool.support_files(paths)
-    # By its path: with -m, a file in ninja's folder could hide a module of the same name.
-    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    variables["buildpy"] = [sys.executable, f"{package}/__main__.py"]
+    variables["buildpy"] = own_command()
     return rules, variables
+
+
+def own_command() -> list[str]:
+    """Starts buildpy by its path: with -m, a file in the current folder could hide a module of the same name."""
+    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    return [sys.executable, f"{package}/__main__.py"]

@@ -34,7 +34,7 @@ COMMANDS = {
     "schema": "print the JSON Schema of recipes",
     "completion": "print a script for shell completion",
 }
-# Commands whose module has another name. Those that start with _ are for build.ninja and for scripts.
+# Commands whose module has another name. Those that start with _ are for build.ninja, ctest and scripts.
 _MODULES = {
     "import": "import_cmake",
     "_regenerate": "regenerate",
@@ -42,6 +42,7 @@ _MODULES = {
     "_complete": "complete",
     "_isolate": "isolate",
     "_check_link": "check_link",
+    "_test": "one_test",
 }
 
 

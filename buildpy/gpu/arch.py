@@ -158,6 +158,11 @@ def as_portable(archs: Iterable[Arch]) -> list[Arch]:
     return [replace(arch, ptx=True) if isinstance(arch, Nvidia) else arch for arch in archs]
 
 
+def most_portable(archs: Sequence[Arch]) -> tuple[Arch, ...]:
+    """The lowest of some sorted archs, as code that a driver compiles for its own GPU."""
+    return tuple(replace(arch, real=False, ptx=True) if isinstance(arch, Nvidia) else arch for arch in archs[:1])
+
+
 def machine_code(arch: Arch) -> Arch:
     return replace(arch, real=True, ptx=False) if isinstance(arch, Nvidia) else arch
 

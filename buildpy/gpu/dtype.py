@@ -1,9 +1,9 @@
 """Data types and their aliases."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from buildpy.errors import Place, UserError, suggest
+from buildpy.errors import Place, UserError, place_of, suggest
 
 STANDARD = (
     "fp64",
@@ -35,10 +35,16 @@ _WORDS = {"double": "fp64", "float": "fp32", "half": "fp16"}
 class Dtypes:
     """The dtypes that a project knows."""
 
-    def __init__(self, known: Iterable[str] = STANDARD) -> None:
-        given = [name.lower() for name in known]
+    def __init__(self, known: Iterable[str | tuple[str, Sequence[str]]] = STANDARD) -> None:
+        """An item is a name, or a name with the project's own aliases for it."""
+        pairs = [(each, ()) if isinstance(each, str) else each for each in known]
+        given = [name.lower() for name, _ in pairs]
         self.known = tuple(dict.fromkeys(given))
         self._in_names = {name: name for name in given}
+        for name, aliases in pairs:
+            for alias in aliases:
+                if (other := self._in_names.setdefault(alias.lower(), name.lower())) != name.lower():
+                    raise UserError(f"'{alias}' would mean both {other} and {name}", place_of(alias), "remove one")
         meanings = {_ALIASES.get(name, name): name for name in given}
         for alias, standard in [*_ALIASES.items(), *zip(STANDARD, STANDARD, strict=True)]:
             if standard in meanings:

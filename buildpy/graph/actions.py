@@ -203,6 +203,12 @@ class Embed(Step, frozen=True):
         return self.file
 
 
+class Copy(Step, frozen=True):
+    """Copies a test's data file into the output folder."""
+
+    RULE = "copy"
+
+
 class Command(Step, frozen=True):
     """Runs the `run` of a recipe."""
 
@@ -220,4 +226,4 @@ class Command(Step, frozen=True):
         return self.output.owner
 
 
-AnyStep = Archive | Link | DeviceLink | Rewrite | Isolate | CheckLink | Symlink | Interface | Embed | Command
+AnyStep = Archive | Link | DeviceLink | Rewrite | Isolate | CheckLink | Symlink | Interface | Embed | Copy | Command

@@ -19,6 +19,7 @@ class Node(Struct, frozen=True, array_like=True, gc=False):
     installed: str = ""  # a file to install in place of the main product
     has_foreign_code: bool = False  # it may bring device code that this build did not compile
     is_native: bool = False  # in a cross build, it is for the machine that builds
+    data: tuple[str, ...] = ()  # the copies of a test's data
 
 
 class Graph(Struct, frozen=True, kw_only=True):

@@ -12,6 +12,7 @@ OPTIMIZATION = {
     "relwithdebinfo": ("-O2", "-g", "-DNDEBUG"),
     "minsizerel": ("-Os", "-DNDEBUG"),
 }
+FATBIN, OPTIX_IR = "fatbin", "optix_ir"  # the forms in which one file holds all the device code of a source
 
 
 class Unit(Struct, frozen=True, gc=False):
@@ -34,6 +35,7 @@ class Unit(Struct, frozen=True, gc=False):
     visibility: str | None = None
     memory: int | None = None  # what the recipe says that one arch's compile needs
     binary: bool = False  # make device code alone, with no host object around it
+    form: str | None = None  # of that code: FATBIN, OPTIX_IR, or else the image of one arch
 
     @property
     def user_flags(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Makes targets from a recipe's entries: layers are merged, and `foreach` and `matrix` multiplied out."""
+"""Makes targets from a recipe's entries: layers are merged, and `foreach`, `matrix` and `variants` multiplied out."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,24 +10,25 @@ from msgspec import Struct
 
 from buildpy.errors import Problems, UserError, suggest
 from buildpy.kinds import KINDS, Kind
-from buildpy.plan import rules
+from buildpy.plan import forms, rules, variants
 from buildpy.plan.finding import FileFinder
+from buildpy.plan.forms import FILE_KEYS, KEYS_OF_KIND, TARGET_ONLY
 from buildpy.plan.gates import Gates
-from buildpy.plan.model import NO_KEYS, Declared, Excluded
-from buildpy.plan.names import TargetNames
+from buildpy.plan.model import NO_KEYS, Declared, Excluded, Reason
+from buildpy.plan.names import Found, TargetNames
+from buildpy.plan.outputs import Outputs
+from buildpy.plan.variants import Choice
 from buildpy.prepare.diagnostics import Diagnostics
 from buildpy.prepare.scope import Scope
 from buildpy.recipe import expression
 from buildpy.recipe.document import Text, text_at
-from buildpy.recipe.keys import FileKeys, Public, TargetKeys, merge
+from buildpy.recipe.keys import Public, TargetKeys, merge
 from buildpy.recipe.shapes import Block, Reader
 from buildpy.recipe.values import check_name, typed_value
 
 MOST_TARGETS = 100_000
 MOST_TEMPLATE_DEPTH = 50
-FILE_KEYS = frozenset(FileKeys.__struct_fields__)
-TARGET_ONLY = frozenset(TargetKeys.__struct_fields__) - FILE_KEYS
-_KEYS_OF_KIND = {kind: kind.keys | FILE_KEYS if kind.compiles else kind.keys for kind in KINDS.values()}
+_CHECKED_NAMES = ("archs", "exclude_archs", "tuned_for", "fixed_archs", "dtypes")
 
 _Axis = list[tuple[Any, Block | None]]  # each value, and the settings that come with it
 
@@ -36,12 +37,23 @@ class _Entry(Struct):
     scope: Scope
     name: Text
     layers: tuple[Block, ...]  # the last is the entry's own
-    files: Sequence[tuple[str, str] | None] = (None,)
+    files: Sequence[Found | None] = (None,)
     axes: dict[str, _Axis] | None = None
+    variants: dict[Found | None, list[list[Choice]]] | None = None  # the axes in each file's text
+
+    def count(self) -> int:
+        if self.axes is None:
+            return 1
+        files = sum(prod(map(len, axes)) for axes in self.variants.values()) if self.variants else len(self.files)
+        return files * prod(map(len, self.axes.values()))
 
 
 class Expander:
-    def __init__(self, finder: FileFinder, gates: Gates, matcher: rules.Matcher, diagnostics: Diagnostics) -> None:
+    def __init__(
+        self, finder: FileFinder, gates: Gates, matcher: rules.Matcher, outputs: Outputs, diagnostics: Diagnostics
+    ) -> None:
+        self._outputs = outputs
+        self.unfinished: dict[Declared, tuple[_Entry, tuple[Choice, ...]]] = {}  # those that call output_of
         self._finder, self._gates, self._matcher, self._diagnostics = finder, gates, matcher, diagnostics
         self._count = 0
         self._inherited: dict[Scope, tuple[Block, ...]] = {}
@@ -49,6 +61,24 @@ class Expander:
         self.empty_groups: list[str] = []  # those of entries that made no target
 
     def expand(self, scopes: Sequence[Scope]) -> list[Declared]:
+        self._outputs.is_early = True
+        try:
+            targets = self._expand(scopes)
+            for library in [each for each in targets if each.keys.check_headers and each.kind.is_library]:
+                if not library.scope.prefix:
+                    with self._diagnostics.problems:
+                        targets.append(forms.header_check(library, self._defaults(library.scope)))
+            return targets
+        finally:
+            self._outputs.is_early = False
+
+    def finish(self, target: Declared) -> Declared:
+        """An `unfinished` target with the real paths of its deps' files. Those deps must be decided."""
+        assert isinstance(target.names, TargetNames)
+        entry, variant = self.unfinished[target]
+        return self._target(entry, tuple(target.names.layers), target.names, variant)
+
+    def _expand(self, scopes: Sequence[Scope]) -> list[Declared]:
         problems = self._diagnostics.problems
         problems.check()  # a recipe that was not read whole would only give errors that follow from that
         entries, targets = [], []
@@ -68,7 +98,8 @@ class Expander:
         for entry in entries:
             try:
                 if entry.axes is None:
-                    targets.append(self._target(entry, entry.layers, TargetNames(entry.scope, self._finder, {}, None)))
+                    names = TargetNames(entry.scope, self._finder, self._outputs, {}, None)
+                    targets.append(self._target(entry, entry.layers, names))
                 elif instances := list(self._instances(entry, entry.axes)):
                     if entry.files[0]:
                         self._check_foreach_keys(entry, instances)
@@ -91,7 +122,9 @@ class Expander:
             if "foreach" in layer.node or "matrix" in layer.node:
                 self._multiply(entry)
                 break
-        self._count += len(entry.files) * prod(map(len, entry.axes.values())) if entry.axes is not None else 1
+        if "variants" in block.node and not any("foreach" in layer.node for layer in layers):
+            raise UserError("`variants` needs `foreach`", block.place_of("variants"), "name the files to read with it")
+        self._count += entry.count()
         return entry
 
     def _defaults(self, scope: Scope) -> tuple[Block, ...]:
@@ -120,21 +153,26 @@ class Expander:
         scope = entry.scope
         values: dict[str, Any] = {}
         for layer in entry.layers:
-            merge(values, layer.resolve(scope, ["foreach", "matrix"]))
+            merge(values, layer.resolve(scope, ["foreach", "matrix", "variants"]))
         if "foreach" in values:
             exclusions = []
             for layer in entry.layers:
                 with suppress(UserError):  # one that uses an axis is read for each target, and its mistakes with it
                     exclusions += layer.resolve(scope, ["exclude"]).get("exclude", ())
-            found: dict[str, str] = {}
+            found: dict[str, Found] = {}
             for pattern in values["foreach"]:
-                start, paths = self._finder.expand(pattern)
+                is_folder = pattern.endswith("/")
+                start, paths = self._finder.folders(pattern) if is_folder else self._finder.expand(pattern)
                 for path in paths:
                     if reason := self._finder.excluded_by(exclusions, path):
                         self.excluded.append((path, reason))
                     else:
-                        found.setdefault(text_at(path, pattern.at), start)
-            entry.files = list(found.items())
+                        found.setdefault(path, Found(text_at(path, pattern.at), start, is_folder))
+            entry.files = list(found.values())
+            if search := values.get("variants"):
+                if any(each.is_folder for each in found.values()):
+                    raise UserError("`variants` reads files, and this `foreach` finds folders", search.at, "remove one")
+                entry.variants = {each: variants.axes_of(path, search, self._finder) for path, each in found.items()}
         reader = Reader(scope.folder, Problems(), scope)
         entry.axes = {}
         for axis, written in values.get("matrix", ()):
@@ -155,21 +193,26 @@ class Expander:
     def _instances(self, entry: _Entry, axes: dict[str, _Axis]) -> Iterator[Declared]:
         for file, choice in product(entry.files, product(*axes.values())):
             values = {axis: value for axis, (value, _) in zip(axes, choice, strict=True)}
-            names = TargetNames(entry.scope, self._finder, values, file)
             layers = entry.layers
             for _, settings in choice:
                 if settings:
                     with_templates = self._templates(entry.scope, settings, dict.fromkeys(layers), ())
                     layers += (*with_templates, settings)[len(layers) :]
-            yield self._target(entry, layers, names)
+            for variant in product(*entry.variants[file]) if entry.variants else [()]:
+                names = TargetNames(entry.scope, self._finder, self._outputs, values, file)
+                yield self._target(entry, layers, names, variant)
 
-    def _target(self, entry: _Entry, layers: tuple[Block, ...], names: TargetNames) -> Declared:
+    def _target(
+        self, entry: _Entry, layers: tuple[Block, ...], names: TargetNames, variant: tuple[Choice, ...] = ()
+    ) -> Declared:
         scope, name = entry.scope, entry.name
         if "${{" in name:
             name = text_at(expression.as_text(expression.expand(name, names), name), name.at)
+        if variant:
+            name = text_at(name + "".join(choice.suffix for choice in variant), name.at)
         names.name, names.layers = scope.prefix + check_name(name), layers
         conditions = [text for layer in layers if "when" in layer.values for text in layer.values["when"]]
-        reasons = self._gates.conditions(conditions, names) if conditions else ()
+        reasons: Sequence[Reason] = self._gates.conditions(conditions, names) if conditions else ()
         values: dict[str, Any] = {}
         exported: dict[str, Any] = {}
 
@@ -185,31 +228,67 @@ class Expander:
         for layer in layers:
             # Other expressions may rely on the condition, so a target that fails it evaluates few of them.
             lay(layer.resolve(names, {*layer.values, "kind", "groups"}) if reasons else layer.resolve(names))
-        if names.file:
-            path = names.file[0]
+        hits: Sequence[rules.Hit] = ()
+        if file := names.file:
             filters = self._matcher.prepare((*scope.filters, *values.get("filters", ())), names)
-            hits = rules.hits(filters, path, scope.dtypes)
+            hits = rules.hits(filters, file.path, scope.dtypes, is_folder=file.is_folder)
             for values_of_rule in self._target_keys(hits, names):
                 lay(values_of_rule)
-            if excluded := self._finder.excluded_by(values.get("exclude", ()), path):
+            if excluded := self._finder.excluded_by(values.get("exclude", ()), file.path):
                 reasons = [*reasons, excluded]
-            kind = KINDS.get(values.get("kind", ""))
-            key = "inputs" if kind and kind.generates else "sources"
-            values[key] = (path, *values.get(key, ()))
-            if kind and not kind.compiles:  # no source is sifted, so the rules judge the target itself
-                for hit in hits:
-                    reasons = reasons or self._gates.conditions(hit.rule.values.get("when", ()), names)
-                    merge(merge(values, hit.limits()), hit.rule.resolve(names, ["dtypes", "archs", "exclude_archs"]))
-        kind = KINDS.get(values.get("kind", ""))
+        kind, own = KINDS.get(values.get("kind", "")), entry.layers[-1]
         if kind is None:
             raise UserError(f"the target '{name}' has no kind", name.at, f"add `kind:` with one of {', '.join(KINDS)}")
-        if not names.file and not entry.layers[-1].node.keys() <= _KEYS_OF_KIND[kind]:
-            _refuse_useless_keys(entry.layers[-1], [kind])
+        if kind.runs_as and ("run" in values or "expect" in values) and not reasons:
+            kind = forms.form_of(kind, values, own, names)
+        elif kind.copies:
+            values.setdefault("install", True)
+        where = self._diagnostics.where
+        why = [f"`{text.strip()}` holds ({where(text.at)})" for text in conditions]
+        if file:
+            reasons = self._take_file(file, kind, hits, names, values, reasons)
+            why += [f"its folder matches the filter at {where(hit.rule.at)}" for hit in hits if file.is_folder]
+        elif not own.node.keys() <= KEYS_OF_KIND[kind]:
+            forms.refuse_useless_keys(own, [kind])
+        if variant:
+            merge(values, {"defines": tuple((choice.define, choice.value) for choice in variant)})
+            why += [f"is the variant with {each.define}={each.value} ({where(each.define.at)})" for each in variant]
         public = Public(**exported) if exported else NO_KEYS
-        if not values.keys().isdisjoint(("archs", "exclude_archs", "tuned_for", "dtypes")):
+        if not values.keys().isdisjoint(_CHECKED_NAMES):
             self._gates.check_names(values, scope)
-        why = () if reasons else [f"`{text.strip()}` holds ({self._diagnostics.where(text.at)})" for text in conditions]
-        return Declared(names.name, name.at, kind, TargetKeys(**values), scope, names, public, tuple(why), reasons)
+        keys = TargetKeys(**values)
+        target = Declared(names.name, name.at, kind, keys, scope, names, public, () if reasons else tuple(why), reasons)
+        if keys.install and not kind.has_usual_folder:
+            forms.refuse_install_without_folder(target, own)
+        if names.name in self._outputs.asked_early:
+            self.unfinished[target] = entry, variant
+        return target
+
+    def _take_file(
+        self,
+        file: Found,
+        kind: Kind,
+        hits: Sequence[rules.Hit],
+        names: TargetNames,
+        values: dict[str, Any],
+        reasons: Sequence[Reason],
+    ) -> Sequence[Reason]:
+        """Add what `foreach` found to a target's `values`. Returns the reasons to skip the target."""
+        if file.is_folder:
+            names.folder_rules = {hit.rule for hit in hits}
+        else:
+            key = "inputs" if kind.generates or kind.is_script else "sources"
+            # A template may add a main file to every test, which this one must not compile in place of its own.
+            values[key] = (file.path, *(() if kind.must_not_compile else values.get(key, ())))
+            if kind.compiles or kind.copies:
+                return reasons
+        for hit in hits:  # it is not sifted as a source is, so the rules judge the target itself
+            seen = names.with_file(file, hit.named)
+            reasons = reasons or self._gates.conditions(hit.rule.values.get("when", ()), seen)
+            keys = FILE_KEYS - {"when"} if kind.compiles else {"dtypes", "archs", "exclude_archs"}
+            written = hit.rule.values if reasons else hit.rule.node
+            merge(merge(values, hit.limits()), hit.rule.resolve(seen, [key for key in written if key in keys]))
+        return reasons
 
     def _check_foreach_keys(self, entry: _Entry, instances: Sequence[Declared]) -> None:
         """A filter may give some files another kind, so a key is a mistake only if no such kind has a use for it."""
@@ -222,7 +301,7 @@ class Expander:
                     kinds[KINDS[block.values["kind"]]] = None
         written = [layer.values["kind"] for layer in entry.layers if "kind" in layer.values]
         kinds.update((KINDS[name], None) for name in written[-1:])
-        _refuse_useless_keys(entry.layers[-1], list(kinds))
+        forms.refuse_useless_keys(entry.layers[-1], list(kinds))
 
     def _target_keys(self, hits: Sequence[rules.Hit], names: TargetNames) -> Iterator[dict[str, Any]]:
         """A `foreach` target takes the target keys of the filters that its file matches."""
@@ -230,13 +309,6 @@ class Expander:
             for template in self._templates(names.scope, hit.rule, dict.fromkeys(names.layers), ()):
                 if template not in names.layers:
                     yield template.resolve(names)
-            yield hit.rule.resolve(names, [key for key in hit.rule.node if key in TARGET_ONLY])
-
-
-def _refuse_useless_keys(block: Block, kinds: Sequence[Kind]) -> None:
-    for key in block.node:
-        if not any(key in _KEYS_OF_KIND[kind] for kind in kinds):
-            takers = ", ".join(kind.name for kind, keys in _KEYS_OF_KIND.items() if key in keys)
-            hint = "put it under `public:`" if key in Public.__struct_fields__ else f"it is for {takers}"
-            names = " or ".join(kind.name for kind in kinds)
-            raise UserError(f"'{key}' does nothing on a target of kind {names}", key.at, hint)
+            yield hit.rule.resolve(
+                names.with_file(names.file, hit.named), [key for key in hit.rule.node if key in TARGET_ONLY]
+            )

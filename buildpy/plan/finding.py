@@ -41,6 +41,21 @@ class FileFinder:
             self._diagnostics.warn(f"'{self._diagnostics.shown(entry)}' finds no file", entry.at)
         return start, found
 
+    def folders(self, entry: Text) -> tuple[str, list[str]]:
+        """As `expand`, for an entry that ends with a slash."""
+        start, segments = self._listing.split(entry[:-1])
+        found, shown = self._listing.glob(str(entry)), self._diagnostics.shown(entry[:-1])
+        for path in filterfalse(is_text, found):
+            raise UserError(f"the name of {self._diagnostics.shown(path)!a} is not UTF-8", entry.at, "rename it")
+        if not found and not segments:
+            raise UserError(f"the folder '{shown}' does not exist", entry.at, "a closing / asks for folders")
+        if not found:
+            self._diagnostics.warn(f"'{shown}/' finds no folder", entry.at)
+        return start if segments else os.path.dirname(start), found
+
+    def read(self, path: str, most: int) -> bytes:
+        return self._listing.read(path, most)
+
     def excluded_by(self, exclusions: Sequence[Text], path: str) -> Reason | None:
         """An exclusion covers the files that it names and all that lies in the folders that it names."""
         for entry in exclusions:

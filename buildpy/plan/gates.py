@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from buildpy.errors import Place, UserError, some
-from buildpy.gpu.arch import Arch, example_gpus
+from buildpy.gpu.arch import Arch, check_features, example_gpus, normalize
 from buildpy.gpu.narrow import Narrowed, narrow
 from buildpy.gpu.selector import Selector, check_unfamiliar, is_familiar, selector_of
 from buildpy.plan.model import Declared, Reason
@@ -17,6 +17,7 @@ from buildpy.prepare.diagnostics import Diagnostics
 from buildpy.prepare.global_names import SET_BY_ARCHS
 from buildpy.prepare.scope import Scope
 from buildpy.recipe import expression
+from buildpy.recipe.comparable import Captured
 from buildpy.recipe.document import Text
 from buildpy.recipe.expression import Expression, Names
 from buildpy.recipe.keys import BUILD_TYPES, FileKeys
@@ -41,10 +42,10 @@ class Gates:
         for limit in values.get("dtypes", ()):
             for text in limit.written:
                 scope.dtypes.parse(text, text.at)
-        for key in ("archs", "exclude_archs", "tuned_for"):
+        for key in ("archs", "exclude_archs", "tuned_for", "fixed_archs"):
             for limit in values.get(key, ()):
                 for text, entry in zip(limit.written, limit.parsed, strict=True):
-                    self._check_selector(text, selector_of(entry) if key == "tuned_for" else entry)
+                    self._check_selector(text, selector_of(entry) if key in ("tuned_for", "fixed_archs") else entry)
 
     def _check_selector(self, text: Text, selector: Selector) -> None:
         if not is_familiar(selector):
@@ -70,7 +71,8 @@ class Gates:
             values = test.bind(names, text.at)
             if not expression.is_true(test.apply(values, text.at)):
                 hint = next(self._remedies(test, values, text.at), "")
-                return [Reason(f"needs `{text.strip()}`, which is false ({self._where(text.at)})", hint)]
+                told = "".join(f" for {name} {value}" for name, value in values.items() if isinstance(value, Captured))
+                return [Reason(f"needs `{text.strip()}`, which is false{told} ({self._where(text.at)})", hint)]
         return []
 
     def _remedies(self, test: Expression, values: dict[str, Any], at: Place) -> Iterator[str]:
@@ -98,7 +100,8 @@ class Gates:
             if option and option.type == "bool":
                 singles.append((f"-D {name}={'off' if value else 'on'}", {name: not value}))
             elif option and option.type == "list":
-                singles += [(f"-D {name}={','.join([*value, c])}", {name: [*value, c]}) for c in option.choices]
+                more = option.choices or [str(each) for each in values.values() if isinstance(each, Captured)]
+                singles += [(f"-D {name}={','.join([*value, c])}", {name: [*value, c]}) for c in more]
             elif option:
                 singles += [(f"-D {name}={choice}", {name: choice}) for choice in option.choices]
             elif name == "build_type":
@@ -110,14 +113,14 @@ class Gates:
         )
 
     def dtypes(self, limits: Sequence[Limit], scope: Scope) -> list[Reason]:
-        off: dict[str, Place] = {}
+        off: dict[tuple[str, ...], Place] = {}  # one dtype of each key is needed
         for limit in limits:
-            for text in limit.written:
-                dtype = scope.dtypes.parse(text, text.at)
-                if dtype not in scope.enabled_dtypes:
-                    off.setdefault(dtype, limit.at)
-        hint = f"--dtypes {','.join([*(self._choices.asked_dtypes or ()), *off])}"
-        return [Reason(f"needs dtype {dtype} ({self._where(at)})", hint) for dtype, at in off.items()]
+            dtypes = [scope.dtypes.parse(text, text.at) for text in limit.written]
+            for choice in [tuple(dtypes)] if limit.one_is_enough else zip(dtypes):
+                if not any(dtype in scope.enabled_dtypes for dtype in choice):
+                    off.setdefault(choice, limit.at)
+        hint = f"--dtypes {','.join([*(self._choices.asked_dtypes or ()), *{choice[0]: 0 for choice in off}])}"
+        return [Reason(f"needs dtype {' or '.join(choice)} ({self._where(at)})", hint) for choice, at in off.items()]
 
     def archs(self, language: str, keys: FileKeys, at: Place) -> Verdict:
         """The archs of a GPU source. For anything else, just whether some requested GPU passes its selectors."""
@@ -134,7 +137,19 @@ class Gates:
             if wanted in self._archs.get().missing:
                 cause, hint = wanted.missing, wanted.install_hint
             return Verdict(reasons=(Reason(f"is {wanted.title}, and {cause} ({self._where(at)})", hint),))
+        if keys.fixed_archs and verdict.archs:
+            return self._fixed(language, keys.fixed_archs[-1], verdict)
         return verdict
+
+    def _fixed(self, language: str, limit: Limit, verdict: Verdict) -> Verdict:
+        """Selectors still decide whether a source is compiled. These are then its archs."""
+        archs = normalize(arch for arch in limit.parsed if language_of(arch).name == language)
+        if not archs:
+            return verdict
+        check_features(archs, limit.at)
+        for fault in filter(None, map(self._compilers.need_gpu(language).refusal, archs)):
+            raise UserError(fault.cause, limit.at, fault.hint)
+        return Verdict(archs, (), (*verdict.why, f"has fixed_archs {limit} ({self._where(limit.at)})"))
 
     def _narrow(
         self, language: str, only: Sequence[Limit], excluded: Sequence[Limit], tuned: Sequence[Limit]

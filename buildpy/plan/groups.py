@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from buildpy.errors import UserError, suggest
 from buildpy.kinds import BUILT_IN_KIND, KINDS
-from buildpy.plan.model import NO_KEYS, Declared
+from buildpy.plan.model import NO_KEYS, Declared, Resolved
 from buildpy.prepare import builtins
 from buildpy.prepare.diagnostics import Diagnostics
 from buildpy.prepare.scope import NATIVE_PREFIX, Tree
@@ -29,6 +29,7 @@ class Registry:
     def __init__(self, tree: Tree, diagnostics: Diagnostics) -> None:
         self._tree, self._diagnostics, self._problems = tree, diagnostics, diagnostics.problems
         self.targets: dict[str, Declared] = {}
+        self.decided: dict[Declared, Resolved] = {}  # each after its deps
         self.groups: dict[str, dict[str, None]] = {name: {} for name in BUILT_IN}
 
     def add(self, targets: Iterable[Declared]) -> None:

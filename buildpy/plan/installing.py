@@ -7,12 +7,19 @@ from buildpy.plan.model import Target, reach
 
 def is_installed(target: Target) -> bool:
     """`defaults` and templates may give `install` to kinds that have nothing to install."""
-    return bool(target.keys.install) and target.kind.installs and not target.scope.prefix
+    if not target.keys.install or not target.kind.installs or target.scope.prefix:
+        return False
+    return target.kind.has_usual_folder or target.install.to is not None
+
+
+def installed_in(target: Target) -> str | None:
+    """The folder below the prefix, if that is not bin, lib or include."""
+    return target.install.to or (f"share/{target.scope.project.name}" if target.kind.copies else None)
 
 
 def needed_by(target: Target) -> Sequence[Target]:
     """The deps that leave a trace in what is installed. A program that is a dep is only built first."""
-    if target.kind.generates:
+    if target.kind.copies or not target.kind.has_usual_folder:
         return ()
     return [dep for dep in target.deps if dep.kind.is_linked_by_users or dep.kind.generates]
 

@@ -14,9 +14,11 @@ from buildpy.kinds import Kind
 from buildpy.prepare.generator import Job
 from buildpy.prepare.scope import Scope
 from buildpy.recipe.expression import Names
-from buildpy.recipe.keys import FileKeys, Public, TargetKeys
+from buildpy.recipe.keys import Expect, FileKeys, Install, Public, RunKeys, TargetKeys
+from buildpy.recipe.shapes import Block
 
 NO_KEYS = Public()
+_USUAL_INSTALL = Install()
 
 
 class Reason(Struct, frozen=True):
@@ -32,10 +34,22 @@ Excluded = tuple[str, Reason]  # a file that `exclude` leaves out
 
 class File(Struct, frozen=True, gc=False):
     path: str
-    language: str  # empty for an embedded file
+    language: str  # empty for a file that is embedded or only installed
     archs: tuple[Arch, ...]
     keys: FileKeys  # the target's, with those of its filters and source sets laid over
     why: tuple[str, ...] = ()
+
+
+class PlannedRun(Struct, frozen=True, gc=False):
+    """One start of a test or a benchmark."""
+
+    name: str
+    keys: RunKeys | TargetKeys
+    workdir: str | None
+    launcher: tuple[str, ...] = ()
+    script: tuple[str, ...] = ()  # the arguments that take the place of a program
+    expect: Expect | None = None
+    data: tuple[str, ...] = ()  # keys of its target's `copies`
 
 
 class Described(Struct, frozen=True, eq=False):
@@ -70,10 +84,17 @@ class Target(Described, frozen=True, eq=False, kw_only=True):
     dropped: Sequence[Dropped]
     excluded: Sequence[Excluded]
     folder: str  # where an external was found
-    inputs: Sequence[str]  # of a command
+    inputs: Sequence[str]  # files that it reads and does not compile: a command's, a test's, or those to install
     mentions: Sequence[str]  # paths in the output folder that a command's arguments name
     outputs: Sequence[str]  # of a command
     job: Job | None  # of a command that runs at build time
+    runs: Sequence[PlannedRun] = ()
+    copies: Mapping[str, str] | None = None  # a test's data, or the files to install: each one's path, by its new name
+
+    @property
+    def install(self) -> Install:
+        written = self.keys.install
+        return Install(**written.resolve(self.names)) if isinstance(written, Block) else _USUAL_INSTALL
 
     @property
     def file_name(self) -> str:

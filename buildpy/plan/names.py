@@ -1,28 +1,41 @@
 """The names that one target's expressions see, on top of its recipe's."""
 
 import os
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from buildpy.errors import UserError
 from buildpy.plan.finding import FileFinder
+from buildpy.plan.outputs import Outputs
 from buildpy.prepare.scope import Scope
+from buildpy.recipe.expression import Placed
 from buildpy.recipe.shapes import Block
 from buildpy.store.layout import relative
 
 
-class TargetNames:
-    __slots__ = ("axes", "file", "finder", "layers", "name", "reading", "scope")
+class Found(NamedTuple):
+    """A file or a folder that a glob found."""
 
-    def __init__(self, scope: Scope, finder: FileFinder, axes: dict[str, Any], file: tuple[str, str] | None) -> None:
-        """`file` is a path and the fixed start of the glob that found it."""
-        self.scope, self.finder, self.axes, self.file = scope, finder, axes, file
+    path: str
+    start: str  # the glob's fixed start
+    is_folder: bool = False
+
+
+class TargetNames:
+    __slots__ = ("axes", "file", "finder", "folder_rules", "layers", "name", "outputs", "reading", "scope")
+
+    def __init__(
+        self, scope: Scope, finder: FileFinder, outputs: Outputs, axes: dict[str, Any], file: Found | None
+    ) -> None:
+        self.scope, self.finder, self.outputs, self.axes, self.file = scope, finder, outputs, axes, file
         self.name = ""
         self.layers: Sequence[Block] = ()
         self.reading: tuple[str, ...] = ()
+        self.folder_rules: Container[Block] = ()  # the filters that a `foreach` folder has matched
 
-    def with_file(self, path: str, start: str) -> "TargetNames":
-        names = TargetNames(self.scope, self.finder, self.axes, self.file or (path, start))
+    def with_file(self, file: Found | None, more: Mapping[str, Any] | None = None) -> "TargetNames":
+        """`more` holds what a filter has captured."""
+        names = TargetNames(self.scope, self.finder, self.outputs, {**self.axes, **more} if more else self.axes, file)
         names.name, names.layers = self.name, self.layers
         return names
 
@@ -31,13 +44,15 @@ class TargetNames:
             return self.axes[name]
         if not self.scope.defines(name):
             if name == "file" and self.file:
-                return _describe(*self.file, self.scope.folder)
+                return _describe(self.file, self.scope.folder)
             if name == "name" and self.name:
                 return self.name.removeprefix(self.scope.prefix)
             if name == "gen_dir" and self.name:
                 return self.finder.layout.gen_dir(self.name)
             if name in ("inputs", "outputs") and self.name:
                 return [relative(path, self.scope.folder) for path in self._paths(name)]
+            if name == "output_of" and self.name:
+                return Placed(lambda _, dep: self.outputs.of(self.name, dep))
         return self.scope.lookup(name)
 
     def _paths(self, key: str) -> list[str]:
@@ -49,24 +64,23 @@ class TargetNames:
         self.reading = self.reading[:-1]
         if key == "outputs":
             return [*self.finder.outputs(self.name, written)]
-        return [*(self.file or ())[:1], *self.finder.inputs(written)]
+        return [*([self.file.path] if self.file and not self.file.is_folder else ()), *self.finder.inputs(written)]
 
     def known(self) -> Iterable[str]:
         names = [*self.axes, *self.scope.known()]
         if self.file:
             names.append("file")
         if self.name:
-            names += ["name", "gen_dir"]
+            names += ["name", "gen_dir", "output_of"]
         return names
 
 
-def _describe(path: str, start: str, folder: str) -> dict[str, str]:
-    inside = relative(path, folder)
-    name = os.path.basename(path)
+def _describe(file: Found, folder: str) -> dict[str, str]:
+    inside, name, below = relative(file.path, folder), os.path.basename(file.path), relative(file.path, file.start)
     return {
         "path": inside,
         "name": name,
-        "stem": os.path.splitext(name)[0],
+        "stem": name if file.is_folder else os.path.splitext(name)[0],
         "dir": os.path.dirname(inside) or ".",
-        "dotted": os.path.splitext(relative(path, start))[0].replace("/", "."),
+        "dotted": (below if file.is_folder else os.path.splitext(below)[0]).replace("/", "."),
     }

@@ -13,6 +13,7 @@ from buildpy.plan.gates import Gates
 from buildpy.plan.groups import Dep
 from buildpy.plan.model import Declared, Described, Reason, Resolved, ResolvedProject, Skipped, Target
 from buildpy.plan.reading import Declarations
+from buildpy.plan.runs import PlannedRuns, Runs
 from buildpy.plan.sources import Chooser, Selection
 from buildpy.prepare import builtins
 from buildpy.prepare.diagnostics import Diagnostics
@@ -23,7 +24,7 @@ from buildpy.recipe.keys import Public, merge
 from buildpy.store.layout import RECIPE_NAME
 
 MOST_GENERATED_DEPTH = 10
-_NO_COMMAND = PlannedCommand()
+_NO_COMMAND, _NO_RUNS = PlannedCommand(), PlannedRuns()
 
 
 class _Work(Struct):
@@ -48,6 +49,7 @@ class Planner:
         gates: Gates,
         chooser: Chooser,
         commands: Commands,
+        runs: Runs,
         externals: Externals,
         native_externals: Externals,
         diagnostics: Diagnostics,
@@ -56,7 +58,7 @@ class Planner:
         self._gates, self._chooser, self._commands, self._externals = gates, chooser, commands, externals
         self._diagnostics, self._problems = diagnostics, diagnostics.problems
         self._native_externals, self._has_read_native = native_externals, False
-        self._done: dict[Declared, Resolved] = {}  # each after its deps
+        self._runs, self._done = runs, declarations.registry.decided
         self._not_found: dict[Declared, UserError] = {}  # the error, should a target need it
 
     def plan(self, root: str) -> ResolvedProject:
@@ -170,7 +172,9 @@ class Planner:
         for dep in work.deps:
             if dep.target not in self._done and not dep.target.kind.is_external:
                 yield dep
-        if target.kind.compiles:
+        if target in self._declarations.expander.unfinished:
+            target = work.target = self._declarations.expander.finish(target)
+        if target.kind.compiles or target.kind.copies:
             self._choose_sources(work)
         for dep in work.deps:
             if dep.target not in self._done and not work.reasons:
@@ -205,6 +209,7 @@ class Planner:
         if not kind.deps_are_public:
             public_deps = self._built([dep for dep in work.deps if dep.written in public.deps]) if public.deps else ()
         command = self._commands.plan(target, deps) if kind.generates else _NO_COMMAND
+        runs = self._runs.plan(target, deps) if kind.runs_as else _NO_RUNS
         if kind.is_library and not kind.compiles:
             self._chooser.warn_of_sources(target, selection, deps)
         return Target(
@@ -215,7 +220,7 @@ class Planner:
             scope=target.scope,
             names=target.names,
             public=public,
-            why=work.why,
+            why=work.why + runs.why,
             deps=deps,
             public_deps=public_deps,
             skipped_deps=self._skipped_deps(work) if len(deps) < len(work.deps) else (),
@@ -225,10 +230,12 @@ class Planner:
             dropped=selection.dropped or (),
             excluded=selection.excluded or (),
             folder=work.found.folder if work.found else "",
-            inputs=command.inputs,
+            inputs=command.inputs or runs.inputs or (list(selection.copies.values()) if selection.copies else ()),
             mentions=command.mentions,
             outputs=command.outputs,
             job=command.job,
+            runs=runs.runs,
+            copies=selection.copies or runs.copies,
         )
 
     def _spread(self, dep: Dep) -> Reason:
@@ -255,14 +262,23 @@ class Planner:
             if dep.target.kind.generates:
                 commands.append(dep)
             embeds |= dep.target.kind.product is Product.DEVICE_BINARIES
-        work.embeds = embeds and target.kind.product is not Product.DEVICE_BINARIES
+        work.embeds = embeds and target.kind.product not in (Product.DEVICE_BINARIES, Product.INSTALLED_FILES)
         # Its sources may be files that only a skipped command or external would have given it.
         if commands and any(dep.is_needed and self._reasons(dep.target) for dep in commands):
             return
         if selection.folder or not target.keys.sources_from:
-            self._chooser.choose(target, selection, self._built(commands) if commands else ())
-            if selection.dropped or not selection.files:
+            generators = self._built(commands) if commands else ()
+            if target.kind.checks_headers:
+                for library in self._built(work.deps)[-1:]:
+                    languages = {file.language for file in library.files}
+                    selection.user_language = languages.pop() if len(languages) == 1 else ""
+                    generators += tuple(dep for dep in library.public_deps if dep.kind.generates)
+            self._chooser.choose(target, selection, generators)
+            if not selection.copies and (selection.dropped or not selection.files):
                 work.reasons += self._reasons_if_empty(work)
+            if target.kind.must_not_compile and len(selection.files) != 1 and not work.reasons:
+                cause = f"a test that must not compile has one source, and '{target.name}' has {len(selection.files)}"
+                raise UserError(cause, target.at, "make a test of each, as with `foreach`")
 
     def _reasons_if_empty(self, work: _Work) -> list[Reason]:
         target, keys, selection = work.target, work.target.keys, work.selection

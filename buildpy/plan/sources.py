@@ -6,23 +6,26 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from buildpy.errors import Place, UserError, count, some
+from buildpy.gpu.arch import most_portable
+from buildpy.graph.unit import OPTIX_IR
 from buildpy.plan import rules
-from buildpy.plan.expand import FILE_KEYS, TARGET_ONLY
 from buildpy.plan.finding import FileFinder
+from buildpy.plan.forms import FILE_KEYS, TARGET_ONLY
 from buildpy.plan.gates import Gates
 from buildpy.plan.model import Declared, Dropped, Excluded, File, Reason, Target
-from buildpy.plan.names import TargetNames
+from buildpy.plan.names import Found, TargetNames
 from buildpy.prepare.diagnostics import Diagnostics
 from buildpy.recipe import expression
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.keys import FileKeys, merge
 from buildpy.recipe.shapes import Block
 from buildpy.store.layout import relative
-from buildpy.toolchains.file_kinds import is_header, language_of_file
+from buildpy.toolchains.file_kinds import is_header, language_of_file, language_of_header
 
-_GATES = ("when", "dtypes", "archs", "exclude_archs", "tuned_for")
+_GATES = ("when", "dtypes", "archs", "exclude_archs", "tuned_for", "fixed_archs")
 
 
 class _Listed(Struct, gc=False):
@@ -37,6 +40,8 @@ class Selection(Struct, gc=False):
     folder: str = ""  # where its sources start, if it has `sources_from`
     files: Sequence[File] = ()
     embedded: Sequence[File] = ()
+    copies: dict[str, str] | None = None  # as in `Target`
+    user_language: str = ""  # for a check of headers: the one language of their library's sources, if it has one
     dropped: list[Dropped] = []
     excluded: list[Excluded] = []
 
@@ -52,16 +57,26 @@ class Chooser:
         keys = target.keys
         generated = {path: command.at for command in commands for path in command.outputs}
         listed = self._list(target, into, keys.sources, generated, folder=into.folder)
-        for path, at in generated.items():
+        if target.kind.copies:
+            paths = [file.path for file in self._sift(target, into, listed, embedding=True)]
+            into.copies = {}
+            for path in paths:
+                if (other := into.copies.setdefault(relative(path, listed[path].start), path)) != path:
+                    cause = f"{some(map(self._diagnostics.shown, (other, path)))} would be installed under one name"
+                    raise UserError(cause, listed[path].at, "a file keeps its path below the fixed start of its glob")
+            return
+        for path, at in () if target.kind.only_compiles else generated.items():
             if language_of_file(path) and path not in listed:
                 listed[path] = _Listed(at, os.path.dirname(path))
         into.files = self._sift(target, into, listed, embedding=False)
+        if keys.format == OPTIX_IR:
+            into.files = [replace(file, archs=most_portable(file.archs)) for file in into.files]
         if keys.embed:
             into.embedded = self._sift(target, into, self._list(target, into, keys.embed, generated), embedding=True)
 
     def drop_all(self, target: Declared, into: Selection, reasons: Sequence[Reason]) -> None:
         """A skipped target's files are dropped for its reasons, so that `explain FILE` can give them."""
-        paths = [file.path for file in (*into.files, *into.embedded)]
+        paths = [*(file.path for file in (*into.files, *into.embedded)), *(into.copies or {}).values()]
         if not paths and not into.dropped:
             paths = list(self._list(target, into, (*target.keys.sources, *target.keys.embed), {}, quiet=True))
             self._note_exclusions_of_skipped(target, paths)
@@ -78,7 +93,8 @@ class Chooser:
     @staticmethod
     def own_file(target: Declared) -> str | None:
         """The file that a `foreach` made the target for."""
-        return target.names.file[0] if isinstance(target.names, TargetNames) and target.names.file else None
+        file = target.names.file if isinstance(target.names, TargetNames) else None
+        return file.path if file and not file.is_folder else None
 
     def macros_of(self, targets: Sequence[Target]) -> dict[Target, tuple[str, ...]]:
         """A filter's define_if_excluded reaches every target that the filter does. Ask once all files are chosen."""
@@ -136,12 +152,12 @@ class Chooser:
         filters = target.scope.filters + own.filters
         prepared = self._matcher.prepare(filters, target.names) if filters else ()
         exclusions = _moved(own.exclude, target, into.folder) if into.folder else own.exclude
-        kept = []
+        kept, checks_headers = [], target.kind.checks_headers
         for path, how in listed.items():
             if exclusions and (reason := self._finder.excluded_by(exclusions, path)):
                 into.excluded.append((path, reason))
                 continue
-            if is_header(path) and not embedding and not _names_language(target, how):
+            if is_header(path) and not (embedding or checks_headers) and not _names_language(target, how):
                 continue  # listed for an editor's sake; the compiler reports the headers that matter
             keys: FileKeys = own
             reasons: Sequence[Reason] = ()
@@ -150,6 +166,8 @@ class Chooser:
             if hits or how.sets:
                 keys, reasons, why = self._layered(target, path, how, hits)
             language = "" if embedding else keys.language or language_of_file(path)
+            if checks_headers:
+                language = keys.language or language_of_header(path, into.user_language)
             if language is None:
                 hint = "set `language` for it, leave it out with `exclude`, or list it under `embed`"
                 cause = f"'{self._diagnostics.shown(path)}' is in no known language"
@@ -170,23 +188,31 @@ class Chooser:
     ) -> tuple[FileKeys, list[Reason], tuple[str, ...]]:
         """A file's keys with its filters and source sets laid over, and the reasons other than archs to drop it."""
         assert isinstance(target.names, TargetNames)
-        names = target.names.with_file(path, how.start)
+        of_target, here = target.names.file, Found(path, how.start)
+        names = target.names.with_file(of_target or here)
+        # In a target for a folder, a source set sees that folder as `file`, and a filter the file that it matched.
+        matched = of_target if of_target and not of_target.is_folder else here
+        blocks = [(hit.rule, names.with_file(matched, hit.named) if hit.named or of_target else names) for hit in hits]
         overridden = {key for block in how.sets for key in _GATES if key in block.node}
-        blocks = [*(hit.rule for hit in hits), *how.sets]
-        conditions = [c for b in blocks if b in how.sets or "when" not in overridden for c in b.values.get("when", ())]
-        reasons = self._gates.conditions(conditions, names)
+        blocks += [(block, names) for block in how.sets]
+        reasons: list[Reason] = []
+        for block, seen in blocks[len(hits) if "when" in overridden else 0 :]:
+            if "when" in block.values and not reasons:
+                reasons = self._gates.conditions(block.values["when"], seen)
         values = {key: getattr(target.keys, key) for key in FILE_KEYS if key != "dtypes"}  # the target passed its own
-        for hit in hits:
-            if not target.names.file:
-                _refuse_target_keys(hit.rule, self._diagnostics.shown(path))
-            layer = merge(_file_keys(hit.rule, names, reasons), hit.limits())
-            merge(values, {key: value for key, value in layer.items() if key not in overridden})
+        for hit, (_, seen) in zip(hits, blocks, strict=False):
+            layer = {}
+            if hit.rule not in target.names.folder_rules:  # else the target has its keys already
+                if matched is here and not target.kind.checks_headers:
+                    _refuse_target_keys(hit.rule, self._diagnostics.shown(path))
+                layer = _file_keys(hit.rule, seen, reasons)
+            merge(values, {key: value for key, value in merge(layer, hit.limits()).items() if key not in overridden})
         for block in how.sets:
             merge(values, _file_keys(block, names, reasons))
         keys = FileKeys(**values)
-        for block in blocks:
+        for block, seen in blocks:
             if block.late and not reasons:
-                self._gates.check_names(block.resolve(names, _GATES), target.scope)
+                self._gates.check_names(block.resolve(seen, _GATES), target.scope)
         where = self._diagnostics.where
         why = [f"matches the filter at {where(hit.rule.at)}" for hit in hits]
         why += [f"is in the source set at {where(block.at)}" for block in how.sets]
@@ -204,9 +230,11 @@ class Chooser:
     def _note_exclusions(self, target: Declared, path: str, hits: Sequence[rules.Hit]) -> None:
         for hit in hits:
             if hit.archs and self._gates.archs("", FileKeys(archs=hit.limits()["archs"]), hit.rule.at).reasons:
+                assert isinstance(target.names, TargetNames)
+                names = target.names.with_file(target.names.file, hit.named)
                 for arch in hit.archs:
                     self._left_out.setdefault(arch, set()).add(path)
-                    if macro := hit.rule.resolve(target.names, ["define_if_excluded"]).get("define_if_excluded"):
+                    if macro := hit.rule.resolve(names, ["define_if_excluded"]).get("define_if_excluded"):
                         self._macros.setdefault(hit.rule, set()).add(macro.replace("{arch}", arch))
 
 

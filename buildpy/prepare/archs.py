@@ -31,11 +31,21 @@ class ArchRequest:
     def __init__(self, choices: Choices, compilers: Compilers, diagnostics: Diagnostics) -> None:
         self._choices, self._compilers, self._diagnostics = choices, compilers, diagnostics
         self._defaults: Sequence[str] = ()
+        self._are_chosen = False
         self._settled: Requested | None = None
 
-    def use_defaults(self, words: Sequence[str]) -> None:
-        """Take the root recipe's `default_archs`, and start to probe the compilers that will be needed."""
-        self._defaults = words
+    def use_defaults(self, words: Sequence[str], chosen_by: Sequence[str] = ()) -> None:
+        """Take the root recipe's `default_archs`, and start to probe the compilers that will be needed.
+
+        `chosen_by` are the options in it that the user has set. Its archs then count as asked for.
+        """
+        asked = self._choices.asked_archs
+        if words and self._settled and not asked:
+            hint = "it may use options, but not `archs` or a name that follows from them"
+            raise UserError("`default_archs` is defined by way of the archs", place_of(words[0]), hint)
+        if chosen_by and asked:
+            self._diagnostics.note(f"{some(chosen_by)} does not choose the archs, as {some(asked, 9)} was asked for")
+        self._defaults, self._are_chosen = words, bool(chosen_by)
         likely = self._choices.asked_archs or words
         self._compilers.start({language_of_word(word).name for word in likely if word.lower() != "native"})
 
@@ -43,7 +53,9 @@ class ArchRequest:
         if self._settled is None:
             asked = self._choices.asked_archs
             words = asked or self._defaults or ["native"]
-            self._settled = self._settle(words, are_defaults=bool(self._defaults) and not asked)
+            self._settled = self._settle(
+                words, are_defaults=bool(self._defaults) and not asked and not self._are_chosen
+            )
         return self._settled
 
     @property

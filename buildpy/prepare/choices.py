@@ -14,7 +14,7 @@ class Choices:
         self._changes, self._root = changes, root
         self._preset = Preset()
         self.settings = changes.settings
-        self.options = Options(self.settings.options, {}, root)
+        self.options = Options(self.settings, {}, root)
 
     def use_preset(self, recipe: Block) -> None:
         """Take up the remembered preset. One named just now replaces the earlier values of what it sets."""
@@ -39,7 +39,7 @@ class Choices:
                 settings.build_type = None
             for key in values.keys() - self._changes.options.keys():
                 settings.options.pop(key, None)
-        self.options = Options(settings.options, values, self._root)
+        self.options = Options(settings, values, self._root)
 
     def check_options(self) -> None:
         self.options.check(self._changes.options)

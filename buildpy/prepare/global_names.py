@@ -37,6 +37,10 @@ def global_names(
         tool = compilers.gpu(language)
         return Caseless(tool.ID if tool else "")
 
+    def root_of(language: str) -> str:
+        tool = compilers.gpu(language)
+        return tool.root if tool else ""
+
     names: GlobalNames = {
         "build_type": lambda: Caseless(choices.build_type),
         "build_dir": lambda: out,
@@ -52,5 +56,6 @@ def global_names(
     for language in GPU_LANGUAGES:
         names[language] = partial(is_requested, language)
         names[f"{language}_version"] = partial(version_of, language)
+        names[f"{language}_root"] = partial(root_of, language)
         names[f"{language}_id"] = partial(id_of, language)
     return names

@@ -99,15 +99,17 @@ class Listing:
         return pattern, []
 
     def glob(self, pattern: str) -> list[str]:
-        """The files that fit an absolute pattern, sorted."""
+        """The files that fit an absolute pattern, sorted. With a closing slash, the folders."""
         if pattern not in self._results:
-            start, segments = self.split(pattern)
+            start, segments = self.split(pattern.removesuffix("/"))
+            if segments[-1:] == ["**"]:
+                segments.append("*")
+            if pattern.endswith("/"):
+                segments.append("")
             found: set[str] = set()
             visited: dict[str, Signature] = {}
             # Links wait their turn, so that a folder which is also reached without one is known by its own name.
-            walk = _Walk(
-                found, visited, set(), deque([(start, [*segments, "*"] if segments[-1:] == ["**"] else segments)])
-            )
+            walk = _Walk(found, visited, set(), deque([(start, segments)]))
             while walk.links:
                 path, left = walk.links.popleft()
                 self._walk(path, os.path.realpath(path or "/"), left, walk)
@@ -127,6 +129,9 @@ class Listing:
             walk.found.update([path] if self.is_file(path) else [])
             return
         segment, *rest = segments
+        if not segment and not rest:
+            walk.found.update([path] if os.path.isdir(path) else [])
+            return
         if segment == "**":
             if (real, len(rest)) in walk.entered:
                 return

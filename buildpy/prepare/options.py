@@ -11,14 +11,17 @@ from buildpy.recipe.document import Text
 from buildpy.recipe.expression import Names
 from buildpy.recipe.keys import Option
 from buildpy.recipe.shapes import Block, boolean
+from buildpy.store.settings import Settings
 
 Value = bool | int | str | list[str]
 
 
 class Options:
-    def __init__(self, given: dict[str, str], preset: Mapping[str, tuple[Text, Sequence[Text]]], root: str) -> None:
-        """`given` and `preset` are keyed by lower-case name."""
-        self._given, self._preset, self._root = given, preset, root
+    def __init__(self, settings: Settings, preset: Mapping[str, tuple[Text, Sequence[Text]]], root: str) -> None:
+        """`preset` is keyed by lower-case name."""
+        self._given, self._variables = settings.options, settings.option_variables
+        self._preset, self._root = preset, root
+        self.chosen: set[str] = set()  # those that do not have their default
         self._names: dict[str, Text] = {}
         self.declared: dict[str, Option] = {}
         self.values: dict[str, Value] = {}
@@ -36,12 +39,18 @@ class Options:
         self._names[key], self.declared[str(name)] = name, option
         value = default_of(name, option, block)
         if key in self._given:
-            text = self._given[key]
-            value = _typed(name, option, split_list(text) if option.type == "list" else [text], os.getcwd())
-            if option.type == "path":
-                self._given[key] = str(value)  # so that it means the same from any folder
+            value = _from_text(name, option, self._given, key)
         elif key in self._preset:
             value = _typed(name, option, self._preset[key][1], self._root)
+        elif option.env and self._variables.setdefault(str(option.env), os.environ.get(option.env, "")).strip():
+            try:
+                value = _from_text(name, option, self._variables, str(option.env))
+            except UserError as error:
+                raise UserError(f"{error.cause}; {option.env} gave that value", option.env.at, error.hint) from None
+        else:
+            self.values[str(name)] = value
+            return
+        self.chosen.add(str(name))
         self.values[str(name)] = value
 
     def check(self, typed_now: Mapping[str, str]) -> None:
@@ -56,6 +65,14 @@ def default_of(name: str, option: Option, block: Block) -> Value:
         return _typed(name, option, option.default, block.folder)
     empty: dict[str, Value] = {"bool": False, "int": 0, "list": []}
     return empty.get(option.type, "")
+
+
+def _from_text(name: str, option: Option, stored: dict[str, str], key: str) -> Value:
+    text = stored[key]
+    value = _typed(name, option, split_list(text) if option.type == "list" else [text], os.getcwd())
+    if option.type == "path":
+        stored[key] = str(value)  # so that it means the same from any folder
+    return value
 
 
 def _typed(name: str, option: Option, texts: Sequence[str], folder: str) -> Value:

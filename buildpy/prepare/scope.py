@@ -15,8 +15,10 @@ from buildpy.prepare.global_names import GlobalNames
 from buildpy.prepare.listing import Listing
 from buildpy.prepare.options import default_of
 from buildpy.prepare.outlines import Outlines
+from buildpy.prepare.texts import Texts
 from buildpy.recipe.comparable import AnySpelling
 from buildpy.recipe.document import Node, Text
+from buildpy.recipe.expression import Placed
 from buildpy.recipe.keys import Blocks, NamedBlocks, Option, Project, RecipeKeys
 from buildpy.recipe.limits import TooCostly, size_of
 from buildpy.recipe.load import load_recipe
@@ -39,6 +41,7 @@ class Shared(Struct):
     archs: ArchRequest
     names: GlobalNames
     native_names: GlobalNames
+    texts: Texts
     var_depth: int = 0  # how many vars are being evaluated, one within another
 
 
@@ -78,6 +81,7 @@ class Scope:
         self.is_native, self._is_external = prefix.startswith(NATIVE_PREFIX), prefix not in ("", NATIVE_PREFIX)
         self._names = shared.native_names if self.is_native else shared.names
         base = None if "project" in block.values else parent
+        self._parent = parent
         self.vars: dict[str, _Var] = dict(base.vars) if base else {}
         self.vars.update((str(name), _Var(name, node, self)) for name, node in block.values.get("vars", ()))
         self.private_options: dict[str, Any] = dict(parent.private_options) if parent else {}
@@ -85,24 +89,38 @@ class Scope:
         self.project: Project = base.project if base else Project(name=os.path.basename(block.folder))
         self.dtypes: Dtypes = base.dtypes if base else Dtypes()
         self.enabled_dtypes: list[str] = base.enabled_dtypes if base else self._enabled()
+        options = block.values.get("options", ())
+        self._undeclared: dict[str, tuple[Text, Block]] = {}
         if "project" in block.values:
-            self.project = Project(**{"name": self.project.name, **block.values["project"].resolve(self)})
-            self.dtypes = Dtypes(self.project.known_dtypes or STANDARD)
-            self.enabled_dtypes = self._enabled()
-        if parent is None and not prefix:
-            shared.archs.use_defaults(self.project.default_archs)
-        for name, option in block.values.get("options", ()):
+            # Options may use the project, and it may use them. Each that it names is declared when it is looked up.
+            self._undeclared = {str(name): (name, option) for name, option in options}
+            self._read_project(block.values["project"], is_root=parent is None and not prefix)
+            options, self._undeclared = self._undeclared.values(), {}
+        elif parent is None and not prefix:
+            shared.archs.use_defaults(())
+        for name, option in options:
             with problems:
-                if self._is_external:
-                    self.private_options[name] = default_of(name, Option(**option.resolve(self)), option)
-                elif not prefix:
-                    shared.choices.options.declare(name, option, self)
+                self._declare(name, option)
         keys = RecipeKeys(**block.resolve(self))
         self.defaults: Blocks = (base.defaults if base else ()) + ((keys.defaults,) if keys.defaults else ())
         self.templates: dict[str, Block] = {**(base.templates if base else {}), **dict(keys.templates)}
         self.filters: Blocks = (base.filters if base else ()) + keys.filters
         self.targets: NamedBlocks = keys.targets
         self.includes = keys.include
+
+    def _read_project(self, block: Block, *, is_root: bool) -> None:
+        values = block.resolve(self, ["default_archs"])
+        if is_root:
+            self.shared.archs.use_defaults(values.get("default_archs", ()), sorted(self.shared.choices.options.chosen))
+        self.project = Project(**{"name": self.project.name, **block.resolve(self)})
+        self.dtypes = Dtypes(self.project.known_dtypes or STANDARD)
+        self.enabled_dtypes = self._enabled()
+
+    def _declare(self, name: Text, option: Block) -> None:
+        if self._is_external:
+            self.private_options[name] = default_of(name, Option(**option.resolve(self)), option)
+        elif not self.prefix:
+            self.shared.choices.options.declare(name, option, self)
 
     def _enabled(self) -> list[str]:
         asked = self.shared.choices.asked_dtypes
@@ -122,11 +140,25 @@ class Scope:
     def lookup(self, name: str) -> Any:
         if name in self.vars:
             return self.vars[name].value()
+        if name in self._undeclared:
+            self._declare(*self._undeclared.pop(name))
         if self.defines(name):
             return self._options[name]
+        if name == "read":
+            return Placed(self._read)
         if name in self._names:
             return self._names[name]()
         return self._own()[name]
+
+    def _read(self, at: Place | None, name: object) -> str:
+        """An inherited key's paths start where it was written."""
+        scope = self
+        while at and scope.at.name != at.name and scope._parent:
+            scope = scope._parent
+        declared = self.shared.choices.options.declared
+        named = [value for key, value in self._options.items() if key in declared and declared[key].type == "path"]
+        path = os.path.normpath(os.path.join(scope.folder, str(name)))
+        return self.shared.texts.read(path, [scope.root_dir, *filter(None, named)])
 
     def _own(self) -> dict[str, Any]:
         project = {
@@ -138,7 +170,7 @@ class Scope:
         return {"source_dir": self.folder, "root_dir": self.root_dir, "project": project, "dtypes": dtypes}
 
     def known(self) -> Iterable[str]:
-        return [*self.vars, *self.shared.choices.options.values, *self.shared.names, *self._own()]
+        return [*self.vars, *self.shared.choices.options.values, *self.shared.names, *self._own(), "read"]
 
 
 class Tree:

@@ -1,7 +1,9 @@
 """Values of built-in names that compare in an expression as their writer means it."""
 
+import operator
 import re
 from collections.abc import Callable, Iterable
+from typing import Any
 
 
 class Version(str):
@@ -52,3 +54,30 @@ class AnySpelling(list[str]):
 
     def __contains__(self, item: object) -> bool:
         return self._meaning(str(item)) in map(self._meaning, self)
+
+
+def _as_numbers(operation: Callable[[int, int], Any], otherwise: Callable[[str, Any], Any] | None = None) -> Any:
+    def method(self: str, other: object) -> Any:
+        if isinstance(other, int) or (isinstance(other, str) and other.isascii() and other.isdigit()):
+            return operation(int(self), int(other))
+        return otherwise(self, other) if otherwise else NotImplemented
+
+    return method
+
+
+class Captured(str):
+    """A part of a file's name."""
+
+
+class Digits(Captured):
+    """Text that compares and computes as its integer. An option's list holds text, and a var's list holds integers."""
+
+    __eq__, __ne__ = _as_numbers(operator.eq), _as_numbers(operator.ne)
+    __lt__, __le__ = _as_numbers(operator.lt), _as_numbers(operator.le)
+    __gt__, __ge__ = _as_numbers(operator.gt), _as_numbers(operator.ge)
+    __add__ = _as_numbers(operator.add, str.__add__)
+    __sub__, __rsub__ = _as_numbers(operator.sub), _as_numbers(lambda mine, other: other - mine)
+    __mul__ = __rmul__ = _as_numbers(operator.mul)
+    __floordiv__, __rfloordiv__ = _as_numbers(operator.floordiv), _as_numbers(lambda mine, other: other // mine)
+    __mod__ = _as_numbers(operator.mod)
+    __hash__ = str.__hash__

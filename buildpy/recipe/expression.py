@@ -1,10 +1,10 @@
 """Evaluates `${{ … }}` and `when:`."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any, Protocol
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from buildpy.errors import Place, UserError, suggest
 from buildpy.recipe.document import Text
@@ -31,6 +31,12 @@ class Names(Protocol):
     def known(self) -> Iterable[str]: ...
 
 
+class Placed(NamedTuple):
+    """A function that must know where it is called, as its paths start from that recipe."""
+
+    function: Callable[[Place | None, str], Any]
+
+
 class Expression:
     def __init__(self, source: str) -> None:
         if len(source) > MOST_LENGTH:
@@ -43,7 +49,7 @@ class Expression:
 
     def bind(self, names: Names, at: Place) -> dict[str, Any]:
         """Look up every name, so that a typo in a branch that is not taken is found too."""
-        return _bind(self.names, names, None if self._lenient else at)
+        return _bind(self.names, names, at, self._lenient)
 
     def apply(self, values: Mapping[str, Any], at: Place) -> Any:
         try:
@@ -57,15 +63,16 @@ class Expression:
         return value
 
 
-def _bind(wanted: Iterable[str], names: Names, needed_at: Place | None) -> dict[str, Any]:
+def _bind(wanted: Iterable[str], names: Names, at: Place | None, is_lenient: bool) -> dict[str, Any]:
     values = {}
     for name in wanted:
         try:
-            values[name] = names.lookup(name)
+            value = names.lookup(name)
+            values[name] = partial(value.function, at) if type(value) is Placed else value
         except KeyError:
-            if needed_at:
+            if not is_lenient:
                 hint = suggest(name, names.known(), "define it under options or vars, or quote it if it is text")
-                raise UserError(f"undefined name '{name}'", needed_at, hint) from None
+                raise UserError(f"undefined name '{name}'", at, hint) from None
     return values
 
 
@@ -149,4 +156,4 @@ def holds(text: Text, names: Names) -> bool:
 
 def template_values(source: str, names: Names) -> dict[str, Any]:
     """The values that a whole Jinja2 template refers to."""
-    return _bind(sandbox().names_in_template(source), names, None)
+    return _bind(sandbox().names_in_template(source), names, None, True)

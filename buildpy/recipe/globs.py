@@ -9,17 +9,36 @@ from itertools import islice, product
 from buildpy.errors import UserError
 
 MOST_ALTERNATIVES = 100
+_WILDCARDS = {"*": "[^/]*?", "?": "[^/]", "**/": "(?:[^/]+/)*?", "/**": "(?:/.*)?"}
 has_magic = re.compile(r"[*?]|\[.+\]|\{[^{}]*,[^{}]*\}").search
 
 
 @lru_cache(maxsize=4096)
 def name_matcher(pattern: str) -> Callable[[str], object]:
+    return re.compile("|".join(map(translate, _alternatives(pattern)))).match
+
+
+def _alternatives(pattern: str) -> list[str]:
     pieces = re.split(r"\{([^{}]*,[^{}]*)\}", pattern)
     choices = [piece.split(",") if index % 2 else [piece] for index, piece in enumerate(pieces)]
     forms = list(islice(product(*choices), MOST_ALTERNATIVES + 1))
     if len(forms) > MOST_ALTERNATIVES:
         raise UserError(f"'{pattern[:60]}' is over the limit of {MOST_ALTERNATIVES} alternatives", hint="list them")
-    return re.compile("|".join(translate("".join(form)) for form in forms)).match
+    return ["".join(form) for form in forms]
+
+
+def with_groups(pattern: str) -> list[re.Pattern[str]]:
+    """A regular expression for each alternative of a glob, in which `<name>` is a group of letters and digits."""
+
+    def convert(found: re.Match[str]) -> str:
+        if found["name"]:
+            return f"(?P<{found['name']}>[A-Za-z0-9]+)"
+        if found["set"]:
+            return translate(found[0]).removesuffix(r"\Z").removesuffix(r"\z")
+        return _WILDCARDS.get(found[0]) or re.escape(found[0])
+
+    token = r"<(?P<name>\w+)>|(?P<set>\[!?.[^]]*\])|\*\*/|/\*\*$|."
+    return [re.compile(re.sub(token, convert, form, flags=re.S)) for form in _alternatives(pattern)]
 
 
 def matches(segments: Sequence[str], path: str) -> bool:

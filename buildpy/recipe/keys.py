@@ -5,24 +5,33 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from buildpy.gpu.arch import parse_arch
+from buildpy.graph.unit import FATBIN, OPTIX_IR
 from buildpy.kinds import KINDS
 from buildpy.recipe.document import Node, Text
 from buildpy.recipe.shapes import BOOL, PATH, TEXT, Block, BlockOf, Either, Key, ListOf, MapOf, Raw, Scalar, choice
 from buildpy.recipe.values import (
     ARCH_LIST,
+    BELOW_PREFIX,
+    CMAKE_NAME,
+    EXIT_STATUS,
     FLAGS,
+    MESSAGE,
     NAME,
     NUMBER,
     PATHS,
+    PATTERNS,
     SELECTORS,
     SIZE,
     STANDARDS,
     TEXTS,
+    VARIABLE,
+    VARIANTS,
     VERSION,
     Conditions,
     Defines,
     Library,
     Limit,
+    PathOrFolders,
     limits,
     macro_name,
 )
@@ -45,6 +54,9 @@ Labels = Annotated[Texts, Key(TEXTS, "Labels for `--label` and for ctest.")]
 Timeout = Annotated[float | None, Key(NUMBER, "Seconds after which the run is ended and fails.")]
 Gpus = Annotated[float | None, Key(NUMBER, "GPUs needed: 1 if device code is linked, else 0. A fraction shares one.")]
 Workdir = Annotated[Text | None, Key(PATH, "The folder to run in; by default the output folder.")]
+Launcher = Annotated[Texts, Key(TEXTS, "Arguments that go before the program, such as [mpirun, -n, 2].")]
+Expects = Annotated[Blocks, Key(ListOf(BlockOf(lambda: Expect, "`expect`")), "What must happen for it to pass.")]
+Data = Annotated[Texts, Key(PATHS, "Files that it reads. It runs in a folder that holds copies of them.")]
 LinkFlags = Annotated[Texts, Key(FLAGS, "Arguments for the link, which the C++ compiler runs.")]
 Libs = Annotated[Texts, Key(ListOf(Library()), "Libraries to link: names, as for -l, or paths.")]
 Deps = Annotated[Texts, Key(TEXTS, "Targets, groups and built-in externals. A skipped one skips this target.")]
@@ -87,6 +99,9 @@ class FileKeys(CompileKeys, frozen=True, kw_only=True):
     archs: Annotated[Limits, Key(SELECTORS, "The GPUs that this is for, such as [90a], [80..] or [amd].")] = ()
     exclude_archs: Annotated[Limits, Key(SELECTORS, "The GPUs that this is not for.")] = ()
     tuned_for: Annotated[Limits, Key(limits(parse_arch), "The archs that a kernel has code for.")] = ()
+    fixed_archs: Annotated[
+        Limits, Key(limits(parse_arch), "Compile for these archs, if any arch of their vendor is requested.")
+    ] = ()
     dtypes: Annotated[Limits, Key(limits(lambda text, _: text), "Dtypes that must all be on.")] = ()
     when: Annotated[Texts, Key(Conditions(), "A condition that must hold.")] = ()
     rdc: Annotated[bool, Key(BOOL, "Compile relocatable device code; the device link is automatic.")] = False
@@ -103,6 +118,14 @@ class SourceSet(FileKeys, frozen=True, kw_only=True):
     exclude: Exclude = ()
 
 
+class Expect(Struct, frozen=True, kw_only=True):
+    exit: Annotated[int | str, Key(EXIT_STATUS, "The exit status: a number, or nonzero.")] = 0
+    output: Annotated[Texts, Key(PATTERNS, "Regular expressions that the output must match.")] = ()
+    not_output: Annotated[Texts, Key(PATTERNS, "Regular expressions that the output must not match.")] = ()
+    skip: Annotated[Texts, Key(PATTERNS, "Regular expressions for output that means that it was skipped.")] = ()
+    compile_error: Annotated[Text | None, Key(MESSAGE, "The compile must fail with this text.")] = None
+
+
 class RunKeys(Struct, frozen=True, kw_only=True):
     args: Args = ()
     env: Env = ()
@@ -110,9 +133,17 @@ class RunKeys(Struct, frozen=True, kw_only=True):
     timeout: Timeout = None
     gpus: Gpus = None
     workdir: Workdir = None
+    launcher: Launcher = ()
+    expect: Expects = ()
+    data: Data = ()
+
+
+class NamedRun(RunKeys, frozen=True, kw_only=True):
+    when: Annotated[Texts, Key(Conditions(), "Leave this run out unless the condition holds.")] = ()
 
 
 class Install(Struct, frozen=True, kw_only=True):
+    to: Annotated[Text | None, Key(BELOW_PREFIX, "The folder below the prefix, in place of the usual one.")] = None
     component: Annotated[str, Key(NAME, "The name for `buildpy install --component`.")] = "default"
 
 
@@ -153,7 +184,12 @@ class TargetKeys(FileKeys, frozen=True, kw_only=True):
     extends: Annotated[Texts, Key(TEXTS, "Templates to start from.")] = ()
     groups: Annotated[Texts, Key(ListOf(NAME), "Groups to create or join.")] = ()
     build_by_default: Annotated[bool, Key(BOOL, "Whether plain `ninja` builds it.")] = True
-    foreach: Annotated[Texts, Key(PATHS, "Make one target for each of these files.")] = ()
+    foreach: Annotated[
+        Texts, Key(ListOf(PathOrFolders()), "Make one target for each of these files; with a closing /, folders.")
+    ] = ()
+    variants: Annotated[
+        Text | None, Key(VARIANTS, "A regular expression that finds axes in the text of each `foreach` file.")
+    ] = None
     matrix: Annotated[
         tuple[tuple[Text, Any], ...], Key(MapOf(_AXIS), "Make one target for each combination of these axes.")
     ] = ()
@@ -173,12 +209,23 @@ class TargetKeys(FileKeys, frozen=True, kw_only=True):
     timeout: Timeout = None
     gpus: Gpus = None
     workdir: Workdir = None
-    runs: Annotated[NamedBlocks, Key(MapOf(BlockOf(lambda: RunKeys, "a run")), "Several runs, by name.")] = ()
+    launcher: Launcher = ()
+    expect: Expects = ()
+    data: Data = ()
+    runs: Annotated[NamedBlocks, Key(MapOf(BlockOf(lambda: NamedRun, "a run")), "Several runs, by name.")] = ()
     install: Annotated[
-        bool | Block, Key(Either(BlockOf(lambda: Install, "`install`"), BOOL), "true, or {component: NAME}.")
+        bool | Block, Key(Either(BlockOf(lambda: Install, "`install`"), BOOL), "true, or `to` and `component`.")
     ] = False
     headers: Annotated[Texts, Key(PATHS, "The headers that are installed with it.")] = ()
-    run: Annotated[Texts, Key(TEXTS, "A command's argument list. It runs in the recipe's folder.")] = ()
+    export_name: Annotated[Text | None, Key(CMAKE_NAME, "Its name in the CMake package, after the namespace.")] = None
+    check_headers: Annotated[tuple[Text | Block, ...], Key(_SOURCES, "Headers that must each compile alone.")] = ()
+    format: Annotated[
+        str | None, Key(choice("format", FATBIN, OPTIX_IR), "Make one such file for each source of a device_binary.")
+    ] = None
+    run: Annotated[
+        Texts,
+        Key(TEXTS, "The argument list of a command, or of a test with no sources. It runs in the recipe's folder."),
+    ] = ()
     render: Annotated[Text | None, Key(PATH, "A template to fill: Jinja2, or CMake's form if it ends in .in.")] = None
     inputs: Annotated[Texts, Key(PATHS, "The files and globs that a command reads.")] = ()
     outputs: Annotated[Texts, Key(TEXTS, "The files that a command writes, below its gen_dir.")] = ()
@@ -199,17 +246,35 @@ class Filter(TargetKeys, frozen=True, kw_only=True):
     ] = None
 
 
+class Package(Struct, frozen=True, kw_only=True):
+    namespace: Annotated[Text | None, Key(CMAKE_NAME, "What its targets' names start with; by default NAME::.")] = None
+    compatibility: Annotated[
+        str,
+        Key(
+            choice("compatibility", "same_major", "same_minor", "any_newer", "exact"), "Which requests a version meets."
+        ),
+    ] = "same_major"
+
+
+_DTYPES = Either(MapOf(ListOf(NAME), ()), ListOf(NAME))
+
+
 class Project(Struct, frozen=True, kw_only=True):
     name: Annotated[str, Key(NAME, "The project's name.")] = ""
     version: Annotated[str, Key(TEXT, "The project's version.")] = ""
     default_archs: Annotated[Texts, Key(ARCH_LIST, "The archs to build when none are asked for.")] = ()
-    known_dtypes: Annotated[Texts, Key(ListOf(NAME), "Replaces the list of dtypes.")] = ()
+    known_dtypes: Annotated[
+        tuple[Text | tuple[Text, Texts], ...],
+        Key(_DTYPES, "Replaces the list of dtypes. A map gives each its aliases."),
+    ] = ()
+    package: Annotated[Block | None, Key(BlockOf(lambda: Package, "`package`"), "The installed CMake package.")] = None
 
 
 class Option(Struct, frozen=True, kw_only=True):
     type: Annotated[str, Key(choice("type", "bool", "string", "int", "path", "list"), "bool by default.")] = "bool"
     default: Annotated[Texts | None, Key(TEXTS, "Its value unless -D sets another.")] = None
     choices: Annotated[Texts, Key(TEXTS, "The values that it may take.")] = ()
+    env: Annotated[Text | None, Key(VARIABLE, "An environment variable that gives its value if -D does not.")] = None
     help: Annotated[str, Key(TEXT, "What it does.")] = ""
 
 

@@ -65,6 +65,13 @@ def _regex_replace(text: object, pattern: str, replacement: str = "") -> str:
     return re.sub(pattern, replacement, str(text))
 
 
+def _regex_findall(text: object, pattern: str) -> Iterator[str | list[str]]:
+    """Each match, or its one group, or a list of its groups."""
+    for found in re.finditer(pattern, str(text)):
+        groups = found.groups("") or (found[0],)
+        yield groups[0] if len(groups) == 1 else list(groups)
+
+
 def _join(items: Iterable[Any], separator: str = "", attribute: str | None = None) -> str:
     return separator.join(show(item[attribute] if attribute else item) for item in items)
 
@@ -85,7 +92,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         # The optimizer would work out constants while compiling, where no limit applies.
         super().__init__(undefined=StrictUndefined, optimized=False, keep_trailing_newline=True, finalize=show)
         allowed: dict[str, Any] = {name: self.filters[name] for name in _FILTERS.split()}
-        allowed |= {"join": _join, "regex_replace": _regex_replace, "string": show}
+        allowed |= {"join": _join, "regex_replace": _regex_replace, "regex_findall": _regex_findall, "string": show}
         self.filters = {name: _guarded(name, function) for name, function in allowed.items()}
         self.globals = {"range": lambda *args: list(_safe_range(*args)), "namespace": Namespace}
 

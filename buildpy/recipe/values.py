@@ -1,5 +1,6 @@
 """Shapes for the values that are particular to building: flags, defines, archs, sizes and names."""
 
+import os
 import re
 from itertools import pairwise
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from buildpy.errors import Place, UserError, place_of
-from buildpy.gpu.arch import KEYWORDS, parse_arch
+from buildpy.gpu.arch import KEYWORDS, parse_arch, split_list
 from buildpy.gpu.selector import parse_selector
 from buildpy.gpu.size import parse_size
 from buildpy.recipe import expression
@@ -20,9 +21,11 @@ from buildpy.recipe.shapes import (
     Json,
     ListOf,
     MapOf,
+    Path,
     Reader,
     Scalar,
     Shape,
+    check_path,
     mismatch,
 )
 
@@ -30,6 +33,7 @@ _MACRO = re.compile(r"[^\W\d](\w|\{arch\})*(\([\w ,.]*\))?")
 _RELATIVE_FOLDER = re.compile(r"(-I|-L|-isystem|-iquote) ?[\w.]\S*").match
 _NEXT_FLAG = re.compile(r"\s(-[DUILOWfmgl]\S*|--\w\S*|-(?:std|isystem|include|pthread|X)\S*)").search
 _NEXT_MACRO = re.compile(r"\s(-D\S+|[A-Za-z_]\w*=(?!=)\S*)").search
+NONZERO = "nonzero"
 _NAME = re.compile(r"\w[\w.+@-]*")
 
 
@@ -39,6 +43,7 @@ class Limit(Struct, frozen=True, eq=False):
     written: tuple[Text, ...]
     parsed: tuple[Any, ...]
     at: Place
+    one_is_enough: bool = False  # of the dtypes that {any_dtype} found
 
     def __str__(self) -> str:
         return f"[{', '.join(self.written)}]"
@@ -177,10 +182,73 @@ def _version(text: Text) -> Text:
     return text
 
 
-def _requested_arch(text: Text) -> Text:
-    if text.lower() not in KEYWORDS:
-        parse_arch(text, text.at)
+def _requested_archs(text: Text) -> list[Text]:
+    """One item may hold several, as a CMake variable does: "80;90a"."""
+    words = [text_at(word, text.at) for word in split_list(text)]
+    for word in words:
+        if word.lower() not in KEYWORDS:
+            parse_arch(word, word.at)
+    return words
+
+
+def _regex(text: Text) -> Text:
+    if not text:
+        raise UserError("an empty pattern matches every text", text.at, "write one, or remove the key")
+    try:
+        re.compile(text)
+    except (re.error, RecursionError, OverflowError) as error:
+        hint = "it is read as in Python; a backslash before one of ( ) [ ] * + ? makes it plain text"
+        raise UserError(f"'{text[:80]}' is not a regular expression: {error}", text.at, hint) from None
     return text
+
+
+def _variants(text: Text) -> Text:
+    for group in ("define", "label", "values"):
+        if group not in re.compile(_regex(text)).groupindex:
+            hint = r"write one such as '%PARAM% (?P<define>\w+) (?P<label>\w+) (?P<values>\S+)'"
+            raise UserError(f"the pattern of `variants` has no group named {group}", text.at, hint)
+    return text
+
+
+def _exit_status(text: Text) -> int | str:
+    if text.lower() == NONZERO:
+        return NONZERO
+    if not re.fullmatch(r"[0-9]{1,3}", text) or int(text) > 255:
+        raise UserError(f"'{text}' is not an exit status", text.at, f"write a number from 0 to 255, or {NONZERO}")
+    return int(text)
+
+
+def _message(text: Text) -> Text:
+    if not text.strip() or text.lower() in ("true", "false"):
+        raise UserError(f"'{text}' is no compiler's message", text.at, "write a part of the error that it must give")
+    return text
+
+
+def _below_prefix(text: Text) -> Text:
+    folder = os.path.normpath(check_path(text))
+    if not text or folder.split("/")[0] in ("", "..", "~"):
+        raise UserError(f"'{text}' is not a folder below the prefix", text.at, "write one such as share/plugins, or .")
+    return text_at(folder, text.at)
+
+
+def _cmake_name(text: Text) -> Text:
+    if not re.fullmatch(r"[\w.:+-]*", text, re.ASCII):
+        raise UserError(f"CMake cannot have '{text}' in a target's name", text.at, "use letters, digits and _ . + - ::")
+    return text
+
+
+def _variable(text: Text) -> Text:
+    if not re.fullmatch(r"[A-Za-z_]\w*", text, re.ASCII):
+        raise UserError(f"'{text}' cannot name an environment variable", text.at, "write the name alone, with no $")
+    return text
+
+
+class PathOrFolders(Path):
+    """Keeps a closing slash, which asks for folders."""
+
+    def convert(self, node: Node, reader: Reader) -> Text:
+        path = super().convert(node, reader)
+        return text_at(f"{path}/", path.at) if isinstance(node, Text) and node.endswith("/") else path
 
 
 class Library(Scalar):
@@ -218,8 +286,15 @@ PATHS = ListOf(PATH)
 NAME = Scalar(check_name)
 FLAGS = ListOf(Scalar(_flag), _flags)
 SELECTORS = limits(parse_selector)
-ARCH_LIST = ListOf(Scalar(_requested_arch))
+ARCH_LIST = ListOf(Scalar(_requested_archs), lambda items, _: tuple(word for words in items for word in words))
 NUMBER = Scalar(_number, {"type": "number", "minimum": 0})
 SIZE = Scalar(lambda text: parse_size(text, text.at))
 STANDARDS = ListOf(Scalar(_standard))
 VERSION = Scalar(_version)
+PATTERNS = ListOf(Scalar(_regex))
+VARIANTS = Scalar(_variants)
+EXIT_STATUS = Scalar(_exit_status, {"anyOf": [{"type": "integer", "minimum": 0, "maximum": 255}, {"const": NONZERO}]})
+MESSAGE = Scalar(_message)
+BELOW_PREFIX = Scalar(_below_prefix)
+CMAKE_NAME = Scalar(_cmake_name)
+VARIABLE = Scalar(_variable)

@@ -60,6 +60,8 @@ def _target(plan: Plan, name: str, told: set[str], depth: int) -> Iterator[str]:
     for each in _files(target):
         if not (isinstance(each, Drop) and each.reason == target.reason) or depth == 0:
             yield from (f"  {line}" for line in _decision(each, each.path, target))
+    if target.inputs and not KINDS[target.kind].generates:
+        yield f"  {'installs' if KINDS[target.kind].copies else 'reads'} {some(target.inputs, 20)}"
     if target.deps:
         yield f"  uses {some(target.deps, 20)}"
     for dep in target.skipped_deps:
@@ -91,8 +93,12 @@ def _file(plan: Plan, path: str) -> Iterator[str]:
             if each.path == path:
                 yield from (f"  {line}" for line in _decision(each, f"in {name} ({target.where}) it", target))
         if path in target.inputs:
-            yield f"  in {name} ({target.where}) it is an input of the command"
+            yield f"  in {name} ({target.where}) it is {_role(target)}"
     yield from (f"  it makes no target: it {drop.reason}" for drop in plan.excluded if drop.path == path)
+
+
+def _role(target: Target) -> str:
+    return "installed" if KINDS[target.kind].copies else f"an input of the {target.kind}"
 
 
 def _group(plan: Plan, name: str) -> Iterator[str]:

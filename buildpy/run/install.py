@@ -64,22 +64,24 @@ def install_into(prefix: str, layout: Layout, stored: Install, names: list[str])
 
 def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
     parts, wanted = stored.parts, set(names)
-    libraries = [name for name in names if parts[name].is_linked]
+    libraries = [name for name in names if parts[name].description.is_linked_by_users]
     linked = set(closure(stored, libraries, lambda part: part.user_deps))
     included = set(closure(stored, libraries, lambda part: part.public_deps))
-    header_dirs: dict[str, None] = {}
+    header_dirs: dict[tuple[str, str], None] = {}
     for name in closure(stored, names, lambda part: part.deps):
         part = parts[name]
         yield from part.needed_to_run
         yield from _with_their_needs(part.vendored)
+        if name in wanted:
+            yield from part.files
         if name in wanted or name in linked:
             yield from (*part.products, *part.needed_to_link)
         elif part.description.is_shared_library:
             yield from part.products[: max(len(part.products) - 1, 1)]  # only a link needs the name with no version
-        if name in wanted or name in included:
+        if (name in wanted and not part.description.generates) or name in included:
             yield from part.headers
-            header_dirs |= dict.fromkeys(part.header_dirs)
-    for top in header_dirs:
+            header_dirs |= dict.fromkeys((top, part.headers_to) for top in part.header_dirs)
+    for top, to in header_dirs:
         if not os.path.isdir(os.path.dirname(top)):
             raise UserError(f"the headers in {top} are gone", hint="install where the sources are")
         # Such a folder is all for users, whose headers may have any name. Another may be a whole source tree.
@@ -89,7 +91,7 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
             below[:] = sorted(name for name in below if _holds_sources(os.path.join(real, name), root))
             for path in (os.path.join(folder, name) for name in sorted(found) if name[0] != "."):
                 if is_header(path) or (is_dedicated and not path.endswith(_NOT_FOR_USERS)):
-                    yield File(f"include/{os.path.relpath(path, top)}", path)
+                    yield File(os.path.normpath(f"{to}/{os.path.relpath(path, top)}"), path)
 
 
 def _with_their_needs(libraries: Sequence[str]) -> Iterator[File]:
@@ -130,11 +132,13 @@ def _by_destination(layout: Layout, found: list[File]) -> dict[str, File]:
 def _packages(stored: Install, names: list[str], root: str) -> dict[str, str]:
     """A package also covers the project's components that were installed there earlier."""
     parts, wanted, texts = stored.parts, set(names), dict[str, str]()
-    for project in dict.fromkeys(parts[name].project for name in names if parts[name].is_linked):
+    for project in dict.fromkeys(parts[name].project for name in names if parts[name].description.is_linked_by_users):
         members = [
             name
             for name, part in parts.items()
-            if part.project == project and (name in wanted or _is_there(stored, project, name, root))
+            if part.project == project
+            and part.is_in_package
+            and (name in wanted or _is_there(stored, project, name, root))
         ]
         texts |= package_files(stored, project, members)
     return texts

@@ -44,6 +44,9 @@ class Part(Struct, omit_defaults=True, gc=False):
     link_flags: tuple[str, ...] = ()
     link: tuple[str, ...] = ()  # libraries: -l flags, and paths as in Usage
     whole_archive: bool = False
+    headers_to: str = "include"  # where those of `header_dirs` go
+    files: tuple[File, ...] = ()  # that no package names, such as a command's outputs
+    export_name: str = ""  # in the CMake package, with its namespace
 
     @property
     def description(self) -> Kind:
@@ -55,14 +58,25 @@ class Part(Struct, omit_defaults=True, gc=False):
         return self.public_deps if self.description.is_shared_library else self.deps if self.is_linked else ()
 
     @property
+    def is_in_package(self) -> bool:
+        """Whether the packages name it when it is installed."""
+        return self.description.is_linked_by_users or bool(self.products)
+
+    @property
     def is_linked(self) -> bool:
         """A generator counts, as its users get its headers."""
         return self.description.is_linked_by_users or self.description.generates
 
 
+class Package(Struct, gc=False):
+    namespace: str
+    compatibility: str
+
+
 class Install(Stored, kw_only=True, dict=True):
     parts: dict[str, Part] = {}  # each after its deps
     versions: dict[str, str] = {}  # by project
+    packages: dict[str, Package] = {}  # by project, for those that have the key
     # Those that a user may have elsewhere, by their keys in toolchains/installed.py.
     toolkit_folders: dict[str, str] = field(default_factory=dict, name="cuda_dirs")
 

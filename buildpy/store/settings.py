@@ -19,6 +19,7 @@ class Settings(files.Stored, kw_only=True):
     native_archs: list[str] | None = None  # what `native` meant when it was asked for
     dtypes: list[str] | None = None
     options: dict[str, str] = {}  # by lower-case name
+    option_variables: dict[str, str] = {}  # those that options name, as they were when first read; empty if unset
     build_type: str | None = None
     preset: str | None = None
     compilers: dict[str, str] = {}  # as named by the user, by role
@@ -46,7 +47,7 @@ def load(out: str) -> Settings:
 def follow_move(settings: Settings, root: str) -> None:
     """A setting that names a place in the checkout names the same place in a copy of it."""
     move = mover({settings.root: root})
-    for texts in (settings.environment, settings.options):
+    for texts in (settings.environment, settings.options, settings.option_variables):
         texts.update({name: move(text) for name, text in texts.items()})
     for commands in (settings.flags, settings.launchers):
         commands.update({name: list(map(move, words)) for name, words in commands.items()})

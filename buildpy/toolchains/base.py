@@ -1,7 +1,7 @@
 """What every toolchain does. A toolchain is one installed compiler; its fields are what probing it found."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from hashlib import blake2b
 from typing import ClassVar
@@ -17,9 +17,9 @@ from buildpy.store.paths import Paths
 from buildpy.toolchains import common_flags, machine
 from buildpy.toolchains.caches import CCACHE, caches_in
 from buildpy.toolchains.languages import Language
-from buildpy.toolchains.ninja import check_trackable
+from buildpy.toolchains.ninja import ELSEWHERE, IN_DEPFILES, Untrackable, check_trackable
 
-_ORDINARY = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./+-]{0,150}").fullmatch  # such a path passes every check of a source
+is_ordinary = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./+-]{0,150}").fullmatch  # such a path passes every check
 
 
 class Search(Struct, frozen=True):
@@ -59,6 +59,8 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
     LANGUAGE: ClassVar[Language]
     ENVIRONMENT: ClassVar[Mapping[str, str]] = {}  # set whenever it runs
     CCACHE_SETTINGS: ClassVar[tuple[str, ...]] = ()
+    UNTRACKABLE: ClassVar[Untrackable] = IN_DEPFILES
+    UNUSABLE_IN_PATHS: ClassVar[str] = ""  # characters that the compiler itself fails on
 
     @cached_property
     def name(self) -> str:
@@ -123,19 +125,21 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
         flags = Flags(rule, self.name, args, unit.archs, rdc, unit.binary, threads, memory, is_stated, implicit)
         return Prepared(flags, unit, digest, full_args, response_file)
 
-    def compile(
-        self, flags: Flags, source: str, output: str, owner: str, after: tuple[str, ...], size: int, at: Place
-    ) -> Compile:
+    def compile(self, flags: Flags, source: str, output: str, owner: str, after: tuple[str, ...], size: int) -> Compile:
         """`size` is that of the source, in bytes."""
-        if not _ORDINARY(source):
-            self.check_source(source, at)
         seconds = flags.memory / GIB  # a host compile is short, unless its recipe says that it is hungry
         if flags.archs:  # a GPU compile grows with its archs, its memory and its text
             seconds = max(seconds, len(flags.archs)) * (1 + size / 20_000)
         return Compile(Artifact(output, owner, flags.archs, flags.rdc), source, flags, after, seconds)
 
+    def check_path(self, path: str, at: Place) -> None:
+        """For a source, or a folder of headers."""
+        for character in filter(path.__contains__, self.UNUSABLE_IN_PATHS):
+            raise UserError(f"{self.path} cannot take {path!r}, as the path holds {character!r}", at, ELSEWHERE)
+        check_trackable(path, self.UNTRACKABLE, at)
+
     def check_source(self, source: str, at: Place) -> None:
-        check_trackable(source, at)
+        self.check_path(source, at)
         if source[0] in "-@":
             raise UserError(f"a compiler would read '{source}' as a flag", at, "rename the file")
 
@@ -164,6 +168,10 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
 
     def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
         raise NotImplementedError
+
+    def rule_for_paths(self, rule: Rule, characters: Container[str]) -> Rule:
+        """One of its rules, for a project whose paths hold these unusual characters."""
+        return rule
 
     def variables(self, launcher: Sequence[str], paths: Paths) -> dict[str, list[str]]:
         """$LANGUAGE starts the compiler, and $LANGUAGE_launched starts it by way of the launcher."""

@@ -28,6 +28,7 @@ class ClangCuda(CudaToolchain, frozen=True, kw_only=True):
     openmp_library: str
 
     ID = "clang"
+    UNTRACKABLE = clang_offload.UNTRACKABLE
     CCACHE_SETTINGS = ("CCACHE_NODEPEND=1",)  # depend mode would trust a list of the host pass's headers
 
     @classmethod
@@ -114,6 +115,10 @@ class ClangCuda(CudaToolchain, frozen=True, kw_only=True):
         archs = [arch for arch in unit.archs if isinstance(arch, Nvidia)]
         if unit.lto:
             raise UserError("`lto` needs nvcc as the CUDA compiler", hint="write lto: \"${{ cuda_id == 'nvcc' }}\"")
+        if unit.form:
+            raise UserError(
+                f"`format: {unit.form}` needs nvcc as the CUDA compiler", hint="add when: cuda_id == 'nvcc'"
+            )
         args = ["-x", "cuda", *(f"--offload-arch=sm_{arch.code}" for arch in archs)]
         if unit.binary:
             args.append("--cuda-device-only")

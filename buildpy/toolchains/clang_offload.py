@@ -7,10 +7,12 @@ from collections.abc import Sequence
 
 from buildpy.errors import UserError, place_of, some
 from buildpy.toolchains.common_flags import OPENMP, asks_for_lto
+from buildpy.toolchains.ninja import Untrackable
 
 # Clang's depfile covers only the host pass. These make every pass print its headers.
 # They do not go by -Xclang, which would stop sccache from caching the compile.
 LIST_HEADERS = "-Xpreprocessor --show-includes -Xpreprocessor -sys-header-deps"
+UNTRACKABLE = Untrackable(always="\\")  # such a list has a path on each line
 
 
 def host_side(flags: Sequence[str], openmp_library: str) -> list[str]:

@@ -39,6 +39,8 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
     def rule_for(self, unit: Unit) -> str:
         if not unit.binary:
             return "cuda"
+        if unit.form:
+            return f"cuda_{unit.form}"
         return "cuda_ptx" if isinstance(unit.archs[0], Nvidia) and unit.archs[0].ptx else "cuda_binary"
 
     def library(self, name: str, *, static: bool = False, stub: bool = False) -> str | None:

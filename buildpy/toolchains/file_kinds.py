@@ -6,6 +6,7 @@ _LANGUAGES = {
     **dict.fromkeys(("cu", "CU"), "cuda"),
     "hip": "hip",
 }
+ENDINGS = {"c": "c", "cxx": "cpp", "cuda": "cu", "hip": "hip"}  # the usual one of each language
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".txx", ".tcc", ".def")
 _NOT_INCLUDED = (
     *(".md", ".rst", ".html", ".pdf", ".png", ".jpg", ".jpeg", ".gif", ".svg"),
@@ -17,6 +18,13 @@ _NOT_INCLUDED = (
 
 def language_of_file(path: str) -> str | None:
     return _LANGUAGES.get(path.rpartition(".")[2])
+
+
+def language_of_header(path: str, of_library: str) -> str:
+    """The language to compile a header in. `of_library` is that of all its library's sources, if they have one."""
+    if path.endswith(".cuh"):
+        return "hip" if of_library == "hip" else "cuda"
+    return "c" if of_library == "c" and path.endswith(".h") else "cxx"
 
 
 def is_header(path: str) -> bool:

@@ -9,7 +9,7 @@ from glob import escape, glob
 from buildpy.errors import NotFound, UserError, some
 from buildpy.gpu.arch import AMD_GENERIC, Amd, Arch, check_features, normalize
 from buildpy.graph.actions import PRINTED, Artifact, DeviceLink, Rule
-from buildpy.graph.unit import OPTIMIZATION, Unit
+from buildpy.graph.unit import OPTIMIZATION, OPTIX_IR, Unit
 from buildpy.store.paths import Paths
 from buildpy.toolchains import clang_offload, standards
 from buildpy.toolchains import probe as probing
@@ -50,6 +50,7 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
 
     ID = "clang"
     LANGUAGE = HIP
+    UNTRACKABLE = clang_offload.UNTRACKABLE
     ENVIRONMENT = {"HIP_PLATFORM": "amd"}  # where CUDA is installed too, hipcc would run nvcc
     CCACHE_SETTINGS = ("CCACHE_NODEPEND=1",)  # depend mode would trust a list of the host pass's headers
     REPLACES_OBJECTS = True
@@ -180,6 +181,8 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
         return "hip_binary" if unit.binary else "hip"
 
     def arguments(self, unit: Unit, threads: int) -> list[str]:
+        if unit.form == OPTIX_IR:
+            raise UserError("OptiX IR is made from CUDA sources alone", hint="leave this HIP source out")
         args = ["-x", "hip", *self._offload(unit.archs), *OPTIMIZATION[unit.build_type], *code_flags(unit)]
         if unit.std:
             args.append(f"-std={unit.std}")

@@ -161,7 +161,9 @@ class HostCxx(Host, frozen=True):
             args.append(f"-Wl,-soname,{request.soname}")
         run_paths = []
         for folder in request.run_paths:
-            if not folder.startswith("/"):  # relative to the binary, so that the output folder can be moved
+            if not folder.startswith(
+                ("/", "$ORIGIN")
+            ):  # relative to the binary, so that the output folder can be moved
                 folder = f"$ORIGIN/{os.path.relpath(folder, os.path.dirname(request.output.path))}"
             run_paths += ["-Xlinker", f"-rpath={folder.removesuffix('/.')}"]  # -Wl would cut it at a comma
         # conda's LDFLAGS name its lib/, which may hold an older install of this project's libraries.

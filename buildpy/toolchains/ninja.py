@@ -2,11 +2,27 @@
 
 import re
 import shutil
+from functools import cache
+from typing import NamedTuple
 
 from buildpy.errors import Place, UserError
+from buildpy.toolchains import probe
 
-# These end a name in a depfile, for some or all versions of ninja, which then rebuilds for ever.
-_UNTRACKABLE = re.compile(r"""[*;<>^|`"'&?#$\\\x00-\x1f\x7f\ud800-\udfff]|:(?: |$)""").search
+NEWER = (1, 13)
+ELSEWHERE = "rename it; or, if that part lies above the project, build in a folder inside it"
+# The characters that some compiler or some ninja has trouble with.
+odd_characters = re.compile(r"""[*;<>^|`"'&?#$\\]""").findall
+_NEVER = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|:(?: |$)").search
+
+
+class Untrackable(NamedTuple):
+    """The characters that end a name in a list of headers. ninja then finds no such file, and rebuilds for ever."""
+
+    always: str
+    in_older: str = ""  # than NEWER
+
+
+IN_DEPFILES = Untrackable("*;<>^|`\\", "\"'&?")
 
 
 def ninja_program() -> str:
@@ -20,8 +36,19 @@ def ninja_program() -> str:
     raise UserError("ninja was not found", hint="install it with `pip install ninja`")
 
 
-def check_trackable(path: str, at: Place) -> str:
-    if found := _UNTRACKABLE(path):
-        cause = f"ninja cannot track the headers of {path!r}, as the path holds {found[0][0]!r}"
-        raise UserError(cause, at, "rename it; or, if that part lies above the project, build in a folder inside it")
-    return path
+@cache
+def _version(program: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"[0-9]+", probe.run([program, "--version"])[1])[:2]))
+
+
+def check_trackable(path: str, untrackable: Untrackable, at: Place) -> None:
+    odd, never = odd_characters(path), _NEVER(path)
+    for character in [never[0][0]] if never else filter(untrackable.always.__contains__, odd):
+        raise UserError(f"ninja cannot track the headers of {path!r}, as the path holds {character!r}", at, ELSEWHERE)
+    for character in filter(untrackable.in_older.__contains__, odd):
+        if (version := _version(program := ninja_program())) < NEWER:
+            old, new = (".".join(map(str, each)) for each in (version, NEWER))
+            cause = f"ninja {old} ({program}) cannot track the headers of {path!r}, as the path holds {character!r}"
+            raise UserError(
+                cause, at, f"put ninja {new} or later first on PATH (`pip install -U ninja`); or {ELSEWHERE}"
+            )

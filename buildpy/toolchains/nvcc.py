@@ -4,12 +4,14 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from buildpy.errors import Place, UserError, place_of, some
 from buildpy.gpu.arch import Arch, Nvidia, normalize
 from buildpy.graph.actions import DEPFILE, Artifact, DeviceLink, Rewrite, Rule
-from buildpy.graph.unit import OPTIMIZATION, Unit
+from buildpy.graph.unit import FATBIN, OPTIMIZATION, OPTIX_IR, Unit
 from buildpy.store.paths import Paths
 from buildpy.toolchains import nvcc_layout, standards
 from buildpy.toolchains import nvcc_quoting as quoting
@@ -49,6 +51,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
     # By default ccache looks at nvcc's device pass alone, and misses an edit to host-only code. Depend mode sees it.
     CCACHE_SETTINGS = ("CCACHE_DEPEND=1", "CCACHE_DIRECT=1")
     ID = "nvcc"
+    UNUSABLE_IN_PATHS = "$'\""  # it hands paths to a shell
     DEVICE_LINK_FLAGS = (
         r"-G|--device-debug|-lineinfo|--generate-line-info|--?no-compress|-res-usage|--resource-usage",
         r"-Xnvlink|--nvlink-options|-Xfatbin|--?compress-mode",
@@ -229,10 +232,19 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
             "cuda": Rule("NVCC", f"{start} {source} -o $out", DEPFILE),
             "cuda_binary": Rule("CUBIN", f"{start} -cubin $in -o $out", DEPFILE),
             "cuda_ptx": Rule("PTX", f"{start} -ptx $in -o $out", DEPFILE),
+            f"cuda_{FATBIN}": Rule("FATBIN", f"{start} -fatbin $in -o $out", DEPFILE),
+            f"cuda_{OPTIX_IR}": Rule("OPTIX", f"{start} -optix-ir $in -o $out", DEPFILE),
             "cuda_link": Rule("DLINK", "$cuda -dlink $args -o $out", long_args="--options-file $out.rsp"),
             "cuda_link_nvvm": Rule("DLINK", f"{_WITH_NVVM} -dlink $args -o $out", long_args="--options-file $out.rsp"),
             "cuda_unmark": Rule("OBJCOPY", "$objcopy --rename-section=__nv_module_id=.rodata.module_id $in $out"),
         }
+
+    def rule_for_paths(self, rule: Rule, characters: Container[str]) -> Rule:
+        if "#" not in characters or not rule.header_list:
+            return rule
+        # nvcc leaves # bare in its depfile, where ninja takes it for the end of a name.
+        mend = r"""trap '[ ! -f $out.d ] || sed -i "s/[\\]*#/\\\\#/g" $out.d' EXIT"""
+        return replace(rule, command=f"{mend}; {rule.command}")
 
     def variables(self, launcher: Sequence[str], paths: Paths) -> dict[str, list[str]]:
         variables = super().variables(launcher, paths)

@@ -21,7 +21,7 @@ from buildpy.store import settings as stored_settings
 from buildpy.store.layout import CHECKED, MARK, Layout, has_mark, is_inside, is_text
 from buildpy.store.paths import Paths
 from buildpy.toolchains.base import Toolchain
-from buildpy.writers import ninja, outdated, pools, runs, templates
+from buildpy.writers import ctest, ninja, outdated, pools, templates
 from buildpy.writers.compile_commands import compile_commands
 
 
@@ -52,6 +52,8 @@ def write_all(results: Results, paths: Paths, seen: Listing, folders: Folders, w
     layout, graph = paths.layout, results.lowered.graph
     pool_of = pools.by_memory(graph, results.memory, jobs=len(os.sched_getaffinity(0)) + 2)
     manifest = ninja.manifest(graph, paths, pool_of)
+    if results.lowered.oldest_ninja:
+        manifest.append(f"ninja_required_version = {results.lowered.oldest_ninja}\n")
 
     # Nothing below can fail for a mistake in a recipe.
     record = layout.state(listing.NAME)  # written last, so it is missing after a configure that was cut short
@@ -66,7 +68,7 @@ def write_all(results: Results, paths: Paths, seen: Listing, folders: Folders, w
         files.write_if_changed(path, data)
     files.save(layout.state(stored_plan.NAME), results.plan)
     files.save(layout.state(stored_runs.NAME), results.runs)
-    files.write_if_changed(f"{layout.out}/CTestTestfile.cmake", runs.ctest_file(results.runs))
+    files.write_if_changed(f"{layout.out}/CTestTestfile.cmake", ctest.ctest_file(results.runs))
     commands = compile_commands(results.lowered, paths, results.toolchains)
     files.write_parts(f"{layout.out}/compile_commands.json", commands, if_changed=True)
     for other in {layout.out, was_at} - {layout.ninja_dir}:

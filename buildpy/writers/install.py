@@ -6,18 +6,18 @@ from itertools import pairwise
 
 import msgspec
 
-from buildpy.errors import Problems
+from buildpy.errors import Problems, UserError
 from buildpy.graph.model import Graph
 from buildpy.kinds import Product
 from buildpy.plan.finding import FileFinder
-from buildpy.plan.installing import is_installed, linked_by_users, needed_by
+from buildpy.plan.installing import installed_in, is_installed, linked_by_users, needed_by
 from buildpy.plan.model import NO_KEYS, ResolvedProject, Target, reach
+from buildpy.plan.products import main_files
 from buildpy.prepare import builtins
-from buildpy.recipe.keys import Install
-from buildpy.recipe.shapes import Block
+from buildpy.recipe.keys import Package
 from buildpy.store import install
 from buildpy.store.install import File, Part, Usage
-from buildpy.store.layout import is_inside, is_vendored
+from buildpy.store.layout import is_inside, is_vendored, relative
 from buildpy.store.paths import Paths
 from buildpy.toolchains.file_kinds import is_header
 from buildpy.toolchains.gpu_base import GpuToolchain
@@ -36,10 +36,17 @@ def manifest(
     stored = install.Install()
     if chosen := list(filter(is_installed, project.built)):
         parts = _Parts(graph, paths, finder, toolchains, set(linked_by_users(chosen)))
-        for target in reversed(reach(chosen, needed_by)):
+        needed = reach(chosen, needed_by)[::-1]
+        for target in needed:
             with problems:
                 stored.parts[target.name] = parts.of(target)
         problems.check()
+        if any(target.keys.export_name for target in needed):
+            _refuse_shared_names(stored, needed, problems)
+            problems.check()
+        stored.packages = {
+            str(each.scope.project.name): _package_of(each) for each in chosen if each.scope.project.package
+        }
         stored.versions = {str(target.scope.project.name): target.scope.project.version for target in chosen}
         for tool in toolchains.values():
             stored.toolkit_folders |= tool.package_folders()
@@ -63,14 +70,18 @@ class _Parts:
         keys = target.keys
         part = Part(target.kind.name, deps=tuple([dep.name for dep in needed_by(target)]))
         if is_installed(target):
-            part.project, part.component = target.scope.project.name, Install().component
-            if isinstance(keys.install, Block):
-                part.component = Install(**keys.install.resolve(target.names)).component
-        if target.kind.product not in (Product.OBJECTS, Product.GENERATED_FILES):
-            # The prefix is laid out as the output folder is, so the $ORIGIN run paths hold in both.
+            part.project, part.component = target.scope.project.name, target.install.component
+        to = installed_in(target) if is_installed(target) else None
+        if to and (target.kind.copies or not target.kind.has_usual_folder):
+            part.files = tuple(File(os.path.normpath(f"{to}/{name}"), path) for name, path in self._loose(target))
+        elif target.kind.product not in (Product.OBJECTS, Product.GENERATED_FILES):
+            # Without `to`, the prefix is laid out as the output folder is.
             names = [path.removeprefix(self._paths.out) for path in self._graph.nodes[target.name].products]
-            links = [File(name, link=os.path.basename(before)) for before, name in pairwise(names)]
-            part.products = (*[File(name, name) for name in names[:1]], *links)
+            placed = [os.path.normpath(f"{to}/{os.path.basename(name)}") for name in names] if to else names
+            links = [File(name, link=os.path.basename(before)) for before, name in pairwise(placed)]
+            part.products = (*map(File, placed[:1], names), *links)
+        if keys.export_name:
+            part.export_name = _package_of(target).namespace + keys.export_name
         if target.libs:
             made = (path[len(self._out) + 1 :] for path in target.libs if is_inside(path, self._out))
             part.needed_to_run = tuple(File(name, name) for name in made if ".so" in os.path.basename(name))
@@ -79,7 +90,16 @@ class _Parts:
             part.headers = tuple(self._named_headers(target))
         if target in self._linked:
             self._offer(target, part)
+        if to and target.kind.is_library and not part.products:
+            _move_headers(part, to)
         return part
+
+    def _loose(self, target: Target) -> Iterator[tuple[str, str]]:
+        """The name and the path of each file of a target that is no library and no program."""
+        yield from (target.copies or {}).items()
+        gen_dir = self._paths.layout.gen_dir(target.name)
+        for path in main_files(target, self._paths.layout):
+            yield relative(path, gen_dir if is_inside(path, gen_dir) else self._out), path
 
     def _offer(self, target: Target, part: Part) -> None:
         """Fill in what the users of a library get from it."""
@@ -175,6 +195,36 @@ class _Parts:
             found = tool.runtime(shared=shared) if tool else []
             self._runtimes[language, shared] = [*found, "-lstdc++", "-lm"]
         return self._runtimes[language, shared]
+
+
+def _package_of(target: Target) -> install.Package:
+    project = target.scope.project
+    keys = Package(**project.package.resolve(target.scope)) if project.package else Package()
+    return install.Package(f"{project.name}::" if keys.namespace is None else keys.namespace, keys.compatibility)
+
+
+def _refuse_shared_names(stored: install.Install, targets: Sequence[Target], problems: Problems) -> None:
+    """CMake would keep the first of two targets with one name, and say nothing."""
+    owners: dict[str, Target] = {}
+    for target in targets:
+        name = stored.parts[target.name].export_name or _package_of(target).namespace + target.name
+        if stored.parts[target.name].is_in_package and (other := owners.setdefault(name, target)) is not target:
+            at = (target.keys.export_name or other.keys.export_name or target).at
+            problems.add(UserError(f"'{other.name}' and '{target.name}' would both be {name}", at, "rename one"))
+
+
+def _move_headers(part: Part, to: str) -> None:
+    """A library with no file of its own has only its headers for `to` to place."""
+
+    def moved(path: str) -> str:
+        return os.path.normpath(to + path.removeprefix("include")) if is_inside(path, "include") else path
+
+    part.headers = tuple(File(moved(file.destination), file.source) for file in part.headers)
+    part.headers_to = to
+    if usage := part.usage:
+        usage.include_dirs, usage.force_includes = (
+            tuple(map(moved, each)) for each in (usage.include_dirs, usage.force_includes)
+        )
 
 
 def _include_root(path: str, folders: Sequence[str]) -> str | None:

@@ -16,6 +16,7 @@ _CMAKE_LANGUAGES = {name: name.upper() for name in LANGUAGES}
 _CMAKE_LANGUAGES["host"] = ",".join(name.upper() for name, each in LANGUAGES.items() if not each.host_flag_prefix)
 _CMAKE_TYPES = {Product.ARCHIVE: "STATIC", Product.SHARED_LIBRARY: "SHARED"}
 _GENERATOR_ESCAPES = {">": "$<ANGLE-R>", ",": "$<COMMA>", ";": "\\;", "$": "$<1:$>"}
+_SAME_PARTS = {"any_newer": 0, "same_major": 1, "same_minor": 2, "exact": 3}  # of a version and the one asked for
 _CMAKE_YEARS = {2003: 1998, 1989: 1990, 2018: 2017}  # the standards that CMake knows by another name
 
 
@@ -41,7 +42,10 @@ def package_files(stored: Install, project: str, names: list[str]) -> dict[str, 
     folder = f"lib/cmake/{project}/{project}"
     written = {f"{folder}Config.cmake": templates.render("package/config.cmake.j2", targets=targets, toolkit=toolkit)}
     if numbers := re.match(r"[0-9]+(\.[0-9]+){0,3}", version):
-        written[f"{folder}ConfigVersion.cmake"] = templates.render("package/version.cmake.j2", version=numbers[0])
+        compatibility = stored.packages[project].compatibility if project in stored.packages else "same_major"
+        same = [*map(int, f"{numbers[0]}.0.0".split("."))][: _SAME_PARTS[compatibility]]
+        text = templates.render("package/version.cmake.j2", version=numbers[0], same=same)
+        written[f"{folder}ConfigVersion.cmake"] = text
     for package, members in {project: libraries, **{f"{project}-{name}": [name] for name in libraries}}.items():
         written[f"lib/pkgconfig/{package}.pc"] = _pkg_config(stored, package, version, members)
     return written
@@ -72,7 +76,9 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
         return f"${{_{variable}}}{text(rest)}" if variable else text(rest)
 
     def imported(target: str) -> str:
-        return re.sub(r"[^\w.:+-]", "_", f"{project}::{target.replace('::', '_')}", flags=re.ASCII)
+        namespace = stored.packages[project].namespace if project in stored.packages else f"{project}::"
+        usual = re.sub(r"[^\w.:+-]", "_", namespace + target.replace("::", "_"), flags=re.ASCII)
+        return stored.parts[target].export_name or usual
 
     def only_for(languages: str, flag: str) -> str:
         return f"$<$<COMPILE_LANGUAGE:{languages}>:{text(flag, '[>,;$]')}>"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from buildpy.gpu.arch import Arch
 from buildpy.graph.model import Graph
 from buildpy.kinds import Product
+from buildpy.plan.installing import installed_in, is_installed
 from buildpy.plan.model import File, Reason, Resolved, ResolvedProject, Skipped
 from buildpy.prepare.choices import Choices
 from buildpy.store.layout import relative
@@ -49,8 +50,12 @@ def public_plan(project: ResolvedProject, graph: Graph, paths: Paths, choices: C
         if each.kind.generates:
             target.inputs = tuple(relative(path, root) for path in each.inputs)
             target.outputs = tuple(path.removeprefix(paths.layout.out + "/") for path in each.outputs)
-        elif each.kind.product is not Product.OBJECTS:
+        elif each.kind.product not in (Product.OBJECTS, Product.HEADER_OBJECTS):
             target.outputs = tuple([path.removeprefix(paths.out) for path in node.products])
+        if each.inputs and not each.kind.generates:
+            target.inputs = tuple(relative(path, root) for path in each.inputs)
+        if each.keys.install and is_installed(each) and (folder := installed_in(each)):
+            target.why += (f"is installed into {folder}",)
         return target
 
     return Plan(

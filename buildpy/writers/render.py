@@ -14,9 +14,12 @@ from buildpy.recipe import expression
 from buildpy.recipe.limits import deadline
 from buildpy.recipe.shown import show
 from buildpy.store.plan import Plan
+from buildpy.toolchains.languages import GPU_LANGUAGES
 
 MOST_SECONDS = 10
 MOST_CHARACTERS = 100 << 20
+# Templates have macros of these names in upper case, which must stay undefined unless the recipe defines them.
+_ONLY_AS_SPELLED = {"read", "output_of", *(f"{language}_root" for language in GPU_LANGUAGES)}
 
 
 def render_all(project: ResolvedProject, plan: Plan, listing: Listing, problems: Problems) -> dict[str, bytes]:
@@ -84,6 +87,8 @@ def _cmake(source: str, path: str, target: Target) -> str:
             return given[name]
         # Options ignore case, and CMake's are upper-case by habit.
         spelled = next((known for known in target.names.known() if known.lower() == name.lower()), name)
+        if spelled in _ONLY_AS_SPELLED and spelled != name and not target.scope.defines(spelled):
+            return None
         try:
             return target.names.lookup(name if name in target.names.known() else spelled)
         except KeyError:

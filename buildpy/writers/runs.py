@@ -1,20 +1,19 @@
 """Lists the runs of every test and benchmark, for buildpy's runner and for ctest."""
 
 import os
-from collections.abc import Iterator
-from typing import Any
+import re
+import shlex
 
-from buildpy.errors import UserError
+from msgspec.structs import replace
+
 from buildpy.gpu.arch import Arch, normalize
+from buildpy.graph.actions import Compile
 from buildpy.graph.model import Graph
-from buildpy.kinds import TEST
-from buildpy.plan.model import ResolvedProject, Target, reach
-from buildpy.recipe.keys import RunKeys, merge
+from buildpy.plan.model import PlannedRun, ResolvedProject, Target, reach
+from buildpy.recipe import keys
 from buildpy.store.paths import Paths
-from buildpy.store.runs import SKIP_STATUS, Run, Runs, replace_folder
-from buildpy.toolchains import gpus
+from buildpy.store.runs import Expect, Run, Runs, work_folder
 from buildpy.toolchains.machine import Machine
-from buildpy.writers import quoting
 
 
 def stored(runs: list[Run], paths: Paths, machine: Machine, emulator: list[str]) -> Runs:
@@ -26,80 +25,77 @@ def collect(project: ResolvedProject, graph: Graph, paths: Paths) -> list[Run]:
     linked: dict[tuple[Target, ...], list[Arch]] = {}
     runs: list[Run] = []
     for target in project.targets.values():
-        if isinstance(target, Target) and target.kind.runs_as and not target.scope.prefix:
+        if isinstance(target, Target) and target.runs and not target.scope.prefix:
+            node = graph.nodes[target.name]
+            if target.kind.only_compiles:
+                run = replace(_run(target, target.runs[0], "", ()), args=(), gpus=0)
+                if target.kind.must_not_compile:
+                    runs.append(_of_compile(run, graph.compiles[node.compiles[0]], graph, paths))
+                else:
+                    runs.append(replace(run, made=tuple(path.removeprefix(paths.out) for path in node.products)))
+                continue
             archs = [arch for file in target.files for arch in file.archs]
-            if not archs:
+            if target.kind.is_script:
+                archs = [arch for dep in reach(target.deps, _started) for file in dep.files for arch in file.archs]
+            elif not archs:
                 if target.deps not in linked:
                     linked[target.deps] = _archs_of_deps(target)
                 archs = linked[target.deps]
-            program = graph.nodes[target.name].products[0].removeprefix(paths.out)
-            runs += _runs_of(target, program, tuple(map(str, normalize(archs))) if archs else ())
+            program = node.products[0].removeprefix(paths.out) if node.products else ""
+            named = tuple(map(str, normalize(archs))) if archs else ()
+            runs += [_run(target, each, program, named) for each in target.runs]
     return runs
 
 
 def _archs_of_deps(target: Target) -> list[Arch]:
     """Of the device code that a program links, embeds or loads."""
-    parts = reach(target.deps, lambda dep: () if dep.kind.is_program or dep.kind.generates else dep.deps)
-    return [arch for dep in parts if not dep.kind.is_program for file in dep.files for arch in file.archs]
+    parts = reach(target.deps, lambda dep: () if dep.kind.is_program or dep.kind.runs_as else _started(dep))
+    parts = [dep for dep in parts if not dep.kind.is_program and not dep.kind.runs_as]
+    return [arch for dep in parts for file in dep.files for arch in file.archs]
 
 
-def _runs_of(target: Target, program: str, archs: tuple[str, ...]) -> Iterator[Run]:
-    base = {key: getattr(target.keys, key) for key in RunKeys.__struct_fields__}
-    default_gpus = 1.0 if archs else 0.0
-    named: dict[str, dict[str, Any]] = {}
-    for name, block in target.keys.runs:
-        merge(named.setdefault(name, dict(base)), block.resolve(target.names) if block else {})
-    for label, values in (named or {"": base}).items():
-        keys = RunKeys(**values)
-        for variable, _ in keys.env:
-            if not variable or "=" in variable:
-                raise UserError(f"'{variable}' cannot name an environment variable", variable.at, "write NAME: value")
-            if variable in gpus.VARIABLES:
-                raise UserError(f"the runner sets {variable} itself", variable.at, "say how many with `gpus`")
-        yield Run(
-            f"{target.name}:{label}" if named else target.name,
-            target.name,
-            target.kind.runs_as,
-            program,
-            tuple([str(arg) for arg in keys.args]),
-            tuple([(str(variable), str(value)) for variable, value in keys.env]),
-            tuple(dict.fromkeys([str(label) for label in keys.labels])),
-            keys.timeout,
-            default_gpus if keys.gpus is None else keys.gpus,
-            keys.workdir and str(keys.workdir),
-            archs,
-        )
+def _started(dep: Target) -> tuple[Target, ...]:
+    """A command's programs run during the build."""
+    return () if dep.kind.generates else dep.deps
 
 
-def ctest_file(runs: Runs) -> bytes:
-    def quote(text: str) -> str:
-        return replace_folder(quoting.cmake(text), quoting.cmake(runs.out)[1:-1], "${out}")
-
-    def listed(items: list[str]) -> str:
-        return quote(";".join(item.replace(";", "\\;") for item in items))
-
-    # ctest has no variable for the folder, but reads this file from within it.
-    lines = ["# Written by buildpy.", "get_filename_component(out /proc/self/cwd REALPATH)"]
-    for run in runs.runs:
-        if run.kind == TEST:
-            name = quoting.cmake(run.name)
-            properties = f"SKIP_RETURN_CODE {SKIP_STATUS} WORKING_DIRECTORY {quote(run.workdir or runs.out)}"
-            if run.labels:
-                properties += f" LABELS {listed(sorted(run.labels, key=_swallows))}"
-            variables, start = [f"{key}={value}" for key, value in run.env], []
-            if any(map(_swallows, variables)):
-                start = ["env", "--", *variables, "sh", "-c", 'exec "$0" "$@"']  # env would misread a path with a =
-            elif variables:
-                properties += f" ENVIRONMENT {listed(variables)}"
-            if run.timeout:
-                properties += f" TIMEOUT {run.timeout}"
-            if run.gpus >= 1:
-                properties += " RESOURCE_LOCK gpu"
-            command = " ".join(map(quote, [*start, *runs.emulator, f"{runs.out}/{run.program}", *run.args]))
-            lines += [f"add_test({name} {command})", f"set_tests_properties({name} PROPERTIES {properties})"]
-    return os.fsencode("\n".join(lines) + "\n")
+def _run(target: Target, planned: PlannedRun, program: str, archs: tuple[str, ...]) -> Run:
+    given = planned.keys
+    return Run(
+        planned.name,
+        target.name,
+        target.kind.runs_as,
+        program,
+        tuple([str(arg) for arg in given.args]),
+        tuple([(str(variable), str(value)) for variable, value in given.env]),
+        tuple(dict.fromkeys([str(label) for label in given.labels])),
+        given.timeout,
+        (1.0 if archs else 0.0) if given.gpus is None else given.gpus,
+        planned.workdir and str(planned.workdir),
+        archs,
+        planned.launcher,
+        planned.script,
+        _expect(planned.expect) if planned.expect else None,
+        planned.data,
+    )
 
 
-def _swallows(item: str) -> bool:
-    """Whether CMake would join the next item of a list to this one. It has no way to escape these."""
-    return item.endswith("\\") or item.count("[") != item.count("]") or (";" in item and "[" in item)
+def _expect(given: keys.Expect) -> Expect:
+    output, not_output, skip = (tuple(map(str, each)) for each in (given.output, given.not_output, given.skip))
+    status = given.exit if isinstance(given.exit, int) else None
+    return Expect(status, output, not_output, skip, str(given.compile_error or ""))
+
+
+def _of_compile(run: Run, action: Compile, graph: Graph, paths: Paths) -> Run:
+    """The runner starts the command that ninja would. A failed compile lists no headers, so it does so every time."""
+    output = f"{paths.out}{work_folder(run.name)}/object.o"
+    values = {**graph.variables, "flags": action.flags.args, "in": [action.source], "out": [output]}
+    command = re.sub(r"\$(\w+)", lambda found: shlex.join(values[found[1]]), graph.rules[action.flags.rule].command)
+    compiler = next(word for word in graph.variables[action.flags.language] if not re.match(r"\w+=", word))
+    return replace(
+        run,
+        script=("sh", "-c", command),
+        env=(("LC_ALL", "C"),),
+        workdir=f"{paths.layout.out}/{os.path.relpath(paths.layout.ninja_dir, paths.layout.out)}",
+        needs=(action.source, compiler),
+    )

@@ -19,6 +19,8 @@ def verify(folder: Folder, names: Iterable[str]) -> int:
         node = graph.nodes[name]
         if not KINDS[node.kind].is_binary and KINDS[node.kind].product is not Product.ARCHIVE:
             continue
+        if not node.products or node.products[0] not in graph.steps:  # a test that makes no program
+            continue
         # Its own objects must be there. Of a static library's, the link takes only those that are used.
         product = graph.artifact(node.products[0])
         parts = [graph.nodes[each] for each in graph.reach([name], _may_be_inside)]

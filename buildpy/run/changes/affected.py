@@ -44,7 +44,7 @@ def affected(folder: Folder, revision: str) -> list[str]:
     while True:  # a command may read another's output without listing it as a dep, so go on until nothing is added
         known = len(spreading), len(change.paths)
         for target in built:
-            own = target not in reached and (target.name in redefined or change.touches(target, now))
+            own = target not in reached and (target.name in redefined or change.touches(target))
             through = any(dep in spreading for dep in target.deps)
             if own or through:
                 reached.add(target)

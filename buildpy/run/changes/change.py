@@ -7,7 +7,6 @@ from collections.abc import Iterable
 
 from buildpy.graph.actions import Flags
 from buildpy.plan.model import Target
-from buildpy.run.changes import snapshot
 from buildpy.run.changes.includes import Includes, names_in
 from buildpy.stages import Planned
 from buildpy.store import files
@@ -59,7 +58,7 @@ class Change:
         made = {*command.outputs, *(path for path in self.paths if is_inside(path, gen_dir))}
         return any(path in self.paths and not _is_code(path) for path in made)
 
-    def touches(self, target: Target, now: snapshot.Snapshot) -> bool:
+    def touches(self, target: Target) -> bool:
         graph = self._graph
         node = graph.nodes[target.name]
         reasons = {self._compiles[output] for output in node.compiles if output in self._compiles}
@@ -68,15 +67,29 @@ class Change:
         inputs = [self._absolute(path) for path in read]
         if "" in reasons or any(map(self.has, (*inputs, *target.inputs, *target.outputs))):
             return True
-        for run in now.runs[target.name]:
-            start = run.workdir or self._out
-            if self._holds_a_change([*run.args, *dict(run.env).values(), run.workdir or ""], start):
+        for run in () if target.kind.only_compiles else target.runs:
+            words = [*run.launcher, *run.script, *run.keys.args, *dict(run.keys.env).values(), run.keys.workdir or ""]
+            if self._holds_a_change(words, run.workdir or self._out):
                 return True
+        if target.runs and target.inputs:
+            reasons |= self._doubts_of_scripts(target)
         if target.kind.generates and not target.job and self.has_data_of(target):
             return True
         for reason in sorted(reasons):
             self.doubts[reason][target.name] = None
         return bool(reasons)
+
+    def _doubts_of_scripts(self, test: Target) -> set[str]:
+        """A script may import the scripts beside it, and may open the files that its text names."""
+        doubts = set()
+        for script in set(test.inputs).difference((test.copies or {}).values()):
+            folder, ending = os.path.dirname(script), os.path.splitext(script)[1]
+            if ending and any(path.endswith(ending) and is_inside(path, folder) for path in self.paths):
+                doubts.add(f"{relative(script, self._root)} may use a script that changed")
+            sought = {os.fsencode(os.path.basename(path)): path for path in self.paths} | self._data
+            if names := names_in(files.read(script).replace(b"'", b'"'), sought):
+                doubts.add(f"{relative(script, self._root)} may read {relative(sought[min(names)], self._root)}")
+        return doubts
 
     def _holds_a_change(self, texts: list[str], start: str) -> bool:
         """A program may read what a text names, and whatever lies in a folder that it names."""

@@ -37,9 +37,9 @@ class Snapshot:
         self.generated = {
             path.removeprefix(prefix): data.replace(os.fsencode(prefix), b"") for path, data in made.items()
         }
-        self.runs = defaultdict(list)
+        runs_of = defaultdict(list)
         for run in runs.collect(project, graph, paths):
-            self.runs[run.target].append(run)
+            runs_of[run.target].append(run)
         self.recipes: dict[str, str] = {}  # all that decides how each target is made and run
         for target in project.built:
             node = graph.nodes[target.name]
@@ -48,7 +48,8 @@ class Snapshot:
                 [(each.source, each.flags.rule, each.flags.args, each.flags.implicit) for each in compiles],
                 [graph.steps[path] for path in node.steps],
                 target.job,
-                self.runs[target.name],
+                runs_of[target.name],
+                target.copies,
             ]
             # An object's tag is a hash of its flags, which may hold the prefix.
             text = msgspec.json.encode(parts, enc_hook=str.__str__).decode()
@@ -70,6 +71,7 @@ def of_revision(since: Since, layout: Layout, settings: Settings) -> Snapshot:
 
         # A search path or an option that names a folder of the checkout must find that folder as it was.
         then = replace(settings, root="", environment=moved(settings.environment), options=moved(settings.options))
+        then.option_variables = moved(settings.option_variables)
         files.save(copy.state("settings.json"), then)
         files.write(copy.state("probes.json"), files.read(layout.state("probes.json")))
         return Snapshot(open_stages(copy, Request(), since.commit), work)

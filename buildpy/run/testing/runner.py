@@ -5,6 +5,7 @@ import os
 import queue
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -15,9 +16,10 @@ from msgspec import Struct
 
 from buildpy.errors import count
 from buildpy.gpu.arch import parse_arch, runs_on
-from buildpy.store.layout import is_inside
-from buildpy.store.runs import SKIP_STATUS, Run, Runs, replace_folder
-from buildpy.toolchains import gpus, machine
+from buildpy.run.testing.start import Starter
+from buildpy.run.testing.verdict import judge
+from buildpy.store.runs import Run, Runs
+from buildpy.toolchains import gpus
 from buildpy.toolchains.gpus import Gpu
 
 GRACE = 2  # seconds between asking a group to end and ending it
@@ -32,12 +34,12 @@ class Result(Struct):
     log: str = ""
     gpus: Sequence[Gpu] = ()
 
-    def output(self) -> str:
+    def output(self, most: int = MOST_OUTPUT) -> str:
         """The end of what the program printed."""
         if not os.path.isfile(self.log):  # it never started, or it removed its own log
             return ""
         with open(self.log, "rb") as file:
-            cut = file.seek(max(os.path.getsize(self.log) - MOST_OUTPUT, 0))
+            cut = file.seek(max(os.path.getsize(self.log) - most, 0))
             text = file.read().decode(errors="replace")
         return f"[the first {cut:,} bytes are in {self.log}]\n{text}" if cut else text
 
@@ -78,10 +80,7 @@ class _GpuPool:
 
 class Runner:
     def __init__(self, out: str, stored: Runs, launcher: Sequence[str] = (), timeout: float | None = None) -> None:
-        self._out, self._configured_at, self._launcher, self._timeout = out, stored.out, launcher, timeout
-        # A cross build's folder may have been copied to the machine that it is for.
-        self._foreign_cpu = stored.cpu if stored.cpu and not machine.runs_here(stored.cpu) else ""
-        self._emulator = stored.emulator if self._foreign_cpu else []
+        self._out, self._starter, self._timeout = out, Starter(out, stored, launcher), timeout
         self._running: dict[subprocess.Popen[bytes], Run] = {}
         self._finished: queue.Queue[tuple[subprocess.Popen[bytes], Result]] = queue.Queue()
         self._logs: dict[str, int] = {}
@@ -91,7 +90,9 @@ class Runner:
         pool = _GpuPool(gpus.visible() if any(run.gpus for run in runs) else [])
         waiting = []
         for run in runs:
-            if reason := self._refusal(run) or pool.refusal(run):
+            if verdict := self._starter.verdict_without_start(run):
+                yield Result(run, *verdict)
+            elif reason := pool.refusal(run):
                 yield Result(run, "skipped", reason)
             else:
                 waiting.append(run)
@@ -116,32 +117,18 @@ class Runner:
         finally:
             _end_groups(list(self._running))
 
-    def _refusal(self, run: Run) -> str:
-        if self._foreign_cpu and not self._emulator:
-            return f"is for {self._foreign_cpu}; configure with --emulator, or run it there with --no-build"
-        return f"needs a GPU beside an {self._foreign_cpu} CPU" if self._foreign_cpu and run.gpus else ""
-
-    def _moved(self, text: str) -> str:
-        return replace_folder(text, self._configured_at, self._out)
-
     def _start(self, run: Run, taken: list[Gpu]) -> Result | None:
-        env = os.environ | {name: self._moved(value) for name, value in run.env}
-        env |= gpus.environment_for(taken)
         name = quote(run.name, safe="")[:200]
         turn = self._logs[name] = self._logs.get(name, 0) + 1
         log = f"{self._out}/logs/{name}.{turn}.log" if turn > 1 else f"{self._out}/logs/{name}.log"
         os.makedirs(os.path.dirname(log), exist_ok=True)
-        argv = [*self._launcher, *self._emulator, f"{self._out}/{run.program}", *map(self._moved, run.args)]
         try:
             # A file, not a pipe: a child that outlives the test would hold a pipe open.
             with open(log, "wb") as file:
-                folder = self._moved(run.workdir or self._configured_at)
-                if is_inside(folder, self._out):
-                    os.makedirs(folder, exist_ok=True)
                 process = subprocess.Popen(
-                    argv,
-                    cwd=folder,
-                    env=env,
+                    self._starter.command(run),
+                    cwd=self._starter.prepare_folder(run),
+                    env=self._starter.environment(run) | gpus.environment_for(taken),
                     stdin=subprocess.DEVNULL,
                     stdout=file,
                     stderr=file,
@@ -159,14 +146,12 @@ class Runner:
         limit, began = self._timeout or result.run.timeout, time.monotonic()
         try:
             status = process.wait(limit or None)
-            result.status = {0: "passed", SKIP_STATUS: "skipped"}.get(status, "failed")
-            result.reason = (
-                "" if not status else f"exit status {status}" if status > 0 else str(signal.strsignal(-status))
-            )
         except subprocess.TimeoutExpired:
-            result.reason = f"timed out after {limit:g} s"
+            status, result.reason = None, f"timed out after {limit:g} s"
         result.seconds = time.monotonic() - began
         _end_groups([process])
+        if status is not None:
+            result.status, result.reason = judge(result.run.expect, status, lambda: result.output(sys.maxsize))
         self._finished.put((process, result))
 
 
