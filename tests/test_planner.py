@@ -244,7 +244,7 @@ def test_a_device_link_that_nvlink_would_get_wrong_is_refused():
 
 
 def test_a_path_that_ninja_cannot_track_is_refused():
-    for name in ("a$b.cu", "a;b.cpp", "it's.cpp", "a,b.cu", "a#b.cu"):
+    for name in ("a$b.cu", "a;b.cpp", "it's.cu", "a,b.cu", "a*b.cu"):
         assert name in refusal("targets: {k: {kind: executable, sources: '*.c*'}}", [name], archs="80").cause
 
 

@@ -164,7 +164,7 @@ class Planner:
         if work.reasons:
             return self._skip(work)
         work.deps = self._registry.deps_of(target)
-        if target.keys.run and not runs_at_configure(target):
+        if target.keys.run and target.kind.generates and not runs_at_configure(target):
             work.deps = [self._for_this_machine(dep, target) for dep in work.deps]
         if target.keys.sources_from:
             yield from self._borrow_folder(work, target.keys.sources_from)

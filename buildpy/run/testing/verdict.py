@@ -11,7 +11,11 @@ _PLAIN = Expect()
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 # Compilers quote source lines, behind a bar or above a caret. The expected text may stand in one, in a static_assert.
 _QUOTED = re.compile(r"^ *[0-9]* \| .*$|^.*\n[ \t~]*\^[ ~^]*$", re.M)
-_PLACE = re.compile(r"^(?:In file included from | +from )?\S[^:(]*(?::[0-9]+(?::[0-9]+)?|\([0-9]+\))[:,]")
+# Nor does a file's name count, in the place of a message or in a closing summary.
+_PLACE = re.compile(
+    r"^(?:In file included from | +from )?\S[^:(]*(?:(?::[0-9]+){1,2}[:,]|\([0-9]+\):|: (?=In |At ))"
+    r"|^[0-9]+ .*errors? detected in the compilation of .*"
+)
 _WARNING = re.compile(r" ?(?:warning|remark)\b").match
 _QUOTES = str.maketrans("\u2018\u2019", "''")
 
