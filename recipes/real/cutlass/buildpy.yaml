@@ -55,12 +55,12 @@ targets:
     kind: header_library
     public: {std: c++17, include_dirs: "${{ src }}/include", deps: "cuda::runtime"}
     check_headers: {files: "${{ src }}/include/cutlass/*.h", language: cuda}
-    install: true
+    install: {component: headers}
   util:
     kind: header_library
     export_name: tools::util
     public: {include_dirs: "${{ src }}/tools/util/include", deps: [cutlass, "cuda::curand"]}
-    install: true
+    install: {component: headers}
 
   kernels:
     kind: command

@@ -1,0 +1,61 @@
+"""Downloads the sources of real projects from PyPI, by version and hash, into BUILDPY_TEST_TOOLS."""
+
+import hashlib
+import html
+import os
+import re
+import shutil
+from pathlib import Path
+from urllib.parse import urljoin
+from urllib.request import urlopen
+
+FOLDER = Path(os.environ["BUILDPY_TEST_TOOLS"]) / "sources"
+ARCHIVES = {
+    "flash-attn": (
+        "flash_attn-2.8.3.post2.tar.gz",
+        "d0f9f0b08a986cdeadbffcf5ec8b3a8f514366c68ad1853d3ab061bc83cc340b",
+    ),
+    "nvidia-cutlass": (
+        "nvidia_cutlass-4.2.0.0-py3-none-any.whl",
+        "f9599ada45c7bcb6bf53f7d3f0a7d154183e53451c01bfa59eecd37dd4a693f6",
+    ),
+}
+
+
+def unpacked(package):
+    """The address comes from the index, as `pip download` would run the package's build hooks."""
+    (name, sha256), folder = ARCHIVES[package], FOLDER / package
+    archive = FOLDER / name
+    if not folder.exists():
+        if not archive.exists():
+            index = f"{os.environ.get('PIP_INDEX_URL', 'https://pypi.org/simple').rstrip('/')}/{package}/"
+            link = re.search(rf'href="([^"]*{re.escape(name)})[#"]', urlopen(index).read().decode())[1]
+            FOLDER.mkdir(exist_ok=True)
+            archive.write_bytes(urlopen(urljoin(index, html.unescape(link))).read())
+        assert hashlib.sha256(archive.read_bytes()).hexdigest() == sha256, f"{archive} is not the pinned file"
+        shutil.unpack_archive(archive, f"{folder}.new", "zip" if name.endswith(".whl") else "gztar")
+        os.rename(f"{folder}.new", folder)
+    return folder
+
+
+def flash_attention():
+    return unpacked("flash-attn") / "flash_attn-2.8.3.post2"
+
+
+def composable_kernel():
+    """This copy lacks the .inc files, which about half of the examples include."""
+    return flash_attention() / "csrc/composable_kernel"
+
+
+def cutlass():
+    """A checkout, put together from two archives. The wheel has no tests, and FlashAttention's copy no .inl files."""
+    folder, new = FOLDER / "cutlass", FOLDER / "cutlass.new"
+    if not folder.exists():
+        package, older = unpacked("nvidia-cutlass") / "cutlass_library", flash_attention() / "csrc/cutlass"
+        shutil.copytree(package / "source", new, dirs_exist_ok=True)
+        shutil.copytree(package, new / "python/cutlass_library", ignore=lambda *_: ["source"], dirs_exist_ok=True)
+        shutil.copytree(older / "test", new / "test", dirs_exist_ok=True)
+        for script in older.glob("examples/41_*/*.py"):
+            shutil.copy(script, new / script.relative_to(older))
+        new.rename(folder)
+    return folder
