@@ -68,7 +68,7 @@ def test_the_workflow_passes_actionlint(tmp_path):
 
 def test_the_table_of_archs_is_true():
     rows = re.findall(r"\| `([^`]+)` \| `(\w+: .+)` \| `(.+)` \|$", text_of("archs.md"), re.M)
-    assert len(rows) == 11
+    assert len(rows) == 12
     for requested, written, compiled in rows:
         name = "k.hip" if "gfx" in requested else "k.cu"
         planned = plan(f"targets: {{k: {{kind: static_library, sources: {name}, {written}}}}}", [name], archs=requested)
@@ -86,10 +86,18 @@ def test_the_patterns_quote_the_real_recipes():
         }
 
 
+def test_the_readme_counts_the_lines_of_the_real_recipes():
+    rows = re.findall(r"\((recipes/real/\S+)\) \| (\d+) \|", PAGES[0].read_text())
+    assert {REPOSITORY / path: int(count) for path, count in rows} == {
+        path: path.read_text().count("\n") for path in REPOSITORY.glob("recipes/real/*/buildpy.yaml")
+    }
+
+
 def test_every_key_command_and_flag_is_in_the_docs():
-    pages = ("recipes", "targets", "many-targets", "filters", "generators", "externals")
+    pages = ("recipes", "targets", "tests", "many-targets", "filters", "generators", "externals", "install")
     reference, everything = "".join(text_of(f"{page}.md") for page in pages), "".join(map(Path.read_text, PAGES))
-    for record in (keys.RecipeKeys, keys.Filter, keys.Way, keys.Option, keys.Project, keys.SourceSet):
+    parts = (keys.Way, keys.Option, keys.Project, keys.SourceSet, keys.Expect, keys.Install, keys.Package)
+    for record in (keys.RecipeKeys, keys.Filter, *parts):
         assert [key for key in record.__struct_fields__ if not re.search(rf"`\{{?{key}\b", reference)] == []
     for name in COMMANDS:
         assert f"`{name}" in text_of("commands.md")

@@ -78,6 +78,7 @@ targets:
     output_name: cutlass
     sources: "${{ src }}/tools/library/src/**/*.{cu,cpp}"
     deps: [kernels, "cuda::driver"]
+    exclude: "${{ build_dir }}/gen/kernels/generated/*/*/*.cu"  # the generator writes these, and nothing calls them
     filters: {match: "**/generated/*/<sm>/**", archs: "${{ sm }}.."}
     include_dirs: "${{ src }}/tools/library/src"
     public: {include_dirs: "${{ src }}/tools/library/include", deps: util}
