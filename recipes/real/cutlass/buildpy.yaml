@@ -13,7 +13,7 @@ options:
   CUTLASS_LIBRARY_OPERATIONS: {type: string, default: all}
   CUTLASS_LIBRARY_KERNELS: {type: string, help: "Patterns for the kernels to generate, with commas between them"}
   CUTLASS_TEST_LEVEL: {type: int, default: 0, choices: [0, 1, 2]}
-  GOOGLETEST_DIR: {type: path, default: /usr/src/googletest, help: "Its sources, if it is not installed"}
+  GOOGLETEST_DIR: {type: path, default: /usr/src/googletest, env: GOOGLETEST_DIR, help: "Its sources, if need be"}
 
 vars:
   src: ${{ CUTLASS_DIR }}
