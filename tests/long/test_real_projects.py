@@ -185,5 +185,5 @@ def test_a_kernel_of_flash_attention_builds(tmp_path):
 
 def test_flash_attention_matches_the_cpu_on_a_gpu(tmp_path):
     need("gpu")
-    project = flash_attention(tmp_path, "-Dhdims=64", "-Dbackward=off", FLASH_ATTN_CUDA_ARCHS="90")
+    project = flash_attention(tmp_path, "-Dhdims=64", "-Dbackward=off", "-Dsplit=off", FLASH_ATTN_CUDA_ARCHS="90")
     assert "4 passed" in project.buildpy("test", "--strict")

@@ -11,10 +11,12 @@ options:
   FLASH_ATTN_CUDA_ARCHS: {type: list, default: [80, 90, 100, 120], env: FLASH_ATTN_CUDA_ARCHS}
   hdims: {type: list, default: [32, 64, 96, 128, 192, 256], choices: [32, 64, 96, 128, 192, 256], help: Head sizes}
   backward: {default: true, help: Build the kernels for training too}
+  split: {default: true, help: "Build the kernels that split long keys, as for decoding. They take longest."}
 
 filters:
   - {match: "*_hdim<hdim>_{dtype}_*", when: hdim in hdims}
   - {match: "*_bwd_*", when: backward}
+  - {match: "*_split_*", when: split}
 
 targets:
   kernels:
