@@ -96,10 +96,15 @@ def test_a_sample_of_cutlass_builds_and_its_headers_are_found_by_their_usual_nam
 
 def test_a_sample_of_cutlass_passes_on_a_gpu(tmp_path):
     need("gpu")
-    project = cutlass(tmp_path, "-DCUTLASS_NVCC_ARCHS=90a", "-DCUTLASS_LIBRARY_KERNELS=*planar_complex_f16_64x64*_nn_*")
+    project = cutlass(tmp_path, "-DCUTLASS_NVCC_ARCHS=90a")
     names = ["unit.core", "unit.layout", "unit.cute.hopper", "unit.gemm.device.gemv", "example.0[0-5]*", "example.48_*"]
-    names += ["example.10_planar_complex", "example.41_backward", "example.tutorial.hopper"]
-    assert "15 passed" in project.buildpy("test", "--strict", *names)
+    assert "14 passed" in project.buildpy("test", "--strict", *names, "example.41_backward", "example.tutorial.hopper")
+
+
+def test_the_generated_library_of_cutlass_runs_on_a_gpu(tmp_path):
+    need("gpu")
+    project = cutlass(tmp_path, "-DCUTLASS_NVCC_ARCHS=90a", "-DCUTLASS_LIBRARY_KERNELS=*planar_complex_f16_64x64*_nn_*")
+    assert "1 passed" in project.buildpy("test", "--strict", "example.10_planar_complex")
 
 
 CK_DTYPES = {"fp64": "f64", "fp32": "f32", "fp16": "f16", "bf16": "b16", "fp8": "f8", "bf8": "bf8", "int8": "i8"}
