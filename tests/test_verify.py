@@ -38,3 +38,19 @@ def test_machine_code_that_a_device_link_makes_of_ptx_is_planned(project):
     project.write(FILES).write("targets: {app: {kind: executable, sources: [app.cu, main.cpp], rdc: true}}")
     project.configure("--archs", "80-virtual")
     assert "planned archs: 1 of 1" in project.buildpy("build", "--verify")
+
+
+def test_a_source_with_no_kernel_needs_no_device_code(project):
+    project.write("targets: {k: {kind: static_library, sources: [{files: k.hip, archs: [gfx90a]}, plain.hip]}}")
+    project.write({"k.hip": "#include <hip/hip_runtime.h>\n" + KERNEL % "k", "plain.hip": "int plain() { return 1; }"})
+    project.env["HIP_DEVICE_LIB_PATH"] = need("device libs")
+    project.configure("--hipcc", need("clang++-19"), "--archs", "gfx90a,gfx1100")
+    assert "planned archs: 1 of 1" in project.buildpy("build", "--verify")
+
+
+def test_an_arch_that_a_launcher_takes_away_is_missed(project):
+    need("nvcc"), need("cuobjdump")
+    project.write("targets: {k: {kind: static_library, sources: k.cu}}").write({"k.cu": KERNEL % "k"})
+    project.write({"drop": '#!/bin/bash\nexec "${@/*compute_80*/-DDROPPED}"\n'}).root.joinpath("drop").chmod(0o755)
+    project.configure("--archs", "80,90", "--compiler-launcher", project.root / "drop")
+    assert "lib/libk.a lacks sm_80" in project.buildpy("build", "--verify", status=1)

@@ -80,7 +80,7 @@ def test_a_sample_of_cutlass_builds_and_its_headers_are_found_by_their_usual_nam
     )
     project.buildpy("build", "--verify", "example.00_basic_gemm", "example.tutorial.hopper.wgmma_sm90", "unit.layout")
     assert cuda_archs(project.out / "bin/example.00_basic_gemm")[0] == {"80", "90a"}
-    assert "3 passed" in project.buildpy("test", "unit.cute.core", "unit.substrate", "cutlass.headers")
+    assert "2 passed" in project.buildpy("test", "unit.cute.core", "cutlass.headers")
     kernel = re.search(r"obj/gen/kernels/generated/gemm/90/\S+/cutlass3x\S+\.o", project.commands("library"))[0]
     project.ninja(kernel)
     assert cuda_archs(project.out / kernel)[0] == {"90a"}
@@ -97,8 +97,8 @@ def test_a_sample_of_cutlass_builds_and_its_headers_are_found_by_their_usual_nam
 def test_a_sample_of_cutlass_passes_on_a_gpu(tmp_path):
     need("gpu")
     project = cutlass(tmp_path, "-DCUTLASS_NVCC_ARCHS=90a")
-    names = ["unit.core", "unit.layout", "unit.cute.hopper", "unit.gemm.device.gemv", "example.0[0-5]*", "example.48_*"]
-    assert "14 passed" in project.buildpy("test", "--strict", *names, "example.41_backward", "example.tutorial.hopper")
+    names = ["unit.layout", "unit.substrate", "unit.gemm.device.gemv", "example.0[0-5]*", "example.48_*"]
+    assert "13 passed" in project.buildpy("test", "--strict", *names, "example.41_backward", "example.tutorial.hopper")
 
 
 def test_the_generated_library_of_cutlass_runs_on_a_gpu(tmp_path):

@@ -35,7 +35,12 @@ def verify(folder: Folder, names: Iterable[str]) -> int:
             unread += 1
             continue
         checked += 1
-        problems = [f"lacks {image}" for image in sorted(images.names_of(product.archs) - held)]
+        missing = images.names_of(product.archs) - held
+        if missing:  # some compilers make no device code at all of a source that has no kernel
+            objects = (graph.artifact(path) for part in parts for path in part.compiles)
+            with_code = (each for each in objects if reader.read(paths.absolute(each.path), each.archs) != set())
+            missing &= images.names_of(arch for each in with_code for arch in each.archs)
+        problems = [f"lacks {image}" for image in sorted(missing)]
         # An external's static library, or an embedded file, may bring code for archs of its own.
         if not any(graph.nodes[each].has_foreign_code for each in graph.reach([name])):
             problems += [f"holds {image}" for image in sorted(held - images.names_of(possible))]

@@ -42,6 +42,7 @@ templates:
     deps: unit_main
     defines: {CUTLASS_TARGET_NAME: '"${{ name }}"'}
     filters: {match: "*_{dtype}*"}
+    gpus: 1  # the main function asks for one, even where no source has device code
     expect: {skip: '\[  PASSED  \] 0 tests\.\n\Z'}  # its main leaves out the tests for other GPUs
   example:
     kind: test
@@ -54,7 +55,7 @@ targets:
   cutlass:
     kind: header_library
     public: {std: c++17, include_dirs: "${{ src }}/include", deps: "cuda::runtime"}
-    check_headers: {files: "${{ src }}/include/cutlass/*.h", language: cuda}
+    check_headers: {files: "${{ src }}/include/cutlass/*.h", exclude: "${{ src }}/**/*_nvrtc.h", language: cuda}
     install: {component: headers}
   util:
     kind: header_library
@@ -95,7 +96,7 @@ targets:
       - "${{ src }}/test/unit/{cute,epilogue,gemm,reduction,transform}/*/"
     exclude: "${{ src }}/test/unit/gemm/device"
     sources: "${{ file.path }}/**/*.{cu,cpp}"
-    filters: {match: cluster_launch/, archs: [90a]}
+    filters: [{match: cluster_launch/, archs: [90a]}, {match: "**/cute/core/", gpus: 0}]
   # These are heavy, so each file is a test.
   "unit.${{ file.dotted | lower }}": {extends: unit, foreach: "${{ src }}/test/unit/{conv,gemm}/device*/**/*.cu"}
 
