@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from buildpy.errors import UserError
+from buildpy.errors import BuildError, UserError
 
 TYPE_CHECKING = False  # importing typing would slow every start
 if TYPE_CHECKING:
     import os
     from collections.abc import Iterable, Mapping
+    from types import ModuleType
 
     from buildpy.store.plan import Plan
 
 __version__ = "0.2.0"
-__all__ = ["UserError", "configure"]
+__all__ = ["BuildError", "UserError", "build", "configure", "load"]
 
 
 def configure(
@@ -40,7 +41,8 @@ def configure(
 ) -> Plan:
     """Do what `buildpy configure` does, and return the plan. A mistake in a recipe or an argument raises UserError."""
     from buildpy.pipeline import configure_folder
-    from buildpy.prepare.settings import Request, as_text
+    from buildpy.prepare.settings import Request
+    from buildpy.store.settings import as_text
 
     request = Request(
         source=as_text(source),
@@ -64,3 +66,54 @@ def configure(
         fresh=fresh,
     )
     return configure_folder(as_text(build_dir), request).planned.plan
+
+
+def build(
+    build_dir: str | os.PathLike[str],
+    targets: str | Iterable[str] = (),
+    *,
+    jobs: int | None = None,
+    memory: str | int | None = None,
+    verbose: bool = False,
+) -> None:
+    """Do what `buildpy build` does, from any thread. A failure raises BuildError, with the compiler's message.
+
+    `memory` is a size such as "8G", or a number of bytes. `verbose` prints the progress.
+    """
+    import os
+
+    from buildpy.api import job
+
+    names = [targets] if isinstance(targets, str) else list(targets)
+    job.run(job.Job(build_dir=os.fspath(build_dir), targets=names, **job.budget(jobs, memory)), show=verbose)
+
+
+def load(
+    source: str | os.PathLike[str],
+    target: str,
+    *,
+    archs: str | Iterable[str | int] | None = None,
+    dtypes: str | Iterable[str] | None = None,
+    options: Mapping[str, object] | None = None,
+    build_type: str | None = None,
+    jobs: int | None = None,
+    memory: str | int | None = None,
+    verbose: bool = False,
+) -> ModuleType:
+    """Build a python_module of the project in `source`, in the user's cache, and import it.
+
+    Only what has changed is compiled, once for all the processes that ask. A failure raises BuildError.
+    """
+    import os
+
+    from buildpy.api import job, loading
+    from buildpy.store.settings import as_text
+
+    request = {
+        "source": os.path.realpath(source),
+        "archs": None if archs is None else as_text(archs),
+        "dtypes": None if dtypes is None else as_text(dtypes),
+        "defines": sorted(f"{name}={as_text(value)}" for name, value in (options or {}).items()),
+        "build_type": build_type,
+    }
+    return loading.load(request, target, job.budget(jobs, memory), show=verbose)

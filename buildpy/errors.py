@@ -36,6 +36,17 @@ class UserError(Exception):
         return "\n".join(shown)
 
 
+class BuildError(UserError):
+    """A configure or a build that Python code started has failed. `output` is what it said of the failure."""
+
+    def __init__(self, cause: str, output: str) -> None:
+        super().__init__(cause)
+        self.output, self.args = output, (cause, output)
+
+    def __str__(self) -> str:
+        return f"{self.cause}:\n{self.output.rstrip()}"
+
+
 class NotFound(Exception):
     """An external is not there. The text says what was tried."""
 

@@ -58,6 +58,10 @@ class Kind(Struct, frozen=True, eq=False, kw_only=True, dict=True):
         return self.product is Product.SHARED_LIBRARY
 
     @cached_property
+    def is_module(self) -> bool:
+        return self.product is Product.MODULE
+
+    @cached_property
     def generates(self) -> bool:
         return self.product is Product.GENERATED_FILES
 
@@ -134,7 +138,7 @@ _ENTRIES = (
         passes_objects=True,
         deps_are_public=True,
     ),
-    Kind(name="python_module", product=Product.MODULE, keys=_FILE, implied_deps=("python",)),
+    Kind(name="python_module", product=Product.MODULE, keys=_FILE | {"module", "abi3"}, implied_deps=("python",)),
     Kind(name="executable", product=Product.PROGRAM, keys=_FILE),
     Kind(name="test", product=Product.PROGRAM, keys=_RUN, runs_as=TEST, group="tests"),
     Kind(name="benchmark", product=Product.PROGRAM, keys=_RUN, runs_as=BENCHMARK, group="benchmarks"),

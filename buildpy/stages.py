@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from buildpy.actions.builder import BuildSettings
 from buildpy.actions.lower import Lowered, lower
 from buildpy.errors import UserError
+from buildpy.plan import modules
 from buildpy.plan.commands import Commands
 from buildpy.plan.expand import Expander
 from buildpy.plan.finding import FileFinder
@@ -79,11 +80,12 @@ class Stages:
             download=download,
             all_are_required=choices.settings.strict,
         )
-        self._archs = ArchRequest(choices, compilers, diagnostics)
+        self._archs = ArchRequest(choices, compilers, self.listing, diagnostics)
         self._finder = finder = FileFinder(self.listing, layout, diagnostics)
         native = compilers.for_this_machine()
         names, native_names = (
-            global_names(layout.out, choices, self._archs, each, self.revision) for each in (compilers, native)
+            global_names(layout.out, choices, self._archs, each, self.revision, self.listing)
+            for each in (compilers, native)
         )
         shared = Shared(root, choices, self._archs, names, native_names, Texts(self.listing, root, layout.out))
         tree = Tree(shared, self.listing, self.outlines, diagnostics)
@@ -103,12 +105,14 @@ class Stages:
         self.compilers.start([CXX.name])
         try:
             project = self._planner.plan(self.paths.root)
+            choices.settings.follows_torch = self._archs.follows_torch
             build = BuildSettings(
                 build_type=choices.build_type,
                 build_type_was_asked=choices.asked_build_type is not None,
                 flags=choices.settings.flags,
                 launchers=choices.settings.launchers,
                 memory=choices.settings.memory or memory.at_hand(),
+                is_for_wheel=choices.settings.is_for_wheel,
                 salts=salts.load(self.paths.layout),
             )
             lowered = lower(project, self.compilers, build, self.paths, self.folders, problems)
@@ -116,6 +120,8 @@ class Stages:
         except UserError as error:
             problems.add(error)
             problems.check()
+        if build.is_for_wheel:
+            modules.warn_of_missing(project, self.diagnostics)
         for note in lowered.notes:
             self.diagnostics.note(note)
         plan = public_plan(project, lowered.graph, self.paths, choices, self._archs.shown())
@@ -128,7 +134,13 @@ class Stages:
         project, graph, problems = planned.project, planned.lowered.graph, self.diagnostics.problems
         generated = {**planned.lowered.files, **self.rendered(planned)}
         generated |= install.manifest(
-            project, graph, self.paths, self._finder, self.compilers.used_for_gpus(), problems
+            project,
+            graph,
+            self.paths,
+            self._finder,
+            self.compilers.used_for_gpus(),
+            problems,
+            is_for_wheel=planned.build.is_for_wheel,
         )
         programs = [word for launcher in planned.build.launchers.values() for word in launcher]
         programs += [tool.path for tool in self.compilers.used.values()]

@@ -20,6 +20,7 @@ class BuildSettings(Struct, frozen=True, kw_only=True):
     flags: Mapping[str, Sequence[str]]  # by language, and "link"
     launchers: Mapping[str, Sequence[str]]
     memory: int
+    is_for_wheel: bool
     salts: Mapping[str, int]  # see store/salts.py
 
     def for_this_machine(self) -> "BuildSettings":

@@ -17,7 +17,7 @@ from buildpy.plan.model import Target, reach
 from buildpy.prepare.compilers import Compilers
 from buildpy.store.layout import is_vendored, target_path
 from buildpy.store.paths import Paths
-from buildpy.toolchains import link_flags
+from buildpy.toolchains import link_flags, loading
 from buildpy.toolchains.common_flags import OPENMP
 from buildpy.toolchains.host import LinkRequest
 from buildpy.toolchains.languages import CXX, C
@@ -109,6 +109,8 @@ class Linker:
             folders = [*vendored, *folders, f"{paths.out}lib"]
         if folders and (target.keys.install or self._installed_apart):
             folders += self._installed_run_paths(target, path, folders)
+        if self._settings.is_for_wheel:
+            folders = [*folders, f"{paths.layout.out}/lib{loading.ROOM}"]
         return list(dict.fromkeys(folders))
 
     def _installed_run_paths(self, target: Target, path: str, folders: list[str]) -> list[str]:

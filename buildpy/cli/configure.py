@@ -48,7 +48,7 @@ def request_of(args: Namespace) -> Request:
         raise UserError(
             f"buildpy has no generator '{args.generator}'", hint="it writes build.ninja alone; leave out -G"
         )
-    values = {name: getattr(args, name) for name in Request.__struct_fields__}
+    values = {name: getattr(args, name) for name in Request.__struct_fields__ if name in args}
     return Request(**{**values, "source": args.source or args.source_flag})
 
 

@@ -43,6 +43,7 @@ _MODULES = {
     "_isolate": "isolate",
     "_check_link": "check_link",
     "_test": "one_test",
+    "_job": "job",
 }
 
 

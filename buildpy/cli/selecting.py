@@ -1,6 +1,7 @@
 """The arguments that build, test and bench share."""
 
 import os
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from buildpy.errors import UserError
@@ -39,8 +40,9 @@ def up_to_date(build_dir: str) -> Folder:
             hint = "in a copied folder, use --no-build; if the sources have moved, run `buildpy configure SRC`"
             raise UserError(f"there is no {layout.RECIPE_NAME} in {folder.root}", hint=hint)
         build_dir = folder.layout.ninja_dir
+        if folder.settings.python not in ("", sys.executable) and os.path.isfile(folder.settings.python):
+            return _configured_by_its_own_python(folder)
 
-    import sys
     from contextlib import redirect_stdout
 
     from buildpy.cli.configure import summarize
@@ -50,6 +52,16 @@ def up_to_date(build_dir: str) -> Folder:
     with redirect_stdout(sys.stderr):  # lists of names go to scripts
         summarize(configure_folder(build_dir, Request()))
     return Folder(build_dir)
+
+
+def _configured_by_its_own_python(folder: Folder) -> Folder:
+    """pip made the folder, and this Python may lack the packages that it was built with."""
+    import subprocess
+
+    argv = [*folder.graph().variables["buildpy"], "_regenerate"]
+    if subprocess.run(argv, cwd=folder.layout.ninja_dir, stdout=sys.stderr).returncode:
+        raise UserError(f"{folder.settings.python} could not configure the folder")
+    return Folder(folder.layout.ninja_dir)
 
 
 def reached(folder: Folder, args: Namespace) -> set[str] | None:

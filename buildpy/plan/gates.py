@@ -136,6 +136,8 @@ class Gates:
             cause, hint = f"no {wanted.vendor} arch is requested", verdict.reasons[0].hint
             if wanted in self._archs.get().missing:
                 cause, hint = wanted.missing, wanted.install_hint
+                if self._choices.settings.python and not self._archs.get().archs:  # pip would hide a mere note
+                    raise UserError(f"a source is {wanted.title}, and {cause}", at, hint)
             return Verdict(reasons=(Reason(f"is {wanted.title}, and {cause} ({self._where(at)})", hint),))
         if keys.fixed_archs and verdict.archs:
             return self._fixed(language, keys.fixed_archs[-1], verdict)

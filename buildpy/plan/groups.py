@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from buildpy.errors import UserError, suggest
 from buildpy.kinds import BUILT_IN_KIND, KINDS
 from buildpy.plan.model import NO_KEYS, Declared, Resolved
-from buildpy.prepare import builtins
+from buildpy.prepare import bindings, builtins
 from buildpy.prepare.diagnostics import Diagnostics
 from buildpy.prepare.scope import NATIVE_PREFIX, Tree
 from buildpy.recipe.document import Text, text_at
@@ -96,16 +96,18 @@ class Registry:
         return [self.targets[name]] if name in self.targets else [self.targets[n] for n in self.groups.get(name, ())]
 
     def known(self) -> list[str]:
-        return [name for name in (*self.targets, *self.groups) if "::" not in name] + list(builtins.NAMES)
+        return [name for name in (*self.targets, *self.groups, *bindings.NAMES) if "::" not in name] + [*builtins.NAMES]
 
     def deps_of(self, target: Declared) -> list[Dep]:
         deps = self.look_up(target, target.keys.deps, is_needed=True)
         if target.keys.optional_deps:
             deps += self.look_up(target, target.keys.optional_deps, is_needed=False)
-        for name in target.kind.implied_deps:
-            written = text_at(name, target.at)
-            deps.append(Dep(self._builtin(written), written, is_needed=True))
-        return deps
+        return deps + self.implied(target, target.kind.implied_deps) if target.kind.implied_deps else deps
+
+    def implied(self, user: Declared, names: Sequence[str]) -> list[Dep]:
+        """Built-in externals that a target gets without listing them."""
+        written = [text_at(name, user.at) for name in names]
+        return [Dep(self._builtin(name), name, is_needed=True) for name in written]
 
     def look_up(self, user: Declared, names: Sequence[Text], *, is_needed: bool) -> list[Dep]:
         prefix = user.scope.prefix
@@ -133,7 +135,7 @@ class Registry:
 
     def _builtin(self, name: Text) -> Declared:
         if name not in self.targets:
-            root, keys = self._tree.scopes[0], TargetKeys(kind=BUILT_IN_KIND.name)
+            root, keys = self._tree.scopes[0], TargetKeys(kind=BUILT_IN_KIND.name, **builtins.keys_of(name))
             self.targets[str(name)] = Declared(str(name), name.at, BUILT_IN_KIND, keys, root, root, NO_KEYS, ())
         return self.targets[name]
 

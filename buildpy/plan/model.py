@@ -101,6 +101,10 @@ class Target(Described, frozen=True, eq=False, kw_only=True):
         return str(self.keys.output_name or self.local_name)
 
     @property
+    def import_name(self) -> str:
+        return str(self.keys.module or self.file_name)
+
+    @property
     def offered(self) -> Public | TargetKeys:
         """The keys whose `link_flags` reach its users."""
         return self.public if self.kind.links_privately else self.keys

@@ -22,7 +22,8 @@ def linked(target: Target) -> list[str]:
     if product is Product.MODULE:
         from importlib.machinery import EXTENSION_SUFFIXES
 
-        return [f"lib/{private}{name}{EXTENSION_SUFFIXES[0]}"]
+        path = keys.module.replace(".", "/") if keys.module else name
+        return [f"lib/{private}{path}{'.abi3.so' if keys.abi3 else EXTENSION_SUFFIXES[0]}"]
     if product is Product.SHARED_LIBRARY:
         plain = f"lib/{private}lib{name}.so"
         versions = (keys.version, keys.soversion or (keys.version or "").partition(".")[0])

@@ -12,10 +12,11 @@ from buildpy.plan.commands import Commands, PlannedCommand, runs_at_configure
 from buildpy.plan.gates import Gates
 from buildpy.plan.groups import Dep
 from buildpy.plan.model import Declared, Described, Reason, Resolved, ResolvedProject, Skipped, Target
+from buildpy.plan.modules import Modules, is_built_in
 from buildpy.plan.reading import Declarations
 from buildpy.plan.runs import PlannedRuns, Runs
 from buildpy.plan.sources import Chooser, Selection
-from buildpy.prepare import builtins
+from buildpy.prepare import bindings, builtins
 from buildpy.prepare.diagnostics import Diagnostics
 from buildpy.prepare.externals import Externals, Found
 from buildpy.prepare.scope import NATIVE_PREFIX, Scope
@@ -59,6 +60,7 @@ class Planner:
         self._diagnostics, self._problems = diagnostics, diagnostics.problems
         self._native_externals, self._has_read_native = native_externals, False
         self._runs, self._done = runs, declarations.registry.decided
+        self._modules = Modules()
         self._not_found: dict[Declared, UserError] = {}  # the error, should a target need it
 
     def plan(self, root: str) -> ResolvedProject:
@@ -79,6 +81,8 @@ class Planner:
         self._chooser.report()
         if all(target.kind.is_external for target in built):
             raise _nothing_to_build(list(targets.values()), declarations.tree.scopes[0])
+        macros = self._chooser.macros_of(built)
+        macros |= {module: macros.get(module, ()) + own for module, own in self._modules.macros.items()}
         return ResolvedProject(
             targets=targets,
             built=built,
@@ -87,7 +91,7 @@ class Planner:
                 for group, members in registry.groups.items()
                 if not group.startswith(NATIVE_PREFIX)
             },
-            macros=self._chooser.macros_of(built),
+            macros=macros,
             root=declarations.tree.scopes[0],
             excluded=declarations.expander.excluded,
         )
@@ -176,16 +180,26 @@ class Planner:
             target = work.target = self._declarations.expander.finish(target)
         if target.kind.compiles or target.kind.copies:
             self._choose_sources(work)
-        for dep in work.deps:
+        yield from self._wait_for(work, work.deps)
+        if bindings.TORCH in self._registry.targets and target.kind.compiles and not work.reasons:
+            names = self._modules.parts_of_torch(target, work.selection.files, self._built(work.deps))
+            parts = self._registry.implied(target, names)
+            work.deps += parts
+            yield from self._wait_for(work, parts)
+        if target.kind.is_external and not work.reasons and (target.keys.find or not work.deps):
+            yield from self._find(work)
+        if work.reasons:
+            return self._skip(work)
+        return self._modules.finish(self._build(work)) if target.kind.is_module else self._build(work)
+
+    def _wait_for(self, work: _Work, deps: Sequence[Dep]) -> Iterator[Dep]:
+        for dep in deps:
             if dep.target not in self._done and not work.reasons:
                 yield dep
             if dep.is_needed and isinstance(self._done.get(dep.target), Skipped):
-                if dep.target in self._not_found and target.keys.required:
+                if dep.target in self._not_found and work.target.keys.required:
                     raise self._not_found[dep.target]
                 work.reasons.append(self._spread(dep))
-        if target.kind.is_external and not work.reasons and (target.keys.find or not work.deps):
-            yield from self._find(work)
-        return self._skip(work) if work.reasons else self._build(work)
 
     def _skip(self, work: _Work) -> Skipped:
         selection = work.selection
@@ -287,7 +301,7 @@ class Planner:
         dropped = [each for each in selection.dropped if each[0] == own_file]
         if not dropped:
             dropped = selection.dropped
-            parts = [d for d in work.deps if not self._reasons(d.target) and not builtins.is_builtin(d.target.name)]
+            parts = [d for d in work.deps if not self._reasons(d.target) and not is_built_in(d.target)]
             if selection.files or (not keys.sources and (selection.embedded or (parts and not dropped))):
                 return []
         if not keys.sources and not keys.embed and not work.deps and keys.on_empty != "keep":
@@ -315,7 +329,11 @@ class Planner:
             return
         if found.recipe:
             work.deps += self._read_recipe_of(target, found, found.recipe)
-        work.deps += self._registry.look_up(target, found.public.get("deps", ()), is_needed=True)
+        names = found.public.get("deps", ())
+        registry = self._registry
+        work.deps += (
+            registry.look_up(target, names, is_needed=True) if target.keys.find else registry.implied(target, names)
+        )
         for dep in work.deps:
             if dep.target not in self._done:
                 yield dep

@@ -1,15 +1,19 @@
 """Settles the requested archs against what the compilers support."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from msgspec import Struct
 
 from buildpy.errors import UserError, place_of, some
-from buildpy.gpu.arch import KEYWORDS, TEGRA, Arch, check_features, normalize, numbers_of, parse_arch
+from buildpy.gpu.arch import KEYWORDS, TEGRA, Arch, as_portable, check_features, normalize, numbers_of, parse_arch
+from buildpy.prepare import bindings
 from buildpy.prepare.choices import Choices
 from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.diagnostics import Diagnostics
-from buildpy.toolchains import gpus
+from buildpy.prepare.listing import Listing
+from buildpy.prepare.torch_use import TorchUse
+from buildpy.toolchains import gpus, torch
 from buildpy.toolchains.languages import GPU_LANGUAGES, Language, language_of, language_of_word
 
 
@@ -28,8 +32,10 @@ class Requested(Struct, frozen=True):
 class ArchRequest:
     """The archs are settled on first use, so that a project with no GPU code needs no GPU and no GPU compiler."""
 
-    def __init__(self, choices: Choices, compilers: Compilers, diagnostics: Diagnostics) -> None:
+    def __init__(self, choices: Choices, compilers: Compilers, listing: Listing, diagnostics: Diagnostics) -> None:
         self._choices, self._compilers, self._diagnostics = choices, compilers, diagnostics
+        self._listing, self.torch_use = listing, TorchUse()
+        self._followed_torch = False  # when the archs were settled
         self._defaults: Sequence[str] = ()
         self._are_chosen = False
         self._settled: Requested | None = None
@@ -39,19 +45,19 @@ class ArchRequest:
 
         `chosen_by` are the options in it that the user has set. Its archs then count as asked for.
         """
-        asked = self._choices.asked_archs
+        asked = self._asked()
         if words and self._settled and not asked:
             hint = "it may use options, but not `archs` or a name that follows from them"
             raise UserError("`default_archs` is defined by way of the archs", place_of(words[0]), hint)
         if chosen_by and asked:
             self._diagnostics.note(f"{some(chosen_by)} does not choose the archs, as {some(asked, 9)} was asked for")
         self._defaults, self._are_chosen = words, bool(chosen_by)
-        likely = self._choices.asked_archs or words
+        likely = asked or words
         self._compilers.start({language_of_word(word).name for word in likely if word.lower() != "native"})
 
     def get(self) -> Requested:
         if self._settled is None:
-            asked = self._choices.asked_archs
+            asked, self._followed_torch = self._asked(), self.follows_torch
             words = asked or self._defaults or ["native"]
             self._settled = self._settle(
                 words, are_defaults=bool(self._defaults) and not asked and not self._are_chosen
@@ -59,15 +65,41 @@ class ArchRequest:
         return self._settled
 
     @property
+    def follows_torch(self) -> bool:
+        return self._choices.settings.is_for_wheel or bool(self.torch_use)
+
+    def check_order(self) -> None:
+        """Call when all recipes are read."""
+        is_late = self._settled and self._followed_torch != self.follows_torch
+        if is_late and not self._choices.asked_archs and self._torch_archs:
+            cause = "the archs were used before the recipes had shown whether torch's variables choose them"
+            raise UserError(cause, hint="name them with --archs")
+
+    def _asked(self) -> Sequence[str] | None:
+        choices = self._choices
+        return choices.asked_archs or (self.follows_torch and self._torch_archs) or choices.settings.environment_archs
+
+    @cached_property
+    def _torch_archs(self) -> list[str]:
+        """Scripts set the variables of both vendors, and torch reads the one that it was built for."""
+        variables = self._choices.settings.torch_variables
+        languages = [language for language, name in torch.ARCH_VARIABLES.items() if name in variables]
+        if languages and (installed := bindings.installed_torch(self._listing)) and installed.language:
+            languages = [language for language in languages if language == installed.language]
+        elif len(languages) > 1:
+            languages = [language for language in languages if self._compilers.gpu(language)]
+        return [word for language in languages for word in torch.archs_in(variables, language)]
+
+    @property
     def is_known(self) -> bool:
         """Whether `get` can answer without looking for a GPU."""
-        return bool(self._settled or self._choices.asked_archs or self._defaults)
+        return bool(self._settled or self._asked() or self._defaults)
 
     def shown(self) -> Sequence[Arch]:
         """The archs for the plan. If no source needed any, those that were asked for by name."""
         if self._settled:
             return self._settled.archs
-        return normalize(parse_arch(word) for word in self._choices.asked_archs or () if word.lower() not in KEYWORDS)
+        return normalize(parse_arch(word) for word in self._asked() or () if word.lower() not in KEYWORDS)
 
     def _settle(self, words: Sequence[str], *, are_defaults: bool) -> Requested:
         """A default arch that cannot be built is left out with a note. Any other is an error."""
@@ -108,4 +140,7 @@ class ArchRequest:
         if not settings.native_archs:
             hint = "name the archs with --archs, as in --archs 80,90a; or set project.default_archs in the recipe"
             raise UserError("the arch is `native`, but no GPU was found", hint=hint)
-        return settings.native_archs
+        if not self.follows_torch or self._choices.asked_archs:
+            return settings.native_archs
+        *older, newest = normalize(map(parse_arch, settings.native_archs))
+        return [str(arch) for arch in (*older, *as_portable([newest]))]  # as torch does

@@ -1,10 +1,11 @@
-"""The externals that every project can name: threads, openmp, python, and the parts of each GPU toolkit."""
+"""The externals that any project can name: threads, openmp, python, the parts of each GPU toolkit, and `bindings`."""
 
 import os
 import re
 from typing import Any
 
 from buildpy.errors import NotFound
+from buildpy.prepare import bindings
 from buildpy.prepare.compilers import Compilers
 from buildpy.toolchains.languages import GPU_LANGUAGES
 
@@ -16,7 +17,12 @@ class NoCompiler(NotFound):
 
 
 def is_builtin(name: str) -> bool:
-    return name in NAMES or bool(toolkit_of(name))
+    return name in NAMES or name in bindings.NAMES or bool(toolkit_of(name))
+
+
+def keys_of(name: str) -> dict[str, Any]:
+    """Its own keys. torch has the GPU runtime as a shared library, and its extensions must share that one's state."""
+    return {"cuda_runtime": "shared"} if name in bindings.TORCH_GPU.values() else {}
 
 
 def toolkit_of(name: str) -> str:

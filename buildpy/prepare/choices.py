@@ -59,4 +59,5 @@ class Choices:
 
     @property
     def asked_archs(self) -> Sequence[str] | None:
-        return self.settings.archs or self._preset.archs or self.settings.environment_archs
+        """By a flag or a preset. Those of the environment rank lower."""
+        return self.settings.archs or self._preset.archs

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from buildpy.errors import UserError
 from buildpy.gpu.arch import split_list, with_cmake_meaning
 from buildpy.store.settings import Settings
+from buildpy.toolchains import torch
 from buildpy.toolchains.machine import NATIVE
 from buildpy.toolchains.nvcc_flags import PREPENDED, split_host_compiler
 
@@ -19,6 +20,14 @@ _FOLDERS = (
     *("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT", "ROCM_PATH", "HIP_DEVICE_LIB_PATH"),
     *("PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH"),
 )
+VARIABLES = (
+    *_COMPILERS,
+    *_FLAGS,
+    *_FOLDERS,
+    PREPENDED,
+    "CUDAARCHS",
+    *torch.ARCH_VARIABLES.values(),
+)  # all that are read
 TOOLCHAIN_FILE_HINT = "say what it says with --cxx aarch64-linux-gnu-g++, --sysroot, --cuda-target and --emulator"
 
 
@@ -47,6 +56,7 @@ def from_environment(environment: Mapping[str, str]) -> Settings:
             settings.flags[role] = words[1:] + settings.flags.get(role, [])
     if "CUDAARCHS" in given:
         settings.environment_archs = [with_cmake_meaning(word) for word in split_list(given["CUDAARCHS"])]
+    settings.torch_variables = {name: given[name] for name in torch.ARCH_VARIABLES.values() if name in given}
     return settings
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from buildpy.errors import NotFound, Problems, UserError
-from buildpy.prepare import builtins, fetch
+from buildpy.prepare import bindings, builtins, fetch
 from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.diagnostics import Diagnostics
 from buildpy.prepare.listing import Listing
@@ -63,6 +63,9 @@ class Externals(Struct, frozen=True, kw_only=True):
 
     def find(self, name: str, ways: tuple[Block, ...], names: Names) -> Found:
         """With no `ways` it is a built-in one. Raises NotFound, which says what was tried."""
+        if not ways and name in bindings.NAMES:
+            folder, keys = bindings.find(name, self.compilers, self.listing, self.diagnostics)
+            return Found(f"built in, at {folder}", keys, folder)
         if not ways:
             return Found("built in", builtins.find(name, self.compilers))
         tried = []

@@ -10,12 +10,8 @@ from collections.abc import Callable
 from buildpy.errors import UserError
 from buildpy.recipe.document import Text
 from buildpy.store import files
+from buildpy.store.layout import cache_dir
 from buildpy.toolchains import git, probe
-
-
-def cache_dir() -> str:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.abspath(os.environ.get("BUILDPY_CACHE_DIR") or f"{base}/buildpy")
 
 
 def archive(url: Text, sha256: Text, *, download: bool) -> str | None:

@@ -8,9 +8,11 @@ from typing import Any
 from buildpy.gpu.arch import plain_name
 from buildpy.gpu.narrow import narrow
 from buildpy.gpu.selector import parse_selector
+from buildpy.prepare import bindings
 from buildpy.prepare.archs import ArchRequest
 from buildpy.prepare.choices import Choices
 from buildpy.prepare.compilers import Compilers
+from buildpy.prepare.listing import Listing
 from buildpy.prepare.revision import Revision
 from buildpy.recipe.comparable import AnySpelling, Caseless, Version
 from buildpy.toolchains.languages import GPU_LANGUAGES
@@ -20,7 +22,7 @@ SET_BY_ARCHS = frozenset({"archs", "has_arch", *GPU_LANGUAGES})
 
 
 def global_names(
-    out: str, choices: Choices, archs: ArchRequest, compilers: Compilers, revision: Revision
+    out: str, choices: Choices, archs: ArchRequest, compilers: Compilers, revision: Revision, listing: Listing
 ) -> GlobalNames:
     def has_arch(selector: object) -> bool:
         requested = archs.get()
@@ -41,6 +43,10 @@ def global_names(
         tool = compilers.gpu(language)
         return tool.root if tool else ""
 
+    def torch_version() -> Version:
+        installed = bindings.installed_torch(listing)
+        return Version(installed.version.partition("+")[0] if installed else "")
+
     names: GlobalNames = {
         "build_type": lambda: Caseless(choices.build_type),
         "build_dir": lambda: out,
@@ -52,6 +58,7 @@ def global_names(
         "target_cpu": lambda: compilers.machine().cpu,
         "git_rev": revision.read,
         "python": lambda: sys.executable,
+        "torch_version": torch_version,
     }
     for language in GPU_LANGUAGES:
         names[language] = partial(is_requested, language)

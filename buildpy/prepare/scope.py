@@ -197,6 +197,8 @@ class Tree:
         choices, problems = self._shared.choices, self._diagnostics.problems
         with problems:
             choices.check_options()
+        with problems:
+            self._shared.archs.check_order()
         vocabularies = list({id(scope.dtypes): scope.dtypes for scope in self.scopes}.values())
         for name in choices.asked_dtypes or ():
             if not any(each.knows(name) for each in vocabularies):
@@ -213,6 +215,8 @@ class Tree:
             raise UserError(f"cannot read the recipe: {error.strerror}", Place(path), "check its permissions") from None
         known_problems = len(problems.found)
         block = load_recipe(self._outlines.of(data, path), path, folder, problems)
+        if not prefix:
+            self._shared.archs.torch_use.note(data, block.node)
         if not self.scopes:
             self._shared.choices.use_preset(block)
         try:

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -40,13 +39,8 @@ class Request(Struct, frozen=True, kw_only=True):
     strict: bool | None = None
     fetch: bool = False
     fresh: bool = False
-
-
-def as_text(value: object) -> str:
-    """A value from Python as it would be typed."""
-    if isinstance(value, os.PathLike):
-        return str(os.fspath(value))
-    return ",".join(map(as_text, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
+    python: str = ""  # these two have no flag; they are as in the settings
+    is_for_wheel: bool = False
 
 
 class Changes:
@@ -85,6 +79,8 @@ class Changes:
             settings.memory = None if request.memory.lower() == "auto" else parse_size(request.memory)
         if request.strict is not None:
             settings.strict = request.strict
+        settings.python = request.python or settings.python
+        settings.is_for_wheel |= request.is_for_wheel
 
     def _archs(self, words: list[str]) -> None:
         if not words:

@@ -15,11 +15,13 @@ from buildpy.recipe.values import (
     CMAKE_NAME,
     EXIT_STATUS,
     FLAGS,
+    IMPORT_NAME,
     MESSAGE,
     NAME,
     NUMBER,
     PATHS,
     PATTERNS,
+    PYTHON_VERSION,
     SELECTORS,
     SIZE,
     STANDARDS,
@@ -203,6 +205,8 @@ class TargetKeys(FileKeys, frozen=True, kw_only=True):
         Text | None, Key(VERSION, "The SONAME's version; by default the first number of `version`.")
     ] = None
     output_name: Annotated[Text | None, Key(NAME, "The file's name, without lib and the extension.")] = None
+    module: Annotated[Text | None, Key(IMPORT_NAME, "The name that Python imports it by, in a wheel too.")] = None
+    abi3: Annotated[Text | None, Key(PYTHON_VERSION, "Use Python's stable ABI, from this version on.")] = None
     args: Args = ()
     env: Env = ()
     labels: Labels = ()

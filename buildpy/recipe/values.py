@@ -243,6 +243,18 @@ def _variable(text: Text) -> Text:
     return text
 
 
+def _import_name(text: Text) -> Text:
+    if not re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", text, re.ASCII) or len(text) > 200:
+        raise UserError(f"'{text[:80]}' cannot name a module", text.at, "write it as in an import, such as fastops._C")
+    return text
+
+
+def _python_version(text: Text) -> Text:
+    if not re.fullmatch(r"3\.([2-9]|[1-9][0-9])", text):
+        raise UserError(f"'{text}' is not a version of Python", text.at, 'name the oldest to support, such as "3.10"')
+    return text
+
+
 class PathOrFolders(Path):
     """Keeps a closing slash, which asks for folders."""
 
@@ -298,3 +310,5 @@ MESSAGE = Scalar(_message)
 BELOW_PREFIX = Scalar(_below_prefix)
 CMAKE_NAME = Scalar(_cmake_name)
 VARIABLE = Scalar(_variable)
+IMPORT_NAME = Scalar(_import_name)
+PYTHON_VERSION = Scalar(_python_version)

@@ -62,6 +62,24 @@ def install_into(prefix: str, layout: Layout, stored: Install, names: list[str])
             yield os.path.join(prefix, destination), _put(f"{root}/{destination}", File(destination, f"{work}/text"))
 
 
+def wheel_files(stored: Install, layout: Layout) -> dict[str, str]:
+    """The path of each file of the targets that have `module` or `to`, by its name in a wheel."""
+    found = [module.file for module in stored.modules.values()]
+    modules = {module.target for module in stored.modules.values()}
+    for part in (stored.parts[name] for name in stored.in_wheel if name not in modules):
+        found += part.files
+        if part.products:
+            # A wheel holds no links, so a library has the one name by which it is loaded.
+            loaded = part.products[1 if len(part.products) > 2 else 0]
+            found.append(File(loaded.destination, part.products[0].source))
+        else:
+            found += [
+                *part.headers,
+                *(file for top in part.header_dirs for file in _headers_in(top, part.headers_to, "")),
+            ]
+    return {name: file.source for name, file in _by_destination(layout, found).items()}
+
+
 def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
     parts, wanted = stored.parts, set(names)
     libraries = [name for name in names if parts[name].description.is_linked_by_users]
@@ -82,16 +100,20 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
             yield from part.headers
             header_dirs |= dict.fromkeys((top, part.headers_to) for top in part.header_dirs)
     for top, to in header_dirs:
-        if not os.path.isdir(os.path.dirname(top)):
-            raise UserError(f"the headers in {top} are gone", hint="install where the sources are")
-        # Such a folder is all for users, whose headers may have any name. Another may be a whole source tree.
-        is_dedicated = os.path.basename(top) == "include"
-        for folder, below, found in os.walk(top, followlinks=True):
-            real = os.path.realpath(folder)
-            below[:] = sorted(name for name in below if _holds_sources(os.path.join(real, name), root))
-            for path in (os.path.join(folder, name) for name in sorted(found) if name[0] != "."):
-                if is_header(path) or (is_dedicated and not path.endswith(_NOT_FOR_USERS)):
-                    yield File(os.path.normpath(f"{to}/{os.path.relpath(path, top)}"), path)
+        yield from _headers_in(top, to, root)
+
+
+def _headers_in(top: str, to: str, root: str) -> Iterator[File]:
+    if not os.path.isdir(os.path.dirname(top)):
+        raise UserError(f"the headers in {top} are gone", hint="install where the sources are")
+    # Such a folder is all for users, whose headers may have any name. Another may be a whole source tree.
+    is_dedicated = os.path.basename(top) == "include"
+    for folder, below, found in os.walk(top, followlinks=True):
+        real = os.path.realpath(folder)
+        below[:] = sorted(name for name in below if _holds_sources(os.path.join(real, name), root))
+        for path in (os.path.join(folder, name) for name in sorted(found) if name[0] != "."):
+            if is_header(path) or (is_dedicated and not path.endswith(_NOT_FOR_USERS)):
+                yield File(os.path.normpath(f"{to}/{os.path.relpath(path, top)}"), path)
 
 
 def _with_their_needs(libraries: Sequence[str]) -> Iterator[File]:

@@ -73,12 +73,22 @@ class Package(Struct, gc=False):
     compatibility: str
 
 
+class Module(Struct, gc=False):
+    target: str
+    file: File
+    abi3: str
+
+
 class Install(Stored, kw_only=True, dict=True):
     parts: dict[str, Part] = {}  # each after its deps
     versions: dict[str, str] = {}  # by project
     packages: dict[str, Package] = {}  # by project, for those that have the key
     # Those that a user may have elsewhere, by their keys in toolchains/installed.py.
     toolkit_folders: dict[str, str] = field(default_factory=dict, name="cuda_dirs")
+    # These three are filled only for a wheel.
+    in_wheel: tuple[str, ...] = ()  # the targets that have `module` or `to`
+    modules: dict[str, Module] = {}  # by import name
+    toolkits: dict[str, str] = {}  # the version of each GPU language's
 
     @cached_property
     def rank(self) -> dict[str, int]:

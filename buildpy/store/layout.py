@@ -51,6 +51,12 @@ def find(folder: str) -> str:
     raise UserError(f"{folder} is not configured", hint="run `buildpy configure`, or name the build folder with -B")
 
 
+def cache_dir() -> str:
+    """The folder that all projects of this user share."""
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.abspath(os.environ.get("BUILDPY_CACHE_DIR") or f"{base}/buildpy")
+
+
 def _resolved(folder: str) -> str:
     """An output folder that is a link, as to a scratch disk, stands for the folder where its ninja runs."""
     above, name = os.path.split(os.path.abspath(folder))

@@ -1,6 +1,7 @@
 """What a build folder remembers between configures."""
 
 import os
+from collections.abc import Iterable
 
 from buildpy.store import files, layout
 from buildpy.store.layout import Layout
@@ -16,6 +17,8 @@ class Settings(files.Stored, kw_only=True):
     root: str = ""  # where the project was when the paths below were stored
     archs: list[str] | None = None
     environment_archs: list[str] | None = None  # from the environment, which a preset outranks
+    torch_variables: dict[str, str] = {}  # torch's own for archs, which rank just above those
+    follows_torch: bool = False  # its variables count: the recipes use it, or the build is for a wheel
     native_archs: list[str] | None = None  # what `native` meant when it was asked for
     dtypes: list[str] | None = None
     options: dict[str, str] = {}  # by lower-case name
@@ -34,10 +37,19 @@ class Settings(files.Stored, kw_only=True):
     prefix: str = "/usr/local"
     strict: bool = False
     memory: int | None = None  # bytes; by default all that is at hand
+    python: str = ""  # for a folder that pip or `load` made: the Python that has its packages
+    is_for_wheel: bool = False
 
     @property
     def compiler_paths(self) -> dict[str, str]:
         return {**self.found_compilers, **self.compilers}
+
+
+def as_text(value: object) -> str:
+    """A value from Python as it would be typed."""
+    if isinstance(value, os.PathLike):
+        return str(os.fspath(value))
+    return ",".join(map(as_text, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
 
 
 def load(out: str) -> Settings:

@@ -3,15 +3,17 @@
 import mmap
 import os
 import struct
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import Struct
 
+from buildpy.errors import UserError
 from buildpy.toolchains import elf
 
 _DYNAMIC = 6  # a type of section
 _NEEDED, _SONAME, _RUN_PATHS = 1, 14, (15, 29)  # tags of its entries
+ROOM = "/" * 1000  # after a run path, this keeps space for the paths that a wheel needs
 _ENTRY = struct.Struct("<QQ")
 
 
@@ -43,6 +45,21 @@ def drop_run_paths(path: str, folders: Collection[str]) -> None:
                 dropped += len(os.fsencode(listed.pop(0))) + 1
             data[start : start + dropped] = bytes(dropped)
             _ENTRY.pack_into(data, at, tag, _ENTRY.unpack_from(data, at)[1] + dropped)
+
+
+def has_room(binary: Loading) -> bool:
+    return any(path.endswith(ROOM) for path in binary.run_paths)
+
+
+def set_run_paths(path: str, folders: Sequence[str]) -> None:
+    """For a binary that `has_room`. The end of the old text stays, as the linker may have let a symbol share it."""
+    text = os.fsencode(":".join(dict.fromkeys(folders or ["$ORIGIN"])))
+    with _mapped(path, "r+b") as data:
+        for start in {start for tag, _, start in _entries(data) if tag in _RUN_PATHS}:
+            size = data.find(ROOM.encode(), start) + len(ROOM) - start
+            if len(text) >= size:
+                raise UserError(f"a binary's run paths are too long: {':'.join(folders)}", hint="use fewer folders")
+            data[start : start + size] = text.ljust(size, b"\0")
 
 
 @contextmanager

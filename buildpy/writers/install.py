@@ -12,11 +12,11 @@ from buildpy.kinds import Product
 from buildpy.plan.finding import FileFinder
 from buildpy.plan.installing import installed_in, is_installed, linked_by_users, needed_by
 from buildpy.plan.model import NO_KEYS, ResolvedProject, Target, reach
-from buildpy.plan.products import main_files
+from buildpy.plan.products import linked, main_files
 from buildpy.prepare import builtins
 from buildpy.recipe.keys import Package
 from buildpy.store import install
-from buildpy.store.install import File, Part, Usage
+from buildpy.store.install import File, Module, Part, Usage
 from buildpy.store.layout import is_inside, is_vendored, relative
 from buildpy.store.paths import Paths
 from buildpy.toolchains.file_kinds import is_header
@@ -31,6 +31,8 @@ def manifest(
     finder: FileFinder,
     toolchains: Mapping[str, GpuToolchain],
     problems: Problems,
+    *,
+    is_for_wheel: bool,
 ) -> dict[str, bytes]:
     """The file to write, by its absolute path."""
     stored = install.Install()
@@ -50,6 +52,15 @@ def manifest(
         stored.versions = {str(target.scope.project.name): target.scope.project.version for target in chosen}
         for tool in toolchains.values():
             stored.toolkit_folders |= tool.package_folders()
+    if is_for_wheel:
+        modules = [each for each in project.built if each.kind.is_module and each.keys.module and not each.scope.prefix]
+        placed = [each for each in chosen if each.install.to and each not in modules]
+        stored.in_wheel = tuple(each.name for each in (*modules, *placed))
+        for each in modules:
+            path = linked(each)[0]
+            file = File(path.removeprefix("lib/"), path)
+            stored.modules[each.import_name] = Module(each.name, file, each.keys.abi3 or "")
+        stored.toolkits = {language: tool.version for language, tool in toolchains.items()}
     return {paths.layout.state(install.NAME): msgspec.json.encode(stored, enc_hook=str.__str__)}
 
 

@@ -23,6 +23,8 @@ def build(
     ninja_args: Sequence[str] = (),
 ) -> int:
     """Build `goals`, or the default ones, and return ninja's exit status. `memory` is a budget in bytes."""
+    if not jobs and folder.settings.follows_torch and os.environ.get("MAX_JOBS", "").isdecimal():
+        jobs = int(os.environ["MAX_JOBS"])
     with lock.held(folder.layout, "build"):
         return _build(folder, goals or ["all"], jobs, memory, ninja_args)
 

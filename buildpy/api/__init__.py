@@ -1,0 +1,1 @@
+"""What `buildpy.build`, `buildpy.load` and the backend for pip run on."""

@@ -1,0 +1,136 @@
+"""Chooses the files of the source tree that go into an sdist or a wheel."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+
+from pathspec import GitIgnoreSpec
+
+from buildpy.backend.project import NAME, Project
+from buildpy.errors import Problems, describe
+from buildpy.prepare.listing import Listing
+from buildpy.recipe.document import Text
+from buildpy.recipe.load import load_recipe
+from buildpy.recipe.outline import MOST_BYTES, scan
+from buildpy.recipe.shapes import Block
+from buildpy.store import files
+from buildpy.store.layout import RECIPE_NAME, STATE, has_mark, is_inside, relative
+from buildpy.toolchains import git
+from buildpy.toolchains.file_kinds import is_header
+
+# What earlier builds leave behind, with this tool or another.
+_LEFTOVERS = GitIgnoreSpec.from_lines(
+    ["__pycache__/", "*.py[co]", "*.egg-info/", "*.cpython-*.so", "*.abi3.so", "*~", "/PKG-INFO", "/wheelhouse/"]
+)
+_READ_BY_A_BUILD = (
+    *("include", "recipe", "sources", "files", "foreach", "embed", "inputs", "render", "data", "libs"),
+    *("headers", "check_headers", "force_includes"),
+)
+_HEADER_FOLDERS = ("include_dirs", "system_include_dirs")
+
+
+class Tree:
+    """The project's files, less those that git ignores and those that builds make."""
+
+    def __init__(self, project: Project) -> None:
+        self._root = project.root
+        self._wanted = [path for each in project.settings.include for path in Listing().glob(f"{self._root}/{each}")]
+        self._unwanted = GitIgnoreSpec.from_lines(project.settings.exclude)
+        # The files of an unpacked sdist have been chosen already.
+        self._is_sdist = os.path.isfile(f"{self._root}/PKG-INFO")
+        self._tracked = _tracked(self._root)
+        self._unless_tracked = GitIgnoreSpec.from_lines(["/.*" if self._is_sdist else ".*", "/build/", "/dist/"])
+
+    def files(self, top: str) -> list[str]:
+        """Those in a folder of the project, sorted."""
+        names = relative(top, self._root).split("/") if top != self._root else []
+        above = ["/".join([self._root, *names[:end]]) for end in range(len(names))]
+        found = set(self._walk(top, [rule for folder in above for rule in self._rules(folder)], ()))
+        return self.without_excluded(found.union(path for path in self._wanted if is_inside(path, top)))
+
+    def without_excluded(self, paths: set[str]) -> list[str]:
+        return sorted(path for path in paths if not self._unwanted.match_file(relative(path, self._root)))
+
+    def _walk(self, folder: str, rules: list[tuple[str, GitIgnoreSpec]], above: tuple[str, ...]) -> Iterator[str]:
+        real = os.path.realpath(folder)
+        if real in above or any(os.path.exists(f"{folder}/{mark}") for mark in (STATE, "pyvenv.cfg", "conda-meta")):
+            return
+        rules = rules + self._rules(folder)
+        for entry in os.scandir(folder):
+            name = relative(entry.path, self._root) + "/" * entry.is_dir()
+            if _LEFTOVERS.match_file(name) or (entry.is_symlink() and is_output(os.path.realpath(entry.path))):
+                continue
+            if name not in self._tracked and self._is_ignored(entry.path + "/" * entry.is_dir(), rules):
+                continue
+            if entry.is_dir():
+                yield from self._walk(entry.path, rules, (*above, real))
+            elif entry.is_file() and not (entry.name == "build.ninja" and has_mark(entry.path)):
+                yield entry.path
+
+    def _is_ignored(self, path: str, rules: list[tuple[str, GitIgnoreSpec]]) -> bool:
+        """The innermost .gitignore that has a matching pattern decides."""
+        verdicts = (spec.check_file(relative(path, folder)).include for folder, spec in reversed(rules))
+        is_ignored = next((verdict for verdict in verdicts if verdict is not None), False)
+        return is_ignored or self._unless_tracked.match_file(relative(path, self._root))
+
+    def _rules(self, folder: str) -> list[tuple[str, GitIgnoreSpec]]:
+        if self._is_sdist or not os.path.isfile(f"{folder}/.gitignore"):
+            return []
+        return [(folder, GitIgnoreSpec.from_lines(os.fsdecode(files.read(f"{folder}/.gitignore")).splitlines()))]
+
+
+def is_output(path: str) -> bool:
+    """Whether a path lies in an output folder."""
+    names = path.split("/")
+    return any(os.path.isdir("/".join([*names[:end], STATE])) for end in range(2, len(names)))
+
+
+def sdist_files(project: Project) -> list[str]:
+    """Nothing here depends on the archs, the dtypes, the options or the compilers."""
+    root, tree = project.root, Tree(project)
+    found = set(tree.files(root))
+    recipes = [f"{root}/{RECIPE_NAME}"]
+    for recipe in recipes:  # it grows
+        for path in _named_in(recipe):
+            if not is_inside(path, root):
+                if not path.startswith(("/usr/", "/opt/")):
+                    cause = f"the sdist cannot hold {path}, which lies outside the project"
+                    print(describe("warning", cause, hint="put a symbolic link to it inside"), file=sys.stderr)
+                continue
+            found.add(path)
+            if path.endswith((".yaml", ".yml")) and os.path.basename(path) == RECIPE_NAME and path not in recipes:
+                recipes.append(path)
+    metadata = project.metadata
+    described = [getattr(metadata.readme, "file", None), getattr(metadata.license, "file", None)]
+    needed = [NAME, RECIPE_NAME, *filter(None, described), *(metadata.license_files or ())]
+    return sorted({*tree.without_excluded(found), *(os.path.normpath(os.path.join(root, path)) for path in needed)})
+
+
+def _named_in(recipe: str) -> Iterator[str]:
+    """The files that a recipe names without an expression. A build needs them even if git ignores them."""
+    listing = Listing()
+    outline = scan(listing.read(recipe, MOST_BYTES), recipe)
+    todo: list[tuple[str, object]] = [("", load_recipe(outline, recipe, os.path.dirname(recipe), Problems()))]
+    while todo:
+        key, value = todo.pop()
+        if isinstance(value, Block):
+            todo += value.values.items() if "sources_from" not in value.node else ()
+        elif isinstance(value, tuple):
+            todo += [(key, item) for item in value]
+        elif isinstance(value, Text) and value.startswith("/"):
+            if key in _READ_BY_A_BUILD:
+                yield from listing.glob(value) or listing.glob(f"{value}/{RECIPE_NAME}")
+            elif key in _HEADER_FOLDERS and is_inside(value, os.getcwd()):
+                yield from filter(is_header, listing.glob(f"{value}/**/*"))
+
+
+def _tracked(root: str) -> set[str]:
+    """The files that git tracks, and their folders with a closing slash. Ignore files have no say on those."""
+    listed = b""
+    with suppress(FileNotFoundError):
+        argv = ["git", "ls-files", "-z", "--recurse-submodules"]
+        listed = subprocess.run(argv, cwd=root, env=git.environment(), capture_output=True).stdout
+    paths = os.fsdecode(listed).split("\0")
+    return {*paths, *(path[: at + 1] for path in paths for at, character in enumerate(path) if character == "/")}

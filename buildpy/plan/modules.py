@@ -1,0 +1,81 @@
+"""What follows for a target from being a Python module, or from linking torch, pybind11 or nanobind."""
+
+import sys
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from buildpy.errors import UserError
+from buildpy.plan.model import Declared, Described, File, Reach, ResolvedProject, Skipped, Target
+from buildpy.prepare import builtins
+from buildpy.prepare.bindings import NANOBIND, PYBIND11, TORCH, TORCH_GPU, TORCH_PYTHON
+from buildpy.prepare.diagnostics import Diagnostics
+from buildpy.recipe.document import text_at
+from buildpy.toolchains.languages import CXX
+
+_FIRST_STABLE_NANOBIND = 12
+
+
+def is_built_in(target: Described) -> bool:
+    """A recipe's own target may have the name of a built-in one."""
+    return target.kind.is_external and not (target.keys.find or target.keys.deps) and builtins.is_builtin(target.name)
+
+
+def warn_of_missing(project: ResolvedProject, diagnostics: Diagnostics) -> None:
+    """For a wheel."""
+    for each in (each for each in project.targets.values() if each.kind.is_module and not each.scope.prefix):
+        if isinstance(each, Skipped):
+            diagnostics.warn(
+                f"the wheel lacks '{each.name}', which {each.reasons[0].text}", each.at, each.reasons[0].hint
+            )
+        elif isinstance(each, Target) and not (each.keys.module or each.install.to):
+            diagnostics.warn(f"the wheel lacks '{each.name}'", each.at, "give it its import name with `module`")
+
+
+class Modules:
+    def __init__(self) -> None:
+        self._reach = Reach(lambda target: target.deps if target.kind.is_linked_by_users else ())
+        self.macros: dict[Target, tuple[str, ...]] = {}
+
+    def parts_of_torch(self, target: Declared, files: Sequence[File], deps: Sequence[Target]) -> list[str]:
+        """The built-in externals that a target which links torch needs besides."""
+        linked = [each for each in self._reach(deps) if each.kind.is_linked_by_users]
+        built_in = [each.name for each in linked if is_built_in(each)]
+        if TORCH not in built_in:
+            return []
+        languages = {file.language for each in (files, *(dep.files for dep in linked)) for file in each}
+        languages.update(map(builtins.toolkit_of, built_in))
+        parts = [name for language, name in TORCH_GPU.items() if language in languages]
+        return parts + [TORCH_PYTHON] * (target.kind.is_module and not target.keys.abi3)
+
+    def finish(self, module: Target) -> Target:
+        keys, macros = module.keys, []
+        built_in = {each.name: each for each in self._reach(module.deps) if is_built_in(each)}
+        if keys.module and keys.output_name:
+            raise UserError("`module` names the file already", keys.output_name.at, "remove `output_name`")
+        if keys.abi3:
+            minor = int(keys.abi3.partition(".")[2])
+            if minor > sys.version_info.minor:
+                cause = f"Python 3.{sys.version_info.minor} cannot build for the stable ABI of {keys.abi3}"
+                raise UserError(cause, keys.abi3.at, f"build with Python {keys.abi3} or later")
+            if PYBIND11 in built_in:
+                raise UserError("pybind11 cannot use the stable ABI", keys.abi3.at, "remove `abi3`, or use nanobind")
+            if NANOBIND in built_in and minor < _FIRST_STABLE_NANOBIND:
+                cause = f"nanobind can use the stable ABI only from Python 3.{_FIRST_STABLE_NANOBIND} on"
+                raise UserError(cause, keys.abi3.at, f"write 3.{_FIRST_STABLE_NANOBIND}, or remove `abi3`")
+            macros.append(f"Py_LIMITED_API=0x03{minor:02X}0000")
+        if TORCH in built_in:
+            macros.append(f"TORCH_EXTENSION_NAME={module.import_name.rpartition('.')[2]}")
+        if nanobind := built_in.get(NANOBIND):
+            # Its library is a part of each module, as the two must agree on the stable ABI.
+            own = replace(
+                keys,
+                cxx_flags=(*keys.cxx_flags, text_at("-fno-strict-aliasing", module.at), text_at("-w", module.at)),
+                visibility="hidden",
+            )
+            source = File(f"{nanobind.folder}/src/nb_combined.cpp", CXX.name, (), own, ("is nanobind's library",))
+            deps = tuple(dict.fromkeys([*module.deps, nanobind]))
+            module = replace(module, files=[*module.files, source], deps=deps)
+        defined = dict(keys.defines)
+        self.macros[module] = tuple(macro for macro in macros if macro.partition("=")[0] not in defined)
+        return module
