@@ -11,6 +11,10 @@ from urllib.request import urlopen
 
 FOLDER = Path(os.environ["BUILDPY_TEST_TOOLS"]) / "sources"
 ARCHIVES = {
+    "causal-conv1d": (
+        "causal_conv1d-1.7.0.tar.gz",
+        "3202758494eaa7b597ce1c282dfa188889506bfcb92cad3c407d26736bfcd32b",
+    ),
     "flash-attn": (
         "flash_attn-2.8.3.post2.tar.gz",
         "d0f9f0b08a986cdeadbffcf5ec8b3a8f514366c68ad1853d3ab061bc83cc340b",
@@ -36,6 +40,10 @@ def unpacked(package):
         shutil.unpack_archive(archive, f"{folder}.new", "zip" if name.endswith(".whl") else "gztar")
         os.rename(f"{folder}.new", folder)
     return folder
+
+
+def causal_conv1d():
+    return unpacked("causal-conv1d") / "causal_conv1d-1.7.0"
 
 
 def flash_attention():

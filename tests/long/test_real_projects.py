@@ -86,12 +86,14 @@ def test_a_sample_of_cutlass_builds_and_its_headers_are_found_by_their_usual_nam
     assert cuda_archs(project.out / kernel)[0] == {"90a"}
 
     project.buildpy("install", "--prefix", tmp_path / "prefix", "--component", "headers")
-    user = Project(tmp_path / "user").write({"user.cpp": "#include <cutlass/util/host_tensor.h>\nint main() {}"})
+    user = Project(tmp_path / "user").write({"user.cpp": "#include <cutlass/util/command_line.h>\nint main() {}"})
     lines = ["cmake_minimum_required(VERSION 3.19)", "project(user CXX)", "find_package(NvidiaCutlass 3.5 REQUIRED)"]
     lines += ["add_executable(user user.cpp)", "target_link_libraries(user nvidia::cutlass::tools::util)"]
     user.write({"CMakeLists.txt": "\n".join(lines)})
     run(need("cmake"), user.root, "-GNinja", "-B", user.out, f"-DCMAKE_PREFIX_PATH={tmp_path}/prefix")
     user.ninja()
+    read = user.ninja("-t", "deps")
+    assert f"{tmp_path}/prefix/include/cutlass/cutlass.h" in read and str(real_sources.cutlass()) not in read
 
 
 def test_a_sample_of_cutlass_passes_on_a_gpu(tmp_path):

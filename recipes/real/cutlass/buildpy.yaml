@@ -56,11 +56,13 @@ targets:
     kind: header_library
     public: {std: c++17, include_dirs: "${{ src }}/include", deps: "cuda::runtime"}
     check_headers: {files: "${{ src }}/include/cutlass/*.h", exclude: "${{ src }}/**/*_nvrtc.h", language: cuda}
+    headers: "${{ src }}/include/**"
     install: {component: headers}
   util:
     kind: header_library
     export_name: tools::util
     public: {include_dirs: "${{ src }}/tools/util/include", deps: [cutlass, "cuda::curand"]}
+    headers: "${{ src }}/tools/util/include/**"
     install: {component: headers}
 
   kernels:
