@@ -5,7 +5,7 @@ import sysconfig
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("project", "planning")
+pytest.register_assert_rewrite("project", "planning", "python_package")
 
 from project import Project  # noqa: E402
 
@@ -33,6 +33,9 @@ for name in (
     "NVCC_PREPEND_FLAGS",
     "NINJA_STATUS",
     "MAKEFLAGS",
+    "MAX_JOBS",
+    "TORCH_CUDA_ARCH_LIST",
+    "PYTORCH_ROCM_ARCH",
 ):
     os.environ.pop(name, None)
 

@@ -4,7 +4,7 @@ import importlib.util
 import os
 import shutil
 import sys
-from functools import cache
+from functools import cache, partial
 from glob import glob
 
 import pytest
@@ -44,6 +44,8 @@ _SPECIAL = {
     "rocprim": lambda: _existing("/usr/include/rocprim", "/opt/rocm/include/rocprim"),
     "nvbench": lambda: _package("cuda/bench"),
     "cutlass": lambda: _package("cutlass_library"),
+    **{name: partial(_package, name) for name in ("torch", "pybind11", "nanobind")},
+    "package index": lambda: os.environ.get("CI"),  # elsewhere the tests stay offline
     "build": lambda: importlib.util.find_spec("build") and "build",
 }
 

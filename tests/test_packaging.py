@@ -4,7 +4,7 @@ import sys
 import zipfile
 
 from machine import need
-from project import MAIN, REPOSITORY, run
+from project import MAIN, REPOSITORY, Project, run
 
 
 def test_the_wheel_holds_everything_and_works_away_from_the_checkout(project, tmp_path):
@@ -15,9 +15,15 @@ def test_the_wheel_holds_everything_and_works_away_from_the_checkout(project, tm
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(REPOSITORY / name, source)
     expected = {str(path.relative_to(source)) for path in source.glob("*/**/*") if path.is_file()}
+    # The README's first command leaves its outputs here.
+    Project(source, source).write(
+        {"buildpy.yaml": "targets: {x: {kind: shared_library, sources: x.c}}", "x.c": ""}
+    ).build()
+    assert (source / "build/lib/libx.so").exists()
     run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        assert expected <= {name.replace("buildpy/templates/", "templates/") for name in wheel.namelist()}
+        names = [name for name in wheel.namelist() if ".dist-info/" not in name]
+        assert expected == {name.replace("buildpy/templates/", "templates/") for name in names}
         wheel.extractall(tmp_path / "site")
     project.env["PYTHONPATH"] = str(tmp_path / "site")
     project.write({"buildpy.yaml": "targets: {app: {kind: executable, sources: '*.cpp'}}", "main.cpp": MAIN}).build()

@@ -56,6 +56,9 @@ class Libraries:
         """The folder where a library will be, from site-packages; or None if the system is to have it."""
         if wheels.is_from_driver(library):
             return None
+        if "/" in library:
+            cause = f"{user} would look for {library} by that path, on every machine"
+            raise UserError(cause, hint="give that library a name, as with -Wl,-soname")
         root, layout = self._folder.root, self._folder.layout
         for path in (f"{folder}/{library}" for folder in found[:1]):
             if is_inside(path, layout.out) or is_vendored(path, root, layout):

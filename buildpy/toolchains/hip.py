@@ -166,7 +166,8 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
 
     def builtin(self, name: str) -> Library:
         # The library of include/miopen is libMIOpen.so.
-        stems = (entry[3:].partition(".so")[0] for entry in sorted(os.listdir(self.lib_dir)) if entry.startswith("lib"))
+        entries = () if name in _RUNTIME_NAMES else sorted(os.listdir(self.lib_dir))
+        stems = (entry[3:].partition(".so")[0] for entry in entries if entry.startswith("lib"))
         alike = [name, *(stem for stem in stems if stem.lower() == name.lower())]
         found = None if name in _RUNTIME_NAMES else next(filter(None, map(self.library, alike)), None)
         if name not in _RUNTIME_NAMES and not found and not os.path.isdir(f"{self.root}/include/{name}"):

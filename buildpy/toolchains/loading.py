@@ -26,9 +26,9 @@ class Loading(Struct, frozen=True):
 def read(path: str) -> Loading | None:
     """None for a file that the loader does not take, such as a linker script."""
     with _mapped(path, "rb") as data:
+        if not data or all(section.type != _DYNAMIC for section in elf.sections_of(data)):
+            return None
         entries = [(tag, _text(data, start)) for tag, _, start in _entries(data)]
-    if not entries:
-        return None
     return Loading(
         next((text for tag, text in entries if tag == _SONAME), ""),
         [text for tag, text in entries if tag == _NEEDED],

@@ -1,0 +1,90 @@
+"""`buildpy.build` and `buildpy.load`."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from project import wait_for
+from python_package import FILES, RECIPE, returning
+
+import buildpy
+
+LOAD = "import buildpy, sys; print(buildpy.load(sys.argv[1], 'ops').value)"
+# Notes each start of a compiler. It hangs in a compile for as long as there is a file named `hang`.
+COMPILER = """#!/bin/sh
+echo "$*" >> "$(dirname "$0")/../calls"
+case "$*" in *value.c*) [ -e "$(dirname "$0")/../hang" ] && echo $$ > "$(dirname "$0")/../hangs" && exec sleep 100;; esac
+exec {} "$@"
+"""
+
+
+@pytest.fixture
+def package(project, monkeypatch):
+    for variable, name in {"CC": "cc", "CXX": "c++"}.items():
+        project.write({f"../tools/{name}": COMPILER.format(name)})
+        (project.root / f"../tools/{name}").chmod(0o755)
+        monkeypatch.setenv(variable, os.path.normpath(project.root / f"../tools/{name}"))
+    monkeypatch.setenv("BUILDPY_CACHE_DIR", project.env["BUILDPY_CACHE_DIR"])
+    return project.write(FILES)
+
+
+def start(package):
+    return subprocess.Popen([sys.executable, "-c", LOAD, package.root], stdout=subprocess.PIPE, text=True)
+
+
+def test_eight_processes_compile_once_and_a_warm_load_starts_no_compiler(package, tmp_path):
+    assert [each.communicate()[0] for each in [start(package) for _ in range(8)]] == ["1\n"] * 8
+    calls = (tmp_path / "calls").read_text()
+    assert calls.count("value.c -o") == 1
+    assert start(package).communicate()[0] == "1\n" and (tmp_path / "calls").read_text() == calls
+    assert not (package.root / "build").exists()
+
+
+def test_a_killed_process_blocks_nobody(package, tmp_path):
+    (tmp_path / "hang").touch()
+    first = start(package)
+    wait_for(lambda: (tmp_path / "hangs").exists() and (tmp_path / "hangs").read_text())
+    first.kill()
+    (tmp_path / "hang").unlink()
+    assert start(package).communicate(timeout=60)[0] == "1\n"
+    wait_for(lambda: not psutil.pid_exists(int((tmp_path / "hangs").read_text())), 30)
+
+
+def test_one_process_sees_edits_options_and_their_variables(package, monkeypatch):
+    package.write("options: {n: {type: int, env: FAST_N}}\n" + RECIPE.replace("}}", ', defines: "N=${{ n }}"}}'))
+    first = buildpy.load(package.root, "ops")
+    assert first.value == 1 and buildpy.load(package.root, "ops") is first
+    package.write({"csrc/value.c": returning("N + 10")})
+    assert buildpy.load(package.root, "ops").value == 10
+    assert buildpy.load(package.root, "ops", options={"n": 5}).value == 15
+    monkeypatch.setenv("FAST_N", "7")
+    assert buildpy.load(package.root, "ops").value == 17 and first.value == 1
+
+
+def test_a_changed_shared_library_is_not_loaded_in_silence(package):
+    library = "deps: changing}, changing: {kind: shared_library, sources: csrc/value.c}}"
+    package.write(RECIPE.replace('"csrc/*.c"}}', f"csrc/module.c, {library}"))
+    assert buildpy.load(package.root, "ops").value == 1
+    package.write({"csrc/value.c": returning(2)})
+    with pytest.raises(buildpy.UserError, match=r"another build of libchanging\.so"):
+        buildpy.load(package.root, "ops")
+    with pytest.raises(buildpy.UserError, match="'changing' is not a python_module"):
+        buildpy.load(package.root, "changing")
+
+
+def test_build_works_from_any_thread_and_raises_with_the_compilers_error(project, capsys):
+    project.write(FILES | {"bad.c": "int x = nothing;"}).write(
+        RECIPE[:-1] + ", bad: {kind: static_library, sources: bad.c}}"
+    )
+    buildpy.configure(project.root, project.out)
+    with ThreadPoolExecutor() as threads:
+        good = threads.submit(buildpy.build, project.out, targets=["ops"], jobs=1, memory=2 << 30, verbose=True)
+        good.result()
+        bad = threads.submit(buildpy.build, project.out).exception()
+    assert list(project.out.glob("lib/fast_ops/_C.*.so")) and "[3/3] LINK" in capsys.readouterr().out
+    assert isinstance(bad, buildpy.BuildError) and "bad.c:1:9: error" in str(bad) and bad.output.startswith("FAILED")
+    with pytest.raises(buildpy.UserError, match="did you mean 'ops'"):
+        buildpy.build(project.out, "opz")
