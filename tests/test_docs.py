@@ -31,12 +31,15 @@ def test_the_examples_run(page, tmp_path):
     for tool in ("cmake", "pkg-config", "aarch64-linux-gnu-g++", "qemu-aarch64"):
         if re.search(rf"{re.escape(tool)}\s", commands):
             need(tool)
+    if "-m build " in commands:
+        need("build")
     if re.search(r"\.cu\b|buildpy init", text):
         need("nvcc")
     folder = tmp_path / "work"
     folder.mkdir()
     path = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable), os.environ["PATH"]]
     env = {"PATH": os.pathsep.join(path), "CUDA_VISIBLE_DEVICES": "", "WHERE": str(tmp_path / "where")}
+    env["BUILDPY_CACHE_DIR"] = str(tmp_path / "cache")
     for language, title, body in BLOCK.findall(text):
         if title:
             Project(folder).write({title: body.encode()})
@@ -91,6 +94,11 @@ def test_the_readme_counts_the_lines_of_the_real_recipes():
     assert {REPOSITORY / path: int(count) for path, count in rows} == {
         path: path.read_text().count("\n") for path in REPOSITORY.glob("recipes/real/*/buildpy.yaml")
     }
+
+
+def test_the_docs_count_the_lines_of_the_real_package():
+    lines = sum(path.read_text().count("\n") for path in REPOSITORY.glob("recipes/real/packages/causal_conv1d/*"))
+    assert f"takes {lines} lines" in text_of("python.md") and lines < 30
 
 
 def test_every_key_command_and_flag_is_in_the_docs():
