@@ -34,12 +34,13 @@ def configure(
     emulator: str | None = None,
     compiler_launcher: str | None = None,
     prefix: str | None = None,
-    memory: str | None = None,
+    memory: str | int | None = None,
     fetch: bool = False,
     strict: bool | None = None,
     fresh: bool = False,
 ) -> Plan:
     """Do what `buildpy configure` does, and return the plan. A mistake in a recipe or an argument raises UserError."""
+    from buildpy.gpu.size import size_as_text
     from buildpy.pipeline import configure_folder
     from buildpy.prepare.settings import Request
     from buildpy.store.settings import as_text
@@ -60,7 +61,7 @@ def configure(
         emulator=emulator,
         compiler_launcher=compiler_launcher,
         prefix=prefix,
-        memory=None if memory is None else as_text(memory),
+        memory=size_as_text(memory),
         fetch=fetch,
         strict=strict,
         fresh=fresh,

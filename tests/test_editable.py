@@ -49,6 +49,17 @@ def test_data_and_modules_outside_the_packages_are_found(project, tmp_path):
     assert not (project.root / "fast_ops/data/t.txt").is_symlink()
 
 
+def test_the_links_to_data_stay_out_of_archives_and_follow_a_move_to_any_folder(project, tmp_path):
+    table = ', t: {kind: files, sources: "t/*", install: {to: fast_ops/data}}}'
+    hook(project.write(FILES | {"t/a.csv": "1"}).write(RECIPE[:-1] + table), "build_editable")
+    assert "fast_ops/data/a.csv" not in names_in(hook(project, "build_sdist"))
+    moved = Project(project.root.rename(tmp_path / "é x"))
+    there = Environment(tmp_path / "v").unpack(hook(moved, "build_editable"))
+    code = "import fast_ops; print(open(fast_ops.__path__[0] + '/data/a.csv').read())"
+    assert run(there.python, "-c", code, env={"LC_ALL": "C"}) == "1\n"
+    assert "fast_ops/data/a.csv" not in names_in(hook(moved.write(RECIPE), "build_wheel"))
+
+
 def test_what_setup_py_left_is_named(project):
     project.write(FILES | {"build/lib.linux/x.py": ""})
     assert "remove it if it is left from setup.py" in hook(project, "build_editable", status=1)

@@ -79,7 +79,7 @@ def test_build_works_from_any_thread_and_raises_with_the_compilers_error(project
     project.write(FILES | {"bad.c": "int x = nothing;"}).write(
         RECIPE[:-1] + ", bad: {kind: static_library, sources: bad.c}}"
     )
-    buildpy.configure(project.root, project.out)
+    buildpy.configure(project.root, project.out, memory=8 << 30)
     with ThreadPoolExecutor() as threads:
         good = threads.submit(buildpy.build, project.out, targets=["ops"], jobs=1, memory=2 << 30, verbose=True)
         good.result()

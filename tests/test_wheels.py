@@ -99,7 +99,7 @@ def test_nothing_stale_gets_in_and_the_bytes_repeat(project):
     project.write(FILES | {".gitignore": "*.log\n*.tbl\n", "fast_ops/sub/a.py": "", "fast_ops/py.typed": ""})
     settings = {"build-dir": "kept"}
     first = hook(project, "build_wheel", settings).read_bytes()
-    project.write(RECIPE.replace("_C", "old"))
+    project.write(RECIPE.replace("fast_ops._C", "fast_ops.old._C"))
     hook(project, "build_wheel", settings)
     left = ("_C.so", "_C.cpython-39-x86_64-linux-gnu.so", "__pycache__/a.pyc", "run.log", ".secret", "sub/a.py~")
     project.write(RECIPE).write({f"fast_ops/{name}": "" for name in left})
@@ -189,9 +189,45 @@ def test_settings_come_from_pyproject_and_from_the_command_line(project, tmp_pat
         ({"pyproject.toml": PYPROJECT + "dynamic = ['readme']"}, {}, "readme cannot be dynamic"),
         ({"pyproject.toml": PYPROJECT + "="}, {}, "line 8"),
         ({}, {"build_type": "debug"}, "did you mean 'build-type'?"),
+        ({"buildpy.yaml": RECIPE.replace("._C", "._D")}, {}, "its code names it _C"),
+        ({"buildpy.yaml": RECIPE.replace("._C", "")}, {}, "would hide the module"),
+        ({}, {"exclude": "!"}, "`exclude` has a mistake"),
         ({}, {"D.nope": "1"}, "unknown option 'nope'"),
         ({}, {"jobs": "many"}, "jobs is 'many'"),
     ],
 )
 def test_a_failure_names_its_cause_and_shows_no_traceback(project, files, settings, message):
     assert message in hook(project.write(FILES | files), "build_wheel", settings, status=1)
+
+
+@pytest.mark.parametrize(
+    ("folder", "module", "packages"),
+    [
+        ("other", "other._C", None),
+        ("python/fast_ops", "fast_ops._C", None),
+        ("src/acme/ops", "acme.ops._C", None),
+        ("src/acme/ops", "acme.ops._C", "acme.ops"),
+        ("src/acme/ops", "acme.ops._C", "src/acme/ops"),
+    ],
+)
+def test_a_package_is_found_where_people_keep_it(project, tmp_path, folder, module, packages):
+    project.write({name.replace("fast_ops/", f"{folder}/"): text for name, text in FILES.items()})
+    project.write(RECIPE.replace("fast_ops._C", module)).write({"fast_ops/only_cxx.h": ""})
+    settings, package = {"build-dir": "kept"} | ({"packages": packages} if packages else {}), module.removesuffix("._C")
+    start = package.replace(".", "/")
+    assert names_in(hook(project, "build_wheel", settings)) == {f"{start}/__init__.py", f"{start}/_C{SUFFIX}"}
+    there = Environment(tmp_path / "v").unpack(hook(project, "build_editable", settings))
+    assert there.run(f"from {package} import value; print(value)") == "1"
+
+
+def test_what_git_ignores_in_any_way_is_not_published(project, tmp_path):
+    project.write(FILES | {"fast_ops/prebuilt.abi3.so": "", "../.gitignore": "secret\n/dist/\n"})
+    Project(tmp_path).commit().write({".git/info/exclude": "mine\n"})
+    project.write(
+        {".gitignore": b"\xef\xbb\xbffirst\n!\nodd\\\ngen/\nmore/\n", "gen/k.c": "", "gen/k.h": "", "more/a/b": ""}
+    )
+    project.write(dict.fromkeys(["fast_ops/secret", "mine", "first", "out/fast_ops-0.9.tar.gz"], ""))
+    project.write(RECIPE.replace('"csrc/*.c"', '["csrc/*.c", gen/k.c]'))
+    sdist = hook(project, "build_sdist", {"include": "more/, nothing/*"})
+    assert names_in(sdist) == {*FILES, "fast_ops/prebuilt.abi3.so", "gen/k.c", "gen/k.h", "more/a/b", "PKG-INFO"}
+    assert "warning: 'nothing/*' in `include` finds no file" in project.said

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from buildpy.errors import BuildError, UserError
+from buildpy.gpu.size import size_as_text
 
 _MOST_KEPT = 1 << 16  # characters of output in an error
 
@@ -26,7 +27,7 @@ def budget(jobs: int | None, memory: str | int | None) -> dict[str, Any]:
     """The fields of a job, from a caller's arguments."""
     if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
         raise UserError(f"jobs is {jobs!r}", hint="give a whole number above 0")
-    return {"jobs": jobs, "memory": f"{memory >> 20}M" if isinstance(memory, int) else memory}
+    return {"jobs": jobs, "memory": size_as_text(memory)}
 
 
 def run(job: Job, *, show: bool, python: str = "", env: Mapping[str, str] | None = None) -> None:

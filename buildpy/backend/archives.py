@@ -5,9 +5,11 @@ import io
 import os
 import stat
 import tarfile
+import tempfile
 import time
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from wheel.wheelfile import WheelFile
 
@@ -42,9 +44,8 @@ def write_wheel(folder: str, project: Project, tag: str, contents: Contents) -> 
     about = f"Wheel-Version: 1.0\nGenerator: buildpy {__version__}\nRoot-Is-Purelib: false\nTag: {tag}\n"
     entries = {**dict(sorted(contents.items())), **dist_info(project)}
     entries[f"{project.stem}.dist-info/WHEEL"] = about.encode()
-    os.makedirs(folder, exist_ok=True)
     os.environ["SOURCE_DATE_EPOCH"] = str(_date())  # the library dates its list of files by this
-    with WheelFile(os.path.join(folder, name), "w") as archive:
+    with _whole(folder, name) as new, WheelFile(new, "w") as archive:
         for path, source in entries.items():
             info = zipfile.ZipInfo(path, time.gmtime(_date())[:6])
             info.external_attr, info.compress_type = (stat.S_IFREG | _mode(source)) << 16, zipfile.ZIP_DEFLATED
@@ -56,9 +57,9 @@ def write_sdist(folder: str, project: Project, paths: Sequence[str]) -> str:
     name = f"{project.stem}.tar.gz"
     entries: dict[str, str | bytes] = {relative(path, project.root): path for path in paths}
     entries["PKG-INFO"] = project.metadata.as_rfc822().as_bytes()
-    os.makedirs(folder, exist_ok=True)
     with (
-        gzip.GzipFile(os.path.join(folder, name), "wb", mtime=_date()) as packed,
+        _whole(folder, name) as new,
+        gzip.GzipFile(new, "wb", mtime=_date()) as packed,
         tarfile.open(fileobj=packed, mode="w", format=tarfile.PAX_FORMAT) as archive,
     ):
         for path, source in entries.items():
@@ -67,6 +68,15 @@ def write_sdist(folder: str, project: Project, paths: Sequence[str]) -> str:
             info.size, info.mode, info.mtime = len(data), _mode(source), _date()
             archive.addfile(info, io.BytesIO(data))
     return name
+
+
+@contextmanager
+def _whole(folder: str, name: str) -> Iterator[str]:
+    """A path to write to. The file gets its place only if nothing fails, so that no half of one is published."""
+    os.makedirs(folder, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as work:
+        yield os.path.join(work, name)
+        os.replace(os.path.join(work, name), os.path.join(folder, name))
 
 
 def _date() -> int:

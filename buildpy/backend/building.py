@@ -29,7 +29,7 @@ class Built(Struct, frozen=True):
 @contextmanager
 def built(project: Project, build_dir: str, *, is_kept: bool) -> Iterator[Built]:
     """The settings are those of this call alone, whatever the folder had before. Its objects are used again."""
-    project.stem, project.packages  # noqa: B018  (a mistake in these must not wait for the compiles)
+    project.stem, project.packages()  # a mistake in these must not wait for the compiles
     try:
         place = layout.choose(build_dir)
     except UserError as error:

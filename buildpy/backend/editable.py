@@ -6,47 +6,54 @@ import shutil
 from buildpy.backend.building import Built
 from buildpy.backend.project import Project
 from buildpy.errors import UserError
-from buildpy.store import files
-from buildpy.store.layout import STATE
+from buildpy.store.layout import STATE, is_inside
 from buildpy.writers import templates
 
-_LINKS = "links.json"
-
-
-class _Links(files.Stored, kw_only=True):
-    paths: dict[str, str] = {}  # where each leads
+_LINKS = f"/{STATE}/editable/"
 
 
 def contents(project: Project, built: Built) -> dict[str, bytes]:
     out, finder = built.folder.layout.out, f"_buildpy_editable_{project.plain_name}"
-    modules, outside = built.stored.modules, f"{out}/{STATE}/editable"
-    _link_data(project, built, outside)
-    folders = dict.fromkeys([*map(os.path.dirname, project.packages.values()), outside])
-    tops = sorted({name.partition(".")[0] for name in modules})
+    packages, modules = project.packages(built.stored.modules), built.stored.modules
+    _link_data(packages, built)
+    folders = [*dict.fromkeys(path[: -len(name) - 1] for name, path in packages.items()), f"{out}{_LINKS}"[:-1]]
+    # Editors read the folders in a .pth file. But Python reads it in the locale's encoding, and may then not start.
+    plain = [folder for folder in folders if folder.isascii()]
+    values = {
+        "lib": f"{out}/lib",
+        "tops": sorted({name.partition(".")[0] for name in modules}),
+        "folders": [folder for folder in folders if folder not in plain],
+    }
     return {
-        f"{finder}.pth": os.fsencode("".join(f"{folder}\n" for folder in folders) + f"import {finder}\n"),
-        f"{finder}.py": templates.render("editable.py.j2", lib=ascii(f"{out}/lib"), tops=ascii(tops)).encode(),
+        f"{finder}.pth": "".join(f"{line}\n" for line in (*plain, f"import {finder}")).encode(),
+        f"{finder}.py": templates.render("editable.py.j2", **{key: ascii(v) for key, v in values.items()}).encode(),
     }
 
 
-def _link_data(project: Project, built: Built, outside: str) -> None:
-    """Code looks for a package's data beside __file__, so those of `install: {to: …}` need links in the sources."""
-    record = built.folder.layout.state(_LINKS)
-    modules, wanted = {module.file.destination for module in built.stored.modules.values()}, {}
-    for name, path in built.files().items():
-        top = project.packages.get(name.partition("/")[0])
-        link = f"{os.path.dirname(top) if top else outside}/{name}"
-        if name not in modules and link != path:
-            wanted[link] = path
-    for link, path in (files.load_cache(record, _Links) or _Links()).paths.items():
-        if wanted.get(link) != path and os.path.islink(link) and os.readlink(link) == path:
+def is_data_link(path: str) -> bool:
+    """Each leads through an output folder, so it is known for ours even when that has been moved or deleted."""
+    return os.path.islink(path) and _LINKS in os.readlink(path)
+
+
+def _link_data(packages: dict[str, str], built: Built) -> None:
+    """Code looks for a package's data beside __file__, so files with `install: {to: …}` need links in the sources."""
+    own = built.folder.layout.out + _LINKS
+    modules = {module.file.destination for module in built.stored.modules.values()}
+    shutil.rmtree(own, ignore_errors=True)
+    os.makedirs(own)
+    for folder, _, names in (each for top in packages.values() for each in os.walk(top)):
+        for link in filter(is_data_link, (f"{folder}/{name}" for name in names)):
             os.unlink(link)
-    shutil.rmtree(outside, ignore_errors=True)
-    os.makedirs(outside)
-    files.save(record, _Links(paths=wanted))
-    for link, path in wanted.items():
-        if not os.path.lexists(link):
-            os.makedirs(os.path.dirname(link), exist_ok=True)
-            os.symlink(path, link)
-        elif os.path.realpath(link) != os.path.realpath(path):
-            raise UserError(f"{link} is in the way of a link to {path}", hint="remove it, if an earlier build left it")
+    for name, path in built.files().items():
+        if name not in modules:
+            _link(own + name, path)
+            for link in (top + name[len(package) :] for package, top in packages.items() if is_inside(name, package)):
+                if not os.path.lexists(link):
+                    _link(link, own + name)
+                elif os.path.realpath(link) != os.path.realpath(path):
+                    raise UserError(f"{link} is in the way of a link to {path}", hint="remove it, if a build left it")
+
+
+def _link(link: str, target: str) -> None:
+    os.makedirs(os.path.dirname(link), exist_ok=True)
+    os.symlink(target, link)

@@ -4,8 +4,9 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
+from glob import escape, iglob
 from typing import Any
 
 import msgspec
@@ -31,6 +32,7 @@ _OF_CONFIGURE = tuple(
     for name, kind in Request.__annotations__.items()
     if kind == str | None and name not in ("source", "prefix", "sysroot", "emulator") and "target" not in name
 )
+_HOMES = ("src/", "", "python/")  # of packages
 _LISTS = ("packages", "include", "exclude")
 _KEYS = (*_OF_CONFIGURE, *_LISTS, "build-dir", "jobs", "D")
 
@@ -52,7 +54,7 @@ class Project:
             self._data = tomllib.loads(self._text)
         except ValueError as error:
             raise UserError(f"cannot read {NAME}: {error}", hint="it must be TOML, in UTF-8") from None
-        self.settings = self._settings(given)
+        self._given, self.settings = given, self._settings(given)
 
     @cached_property
     def metadata(self) -> StandardMetadata:
@@ -76,27 +78,36 @@ class Project:
         """How the names of its archives start."""
         return f"{self.plain_name}-{self.metadata.version}"
 
-    @cached_property
-    def packages(self) -> dict[str, str]:
-        """The path of each top-level package or .py file, by its name in the wheel."""
-        named = self.settings.packages
+    def packages(self, modules: Iterable[str] = ()) -> dict[str, str]:
+        """The path of each package or .py file, by its name in the wheel. `modules` are the compiled ones."""
         found: dict[str, str] = {}
-        if named is None:
-            for name in dict.fromkeys([re.sub(r"[-.]", "_", self.metadata.name), self.plain_name]):
+        if self.settings.packages is None:
+            names = [re.sub(r"[-.]", "_", self.metadata.name), self.plain_name]
+            for name in dict.fromkeys([*names, *(name.partition(".")[0] for name in modules if "." in name)]):
                 found |= self._package(name)
-        for name in named or ():
+        for name in self.settings.packages or ():
             if not (package := self._package(name)):
-                hint = "name a top-level package in . or src/, or give the path of its folder"
-                raise UserError(f"there is no package '{name}' in the project", self._place("packages"), hint)
+                hint = "give its import name if it is in src/, python/ or the root, and else its path"
+                at = None if "packages" in self._given else self._place("packages")
+                raise UserError(f"there is no package '{name}' in the project", at, hint)
             found |= package
         return found
 
-    def _package(self, name: str) -> dict[str, str]:
-        """A project's folder of C++ often has its name too, so a folder with __init__.py comes first."""
-        paths = [os.path.normpath(f"{self.root}/{top}{name}{end}") for top in ("src/", "") for end in ("", ".py")]
-        paths = [path for path in paths if is_inside(os.path.dirname(path), self.root)]
-        likely = [path for path in paths if os.path.isfile(path if path.endswith(".py") else f"{path}/__init__.py")]
-        return {os.path.basename(path): path for path in (likely or [*filter(os.path.isdir, paths)])[:1]}
+    def _package(self, given: str) -> dict[str, str]:
+        """A project's folder of C++ often has its name too, so one with __init__.py comes first."""
+        name = os.path.normpath(given if "/" in given else given.removesuffix(".py").replace(".", "/"))
+        starts = [top for top in _HOMES if top and name.startswith(top)]
+        if "/" in given:
+            places = {name: name.removeprefix(starts[0]) if starts else os.path.basename(name)}
+        else:
+            places = {top + name + end: name + end for top in _HOMES for end in ("", ".py")}
+        for pattern in ("", "/__init__.py", "/**/*.py"):
+            for place, in_wheel in places.items():
+                path = os.path.normpath(f"{self.root}/{place}")
+                matches = filter(os.path.isfile, iglob(escape(path) + pattern, recursive=True))
+                if is_inside(os.path.dirname(path), self.root) and (pattern or path.endswith(".py")) and any(matches):
+                    return {in_wheel: path}
+        return {}
 
     def _recipe_version(self) -> Version:
         from buildpy.pipeline import open_stages
@@ -132,13 +143,7 @@ class Project:
         if not re.fullmatch(r"[1-9][0-9]{0,5}", texts.get("jobs", "1")):
             at = None if "jobs" in given else self._place("jobs")
             raise UserError(f"jobs is '{texts['jobs']}'", at, "write a whole number above 0")
-        lists = {
-            key: value.split(",")
-            if isinstance(value, str)
-            else [*map(str, value if isinstance(value, list) else [value])]
-            for key, value in values.items()
-            if key in _LISTS
-        }
+        lists = {key: _items(value) for key, value in values.items() if key in _LISTS}
         configure: dict[str, Any] = {key.replace("-", "_"): texts[key] for key in _OF_CONFIGURE if key in texts}
         configure["defines"] = [f"{key[2:]}={text}" for key, text in texts.items() if key.startswith("D.")]
         return Settings(
@@ -154,3 +159,9 @@ class Project:
         """The parser keeps no lines, so this is the first one that starts with the key."""
         starts = re.compile(rf"""\s*["']?{re.escape(key)}\b""").match
         return Place(self._path, next((n for n, line in enumerate(self._text.split("\n")) if starts(line)), 0))
+
+
+def _items(value: object) -> list[str]:
+    """Text is cut at its commas, but for those in the braces of a glob."""
+    items = value if isinstance(value, list) else re.split(r",(?![^{]*\})", str(value))
+    return [text for item in items if (text := str(item).strip())]

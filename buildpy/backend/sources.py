@@ -1,6 +1,7 @@
 """Chooses the files of the source tree that go into an sdist or a wheel."""
 
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -8,8 +9,9 @@ from contextlib import suppress
 
 from pathspec import GitIgnoreSpec
 
+from buildpy.backend.editable import is_data_link
 from buildpy.backend.project import NAME, Project
-from buildpy.errors import Problems, describe
+from buildpy.errors import Problems, UserError, describe
 from buildpy.prepare.listing import Listing
 from buildpy.recipe.document import Text
 from buildpy.recipe.load import load_recipe
@@ -18,12 +20,9 @@ from buildpy.recipe.shapes import Block
 from buildpy.store import files
 from buildpy.store.layout import RECIPE_NAME, STATE, has_mark, is_inside, relative
 from buildpy.toolchains import git
-from buildpy.toolchains.file_kinds import is_header
+from buildpy.toolchains.file_kinds import is_header, language_of_file
 
-# What earlier builds leave behind, with this tool or another.
-_LEFTOVERS = GitIgnoreSpec.from_lines(
-    ["__pycache__/", "*.py[co]", "*.egg-info/", "*.cpython-*.so", "*.abi3.so", "*~", "/PKG-INFO", "/wheelhouse/"]
-)
+_LEFTOVERS = GitIgnoreSpec.from_lines(["__pycache__/", "*.py[co]", "*.egg-info/", "*~", "/PKG-INFO"])
 _READ_BY_A_BUILD = (
     *("include", "recipe", "sources", "files", "foreach", "embed", "inputs", "render", "data", "libs"),
     *("headers", "check_headers", "force_includes"),
@@ -35,13 +34,22 @@ class Tree:
     """The project's files, less those that git ignores and those that builds make."""
 
     def __init__(self, project: Project) -> None:
-        self._root = project.root
-        self._wanted = [path for each in project.settings.include for path in Listing().glob(f"{self._root}/{each}")]
-        self._unwanted = GitIgnoreSpec.from_lines(project.settings.exclude)
+        self._root = root = project.root
+        self._wanted = [path for entry in project.settings.include for path in _included(root, entry)]
+        try:
+            self._unwanted = GitIgnoreSpec.from_lines(project.settings.exclude)
+        except ValueError as error:
+            raise UserError(f"`exclude` has a mistake: {error}", hint="write patterns as in .gitignore") from None
         # The files of an unpacked sdist have been chosen already.
-        self._is_sdist = os.path.isfile(f"{self._root}/PKG-INFO")
-        self._tracked = _tracked(self._root)
-        self._unless_tracked = GitIgnoreSpec.from_lines(["/.*" if self._is_sdist else ".*", "/build/", "/dist/"])
+        self._is_sdist = os.path.isfile(f"{root}/PKG-INFO")
+        tracked = _listed_by_git(root, "--recurse-submodules")
+        self._tracked = {*tracked, *(path[: slash.end()] for path in tracked for slash in re.finditer("/", path))}
+        # git also reads ignore files above the project. They may well ignore all of it, and then do not count.
+        ignored = _listed_by_git(root, "--others", "--ignored", "--exclude-standard", "--directory")
+        self._ignored_by_git = set() if self._is_sdist or {"./", NAME} & ignored else ignored
+        made = ["/build/", "/dist/", "/wheelhouse/", f"{project.plain_name}-*.tar.gz", f"{project.plain_name}-*.whl"]
+        hidden = ["/.*"] if self._is_sdist else [".*", "*.cpython-*.so", "*.abi3.so"]
+        self._unless_tracked = GitIgnoreSpec.from_lines(made + hidden)
 
     def files(self, top: str) -> list[str]:
         """Those in a folder of the project, sorted."""
@@ -60,7 +68,7 @@ class Tree:
         rules = rules + self._rules(folder)
         for entry in os.scandir(folder):
             name = relative(entry.path, self._root) + "/" * entry.is_dir()
-            if _LEFTOVERS.match_file(name) or (entry.is_symlink() and is_output(os.path.realpath(entry.path))):
+            if _LEFTOVERS.match_file(name) or is_data_link(entry.path):
                 continue
             if name not in self._tracked and self._is_ignored(entry.path + "/" * entry.is_dir(), rules):
                 continue
@@ -73,18 +81,25 @@ class Tree:
         """The innermost .gitignore that has a matching pattern decides."""
         verdicts = (spec.check_file(relative(path, folder)).include for folder, spec in reversed(rules))
         is_ignored = next((verdict for verdict in verdicts if verdict is not None), False)
-        return is_ignored or self._unless_tracked.match_file(relative(path, self._root))
+        name = relative(path, self._root)
+        return is_ignored or name in self._ignored_by_git or self._unless_tracked.match_file(name)
 
     def _rules(self, folder: str) -> list[tuple[str, GitIgnoreSpec]]:
         if self._is_sdist or not os.path.isfile(f"{folder}/.gitignore"):
             return []
-        return [(folder, GitIgnoreSpec.from_lines(os.fsdecode(files.read(f"{folder}/.gitignore")).splitlines()))]
+        spec = GitIgnoreSpec([])
+        for line in files.read(f"{folder}/.gitignore").decode("utf-8-sig", "surrogateescape").splitlines():
+            with suppress(ValueError):  # git too passes over a line that is no pattern
+                spec += GitIgnoreSpec.from_lines([line])
+        return [(folder, spec)]
 
 
-def is_output(path: str) -> bool:
-    """Whether a path lies in an output folder."""
-    names = path.split("/")
-    return any(os.path.isdir("/".join([*names[:end], STATE])) for end in range(2, len(names)))
+def _included(root: str, entry: str) -> list[str]:
+    path = os.path.normpath(f"{root}/{entry}")
+    found = Listing().glob(f"{path}/**" if os.path.isdir(path) else path) if is_inside(path, root) else []
+    if not found:
+        print(describe("warning", f"'{entry}' in `include` finds no file in the project"), file=sys.stderr)
+    return found
 
 
 def sdist_files(project: Project) -> list[str]:
@@ -100,7 +115,7 @@ def sdist_files(project: Project) -> list[str]:
                     print(describe("warning", cause, hint="put a symbolic link to it inside"), file=sys.stderr)
                 continue
             found.add(path)
-            if path.endswith((".yaml", ".yml")) and os.path.basename(path) == RECIPE_NAME and path not in recipes:
+            if os.path.basename(path) == RECIPE_NAME and path not in recipes:
                 recipes.append(path)
     metadata = project.metadata
     described = [getattr(metadata.readme, "file", None), getattr(metadata.license, "file", None)]
@@ -121,16 +136,18 @@ def _named_in(recipe: str) -> Iterator[str]:
             todo += [(key, item) for item in value]
         elif isinstance(value, Text) and value.startswith("/"):
             if key in _READ_BY_A_BUILD:
-                yield from listing.glob(value) or listing.glob(f"{value}/{RECIPE_NAME}")
+                found = listing.glob(value) or listing.glob(f"{value}/{RECIPE_NAME}")
+                yield from found
+                for folder in {os.path.dirname(path) for path in found if language_of_file(path)}:
+                    yield from filter(is_header, listing.glob(f"{folder}/*") if is_inside(folder, os.getcwd()) else ())
             elif key in _HEADER_FOLDERS and is_inside(value, os.getcwd()):
                 yield from filter(is_header, listing.glob(f"{value}/**/*"))
 
 
-def _tracked(root: str) -> set[str]:
-    """The files that git tracks, and their folders with a closing slash. Ignore files have no say on those."""
+def _listed_by_git(root: str, *flags: str) -> set[str]:
+    """Empty where there is no git, or no checkout."""
     listed = b""
     with suppress(FileNotFoundError):
-        argv = ["git", "ls-files", "-z", "--recurse-submodules"]
+        argv = ["git", "ls-files", "-z", *flags]
         listed = subprocess.run(argv, cwd=root, env=git.environment(), capture_output=True).stdout
-    paths = os.fsdecode(listed).split("\0")
-    return {*paths, *(path[: at + 1] for path in paths for at, character in enumerate(path) if character == "/")}
+    return set(os.fsdecode(listed).split("\0"))

@@ -16,3 +16,8 @@ def parse_size(text: str, at: Place | None = None) -> int:
 
 def show_size(size: float) -> str:
     return f"{size / (1 << 30):.1f} GB" if size >= 1 << 30 else f"{size / (1 << 20):.0f} MB"
+
+
+def size_as_text(size: str | float | None) -> str | None:
+    """An argument from Python, where a number is one of bytes."""
+    return f"{int(size) >> 20}M" if isinstance(size, int | float) else size

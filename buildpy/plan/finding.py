@@ -44,7 +44,8 @@ class FileFinder:
     def folders(self, entry: Text) -> tuple[str, list[str]]:
         """As `expand`, for an entry that ends with a slash."""
         start, segments = self._listing.split(entry[:-1])
-        found, shown = self._listing.glob(str(entry)), self._diagnostics.shown(entry[:-1])
+        found = [path for path in self._listing.glob(str(entry)) if not path.endswith("/__pycache__")]
+        shown = self._diagnostics.shown(entry[:-1])
         for path in filterfalse(is_text, found):
             raise UserError(f"the name of {self._diagnostics.shown(path)!a} is not UTF-8", entry.at, "rename it")
         if not found and not segments:
