@@ -3,10 +3,14 @@
 import shutil
 import sys
 
+import psutil
 import pytest
 from machine import need
 from project import REPOSITORY, Project, run
 from python_package import FILES, PYPROJECT, RECIPE, Environment, compiled, hook, module_source, names_in, returning
+
+from buildpy.run.folder import Folder
+from buildpy.store import history
 
 SHOW = "import fast_ops; print(fast_ops.value)"
 
@@ -63,6 +67,11 @@ def test_the_links_to_data_stay_out_of_archives_and_follow_a_move_to_any_folder(
 def test_what_setup_py_left_is_named(project):
     project.write(FILES | {"build/lib.linux/x.py": ""})
     assert "remove it if it is left from setup.py" in hook(project, "build_editable", status=1)
+
+
+def test_a_build_for_pip_has_a_budget_of_memory_with_no_setting(project):
+    hook(project.write(FILES), "build_editable")
+    assert 0 < history.load(Folder(str(project.root)).layout).budget < psutil.virtual_memory().total
 
 
 def test_max_jobs_limits_a_build(project):
