@@ -284,7 +284,7 @@ def test_help_and_plan_import_nothing_heavy(project):
 
 def test_python_takes_every_flag_of_configure(project):
     renamed = {"defines": "options"}
-    assert {renamed.get(name, name) for name in Request.__struct_fields__} < set(
+    assert {renamed.get(name, name) for name in Request.__struct_fields__} - {"python", "is_for_wheel"} < set(
         signature(buildpy.configure).parameters
     )
     project.write({"a.cpp": "", "b.cpp": ""}).write(

@@ -22,7 +22,9 @@ targets:
 
 def test_a_closing_slash_makes_a_target_for_each_folder():
     names = ["a.v2/x.cu", "a.v2/y_fp8.cu", "b_hopper/k_hopper.cu", "c_fp8/x.cu", "slow/x.cu", "common/x.cu", "top.cu"]
-    planned = plan(FOLDERS, [f"ex/{name}" for name in [*names, ".git/x.cu", "__pycache__/x.pyc"]], archs="80,90", dtypes="fp16")
+    planned = plan(
+        FOLDERS, [f"ex/{name}" for name in [*names, ".git/x.cu", "__pycache__/x.pyc"]], archs="80,90", dtypes="fp16"
+    )
     assert list(planned.targets) == ["ex.a.v2", "ex.b_hopper", "ex.c_fp8", "ex.slow"]
     assert planned.archs("ex.a.v2") == {"ex/a.v2/x.cu": ["80", "90"]}
     assert planned.archs("ex.b_hopper") == {"ex/b_hopper/k_hopper.cu": ["90a"]}

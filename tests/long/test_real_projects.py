@@ -105,7 +105,9 @@ def test_a_sample_of_cutlass_passes_on_a_gpu(tmp_path):
 
 def test_the_generated_library_of_cutlass_runs_on_a_gpu(tmp_path):
     need("gpu")
-    project = cutlass(tmp_path, "-DCUTLASS_NVCC_ARCHS=90a", "-DCUTLASS_LIBRARY_KERNELS=*planar_complex_f16_64x64*_nn_*")
+    project = cutlass(
+        tmp_path, "-DCUTLASS_NVCC_ARCHS=90a", "-DCUTLASS_LIBRARY_KERNELS=*16816*planar_complex_f16_64x64*_cn_*"
+    )
     assert "1 passed" in project.buildpy("test", "--strict", "example.10_planar_complex")
 
 

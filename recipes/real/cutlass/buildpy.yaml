@@ -111,7 +111,7 @@ targets:
     include_dirs: "${{ file.path }}"
     filters:
       - {match: 03_*/, args: [RowMajor, "--extent=16,16"]}
-      - {match: "1[01]_planar*/", deps: library}
+      - {match: "1[01]_planar*/", deps: library, expect: {not_output: internal error}}  # it exits with 0 if its kernel is missing
       - {match: "{65,82}_*/", gpus: 8}
       - {match: 65_*/, archs: [90a]}
   "example.${{ file.dotted }}":
