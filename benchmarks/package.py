@@ -12,6 +12,7 @@ import tempfile
 import venv
 from argparse import ArgumentParser
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import table
@@ -41,6 +42,9 @@ class Copy:
     def pip(self, *args: str) -> float:
         return run([self._python, "-m", "pip", *args, *PIP_FLAGS], self.root).seconds
 
+    def load(self) -> float:
+        return float(run([sys.executable, "-c", LOAD], self.root).output.split()[-1])
+
     def install(self, edited: str = "") -> float:
         if edited:
             with open(self.root / f"csrc/causal_conv1d_{edited}.cu", "a") as file:
@@ -60,16 +64,16 @@ def rows(sources: Path, scratch: Path) -> Iterator[table.Row]:
 
     wheel = ("wheel", ".", "-w", str(scratch))
     yield from compared("A clean wheel", ours.pip(*wheel, "--config-settings=build-dir=."), theirs.pip(*wheel), 1)
-    ours.install(), theirs.install()
+    with ThreadPoolExecutor() as threads:  # the first of each is not timed
+        list(threads.map(lambda step: step(), (ours.install, theirs.install, ours.load)))
+    warm = statistics.median(ours.load() for _ in range(9))
+    yield table.Row("A warm `load`, with `import buildpy`", table.seconds(warm), goal="under 0.2 s", met=warm < 0.2)
     yield from compared("`pip install -e .` with nothing changed", ours.install(), theirs.install(), 10)
     after_edit = theirs.install(KERNELS[0])  # it compiles every file, whichever was edited
     for kernel in KERNELS:
         yield from compared(
-            f"The same after an edit of `causal_conv1d_{kernel}.cu`", ours.install(kernel), after_edit, 2
+            f"`pip install -e .` after an edit of `causal_conv1d_{kernel}.cu`", ours.install(kernel), after_edit, 2
         )
-    loads = [float(run([sys.executable, "-c", LOAD], ours.root).output.split()[-1]) for _ in range(10)]
-    warm = statistics.median(loads[1:])
-    yield table.Row("A warm `load`, with `import buildpy`", table.seconds(warm), goal="under 0.2 s", met=warm < 0.2)
 
 
 def main() -> None:
