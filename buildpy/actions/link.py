@@ -7,13 +7,13 @@ from itertools import pairwise
 
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.device_link import DeviceLinker, paths_of
-from buildpy.actions.link_line import Contents, Library, Line, Lines, linked_deps
+from buildpy.actions.link_line import Contents, Library, Line, Lines
 from buildpy.actions.mixed_archs import MixedArchs
 from buildpy.errors import place_of
 from buildpy.gpu.arch import Arch, normalize
 from buildpy.graph.actions import Archive, Artifact, Interface, Symlink
 from buildpy.plan import products
-from buildpy.plan.model import Target, reach
+from buildpy.plan.model import Target, linked_deps, reach
 from buildpy.prepare.compilers import Compilers
 from buildpy.store.layout import is_vendored, target_path
 from buildpy.store.paths import Paths

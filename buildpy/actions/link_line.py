@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from buildpy.actions.compile import Object
 from buildpy.errors import UserError, place_of
-from buildpy.plan.model import Reach, Target, reach
+from buildpy.plan.model import Reach, Target, linked_deps, reach
 from buildpy.prepare import builtins
 from buildpy.prepare.compilers import Compilers
 from buildpy.store.layout import is_inside, relative
@@ -52,10 +52,6 @@ class Line(Struct):
     shared_runtime: bool = False
     embeds: bool = False
     unresolved: list[Target] = []  # the archives whose device code this link must device-link
-
-
-def linked_deps(target: Target) -> Sequence[Target]:
-    return target.deps if target.kind.is_linked_by_users else ()
 
 
 def static_deps(target: Target) -> Sequence[Target]:

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from buildpy.actions.builder import Builder
 from buildpy.actions.compile import Object
-from buildpy.actions.link_line import Contents, Library, linked_deps, static_deps
+from buildpy.actions.link_line import Contents, Library, static_deps
 from buildpy.gpu.arch import Arch
 from buildpy.graph.actions import Artifact, CheckLink, Isolate
-from buildpy.plan.model import Target, reach
+from buildpy.plan.model import Target, linked_deps, reach
 from buildpy.prepare.compilers import Compilers
 from buildpy.store.layout import relative, target_path
 from buildpy.store.objects import Linked, LinkedObject, ObjectList, Part

@@ -49,7 +49,7 @@ def _is_configured(out: str) -> bool:
     if any(os.environ.get(name, "") != then for name, then in settings.option_variables.items()):
         return False
     # Machines with different GPUs may share a home folder.
-    if settings.native_archs and settings.native_archs != sorted({str(gpu.arch) for gpu in gpus.visible()}):
+    if settings.native_archs and settings.native_archs != gpus.visible_archs():
         return False
     return freshness.is_current(folder.layout)
 

@@ -45,7 +45,7 @@ class Libraries:
                     if entry.startswith("$ORIGIN") and folder not in used and _stays_inside(entry, start)
                 ]
                 changed[name] = shutil.copy(path, f"{work}/binary{len(changed)}")
-                loading.set_run_paths(changed[name], list(dict.fromkeys(entries)))
+                loading.set_run_paths(changed[name], entries)
         for name in self._files:
             if wheels.is_from_driver(os.path.basename(name)):
                 cause = f"the wheel would hold {name}, and so hide the GPU driver's own library"

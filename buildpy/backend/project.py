@@ -18,6 +18,7 @@ from buildpy.prepare.settings import Request
 from buildpy.store import files
 from buildpy.store.layout import RECIPE_NAME, Layout, is_inside
 from buildpy.store.settings import as_text
+from buildpy.toolchains.languages import LANGUAGES
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -27,14 +28,11 @@ else:
 Given = str | list[str]
 NAME = "pyproject.toml"
 # The flags of `buildpy configure` that are settings here, by the same names.
-_OF_CONFIGURE = tuple(
-    name.replace("_", "-")
-    for name, kind in Request.__annotations__.items()
-    if kind == str | None and name not in ("source", "prefix", "sysroot", "emulator") and "target" not in name
-)
+_COMPILERS = tuple(language.option.removeprefix("--") for language in LANGUAGES.values())
+_OF_CONFIGURE = ("archs", "dtypes", "build-type", "preset", *_COMPILERS, "compiler-launcher", "memory")
 _HOMES = ("src/", "", "python/")  # of packages
 _LISTS = ("packages", "include", "exclude")
-_KEYS = (*_OF_CONFIGURE, *_LISTS, "build-dir", "jobs", "D")
+_KEYS = (*_OF_CONFIGURE, *_LISTS, "build-dir", "jobs")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -131,10 +129,8 @@ class Project:
         values |= given
         for key, value in values.items():
             at = None if key in given else self._place(key)
-            if key == "D" or (key not in _KEYS and not key.startswith("D.")):
-                hint = suggest(
-                    key, _KEYS[:-1], f"an option is set with D.NAME=VALUE; the rest are {some(_KEYS[:-1], 99)}"
-                )
+            if key not in _KEYS and not key.startswith("D."):
+                hint = suggest(key, _KEYS, f"an option is set with D.NAME=VALUE; the rest are {some(_KEYS, 99)}")
                 raise UserError(f"unknown setting '{key}'", at, hint)
             if isinstance(value, dict):
                 raise UserError(f"the setting '{key}' cannot be a table", at, "write a value or a list")

@@ -135,6 +135,10 @@ class ResolvedProject(Struct, frozen=True, kw_only=True):
     excluded: Sequence[Excluded]  # files that `exclude` kept out of a `foreach`
 
 
+def linked_deps(target: Target) -> Sequence[Target]:
+    return target.deps if target.kind.is_linked_by_users else ()
+
+
 def reach(starts: Sequence[Target], onward: Callable[[Target], Sequence[Target]]) -> list[Target]:
     """Everything reachable, in a linker's order: each before its own deps, and otherwise as listed."""
     order, seen = [], set()

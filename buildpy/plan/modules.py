@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from buildpy.errors import UserError
-from buildpy.plan.model import Declared, Described, File, Reach, ResolvedProject, Skipped, Target
+from buildpy.plan.model import Declared, Described, File, Reach, ResolvedProject, Skipped, Target, linked_deps
 from buildpy.prepare import builtins
 from buildpy.prepare.bindings import NANOBIND, PYBIND11, TORCH, TORCH_GPU, TORCH_PYTHON
 from buildpy.prepare.diagnostics import Diagnostics
@@ -34,7 +34,7 @@ def warn_of_missing(project: ResolvedProject, diagnostics: Diagnostics) -> None:
 
 class Modules:
     def __init__(self) -> None:
-        self._reach = Reach(lambda target: target.deps if target.kind.is_linked_by_users else ())
+        self._reach = Reach(linked_deps)
         self.macros: dict[Target, tuple[str, ...]] = {}
 
     def parts_of_torch(self, target: Declared, files: Sequence[File], deps: Sequence[Target]) -> list[str]:

@@ -136,7 +136,7 @@ class ArchRequest:
             cause = "the arch is `native`, but this machine's GPUs are not those of a cross build's target"
             raise UserError(cause, hint="name the archs with --archs, as in --archs 87")
         if not settings.native_archs:
-            settings.native_archs = sorted({str(gpu.arch) for gpu in gpus.visible()})
+            settings.native_archs = gpus.visible_archs()
         if not settings.native_archs:
             hint = "name the archs with --archs, as in --archs 80,90a; or set project.default_archs in the recipe"
             raise UserError("the arch is `native`, but no GPU was found", hint=hint)

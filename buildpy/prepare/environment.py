@@ -20,14 +20,8 @@ _FOLDERS = (
     *("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT", "ROCM_PATH", "HIP_DEVICE_LIB_PATH"),
     *("PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH"),
 )
-VARIABLES = (
-    *_COMPILERS,
-    *_FLAGS,
-    *_FOLDERS,
-    PREPENDED,
-    "CUDAARCHS",
-    *torch.ARCH_VARIABLES.values(),
-)  # all that are read
+# All that are read.
+VARIABLES = (*_COMPILERS, *_FLAGS, *_FOLDERS, PREPENDED, "CUDAARCHS", *torch.ARCH_VARIABLES.values())
 TOOLCHAIN_FILE_HINT = "say what it says with --cxx aarch64-linux-gnu-g++, --sysroot, --cuda-target and --emulator"
 
 

@@ -58,8 +58,9 @@ def _requirement(language: str) -> str:
     address = origin.get("url", "")
     if vcs := origin.get("vcs_info"):
         address = f"{vcs['vcs']}+{address}@{vcs['commit_id']}"
-    compiler = (
-        next(filter(shutil.which, registry.candidates(CUDA, Search(os.environ))), "") if language == "cuda" else "/"
-    )
-    extra = "[cuda]" if not compiler or "-packages/" in compiler else ""  # an isolated build would not see that one
+    extra = ""
+    if language == "cuda":
+        compiler = next(filter(shutil.which, registry.candidates(CUDA, Search(os.environ))), "")
+        if not compiler or "-packages/" in compiler:  # an isolated build would not see that one
+            extra = "[cuda]"
     return json.dumps(f"buildpy{extra} @ {address}") if address else ""

@@ -95,3 +95,8 @@ def _amd(environment: Mapping[str, str]) -> list[tuple[str, Gpu]]:
 
 def _processor(major: int, minor: int, stepping: int) -> str:
     return f"gfx{major}{minor:x}{stepping:x}"
+
+
+def visible_archs() -> list[str]:
+    """What `native` means here."""
+    return sorted({str(gpu.arch) for gpu in visible()})
