@@ -38,6 +38,7 @@ def configure(
     fetch: bool = False,
     strict: bool | None = None,
     fresh: bool = False,
+    unity: bool | None = None,
 ) -> Plan:
     """Do what `buildpy configure` does, and return the plan. A mistake in a recipe or an argument raises UserError."""
     from buildpy.gpu.size import size_as_text
@@ -65,6 +66,7 @@ def configure(
         fetch=fetch,
         strict=strict,
         fresh=fresh,
+        unity=unity,
     )
     return configure_folder(as_text(build_dir), request).planned.plan
 

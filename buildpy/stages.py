@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from buildpy.actions.builder import BuildSettings
 from buildpy.actions.lower import Lowered, lower
+from buildpy.actions.unity import Batcher
 from buildpy.errors import UserError
 from buildpy.plan import modules
 from buildpy.plan.commands import Commands
@@ -100,7 +101,8 @@ class Stages:
             self.declarations, gates, chooser, commands, starts, self.externals, natives, diagnostics
         )
 
-    def plan(self) -> Planned:
+    def plan(self, *, as_written: bool = False) -> Planned:
+        """With `as_written`, there are no batches and no precompiled headers."""
         problems, choices = self.diagnostics.problems, self.choices
         self.compilers.start([CXX.name])
         try:
@@ -114,8 +116,14 @@ class Stages:
                 memory=choices.settings.memory or memory.at_hand(),
                 is_for_wheel=choices.settings.is_for_wheel,
                 salts=salts.load(self.paths.layout),
+                precompiles=not as_written,
             )
-            lowered = lower(project, self.compilers, build, self.paths, self.folders, problems)
+            sources, unity = (
+                sum(len(each.files) for each in project.built),
+                False if as_written else choices.settings.unity,
+            )
+            batcher = Batcher(self.paths, self.listing, unity, build.memory, sources)
+            lowered = lower(project, self.compilers, build, self.paths, self.folders, batcher, problems)
             self.compilers.check_machines()
         except UserError as error:
             problems.add(error)
@@ -124,7 +132,7 @@ class Stages:
             modules.warn_of_missing(project, self.diagnostics)
         for note in lowered.notes:
             self.diagnostics.note(note)
-        plan = public_plan(project, lowered.graph, self.paths, choices, self._archs.shown())
+        plan = public_plan(project, lowered, self.paths, choices, self._archs.shown())
         return Planned(project, lowered, plan, build)
 
     def rendered(self, planned: Planned) -> dict[str, bytes]:

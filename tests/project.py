@@ -100,7 +100,14 @@ class Project:
 
     def rebuild(self):
         """Run plain ninja, and return the steps that it took, such as "CXX ../a.cpp"."""
-        steps = re.findall(r"^\[\d+/\d+\] (.*)$", self.ninja(), re.M)
+        return self._steps(self.ninja())
+
+    def built(self, *args):
+        """As `rebuild`, with `buildpy build`, and without the steps that check the recipes."""
+        return [step for step in self._steps(self.buildpy("build", *args)) if not step.startswith("Checking")]
+
+    def _steps(self, said):
+        steps = re.findall(r"^\[\d+/\d+\] (.*)$", said, re.M)
         again = self.ninja("-d", "explain")
         assert "no work to do" in again and "Checking" not in again, again
         return steps

@@ -29,6 +29,12 @@ class Curve:
         before, after = self.megabytes[int(step) : int(step) + 2]
         return int((before + (after - before) * part) * MB)
 
+    def record(self):
+        job = Job("")
+        for step in range(200):
+            job.measure(self.at(self.seconds * step / 200))
+        return Record(max(self.megabytes) * MB, later=job.after_peak())
+
 
 @dataclass
 class Played:
@@ -41,7 +47,7 @@ def play(curves, jobs, megabytes=None, *, recorded=False):
     """Without `megabytes` it is plain `ninja -j`. Every job that runs has a core."""
     waiting = {f"s{number}.0.o": curve for number, curve in enumerate(curves)}
     compiles = dict.fromkeys(waiting, compile_in("cxx"))
-    needs = Needs(compiles, {name: Record(max(curve.megabytes) * MB) for name, curve in waiting.items() if recorded})
+    needs = Needs(compiles, {name: curve.record() for name, curve in waiting.items() if recorded})
     played, started = Played(), {}
     while waiting or started:
         while waiting and len(started) < jobs:
@@ -54,8 +60,7 @@ def play(curves, jobs, megabytes=None, *, recorded=False):
         for job, state in list(started.items()):
             state[1] += TICK * (not job.held)
             if state[1] < state[0].seconds:
-                job.memory = state[0].at(state[1])
-                job.peak = max(job.peak, job.memory)
+                job.measure(state[0].at(state[1]))
             else:
                 needs.learn(job.output, job.peak)
                 del started[job]

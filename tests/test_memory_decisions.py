@@ -82,3 +82,18 @@ def test_a_budget_is_used_about_as_well_as_by_the_best_fixed_number_of_jobs(budg
     played = play(curves, 16, budget, recorded=recorded)
     assert played.megabytes <= budget
     assert played.seconds < 1.15 * best_fixed(curves, budget)
+
+
+def test_a_compile_that_is_past_its_peak_leaves_that_memory_to_others():
+    compiles = dict.fromkeys(["a.0.o", "b.0.o"], compile_in("cxx"))
+    needs, job = Needs(compiles, dict.fromkeys(compiles, Record(1000 * MB, later=200 * MB))), Job("a.0.o")
+    for megabytes, is_past in [(400, False), (10, False), (950, False), (150, True), (200, True), (600, False)]:
+        job.measure(megabytes * MB)
+        assert (needs.of(job, is_first=True) < 300 * MB) == is_past, megabytes
+
+
+@pytest.mark.parametrize("budget", [2000, 3000, 4000])
+def test_compiles_with_a_short_peak_beat_every_fixed_number_of_jobs(budget):
+    curves = [Curve(4 + number % 5 / 4, [10, 300, 900, 30, 150, 150, 180, 150, 150]) for number in range(24)]
+    played = play(curves, 16, budget, recorded=True)
+    assert played.megabytes <= budget and not played.evictions and played.seconds < 0.8 * best_fixed(curves, budget)

@@ -1,4 +1,4 @@
-"""After any change, plain ninja gives what a clean build gives, and `affected` names each test that it changed.
+"""After any change, plain ninja or `buildpy build` gives what a clean build gives, and `affected` names each test that it changed.
 
 BUILDPY_MODEL_STEPS makes the runs longer, and BUILDPY_MODEL_SEED gives others.
 """
@@ -19,6 +19,8 @@ from project import Project, cuda_archs, hip_archs, run, wait_for
 from random_project import RandomProject
 
 from buildpy.cli.main import main
+
+COMPILES = ("CC", "CXX", "NVCC", "HIP")
 
 
 def in_process(project, command, *args):
@@ -97,6 +99,42 @@ class Moves:
         run("git", "checkout", "-q", self.random.choice(self._commits[-12:]), cwd=self.project.root)
         self.model.take_stock()
 
+    def _spares_every_compile(self, disturb):
+        self.project.built()
+        self.project.write({})
+        disturb()
+        assert not [step for step in self.project.built() if step.split()[0] in COMPILES]
+
+    def _tracked(self):
+        names = run("git", "ls-files", "-z", cwd=self.project.root).split("\0")[:-1]
+        return [path for name in names if (path := self.project.root / name).is_file() and not path.is_symlink()]
+
+    def touch_everything(self):
+        self._spares_every_compile(lambda: [path.touch() for path in self._tracked()])
+
+    def go_away_and_back(self):
+        def checkouts():
+            for commit in (self.random.choice(self._commits), self._commits[-1]):
+                run("git", "checkout", "-q", commit, cwd=self.project.root)
+
+        self._spares_every_compile(checkouts)
+
+    def build_another_branch(self):
+        for commit in (self._commits[-1], self.random.choice(self._commits[-12:]), self._commits[-1]):
+            self.project.write({})
+            run("git", "checkout", "-q", commit, cwd=self.project.root)
+            self.project.built()
+
+    def replace_by_older_files(self):
+        if self.random.random() < 0.5:  # else plain ninja may have made the objects
+            self.project.built()
+        before = {path: path.stat().st_mtime_ns for path in self._tracked()}
+        self.model.change_files()
+        for path, time in before.items():
+            if path.exists() and not path.is_symlink() and path.stat().st_mtime_ns != time:
+                os.utime(path, ns=(time - 10**12, time - 10**12))
+        self.project.built()
+
     def copy_checkout(self):
         original, copy = self.project.root, self._scratch / f"copy{next(self._copies)}"
         self.project.write({})
@@ -152,6 +190,10 @@ WEIGHTS = {
     "edit": 14,
     "configure": 3,
     "switch_branch": 3,
+    "touch_everything": 1,
+    "go_away_and_back": 1,
+    "build_another_branch": 1,
+    "replace_by_older_files": 2,
     "copy_checkout": 1,
     "fail_a_generator": 1,
     "save_during_a_generator": 1,

@@ -22,6 +22,7 @@ class BuildSettings(Struct, frozen=True, kw_only=True):
     memory: int
     is_for_wheel: bool
     salts: Mapping[str, int]  # see store/salts.py
+    precompiles: bool = True  # if not, such headers are included as text
 
     def for_this_machine(self) -> "BuildSettings":
         """For the programs that run during a cross build."""
@@ -35,6 +36,9 @@ class Builder:
         self.steps: dict[str, AnyStep] = {}
         self.prepared: dict[Flags, Prepared] = {}
         self.files: dict[str, bytes] = {}  # for configure to write, by absolute path
+        self.compilers: dict[str, list[str]] = {}  # as in `Graph`
+        self.precompiled: set[str] = set()  # the outputs that are such headers
+        self.batching: dict[tuple[str, str], str] = {}  # in words, by target and source
         self.notes: dict[str, None] = {}  # for the user
         self.odd_characters: dict[str, set[str]] = {}  # in the paths of sources and headers, by toolchain
         self.makers: dict[str, Target] = {}  # by product

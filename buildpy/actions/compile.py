@@ -11,10 +11,12 @@ from itertools import filterfalse
 from msgspec import Struct
 from msgspec.structs import replace
 
+from buildpy.actions import joined, unity
 from buildpy.actions.builder import Builder, BuildSettings
+from buildpy.actions.precompiled import Precompiler
 from buildpy.actions.usage import Usage
-from buildpy.errors import Place, UserError, place_of
-from buildpy.graph.actions import Artifact
+from buildpy.errors import Place, UserError, place_of, some
+from buildpy.graph.actions import BATCH, Artifact, Compile, Flags
 from buildpy.graph.unit import Unit
 from buildpy.plan import products
 from buildpy.plan.model import File, Target
@@ -30,13 +32,24 @@ from buildpy.toolchains import standards
 from buildpy.toolchains.base import Prepared, Toolchain, is_ordinary
 from buildpy.toolchains.common_flags import refuse_reserved
 from buildpy.toolchains.file_kinds import ENDINGS
+from buildpy.toolchains.host import Host
 from buildpy.toolchains.languages import C
 from buildpy.toolchains.ninja import odd_characters
+
+BATCH_MEMORY = 2  # times that of one source, until it is measured
 
 
 class Object(Struct, frozen=True, gc=False):
     file: File
     artifact: Artifact
+
+
+class _Way(Struct, frozen=True, gc=False):
+    """How some of a target's sources are compiled."""
+
+    tool: Toolchain
+    precompiled: list[str]  # the headers
+    prepared: Prepared
 
 
 class Compiler:
@@ -47,32 +60,100 @@ class Compiler:
         settings: BuildSettings,
         paths: Paths,
         folders: Folders,
+        batcher: unity.Batcher,
         macros: Mapping[Target, tuple[str, ...]],
     ) -> None:
         self._builder, self._compilers, self._settings, self._paths = builder, compilers, settings, paths
         self._folders, self._real, self._macros = folders, folders.real, macros
         self._prepared: dict[tuple[bytes, int | None], Prepared] = {}
+        self._batcher, self._batch_flags = batcher, dict[Flags, Flags]()
+        self._precompiler = Precompiler(builder, paths, settings.salts, self._prepare)
         self._spelled: dict[str, str] = {}
         self._unusual: dict[str, Place] = {}  # those of them that a compiler or ninja may refuse
 
     def objects(self, target: Target, usage: Usage) -> list[Object]:
-        made, paths = [], self._paths
-        keys, language, archs, common, prepared = None, "", None, None, None
+        made: dict[str, Object] = {}  # by the path of the first source in each
+        alike: dict[tuple[Flags, int], dict[str, File]] = {}  # by source, for each size of batch
+        ways: dict[Flags, _Way] = {}
+        keys, language, archs, common, way, size = None, "", None, None, None, 0
         for file in target.files:  # neighbours mostly have the same settings, which are then worked out once
             if common is None or file.keys is not keys:
-                keys, common, prepared = file.keys, self._common(target, file.keys, usage), None
-            if prepared is None or file.language != language or file.archs is not archs:
-                language, archs = file.language, file.archs
-                tool = self._compilers.need(language)
-                prepared = self._prepare(tool, self._unit(tool, common, target, file, usage))
-            source, start = paths(self._real(file.path)), f"{paths.out}obj/{plain_name(paths.below(file.path))}"
-            own, output = prepared, _object_name(start, prepared, source)
-            while output in self._settings.salts:
-                salt = f"{salts.MACRO}={self._settings.salts[output]}"
-                own = self._prepare(tool, replace(prepared.unit, defines=(*prepared.unit.defines, salt)))
-                output = _object_name(start, own, source)
-            made.append(Object(file, self._add(tool, own, file, source, output, target, usage)))
-        return made
+                keys, common, way = file.keys, self._common(target, file.keys, usage), None
+                size = 0 if target.kind.only_compiles else self._batcher.size(keys)
+            if way is None or file.language != language or file.archs is not archs:
+                language, archs, way = file.language, file.archs, self._way(common, target, file, usage)
+            source = self._paths(self._real(file.path))
+            if size and '"' not in source:
+                ways[way.prepared.flags] = way
+                alike.setdefault((way.prepared.flags, size), {})[source] = file
+            else:
+                made[file.path] = self._alone(way, file, source, target, usage)
+        for (flags, size), files in alike.items():
+            alone = {source: self._name(ways[flags].prepared, file.path, source) for source, file in files.items()}
+            for first, *others in self._batcher.divide(target.name, size, alone):
+                if others:
+                    new = self._batch(ways[flags], {each: files[each] for each in (first, *others)}, target, usage)
+                else:
+                    new = self._alone(ways[flags], files[first], first, target, usage)
+                    self._builder.batching[target.name, new.file.path] = self._batcher.why_alone(first)
+                made[new.file.path] = new
+        return [made[file.path] for file in target.files if file.path in made] if alike else list(made.values())
+
+    def _way(self, common: Unit, target: Target, file: File, usage: Usage) -> _Way:
+        tool = self._compilers.need(file.language)
+        unit, headers = self._unit(tool, common, target, file, usage), list[str]()
+        if file.keys.precompiled_headers and isinstance(tool, Host) and not target.kind.checks_headers:
+            headers = list(unit.force_includes)
+            for each in file.keys.precompiled_headers:
+                if file.language != C.name or each.endswith((".h", ".h>")):
+                    headers += [each] if each.startswith("<") else self._spell([each], target.at)
+            unit = replace(unit, force_includes=tuple(each.strip("<>") for each in headers))
+            if (
+                len(headers) == len(common.force_includes)
+                or target.kind.only_compiles
+                or not self._settings.precompiles
+            ):
+                headers = []
+        return _Way(tool, headers, self._prepare_with(tool, unit, headers, target, usage))
+
+    def _prepare_with(self, tool: Toolchain, unit: Unit, headers: list[str], target: Target, usage: Usage) -> Prepared:
+        prepared = self._prepare(tool, unit)
+        if headers and isinstance(tool, Host):
+            return self._precompiler.use(tool, prepared, headers, target.name, usage.after)
+        return prepared
+
+    def _name(self, prepared: Prepared, path: str, source: str) -> str:
+        tag = blake2b(prepared.digest + source.encode(errors="surrogateescape"), digest_size=6).hexdigest()
+        return f"{self._paths.out}obj/{plain_name(self._paths.below(path))}.{tag}.o"
+
+    def _salted(self, way: _Way, path: str, source: str, target: Target, usage: Usage) -> tuple[Prepared, str]:
+        """The way to compile a source, and its object. See store/salts.py."""
+        own, unit = way.prepared, way.prepared.unit
+        while (output := self._name(own, path, source)) in self._settings.salts:
+            salted = replace(unit, defines=(*unit.defines, f"{salts.MACRO}={self._settings.salts[output]}"))
+            own = self._prepare_with(way.tool, salted, way.precompiled, target, usage)
+        return own, output
+
+    def _alone(self, way: _Way, file: File, source: str, target: Target, usage: Usage) -> Object:
+        prepared, output = self._salted(way, file.path, source, target, usage)
+        return Object(file, self._add(self._action(way.tool, prepared, file, source, output, target, usage)))
+
+    def _batch(self, way: _Way, files: Mapping[str, File], target: Target, usage: Usage) -> Object:
+        paths, first = self._paths, next(iter(files.values()))
+        text = joined.text(files, paths.state("unity/NAME"), paths)
+        stem = plain_name(os.path.splitext(os.path.basename(first.path))[0])[:60]
+        name = f"{stem}+{len(files) - 1}-{blake2b(text, digest_size=4).hexdigest()}.{ENDINGS[first.language]}"
+        stub = paths.state(f"unity/{name}")
+        self._builder.files[paths.absolute(stub)] = text
+        prepared, output = self._salted(way, f"{paths.layout.out}/_unity/{name}", stub, target, usage)
+        parts = [self._action(way.tool, prepared, file, each, output, target, usage) for each, file in files.items()]
+        if (own := prepared.flags) not in self._batch_flags:
+            flags = self._batch_flags[own] = replace(own, rule=own.rule + BATCH, memory=own.memory * BATCH_MEMORY)
+            self._builder.prepared[flags] = prepared
+        named = some([os.path.basename(each) for each in files], unity.MOST)
+        self._builder.batching |= {(target.name, each.path): f"is in the batch of {named}" for each in files.values()}
+        whole = replace(parts[0], source=stub, flags=self._batch_flags[own], members=tuple(files))
+        return Object(first, self._add(replace(whole, seconds=sum(each.seconds for each in parts))))
 
     def binaries(self, target: Target, usage: Usage) -> list[str]:
         """Files of device code: one for each source and arch, or with a `format` one for each source."""
@@ -88,7 +169,7 @@ class Compiler:
                     stem = os.path.splitext(os.path.basename(file.path))[0]
                     raise UserError(f"two sources of '{target.name}' are named {stem}", target.at, "rename one")
                 prepared = self._prepare(tool, replace(unit, archs=archs, binary=True, form=target.keys.format))
-                outputs.append(self._add(tool, prepared, file, source, output, target, usage).path)
+                outputs.append(self._add(self._action(tool, prepared, file, source, output, target, usage)).path)
         return outputs
 
     def headers(self, target: Target, usage: Usage) -> list[str]:
@@ -101,14 +182,16 @@ class Compiler:
             stubs.append(replace(file, path=stub, keys=keys))
         return [each.artifact.path for each in self.objects(replace(target, files=stubs), usage)]
 
-    def _add(
+    def _action(
         self, tool: Toolchain, prepared: Prepared, file: File, source: str, output: str, target: Target, usage: Usage
-    ) -> Artifact:
+    ) -> Compile:
         if not is_ordinary(source):
             tool.check_source(source, target.at)
             self._builder.odd_characters.setdefault(tool.name, set()).update(odd_characters(source))
         size = (signature(file.path) or (0, 0))[1] if file.archs else 0
-        action = tool.compile(prepared.flags, source, output, target.name, usage.after, size)
+        return tool.compile(prepared.flags, source, output, target.name, usage.after, size)
+
+    def _add(self, action: Compile) -> Artifact:
         return self._builder.add_compile(action).output
 
     def _common(self, target: Target, own: FileKeys, usage: Usage) -> Unit:
@@ -176,7 +259,3 @@ class Compiler:
             if new.response_file:
                 self._builder.files.update([new.response_file])
         return prepared
-
-
-def _object_name(start: str, prepared: Prepared, source: str) -> str:
-    return f"{start}.{blake2b(prepared.digest + source.encode(errors='surrogateescape'), digest_size=6).hexdigest()}.o"

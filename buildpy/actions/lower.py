@@ -1,6 +1,6 @@
 """Turns resolved targets into the build graph."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 
 from msgspec import Struct
 
@@ -11,6 +11,7 @@ from buildpy.actions.device_link import paths_of
 from buildpy.actions.link import Linker
 from buildpy.actions.link_line import Contents
 from buildpy.actions.mixed_archs import MixedArchs
+from buildpy.actions.unity import Batcher
 from buildpy.actions.usage import Usages
 from buildpy.errors import Problems, UserError
 from buildpy.graph.actions import Artifact, Copy, Flags
@@ -30,6 +31,8 @@ class Lowered(Struct, frozen=True):
     graph: Graph
     files: Mapping[str, bytes]  # what configure must write for the actions, by absolute path
     prepared: Mapping[Flags, Prepared]  # more on each way to compile than the stored graph needs
+    precompiled: Container[str]  # the outputs that are such headers
+    batching: Mapping[tuple[str, str], str]  # what a unity build does with a source, by target and path
     notes: list[str]
     oldest_ninja: str  # a version, if it needs one that is newer than usual
 
@@ -40,12 +43,15 @@ def lower(
     settings: BuildSettings,
     paths: Paths,
     folders: Folders,
+    batcher: Batcher,
     problems: Problems,
 ) -> Lowered:
     builder = Builder()
-    lowering = native = _Lowering(project, builder, compilers, settings, paths, folders)
+    lowering = native = _Lowering(project, builder, compilers, settings, paths, folders, batcher)
     if any(target.scope.is_native for target in project.built):
-        native = _Lowering(project, builder, compilers.for_this_machine(), settings.for_this_machine(), paths, folders)
+        native = _Lowering(
+            project, builder, compilers.for_this_machine(), settings.for_this_machine(), paths, folders, batcher
+        )
         native.products = lowering.products
     for target in project.built:
         try:
@@ -89,8 +95,10 @@ def lower(
         default=[target.name for target in project.groups["all"] if isinstance(target, Target)],
         rules=rules,
         variables=variables,
+        compilers=builder.compilers,
     )
-    return Lowered(graph, builder.files, builder.prepared, list(builder.notes), tools.oldest_ninja(builder, compilers))
+    files, oldest = builder.files | batcher.files(), tools.oldest_ninja(builder, compilers)
+    return Lowered(graph, files, builder.prepared, builder.precompiled, builder.batching, list(builder.notes), oldest)
 
 
 def _copy_data(test: Target, builder: Builder, paths: Paths) -> tuple[str, ...]:
@@ -110,9 +118,10 @@ class _Lowering:
         settings: BuildSettings,
         paths: Paths,
         folders: Folders,
+        batcher: Batcher,
     ) -> None:
         self._builder, self._paths, self._usages = builder, paths, Usages(paths)
-        self._compiler = Compiler(builder, compilers, settings, paths, folders, project.macros)
+        self._compiler = Compiler(builder, compilers, settings, paths, folders, batcher, project.macros)
         self._object_libraries: dict[Target, Contents] = {}
         self._mixed = MixedArchs(project.built, builder, compilers, paths)
         self.linker = Linker(builder, compilers, settings, paths, self._mixed)

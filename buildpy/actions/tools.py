@@ -5,9 +5,10 @@ import sys
 from collections.abc import Container
 
 import msgspec
+from msgspec.structs import replace
 
 from buildpy.actions.builder import Builder, BuildSettings
-from buildpy.graph.actions import Embed, Link, Rule, ToolchainStep
+from buildpy.graph.actions import BATCH, BATCH_LOG, Embed, Link, Rule, ToolchainStep
 from buildpy.prepare.compilers import Compilers
 from buildpy.store.files import signature
 from buildpy.store.paths import Paths
@@ -33,7 +34,7 @@ def describe(
 
     `natives` are the targets that a cross build makes for this machine.
     """
-    used = {flags.rule: flags.language for flags in builder.prepared}
+    used = {flags.rule: flags.language for flags in {each.flags for each in builder.compiles.values()}}
     used |= {step.rule: step.language for step in builder.steps.values() if isinstance(step, ToolchainStep)}
     languages = set(used.values())
     linked = {step.output.owner in natives for step in builder.steps.values() if isinstance(step, _NEED_CXX)}
@@ -43,13 +44,23 @@ def describe(
     for language in sorted(languages):
         tool, launcher = compilers.need(language), settings.launchers.get(language.removeprefix(NATIVE), ())
         odd = builder.odd_characters.get(language, ())
-        rules |= {name: tool.rule_for_paths(rule, odd) for name, rule in tool.rules(launcher).items() if name in used}
+        own = tool.rules(launcher)
+        own |= {name + BATCH: _for_batches(rule) for name, rule in own.items() if name + BATCH in used}
+        rules |= {name: tool.rule_for_paths(rule, odd) for name, rule in own.items() if name in used}
         variables |= tool.variables(launcher, paths)
         identity = [tool.version, [signature(path) for path in tool.files]]
         builder.files[paths.absolute(tool.stamp(paths))] = msgspec.json.encode(identity)
+        builder.compilers[tool.stamp(paths)] = [tool.version, *tool.files]
         builder.files |= tool.support_files(paths)
     variables["buildpy"] = own_command()
     return rules, variables
+
+
+def _for_batches(rule: Rule) -> Rule:
+    """The compiler's errors stay in a file, which tells what sources to keep apart."""
+    log = f"$out{BATCH_LOG}"
+    ending = f"status=$$?; cat {log}; if [ $$status = 0 ]; then rm {log}; else $buildpy _batch_failed $out; fi"
+    return replace(rule, command=f"{{ {rule.command} ; }} > {log} 2>&1; {ending}; exit $$status")
 
 
 def own_command() -> list[str]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import subprocess
 import sys
 from importlib.machinery import ExtensionFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
@@ -14,13 +13,13 @@ from buildpy.errors import UserError, suggest
 from buildpy.kinds import KINDS
 from buildpy.prepare import freshness
 from buildpy.prepare.environment import VARIABLES
+from buildpy.run.building.asking import pending
 from buildpy.run.folder import Folder
 from buildpy.store import files
 from buildpy.store.files import Signature
 from buildpy.store.layout import cache_dir
 from buildpy.store.plan import Plan
 from buildpy.toolchains import gpus
-from buildpy.toolchains.ninja import ninja_program
 
 _modules: dict[tuple[str, Signature], ModuleType] = {}  # by file
 _libraries: dict[str, tuple[str, Signature]] = {}  # the shared libraries that those have loaded, by name
@@ -55,8 +54,7 @@ def _is_configured(out: str) -> bool:
 
 
 def _is_built(out: str, target: str) -> bool:
-    asked = subprocess.run([ninja_program(), "-n", "--", target], cwd=out, capture_output=True)
-    return asked.stdout.endswith(b"ninja: no work to do.\n")
+    return pending(Folder(out).layout, [target]) is None
 
 
 def _import(plan: Plan, target: str, out: str) -> ModuleType:

@@ -15,6 +15,7 @@ from pyproject_metadata import ConfigurationError, StandardMetadata
 
 from buildpy.errors import Place, UserError, some, suggest
 from buildpy.prepare.settings import Request
+from buildpy.recipe.shapes import boolean
 from buildpy.store import files
 from buildpy.store.layout import RECIPE_NAME, Layout, is_inside
 from buildpy.store.settings import as_text
@@ -32,7 +33,7 @@ _COMPILERS = tuple(language.option.removeprefix("--") for language in LANGUAGES.
 _OF_CONFIGURE = ("archs", "dtypes", "build-type", "preset", *_COMPILERS, "compiler-launcher", "memory")
 _HOMES = ("src/", "", "python/")  # of packages
 _LISTS = ("packages", "include", "exclude")
-_KEYS = (*_OF_CONFIGURE, *_LISTS, "build-dir", "jobs")
+_KEYS = (*_OF_CONFIGURE, *_LISTS, "build-dir", "jobs", "unity")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -142,6 +143,8 @@ class Project:
         lists = {key: _items(value) for key, value in values.items() if key in _LISTS}
         configure: dict[str, Any] = {key.replace("-", "_"): texts[key] for key in _OF_CONFIGURE if key in texts}
         configure["defines"] = [f"{key[2:]}={text}" for key, text in texts.items() if key.startswith("D.")]
+        if "unity" in texts:
+            configure["unity"] = boolean(texts["unity"], None if "unity" in given else self._place("unity"))
         return Settings(
             configure=configure,
             build_dir=os.path.expanduser(texts.get("build-dir", "")),

@@ -2,13 +2,15 @@
 
 import math
 import os
+import sys
 from argparse import ArgumentParser, Namespace
 
 import msgspec
 from msgspec.structs import replace
 
 from buildpy.cli import running, selecting
-from buildpy.errors import UserError
+from buildpy.errors import UserError, describe
+from buildpy.graph.unit import DEV
 from buildpy.kinds import BENCHMARK
 from buildpy.run.changes import git
 from buildpy.run.testing import bench, progress
@@ -51,6 +53,9 @@ def main(args: Namespace) -> int:
     if status := chosen.build():
         return status
     layout, plan = chosen.folder.layout, chosen.plan
+    if plan.build_type == DEV:
+        cause = f"this is a {DEV} build, whose code is not optimized, so its times say little of a release"
+        print(describe("warning", cause, hint="configure with --build-type release"), file=sys.stderr)
     path = layout.state("framework.json")
     summaries, measured = [], []
     for run in chosen.runs:

@@ -23,8 +23,9 @@ def main(args: Namespace) -> int:
     memory = parse_size(args.memory) if args.memory else None
     share, timings = args.shard and shard.parse(args.shard), shard.read_timings(args.timings)
     folder = selecting.up_to_date(args.build_dir)
-    plan, goals = folder.plan(), args.names
+    goals = args.names
     if args.since is not None or share or args.list:
+        plan = folder.plan()
         goals = choose.targets(plan, goals or ["all"])
         if (reached := selecting.reached(folder, args)) is not None:
             goals = [name for name in goals if name in reached]
@@ -34,15 +35,17 @@ def main(args: Namespace) -> int:
         if args.list or not goals:
             print("".join(f"{name}\n" for name in goals) if args.list else "No target is chosen.\n", end="")
             return 0
-    else:  # ninja has more goals than targets and groups, such as check and test-NAME
+    elif goals:  # ninja has more goals than targets and groups, such as check and test-NAME
+        plan = folder.plan()
         own = {"check", "install", "clean", *plan.groups, *(name for name in goals if name.startswith("test-"))}
         goals = [each for name in goals for each in ([name] if name in own else choose.targets(plan, [name]))]
     ninja_args = [flag for flag, is_given in (("-k0", args.keep_going), ("-v", args.verbose)) if is_given]
     status = build(folder, goals, jobs=args.jobs, memory=memory, ninja_args=ninja_args)
-    shard.record(folder.layout, plan=plan)
+    shard.record_sources(folder.layout, folder.plan)
     if args.verify and not status:
         from buildpy.run.building.verify import verify
 
+        plan = folder.plan()
         named = [name for name in goals if name in plan.targets or name in plan.groups] if goals else ["all"]
         return verify(folder, choose.targets(plan, named))
     return status

@@ -44,6 +44,7 @@ _MODULES = {
     "_check_link": "check_link",
     "_test": "one_test",
     "_job": "job",
+    "_batch_failed": "batch_failed",
 }
 
 

@@ -27,6 +27,7 @@ class Rule(Struct, frozen=True):
     long_args: str = ""  # takes the place of $args when they are so long that they go into $out.rsp
 
 
+BATCH, BATCH_LOG = "_batch", ".log"  # the ends of a batch's rule, and of the file with its errors
 DEPFILE, PRINTED = "depfile", "printed"  # how a compiler tells ninja which headers it read
 
 
@@ -51,10 +52,17 @@ class Compile(Struct, frozen=True, gc=False):
     flags: Flags
     after: tuple[str, ...]  # the marks of the commands whose files it may include; see `generator.finished_path`
     seconds: float  # a guess, so that the longest compiles start first
+    members: tuple[str, ...] = ()  # of a batch: the sources that its own source includes
+
+    KEEPS_OLD_TIME: ClassVar[bool] = False
 
     @property
     def inputs(self) -> list[str]:
         return [self.source]
+
+    @property
+    def implicit(self) -> tuple[str, ...]:
+        return (*self.flags.implicit, *self.after, *self.members)
 
     @property
     def outputs(self) -> list[str]:

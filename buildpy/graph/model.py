@@ -30,6 +30,7 @@ class Graph(Struct, frozen=True, kw_only=True):
     default: Sequence[str]  # the targets that plain `ninja` asks for
     rules: Mapping[str, Rule]
     variables: Mapping[str, list[str]]  # the arguments that each of the rules' variables stands for
+    compilers: Mapping[str, list[str]] = {}  # by each one's stamp: its version, and then its files
 
     def artifact(self, path: str) -> Artifact:
         return (self.compiles.get(path) or self.steps[path]).output

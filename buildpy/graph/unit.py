@@ -6,11 +6,13 @@ from msgspec import Struct
 
 from buildpy.gpu.arch import Arch
 
+DEV = "dev"  # the build type that compiles soonest
 OPTIMIZATION = {
     "release": ("-O3", "-DNDEBUG"),
     "debug": ("-O0", "-g"),
     "relwithdebinfo": ("-O2", "-g", "-DNDEBUG"),
     "minsizerel": ("-Os", "-DNDEBUG"),
+    DEV: ("-O0", "-DNDEBUG"),
 }
 FATBIN, OPTIX_IR = "fatbin", "optix_ir"  # the forms in which one file holds all the device code of a source
 
@@ -35,6 +37,8 @@ class Unit(Struct, frozen=True, gc=False):
     visibility: str | None = None
     memory: int | None = None  # what the recipe says that one arch's compile needs
     binary: bool = False  # make device code alone, with no host object around it
+    precompiles: bool = False  # the source is a header, to be precompiled
+    precompiled: str = ""  # a header to include first, whose precompiled form lies beside it
     form: str | None = None  # of that code: FATBIN, OPTIX_IR, or else the image of one arch
 
     @property

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from buildpy.store import files, graph
+from buildpy.store import contents, files, graph
 from buildpy.store.files import Signature, Stored, signature
 from buildpy.store.layout import STATE, Layout, is_inside, is_text
 from buildpy.toolchains.file_kinds import may_be_included
@@ -119,6 +119,12 @@ class Folders:
         changed = {path: old.get(path, path) for path in {*old, *new} if old.get(path) != new.get(path)}
         outer = self._before.outer_links.items()
         return changed | {path: end for path, end in outer if self._now.outer_links.get(path) != end}
+
+    def digest(self) -> str:
+        """Of all that decides which file an #include finds."""
+        now = self._now
+        names = sorted(f"{key}/{name}" for key, folder in now.folders.items() for name in folder.names.split("/"))
+        return contents.key_of([*names, *now.generated, repr(sorted((self._links(now) | now.outer_links).items()))])
 
     def save(self) -> None:
         files.save(self._layout.state(NAME), self._now)

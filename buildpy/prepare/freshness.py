@@ -29,12 +29,7 @@ def has_moved(layout: Layout) -> bool:
 
 def confirm(layout: Layout, *, tell_log: bool) -> bool:
     """As `is_current`, but a folder that is current is marked so."""
-    began = _now(layout)
-    # File times move in steps. Once the clock has moved on, any edit that the check misses is later than `began`.
-    for _ in range(20):
-        if _now(layout) > began:
-            break
-        time.sleep(0.001)
+    began = passed_moment(layout)
     passed = _check(layout)
     if passed is None:
         return False
@@ -51,6 +46,16 @@ def confirm(layout: Layout, *, tell_log: bool) -> bool:
         with open(log, "a", encoding="utf-8") as file:
             file.write(f"0\t0\t{began}\t{Paths(inputs.root, layout).state(CHECKED)}\t0\n")
     return True
+
+
+def passed_moment(layout: Layout) -> int:
+    """The time now. File times move in steps, so it waits for the next: any later edit then has a later time."""
+    began = _now(layout)
+    for _ in range(20):
+        if _now(layout) > began:
+            break
+        time.sleep(0.001)
+    return began
 
 
 def watchable(candidates: Iterable[str], paths: Paths, known: Mapping[str, Signature]) -> list[str]:

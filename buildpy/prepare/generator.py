@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from buildpy.errors import UserError, describe, some
 from buildpy.store import files
+from buildpy.store.contents import digest
 from buildpy.store.files import Signature, Stored, signature
 from buildpy.store.layout import Layout, is_text
 from buildpy.store.moving import mover
@@ -67,14 +68,6 @@ def mark_earlier_run(layout: Layout, command: str) -> None:
     """A folder from before there were marks gets them now, or ninja would compile again all that waits for one."""
     if not os.path.exists(job_path(layout, command)) and os.path.exists(_record_path(layout, command)):
         files.write(finished_path(layout, command), b"", time=LONG_AGO)
-
-
-def digest(path: str) -> str:
-    found = hashlib.blake2b(digest_size=16)
-    with open(path, "rb") as file:
-        while chunk := file.read(1 << 20):
-            found.update(chunk)
-    return found.hexdigest()
 
 
 def moved(job: Job, root: str, out: str) -> Job:

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from buildpy.errors import NotFound
+from buildpy.graph.unit import DEV
 from buildpy.prepare.choices import Choices
 from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.listing import Listing
@@ -58,7 +59,7 @@ class Packages:
         definitions = {
             "CMAKE_CXX_COMPILER": self._compilers.cxx().path,
             "CMAKE_PREFIX_PATH": self._environment().get("CMAKE_PREFIX_PATH", "").replace(":", ";"),
-            "CMAKE_BUILD_TYPE": self._choices.build_type,
+            "CMAKE_BUILD_TYPE": "release" if self._choices.build_type == DEV else self._choices.build_type,
             "PROBE_PACKAGE": name,
             "PROBE_TARGETS": ";".join(targets or [f"{name}::{name}"]),
             "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses a package that names an older one

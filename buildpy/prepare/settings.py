@@ -10,6 +10,7 @@ from buildpy.gpu.arch import KEYWORDS, parse_arch, split_list, with_cmake_meanin
 from buildpy.gpu.size import parse_size
 from buildpy.prepare.environment import TOOLCHAIN_FILE_HINT, anchored, launcher_of, words_of
 from buildpy.recipe.keys import BUILD_TYPES
+from buildpy.recipe.shapes import boolean
 from buildpy.store.settings import Settings
 from buildpy.toolchains.languages import LANGUAGES
 from buildpy.toolchains.machine import cpu_named
@@ -37,6 +38,7 @@ class Request(Struct, frozen=True, kw_only=True):
     prefix: str | None = None
     memory: str | None = None
     strict: bool | None = None
+    unity: bool | None = None
     fetch: bool = False
     fresh: bool = False
     python: str = ""  # these two have no flag; they are as in the settings
@@ -79,6 +81,8 @@ class Changes:
             settings.memory = None if request.memory.lower() == "auto" else parse_size(request.memory)
         if request.strict is not None:
             settings.strict = request.strict
+        if request.unity is not None:
+            settings.unity = request.unity
         settings.python = request.python or settings.python
         settings.is_for_wheel |= request.is_for_wheel
 
@@ -145,6 +149,8 @@ class Changes:
             settings.build_type = None
         elif name == "CMAKE_BUILD_TYPE":
             self._build_type(value)
+        elif name == "CMAKE_UNITY_BUILD":
+            settings.unity = boolean(value or "off") or None  # as in CMake, off leaves a target's own choice
         elif name == "CMAKE_INSTALL_PREFIX":
             self._prefix(value)
         elif name == "CMAKE_PREFIX_PATH":

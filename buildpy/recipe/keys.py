@@ -5,12 +5,13 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from buildpy.gpu.arch import parse_arch
-from buildpy.graph.unit import FATBIN, OPTIX_IR
+from buildpy.graph.unit import DEV, FATBIN, OPTIX_IR
 from buildpy.kinds import KINDS
 from buildpy.recipe.document import Node, Text
 from buildpy.recipe.shapes import BOOL, PATH, TEXT, Block, BlockOf, Either, Key, ListOf, MapOf, Raw, Scalar, choice
 from buildpy.recipe.values import (
     ARCH_LIST,
+    BATCH_SIZE,
     BELOW_PREFIX,
     CMAKE_NAME,
     EXIT_STATUS,
@@ -31,6 +32,7 @@ from buildpy.recipe.values import (
     VERSION,
     Conditions,
     Defines,
+    Header,
     Library,
     Limit,
     PathOrFolders,
@@ -39,7 +41,8 @@ from buildpy.recipe.values import (
 )
 
 FORMAT = 1
-BUILD_TYPES = ("release", "debug", "relwithdebinfo", "minsizerel")
+CMAKE_BUILD_TYPES = ("release", "debug", "relwithdebinfo", "minsizerel")
+BUILD_TYPES = (*CMAKE_BUILD_TYPES, DEV)
 
 Texts = tuple[Text, ...]
 Limits = tuple[Limit, ...]
@@ -113,6 +116,10 @@ class FileKeys(CompileKeys, frozen=True, kw_only=True):
         str | None, Key(choice("visibility", "default", "hidden", "protected"), "The visibility of symbols.")
     ] = None
     memory: Annotated[int | None, Key(SIZE, "What one compile needs, such as 6G.")] = None
+    unity: Annotated[bool | int | None, Key(BATCH_SIZE, "Compile sources in batches: true, or the most in one.")] = None
+    precompiled_headers: Annotated[
+        Texts, Key(ListOf(Header()), "Headers to compile once for the C and C++ sources: paths, or names in <>.")
+    ] = ()
 
 
 class SourceSet(FileKeys, frozen=True, kw_only=True):

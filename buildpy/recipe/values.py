@@ -276,6 +276,24 @@ class Library(Scalar):
         return PATH.convert(text, reader) if is_file else text_at(text.removeprefix("-l"), text.at)
 
 
+class Header(Scalar):
+    """The path of a header, or its name in <>."""
+
+    def convert(self, node: Node, reader: Reader) -> Text:
+        text: Text = one_line(super().convert(node, reader))
+        if not re.fullmatch(r'<[^<>"]+>|[^<>"]+', text):
+            raise UserError(f"'{text}' cannot be included", text.at, "write a path, or a name such as <vector>")
+        return text if text.startswith("<") else PATH.convert(text, reader)
+
+
+def _batch_size(text: Text) -> bool | int:
+    if re.fullmatch(r"[0-9]{1,4}", text):
+        return int(text)
+    if text.lower() not in expression.BOOLEANS:
+        raise UserError(f"unity is '{text[:60]}'", text.at, "write true, false or a number of sources below 10000")
+    return expression.BOOLEANS[text.lower()]
+
+
 def typed_value(node: Node, reader: Reader) -> Any:
     """The value of a var or an axis as expressions see it. Only here are unquoted booleans and integers typed."""
     if isinstance(node, Text):
@@ -312,3 +330,4 @@ CMAKE_NAME = Scalar(_cmake_name)
 VARIABLE = Scalar(_variable)
 IMPORT_NAME = Scalar(_import_name)
 PYTHON_VERSION = Scalar(_python_version)
+BATCH_SIZE = Scalar(_batch_size, {"type": ["boolean", "integer", "string"]})

@@ -1,13 +1,15 @@
 """Splits work among machines."""
 
 import heapq
+import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import median
 
 from buildpy.errors import UserError
-from buildpy.store import files, history
+from buildpy.store import batches, files, graph, history, settings
 from buildpy.store.layout import Layout, plain_name
+from buildpy.store.paths import Paths
 from buildpy.store.plan import Plan
 from buildpy.store.results import TIMINGS, Timings
 
@@ -61,7 +63,20 @@ def record(layout: Layout, *, tests: Mapping[str, float] | None = None, plan: Pl
         log = history.read_log(layout)
         seconds_of = history.timer(history.load(layout), log)
         by_object = {history.family(output).partition("obj/")[2]: seconds_of(output, 0) for output in log.steps}
+        compiles = graph.load(layout).compiles if os.path.exists(layout.state(batches.NAME)) else {}
+        paths = Paths(settings.root_of(layout.out, settings.load(layout.out)), layout)
+        for output in compiles.keys() & log.steps.keys():  # the sources of a batch share its time
+            members = [plain_name(paths.below(paths.absolute(each))) for each in compiles[output].members]
+            by_object |= {each: seconds_of(output, 0) / len(members) for each in members}
         for source in (source for target in plan.targets.values() for source in target.sources):
             if (seconds := by_object.get(plain_name(source.path))) is not None:
                 timings.sources[source.path] = seconds
     files.save(path, timings)
+
+
+def record_sources(layout: Layout, plan: Callable[[], Plan]) -> None:
+    """As `record`, unless ninja has logged no step since the last time."""
+    mark, log = layout.state("timed"), repr(files.signature(f"{layout.out}/{history.LOG}")).encode()
+    if not (os.path.isfile(f"{layout.out}/{TIMINGS}") and os.path.isfile(mark) and files.read(mark) == log):
+        record(layout, plan=plan())
+        files.write(mark, log)

@@ -24,6 +24,7 @@ class _Compile(Struct, array_like=True, gc=False):
     flags: int  # an index, as thousands of compiles may share theirs
     after: tuple[str, ...]
     seconds: float
+    members: tuple[str, ...] = ()
 
 
 class _Graph(Stored, kw_only=True):
@@ -35,6 +36,7 @@ class _Graph(Stored, kw_only=True):
     default: list[str]
     rules: dict[str, Rule]
     variables: dict[str, list[str]]
+    compilers: dict[str, list[str]] = {}
 
 
 def encode(graph: Graph) -> Iterator[bytes]:
@@ -43,12 +45,13 @@ def encode(graph: Graph) -> Iterator[bytes]:
     for each in graph.compiles.values():
         numbers.setdefault(each.flags, len(numbers))
     compiles = (
-        _Compile(path, each.output.owner, each.source, numbers[each.flags], each.after, each.seconds)
+        _Compile(path, each.output.owner, each.source, numbers[each.flags], each.after, each.seconds, each.members)
         for path, each in graph.compiles.items()
     )
     # msgspec knows only plain str, and text from a recipe is a subclass that remembers its line.
     as_json = msgspec.json.Encoder(enc_hook=str.__str__).encode
     short = {"goals": graph.goals, "default": graph.default, "rules": graph.rules, "variables": graph.variables}
+    short["compilers"] = graph.compilers
     yield as_json({"format": files.FORMAT, "nodes": graph.nodes, **short}).removesuffix(b"}")
     for key, items in (("flags", iter(numbers)), ("compiles", compiles), ("steps", iter(graph.steps.values()))):
         yield f',"{key}":['.encode()
@@ -71,7 +74,7 @@ def load(layout: Layout) -> Graph:
     for each in stored.compiles:
         flags = stored.flags[each.flags]
         output = Artifact(each.output, each.owner, flags.archs, flags.rdc)
-        compiles[each.output] = Compile(output, each.source, flags, each.after, each.seconds)
+        compiles[each.output] = Compile(output, each.source, flags, each.after, each.seconds, each.members)
     return Graph(
         nodes=stored.nodes,
         compiles=compiles,
@@ -80,4 +83,5 @@ def load(layout: Layout) -> Graph:
         default=stored.default,
         rules=stored.rules,
         variables=stored.variables,
+        compilers=stored.compilers,
     )

@@ -36,6 +36,7 @@ class Settings(files.Stored, kw_only=True):
     wanted_cpu: str = ""  # the compilers must be for this one
     prefix: str = "/usr/local"
     strict: bool = False
+    unity: bool | None = None  # by default as the recipes say
     memory: int | None = None  # bytes; by default all that is at hand
     python: str = ""  # for a folder that pip or `load` made: the Python that has its packages
     is_for_wheel: bool = False

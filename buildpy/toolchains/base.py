@@ -88,8 +88,8 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
         raise NotImplementedError
 
     @classmethod
-    def jobserver_environment(cls, path: str) -> dict[str, str]:
-        """The variables that make its threads take tokens from a jobserver, if it can."""
+    def jobserver_environment(cls, path: str, compiles: Sequence[Sequence[str]]) -> dict[str, str]:
+        """The variables that make it use the jobs that a jobserver has to spare, and no more, if it can."""
         return {}
 
     def describe(self) -> str:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from buildpy.errors import Place, UserError, some
 from buildpy.gpu.arch import Arch, Nvidia
 from buildpy.graph.actions import PRINTED, DeviceLink, Rewrite, Rule
-from buildpy.graph.unit import OPTIMIZATION, Unit
+from buildpy.graph.unit import Unit
 from buildpy.store.paths import Paths
 from buildpy.toolchains import clang_offload, standards
 from buildpy.toolchains import probe as probing
@@ -128,7 +128,11 @@ class ClangCuda(CudaToolchain, frozen=True, kw_only=True):
             args += ["--no-cuda-include-ptx=all", *(f"--cuda-include-ptx=sm_{arch.code}" for arch in archs if arch.ptx)]
             # The new driver, the default from clang 20, makes objects that nvlink cannot read.
             args += ["--no-offload-new-driver", *(["-fgpu-rdc"] if unit.rdc else [])]
-        args += (*OPTIMIZATION[unit.build_type], *code_flags(unit), *([f"-std={unit.std}"] if unit.std else ()))
+        args += (
+            *clang_offload.optimization(unit.build_type),
+            *code_flags(unit),
+            *([f"-std={unit.std}"] if unit.std else ()),
+        )
         args += preprocessor_flags(unit)
         return [*args, *clang_offload.host_side(unit.host_flags, self.openmp_library), *unit.flags]
 

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Sequence
 
 from buildpy.errors import UserError, place_of, some
+from buildpy.graph.unit import DEV, OPTIMIZATION
 from buildpy.toolchains.common_flags import OPENMP, asks_for_lto
 from buildpy.toolchains.ninja import Untrackable
 
@@ -47,3 +48,9 @@ def openmp_library_of(clang: str) -> str:
     lib = os.path.normpath(f"{os.path.realpath(clang)}/../../lib")
     places = (f"{lib}/libomp.so", f"{lib}/{os.uname().machine}-unknown-linux-gnu/libomp.so")
     return next(filter(os.path.isfile, places), "")
+
+
+def optimization(build_type: str) -> tuple[str, ...]:
+    """Not -O0 for dev: kernels need inlining to turn their arguments into the constants that instructions take."""
+    level, *rest = OPTIMIZATION[build_type]
+    return "-O1" if build_type == DEV else level, *rest

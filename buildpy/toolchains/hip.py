@@ -9,7 +9,7 @@ from glob import escape, glob
 from buildpy.errors import NotFound, UserError, some
 from buildpy.gpu.arch import AMD_GENERIC, Amd, Arch, check_features, normalize
 from buildpy.graph.actions import PRINTED, Artifact, DeviceLink, Rule
-from buildpy.graph.unit import OPTIMIZATION, OPTIX_IR, Unit
+from buildpy.graph.unit import OPTIX_IR, Unit
 from buildpy.store.paths import Paths
 from buildpy.toolchains import clang_offload, standards
 from buildpy.toolchains import probe as probing
@@ -184,7 +184,13 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
     def arguments(self, unit: Unit, threads: int) -> list[str]:
         if unit.form == OPTIX_IR:
             raise UserError("OptiX IR is made from CUDA sources alone", hint="leave this HIP source out")
-        args = ["-x", "hip", *self._offload(unit.archs), *OPTIMIZATION[unit.build_type], *code_flags(unit)]
+        args = [
+            "-x",
+            "hip",
+            *self._offload(unit.archs),
+            *clang_offload.optimization(unit.build_type),
+            *code_flags(unit),
+        ]
         if unit.std:
             args.append(f"-std={unit.std}")
         if unit.binary:
@@ -228,7 +234,7 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
     def device_link(self, request: DeviceLinkRequest, paths: Paths) -> DeviceLink:
         archs = normalize(arch for each in request.objects for arch in each.archs)
         check_features(archs, request.at)
-        level = OPTIMIZATION[request.build_type][0]
+        level = clang_offload.optimization(request.build_type)[0]
         carried = self.carried_flags(request)
         drivers = [flag for flag in carried if flag.endswith("offload-new-driver")]
         if len(drivers) > 1:

@@ -15,11 +15,14 @@ from buildpy.store.paths import Paths
 from buildpy.toolchains import large_binaries, link_flags, standards
 from buildpy.toolchains import probe as probing
 from buildpy.toolchains.base import Search, Toolchain
+from buildpy.toolchains.caches import CCACHE, caches_in
 from buildpy.toolchains.common_flags import code_flags, preprocessor_flags
 from buildpy.toolchains.languages import CXX, C
 from buildpy.toolchains.machine import Machine, target_flags
 
 _SCRIPT = "tools/large.ld"
+# ccache takes such compiles only if told to be sloppy. In depend mode it hashes each header, and so misses no #define.
+_CCACHE_WITH_PRECOMPILED = "CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1 CCACHE_DIRECT=1 "
 
 
 class LinkRequest(Struct, frozen=True, kw_only=True, gc=False):
@@ -112,7 +115,12 @@ class Host(Toolchain, frozen=True, kw_only=True):
         return [self.path, *self.machine.flags, "-x", self.X, "-Werror", "-fsyntax-only", flag, os.devnull]
 
     def arguments(self, unit: Unit, threads: int) -> list[str]:
-        args = ["-x", self.X, *preprocessor_flags(unit), *unit.weak_flags, *OPTIMIZATION[unit.build_type]]
+        args = ["-x", f"{self.X}-header" if unit.precompiles else self.X]
+        if unit.precompiles and self.id == "clang":  # else it refuses its own output once a header is touched
+            args += ("-Xclang", "-fno-pch-timestamp")
+        if unit.precompiled:
+            args += ("-Winvalid-pch", "-include", unit.precompiled)
+        args += (*preprocessor_flags(unit), *unit.weak_flags, *OPTIMIZATION[unit.build_type])
         if unit.std:
             args.append(f"-std={unit.std}")
         return [*args, *code_flags(unit), *unit.host_flags, *unit.flags]
@@ -123,7 +131,25 @@ class Host(Toolchain, frozen=True, kw_only=True):
 
     def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
         name = self.name
-        return {name: Rule(self.TITLE, f"${name}_launched $flags -MD -MF $out.d -c $in -o $out", DEPFILE)}
+        command = f"${name}_launched $flags -MD -MF $out.d -c $in -o $out"
+        settings = _CCACHE_WITH_PRECOMPILED if CCACHE in caches_in([*launcher, self.path]) else ""
+        return {
+            name: Rule(self.TITLE, command, DEPFILE),
+            f"{name}_header": Rule("PCH", settings + command, DEPFILE),
+            f"{name}_after_header": Rule(self.TITLE, settings + command, DEPFILE),
+        }
+
+    def rule_for(self, unit: Unit) -> str:
+        return self.name + ("_header" if unit.precompiles else "_after_header" if unit.precompiled else "")
+
+    @property
+    def precompiled_ending(self) -> str:
+        return ".pch" if self.id == "clang" else ".gch"
+
+    @property
+    def precompiles_movably(self) -> bool:
+        """clang's precompiled header names its sources by their absolute paths."""
+        return self.id != "clang"
 
 
 class HostC(Host, frozen=True):

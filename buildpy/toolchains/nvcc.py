@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from buildpy.errors import Place, UserError, place_of, some
 from buildpy.gpu.arch import Arch, Nvidia, normalize
 from buildpy.graph.actions import DEPFILE, Artifact, DeviceLink, Rewrite, Rule
-from buildpy.graph.unit import FATBIN, OPTIMIZATION, OPTIX_IR, Unit
+from buildpy.graph.unit import DEV, FATBIN, OPTIMIZATION, OPTIX_IR, Unit
 from buildpy.store.paths import Paths
 from buildpy.toolchains import nvcc_layout, standards
 from buildpy.toolchains import nvcc_quoting as quoting
@@ -24,7 +24,16 @@ from buildpy.toolchains.gpu_base import DeviceLinkRequest
 from buildpy.toolchains.host import HostCxx
 from buildpy.toolchains.languages import CUDA
 from buildpy.toolchains.machine import cpu_of_library, target_flags
-from buildpy.toolchains.nvcc_flags import LTO, PREPENDED, asked_threads, fit_for_host, gencode, sets_level
+from buildpy.toolchains.nvcc_flags import (
+    APPENDED,
+    LTO,
+    PREPENDED,
+    asked_threads,
+    fit_for_host,
+    gencode,
+    sets_device_level,
+    sets_level,
+)
 
 MOST_THREADS = 8
 LONGEST_NAME = 200  # bytes. nvcc adds some 55 to it for its temporary files, and a name may have 255.
@@ -43,6 +52,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
     gpus: tuple[int, ...]
     keywords: dict[str, tuple[Nvidia, ...]]  # what `all` and `all-major` mean
     newest_std: int = 2020
+    compiles_fast: bool = False  # it has -Ofc
     bin_dir: str = ""
     nvvm_library: str = ""
     machine_flags: tuple[str, ...] = ()
@@ -112,6 +122,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
             version=".".join(version[part] for part in ("MAJOR", "MINOR", "BUILD")),
             default_std=host.default_std,  # nvcc follows its host compiler
             newest_std=max(map(standards.year, known_standards), default=2020),
+            compiles_fast="--Ofast-compile" in manual,
             root=layout.root,
             bin_dir=layout.bin_dir,
             nvvm_library=layout.nvvm_library,
@@ -131,10 +142,14 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         return found
 
     @classmethod
-    def jobserver_environment(cls, path: str) -> dict[str, str]:
+    def jobserver_environment(cls, path: str, compiles: Sequence[Sequence[str]]) -> dict[str, str]:
         if "--jobserver" not in probing.run([path, "--help"])[1]:
             return {}
-        return {"NVCC_APPEND_FLAGS": f"{os.environ.get('NVCC_APPEND_FLAGS', '')} --jobserver".lstrip()}
+        added = [os.environ.get(APPENDED, ""), "--jobserver"]
+        # Only ptxas is split: it makes the same machine code so, and cicc does not. It warns of a second such flag.
+        if not any("split-compile" in " ".join(words) for words in (*compiles, added, [os.environ.get(PREPENDED, "")])):
+            added.append(f"-Xptxas=--split-compile={MOST_THREADS}")
+        return {APPENDED: " ".join(added).lstrip()}
 
     def trial(self, flag: str) -> list[str]:
         return [self.path, "-x", "cu", "--dryrun", "-c", flag, os.devnull]
@@ -193,6 +208,8 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         if not flags or not sets_level(flags):  # and of a second -O
             args.append(quoting.to_host(level) if level == "-Os" else level)
         args += rest
+        if unit.build_type == DEV and self.compiles_fast and not sets_device_level(flags):
+            args.append("-Ofc=max")
         if unit.std:
             args.append(f"-std={unit.std.replace('gnu', 'c')}")
         if unit.rdc and not unit.binary:

@@ -9,9 +9,14 @@ from buildpy.gpu.arch import Arch, Nvidia
 from buildpy.toolchains.common_flags import asks_for_lto
 
 PREPENDED = "NVCC_PREPEND_FLAGS"
+APPENDED = "NVCC_APPEND_FLAGS"
 LTO = ("-dlto", "--dlink-time-opt")
 _THREADS = re.compile(r"(?:--threads[= ]|-t[= ]?)([0-9]{1,9})(?: |$)").match
 _FORWARDS = re.compile(r"-X\w+|--\w+-options").fullmatch  # the next word is for another tool
+_DEVICE_LEVEL = re.compile(
+    r"(?:^| )(?:(?:-G|--device-debug)(?: |$)|-Ofc|--Ofast-compile"
+    r"|(?:-Xptxas|--ptxas-options|-Xcicc)[= ]\S*?(?:-O|--opt-level))"
+).search
 # gcc takes the line markers in the code that nvcc generates for an extension, and has no flag to allow just those.
 _PEDANTIC = ("-Wpedantic", "-pedantic", "-pedantic-errors", "-Werror=pedantic")
 _HOST_COMPILER = re.compile(r"(?:^|\s)(?:-ccbin|--compiler-bindir)[=\s]+(\S+)")
@@ -37,7 +42,15 @@ def fit_for_host(flag: str) -> bool:
 
 def sets_level(flags: Sequence[str]) -> bool:
     """An -O after -Xptxas or the like is that tool's."""
-    return any(flag.startswith("-O") and not _FORWARDS(before) for before, flag in pairwise(["", *flags]))
+    return any(
+        flag.startswith("-O") and not flag.startswith("-Ofc") and not _FORWARDS(before)
+        for before, flag in pairwise(["", *flags])
+    )
+
+
+def sets_device_level(flags: Sequence[str]) -> bool:
+    """nvcc warns of -Ofc beside such a flag, or refuses it."""
+    return bool(_DEVICE_LEVEL(" ".join(flags)))
 
 
 def asked_threads(flags: Sequence[str]) -> int | None:

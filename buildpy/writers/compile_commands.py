@@ -24,10 +24,13 @@ def compile_commands(lowered: Lowered, paths: Paths, toolchains: Mapping[str, To
     flags, start, separator = None, [], b""
     yield b"["
     for output, each in lowered.graph.compiles.items():
+        if output in lowered.precompiled:
+            continue
         if each.flags is not flags:
             flags, prepared = each.flags, lowered.prepared[each.flags]
             words = toolchains[flags.language].editor_arguments(prepared.unit, prepared.full_args, paths)
             start = [*programs[flags.language], *words, "-c"]
-        yield separator + encode(_Entry(paths.layout.ninja_dir, each.source, output, [*start, each.source]))
-        separator = b","
+        for source in each.members or (each.source,):
+            yield separator + encode(_Entry(paths.layout.ninja_dir, source, output, [*start, source]))
+            separator = b","
     yield b"]"

@@ -100,7 +100,7 @@ def _compiles(compiles: Sequence[Compile], texts: dict[Flags, str], pools: Mappi
             if uses[flags] > 1:  # ninja reads a variable that has one user more slowly than its text in place
                 lines.append(f"f{number} = {value}\n")
                 value = names[flags] = f"$f{number}"
-        after = f" {quoting.paths(each.after)}" if each.after else ""
+        after = f" {quoting.paths(each.after + each.members)}" if each.after or each.members else ""
         pool = pools[output].name
         if quoting.needs_escape(output + source):
             output, source = quoting.path(output), quoting.path(source)

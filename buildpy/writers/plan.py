@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from buildpy.actions.lower import Lowered
 from buildpy.gpu.arch import Arch
-from buildpy.graph.model import Graph
 from buildpy.kinds import Product
 from buildpy.plan.installing import installed_in, is_installed
 from buildpy.plan.model import File, Reason, Resolved, ResolvedProject, Skipped
@@ -13,8 +13,10 @@ from buildpy.store.paths import Paths
 from buildpy.store.plan import Drop, Plan, Source, Target
 
 
-def public_plan(project: ResolvedProject, graph: Graph, paths: Paths, choices: Choices, archs: Sequence[Arch]) -> Plan:
-    root = paths.root
+def public_plan(
+    project: ResolvedProject, lowered: Lowered, paths: Paths, choices: Choices, archs: Sequence[Arch]
+) -> Plan:
+    root, graph = paths.root, lowered.graph
     printed: dict[tuple[Arch, ...], list[str]] = {}
 
     def source(file: File) -> Source:
@@ -46,6 +48,9 @@ def public_plan(project: ResolvedProject, graph: Graph, paths: Paths, choices: C
             return target
         node = graph.nodes[each.name]
         target.deps, target.sources = node.deps, [source(file) for file in each.files]
+        for file, shown in zip(each.files, target.sources, strict=True) if lowered.batching else ():
+            if batching := lowered.batching.get((each.name, file.path)):
+                shown.why += (batching,)
         target.embedded = tuple(map(source, each.embedded))
         if each.kind.generates:
             target.inputs = tuple(relative(path, root) for path in each.inputs)

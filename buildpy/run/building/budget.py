@@ -14,6 +14,7 @@ FULL = 0.97  # of the budget
 STRIDE = 16 << 20  # what a job may grow by between two looks
 LINK = 32 << 20  # for a step that is not a compile, and has no record
 FADE = 0.8  # of a guess, for each peer that ends. Slow, as the first to end are the smallest
+NEAR = 0.8  # of its recorded peak: a compile that got so far has had that peak
 PEERS = 16  # a compile with no record is judged by this many of the latest in its language
 
 
@@ -27,6 +28,21 @@ class Job(Struct, eq=False):
     held: bool = False
     held_seconds: float = 0
     evicted: bool = False
+    humps: list[int] = []  # the peaks that it has come down from, as each program of a compiler ends
+    rising: int = 0  # the peak since then
+
+    def measure(self, memory: int) -> None:
+        if memory < self.rising // 2:
+            self.humps.append(self.rising)
+            self.rising = 0
+        self.memory, self.peak, self.rising = memory, max(self.peak, memory), max(self.rising, memory)
+
+    def after_peak(self, peak: int = 0) -> int:
+        """The most that it has taken since it came down from near `peak`, by default its own; 0 if it has not."""
+        for at, hump in enumerate(self.humps):
+            if hump >= (peak or self.peak) * NEAR:
+                return max([1, self.rising, *self.humps[at + 1 :]])
+        return 0
 
 
 class Needs:
@@ -40,6 +56,7 @@ class Needs:
         self._compiles = compiles
         self._peaks: dict[str, int] = {}
         self._peers: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=PEERS))
+        self._later = {output: record.later for output, record in records.items() if record.later}
         for output, record in records.items():
             self.learn(output, record.memory)
 
@@ -57,6 +74,10 @@ class Needs:
 
     def of(self, job: Job, *, is_first: bool) -> int:
         """The first job must be able to finish while the others wait, so where nothing is known it gets more."""
+        if job.output in self._later:  # reserving the peak for a compile's whole life would waste most of the memory
+            later = int(self._later[job.output] * MARGIN) + STRIDE
+            if 0 < job.after_peak(self._peaks[job.output]) <= later:
+                return later
         need = self.known(job.output)
         if need is None:
             flags = self._compiles[job.output].flags

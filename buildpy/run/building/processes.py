@@ -58,8 +58,7 @@ class Processes:
         # Files that are mapped, which is mostly the compiler, are in memory once for all who use them.
         self.overhead = shared + sum(_memory(os.getpid()) + _memory(self._ninja) + _memory(self._guard.pid)[:1])
         for group, memory in private.items():
-            job = self.jobs[group]
-            job.memory, job.peak = memory, max(job.peak, memory)
+            self.jobs[group].measure(memory)
         return ended
 
     def _take_stock(self, listed: list[str]) -> list[Job]:

@@ -11,35 +11,43 @@ import psutil
 
 from buildpy.errors import count, describe, some
 from buildpy.gpu.size import show_size
+from buildpy.graph.model import Graph
 from buildpy.run.building import jobserver
 from buildpy.run.building.attempt import Outcome, attempt
 from buildpy.run.building.budget import GROWTH, Needs
 from buildpy.run.folder import Folder
-from buildpy.store import files, history
+from buildpy.store import batches, files, history
 from buildpy.store.history import CLOCK_STEP, Record
 from buildpy.toolchains import caches, probe, registry
 from buildpy.toolchains import memory as machine
 from buildpy.toolchains.languages import LANGUAGES
+from buildpy.toolchains.machine import NATIVE
 from buildpy.writers import ninja, order, pools
 from buildpy.writers.pools import Pool
 
 MANIFEST = "scheduled.ninja"
+KEEP_GOING = "-k0"
+
+
+def memory_budget(asked: int | None) -> int:
+    return asked or min(machine.at_hand(), psutil.virtual_memory().available) * 9 // 10
 
 
 class Supervisor:
     def __init__(
         self,
         folder: Folder,
+        graph: Graph,
         program: str,
         goals: Sequence[str],
         due: Sequence[str],
-        memory: int | None,
+        budget: int,
         args: Sequence[str],
     ) -> None:
         """`program` is ninja, and `due` holds the outputs that are out of date."""
         self._layout, self._ninja, self._goals, self._args = folder.layout, program, goals, args
-        self._budget = memory or min(machine.at_hand(), psutil.virtual_memory().available) * 9 // 10
-        self._graph, self._paths, self._due = folder.graph(), folder.paths, set(due)
+        self._graph, self._paths, self._due, self._budget = graph, folder.paths, set(due), budget
+        self.failed: list[str] = []  # the outputs of the steps that failed in the end
         self._outputs = {*self._graph.compiles, *self._graph.steps}
         self._history = history.load(self._layout)
         self._began: list[int] = []
@@ -48,13 +56,16 @@ class Supervisor:
         self._cached = bool(launchers or behind)
         # Such a launcher hands the compile to a server, where it can be neither measured nor held.
         self._unseen = caches.SCCACHE in behind or any(caches.caches_in(each) != {caches.CCACHE} for each in launchers)
-        version = tuple(map(int, re.findall(r"\d+", probe.run([program, "--version"])[1])[:2]))
-        self._is_client = version >= (1, 13)  # of a jobserver
+        version = probe.run([program, "--version"])[1]
+        self._is_client = tuple(map(int, re.findall(r"\d+", version)[:2])) >= (1, 13)  # of a jobserver
         self._thread_sharing: dict[str, str] = {}  # the variables that make the compilers' threads take tokens
-        if not self._unseen:
-            for language in {each.flags.language for each in self._graph.compiles.values() if each.flags.threads > 1}:
+        ways = [flags for flags in {each.flags for each in graph.compiles.values()} if flags.archs]
+        # The ninja of PyPI's 1.11 wheel warns of a jobserver, so it gets one only where threads would crowd the cores.
+        if not self._unseen and ("jobserver" not in version or self._is_client or any(f.threads > 1 for f in ways)):
+            for language in {flags.language for flags in ways if not flags.language.startswith(NATIVE)}:
                 path = folder.settings.compiler_paths[language]
-                self._thread_sharing |= registry.toolchain_for(LANGUAGES[language], path).jobserver_environment(path)
+                tool = registry.toolchain_for(LANGUAGES[language], path)
+                self._thread_sharing |= tool.jobserver_environment(path, [flags.args for flags in ways])
 
     def run(self, jobs: int | None) -> int:
         """A number of jobs that the user gives outranks make's jobserver, as it does for ninja."""
@@ -66,10 +77,12 @@ class Supervisor:
                     outcome = self._attempt(allowed, None)
             else:
                 outcome = self._attempt(jobs, make)
+            self.failed = []
             if outcome.interrupted == signal.SIGINT:
                 raise KeyboardInterrupt
             if outcome.interrupted:
                 return 128 + outcome.interrupted
+            self.failed = list(outcome.failures)
             evicted = [output for output, job in outcome.jobs.items() if job.evicted and output in outcome.failures]
             killed = [
                 output
@@ -77,7 +90,7 @@ class Supervisor:
                 if starved and output in self._outputs and output not in evicted
             ]
             broken = len(outcome.failures) > len(evicted) + len(killed)
-            if not outcome.status or not (evicted or killed) or (broken and "-k0" not in self._args):
+            if not outcome.status or not (evicted or killed) or (broken and KEEP_GOING not in self._args):
                 return outcome.status
             if killed and jobs == 1:
                 hint = "free some memory, ask for fewer archs, or split the source"
@@ -95,9 +108,8 @@ class Supervisor:
         is_client = self._is_client  # -j would turn its jobserver client off
         argv = [self._ninja, "-f", copy, *([] if is_client else [f"-j{jobs}"]), *self._args]
         with jobserver.serve(jobs) as server:
-            # The ninja of PyPI's 1.11 wheel warns of a jobserver, so none is offered that nobody would use.
             makeflags = (make or server).makeflags if is_client or self._thread_sharing else ""
-            env = {**os.environ, **self._thread_sharing, "MAKEFLAGS": makeflags}
+            env = {**os.environ, **self._thread_sharing, "MAKEFLAGS": makeflags, batches.SPLITS: "1"}
             self._began.append(time.time_ns())
             argv += ["--", *more_goals, *self._goals]
             stand_in = None if is_client else server.stand_in
@@ -143,7 +155,8 @@ class Supervisor:
                 # A cache's hit says nothing of what the next miss will need.
                 peak = max(job.peak, before) if self._cached else job.peak
                 seconds = max((logged.end - logged.start) / 1000 - job.held_seconds, 0.001)
-                past.steps[output] = Record(peak, round(seconds, 3), round(job.held_seconds, 3), logged.stamp)
+                later = job.after_peak() if peak == job.peak else 0
+                past.steps[output] = Record(peak, round(seconds, 3), round(job.held_seconds, 3), logged.stamp, later)
                 if job.peak > self._budget:
                     cause = f"{self._named([output])} alone took {show_size(job.peak)}, more than the budget"
                     _say("warning", cause, "raise --memory, ask for fewer archs, or split the source")

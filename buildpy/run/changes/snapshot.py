@@ -24,7 +24,7 @@ _OBJECT_TAG = re.compile(r"\.[0-9a-f]{12}\.o\b")
 class Snapshot:
     def __init__(self, stages: Stages, prefix: str = "") -> None:
         """Plans the project. `prefix` is the folder that this copy of the checkout lies below; no path keeps it."""
-        self.planned = planned = stages.plan()
+        self.planned = planned = stages.plan(as_written=True)
         project, graph, written, paths = planned.project, planned.lowered.graph, planned.lowered.files, stages.paths
         made = stages.rendered(planned)
         for target in project.built:

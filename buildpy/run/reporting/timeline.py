@@ -18,7 +18,7 @@ class Span(Struct, eq=False):
     """The last run of one action."""
 
     action: Compile | AnyStep
-    name: str  # a compile's source, from the project's root; else the output
+    name: str  # a compile's sources, from the project's root; else the output
     targets: list[str]
     seconds: float  # spent working
     held: float  # spent waiting for memory
@@ -56,6 +56,8 @@ class Timeline(Struct):
 
 def read(folder: Folder) -> Timeline:
     past, log = history.load(folder.layout), history.read_log(folder.layout)
+    for output, logged in log.steps.items():
+        logged.stamp = past.ran(output, logged)
     every = _spans(folder, past, log)
     if not every:
         raise UserError(f"nothing has been built in {folder.layout.ninja_dir}", hint="run `buildpy build` or `ninja`")
@@ -89,8 +91,8 @@ def _spans(folder: Folder, past: History, log: Log) -> list[Span]:
             record = past.steps.get(output, history.Record(0))
             held = record.held if record.stamp == logged.stamp else 0
             seconds = max((logged.end - logged.start) / 1000 - held, 0)
-            source = folder.paths.absolute(action.source) if isinstance(action, Compile) else ""
-            name = os.path.relpath(source, folder.root) if source else output
+            sources = (action.members or action.inputs) if isinstance(action, Compile) else ()
+            name = " + ".join(os.path.relpath(folder.paths.absolute(each), folder.root) for each in sources) or output
             spans.append(Span(action, name, users[output], seconds, held, record.memory))
     return spans
 

@@ -1,0 +1,49 @@
+"""Adds the compiles of precompiled headers: one for each way in which the sources that use them are compiled."""
+
+from collections.abc import Callable, Mapping, Sequence
+from hashlib import blake2b
+
+from msgspec.structs import replace
+
+from buildpy.actions import joined
+from buildpy.actions.builder import Builder
+from buildpy.graph.actions import Flags
+from buildpy.graph.unit import Unit
+from buildpy.store import salts
+from buildpy.store.paths import Paths
+from buildpy.toolchains.base import Prepared
+from buildpy.toolchains.host import Host
+
+
+class Precompiler:
+    def __init__(
+        self, builder: Builder, paths: Paths, salted: Mapping[str, int], prepare: Callable[[Host, Unit], Prepared]
+    ) -> None:
+        self._builder, self._paths, self._salts, self._prepare = builder, paths, salted, prepare
+        self._users: dict[Flags, Prepared] = {}
+        self._added: set[tuple[str, str]] = set()
+
+    def use(self, tool: Host, plain: Prepared, headers: Sequence[str], owner: str, after: tuple[str, ...]) -> Prepared:
+        """The way to compile with `headers` precompiled. `plain` includes them as text, which editors go on doing."""
+        paths, unit = self._paths, replace(plain.unit, force_includes=())
+        stub, output = self._names(tool, plain.digest)
+        while output in self._salts:
+            unit = replace(unit, defines=(*plain.unit.defines, f"{salts.MACRO}_PRECOMPILED={self._salts[output]}"))
+            stub, output = self._names(tool, plain.digest + unit.defines[-1].encode())
+        if (output, owner) not in self._added:
+            self._added.add((output, owner))
+            self._builder.files[paths.absolute(stub)] = joined.text(headers, stub, paths)
+            maker = self._prepare(tool, replace(unit, precompiles=True))
+            self._builder.add_compile(tool.compile(maker.flags, stub, output, owner, after, 0))
+            self._builder.precompiled.add(output)
+        if plain.flags not in self._users:
+            spelled = stub if tool.precompiles_movably else paths.absolute(stub)
+            user = self._prepare(tool, replace(unit, precompiled=spelled))
+            flags = replace(user.flags, implicit=(*user.flags.implicit, output))
+            self._users[plain.flags] = self._builder.prepared[flags] = replace(plain, flags=flags, digest=user.digest)
+        return self._users[plain.flags]
+
+    def _names(self, tool: Host, digest: bytes) -> tuple[str, str]:
+        place = b"" if tool.precompiles_movably else self._paths.layout.out.encode(errors="surrogateescape")
+        stub = f"{self._paths.out}obj/_precompiled/{blake2b(digest + place, digest_size=6).hexdigest()}/headers.h"
+        return stub, stub + tool.precompiled_ending

@@ -1,0 +1,148 @@
+"""Decides which sources of a unity build share a compile.
+
+A batch is made once, from the best figures at hand, and is then remembered: any change to it would cost a compile.
+"""
+
+import math
+import os
+import time
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.json import encode
+
+from buildpy.prepare.listing import Listing
+from buildpy.recipe.keys import FileKeys
+from buildpy.store import batches, contents, history
+from buildpy.store.batches import Batches
+from buildpy.store.files import signature
+from buildpy.store.layout import is_inside
+from buildpy.store.paths import Paths
+
+CHOSEN = -1  # the size for `unity: true`
+MOST, FEWEST = 12, 4  # the range of that size. Twelve sources in one compile save eleven twelfths of what can be saved.
+MOST_EDITED = 8  # more sources that change at once are a pull or another branch
+FORGOTTEN = 24 * 3600 * 10**9  # nanoseconds after its last edit
+MOST_START = 10  # seconds that are taken to go on reading the headers
+HEAVY = 4  # times that start. A longer compile would gain less than a quarter.
+
+
+class Cost(Struct, frozen=True):
+    """Of a source's last compile alone; 0 if that is unknown."""
+
+    seconds: float = 0
+    memory: int = 0
+
+
+class Limits(Struct, frozen=True):
+    """For one batch."""
+
+    sources: int
+    seconds: float
+    memory: int
+
+
+def pack(costs: Mapping[str, Cost], limits: Limits) -> list[list[str]]:
+    """Even batches of neighbours. A batch is taken to pay once for what its cheapest source takes."""
+    start = min([MOST_START, *(each.seconds for each in costs.values() if each.seconds)])
+    least = min((each.memory for each in costs.values() if each.memory), default=0)
+    shares, made = {}, []
+    for source, cost in sorted(costs.items()):
+        of_time = (cost.seconds - start) / max(limits.seconds - start, start)
+        of_memory = (cost.memory - least) / max(limits.memory - least, 1) if least <= limits.memory else 1
+        share = max(1 / limits.sources, of_time, of_memory)
+        if share >= 1 or cost.seconds > max(HEAVY * start, MOST_START):
+            made.append([source])
+        else:
+            shares[source] = share
+    total, slack = sum(shares.values()), 1e-9
+    even, filled = total / max(math.ceil(total - slack), 1), math.inf
+    for source, share in shares.items():
+        if filled >= even - slack or filled + share > 1 + slack:
+            made.append([])
+            filled = 0
+        made[-1].append(source)
+        filled += share
+    return made
+
+
+class Batcher:
+    def __init__(self, paths: Paths, listing: Listing, asked: bool | None, memory: int, sources: int) -> None:
+        """`asked` is what configure was told, and `sources` the number in the whole project."""
+        self._paths, self._listing, self._asked, self._memory, self._sources = paths, listing, asked, memory, sources
+        self._cores = len(os.sched_getaffinity(0))
+
+    def size(self, keys: FileKeys) -> int:
+        """How many sources may share a compile: a number, CHOSEN, or 0 if each is compiled alone."""
+        stated = keys.unity
+        if self._asked is False or (stated is None and not self._asked):
+            return 0
+        return CHOSEN if stated is None or stated is True else int(stated)
+
+    def divide(self, target: str, size: int, objects: Mapping[str, str]) -> list[list[str]]:
+        """`objects` has the sources that are compiled alike, each with the object that it alone would make."""
+        known, paths = self._known, self._paths
+        stored = known.groups.setdefault(f"{target} {size}", [])
+        placed = {source for batch in stored for source in batch}
+        if new := {source: self._cost(each) for source, each in objects.items() if source not in placed}:
+            stored += pack(new, self._limits(size, is_timed=all(each.seconds for each in new.values())))
+        edited, made = objects.keys() & known.edited, []
+        for batch in stored:
+            members = [source for source in batch if source in objects and source not in edited]
+            made += [members] if members else []
+            for source in members if len(members) > 1 else ():
+                if not is_inside(path := paths.absolute(source), paths.layout.out):  # nobody edits a generated file
+                    self._listing.watch(path)
+                    if source not in known.texts:
+                        known.texts[source] = self._listing.watched[path], contents.digest(path)
+        return made + [[source] for source in sorted(edited)]
+
+    def why_alone(self, source: str) -> str:
+        if source in self._known.edited:
+            return "has left its batch, as it is being edited"
+        return "is in no batch: it is heavy, came last, or did not compile with the others"
+
+    def files(self) -> dict[str, bytes]:
+        is_used = "_known" in self.__dict__
+        return {self._paths.layout.state(batches.NAME): encode(self._known, enc_hook=str.__str__)} if is_used else {}
+
+    @cached_property
+    def _known(self) -> Batches:
+        known, now = batches.load(self._paths.layout), {}
+        for source, (then, digest) in known.texts.items():
+            if (found := signature(path := self._paths.absolute(source))) and found != then:
+                now[source] = found, contents.digest(path)
+                if now[source][1] == digest:
+                    known.texts[source] = now.pop(source)
+        new = now.keys() - known.edited
+        settled = set(new) if len(new) > MOST_EDITED else set()
+        # One that nobody has edited for long goes back when its batch must be compiled anyway.
+        old = {source for source in now.keys() - new if now[source][0][0] < time.time_ns() - FORGOTTEN}
+        for batch in (each for group in known.groups.values() for each in group) if old else ():
+            settled |= set() if new.isdisjoint(batch) else old.intersection(batch)
+        known.texts.update({source: now.pop(source) for source in settled})
+        known.edited = sorted(now)
+        return known
+
+    @cached_property
+    def _costs(self) -> dict[str, Cost]:
+        """By family, as a source costs about the same under other flags."""
+        past, log = history.load(self._paths.layout), history.read_log(self._paths.layout)
+        seconds, none = history.timer(past, log), history.Record(0)
+        outputs: Sequence[str] = [output for output in log.steps if output.endswith(".o")]
+        return {history.family(each): Cost(seconds(each, 0), past.steps.get(each, none).memory) for each in outputs}
+
+    @cached_property
+    def _seconds(self) -> float:
+        return sum(each.seconds for each in self._costs.values())
+
+    def _cost(self, output: str) -> Cost:
+        return self._costs.get(history.family(output), Cost())
+
+    def _limits(self, size: int, *, is_timed: bool) -> Limits:
+        """Each core should get two batches, so that they end together. Where times are known, those see to it."""
+        if size != CHOSEN:
+            return Limits(size, math.inf, self._memory // self._cores)
+        fitting = math.ceil(self._sources / self._cores / (1 if is_timed else 2))
+        return Limits(min(max(fitting, FEWEST), MOST), self._seconds / self._cores / 2, self._memory // self._cores)

@@ -1,0 +1,84 @@
+"""Splits the batches of a unity build that do not compile, or that hold the build up."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from buildpy.errors import some
+from buildpy.graph.actions import BATCH_LOG, Compile
+from buildpy.graph.model import Graph
+from buildpy.store import batches, files, history
+from buildpy.store.layout import relative
+from buildpy.store.paths import Paths
+
+LONG = 30  # seconds. A shorter batch is never split for its time.
+_VERDICT = re.compile(r"[:)] (?:fatal |catastrophic )?(error|warning|note)\b").search
+
+
+def blamed(batch: Compile, paths: Paths) -> list[str]:
+    """The sources in which, or by way of which, the last compile of a batch met an error."""
+    log = paths.absolute(batch.output.path + BATCH_LOG)
+    ends = {"/" + re.sub(r"^(\.\./|/)+", "", source): source for source in batch.members}
+    named = re.compile(f"({'|'.join(map(re.escape, sorted(ends, key=len, reverse=True)))})[:(][0-9]").search
+    found, current = set(), None
+    for line in os.fsdecode(files.read(log) if os.path.isfile(log) else b"").splitlines():
+        if place := named(line):  # a compiler may first say how it came to a header
+            current = ends[place[1]]
+        if verdict := _VERDICT(line):
+            found |= {current} if verdict[1] == "error" else set()
+            current = None
+    return [source for source in batch.members if source in found]
+
+
+def shown(sources: Iterable[str], paths: Paths, most: int = 3) -> str:
+    return some((relative(paths.absolute(source), paths.root) for source in sources), most)
+
+
+class Splitter:
+    """Changes the batches that are remembered. The next ninja then configures again."""
+
+    def __init__(self, paths: Paths) -> None:
+        self._paths, self._before = paths, batches.load(paths.layout)
+
+    def split_failed(self, batch: Compile) -> list[str]:
+        """Returns the sources to compile first, as the error may be their own."""
+        alone = blamed(batch, self._paths)
+        rest = [source for source in batch.members if source not in alone]
+        self._split([[source] for source in alone] + [rest] if alone else [rest[:1], *_halves(rest[1:])])
+        return alone or rest[:1]
+
+    def split_heavy(self, graph: Graph, due: Iterable[str], memory: int) -> list[Compile]:
+        """Halve those batches that are about to be compiled, and last took more than their share of the machine."""
+        past, log = history.load(self._paths.layout), history.read_log(self._paths.layout)
+        seconds = history.timer(past, log)
+        share = sum(seconds(output, 0) for output in graph.compiles) / len(os.sched_getaffinity(0))
+        heavy = [
+            each
+            for each in filter(None, map(graph.compiles.get, due))
+            if each.members
+            and (
+                seconds(each.output.path, 0) > max(share, LONG)
+                or past.steps.get(each.output.path, history.Record(0)).memory > memory // 2
+            )
+        ]
+        for each in heavy:
+            self._split(_halves(each.members))
+        return heavy
+
+    def undo_for(self, sources: set[str]) -> None:
+        """These have errors of their own, which are no reason to keep sources apart."""
+        known = batches.load(self._paths.layout)
+        known.rejoin(sources, self._before)
+        self._save(known)
+
+    def _split(self, parts: Sequence[Sequence[str]]) -> None:
+        known = batches.load(self._paths.layout)
+        known.split(parts)
+        self._save(known)
+
+    def _save(self, known: batches.Batches) -> None:
+        files.save(self._paths.layout.state(batches.NAME), known)
+
+
+def _halves(sources: Sequence[str]) -> list[Sequence[str]]:
+    return [sources[: len(sources) // 2], sources[len(sources) // 2 :]]

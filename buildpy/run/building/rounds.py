@@ -1,0 +1,98 @@
+"""One `buildpy build` that has work to do. It takes more rounds than one when it splits batches."""
+
+import sys
+from collections.abc import Sequence
+
+from buildpy.errors import count, describe
+from buildpy.graph.actions import Compile
+from buildpy.graph.model import Graph
+from buildpy.prepare.folders import Folders
+from buildpy.run.building import asking
+from buildpy.run.building.asking import NOTHING, Ninja
+from buildpy.run.building.batches import Splitter, shown
+from buildpy.run.building.reconcile import Reconciler
+from buildpy.run.building.supervisor import KEEP_GOING, Supervisor, memory_budget
+from buildpy.run.folder import Folder
+
+
+class Rounds:
+    def __init__(self, folder: Folder, jobs: int | None, memory: int | None, args: Sequence[str]) -> None:
+        self._folder, self._ninja, self._jobs, self._memory, self._args = (
+            folder,
+            Ninja(folder.layout),
+            jobs,
+            memory,
+            args,
+        )
+        self._graph: Graph
+        self._failed: list[str] = []  # the outputs, in the last round
+        self._may_split_heavy = True
+
+    def run(self, goals: Sequence[str], commands: bytes) -> int:
+        """`commands` is what ninja has just said that it would run."""
+        status = self._round(goals, self._args, commands)
+        if not self._failed or not any(each.members for each in self._failures()):
+            return status
+        paths, keeps_going = self._folder.paths, KEEP_GOING in self._args
+        splitter, broken = Splitter(paths), set[str]()
+        while failed := [each for each in self._failures() if each.members and broken.isdisjoint(each.members)]:
+            if len(failed) < len(self._failed) and not keeps_going:
+                break
+            suspects = set()
+            for batch in failed:
+                _note(f"{shown(batch.members, paths)} do not compile as one file; trying them apart")
+                suspects |= {(source, *batch.flags.args) for source in splitter.split_failed(batch)}
+            if status := self._ninja.regenerate():
+                return status
+            compiles = self._folder.graph().compiles
+            alone = [path for path, each in compiles.items() if (each.source, *each.flags.args) in suspects]
+            status = self._round(alone, [*self._args, KEEP_GOING])
+            if status and keeps_going:
+                broken |= {each.source for each in self._failures()}
+            if not status or (keeps_going and self._failed):
+                status = self._round(goals, self._args)
+            broken |= {each.source for each in self._failures() if not each.members}
+        if broken:
+            splitter.undo_for(broken)
+        return status
+
+    def _failures(self) -> list[Compile]:
+        return [self._graph.compiles[output] for output in self._failed if output in self._graph.compiles]
+
+    def _round(self, goals: Sequence[str], args: Sequence[str], commands: bytes | None = None) -> int:
+        folder, ninja, self._failed = self._folder, self._ninja, []
+        commands = commands or ninja.commands(goals)
+        if asking.must_regenerate(commands):
+            if status := ninja.regenerate():
+                return status
+            commands = ninja.commands(goals)
+        graph = self._graph = folder.graph()
+        names = Folders(folder.root, folder.layout).as_before().digest()
+        before = Reconciler(folder.paths, graph, names).run()
+        if before.has_changed_anything:
+            commands = ninja.commands(goals)
+        if before.spared:
+            print(f"Not run again, as the files hold what they held: {count(before.spared, 'compile')}", flush=True)
+        if commands == NOTHING:
+            print(NOTHING.decode(), end="", flush=True)
+            return 0
+        due, budget = asking.outputs_of(commands), memory_budget(self._memory)
+        if self._may_split_heavy and any(each.members for each in graph.compiles.values()):
+            self._may_split_heavy = False
+            if heavy := Splitter(folder.paths).split_heavy(graph, due, budget):
+                for batch in heavy:
+                    _note(
+                        f"{shown(batch.members, folder.paths)} took too much time or memory as one file; halving them"
+                    )
+                return self._round(goals, args)
+        supervisor = Supervisor(folder, graph, ninja.program, goals, due, budget, args)
+        try:
+            status = supervisor.run(self._jobs)
+            self._failed = supervisor.failed
+            return status
+        finally:  # what was compiled before an interrupt counts too
+            Reconciler(folder.paths, graph, names, since=before.now).run()
+
+
+def _note(text: str) -> None:
+    print(describe("note", text), file=sys.stderr, flush=True)
