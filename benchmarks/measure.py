@@ -23,12 +23,16 @@ class Sample:
     seconds: float
     memory: int  # the most that the command and all its children held together; 0 unless watched
     output: str
+    cpu: float = 0  # the seconds that it and all its children worked
+    status: int = 0
 
 
-def run(argv: Command, cwd: Path, env: Mapping[str, str] | None = None, *, watch: bool = False) -> Sample:
+def run(
+    argv: Command, cwd: Path, env: Mapping[str, str] | None = None, *, watch: bool = False, may_fail: bool = False
+) -> Sample:
     with tempfile.TemporaryFile() as log:
         peak, done = [0], threading.Event()
-        start = time.perf_counter()
+        start, worked = time.perf_counter(), _children_cpu()
         process = subprocess.Popen(argv, cwd=cwd, env={**os.environ, **(env or {})}, stdout=log, stderr=log)
         watcher = threading.Thread(target=_watch, args=(process.pid, peak, done), daemon=True)
         if watch:
@@ -38,9 +42,14 @@ def run(argv: Command, cwd: Path, env: Mapping[str, str] | None = None, *, watch
         done.set()
         log.seek(0)
         output = log.read().decode(errors="replace")
-    if process.returncode:
+    if process.returncode and not may_fail:
         sys.exit(f"{' '.join(map(str, argv))} failed in {cwd}:\n{output[-3000:]}")
-    return Sample(seconds, peak[0], output)
+    return Sample(seconds, peak[0], output, _children_cpu() - worked, process.returncode)
+
+
+def _children_cpu() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def _watch(pid: int, peak: list[int], done: threading.Event) -> None:

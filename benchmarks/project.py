@@ -31,10 +31,13 @@ class Project:
             grouped[target.folder].append(target)
         return grouped
 
-    def write(self, root: Path, *, peers: bool = True) -> Path:
-        files = {**self.files, **dict(_buildpy(self))}
-        if peers:
-            files |= {**dict(_cmake(self)), **dict(_meson(self))}
+    def write(self, root: Path, *, peers: bool = True, by_hand: bool = False) -> Path:
+        """`by_hand` writes it as people do, with options, templates, globs and filters; and not for Meson."""
+        files = {**self.files, **dict(_buildpy(self, by_hand))}
+        if by_hand:
+            files |= dict(_cmake(self, by_hand)) | {f"{each.folder}/{each.name}_fp8.cu": "" for each in self.targets}
+        elif peers:
+            files |= {**dict(_cmake(self, by_hand)), **dict(_meson(self))}
         for folder in {name.rpartition("/")[0] for name in files} | {f"{each}/include" for each in self.folders()}:
             (root / folder).mkdir(parents=True, exist_ok=True)
         for name, text in files.items():
@@ -42,19 +45,61 @@ class Project:
         return root
 
 
-def _buildpy(project: Project) -> Iterator[tuple[str, str]]:
+_BY_HAND = """\
+options:
+  with_fp8: {default: false}
+  with_checks: {default: true}
+  with_programs: {default: true}
+  level: {type: int, default: 2}
+filters:
+  - {match: "*_fp8*", when: with_fp8}
+  - {match: "*_{dtype}*"}
+  - {match: "*_sm{arch}*"}
+templates:
+  part:
+    sources: "${{ source_dir }}/${{ name }}_*.{cpp,cu}"
+    defines:
+      - BENCH_LEVEL_${{ level + 1 }}
+      - BENCH_IN_${{ name | upper }}
+      - {when: with_checks and level > 1, then: BENCH_CHECKED}
+  library: {extends: part, kind: static_library}
+  program: {extends: part, kind: executable, when: with_programs}
+include: "c*/m*"
+"""
+_BY_HAND_IN_CMAKE = """\
+option(WITH_FP8 "" OFF)
+option(WITH_CHECKS "" ON)
+option(WITH_PROGRAMS "" ON)
+set(LEVEL 2 CACHE STRING "")
+function(part name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}_*.cpp ${name}_*.cu)
+  if(NOT WITH_FP8)
+    list(FILTER sources EXCLUDE REGEX "_fp8[^/]*$")
+  endif()
+  target_sources(${name} PRIVATE ${sources})
+  math(EXPR next "${LEVEL} + 1")
+  string(TOUPPER ${name} upper)
+  target_compile_definitions(${name} PRIVATE BENCH_LEVEL_${next} BENCH_IN_${upper})
+  if(WITH_CHECKS AND LEVEL GREATER 1)
+    target_compile_definitions(${name} PRIVATE BENCH_CHECKED)
+  endif()
+endfunction()"""
+
+
+def _buildpy(project: Project, by_hand: bool) -> Iterator[tuple[str, str]]:
     folders = project.folders()
     head = f"project: {{name: bench, default_archs: [{', '.join(project.archs)}]}}\ndefaults: {{std: c++17}}\n"
-    yield "buildpy.yaml", head + "include:\n" + "".join(f"  - {folder}\n" for folder in folders)
+    yield "buildpy.yaml", head + (_BY_HAND if by_hand else "include:\n" + "".join(f"  - {each}\n" for each in folders))
     for folder, targets in folders.items():
         lines = ["targets:"]
         for target in targets:
-            lines += [
-                f"  {target.name}:",
-                f"    kind: {'executable' if target.is_program else 'static_library'}",
-                f"    sources: [{', '.join(target.sources)}]",
-                f"    defines: [BENCH_{target.name}=1]",
-            ]
+            lines.append(f"  {target.name}:")
+            if by_hand:
+                lines.append(f"    extends: {'program' if target.is_program else 'library'}")
+            else:
+                lines.append(f"    kind: {'executable' if target.is_program else 'static_library'}")
+                lines.append(f"    sources: [{', '.join(target.sources)}]")
+            lines.append(f"    defines: [BENCH_{target.name}=1]")
             if target.deps:
                 lines.append(f"    deps: [{', '.join(target.deps)}]")
             if target.archs:
@@ -65,7 +110,7 @@ def _buildpy(project: Project) -> Iterator[tuple[str, str]]:
         yield f"{folder}/buildpy.yaml", "\n".join(lines) + "\n"
 
 
-def _cmake(project: Project) -> Iterator[tuple[str, str]]:
+def _cmake(project: Project, by_hand: bool) -> Iterator[tuple[str, str]]:
     """-DTUNED=ON gives each target its own archs, and nvcc its threads."""
     folders = project.folders()
     lines = [
@@ -78,23 +123,28 @@ def _cmake(project: Project) -> Iterator[tuple[str, str]]:
         "set(CMAKE_POSITION_INDEPENDENT_CODE ON)",
         "set(CMAKE_EXPORT_COMPILE_COMMANDS ON)",  # buildpy and Meson always write this file
         'if(TUNED)\n  string(APPEND CMAKE_CUDA_FLAGS " --threads=0")\nendif()',
+        *([_BY_HAND_IN_CMAKE] if by_hand else []),
     ]
     yield "CMakeLists.txt", "\n".join(lines + [f"add_subdirectory({folder})" for folder in folders]) + "\n"
     for folder, targets in folders.items():
         lines = []
         for target in targets:
-            name, sources = target.name, " ".join(target.sources)
+            name, sources = target.name, "" if by_hand else " ".join(target.sources)
+            is_optional = by_hand and target.is_program
+            lines += ["if(WITH_PROGRAMS)"] * is_optional
             if target.is_program:
                 lines.append(f"add_executable({name} {sources})")
             else:
                 lines += [f"add_library({name} STATIC {sources})", f"target_include_directories({name} PUBLIC include)"]
             lines.append(f"target_compile_definitions({name} PRIVATE BENCH_{name}=1)")
+            lines += [f"part({name})"] * by_hand
             for scope, deps in (("PRIVATE", target.deps), ("PUBLIC", target.public_deps)):
                 if deps:
                     lines.append(f"target_link_libraries({name} {scope} {' '.join(deps)})")
             if target.archs:
                 archs = " ".join(f"{arch}-real" for arch in target.archs)
                 lines.append(f"if(TUNED)\n  set_property(TARGET {name} PROPERTY CUDA_ARCHITECTURES {archs})\nendif()")
+            lines += ["endif()"] * is_optional
         yield f"{folder}/CMakeLists.txt", "\n".join(lines) + "\n"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from benchmarks import budget, generate
+from benchmarks import budget, generate, growth
 from benchmarks.measure import Sample, race, run
 from benchmarks.table import Row, faster, megabytes, seconds, within
 from benchmarks.tools import BUILDPY, Build, builds, check_same
@@ -16,9 +16,12 @@ from buildpy.toolchains import hip
 NAMES = (
     "configure",
     "reconfigure",
+    "by_hand",
     "peak",
     "scale",
+    "growth",
     "noop",
+    "contents",
     "affected",
     "rebuild",
     "clean",
@@ -63,6 +66,31 @@ class Rows:
     def reconfigure(self) -> Iterator[Row]:
         times = race({tool: partial(self._edit, self._configured[tool]) for tool in ("buildpy", "CMake")}, self._rounds)
         yield from faster("Reconfigure after one recipe's edit", times, {"CMake": 5})
+
+    def by_hand(self) -> Iterator[Row]:
+        each = builds(_large(self._targets).write(self._scratch / "by_hand", by_hand=True))
+        del each["Meson"]
+        times = race({tool: build.configure for tool, build in each.items()}, self._rounds)
+        check_same(*each.values())
+        work = f"Cold configure, {self._targets:,} targets with expressions, filters and globs"
+        yield from faster(work, times, {"CMake": 6})
+        times = race({tool: partial(self._edit, build) for tool, build in each.items()}, self._rounds)
+        yield from faster("Reconfigure of those after one recipe's edit", times, {"CMake": 6})
+
+    def growth(self) -> Iterator[Row]:
+        yield from growth.rows(self._scratch, self._targets // 5)
+
+    def contents(self) -> Iterator[Row]:
+        build = self._builds(self._targets)["buildpy"].ensure()
+        build.ninja("build.ninja")
+        pretend_built(build, _large(self._targets))
+        ours = partial(run, [*BUILDPY, "build"], build.folder)
+        if "no work to do" not in ours().output:
+            sys.exit(f"`buildpy build` finds work in {build.folder}")
+        times = race({"ours": ours, "ninja": build.ninja}, self._rounds * 7)
+        work = f"`buildpy build` with nothing to do, {self._targets * 2:,} sources"
+        beside = f"plain `ninja`: {seconds(times['ninja'])}"
+        yield within(work, seconds(times["ours"]), beside, times["ours"] / times["ninja"], 2)
 
     def peak(self) -> Iterator[Row]:
         each = self._builds(self._targets)

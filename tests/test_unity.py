@@ -102,12 +102,21 @@ def test_an_edited_file_leaves_its_batch_but_a_touched_one_and_a_whole_pull_do_n
 def test_a_batch_that_does_not_compile_is_split_for_good_and_plain_ninja_names_the_file(project):
     clash = "static int twice(void) { return 2; }"
     library(project, a=clash, c=clash).configure()
-    assert "keep src/c.c out with `unity: false`" in project.ninja(status=1)
+    assert "keep c.c out with `unity: false`" in project.ninja(status=1)
     assert "trying them apart" in project.buildpy("build")
     assert batches(project) == ["abd", "c", "efgh"] and project.rebuild() == []
     project.run("app", status=8)
     project.buildpy("clean")
     assert "FAILED" not in project.buildpy("build")
+
+
+def test_the_sources_that_share_a_header_with_no_guard_are_named_though_nvcc_does_not(project):
+    need("nvcc")
+    project.write(
+        {f"src/{name}.cu": '#include "../bare.h"' * (name != "c") for name in "abcd"} | {"bare.h": "struct S {};"}
+    )
+    project.write("targets: {parts: {kind: object_library, sources: 'src/*', unity: 4}}").configure("--archs", "80")
+    assert "keep b.cu, d.cu out" in project.ninja(status=None)
 
 
 def test_a_batch_is_halved_when_the_error_names_no_source(project):

@@ -19,9 +19,9 @@ def main(args: Namespace) -> int:
     folder = Folder(args.build_dir)
     batch, paths = folder.graph().compiles[args.object], folder.paths
     if sources := blamed(batch, paths):
-        hint = f"if it compiles alone, keep {shown(sources, paths, 99)} out with `unity: false`"
+        hint = f"if it compiles alone, keep {shown(sources, 99)} out with `unity: false`"
     else:
         hint = "keep those that include the header above out with `unity: false`"
-    cause = f"{shown(batch.members, paths, 99)} were compiled as one file"
+    cause = f"{shown(batch.members, 99)} were compiled as one file"
     print(describe("note", cause, hint=f"{hint}; or run `buildpy build`, which splits the batch"))
     return 0

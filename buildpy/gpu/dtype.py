@@ -1,7 +1,8 @@
 """Data types and their aliases."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 
 from buildpy.errors import Place, UserError, place_of, suggest
 
@@ -53,6 +54,10 @@ class Dtypes:
         longest_first = sorted(self._in_names, key=lambda name: (-len(name), name))
         self._pattern = f"(?i)(?:{'|'.join(map(re.escape, longest_first))})(?![0-9])"
 
+    @cached_property
+    def _search(self) -> Callable[[str], Iterator[re.Match[str]]]:
+        return re.compile(self._pattern, re.ASCII).finditer
+
     def knows(self, text: str) -> bool:
         return text.lower() in self._spellings
 
@@ -65,5 +70,5 @@ class Dtypes:
 
     def find(self, name: str) -> list[tuple[int, int, str]]:
         """The start, end and meaning of each dtype in a file's name."""
-        found = re.finditer(self._pattern, name, re.ASCII)
+        found = self._search(name)
         return [(each.start(), each.end(), self._in_names[each[0].lower()]) for each in found]

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from itertools import filterfalse
 
 from buildpy.errors import UserError, suggest
@@ -17,9 +18,33 @@ from buildpy.store.layout import STATE, Layout, is_inside, is_text
 _OWN_FILES = ("build.ninja", "compile_commands.json", "CTestTestfile.cmake", ".gitignore", ".ninja_log", ".ninja_deps")
 
 
+class _Exclusions:
+    """Looked up by the folders above a path, as there may be thousands."""
+
+    def __init__(self, entries: Iterable[tuple[str, list[str]]]) -> None:
+        """Each entry is a fixed start, and the segments after it."""
+        self._segments: list[list[str]] = []
+        self._starts: dict[str, int] = {}
+        self._below: dict[str, globs.Index] = defaultdict(globs.Index)
+        for number, (start, segments) in enumerate(entries):
+            self._segments.append([*segments, "**"])
+            self._starts.setdefault(start, number)
+            self._below[start].add(self._segments[-1][0], number)
+
+    def first(self, path: str) -> int | None:
+        found, above = [self._starts[path]] if path in self._starts else [], path
+        while "/" in above:
+            above, _, name = above.rpartition("/")
+            for number in self._below[above].candidates(name) if above in self._below else ():
+                found += [number] if globs.matches(self._segments[number], path[len(above) + 1 :]) else []
+        return min(found, default=None)
+
+
 class FileFinder:
     def __init__(self, listing: Listing, layout: Layout, diagnostics: Diagnostics) -> None:
         self.layout, self._listing, self._diagnostics = layout, listing, diagnostics
+        self._exclusions: dict[tuple[Text, ...], _Exclusions] = {}
+        self._last: tuple[Sequence[Text], _Exclusions] = (), _Exclusions(())
 
     def expand(self, entry: Text, generated: Collection[str] = (), *, quiet: bool = False) -> tuple[str, list[str]]:
         """The fixed start of an entry, and its files. A missing file is an error, and an empty glob a warning."""
@@ -32,7 +57,8 @@ class FileFinder:
                 return start, []
             raise self._missing_file(entry)
         # What a build step will write is not on disk yet. A glob from outside the output folder never enters it.
-        below = [path for path in generated if path.startswith(start + "/") and is_inside(start, self.layout.out)]
+        may_be_made = generated if generated and is_inside(start, self.layout.out) else ()
+        below = [path for path in may_be_made if path.startswith(start + "/")]
         made = [path for path in below if globs.matches(segments, path[len(start) + 1 :])]
         found = made if below else listing.glob(str(entry))
         for path in filterfalse(is_text, found):
@@ -59,17 +85,20 @@ class FileFinder:
 
     def excluded_by(self, exclusions: Sequence[Text], path: str) -> Reason | None:
         """An exclusion covers the files that it names and all that lies in the folders that it names."""
-        for entry in exclusions:
-            start, segments = self._listing.split(entry)
-            is_below = path.startswith(start + "/")
-            if path == start or (is_below and globs.matches([*segments, "**"], path[len(start) + 1 :])):
-                diagnostics = self._diagnostics
-                return Reason(f"is excluded by '{diagnostics.shown(entry)}' ({diagnostics.where(entry.at)})")
-        return None
+        if not exclusions:
+            return None
+        if exclusions is not self._last[0]:
+            if (key := tuple(exclusions)) not in self._exclusions:
+                self._exclusions[key] = _Exclusions(map(self._listing.split, key))
+            self._last = exclusions, self._exclusions[key]
+        if (number := self._last[1].first(path)) is None:
+            return None
+        entry, diagnostics = exclusions[number], self._diagnostics
+        return Reason(f"is excluded by '{diagnostics.shown(entry)}' ({diagnostics.where(entry.at)})")
 
     def inputs(self, written: Sequence[Text]) -> list[str]:
         """A command's inputs. One in the output folder need not exist yet, as another target may make it."""
-        made = [path for path in written if is_inside(path, self.layout.out) and not self._listing.split(path)[1]]
+        made = {path: None for path in written if is_inside(path, self.layout.out) and not self._listing.split(path)[1]}
         return list(dict.fromkeys(path for entry in written for path in self.expand(entry, made)[1]))
 
     def outputs(self, command: str, written: Sequence[Text]) -> list[Text]:

@@ -1,7 +1,8 @@
 """Matches files against filters, and captures the archs, dtypes and other parts of their names."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 from typing import Any
 
@@ -63,15 +64,20 @@ class _Pattern:
         if unknown := re.search(r"\{\w+\}", marked):
             hint = f"a pattern can capture {{arch}}, {{dtype}} and {{any_dtype}}; write <{unknown[0][1:-1]}> for a name"
             raise UserError(f"unknown capture {unknown[0]}", text.at, hint)
+        self._marks = [_MARKS[kind] for kind in self.captures]
         self._groups = globs.with_groups(marked) if names else []
         self.is_plain = not names and not self.captures
-        plain = _NAMED.sub("[A-Za-z0-9]*", marked)
+        self.plain = plain = _NAMED.sub("[A-Za-z0-9]*", marked)
         segments = plain.split("/")
         self.fits = (lambda path: globs.matches(segments, path)) if self.by_path else globs.name_matcher(plain)
+        # Looking for archs and dtypes takes far longer than this first try.
+        self._may_fit = bool if self.by_path else globs.name_matcher(re.sub("[\x01\x02]", "*", plain))
 
     def capture(self, subject: str, dtypes: Dtypes) -> Iterator[tuple[str, str]]:
         """Every arch and dtype in `subject` that can stand where the pattern has a capture, and the named parts."""
-        marks = [_MARKS[kind] for kind in self.captures]
+        if not self._may_fit(subject):
+            return
+        marks = self._marks
         spans = [(*span, _MARKS["dtype"]) for span in dtypes.find(subject)] if _MARKS["dtype"] in marks else []
         if "arch" in self.captures:
             spans += [(*span, _MARKS["arch"]) for span in find_in_name(subject)]
@@ -90,9 +96,28 @@ class _Pattern:
         return next((found.groupdict() for each in self._groups if (found := each.fullmatch(subject))), None)
 
 
+class Rules:
+    """A list of filters, ready to be tried on many files."""
+
+    def __init__(self, rules: Iterable[tuple[Block, list[_Pattern]]]) -> None:
+        self.patterns = [(rule, pattern) for rule, patterns in rules for pattern in patterns]
+        self._indexes: dict[str, globs.Index] = defaultdict(globs.Index)  # by where a path starts; "" for names
+        for number, (rule, pattern) in enumerate(self.patterns):
+            self._indexes[rule.folder if pattern.by_path else ""].add(pattern.plain, number)
+
+    def candidates(self, path: str) -> list[tuple[int, str]]:
+        """The patterns that may fit, in order, each with the text that it is for."""
+        found = []
+        for folder, index in self._indexes.items():
+            subject = relative(path, folder) if folder else path.rpartition("/")[2]
+            found += [(number, subject) for number in index.candidates(subject)]
+        return sorted(found)
+
+
 class Matcher:
     def __init__(self) -> None:
         self._patterns: dict[str, _Pattern] = {}
+        self._prepared: dict[tuple[Block, ...], Rules] = {}  # those whose patterns have no expression
 
     def patterns(self, rule: Block, names: Names) -> list[_Pattern]:
         texts = rule.values.get("match") or rule.resolve(names, ["match"]).get("match", ())
@@ -101,30 +126,31 @@ class Matcher:
                 self._patterns[text] = _Pattern(text)
         return [self._patterns[text] for text in texts]
 
-    def prepare(self, rules: Iterable[Block], names: Names) -> list[tuple[Block, list[_Pattern]]]:
-        return [(rule, self.patterns(rule, names)) for rule in rules]
+    def prepare(self, rules: tuple[Block, ...], names: Names) -> Rules:
+        prepared = self._prepared.get(rules)
+        if prepared is None:
+            prepared = Rules((rule, self.patterns(rule, names)) for rule in rules)
+            if not any("match" in rule.late for rule in rules):
+                self._prepared[rules] = prepared
+        return prepared
 
 
-def hits(
-    rules: Sequence[tuple[Block, list[_Pattern]]], path: str, dtypes: Dtypes, *, is_folder: bool = False
-) -> list[Hit]:
-    name = path.rpartition("/")[2]
+def hits(rules: Rules, path: str, dtypes: Dtypes, *, is_folder: bool = False) -> list[Hit]:
+    fitted: dict[Block, list[tuple[str, str]]] = {}  # with what each captured
+    for number, subject in rules.candidates(path):
+        rule, pattern = rules.patterns[number]
+        if pattern.for_folders and not is_folder:
+            continue
+        captured = [] if pattern.is_plain else list(pattern.capture(subject, dtypes))
+        if captured or (pattern.is_plain and pattern.fits(subject)):
+            fitted.setdefault(rule, []).extend(captured)
     result = []
-    for rule, patterns in rules:
-        matched, captured = False, list[tuple[str, str]]()
-        for pattern in patterns:
-            if pattern.for_folders and not is_folder:
-                continue
-            subject = relative(path, rule.folder) if pattern.by_path else name
-            if not pattern.is_plain:
-                captured += pattern.capture(subject, dtypes)
-            elif pattern.fits(subject):
-                matched = True
+    for rule, captured in fitted.items():
         if captured:
             archs, every, some = (tuple({text: 0 for kind, text in captured if kind == each}) for each in _MARKS)
             named = {kind[1:]: text for kind, text in reversed(captured) if kind not in _MARKS}  # the first wins
             values = {key: Digits(text) if text.isdigit() else Captured(text) for key, text in named.items()}
             result.append(Hit(rule, archs, every, some, values))
-        elif matched:
+        else:
             result.append(Hit(rule))
     return result

@@ -150,7 +150,7 @@ class Chooser:
     def _sift(self, target: Declared, into: Selection, listed: dict[str, _Listed], *, embedding: bool) -> list[File]:
         own = target.keys
         filters = target.scope.filters + own.filters
-        prepared = self._matcher.prepare(filters, target.names) if filters else ()
+        prepared = self._matcher.prepare(filters, target.names) if filters else None
         exclusions = _moved(own.exclude, target, into.folder) if into.folder else own.exclude
         kept, checks_headers = [], target.kind.checks_headers
         for path, how in listed.items():
@@ -220,7 +220,7 @@ class Chooser:
 
     def _note_exclusions_of_skipped(self, target: Declared, paths: list[str]) -> None:
         """Other targets need the macros, whatever skipped the one that lists the files."""
-        asking = [rule for rule in target.scope.filters if "define_if_excluded" in rule.node]
+        asking = tuple(rule for rule in target.scope.filters if "define_if_excluded" in rule.node)
         if asking and self._gates.archs_are_known:
             prepared = self._matcher.prepare(asking, target.names)
             for path in paths:

@@ -3,6 +3,7 @@
 import errno
 import os
 from collections import deque
+from functools import cache, cached_property
 from zlib import crc32
 
 from msgspec import Struct
@@ -33,21 +34,29 @@ class Inputs(Stored, kw_only=True):
     def changed(self, out: str) -> bool:
         if out != self.out or any(signature(path) != known for path, known in self.files.items()):
             return True
-        now = Listing()
+        now, current = Listing(), cache(signature)
         for pattern, search in self.searches.items():
-            if any(signature(folder) != known for folder, known in search.folders.items()):
+            if any(current(folder) != known for folder, known in search.folders.items()):
                 now.glob(pattern)
                 if now.searches[pattern].result != search.result:
                     return True
         return False
 
 
-class _Folder(Struct):
+class _Folder(Struct, dict=True):
     signature: Signature
     files: dict[str, None]
     folders: list[str]
     is_output: bool = False
     is_environment: bool = False
+
+    @cached_property
+    def file_names(self) -> globs.Names:
+        return globs.Names(self.files)
+
+    @cached_property
+    def folder_names(self) -> globs.Names:
+        return globs.Names(self.folders)
 
 
 class _Walk(Struct):
@@ -112,7 +121,7 @@ class Listing:
             walk = _Walk(found, visited, set(), deque([(start, segments)]))
             while walk.links:
                 path, left = walk.links.popleft()
-                self._walk(path, os.path.realpath(path or "/"), left, walk)
+                self._walk(path, os.path.realpath(path or "/") if "**" in left else path, left, walk)
             while not any(visited.values()):  # the start may be made later, in the nearest folder that exists
                 start = os.path.dirname(start) or "/"
                 visited = {start: signature(start)}
@@ -138,18 +147,14 @@ class Listing:
             walk.entered.add((real, len(rest)))
         folder = self._list(path)
         walk.visited[path or "/"] = folder.signature
-        fits = globs.name_matcher(segment)
-        hidden_too = segment.startswith(".")
         if not rest:
-            walk.found.update(
-                [f"{path}/{name}" for name in folder.files if fits(name) and (hidden_too or name[0] != ".")]
-            )
+            walk.found.update([f"{path}/{name}" for name in folder.file_names.fitting(segment)])
             return
         if segment == "**":
             self._walk(path, real, rest, walk)
-        for name in sorted(folder.folders):
+        for name in folder.folder_names.fitting(segment):
             below, left = f"{path}/{name}", segments if segment == "**" else rest
-            if not fits(name) or (name[0] == "." and not hidden_too) or self._list(below).is_output:
+            if self._list(below).is_output:
                 continue
             if segment == "**" and self._list(below).is_environment:
                 continue

@@ -1,7 +1,8 @@
 """Reads the tree of recipes. Each gets a scope: what it inherits, what it adds, and the names that it sees."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Any
 
 from msgspec import Struct
@@ -74,6 +75,13 @@ class _Var:
         return self._value[0]
 
 
+def _over(inherited: MutableMapping[str, Any], own: dict[str, Any]) -> MutableMapping[str, Any]:
+    """A large map is not copied for each recipe, though a copy is quicker to read."""
+    if not own:
+        return inherited
+    return {**inherited, **own} if len(inherited) < 100 else ChainMap(own, inherited)
+
+
 class Scope:
     def __init__(self, shared: Shared, block: Block, parent: "Scope | None", prefix: str, problems: Problems) -> None:
         """Names in a scope with a `prefix` are private to an external."""
@@ -82,8 +90,8 @@ class Scope:
         self._names = shared.native_names if self.is_native else shared.names
         base = None if "project" in block.values else parent
         self._parent = parent
-        self.vars: dict[str, _Var] = dict(base.vars) if base else {}
-        self.vars.update((str(name), _Var(name, node, self)) for name, node in block.values.get("vars", ()))
+        own = {str(name): _Var(name, node, self) for name, node in block.values.get("vars", ())}
+        self.vars: MutableMapping[str, _Var] = _over(base.vars if base else {}, own)
         self.private_options: dict[str, Any] = dict(parent.private_options) if parent else {}
         self.root_dir: str = base.root_dir if base else block.folder
         self.project: Project = base.project if base else Project(name=os.path.basename(block.folder))
@@ -103,7 +111,7 @@ class Scope:
                 self._declare(name, option)
         keys = RecipeKeys(**block.resolve(self))
         self.defaults: Blocks = (base.defaults if base else ()) + ((keys.defaults,) if keys.defaults else ())
-        self.templates: dict[str, Block] = {**(base.templates if base else {}), **dict(keys.templates)}
+        self.templates: MutableMapping[str, Block] = _over(base.templates if base else {}, dict(keys.templates))
         self.filters: Blocks = (base.filters if base else ()) + keys.filters
         self.targets: NamedBlocks = keys.targets
         self.includes = keys.include
@@ -148,7 +156,7 @@ class Scope:
             return Placed(self._read)
         if name in self._names:
             return self._names[name]()
-        return self._own()[name]
+        return self.folder if name == "source_dir" else self._own()[name]
 
     def _read(self, at: Place | None, name: object) -> str:
         """An inherited key's paths start where it was written."""

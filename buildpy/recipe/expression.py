@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -22,6 +21,10 @@ BOOLEANS = {
 }
 # An expression ends at the first }} outside quotes and outside a pair of braces.
 _PARTS = re.compile(r"""\$\$\{\{|\$\{\{((?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\{[^{}]*\}|[^"'{}])*)(\}\})?""", re.S)
+
+
+_MAY_LOOP = re.compile(r"\(|\|(?! *(?:upper|lower|length)\b)").search  # only a filter or a call can
+_PLAIN = frozenset({str, int, bool})
 
 
 class Names(Protocol):
@@ -44,7 +47,8 @@ class Expression:
         self.source = source
         self.names, self._function = sandbox().read_expression(source)
         is_bare_name = self.names == [source.strip("() \t\n")]
-        self._is_quick = "|" not in source and "(" not in source  # only a filter or a call can loop
+        self._is_quick = not _MAY_LOOP(source)
+        self._known: dict[tuple[object, ...], object] = {}  # its value, by those of its names
         self._lenient = not is_bare_name and re.search(r"\b(defined|undefined|default|d)\b", source) is not None
 
     def bind(self, names: Names, at: Place) -> dict[str, Any]:
@@ -52,9 +56,22 @@ class Expression:
         return _bind(self.names, names, at, self._lenient)
 
     def apply(self, values: Mapping[str, Any], at: Place) -> Any:
+        """Most expressions in a template have the same value for every target."""
+        types = tuple(map(type, values.values()))
+        if not _PLAIN.issuperset(types):
+            return self._evaluate(values, at)
+        key = (*values.items(), types)
+        if (value := self._known.get(key)) is None and type(value := self._evaluate(values, at)) in _PLAIN:
+            self._known[key] = value
+        return value
+
+    def _evaluate(self, values: Mapping[str, Any], at: Place) -> Any:
         try:
-            with nullcontext() if self._is_quick else deadline(MOST_SECONDS):
+            if self._is_quick:
                 value = self._function(values)
+            else:
+                with deadline(MOST_SECONDS):
+                    value = self._function(values)
             size_of(value)
         except UserError as error:
             raise UserError(error.cause, error.at or at, error.hint) from None
@@ -99,6 +116,7 @@ def compile_expression(source: str, at: Place) -> Expression:
         raise _failure(source.strip(), error, at) from None
 
 
+@lru_cache(maxsize=4096)
 def split(text: Text) -> list[str | Expression]:
     """Cut a string into its literal parts and its expressions."""
     parts: list[str | Expression] = []
@@ -117,7 +135,7 @@ def expand(text: Text, names: Names) -> Any:
     values = [part if isinstance(part, str) else part.apply(part.bind(names, text.at), text.at) for part in parts]
     if len(values) == 1:
         return values[0]
-    result = "".join(as_text(value, text) for value in values)
+    result = "".join([value if type(value) is str else as_text(value, text) for value in values])
     try:
         size_of(result)
     except Exception as error:
@@ -132,6 +150,7 @@ def as_text(value: object, origin: Text) -> str:
         raise _failure(origin, error, origin.at) from None
 
 
+@lru_cache(maxsize=4096)
 def condition(text: Text) -> Expression:
     """`when:` is an expression with or without its braces, or a boolean in any usual spelling."""
     if text.lower() in ("on", "off", "yes", "no", "true", "false"):

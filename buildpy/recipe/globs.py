@@ -1,9 +1,10 @@
 """Matches paths against globs: `*`, `?`, `[ab]` and `{a,b}` within a name, and `**` for any number of folders."""
 
 import re
-from collections.abc import Callable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Sequence
 from fnmatch import translate
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice, product
 
 from buildpy.errors import UserError
@@ -13,9 +14,74 @@ _WILDCARDS = {"*": "[^/]*?", "?": "[^/]", "**/": "(?:[^/]+/)*?", "/**": "(?:/.*)
 has_magic = re.compile(r"[*?]|\[.+\]|\{[^{}]*,[^{}]*\}").search
 
 
+_FIXED_START, _FIXED_END = re.compile(r"[^*?[{\x01\x02]*").match, re.compile(r"[^*?\]}\x01\x02]*").match
+
+
+def fixed_ends(pattern: str) -> tuple[str, str]:
+    """What every match starts with, and what it ends with. Marks 1 and 2 stand for a filter's captures."""
+    start, end = _FIXED_START(pattern), _FIXED_END(pattern[::-1])
+    assert start and end
+    return start[0].removesuffix("/"), end[0][::-1].removeprefix("/")  # a ** beside the slash may stand for nothing
+
+
 @lru_cache(maxsize=4096)
 def name_matcher(pattern: str) -> Callable[[str], object]:
-    return re.compile("|".join(map(translate, _alternatives(pattern)))).match
+    """Patterns often differ only in their fixed ends, and compiling one takes long."""
+    start = fixed_ends(pattern)[0]
+    end = fixed_ends(pattern[len(start) :])[1]
+    first, last = len(start), len(end)
+    fits = _compiled(pattern[first : len(pattern) - last]).match
+    if not (start or end):
+        return fits
+    return lambda name: name.startswith(start) and name.endswith(end, first) and fits(name, first, len(name) - last)
+
+
+@lru_cache(maxsize=4096)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, _alternatives(pattern))))
+
+
+class Index:
+    """Many patterns, by their fixed ends, so that a name is tried on few of them."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[tuple[str, str], list[int]] = {}
+        self._lengths: set[tuple[int, int]] = set()
+
+    def add(self, pattern: str, number: int) -> None:
+        start, end = fixed_ends(pattern)
+        self._numbers.setdefault((start, end), []).append(number)
+        self._lengths.add((len(start), len(end)))
+
+    def candidates(self, name: str) -> list[int]:
+        size, known = len(name), self._numbers.get
+        return [each for start, end in self._lengths for each in known((name[:start], name[size - end :]), ())]
+
+
+class Names:
+    """Many names, sorted from both ends, so that a pattern is tried on few of them."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self._forwards = sorted(names)
+
+    @cached_property
+    def _backwards(self) -> list[str]:
+        return sorted(name[::-1] for name in self._forwards)
+
+    def fitting(self, pattern: str) -> list[str]:
+        """In order. As in a shell, a wildcard does not match the dot that hides a name."""
+        start, end = fixed_ends(pattern)
+        names, span = self._forwards, _starting(self._forwards, start)
+        if len(span) > 100 and len(other := _starting(self._backwards, end[::-1])) < len(span):
+            found = sorted(self._backwards[at][::-1] for at in other)
+        else:
+            found = names[span.start : span.stop]
+        hidden_too = pattern.startswith(".")
+        return [name for name in filter(name_matcher(pattern), found) if hidden_too or name[0] != "."]
+
+
+def _starting(names: list[str], start: str) -> range:
+    return range(bisect_left(names, start), bisect_left(names, start + "\U0010ffff"))
 
 
 def _alternatives(pattern: str) -> list[str]:

@@ -14,6 +14,8 @@ class TooCostly(Exception):
 
 def size_of(value: object) -> int:
     """The size of a value with shared parts written out. Raises past the limit, without walking further."""
+    if type(value) is str and len(value) < MOST_SIZE:
+        return len(value) + 1
     total, todo = 0, [value]
     while todo:
         item = todo.pop()

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -23,6 +24,11 @@ _ONLY_AS_SPELLED = {"read", "output_of", *(f"{language}_root" for language in GP
 
 
 def render_all(project: ResolvedProject, plan: Plan, listing: Listing, problems: Problems) -> dict[str, bytes]:
+    @cache
+    def targets() -> dict[str, Any]:
+        empty = {"reason": "", "groups": [], "outputs": []}
+        return {name: {"name": name, **empty, **each} for name, each in msgspec.to_builtins(plan.targets).items()}
+
     rendered = {}
     for target in project.built:
         if path := target.keys.render:
@@ -33,24 +39,22 @@ def render_all(project: ResolvedProject, plan: Plan, listing: Listing, problems:
                         f"the template is over the limit of {MOST_CHARACTERS >> 20} MB", path.at, "split it"
                     )
                 source = data.decode("utf-8-sig", "surrogateescape")
-                text = _cmake(source, path, target) if path.endswith(".in") else _jinja(source, path, target, plan)
+                text = _cmake(source, path, target) if path.endswith(".in") else _jinja(source, path, target, targets)
                 rendered[target.outputs[0]] = os.fsencode(text)
     problems.check()
     return rendered
 
 
-def _jinja(source: str, path: str, target: Target, plan: Plan) -> str:
+def _jinja(source: str, path: str, target: Target, targets: Callable[[], dict[str, Any]]) -> str:
     from jinja2 import TemplateSyntaxError
 
     try:
         values = expression.template_values(source, target.names)
         if re.search(r"\btargets\b", source):
-            empty = {"reason": "", "groups": [], "outputs": []}
-            described = msgspec.to_builtins(plan.targets)
-            values.setdefault("targets", {name: {"name": name, **empty, **each} for name, each in described.items()})
+            values.setdefault("targets", targets())
         pieces, size = [], 0
         with deadline(MOST_SECONDS):
-            for piece in expression.sandbox().from_string(source).generate(values):
+            for piece in _compiled(source).generate(values):
                 pieces.append(piece)
                 size += len(piece)
                 if size > MOST_CHARACTERS:
@@ -64,6 +68,11 @@ def _jinja(source: str, path: str, target: Target, plan: Plan) -> str:
             (error.message, error.lineno) if isinstance(error, TemplateSyntaxError) else (str(error), _line_of(error))
         )
         raise UserError(f"cannot render the template: {cause}", Place(path, line - 1), hint) from None
+
+
+@lru_cache(maxsize=16)
+def _compiled(source: str) -> Any:
+    return expression.sandbox().from_string(source)
 
 
 def _line_of(error: Exception) -> int:

@@ -19,6 +19,10 @@ ARCHIVES = {
         "flash_attn-2.8.3.post2.tar.gz",
         "d0f9f0b08a986cdeadbffcf5ec8b3a8f514366c68ad1853d3ab061bc83cc340b",
     ),
+    "llama-cpp-python": (
+        "llama_cpp_python-0.3.38.tar.gz",
+        "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f",
+    ),
     "nvidia-cutlass": (
         "nvidia_cutlass-4.2.0.0-py3-none-any.whl",
         "f9599ada45c7bcb6bf53f7d3f0a7d154183e53451c01bfa59eecd37dd4a693f6",
@@ -48,6 +52,10 @@ def causal_conv1d():
 
 def flash_attention():
     return unpacked("flash-attn") / "flash_attn-2.8.3.post2"
+
+
+def llama():
+    return unpacked("llama-cpp-python") / "llama_cpp_python-0.3.38/vendor/llama.cpp"
 
 
 def composable_kernel():

@@ -8,11 +8,10 @@ from buildpy.errors import some
 from buildpy.graph.actions import BATCH_LOG, Compile
 from buildpy.graph.model import Graph
 from buildpy.store import batches, files, history
-from buildpy.store.layout import relative
 from buildpy.store.paths import Paths
 
 LONG = 30  # seconds. A shorter batch is never split for its time.
-_VERDICT = re.compile(r"[:)] (?:fatal |catastrophic )?(error|warning|note)\b").search
+_VERDICT = re.compile(r"(?:([^/\s]*)\([0-9]+\))?: (?:fatal |catastrophic )?(error|warning|note)\b").search
 
 
 def blamed(batch: Compile, paths: Paths) -> list[str]:
@@ -20,18 +19,30 @@ def blamed(batch: Compile, paths: Paths) -> list[str]:
     log = paths.absolute(batch.output.path + BATCH_LOG)
     ends = {"/" + re.sub(r"^(\.\./|/)+", "", source): source for source in batch.members}
     named = re.compile(f"({'|'.join(map(re.escape, sorted(ends, key=len, reverse=True)))})[:(][0-9]").search
-    found, current = set(), None
-    for line in os.fsdecode(files.read(log) if os.path.isfile(log) else b"").splitlines():
+    found, headers, current = set(), set(), None
+    for line in _text(log).splitlines():
         if place := named(line):  # a compiler may first say how it came to a header
             current = ends[place[1]]
         if verdict := _VERDICT(line):
-            found |= {current} if verdict[1] == "error" else set()
+            if verdict[2] == "error":
+                found.add(current)
+                headers |= set() if current else {verdict[1]}
             current = None
+    # If it does not, the header is likely to lack a guard, and to have been read before.
+    texts = {source: _text(paths.absolute(source)) for source in batch.members if headers}
+    for header in filter(None, headers):
+        includes = re.compile(rf"""#\s*include\s*["<](?:.*/)?{re.escape(header)}[">]""").search
+        users = [source for source, text in texts.items() if includes(text)]
+        found.update(users[1:] or users)
     return [source for source in batch.members if source in found]
 
 
-def shown(sources: Iterable[str], paths: Paths, most: int = 3) -> str:
-    return some((relative(paths.absolute(source), paths.root) for source in sources), most)
+def _text(path: str) -> str:
+    return os.fsdecode(files.read(path)) if os.path.isfile(path) else ""
+
+
+def shown(sources: Iterable[str], most: int = 3) -> str:
+    return some(map(os.path.basename, sources), most)
 
 
 class Splitter:

@@ -74,6 +74,9 @@ class Reconciler:
         contents.save(layout, known, {path: each[0] for path, each in known.files.items() if path not in made_here})
         return self
 
+    def never_made(self, outputs: Sequence[str]) -> set[str]:
+        return set(outputs).difference(self._log.steps)
+
     def _judge(self, action: Action, named: list[str], logged: Logged, made: Made) -> None:
         headers = self._headers.headers(action.output.path)
         read = [*named, *(headers or ())]

@@ -40,7 +40,7 @@ class Rounds:
                 break
             suspects = set()
             for batch in failed:
-                _note(f"{shown(batch.members, paths)} do not compile as one file; trying them apart")
+                _note(f"{shown(batch.members)} do not compile as one file; trying them apart")
                 suspects |= {(source, *batch.flags.args) for source in splitter.split_failed(batch)}
             if status := self._ninja.regenerate():
                 return status
@@ -81,10 +81,11 @@ class Rounds:
             self._may_split_heavy = False
             if heavy := Splitter(folder.paths).split_heavy(graph, due, budget):
                 for batch in heavy:
-                    _note(
-                        f"{shown(batch.members, folder.paths)} took too much time or memory as one file; halving them"
-                    )
+                    _note(f"{shown(batch.members)} took too much time or memory as one file; halving them")
                 return self._round(goals, args)
+        # A batch that was never compiled may well fail, which must not leave the cores idle.
+        untried = sum(bool(graph.compiles[each].members) for each in before.never_made(due) if each in graph.compiles)
+        args = [f"-k{untried + 1}", *args] if untried else args
         supervisor = Supervisor(folder, graph, ninja.program, goals, due, budget, args)
         try:
             status = supervisor.run(self._jobs)

@@ -82,14 +82,14 @@ class Supervisor:
                 raise KeyboardInterrupt
             if outcome.interrupted:
                 return 128 + outcome.interrupted
-            self.failed = list(outcome.failures)
             evicted = [output for output, job in outcome.jobs.items() if job.evicted and output in outcome.failures]
             killed = [
                 output
                 for output, starved in outcome.failures.items()
                 if starved and output in self._outputs and output not in evicted
             ]
-            broken = len(outcome.failures) > len(evicted) + len(killed)
+            broken = [output for output in outcome.failures if output not in (*evicted, *killed)]
+            self.failed = broken or killed
             if not outcome.status or not (evicted or killed) or (broken and KEEP_GOING not in self._args):
                 return outcome.status
             if killed and jobs == 1:

@@ -1,0 +1,144 @@
+"""Measures buildpy on real projects, and prints a Markdown table. `.ci/long speed` runs it.
+
+It needs a CUDA toolkit with cuBLAS and cuRAND, named by CUDACXX, and GoogleTest.
+"""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import table
+from benchmarks.measure import Sample, run
+from benchmarks.table import Row
+from benchmarks.tools import BUILDPY, Build
+
+RECIPES = Path(__file__).resolve().parent.parent / "recipes/real"
+ARCH = "90"
+HEAVY = "template-instances/mmq-instance-q4_0.cu"
+ATTENTION = "-DGGML_CUDA_FA_QUANTS=f16-f16"  # the one that ggml always compiles
+
+
+class Ours:
+    def __init__(self, project: str, folder: Path, *options: str) -> None:
+        self.folder = folder
+        run([*BUILDPY, "configure", RECIPES / project, "-B", folder, *options], Path.cwd())
+
+    def build(self, *targets: str) -> Sample:
+        return run([*BUILDPY, "build", *targets], self.folder)
+
+
+def sample_of(llama: Path, copy: Path, every: int) -> Path:
+    """A checkout with every so many of the CUDA sources, in the order of their paths, and with HEAVY."""
+    shutil.copytree(llama, copy, ignore=lambda _, names: [name for name in names if name == "models"])
+    cuda = copy / "ggml/src/ggml-cuda"
+    sources = sorted(path for path in cuda.rglob("*.cu") if "fattn-vec-instance" not in path.name)
+    for path in {*sources} - {*sources[::every], cuda / HEAVY}:
+        path.unlink()
+    git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.com"]
+    for args in (["init", "-q"], ["add", "-f", "ggml"], ["commit", "-qm", "Start"]):
+        run([*git, *args], copy)
+    run([*git, "checkout", "-qb", "away"], copy)
+    with open(cuda / "common.cuh", "a") as header:
+        header.write("#define AWAY\n")
+    run([*git, "commit", "-qam", "Away"], copy)
+    run([*git, "checkout", "-q", "-"], copy)
+    return copy
+
+
+def cmake(root: Path, folder: Path, *more: str) -> Build:
+    options = [f"-DCMAKE_CUDA_ARCHITECTURES={ARCH}-real", "-DCMAKE_CUDA_HOST_COMPILER=c++", ATTENTION, *more]
+    options += ["-DGGML_CUDA=ON", "-DGGML_CCACHE=OFF", "-DGGML_NATIVE=OFF"]
+    options += [f"-DLLAMA_BUILD_{part}=OFF" for part in ("COMMON", "TESTS", "TOOLS", "EXAMPLES", "SERVER", "APP")]
+    build = Build("CMake", root, folder, options).ensure()
+    build.ninja("ggml-base")
+    return build
+
+
+def ggml(llama: Path, scratch: Path, every: int) -> Iterator[Row]:
+    root = sample_of(llama, scratch / "llama", every)
+    heavy, peer = root / "ggml/src/ggml-cuda" / HEAVY, cmake(root, scratch / "cmake")
+    kernels = sum(edge["file"].endswith(".cu") for edge in peer.edges())
+    peers = {"CMake": peer.ninja("ggml-cuda")}
+    joined = run(
+        ["ninja", "ggml-cuda"], cmake(root, scratch / "joined", "-DCMAKE_UNITY_BUILD=ON").folder, may_fail=True
+    )
+    if joined.status:
+        yield Row("CMake's own unity build of them does not compile", "")
+    else:
+        peers["CMake with its unity build"] = joined
+
+    builds = {}
+    for build_type, goal in (("release", 1.5), ("dev", 2.5)):
+        options = ["--archs", ARCH, "--unity", "--build-type", build_type, f"-DLLAMA_DIR={root}", ATTENTION]
+        ours = builds[build_type] = Ours("ggml", scratch / build_type, *options)
+        ours.build("ggml-base")
+        samples = {"buildpy": ours.build("ggml-cuda"), **peers}
+        if (count := ours.folder.joinpath("compile_commands.json").read_text().count('.cu","output"')) != kernels:
+            sys.exit(f"CMake compiles {kernels} kernels, and buildpy {count}")
+        work = f"{kernels} of ggml's CUDA sources, `--unity`, `{build_type}`"
+        yield from table.faster(
+            f"{work}: CPU time", {name: each.cpu for name, each in samples.items()}, {"CMake": goal}
+        )
+        yield from table.faster("The same by the clock", {name: each.seconds for name, each in samples.items()}, {})
+
+    def spared(work: str) -> Row:
+        sample = builds["release"].build("ggml-cuda")
+        ours = len(re.findall(r"^\[\d+/\d+\] (?:NVCC|CXX|CC) ", sample.output, re.M))
+        theirs = peer.ninja("-n", "ggml-cuda").output.count("] Building ")
+        return Row(
+            work, f"{ours} compiles, {table.seconds(sample.seconds)}", f"CMake: {theirs} compiles", "", "none", not ours
+        )
+
+    for _ in range(2):  # the first edit takes the file out of its batch
+        with open(heavy, "a") as source:
+            source.write("static_assert(true);\n")
+        edited = builds["dev"].build("ggml-cuda").seconds
+    times = {"buildpy": edited, "CMake": peer.ninja("ggml-cuda").seconds}
+    yield from table.faster(f"A rebuild of `{heavy.name}` in `dev`", times, {"CMake": 2.5})
+
+    for args in (["."], ["away"], ["-"]):
+        run(["git", "checkout", "-q", *args], root)
+    yield spared("A build after `git checkout` away and back")
+    for path in root.glob("ggml/**/*"):
+        path.touch()
+    yield spared("A build after `touch` of every file")
+
+
+def cutlass(sources: Path, scratch: Path) -> Iterator[Row]:
+    samples = {}
+    for name, flag in (("one compile for each file", "--no-unity"), ("buildpy", "--unity")):
+        options = [f"-DCUTLASS_DIR={sources}", f"-DCUTLASS_NVCC_ARCHS={ARCH}", "-DCUTLASS_LIBRARY_KERNELS=none", flag]
+        build = Ours("cutlass", scratch / flag, *options)
+        build.build("unit_main")
+        samples[name] = build.build("unit.core")
+    work = "CUTLASS's core unit tests, `--unity`: CPU time"
+    yield from table.faster(
+        work, {name: each.cpu for name, each in samples.items()}, {"one compile for each file": 2.5}
+    )
+    yield from table.faster("The same by the clock", {name: each.seconds for name, each in samples.items()}, {})
+
+
+def main() -> None:
+    parser = ArgumentParser(prog="python -m benchmarks.real", description=__doc__)
+    parser.add_argument("--llama", type=Path, metavar="DIR", help="a checkout of llama.cpp")
+    parser.add_argument("--cutlass", type=Path, metavar="DIR", help="a checkout of CUTLASS")
+    parser.add_argument("--every", type=int, default=5, metavar="N", help="take every N-th of ggml's CUDA sources")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder in which to leave the builds")
+    args = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    print(table.HEAD, flush=True)
+    with tempfile.TemporaryDirectory(prefix="buildpy-benchmark-") as temporary:
+        scratch = (args.keep or Path(temporary)).resolve()
+        for row in ggml(args.llama.resolve(), scratch, args.every) if args.llama else ():
+            print(row, flush=True)
+        for row in cutlass(args.cutlass.resolve(), scratch) if args.cutlass else ():
+            print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()
