@@ -34,7 +34,7 @@ class Ours:
 
 def sample_of(llama: Path, copy: Path, every: int) -> Path:
     """A checkout with every so many of the CUDA sources, in the order of their paths, and with HEAVY."""
-    shutil.copytree(llama, copy, ignore=lambda _, names: [name for name in names if name == "models"])
+    shutil.copytree(llama, copy)
     cuda = copy / "ggml/src/ggml-cuda"
     sources = sorted(path for path in cuda.rglob("*.cu") if "fattn-vec-instance" not in path.name)
     for path in {*sources} - {*sources[::every], cuda / HEAVY}:

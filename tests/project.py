@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from textwrap import dedent
 
+import forking
 from machine import need
 
 REPOSITORY = Path(__file__).resolve().parent.parent
@@ -28,9 +29,13 @@ def run(*argv, cwd=None, status=0, env=None):
         stderr=subprocess.STDOUT,
         errors="replace",
     )
-    assert (done.returncode != 0) if status is None else (done.returncode == status), done.stdout
-    assert "Traceback (most recent call last)" not in done.stdout, done.stdout
-    return done.stdout
+    return _judged(done.returncode, done.stdout, status)
+
+
+def _judged(ended_with, printed, status):
+    assert (ended_with != 0) if status is None else (ended_with == status), printed
+    assert "Traceback (most recent call last)" not in printed, printed
+    return printed
 
 
 class Project:
@@ -83,8 +88,11 @@ class Project:
         return self
 
     def buildpy(self, command, *args, status=0):
-        argv = [sys.executable, "-m", "buildpy", command, "-B", self.ninja_dir, *args]
-        return run(*argv, cwd=self.root, status=status, env=self.env)
+        words = [str(each) for each in (command, "-B", self.ninja_dir, *args)]
+        env = {name: str(value) for name, value in {**os.environ, **self.env}.items()}
+        if forking.can_run(env):
+            return _judged(*forking.run(words, str(self.root), env), status)
+        return run(sys.executable, "-m", "buildpy", *words, cwd=self.root, status=status, env=self.env)
 
     def configure(self, *args, status=0):
         return self.buildpy("configure", *args, status=status)

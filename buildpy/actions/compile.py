@@ -67,7 +67,7 @@ class Compiler:
         self._folders, self._real, self._macros = folders, folders.real, macros
         self._prepared: dict[tuple[bytes, int | None], Prepared] = {}
         self._batcher, self._batch_flags = batcher, dict[Flags, Flags]()
-        self._precompiler = Precompiler(builder, paths, settings.salts, self._prepare)
+        self._precompiler = Precompiler(builder, paths, settings.salts)
         self._spelled: dict[str, str] = {}
         self._unusual: dict[str, Place] = {}  # those of them that a compiler or ninja may refuse
 
@@ -119,7 +119,7 @@ class Compiler:
     def _prepare_with(self, tool: Toolchain, unit: Unit, headers: list[str], target: Target, usage: Usage) -> Prepared:
         prepared = self._prepare(tool, unit)
         if headers and isinstance(tool, Host):
-            return self._precompiler.use(tool, prepared, headers, target.name, usage.after)
+            return self._precompiler.use(tool, prepared, headers, target.name, usage.after, self._prepare)
         return prepared
 
     def _name(self, prepared: Prepared, path: str, source: str) -> str:

@@ -14,16 +14,18 @@ from buildpy.store.paths import Paths
 from buildpy.toolchains.base import Prepared
 from buildpy.toolchains.host import Host
 
+Prepare = Callable[[Host, Unit], Prepared]
+
 
 class Precompiler:
-    def __init__(
-        self, builder: Builder, paths: Paths, salted: Mapping[str, int], prepare: Callable[[Host, Unit], Prepared]
-    ) -> None:
-        self._builder, self._paths, self._salts, self._prepare = builder, paths, salted, prepare
+    def __init__(self, builder: Builder, paths: Paths, salted: Mapping[str, int]) -> None:
+        self._builder, self._paths, self._salts = builder, paths, salted
         self._users: dict[Flags, Prepared] = {}
         self._added: set[tuple[str, str]] = set()
 
-    def use(self, tool: Host, plain: Prepared, headers: Sequence[str], owner: str, after: tuple[str, ...]) -> Prepared:
+    def use(
+        self, tool: Host, plain: Prepared, headers: Sequence[str], owner: str, after: tuple[str, ...], prepare: Prepare
+    ) -> Prepared:
         """The way to compile with `headers` precompiled. `plain` includes them as text, which editors go on doing."""
         paths, unit = self._paths, replace(plain.unit, force_includes=())
         stub, output = self._names(tool, plain.digest)
@@ -33,12 +35,12 @@ class Precompiler:
         if (output, owner) not in self._added:
             self._added.add((output, owner))
             self._builder.files[paths.absolute(stub)] = joined.text(headers, stub, paths)
-            maker = self._prepare(tool, replace(unit, precompiles=True))
+            maker = prepare(tool, replace(unit, precompiles=True))
             self._builder.add_compile(tool.compile(maker.flags, stub, output, owner, after, 0))
             self._builder.precompiled.add(output)
         if plain.flags not in self._users:
             spelled = stub if tool.precompiles_movably else paths.absolute(stub)
-            user = self._prepare(tool, replace(unit, precompiled=spelled))
+            user = prepare(tool, replace(unit, precompiled=spelled))
             flags = replace(user.flags, implicit=(*user.flags.implicit, output))
             self._users[plain.flags] = self._builder.prepared[flags] = replace(plain, flags=flags, digest=user.digest)
         return self._users[plain.flags]

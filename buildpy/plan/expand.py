@@ -231,7 +231,7 @@ class Expander:
         hits: Sequence[rules.Hit] = ()
         if file := names.file:
             filters = self._matcher.prepare((*scope.filters, *values.get("filters", ())), names)
-            hits = rules.hits(filters, file.path, scope.dtypes, is_folder=file.is_folder)
+            hits = filters.hits(file.path, scope.dtypes, is_folder=file.is_folder)
             for values_of_rule in self._target_keys(hits, names):
                 lay(values_of_rule)
             if excluded := self._finder.excluded_by(values.get("exclude", ()), file.path):
@@ -287,7 +287,7 @@ class Expander:
             reasons = reasons or self._gates.conditions(hit.rule.values.get("when", ()), seen)
             keys = FILE_KEYS - {"when"} if kind.compiles else {"dtypes", "archs", "exclude_archs"}
             written = hit.rule.values if reasons else hit.rule.node
-            merge(merge(values, hit.limits()), hit.rule.resolve(seen, [key for key in written if key in keys]))
+            merge(merge(values, hit.limits), hit.rule.resolve(seen, [key for key in written if key in keys]))
         return reasons
 
     def _check_foreach_keys(self, entry: _Entry, instances: Sequence[Declared]) -> None:

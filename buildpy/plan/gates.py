@@ -36,6 +36,8 @@ class Gates:
         self._choices, self._archs, self._compilers, self._where = choices, archs, compilers, diagnostics.where
         self._verdicts: dict[tuple[object, ...], Verdict] = {}
         self._narrowed: dict[tuple[object, ...], Narrowed] = {}
+        # The last of each condition, with the values that it was for. One may fail for thousands of files.
+        self._refusals: dict[Place, tuple[tuple[object, ...], dict[str, Any], Reason]] = {}
 
     def check_names(self, values: Mapping[str, Any], scope: Scope) -> None:
         """Refuse an arch or a dtype that does not exist, even where nothing is built with it."""
@@ -70,10 +72,17 @@ class Gates:
             test = expression.condition(text)
             values = test.bind(names, text.at)
             if not expression.is_true(test.apply(values, text.at)):
-                hint = next(self._remedies(test, values, text.at), "")
-                told = "".join(f" for {name} {value}" for name, value in values.items() if isinstance(value, Captured))
-                return [Reason(f"needs `{text.strip()}`, which is false{told} ({self._where(text.at)})", hint)]
+                known = self._refusals.get(text.at)
+                if not known or known[0] != (text, *map(id, values.values())):
+                    known = (text, *map(id, values.values())), values, self._refusal(text, test, values)
+                    self._refusals[text.at] = known
+                return [known[2]]
         return []
+
+    def _refusal(self, text: Text, test: Expression, values: dict[str, Any]) -> Reason:
+        hint = next(self._remedies(test, values, text.at), "")
+        told = "".join(f" for {name} {value}" for name, value in values.items() if isinstance(value, Captured))
+        return Reason(f"needs `{text.strip()}`, which is false{told} ({self._where(text.at)})", hint)
 
     def _remedies(self, test: Expression, values: dict[str, Any], at: Place) -> Iterator[str]:
         """Flags that make a condition true, found by trying them; failing that, the flags that bear on it."""
@@ -119,6 +128,8 @@ class Gates:
             for choice in [tuple(dtypes)] if limit.one_is_enough else zip(dtypes):
                 if not any(dtype in scope.enabled_dtypes for dtype in choice):
                     off.setdefault(choice, limit.at)
+        if not off:
+            return []
         hint = f"--dtypes {','.join([*(self._choices.asked_dtypes or ()), *{choice[0]: 0 for choice in off}])}"
         return [Reason(f"needs dtype {' or '.join(choice)} ({self._where(at)})", hint) for choice, at in off.items()]
 

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import combinations
+from functools import cached_property
+from itertools import chain, combinations
 from typing import Any
 
 from msgspec import Struct
@@ -25,13 +26,14 @@ _MARKS = {"arch": "\x01", "dtype": "\x02", "any_dtype": "\x02"}
 _NAMED = re.compile(r"<([^<>]*)>")
 
 
-class Hit(Struct, frozen=True):
+class Hit(Struct, frozen=True, dict=True):
     rule: Block
     archs: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     any_dtypes: tuple[str, ...] = ()
     named: dict[str, Captured] = {}  # for the rule's expressions
 
+    @cached_property
     def limits(self) -> dict[str, Any]:
         """What was captured, as the keys that it stands for."""
         at, found = self.rule.at, dict[str, Any]()
@@ -71,17 +73,16 @@ class _Pattern:
         segments = plain.split("/")
         self.fits = (lambda path: globs.matches(segments, path)) if self.by_path else globs.name_matcher(plain)
         # Looking for archs and dtypes takes far longer than this first try.
-        self._may_fit = bool if self.by_path else globs.name_matcher(re.sub("[\x01\x02]", "*", plain))
+        self.may_fit = bool if self.by_path else globs.name_matcher(re.sub("[\x01\x02]", "*", plain))
 
     def capture(self, subject: str, dtypes: Dtypes) -> Iterator[tuple[str, str]]:
         """Every arch and dtype in `subject` that can stand where the pattern has a capture, and the named parts."""
-        if not self._may_fit(subject):
-            return
         marks = self._marks
-        spans = [(*span, _MARKS["dtype"]) for span in dtypes.find(subject)] if _MARKS["dtype"] in marks else []
+        found = dtypes.find(subject) if _MARKS["dtype"] in marks else ()
+        spans = [(*span, _MARKS["dtype"]) for span in found] if found else []
         if "arch" in self.captures:
             spans += [(*span, _MARKS["arch"]) for span in find_in_name(subject)]
-        for chosen in combinations(sorted(spans), len(marks)):
+        for chosen in combinations(sorted(spans), len(marks)) if len(spans) >= len(marks) else ():
             if [span[3] for span in chosen] == marks:
                 marked = subject
                 for start, end, _, mark in reversed(chosen):
@@ -99,19 +100,40 @@ class _Pattern:
 class Rules:
     """A list of filters, ready to be tried on many files."""
 
-    def __init__(self, rules: Iterable[tuple[Block, list[_Pattern]]]) -> None:
-        self.patterns = [(rule, pattern) for rule, patterns in rules for pattern in patterns]
-        self._indexes: dict[str, globs.Index] = defaultdict(globs.Index)  # by where a path starts; "" for names
-        for number, (rule, pattern) in enumerate(self.patterns):
-            self._indexes[rule.folder if pattern.by_path else ""].add(pattern.plain, number)
+    FEW = 10  # patterns, which are sooner tried than looked up
 
-    def candidates(self, path: str) -> list[tuple[int, str]]:
-        """The patterns that may fit, in order, each with the text that it is for."""
-        found = []
-        for folder, index in self._indexes.items():
-            subject = relative(path, folder) if folder else path.rpartition("/")[2]
-            found += [(number, subject) for number in index.candidates(subject)]
-        return sorted(found)
+    def __init__(self, rules: Iterable[tuple[Block, list[_Pattern]]]) -> None:
+        self._patterns = [(rule, pattern) for rule, patterns in rules for pattern in patterns]
+        self._indexes: dict[str, globs.Index] = defaultdict(globs.Index)  # by where a path starts; "" for names
+        for number, (rule, pattern) in enumerate(self._patterns if len(self._patterns) > self.FEW else ()):
+            self._indexes[rule.folder if pattern.by_path else ""].add(pattern.plain, number)
+        self._hits: dict[tuple[object, ...], Hit] = {}
+
+    def hits(self, path: str, dtypes: Dtypes, *, is_folder: bool = False) -> list[Hit]:
+        name = path.rpartition("/")[2]
+        fitted: dict[Block, list[tuple[str, str]]] = {}  # with what each captured
+        for rule, pattern in self._candidates(path, name) if self._indexes else self._patterns:
+            subject = relative(path, rule.folder) if pattern.by_path else name
+            if pattern.may_fit(subject) and (is_folder or not pattern.for_folders):
+                captured = [] if pattern.is_plain else list(pattern.capture(subject, dtypes))
+                if captured or (pattern.is_plain and pattern.fits(subject)):
+                    fitted.setdefault(rule, []).extend(captured)
+        return list(map(self._hit, fitted, fitted.values()))
+
+    def _candidates(self, path: str, name: str) -> list[tuple[Block, _Pattern]]:
+        found = (
+            index.candidates(relative(path, folder) if folder else name) for folder, index in self._indexes.items()
+        )
+        return [self._patterns[number] for number in sorted(chain.from_iterable(found))]
+
+    def _hit(self, rule: Block, captured: list[tuple[str, str]]) -> Hit:
+        """Files that capture the same share one."""
+        if (key := (rule, *captured)) not in self._hits:
+            archs, every, some = (tuple({text: 0 for kind, text in captured if kind == each}) for each in _MARKS)
+            named = {kind[1:]: text for kind, text in reversed(captured) if kind not in _MARKS}  # the first wins
+            values = {name: Digits(text) if text.isdigit() else Captured(text) for name, text in named.items()}
+            self._hits[key] = Hit(rule, archs, every, some, values)
+        return self._hits[key]
 
 
 class Matcher:
@@ -133,24 +155,3 @@ class Matcher:
             if not any("match" in rule.late for rule in rules):
                 self._prepared[rules] = prepared
         return prepared
-
-
-def hits(rules: Rules, path: str, dtypes: Dtypes, *, is_folder: bool = False) -> list[Hit]:
-    fitted: dict[Block, list[tuple[str, str]]] = {}  # with what each captured
-    for number, subject in rules.candidates(path):
-        rule, pattern = rules.patterns[number]
-        if pattern.for_folders and not is_folder:
-            continue
-        captured = [] if pattern.is_plain else list(pattern.capture(subject, dtypes))
-        if captured or (pattern.is_plain and pattern.fits(subject)):
-            fitted.setdefault(rule, []).extend(captured)
-    result = []
-    for rule, captured in fitted.items():
-        if captured:
-            archs, every, some = (tuple({text: 0 for kind, text in captured if kind == each}) for each in _MARKS)
-            named = {kind[1:]: text for kind, text in reversed(captured) if kind not in _MARKS}  # the first wins
-            values = {key: Digits(text) if text.isdigit() else Captured(text) for key, text in named.items()}
-            result.append(Hit(rule, archs, every, some, values))
-        else:
-            result.append(Hit(rule))
-    return result

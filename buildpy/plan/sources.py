@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -26,6 +27,8 @@ from buildpy.store.layout import relative
 from buildpy.toolchains.file_kinds import is_header, language_of_file, language_of_header
 
 _GATES = ("when", "dtypes", "archs", "exclude_archs", "tuned_for", "fixed_archs")
+_INHERITED = tuple(FILE_KEYS - {"dtypes"})  # a target has passed its own dtypes
+_inherited_values = attrgetter(*_INHERITED)
 
 
 class _Listed(Struct, gc=False):
@@ -162,7 +165,7 @@ class Chooser:
             keys: FileKeys = own
             reasons: Sequence[Reason] = ()
             why: tuple[str, ...] = ()
-            hits = rules.hits(prepared, path, target.scope.dtypes) if prepared else ()
+            hits = prepared.hits(path, target.scope.dtypes) if prepared else ()
             if hits or how.sets:
                 keys, reasons, why = self._layered(target, path, how, hits)
             language = "" if embedding else keys.language or language_of_file(path)
@@ -199,24 +202,29 @@ class Chooser:
         for block, seen in blocks[len(hits) if "when" in overridden else 0 :]:
             if "when" in block.values and not reasons:
                 reasons = self._gates.conditions(block.values["when"], seen)
-        values = {key: getattr(target.keys, key) for key in FILE_KEYS if key != "dtypes"}  # the target passed its own
+        values = dict(zip(_INHERITED, _inherited_values(target.keys), strict=True))
         for hit, (_, seen) in zip(hits, blocks, strict=False):
             layer = {}
             if hit.rule not in target.names.folder_rules:  # else the target has its keys already
                 if matched is here and not target.kind.checks_headers:
                     _refuse_target_keys(hit.rule, self._diagnostics.shown(path))
                 layer = _file_keys(hit.rule, seen, reasons)
-            merge(values, {key: value for key, value in merge(layer, hit.limits()).items() if key not in overridden})
+            merge(layer, hit.limits)
+            merge(
+                values, {key: value for key, value in layer.items() if key not in overridden} if overridden else layer
+            )
         for block in how.sets:
             merge(values, _file_keys(block, names, reasons))
         keys = FileKeys(**values)
         for block, seen in blocks:
             if block.late and not reasons:
                 self._gates.check_names(block.resolve(seen, _GATES), target.scope)
+        if reasons := reasons + self._gates.dtypes(keys.dtypes, target.scope):
+            return keys, reasons, ()
         where = self._diagnostics.where
         why = [f"matches the filter at {where(hit.rule.at)}" for hit in hits]
         why += [f"is in the source set at {where(block.at)}" for block in how.sets]
-        return keys, reasons + self._gates.dtypes(keys.dtypes, target.scope), tuple(why)
+        return keys, reasons, tuple(why)
 
     def _note_exclusions_of_skipped(self, target: Declared, paths: list[str]) -> None:
         """Other targets need the macros, whatever skipped the one that lists the files."""
@@ -225,11 +233,11 @@ class Chooser:
             prepared = self._matcher.prepare(asking, target.names)
             for path in paths:
                 if not self._finder.excluded_by(target.keys.exclude, path):
-                    self._note_exclusions(target, path, rules.hits(prepared, path, target.scope.dtypes))
+                    self._note_exclusions(target, path, prepared.hits(path, target.scope.dtypes))
 
     def _note_exclusions(self, target: Declared, path: str, hits: Sequence[rules.Hit]) -> None:
         for hit in hits:
-            if hit.archs and self._gates.archs("", FileKeys(archs=hit.limits()["archs"]), hit.rule.at).reasons:
+            if hit.archs and self._gates.archs("", FileKeys(archs=hit.limits["archs"]), hit.rule.at).reasons:
                 assert isinstance(target.names, TargetNames)
                 names = target.names.with_file(target.names.file, hit.named)
                 for arch in hit.archs:

@@ -46,7 +46,7 @@ class Inputs(Stored, kw_only=True):
 class _Folder(Struct, dict=True):
     signature: Signature
     files: dict[str, None]
-    folders: list[str]
+    folders: dict[str, None]
     is_output: bool = False
     is_environment: bool = False
 
@@ -101,6 +101,10 @@ class Listing:
         """A pattern's fixed start and the rest. A name that exists as written, such as work[1], is fixed."""
         if not globs.has_magic(pattern):
             return pattern, []
+        folder, _, last = pattern.rpartition("/")
+        if not globs.has_magic(folder) and globs.has_magic(last):  # as most are
+            listed = self._list(folder)
+            return (pattern, []) if last in listed.files or last in listed.folders else (folder, [last])
         names = pattern.split("/")
         for index, name in enumerate(names):
             if globs.has_magic(name) and not os.path.lexists("/".join(names[: index + 1])):
@@ -127,7 +131,7 @@ class Listing:
                 visited = {start: signature(start)}
             self._results[pattern] = sorted(found)
             checksum = crc32(os.fsencode("\0".join([*self._results[pattern], *sorted(visited)])))
-            self.searched.update(folder for folder, known in visited.items() if known)
+            self.searched.update(filter(visited.get, visited))
             # A name that JSON cannot hold is stored as one that does not exist, so each check searches again.
             stored = {path if is_text(path) else ascii(path): known for path, known in visited.items()}
             self.searches[pattern] = Search(stored, checksum)
@@ -166,7 +170,7 @@ class Listing:
     def _list(self, path: str) -> _Folder:
         folder = self._folders.get(path)
         if folder is None:
-            folder = self._folders[path] = _Folder(signature(path or "/"), {}, [])
+            folder = self._folders[path] = _Folder(signature(path or "/"), {}, {})
             try:
                 with os.scandir(path or "/") as entries:
                     for entry in entries:
@@ -174,7 +178,7 @@ class Listing:
                             if entry.is_file():
                                 folder.files[entry.name] = None
                             elif entry.is_dir():
-                                folder.folders.append(entry.name)
+                                folder.folders[entry.name] = None
                         except OSError as error:
                             if error.errno != errno.ELOOP:  # a link that leads to itself is no file
                                 raise

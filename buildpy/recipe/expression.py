@@ -46,7 +46,7 @@ class Expression:
             raise ValueError(f"it is over the limit of {MOST_LENGTH:,} characters")
         self.source = source
         self.names, self._function = sandbox().read_expression(source)
-        is_bare_name = self.names == [source.strip("() \t\n")]
+        self._is_name = is_bare_name = self.names == [source.strip("() \t\n")]
         self._is_quick = not _MAY_LOOP(source)
         self._known: dict[tuple[object, ...], object] = {}  # its value, by those of its names
         self._lenient = not is_bare_name and re.search(r"\b(defined|undefined|default|d)\b", source) is not None
@@ -57,6 +57,8 @@ class Expression:
 
     def apply(self, values: Mapping[str, Any], at: Place) -> Any:
         """Most expressions in a template have the same value for every target."""
+        if self._is_name and type(value := values.get(self.names[0])) is str and len(value) < MOST_LENGTH:
+            return value
         types = tuple(map(type, values.values()))
         if not _PLAIN.issuperset(types):
             return self._evaluate(values, at)

@@ -17,6 +17,7 @@ has_magic = re.compile(r"[*?]|\[.+\]|\{[^{}]*,[^{}]*\}").search
 _FIXED_START, _FIXED_END = re.compile(r"[^*?[{\x01\x02]*").match, re.compile(r"[^*?\]}\x01\x02]*").match
 
 
+@lru_cache(maxsize=4096)
 def fixed_ends(pattern: str) -> tuple[str, str]:
     """What every match starts with, and what it ends with. Marks 1 and 2 stand for a filter's captures."""
     start, end = _FIXED_START(pattern), _FIXED_END(pattern[::-1])

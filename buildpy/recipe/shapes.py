@@ -81,7 +81,9 @@ class Reader:
 
 def _node_of(value: object, origin: Text) -> Node:
     node: Node
-    if isinstance(value, list | tuple):
+    if type(value) is str:
+        node = Evaluated(value)
+    elif isinstance(value, list | tuple):
         node = Seq(_node_of(item, origin) for item in value)
     elif isinstance(value, dict):
         node = Map((text_at(str(key), origin.at), _node_of(item, origin)) for key, item in value.items())
@@ -286,8 +288,8 @@ class Block:
         """All values, or just those of `only`. Paths in expressions start from `folder`, if one is given."""
         if only is None and not self.late:
             return self.values
-        wanted = [*self.values, *self.late] if only is None else only
-        values = {key: self.values[key] for key in wanted if key in self.values}
+        wanted = self.late if only is None else only
+        values = self.values.copy() if only is None else {key: self.values[key] for key in only if key in self.values}
         for key in wanted:
             if key in self.late:
                 shape, node = self.late[key]

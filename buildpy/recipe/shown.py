@@ -4,7 +4,7 @@
 def show(value: object) -> str:
     if isinstance(value, bool):
         return "1" if value else "0"
-    if isinstance(value, str | int | float):
+    if isinstance(value, (str, int, float)):
         return str(value)
     if isinstance(value, list | tuple):
         raise TypeError("a list cannot be part of a longer text; join it first, as in x | join(',')")

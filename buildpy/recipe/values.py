@@ -133,7 +133,7 @@ class Defines(Shape):
             for item in items:
                 if isinstance(item, Text):
                     name, equals, value = item.partition("=")
-                    if found := _NEXT_MACRO(_unquoted(value)):
+                    if value and (found := _NEXT_MACRO(_unquoted(value))):
                         hint = f"several are a list, [{', '.join(item.split())}]; one with such a value is NAME: VALUE"
                         raise UserError(f"'{found[1]}' would be a part of the value of {name}", item.at, hint)
                     pairs.append((text_at(name, item.at), value if equals else None))
@@ -148,7 +148,7 @@ class Defines(Shape):
 
 
 def macro_name(text: Text) -> Text:
-    if not _MACRO.fullmatch(text):
+    if not (text.isascii() and text.isidentifier()) and not _MACRO.fullmatch(text):
         raise UserError(f"'{text}' is not a macro name", text.at, "write NAME, NAME=VALUE or NAME: VALUE, with no -D")
     return text
 
