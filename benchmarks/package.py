@@ -13,6 +13,7 @@ import venv
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 from benchmarks import table
@@ -80,12 +81,13 @@ def main() -> None:
     parser = ArgumentParser(prog="python -m benchmarks.package", description=__doc__)
     parser.add_argument("sources", type=Path, help="the unpacked sources of causal-conv1d")
     parser.add_argument("--archs", default="9.0", help="as in TORCH_CUDA_ARCH_LIST; by default %(default)s")
+    parser.add_argument("--clean-only", action="store_true", help="stop after the first row")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="buildpy-benchmark-") as scratch:
         os.environ |= {"TORCH_CUDA_ARCH_LIST": args.archs, "BUILDPY_CACHE_DIR": f"{scratch}/cache"}
         os.environ["CAUSAL_CONV1D_FORCE_BUILD"] = "TRUE"  # else its setup.py downloads a wheel
         print(table.HEAD, flush=True)
-        for row in rows(args.sources, Path(scratch)):
+        for row in islice(rows(args.sources, Path(scratch)), 1 if args.clean_only else None):
             print(row, flush=True)
 
 

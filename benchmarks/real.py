@@ -34,7 +34,7 @@ class Ours:
 
 def sample_of(llama: Path, copy: Path, every: int) -> Path:
     """A checkout with every so many of the CUDA sources, in the order of their paths, and with HEAVY."""
-    shutil.copytree(llama, copy)
+    shutil.copytree(llama, copy, ignore=shutil.ignore_patterns(".git"))
     cuda = copy / "ggml/src/ggml-cuda"
     sources = sorted(path for path in cuda.rglob("*.cu") if "fattn-vec-instance" not in path.name)
     for path in {*sources} - {*sources[::every], cuda / HEAVY}:
@@ -89,6 +89,7 @@ def ggml(llama: Path, scratch: Path, every: int) -> Iterator[Row]:
     def spared(work: str) -> Row:
         sample = builds["release"].build("ggml-cuda")
         ours = len(re.findall(r"^\[\d+/\d+\] (?:NVCC|CXX|CC) ", sample.output, re.M))
+        peer.ninja("build.ninja")  # a dry run would stop at that
         theirs = peer.ninja("-n", "ggml-cuda").output.count("] Building ")
         return Row(
             work, f"{ours} compiles, {table.seconds(sample.seconds)}", f"CMake: {theirs} compiles", "", "none", not ours
@@ -112,8 +113,8 @@ def ggml(llama: Path, scratch: Path, every: int) -> Iterator[Row]:
 def cutlass(sources: Path, scratch: Path) -> Iterator[Row]:
     samples = {}
     for name, flag in (("one compile for each file", "--no-unity"), ("buildpy", "--unity")):
-        options = [f"-DCUTLASS_DIR={sources}", f"-DCUTLASS_NVCC_ARCHS={ARCH}", "-DCUTLASS_LIBRARY_KERNELS=none", flag]
-        build = Ours("cutlass", scratch / flag, *options)
+        options = [f"-DCUTLASS_DIR={sources}", f"-DCUTLASS_NVCC_ARCHS={ARCH}", flag]
+        build = Ours("cutlass", scratch / flag.strip("-"), *options)
         build.build("unit_main")
         samples[name] = build.build("unit.core")
     work = "CUTLASS's core unit tests, `--unity`: CPU time"

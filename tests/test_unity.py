@@ -77,6 +77,11 @@ def test_kernels_share_a_batch_with_those_for_the_same_archs_and_editors_see_eac
     assert {each["file"]: each["arguments"][-1] for each in entries} == {f"../{path}": f"../{path}" for path in kernels}
 
 
+def test_the_main_of_a_static_library_stays_alone_so_that_a_program_may_have_its_own(project):
+    library(project).write({"src/bb.c": "int\nmain (void) { return 99; }"}).build()
+    project.run("app", status=8)
+
+
 def test_adding_or_removing_a_file_disturbs_one_batch(project):
     library(project).build()
     assert project.write({"src/aa.c": part("aa")}).compiled() == ["aa.c"]

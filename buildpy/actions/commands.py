@@ -58,7 +58,7 @@ def refuse_what_ninja_would(built: Sequence[Target], builder: Builder, problems:
                 cause = f"{folder} is a file of '{owner.name}', and would also be the folder of {path}"
                 problems.add(UserError(cause, (owner if owner.outputs else builder.makers[path]).at, "rename one"))
             folder = os.path.dirname(folder)
-    needs = {path: (each.source, *each.after, *each.flags.implicit) for path, each in builder.compiles.items()}
+    needs = {path: (each.source, *each.implicit) for path, each in builder.compiles.items()}
     needs |= {path: (*step.inputs, *step.after) for step in builder.steps.values() for path in step.outputs}
     sorter: TopologicalSorter[str] = TopologicalSorter()
     todo, seen = [], set[str]()

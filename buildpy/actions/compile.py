@@ -90,7 +90,7 @@ class Compiler:
                 made[file.path] = self._alone(way, file, source, target, usage)
         for (flags, size), files in alike.items():
             alone = {source: self._name(ways[flags].prepared, file.path, source) for source, file in files.items()}
-            for first, *others in self._batcher.divide(target.name, size, alone):
+            for first, *others in self._batcher.divide(target, size, alone):
                 if others:
                     new = self._batch(ways[flags], {each: files[each] for each in (first, *others)}, target, usage)
                 else:

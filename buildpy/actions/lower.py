@@ -97,7 +97,7 @@ def lower(
         variables=variables,
         compilers=builder.compilers,
     )
-    files, oldest = builder.files | batcher.files(), tools.oldest_ninja(builder, compilers)
+    files, oldest = builder.files | batcher.to_write(), tools.oldest_ninja(builder, compilers)
     return Lowered(graph, files, builder.prepared, builder.precompiled, builder.batching, list(builder.notes), oldest)
 
 

@@ -5,6 +5,7 @@ A batch is made once, from the best figures at hand, and is then remembered: any
 
 import math
 import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -12,9 +13,11 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.json import encode
 
+from buildpy.kinds import Product
+from buildpy.plan.model import Target
 from buildpy.prepare.listing import Listing
 from buildpy.recipe.keys import FileKeys
-from buildpy.store import batches, contents, history
+from buildpy.store import batches, contents, files, history
 from buildpy.store.batches import Batches
 from buildpy.store.files import signature
 from buildpy.store.layout import is_inside
@@ -25,6 +28,7 @@ MOST, FEWEST = 12, 4  # the range of that size. Twelve sources in one compile sa
 MOST_EDITED = 8  # more sources that change at once are a pull or another branch
 FORGOTTEN = 24 * 3600 * 10**9  # nanoseconds after its last edit
 MOST_START = 10  # seconds that are taken to go on reading the headers
+LEAST_ROOM = 5  # seconds that a batch may take beyond its start, however small the project
 HEAVY = 4  # times that start. A longer compile would gain less than a quarter.
 
 
@@ -49,7 +53,7 @@ def pack(costs: Mapping[str, Cost], limits: Limits) -> list[list[str]]:
     least = min((each.memory for each in costs.values() if each.memory), default=0)
     shares, made = {}, []
     for source, cost in sorted(costs.items()):
-        of_time = (cost.seconds - start) / max(limits.seconds - start, start)
+        of_time = (cost.seconds - start) / max(limits.seconds - start, LEAST_ROOM)
         of_memory = (cost.memory - least) / max(limits.memory - least, 1) if least <= limits.memory else 1
         share = max(1 / limits.sources, of_time, of_memory)
         if share >= 1 or cost.seconds > max(HEAVY * start, MOST_START):
@@ -80,12 +84,17 @@ class Batcher:
             return 0
         return CHOSEN if stated is None or stated is True else int(stated)
 
-    def divide(self, target: str, size: int, objects: Mapping[str, str]) -> list[list[str]]:
+    def divide(self, target: Target, size: int, objects: Mapping[str, str]) -> list[list[str]]:
         """`objects` has the sources that are compiled alike, each with the object that it alone would make."""
         known, paths = self._known, self._paths
-        stored = known.groups.setdefault(f"{target} {size}", [])
+        stored = known.groups.setdefault(f"{target.name} {size}", [])
         placed = {source for batch in stored for source in batch}
-        if new := {source: self._cost(each) for source, each in objects.items() if source not in placed}:
+        new = {source: self._cost(each) for source, each in objects.items() if source not in placed}
+        # A link takes a library's main only if the program has none, which it cannot if a batch holds it.
+        for source in [each for each in new if target.kind.product is Product.ARCHIVE and self._has_main(each)]:
+            stored.append([source])
+            del new[source]
+        if new:
             stored += pack(new, self._limits(size, is_timed=all(each.seconds for each in new.values())))
         edited, made = objects.keys() & known.edited, []
         for batch in stored:
@@ -101,9 +110,9 @@ class Batcher:
     def why_alone(self, source: str) -> str:
         if source in self._known.edited:
             return "has left its batch, as it is being edited"
-        return "is in no batch: it is heavy, came last, or did not compile with the others"
+        return "is in no batch: it is heavy, came last, is a library's main, or did not compile with the others"
 
-    def files(self) -> dict[str, bytes]:
+    def to_write(self) -> dict[str, bytes]:
         is_used = "_known" in self.__dict__
         return {self._paths.layout.state(batches.NAME): encode(self._known, enc_hook=str.__str__)} if is_used else {}
 
@@ -136,6 +145,10 @@ class Batcher:
     @cached_property
     def _seconds(self) -> float:
         return sum(each.seconds for each in self._costs.values())
+
+    def _has_main(self, source: str) -> bool:
+        path = self._paths.absolute(source)
+        return os.path.isfile(path) and bool(re.search(rb"\bint\s+main\s*\(", files.read(path)))
 
     def _cost(self, output: str) -> Cost:
         return self._costs.get(history.family(output), Cost())

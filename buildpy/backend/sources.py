@@ -25,7 +25,7 @@ from buildpy.toolchains.file_kinds import is_header, language_of_file
 _LEFTOVERS = GitIgnoreSpec.from_lines(["__pycache__/", "*.py[co]", "*.egg-info/", "*~", "/PKG-INFO"])
 _READ_BY_A_BUILD = (
     *("include", "recipe", "sources", "files", "foreach", "embed", "inputs", "render", "data", "libs"),
-    *("headers", "check_headers", "force_includes"),
+    *("headers", "check_headers", "force_includes", "precompiled_headers"),
 )
 _HEADER_FOLDERS = ("include_dirs", "system_include_dirs")
 

@@ -7,13 +7,13 @@ from msgspec import Struct
 from buildpy.gpu.arch import Arch
 
 DEV = "dev"  # the build type that compiles soonest
-OPTIMIZATION = {
+CMAKE_OPTIMIZATION = {
     "release": ("-O3", "-DNDEBUG"),
     "debug": ("-O0", "-g"),
     "relwithdebinfo": ("-O2", "-g", "-DNDEBUG"),
     "minsizerel": ("-Os", "-DNDEBUG"),
-    DEV: ("-O0", "-DNDEBUG"),
 }
+OPTIMIZATION = {**CMAKE_OPTIMIZATION, DEV: ("-O0", "-DNDEBUG")}
 FATBIN, OPTIX_IR = "fatbin", "optix_ir"  # the forms in which one file holds all the device code of a source
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from buildpy.gpu.arch import KEYWORDS, Arch, normalize, parse_arch
-from buildpy.graph.unit import OPTIMIZATION
+from buildpy.graph.unit import CMAKE_OPTIMIZATION
 
 
 class Setting(NamedTuple):
@@ -87,10 +87,10 @@ def read(language: str, words: Sequence[str], folder: str, build_type: str) -> C
             found[subject] = Setting(f"{language}_flags", spelled)
     implied = {
         Setting(f"{language}_flags", (form,))
-        for flag in OPTIMIZATION.get(build_type, ())
+        for flag in CMAKE_OPTIMIZATION.get(build_type, ())
         for form in (flag, f"-Xcompiler={flag}")
     }
-    implied |= {Setting("defines", ("NDEBUG",))} if "-DNDEBUG" in OPTIMIZATION.get(build_type, ()) else set()
+    implied |= {Setting("defines", ("NDEBUG",))} if "-DNDEBUG" in CMAKE_OPTIMIZATION.get(build_type, ()) else set()
     result.settings = [setting for setting in found.values() if setting not in implied]
     result.keyword = next((word for word in archs if word in KEYWORDS), result.keyword)
     result.archs = normalize(parse_arch(word) for word in archs if word not in KEYWORDS)

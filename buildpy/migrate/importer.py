@@ -7,13 +7,13 @@ import shutil
 from msgspec import Struct
 
 from buildpy.errors import UserError, count
+from buildpy.graph.unit import CMAKE_OPTIMIZATION
 from buildpy.migrate import ctest, file_api, generated, leftovers, lift
 from buildpy.migrate.draft import Draft
 from buildpy.migrate.file_api import Model
 from buildpy.migrate.generated import Copies
 from buildpy.migrate.recipes import Writer
 from buildpy.migrate.targets import Reader
-from buildpy.recipe.keys import CMAKE_BUILD_TYPES
 from buildpy.store import new_files
 
 _USUAL_COMPILERS = {"C": "cc", "CXX": "c++", "CUDA": "nvcc", "HIP": "hipcc"}
@@ -40,7 +40,7 @@ def import_folder(build: str) -> Imported:
     if copies.texts:
         how = f"{count(len(copies.texts), 'file')} from CMake's build folder"
         notes.append(f"what makes {how}: {generated.FOLDER}/ holds copies, which nothing renews")
-    if model.build_type not in CMAKE_BUILD_TYPES:
+    if model.build_type not in CMAKE_OPTIMIZATION:
         told = f"the build type {model.build_type}" if model.build_type else "having no build type"
         notes.append(f"{told}: release, the default, adds -O3 -DNDEBUG; --build-type debug keeps assertions")
     name = re.sub(r"^\W|[^\w.+@-]", "_", model.name)
@@ -52,7 +52,7 @@ def import_folder(build: str) -> Imported:
 
 
 def _defines(model: Model) -> list[str]:
-    defines = [f"CMAKE_BUILD_TYPE={model.build_type}"] if model.build_type in CMAKE_BUILD_TYPES[1:] else []
+    defines = [f"CMAKE_BUILD_TYPE={model.build_type}"] if model.build_type in list(CMAKE_OPTIMIZATION)[1:] else []
     for language, usual in _USUAL_COMPILERS.items():
         used = model.cache.get(f"CMAKE_{language}_COMPILER")
         if used and os.path.realpath(shutil.which(used) or used) != os.path.realpath(shutil.which(usual) or "/"):

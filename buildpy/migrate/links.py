@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from buildpy.graph.unit import OPTIMIZATION
+from buildpy.graph.unit import CMAKE_OPTIMIZATION
 from buildpy.migrate.draft import Draft
 from buildpy.migrate.file_api import Json, Model
 from buildpy.store import files
@@ -105,7 +105,7 @@ def _read_line(
                 outside[word if word[0] == "-" else path] = None
             if whole:
                 notes.append(f"{draft.name}: --whole-archive for {word}")
-        elif not (_IMPLIED(word) or word in repeated or word in OPTIMIZATION.get(model.build_type, ())):
+        elif not (_IMPLIED(word) or word in repeated or word in CMAKE_OPTIMIZATION.get(model.build_type, ())):
             if word.startswith(("-Wl,-rpath", "-L")):
                 start = re.match(r"-L|-Wl,-rpath(-link)?,?", word)
                 assert start

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from buildpy.gpu.arch import parse_arch
-from buildpy.graph.unit import DEV, FATBIN, OPTIX_IR
+from buildpy.graph.unit import FATBIN, OPTIMIZATION, OPTIX_IR
 from buildpy.kinds import KINDS
 from buildpy.recipe.document import Node, Text
 from buildpy.recipe.shapes import BOOL, PATH, TEXT, Block, BlockOf, Either, Key, ListOf, MapOf, Raw, Scalar, choice
@@ -41,8 +41,7 @@ from buildpy.recipe.values import (
 )
 
 FORMAT = 1
-CMAKE_BUILD_TYPES = ("release", "debug", "relwithdebinfo", "minsizerel")
-BUILD_TYPES = (*CMAKE_BUILD_TYPES, DEV)
+BUILD_TYPES = tuple(OPTIMIZATION)
 
 Texts = tuple[Text, ...]
 Limits = tuple[Limit, ...]
