@@ -59,23 +59,25 @@ def refuse_what_ninja_would(built: Sequence[Target], builder: Builder, problems:
                 problems.add(UserError(cause, (owner if owner.outputs else builder.makers[path]).at, "rename one"))
             folder = os.path.dirname(folder)
     needs = {path: (each.source, *each.implicit) for path, each in builder.compiles.items()}
-    needs |= {path: (*step.inputs, *step.after) for step in builder.steps.values() for path in step.outputs}
+    needs |= {path: (*step.inputs, *step.after) for path, step in builder.steps.items()}
+    firsts = {path: first for first, step in builder.steps.items() for path in step.outputs}  # a step goes by its first
     sorter: TopologicalSorter[str] = TopologicalSorter()
     todo, seen = [], set[str]()
     todo += [path for path, step in builder.steps.items() if isinstance(step, Command)]
     while todo:
         if (path := todo.pop()) not in seen:
             seen.add(path)
-            sorter.add(path, *(made := [each for each in needs[path] if each in needs]))
+            sorter.add(
+                path, *(made := [firsts.get(each, each) for each in needs[path] if each in needs or each in firsts])
+            )
             todo += made
     try:
         sorter.prepare()
     except CycleError as error:
         cycle = error.args[1][::-1]
-        marks = {path: step.output.path for step in builder.steps.values() for path in step.outputs}
-        owners = [builder.makers[marks[path]] for path in cycle if marks.get(path) in builder.makers]
+        owners = [builder.makers[path] for path in cycle if path in firsts and path in builder.makers]
         first = next((each for each in owners if each.job), owners[0])
-        cause = f"'{first.name}' needs its own output: {' -> '.join(marks.get(path, path) for path in cycle)}"
+        cause = f"'{first.name}' needs its own output: {' -> '.join(cycle)}"
         problems.add(UserError(cause, first.at, "take that file out of its inputs and its arguments"))
 
 

@@ -13,6 +13,7 @@ from buildpy.plan.gates import Gates
 from buildpy.plan.model import Declared, PlannedRun, Target
 from buildpy.recipe.document import text_at
 from buildpy.recipe.keys import Expect, RunKeys, TargetKeys, merge
+from buildpy.recipe.shapes import Block
 from buildpy.store.layout import is_inside, relative
 from buildpy.store.runs import work_folder
 from buildpy.toolchains import gpus
@@ -56,10 +57,11 @@ class Runs:
     def _named(self, target: Declared) -> tuple[dict[str, RunKeys], list[str]]:
         """The keys of each run, and why the others are left out."""
         base = {key: getattr(target.keys, key) for key in RunKeys.__struct_fields__}
-        labels = dict.fromkeys(label for label, _ in target.keys.runs)
+        labels: dict[str, list[Block]] = {}
+        for label, block in target.keys.runs:
+            labels.setdefault(label, []).extend([block] if block else [])
         named, left_out = {} if labels else {target.name: RunKeys(**base)}, []
-        for label in labels:
-            blocks = [block for each, block in target.keys.runs if each == label and block]
+        for label, blocks in labels.items():
             conditions = [text for block in blocks for text in block.values.get("when", ())]
             for reason in self._gates.conditions(conditions, target.names):
                 hint = f"; try {reason.hint}" if reason.hint else ""
