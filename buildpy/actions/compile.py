@@ -108,12 +108,8 @@ class Compiler:
                 if file.language != C.name or each.endswith((".h", ".h>")):
                     headers += [each] if each.startswith("<") else self._spell([each], target.at)
             unit = replace(unit, force_includes=tuple(each.strip("<>") for each in headers))
-            if (
-                len(headers) == len(common.force_includes)
-                or target.kind.only_compiles
-                or not self._settings.precompiles
-            ):
-                headers = []
+            as_text = target.kind.only_compiles or not self._settings.precompiles
+            headers = [] if as_text or len(headers) == len(common.force_includes) else headers
         return _Way(tool, headers, self._prepare_with(tool, unit, headers, target, usage))
 
     def _prepare_with(self, tool: Toolchain, unit: Unit, headers: list[str], target: Target, usage: Usage) -> Prepared:

@@ -86,6 +86,8 @@ class Batcher:
 
     def divide(self, target: Target, size: int, objects: Mapping[str, str]) -> list[list[str]]:
         """`objects` has the sources that are compiled alike, each with the object that it alone would make."""
+        if len(objects) == 1:  # a target may have thousands of such groups
+            return [list(objects)]
         known, paths = self._known, self._paths
         stored = known.groups.setdefault(f"{target.name} {size}", [])
         placed = {source for batch in stored for source in batch}
@@ -110,7 +112,7 @@ class Batcher:
     def why_alone(self, source: str) -> str:
         if source in self._known.edited:
             return "has left its batch, as it is being edited"
-        return "is in no batch: it is heavy, came last, is a library's main, or did not compile with the others"
+        return "is in no batch: it is heavy, new, a library's main or alone with its flags; or it clashed"
 
     def to_write(self) -> dict[str, bytes]:
         is_used = "_known" in self.__dict__

@@ -57,9 +57,9 @@ class Runs:
     def _named(self, target: Declared) -> tuple[dict[str, RunKeys], list[str]]:
         """The keys of each run, and why the others are left out."""
         base = {key: getattr(target.keys, key) for key in RunKeys.__struct_fields__}
-        labels: dict[Text, list[Block]] = {}
-        for label, block in target.keys.runs:
-            labels.setdefault(label, []).extend([block] if block else [])
+        labels: dict[str, list[Block]] = {}
+        for written, block in target.keys.runs:
+            labels.setdefault(written, []).extend([block] if block else [])
         named, left_out = {} if labels else {target.name: RunKeys(**base)}, []
         for label, blocks in labels.items():
             conditions = [text for block in blocks for text in block.values.get("when", ())]
