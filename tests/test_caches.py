@@ -148,3 +148,14 @@ def test_ccache_sees_an_edit_to_host_code_however_it_is_reached(project, tmp_pat
     project.build("--archs", "80", *flags[way])
     project.write({"m.cu": source % 2}).rebuild()
     project.run("m", status=2)
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++-19"])
+def test_sccache_notices_a_define_in_a_precompiled_header(project, sccache, compiler):
+    project.env |= sccache
+    os.mkdir(sccache["SCCACHE_DIR"])  # later, it would change a folder that ninja watches
+    project.write("targets: {app: {kind: executable, sources: a.cpp, precompiled_headers: a.h, host_flags: -Werror}}")
+    project.write({"a.cpp": "int main() { return N; }"})
+    for number in (1, 2, 1):
+        project.write({"a.h": f"#define N {number}\n"}).build("--cxx", need(compiler), "--compiler-launcher", "sccache")
+        project.run("app", status=number)

@@ -15,7 +15,7 @@ from buildpy.store.paths import Paths
 from buildpy.toolchains import large_binaries, link_flags, standards
 from buildpy.toolchains import probe as probing
 from buildpy.toolchains.base import Search, Toolchain
-from buildpy.toolchains.caches import CCACHE, caches_in
+from buildpy.toolchains.caches import CCACHE, SCCACHE, caches_in
 from buildpy.toolchains.common_flags import code_flags, preprocessor_flags
 from buildpy.toolchains.languages import CXX, C
 from buildpy.toolchains.machine import Machine, target_flags
@@ -132,10 +132,13 @@ class Host(Toolchain, frozen=True, kw_only=True):
     def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
         name = self.name
         command = f"${name}_launched $flags -MD -MF $out.d -c $in -o $out"
-        settings = _CCACHE_WITH_PRECOMPILED if CCACHE in caches_in([*launcher, self.path]) else ""
+        caches = caches_in([*launcher, self.path])
+        settings = _CCACHE_WITH_PRECOMPILED if CCACHE in caches else ""
+        # sccache goes by the preprocessor's output, where a changed #define shows only with -dD.
+        macros = " -dD" if SCCACHE in caches else ""
         return {
             name: Rule(self.TITLE, command, DEPFILE),
-            f"{name}_header": Rule("PCH", settings + command, DEPFILE),
+            f"{name}_header": Rule("PCH", settings + command.replace(" -MD", f"{macros} -MD"), DEPFILE),
             f"{name}_after_header": Rule(self.TITLE, settings + command, DEPFILE),
         }
 
