@@ -134,18 +134,18 @@ def test_a_batch_is_halved_when_the_error_names_no_source(project):
 
 @pytest.mark.parametrize("flags", [(), ("-k",)])
 def test_an_error_of_a_file_or_a_header_fails_the_build_and_splits_nothing_for_good(project, flags):
-    library(project, b='#include "../shared.h"').write({"shared.h": "#error unfinished"}).configure()
+    library(project, b='#include "../common.h"').write({"common.h": "#error unfinished"}).configure()
     assert "FAILED: [code=1] obj/src/b.c" in project.buildpy("build", *flags, status=1)
-    project.write({"shared.h": ""}).built()
+    project.write({"common.h": ""}).built()
     assert batches(project) == ["abcd", "efgh"]
 
 
 def test_explain_affected_report_and_timings_speak_of_the_sources(project):
-    library(project, b='#include "../shared.h"').write({"shared.h": ""}).configure()
+    library(project, b='#include "../common.h"').write({"common.h": ""}).configure()
     project.commit().built()
     assert "is in the batch of a.c, b.c, c.c, d.c" in project.buildpy("explain", "src/b.c")
     assert project.write({"notes.md": ""}).buildpy("affected", "--since", "HEAD") == ""
-    assert project.write({"shared.h": "//"}).buildpy("affected", "--since", "HEAD").split() == ["parts", "app"]
+    assert project.write({"common.h": "//"}).buildpy("affected", "--since", "HEAD").split() == ["parts", "app"]
     project.buildpy("report")
     assert "src/a.c + src/b.c + src/c.c + src/d.c" in (project.out / "report.html").read_text()
     assert {f"src/{name}.c" for name in NAMES} < set(json.loads((project.out / "timings.json").read_text())["sources"])
@@ -157,13 +157,13 @@ def pretend_it_took(project, name, seconds):
 
 
 def test_a_source_that_took_long_stays_alone_and_a_batch_that_did_is_halved_when_it_is_due(project):
-    library(project, "unity: 8", b='#include "../shared.h"').write({"shared.h": ""}).build("--no-unity")
+    library(project, "unity: 8", b='#include "../common.h"').write({"common.h": ""}).build("--no-unity")
     pretend_it_took(project, "src/c.c", 60)
     project.build("--unity")
     assert batches(project) == ["abdefgh", "c"]
     pretend_it_took(project, "_unity/", 600)
     assert project.built() == []
-    project.write({"shared.h": "//"}).built()
+    project.write({"common.h": "//"}).built()
     assert batches(project) == (["abd", "c", "efgh"] if len(os.sched_getaffinity(0)) > 1 else ["abdefgh", "c"])
 
 
