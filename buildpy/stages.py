@@ -118,10 +118,8 @@ class Stages:
                 salts=salts.load(self.paths.layout),
                 precompiles=not as_written,
             )
-            sources, unity = (
-                sum(len(each.files) for each in project.built),
-                False if as_written else choices.settings.unity,
-            )
+            sources = sum(len(each.files) for each in project.built)
+            unity = False if as_written else choices.settings.unity
             batcher = Batcher(self.paths, self.listing, unity, build.memory, sources)
             lowered = lower(project, self.compilers, build, self.paths, self.folders, batcher, problems)
             self.compilers.check_machines()

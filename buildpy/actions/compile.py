@@ -132,8 +132,7 @@ class Compiler:
 
     def _alone(self, way: _Way, file: File, source: str, target: Target, usage: Usage) -> Object:
         prepared, output = self._salted(way, file.path, source, target, usage)
-        action = self._action(way.tool, prepared, file, source, output, target, usage)
-        return Object(file, self._builder.add_compile(action).output)
+        return Object(file, self._add(self._action(way.tool, prepared, file, source, output, target, usage)))
 
     def _batch(self, way: _Way, files: Mapping[str, File], target: Target, usage: Usage) -> Object:
         paths, first = self._paths, next(iter(files.values()))

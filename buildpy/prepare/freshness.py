@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from buildpy.errors import describe, some
 from buildpy.prepare.folders import Folders
 from buildpy.prepare.listing import EDITION, NAME, Inputs
-from buildpy.store import files
+from buildpy.store import files, history
 from buildpy.store.files import Signature
 from buildpy.store.layout import CHECKED, Layout, is_inside
 from buildpy.store.paths import Paths
@@ -40,7 +40,7 @@ def confirm(layout: Layout, *, tell_log: bool) -> bool:
     folders.save()
     os.utime(layout.state("clock"), ns=(began, began))
     os.replace(layout.state("clock"), layout.state(CHECKED))
-    log = f"{layout.out}/.ninja_log"
+    log = f"{layout.out}/{history.LOG}"
     if tell_log and os.path.isfile(log):
         # ninja trusts its log over the file. `ninja -t restat` would do this, but a newer ninja deletes an older log.
         with open(log, "a", encoding="utf-8") as file:

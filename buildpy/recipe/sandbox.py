@@ -105,7 +105,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         names = sorted({name.name for name in nodes.Output([tree]).find_all(nodes.Name)} - self.globals.keys())
         if isinstance(tree, nodes.Name) and names:
             return names, itemgetter(names[0])  # most are bare names, and compiling is slow
-        # As `compile_expression` does, but that takes five times as long to set up each evaluation.
+        # As `compile_expression` does, but that takes much longer to set up each evaluation.
         assignment = nodes.Assign(nodes.Name("result", "store"), tree, lineno=1)
         run = self.from_string(nodes.Template([assignment], lineno=1).set_environment(self)).root_render_func  # type: ignore[arg-type]
 

@@ -63,15 +63,24 @@ def record(layout: Layout, *, tests: Mapping[str, float] | None = None, plan: Pl
         log = history.read_log(layout)
         seconds_of = history.timer(history.load(layout), log)
         by_object = {history.family(output).partition("obj/")[2]: seconds_of(output, 0) for output in log.steps}
-        compiles = graph.load(layout).compiles if os.path.exists(layout.state(batches.NAME)) else {}
-        paths = Paths(settings.root_of(layout.out, settings.load(layout.out)), layout)
-        for output in compiles.keys() & log.steps.keys():  # the sources of a batch share its time
-            members = [plain_name(paths.below(paths.absolute(each))) for each in compiles[output].members]
-            by_object |= {each: seconds_of(output, 0) / len(members) for each in members}
+        if os.path.exists(layout.state(batches.NAME)):
+            by_object |= _shares_of_batches(layout, log.steps, seconds_of)
         for source in (source for target in plan.targets.values() for source in target.sources):
             if (seconds := by_object.get(plain_name(source.path))) is not None:
                 timings.sources[source.path] = seconds
     files.save(path, timings)
+
+
+def _shares_of_batches(
+    layout: Layout, made: Iterable[str], seconds_of: Callable[[str, float], float]
+) -> dict[str, float]:
+    """The sources of a batch share its time."""
+    paths = Paths(settings.root_of(layout.out, settings.load(layout.out)), layout)
+    return {
+        plain_name(paths.below(paths.absolute(source))): seconds_of(batch.output.path, 0) / len(batch.members)
+        for batch in filter(None, map(graph.load(layout).compiles.get, made))
+        for source in batch.members
+    }
 
 
 def record_sources(layout: Layout, plan: Callable[[], Plan]) -> None:

@@ -1,9 +1,8 @@
 """One `buildpy build` that has work to do. It takes more rounds than one when it splits batches."""
 
-import sys
 from collections.abc import Sequence
 
-from buildpy.errors import count, describe
+from buildpy.errors import count
 from buildpy.graph.actions import Compile
 from buildpy.graph.model import Graph
 from buildpy.prepare.folders import Folders
@@ -11,19 +10,14 @@ from buildpy.run.building import asking
 from buildpy.run.building.asking import NOTHING, Ninja
 from buildpy.run.building.batches import Splitter, shown
 from buildpy.run.building.reconcile import Reconciler
-from buildpy.run.building.supervisor import KEEP_GOING, Supervisor, memory_budget
+from buildpy.run.building.supervisor import KEEP_GOING, Supervisor, memory_budget, say
 from buildpy.run.folder import Folder
 
 
 class Rounds:
     def __init__(self, folder: Folder, jobs: int | None, memory: int | None, args: Sequence[str]) -> None:
-        self._folder, self._ninja, self._jobs, self._memory, self._args = (
-            folder,
-            Ninja(folder.layout),
-            jobs,
-            memory,
-            args,
-        )
+        self._folder, self._ninja = folder, Ninja(folder.layout)
+        self._jobs, self._memory, self._args = jobs, memory, args
         self._graph: Graph
         self._failed: list[str] = []  # the outputs, in the last round
         self._may_split_heavy = True
@@ -31,7 +25,7 @@ class Rounds:
     def run(self, goals: Sequence[str], commands: bytes) -> int:
         """`commands` is what ninja has just said that it would run."""
         status = self._round(goals, self._args, commands)
-        if not self._failed or not any(each.members for each in self._failures()):
+        if not any(each.members for each in self._failures()):
             return status
         paths, keeps_going = self._folder.paths, KEEP_GOING in self._args
         splitter, broken = Splitter(paths), set[str]()
@@ -40,7 +34,7 @@ class Rounds:
                 break
             suspects = set()
             for batch in failed:
-                _note(f"{shown(batch.members)} do not compile as one file; trying them apart")
+                say("note", f"{shown(batch.members)} do not compile as one file; trying them apart")
                 suspects |= {(source, *batch.flags.args) for source in splitter.split_failed(batch)}
             if status := self._ninja.regenerate():
                 return status
@@ -81,7 +75,7 @@ class Rounds:
             self._may_split_heavy = False
             if heavy := Splitter(folder.paths).split_heavy(graph, due, budget):
                 for batch in heavy:
-                    _note(f"{shown(batch.members)} took too much time or memory as one file; halving them")
+                    say("note", f"{shown(batch.members)} took too much time or memory as one file; halving them")
                 return self._round(goals, args)
         # A batch that was never compiled may well fail, which must not leave the cores idle.
         untried = sum(bool(graph.compiles[each].members) for each in before.never_made(due) if each in graph.compiles)
@@ -93,7 +87,3 @@ class Rounds:
             return status
         finally:  # what was compiled before an interrupt counts too
             Reconciler(folder.paths, graph, names, since=before.now).run()
-
-
-def _note(text: str) -> None:
-    print(describe("note", text), file=sys.stderr, flush=True)

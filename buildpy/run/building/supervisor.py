@@ -94,13 +94,13 @@ class Supervisor:
                 return outcome.status
             if killed and jobs == 1:
                 hint = "free some memory, ask for fewer archs, or split the source"
-                _say("error", f"{self._named(killed)} ran out of memory with nothing beside it", hint)
+                say("error", f"{self._named(killed)} ran out of memory with nothing beside it", hint)
                 return outcome.status
             if evicted:
-                _say("note", f"{self._named(evicted)} outgrew the budget; trying again with fewer jobs beside it")
+                say("note", f"{self._named(evicted)} outgrew the budget; trying again with fewer jobs beside it")
             if killed:
                 jobs = max(min(outcome.most_running, jobs) // 2, 1)
-                _say("note", f"{self._named(killed)} was killed for memory; trying again with {count(jobs, 'job')}")
+                say("note", f"{self._named(killed)} was killed for memory; trying again with {count(jobs, 'job')}")
 
     def _attempt(self, jobs: int, make: jobserver.Parent | None) -> Outcome:
         layout, needs = self._layout, Needs(self._graph.compiles, self._history.steps)
@@ -159,7 +159,7 @@ class Supervisor:
                 past.steps[output] = Record(peak, round(seconds, 3), round(job.held_seconds, 3), logged.stamp, later)
                 if job.peak > self._budget:
                     cause = f"{self._named([output])} alone took {show_size(job.peak)}, more than the budget"
-                    _say("warning", cause, "raise --memory, ask for fewer archs, or split the source")
+                    say("warning", cause, "raise --memory, ask for fewer archs, or split the source")
             elif job.evicted or outcome.failures.get(output):
                 past.steps[output] = Record(int(max(job.peak, before) * GROWTH))
         if done or outcome.failures:
@@ -176,5 +176,5 @@ class Supervisor:
         return some((compiles[output].source if output in compiles else output for output in outputs), 3)
 
 
-def _say(level: str, text: str, hint: str = "") -> None:
+def say(level: str, text: str, hint: str = "") -> None:
     print(describe(level, text, hint=hint), file=sys.stderr, flush=True)
