@@ -21,6 +21,13 @@ RECIPES = Path(__file__).resolve().parent.parent / "recipes/real"
 ARCH = "90"
 HEAVY = "template-instances/mmq-instance-q4_0.cu"
 ATTENTION = "-DGGML_CUDA_FA_QUANTS=f16-f16"  # the one that ggml always compiles
+# Cases of ggml's test-backend-ops: an operation, and a pattern for its parameters.
+KERNELS = {
+    "A q4_0 matrix times a matrix": ("MUL_MAT", "^type_a=q4_0,type_b=f32,m=4096,n=512,k=14336,"),
+    "A q4_0 matrix times a vector": ("MUL_MAT", "^type_a=q4_0,type_b=f32,m=4096,n=1,k=14336,"),
+    "Attention": ("FLASH_ATTN_EXT", "^hsk=256,hsv=256,nh=4,nr23=.6,1.,kv=4096,nb=512,.*type_K=f16"),
+    "Softmax": ("SOFT_MAX", "^type=f32,ne=.4096,4096,5,1."),
+}
 
 
 class Ours:
@@ -124,11 +131,27 @@ def cutlass(sources: Path, scratch: Path) -> Iterator[Row]:
     yield from table.faster("The same by the clock", {name: each.seconds for name, each in samples.items()}, {})
 
 
+def kernels(release: Path, dev: Path) -> Iterator[Row]:
+    """The same program runs with each build's CUDA library."""
+
+    def microseconds(folder: Path, operation: str, parameters: str) -> float:
+        program = [release / "bin/test-backend-ops", "perf", "-b", "CUDA0", "-o", operation, "-p", parameters]
+        said = run(["env", f"LD_PRELOAD={folder}/lib/libggml-cuda.so", *program], release).output
+        return float(re.findall(r"([\d.]+) us/run", said)[0])
+
+    for work, case in KERNELS.items():
+        ours, peer = microseconds(dev, *case), microseconds(release, *case)
+        yield Row(f"{work}, in `dev`", f"{ours:,.0f} µs", f"release: {peer:,.0f} µs", f"{ours / peer:.1f} of it")
+
+
 def main() -> None:
     parser = ArgumentParser(prog="python -m benchmarks.real", description=__doc__)
     parser.add_argument("--llama", type=Path, metavar="DIR", help="a checkout of llama.cpp")
     parser.add_argument("--cutlass", type=Path, metavar="DIR", help="a checkout of CUTLASS")
     parser.add_argument("--every", type=int, default=5, metavar="N", help="take every N-th of ggml's CUDA sources")
+    parser.add_argument(
+        "--kernels", type=Path, nargs=2, metavar=("RELEASE", "DEV"), help="two built folders of ggml; needs a GPU"
+    )
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder in which to leave the builds")
     args = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -138,6 +161,8 @@ def main() -> None:
         for row in ggml(args.llama.resolve(), scratch, args.every) if args.llama else ():
             print(row, flush=True)
         for row in cutlass(args.cutlass.resolve(), scratch) if args.cutlass else ():
+            print(row, flush=True)
+        for row in kernels(*(each.resolve() for each in args.kernels)) if args.kernels else ():
             print(row, flush=True)
 
 
