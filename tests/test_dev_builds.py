@@ -21,7 +21,7 @@ def test_dev_compiles_kernels_fast_unless_a_recipe_sets_their_level(project, com
     project.write({"k.cu": KERNELS}).write(f"targets:\n{targets}")
     project.configure("--build-type", "dev", "--archs", "80", "--nvcc", need(compiler))
     commands = [project.commands(f"t{n}") for n in range(len(flags))]
-    assert ["-Ofc=max" in each for each in commands] == [True, False, False, False, False]
+    assert ["-Ofc=mid" in each for each in commands] == [True, False, False, False, False]
     assert all(" -O0 " in each for each in commands) and "warning" not in project.ninja("t0", "t3")
 
 

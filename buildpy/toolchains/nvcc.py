@@ -209,7 +209,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
             args.append(quoting.to_host(level) if level == "-Os" else level)
         args += rest
         if unit.build_type == DEV and self.compiles_fast and not sets_device_level(flags):
-            args.append("-Ofc=max")
+            args.append("-Ofc=mid")  # with `max`, a kernel may need more registers than its block can have
         if unit.std:
             args.append(f"-std={unit.std.replace('gnu', 'c')}")
         if unit.rdc and not unit.binary:

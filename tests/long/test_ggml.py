@@ -36,4 +36,5 @@ def test_it_builds_in_fewer_compiles_and_its_operations_pass_on_the_cpu(ggml, tm
 
 def test_on_a_gpu_its_operations_pass(ggml):
     need("gpu")
-    assert re.search(r" ([1-9]\d{3,})/\1 tests passed", run(ggml.out / "bin/test-backend-ops", "-b", "CUDA0"))
+    said = run(ggml.out / "bin/test-backend-ops", "-b", "CUDA0", "-j", "8")
+    assert re.search(r" ([1-9]\d{3,})/\1 tests passed", said)
