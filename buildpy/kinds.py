@@ -107,9 +107,9 @@ _ANY |= {"exclude", "filters", "deps", "optional_deps", "build_by_default", "var
 _SOURCES = _ANY | {"sources", "sources_from", "on_empty", "public"}
 _OBJECTS = _SOURCES | {"embed", "link_flags", "libs", "cuda_runtime"}
 _FILE = _OBJECTS | {"output_name", "install", "headers", "export_name"}
-_LIBRARY = frozenset({"check_headers", "export_name"})
+_LIBRARY = frozenset({"check_headers", "export_name", "interface"})
 _JUDGED = frozenset({"expect", "labels", "timeout"})
-_STARTED = _JUDGED | {"run", "runs", "args", "env", "gpus", "workdir", "launcher", "data"}
+_STARTED = _JUDGED | {"run", "runs", "args", "env", "gpus", "workdir", "launcher", "data", "after"}
 _RUN = _FILE | _STARTED
 
 _ENTRIES = (
@@ -152,7 +152,7 @@ _ENTRIES = (
     Kind(
         name="command",
         product=Product.GENERATED_FILES,
-        keys=_ANY | {"run", "render", "inputs", "outputs", "at", "public", "defines", "install"},
+        keys=_ANY | {"run", "render", "syntax", "inputs", "outputs", "at", "public", "defines", "install"},
         compiles=False,
     ),
     Kind(

@@ -227,7 +227,7 @@ class Compiler:
         if given and self._settings.build_type_was_asked and not file.archs:
             weak_flags, flags = given, flags[len(given) :]
         default = (weak_flags and standards.named_in(weak_flags)) or tool.default_std
-        std = standards.choose(language == C.name, own.std, used.std + target.public.std, default)
+        std = standards.choose(language == C.name, own.std, used.std + _own_minimum(target), default)
         if std and (nearest := tool.standard_for(std)) != std:
             what = f"{tool.LANGUAGE.title} {tool.version} has no {std}, so its sources are compiled as {nearest}"
             self._builder.notes[what], std = None, nearest
@@ -255,3 +255,10 @@ class Compiler:
             if new.response_file:
                 self._builder.files.update([new.response_file])
         return prepared
+
+
+def _own_minimum(target: Target) -> tuple[str, ...]:
+    """Its public standards. Those under `interface` are for its users alone."""
+    if not target.keys.interface:
+        return target.public.std
+    return tuple(std for block in target.keys.public for std in block.resolve(target.names).get("std", ()))

@@ -71,7 +71,7 @@ class Linker:
         return made
 
     def _link(self, target: Target, contents: Contents, path: str, *, shared: bool, soname: str = "") -> str:
-        keys, line, own = target.keys, self.lines.of(target.deps), Line()
+        keys, line, own = target.keys, self.lines.of(target.own_deps), Line()
         objects = self._resolved(target, contents, line.unresolved)
         self.lines.add_libraries(own, keys.libs)
         shared_runtime = line.shared_runtime if keys.shared_runtime is None else keys.shared_runtime

@@ -31,8 +31,9 @@ class Usages:
         self._marks: dict[Target, tuple[str, ...]] = {}
 
     def of(self, target: Target) -> Usage:
-        usage = self._known.get(target.deps) or self._of_deps(target.deps)
-        for dep in target.deps:
+        deps = target.own_deps
+        usage = self._known.get(deps) or self._of_deps(deps)
+        for dep in deps:
             # A generated source that it does not compile may be one that it includes.
             if dep.job and not {file.path for file in target.files}.issuperset(dep.outputs):
                 usage = Usage(usage.keys, tuple(dict.fromkeys([*usage.after, self._finished(dep)])))

@@ -44,8 +44,13 @@ class Chosen:
         if share:
             mine = shard.take((run.name for run in self.runs), share, timings.tests)
             self.runs = [run for run in self.runs if run.name in mine]
+        self._every = stored.runs
+        self.keep(self.runs)
         self.runner = Runner(self.folder.layout.out, stored, _launcher(args.launcher), args.timeout)
         self._args = args
+
+    def keep(self, wanted: list[runs.Run]) -> None:
+        self.runs = choose.with_earlier(wanted, self._every)
 
     def list_names(self) -> int:
         print("".join(f"{run.name}\n" for run in self.runs), end="")

@@ -32,7 +32,7 @@ def main(args: Namespace) -> int:
     layout = chosen.folder.layout
     failed = set((files.load_cache(layout.state(FAILED), Failed) or Failed(names=[])).names)
     if args.rerun_failed:
-        chosen.runs = [run for run in chosen.runs if run.name in failed]
+        chosen.keep([run for run in chosen.runs if run.name in failed])
     if args.list:
         return chosen.list_names()
     if report:

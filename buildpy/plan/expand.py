@@ -223,6 +223,10 @@ class Expander:
                 if "std" in public:  # it only raises the target's own
                     public = {key: value for key, value in public.items() if key != "std"}
                 merge(values, public)
+            for block in layer.get("interface", ()):
+                for_users = block.values if reasons else block.resolve(names)
+                merge(exported, for_users)
+                merge(values, {"deps": for_users.get("deps", ())})
             merge(values, layer)
 
         for layer in layers:
@@ -248,8 +252,8 @@ class Expander:
         if file:
             reasons = self._take_file(file, kind, hits, names, values, reasons)
             why += [f"its folder matches the filter at {where(hit.rule.at)}" for hit in hits if file.is_folder]
-        elif not own.node.keys() <= KEYS_OF_KIND[kind]:
-            forms.refuse_useless_keys(own, [kind])
+        elif not own.node.keys() <= KEYS_OF_KIND[kind] and not any("kind" in layer.late for layer in layers):
+            forms.refuse_useless_keys(own, [kind])  # with a kind that varies, another may have a use for them
         if variant:
             merge(values, {"defines": tuple((choice.define, choice.value) for choice in variant)})
             why += [f"is the variant with {each.define}={each.value} ({where(each.define.at)})" for each in variant]
@@ -292,6 +296,8 @@ class Expander:
 
     def _check_foreach_keys(self, entry: _Entry, instances: Sequence[Declared]) -> None:
         """A filter may give some files another kind, so a key is a mistake only if no such kind has a use for it."""
+        if any("kind" in layer.late for layer in entry.layers):
+            return
         kinds = dict.fromkeys(target.kind for target in instances)
         for rule in (*entry.scope.filters, *instances[0].keys.filters):
             if "kind" in rule.late or "extends" in rule.late:

@@ -97,6 +97,15 @@ class Target(Described, frozen=True, eq=False, kw_only=True):
         return Install(**written.resolve(self.names)) if isinstance(written, Block) else _USUAL_INSTALL
 
     @property
+    def own_deps(self) -> tuple["Target", ...]:
+        """Those that it is compiled and linked with: not the ones that are under `interface` alone."""
+        if not self.keys.interface:
+            return self.deps
+        for_users = [name for block in self.keys.interface for name in block.resolve(self.names).get("deps", ())]
+        alone = {name for name in for_users if for_users.count(name) == self.keys.deps.count(name)}
+        return tuple(dep for dep in self.deps if dep.local_name not in alone)
+
+    @property
     def file_name(self) -> str:
         return str(self.keys.output_name or self.local_name)
 

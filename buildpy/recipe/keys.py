@@ -49,6 +49,7 @@ Blocks = tuple[Block, ...]
 NamedBlocks = tuple[tuple[Text, Block], ...]
 
 PUBLIC = BlockOf(lambda: Public, "`public`")
+INTERFACE = BlockOf(lambda: Interface, "`interface`")
 TARGET = BlockOf(lambda: TargetKeys, "a target")
 FILTERS = ListOf(BlockOf(lambda: Filter, "a filter", ("match",)))
 
@@ -61,6 +62,7 @@ Workdir = Annotated[Text | None, Key(PATH, "The folder to run in; by default the
 Launcher = Annotated[Texts, Key(TEXTS, "Arguments that go before the program, such as [mpirun, -n, 2].")]
 Expects = Annotated[Blocks, Key(ListOf(BlockOf(lambda: Expect, "`expect`")), "What must happen for it to pass.")]
 Data = Annotated[Texts, Key(PATHS, "Files that it reads. It runs in a folder that holds copies of them.")]
+After = Annotated[Texts, Key(TEXTS, "Tests that must pass first, such as one that writes its input.")]
 LinkFlags = Annotated[Texts, Key(FLAGS, "Arguments for the link, which the C++ compiler runs.")]
 Libs = Annotated[Texts, Key(ListOf(Library()), "Libraries to link: names, as for -l, or paths.")]
 Deps = Annotated[Texts, Key(TEXTS, "Targets, groups and built-in externals. A skipped one skips this target.")]
@@ -96,6 +98,10 @@ class Public(CompileKeys, frozen=True, kw_only=True):
     deps: Deps = ()
 
 
+class Interface(CompileKeys, frozen=True, kw_only=True):
+    deps: Deps = ()
+
+
 class FileKeys(CompileKeys, frozen=True, kw_only=True):
     language: Annotated[
         str | None, Key(choice("language", "c", "cxx", "cuda", "hip"), "By default, from the extension.")
@@ -127,7 +133,7 @@ class SourceSet(FileKeys, frozen=True, kw_only=True):
 
 
 class Expect(Struct, frozen=True, kw_only=True):
-    exit: Annotated[int | str, Key(EXIT_STATUS, "The exit status: a number, or nonzero.")] = 0
+    exit: Annotated[int | str, Key(EXIT_STATUS, "The exit status: a number, nonzero or any.")] = 0
     output: Annotated[Texts, Key(PATTERNS, "Regular expressions that the output must match.")] = ()
     not_output: Annotated[Texts, Key(PATTERNS, "Regular expressions that the output must not match.")] = ()
     skip: Annotated[Texts, Key(PATTERNS, "Regular expressions for output that means that it was skipped.")] = ()
@@ -144,6 +150,7 @@ class RunKeys(Struct, frozen=True, kw_only=True):
     launcher: Launcher = ()
     expect: Expects = ()
     data: Data = ()
+    after: After = ()
 
 
 class NamedRun(RunKeys, frozen=True, kw_only=True):
@@ -185,6 +192,7 @@ class TargetKeys(FileKeys, frozen=True, kw_only=True):
     deps: Deps = ()
     optional_deps: Annotated[Texts, Key(TEXTS, "Deps that are left out when they are skipped.")] = ()
     public: Annotated[Blocks, Key(ListOf(PUBLIC), "Settings for this target and for those that list it.")] = ()
+    interface: Annotated[Blocks, Key(ListOf(INTERFACE), "Settings for those that list it, alone.")] = ()
     filters: Annotated[Blocks, Key(FILTERS, "More filters, for this target alone.")] = ()
     on_empty: Annotated[
         str, Key(choice("value", "skip", "error", "keep"), "What to do when filters leave no source.")
@@ -222,6 +230,7 @@ class TargetKeys(FileKeys, frozen=True, kw_only=True):
     launcher: Launcher = ()
     expect: Expects = ()
     data: Data = ()
+    after: After = ()
     runs: Annotated[NamedBlocks, Key(MapOf(BlockOf(lambda: NamedRun, "a run")), "Several runs, by name.")] = ()
     install: Annotated[
         bool | Block, Key(Either(BlockOf(lambda: Install, "`install`"), BOOL), "true, or `to` and `component`.")
@@ -237,6 +246,9 @@ class TargetKeys(FileKeys, frozen=True, kw_only=True):
         Key(TEXTS, "The argument list of a command, or of a test with no sources. It runs in the recipe's folder."),
     ] = ()
     render: Annotated[Text | None, Key(PATH, "A template to fill: Jinja2, or CMake's form if it ends in .in.")] = None
+    syntax: Annotated[
+        str | None, Key(choice("syntax", "jinja", "cmake", "cmake_at_only"), "The template's, whatever its name is.")
+    ] = None
     inputs: Annotated[Texts, Key(PATHS, "The files and globs that a command reads.")] = ()
     outputs: Annotated[Texts, Key(TEXTS, "The files that a command writes, below its gen_dir.")] = ()
     at: Annotated[str, Key(choice("time", "build", "configure"), "When a command runs.")] = "build"
@@ -264,6 +276,9 @@ class Package(Struct, frozen=True, kw_only=True):
             choice("compatibility", "same_major", "same_minor", "any_newer", "exact"), "Which requests a version meets."
         ),
     ] = "same_major"
+    headers: Annotated[
+        str, Key(choice("value", "public", "listed"), "Install all in the public folders, or just those listed.")
+    ] = "public"
 
 
 _DTYPES = Either(MapOf(ListOf(NAME), ()), ListOf(NAME))

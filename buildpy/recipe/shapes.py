@@ -103,9 +103,18 @@ def mismatch(node: Node, wanted: str) -> UserError:
     return UserError(f"expected {wanted}, found '{node[:60]}'", node.at, "a map is written key: value, with the space")
 
 
+def _conditional(branch: Json) -> Json:
+    properties = {"when": _SCALAR, "then": branch, "else": branch}
+    return {"type": "object", "properties": properties, "required": ["when"], "additionalProperties": False}
+
+
 class Shape:
+    is_single = False  # it is one value, which a condition may choose
+
     def read(self, node: Node, reader: Reader) -> Any:
         """The converted value, or UNSET for one that is empty or must wait."""
+        if type(node) is Map and self.is_single and ("then" in node or "else" in node):
+            return next(iter([self.read(branch, reader) for branch in reader.branches(node)]), UNSET)
         settled = reader.settle(node)
         return UNSET if settled is None or is_empty(settled) else self.convert(settled, reader)
 
@@ -117,6 +126,8 @@ class Shape:
 
 
 class Scalar(Shape):
+    is_single = True
+
     def __init__(self, parse: Callable[[Text], Any] | None = None, schema: Json = _SCALAR) -> None:
         self._parse, self._schema = parse, schema
 
@@ -200,13 +211,7 @@ class ListOf(Shape):
         item = self._item.schema(definitions)
         name = f"list_{crc32(repr(item).encode()):08x}"  # lists of one kind of item share a definition
         itself = {"$ref": f"#/$defs/{name}"}
-        conditional = {
-            "type": "object",
-            "properties": {"when": _SCALAR, "then": itself, "else": itself},
-            "required": ["when"],
-            "additionalProperties": False,
-        }
-        forms = [item, {"type": "array", "items": itself}, conditional, _EXPRESSION]
+        forms = [item, {"type": "array", "items": itself}, _conditional(itself), _EXPRESSION]
         definitions[name] = {"anyOf": [*forms, {"type": "null"}]}
         return itself
 
@@ -240,7 +245,7 @@ class Either(Shape):
     """One shape for a map, and another for anything else."""
 
     def __init__(self, for_map: Shape, other: Shape) -> None:
-        self._for_map, self._other = for_map, other
+        self._for_map, self._other, self.is_single = for_map, other, other.is_single
 
     def convert(self, node: Node, reader: Reader) -> Any:
         is_map = isinstance(node, Map) and "then" not in node and "else" not in node
@@ -350,7 +355,10 @@ class BlockOf(Shape):
                 "additionalProperties": False,
             }
             for name, key in keys_of(record).items():
-                properties[name] = {"description": key.description, **key.shape.schema(definitions)}
+                schema = key.shape.schema(definitions)
+                if key.shape.is_single:
+                    schema = {"anyOf": [*schema.get("anyOf", [schema]), _conditional({})]}
+                properties[name] = {"description": key.description, **schema}
         return {"$ref": f"#/$defs/{record.__name__}"}
 
 

@@ -33,7 +33,7 @@ _MACRO = re.compile(r"[^\W\d](\w|\{arch\})*(\([\w ,.]*\))?")
 _RELATIVE_FOLDER = re.compile(r"(-I|-L|-isystem|-iquote) ?[\w.]\S*").match
 _NEXT_FLAG = re.compile(r"\s(-[DUILOWfmgl]\S*|--\w\S*|-(?:std|isystem|include|pthread|X)\S*)").search
 _NEXT_MACRO = re.compile(r"\s(-D\S+|[A-Za-z_]\w*=(?!=)\S*)").search
-NONZERO = "nonzero"
+NONZERO, ANY_STATUS = "nonzero", "any"
 _NAME = re.compile(r"\w[\w.+@-]*")
 
 
@@ -211,10 +211,10 @@ def _variants(text: Text) -> Text:
 
 
 def _exit_status(text: Text) -> int | str:
-    if text.lower() == NONZERO:
-        return NONZERO
+    if text.lower() in (NONZERO, ANY_STATUS):
+        return text.lower()
     if not re.fullmatch(r"[0-9]{1,3}", text) or int(text) > 255:
-        raise UserError(f"'{text}' is not an exit status", text.at, f"write a number from 0 to 255, or {NONZERO}")
+        raise UserError(f"'{text}' is not an exit status", text.at, "write a number from 0 to 255, nonzero or any")
     return int(text)
 
 
@@ -323,7 +323,9 @@ STANDARDS = ListOf(Scalar(_standard))
 VERSION = Scalar(_version)
 PATTERNS = ListOf(Scalar(_regex))
 VARIANTS = Scalar(_variants)
-EXIT_STATUS = Scalar(_exit_status, {"anyOf": [{"type": "integer", "minimum": 0, "maximum": 255}, {"const": NONZERO}]})
+EXIT_STATUS = Scalar(
+    _exit_status, {"anyOf": [{"type": "integer", "minimum": 0, "maximum": 255}, {"enum": [NONZERO, ANY_STATUS]}]}
+)
 MESSAGE = Scalar(_message)
 BELOW_PREFIX = Scalar(_below_prefix)
 CMAKE_NAME = Scalar(_cmake_name)

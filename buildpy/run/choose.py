@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from graphlib import TopologicalSorter
 
 from buildpy.errors import UserError, suggest
 from buildpy.store.plan import Plan
@@ -45,3 +46,15 @@ def runs(plan: Plan, every: Sequence[Run], kind: str, names: Sequence[str], labe
         if label not in known:
             raise UserError(f"no {kind} has the label '{label}'", hint=suggest(label, known))
     return [run for run in chosen if not labels or set(labels) & set(run.labels)]
+
+
+def with_earlier(chosen: Sequence[Run], every: Sequence[Run]) -> list[Run]:
+    """These runs and those that they come `after`, in an order in which they can run."""
+    if not any(run.after for run in chosen):
+        return list(chosen)
+    by_name, before, todo = {run.name: run for run in every}, {}, list(chosen)
+    for run in todo:  # it grows meanwhile
+        if run.name not in before:
+            before[run.name] = run.after
+            todo += map(by_name.__getitem__, run.after)
+    return [by_name[name] for name in TopologicalSorter(before).static_order()]

@@ -62,6 +62,13 @@ def install_into(prefix: str, layout: Layout, stored: Install, names: list[str])
             yield os.path.join(prefix, destination), _put(f"{root}/{destination}", File(destination, f"{work}/text"))
 
 
+def destinations(stored: Install) -> set[str]:
+    """Of every component's files, without those of the packages."""
+    return {
+        file.destination for file in _files(stored, [name for name, part in stored.parts.items() if part.component], "")
+    }
+
+
 def wheel_files(stored: Install, layout: Layout) -> dict[str, str]:
     """The path of each file of the targets that have `module` or `to`, by its name in a wheel."""
     found = [module.file for module in stored.modules.values()]

@@ -19,6 +19,7 @@ class Expect(Struct, frozen=True, omit_defaults=True, gc=False):
     not_output: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     compile_error: str = ""
+    any_status: bool = False  # in place of `exit`; a signal still fails
 
 
 class Run(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -39,6 +40,7 @@ class Run(Struct, frozen=True, omit_defaults=True, gc=False):
     data: tuple[str, ...] = ()  # names in its target's `data_folder`
     needs: tuple[str, ...] = ()  # it is skipped without these files, which a copied output folder may lack
     made: tuple[str, ...] = ()  # of a check of headers, which starts nothing: the objects that show that it has passed
+    after: tuple[str, ...] = ()  # the runs that must pass first
 
     def command(self, out: str, wrapper: Sequence[str], emulator: Sequence[str] = ()) -> list[str]:
         """`wrapper` goes inside the recipe's launcher, so that each process that mpirun starts has it."""

@@ -17,6 +17,7 @@ def ctest_file(runs: Runs) -> bytes:
 
     # ctest has no variable for the folder, but reads this file from within it.
     lines = ["# Written by buildpy.", "get_filename_component(out /proc/self/cwd REALPATH)"]
+    awaited = {name for run in runs.runs for name in run.after}
     for run in runs.runs:
         if run.kind == TEST:
             name = quoting.cmake(run.name)
@@ -30,6 +31,10 @@ def ctest_file(runs: Runs) -> bytes:
                 start = ["env", "--", *variables, "sh", "-c", 'exec "$0" "$@"']  # env would misread a path with a =
             elif variables:
                 properties += f" ENVIRONMENT {listed(variables)}"
+            if run.name in awaited:
+                properties += f" FIXTURES_SETUP {listed([run.name])}"
+            if run.after:
+                properties += f" FIXTURES_REQUIRED {listed([*run.after])}"
             if run.timeout:
                 properties += f" TIMEOUT {run.timeout}"
             if run.gpus >= 1:

@@ -146,13 +146,14 @@ class _Parts:
         keys, public = target.keys, target.public
         folders = [*public.include_dirs, *public.system_include_dirs]
         ours = [folder for folder in folders if self._is_ours(target, folder)]
-        if target.kind.generates:
+        takes_all = _package_keys(target).headers == "public"
+        if target.kind.generates and takes_all:
             roots = [self._paths.layout.gen_dir(target.name), self._out]
             part.headers = tuple(
                 File(_below(path, next(root for root in roots if is_inside(path, root))), path)
                 for path in filter(is_header, target.outputs)
             )
-        elif not keys.headers:
+        elif takes_all and not keys.headers:
             part.header_dirs = tuple(dict.fromkeys(_include_root(folder, ours) or folder for folder in ours))
         forced = {
             path: File(_below(path, _include_root(path, ours) or os.path.dirname(path)), path)
@@ -208,9 +209,13 @@ class _Parts:
         return self._runtimes[language, shared]
 
 
+def _package_keys(target: Target) -> Package:
+    written = target.scope.project.package
+    return Package(**written.resolve(target.scope)) if written else Package()
+
+
 def _package_of(target: Target) -> install.Package:
-    project = target.scope.project
-    keys = Package(**project.package.resolve(target.scope)) if project.package else Package()
+    project, keys = target.scope.project, _package_keys(target)
     return install.Package(f"{project.name}::" if keys.namespace is None else keys.namespace, keys.compatibility)
 
 

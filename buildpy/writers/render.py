@@ -39,7 +39,8 @@ def render_all(project: ResolvedProject, plan: Plan, listing: Listing, problems:
                         f"the template is over the limit of {MOST_CHARACTERS >> 20} MB", path.at, "split it"
                     )
                 source = data.decode("utf-8-sig", "surrogateescape")
-                text = _cmake(source, path, target) if path.endswith(".in") else _jinja(source, path, target, targets)
+                is_jinja = target.keys.syntax == "jinja" if target.keys.syntax else not path.endswith(".in")
+                text = _jinja(source, path, target, targets) if is_jinja else _cmake(source, path, target)
                 rendered[target.outputs[0]] = os.fsencode(text)
     problems.check()
     return rendered
@@ -84,7 +85,7 @@ def _line_of(error: Exception) -> int:
 
 
 def _cmake(source: str, path: str, target: Target) -> str:
-    """As configure_file(@ONLY), but an @NAME@ that is not defined is an error."""
+    """As configure_file, but a name that is not defined is an error."""
     project = target.scope.project
     version = dict(zip(("MAJOR", "MINOR", "PATCH"), [*project.version.split("."), "", ""], strict=False))
     given: dict[str, Any] = {"PROJECT_NAME": project.name, "PROJECT_VERSION": project.version}
@@ -110,11 +111,12 @@ def _cmake(source: str, path: str, target: Target) -> str:
 
 def _cmake_line(line: str, at: Place, lookup: Callable[[str], Any], target: Target) -> str:
     def substitute(found: re.Match[str]) -> str:
-        value = lookup(found[1])
+        name = found[0].strip("@${}")
+        value = lookup(name)
         if value is None or isinstance(value, dict) or callable(value):
             at.column = found.start()
-            hint = suggest(found[1], target.names.known(), "define it under vars, options or the command's defines")
-            raise UserError(f"undefined name '{found[1]}'", at, hint)
+            hint = suggest(name, target.names.known(), "define it under vars, options or the command's defines")
+            raise UserError(f"undefined name '{name}'", at, hint)
         return ";".join(map(show, value)) if isinstance(value, list) else show(value)
 
     if define := re.fullmatch(r"(\s*#\s*)cmakedefine(01)?[ \t]+(\w+)(.*?)(\r?\n?)", line):
@@ -123,4 +125,5 @@ def _cmake_line(line: str, at: Place, lookup: Callable[[str], Any], target: Targ
         if as_number:
             return f"{start}define {name} {int(on)}{end}"
         line = f"{start}define {name}{rest}{end}" if on else f"/* #undef {name} */{end}"
-    return re.sub(r"@([A-Za-z_]\w*)@", substitute, line)
+    braces = r"|\$\{[A-Za-z_]\w*\}" if target.keys.syntax == "cmake" else ""
+    return re.sub(rf"@[A-Za-z_]\w*@{braces}", substitute, line)

@@ -3,14 +3,17 @@
 import os
 import re
 import shlex
+from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
 
+from buildpy.errors import UserError, place_of, suggest
 from buildpy.gpu.arch import Arch, normalize
 from buildpy.graph.actions import Compile
 from buildpy.graph.model import Graph
 from buildpy.plan.model import PlannedRun, ResolvedProject, Target, reach
 from buildpy.recipe import keys
+from buildpy.recipe.values import ANY_STATUS
 from buildpy.store.paths import Paths
 from buildpy.store.runs import Expect, Run, Runs, work_folder
 from buildpy.toolchains.machine import Machine
@@ -44,7 +47,28 @@ def collect(project: ResolvedProject, graph: Graph, paths: Paths) -> list[Run]:
             program = node.products[0].removeprefix(paths.out) if node.products else ""
             named = tuple(map(str, normalize(archs))) if archs else ()
             runs += [_run(target, each, program, named) for each in target.runs]
-    return runs
+    return _ordered(runs) if any(run.after for run in runs) else runs
+
+
+def _ordered(runs: list[Run]) -> list[Run]:
+    """`after` as the names of runs. A target stands for all of its own."""
+    meant: dict[str, list[Run]] = {}
+    for run in runs:
+        for name in dict.fromkeys((run.name, run.target)):
+            meant.setdefault(name, []).append(run)
+    before: dict[str, list[str]] = {}
+    for run in runs:
+        for name in run.after:
+            if name not in meant or meant[name][0].kind != run.kind:
+                cause = f"'{run.name}' comes after '{name}', which is no {run.kind} of this build"
+                raise UserError(cause, place_of(name), suggest(name, meant, "if it is skipped, use the same `when`"))
+            before.setdefault(run.name, []).extend(each.name for each in meant[name])
+    try:
+        TopologicalSorter(before).prepare()
+    except CycleError as error:
+        cause = f"these wait for one another: {' -> '.join(error.args[1])}"
+        raise UserError(cause, place_of(meant[error.args[1][0]][0].after[0]), "take one out of `after`") from None
+    return [replace(run, after=tuple(before[run.name])) if run.after else run for run in runs]
 
 
 def _archs_of_deps(target: Target) -> list[Arch]:
@@ -77,13 +101,14 @@ def _run(target: Target, planned: PlannedRun, program: str, archs: tuple[str, ..
         planned.script,
         _expect(planned.expect) if planned.expect else None,
         planned.data,
+        after=given.after,
     )
 
 
 def _expect(given: keys.Expect) -> Expect:
     output, not_output, skip = (tuple(map(str, each)) for each in (given.output, given.not_output, given.skip))
     status = given.exit if isinstance(given.exit, int) else None
-    return Expect(status, output, not_output, skip, str(given.compile_error or ""))
+    return Expect(status, output, not_output, skip, str(given.compile_error or ""), given.exit == ANY_STATUS)
 
 
 def _of_compile(run: Run, action: Compile, graph: Graph, paths: Paths) -> Run:

@@ -8,8 +8,9 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from urllib.parse import quote
 
 from msgspec import Struct
@@ -84,9 +85,22 @@ class Runner:
         self._running: dict[subprocess.Popen[bytes], Run] = {}
         self._finished: queue.Queue[tuple[subprocess.Popen[bytes], Result]] = queue.Queue()
         self._logs: dict[str, int] = {}
+        self._unfinished: Counter[str] = Counter()
+        self._not_passed: dict[str, str] = {}  # each one's status
 
     def run_all(self, runs: Sequence[Run], jobs: int, on_start: Callable[[Run], None]) -> Generator[Result, None, None]:
         """Yields each result as it comes. However this ends, no process that it started is left."""
+        self._unfinished = Counter(run.name for run in runs)
+        with closing(self._results(runs, jobs, on_start)) as results:
+            for result in results:
+                self._unfinished[result.run.name] -= 1
+                if result.status != "passed":
+                    self._not_passed[result.run.name] = result.status
+                yield result
+
+    def _results(
+        self, runs: Sequence[Run], jobs: int, on_start: Callable[[Run], None]
+    ) -> Generator[Result, None, None]:
         pool = _GpuPool(gpus.visible() if any(run.gpus for run in runs) else [])
         waiting = []
         for run in runs:
@@ -102,8 +116,13 @@ class Runner:
                     for run in list(waiting):
                         if len(self._running) >= jobs:
                             break
+                        if any(self._unfinished[name] for name in run.after):
+                            continue
+                        if name := next((name for name in run.after if name in self._not_passed), None):
+                            waiting.remove(run)
+                            yield Result(run, self._not_passed[name], f"comes after {name}, which did not pass")
                         # Repeats take turns: a test may use a fixed file or port.
-                        if run not in self._running.values() and (taken := pool.take(run)) is not None:
+                        elif run not in self._running.values() and (taken := pool.take(run)) is not None:
                             waiting.remove(run)
                             on_start(run)
                             if failure := self._start(run, taken):

@@ -32,9 +32,12 @@ def judge(expect: Expect | None, status: int, read_output: Callable[[], str]) ->
             return SKIPPED, f"its output matches '{pattern}'"
     if status == SKIP_STATUS != expect.exit:
         return SKIPPED, ended
-    if expect.exit is None and not status:
+    if expect.any_status:
+        if status < 0:
+            return FAILED, ended
+    elif expect.exit is None and not status:
         return FAILED, "it was expected to fail, and did not"
-    if expect.exit not in (None, status if status >= 0 else 128 - status):  # as a shell reports a signal
+    elif expect.exit not in (None, status if status >= 0 else 128 - status):  # as a shell reports a signal
         return FAILED, f"{ended}, where {expect.exit} was expected" if expect.exit else ended
     for pattern in expect.output:
         if not re.search(pattern, output, re.M):

@@ -1,0 +1,36 @@
+"""A test that comes `after` another."""
+
+import pytest
+from machine import need
+from project import run
+
+RECIPE = """
+    options: {works: {default: true}}
+    targets:
+      reads: {kind: test, run: [cat, data], workdir: "${{ build_dir }}", after: "writes:slowly"}
+      writes:
+        kind: test
+        run: [sh, -c]
+        workdir: "${{ build_dir }}"
+        runs:
+          slowly: {args: ["sleep 0.3 && touch data && test ${{ works }} = 1"]}
+          other: {args: "true"}
+"""
+
+
+def test_it_brings_the_earlier_one_along_and_fails_with_it(project):
+    project.write({"buildpy.yaml": RECIPE}).configure()
+    assert "2 passed" in project.buildpy("test", "reads", "-j", "4")
+    project.configure("-Dworks=off")
+    assert "comes after writes:slowly, which did not pass" in project.buildpy("test", status=1)
+
+
+def test_ctest_keeps_the_order(project):
+    project.write({"buildpy.yaml": RECIPE}).configure()
+    assert "out of 2" in run(need("ctest"), "-R", "reads", "-j4", cwd=project.out)
+
+
+@pytest.mark.parametrize(("after", "message"), [("write", "did you mean 'writes'"), ("reads", "wait for one another")])
+def test_an_unknown_name_and_a_cycle_are_errors(project, after, message):
+    said = project.write({"buildpy.yaml": RECIPE.replace('"writes:slowly"', after)}).configure(status=2)
+    assert message in said and "buildpy.yaml:" in said
