@@ -1,36 +1,15 @@
 """`buildpy import` writes recipes that build what a CMake project builds."""
 
-import os
+import re
 import shutil
 from textwrap import dedent
 
 import pytest
+from importing import START, configure_cmake, import_project, recipe
 from machine import need
 from project import MAIN, cuda_archs, run
 
 from buildpy.migrate import arguments
-
-START = "cmake_minimum_required(VERSION 3.20)\n"
-
-
-def import_project(project, *args, generator="Ninja"):
-    """Returns the report. Afterwards CMake's folder is gone, and CMake cannot be run."""
-    folder = project.root / "cmake-build"
-    run(need("cmake"), "-S", project.root, "-B", folder, "-G", generator, "-DCMAKE_BUILD_TYPE=Release", *args)
-    report = project.buildpy("import", folder)
-    shutil.rmtree(folder)
-    tools = project.root.parent / "tools"
-    tools.mkdir()
-    for entry in os.environ["PATH"].split(os.pathsep):
-        for name in set(os.listdir(entry) if os.path.isdir(entry) else ()) - {"cmake", "ctest", *os.listdir(tools)}:
-            (tools / name).symlink_to(f"{entry}/{name}")
-    project.env["PATH"] = str(tools)
-    return report
-
-
-def recipe(project, folder="."):
-    return (project.root / folder / "buildpy.yaml").read_text()
-
 
 CUDA = {
     "CMakeLists.txt": START
@@ -80,7 +59,7 @@ def test_a_cuda_project_becomes_recipes_that_build_the_same(project):
     report = import_project(project.write(CUDA), f"-DCMAKE_CUDA_COMPILER={need('nvcc')}")
     assert "Compared 5 compiles with CMake's: 5 alike, 0 not" in report
     assert recipe(project) + recipe(project, "src") + recipe(project, "tests") == dedent("""\
-        project: {name: kernels, version: 2.1.0, default_archs: [80, 90+ptx]}
+        project: {name: kernels, version: 2.1.0, package: {headers: listed}, default_archs: [80, 90+ptx]}
 
         include: [src, tests]
 
@@ -98,13 +77,7 @@ def test_a_cuda_project_becomes_recipes_that_build_the_same(project):
             archs: [90a]
             cuda_flags: [-Xcompiler=-Wall, -Xcompiler=-Wextra, -Xptxas=-O2]
 
-          api:
-            kind: shared_library
-            sources: api.cpp
-            defines: [api_EXPORTS]
-            deps: hopper
-            install: true
-            version: 2.1.0
+          api: {kind: shared_library, sources: api.cpp, defines: [api_EXPORTS], version: 2.1.0, deps: hopper, install: true}
         targets:
           sums:
             kind: test
@@ -113,7 +86,7 @@ def test_a_cuda_project_becomes_recipes_that_build_the_same(project):
             args: [51]
             labels: [fast, gpu]
             timeout: 30
-    """)
+    """)  # noqa: E501
     project.build()
     project.run("sums", 51)
     assert cuda_archs(project.out / "lib/libapi.so.2.1.0") == ({"90a"}, set())
@@ -150,7 +123,7 @@ HOST = {
         target_link_libraries(tests core)
         add_test(NAME plain COMMAND tests ${CMAKE_SOURCE_DIR}/data.txt "two words")
         add_test(NAME with_env COMMAND tests data.txt "two words" WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
-        set_tests_properties(with_env PROPERTIES ENVIRONMENT "A=1;B=2" PASS_REGULAR_EXPRESSION ok)
+        set_tests_properties(with_env PROPERTIES ENVIRONMENT "A=1;B=2")
         add_test(NAME script COMMAND sh -c true)
     """,
     "config.h.in": '#define GREETING "@GREETING@"\n',
@@ -182,22 +155,14 @@ HOST = {
 def test_an_imported_project_passes_its_tests_and_the_report_lists_the_rest(project, generator):
     need("make")
     report = import_project(project.write(HOST), generator=generator)
-    for expected in (
-        "CMakeLists.txt: 1 condition: WITH_EXTRAS (line 5)",
-        "CMakeLists.txt: 1 option: WITH_EXTRAS",
-        "CMakeLists.txt:10: add_custom_command(OUTPUT table.txt)",
-        "the tests that run sh, which is not a target: script",
-        "the test property PASS_REGULAR_EXPRESSION: with_env",
-        "cmake_generated/ holds copies",
-        "10 alike, 0 not",
-    ):
-        assert expected in report
+    assert "CMakeLists.txt:4: WITH_EXTRAS" in report and "10 alike, 0 not" in report
+    assert "Not carried over" not in report and not (project.root / "cmake_generated").exists()
     text = recipe(project)
     assert '"parts/*.cpp"' in text and "core/*.cpp" not in text and str(project.root) not in text
     assert '"unit_${{ file.stem }}": {kind: test, foreach: "unit/*.cpp"}' in text and "env: {A: 1, B: 2}" in text
     project.build()
-    assert "5 passed" in project.buildpy("test")
-    assert (project.out / "bin/by_hand").exists() == (generator != "Ninja")  # only Ninja's folder tells
+    assert "6 passed" in project.buildpy("test")
+    assert not (project.out / "bin/by_hand").exists()
     project.buildpy("install", "--prefix", project.root / "prefix")
     assert (project.root / "prefix/include/lib/inlined.h").exists()
 
@@ -206,7 +171,7 @@ def test_googletest_is_imported_with_every_compile_alike(project):
     shutil.copytree(need("googletest sources"), project.root, dirs_exist_ok=True)
     report = import_project(project, "-Dgtest_build_samples=ON")
     assert "Compared 18 compiles with CMake's: 18 alike, 0 not" in report
-    assert "public: {deps: gtest}" in recipe(project, "googletest")
+    assert re.search(r"public:.* deps: .*gtest", recipe(project, "googletest"), re.S)
     project.configure("--build-type", "debug")
     project.ninja("sample1_unittest")
     assert "[  PASSED  ] 6 tests" in project.run("sample1_unittest")
@@ -225,7 +190,7 @@ def test_a_difference_is_reported_and_no_file_is_replaced(project):
     """
     files = {"CMakeLists.txt": START + lists, "a.cpp": MAIN, "first/x.h": "", "second/x.h": ""}
     project.write({**files, "sub/CMakeLists.txt": "add_executable(c ../a.cpp)", "sub/buildpy.yaml": "mine"})
-    run(need("cmake"), "-S", project.root, "-B", project.root / "build", "-GNinja")
+    configure_cmake(project, "-DCMAKE_BUILD_TYPE=", folder="build")
     assert "so as not to replace" in project.buildpy("import", "build", status=2)
     assert recipe(project, "sub") == "mine" and not (project.root / "buildpy.yaml").exists()
     report = project.write({"sub/buildpy.yaml": None}).buildpy("import", "build")
@@ -252,7 +217,7 @@ def test_a_folder_that_cmake_has_not_configured_is_refused(project):
 def test_arguments_are_read_as_archs_and_settings(language, words, archs, settings):
     found = arguments.read(language, words.split(), "/build", "release")
     assert " ".join(map(str, found.archs)) == archs
-    assert [" ".join([key, *given]) for key, given in found.settings] == settings
+    assert [" ".join([key, *given]) for key, given, _ in found.settings] == settings
 
 
 def test_unity_builds_precompiled_headers_and_sonames_carry_over(project):
@@ -271,7 +236,7 @@ def test_unity_builds_precompiled_headers_and_sonames_carry_over(project):
     """
     files = {"a.cpp": "std::vector<int> a;", "b.cpp": "", "x.cpp": "", "main.cpp": MAIN}
     report = import_project(project.write({"CMakeLists.txt": START + script, **files}))
-    assert "a cycle of static libraries: x, y" in report and "file(WRITE" in report
+    assert "a cycle of static libraries: x, y" in report and "data.txt" not in report
     assert "unity" not in recipe(project)
     project.build()
     assert "[libk.so.5]" in run("readelf", "-d", project.out / "lib/libk.so.2.1")

@@ -14,6 +14,7 @@ from buildpy.graph.unit import CMAKE_OPTIMIZATION
 class Setting(NamedTuple):
     key: str
     words: tuple[str, ...]  # they stay together: a flag and its value, or a list whose order matters
+    when: str = ""
 
 
 class Compile(Struct):
@@ -21,7 +22,7 @@ class Compile(Struct):
     settings: list[Setting]
     archs: tuple[Arch, ...] = ()
     keyword: str = ""  # such as `native`, in place of archs
-    toolkit: bool = False  # it searches the CUDA toolkit's headers
+    toolkit: str = ""  # the GPU language whose toolkit's headers it searches
 
 
 PATH_KEYS = ("include_dirs", "system_include_dirs", "force_includes")
@@ -58,12 +59,14 @@ def read(language: str, words: Sequence[str], folder: str, build_type: str) -> C
             path = os.path.normpath(os.path.join(folder, value))
             if flag == "-include" and value[:1] not in "/." and not os.path.exists(path):  # by the include path
                 found[unit] = Setting(f"{language}_flags", unit)
-            elif _is_toolkit(path):
-                result.toolkit = True
+            elif toolkit := _toolkit_of(path):
+                result.toolkit = toolkit
             elif path != "/usr/include" and "/cmake_pch." not in path:
                 found.setdefault((flag == "-include", path), Setting(_PATH_FLAGS[flag], (path,)))
         elif flag == "-D":
             found["-D" + value.partition("=")[0]] = Setting("defines", (value,))
+        elif flag == "-UNDEBUG" and "-DNDEBUG" in found:
+            del found["-DNDEBUG"]
         elif flag == "-std":
             found[flag] = Setting("std", (value.replace("++1z", "++17").replace("++1y", "++14").replace("0x", "11"),))
         elif flag == "-arch" and value in KEYWORDS:
@@ -118,9 +121,21 @@ def _units(words: Iterable[str]) -> Iterator[tuple[str, ...]]:
             yield (word,)
 
 
-def _is_toolkit(folder: str) -> bool:
+def _toolkit_of(folder: str) -> str:
     folder = folder.removesuffix("/cccl")
-    return folder != "/usr/include" and os.path.isfile(f"{folder}/cuda_runtime.h") and os.path.isdir(f"{folder}/crt")
+    if folder == "/usr/include":
+        return ""
+    if os.path.isfile(f"{folder}/cuda_runtime.h") and os.path.isdir(f"{folder}/crt"):
+        return "cuda"
+    return "hip" if os.path.isfile(f"{folder}/hip/hip_runtime.h") else ""
+
+
+def undoing(language: str, words: Sequence[str], build_type: str) -> list[Setting]:
+    """A project may have taken flags out of its build type. These take them out of buildpy's."""
+    text, implied = " ".join(words), " ".join(CMAKE_OPTIMIZATION.get(build_type, ()))
+    pairs = (("-O0", r"(?<![\w-])-O[1-3s]\b", r"(?<![\w-])-O"), ("-UNDEBUG", "-DNDEBUG", r"-D ?NDEBUG\b|-UNDEBUG"))
+    lost = [flag for flag, usual, own in pairs if re.search(usual, implied) and not re.search(own, text)]
+    return [Setting(f"{language}_flags", (flag,)) for flag in lost]
 
 
 def bears_on(setting: Setting, language: str) -> bool:
@@ -134,4 +149,4 @@ def bears_on(setting: Setting, language: str) -> bool:
 
 def plain(setting: Setting) -> Setting:
     """A folder is the same folder with or without its warnings."""
-    return Setting("include_dirs", setting.words) if setting.key == "system_include_dirs" else setting
+    return setting._replace(key="include_dirs") if setting.key == "system_include_dirs" else setting

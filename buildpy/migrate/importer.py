@@ -1,62 +1,143 @@
 """Runs the steps of an import in order."""
 
 import os
-import re
-import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from msgspec import Struct
 
-from buildpy.errors import UserError, count
-from buildpy.graph.unit import CMAKE_OPTIMIZATION
-from buildpy.migrate import ctest, file_api, generated, leftovers, lift
-from buildpy.migrate.draft import Draft
-from buildpy.migrate.file_api import Model
-from buildpy.migrate.generated import Copies
+from buildpy.errors import UserError
+from buildpy.gpu.arch import normalize, parse_arch, split_list, with_cmake_meaning
+from buildpy.migrate import lift, options, reading, templates
+from buildpy.migrate.arguments import Setting
+from buildpy.migrate.cmake.file_api import Model
+from buildpy.migrate.cmake.scratch import Scratch
+from buildpy.migrate.conditions import Conditions
+from buildpy.migrate.draft import Draft, Notes, Recipe, expression
+from buildpy.migrate.externals import recipe_name
+from buildpy.migrate.file_lists import FileLists
+from buildpy.migrate.merge import Merger
+from buildpy.migrate.options import Axis
+from buildpy.migrate.reading import Reading
 from buildpy.migrate.recipes import Writer
-from buildpy.migrate.targets import Reader
+from buildpy.migrate.targets import share_export_macros
+from buildpy.migrate.tests import inline_single_runs
+from buildpy.prepare.settings import is_cmake_variable
 from buildpy.store import new_files
-
-_USUAL_COMPILERS = {"C": "cc", "CXX": "c++", "CUDA": "nvcc", "HIP": "hipcc"}
 
 
 class Imported(Struct, frozen=True):
     model: Model
-    drafts: list[Draft]
-    copies: Copies
-    recipes: list[str]
+    recipes: list[str]  # and templates
     notes: list[str]  # what was not carried over
-    defines: list[str]  # what configure needs, as arguments for -D, to build as CMake's folder does
+    not_varied: list[str]
+    defines: list[str]  # the paths that configure needs, as arguments for -D
+    downloads: bool
 
 
-def import_folder(build: str) -> Imported:
-    model = file_api.describe(os.path.abspath(build))
-    copies, notes = Copies(model), list[str]()
-    drafts, archs = Reader(model, copies, notes).read()
-    if not drafts:
-        raise UserError(f"{build} has no library or program", hint="turn on the CMake options that add them")
-    ctest.add_tests(model, drafts, notes)
-    leftovers.add_headers(model, drafts, notes)
-    notes += leftovers.in_scripts(model)
-    if copies.texts:
-        how = f"{count(len(copies.texts), 'file')} from CMake's build folder"
-        notes.append(f"what makes {how}: {generated.FOLDER}/ holds copies, which nothing renews")
-    if model.build_type not in CMAKE_OPTIMIZATION:
-        told = f"the build type {model.build_type}" if model.build_type else "having no build type"
-        notes.append(f"{told}: release, the default, adds -O3 -DNDEBUG; --build-type debug keeps assertions")
-    name = re.sub(r"^\W|[^\w.+@-]", "_", model.name)
-    project = {"name": name, "version": model.cache.get("CMAKE_PROJECT_VERSION"), "default_archs": archs}
-    root = lift.lift(drafts, model.source)
-    recipes = dict(Writer(model).texts(root, {key: value for key, value in project.items() if value}))
-    new_files.create(recipes | copies.texts, "move them away, and import again")
-    return Imported(model, drafts, copies, list(recipes), notes, _defines(model))
+def import_folder(scratch: Scratch, vary: Sequence[str]) -> Imported:
+    model = scratch.configure("base", {})
+    declared = options.declared_in(model)
+    axes = options.axes_of(vary, model, declared)
+    conditions = Conditions(axes, options.configurations(axes))
+    readings = [reading.read(model)]
+    if not any(draft.groups or draft.kind == "header_library" for draft in readings[0].drafts):
+        raise UserError(f"{model.users_build} has no library or program", hint="turn on the options that add them")
+    model, downloads = _vary(scratch, model, conditions, options.at_default(model, declared), readings)
+    merger, notes = Merger(readings, conditions), Notes()
+    drafts = merger.drafts()
+    for each in readings:
+        notes.take(each.notes)
+    paths = {name: option for each in readings[::-1] for name, option in each.options.items()}
+    projects = {folder: keys for each in readings[::-1] for folder, keys in each.projects.items()}
+    projects[model.source] += _default_archs(readings, axes, notes)
+    declarations = _declarations(axes, conditions.used, merger.filled_in, projects[model.source], notes)
+    declarations |= {name: {"type": "path", "help": each.help} for name, each in paths.items()}
+    texts = _texts(model, drafts, projects, declarations, downloads)
+    texts |= {name: text for each in readings[::-1] for name, text in each.templates.items()}
+    new_files.create(texts, "move them away, and import again; --check compares the recipes that are there")
+    defines = [f"{name}={each.value}" for name, each in paths.items() if each.is_needed]
+    not_varied = options.not_varied(declared, [axis.name for axis in axes])
+    return Imported(model, list(texts), notes.lines(), not_varied, defines, len(defines) < len(paths))
 
 
-def _defines(model: Model) -> list[str]:
-    defines = [f"CMAKE_BUILD_TYPE={model.build_type}"] if model.build_type in list(CMAKE_OPTIMIZATION)[1:] else []
-    for language, usual in _USUAL_COMPILERS.items():
-        used = model.cache.get(f"CMAKE_{language}_COMPILER")
-        if used and os.path.realpath(shutil.which(used) or used) != os.path.realpath(shutil.which(usual) or "/"):
-            # Projects older than CMake's HIP language name hipcc as their C++ compiler.
-            role = "HIP" if os.path.basename(used) == "hipcc" else language
-            defines.append(f"CMAKE_{role}_COMPILER={used}")
-    return defines
+def _vary(
+    scratch: Scratch, model: Model, conditions: Conditions, forgotten: set[str], readings: list[Reading]
+) -> tuple[Model, dict[str, str]]:
+    """Adds to `readings`. Returns the user's own configuration, and the downloads of them all."""
+    downloads = dict(model.downloads)
+
+    def read(indexes: tuple[int, ...]) -> Reading:
+        values = {axis.name: axis.values[index] for axis, index in zip(conditions.axes, indexes, strict=True)}
+        other = scratch.configure("-".join(map(str, indexes)), values, forgotten)
+        downloads.update(other.downloads)
+        return reading.read(other)
+
+    written = (templates.written_by(model, event) for event in model.trace.of("configure_file", "file"))
+    writes_sources = any(path and not model.is_generated(path) for path in written)
+    with ThreadPoolExecutor(1 if writes_sources else len(os.sched_getaffinity(0))) as pool:
+        try:
+            readings += pool.map(read, conditions.tried[1:])
+        finally:
+            pool.shutdown(cancel_futures=True)
+            if writes_sources and conditions.axes:  # so that those files are the user's again
+                model = scratch.configure("base", {})
+    return model, downloads
+
+
+def _default_archs(readings: Sequence[Reading], axes: Sequence[Axis], notes: Notes) -> list[Setting]:
+    first = next((each for each in readings if each.archs or each.keywords), readings[0])
+    words = (*first.keywords, *map(str, first.archs))
+    for axis in (each for each in axes if each.is_archs and not is_cmake_variable(each.name)):
+        given = split_list(axis.values[0])
+        with_ptx = rf"{axis.name} | map('regex_replace', '^([0-9]+[af]?)$', '\\1+ptx') | list"
+        for text, meant in ((axis.name, given), (with_ptx, map(with_cmake_meaning, given))):
+            if normalize(map(parse_arch, meant)) == first.archs:
+                return [Setting("default_archs", (expression(text),))]
+        notes.add(axis.name, "the project changes these archs before it uses them; name archs with --archs")
+    return [Setting("default_archs", words)] if words else []
+
+
+def _declarations(
+    axes: Sequence[Axis], tested: set[str], filled_in: set[str], project: list[Setting], notes: Notes
+) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for axis in (each for each in axes if not is_cmake_variable(each.name)):
+        keys: dict[str, Any]
+        if axis.is_archs:
+            if not any(axis.name in word for each in project for word in each.words):
+                continue
+            keys = {"type": "list", "default": split_list(axis.values[0])}
+        elif axis.name not in tested | filled_in:
+            notes.add(axis.name, "it changes nothing in these builds, so it is not declared")
+            continue
+        elif axis.is_bool:
+            keys = {"default": str(axis.values[0] == "ON").lower()}
+        else:  # a value that was not tried might need other files
+            keys = {"type": "string", "default": axis.values[0]} | (
+                {"choices": axis.values} if axis.name in tested else {}
+            )
+        found[axis.name] = keys | ({"help": axis.help.replace("${{", "$${{")} if axis.help else {})
+    return found
+
+
+def _texts(
+    model: Model,
+    drafts: list[Draft],
+    projects: dict[str, list[Setting]],
+    declarations: dict[str, Any],
+    downloads: dict[str, str],
+) -> dict[str, str]:
+    for draft in drafts:
+        inline_single_runs(draft)
+    own = [draft for draft in drafts if draft.folder not in downloads.values()]
+    share_export_macros(own)
+    writer = Writer(model.source, FileLists(model))
+    texts = dict(writer.texts(lift.tree(own, model.source, projects), model.source, declarations))
+    for package, folder in downloads.items():
+        if any(recipe_name(package) in word for draft in drafts for word in draft.values("find")):
+            recipe = Recipe(folder, f"{model.source}/{recipe_name(package)}", [d for d in drafts if d.folder == folder])
+            lift.share(recipe)
+            texts |= writer.texts(recipe, folder, {})
+    return texts

@@ -1,116 +1,148 @@
-"""Lays lifted drafts out as recipes."""
+"""Writes lifted drafts as the text of recipes."""
 
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from buildpy.migrate import yaml_text
+from buildpy.migrate import families, yaml_text
 from buildpy.migrate.arguments import PATH_KEYS, Setting
-from buildpy.migrate.draft import Draft, Recipe
-from buildpy.migrate.file_api import Model
-from buildpy.prepare.listing import Listing
-from buildpy.recipe.globs import has_magic
-from buildpy.store.layout import RECIPE_NAME, is_inside
+from buildpy.migrate.conditions import opposite
+from buildpy.migrate.draft import Draft, Group, Recipe, expression
+from buildpy.migrate.file_lists import FileLists, shared_pattern
+from buildpy.migrate.machine_paths import FILE_KEYS
+from buildpy.store.layout import is_inside
+from buildpy.store.runs import replace_folder
 
-_LISTS = (*PATH_KEYS, "defines", "deps", "libs", "archs", "std", "headers", "extends")
-_ORDER = ("kind", "extends", "foreach", "sources", "language", "archs", "std", "rdc", *PATH_KEYS, "defines")
-_FEWEST_FOR_EACH = 3
+_BARE = ("std", "extends", "deps", "sources", "exclude", "inputs", "outputs", "after", "output", "not_output", "skip")
+_LISTS = (*_BARE, *PATH_KEYS, "defines", "libs", "archs", "default_archs", "run", "args", "launcher", "labels", "find")
+_ORDER = (
+    "kind",
+    "extends",
+    "when",
+    "foreach",
+    "matrix",
+    "sources",
+    "exclude",
+    "filters",
+    "language",
+    "archs",
+    "std",
+    "rdc",
+    "run",
+    "render",
+    *PATH_KEYS,
+    "defines",
+)
 
 
 class Writer:
-    def __init__(self, model: Model) -> None:
-        self._model, self._listing = model, Listing()
-        # add_subdirectory can bring in a folder from beside the project.
-        self._trees = {model.source, *filter(os.path.isabs, (each["paths"]["source"] for each in model.targets))}
+    def __init__(self, source: str, lists: FileLists) -> None:
+        self._source, self._lists = source, lists
+        self._folder = self._root = source  # of the recipe at hand, and of its project
 
-    def texts(self, recipe: Recipe, project: dict[str, Any] | None = None) -> Iterator[tuple[str, str]]:
-        folder = recipe.folder
-        sections = {
-            "project": project,
-            "include": [os.path.relpath(child.folder, folder) for child in recipe.children],
-            "defaults": self._keys(recipe.defaults, folder),
-            "templates": {name: self._keys(settings, folder) for name, settings in recipe.templates.items()},
-            "targets": self._targets(recipe),
-        }
-        yield f"{folder}/{RECIPE_NAME}", yaml_text.document(sections)
-        for child in recipe.children:
-            yield from self.texts(child)
-
-    def _targets(self, recipe: Recipe) -> dict[str, Any]:
-        """Programs that differ only in their one file, and are named after it, become a `foreach`."""
+    def texts(self, recipe: Recipe, root: str, options: dict[str, Any]) -> Iterator[tuple[str, str]]:
+        root = recipe.folder if recipe.project else root
+        self._folder, self._root = recipe.folder, root
         entries = {draft.name: self._target(draft) for draft in recipe.targets}
-        families: dict[tuple[str, str], dict[str, str]] = {}
-        for draft in recipe.targets:
-            paths = [path for group in draft.groups for path in group.files]
-            stem = os.path.splitext(os.path.basename(paths[0]))[0] if paths else ""
-            if len(paths) == 1 and stem in draft.name and not draft.groups[0].settings:
-                pattern = "${{ file.stem }}".join(draft.name.rsplit(stem, 1))
-                families.setdefault((pattern, repr({**entries[draft.name], "sources": ""})), {})[draft.name] = paths[0]
-        for (pattern, _), members in sorted(families.items(), key=lambda family: -len(family[1])):
-            if len(members) >= _FEWEST_FOR_EACH and pattern not in entries:
-                keys, *_ = (entries.pop(name) for name in members)
-                del keys["sources"]
-                found = self._files(list(members.values()), recipe.folder)
-                entries[pattern] = _ordered({**keys, "foreach": _bare(found)})
-        return entries
+        sections = {
+            "project": self._keys(recipe.project),
+            "options": options,
+            "include": [os.path.relpath(child.folder, recipe.folder) for child in recipe.children],
+            "defaults": self._keys(recipe.defaults),
+            "templates": {name: self._keys(settings) for name, settings in recipe.templates.items()},
+            "targets": {name: _ordered(keys) for name, keys in families.joined(entries, self._as_globs).items()},
+        }
+        yield recipe.path, yaml_text.document(sections)
+        for child in recipe.children:
+            yield from self.texts(child, root, {})
+
+    def _as_globs(self, paths: list[str]) -> Any:
+        return _bare(self._files([os.path.normpath(f"{self._folder}/{path}") for path in paths]))
+
+    def _files(self, paths: list[str]) -> list[str]:
+        return list(map(self._path, self._lists.named(paths, self._folder)[0]))
 
     def _target(self, draft: Draft) -> dict[str, Any]:
-        folder = draft.folder
-        common = [path for group in draft.groups if not group.settings for path in group.files]
-        sources: list[Any] = self._files(common, folder)
-        for group in draft.groups:
-            if group.settings:
-                sources.append({"files": _bare(self._files(group.files, folder)), **self._keys(group.settings, folder)})
-        keys = {"sources": _bare(sources), **self._keys(draft.settings, folder)}
-        keys["public"] = self._keys(draft.public, folder)
-        keys |= next(iter(draft.runs.values())) if len(draft.runs) == 1 else {"runs": draft.runs}
-        return _ordered({key: value for key, value in keys.items() if value})
-
-    def _keys(self, settings: Sequence[Setting], folder: str) -> dict[str, Any]:
-        keys: dict[str, Any] = {}
-        for key, words in settings:
-            is_path = key in (*PATH_KEYS, "libs", "headers")
-            spelled = [self._path(word, folder) if is_path else self._model.portable(word) for word in words]
-            if key in _LISTS or key.endswith("_flags"):
-                keys.setdefault(key, []).extend(spelled)
+        every = [path for group in draft.groups for path in group.files]
+        common, sets, filters = list[str](), list[Any](), list[Any]()
+        for group in (each for each in draft.groups if each.files):
+            keys = self._set_keys(group)
+            is_gate = bool(keys) and keys.keys() <= {"when", "archs"}
+            if pattern := shared_pattern(group.files, set(every) - set(group.files)) if is_gate else "":
+                filters.append({"match": pattern, **keys})
+            if pattern or not keys:
+                common += group.files
             else:
-                keys[key] = {"component": words[0]} if key == "install" and words[0] != "true" else spelled[0]
-        return _ordered(
-            {key: _bare(value) if key in ("std", "extends", "deps") else value for key, value in keys.items()}
-        )
+                sets.append({"files": _bare(self._files(group.files)), **keys})
+        named, excluded = self._lists.named(common, self._folder, every)
+        keys = self._keys([*draft.settings, *(Setting("exclude", (path,)) for path in excluded)])
+        if named or sets:
+            keys["sources"] = _bare([*map(self._path, named), *sets])
+        return _ordered(keys | ({"filters": filters} if filters else {}))
 
-    def _path(self, path: str, folder: str) -> str:
-        is_ours = any(is_inside(path, tree) for tree in self._trees)
-        return self._model.portable(os.path.relpath(path, folder) if is_ours else path)
+    def _set_keys(self, group: Group) -> dict[str, Any]:
+        return ({"when": group.when} if group.when else {}) | self._keys(group.settings)
 
-    def _files(self, paths: list[str], folder: str) -> list[str]:
-        """A glob stands for files only if it finds just those."""
-        left, named = dict.fromkeys(paths), []
-        for path in paths:
-            if path in left:
-                best, covered = path, [path]
-                for pattern in _patterns(path, folder, self._model.build):
-                    found = self._listing.glob(pattern)
-                    if len(found) > len(covered) and path in found and left.keys() >= set(found):
-                        best, covered = pattern, found
-                named.append(self._path(best, folder))
-                for each in covered:
-                    del left[each]
-        return named
+    def _keys(self, settings: Sequence[Setting]) -> dict[str, Any]:
+        by_key: dict[str, list[Setting]] = {}
+        for setting in settings:
+            by_key.setdefault(setting.key, []).append(setting)
+        keys: dict[str, Any] = {}
+        for key, found in by_key.items():
+            *above, last = key.split("/")
+            holder = keys
+            for name in above:
+                holder = holder.setdefault(name, {})
+            if above == ["runs"]:
+                holder.setdefault(last, {}).update({"when": found[0].when} if found[0].when else {})
+            elif above[-1:] != ["env"] and (last in _LISTS or last.endswith("_flags")):
+                items = self._list(last, found)
+                holder[last] = _bare(items) if last in _BARE else items
+            else:
+                holder[last] = self._single(last, found)
+        return _ordered({key: _ordered(v) if key in ("public", "interface") else v for key, v in keys.items()})
 
+    def _list(self, key: str, settings: list[Setting]) -> list[Any]:
+        by_condition: dict[str, list[Any]] = {"": []}
+        for setting in settings:
+            by_condition.setdefault(setting.when, []).extend(setting.words)
+        for when, words in by_condition.items():
+            by_condition[when] = self._files(words) if key == "sources" else [self._word(key, each) for each in words]
+        items = by_condition.pop("")
+        for when in sorted(by_condition, key=lambda each: bool(re.search(r"^not |!=| not in ", each))):
+            if when in by_condition:
+                otherwise = by_condition.pop(opposite(when), None)
+                item = {"when": when, "then": _bare(by_condition.pop(when))}
+                items.append(item | ({"else": _bare(otherwise)} if otherwise else {}))
+        return items
 
-def _patterns(path: str, folder: str, build: str) -> Iterator[str]:
-    """From the narrowest folder to the widest."""
-    start, name = os.path.split(path)
-    stem, extension = os.path.splitext(name)
-    if extension and not has_magic(path):
-        yield f"{start}/*{extension}"
-        if len(words := re.split(r"([_-])", stem)) > 1:
-            yield from (f"{start}/*{''.join(words[-2:])}{extension}", f"{start}/{''.join(words[:2])}*{extension}")
-        while is_inside(start, folder) and not is_inside(build, start):
-            yield f"{start}/**/*{extension}"
-            start = os.path.dirname(start)
+    def _single(self, key: str, settings: list[Setting]) -> Any:
+        first, *rest = sorted(settings, key=lambda each: bool(re.search(r"^not |!=| not in ", each.when)))
+        words = first.words
+        value = dict(zip(words[::2], words[1::2], strict=True)) if len(words) > 1 else self._word(key, words[0])
+        if not first.when:
+            return value
+        if len(rest) == 1 and rest[0].when == opposite(first.when):
+            rest = [rest[0]._replace(when="")]
+        return {"when": first.when, "then": value} | ({"else": self._single(key, rest)} if rest else {})
+
+    def _word(self, key: str, word: str) -> Any:
+        if key == "find":
+            return {name: self._text(v) if isinstance(v, str) else v for name, v in json.loads(word).items()}
+        return self._path(word) if key in FILE_KEYS else word if key == "when" else self._text(word)
+
+    def _path(self, path: str) -> str:
+        return self._text(os.path.relpath(path, self._folder) if path[:1] == "/" else path)
+
+    def _text(self, text: str) -> str:
+        """With the project's folder as an expression."""
+        up = os.path.relpath(self._source, self._root)
+        text = replace_folder(text, self._root, expression("root_dir"))
+        if is_inside(self._root, self._source):
+            text = replace_folder(text, self._source, f"{expression('root_dir')}/{up}")
+        return re.sub("\0(.*?)\0", r"${{ \1 }}", text.replace("${{", "$${{"))
 
 
 def _bare(items: list[Any]) -> Any:

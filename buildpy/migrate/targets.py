@@ -1,17 +1,15 @@
 """Makes a draft of each of CMake's targets, with every setting still spelled out for each source."""
 
-import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from buildpy.gpu.arch import Arch, Nvidia, normalize
-from buildpy.migrate import arguments, links
+from buildpy.migrate import arguments
 from buildpy.migrate.arguments import Setting
-from buildpy.migrate.draft import Draft, Group
-from buildpy.migrate.file_api import Json, Model, real_sources
-from buildpy.migrate.generated import Copies
+from buildpy.migrate.cmake.file_api import Json, Model, real_sources
+from buildpy.migrate.draft import Draft, Group, Notes, expression, safe_name
 from buildpy.plan.groups import BUILT_IN, COMMANDS
+from buildpy.prepare import builtins
 from buildpy.store.layout import is_inside
 from buildpy.toolchains.file_kinds import language_of_file
 
@@ -23,124 +21,126 @@ _KINDS = {
     "OBJECT_LIBRARY": "object_library",
     "INTERFACE_LIBRARY": "header_library",
 }
+_FEWEST_EXPORTS = 3
+
+
+def name_for(cmake_name: str, others: Collection[str]) -> str:
+    """`others` are the names of CMake's targets and tests. `ninja test-NAME` runs the tests of NAME."""
+    if cmake_name in (*BUILT_IN, *COMMANDS) or builtins.is_builtin(cmake_name):
+        return f"{safe_name(cmake_name)}_target"
+    is_taken = cmake_name.startswith("test-") and (cmake_name[5:] in others or cmake_name[5:] in BUILT_IN)
+    return safe_name(f"test_{cmake_name[5:]}" if is_taken else cmake_name)
+
+
+def home_of(model: Model, folder: str) -> str:
+    """The folder of the recipe for what CMake declares in `folder`."""
+    if name := model.download_of(folder):
+        return model.downloads[name]
+    return folder if is_inside(folder, model.source) and not is_inside(folder, model.build) else model.source
 
 
 class Reader:
-    def __init__(self, model: Model, copies: Copies, notes: list[str]) -> None:
-        self._model, self._copies, self._notes = model, copies, notes
-        self._keywords: dict[str, None] = {}
+    def __init__(self, model: Model, notes: Notes, names: Collection[str]) -> None:
+        self._model, self._notes, self._names = model, notes, names
+        self.keywords: dict[str, None] = {}  # such as `native`, in place of archs
         self._by_default = set(" ".join(re.findall(r"^build (?:.*/)?all: phony (.*)$", model.manifest, re.M)).split())
+        self._resolved = set(re.findall(r"^build \S*CMakeFiles/([^/]+)\.dir/cmake_device_link", model.manifest, re.M))
+        self._files: set[tuple[str, str]] = set()
 
-    def read(self) -> tuple[list[Draft], list[str]]:
-        """The drafts, in the order of their CMake files, and the project's default archs."""
-        model = self._model
-        targets = sorted((each for each in model.targets if _is_drafted(each)), key=_position)
-        drafts = {target["id"]: self._draft(target) for target in targets}
-        taken = {(draft.kind, draft.name) for draft in drafts.values()}
-        for target in targets:
-            self._name_file(drafts[target["id"]], target, taken)
-        links.read_all(model, targets, drafts, self._notes)
+    def read(self) -> dict[str, Draft]:
+        """By CMake's names, in the order of their declaration."""
+        properties = self._model.trace.properties
+        drafts = {name: self._draft(name, told) for name, told in properties.items() if told["TYPE"] in _KINDS}
+        self._files = {(draft.kind, draft.name) for draft in drafts.values()}
+        for name, draft in drafts.items():
+            if "nameOnDisk" in self._model.targets.get(name, ()):
+                self._name_file(name, draft)
         groups = [group for draft in drafts.values() for group in draft.groups]
         # nvcc knows no gnu++ standards and buildpy gives it the plain one, so one `std` serves both languages.
         gnu = {each.words[0].replace("gnu", "c"): each for g in groups for each in g.settings if _is_gnu(each)}
         for group in groups:
             if group.language == "cuda":
                 group.settings = [gnu.get(s.words[0], s) if s.key == "std" else s for s in group.settings]
-        return list(drafts.values()), [*self._keywords, *map(str, _select_archs(groups))]
+        return drafts
 
-    def _draft(self, target: Json) -> Draft:
-        model, name = self._model, target["name"]
-        folder = model.in_source(target["paths"]["source"])
-        if self._copies.is_generated(folder) or not is_inside(folder, model.source):
-            folder = model.source
-        is_taken = name in (*BUILT_IN, *COMMANDS, "threads", "openmp", "python")
-        artifacts = [model.in_build(each["path"]) for each in target.get("artifacts", ())]
-        new_name = f"{name}_target" if is_taken else re.sub(r"^test-|^[.+-]", lambda found: f"{found[0][:-1]}_", name)
-        draft = Draft(new_name, name, _KINDS[target["type"]], folder, artifacts)
+    def _draft(self, name: str, told: dict[str, str]) -> Draft:
+        model, target = self._model, self._model.targets.get(name, {})
+        draft = Draft(name_for(name, self._names), _KINDS[told["TYPE"]], home_of(model, told["SOURCE_DIR"]))
         draft.groups = [
             group for each in target.get("compileGroups", ()) for group in self._groups(draft, target, each)
         ]
-        for each in target.get("interfaceIncludes", ()):
-            draft.interface.add(Setting("include_dirs", (self._copies.place_of(os.path.normpath(each["path"])),)))
-        if draft.kind == "header_library":
-            folders = [
-                Setting("include_dirs", (os.path.normpath(each["path"]),)) for each in target["interfaceIncludes"]
-            ]
-            draft.settings = self._copies.moved(folders)
-        if draft.kind == "executable" and self._by_default:
+        if "nameOnDisk" in target:
             path = target["artifacts"][0]["path"]
             if re.fullmatch(r"[^ $:]+", path) and path not in self._by_default:
                 draft.add("build_by_default", "false")
-        if "install" in target:
-            components = [each["component"] for each in model.installers if each.get("targetId") == target["id"]]
-            draft.add("install", next((each for each in components if each != "Unspecified"), "true"))
+        if draft.kind == "static_library" and name in self._resolved:
+            draft.add("resolve_device_symbols", "true")
+        if told["TYPE"] == "SHARED_LIBRARY":
+            self._version(name, draft, told["VERSION"] or told["SOVERSION"], told["SOVERSION"] or told["VERSION"])
         return draft
+
+    def _version(self, name: str, draft: Draft, version: str, soversion: str) -> None:
+        if not re.fullmatch(r"([0-9]+(\.[0-9]+){0,3} ?){2}| ", f"{version} {soversion}"):
+            self._notes.add(self._model.place_of(name), "a library's version that is not numbers and dots", name)
+        elif version:
+            draft.add("version", version)
+            if soversion != version.partition(".")[0]:
+                draft.add("soversion", soversion)
 
     def _groups(self, draft: Draft, target: Json, group: Json) -> Iterator[Group]:
         model, language = self._model, group["language"].lower()
         paths = [model.in_source(target["sources"][index]["path"]) for index in group["sourceIndexes"]]
         paths = [each for path in paths if "/cmake_pch." not in path for each in real_sources(path)]
         if language not in ("c", "cxx", "cuda", "hip"):
-            self._notes += [f"{draft.name}: the {group['language']} source {os.path.basename(path)}" for path in paths]
+            self._notes.add(model.place_of(target["name"]), f"its {group['language']} sources", draft.name)
             return
         pieces = [(each, [f"-D{each['define']}"]) for each in group.get("defines", ())]
         pieces += [
             (each, ["-isystem" if each.get("isSystem") else "-I", each["path"]]) for each in group.get("includes", ())
         ]
         pieces += [(each, shlex.split(each["fragment"])) for each in group.get("compileCommandFragments", ())]
-        pieces += [(each, ["-include", each["header"].strip('<>"')]) for each in group.get("precompileHeaders", ())]
         words = [word for _, each in pieces for word in each]
-        command = model.commands.get((draft.cmake_name, paths[0])) if paths else None
+        command = model.commands.get((target["name"], paths[0])) if paths else None
         if command and {"-rdc=true", "-dc"} & {*command.words}:
             words.append("-rdc=true")  # the File API omits it
+        words += [word for header in (command.precompiled if command else ()) for word in ("-include", header)]
         whole = arguments.read(language, words, model.build, model.build_type)
+        whole.settings += arguments.undoing(whole.language, words, model.build_type)
         linked = [
             word for each, given in pieces if _command_of(target, each) == "target_link_libraries" for word in given
         ]
-        inherited = self._copies.moved(arguments.read(language, linked, model.build, "").settings)
-        draft.inherited |= set(map(arguments.plain, inherited))
-        if whole.toolkit and whole.language != "cuda":
-            draft.add("deps", "cuda::runtime")
+        draft.inherited |= set(map(arguments.plain, arguments.read(language, linked, model.build, "").settings))
+        draft.toolkits |= {whole.toolkit} - {"", whole.language}
         if whole.keyword:
-            self._keywords[whole.keyword] = None
+            self.keywords[whole.keyword] = None
         by_need: dict[bool, list[str]] = {}
         for path in paths:
-            if kept := self._copies.keep(path):
-                by_need.setdefault(language_of_file(path) != whole.language, []).append(kept)
-            else:
-                cause = "is not made yet; build with CMake and import again, or write a `command` for it"
-                self._notes.append(f"{draft.name}: the source {os.path.relpath(path, model.build)} {cause}")
+            by_need.setdefault(language_of_file(path) != whole.language, []).append(path)
         for needs_language, found in by_need.items():
             settings = [Setting("language", (whole.language,))] if needs_language else []
-            settings += self._copies.moved(whole.settings)
-            yield Group(whole.language, found, settings, whole.archs)
+            yield Group(whole.language, found, settings + whole.settings, whole.archs)
 
-    def _name_file(self, draft: Draft, target: Json, taken: set[tuple[str, str]]) -> None:
-        if draft.kind in ("object_library", "header_library"):
-            return
-        on_disk = target["nameOnDisk"]
+    def _name_file(self, cmake_name: str, draft: Draft) -> None:
+        on_disk = self._model.targets[cmake_name]["nameOnDisk"]
         library = re.fullmatch(r"lib(.+?)\.(a|so[0-9.]*)", on_disk)
         name = on_disk if draft.kind == "executable" else library[1] if library else None
-        if name is None or (name != draft.name and (draft.kind, name) in taken):
-            self._notes.append(f"{draft.name}: the file name {on_disk}")
+        if module := re.fullmatch(r"(\w+)\.cpython-[\w-]+\.so", on_disk):
+            draft.kind, name = "python_module", module[1]
+        if name is None or (name != draft.name and (draft.kind, name) in self._files):
+            self._notes.add(self._model.place_of(cmake_name), "its file's name", on_disk)
         elif name != draft.name:
-            taken.add((draft.kind, name))
+            self._files.add((draft.kind, name))
             draft.add("output_name", name)
 
 
-def _is_drafted(target: Json) -> bool:
-    """Only newer versions of CMake describe an interface library, and then only its include folders."""
-    if target.get("imported") or target["type"] not in _KINDS:
-        return False
-    return target["type"] != "INTERFACE_LIBRARY" or "interfaceIncludes" in target
-
-
-def _position(target: Json) -> tuple[str, list[int]]:
-    nodes, index, lines = target["backtraceGraph"]["nodes"], target.get("backtrace"), []
-    while index is not None:
-        lines.append(nodes[index].get("line", 0))
-        index = nodes[index].get("parent")
-    return target["paths"]["source"], lines[::-1]
+def share_export_macros(drafts: list[Draft]) -> None:
+    """CMake defines NAME_EXPORTS for each shared library. As an expression, a template can hold it."""
+    macros = {draft: (re.sub(r"\W", "_", draft.name) + "_EXPORTS",) for draft in drafts if "." not in draft.name}
+    having = [draft for draft, words in macros.items() if any(each.words == words for each in draft.settings)]
+    shared = (expression("name.replace('-', '_')") + "_EXPORTS",)
+    for draft in having if len(having) >= _FEWEST_EXPORTS else ():
+        if not re.search(r"[^\w-]", draft.name):
+            draft.settings = [s._replace(words=shared) if s.words == macros[draft] else s for s in draft.settings]
 
 
 def _command_of(target: Json, item: Json) -> str:
@@ -151,21 +151,3 @@ def _command_of(target: Json, item: Json) -> str:
 
 def _is_gnu(setting: Setting) -> bool:
     return setting.key == "std" and setting.words[0].startswith("gnu++")
-
-
-def _select_archs(groups: list[Group]) -> tuple[Arch, ...]:
-    """The project asks for every GPU that a source is built for. A source that has fewer gets a selector."""
-    every = {arch for group in groups for arch in group.archs}
-    plain = {arch.number for arch in every if isinstance(arch, Nvidia) and not arch.suffix}
-    default = normalize(
-        arch for arch in every if not (isinstance(arch, Nvidia) and arch.suffix and arch.number in plain)
-    )
-    for group in groups:
-        own = _selectors(group.archs)
-        if own and own != _selectors(tuple(arch for arch in default if type(arch) is type(group.archs[0]))):
-            group.settings.append(Setting("archs", own))
-    return default
-
-
-def _selectors(archs: tuple[Arch, ...]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(arch.code if isinstance(arch, Nvidia) else arch.processor for arch in archs))

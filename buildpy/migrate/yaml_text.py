@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-WIDTH = 100
-_PLAIN = re.compile(r"(?!-$|null$)[\w./+-][\w./+=@-]*", re.ASCII).fullmatch
+WIDTH = 120
+_PLAIN = re.compile(r"(?!-$|null$)[\w./+-][\w./+=@-]*|[A-Za-z]\w*( \w+)+", re.ASCII).fullmatch
 
 
 def document(sections: dict[str, Any]) -> str:
@@ -33,14 +33,40 @@ def _entry(key: str, value: Any, indent: str) -> Iterator[str]:
         yield start
         for name, item in value.items():
             yield from _entry(name, item, indent + "  ")
+    elif all(isinstance(item, str) for item in value):
+        yield from _filled(f"{start} [", list(map(_flow, value)), indent + "  ")
     else:
         yield start
-        for item in value:
+        for item in _runs(value, WIDTH - len(indent) - 4):
             if isinstance(item, dict) and len(f"{indent}  - {_flow(item)}") > WIDTH:
                 first, *rest = (each for name in item for each in _entry(name, item[name], indent + "    "))
                 yield from (f"{indent}  - {first.lstrip()}", *rest)
             else:
                 yield f"{indent}  - {_flow(item)}"
+
+
+def _filled(line: str, words: list[str], indent: str) -> Iterator[str]:
+    for index, word in enumerate(words):
+        word += "]" if index == len(words) - 1 else ","
+        if index and len(line) + len(word) >= WIDTH:
+            yield line
+            line = indent + word
+        else:
+            line += " " * bool(index) + word
+    yield line
+
+
+def _runs(items: list[Any], width: int) -> list[Any]:
+    """Plain items that follow one another share a line, as an inner list is flattened."""
+    found: list[Any] = []
+    for item in items:
+        last = found[-1] if found and not isinstance(found[-1], dict) and isinstance(item, str) else None
+        joined = [*([last] if isinstance(last, str) else last or ()), item]
+        if last is not None and len(_flow(joined)) <= width:
+            found[-1] = joined
+        else:
+            found.append(item)
+    return found
 
 
 def _flow(value: Any) -> str:

@@ -11,6 +11,11 @@ from urllib.request import urlopen
 
 FOLDER = Path(os.environ["BUILDPY_TEST_TOOLS"]) / "sources"
 ARCHIVES = {
+    "blosc": ("blosc-1.11.4.tar.gz", "e0b312d9554d3aea93c75af4ad70dfa8b815ef4fe2b658c313b2f27ed0f41d37"),
+    "deepmd-kit": ("deepmd_kit-3.2.0.tar.gz", "0a3b57d350c2fba26005e9696be1d598d2aea3a76f0fa947d3f63f96220f3530"),
+    "deflate": ("deflate-0.9.0.tar.gz", "962e0a6f1ea3a94b900a8ea0ce138fa92bfcbafda5b86367104a259ffcd3462b"),
+    "lightgbm": ("lightgbm-4.7.0.tar.gz", "f8e20f682c9aabd000bcf4a7ed8aa6f473c1adfecccae34ec24e823d156f4af0"),
+    "qdldl": ("qdldl-0.1.9.post1.tar.gz", "da2016d541c26cefc79bca4d8b5bebfa00f35db19704abb20efbd1c08df3b4c7"),
     "causal-conv1d": (
         "causal_conv1d-1.7.0.tar.gz",
         "3202758494eaa7b597ce1c282dfa188889506bfcb92cad3c407d26736bfcd32b",
@@ -43,6 +48,11 @@ def unpacked(package):
         assert hashlib.sha256(archive.read_bytes()).hexdigest() == sha256, f"{archive} is not the pinned file"
         shutil.unpack_archive(archive, f"{folder}.new", "zip" if name.endswith(".whl") else "gztar")
         os.rename(f"{folder}.new", folder)
+    return folder
+
+
+def only_folder(package):
+    (folder,) = unpacked(package).iterdir()
     return folder
 
 

@@ -45,3 +45,7 @@ def commands(path: str) -> Iterator[Command]:
 
 def items(value: str) -> list[str]:
     return [item.replace("\\;", ";") for item in re.split(r"(?<!\\);", value) if item]
+
+
+def is_true(value: str) -> bool:
+    return value.upper() not in ("", "0", "OFF", "NO", "FALSE", "N", "IGNORE") and not value.endswith("NOTFOUND")

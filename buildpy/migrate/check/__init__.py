@@ -1,0 +1,1 @@
+"""Compares what recipes would build with what CMake builds."""

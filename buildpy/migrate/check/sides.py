@@ -1,0 +1,114 @@
+"""Plans the recipes with the settings of a CMake folder, and pairs their targets with CMake's."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec import Struct
+
+from buildpy.graph.unit import CMAKE_OPTIMIZATION
+from buildpy.migrate import arguments
+from buildpy.migrate.cmake.file_api import Model
+from buildpy.migrate.reading import request_for
+from buildpy.migrate.targets import name_for
+from buildpy.pipeline import open_stages
+from buildpy.prepare.settings import Request, is_cmake_variable
+from buildpy.store import layout
+from buildpy.store.runs import replace_folder
+
+_USUAL_COMPILERS = {"C": "cc", "CXX": "c++", "CUDA": "nvcc", "HIP": "hipcc"}
+
+
+class Comparison(Struct):
+    noun: str
+    same: int = 0
+    different: dict[str, list[str]] = {}  # the subjects, by their difference
+
+    def add(self, subject: str, differences: Iterable[str]) -> None:
+        if difference := "; ".join(differences):
+            self.different.setdefault(difference, []).append(subject)
+        else:
+            self.same += 1
+
+
+def one_sided(cmakes: Iterable[str], ours: Iterable[str], verb: str = "has") -> Iterator[str]:
+    first, second = dict.fromkeys(cmakes), dict.fromkeys(ours)
+    for who, own, other in (("CMake", first, second), ("buildpy", second, first)):
+        if extra := [each for each in own if each not in other]:
+            yield f"only {who} {verb} {' '.join(extra[:20])}" + (f" and {len(extra) - 20} more" * (len(extra) > 20))
+
+
+def tool_defines(model: Model) -> list[str]:
+    """The arguments for -D that make buildpy use CMake's compilers, build type and packages."""
+    defines = [f"CMAKE_BUILD_TYPE={model.build_type}"] if model.build_type in list(CMAKE_OPTIMIZATION)[1:] else []
+    for language, usual in _USUAL_COMPILERS.items():
+        used = model.cache.get(f"CMAKE_{language}_COMPILER") if language in model.compiler_ids else None
+        if used and os.path.realpath(shutil.which(used) or used) != os.path.realpath(shutil.which(usual) or "/"):
+            # Projects older than CMake's HIP language name hipcc as their C++ compiler.
+            role = "HIP" if os.path.basename(used) == "hipcc" else language
+            defines.append(f"CMAKE_{role}_COMPILER={used}")
+    named = ("CMAKE_PREFIX_PATH", *["CMAKE_CUDA_HOST_COMPILER"] * ("CUDA" in model.compiler_ids))
+    return defines + [f"{name}={model.cache[name]}" for name in named if model.cache.get(name)]
+
+
+class Sides:
+    def __init__(self, model: Model, work: str, defines: Sequence[str]) -> None:
+        self.model, self.place = model, layout.choose(work)
+        request = Request(source=model.source, defines=[*tool_defines(model), *defines], archs=_archs(model) or None)
+        stages = open_stages(self.place, request)
+        settings = stages.choices.settings
+        # CMake has read these from the environment already, so they are in the recipes.
+        settings.flags, settings.environment_archs = {}, None
+        known = {name.lower(): value for name, value in model.cache.items() if not is_cmake_variable(name)}
+        known |= {f"fetchcontent_source_dir_{n}".replace("-", "_"): folder for n, folder in model.downloads.items()}
+        settings.options.update(known | settings.options)
+        self.planned = stages.plan()
+        self.results, self.absolute = stages.results(self.planned), stages.paths.absolute
+        self.graph = self.planned.lowered.graph
+        self.names = self._pairs()  # ours, by CMake's
+
+    def _pairs(self) -> dict[str, str]:
+        """By name, or else by the name of the file that it makes."""
+        nodes, found = self.graph.nodes, {}
+        by_file = {os.path.basename(path): name for name, node in nodes.items() for path in node.products}
+        for name, target in self.model.targets.items():
+            package = self.model.download_of(self.model.in_source(target["paths"]["source"]))
+            wishes = [name, name_for(name, (name[5:],))]
+            if package:
+                wishes = [each for each in nodes if each.partition("::")[2] in wishes]
+            ours = next((each for each in wishes if each in nodes and nodes[each].kind != "external"), None)
+            if target["type"] != "UTILITY" and (ours := ours or by_file.get(target.get("nameOnDisk", ""))):
+                found[name] = ours
+        return found
+
+    def is_unused(self, name: str) -> bool:
+        """Of a downloaded package, buildpy builds just what is used."""
+        folder = self.model.in_source(self.model.targets[name]["paths"]["source"])
+        return name not in self.names and bool(self.model.download_of(folder))
+
+    def is_generated(self, path: str) -> bool:
+        return self.model.is_generated(path) or layout.is_inside(path, self.place.out)
+
+    def source_name(self, path: str) -> str:
+        """A generated file may lie anywhere in either build."""
+        if self.is_generated(path):
+            return f"generated {os.path.basename(path)}"
+        return os.path.relpath(os.path.realpath(path), os.path.realpath(self.model.source))
+
+    def neutral(self, text: str) -> str:
+        """With the same words for either side's folders."""
+        for folder in (self.model.build, self.place.out):
+            text = replace_folder(text, folder, "BUILD")
+        text = replace_folder(
+            replace_folder(text, os.path.realpath(self.model.source), "SOURCE"), self.model.source, "SOURCE"
+        )
+        return re.sub(r"SOURCE/[^\s\"']*", lambda found: os.path.normpath(found[0]), text)
+
+
+def _archs(model: Model) -> str:
+    compiles = {tuple(command.words): command.folder for command in model.commands.values()}
+    of_gpus = {tuple(w for w in words if not w.endswith((".o", ".o.d"))): f for words, f in compiles.items()}
+    read = [arguments.read("cuda", words, folder, "") for words, folder in of_gpus.items()]
+    words = [*(each.keyword for each in read if each.keyword), *map(str, request_for([each.archs for each in read]))]
+    return ",".join(dict.fromkeys(words))

@@ -1,0 +1,48 @@
+"""Turns the commands of a CMake rule into one argument list."""
+
+import os
+import re
+
+# What `cmake -E` does with these, every Linux does too.
+_TOOLS = {
+    "copy": ["cp"],
+    "copy_if_different": ["cp"],
+    "make_directory": ["mkdir", "-p"],
+    "remove_directory": ["rm", "-rf"],
+    "remove": ["rm", "-f"],
+    "rename": ["mv"],
+    "create_symlink": ["ln", "-sfn"],
+    **{name: [name] for name in ("cat", "echo", "env", "touch", "true", "false", "rm", "sleep")},
+    "chdir": ["env", "-C"],
+    "compare_files": ["cmp"],
+}
+_OPERATOR = re.compile(r"[12]?>>?|<|\||&&|\|\||2>&1").fullmatch
+
+
+def without_cmake(words: list[str]) -> list[str]:
+    is_tool = os.path.basename(words[0]) == "cmake" and words[1:2] == ["-E"] and "".join(words[2:3]) in _TOOLS
+    return [*_TOOLS[words[2]], *words[3:]] if is_tool and not "".join(words[3:4]).startswith("--") else words
+
+
+def needs_cmake(words: list[str]) -> bool:
+    return any(os.path.basename(word) in ("cmake", "ctest") for word in words)
+
+
+def is_plain(commands: list[list[str]]) -> bool:
+    return len(commands) == 1 and not any(map(_OPERATOR, commands[0]))
+
+
+def as_script(commands: list[list[str]], folder: str) -> list[str]:
+    """For a shell that starts in `folder`. Paths and odd words are its arguments, and so stay text."""
+    args = [folder]
+
+    def spelled(word: str) -> str:
+        if _OPERATOR(word) or (re.fullmatch(r"[\w.+-][\w.+=/*-]*", word) and "=/" not in word):
+            return word
+        if word not in args:
+            args.append(word)
+        number = args.index(word) + 1
+        return f'"${number}"' if number < 10 else f'"${{{number}}}"'
+
+    lines = ['mkdir -p "$1"', 'cd "$1"', *(" ".join(map(spelled, words)) for words in commands)]
+    return ["sh", "-c", " && ".join(lines), "sh", *args]

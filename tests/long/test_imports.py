@@ -1,0 +1,132 @@
+"""Real CMake projects are imported, moved, and built with no edit. `.ci/long imports` runs this."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import real_sources
+from importing import is_alike
+from machine import find, need
+from project import Project, run
+
+TOOLS = Path(os.environ["BUILDPY_TEST_TOOLS"])
+LLAMA = ["-DGGML_CUDA=ON", "-DCMAKE_CUDA_ARCHITECTURES=90-real", "-DCMAKE_CUDA_HOST_COMPILER=g++", "-DGGML_CCACHE=OFF"]
+LLAMA += ["-DGGML_NATIVE=OFF", "-DLLAMA_OPENSSL=OFF", "-DLLAMA_USE_PREBUILT_UI=OFF"]
+LLAMA_VARIED = ["GGML_CUDA", "BUILD_SHARED_LIBS", "GGML_OPENMP", "GGML_CUDA_FA_QUANTS=f16-f16,all"]
+# These need the network, a downloaded model, or Python packages.
+LEFT_OUT = re.compile(
+    "download|eval-callback|thread-safety|context-model|ggml-vocabs|arg-parser|jinja-py|conversion|scales"
+)
+# This HIP runtime comes without the libraries behind it.
+HIP = [f"-DCMAKE_{kind}_LINKER_FLAGS=-Wl,--allow-shlib-undefined" for kind in ("EXE", "SHARED")]
+HIP += [f"-DCMAKE_HIP_COMPILER={TOOLS}/clang20/bin/clang++", f"-DCMAKE_HIP_COMPILER_ROCM_ROOT={TOOLS}/rocm"]
+HIP += [f"-DCMAKE_PREFIX_PATH={TOOLS}/rocm;{TOOLS}/hipcub/usr", "-DCMAKE_HIP_PLATFORM=amd"]
+DEEPMD = [*HIP, "-DCMAKE_HIP_ARCHITECTURES=gfx90a", "-DUSE_ROCM_TOOLKIT=ON", "-DALLOW_NO_BACKEND=ON"]
+# The package, its CMake folder, CMake's arguments, the options to vary, and the number of its tests.
+OTHERS = {
+    "libdeflate": ("deflate", "libdeflate", ["-DLIBDEFLATE_BUILD_TESTS=ON"], ["LIBDEFLATE_USE_SHARED_LIB"], 8),
+    "qdldl": ("qdldl", "c/qdldl", ["-DQDLDL_UNITTESTS=ON"], ["QDLDL_FLOAT", "QDLDL_LONG"], 1),
+    "lightgbm": ("lightgbm", ".", [], ["USE_OPENMP"], 0),
+    "deepmd": ("deepmd-kit", "source", DEEPMD, [], 0),
+}
+
+
+class Import:
+    def __init__(self, sources, below, work, arguments, varied):
+        self.work, self.below, self.arguments = work, below, arguments
+        self.project = Project(shutil.copytree(sources, work / "first") / below, work / "out")
+        self.project.env["ROCM_PATH"] = str(TOOLS / "rocm")
+        trace = ["--trace-format=json-v1", f"--trace-redirect={work}/trace"]
+        self.report = self.project.buildpy("import", self.cmake("cmake", *trace), *(f"--vary={e}" for e in varied))
+
+    def cmake(self, name, *more):
+        usual = ["-GNinja", "-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_POLICY_VERSION_MINIMUM=3.5"]
+        run(
+            "cmake",
+            "-S",
+            self.project.root,
+            "-B",
+            self.work / name,
+            *usual,
+            *self.arguments,
+            *more,
+            env=self.project.env,
+        )
+        return self.work / name
+
+    def lines(self):
+        """Of the files that the import wrote, and of the project's CMake code that ran."""
+        root = self.project.root
+        written = [root / path for path in re.findall(r"^Wrote (.*)", self.report, re.M)]
+        calls = [json.loads(line) for line in (self.work / "trace").read_text().splitlines()[1:]]
+        own = [each for each in calls if each["file"].startswith(str(root))]
+        ran = {
+            (each["file"], line) for each in own for line in range(each["line"], each.get("line_end", each["line"]) + 1)
+        }
+        counts = sum(len(path.read_text().splitlines()) for path in written), len(ran)
+        print(f"{root}: {counts[0]} lines for {counts[1]}")
+        return counts
+
+    def moved(self, *more):
+        """Built elsewhere, as the report's last line says, with CMake's folder gone."""
+        shutil.rmtree(self.work / "cmake")
+        (self.work / "first").rename(self.work / "moved")
+        project = Project(self.work / "moved" / self.below, self.work / "out")
+        project.env = self.project.env
+        project.configure(*(word for word in shlex.split(self.report.splitlines()[-1]) if word[:2] == "-D"), *more)
+        project.built()
+        return project
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_a_project_passes_the_check_and_builds_with_no_edit(name, tmp_path):
+    package, below, arguments, varied, tests = OTHERS[name]
+    imported = Import(real_sources.only_folder(package), below, tmp_path, arguments, varied)
+    assert is_alike(imported.project.buildpy("import", "--check", tmp_path / "cmake"))
+    ours, theirs = imported.lines()
+    assert ours < theirs
+    project = imported.moved()
+    assert not tests or f"{tests} passed, 0 failed, 0 skipped" in project.buildpy("test")
+    assert "Installed" in project.buildpy("install", "--prefix", tmp_path / "prefix")
+
+
+def test_assembly_sources_are_named_as_the_cause_of_a_difference(tmp_path):
+    imported = Import(real_sources.only_folder("blosc"), "blosc/c-blosc", tmp_path, [], [])
+    assert "its ASM sources" in imported.report and "187 alike, 3 not" in imported.report
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    return Import(real_sources.llama(), ".", tmp_path_factory.mktemp("llama"), LLAMA, LLAMA_VARIED)
+
+
+def test_llama_is_short_and_alike_also_where_three_options_change(llama):
+    ours, theirs = llama.lines()
+    assert ours * 3 <= theirs
+    unseen = llama.cmake("unseen", "-DBUILD_SHARED_LIBS=OFF", "-DGGML_OPENMP=OFF", "-DGGML_CUDA_FA_QUANTS=all")
+    for folder in (llama.work / "cmake", unseen):
+        assert is_alike(llama.project.buildpy("import", "--check", folder))
+
+
+@pytest.fixture(scope="module")
+def built_llama(llama):
+    return llama.moved("--build-type", "dev", "--unity")
+
+
+def test_llama_builds_elsewhere_and_passes_its_tests(built_llama, tmp_path):
+    # Its library names the driver, which this machine may lack.
+    toolkit = Path(os.environ.get("CUDACXX") or find("nvcc")).resolve().parents[1]
+    (tmp_path / "libcuda.so.1").symlink_to(next(toolkit.glob("targets/*/lib/stubs/libcuda.so")))
+    built_llama.env["LD_LIBRARY_PATH"] = str(tmp_path)
+    names = [name for name in built_llama.buildpy("test", "--list").split() if not LEFT_OUT.search(name)]
+    assert f"{len(names)} passed, 0 failed" in built_llama.buildpy("test", *names)
+
+
+def test_on_a_gpu_a_sample_of_llamas_operations_passes(built_llama):
+    need("gpu")
+    said = run(built_llama.out / "bin/test-backend-ops", "-b", "CUDA0", "-o", "ADD,SOFT_MAX,MUL_MAT,ROPE", "-j", "8")
+    assert re.search(r" ([1-9]\d{2,})/\1 tests passed", said)

@@ -1,0 +1,214 @@
+"""The import carries over what a project wrote: generators, packages, usage, tests and installs."""
+
+import shutil
+
+from importing import START, configure_cmake, import_project, is_alike, recipe
+from machine import need
+from project import MAIN, Project, run
+
+PRINT = '#include <stdio.h>\n{}\nint main(void) {{ printf("{}", {}); return 0; }}\n'
+
+
+def test_an_edit_of_what_a_file_is_generated_from_reaches_the_program(project):
+    script = r"""
+        project(gen VERSION 3.1 LANGUAGES C)
+        set(WORD "a, b")
+        set(HAS_X yes)
+        configure_file(config.h.cmake include/config.h)
+        add_executable(maker maker.c)
+        add_custom_command(OUTPUT made.c made.h COMMAND maker ${CMAKE_SOURCE_DIR}/size.txt > made.c
+          COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_SOURCE_DIR}/proto.txt made.h DEPENDS size.txt proto.txt)
+        file(READ note.txt NOTE)
+        file(WRITE ${CMAKE_BINARY_DIR}/note.c "const char *notes[1][1] = {{\"${NOTE}\"}};\n")
+        execute_process(COMMAND sed s/N/EARLY/ ${CMAKE_SOURCE_DIR}/early.txt OUTPUT_FILE ${CMAKE_BINARY_DIR}/early.h)
+        add_library(table STATIC made.c made.h ${CMAKE_BINARY_DIR}/note.c)
+        include(GenerateExportHeader)
+        generate_export_header(table)
+        target_include_directories(table PUBLIC ${CMAKE_BINARY_DIR} ${CMAKE_BINARY_DIR}/include)
+        add_executable(app app.c)
+        target_link_libraries(app table)
+    """
+    headers = "".join(f'#include "{name}.h"\n' for name in ("config", "made", "early", "table_export"))
+    files = {
+        "CMakeLists.txt": START + script,
+        "config.h.cmake": '#cmakedefine01 HAS_X\n#cmakedefine HAS_Y\n#define WORD "${WORD} @PROJECT_VERSION@@NONE@"\n',
+        "maker.c": '#include <stdio.h>\nint main(int n, char **v) { printf("int size = %c;", getc(fopen(v[1], "r"))); }',
+        "size.txt": "4",
+        "proto.txt": "extern int size; extern const char *notes[1][1];",
+        "note.txt": "the first text of this note",
+        "early.txt": "#define N 1",
+        "app.c": PRINT.format(headers, "%s %d %d %s %d", "WORD, HAS_X, size, notes[0][0], EARLY"),
+    }
+    assert is_alike(import_project(project.write(files)))
+    project.build()
+    assert project.run("app") == "a, b 3.1 1 4 the first text of this note 1"
+    edits = {"size.txt": "5", "note.txt": "second", "early.txt": "#define N 2"}
+    project.write({**edits, "config.h.cmake": files["config.h.cmake"].replace("${WORD}", "[${WORD}]")}).ninja()
+    assert project.run("app") == "[a, b] 3.1 1 5 second 2"
+
+
+def test_private_public_and_interface_stay_as_they_were_written(project):
+    script = """
+        project(usage C)
+        add_library(extra SHARED extra.c)
+        target_compile_definitions(extra PUBLIC EXTRA)
+        add_library(core SHARED core.c)
+        add_library(usage::core ALIAS core)
+        target_compile_definitions(core PRIVATE MINE PUBLIC BOTH $<$<CONFIG:Debug>:CHECKS> INTERFACE YOURS)
+        target_include_directories(core PUBLIC $<BUILD_INTERFACE:${CMAKE_SOURCE_DIR}/api> $<INSTALL_INTERFACE:include>)
+        target_link_libraries(core INTERFACE extra)
+        add_library(unused STATIC extra.c)
+        target_compile_definitions(unused PUBLIC NOBODY_YET)
+        target_link_libraries(unused PRIVATE m)
+        add_executable(app app.c)
+        target_link_libraries(app usage::core)
+    """
+    files = {
+        "CMakeLists.txt": START + script,
+        "api/core.h": "",
+        "extra.c": "int extra(void) { return 0; }",
+        "core.c": "#if defined YOURS || defined EXTRA || !defined MINE\n#error\n#endif\nint core;",
+        "app.c": "#include <core.h>\nint extra(void); int main(void) { return extra() + BOTH - YOURS * EXTRA; }",
+    }
+    assert is_alike(import_project(project.write(files)))
+    text = recipe(project)
+    assert (
+        "public: {include_dirs: [api], defines: [BOTH]}" in text
+        and "interface: {defines: [YOURS], deps: extra}" in text
+    )
+    assert "public: {defines: [NOBODY_YET]}, libs: [m]}" in text
+    project.build()
+    project.run("app")
+    assert "libextra" not in next(line for line in project.commands("core").splitlines() if "-o lib/libcore" in line)
+
+
+def test_found_and_fetched_packages_become_externals_and_other_paths_options(project, tmp_path_factory):
+    need("googletest sources")
+    tiny = Project(tmp_path_factory.mktemp("tiny")).write(
+        {
+            "CMakeLists.txt": START + "project(tiny C)\nadd_library(tiny src/tiny.c)\nadd_executable(demo demo.c)\n"
+            "target_include_directories(tiny PUBLIC include)",
+            "src/tiny.c": "int tiny(void) { return 7; }",
+            "include/tiny.h": 'extern "C" int tiny();',
+            "demo.c": "not needed",
+        }
+    )
+    tiny.commit()
+    commit = run("git", "rev-parse", "HEAD", cwd=tiny.root).strip()
+    far = Project(tmp_path_factory.mktemp("far")).write({"far.h": "#define FAR 7"}).root
+    script = f"""
+        project(user CXX)
+        find_package(GTest REQUIRED)
+        find_package(Threads REQUIRED)
+        find_path(FAR_INCLUDE far.h HINTS {far})
+        include(FetchContent)
+        FetchContent_Declare(tiny GIT_REPOSITORY file://{tiny.root} GIT_TAG {commit})
+        FetchContent_MakeAvailable(tiny)
+        add_executable(app app.cpp)
+        target_include_directories(app PRIVATE ${{FAR_INCLUDE}})
+        target_link_libraries(app GTest::gtest_main Threads::Threads tiny)
+    """
+    source = "#include <gtest/gtest.h>\n#include <tiny.h>\n#include <far.h>\nTEST(a, b) { EXPECT_EQ(tiny(), FAR); }"
+    report = import_project(project.write({"CMakeLists.txt": START + script, "app.cpp": source}), keep_cmake=True)
+    assert is_alike(report) and f"--fetch -DFAR_INCLUDE={far}" in report
+    text = recipe(project)
+    assert '{cmake: GTest, targets: "GTest::gtest_main"}' in text and "/usr" not in text and str(far) not in text
+    project.configure("--fetch", f"-DFAR_INCLUDE={far}")
+    project.ninja("app")
+    assert "PASSED" in project.run("app")
+
+
+def test_each_test_has_the_verdict_that_ctest_gives_it(project):
+    script = r"""
+        project(judged C)
+        enable_testing()
+        add_executable(say say.c)
+        function(judge name)
+          add_test(NAME ${name} COMMAND say 3)
+          set_tests_properties(${name} PROPERTIES ${ARGN})
+        endfunction()
+        judge(must_fail WILL_FAIL ON)
+        judge(by_pattern PASS_REGULAR_EXPRESSION "one.*{two}")
+        judge(wrong_pattern PASS_REGULAR_EXPRESSION three)
+        judge(forbidden PASS_REGULAR_EXPRESSION one FAIL_REGULAR_EXPRESSION two)
+        judge(off DISABLED ON)
+        add_test(NAME launched COMMAND sh -c "! $0 $1" $<TARGET_FILE:say> 1)
+        file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/made)
+        add_test(NAME reads COMMAND cat ${CMAKE_BINARY_DIR}/made/data)
+        add_test(NAME writes COMMAND ${CMAKE_COMMAND} -E touch ${CMAKE_BINARY_DIR}/made/data)
+        set_tests_properties(reads PROPERTIES FIXTURES_REQUIRED data RUN_SERIAL ON)
+        set_tests_properties(writes PROPERTIES FIXTURES_SETUP data)
+        add_test(NAME by_name COMMAND test say.c = "say.c" -a -d sub WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
+    """
+    say = '#include <stdio.h>\nint main(int n, char **v) { puts("one\\n{two}"); return v[1][0] - 48; }'
+    project.write({"CMakeLists.txt": START + script, "say.c": say, "sub/file": ""})
+    report = import_project(project)
+    assert is_alike(report) and "reads (CMakeLists.txt:17): the test's RUN_SERIAL" in report
+    said = project.buildpy("test", status=1)
+    assert "6 passed, 2 failed" in said and "FAILED  say:wrong_pattern" in said and "FAILED  say:forbidden" in said
+
+
+def test_the_same_files_are_installed_under_the_same_package_names(project):
+    script = """
+        project(Shapes-Project VERSION 2.0 LANGUAGES CXX)
+        add_library(area SHARED area.cpp)
+        set_target_properties(area PROPERTIES EXPORT_NAME Area PUBLIC_HEADER include/area.h)
+        target_include_directories(area PUBLIC $<BUILD_INTERFACE:${CMAKE_SOURCE_DIR}/include>)
+        install(TARGETS area EXPORT all LIBRARY DESTINATION lib/shapes PUBLIC_HEADER DESTINATION include)
+        install(EXPORT all NAMESPACE acme:: FILE ShapesConfig.cmake DESTINATION lib/cmake/Shapes)
+        install(DIRECTORY tables DESTINATION share FILES_MATCHING PATTERN "*.csv" PATTERN old EXCLUDE)
+        add_subdirectory(vendor EXCLUDE_FROM_ALL)
+    """
+    files = dict.fromkeys(
+        ("include/area.h", "include/inner.h", "tables/a.csv", "tables/b/c.csv", "tables/old/d.csv"), ""
+    )
+    files |= {
+        "tables/e.txt": "",
+        "area.cpp": "",
+        "vendor/CMakeLists.txt": "install(FILES CMakeLists.txt DESTINATION .)",
+    }
+    folder = configure_cmake(project.write({"CMakeLists.txt": START + script, **files}))
+    run("ninja", "-C", folder)
+    run("cmake", "--install", folder, "--prefix", project.root / "theirs")
+    assert is_alike(project.buildpy("import", folder))
+    shutil.rmtree(folder)
+    project.configure()
+    project.buildpy("install", "--prefix", project.root / "ours")
+
+    def listed(name):
+        paths = (path for path in (project.root / name).rglob("*") if path.suffix not in ("", ".cmake", ".pc"))
+        return sorted(str(path.relative_to(project.root / name)) for path in paths)
+
+    assert listed("ours") == listed("theirs") and len(listed("ours")) == 4
+    assert "acme::Area" in "".join(path.read_text() for path in project.root.glob("ours/lib/cmake/Shapes/*"))
+
+
+def test_globs_stay_globs_and_folders_of_one_program_become_a_family(project):
+    script = """
+        project(many CXX)
+        file(GLOB parts src/*.cpp)
+        list(REMOVE_ITEM parts ${CMAKE_SOURCE_DIR}/src/broken.cpp)
+        add_library(core ${parts})
+        foreach(name one two three)
+          add_subdirectory(examples/${name})
+        endforeach()
+    """
+    files = {"CMakeLists.txt": START + script, "src/broken.cpp": "?", **{f"src/{name}.cpp": "" for name in "abcd"}}
+    for name in ("one", "two", "three"):
+        files[f"examples/{name}/CMakeLists.txt"] = (
+            f"add_executable(ex_{name} main.cpp)\ntarget_link_libraries(ex_{name} core)"
+        )
+        files[f"examples/{name}/main.cpp"] = MAIN
+    assert is_alike(import_project(project.write(files)))
+    assert 'sources: "src/*.cpp", exclude: src/broken.cpp' in recipe(project)
+    assert "matrix: {item: [one, two, three]}" in recipe(project, "examples")
+    project.build()
+    project.run("ex_three")
+
+
+def test_flags_that_a_project_took_out_of_its_build_type_stay_out(project):
+    script = 'project(p C)\nset(CMAKE_C_FLAGS_RELEASE "")\nadd_executable(app app.c)'
+    source = "#if defined NDEBUG || defined __OPTIMIZE__\n#error\n#endif\nint main(void) { return 0; }"
+    assert is_alike(import_project(project.write({"CMakeLists.txt": START + script, "app.c": source})))
+    project.build()
+    project.run("app")
