@@ -86,7 +86,7 @@ def test_a_cuda_project_becomes_recipes_that_build_the_same(project):
             args: [51]
             labels: [fast, gpu]
             timeout: 30
-    """)  # noqa: E501
+    """)
     project.build()
     project.run("sums", 51)
     assert cuda_archs(project.out / "lib/libapi.so.2.1.0") == ({"90a"}, set())

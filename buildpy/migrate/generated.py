@@ -22,6 +22,7 @@ _OF_RULES = {
 _OF_PROCESSES = re.compile(
     r"COMMAND|WORKING_DIRECTORY|TIMEOUT|ENCODING|(RESULTS?|OUTPUT|ERROR|INPUT|ECHO|COMMAND)_[A-Z_]+"
 )
+_NO_OUTPUT = "a custom command with no file of its own in the build folder"
 _CLOCK_TICK = 0.011  # a file's time may lag by so much
 
 
@@ -187,7 +188,8 @@ class Generated:
         if given("TARGET") or not outputs or not all(map(model.is_generated, outputs)) or "APPEND" in event.words:
             if event.is_own and not model.download_of(event.folder):
                 subject = (given("TARGET") or sections[0][1] or [model.shown(outputs[0])])[0]
-                self._notes.add(place, f"{event.command} that makes no file of its own in the build folder", subject)
+                text = "a command before or after its link" if given("TARGET") else _NO_OUTPUT
+                self._notes.add(place, text, subject)
             return
         draft = self._command(event, list(dict.fromkeys(outputs)), event.words[0] if is_target else "")
         folder = os.path.normpath(os.path.join(build, *given("WORKING_DIRECTORY")))

@@ -69,7 +69,8 @@ def original_of(model: Model, event: Event, path: str) -> str:
 def from_text(model: Model, path: str, folder: str) -> tuple[str, str]:
     """The path and the text of a template that gives this file. What CMake read from the sources, it reads too."""
     content = os.fsdecode(files.read(path))
-    names = {model.build: "build_dir", model.source: "root_dir"}
+    up = os.path.relpath(model.source, folder)
+    names = {model.build: "build_dir", model.source: "source_dir" if up == "." else f"source_dir ~ '/{up}'"}
     for event in model.trace.of("file"):
         read = os.path.normpath(os.path.join(event.folder, event.args[1])) if event.args[0] == "READ" else ""
         is_source = event.is_own and os.path.isfile(read) and is_inside(read, model.source)

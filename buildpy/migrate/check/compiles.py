@@ -14,7 +14,7 @@ from buildpy.toolchains.file_kinds import is_header
 _SPELLED = {"defines": "-D", "include_dirs": "-I", "force_includes": "-include ", "std": "-std="}
 # These change no code, or each tool adds its own for the toolkit.
 _PASSED_OVER = re.compile(r"-O0|-UNDEBUG|(-Xcompiler=)?-pthread|-D__HIP_(PLATFORM_\w+|ROCclr__)(=1?)?").fullmatch
-_GENERATED = "-I for generated headers"
+_GENERATED, _PYTHON = "-I for generated headers", " for Python's headers"
 
 
 def compare(sides: Sides) -> Comparison:
@@ -48,6 +48,7 @@ def _differences(mine: Compile, theirs: Compile, sides: Sides) -> Iterator[str]:
     searched = [each.words[0] for each in theirs.settings if each.key.endswith("include_dirs")]
     if _GENERATED in ours or not any(_holds_headers(each, sides) for each in searched if sides.is_generated(each)):
         ours, cmakes = [*ours, _GENERATED], [*cmakes, _GENERATED]
+    cmakes += [each for each in ours if each == f"-I{_PYTHON}"]  # every Python module gets them
     if mine.language not in ("c", "cxx"):  # the dep `openmp` reaches every language
         cmakes += [each for each in ours if each.endswith("-fopenmp")]
     yield from one_sided(filterfalse(_PASSED_OVER, cmakes), filterfalse(_PASSED_OVER, ours))
@@ -70,7 +71,7 @@ def _spelled(setting: Setting, language: str, sides: Sides) -> str:
     if key == "include_dirs" and sides.is_generated(text):
         return _GENERATED
     if key in PATH_KEYS:
-        text = "Python's headers" if os.path.isfile(f"{text}/Python.h") else sides.source_name(text)
+        text = _PYTHON if os.path.isfile(f"{text}/Python.h") else sides.source_name(text)
     elif language == "cuda":  # the two tools escape nvcc's arguments in different ways
         text = re.sub(r"\\+(?=[,\"$`])", "", text)
         text = re.sub(r"^-Xcompiler=(?=-[fWm])", "", text)  # and it hands these on in any case

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from buildpy.graph.unit import CMAKE_OPTIMIZATION
 from buildpy.migrate import arguments
+from buildpy.migrate.cmake import text
 from buildpy.migrate.cmake.file_api import Model
 from buildpy.migrate.reading import request_for
 from buildpy.migrate.targets import name_for
@@ -48,8 +49,15 @@ def tool_defines(model: Model) -> list[str]:
             # Projects older than CMake's HIP language name hipcc as their C++ compiler.
             role = "HIP" if os.path.basename(used) == "hipcc" else language
             defines.append(f"CMAKE_{role}_COMPILER={used}")
-    named = ("CMAKE_PREFIX_PATH", *["CMAKE_CUDA_HOST_COMPILER"] * ("CUDA" in model.compiler_ids))
-    return defines + [f"{name}={model.cache[name]}" for name in named if model.cache.get(name)]
+    if "CUDA" in model.compiler_ids and (host := model.cache.get("CMAKE_CUDA_HOST_COMPILER")):
+        defines.append(f"CMAKE_CUDA_HOST_COMPILER={host}")
+    prefixes = text.items(model.cache.get("CMAKE_PREFIX_PATH", ""))
+    for package in dict.fromkeys(model.trace.imported.values()):  # the project may have told CMake where to look
+        folder = model.cache.get(f"{package}_DIR", "")
+        searched = ("/usr/lib", "/usr/share", "/usr/local/lib", "/usr/local/share", model.build, *prefixes)
+        if os.path.isdir(folder) and not any(layout.is_inside(folder, each) for each in searched):
+            prefixes.append(folder)
+    return defines + [f"CMAKE_PREFIX_PATH={';'.join(prefixes)}"] * bool(prefixes)
 
 
 class Sides:
@@ -96,14 +104,13 @@ class Sides:
             return f"generated {os.path.basename(path)}"
         return os.path.relpath(os.path.realpath(path), os.path.realpath(self.model.source))
 
-    def neutral(self, text: str) -> str:
+    def neutral(self, given: str) -> str:
         """With the same words for either side's folders."""
         for folder in (self.model.build, self.place.out):
-            text = replace_folder(text, folder, "BUILD")
-        text = replace_folder(
-            replace_folder(text, os.path.realpath(self.model.source), "SOURCE"), self.model.source, "SOURCE"
-        )
-        return re.sub(r"SOURCE/[^\s\"']*", lambda found: os.path.normpath(found[0]), text)
+            given = replace_folder(given, folder, "BUILD")
+        for folder in (os.path.realpath(self.model.source), self.model.source):
+            given = replace_folder(given, folder, "SOURCE")
+        return re.sub(r"SOURCE/[^\s\"']*", lambda found: os.path.normpath(found[0]), given)
 
 
 def _archs(model: Model) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections import defaultdict
 from functools import cached_property
 from glob import escape, glob
 from typing import Any
@@ -119,6 +120,10 @@ def describe(build: str, users_build: str, cache: dict[str, str], trace: Trace) 
     model = reply(index["reply"]["client-buildpy"][_QUERY]["jsonFile"])
     source, configuration = model["paths"]["source"], model["configurations"][0]
     folders = configuration["directories"]
+    targets = {each["name"]: reply(each["jsonFile"]) for each in configuration["targets"]}
+    for name, target in targets.items():  # of a folder that is added twice, the trace tells just once
+        folder = os.path.normpath(os.path.join(source, target["paths"]["source"]))
+        trace.properties.setdefault(name, defaultdict(str, TYPE=target["type"], SOURCE_DIR=folder))
     return Model(
         source,
         build,
@@ -126,7 +131,7 @@ def describe(build: str, users_build: str, cache: dict[str, str], trace: Trace) 
         configuration["projects"][0]["name"],
         configuration["name"].lower(),
         cache,
-        {each["name"]: reply(each["jsonFile"]) for each in configuration["targets"]},
+        targets,
         [{**each, "folder": f["source"]} for f in folders for each in reply(f["jsonFile"]).get("installers", ())],
         {
             os.path.normpath(os.path.join(source, each["source"])): os.path.normpath(os.path.join(build, each["build"]))

@@ -51,9 +51,14 @@ def of_targets(model: Model) -> Iterator[tuple[str, Installed]]:
                 destination = os.path.join(below_prefix(model, each["destination"]), os.path.basename(path))
                 component = each["component"].removeprefix("Unspecified")
                 yield name, Installed(model.in_build(path), os.path.normpath(destination), component, folder)
+    yield from ((model.by_file[file.source], file) for file in _copied(model) if file.source in model.by_file)
 
 
 def other_files(model: Model) -> Iterator[Installed]:
+    return (file for file in _copied(model) if file.source not in model.by_file)
+
+
+def _copied(model: Model) -> Iterator[Installed]:
     """The install scripts have the patterns of a folder's rule, which the File API lacks."""
     for folder, script in folders_of(model).items():
         component = ""

@@ -63,7 +63,7 @@ class Scratch:
         if done.returncode:
             told = " ".join(done.stderr[max(done.stderr.find("CMake Error"), 0) :].split())[:400]
             given = "".join(f" -D{name}={value}" for name, value in changed.items())
-            hint = "vary only values that configure here" if changed else f"mend `cmake --fresh {self._build}` first"
+            hint = "vary only values that configure here" if changed else "it must configure in a new folder too"
             raise UserError(f"CMake could not configure {self.source}{given}: {told}", hint=hint)
         cache = {name: entry.value for name, entry in read_cache(build).items()}
         traced = trace.read(f"{folder}/trace", cache["CMAKE_ROOT"], build, f"{folder}/hook.cmake")

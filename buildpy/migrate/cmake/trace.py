@@ -1,6 +1,7 @@
 """Reads CMake's trace: the commands that a project ran, with their places."""
 
 import os
+from collections import defaultdict
 from collections.abc import Container, Iterator
 
 import msgspec
@@ -29,6 +30,11 @@ HOOK = r"""if(NOT COMMAND _buildpy_property)
     _configure_file(${ARGV})
   endfunction()
   function(_buildpy_describe folder)
+    get_property(is_told GLOBAL PROPERTY "_buildpy_told ${folder}")
+    if(is_told)  # a folder may add itself again
+      return()
+    endif()
+    set_property(GLOBAL PROPERTY "_buildpy_told ${folder}" ON)
     get_property(targets DIRECTORY "${folder}" PROPERTY BUILDSYSTEM_TARGETS)
     foreach(target IN LISTS targets)
       foreach(name TYPE SOURCE_DIR EXPORT_NAME VERSION SOVERSION UNITY_BUILD LINK_LIBRARIES INTERFACE_LINK_LIBRARIES
@@ -114,7 +120,7 @@ def read(path: str, cmake_root: str, build: str, hook: str) -> Trace:
             last.ended = line.time
         if line.file == hook:
             if command == "_buildpy_property":
-                trace.properties.setdefault(line.args[0], {})[line.args[1]] = line.args[2]
+                trace.properties.setdefault(line.args[0], defaultdict(str))[line.args[1]] = line.args[2]
             elif command == "_buildpy_variable" and last and last.command == "configure_file":
                 last.variables[line.args[0]] = line.args[1]
             continue
