@@ -240,3 +240,24 @@ def test_unity_builds_precompiled_headers_and_sonames_carry_over(project):
     assert "unity" not in recipe(project)
     project.build()
     assert "[libk.so.5]" in run("readelf", "-d", project.out / "lib/libk.so.2.1")
+
+
+def test_a_test_above_a_gpu_backend_runs_with_or_without_a_gpu(project):
+    script = """
+        project(p CXX CUDA)
+        enable_testing()
+        add_library(backend SHARED k.cu)
+        add_library(front SHARED front.cpp)
+        target_link_libraries(front PRIVATE backend)
+        add_executable(above main.cpp)
+        target_link_libraries(above front)
+        add_test(NAME above COMMAND above)
+    """
+    project.write(
+        {"CMakeLists.txt": START + script, "k.cu": "__global__ void k() {}", "front.cpp": "", "main.cpp": MAIN}
+    )
+    import_project(project, f"-DCMAKE_CUDA_COMPILER={need('nvcc')}", "-DCMAKE_CUDA_ARCHITECTURES=90")
+    assert "gpus: optional" in recipe(project)
+    project.build()
+    project.env["CUDA_VISIBLE_DEVICES"] = ""
+    assert "1 passed" in project.buildpy("test")

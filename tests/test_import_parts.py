@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 from importing import START, configure_cmake, import_project, is_alike, recipe
 from machine import need
 from project import MAIN, Project, run
@@ -212,3 +213,74 @@ def test_flags_that_a_project_took_out_of_its_build_type_stay_out(project):
     assert is_alike(import_project(project.write({"CMakeLists.txt": START + script, "app.c": source})))
     project.build()
     project.run("app")
+
+
+IDIOMS = {
+    "a generator that searches its own output's folder": """
+        set(CMAKE_INCLUDE_CURRENT_DIR ON)
+        add_executable(maker zero.c)
+        add_custom_command(OUTPUT gen/t.h COMMAND maker COMMAND sed 's/N/0/' ${CMAKE_SOURCE_DIR}/*.txt.in > gen/t.h)
+        add_executable(app includes.c gen/t.h)
+    """,
+    "an object that a command makes": """
+        add_custom_command(OUTPUT f.o COMMAND cc -c ${CMAKE_SOURCE_DIR}/f.c -o f.o VERBATIM)
+        add_executable(app calls.c f.o)
+    """,
+    "objects among the libraries": """
+        add_library(f OBJECT f.c)
+        add_library(brings INTERFACE)
+        target_link_libraries(brings INTERFACE $<TARGET_OBJECTS:f>)
+        add_executable(app calls.c)
+        target_link_libraries(app brings)
+    """,
+    "a copied folder, and tests that name one another": """
+        file(COPY data DESTINATION .)
+        add_executable(app zero.c)
+        add_executable(other zero.c)
+        add_test(NAME op* COMMAND sh -c "cat data/x")
+        add_test(NAME op/ COMMAND other $<TARGET_FILE:app>)
+        add_test(NAME op? COMMAND app $<TARGET_FILE:other>)
+        add_test(NAME only_debug COMMAND false CONFIGURATIONS Debug)
+    """,
+    "a configured script": """
+        add_executable(app zero.c)
+        set(PROGRAM ${CMAKE_BINARY_DIR}/app)
+        configure_file(run.sh.in run.sh FILE_PERMISSIONS OWNER_READ OWNER_EXECUTE)
+        add_test(NAME script COMMAND ${CMAKE_BINARY_DIR}/run.sh)
+    """,
+}
+
+
+@pytest.mark.parametrize("idiom", IDIOMS)
+def test_an_idiom_builds_and_passes(project, idiom):
+    script = f"project(p C)\nenable_testing(){IDIOMS[idiom]}add_test(NAME app COMMAND app)"
+    files = {"zero.c": "int main(void) { return 0; }", "f.c": "int f(void) { return 0; }", "data/x": ""}
+    files |= {"calls.c": "int f(void); int main(void) { return f(); }", "run.sh.in": "#!/bin/sh\n@PROGRAM@\n"}
+    files |= {"includes.c": '#include "gen/t.h"', "t.txt.in": "int main(void) { return N; }"}
+    assert is_alike(import_project(project.write({"CMakeLists.txt": START + script, **files})))
+    project.build()
+    assert f"{script.count('add_test') - script.count('Debug')} passed" in project.buildpy("test")
+
+
+def test_what_cmake_writes_into_the_sources_is_put_back(project):
+    script = """
+        project(p C)
+        option(ON_TOO "" OFF)
+        configure_file(paths.h.in ${CMAKE_SOURCE_DIR}/include/p/paths.h)
+        file(CREATE_LINK ${CMAKE_BINARY_DIR}/db.json ${CMAKE_SOURCE_DIR}/db.json SYMBOLIC)
+        add_executable(app app.c)
+        target_include_directories(app PRIVATE include)
+    """
+    files = {"paths.h.in": "// @CMAKE_BINARY_DIR@\n#cmakedefine01 ON_TOO\n"}
+    files["app.c"] = "#include <p/paths.h>\nint main(void) { return ON_TOO; }"
+    folder = configure_cmake(project.write({"CMakeLists.txt": START + script, **files}))
+    header = project.root / "include/p/paths.h"
+    before = header.read_text(), header.stat().st_mtime_ns
+    report = project.buildpy("import", folder, "--vary", "ON_TOO")
+    assert is_alike(report) and "delete CMake's copy" in report
+    assert (header.read_text(), header.stat().st_mtime_ns) == before
+    assert (project.root / "db.json").readlink() == folder / "db.json"
+    header.unlink()
+    project.configure("-DON_TOO=ON")
+    project.ninja()
+    project.run("app", status=1)

@@ -168,3 +168,27 @@ def test_the_check_compares_the_symbols_of_libraries_that_both_have_built(projec
     assert "only CMake exports kept; only buildpy exports other" in project.buildpy(
         "import", "--check", folder, status=1
     )
+
+
+def test_generated_text_follows_the_options_as_cmake_has_it(project):
+    script = """
+        project(p C)
+        option(FAST "" ON)
+        option(WIDE "" OFF)
+        include(CMakeDependentOption)
+        cmake_dependent_option(FASTER "" ON FAST OFF)
+        configure_file(a.h.in a.h)
+        file(WRITE ${CMAKE_BINARY_DIR}/b.h "enum { OFF, ON = 2, B = ${WIDE} };")
+        add_executable(app app.c)
+        target_include_directories(app PRIVATE ${CMAKE_BINARY_DIR})
+    """
+    files = {
+        "a.h.in": "#cmakedefine01 FASTER\n",
+        "app.c": "#include <a.h>\n#include <b.h>\nint main() { return FASTER + B; }",
+    }
+    assert is_alike(
+        import_project(project.write({"CMakeLists.txt": START + script, **files}), vary=["FAST", "FASTER", "WIDE"])
+    )
+    project.configure("-DFAST=OFF", "-DWIDE=ON")
+    project.ninja()
+    project.run("app", status=2)

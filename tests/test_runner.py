@@ -146,6 +146,13 @@ def test_tests_get_only_inherited_gpus_and_never_share_a_whole_one(project, four
     assert "1 passed, 0 failed, 6 skipped" in project.buildpy("test")
 
 
+def test_an_optional_gpu_is_given_where_there_is_one(project, four_gpus):
+    with_tests(project, t={"args": 'echo "[$CUDA_VISIBLE_DEVICES]" >> seen', "gpus": "optional"}).buildpy("test")
+    project.env["CUDA_VISIBLE_DEVICES"] = ""
+    assert "1 passed" in project.buildpy("test")
+    assert (project.out / "seen").read_text().split() == ["[2]", "[]"]
+
+
 def test_fractions_share_a_gpu(project, four_gpus):
     meet = "touch %s; until test -f %s; do sleep 0.02; done"
     with_tests(project, **{a: {"args": meet % (a, b), "gpus": 0.5, "timeout": 30} for a, b in ("ab", "ba")})

@@ -5,24 +5,19 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from buildpy.migrate import shell, templates
-from buildpy.migrate.arguments import PATH_KEYS, Setting
-from buildpy.migrate.cmake import genex
+from buildpy.migrate.arguments import PATH_KEYS
+from buildpy.migrate.cmake import rules
 from buildpy.migrate.cmake.file_api import Model
+from buildpy.migrate.cmake.rules import Rule
 from buildpy.migrate.cmake.trace import Event
 from buildpy.migrate.draft import Draft, Notes, expression, safe_name
 from buildpy.migrate.targets import home_of, name_for
 from buildpy.store.layout import is_inside
-from buildpy.toolchains.file_kinds import is_header, language_of_file
+from buildpy.toolchains.file_kinds import is_header
 
-_OF_RULES = {
-    *("OUTPUT", "COMMAND", "ARGS", "MAIN_DEPENDENCY", "DEPENDS", "BYPRODUCTS", "IMPLICIT_DEPENDS", "WORKING_DIRECTORY"),
-    *("COMMENT", "DEPFILE", "JOB_POOL", "VERBATIM", "APPEND", "USES_TERMINAL", "COMMAND_EXPAND_LISTS", "CODEGEN"),
-    *("ALL", "SOURCES", "TARGET", "JOB_SERVER_AWARE", "DEPENDS_EXPLICIT_ONLY"),
-}
-_OF_PROCESSES = re.compile(
-    r"COMMAND|WORKING_DIRECTORY|TIMEOUT|ENCODING|(RESULTS?|OUTPUT|ERROR|INPUT|ECHO|COMMAND)_[A-Z_]+"
-)
 _NO_OUTPUT = "a custom command with no file of its own in the build folder"
+_IN_SOURCES = "it is now made in the output folder; delete CMake's copy, which would hide that one"
+_NOW_A_TEMPLATE = "text that CMake's code put together is now a template"
 _CLOCK_TICK = 0.011  # a file's time may lag by so much
 
 
@@ -39,6 +34,10 @@ class Generated:
             for word in event.words[1:]
         }
         self.processes: set[Event] = set()  # the calls of execute_process that became commands
+        self.of_targets: dict[str, Draft] = {}  # the commands that were custom targets, by their names
+        self._writers = {model.written_by(event): event for event in [*model.trace.of("file", "configure_file")][::-1]}
+        groups = [group for draft in drafts.values() for group in draft.groups]
+        self._searched = {each.words[0] for group in groups for each in group.settings if each.key in PATH_KEYS}
 
     def read(self, named: Iterable[str]) -> None:
         """`named` is the text of the tests and installs, which may use a generated file too."""
@@ -46,15 +45,14 @@ class Generated:
         for event in model.trace.of("configure_file"):
             self._configured(event)
         sources = {model.in_source(each["path"]) for target in model.targets.values() for each in target["sources"]}
-        rules = [(event, self._sections(event)) for event in model.trace.of("add_custom_command", "add_custom_target")]
-        for event, sections in rules:
-            self._rule(event, sections, sources)
-        searched = {
-            s.words[0] for d in self._drafts.values() for g in d.groups for s in g.settings if s.key in PATH_KEYS
-        }
+        for event in model.trace.of("add_custom_command", "add_custom_target"):
+            self._rule(rules.of_build(model, event), sources)
+        for event in model.trace.of("file"):
+            if event.is_own and event.args[0] in ("COPY", "COPY_FILE") and not model.download_of(event.folder):
+                self._copied(event)
         text = "\0".join([*named, *(word for each in self.places for word in each.values("run", "inputs"))])
         for path in _files_in(model.build):
-            is_searched = is_header(path) and any(is_inside(path, folder) for folder in searched)
+            is_searched = is_header(path) and any(is_inside(path, folder) for folder in self._searched)
             if path not in self.makers and (is_searched or path in sources or path in text):
                 self._written(path)
         for command in self.places:
@@ -62,43 +60,10 @@ class Generated:
                 if (maker := self.makers.get(path, command)) is not command:
                     command.add("deps", maker.name)
 
-    def holds_files(self, folder: str) -> bool:
-        return any(is_inside(path, folder) for path in self.makers)
-
-    def attach(self, name: str, draft: Draft) -> None:
-        """Give a target the commands whose files it uses, and take the empty build folders from its search."""
-        model = self._model
-        draft.change(lambda each: None if self._is_empty_folder(each) else each)
-        own = {model.in_source(each["path"]) for each in model.targets.get(name, {}).get("sources", ())}
-        settings = [*draft.settings, *(each for group in draft.groups for each in group.settings)]
-        searched = [each for each in settings if each.key.rpartition("/")[2] in PATH_KEYS]
-        for path, command in self.makers.items():
-            is_late = (command.values("run") and not command.values("at")) or not model.is_generated(path)
-            by = (
-                [each.key for each in searched if is_inside(path, each.words[0])] if is_late and is_header(path) else []
-            )
-            is_beside = not model.is_generated(path) and os.path.dirname(path) in map(os.path.dirname, own)
-            if by or is_beside or (path in own and (is_late or not is_header(path))):
-                is_public = any("/" in key for key in by) or command.name in draft.values("public/deps")
-                draft.settings = [each for each in draft.settings if each != Setting("deps", (command.name,))]
-                draft.add("public/deps" if is_public else "deps", command.name)
-                for other in filter(language_of_file, command.values("outputs")):
-                    if other not in own and other[0] == "/":
-                        draft.add("exclude", other)
-        for group in draft.groups:
-            for path in [path for path in group.files if model.is_generated(path) and path not in self.makers]:
-                self._notes.add(
-                    model.place_of(name), "a source with no known maker; write a `command`", model.shown(path)
-                )
-            # A command's sources are compiled without being listed.
-            group.files = [p for p in group.files if (p in self.makers and group.settings) or not self._is_made(p)]
-
-    def _is_made(self, path: str) -> bool:
-        return path in self.makers or self._model.is_generated(path)
-
-    def _is_empty_folder(self, setting: Setting) -> bool:
-        path = setting.words[0]
-        return setting.key.endswith("include_dirs") and self._model.is_generated(path) and not self.holds_files(path)
+    @property
+    def is_apart(self) -> bool:
+        """Whether the files go into a folder of their own, as buildpy keeps some of their paths for itself."""
+        return any(is_inside(path, f"{self._model.build}/{name}") for path in self.makers for name in ("gen", "obj"))
 
     def _command(self, event: Event, outputs: Sequence[str], name: str = "") -> Draft:
         wish = name_for(name or safe_name(os.path.basename(outputs[0])).replace(".", "_"), ())
@@ -107,105 +72,90 @@ class Generated:
         )
         self._taken.add(name)
         draft = Draft(name, "command", home_of(self._model, event.folder))
-        # What CMake writes among the sources goes into the command's own folder.
-        draft.add("outputs", *(path if self._model.is_generated(path) else os.path.basename(path) for path in outputs))
+        draft.add(
+            "outputs", *(path if self._model.is_generated(path) else self._moved(path, event) for path in outputs)
+        )
         self.makers |= dict.fromkeys(outputs, draft)
         self.places[draft] = self._model.place(event)
         return draft
 
+    def _moved(self, path: str, event: Event) -> str:
+        """What CMake writes among the sources goes into the command's own folder, under the name that includes it."""
+        self._notes.add(self._model.place(event), _IN_SOURCES, self._model.shown(path))
+        holding = [folder for folder in self._searched if is_inside(path, folder) and folder != path]
+        return os.path.relpath(path, max(holding, key=len, default=os.path.dirname(path)))
+
     def _configured(self, event: Event) -> None:
-        source, output = templates.paths_of(self._model, event)
+        source, output = os.path.normpath(os.path.join(event.folder, event.words[0])), self._model.written_by(event)
         if event.is_own and not output.endswith((".cmake", ".pc", "/CMakeLists.txt")) and output not in self.makers:
             draft = self._command(event, [output])
             if "COPYONLY" in event.words:
-                self._copy(draft, source)
+                draft.add("run", "cp", source, expression("outputs"))
+                draft.add("at", "configure")
             else:
-                draft.settings += templates.settings_for(event, source)
+                draft.settings += templates.settings_for(self._model, event, source)
 
-    def _copy(self, draft: Draft, source: str) -> None:
-        draft.add("run", "cp", source, expression("outputs"))
+    def _copied(self, event: Event) -> None:
+        model, words = self._model, event.words
+        is_one = words[0] == "COPY_FILE"
+        to = os.path.normpath(os.path.join(model.build_of(event), words[2] if is_one else event.after("DESTINATION")))
+        given = [os.path.join(event.folder, word) for word in words[1 : 2 if is_one else words.index("DESTINATION")]]
+        found = {each: _files_in(os.path.normpath(each)) if os.path.isdir(each) else [each] for each in given}
+        copies = [f"{to}/{os.path.relpath(path, os.path.dirname(each))}" for each in given for path in found[each]]
+        copies = [path for path in ([to] if is_one else copies) if os.path.isfile(path) and path not in self.makers]
+        if not copies or not model.is_generated(to):
+            return
+        draft = self._command(event, copies)
+        copy = ["cp", "-r", *(f"{each}." if each[-1] == "/" else each for each in given), to]
+        draft.add("run", *shell.as_script([copy], os.path.dirname(to) if is_one else to))
         draft.add("at", "configure")
+        draft.add("inputs", *(f"{os.path.normpath(each)}/**" for each in given if os.path.isdir(each)))
 
     def _written(self, path: str) -> None:
         """For a file that a process, file() or one of CMake's modules has made."""
-        model, time = self._model, os.stat(path).st_mtime
-        for event in model.trace.of("file", "configure_file", "execute_process"):
-            if event.command == "execute_process":
-                if event.began - _CLOCK_TICK <= time <= event.ended and not self._writer_of(path):
-                    return self._process(event)
-            elif source := templates.original_of(model, event, path):
-                return self._copy(self._command(event, [path]), source)
-        if writer := self._writer_of(path):
+        model = self._model
+        if writer := self._writers.get(path):
             draft = self._command(writer, [path])
             name, text = templates.from_text(model, path, draft.folder)
             self.templates[name] = text
             draft.add("render", name)
-            self._notes.add(
-                model.place(writer), "text that CMake's code put together is now a template", model.shown(name)
-            )
-        return None
+            self._notes.add(model.place(writer), _NOW_A_TEMPLATE, model.shown(name))
+        elif process := next((each for each in model.trace.of("execute_process") if _wrote(each, path)), None):
+            left = (each for each in _files_in(model.build) if each not in self.makers and each not in self._writers)
+            outputs = [each for each in left if _wrote(process, each)]
+            draft = self._command(process, outputs)
+            self._run(draft, rules.of_process(model, process, outputs))
+            draft.add("at", "configure")
+            self.processes.add(process)
 
-    def _writer_of(self, path: str) -> Event | None:
-        events = self._model.trace.of("file", "configure_file")
-        return next((event for event in events if templates.written_by(self._model, event) == path), None)
-
-    def _process(self, event: Event) -> None:
-        made = [
-            p for p in _files_in(self._model.build) if event.began - _CLOCK_TICK <= os.stat(p).st_mtime <= event.ended
-        ]
-        outputs = [path for path in made if path not in self.makers and not self._writer_of(path)]
-        commands = [
-            words for key, words in event.sections({*filter(_OF_PROCESSES.fullmatch, event.words)}) if key == "COMMAND"
-        ]
-        piped = [word for words in commands for word in ("|", *shell.without_cmake(words))][1:]
-        piped += [">", event.after("OUTPUT_FILE")] if event.after("OUTPUT_FILE") else []
-        draft = self._command(event, outputs)
-        self._run(draft, event, [piped], event.after("WORKING_DIRECTORY", self._model.build), outputs)
-        draft.add("at", "configure")
-        self.processes.add(event)
-
-    def _sections(self, event: Event) -> list[tuple[str, list[str]]]:
-        whole = Event("", [genex.evaluate(self._model, arg) for arg in event.args], "", 0, "", True, 0)
-        return whole.sections(_OF_RULES)
-
-    def _rule(self, event: Event, sections: list[tuple[str, list[str]]], sources: set[str]) -> None:
-        model, is_target = self._model, event.command == "add_custom_target"
-
-        def given(*keys: str) -> list[str]:
-            return [word for key, words in sections if key in keys for word in words]
-
-        build, place = model.build_of(event), model.place(event)
-        outputs = [os.path.normpath(os.path.join(build, word)) for word in given("OUTPUT", "BYPRODUCTS")]
-        commands = [sections[0][1][1:] or given("ALL")] if is_target else []
-        for key, words in sections:
-            commands += [list(words)] if key == "COMMAND" else []
-            commands[-1:] = [commands[-1] + words] if key == "ARGS" else commands[-1:]
-        commands = [shell.without_cmake(words) for words in commands if words]
-        if not commands or not (
-            is_target or given("TARGET") or sources & {p + e for p in outputs for e in ("", ".rule")}
-        ):
+    def _rule(self, rule: Rule, sources: set[str]) -> None:
+        model, event, given = self._model, rule.event, rule.given
+        is_used = sources & {path + ending for path in rule.outputs for ending in ("", ".rule")}
+        if not rule.commands or not (rule.is_target or "TARGET" in given or is_used):
             return  # CMake never runs it
-        if given("TARGET") or not outputs or not all(map(model.is_generated, outputs)) or "APPEND" in event.words:
+        place = model.place(event)
+        if "TARGET" in given or "APPEND" in given or not rule.outputs or not all(map(model.is_generated, rule.outputs)):
             if event.is_own and not model.download_of(event.folder):
-                subject = (given("TARGET") or sections[0][1] or [model.shown(outputs[0])])[0]
-                text = "a command before or after its link" if given("TARGET") else _NO_OUTPUT
-                self._notes.add(place, text, subject)
+                subject = (given.get("TARGET") or given[""] or [model.shown(rule.outputs[0])])[0]
+                self._notes.add(
+                    place, "a command before or after its link" if "TARGET" in given else _NO_OUTPUT, subject
+                )
             return
-        draft = self._command(event, list(dict.fromkeys(outputs)), event.words[0] if is_target else "")
-        folder = os.path.normpath(os.path.join(build, *given("WORKING_DIRECTORY")))
-        self._run(draft, event, commands, folder, outputs)
-        for word in given("DEPENDS", "MAIN_DEPENDENCY"):
+        draft = self._command(event, rule.outputs, event.words[0] if rule.is_target else "")
+        self._run(draft, rule)
+        for word in (*given.get("DEPENDS", ()), *given.get("MAIN_DEPENDENCY", ())):
             if (target := model.by_file.get(word, model.trace.aliases.get(word, word))) in self._drafts:
                 draft.add("deps", self._drafts[target].name)
             elif target not in model.targets:
-                path = os.path.normpath(os.path.join(event.folder, word))
-                draft.add("inputs", path if os.path.exists(path) else os.path.normpath(os.path.join(build, word)))
-        if is_target and "ALL" not in event.words:
-            draft.add("build_by_default", "false")
-        if given("DEPFILE", "IMPLICIT_DEPENDS"):
+                paths = [os.path.normpath(os.path.join(start, word)) for start in (event.folder, model.build_of(event))]
+                draft.add("inputs", paths[0] if os.path.exists(paths[0]) else paths[1])
+        if rule.is_target:
+            self.of_targets[event.words[0]] = draft
+            draft.add("build_by_default", *["false"] * ("ALL" not in given))
+        if "DEPFILE" in given or "IMPLICIT_DEPENDS" in given:
             self._notes.add(place, "the inputs that it finds by itself; list them under `inputs`", draft.name)
 
-    def _run(self, draft: Draft, event: Event, commands: list[list[str]], folder: str, outputs: list[str]) -> None:
+    def _run(self, draft: Draft, rule: Rule) -> None:
         model = self._model
 
         def spelled(word: str, is_first: bool) -> str:
@@ -215,16 +165,20 @@ class Generated:
             draft.add("deps", self._drafts[target].name)
             return expression(f"output_of('{self._drafts[target].name}')")
 
-        commands = [[spelled(word, not index) for index, word in enumerate(words)] for words in commands]
+        commands = [[spelled(w, not at) for at, w in enumerate(shell.without_cmake(words))] for words in rule.commands]
         if any(map(shell.needs_cmake, commands)):
-            self._notes.add(model.place(event), "it still runs CMake, for a script", draft.name)
-        text = "\0".join(commands[0])
+            self._notes.add(model.place(rule.event), "it still runs CMake, for a script", draft.name)
         # Where it runs matters little to a command that is told where to write.
-        is_told = all(os.path.dirname(path) in text for path in outputs) and folder == model.build_of(event)
-        if shell.is_plain(commands) and (folder == draft.folder or is_told):
+        is_told = all(os.path.dirname(path) in "\0".join(commands[0]) for path in rule.outputs)
+        is_anywhere = rule.folder == draft.folder or (is_told and rule.folder == model.build_of(rule.event))
+        if is_anywhere and shell.is_plain(commands, rule.is_verbatim):
             draft.add("run", *commands[0])
         else:
-            draft.add("run", *shell.as_script(commands, folder))
+            draft.add("run", *shell.as_script(commands, rule.folder, rule.is_verbatim))
+
+
+def _wrote(process: Event, path: str) -> bool:
+    return process.began - _CLOCK_TICK <= os.stat(path).st_mtime <= process.ended
 
 
 def _files_in(build: str) -> Iterator[str]:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from buildpy.errors import UserError
 from buildpy.gpu.arch import normalize, parse_arch, split_list, with_cmake_meaning
-from buildpy.migrate import lift, options, reading, templates
+from buildpy.migrate import lift, options, reading
 from buildpy.migrate.arguments import Setting
 from buildpy.migrate.cmake.file_api import Model
 from buildpy.migrate.cmake.scratch import Scratch
@@ -44,7 +44,8 @@ def import_folder(scratch: Scratch, vary: Sequence[str]) -> Imported:
     readings = [reading.read(model)]
     if not any(draft.groups or draft.kind == "header_library" for draft in readings[0].drafts):
         raise UserError(f"{model.users_build} has no library or program", hint="turn on the options that add them")
-    model, downloads = _vary(scratch, model, conditions, options.at_default(model, declared), readings)
+    downloads = _vary(scratch, model, conditions, options.at_default(model, declared), readings)
+    templates = _templates(readings)
     merger, notes = Merger(readings, conditions), Notes()
     drafts = merger.drafts()
     for each in readings:
@@ -55,7 +56,7 @@ def import_folder(scratch: Scratch, vary: Sequence[str]) -> Imported:
     declarations = _declarations(axes, conditions.used, merger.filled_in, projects[model.source], notes)
     declarations |= {name: {"type": "path", "help": each.help} for name, each in paths.items()}
     texts = _texts(model, drafts, projects, declarations, downloads)
-    texts |= {name: text for each in readings[::-1] for name, text in each.templates.items()}
+    texts |= templates
     new_files.create(texts, "move them away, and import again; --check compares the recipes that are there")
     defines = [f"{name}={each.value}" for name, each in paths.items() if each.is_needed]
     not_varied = options.not_varied(declared, [axis.name for axis in axes])
@@ -64,8 +65,8 @@ def import_folder(scratch: Scratch, vary: Sequence[str]) -> Imported:
 
 def _vary(
     scratch: Scratch, model: Model, conditions: Conditions, forgotten: set[str], readings: list[Reading]
-) -> tuple[Model, dict[str, str]]:
-    """Adds to `readings`. Returns the user's own configuration, and the downloads of them all."""
+) -> dict[str, str]:
+    """Adds to `readings`. Returns the downloads of them all."""
     downloads = dict(model.downloads)
 
     def read(indexes: tuple[int, ...]) -> Reading:
@@ -74,16 +75,24 @@ def _vary(
         downloads.update(other.downloads)
         return reading.read(other)
 
-    written = (templates.written_by(model, event) for event in model.trace.of("configure_file", "file"))
-    writes_sources = any(path and not model.is_generated(path) for path in written)
-    with ThreadPoolExecutor(1 if writes_sources else len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(1 if model.in_sources else len(os.sched_getaffinity(0))) as pool:
         try:
             readings += pool.map(read, conditions.tried[1:])
         finally:
             pool.shutdown(cancel_futures=True)
-            if writes_sources and conditions.axes:  # so that those files are the user's again
-                model = scratch.configure("base", {})
-    return model, downloads
+    return downloads
+
+
+def _templates(readings: Sequence[Reading]) -> dict[str, str]:
+    """A template whose text differs between configurations gets a file for each text."""
+    texts: dict[str, str] = {}
+    for each in readings:
+        for path, text in each.templates.items():
+            names = (f"{path.removesuffix('.j2')}{f'.{n}' * (n > 1)}.j2" for n in range(1, len(texts) + 2))
+            name = next(name for name in names if texts.setdefault(name, text) == text)
+            for draft in (draft for draft in each.drafts if draft.values("render") == [path]):
+                draft.settings[draft.settings.index(Setting("render", (path,)))] = Setting("render", (name,))
+    return texts
 
 
 def _default_archs(readings: Sequence[Reading], axes: Sequence[Axis], notes: Notes) -> list[Setting]:

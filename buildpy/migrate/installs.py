@@ -8,6 +8,7 @@ from buildpy.migrate.arguments import Setting
 from buildpy.migrate.cmake import installed
 from buildpy.migrate.cmake.file_api import Model
 from buildpy.migrate.cmake.installed import Installed
+from buildpy.migrate.cmake.trace import Event
 from buildpy.migrate.draft import Draft, Notes, safe_name
 from buildpy.migrate.generated import Generated
 from buildpy.migrate.targets import home_of
@@ -36,10 +37,20 @@ def mark_targets(model: Model, drafts: dict[str, Draft], notes: Notes) -> None:
                 drafts[name].add("install", "true")
         if event.words[0] in ("CODE", "SCRIPT"):
             notes.add(model.place(event), f"install({event.words[0]})")
+        elif event.words[:2] == ["DIRECTORY", "DESTINATION"]:
+            notes.add(model.place(event), "an empty folder in the install")
+        elif _changes_modes(event):
+            notes.add(model.place(event), "the modes of installed files; each keeps its source's")
     for name, draft in drafts.items():
         exported = model.trace.properties[name]["EXPORT_NAME"] or name
         if exported != draft.name and draft.values("install"):
             draft.add("export_name", exported)
+
+
+def _changes_modes(event: Event) -> bool:
+    paths = (os.path.join(event.folder, word) for word in event.words[1:] if event.words[0] == "PROGRAMS")
+    is_plain = any(os.path.isfile(path) and not os.access(path, os.X_OK) for path in paths)
+    return is_plain or bool({"PERMISSIONS", "FILE_PERMISSIONS"} & {*event.words})
 
 
 def _keys(to: str, component: str) -> list[str]:
@@ -126,6 +137,11 @@ def projects(model: Model, files: list[Installed], has_libraries: bool, notes: N
             notes.add(
                 model.place(told), "a package file with no install(EXPORT); its targets are now PACKAGE::TARGET", name
             )
+    written = {f"{keys[0].words[0]}.pc" for keys in result.values()}
+    for file in (each for each in files if each.is_of_package and each.destination.endswith(".pc")):
+        if (name := os.path.basename(file.destination)) not in written:
+            place = next((model.place(each) for each in described if each.folder == file.folder), name)
+            notes.add(place, "a pkg-config file; buildpy's own are named PROJECT.pc", name)
     return result
 
 

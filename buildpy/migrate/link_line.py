@@ -17,7 +17,7 @@ _IMPLIED = re.compile(
     r"|-Wl,(--(push|pop)-state|-rpath-link.*|-soname,.*|--dependency-file=.*)|-pthread|-[Og]\w*"
 ).fullmatch
 _FOR_BOTH = re.compile(r"-f(sanitize|lto|openmp|profile|use-ld)|-m32|-stdlib|-p|--cov").match  # compile and link
-_LIBRARY = re.compile(r"-l.+|[^-].*\.(a|so[0-9.]*)", re.S).fullmatch
+_LIBRARY = re.compile(r"-l.+|[^-].*\.(a|o|so[0-9.]*)", re.S).fullmatch
 is_system = re.compile(r"(/usr)?/lib(64)?(/[\w-]+-linux-gnu)?|/usr/lib/gcc/.*").fullmatch
 RUNTIMES = ("cudart", "cudart_static", "amdhip64")
 OF_COMPILERS = ("pthread", "dl", "rt", "c", "stdc++", "gcc", "gcc_s", "cudadevrt", "culibos")
@@ -27,6 +27,7 @@ class Line(Struct):
     own: dict[str, bool] = {}  # the project's libraries, and whether each is taken whole
     outside: dict[str, str] = {}  # the other libraries by name, as -lNAME or a path
     flags: list[str] = []
+    objects: list[str] = []  # the object libraries that CMake names among the libraries
 
 
 def of_cmake(model: Model, name: str) -> Line:
@@ -40,7 +41,10 @@ def of_cmake(model: Model, name: str) -> Line:
     repeated = {word for word in repeated if not _FOR_BOTH(word)} | {*CMAKE_OPTIMIZATION.get(model.build_type, ())}
     texts = [of_language, *(each["fragment"] for each in fragments)] if "link" in target else []
     words = [re.sub(r"\\?\$\$", "$", word) for each in texts for word in shlex.split(each) if word not in repeated]
-    return read(words, model.build, model.by_file, model.build)
+    words += [path for path in model.sources_of(name) if path.endswith(".o")]
+    line = read(words, model.build, model.by_file, model.build)
+    line.objects = [model.by_object[path] for path in map(model.in_build, words) if path in model.by_object]
+    return line
 
 
 def read(words: Iterable[str], folder: str, libraries: Mapping[str, str], out: str) -> Line:
@@ -52,7 +56,7 @@ def read(words: Iterable[str], folder: str, libraries: Mapping[str, str], out: s
             line.own[own] = line.own.get(own, False) or whole
         elif "whole-archive" in word or word == "-Wl,--pop-state":
             whole = "--whole-archive" in word
-        elif _IMPLIED(word) or word.endswith(".o"):
+        elif _IMPLIED(word) or (word.endswith(".o") and ("/CMakeFiles/" in path or path.startswith(f"{out}/obj/"))):
             continue
         elif _LIBRARY(word):
             name = name_of(word)

@@ -12,7 +12,8 @@ from buildpy.store.layout import is_inside
 from buildpy.store.runs import replace_folder
 
 _PATH = re.compile(r"""(?:^|(?<=[=,:"' ])|(?<=^-[LIB]))/[^/,:"' \0][^,:"' \0]*""")
-_ON_EVERY_MACHINE = ("/dev/null", "/dev/zero", "/dev/stdin", "/dev/stdout", "/dev/urandom", "/tmp")
+_ON_EVERY_MACHINE = ("/", "/dev/null", "/dev/zero", "/dev/stdin", "/dev/stdout", "/dev/urandom", "/tmp")
+APART = "cmake"  # where generated files go if their paths would be buildpy's own
 FILE_KEYS = (*PATH_KEYS, "libs", "sources", "exclude", "inputs", "render", "workdir")  # a whole word is one path
 
 
@@ -23,8 +24,9 @@ class PathOption(NamedTuple):
 
 
 class MachinePaths:
-    def __init__(self, model: Model, options: dict[str, PathOption], notes: Notes) -> None:
+    def __init__(self, model: Model, is_apart: bool, options: dict[str, PathOption], notes: Notes) -> None:
         self._model, self._options, self._notes = model, options, notes
+        self._build = expression("build_dir") + f"/{APART}" * is_apart
         self._variables = {
             os.path.normpath(value): name
             for name, value in sorted(model.cache.items(), reverse=True)
@@ -57,7 +59,17 @@ class MachinePaths:
             word = self._path(word, key, draft, place) if word[:1] == "/" else word
         elif self._model.source not in word and self._model.build not in word:  # these two may hold spaces
             word = _PATH.sub(lambda found: self._path(found[0], key, draft, place), word)
-        return replace_folder(word, self._model.build, expression("build_dir"))
+        return self._in_build(word)
+
+    def _in_build(self, word: str) -> str:
+        for path, name in self._model.by_file.items() if self._model.build in word else ():
+            folder = "bin" if self._model.targets[name]["type"] == "EXECUTABLE" else "lib"
+            if path in word:
+                word = replace_folder(word, path, f"{expression('build_dir')}/{folder}/{os.path.basename(path)}")
+        return replace_folder(word, self._model.build, self._build)
+
+    def in_template(self, text: str) -> str:
+        return re.sub("\0(.*?)\0", r"{{ \1 }}", self._in_build(text))
 
     def _path(self, path: str, key: str, draft: Draft, place: str) -> str:
         model, name = self._model, os.path.basename(path)
@@ -71,7 +83,7 @@ class MachinePaths:
                 return name
         if self._cuda_root and is_inside(path, self._cuda_root):
             return expression("cuda_root") + path[len(self._cuda_root) :]
-        if path in _ON_EVERY_MACHINE or is_inside(path, "/proc"):
+        if path in _ON_EVERY_MACHINE or is_inside(path, "/proc") or path.startswith("/*"):
             return path
         start = max((each for each in self._variables if is_inside(path, each)), key=len, default="")
         if start:

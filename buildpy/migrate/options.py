@@ -43,8 +43,10 @@ def declared_in(model: Model) -> dict[str, Declared]:
         if event.command == "set_property":
             if args[0] == "CACHE" and args[1] in found and "STRINGS" in args:
                 found[args[1]].choices = event.words[event.words.index("STRINGS") + 1 :]
-        elif is_cmake_variable(args[0]) or model.download_of(event.folder) or args[0] not in model.cache:
+        elif is_cmake_variable(args[0]) or model.download_of(event.folder):
             continue
+        elif args[0] not in model.cache and event.command != "cmake_dependent_option":
+            continue  # a plain variable hides it
         elif event.command == "set":
             at = args.index("CACHE")
             found.setdefault(args[0], Declared(place, args[at + 2], ";".join(args[1:at]), args[at + 1] == "BOOL"))
@@ -54,7 +56,7 @@ def declared_in(model: Model) -> dict[str, Declared]:
 
 
 def at_default(model: Model, declared: dict[str, Declared]) -> set[str]:
-    return {name for name, each in declared.items() if model.cache[name] == each.default}
+    return {name for name, each in declared.items() if model.cache.get(name) == each.default}
 
 
 def axes_of(given: Sequence[str], model: Model, declared: dict[str, Declared]) -> list[Axis]:
@@ -82,11 +84,12 @@ def axes_of(given: Sequence[str], model: Model, declared: dict[str, Declared]) -
 
 
 def _axis(name: str, model: Model, declared: dict[str, Declared]) -> Axis:
-    if name not in model.cache and name != "BUILD_SHARED_LIBS" and not is_cmake_variable(name):
+    if name not in {*model.cache, *declared} and name != "BUILD_SHARED_LIBS" and not is_cmake_variable(name):
         raise UserError(f"--vary {name}: the project has no such option", hint=suggest(name, declared))
     if not name.isidentifier():
         raise UserError(f"--vary {name}: a recipe's option has letters, digits and _ alone", hint="rename it first")
-    value, known = model.cache.get(name, ""), declared.get(name)
+    known = declared.get(name)
+    value = model.cache.get(name, known.default if known else "")
     is_bool = known.is_bool if known else name == "BUILD_SHARED_LIBS" or value.upper() in ("ON", "OFF")
     return Axis(name, [_switch(value) if is_bool else value], known.help if known else "", is_bool)
 

@@ -11,6 +11,7 @@ from buildpy.migrate.draft import Draft, Notes
 from buildpy.migrate.externals import Externals
 from buildpy.migrate.generated import Generated
 from buildpy.migrate.machine_paths import MachinePaths, PathOption
+from buildpy.migrate.ordering import Ordering
 from buildpy.migrate.targets import Reader
 from buildpy.migrate.tests import Tests
 from buildpy.migrate.usage import Usage
@@ -37,23 +38,25 @@ def read(model: Model) -> Reading:
     externals = Externals(model, taken, options, notes)
     archs = request_for([group.archs for draft in drafts.values() for group in draft.groups])
     Usage(model, drafts, externals, notes).apply()
-    for name, draft in drafts.items():
-        generated.attach(name, draft)
+    ordering = Ordering(model, drafts, generated, notes)
+    ordering.add()
+    for draft in drafts.values():
         externals.take_folders(draft)
-    runs = Tests(model, drafts, generated, notes)
+    runs = Tests(model, drafts, generated, ordering, notes)
     runs.add(tests, taken)
     installs.mark_targets(model, drafts, notes)
     places = {draft: model.place_of(name) for name, draft in drafts.items() if _is_of_use(draft, drafts)}
     places = generated.places | places | runs.scripts
     places |= dict.fromkeys([*installs.of_files(model, files, generated, taken, notes), *externals.drafts()], "")
-    paths = MachinePaths(model, options, notes)
+    paths = MachinePaths(model, generated.is_apart, options, notes)
     for draft, place in places.items():
         paths.remove_from(draft, place or model.shown(draft.folder))
         draft.settings.insert(0, Setting("kind", (draft.kind,)))
     has_libraries = any(draft.kind.endswith("_library") and draft.values("install") for draft in places)
     projects = installs.projects(model, files, has_libraries, notes)
     leftovers.add_notes(model, generated.processes, notes)
-    return Reading(list(places), projects, archs, list(reader.keywords), options, generated.templates, notes)
+    templates = {name: paths.in_template(text) for name, text in generated.templates.items()}
+    return Reading(list(places), projects, archs, list(reader.keywords), options, templates, notes)
 
 
 def request_for(of_sources: list[tuple[Arch, ...]]) -> tuple[Arch, ...]:

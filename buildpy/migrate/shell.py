@@ -17,6 +17,8 @@ _TOOLS = {
     "compare_files": ["cmp"],
 }
 _OPERATOR = re.compile(r"[12]?>>?|<|\||&&|\|\||2>&1").fullmatch
+# Without VERBATIM, CMake hands such a word to the shell as it is.
+_SHELL_CODE = re.compile(r"""(?!.*\0)(?:['"].*['"]|\S*['"*?`$]\S*)""").fullmatch
 
 
 def without_cmake(words: list[str]) -> list[str]:
@@ -28,21 +30,25 @@ def needs_cmake(words: list[str]) -> bool:
     return any(os.path.basename(word) in ("cmake", "ctest") for word in words)
 
 
-def is_plain(commands: list[list[str]]) -> bool:
-    return len(commands) == 1 and not any(map(_OPERATOR, commands[0]))
+def is_plain(commands: list[list[str]], is_verbatim: bool) -> bool:
+    return len(commands) == 1 and not any(_OPERATOR(w) or (not is_verbatim and _SHELL_CODE(w)) for w in commands[0])
 
 
-def as_script(commands: list[list[str]], folder: str) -> list[str]:
+def as_script(commands: list[list[str]], folder: str, is_verbatim: bool = True) -> list[str]:
     """For a shell that starts in `folder`. Paths and odd words are its arguments, and so stay text."""
     args = [folder]
 
-    def spelled(word: str) -> str:
-        if _OPERATOR(word) or (re.fullmatch(r"[\w.+-][\w.+=/*-]*", word) and "=/" not in word):
-            return word
+    def argument(word: str) -> str:
         if word not in args:
             args.append(word)
         number = args.index(word) + 1
         return f'"${number}"' if number < 10 else f'"${{{number}}}"'
+
+    def spelled(word: str) -> str:
+        if not is_verbatim and _SHELL_CODE(word):
+            return re.sub(r"""^/[^'"*?`$;]*(?=/)""", lambda found: argument(found[0]), word.replace("$$", "$"))
+        is_simple = _OPERATOR(word) or (re.fullmatch(r"[\w.+-][\w.+=/-]*", word) and "=/" not in word)
+        return word if is_simple else argument(word)
 
     lines = ['mkdir -p "$1"', 'cd "$1"', *(" ".join(map(spelled, words)) for words in commands)]
     return ["sh", "-c", " && ".join(lines), "sh", *args]

@@ -14,18 +14,12 @@ _SHORTEST_READ = 20  # characters; a shorter text may stand in a file by chance
 _BUILT_IN = ("cuda", "hip", "python", "name", "project", "archs", "dtypes", "build_type")
 
 
-def paths_of(model: Model, event: Event) -> tuple[str, str]:
-    """The template and the output of a configure_file."""
-    source = os.path.normpath(os.path.join(event.folder, event.words[0]))
-    output = os.path.normpath(os.path.join(model.build_of(event), event.words[1]))
-    return source, f"{output}/{os.path.basename(source)}" if os.path.isdir(output) else output
-
-
-def settings_for(event: Event, source: str) -> list[Setting]:
+def settings_for(model: Model, event: Event, source: str) -> list[Setting]:
     template = os.fsdecode(files.read(source))
     has_braces = "@ONLY" not in event.words and bool(re.search(r"\$\{\w+\}", template))
     filled = {*re.findall(r"@(\w+)@", template), *(re.findall(r"\$\{(\w+)\}", template) if has_braces else ())}
     switches = re.findall(r"cmakedefine(?:01)?[ \t]+(\w+)", template)
+    known = {*_BUILT_IN, *map(str.lower, model.cache)}
     settings = [Setting("render", (source,))]
     if has_braces or not source.endswith(".in"):
         settings.append(Setting("syntax", ("cmake" if has_braces else "cmake_at_only",)))
@@ -34,43 +28,17 @@ def settings_for(event: Event, source: str) -> list[Setting]:
         if name in filled:
             value = value.replace('"', '\\"') if "ESCAPE_QUOTES" in event.words else value
             settings.append(Setting("defines", (f"{name}={value if is_on or name not in switches else 0}",)))
-        elif name in switches and (is_on or name.lower() in _BUILT_IN):
+        # One that is off needs no word, unless the template would find an option or a built-in name in its place.
+        elif name in switches and (is_on or name.lower() in known):
             settings.append(Setting("defines", (name if is_on else f"{name}=0",)))
     return settings
-
-
-def written_by(model: Model, event: Event) -> str:
-    """The file whose text a command gives, if it has one."""
-    if event.command == "configure_file":
-        return paths_of(model, event)[1]
-    if event.args[0] in ("WRITE", "APPEND", "TOUCH"):
-        return os.path.normpath(os.path.join(event.folder, event.args[1]))
-    if event.args[0] in ("GENERATE", "CONFIGURE"):
-        return os.path.normpath(os.path.join(model.build_of(event), event.after("OUTPUT")))
-    return ""
-
-
-def original_of(model: Model, event: Event, path: str) -> str:
-    """The file of which a file(COPY) has made this copy, if it has."""
-    words = event.words
-    if event.command != "file":
-        return ""
-    if words[0] == "COPY_FILE":
-        return os.path.join(event.folder, words[1]) if os.path.normpath(words[2]) == path else ""
-    folder = os.path.normpath(os.path.join(model.build_of(event), event.after("DESTINATION")))
-    for word in words[1 : words.index("DESTINATION")] if words[0] == "COPY" and is_inside(path, folder) else ():
-        given = os.path.join(event.folder, word)
-        source = os.path.normpath(os.path.join(os.path.dirname(given), os.path.relpath(path, folder)))
-        if os.path.isfile(source) and is_inside(source, os.path.normpath(given)):
-            return source
-    return ""
 
 
 def from_text(model: Model, path: str, folder: str) -> tuple[str, str]:
     """The path and the text of a template that gives this file. What CMake read from the sources, it reads too."""
     content = os.fsdecode(files.read(path))
     up = os.path.relpath(model.source, folder)
-    names = {model.build: "build_dir", model.source: "source_dir" if up == "." else f"source_dir ~ '/{up}'"}
+    names = {model.source: "source_dir" if up == "." else f"source_dir ~ '/{up}'"}
     for event in model.trace.of("file"):
         read = os.path.normpath(os.path.join(event.folder, event.args[1])) if event.args[0] == "READ" else ""
         is_source = event.is_own and os.path.isfile(read) and is_inside(read, model.source)

@@ -3,14 +3,16 @@
 import os
 import re
 from collections import Counter
+from itertools import pairwise
 
 from buildpy.migrate import shell
 from buildpy.migrate.arguments import Setting
 from buildpy.migrate.cmake import ctest
 from buildpy.migrate.cmake.ctest import Test
 from buildpy.migrate.cmake.file_api import Model
-from buildpy.migrate.draft import Draft, Notes, expression, safe_name
+from buildpy.migrate.draft import Draft, Notes, expression
 from buildpy.migrate.generated import Generated
+from buildpy.migrate.ordering import Ordering
 from buildpy.migrate.targets import home_of, name_for
 from buildpy.store.layout import is_inside
 from buildpy.toolchains import gpus
@@ -24,30 +26,49 @@ _USUAL_SKIP = ("SKIP_RETURN_CODE", "77")
 
 
 class Tests:
-    def __init__(self, model: Model, drafts: dict[str, Draft], generated: Generated, notes: Notes) -> None:
+    def __init__(
+        self, model: Model, drafts: dict[str, Draft], generated: Generated, ordering: Ordering, notes: Notes
+    ) -> None:
         self._model, self._drafts, self._generated, self._notes = model, drafts, generated, notes
+        self._ordering = ordering
         self.scripts: dict[Draft, str] = {}  # with their places
         paths = "|".join(map(re.escape, sorted(model.by_file, key=len, reverse=True)))
         self._built = re.compile(rf"(?:{paths or '(?!)'})(?![\w./+-])")
 
     def add(self, tests: list[Test], taken: set[str]) -> None:
-        every = {*taken, *(test.name for test in tests)}
-        owners = {test.name: self._owner(test, taken, every) for test in tests}
+        for test in filter(self._drives_cmake, tests):
+            self._notes.add(
+                test.place, "a test that uses CMake's build folder; see `expect: {compile_error}`", test.name
+            )
+        tests = [test for test in tests if not self._drives_cmake(test)]
+        every = {*taken, *(test.label for test in tests)}
+        owners = {test.label: self._owner(test, taken, every) for test in tests}
         runs = Counter(draft for draft, _ in owners.values())
         names = {
-            name: draft.name if runs[draft] == 1 else f"{draft.name}:{safe_name(name)}"
-            for name, (draft, _) in owners.items()
+            name: draft.name if runs[draft] == 1 else f"{draft.name}:{name}" for name, (draft, _) in owners.items()
         }
-        disabled = {test.name for test in tests if test.is_on("DISABLED")}
+        disabled = {test.label for test in tests if test.is_on("DISABLED")}
         for test in tests:
-            draft, index = owners[test.name]
-            start = f"runs/{safe_name(test.name)}/" if index >= 0 else ""
+            draft, index = owners[test.label]
+            start = f"runs/{test.label}/" if index >= 0 else ""
             draft.kind = "test"
             draft.settings += [Setting(start[:-1], ("",))] if start else []
             settings = self._settings(test, draft, index)
             settings += [Setting("after", (names[n],)) for n in ctest.earlier(test, tests) if n not in disabled]
             draft.settings += [each._replace(key=start + each.key) for each in settings if each.words]
             self._note_the_rest(test)
+        for draft in runs:
+            # CTest starts every test, and one that lies far above the kernels may do without a GPU.
+            near, far = [draft, *self._ordering.deps_of(draft)], self._ordering.reach(draft)
+            if _has_kernels(far) and not _has_kernels(near):
+                draft.add("gpus", "optional")
+
+    def _drives_cmake(self, test: Test) -> bool:
+        pairs = pairwise(test.command if shell.needs_cmake(test.command) else ())
+        return any(
+            flag in ("--build", "--install") and folder in (".", *self._model.folders.values())
+            for flag, folder in pairs
+        )
 
     def _owner(self, test: Test, taken: set[str], every: set[str]) -> tuple[Draft, int]:
         """Its target, and the index of the word that names that program. For a script the index is -1."""
@@ -55,7 +76,7 @@ class Tests:
             draft = self._drafts.get(self._model.by_file.get(word, ""))
             if draft and draft.kind in ("executable", "test") and not self._model.download_of(draft.folder):
                 return draft, index
-        name = name_for(safe_name(test.name), every)
+        name = name_for(test.label, every)
         while name in taken:
             name += "_test"
         taken.add(name)
@@ -79,8 +100,8 @@ class Tests:
         settings += [Setting("labels", (label,)) for label in test.listed("LABELS")]
         if float(test.properties.get("TIMEOUT") or 0):
             settings.append(Setting("timeout", (test.properties["TIMEOUT"],)))
-        folder = self._workdir(test)
-        if index < 0 or folder != self._model.build:
+        folder = self._workdir(test, draft)
+        if index < 0 or folder != self._model.build or self._generated.is_apart:
             settings.append(Setting("workdir", (folder,)))
         expect = test.expect
         if expect.any_status or expect.exit is None:
@@ -91,8 +112,8 @@ class Tests:
     def _spelled(self, word: str, draft: Draft) -> str:
         def output(found: re.Match[str]) -> str:
             used = self._drafts[self._model.by_file[found[0]]]
-            if used is draft:
-                return f"{expression('build_dir')}/bin/{os.path.basename(found[0])}"
+            if self._ordering.needs(used, draft):  # a dep would make a cycle
+                return found[0]
             draft.add("deps", used.name)
             return expression(f"output_of('{used.name}')")
 
@@ -104,13 +125,20 @@ class Tests:
         if command.values("run") and not command.values("at"):  # the others have run before any build
             draft.add("deps", command.name)
 
-    def _workdir(self, test: Test) -> str:
+    def _workdir(self, test: Test, draft: Draft) -> str:
         """CMake's folders below its build folder exist here only if a test starts in them, or a command fills them."""
         model, folder = self._model, test.properties["WORKING_DIRECTORY"]
         if not model.is_generated(folder):
             return folder
+        for name in re.findall(r"(?<![\w./])\./([\w.+-]+)", " ".join(test.command)):
+            if (used := self._drafts.get(model.by_file.get(f"{folder}/{name}", ""))) and used.kind in (
+                "executable",
+                "test",
+            ):
+                draft.add("deps", *[used.name] * (not self._ordering.needs(used, draft)))
+                return f"{expression('build_dir')}/bin"
         made = (path for path in self._generated.makers if not is_header(path) and not language_of_file(path))
-        beside = folder in map(os.path.dirname, made)
+        beside = any(is_inside(path, folder) for path in made)
         if beside or any(word.startswith(("./", "../")) for word in test.command):
             return folder
         named = (os.path.normpath(word.rpartition("=")[2]) for word in (*test.command, *test.env.values()))
@@ -127,6 +155,10 @@ class Tests:
             self._notes.add(test.place, f"the test's {key}", test.name)
         if shell.needs_cmake(shell.without_cmake(test.command)):
             self._notes.add(test.place, "it still runs CMake, for a script", test.name)
+
+
+def _has_kernels(drafts: list[Draft]) -> bool:
+    return any(group.language in ("cuda", "hip") for draft in drafts for group in draft.groups)
 
 
 def inline_single_runs(draft: Draft) -> None:

@@ -37,12 +37,6 @@ class _Uses(Struct):
 class Usage:
     def __init__(self, model: Model, drafts: dict[str, Draft], externals: Externals, notes: Notes) -> None:
         self._model, self._drafts, self._externals, self._notes = model, drafts, externals, notes
-        self._objects = {
-            model.in_build(each["path"]): name
-            for name, target in model.targets.items()
-            if target["type"] == "OBJECT_LIBRARY"
-            for each in target.get("artifacts", ())
-        }
         self._uses = {name: self._written_links(name) for name in drafts}
         self._break_cycles()
 
@@ -102,9 +96,11 @@ class Usage:
                 uses.flags |= dict.fromkeys(line.flags, is_public)
         options = [word for each in self._property(name, "INTERFACE_LINK_OPTIONS") for word in _words(each)]
         uses.flags |= dict.fromkeys(link_line.read(options, model.build, {}, model.build).flags, True)
-        for source in model.targets.get(name, {}).get("sources", ()):
-            if owner := self._objects.get(model.in_source(source["path"])):
+        for path in model.sources_of(name):
+            if owner := model.by_object.get(path):
                 uses.targets.setdefault(owner, False)
+            elif path.endswith(".o"):
+                uses.libs[path] = False
         uses.targets.pop(name, None)
         return uses
 

@@ -16,6 +16,7 @@ from buildpy.recipe.values import (
     CMAKE_NAME,
     EXIT_STATUS,
     FLAGS,
+    GPUS,
     IMPORT_NAME,
     MESSAGE,
     NAME,
@@ -57,7 +58,10 @@ Args = Annotated[Texts, Key(TEXTS, "The program's arguments.")]
 Env = Annotated[tuple[tuple[Text, str], ...], Key(MapOf(TEXT, ""), "Environment variables to set.")]
 Labels = Annotated[Texts, Key(TEXTS, "Labels for `--label` and for ctest.")]
 Timeout = Annotated[float | None, Key(NUMBER, "Seconds after which the run is ended and fails.")]
-Gpus = Annotated[float | None, Key(NUMBER, "GPUs needed: 1 if device code is linked, else 0. A fraction shares one.")]
+Gpus = Annotated[
+    float | str | None,
+    Key(GPUS, "GPUs needed: 1 if device code is linked, else 0. A fraction shares one. Or optional."),
+]
 Workdir = Annotated[Text | None, Key(PATH, "The folder to run in; by default the output folder.")]
 Launcher = Annotated[Texts, Key(TEXTS, "Arguments that go before the program, such as [mpirun, -n, 2].")]
 Expects = Annotated[Blocks, Key(ListOf(BlockOf(lambda: Expect, "`expect`")), "What must happen for it to pass.")]

@@ -33,7 +33,7 @@ _MACRO = re.compile(r"[^\W\d](\w|\{arch\})*(\([\w ,.]*\))?")
 _RELATIVE_FOLDER = re.compile(r"(-I|-L|-isystem|-iquote) ?[\w.]\S*").match
 _NEXT_FLAG = re.compile(r"\s(-[DUILOWfmgl]\S*|--\w\S*|-(?:std|isystem|include|pthread|X)\S*)").search
 _NEXT_MACRO = re.compile(r"\s(-D\S+|[A-Za-z_]\w*=(?!=)\S*)").search
-NONZERO, ANY_STATUS = "nonzero", "any"
+NONZERO, ANY_STATUS, OPTIONAL = "nonzero", "any", "optional"
 _NAME = re.compile(r"\w[\w.+@-]*")
 
 
@@ -167,6 +167,10 @@ def _number(text: Text) -> float:
     if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?|\.[0-9]+", text):
         raise UserError(f"'{text}' is not a number", text.at, "write one such as 2 or 0.5, with no unit")
     return float(text)
+
+
+def _gpus(text: Text) -> float | str:
+    return OPTIONAL if text.lower() == OPTIONAL else _number(text)
 
 
 def _standard(text: Text) -> str:
@@ -323,6 +327,7 @@ STANDARDS = ListOf(Scalar(_standard))
 VERSION = Scalar(_version)
 PATTERNS = ListOf(Scalar(_regex))
 VARIANTS = Scalar(_variants)
+GPUS = Scalar(_gpus, {"anyOf": [{"type": "number", "minimum": 0}, {"const": OPTIONAL}]})
 EXIT_STATUS = Scalar(
     _exit_status, {"anyOf": [{"type": "integer", "minimum": 0, "maximum": 255}, {"enum": [NONZERO, ANY_STATUS]}]}
 )

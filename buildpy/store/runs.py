@@ -41,6 +41,7 @@ class Run(Struct, frozen=True, omit_defaults=True, gc=False):
     needs: tuple[str, ...] = ()  # it is skipped without these files, which a copied output folder may lack
     made: tuple[str, ...] = ()  # of a check of headers, which starts nothing: the objects that show that it has passed
     after: tuple[str, ...] = ()  # the runs that must pass first
+    is_gpu_optional: bool = False  # where no GPU can run it, it runs with none
 
     def command(self, out: str, wrapper: Sequence[str], emulator: Sequence[str] = ()) -> list[str]:
         """`wrapper` goes inside the recipe's launcher, so that each process that mpirun starts has it."""

@@ -66,6 +66,8 @@ def write_all(results: Results, paths: Paths, seen: Listing, folders: Folders, w
             generator.mark_earlier_run(layout, step.output.owner)
     for path, data in results.generated.items():
         files.write_if_changed(path, data)
+        if data.startswith(b"#!"):  # a script that a template gives
+            os.chmod(path, os.stat(path).st_mode | 0o111)
     files.save(layout.state(stored_plan.NAME), results.plan)
     files.save(layout.state(stored_runs.NAME), results.runs)
     files.write_if_changed(f"{layout.out}/CTestTestfile.cmake", ctest.ctest_file(results.runs))

@@ -13,7 +13,7 @@ from buildpy.graph.actions import Compile
 from buildpy.graph.model import Graph
 from buildpy.plan.model import PlannedRun, ResolvedProject, Target, reach
 from buildpy.recipe import keys
-from buildpy.recipe.values import ANY_STATUS
+from buildpy.recipe.values import ANY_STATUS, OPTIONAL
 from buildpy.store.paths import Paths
 from buildpy.store.runs import Expect, Run, Runs, work_folder
 from buildpy.toolchains.machine import Machine
@@ -94,7 +94,7 @@ def _run(target: Target, planned: PlannedRun, program: str, archs: tuple[str, ..
         tuple([(str(variable), str(value)) for variable, value in given.env]),
         tuple(dict.fromkeys([str(label) for label in given.labels])),
         given.timeout,
-        (1.0 if archs else 0.0) if given.gpus is None else given.gpus,
+        given.gpus if isinstance(given.gpus, float) else float(bool(archs or given.gpus)),
         planned.workdir and str(planned.workdir),
         archs,
         planned.launcher,
@@ -102,6 +102,7 @@ def _run(target: Target, planned: PlannedRun, program: str, archs: tuple[str, ..
         _expect(planned.expect) if planned.expect else None,
         planned.data,
         after=given.after,
+        is_gpu_optional=given.gpus == OPTIONAL,
     )
 
 

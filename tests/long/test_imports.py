@@ -123,10 +123,10 @@ def test_llama_builds_elsewhere_and_passes_its_tests(built_llama, tmp_path):
     (tmp_path / "libcuda.so.1").symlink_to(next(toolkit.glob("targets/*/lib/stubs/libcuda.so")))
     built_llama.env["LD_LIBRARY_PATH"] = str(tmp_path)
     names = [name for name in built_llama.buildpy("test", "--list").split() if not LEFT_OUT.search(name)]
-    assert f"{len(names)} passed, 0 failed" in built_llama.buildpy("test", *names)
+    assert f"{len(names)} passed, 0 failed, 0 skipped" in built_llama.buildpy("test", *names)
 
 
 def test_on_a_gpu_a_sample_of_llamas_operations_passes(built_llama):
     need("gpu")
-    said = run(built_llama.out / "bin/test-backend-ops", "-b", "CUDA0", "-o", "ADD,SOFT_MAX,MUL_MAT,ROPE", "-j", "8")
+    said = run(built_llama.out / "bin/test-backend-ops", "-b", "CUDA0", "-o", "ADD,SOFT_MAX,RMS_NORM,ROPE", "-j", "8")
     assert re.search(r" ([1-9]\d{2,})/\1 tests passed", said)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import filterfalse
 
-from buildpy.migrate import arguments, templates
+from buildpy.migrate import arguments
 from buildpy.migrate.arguments import PATH_KEYS, Compile, Setting
 from buildpy.migrate.check.sides import Comparison, Sides, one_sided
 from buildpy.store import files
@@ -95,9 +95,13 @@ def compare_rendered(sides: Sides) -> Comparison:
     ours: dict[str, list[str]] = {}
     for path, data in sides.results.generated.items():
         ours.setdefault(os.path.basename(path), []).append(sides.neutral(os.fsdecode(data)))
-    written = (templates.written_by(model, event) for event in model.trace.of("configure_file", "file"))
-    for path in dict.fromkeys(each for each in written if os.path.basename(each) in ours and os.path.isfile(each)):
-        theirs = sides.neutral(os.fsdecode(files.read(path))).splitlines()
+    written = (model.written_by(event) for event in model.trace.of("configure_file", "file"))
+    for path in dict.fromkeys(
+        each
+        for each in written
+        if os.path.basename(each) in ours and (each in model.in_sources or os.path.isfile(each))
+    ):
+        theirs = sides.neutral(os.fsdecode(model.in_sources.get(path) or files.read(path))).splitlines()
         differences = (
             list(one_sided(map(repr, theirs), map(repr, each.splitlines()))) for each in ours[os.path.basename(path)]
         )

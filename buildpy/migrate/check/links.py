@@ -16,19 +16,8 @@ _OF_BUILDPY = re.compile(r"-Wl,-T,.*\.buildpy/.*|-Wl,--no-relax").fullmatch
 class Links:
     def __init__(self, sides: Sides) -> None:
         self._sides, self._model, self._graph = sides, sides.model, sides.graph
-        self._libraries = {
-            sides.absolute(path): name
-            for name, ours in sides.names.items()
-            if "nameOnDisk" in sides.model.targets[name]
-            for path in sides.graph.nodes[ours].products
-        }
         self._theirs = {name: link_line.of_cmake(sides.model, name) for name in sides.model.by_file.values()}
-        self._objects = {
-            sides.model.in_build(each["path"]): name
-            for name, target in sides.model.targets.items()
-            if target["type"] == "OBJECT_LIBRARY"
-            for each in target.get("artifacts", ())
-        }
+        self._made = {path for target in sides.planned.project.built for path in target.outputs}
         self._sources: dict[str, list[str]] = {}
         for name, path in sides.model.commands:
             if "/cmake_pch." not in path:
@@ -53,11 +42,12 @@ class Links:
             yield f"its file is {target['nameOnDisk']} in CMake and {names[-1] if names else 'none'} in buildpy"
             return
         step = self._graph.steps[node.products[0]]
-        owners = (self._objects.get(self._model.in_source(each["path"]), name) for each in target["sources"])
+        listed = (self._model.by_object.get(path, name) for path in self._model.sources_of(name))
+        owners = [*listed, *self._theirs[name].objects]
         objects = [source for owner in dict.fromkeys([name, *owners]) for source in self._sources.get(owner, ())]
         yield from one_sided(objects, self._sources_in(step.inputs), "links")
         if isinstance(step, Link):
-            mine = link_line.read(step.args, sides.place.ninja_dir, self._libraries, sides.place.out)
+            mine = link_line.read(step.args, sides.place.ninja_dir, sides.built, sides.place.out)
             yield from self._line_differences(self._theirs[name], mine)
             ours = next((each.removeprefix("-Wl,-soname,") for each in step.args if "-soname," in each), "")
             if (theirs := self._model.link_variables.get(name, {}).get("SONAME", ours)) != ours:
@@ -91,8 +81,12 @@ class Links:
 
     def _with_files(self, flag: str) -> str:
         """buildpy spells a file that the linker reads from its own folder."""
-        start = self._sides.place.ninja_dir
-        return self._sides.neutral(re.sub(r"(?<=[=,])\.\./[^,]*", lambda m: os.path.normpath(f"{start}/{m[0]}"), flag))
+
+        def absolute(found: re.Match[str]) -> str:
+            path = self._sides.absolute(found[0])
+            return path if os.path.isfile(path) or path in self._made else found[0]
+
+        return self._sides.neutral(re.sub(r"(?<=[=,])[^/=,-][^=,]*", absolute, flag))
 
     def compare_symbols(self, out: str) -> Comparison:
         """Of the shared libraries that both `out` and the user's CMake folder have built."""

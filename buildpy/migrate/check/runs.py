@@ -1,6 +1,5 @@
 """Compares the tests. They are paired by their commands, so a test may have been renamed."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -13,10 +12,7 @@ from buildpy.store.runs import Expect
 
 class Runs:
     def __init__(self, sides: Sides) -> None:
-        self._sides, model = sides, sides.model
-        self._built = dict(model.by_file)
-        for name, ours in sides.names.items():
-            self._built |= dict.fromkeys(map(sides.absolute, sides.graph.nodes[ours].products), name)
+        self._sides = sides
 
     def compare(self) -> Comparison:
         result, out = Comparison("test"), self._sides.place.out
@@ -30,16 +26,16 @@ class Runs:
                 dict(run.env), run.labels, run.timeout, run.workdir or out, run.expect or Expect(), earlier
             )
             ours.setdefault(commands[run.name], {})[run.name] = list(facts)
-        commands = {test.name: self._command(test.command) for test in tests}
+        commands = {test.label: self._command(test.command) for test in tests}
         for test in tests:
             earlier = [commands[name] for name in ctest.earlier(test, tests)]
             timeout, folder = float(test.properties.get("TIMEOUT") or 0), test.properties["WORKING_DIRECTORY"]
             theirs = list(self._facts(test.env, test.listed("LABELS"), timeout, folder, test.expect, earlier))
-            if alike := ours.get(commands[test.name]):
+            if alike := ours.get(commands[test.label]):
                 nearest = min(alike, key=lambda name: len({*alike[name]} ^ {*theirs}))
                 result.add(test.name, one_sided(theirs, alike.pop(nearest)))
             else:
-                result.add(test.name, [f"only CMake runs {commands[test.name]}"])
+                result.add(test.name, [f"only CMake runs {commands[test.label]}"])
         for command, left in ours.items():
             for name in left:
                 result.add(name, [f"only buildpy runs {command}"])
@@ -49,13 +45,8 @@ class Runs:
         return " ".join(map(self._word, shell.without_cmake(list(words))))
 
     def _word(self, word: str) -> str:
-        start, equals, path = word.rpartition("=")
-        if path in self._built:
-            return f"{start}{equals}<{self._built[path]}>"
-        word = self._sides.neutral(word)
-        if word[:1] == "/" and os.path.isfile(word) and os.access(word, os.X_OK):  # each finds its own tools
-            word = os.path.basename(word)
-        return re.sub(r"^python[0-9.]*$", "python", word)
+        neutral = f"<{self._sides.built[word]}>" if word in self._sides.built else self._sides.neutral(word)
+        return re.sub(r"^python[0-9.]*$", "python", neutral)
 
     def _facts(
         self,

@@ -11,6 +11,7 @@ from buildpy.graph.unit import CMAKE_OPTIMIZATION
 from buildpy.migrate import arguments
 from buildpy.migrate.cmake import text
 from buildpy.migrate.cmake.file_api import Model
+from buildpy.migrate.machine_paths import APART
 from buildpy.migrate.reading import request_for
 from buildpy.migrate.targets import name_for
 from buildpy.pipeline import open_stages
@@ -75,6 +76,9 @@ class Sides:
         self.results, self.absolute = stages.results(self.planned), stages.paths.absolute
         self.graph = self.planned.lowered.graph
         self.names = self._pairs()  # ours, by CMake's
+        self.built = dict(model.by_file)  # CMake's name for each program and library, by its files on either side
+        for name in self.names.keys() & model.by_file.values():
+            self.built |= dict.fromkeys(map(self.absolute, self.graph.nodes[self.names[name]].products), name)
 
     def _pairs(self) -> dict[str, str]:
         """By name, or else by the name of the file that it makes."""
@@ -106,11 +110,21 @@ class Sides:
 
     def neutral(self, given: str) -> str:
         """With the same words for either side's folders."""
-        for folder in (self.model.build, self.place.out):
+        if self.model.build in given or self.place.out in given:
+            for path, name in self.built.items():
+                given = replace_folder(given, path, f"<{name}>") if path in given else given
+        for folder in (self.model.build, f"{self.place.out}/{APART}", self.place.out):
             given = replace_folder(given, folder, "BUILD")
         for folder in (os.path.realpath(self.model.source), self.model.source):
             given = replace_folder(given, folder, "SOURCE")
+        given = re.sub(r"(?<![\w./])(/[\w.+-]+)+", lambda found: _as_tool(found[0]), given)
         return re.sub(r"SOURCE/[^\s\"']*", lambda found: os.path.normpath(found[0]), given)
+
+
+def _as_tool(path: str) -> str:
+    """Each build finds its own programs."""
+    is_program = os.path.isfile(path) and os.access(path, os.X_OK)
+    return re.sub(r"^python[0-9.]*$", "python", os.path.basename(path)) if is_program else path
 
 
 def _archs(model: Model) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ class Test(Struct):
     folder: str  # the source folder that adds it
     place: str
     properties: dict[str, str]
+    label: str  # a name that a recipe can hold, and that no other test has
 
     def listed(self, name: str) -> list[str]:
         return text.items(self.properties.get(name, ""))
@@ -55,8 +57,8 @@ def tests_of(model: Model) -> list[Test]:
         event.after("NAME", event.words[0]): event for event in model.trace.of("add_test", "gtest_discover_tests")
     }
     sources = {build: source for source, build in model.folders.items()}
-    found = []
-    for folder, name, command, properties in _read(model.build):
+    found, labels = [], Counter[str]()
+    for folder, name, command, properties in _read(model.build, model.build_type):
         if not model.download_of(sources.get(folder, "")):
             target = model.targets.get(command[0], {})
             command[0] = model.file_of(command[0]) if target.get("type") == "EXECUTABLE" else command[0]
@@ -66,16 +68,19 @@ def tests_of(model: Model) -> list[Test]:
                 os.path.join(folder, properties.get("WORKING_DIRECTORY", ""))
             )
             place = model.place(places[name]) if name in places else name
-            found.append(Test(name, command, sources.get(folder, model.source), place, properties))
+            label = re.sub(r"^\W|[^\w.+@-]", "_", name)
+            labels[label] += 1
+            label += f"_{labels[label]}" * (labels[label] > 1)
+            found.append(Test(name, command, sources.get(folder, model.source), place, properties, label))
     return found
 
 
 def earlier(test: Test, tests: list[Test]) -> list[str]:
-    """The names of the tests that CTest runs before this one."""
+    """The labels of the tests that CTest runs before this one."""
     needed, cleaned = set(test.listed("FIXTURES_REQUIRED")), set(test.listed("FIXTURES_CLEANUP"))
     named = test.listed("DEPENDS")
     return [
-        other.name
+        other.label
         for other in (tests if needed or cleaned or named else ())
         if other is not test
         and (
@@ -86,12 +91,16 @@ def earlier(test: Test, tests: list[Test]) -> list[str]:
     ]
 
 
-def _read(folder: str) -> Iterator[tuple[str, str, list[str], dict[str, str]]]:
+def _read(folder: str, build_type: str) -> Iterator[tuple[str, str, list[str], dict[str, str]]]:
     path = f"{folder}/CTestTestfile.cmake"
     tests: dict[str, tuple[list[str], dict[str, str]]] = {}
-    below = []
+    below, applies = [], True
     for command, args, _ in text.commands(path) if os.path.isfile(path) else ():
-        if command == "add_test" and args[1:] != ["NOT_AVAILABLE"]:  # that is for other build types
+        if command in ("if", "elseif", "endif"):
+            applies = "CTEST_CONFIGURATION_TYPE" not in "".join(args[:1]) or bool(re.search(args[-1], build_type))
+        elif not applies:
+            continue
+        elif command == "add_test" and args[1:] != ["NOT_AVAILABLE"]:
             tests[args[0]] = args[1:], {}
         elif command == "set_tests_properties" and args[0] in tests:
             tests[args[0]][1].update(zip(args[2::2], args[3::2], strict=False))
@@ -104,4 +113,4 @@ def _read(folder: str) -> Iterator[tuple[str, str, list[str], dict[str, str]]]:
                 tests[found[1]] = [found[1]], {}
     yield from ((folder, name, *each) for name, each in tests.items())
     for name in below:
-        yield from _read(os.path.normpath(os.path.join(folder, name)))
+        yield from _read(os.path.normpath(os.path.join(folder, name)), build_type)

@@ -38,6 +38,7 @@ class Model(Struct, frozen=True, dict=True):
     commands: dict[tuple[str, str], Command]  # how CMake compiles, by target and source
     manifest: str  # its build.ninja, for the little that the File API leaves out
     trace: Trace
+    in_sources: dict[str, bytes]  # what it wrote there, which has been undone
 
     def in_source(self, path: str) -> str:
         return os.path.normpath(os.path.join(self.source, path))
@@ -47,6 +48,9 @@ class Model(Struct, frozen=True, dict=True):
 
     def build_of(self, event: Event) -> str:
         return self.folders.get(event.folder, self.build)
+
+    def written_by(self, event: Event) -> str:
+        return event.written(self.build_of(event))
 
     def is_generated(self, path: str) -> bool:
         return is_inside(path, self.build) and not self.download_of(path)
@@ -85,6 +89,20 @@ class Model(Struct, frozen=True, dict=True):
         return {os.path.basename(each.get("OBJECT_DIR", "").strip('"')).removesuffix(".dir"): each for each in found}
 
     @cached_property
+    def by_object(self) -> dict[str, str]:
+        """The name of each object library, by its objects."""
+        libraries = {name: each for name, each in self.targets.items() if each["type"] == "OBJECT_LIBRARY"}
+        return {self.in_build(a["path"]): name for name, each in libraries.items() for a in each.get("artifacts", ())}
+
+    def sources_of(self, name: str) -> list[str]:
+        return [self.in_source(each["path"]) for each in self.targets.get(name, {}).get("sources", ())]
+
+    def waits_for(self, name: str) -> list[str]:
+        """The targets that add_dependencies has named for it."""
+        calls = (event.words for event in self.trace.of("add_dependencies") if event.words[0] == name)
+        return [self.trace.aliases.get(word, word) for words in calls for word in words[1:]]
+
+    @cached_property
     def by_file(self) -> dict[str, str]:
         """The name of each target that is linked or archived, by its file."""
         return {self.file_of(name): name for name, each in self.targets.items() if "nameOnDisk" in each}
@@ -112,7 +130,7 @@ def ask(build: str) -> None:
     files.write(f"{build}/{_API}/query/client-buildpy/{_QUERY}", b"")
 
 
-def describe(build: str, users_build: str, cache: dict[str, str], trace: Trace) -> Model:
+def describe(build: str, users_build: str, cache: dict[str, str], trace: Trace, in_sources: dict[str, bytes]) -> Model:
     def reply(name: str) -> Json:
         return msgspec.json.decode(files.read(os.path.join(build, _API, "reply", name)), type=Json)
 
@@ -140,6 +158,7 @@ def describe(build: str, users_build: str, cache: dict[str, str], trace: Trace) 
         _commands(f"{build}/compile_commands.json"),
         os.fsdecode(files.read(f"{build}/build.ninja")),
         trace,
+        in_sources,
     )
 
 

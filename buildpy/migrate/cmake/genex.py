@@ -34,7 +34,7 @@ def evaluate(model: Model, value: str, language: str = "CXX") -> str:
 
 def _apply(model: Model, language: str, name: str, args: list[str]) -> str:
     whole = ",".join(args)
-    if name in _PASSED_ON:
+    if name in _PASSED_ON or name == "TARGET_OBJECTS":  # among libraries, that stands for its target
         return whole
     if name == "LINK_ONLY":
         return ";".join(LINK_ONLY + item for item in text.items(whole))

@@ -18,11 +18,13 @@ class Installed(NamedTuple):
     component: str  # empty for the default one
     folder: str  # the source folder whose rule it is
     top: str = ""  # the folder that is installed as a whole
+    is_made: bool = False
 
     @property
     def is_of_package(self) -> bool:
-        """buildpy writes such files by itself."""
-        return self.destination.endswith((".cmake", ".pc"))
+        """buildpy writes such files by itself. Another .cmake file among the sources is installed as it is."""
+        is_config = re.search(r"(Config|-config)(Version|-version)?\.cmake$", self.destination)
+        return bool(is_config) or (self.is_made and self.destination.endswith((".cmake", ".pc")))
 
 
 def below_prefix(model: Model, destination: str) -> str:
@@ -68,7 +70,14 @@ def _copied(model: Model) -> Iterator[Installed]:
             elif command == "file" and args[:2] == ["INSTALL", "DESTINATION"]:
                 for source, name, top in _files(args):
                     destination = os.path.normpath(os.path.join(below_prefix(model, args[2]), name))
-                    yield Installed(source, destination, component.removeprefix("Unspecified"), folder, top)
+                    yield Installed(
+                        source,
+                        destination,
+                        component.removeprefix("Unspecified"),
+                        folder,
+                        top,
+                        model.is_generated(source),
+                    )
 
 
 def _files(args: list[str]) -> Iterator[tuple[str, str, str]]:
@@ -77,7 +86,7 @@ def _files(args: list[str]) -> Iterator[tuple[str, str, str]]:
     rest = args[args.index("FILES") + 1 :]
     paths = rest[: next((index for index, word in enumerate(rest) if word in _AFTER_FILES), None)]
     rules = [(rest[at + 1], rest[at + 2 : at + 3] == ["EXCLUDE"]) for at, word in enumerate(rest) if word == "REGEX"]
-    for path in paths:
+    for path in filter(None, paths):
         top = os.path.normpath(path)
         if args[4] != "DIRECTORY":
             yield top, args[args.index("RENAME") + 1] if "RENAME" in args else os.path.basename(path), ""

@@ -11,7 +11,9 @@ from typing import NamedTuple
 from buildpy.errors import UserError
 from buildpy.migrate.cmake import file_api, trace
 from buildpy.migrate.cmake.file_api import Model
+from buildpy.migrate.cmake.sources import Sources
 from buildpy.store import files
+from buildpy.store.layout import is_inside
 from buildpy.store.runs import replace_folder
 from buildpy.toolchains.ninja import ninja_program
 from buildpy.writers import quoting
@@ -45,7 +47,7 @@ class Scratch:
         cmake = shutil.which(cache["CMAKE_COMMAND"].value) or shutil.which("cmake")
         if not cmake:
             raise UserError("cmake was not found", hint="importing runs it; put it on the PATH")
-        self._cmake = cmake
+        self._cmake, self._sources = cmake, Sources(self.source)
 
     def configure(self, label: str, changed: Mapping[str, str], forgotten: Container[str] = ()) -> Model:
         """The variables in `forgotten` get their defaults again, which may follow from those that are `changed`."""
@@ -56,19 +58,25 @@ class Scratch:
         chained = self.cache.get(_HOOK, Entry("", "")).value.split(";")
         includes = "".join(f"include({quoting.cmake(each)})\n" for each in chained if each)
         files.write(f"{folder}/hook.cmake", os.fsencode(trace.HOOK + includes))
+        files.write(f"{folder}/trace", b"")
         file_api.ask(build)
         argv = [self._cmake, "-GNinja", "-C", f"{folder}/cache.cmake", "-S", self.source, "-B", build]
         argv += ["--trace-expand", "--trace-format=json-v1", f"--trace-redirect={folder}/trace"]
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", cwd=folder)
+        traced = trace.read(f"{folder}/trace", self.cache["CMAKE_ROOT"].value, build, f"{folder}/hook.cmake")
+        files.remove(f"{folder}/trace")
+        written = (event.written(build) for event in traced.of("configure_file", "file"))
+        in_sources = {
+            path: files.read(path) for path in written if is_inside(path, self.source) and os.path.isfile(path)
+        }
+        self._sources.restore(in_sources, folder)
         if done.returncode:
             told = " ".join(done.stderr[max(done.stderr.find("CMake Error"), 0) :].split())[:400]
             given = "".join(f" -D{name}={value}" for name, value in changed.items())
             hint = "vary only values that configure here" if changed else "it must configure in a new folder too"
             raise UserError(f"CMake could not configure {self.source}{given}: {told}", hint=hint)
         cache = {name: entry.value for name, entry in read_cache(build).items()}
-        traced = trace.read(f"{folder}/trace", cache["CMAKE_ROOT"], build, f"{folder}/hook.cmake")
-        os.remove(f"{folder}/trace")
-        return file_api.describe(build, self._build, cache, traced)
+        return file_api.describe(build, self._build, cache, traced, in_sources)
 
     def _settings(self, folder: str, changed: Mapping[str, str], forgotten: Container[str]) -> str:
         entries = {}

@@ -56,10 +56,21 @@ endif()
 """
 
 _OF_PROJECT = {
-    *("project", "option", "cmake_dependent_option", "set_property", "file", "execute_process", "install", "add_test"),
+    *(
+        "project",
+        "add_dependencies",
+        "option",
+        "cmake_dependent_option",
+        "set_property",
+        "file",
+        "execute_process",
+        "install",
+        "add_test",
+    ),
     *("add_library", "add_executable", "add_custom_command", "add_custom_target", "write_basic_package_version_file"),
     *("fetchcontent_declare", "externalproject_add", "pkg_check_modules", "pkg_search_module", "gtest_discover_tests"),
 }
+_FIRST_MODULE = "/Modules/CMakeDetermineSystem.cmake"  # it shows where this CMake is
 _PROBES = ("check_", "try_compile", "try_run")
 
 
@@ -96,6 +107,16 @@ class Event(Struct, eq=False):
             found.append((word, [])) if word in keywords else found[-1][1].append(word)
         return found
 
+    def written(self, build: str) -> str:
+        """The file whose text a configure_file or a file() gives, if it has one. `build` is its folder's."""
+        if self.command == "configure_file":
+            output = os.path.normpath(os.path.join(build, self.words[1]))
+            return f"{output}/{os.path.basename(self.words[0])}" if os.path.isdir(output) else output
+        if self.args[0] in ("WRITE", "APPEND", "TOUCH"):
+            return os.path.normpath(os.path.join(self.folder, self.args[1]))
+        is_made = self.args[0] in ("GENERATE", "CONFIGURE")
+        return os.path.normpath(os.path.join(build, self.after("OUTPUT"))) if is_made else ""
+
     def after(self, keyword: str, otherwise: str = "") -> str:
         words = self.words
         return words[words.index(keyword) + 1] if keyword in words[:-1] else otherwise
@@ -116,6 +137,7 @@ def read(path: str, cmake_root: str, build: str, hook: str) -> Trace:
     caller, last, package, package_depth = _Line(), None, "", 0
     for line in _lines(path):
         command, depth = line.cmd.lower(), line.global_frame or line.frame
+        cmake_root = os.path.dirname(os.path.dirname(line.file)) if line.file.endswith(_FIRST_MODULE) else cmake_root
         if last and not last.ended:
             last.ended = line.time
         if line.file == hook:

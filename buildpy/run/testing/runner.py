@@ -51,7 +51,7 @@ class _GpuPool:
 
     def refusal(self, run: Run) -> str:
         """Why a run can never get its GPUs here, if it cannot."""
-        if not run.gpus or self._pick(run, dict.fromkeys(self._free, 1.0)):
+        if run.is_gpu_optional or not run.gpus or self._can_ever_run(run):
             return ""
         needs = count(math.ceil(run.gpus), "GPU") + (f" that can run {', '.join(run.archs)}" if run.archs else "")
         visible = ", ".join(f"{gpu.name} ({gpu.arch})" for gpu in self._free)
@@ -59,9 +59,14 @@ class _GpuPool:
 
     def take(self, run: Run) -> list[Gpu] | None:
         chosen = self._pick(run, self._free) if run.gpus else []
+        if chosen is None and run.is_gpu_optional and not self._can_ever_run(run):
+            return []
         for gpu in chosen or ():
             self._free[gpu] -= min(run.gpus, 1)
         return chosen
+
+    def _can_ever_run(self, run: Run) -> bool:
+        return bool(self._pick(run, dict.fromkeys(self._free, 1.0)))
 
     def give_back(self, run: Run, taken: Sequence[Gpu]) -> None:
         for gpu in taken:

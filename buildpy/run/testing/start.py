@@ -28,7 +28,8 @@ class Starter:
         is_foreign = self._foreign_cpu and (run.program or run.script[0].startswith(f"{self._configured_at}/bin/"))
         if is_foreign and not self._emulator:
             return SKIPPED, f"is for {self._foreign_cpu}; configure with --emulator, or run it there with --no-build"
-        return (SKIPPED, f"needs a GPU beside an {self._foreign_cpu} CPU") if self._foreign_cpu and run.gpus else None
+        needs_gpu = self._foreign_cpu and run.gpus and not run.is_gpu_optional
+        return (SKIPPED, f"needs a GPU beside an {self._foreign_cpu} CPU") if needs_gpu else None
 
     def command(self, run: Run) -> list[str]:
         wrapper = () if run.needs else self._wrapper  # a sanitizer is not meant for the compiler
