@@ -21,6 +21,7 @@ LLAMA_VARIED = ["GGML_CUDA", "BUILD_SHARED_LIBS", "GGML_OPENMP", "GGML_CUDA_FA_Q
 LEFT_OUT = re.compile(
     "download|eval-callback|thread-safety|context-model|ggml-vocabs|arg-parser|jinja-py|conversion|scales"
 )
+SLOW = "test-llama-context:test-llama-context"  # over half an hour in a dev build
 # This HIP runtime comes without the libraries behind it.
 HIP = [f"-DCMAKE_{kind}_LINKER_FLAGS=-Wl,--allow-shlib-undefined" for kind in ("EXE", "SHARED")]
 HIP += [f"-DCMAKE_HIP_COMPILER={TOOLS}/clang20/bin/clang++", f"-DCMAKE_HIP_COMPILER_ROCM_ROOT={TOOLS}/rocm"]
@@ -123,7 +124,14 @@ def test_llama_builds_elsewhere_and_passes_its_tests(built_llama, tmp_path):
     (tmp_path / "libcuda.so.1").symlink_to(next(toolkit.glob("targets/*/lib/stubs/libcuda.so")))
     built_llama.env["LD_LIBRARY_PATH"] = str(tmp_path)
     names = [name for name in built_llama.buildpy("test", "--list").split() if not LEFT_OUT.search(name)]
+    names.remove(SLOW)
     assert f"{len(names)} passed, 0 failed, 0 skipped" in built_llama.buildpy("test", *names)
+
+
+def test_llamas_slow_test_passes_in_a_release_with_three_options_off(built_llama, tmp_path):
+    project = Project(built_llama.root, tmp_path / "out")
+    project.configure("-DGGML_CUDA=OFF", "-DBUILD_SHARED_LIBS=OFF", "-DGGML_OPENMP=OFF", "--unity")
+    assert "2 passed" in project.buildpy("test", SLOW)
 
 
 def test_on_a_gpu_a_sample_of_llamas_operations_passes(built_llama):
