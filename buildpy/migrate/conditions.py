@@ -83,14 +83,14 @@ def _of_archs(inside: list[set[str]], outside: list[set[str]]) -> str:
     for start, first, second in (("", inside, outside), ("not ", outside, inside)):
         own = set().union(*first) - set().union(*second)
         if all(own & each for each in first):
-            return start + _any([has_arch(gpu) for gpu in sorted(own)])
+            return start + has_any_arch(own)
     every = sorted(set().union(*inside, *outside))
-    exact = (" and ".join("not " * (gpu not in each) + has_arch(gpu) for gpu in every) for each in inside)
+    exact = (" and ".join("not " * (gpu not in each) + has_any_arch([gpu]) for gpu in every) for each in inside)
     return _any([f"({each})" for each in exact])
 
 
-def has_arch(gpu: str) -> str:
-    return f'has_arch("{gpu}")'
+def has_any_arch(gpus: Collection[str]) -> str:
+    return _any([f'has_arch("{gpu}")' for gpu in sorted(gpus)])
 
 
 def _any(parts: list[str]) -> str:

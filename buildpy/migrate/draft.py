@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from buildpy.errors import some
 from buildpy.gpu.arch import Arch
-from buildpy.migrate.arguments import Setting
+from buildpy.migrate.arguments import Setting, bears_on
 
 UNCOMPILED = ("header_library", "command", "files", "external")
 
@@ -18,6 +19,14 @@ def expression(text: str) -> str:
 
 def safe_name(text: str) -> str:
     return re.sub(r"^\W|[^\w.+@-]", "_", text)
+
+
+def claim(name: str, taken: set[str], ending: str) -> str:
+    """Takes the name, with `ending` added until it is free."""
+    while name in taken:
+        name += ending
+    taken.add(name)
+    return name
 
 
 class Group(Struct):
@@ -46,6 +55,9 @@ class Draft(Struct, eq=False):
     def values(self, *keys: str) -> list[str]:
         return [word for setting in self.settings if setting.key in keys for word in setting.words]
 
+    def heeds(self, setting: Setting) -> bool:
+        return any(bears_on(setting, group.language) for group in self.groups)
+
     def change(self, changed: Callable[[Setting], Setting | None]) -> None:
         """Replaces each setting, also those of its groups, or drops it."""
         holders: list[Draft | Group] = [self, *self.groups]
@@ -70,8 +82,7 @@ class Notes:
         lines = []
         for text, subjects in self._found.items():
             named = [name if name == place else f"{name} ({place})" for name, place in subjects.items()]
-            more = f" and {len(named) - 3} more" if len(named) > 3 else ""
-            lines.append(f"{', '.join(named[:3])}{more}: {text}")
+            lines.append(f"{some(named, 3)}: {text}")
         return lines
 
 

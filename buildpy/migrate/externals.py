@@ -5,10 +5,10 @@ import os
 import re
 from typing import Any
 
-from buildpy.migrate.arguments import Setting, plain
+from buildpy.migrate.arguments import Setting
 from buildpy.migrate.cmake.file_api import Model
 from buildpy.migrate.cmake.trace import Event
-from buildpy.migrate.draft import Draft, Notes, expression, safe_name
+from buildpy.migrate.draft import Draft, Notes, claim, expression, safe_name
 from buildpy.migrate.machine_paths import PathOption
 from buildpy.migrate.targets import name_for
 
@@ -66,7 +66,7 @@ class Externals:
 
         def changed(setting: Setting) -> Setting:
             start, _, key = setting.key.rpartition("/")
-            package = self._model.download_of(setting.words[0]) if plain(Setting(key, ())).key == "include_dirs" else ""
+            package = self._model.download_of(setting.words[0]) if key.endswith("include_dirs") else ""
             if not package or draft.folder == self._model.downloads[package]:
                 return setting
             name, _, folders = self._download(package)
@@ -82,7 +82,7 @@ class Externals:
         drafts = list(self._found.values())
         declared = {event.words[0].lower(): event for event in [*self._model.trace.of("fetchcontent_declare")][::-1]}
         for package, (name, targets, folders) in self._downloaded.items():
-            option = f"FETCHCONTENT_SOURCE_DIR_{package.upper()}".replace("-", "_")
+            option = checkout_option(package)
             self._options[option] = PathOption(self._model.downloads[package], f"A checkout of {package}", False)
             use: dict[str, Any] = {"recipe": recipe_name(package), "targets": list(targets)} if targets else {}
             use |= {"public": {"include_dirs": list(folders)}} if folders else {}
@@ -112,11 +112,11 @@ class Externals:
         return self._downloaded[package]
 
     def _name(self, wish: str) -> str:
-        name = name_for(safe_name(wish), ())
-        while name in self._taken:
-            name += "_package"
-        self._taken.add(name)
-        return name
+        return claim(name_for(safe_name(wish), ()), self._taken, "_package")
+
+
+def checkout_option(package: str) -> str:
+    return f"FETCHCONTENT_SOURCE_DIR_{package.upper()}".replace("-", "_")
 
 
 def recipe_name(package: str) -> str:

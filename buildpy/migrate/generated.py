@@ -44,7 +44,7 @@ class Generated:
         model = self._model
         for event in model.trace.of("configure_file"):
             self._configured(event)
-        sources = {model.in_source(each["path"]) for target in model.targets.values() for each in target["sources"]}
+        sources = {path for name in model.targets for path in model.sources_of(name)}
         for event in model.trace.of("add_custom_command", "add_custom_target"):
             self._rule(rules.of_build(model, event), sources)
         for event in model.trace.of("file"):
@@ -151,7 +151,8 @@ class Generated:
                 draft.add("inputs", paths[0] if os.path.exists(paths[0]) else paths[1])
         if rule.is_target:
             self.of_targets[event.words[0]] = draft
-            draft.add("build_by_default", *["false"] * ("ALL" not in given))
+            if "ALL" not in given:
+                draft.add("build_by_default", "false")
         if "DEPFILE" in given or "IMPLICIT_DEPENDS" in given:
             self._notes.add(place, "the inputs that it finds by itself; list them under `inputs`", draft.name)
 

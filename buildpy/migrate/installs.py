@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from buildpy.migrate.arguments import Setting
-from buildpy.migrate.cmake import installed
 from buildpy.migrate.cmake.file_api import Model
-from buildpy.migrate.cmake.installed import Installed
+from buildpy.migrate.cmake.installed import Installed, Installs
 from buildpy.migrate.cmake.trace import Event
-from buildpy.migrate.draft import Draft, Notes, safe_name
+from buildpy.migrate.draft import Draft, Notes, claim, safe_name
 from buildpy.migrate.generated import Generated
 from buildpy.migrate.targets import home_of
 from buildpy.prepare.listing import Listing
@@ -18,9 +17,9 @@ from buildpy.store.layout import is_inside
 _COMPATIBILITY = {"AnyNewerVersion": "any_newer", "SameMinorVersion": "same_minor", "ExactVersion": "exact"}
 
 
-def mark_targets(model: Model, drafts: dict[str, Draft], notes: Notes) -> None:
+def mark_targets(model: Model, told: Installs, drafts: dict[str, Draft], notes: Notes) -> None:
     found: dict[str, list[Installed]] = {}
-    for name, each in installed.of_targets(model):
+    for name, each in told.of_targets:
         found.setdefault(name, []).append(each)
     for name, (first, *more) in found.items():
         draft, folder = drafts[name], os.path.dirname(first.destination) or "."
@@ -28,9 +27,8 @@ def mark_targets(model: Model, drafts: dict[str, Draft], notes: Notes) -> None:
             notes.add(model.place_of(name), "an install outside the prefix, or into a second folder", name)
         is_usual = folder[0] == "/" or folder == ("bin" if draft.kind in ("executable", "test") else "lib")
         draft.add("install", *_keys("" if is_usual else folder, first.component) or ["true"])
-    folders = installed.folders_of(model)
     for event in model.trace.of("install"):
-        if event.folder not in folders:
+        if event.folder not in told.folders:
             continue
         for name in event.words[1:] if event.words[0] == "TARGETS" else ():
             if name in drafts and drafts[name].kind == "header_library":
@@ -73,14 +71,12 @@ def of_files(
     for (folder, to, component), patterns in groups.items():
         owner = model.name if folder == model.source else os.path.basename(folder)
         name = safe_name(f"{owner}-{'files' if to == '.' else to}".replace("/", "-").replace(".", "_"))
-        while name in taken:
-            name += "_files"
-        taken.add(name)
-        draft = Draft(name, "files", home_of(model, folder))
+        draft = Draft(claim(name, taken, "_files"), "files", home_of(model, folder))
         for pattern in patterns:
             maker = generated.makers.get(pattern)
             draft.add("sources", pattern)
-            draft.add("deps", *([maker.name] if maker and model.is_generated(pattern) else ()))
+            if maker and model.is_generated(pattern):
+                draft.add("deps", maker.name)
         draft.add("install", *_keys(to, component))
         yield draft
 
@@ -117,9 +113,10 @@ def packages(model: Model, files: list[Installed]) -> dict[str, str]:
     return found
 
 
-def projects(model: Model, files: list[Installed], has_libraries: bool, notes: Notes) -> dict[str, list[Setting]]:
+def projects(model: Model, installs: Installs, has_libraries: bool, notes: Notes) -> dict[str, list[Setting]]:
     """The keys under `project`, by folder."""
-    names, result, folders = packages(model, files), {}, installed.folders_of(model)
+    files, folders = installs.other_files, installs.folders
+    names, result = packages(model, files), {}
     described = [e for e in model.trace.of("install", "write_basic_package_version_file") if e.folder in folders]
     for folder, name in ({model.source: safe_name(model.name)} | names).items():
         events = [each for each in described if _owner(each.folder, [model.source, *names]) == folder]

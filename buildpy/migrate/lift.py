@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Mapping
 from itertools import combinations
 
-from buildpy.migrate.arguments import Setting, bears_on
+from buildpy.migrate.arguments import Setting
 from buildpy.migrate.draft import UNCOMPILED, Draft, Recipe
 from buildpy.recipe.keys import FileKeys
 from buildpy.store.layout import RECIPE_NAME, is_inside
@@ -65,7 +65,7 @@ def _gather_small_folders(drafts: list[Draft], roots: set[str]) -> None:
 
 def _is_free_of(draft: Draft, setting: Setting) -> bool:
     """Whether the setting would change nothing for the target. A selector can skip even one that has no GPU code."""
-    return setting.key != "archs" and not any(bears_on(setting, group.language) for group in draft.groups)
+    return setting.key != "archs" and not draft.heeds(setting)
 
 
 def _to_defaults(recipe: Recipe) -> None:

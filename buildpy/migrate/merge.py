@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from buildpy.gpu.arch import Arch, Nvidia
 from buildpy.migrate.arguments import Setting
-from buildpy.migrate.conditions import Conditions, has_arch
+from buildpy.migrate.conditions import Conditions, has_any_arch
 from buildpy.migrate.draft import Draft, Group, expression
 from buildpy.migrate.options import BUILD_TYPE
 from buildpy.migrate.reading import Reading
@@ -122,7 +122,4 @@ def _selectors(archs: Iterable[Arch]) -> tuple[str, ...]:
 
 def _condition_of(selector: Setting) -> str:
     """The condition that a selector makes needless."""
-    parts = [
-        has_arch(gpu) for gpu in sorted({word if word[0] == "g" else word.rstrip("af") for word in selector.words})
-    ]
-    return parts[0] if len(parts) == 1 else f"({' or '.join(parts)})"
+    return has_any_arch({word if word[0] == "g" else word.rstrip("af") for word in selector.words})

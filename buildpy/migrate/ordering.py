@@ -74,8 +74,9 @@ class Ordering:
         is_public |= command.name in draft.values("public/deps")
         draft.settings = [each for each in draft.settings if each != Setting("deps", (command.name,))]
         draft.add("public/deps" if is_public else "deps", command.name)
+        own = set(self._model.sources_of(name))
         for path in filter(language_of_file, command.values("outputs")):
-            if path not in self._model.sources_of(name) and path[0] == "/":
+            if path not in own and path[0] == "/":
                 draft.add("exclude", path)
 
     def _drop_made_sources(self, name: str, draft: Draft) -> None:

@@ -29,7 +29,8 @@ class Reading(Struct):
 
 def read(model: Model) -> Reading:
     notes, options = Notes(), dict[str, PathOption]()
-    tests, files = ctest.tests_of(model), list(installed.other_files(model))
+    tests, to_install = ctest.tests_of(model), installed.read(model)
+    files = to_install.other_files
     reader = Reader(model, notes, {*model.trace.properties, *(test.name for test in tests)})
     drafts = reader.read()
     taken = {draft.name for draft in drafts.values()}
@@ -44,7 +45,7 @@ def read(model: Model) -> Reading:
         externals.take_folders(draft)
     runs = Tests(model, drafts, generated, ordering, notes)
     runs.add(tests, taken)
-    installs.mark_targets(model, drafts, notes)
+    installs.mark_targets(model, to_install, drafts, notes)
     places = {draft: model.place_of(name) for name, draft in drafts.items() if _is_of_use(draft, drafts)}
     places = generated.places | places | runs.scripts
     places |= dict.fromkeys([*installs.of_files(model, files, generated, taken, notes), *externals.drafts()], "")
@@ -53,7 +54,7 @@ def read(model: Model) -> Reading:
         paths.remove_from(draft, place or model.shown(draft.folder))
         draft.settings.insert(0, Setting("kind", (draft.kind,)))
     has_libraries = any(draft.kind.endswith("_library") and draft.values("install") for draft in places)
-    projects = installs.projects(model, files, has_libraries, notes)
+    projects = installs.projects(model, to_install, has_libraries, notes)
     leftovers.add_notes(model, generated.processes, notes)
     templates = {name: paths.in_template(text) for name, text in generated.templates.items()}
     return Reading(list(places), projects, archs, list(reader.keywords), options, templates, notes)

@@ -111,7 +111,7 @@ class Writer:
         for when, words in by_condition.items():
             by_condition[when] = self._files(words) if key == "sources" else [self._word(key, each) for each in words]
         items = by_condition.pop("")
-        for when in sorted(by_condition, key=lambda each: bool(re.search(r"^not |!=| not in ", each))):
+        for when in sorted(by_condition, key=_is_negative):
             if when in by_condition:
                 otherwise = by_condition.pop(opposite(when), None)
                 item = {"when": when, "then": _bare(by_condition.pop(when))}
@@ -119,7 +119,7 @@ class Writer:
         return items
 
     def _single(self, key: str, settings: list[Setting]) -> Any:
-        first, *rest = sorted(settings, key=lambda each: bool(re.search(r"^not |!=| not in ", each.when)))
+        first, *rest = sorted(settings, key=lambda each: _is_negative(each.when))
         words = first.words
         value = dict(zip(words[::2], words[1::2], strict=True)) if len(words) > 1 else self._word(key, words[0])
         if not first.when:
@@ -143,6 +143,11 @@ class Writer:
         if is_inside(self._root, self._source):
             text = replace_folder(text, self._source, f"{expression('root_dir')}/{up}")
         return re.sub("\0(.*?)\0", r"${{ \1 }}", text.replace("${{", "$${{"))
+
+
+def _is_negative(condition: str) -> bool:
+    """Such a condition comes last, so that it can become an `else`."""
+    return bool(re.search(r"^not |!=| not in ", condition))
 
 
 def _bare(items: list[Any]) -> Any:

@@ -103,7 +103,7 @@ class Reader:
         command = model.commands.get((target["name"], paths[0])) if paths else None
         if command and {"-rdc=true", "-dc"} & {*command.words}:
             words.append("-rdc=true")  # the File API omits it
-        words += [word for header in (command.precompiled if command else ()) for word in ("-include", header)]
+        words += command.precompiled if command else []
         whole = arguments.read(language, words, model.build, model.build_type)
         whole.settings += arguments.undoing(whole.language, words, model.build_type)
         linked = [

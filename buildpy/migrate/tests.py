@@ -10,7 +10,7 @@ from buildpy.migrate.arguments import Setting
 from buildpy.migrate.cmake import ctest
 from buildpy.migrate.cmake.ctest import Test
 from buildpy.migrate.cmake.file_api import Model
-from buildpy.migrate.draft import Draft, Notes, expression
+from buildpy.migrate.draft import Draft, Notes, claim, expression
 from buildpy.migrate.generated import Generated
 from buildpy.migrate.ordering import Ordering
 from buildpy.migrate.targets import home_of, name_for
@@ -76,10 +76,7 @@ class Tests:
             draft = self._drafts.get(self._model.by_file.get(word, ""))
             if draft and draft.kind in ("executable", "test") and not self._model.download_of(draft.folder):
                 return draft, index
-        name = name_for(test.label, every)
-        while name in taken:
-            name += "_test"
-        taken.add(name)
+        name = claim(name_for(test.label, every), taken, "_test")
         draft = Draft(name, "test", home_of(self._model, test.folder))
         self.scripts[draft] = test.place
         return draft, -1

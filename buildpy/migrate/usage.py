@@ -50,7 +50,7 @@ class Usage:
         has = {name: set(map(plain, draft.settings)) for name, draft in drafts.items()}
 
         def takes(name: str, setting: Setting) -> bool:
-            is_free = not any(bears_on(setting, group.language) for group in drafts[name].groups)
+            is_free = not drafts[name].heeds(setting)
             if setting.key == "std":  # where CMake names none, a public one would turn off the compiler's extensions
                 return is_free or any(
                     each.key == "std" and bears_on(each, "c") == bears_on(setting, "c") for each in has[name]
@@ -148,7 +148,8 @@ class Usage:
         draft, own, deps = self._drafts[name], self._uses[name], [self._uses[dep] for dep in seen]
         packages = {*own.packages, *(each for uses in deps for each, is_public in uses.packages.items() if is_public)}
         if packages and not any(uses.is_unclear for uses in (own, *deps)):
-            draft.change(lambda each: None if plain(each) in draft.inherited - of_project else each)
+            of_packages = draft.inherited - of_project
+            draft.change(lambda each: None if plain(each) in of_packages else each)
         for toolkit in draft.toolkits - {each.partition("::")[0] for each in packages}:
             own.packages[f"{toolkit}::runtime"] = False
         hosts = [group for group in draft.groups if group.language in ("c", "cxx")]

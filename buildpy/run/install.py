@@ -64,9 +64,8 @@ def install_into(prefix: str, layout: Layout, stored: Install, names: list[str])
 
 def destinations(stored: Install) -> set[str]:
     """Of every component's files, without those of the packages."""
-    return {
-        file.destination for file in _files(stored, [name for name, part in stored.parts.items() if part.component], "")
-    }
+    names = [name for name, part in stored.parts.items() if part.component]
+    return {file.destination for file in _files(stored, names, "")}
 
 
 def wheel_files(stored: Install, layout: Layout) -> dict[str, str]:

@@ -33,8 +33,7 @@ def compare(sides: Sides) -> Comparison:
         if flags := ours.pop((sides.names.get(target, ""), source), None):
             words = sides.planned.lowered.prepared[flags].full_args
             mine = arguments.read(flags.language, words, sides.place.ninja_dir, unmatched)
-            forced = [word for header in command.precompiled for word in ("-include", header)]
-            theirs = arguments.read(flags.language, [*command.words, *forced], command.folder, "")
+            theirs = arguments.read(flags.language, [*command.words, *command.precompiled], command.folder, "")
             result.add(f"{source} ({target})", _differences(mine, theirs, sides))
         else:
             result.add(f"{source} ({target})", ["only CMake compiles it"])

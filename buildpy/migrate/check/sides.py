@@ -11,6 +11,7 @@ from buildpy.graph.unit import CMAKE_OPTIMIZATION
 from buildpy.migrate import arguments
 from buildpy.migrate.cmake import text
 from buildpy.migrate.cmake.file_api import Model
+from buildpy.migrate.externals import checkout_option
 from buildpy.migrate.machine_paths import APART
 from buildpy.migrate.reading import request_for
 from buildpy.migrate.targets import name_for
@@ -70,7 +71,7 @@ class Sides:
         # CMake has read these from the environment already, so they are in the recipes.
         settings.flags, settings.environment_archs = {}, None
         known = {name.lower(): value for name, value in model.cache.items() if not is_cmake_variable(name)}
-        known |= {f"fetchcontent_source_dir_{n}".replace("-", "_"): folder for n, folder in model.downloads.items()}
+        known |= {checkout_option(name).lower(): folder for name, folder in model.downloads.items()}
         settings.options.update(known | settings.options)
         self.planned = stages.plan()
         self.results, self.absolute = stages.results(self.planned), stages.paths.absolute
@@ -128,8 +129,10 @@ def _as_tool(path: str) -> str:
 
 
 def _archs(model: Model) -> str:
-    compiles = {tuple(command.words): command.folder for command in model.commands.values()}
-    of_gpus = {tuple(w for w in words if not w.endswith((".o", ".o.d"))): f for words, f in compiles.items()}
-    read = [arguments.read("cuda", words, folder, "") for words, folder in of_gpus.items()]
+    distinct = {  # most compiles differ only in their outputs
+        tuple(word for word in command.words if not word.endswith((".o", ".o.d"))): command.folder
+        for command in model.commands.values()
+    }
+    read = [arguments.read("cuda", words, folder, "") for words, folder in distinct.items()]
     words = [*(each.keyword for each in read if each.keyword), *map(str, request_for([each.archs for each in read]))]
     return ",".join(dict.fromkeys(words))

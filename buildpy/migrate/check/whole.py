@@ -29,7 +29,8 @@ def compare(model: Model, defines: Sequence[str], built: str) -> list[Comparison
 def _installed(sides: Sides) -> Comparison:
     model, result = sides.model, Comparison("installed file")
     stored = msgspec.json.decode(sides.results.generated[sides.place.state(install.NAME)], type=install.Install)
-    files = [*(file for _, file in installed.of_targets(model)), *installed.other_files(model)]
+    told = installed.read(model)
+    files = [*(file for _, file in told.of_targets), *told.other_files]
     theirs, ours = {file.destination for file in files if not file.is_of_package}, destinations(stored)
     theirs |= {f"the package {name}" for name in installs.packages(model, files).values()}
     # buildpy writes a package in any case, and brings along the libraries that the installed ones need.

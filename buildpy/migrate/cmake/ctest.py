@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from buildpy.migrate.cmake import text
 from buildpy.migrate.cmake.file_api import Model
+from buildpy.migrate.draft import safe_name
 from buildpy.store.runs import Expect
 
 
@@ -68,7 +69,7 @@ def tests_of(model: Model) -> list[Test]:
                 os.path.join(folder, properties.get("WORKING_DIRECTORY", ""))
             )
             place = model.place(places[name]) if name in places else name
-            label = re.sub(r"^\W|[^\w.+@-]", "_", name)
+            label = safe_name(name)
             labels[label] += 1
             label += f"_{labels[label]}" * (labels[label] > 1)
             found.append(Test(name, command, sources.get(folder, model.source), place, properties, label))

@@ -22,7 +22,7 @@ _API, _QUERY = ".cmake/api/v1", "codemodel-v2"
 class Command(Struct, frozen=True):
     folder: str
     words: list[str]
-    precompiled: list[str]  # the headers that a precompiled header stands for
+    precompiled: list[str]  # the forced includes that a precompiled header stands for
 
 
 class Model(Struct, frozen=True, dict=True):
@@ -180,7 +180,8 @@ def _commands(path: str) -> dict[tuple[str, str], Command]:
 
 def _precompiled(words: list[str]) -> list[str]:
     header = next((word for word in words if re.search(r"/cmake_pch\.h(xx)?$", word)), None)
-    return re.findall(r'^#include ["<](.*)[">]', os.fsdecode(files.read(header)), re.M) if header else []
+    names = re.findall(r'^#include ["<](.*)[">]', os.fsdecode(files.read(header)), re.M) if header else []
+    return [word for name in names for word in ("-include", name)]
 
 
 def real_sources(path: str) -> list[str]:

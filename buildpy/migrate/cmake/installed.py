@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from buildpy.migrate.cmake import text
@@ -32,7 +32,21 @@ def below_prefix(model: Model, destination: str) -> str:
     return os.path.normpath(re.sub(rf"^({re.escape(_PREFIX)}|{re.escape(prefix)})(/+|$)", "./", destination))
 
 
-def folders_of(model: Model) -> dict[str, str]:
+class Installs(NamedTuple):
+    folders: Collection[str]  # the source folders that have a part in the install
+    of_targets: list[tuple[str, Installed]]  # with the name of each one's target
+    other_files: list[Installed]
+
+
+def read(model: Model) -> Installs:
+    scripts = _scripts(model)
+    copied = list(_copied(model, scripts))
+    built = [(model.by_file[file.source], file) for file in copied if file.source in model.by_file]
+    others = [file for file in copied if file.source not in model.by_file]
+    return Installs(scripts.keys(), [*_of_targets(model, scripts), *built], others)
+
+
+def _scripts(model: Model) -> dict[str, str]:
     """The install script of each source folder that has a part in the install. EXCLUDE_FROM_ALL leaves one out."""
     scripts, folders = [f"{model.build}/{_SCRIPT}"], {build: source for source, build in model.folders.items()}
     for script in filter(os.path.isfile, scripts):  # it grows meanwhile
@@ -43,9 +57,8 @@ def folders_of(model: Model) -> dict[str, str]:
     return {folder: script for folder, script in found.items() if folder and not model.download_of(folder)}
 
 
-def of_targets(model: Model) -> Iterator[tuple[str, Installed]]:
-    """With the name of each one's target."""
-    names, folders = {target["id"]: name for name, target in model.targets.items()}, folders_of(model)
+def _of_targets(model: Model, folders: Collection[str]) -> Iterator[tuple[str, Installed]]:
+    names = {target["id"]: name for name, target in model.targets.items()}
     for each in model.installers:
         name, folder = names.get(each.get("targetId"), ""), model.in_source(each["folder"])
         if each["type"] == "target" and folder in folders and "nameOnDisk" in model.targets[name]:
@@ -53,16 +66,11 @@ def of_targets(model: Model) -> Iterator[tuple[str, Installed]]:
                 destination = os.path.join(below_prefix(model, each["destination"]), os.path.basename(path))
                 component = each["component"].removeprefix("Unspecified")
                 yield name, Installed(model.in_build(path), os.path.normpath(destination), component, folder)
-    yield from ((model.by_file[file.source], file) for file in _copied(model) if file.source in model.by_file)
 
 
-def other_files(model: Model) -> Iterator[Installed]:
-    return (file for file in _copied(model) if file.source not in model.by_file)
-
-
-def _copied(model: Model) -> Iterator[Installed]:
+def _copied(model: Model, scripts: dict[str, str]) -> Iterator[Installed]:
     """The install scripts have the patterns of a folder's rule, which the File API lacks."""
-    for folder, script in folders_of(model).items():
+    for folder, script in scripts.items():
         component = ""
         for command, args, _ in text.commands(script):
             if command == "if" and "CMAKE_INSTALL_COMPONENT" in "".join(args[:1]) and len(args) > 2:

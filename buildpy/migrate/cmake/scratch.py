@@ -53,7 +53,6 @@ class Scratch:
         """The variables in `forgotten` get their defaults again, which may follow from those that are `changed`."""
         folder = f"{self._work}/{label}"
         build = f"{folder}/build"
-        shutil.rmtree(folder, ignore_errors=True)
         files.write(f"{folder}/cache.cmake", os.fsencode(self._settings(folder, changed, forgotten)))
         chained = self.cache.get(_HOOK, Entry("", "")).value.split(";")
         includes = "".join(f"include({quoting.cmake(each)})\n" for each in chained if each)
