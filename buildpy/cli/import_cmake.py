@@ -9,14 +9,14 @@ import tempfile
 import textwrap
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from buildpy.errors import UserError, count, some
-from buildpy.migrate.check.sides import tool_defines
-from buildpy.migrate.check.whole import compare
-from buildpy.migrate.cmake.file_api import Model
-from buildpy.migrate.cmake.scratch import Scratch
-from buildpy.migrate.importer import import_folder
 from buildpy.store import layout
+
+if TYPE_CHECKING:  # the shell's completion loads this module, and needs only its arguments
+    from buildpy.migrate.cmake.file_api import Model
+    from buildpy.migrate.cmake.scratch import Scratch
 
 _ELSEWHERE = "buildpy-out"
 
@@ -30,6 +30,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
+    from buildpy.migrate.check.sides import tool_defines
+    from buildpy.migrate.cmake.scratch import Scratch
+    from buildpy.migrate.importer import import_folder
+
     if args.check and args.vary:
         raise UserError("--check writes no recipe, so nothing can vary", hint="check each CMake folder by itself")
     with tempfile.TemporaryDirectory() as work:
@@ -57,7 +61,7 @@ def main(args: Namespace) -> int:
     return 0
 
 
-def _check(scratch: Scratch, args: Namespace) -> int:
+def _check(scratch: "Scratch", args: Namespace) -> int:
     if not os.path.isfile(f"{scratch.source}/{layout.RECIPE_NAME}"):
         raise UserError(f"there is no {layout.RECIPE_NAME} in {scratch.source}", hint="import without --check first")
     usual = (f"{scratch.source}/{name}" for name in (layout.NESTED, _ELSEWHERE))
@@ -68,8 +72,10 @@ def _check(scratch: Scratch, args: Namespace) -> int:
     return int(not _compare(scratch.configure("base", {}), args.defines, built))
 
 
-def _compare(model: Model, defines: Sequence[str], built: str) -> bool:
+def _compare(model: "Model", defines: Sequence[str], built: str) -> bool:
     """Whether all is alike."""
+    from buildpy.migrate.check.whole import compare
+
     results = compare(model, defines, built)
     for result in results:
         different = sum(map(len, result.different.values()))
