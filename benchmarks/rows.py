@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import budget, generate, growth
 from benchmarks.measure import Sample, race, run
 from benchmarks.table import Row, faster, megabytes, seconds, within
-from benchmarks.tools import BUILDPY, Build, builds, check_same
+from benchmarks.tools import BUILDPY, RELEASE, Build, beside_release, builds, check_same
 from benchmarks.unbuilt import pretend_built
 from buildpy.toolchains import hip
 
@@ -22,6 +22,7 @@ NAMES = (
     "growth",
     "noop",
     "contents",
+    "check",
     "affected",
     "rebuild",
     "clean",
@@ -30,6 +31,7 @@ NAMES = (
     "hip",
     "release",
 )
+_OF_CHECK = ("records", "stamps", "digests")
 _large = cache(generate.large)
 
 
@@ -82,8 +84,8 @@ class Rows:
 
     def contents(self) -> Iterator[Row]:
         build = self._builds(self._targets)["buildpy"].ensure()
-        build.ninja("build.ninja")
-        pretend_built(build, _large(self._targets))
+        if not (build.folder / ".buildpy/records").exists():
+            pretend_built(build, _large(self._targets))
         ours = partial(run, [*BUILDPY, "build"], build.folder)
         if "no work to do" not in ours().output:
             sys.exit(f"`buildpy build` finds work in {build.folder}")
@@ -91,6 +93,36 @@ class Rows:
         work = f"`buildpy build` with nothing to do, {self._targets * 2:,} sources"
         beside = f"plain `ninja`: {seconds(times['ninja'])}"
         yield within(work, seconds(times["ours"]), beside, times["ours"] / times["ninja"], 2)
+
+    def check(self) -> Iterator[Row]:
+        small = generate.large(10)
+        small.targets[5:] = []
+        build = builds(small.write(self._scratch / "ten", peers=False))["buildpy"].ensure()
+        build.ninja(), build.ninja()
+        bare = partial(run, [sys.executable, "-c", "pass"], build.folder)
+        times = race({"ninja": build.ninja, "Python": bare}, self._rounds * 7)
+        work, beside = "`ninja` with nothing to do, ten sources", f"a bare Python start: {seconds(times['Python'])}"
+        yield within(work, seconds(times["ninja"]), beside, times["ninja"] / times["Python"], 4)
+
+        def after_touch(build: Build) -> Sample:
+            next(build.root.glob("c0/m0/*.cu")).touch()
+            return build.ninja()
+
+        sized = {}
+        for targets in (self._targets // 10, self._targets):
+            build = sized[targets * 2] = self._builds(targets)["buildpy"]
+            if not (build.folder / ".buildpy/records").exists():
+                pretend_built(build.ensure(), _large(targets))
+        (few, _), (many, _) = sized.items()
+        for work, how in (("`ninja` with nothing to do", Build.ninja), ("`ninja` after a `touch`", after_touch)):
+            times = race({str(size): partial(how, build) for size, build in sized.items()}, self._rounds * 3)
+            ours, theirs = times[str(many)], times[str(few)]
+            yield within(f"{work}, {many:,} sources", seconds(ours), f"{few:,}: {seconds(theirs)}", ours / theirs, 12)
+        stored = [
+            sum((each.folder / ".buildpy" / name).stat().st_size for name in _OF_CHECK) for each in sized.values()
+        ]
+        beside = f"{few:,}: {stored[0] / 2**20:.1f} MB"
+        yield within(f"The records of {many:,} sources", megabytes(stored[1]), beside, stored[1] / stored[0], 12)
 
     def peak(self) -> Iterator[Row]:
         each = self._builds(self._targets)
@@ -113,15 +145,11 @@ class Rows:
 
     def release(self) -> Iterator[Row]:
         """This code beside the release that the tests hold it to. Both are started the same way."""
-        checkout, unpacked = Path(__file__).resolve().parent.parent, self._scratch / "release"
-        (archive,) = checkout.glob("tests/released/*.tar.xz")
-        shutil.unpack_archive(archive, unpacked)
-        root, commit = self._builds(self._targets)["buildpy"].root, archive.name.partition(".")[0]
-        each = {}
-        for name, package in (("current", checkout), (commit, unpacked)):
-            run([sys.executable, "-m", "compileall", "-q", "buildpy"], package)
-            program = [sys.executable, str(package / "buildpy/__main__.py")]
-            each[name] = Build("buildpy", root, root.with_name(f"{root.name}-{name}"), program=program)
+        root, commit = self._builds(self._targets)["buildpy"].root, RELEASE
+        each = {
+            name: Build("buildpy", root, root.with_name(f"{root.name}-{name}"), program=program)
+            for name, program in beside_release(self._scratch).items()
+        }
 
         def row(work: str, values: dict[str, float], shown: Callable[[float], str] = seconds) -> Row:
             ours, theirs = values["current"], values[commit]

@@ -13,6 +13,18 @@ from benchmarks.measure import Command, Sample, run
 
 BUILDPY = [found] if (found := shutil.which("buildpy")) else [sys.executable, "-m", "buildpy"]
 
+RELEASE = "51f4c94"
+
+
+def beside_release(scratch: Path) -> dict[str, list[str]]:
+    """The commands that start this code and the last release, each by its path."""
+    checkout, unpacked = Path(__file__).resolve().parent.parent, scratch / "release"
+    shutil.unpack_archive(checkout / f"tests/released/{RELEASE}.tar.xz", unpacked)
+    packages = {"current": checkout, RELEASE: unpacked}
+    for package in packages.values():
+        run([sys.executable, "-m", "compileall", "-q", "buildpy"], package)
+    return {name: [sys.executable, str(package / "buildpy/__main__.py")] for name, package in packages.items()}
+
 
 @dataclass
 class Build:
@@ -34,7 +46,7 @@ class Build:
             "CMake": ["cmake", "-G", "Ninja", "-DCMAKE_BUILD_TYPE=Release", "-B", self.folder],
             "Meson": ["meson", "setup", "--native-file", Path(__file__).resolve().with_name("meson.ini"), self.folder],
         }
-        env = {"BUILDPY_CACHE_DIR": str(self.folder / "cache")}
+        env = {"BUILDPY_CACHE_DIR": str(self.root.parent / "cache")}  # it holds the watcher, which a user compiles once
         return run([*commands[self.tool], *self.options], self.root, env, watch=watch)
 
     def ensure(self) -> "Build":

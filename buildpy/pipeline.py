@@ -3,7 +3,7 @@
 import gc
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from msgspec import Struct
 
@@ -15,9 +15,12 @@ from buildpy.prepare.environment import from_environment
 from buildpy.prepare.probes import Probes
 from buildpy.prepare.settings import Changes, Request
 from buildpy.stages import Planned, Stages
-from buildpy.store import files, layout, lock, settings
-from buildpy.store.layout import CHECKED, RECIPE_NAME, Layout
+from buildpy.staleness import check, looking, watcher
+from buildpy.staleness.facts import Disk
+from buildpy.store import files, graph, layout, lock, settings
+from buildpy.store.layout import RECIPE_NAME, Layout
 from buildpy.store.paths import Paths
+from buildpy.toolchains.host import HostC, HostCxx
 from buildpy.writers import folder
 
 ATTEMPTS = 4
@@ -28,7 +31,7 @@ class Configured(Struct, frozen=True):
     planned: Planned
 
 
-def configure_folder(build_dir: str, request: Request, *, for_ninja: bool = False) -> Configured:
+def configure_folder(build_dir: str, request: Request) -> Configured:
     place = layout.choose(build_dir)
     folder.refuse_foreign_manifest(place)
     _apply(place, request)  # refuses a bad argument before any folder is made
@@ -37,16 +40,27 @@ def configure_folder(build_dir: str, request: Request, *, for_ninja: bool = Fals
     try:
         with lock.held(place, "configure"), _settings_kept_on_failure(place):
             files.write_if_changed(f"{place.out}/.gitignore", b"*\n")
+            _record_what_has_run(place)
             for _ in range(ATTEMPTS):
                 configured = _configure(place, request)
-                if freshness.confirm(place, tell_log=not for_ninja):  # else something was edited meanwhile
+                if not (
+                    change := freshness.change(place, Disk(place), configured.stages.paths.root)
+                ):  # an edit meanwhile
                     return configured
             raise UserError(
-                "the recipes or sources keep changing while configuring", hint="does a command write into them?"
+                f"the recipes or sources keep changing while configuring: {change}",
+                hint="does a command write into them?",
             )
     finally:
         if collecting:
             gc.enable()
+
+
+def _record_what_has_run(place: Layout) -> None:
+    """By the graph and the settings that it ran with. Without those, it runs again."""
+    with suppress(UserError):
+        root = settings.root_of(place.out, settings.load(place.out))
+        check.read_logs(Paths(root, settings.open_folder(place.ninja_dir)[0]), lambda: graph.load(place))
 
 
 @contextmanager
@@ -59,7 +73,7 @@ def _settings_kept_on_failure(place: Layout) -> Iterator[None]:
         yield
     except BaseException:
         if before and files.read(path) != before:
-            files.remove(place.state(CHECKED))
+            files.remove(place.state(freshness.NAME))
             os.replace(copy, path)
         raise
     finally:
@@ -116,11 +130,14 @@ def _configure(place: Layout, request: Request) -> Configured:
     current = stages.choices.settings
     was_at = os.path.normpath(os.path.join(place.out, current.ninja_dir))
     current.ninja_dir = os.path.relpath(place.ninja_dir, place.out)
+    watcher.provide(place, [*HostC.NAMES, *HostCxx.NAMES, *current.compiler_paths.values()])
     try:
-        planned = stages.plan()
-        stages.compilers.remember_choices()
-        stages.outlines.save()
-        folder.write_all(stages.results(planned), stages.paths, stages.listing, stages.folders, was_at)
+        with looking.noting(place) as seen:
+            planned = stages.plan()
+            stages.compilers.remember_choices()
+            stages.outlines.save()
+            folder.write_all(stages.results(planned), stages.paths, seen, stages.listing, was_at)
+        watcher.tell_of(place, seen.unwatched.copy())
     finally:
         stages.probes.save()
     return Configured(stages, planned)

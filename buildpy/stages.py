@@ -1,5 +1,7 @@
 """Puts together the parts of one configure, handing each the few others that it needs."""
 
+import os
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -25,7 +27,6 @@ from buildpy.prepare.choices import Choices
 from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.diagnostics import Diagnostics
 from buildpy.prepare.externals import Externals
-from buildpy.prepare.folders import Folders
 from buildpy.prepare.global_names import global_names
 from buildpy.prepare.listing import Listing
 from buildpy.prepare.outlines import Outlines
@@ -35,10 +36,10 @@ from buildpy.prepare.revision import Revision
 from buildpy.prepare.scope import Shared, Tree
 from buildpy.prepare.settings import Changes
 from buildpy.prepare.texts import Texts
-from buildpy.store import salts
+from buildpy.staleness import watcher
 from buildpy.store.paths import Paths
 from buildpy.store.plan import Plan
-from buildpy.toolchains import caches, memory
+from buildpy.toolchains import memory
 from buildpy.toolchains.languages import CXX
 from buildpy.writers import folder, install, render, runs
 from buildpy.writers.plan import public_plan
@@ -70,11 +71,10 @@ class Stages:
         for notice in changes.notices:
             diagnostics.note(notice)
         self.listing, self.outlines = Listing(), Outlines(layout.state("outlines.json"))
-        self.folders = Folders(root, layout)
         self.choices = choices = Choices(changes, root)
         self.revision = Revision(root, self.listing, commit)
         self.externals = Externals(
-            packages=Packages(choices, compilers, probes, self.listing),
+            packages=Packages(choices, compilers, probes),
             compilers=compilers,
             listing=self.listing,
             diagnostics=diagnostics,
@@ -95,7 +95,7 @@ class Stages:
         expander = Expander(finder, gates, matcher, Outputs(registry, layout), diagnostics)
         self.declarations = Declarations(tree, expander, registry, diagnostics.problems)
         commands, starts = Commands(root, finder, self.listing), Runs(finder, gates)
-        packages = Packages(choices, native, probes, self.listing)
+        packages = Packages(choices, native, probes)
         natives = replace(self.externals, packages=packages, compilers=native)
         self._planner = Planner(
             self.declarations, gates, chooser, commands, starts, self.externals, natives, diagnostics
@@ -115,13 +115,13 @@ class Stages:
                 launchers=choices.settings.launchers,
                 memory=choices.settings.memory or memory.at_hand(),
                 is_for_wheel=choices.settings.is_for_wheel,
-                salts=salts.load(self.paths.layout),
+                is_watched=os.path.isfile(self.paths.layout.state(watcher.LIBRARY)),
                 precompiles=not as_written,
             )
             sources = sum(len(each.files) for each in project.built)
             unity = False if as_written else choices.settings.unity
             batcher = Batcher(self.paths, self.listing, unity, build.memory, sources)
-            lowered = lower(project, self.compilers, build, self.paths, self.folders, batcher, problems)
+            lowered = lower(project, self.compilers, build, self.paths, batcher, problems)
             self.compilers.check_machines()
         except UserError as error:
             problems.add(error)
@@ -148,11 +148,6 @@ class Stages:
             problems,
             is_for_wheel=planned.build.is_for_wheel,
         )
-        programs = [word for launcher in planned.build.launchers.values() for word in launcher]
-        programs += [tool.path for tool in self.compilers.used.values()]
-        for role, tool in self.compilers.used.items():  # a link to a toolkit may come to lead elsewhere
-            self.folders.note_links(tool.path)
-            self.folders.note_links(self.compilers.located.get(role, tool.path))
         collected = runs.collect(project, graph, self.paths)
         return folder.Results(
             settings=self.choices.settings,
@@ -163,5 +158,4 @@ class Stages:
             command_outputs=[path for target in project.built if not target.job for path in target.outputs],
             toolchains=self.compilers.used,
             memory=planned.build.memory,
-            uses_ccache=caches.CCACHE in caches.caches_in(programs),
         )

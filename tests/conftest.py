@@ -1,9 +1,13 @@
 import os
+import shutil
 import signal
 import sysconfig
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from buildpy.staleness import watcher
+from buildpy.store.layout import Layout
 
 pytest.register_assert_rewrite("project", "planning", "python_package")
 
@@ -40,8 +44,18 @@ for name in (
     os.environ.pop(name, None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cache_with_watcher(tmp_path_factory):
+    """The watcher is compiled once, as it is for a user."""
+    cache, out = (tmp_path_factory.mktemp(name) for name in ("cache", "out"))
+    os.environ["BUILDPY_CACHE_DIR"] = str(cache)
+    (out / ".buildpy").mkdir()
+    watcher.provide(Layout(str(out), str(out)), ["cc"])
+    return shutil.copytree(cache, tmp_path_factory.mktemp("kept"), dirs_exist_ok=True)
+
+
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, cache_with_watcher):
     made = Project(tmp_path / "project")
-    made.env["BUILDPY_CACHE_DIR"] = str(tmp_path / "cache")
+    made.env["BUILDPY_CACHE_DIR"] = str(shutil.copytree(cache_with_watcher, tmp_path / "cache"))
     return made

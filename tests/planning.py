@@ -12,6 +12,7 @@ from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.probes import Probes
 from buildpy.prepare.settings import Changes, Request
 from buildpy.stages import Stages
+from buildpy.staleness import watcher
 from buildpy.store.layout import Layout
 from buildpy.store.paths import Paths
 from buildpy.store.settings import Settings
@@ -74,13 +75,14 @@ class Planned:
     def __init__(self, root, without=(), **request):
         layout = Layout(f"{root}/out", f"{root}/out")
         changes, probes = Changes(Settings(), Request(**request)), Probes(layout.state("probes.json"), "")
+        Project(root).write({layout.state(watcher.LIBRARY): ""})
         compilers = StatedCompilers(changes.settings, probes, without)
         self.stages = Stages(Paths(root, layout), changes, compilers, probes)
         self.whole = self.stages.plan()
         self.graph, self.plan = self.whole.lowered.graph, self.whole.plan
         paths, pool_of = self.stages.paths, pools.by_memory(self.graph, 8 << 30, 4)
         lines = ninja.manifest(self.graph, paths, pool_of)
-        self.manifest = "".join(lines) + ninja.ending(self.graph, paths, [paths(f"{root}/buildpy.yaml")])
+        self.manifest = "".join(lines) + ninja.ending(paths)
         self.targets = self.plan.targets
         self.built = {name for name, target in self.targets.items() if target.status == "built"}
         self.notices = "\n".join(self.stages.diagnostics.notices)

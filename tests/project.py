@@ -20,6 +20,10 @@ MAIN = "int main() { return 0; }\n"
 
 def run(*argv, cwd=None, status=0, env=None):
     """Run a program and return all that it printed. With status=None, any failure will do."""
+    return _judged(*_run(*argv, cwd=cwd, env=env), status)
+
+
+def _run(*argv, cwd, env):
     done = subprocess.run(
         [str(arg) for arg in argv],
         cwd=cwd,
@@ -29,7 +33,7 @@ def run(*argv, cwd=None, status=0, env=None):
         stderr=subprocess.STDOUT,
         errors="replace",
     )
-    return _judged(done.returncode, done.stdout, status)
+    return done.returncode, done.stdout
 
 
 def _judged(ended_with, printed, status):
@@ -88,11 +92,20 @@ class Project:
         return self
 
     def buildpy(self, command, *args, status=0):
+        return _judged(*self._run_buildpy(command, *args), status)
+
+    def status_of(self, command, *args):
+        """For a command that may succeed or fail, but must not crash."""
+        ended_with, printed = self._run_buildpy(command, *args)
+        _judged(ended_with, printed, ended_with)
+        return ended_with
+
+    def _run_buildpy(self, command, *args):
         words = [str(each) for each in (command, "-B", self.ninja_dir, *args)]
         env = {name: str(value) for name, value in {**os.environ, **self.env}.items()}
         if forking.can_run(env):
-            return _judged(*forking.run(words, str(self.root), env), status)
-        return run(sys.executable, "-m", "buildpy", *words, cwd=self.root, status=status, env=self.env)
+            return forking.run(words, str(self.root), env)
+        return _run(sys.executable, "-m", "buildpy", *words, cwd=self.root, env=self.env)
 
     def configure(self, *args, status=0):
         return self.buildpy("configure", *args, status=status)
@@ -111,13 +124,13 @@ class Project:
         return self._steps(self.ninja())
 
     def built(self, *args):
-        """As `rebuild`, with `buildpy build`, and without the steps that check the recipes."""
-        return [step for step in self._steps(self.buildpy("build", *args)) if not step.startswith("Checking")]
+        """As `rebuild`, with `buildpy build`."""
+        return self._steps(self.buildpy("build", *args))
 
     def _steps(self, said):
-        steps = re.findall(r"^\[\d+/\d+\] (.*)$", said, re.M)
-        again = self.ninja("-d", "explain")
-        assert "no work to do" in again and "Checking" not in again, again
+        steps = re.findall(r"^\[\d+/\d+\] (?!Checking)(.*)$", said, re.M)
+        again = self.ninja()
+        assert "no work to do" in again and "Built " not in again, again
         return steps
 
     def compiled(self):

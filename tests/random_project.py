@@ -26,6 +26,8 @@ fi
 PACKAGE = "Name: x\nDescription: x\nVersion: 1\n%s\n"
 # A wrapper that every GPU source shares. The stand-in runtime prints the arch of the kernel that it launches.
 LAUNCH = """
+#ifndef LAUNCH
+#define LAUNCH
 #ifdef __HIP__
 struct dim3 { unsigned x, y, z; dim3(unsigned n) : x(n), y(1), z(1) {} };
 extern "C" int hipConfigureCall(dim3, dim3, unsigned long = 0, void* = 0), hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
@@ -33,6 +35,7 @@ extern "C" int __hipPushCallConfiguration(dim3, dim3, unsigned long = 0, void* =
 #endif
 template <class T> __attribute__((global)) void kernel(T* p) { *p = 1; }
 template <class T> __attribute__((noinline)) void launch(T* p) { kernel<<<1, 1>>>(p); }
+#endif
 """
 MAIN = """
 #include <stdio.h>
@@ -81,14 +84,14 @@ class RandomProject:
         macros = self.random.sample([*(f"H{n}" for n in range(HEADERS)), "EARLY", "LATE", "VARIANT", "VENDORED"], 3)
         includes = "".join(f'#include "{macro.lower()}.h"\n' for macro in macros)
         text = f"{includes}extern long total;\n"
-        text += f"__attribute__((constructor)) static void add(void) {{ total += {self._number()} + PART + PACKAGE + {' + '.join(macros)}; }}\n"
+        self.serial += 1  # in names, so that sources can share a batch
+        text += f"__attribute__((constructor)) static void add{self.serial}(void) {{ total += {self._number()} + PART + PACKAGE + {' + '.join(macros)}; }}\n"
         if self.extension in GPU:
-            self.serial += 1
             text += f'#ifdef {GPU[self.extension][0]}\n#include "device.h"\n#else\n#define DEVICE 0\n#endif\n'
             text += f"__attribute__((device)) unsigned mark{self.serial}[] = {{0x4b52414d, DEVICE}};\n"
             # It prints its name, and the arch of the kernel that it launches.
             text += '#include "launch.h"\nextern "C" int printf(const char*, ...);\n'
-            text += '__attribute__((destructor)) static void run() { printf("\\n%s ", __FILE__); launch<int>(0); }\n'
+            text += f'__attribute__((destructor)) static void run{self.serial}() {{ printf("\\n%s ", __FILE__); launch<int>(0); }}\n'
         return text
 
     def _root(self):

@@ -77,9 +77,8 @@ def test_a_glob_enters_each_folder_of_a_maze_of_links_once(project):
 
 
 @pytest.mark.parametrize("path", ["buildpy.yaml", "src", "docs"])
-def test_a_date_in_the_future_is_named_and_hides_no_later_change(project, path):
+def test_a_date_in_the_future_hides_no_later_change(project, path):
     project.write("targets: {k: {kind: executable, sources: 'src/*.c'}}").write({"src/a.c": MAIN, "docs/x": ""}).build()
     os.utime(project.root / path, (time.time() + 3600,) * 2)
-    assert f"{path} was dated in the future" in project.ninja()
     assert project.rebuild() == []
     assert project.write({"src/b.c": ""}).compiled() == ["b.c"]

@@ -2,7 +2,7 @@
 
 import pytest
 from machine import need
-from project import REPOSITORY
+from project import REPOSITORY, Project
 
 
 def test_the_tools_build_the_same_things_and_a_difference_stops_the_run(tmp_path, monkeypatch):
@@ -16,8 +16,10 @@ def test_the_tools_build_the_same_things_and_a_difference_stops_the_run(tmp_path
     assert len(builds[0].work()) == 40 + 20
     tools.check_same(*builds)
     unbuilt.pretend_built(builds[0], project)
-    (tmp_path / "large/c0/m1/include/m1_0.h").touch()
-    assert "m1_1_kernel.cu" in builds[0].ninja("-n").output
+    (tmp_path / "large/c0/m1/include/stdio.h").touch()
+    assert "m1_1_kernel.cu: c0/m1/include/stdio.h has appeared" in Project(tmp_path, builds[0].folder).buildpy(
+        "build", "-n"
+    )
     builds[0].options = ["--archs", "80"]
     builds[0].configure()
     with pytest.raises(SystemExit, match="do not build the same things"):

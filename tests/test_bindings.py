@@ -27,7 +27,7 @@ def write_torch(folder, version="2.11.0", cuda="13.0", hip=None):
     text = f"__version__ = {version!r}\ncuda: Optional[str] = {cuda!r}\nhip: Optional[str] = {hip!r}\n"
     names = ("c10", "torch", "torch_cpu", "torch_python", "torch_cuda", "c10_cuda", "torch_hip", "c10_hip")
     files = {f"lib/lib{name}.so": "/* a linker script */" for name in names}
-    files |= {"__init__.py": "raise SystemExit('imported')", "version.py": text, "include/ATen/ATen.h": ""}
+    files |= {"__init__.py": "raise SystemExit('imported')", "version.py": text, "include/ATen/ATen.h": f"// {version}"}
     Project(folder / "torch").write(files | {"share/cmake/Torch/TorchConfig.cmake": "CXX_STANDARD 20"})
     importlib.invalidate_caches()
 
@@ -144,6 +144,7 @@ def test_a_downgrade_of_torch_recompiles_its_users_though_its_files_are_older(pr
             '"csrc/*.c"}}', "csrc/module.c, deps: [torch, v]}, v: {kind: static_library, sources: csrc/value.c}}"
         )
     )
+    project.write({"csrc/module.c": "#include <ATen/ATen.h>\n" + (project.root / "csrc/module.c").read_text()})
     assert compiled(hook(project, "build_editable") and project.said) == ["module.c", "value.c"]
     for version, rebuild in (("2.10.0", "ninja"), ("2.9.1", "pip")):
         os.rename(site / "torch", site / version)

@@ -33,7 +33,7 @@ def test_a_generator_of_thousands_of_sources_runs_only_when_its_inputs_change(pr
     assert project.write({"values.json": '{"count": 2, "1": 5}'}).compiled() == []
     assert len(project.plan()["targets"]["k"]["sources"]) == 2 and log.read_text() == "run\n" * 3
     (project.out / "gen/make/k0_fp16.c").unlink()
-    assert project.compiled() == ["k0_fp16.c"]
+    assert project.compiled() == [] and (project.out / "gen/make/k0_fp16.c").exists()
     project.write({"values.json": "{}"})
     for command in (["plan"], ["explain", "k"]):
         assert "have changed since" in project.buildpy(*command)

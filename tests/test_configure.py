@@ -137,7 +137,7 @@ def test_configure_by_hand_leaves_ninja_nothing_to_redo(project, either_ninja):
     project.write(APP).build()
     project.write({"src/b.cpp": ""}).rebuild()
     project.write(APP["buildpy.yaml"] + "\n# a comment").configure()
-    assert "no work" in project.ninja("-n")
+    assert "no work" in (said := project.ninja()) and "Built" not in said
 
 
 def test_a_compiler_replaced_in_place_rebuilds_everything(project, tmp_path):
@@ -242,7 +242,7 @@ def test_an_edit_made_while_configuring_is_not_lost(project):
     run_list = ["${{ python }}", "-c", generator, "${{ outputs }}"]
     project.write({"buildpy.yaml": recipe % run_list, "src/late/keep": ""})
     project.configure()
-    assert "late/buildpy.yaml" in (project.out / "build.ninja").read_text()
+    assert "Built" not in project.ninja(status=1)  # it has nothing to build, and nothing to configure
 
 
 def test_clean_removes_only_what_buildpy_made(project):

@@ -1,7 +1,8 @@
-"""`buildpy build` goes by what files hold, and leaves plain ninja nothing to do."""
+"""Plain ninja and `buildpy build` both go by what files hold."""
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -32,6 +33,14 @@ def either_ninja(request, project, tmp_path):
     project.env["PATH"] = f"{tmp_path}/bin:{os.environ['PATH']}"
 
 
+@pytest.fixture(params=["ninja", "buildpy build"])
+def project(request, project):
+    """Plain ninja runs just once, so that the next change finds its logs unread."""
+    if request.param == "ninja":
+        project.built = lambda: re.findall(r"^\[\d+/\d+\] (?!Checking)(.*)$", project.ninja(), re.M)
+    return project
+
+
 def built(project, files=FILES, *args):
     project.write(files).configure(*args)
     assert project.built()
@@ -49,23 +58,16 @@ def value(number):
 
 def test_a_touch_runs_nothing_and_a_file_that_is_replaced_by_an_older_one_is_noticed(project, either_ninja):
     built(project).write(FILES)
-    assert "3 compiles" in project.buildpy("build") and project.rebuild() == []
+    assert project.built() == []
     replace_by_older(project, "second/value.h", "#define VALUE 2\n")
     assert project.built() == ["CC ../a.c", *RELINKED]
     project.run("app", status=2)
-    assert project.write(value(3)).compiled() == ["a.c"]  # ninja still has the list of headers
-
-
-def test_what_plain_ninja_built_is_taken_over_unless_a_file_was_replaced_since(project, either_ninja):
-    project.write(FILES).build()
-    replace_by_older(project, "second/value.h", "#define VALUE 2\n")
-    assert project.built() == ["CC ../a.c", *RELINKED]
-    assert project.write(FILES | value(2)).built() == []
+    assert project.write(value(3)).compiled() == ["a.c"]
 
 
 def test_bytes_that_plain_ninja_compiled_in_between_are_not_forgotten(project):
     assert built(project).write(value(2)).compiled() == ["a.c"]
-    assert "CC ../a.c" in project.write(value(1)).built()
+    assert project.write(value(1)).built() == RELINKED
     project.run("app", status=1)
 
 
@@ -74,7 +76,7 @@ def test_going_back_finds_the_last_two_objects(project):
     for number, compiles in [(2, True), (1, False), (3, True), (4, True), (1, False), (2, True)]:
         assert ("CC ../a.c" in project.write(value(number)).built()) == compiles, number
         project.run("app", status=number)
-    assert len(list(project.out.glob("obj/_earlier/*.json"))) == 2
+    assert len(list(project.out.glob("obj/_earlier/*"))) == 2
 
 
 def test_an_earlier_object_comes_back_with_its_headers_but_not_past_a_header_that_hides_one(project):
@@ -91,7 +93,7 @@ def test_an_earlier_object_comes_back_with_its_headers_but_not_past_a_header_tha
 
 @pytest.mark.parametrize("copy", [["cp", "-a"], ["cp", "-r"]], ids=["with its times", "without"])
 def test_a_fresh_checkout_beside_a_restored_build_folder_compiles_what_differs(project, tmp_path, copy):
-    built(project)
+    built(project).built()  # the check takes the digests of the objects
     fresh = Project(tmp_path / "fresh")
     run(*copy, project.out, fresh.out)
     shutil.rmtree(project.root)
@@ -134,25 +136,32 @@ def test_an_older_file_is_noticed_by_links_commands_and_the_objects_of_other_set
 
 def test_a_source_that_is_saved_while_it_compiles_is_compiled_again(project, either_ninja):
     waits = (
-        'case "$*" in *b.c*) if [ -e ../gate ]; then sleep 0.1; touch read; while [ -e ../gate ]; do sleep 0.02; done;'
+        'case "$*" in *b.c*) if [ -e $gate ]; then sleep 0.1; touch ../read; while [ -e $gate ]; do sleep 0.02; done;'
     )
-    script = f'#!/bin/sh\n{need("gcc")} "$@" || exit\n{waits} touch obj/b.c.*.o; fi;; esac'
+    script = f'#!/bin/sh\ngate=/proc/self/cwd/../gate\n{need("gcc")} "$@" || exit\n{waits} touch obj/b.c.*.o; fi;; esac'
     (project.write(FILES | {"my-cc": script, "gate": ""}).root / "my-cc").chmod(0o755)
     project.configure("--cc", "./my-cc")
     job = project.start("buildpy", "build", stdout=subprocess.DEVNULL)
-    wait_for((project.out / "read").exists)
+    wait_for((project.root / "read").exists)
     project.write({"b.c": "int b(void) { return 20; }", "gate": None})
     assert job.wait() == 0 and "CC ../b.c" in project.built()
     project.run("app", status=21)
 
 
-@pytest.mark.parametrize("name", [".ninja_log", ".ninja_deps", ".buildpy/contents.json", ".buildpy/sources.json"])
+@pytest.mark.parametrize("name", [".ninja_log", ".ninja_deps"])
 def test_a_record_that_is_cut_short_costs_at_most_time(project, name):
     path = built(project).out / name
     path.write_bytes(path.read_bytes()[:-9])
     project.write(FILES | {"b.c": "int b(void) { return 2; }"}).built()
     project.run("app", status=3)
     assert project.write(value(4)).compiled() == ["a.c"]
+
+
+def test_a_touch_of_the_outputs_runs_nothing(project):
+    built(project).built()
+    for path in sorted(project.write({}).out.glob("[bol]*/**/*")):
+        path.touch()
+    assert project.built() == []
 
 
 def test_the_report_shows_only_the_steps_that_ran(project):

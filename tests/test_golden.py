@@ -66,7 +66,7 @@ CASES = {
 def test_the_manifest_is_as_expected(name, tmp_path):
     recipe, files, request = CASES[name]
     written = plan(recipe, files, memory="8G", **request).manifest
-    written = re.sub(r"(?m)^buildpy = .*$", "buildpy = buildpy", written)  # that is this machine's Python
+    written = re.sub(r"(?m)^(buildpy|quick_check) = .*$", r"\1 = \1", written)  # those start this machine's Python
     golden = REPOSITORY / "tests/golden" / f"{name}.ninja"
     if os.environ.get("BUILDPY_UPDATE_GOLDEN"):
         golden.write_text(written)

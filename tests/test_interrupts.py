@@ -26,7 +26,8 @@ class Gate:
 
     def __init__(self, folder):
         self._closed, self._arrived = folder / "closed", folder / "arrived"
-        self.line = f"echo $$ >> {self._arrived}; while [ -e {self._closed} ]; do sleep 0.02; done\n"
+        # The watcher passes over /proc, so the gate is no input of the step.
+        self.line = f"echo $$ >> {self._arrived}; while [ -e /proc/self/root{self._closed} ]; do sleep 0.02; done\n"
 
     def close(self):
         self._arrived.write_text("")
@@ -109,7 +110,7 @@ def test_a_link_that_is_killed_leaves_no_program_that_passes_for_whole(project, 
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-@pytest.mark.parametrize("written", ["clock", "graph.json", "inputs.json", "checked"])
+@pytest.mark.parametrize("written", ["clock", "graph.json", "inputs", "checked"])
 def test_after_an_interrupt_while_the_recipes_are_checked_ninja_is_right(project, number, written):
     project.write({"buildpy.yaml": APP, "main.c": "extern int added;\nint main(void) { return added; }"}).configure()
     path = project.out / ".buildpy" / written
@@ -207,7 +208,8 @@ def test_under_make_two_builds_share_its_jobs(project, tmp_path, ninja):
     assert "warning" not in said and "INTERNAL" not in said  # make counts its tokens at the end
 
 
-STATE = ("inputs.json", "graph.json", "plan.json", "runs.json", "probes.json", "made.json", "folders.json", "checked")
+STATE = ("inputs", "graph.json", "plan.json", "runs.json", "probes.json", "made.json", "checked", "unchecked.ninja")
+STATE += ("records", "stamps", "digests", "variables", "watcher.so", "watcher.key")
 
 
 @pytest.mark.parametrize("damage", ["deleted", "halved", "zeroed"])
@@ -235,7 +237,7 @@ def test_when_the_settings_are_deleted_the_error_gives_the_command(project, nest
     project.run("app")
 
 
-@pytest.mark.parametrize("unwritable", [".inputs.json.tmp", ".graph.json.tmp", "checked/x"])
+@pytest.mark.parametrize("unwritable", [".inputs.tmp", ".graph.json.tmp", "checked/x"])
 def test_a_configure_that_cannot_write_changes_no_setting(project, unwritable):
     recipe = "options: {v: {type: int, default: 1}}\ntargets: {app: {kind: executable, sources: m.c, defines: {V: '${{ v }}'}}}"
     project.write({"buildpy.yaml": recipe, "m.c": "int main(void) { return V; }"}).build()

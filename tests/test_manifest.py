@@ -34,8 +34,8 @@ def test_recipes_without_expressions_are_configured_again_and_built_without_jinj
 
 
 def test_kept_text_is_rendered_again_when_its_values_or_a_template_change(tmp_path, monkeypatch):
-    folder = shutil.copytree(templates.FOLDER, tmp_path / "templates")
-    monkeypatch.setattr(templates, "FOLDER", str(folder))
+    folder = shutil.copytree(templates.TEMPLATES, tmp_path / "templates")
+    monkeypatch.setattr(templates, "TEMPLATES", str(folder))
     monkeypatch.setattr(templates, "_environment", templates._environment.__wrapped__)
     kept = tmp_path / "kept.json"
 

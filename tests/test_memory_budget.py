@@ -86,7 +86,7 @@ def test_going_between_ninja_and_build_rebuilds_nothing(project):
     project.write("targets: {app: {kind: executable, sources: '*.cpp'}}")
     project.configure()
     assert project.buildpy("build", "-j3", "--memory", "2G").count("CXX") == 3
-    assert plain_ninja(project) == "ninja: no work to do.\n"
+    assert "no work to do" in plain_ninja(project)
     project.write({"a.cpp": "int a = 1;\n"})
     assert plain_ninja(project).count("CXX") == 1
     assert project.buildpy("build") == "ninja: no work to do.\n"
@@ -123,7 +123,7 @@ def test_a_compile_is_ended_and_run_again_when_another_needs_its_memory(project)
     said = project.buildpy("build", "-j2", "--memory", "360M")
     assert "b.cpp outgrew the budget; trying again" in said
     assert [name for what, name, _ in events(project) if what == "end"] == ["a.cpp", "b.cpp"]
-    assert plain_ninja(project) == "ninja: no work to do.\n"
+    assert "no work to do" in plain_ninja(project)
 
 
 def test_a_killed_compile_is_tried_again_with_fewer_jobs(project):

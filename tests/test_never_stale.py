@@ -78,7 +78,7 @@ class CleanBuilds:
 
 
 class Moves:
-    """Each changes the project or its build folder as a user might, and leaves the rest to plain ninja."""
+    """Each changes the project or its build folder as a user might."""
 
     def __init__(self, model, scratch):
         self.model, self.project, self.random, self._scratch = model, model.project, model.random, scratch
@@ -87,6 +87,9 @@ class Moves:
     def commit(self):
         self._commits.append(run("git", "rev-parse", "HEAD", cwd=self.project.commit().root).strip())
         return self._commits[-1]
+
+    def build(self):
+        return self.random.choice([self.project.rebuild, self.project.built])()
 
     def edit(self):
         return self.model.change_files()
@@ -100,10 +103,10 @@ class Moves:
         self.model.take_stock()
 
     def _spares_every_compile(self, disturb):
-        self.project.built()
+        self.build()
         self.project.write({})
         disturb()
-        assert not [step for step in self.project.built() if step.split()[0] in COMPILES]
+        assert not [step for step in self.build() if step.split()[0] in COMPILES]
 
     def _tracked(self):
         names = run("git", "ls-files", "-z", cwd=self.project.root).split("\0")[:-1]
@@ -123,17 +126,14 @@ class Moves:
         for commit in (self._commits[-1], self.random.choice(self._commits[-12:]), self._commits[-1]):
             self.project.write({})
             run("git", "checkout", "-q", commit, cwd=self.project.root)
-            self.project.built()
+            self.build()
 
     def replace_by_older_files(self):
-        if self.random.random() < 0.5:  # else plain ninja may have made the objects
-            self.project.built()
         before = {path: path.stat().st_mtime_ns for path in self._tracked()}
         self.model.change_files()
         for path, time in before.items():
             if path.exists() and not path.is_symlink() and path.stat().st_mtime_ns != time:
                 os.utime(path, ns=(time - 10**12, time - 10**12))
-        self.project.built()
 
     def copy_checkout(self):
         original, copy = self.project.root, self._scratch / f"copy{next(self._copies)}"
@@ -214,7 +214,7 @@ def test_an_incremental_build_equals_a_clean_one(project, tmp_path, monkeypatch,
     for step in range(int(os.environ.get("BUILDPY_MODEL_STEPS", steps))):
         (move,) = model.random.choices(list(WEIGHTS), list(WEIGHTS.values()))
         what = step, move, getattr(moves, move)()
-        project.rebuild()
+        moves.build()
         printed = normal(outputs(project))
 
         monkeypatch.chdir(project.root)

@@ -37,7 +37,7 @@ def test_each_header_must_compile_by_itself_as_a_user_would_compile_it(project):
     assert "include/a.h:4" in project.buildpy("test", status=1)
     assert ctest_verdicts(project) == {"lib.headers": "failed"}
     project.write({"base/b.h": "#include <vector>\n", "include/new.h": "int x = PRIVATE;\n"})
-    assert project.rebuild() and "include/new.h:1" in project.ninja("check", status=1)
+    assert project.rebuild() == [] and "include/new.h:1" in project.ninja("check", status=1)
 
 
 def test_a_header_is_checked_in_its_own_language_and_for_its_own_archs():

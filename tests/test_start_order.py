@@ -41,7 +41,7 @@ def test_recorded_times_decide(project):
     project.buildpy("clean")
     assert order(project.buildpy("build", "-j1"))[:2] == ["main", "c"]
     project.configure("--build-type", "debug")  # other objects, of the same sources
-    assert order(ninja(project, "-n"))[:2] == ["main", "c"]
+    assert order(ninja(project))[:2] == ["main", "c"]
 
 
 def test_a_first_build_starts_what_has_the_most_archs_or_needs_the_most_memory(project):
@@ -49,7 +49,7 @@ def test_a_first_build_starts_what_has_the_most_archs_or_needs_the_most_memory(p
     sources = "[main.cpp, {files: one.cu, archs: 80}, three.cu, {files: hungry.cpp, memory: 2G}]"
     project.write({"one.cu": "", "three.cu": "", "hungry.cpp": ""}).write(RECIPE.replace("main.cpp", sources))
     project.configure("--archs", "80,86,90", "--memory", "64G")
-    started = order(ninja(project, "-n"))
+    started = order(ninja(project, "-n", "-f", ".buildpy/unchecked.ninja"))
     assert started[:3] == ["three", "hungry", "one"] and "extra" not in started
 
 

@@ -42,6 +42,16 @@ def test_compilers_and_vendors_are_named_only_by_toolchains_and_in_what_users_ty
     assert found == []
 
 
+def test_the_search_for_compilers_and_externals_is_on_record():
+    """A look at the disk by any other way would not be noticed when its answer changes."""
+    searching = [name for name in MODULES if name.startswith("toolchains/")]
+    searching += [f"prepare/{name}.py" for name in ("compilers", "externals", "packages", "builtins", "bindings")]
+    # These read what a build has made, or what no configure keeps.
+    others = [f"toolchains/{name}.py" for name in ("device_code", "images", "gpus", "ninja")]
+    unseen = re.compile(r"os\.path\.(isfile|isdir|exists)|shutil\.which|os\.(listdir|scandir|walk)")
+    assert [name for name in searching if name not in others and unseen.search(MODULES[name])] == []
+
+
 def test_no_code_compares_the_name_of_a_kind():
     found = [
         f"{name}:{node.lineno}"

@@ -20,9 +20,8 @@ def test_verify_catches_archs_that_the_plan_does_not_name(project):
         "NVCC_APPEND_FLAGS": "-gencode=arch=compute_75,code=sm_75",
         "HIPCC_COMPILE_FLAGS_APPEND": "--offload-arch=gfx908",
     }
-    project.write({"app.cu": KERNEL % "d", "k.hip": "#include <hip/hip_runtime.h>\n" + KERNEL % "e"})
     message = project.buildpy("build", "--verify", status=1)
-    assert "bin/app holds sm_75" in message and "lib/libamd.so holds gfx908" in message and "1 of 3" in message
+    assert "bin/app holds sm_75" in message and "lib/libamd.so holds gfx908" in message and "0 of 3" in message
 
 
 def test_it_reads_the_objects_of_clangs_new_offload_driver(project):

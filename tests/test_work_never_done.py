@@ -94,4 +94,4 @@ def test_a_compile_waits_for_generated_headers_and_never_for_a_link(project):
     project.configure()
     for source, expected in (("alone", ["CXX"]), ("main", ["RUN", "CXX"])):
         steps = project.ninja(f"../{source}.cpp^").splitlines()
-        assert [step.split()[1] for step in steps] == expected
+        assert [step.split()[1] for step in steps if "Checking" not in step] == expected

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from buildpy.errors import UserError
 from buildpy.graph.actions import AnyStep, Compile, Flags
+from buildpy.graph.model import Tool
 from buildpy.plan.model import Target
 from buildpy.toolchains.base import Prepared
 from buildpy.toolchains.machine import NATIVE
@@ -21,7 +22,7 @@ class BuildSettings(Struct, frozen=True, kw_only=True):
     launchers: Mapping[str, Sequence[str]]
     memory: int
     is_for_wheel: bool
-    salts: Mapping[str, int]  # see store/salts.py
+    is_watched: bool
     precompiles: bool = True  # if not, such headers are included as text
 
     def for_this_machine(self) -> "BuildSettings":
@@ -36,7 +37,7 @@ class Builder:
         self.steps: dict[str, AnyStep] = {}
         self.prepared: dict[Flags, Prepared] = {}
         self.files: dict[str, bytes] = {}  # for configure to write, by absolute path
-        self.compilers: dict[str, list[str]] = {}  # as in `Graph`
+        self.tools: dict[str, Tool] = {}  # by role
         self.precompiled: set[str] = set()  # the outputs that are such headers
         self.batching: dict[tuple[str, str], str] = {}  # in words, by target and source
         self.notes: dict[str, None] = {}  # for the user

@@ -58,8 +58,7 @@ def refuse_what_ninja_would(built: Sequence[Target], builder: Builder, problems:
                 cause = f"{folder} is a file of '{owner.name}', and would also be the folder of {path}"
                 problems.add(UserError(cause, (owner if owner.outputs else builder.makers[path]).at, "rename one"))
             folder = os.path.dirname(folder)
-    needs = {path: (each.source, *each.implicit) for path, each in builder.compiles.items()}
-    needs |= {path: (*step.inputs, *step.after) for path, step in builder.steps.items()}
+    needs = {path: each.waits_for for path, each in (*builder.compiles.items(), *builder.steps.items())}
     firsts = {path: first for first, step in builder.steps.items() for path in step.outputs}  # a step goes by its first
     sorter: TopologicalSorter[str] = TopologicalSorter()
     todo, seen = [], set[str]()

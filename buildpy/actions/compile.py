@@ -21,10 +21,8 @@ from buildpy.graph.unit import Unit
 from buildpy.plan import products
 from buildpy.plan.model import File, Target
 from buildpy.prepare.compilers import Compilers
-from buildpy.prepare.folders import Folders
 from buildpy.recipe.document import text_at
 from buildpy.recipe.keys import FileKeys
-from buildpy.store import salts
 from buildpy.store.files import signature
 from buildpy.store.layout import plain_name, relative
 from buildpy.store.paths import Paths
@@ -48,7 +46,6 @@ class _Way(Struct, frozen=True, gc=False):
     """How some of a target's sources are compiled."""
 
     tool: Toolchain
-    precompiled: list[str]  # the headers
     prepared: Prepared
 
 
@@ -59,15 +56,14 @@ class Compiler:
         compilers: Compilers,
         settings: BuildSettings,
         paths: Paths,
-        folders: Folders,
         batcher: unity.Batcher,
         macros: Mapping[Target, tuple[str, ...]],
     ) -> None:
         self._builder, self._compilers, self._settings, self._paths = builder, compilers, settings, paths
-        self._folders, self._real, self._macros = folders, folders.real, macros
+        self._macros = macros
         self._prepared: dict[tuple[bytes, int | None], Prepared] = {}
         self._batcher, self._batch_flags = batcher, dict[Flags, Flags]()
-        self._precompiler = Precompiler(builder, paths, settings.salts)
+        self._precompiler = Precompiler(builder, paths)
         self._spelled: dict[str, str] = {}
         self._unusual: dict[str, Place] = {}  # those of them that a compiler or ninja may refuse
 
@@ -82,14 +78,16 @@ class Compiler:
                 size = 0 if target.kind.only_compiles else self._batcher.size(keys)
             if way is None or file.language != language or file.archs is not archs:
                 language, archs, way = file.language, file.archs, self._way(common, target, file, usage)
-            source = self._paths(self._real(file.path))
+            source = self._paths(file.path)
             if size and '"' not in source:
                 ways[way.prepared.flags] = way
                 alike.setdefault((way.prepared.flags, size), {})[source] = file
             else:
                 made[file.path] = self._alone(way, file, source, target, usage)
         for (flags, size), files in alike.items():
-            alone = {source: self._name(ways[flags].prepared, file.path, source) for source, file in files.items()}
+            alone = {
+                source: self._name(ways[flags].prepared, file.path, source, target) for source, file in files.items()
+            }
             for first, *others in self._batcher.divide(target, size, alone):
                 if others:
                     new = self._batch(ways[flags], {each: files[each] for each in (first, *others)}, target, usage)
@@ -110,29 +108,20 @@ class Compiler:
             unit = replace(unit, force_includes=tuple(each.strip("<>") for each in headers))
             as_text = target.kind.only_compiles or not self._settings.precompiles
             headers = [] if as_text or len(headers) == len(common.force_includes) else headers
-        return _Way(tool, headers, self._prepare_with(tool, unit, headers, target, usage))
-
-    def _prepare_with(self, tool: Toolchain, unit: Unit, headers: list[str], target: Target, usage: Usage) -> Prepared:
         prepared = self._prepare(tool, unit)
         if headers and isinstance(tool, Host):
-            return self._precompiler.use(tool, prepared, headers, target.name, usage.after, self._prepare)
-        return prepared
+            prepared = self._precompiler.use(tool, prepared, headers, target.name, usage.after, self._prepare)
+        return _Way(tool, prepared)
 
-    def _name(self, prepared: Prepared, path: str, source: str) -> str:
-        tag = blake2b(prepared.digest + source.encode(errors="surrogateescape"), digest_size=6).hexdigest()
+    def _name(self, prepared: Prepared, path: str, source: str, target: Target) -> str:
+        """A profile is named for its object. So the compile that uses one has the name of the compile that made it."""
+        way = target.name.encode() if prepared.is_profiled else prepared.digest
+        tag = blake2b(way + source.encode(errors="surrogateescape"), digest_size=6).hexdigest()
         return f"{self._paths.out}obj/{plain_name(self._paths.below(path))}.{tag}.o"
 
-    def _salted(self, way: _Way, path: str, source: str, target: Target, usage: Usage) -> tuple[Prepared, str]:
-        """The way to compile a source, and its object. See store/salts.py."""
-        own, unit = way.prepared, way.prepared.unit
-        while (output := self._name(own, path, source)) in self._settings.salts:
-            salted = replace(unit, defines=(*unit.defines, f"{salts.MACRO}={self._settings.salts[output]}"))
-            own = self._prepare_with(way.tool, salted, way.precompiled, target, usage)
-        return own, output
-
     def _alone(self, way: _Way, file: File, source: str, target: Target, usage: Usage) -> Object:
-        prepared, output = self._salted(way, file.path, source, target, usage)
-        return Object(file, self._add(self._action(way.tool, prepared, file, source, output, target, usage)))
+        output = self._name(way.prepared, file.path, source, target)
+        return Object(file, self._add(self._action(way.tool, way.prepared, file, source, output, target, usage)))
 
     def _batch(self, way: _Way, files: Mapping[str, File], target: Target, usage: Usage) -> Object:
         paths, first = self._paths, next(iter(files.values()))
@@ -141,7 +130,7 @@ class Compiler:
         name = f"{stem}+{len(files) - 1}-{blake2b(text, digest_size=4).hexdigest()}.{ENDINGS[first.language]}"
         stub = paths.state(f"unity/{name}")
         self._builder.files[paths.absolute(stub)] = text
-        prepared, output = self._salted(way, f"{paths.layout.out}/_unity/{name}", stub, target, usage)
+        prepared, output = way.prepared, self._name(way.prepared, f"{paths.layout.out}/_unity/{name}", stub, target)
         parts = [self._action(way.tool, prepared, file, each, output, target, usage) for each, file in files.items()]
         if (own := prepared.flags) not in self._batch_flags:
             flags = self._batch_flags[own] = replace(own, rule=own.rule + BATCH, memory=own.memory * BATCH_MEMORY)
@@ -158,7 +147,7 @@ class Compiler:
             if not file.archs:
                 cause = f"'{relative(file.path, paths.root)}' is not GPU code"
                 raise UserError(cause, target.at, "set its `language`")
-            tool, source = self._compilers.need(file.language), paths(self._real(file.path))
+            tool, source = self._compilers.need(file.language), paths(file.path)
             unit = self._unit(tool, self._common(target, file.keys, usage), target, file, usage)
             for archs, path in products.device_files(target, file, paths.layout):
                 if (output := paths(path)) in outputs:
@@ -205,7 +194,7 @@ class Compiler:
             language="",
             build_type=self._settings.build_type,
             defines=(*defines, *self._macros.get(target, ())),
-            include_dirs=self._spell(includes, target.at, are_own=True),
+            include_dirs=self._spell(includes, target.at),
             system_include_dirs=self._spell(system, target.at) if system else (),
             force_includes=self._spell(forced, target.at) if forced else (),
             host_flags=used.host_flags + own.host_flags,
@@ -233,12 +222,10 @@ class Compiler:
             self._builder.notes[what], std = None, nearest
         return replace(common, language=language, archs=file.archs, std=std, flags=flags, weak_flags=weak_flags)
 
-    def _spell(self, paths: Sequence[str], at: Place, *, are_own: bool = False) -> tuple[str, ...]:
+    def _spell(self, paths: Sequence[str], at: Place) -> tuple[str, ...]:
         known = self._spelled
         for path in filterfalse(known.__contains__, paths):
-            if are_own:
-                self._folders.include_folder(path)
-            spelled = known[path] = self._paths(self._real(path))
+            spelled = known[path] = self._paths(path)
             if not is_ordinary(spelled):
                 self._unusual[spelled] = place_of(path) or at
         return tuple(dict.fromkeys(map(known.__getitem__, paths)))

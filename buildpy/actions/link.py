@@ -15,6 +15,7 @@ from buildpy.graph.actions import Archive, Artifact, Interface, Symlink
 from buildpy.plan import products
 from buildpy.plan.model import Target, linked_deps, reach
 from buildpy.prepare.compilers import Compilers
+from buildpy.staleness import looking
 from buildpy.store.layout import is_vendored, target_path
 from buildpy.store.paths import Paths
 from buildpy.toolchains import link_flags, loading
@@ -136,7 +137,7 @@ class Linker:
             at = place_of(flag)
             path = os.path.normpath(os.path.join(os.path.dirname(at.name) if at else self._paths.root, name))
             spelled = self._paths(path)
-            if not os.path.isfile(path) and spelled not in self._builder.makers:
+            if spelled not in self._builder.makers and not looking.is_file(path):
                 return None
             inputs.append(spelled)
             return spelled

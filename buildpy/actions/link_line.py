@@ -10,6 +10,7 @@ from buildpy.errors import UserError, place_of
 from buildpy.plan.model import Reach, Target, linked_deps, reach
 from buildpy.prepare import builtins
 from buildpy.prepare.compilers import Compilers
+from buildpy.staleness import looking
 from buildpy.store.layout import is_inside, relative
 from buildpy.store.paths import Paths
 from buildpy.toolchains import loading
@@ -110,7 +111,7 @@ class Lines:
             if not library.startswith("/"):
                 line.args.append(str(library) if library.startswith("-") else f"-l{library}")
                 continue
-            if not os.path.exists(library) and not is_inside(library, out):
+            if not is_inside(library, out) and not looking.exists(library):
                 cause = f"the library '{relative(library, paths.root)}' does not exist"
                 raise UserError(cause, place_of(library), "check its path")
             spelled, folder = paths(library), os.path.dirname(library)
@@ -125,7 +126,8 @@ class Lines:
 
     def _has_no_soname(self, library: str) -> bool:
         if library not in self._nameless:
-            found = loading.read(library) if os.path.isfile(library) else None
+            looking.depend_on(library)
+            found = loading.read(library) if looking.is_file(library) else None
             self._nameless[library] = found is not None and not found.soname
         return self._nameless[library]
 

@@ -21,7 +21,6 @@ from buildpy.plan import installing
 from buildpy.plan.model import ResolvedProject, Target, reach
 from buildpy.prepare import builtins
 from buildpy.prepare.compilers import Compilers
-from buildpy.prepare.folders import Folders
 from buildpy.store.paths import Paths
 from buildpy.store.runs import data_folder
 from buildpy.toolchains.base import Prepared
@@ -42,16 +41,13 @@ def lower(
     compilers: Compilers,
     settings: BuildSettings,
     paths: Paths,
-    folders: Folders,
     batcher: Batcher,
     problems: Problems,
 ) -> Lowered:
     builder = Builder()
-    lowering = native = _Lowering(project, builder, compilers, settings, paths, folders, batcher)
+    lowering = native = _Lowering(project, builder, compilers, settings, paths, batcher)
     if any(target.scope.is_native for target in project.built):
-        native = _Lowering(
-            project, builder, compilers.for_this_machine(), settings.for_this_machine(), paths, folders, batcher
-        )
+        native = _Lowering(project, builder, compilers.for_this_machine(), settings.for_this_machine(), paths, batcher)
         native.products = lowering.products
     for target in project.built:
         try:
@@ -95,7 +91,8 @@ def lower(
         default=[target.name for target in project.groups["all"] if isinstance(target, Target)],
         rules=rules,
         variables=variables,
-        compilers=builder.compilers,
+        tools=builder.tools,
+        is_watched=settings.is_watched,
     )
     files, oldest = builder.files | batcher.to_write(), tools.oldest_ninja(builder, compilers)
     return Lowered(graph, files, builder.prepared, builder.precompiled, builder.batching, list(builder.notes), oldest)
@@ -103,8 +100,8 @@ def lower(
 
 def _copy_data(test: Target, builder: Builder, paths: Paths) -> tuple[str, ...]:
     start = f"{paths.out}{data_folder(test.name)}"
-    copies = (test.copies or {}).items()
-    return tuple(builder.add(Copy(Artifact(f"{start}/{name}", test.name), [paths(path)], [])) for name, path in copies)
+    copies = ((name, paths(path)) for name, path in (test.copies or {}).items())
+    return tuple(builder.add(Copy(Artifact(f"{start}/{name}", test.name), [path], [path])) for name, path in copies)
 
 
 class _Lowering:
@@ -117,11 +114,10 @@ class _Lowering:
         compilers: Compilers,
         settings: BuildSettings,
         paths: Paths,
-        folders: Folders,
         batcher: Batcher,
     ) -> None:
         self._builder, self._paths, self._usages = builder, paths, Usages(paths)
-        self._compiler = Compiler(builder, compilers, settings, paths, folders, batcher, project.macros)
+        self._compiler = Compiler(builder, compilers, settings, paths, batcher, project.macros)
         self._object_libraries: dict[Target, Contents] = {}
         self._mixed = MixedArchs(project.built, builder, compilers, paths)
         self.linker = Linker(builder, compilers, settings, paths, self._mixed)

@@ -1,6 +1,6 @@
 """Adds the compiles of precompiled headers: one for each way in which the sources that use them are compiled."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from hashlib import blake2b
 
 from msgspec.structs import replace
@@ -9,7 +9,6 @@ from buildpy.actions import joined
 from buildpy.actions.builder import Builder
 from buildpy.graph.actions import Flags
 from buildpy.graph.unit import Unit
-from buildpy.store import salts
 from buildpy.store.paths import Paths
 from buildpy.toolchains.base import Prepared
 from buildpy.toolchains.host import Host
@@ -18,8 +17,8 @@ Prepare = Callable[[Host, Unit], Prepared]
 
 
 class Precompiler:
-    def __init__(self, builder: Builder, paths: Paths, salted: Mapping[str, int]) -> None:
-        self._builder, self._paths, self._salts = builder, paths, salted
+    def __init__(self, builder: Builder, paths: Paths) -> None:
+        self._builder, self._paths = builder, paths
         self._users: dict[Flags, Prepared] = {}
         self._added: set[tuple[str, str]] = set()
 
@@ -29,9 +28,6 @@ class Precompiler:
         """The way to compile with `headers` precompiled. `plain` includes them as text, which editors go on doing."""
         paths, unit = self._paths, replace(plain.unit, force_includes=())
         stub, output = self._names(tool, plain.digest)
-        while output in self._salts:
-            unit = replace(unit, defines=(*plain.unit.defines, f"{salts.MACRO}_PRECOMPILED={self._salts[output]}"))
-            stub, output = self._names(tool, plain.digest + unit.defines[-1].encode())
         if (output, owner) not in self._added:
             self._added.add((output, owner))
             self._builder.files[paths.absolute(stub)] = joined.text(headers, stub, paths)

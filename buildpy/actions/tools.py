@@ -1,18 +1,17 @@
-"""Gathers what the actions need from their toolchains: rules, the variables in them, and stamp files."""
+"""Gathers what the actions need from their toolchains: rules, the variables in them, and the files beside them."""
 
-import os
 import sys
 from collections.abc import Container
 
-import msgspec
 from msgspec.structs import replace
 
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.graph.actions import BATCH, BATCH_LOG, Embed, Link, Rule, ToolchainStep
+from buildpy.graph.model import Tool
 from buildpy.prepare.compilers import Compilers
-from buildpy.store.files import signature
+from buildpy.store.layout import PACKAGE
 from buildpy.store.paths import Paths
-from buildpy.toolchains import ninja
+from buildpy.toolchains import caches, ninja
 from buildpy.toolchains.languages import CXX
 from buildpy.toolchains.machine import NATIVE
 
@@ -48,11 +47,12 @@ def describe(
         own |= {name + BATCH: _for_batches(rule) for name, rule in own.items() if name + BATCH in used}
         rules |= {name: tool.rule_for_paths(rule, odd) for name, rule in own.items() if name in used}
         variables |= tool.variables(launcher, paths)
-        identity = [tool.version, [signature(path) for path in tool.files]]
-        builder.files[paths.absolute(tool.stamp(paths))] = msgspec.json.encode(identity)
-        builder.compilers[tool.stamp(paths)] = [tool.version, *tool.files]
+        builder.tools[language] = Tool(tuple(map(paths, tool.files)), tool.VARIABLES)
+        if caches.caches_in([*launcher, tool.path]):
+            builder.files |= caches.support_files(paths, language, tool.files, tool.VARIABLES)
         builder.files |= tool.support_files(paths)
     variables["buildpy"] = own_command()
+    variables["quick_check"] = [sys.executable, "-I", "-S", f"{PACKAGE}/staleness/quick.py", paths.state("")]
     return rules, variables
 
 
@@ -60,10 +60,9 @@ def _for_batches(rule: Rule) -> Rule:
     """The compiler's errors stay in a file, which tells what sources to keep apart."""
     log = f"$out{BATCH_LOG}"
     ending = f"status=$$?; cat {log}; if [ $$status = 0 ]; then rm {log}; else $buildpy _batch_failed $out; fi"
-    return replace(rule, command=f"{{ {rule.command} ; }} > {log} 2>&1; {ending}; exit $$status")
+    return replace(rule, command=f"{{ {rule.command} ; }} > {log} 2>&1; {ending}; (exit $$status)")
 
 
 def own_command() -> list[str]:
     """Starts buildpy by its path: with -m, a file in the current folder could hide a module of the same name."""
-    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    return [sys.executable, f"{package}/__main__.py"]
+    return [sys.executable, f"{PACKAGE}/__main__.py"]

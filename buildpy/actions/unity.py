@@ -17,7 +17,8 @@ from buildpy.kinds import Product
 from buildpy.plan.model import Target
 from buildpy.prepare.listing import Listing
 from buildpy.recipe.keys import FileKeys
-from buildpy.store import batches, contents, files, history
+from buildpy.staleness import facts
+from buildpy.store import batches, files, history
 from buildpy.store.batches import Batches
 from buildpy.store.files import signature
 from buildpy.store.layout import is_inside
@@ -106,7 +107,7 @@ class Batcher:
                 if not is_inside(path := paths.absolute(source), paths.layout.out):  # nobody edits a generated file
                     self._listing.watch(path)
                     if source not in known.texts:
-                        known.texts[source] = self._listing.watched[path], contents.digest(path)
+                        known.texts[source] = signature(path), facts.digest(path)
         return made + [[source] for source in sorted(edited)]
 
     def why_alone(self, source: str) -> str:
@@ -123,7 +124,7 @@ class Batcher:
         known, now = batches.load(self._paths.layout), {}
         for source, (then, digest) in known.texts.items():
             if (found := signature(path := self._paths.absolute(source))) and found != then:
-                now[source] = found, contents.digest(path)
+                now[source] = found, facts.digest(path)
                 if now[source][1] == digest:
                     known.texts[source] = now.pop(source)
         new = now.keys() - known.edited

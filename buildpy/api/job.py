@@ -30,13 +30,18 @@ def budget(jobs: int | None, memory: str | int | None) -> dict[str, Any]:
     return {"jobs": jobs, "memory": size_as_text(memory)}
 
 
+def own_environment() -> dict[str, str]:
+    """For a job with this process's packages."""
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path if entry)}
+
+
 def run(job: Job, *, show: bool, python: str = "", env: Mapping[str, str] | None = None) -> None:
     """By default the process has this one's Python and packages. Another `python` must have buildpy installed."""
     if python:
         start = [python, "-I", "-m", "buildpy"]
     else:
         start = [sys.executable, f"{os.path.dirname(os.path.dirname(os.path.abspath(__file__)))}/__main__.py"]
-        env = {**os.environ, "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path if entry)}
+        env = own_environment()
     argv, kept = [*start, "_job", msgspec.json.encode(job).decode()], ""
     pipe = subprocess.PIPE
     with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=env, errors="replace") as child:

@@ -13,8 +13,9 @@ from buildpy.errors import UserError, suggest
 from buildpy.kinds import KINDS
 from buildpy.prepare import freshness
 from buildpy.prepare.environment import VARIABLES
-from buildpy.run.building.asking import pending
+from buildpy.run.building.asking import has_work
 from buildpy.run.folder import Folder
+from buildpy.staleness.facts import Disk
 from buildpy.store import files
 from buildpy.store.files import Signature
 from buildpy.store.layout import cache_dir
@@ -50,11 +51,11 @@ def _is_configured(out: str) -> bool:
     # Machines with different GPUs may share a home folder.
     if settings.native_archs and settings.native_archs != gpus.visible_archs():
         return False
-    return freshness.is_current(folder.layout)
+    return freshness.is_current(folder.layout, Disk(folder.layout, job.own_environment()))
 
 
 def _is_built(out: str, target: str) -> bool:
-    return pending(Folder(out).layout, [target]) is None
+    return not has_work(Folder(out).layout, [target], job.own_environment())
 
 
 def _import(plan: Plan, target: str, out: str) -> ModuleType:

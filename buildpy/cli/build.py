@@ -15,6 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--memory", metavar="SIZE", help="the memory to stay within, such as 8G; by default what is at hand")
     add("-k", dest="keep_going", action="store_true", help="go on after a failure")
     add("-v", dest="verbose", action="store_true", help="show each command")
+    add("-n", dest="dry_run", action="store_true", help="say which steps would run and why, and run none")
     add("--verify", action="store_true", help="then check that each binary holds the archs that the plan names")
     add("--list", action="store_true", help="print the targets that are chosen, and build nothing")
 
@@ -39,6 +40,12 @@ def main(args: Namespace) -> int:
         plan = folder.plan()
         own = {"check", "install", "clean", *plan.groups, *(name for name in goals if name.startswith("test-"))}
         goals = [each for name in goals for each in ([name] if name in own else choose.targets(plan, [name]))]
+    if args.dry_run:
+        from buildpy.run.due import steps_due
+
+        due = steps_due(folder, goals or ["all"])
+        print("".join(f"{each.subject}: {each.reason}\n" for each in due) or "Nothing would run.\n", end="")
+        return 0
     ninja_args = [flag for flag, is_given in (("-k0", args.keep_going), ("-v", args.verbose)) if is_given]
     status = build(folder, goals, jobs=args.jobs, memory=memory, ninja_args=ninja_args)
     shard.record_sources(folder.layout, folder.plan)

@@ -1,7 +1,8 @@
-"""Say why a target, a group or a file is in or out: which line decided, its archs, and what would bring it back."""
+"""Say why a target, a group or a file is in or out: which line decided, its archs, and why it is built again."""
 
 from argparse import ArgumentParser, Namespace
 
+from buildpy.run.due import steps_due
 from buildpy.run.explain import explain
 from buildpy.run.folder import Folder
 
@@ -13,6 +14,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     folder = Folder(args.build_dir)
     folder.warn_if_stale()
-    plan = folder.plan()
-    print("\n\n".join("\n".join(explain(plan, folder.root, name)) for name in args.names))
+    plan, due = folder.plan(), steps_due(folder, None)
+    print("\n\n".join("\n".join(explain(plan, folder.root, name, due)) for name in args.names))
     return 0

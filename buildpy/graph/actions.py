@@ -22,11 +22,12 @@ class Rule(Struct, frozen=True):
     """A command that a toolchain runs, in ninja's syntax. Its variables are in `Graph.variables`."""
 
     title: str  # what ninja shows
-    command: str  # a compile's has $flags in it, and a step's may have $args
+    command: str  # a compile's has $flags and $source in it, and a step's may have $args. WATCH goes before each tool.
     header_list: str = ""  # of a compile: DEPFILE or PRINTED
     long_args: str = ""  # takes the place of $args when they are so long that they go into $out.rsp
 
 
+WATCH = "$watch "
 BATCH, BATCH_LOG = "_batch", ".log"  # the ends of a batch's rule, and of the file with its errors
 DEPFILE, PRINTED = "depfile", "printed"  # how a compiler tells ninja which headers it read
 
@@ -68,6 +69,14 @@ class Compile(Struct, frozen=True, gc=False):
     def outputs(self) -> list[str]:
         return [self.output.path]
 
+    @property
+    def waits_for(self) -> tuple[str, ...]:
+        return (self.source, *self.implicit)
+
+    @property
+    def role(self) -> str:
+        return self.flags.language
+
 
 class Step(Struct, frozen=True, array_like=True, tag=True, gc=False):
     """Any action but a compile."""
@@ -98,6 +107,15 @@ class Step(Struct, frozen=True, array_like=True, tag=True, gc=False):
         return ()
 
     @property
+    def waits_for(self) -> tuple[str, ...]:
+        return (*self.inputs, *self.implicit, *self.after)
+
+    @property
+    def role(self) -> str:
+        """That of the compiler which it runs, if it runs one."""
+        return ""
+
+    @property
     def title(self) -> str:
         return ""
 
@@ -113,7 +131,7 @@ class Archive(Step, frozen=True):
 
 
 class Link(Step, frozen=True):
-    linker_stamp: str  # a file that changes when the linker does
+    linker: str  # its role
     checks: tuple[str, ...] = ()  # the outputs of steps that must pass first
 
     RULE = "link"
@@ -123,8 +141,8 @@ class Link(Step, frozen=True):
         return self.checks
 
     @property
-    def implicit(self) -> tuple[str, ...]:
-        return (self.linker_stamp,)
+    def role(self) -> str:
+        return self.linker
 
 
 class ToolchainStep(Step, frozen=True):
@@ -136,6 +154,10 @@ class ToolchainStep(Step, frozen=True):
     @property
     def rule(self) -> str:
         return self.rule_name
+
+    @property
+    def role(self) -> str:
+        return self.language
 
 
 class DeviceLink(ToolchainStep, frozen=True):
@@ -215,6 +237,10 @@ class Copy(Step, frozen=True):
     """Copies a test's data file into the output folder."""
 
     RULE = "copy"
+
+    @property
+    def title(self) -> str:
+        return self.inputs[0]
 
 
 class Command(Step, frozen=True):

@@ -22,6 +22,13 @@ class Node(Struct, frozen=True, array_like=True, gc=False):
     data: tuple[str, ...] = ()  # the copies of a test's data
 
 
+class Tool(Struct, frozen=True):
+    """What a compiler is known to read, for where it cannot be watched."""
+
+    files: tuple[str, ...]  # the program first
+    variables: tuple[str, ...]
+
+
 class Graph(Struct, frozen=True, kw_only=True):
     nodes: Mapping[str, Node]  # by target, each after its deps
     compiles: Mapping[str, Compile]  # by output
@@ -30,7 +37,8 @@ class Graph(Struct, frozen=True, kw_only=True):
     default: Sequence[str]  # the targets that plain `ninja` asks for
     rules: Mapping[str, Rule]
     variables: Mapping[str, list[str]]  # the arguments that each of the rules' variables stands for
-    compilers: Mapping[str, list[str]] = {}  # by each one's stamp: its version, and then its files
+    tools: Mapping[str, Tool] = {}  # by role
+    is_watched: bool = False  # this machine could build the watcher
 
     def artifact(self, path: str) -> Artifact:
         return (self.compiles.get(path) or self.steps[path]).output

@@ -47,7 +47,6 @@ class Commands:
             gen_dir=self._layout.gen_dir(target.name),
             inputs=self._finder.inputs(keys.inputs),
             outputs=outputs,
-            root=self._root,
             out=out,
         )
         mentioned = self._mentioned(job)

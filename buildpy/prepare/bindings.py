@@ -4,12 +4,12 @@ import os
 import sys
 from importlib.util import find_spec
 from typing import Any
-from zlib import crc32
 
 from buildpy.errors import NotFound
 from buildpy.prepare.compilers import Compilers
 from buildpy.prepare.diagnostics import Diagnostics
 from buildpy.prepare.listing import Listing
+from buildpy.staleness import looking
 from buildpy.toolchains import torch
 from buildpy.toolchains.languages import GPU_LANGUAGES
 
@@ -48,20 +48,18 @@ def find(name: str, compilers: Compilers, listing: Listing, diagnostics: Diagnos
     else:
         inside = ("include", "ext/robin_map/include") if name == NANOBIND else ("include",)
         keys = {"system_include_dirs": tuple(f"{folder}/{each}" for each in inside), "std": ("c++17",)}
-    # uv gives files their old times, so ninja would not see a downgrade. With this macro the commands differ.
-    version = crc32(listing.read(f"{folder}/{_VERSION_FILES[name]}", 1 << 20))
-    defines = (*keys.get("defines", ()), (f"BUILDPY_{name.upper()}_VERSION", f"{version:#x}"))
-    return folder, keys | {"defines": defines, "deps": ("python",)}
+    return folder, keys | {"deps": ("python",)}
 
 
 def _folder(package: str, listing: Listing) -> str:
     spec = find_spec(package)
     folder = os.path.dirname(os.path.abspath(spec.origin)) if spec and spec.origin else ""
-    if folder and os.path.isfile(f"{folder}/{_VERSION_FILES[package]}"):
+    if folder and looking.is_file(f"{folder}/{_VERSION_FILES[package]}"):
         listing.watch(f"{folder}/{_VERSION_FILES[package]}")
-        listing.searched.add(folder)  # an install makes it anew, whatever times it gives the files
         return folder
     import sysconfig
 
-    listing.watch(f"{sysconfig.get_path('platlib')}/{package}")
+    for entry in filter(None, sys.path):
+        looking.exists(f"{entry}/{package}/{_VERSION_FILES[package]}")
+    looking.names_in(sysconfig.get_path("platlib"))  # an editable install only adds a file there
     return ""

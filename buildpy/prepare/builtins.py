@@ -1,12 +1,12 @@
 """The externals that any project can name: threads, openmp, python, the parts of each GPU toolkit, and `bindings`."""
 
-import os
 import re
 from typing import Any
 
 from buildpy.errors import NotFound
 from buildpy.prepare import bindings
 from buildpy.prepare.compilers import Compilers
+from buildpy.staleness import looking
 from buildpy.toolchains.languages import GPU_LANGUAGES
 
 NAMES = ("threads", "openmp", "python", "cuda::runtime", "cuda::driver", "hip::runtime")
@@ -50,7 +50,7 @@ def find(name: str, compilers: Compilers) -> dict[str, Any]:
         if compilers.machine().is_cross:
             raise NoCompiler("the Python that runs buildpy is not that of a cross build's target")
         folder = sysconfig.get_path("include")
-        if not os.path.isfile(f"{folder}/Python.h"):
+        if not looking.is_file(f"{folder}/Python.h"):
             raise NoCompiler(f"{folder}/Python.h does not exist; install Python's development headers")
         return {"system_include_dirs": (folder,)}
     flag = "-pthread" if name == "threads" else compilers.cxx().openmp_flag()

@@ -1,9 +1,9 @@
 """Finds each compiler once, and only if the project needs it."""
 
 import os
-import shutil
 import threading
 from collections.abc import Iterable
+from contextvars import copy_context
 from copy import copy
 from itertools import chain
 
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from buildpy.errors import UserError, suggest
 from buildpy.prepare.probes import Probes, Spelling
+from buildpy.staleness import looking
 from buildpy.store.settings import Settings
 from buildpy.toolchains import probe, registry
 from buildpy.toolchains.base import Search, Toolchain
@@ -46,7 +47,7 @@ class Compilers:
     def start(self, roles: Iterable[str]) -> None:
         """Probe in the background while the recipes are read. A failure counts only if the compiler is asked for."""
         for role in roles:
-            threading.Thread(target=self._result, args=[role]).start()
+            threading.Thread(target=copy_context().run, args=[self._result, role]).start()
 
     def get(self, role: str) -> Toolchain | None:
         role = self._prefix + role
@@ -154,7 +155,7 @@ class Compilers:
         """A compiler that is reached by another path keeps its earlier one, or ninja would compile all again."""
 
         def real(each: Spelling) -> dict[str, str]:
-            return {name: os.path.realpath(text) for name, text in each.environment.items() if text.startswith("/")}
+            return {name: looking.realpath(text) for name, text in each.environment.items() if text.startswith("/")}
 
         old = self._probes.spellings.get(role)
         if old and old != new and _is_one_program(old.path, new.path):
@@ -167,16 +168,16 @@ class Compilers:
     def _locate(self, role: str, search: Search) -> str | None:
         wanted = ROLES[role]
         if named := self._settings.compilers.get(role):
-            if not shutil.which(named):
+            if not looking.which(named):
                 cause = f"the {wanted.title} compiler '{named}' was not found"
                 raise UserError(cause, hint=f"name one with {wanted.option}")
             return named
         candidates = chain([self._settings.found_compilers.get(role)], registry.candidates(wanted.language, search))
-        found = (shutil.which(path) for path in candidates if path)
+        found = (looking.which(path) for path in candidates if path)
         return next((os.path.abspath(path) for path in found if path), None)
 
 
 def _is_one_program(first: str, second: str) -> bool:
-    real = os.path.realpath(first)
+    real = looking.realpath(first)
     same_name = os.path.basename(first) == os.path.basename(second)
-    return real == os.path.realpath(second) and (same_name or registry.ignores_its_name(real))
+    return real == looking.realpath(second) and (same_name or registry.ignores_its_name(real))

@@ -16,6 +16,7 @@ from buildpy.recipe.document import Text
 from buildpy.recipe.expression import Names, holds
 from buildpy.recipe.keys import PUBLIC, Way, merge
 from buildpy.recipe.shapes import Block, Reader
+from buildpy.staleness import looking
 
 _WAYS = ("pkg_config", "cmake", "python_package", "path", "url", "git")
 _PAIRS = {"url": "sha256", "git": "rev", "sha256": "url", "rev": "git"}
@@ -91,7 +92,7 @@ class Externals(Struct, frozen=True, kw_only=True):
         public = PUBLIC.convert(way.public.node, Reader(folder, Problems())).resolve(names) if way.public else {}
         needed = [*public.get("include_dirs", ()), *public.get("system_include_dirs", ()), *public.get("libs", ())]
         for path in needed:
-            if path.startswith("/") and not os.path.exists(path):
+            if path.startswith("/") and not looking.exists(path):
                 raise NotFound(f"{path} does not exist")
         if way.recipe and not self.listing.is_file(way.recipe):
             cause = f"there is no recipe at '{self.diagnostics.shown(way.recipe)}'"
@@ -102,11 +103,11 @@ class Externals(Struct, frozen=True, kw_only=True):
         if way.python_package:
             # Looked for, not imported: importing a package runs it.
             folders = (os.path.join(entry, *way.python_package.split(".")) for entry in sys.path if entry)
-            if found := next(filter(os.path.isdir, folders), None):
+            if found := next(filter(looking.is_dir, folders), None):
                 return os.path.abspath(found)
             raise NotFound(f"not installed for {sys.executable}")
         if way.path:
-            if os.path.isdir(way.path):
+            if looking.is_dir(way.path):
                 return str(way.path)
             raise NotFound("no such folder")
         found = None

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from buildpy.errors import UserError
 from buildpy.recipe.document import Text
+from buildpy.staleness import looking
 from buildpy.store import files
 from buildpy.store.layout import cache_dir
 from buildpy.toolchains import git, probe
@@ -45,7 +46,7 @@ def _cached(name: str, download: bool, fill: Callable[[str], str]) -> str | None
             if not os.path.isdir(folder):
                 with tempfile.TemporaryDirectory(prefix=".partial-", dir=cache_dir()) as work:
                     os.rename(fill(work), folder)
-    return folder if os.path.isdir(folder) else None
+    return folder if looking.is_dir(folder) else None
 
 
 def _download(url: Text, sha256: Text, work: str) -> str:

@@ -1,25 +1,27 @@
 """Runs a recipe's command, at configure time or for ninja. Files whose text comes out the same keep their times."""
 
-import hashlib
 import os
 import shlex
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from buildpy.errors import UserError, describe, some
+from buildpy.staleness import facts, looking, watcher
+from buildpy.staleness.facts import Disk, digest
+from buildpy.staleness.log import Reader, Seen
 from buildpy.store import files
-from buildpy.store.contents import digest
 from buildpy.store.files import Signature, Stored, signature
-from buildpy.store.layout import Layout, is_text
+from buildpy.store.layout import STATE, Layout, is_inside, is_text
 from buildpy.store.moving import mover
-from buildpy.toolchains.file_kinds import is_header, language_of_file, may_be_included
+from buildpy.toolchains.file_kinds import is_header, language_of_file, may_be_read
 
 LONG_AGO = 10**9  # nanoseconds; ninja takes 0 for a missing file
-RUNS = 3  # a file that changes during each of so many runs is one that the command itself writes
+RUNS = 3  # a file that changes during each of so many runs is one that the command itself writes, unwatched
 _RUNNING = "BUILDPY_COMMANDS"  # the folders of the commands that this process works for
 
 
@@ -30,13 +32,13 @@ class Job(Stored, kw_only=True):
     gen_dir: str
     inputs: list[str]  # here so that it runs again when one is removed
     outputs: list[str]  # those named one by one, which must exist afterwards
-    root: str  # the project's folder and the output folder, as they are in those paths
-    out: str
+    out: str  # the output folder, as it is in those paths
 
 
 class _Record(Stored, kw_only=True):
     key: str  # of a command that runs at configure time
     made: dict[str, tuple[str, Signature]]
+    seen: bytes = b""  # by a command that runs at configure time
     own_inputs: list[str] = []  # files that it reads and also writes, such as a log that an argument names
     out: str = ""  # the output folder, as it is in the paths of `made`
 
@@ -64,51 +66,35 @@ def _load_record(path: str, job: Job) -> _Record | None:
     return record
 
 
-def mark_earlier_run(layout: Layout, command: str) -> None:
-    """A folder from before there were marks gets them now, or ninja would compile again all that waits for one."""
-    if not os.path.exists(job_path(layout, command)) and os.path.exists(_record_path(layout, command)):
-        files.write(finished_path(layout, command), b"", time=LONG_AGO)
-
-
-def moved(job: Job, root: str, out: str) -> Job:
-    """The same job for a copy of the project."""
-    move = mover({job.root: root, job.out: out})
-    argv, inputs, outputs = (list(map(move, texts)) for texts in (job.argv, job.inputs, job.outputs))
-    job = replace(job, argv=argv, inputs=inputs, outputs=outputs)
-    return replace(job, folder=move(job.folder), gen_dir=move(job.gen_dir), root=root, out=out)
-
-
 def run_if_needed(job: Job, mentioned: list[str], layout: Layout) -> list[str]:
-    """Run unless the arguments and the inputs' contents are as last time, and the outputs are untouched.
+    """Run unless the arguments and all that the command looked at are as last time, and the outputs are untouched.
 
     Returns the files that the command made.
     """
-
-    def key() -> str:
-        listed = repr([job.argv, job.outputs, [(path, digest(path)) for path in job.inputs]])
-        named = [(path, digest(path)) for path in mentioned if os.path.isfile(path)]
-        return hashlib.blake2b(f"{listed}{named}".encode()).hexdigest()
-
     _refuse_recursion(job)
-    path = _record_path(layout, job.name)
+    path, key = _record_path(layout, job.name), ascii([job.argv, job.folder, job.outputs, job.inputs])
     record = _load_record(path, job)
-    if not record or record.key != key() or any(signature(made) != then for made, (_, then) in record.made.items()):
-        record = _run(job, [*job.inputs, *filter(os.path.isfile, mentioned)], path, record)
-        files.save(path, replace(record, key=key()))
+    seen = Seen.unpack(record.seen) if record and record.key == key else None
+    is_whole = record and all(signature(made) == then for made, (_, then) in record.made.items())
+    if not (record and seen and is_whole and looking.note_if_true(seen)):
+        record, seen = _run(job, [*job.inputs, *filter(os.path.isfile, mentioned)], layout, record)
+        seen.found.update((each, Disk(layout).contents(each)) for each in seen.updated)
+        files.save(path, replace(record, key=key, seen=seen.pack()))
+        looking.note(seen)
     return list(record.made)
 
 
-def run_for_ninja(job: Job, layout: Layout) -> None:
+def run_for_ninja(job: Job, layout: Layout) -> Seen:
     _refuse_recursion(job)
     path, finished = _record_path(layout, job.name), finished_path(layout, job.name)
     with files.locked(layout.state(f"running/{job.name}")):  # two runs of plain ninja know nothing of each other
         before, was = _load_record(path, job), signature(finished)
         files.remove(finished)
-        record = _run(job, job.inputs, path, before)
+        record, seen = _run(job, job.inputs, layout, before)
         extra, old_extra = _undeclared(job, record), _undeclared(job, before) if before else {}
         newest = max([time for _, time in extra.values()], default=LONG_AGO)
-        if extra != old_extra:
-            # ninja does not know these files as outputs, so all that might include one must look out of date.
+        # ninja does not know those files as outputs, and a new header may hide another. So all users look out of date.
+        if extra != old_extra or (before and any(map(_is_included, record.made.keys() - before.made.keys()))):
             for output in (each for each in job.outputs if not os.path.islink(each)):
                 os.utime(output)
                 record.made[output] = record.made[output][0], signature(output)
@@ -125,6 +111,7 @@ def run_for_ninja(job: Job, layout: Layout) -> None:
             newest = was[0]
         files.save(path, record)
         files.write(finished, b"", time=newest)
+    return seen
 
 
 def _refuse_recursion(job: Job) -> None:
@@ -132,6 +119,10 @@ def _refuse_recursion(job: Job) -> None:
         raise UserError(
             f"the command '{job.name}' starts a build that runs it again", hint="list what it needs in `deps`"
         )
+
+
+def _is_included(path: str) -> bool:
+    return may_be_read(path) and not language_of_file(path)
 
 
 def _is_code(path: str) -> bool:
@@ -143,29 +134,32 @@ def _undeclared(job: Job, record: _Record) -> dict[str, tuple[str, int]]:
     return {
         path: (content, then[0] if then else 0)
         for path, (content, then) in record.made.items()
-        if path not in declared and may_be_included(path) and path.startswith(f"{job.gen_dir}/")
+        if path not in declared and may_be_read(path) and path.startswith(f"{job.gen_dir}/")
     }
 
 
-def _run(job: Job, read: list[str], record_path: str, record: _Record | None) -> _Record:
-    """Runs again if one of the files that it may `read` is saved meanwhile, as it may have read the old text."""
+def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) -> tuple[_Record, Seen]:
+    """Runs again if a file that it read is saved meanwhile, as it may have read the old text."""
     # A file that was edited since may have been compiled in that state, so its old time must not come back.
     before = {path: made for path, made in record.made.items() if signature(path) == made[1]} if record else {}
-    files.remove(record_path)
-    own = set(record.own_inputs if record else ())
-    named = (os.path.normpath(os.path.join(job.folder, word.rpartition("=")[2])) for word in job.argv)
-    always, absent = set(read), [path for path in named if path not in job.outputs and not os.path.exists(path)]
-    for run in range(1, 10 * RUNS):
-        seen = {path: signature(path) for path in read if path not in own}
-        _run_once(job)
-        changed = {path for path, then in seen.items() if signature(path) != then}
+    files.remove(_record_path(layout, job.name))
+    own, always = set(record.own_inputs if record else ()), set(declared)
+    for run in range(1, RUNS + 1):
+        disk = Disk(layout)
+        as_declared = {(str(path), disk.contents(path)) for path in declared if path not in own}
+        seen = _watch(job, layout)
+        seen.written |= own
+        seen.found |= {fact for fact in as_declared if fact[0] not in seen.written}
+        disk = Disk(layout)
+        changed = {fact[0] for fact in seen.found if not disk.holds(fact)} | set(filter(disk.kind, seen.missed))
         always &= changed
-        if run == RUNS:
-            own |= always
-        if changed <= own:
+        if not changed:
             break
-    else:
-        raise UserError(f"{some(sorted(changed))} kept changing while '{job.name}' ran", hint="does it write them?")
+        if run == RUNS and seen.unwatched:  # else the next build runs it again
+            own |= always
+            seen.written |= own
+            seen.found = {fact for fact in seen.found if fact[0] not in own}
+    watcher.tell_of(layout, seen.unwatched)
     written = [f"{folder}/{name}" for folder, _, names in os.walk(job.gen_dir) for name in names]
     made = {}
     for path in sorted({*filter(os.path.isfile, written), *job.outputs}):
@@ -177,10 +171,41 @@ def _run(job: Job, read: list[str], record_path: str, record: _Record | None) ->
             # A changed file gets the present time even if the command copied an old one.
             os.utime(path, ns=(then[0], then[0])) if content == old_content and then else os.utime(path)
         made[path] = content, signature(path)
-    return _Record(key="", made=made, own_inputs=sorted(own.union(filter(os.path.isfile, absent))), out=job.out)
+    seen.kept |= made.keys()
+    return _Record(key="", made=made, own_inputs=sorted(own), out=job.out), seen
 
 
-def _run_once(job: Job) -> None:
+def _watch(job: Job, layout: Layout) -> Seen:
+    # Python's cache files would change the source folders, and go stale within a second.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "PWD": job.folder}
+    environment[_RUNNING] = f"{os.environ.get(_RUNNING, '')}\n{job.gen_dir}"
+    environment.pop("MAKEFLAGS", None)  # under `buildpy build` it names a jobserver that older makes die on
+    program = shutil.which(os.path.join(job.folder, job.argv[0]) if "/" in job.argv[0] else job.argv[0])
+    if not os.path.isfile(layout.state(watcher.LIBRARY)):
+        _run_once(job, environment)
+        return Seen(unwatched={program or ""})
+    with watcher.watching(layout, environment) as (watched, log):
+        _run_once(job, watched)
+        disk = Disk(layout)
+        seen = Reader(disk, "/", disk.variables).read(files.read(log), time.time_ns(), job.argv[:1], is_command=True)
+    seen.note_unless_started([program or ""])
+    seen.found.update((path, disk.contents(path)) for path in seen.unwatched)
+    seen.found = {fact for fact in seen.found if _counts(fact[0], fact[1], job)}
+    seen.missed = {path for path in seen.missed if _counts(path, facts.MISSING, job)}
+    return seen
+
+
+def _counts(path: str, value: str, job: Job) -> bool:
+    """A script that walks the project comes across the output folder, much of which changes with every build."""
+    if not is_inside(path := os.path.normpath(path), job.out):
+        return True
+    if is_inside(path, job.gen_dir) or path in job.outputs:
+        return False
+    is_file = value[0] in (facts.CONTENTS, facts.STAMP)
+    return is_file and not path.startswith((f"{job.out}/{STATE}/", f"{job.out}/obj/", f"{job.out}/.ninja_"))
+
+
+def _run_once(job: Job, environment: dict[str, str]) -> None:
     shutil.rmtree(job.gen_dir, ignore_errors=True)  # so that a file it no longer writes does not linger
     with suppress(FileNotFoundError):
         os.unlink(job.gen_dir)  # a file or a link in its place
@@ -190,10 +215,6 @@ def _run_once(job: Job) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
     shown = shlex.join(job.argv)[:2000]
     try:
-        # Python's cache files would change the watched source folders, and go stale within a second.
-        environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
-        environment[_RUNNING] = f"{os.environ.get(_RUNNING, '')}\n{job.gen_dir}"
-        environment.pop("MAKEFLAGS", None)  # under `buildpy build` it names a jobserver that older makes die on
         status = subprocess.run(job.argv, cwd=job.folder, stdin=subprocess.DEVNULL, env=environment).returncode
     except OSError as error:
         raise UserError(f"the command '{job.name}' cannot start: {error.strerror}", hint=f"it is: {shown}") from None

@@ -3,48 +3,22 @@
 import errno
 import os
 from collections import deque
-from functools import cache, cached_property
+from functools import cached_property
 from zlib import crc32
 
 from msgspec import Struct
 
 from buildpy.recipe import globs
-from buildpy.store.files import Signature, Stored, signature
-from buildpy.store.layout import STATE, is_inside, is_text
+from buildpy.staleness import looking
+from buildpy.staleness.quick import Stamp, stamp
+from buildpy.store.layout import STATE, is_inside
 
-NAME = "inputs.json"
-EDITION = 3  # of the files that a configure derives. A folder with an older one is configured again.
-
-
-class Search(Struct, array_like=True):
-    folders: dict[str, Signature]
-    result: int  # a checksum of the files found and the folders visited
-
-
-class Inputs(Stored, kw_only=True):
-    """Everything that one configure depended on."""
-
-    edition: int = 1
-    out: str
-    root: str = ""
-    watched: list[str] = []  # by ninja
-    files: dict[str, Signature]
-    searches: dict[str, Search]
-
-    def changed(self, out: str) -> bool:
-        if out != self.out or any(signature(path) != known for path, known in self.files.items()):
-            return True
-        now, current = Listing(), cache(signature)
-        for pattern, search in self.searches.items():
-            if any(current(folder) != known for folder, known in search.folders.items()):
-                now.glob(pattern)
-                if now.searches[pattern].result != search.result:
-                    return True
-        return False
+# The stamps of the folders that a glob visited and of the links in them, and a checksum of what it found.
+Search = tuple[dict[str, Stamp | None], int]
 
 
 class _Folder(Struct, dict=True):
-    signature: Signature
+    stamps: dict[str, Stamp | None]  # its own, and those of its links, which may come to lead to something
     files: dict[str, None]
     folders: dict[str, None]
     is_output: bool = False
@@ -61,23 +35,23 @@ class _Folder(Struct, dict=True):
 
 class _Walk(Struct):
     found: set[str]
-    visited: dict[str, Signature]
+    visited: dict[str, Stamp | None]
     entered: set[tuple[str, int]]  # the real folders that a ** has entered, each with the segments that were left
     links: deque[tuple[str, list[str]]]  # yet to be entered
 
 
 class Listing:
     def __init__(self) -> None:
-        self.watched: dict[str, Signature] = {}
+        self.watched: set[str] = set()
         self.searches: dict[str, Search] = {}
-        self.searched: set[str] = set()
         self._folders: dict[str, _Folder] = {}
         self._results: dict[str, list[str]] = {}
 
     def watch(self, path: str) -> None:
         """Configure again when this file changes, appears or goes."""
         if path not in self.watched:
-            self.watched[path] = signature(path)
+            self.watched.add(path)
+            looking.depend_on(path)
 
     def read(self, path: str, most: int) -> bytes:
         """One byte more than `most` shows that the file is longer."""
@@ -120,7 +94,7 @@ class Listing:
             if pattern.endswith("/"):
                 segments.append("")
             found: set[str] = set()
-            visited: dict[str, Signature] = {}
+            visited: dict[str, Stamp | None] = {}
             # Links wait their turn, so that a folder which is also reached without one is known by its own name.
             walk = _Walk(found, visited, set(), deque([(start, segments)]))
             while walk.links:
@@ -128,13 +102,10 @@ class Listing:
                 self._walk(path, os.path.realpath(path or "/") if "**" in left else path, left, walk)
             while not any(visited.values()):  # the start may be made later, in the nearest folder that exists
                 start = os.path.dirname(start) or "/"
-                visited = {start: signature(start)}
+                visited = {start: stamp(start)}
             self._results[pattern] = sorted(found)
             checksum = crc32(os.fsencode("\0".join([*self._results[pattern], *sorted(visited)])))
-            self.searched.update(filter(visited.get, visited))
-            # A name that JSON cannot hold is stored as one that does not exist, so each check searches again.
-            stored = {path if is_text(path) else ascii(path): known for path, known in visited.items()}
-            self.searches[pattern] = Search(stored, checksum)
+            self.searches[str.__str__(pattern)] = {str.__str__(path): each for path, each in visited.items()}, checksum
         return self._results[pattern]
 
     def _walk(self, path: str, real: str, segments: list[str], walk: _Walk) -> None:
@@ -150,7 +121,7 @@ class Listing:
                 return
             walk.entered.add((real, len(rest)))
         folder = self._list(path)
-        walk.visited[path or "/"] = folder.signature
+        walk.visited.update(folder.stamps)
         if not rest:
             walk.found.update([f"{path}/{name}" for name in folder.file_names.fitting(segment)])
             return
@@ -170,10 +141,12 @@ class Listing:
     def _list(self, path: str) -> _Folder:
         folder = self._folders.get(path)
         if folder is None:
-            folder = self._folders[path] = _Folder(signature(path or "/"), {}, {})
+            folder = self._folders[path] = _Folder({path or "/": stamp(path or "/")}, {}, {})
             try:
                 with os.scandir(path or "/") as entries:
                     for entry in entries:
+                        if entry.is_symlink():
+                            folder.stamps[entry.path] = stamp(entry.path)
                         try:
                             if entry.is_file():
                                 folder.files[entry.name] = None

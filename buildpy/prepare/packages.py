@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from glob import escape, glob
@@ -15,8 +14,8 @@ from buildpy.errors import NotFound
 from buildpy.graph.unit import DEV
 from buildpy.prepare.choices import Choices
 from buildpy.prepare.compilers import Compilers
-from buildpy.prepare.listing import Listing
 from buildpy.prepare.probes import Probes
+from buildpy.staleness import looking
 from buildpy.store import files
 from buildpy.toolchains import probe, registry
 from buildpy.toolchains.machine import Machine
@@ -25,12 +24,11 @@ from buildpy.toolchains.machine import Machine
 class _Package(Struct):
     compile: list[str]
     link: list[str]
-    files: list[str]  # those that describe it
 
 
 class Packages:
-    def __init__(self, choices: Choices, compilers: Compilers, probes: Probes, listing: Listing) -> None:
-        self._choices, self._compilers, self._probes, self._listing = choices, compilers, probes, listing
+    def __init__(self, choices: Choices, compilers: Compilers, probes: Probes) -> None:
+        self._choices, self._compilers, self._probes = choices, compilers, probes
 
     def pkg_config(self, names: Sequence[str]) -> dict[str, Any]:
         machine, environment = self._compilers.machine(), self._environment()
@@ -44,16 +42,16 @@ class Packages:
             search["PKG_CONFIG_LIBDIR"] = ":".join(f"{machine.sysroot}/usr/{lib}/pkgconfig" for lib in own)
         if machine.has_named_sysroot:
             search["PKG_CONFIG_SYSROOT_DIR"] = machine.sysroot
-        if not shutil.which("pkg-config"):
+        if not looking.which("pkg-config"):
             raise NotFound("pkg-config is not installed")
         questions = [["pkg-config", question, "--", *names] for question in ("--cflags", "--libs")]
         (found, cflags), (_, link) = probe.run_all(questions, search)
         if not found:
             raise NotFound(cflags.strip().partition("\n")[0])
-        return self._use(_Package(shlex.split(cflags), shlex.split(link), _pc_files(names, search)))
+        return _keys(_Package(shlex.split(cflags), shlex.split(link)))
 
     def cmake(self, name: str, targets: Sequence[str]) -> dict[str, Any]:
-        program = shutil.which("cmake")
+        program = looking.which("cmake")
         if not program:
             raise NotFound("cmake is not installed, and only CMake can read its packages")
         definitions = {
@@ -79,16 +77,11 @@ class Packages:
                     return _ask_cmake([*argv, f"-DPROBE_COMPONENTS={components}"])
                 raise first
 
-        return self._use(self._probes.remember(argv, _Package, ask, lambda found: found.files))
+        return _keys(self._probes.remember(argv, _Package, ask, lambda _: ()))
 
     def _environment(self) -> Mapping[str, str]:
         """Where to look. The user's places are for the build's target."""
         return {} if self._compilers.is_for_this_machine else self._choices.settings.environment
-
-    def _use(self, package: _Package) -> dict[str, Any]:
-        for path in package.files:
-            self._listing.watch(path)
-        return _keys(package)
 
 
 def _for_machine(machine: Machine, prefixes: str) -> dict[str, str]:
@@ -99,21 +92,6 @@ def _for_machine(machine: Machine, prefixes: str) -> dict[str, str]:
         found |= {"CMAKE_FIND_ROOT_PATH": f"{machine.sysroot};{prefixes}", "CMAKE_FIND_ROOT_PATH_MODE_PACKAGE": "ONLY"}
     elif machine.sysroot:
         found["CMAKE_IGNORE_PREFIX_PATH"] = "/;/usr;/usr/local"
-    return found
-
-
-def _pc_files(names: Sequence[str], search: dict[str, str]) -> list[str]:
-    """The files of some packages and of all that they require, with the places where a new one would hide them."""
-    found: list[str] = []
-    known, asked = set(names), list(names)
-    while asked:
-        questions = ("--path", "--print-requires", "--print-requires-private")
-        answers = probe.run_all([["pkg-config", question, "--", *asked] for question in questions], search)
-        paths, *required = (text.splitlines() if worked else [] for worked, text in answers)
-        folders = filter(None, search["PKG_CONFIG_PATH"].split(":"))
-        found += [*paths, *(f"{folder}/{name.split()[0]}.pc" for folder in folders for name in asked)]
-        asked = sorted({line.split()[0] for lines in required for line in lines if line.strip()} - known)
-        known.update(asked)
     return found
 
 
@@ -150,27 +128,23 @@ def _ask_cmake(argv: list[str]) -> _Package:
 
     from buildpy.toolchains.ninja import ninja_program
 
-    with tempfile.TemporaryDirectory() as work:
+    with tempfile.TemporaryDirectory() as work, looking.noting(but_for=work):
         api = f"{work}/out/.cmake/api/v1"
         files.write(f"{work}/CMakeLists.txt", _PROBE_PROJECT)
-        for path in (f"{work}/probe.cpp", f"{api}/query/codemodel-v2", f"{api}/query/cmakeFiles-v1"):
+        for path in (f"{work}/probe.cpp", f"{api}/query/codemodel-v2"):
             files.write(path, b"")
         generator = ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja_program()}"]
-        works, output = probe.run([*argv, *generator, "-S", work, "-B", f"{work}/out"])
+        works, output = probe.run([*argv, *generator, "-S", work, "-B", f"{work}/out"], cwd=work)
         if not works:
             told = " ".join(output.partition("PROBE: ")[2].partition("\n\n")[0].split())
             raise NotFound(told or " ".join(output.partition("CMake Error")[2].split())[:300])
-        target, inputs = (
-            msgspec.json.decode(files.read(glob(f"{escape(api)}/reply/{kind}-*.json")[0]))
-            for kind in ("target-probe", "cmakeFiles")
-        )
+        target = msgspec.json.decode(files.read(glob(f"{escape(api)}/reply/target-probe-*.json")[0]))
     group = target["compileGroups"][0]
     flags = [f"-I{each['path']}" for each in group.get("includes", [])]
     flags += [f"-D{each['define']}" for each in group.get("defines", [])]
     flags += [word for each in group.get("compileCommandFragments", []) for word in shlex.split(each["fragment"])]
     link = [word for each in target["link"].get("commandFragments", []) for word in shlex.split(each["fragment"])]
-    read = [each["path"] for each in inputs["inputs"] if each.get("isExternal") and not each.get("isCMake")]
-    return _Package(registry.for_any_compiler(flags), registry.for_any_compiler(link), sorted(set(read)))
+    return _Package(registry.for_any_compiler(flags), registry.for_any_compiler(link))
 
 
 def _keys(package: _Package) -> dict[str, Any]:
@@ -202,4 +176,4 @@ def _library(word: str, folders: list[str]) -> str:
     if not word.startswith("-l"):
         return word
     paths = (f"{folder}/lib{word[2:]}.{kind}" for folder in folders for kind in ("so", "a"))
-    return next((path for path in paths if os.path.isfile(path)), word)
+    return next((path for path in paths if looking.is_file(path)), word)

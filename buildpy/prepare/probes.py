@@ -1,4 +1,4 @@
-"""Remembers the answers of probes until a file that they rest on changes."""
+"""Remembers the answers of probes until something that they looked at changes."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -6,15 +6,17 @@ from typing import TypeVar
 
 import msgspec
 
+from buildpy.staleness import looking
+from buildpy.staleness.log import Seen
 from buildpy.store import files
-from buildpy.store.files import Signature, Stored, signature
+from buildpy.store.files import Stored
 
 T = TypeVar("T")
 
 
 class _Answer(msgspec.Struct):
-    files: dict[str, Signature]
     value: msgspec.Raw
+    seen: bytes = b""
 
 
 class Spelling(msgspec.Struct, frozen=True):
@@ -42,12 +44,15 @@ class Probes:
     ) -> T:
         key = msgspec.json.encode(question).decode()
         known = self._answers.get(key)
-        if known and all(signature(path) == then for path, then in known.files.items()):
+        if known and (then := Seen.unpack(known.seen)) and looking.note_if_true(then):
             with suppress(msgspec.ValidationError):  # an answer in a form that this version does not use
                 return msgspec.json.decode(known.value, type=kind)
-        value = ask()
-        encoded = msgspec.Raw(msgspec.json.encode(value))
-        self._answers[key] = _Answer({path: signature(path) for path in rests_on(value)}, encoded)
+        with looking.noting() as seen:
+            value = ask()
+            for path in rests_on(value):
+                looking.depend_on(path)
+        if seen.found:  # else nothing was noted, and the answer would be kept for ever
+            self._answers[key] = _Answer(msgspec.Raw(msgspec.json.encode(value)), seen.pack())
         return value
 
     def forget(self) -> None:

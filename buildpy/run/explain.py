@@ -1,19 +1,24 @@
 """Puts the chain of decisions behind a target or a file into words."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from buildpy.errors import UserError, some, suggest
 from buildpy.kinds import KINDS
+from buildpy.run.due import Due
+from buildpy.staleness.reasons import NEVER_RAN
 from buildpy.store.plan import Drop, Plan, Source, Target
 from buildpy.toolchains.file_kinds import is_header
 
 MOST_DEPTH = 20
 
 
-def explain(plan: Plan, root: str, name: str) -> list[str]:
+def explain(plan: Plan, root: str, name: str, due: Sequence[Due] = ()) -> list[str]:
+    """`due` are the steps that a build would run."""
+    again = [each for each in due if each.reason != NEVER_RAN]
     if name in plan.targets:
-        return [*_target(plan, name, set(), 0), *_requested(plan)]
+        own = [f"  {each.subject} {each.verdict}" for each in again if name in each.targets]
+        return [*_target(plan, name, set(), 0), *own, *_requested(plan)]
     if name in plan.groups:
         return list(_group(plan, name))
     known = {each.path for target in plan.targets.values() for each in _files(target)}
@@ -26,7 +31,10 @@ def explain(plan: Plan, root: str, name: str) -> list[str]:
     ]
     paths = [path for path in exact if path in known][:1] or sorted(path for path in known if path.endswith(f"/{name}"))
     if paths:
-        return [*(line for path in paths for line in _file(plan, path)), *_requested(plan)]
+        verdicts = {
+            path: dict.fromkeys(f"  {each.verdict}" for each in again if path in each.sources) for path in paths
+        }
+        return [*(line for path in paths for line in (*_file(plan, path), *verdicts[path])), *_requested(plan)]
     if found := next((path for path in exact if os.path.isfile(f"{root}/{path}")), None):
         if is_header(found):
             return [

@@ -5,6 +5,7 @@ import sys
 from buildpy.errors import describe
 from buildpy.graph.model import Graph
 from buildpy.prepare import freshness
+from buildpy.staleness.facts import Disk
 from buildpy.store import files, graph, plan, settings
 from buildpy.store.paths import Paths
 from buildpy.store.plan import Plan
@@ -24,6 +25,6 @@ class Folder:
 
     def warn_if_stale(self) -> None:
         """For commands that must not configure, since that runs the recipes' generators."""
-        if not freshness.is_current(self.layout):
-            cause = "the recipes, files or compilers have changed since this plan was made"
+        if change := freshness.change(self.layout, Disk(self.layout), self.root):
+            cause = f"the recipes, files or compilers have changed since this plan was made: {change}"
             print(describe("warning", cause, hint="run `buildpy configure` or `ninja`"), file=sys.stderr)

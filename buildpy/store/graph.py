@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from buildpy.graph.actions import AnyStep, Artifact, Compile, Flags, Rule
 from buildpy.graph.goals import AnyGoal
-from buildpy.graph.model import Graph, Node
+from buildpy.graph.model import Graph, Node, Tool
 from buildpy.store import files
 from buildpy.store.files import Stored
 from buildpy.store.layout import Layout
@@ -36,7 +36,8 @@ class _Graph(Stored, kw_only=True):
     default: list[str]
     rules: dict[str, Rule]
     variables: dict[str, list[str]]
-    compilers: dict[str, list[str]] = {}
+    tools: dict[str, Tool] = {}
+    is_watched: bool = False
 
 
 def encode(graph: Graph) -> Iterator[bytes]:
@@ -50,8 +51,13 @@ def encode(graph: Graph) -> Iterator[bytes]:
     )
     # msgspec knows only plain str, and text from a recipe is a subclass that remembers its line.
     as_json = msgspec.json.Encoder(enc_hook=str.__str__).encode
-    short = {"goals": graph.goals, "default": graph.default, "rules": graph.rules, "variables": graph.variables}
-    short["compilers"] = graph.compilers
+    short: dict[str, object] = {
+        "goals": graph.goals,
+        "default": graph.default,
+        "rules": graph.rules,
+        "variables": graph.variables,
+    }
+    short |= {"tools": graph.tools, "is_watched": graph.is_watched}
     yield as_json({"format": files.FORMAT, "nodes": graph.nodes, **short}).removesuffix(b"}")
     for key, items in (("flags", iter(numbers)), ("compiles", compiles), ("steps", iter(graph.steps.values()))):
         yield f',"{key}":['.encode()
@@ -83,5 +89,6 @@ def load(layout: Layout) -> Graph:
         default=stored.default,
         rules=stored.rules,
         variables=stored.variables,
-        compilers=stored.compilers,
+        tools=stored.tools,
+        is_watched=stored.is_watched,
     )

@@ -1,7 +1,7 @@
 """What earlier builds took: ninja's log has the times, and `buildpy build` adds the memory."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 
 from msgspec import Struct
@@ -29,25 +29,17 @@ class History(Stored, kw_only=True):
     began: list[int] = []
     ended: int = 0
     budget: int = 0
-    restamped: dict[str, tuple[int, int]] = {}  # by output: its stamp in ninja's log, and the one from when it ran
-
-    def ran(self, output: str, logged: "Logged") -> int:
-        """The stamp that a line of ninja's log had when its step ran."""
-        given, original = self.restamped.get(output, (None, 0))
-        return original if given == logged.stamp else logged.stamp
 
 
 class Logged(Struct, gc=False):
     start: int  # milliseconds after its ninja began
     end: int
     stamp: int  # nanoseconds: when the step started; before ninja 1.12, and for `restat`, its output's time
-    command: str = ""  # ninja's hash of it
 
 
 class Log(Struct):
     steps: dict[str, Logged]  # the last run of each, by output
     stamps_start: bool
-    is_cut_short: bool = False  # its last line has no end
 
 
 def load(layout: Layout) -> History:
@@ -60,25 +52,13 @@ def read_log(layout: Layout) -> Log:
     steps = {}
     for line in lines:
         try:
-            start, end, stamp, output, command = line.split("\t")
-            steps[output] = Logged(int(start), int(end), int(stamp), command)
+            start, end, stamp, output, _ = line.split("\t")
+            steps[output] = Logged(int(start), int(end), int(stamp))
         except ValueError:  # a line that a kill cut short
             continue
     for check in ("build.ninja", f"{STATE}/{CHECKED}", f"{NESTED}/{STATE}/{CHECKED}"):
         steps.pop(check, None)
-    return Log(steps, head != "# ninja log v5", bool(lines and lines[-1]))
-
-
-def restamp(layout: Layout, log: Log, stamps: Mapping[str, int]) -> None:
-    """Give steps other stamps in ninja's log. `ninja -t restat` can only copy their outputs' times."""
-    past, lines = load(layout), []
-    for output in stamps.keys() & log.steps.keys():
-        logged = log.steps[output]
-        past.restamped[output] = stamps[output], past.ran(output, logged)
-        lines.append(f"{logged.start}\t{logged.end}\t{stamps[output]}\t{output}\t{logged.command}\n")
-    files.save(layout.state(NAME), past)
-    with open(f"{layout.out}/{LOG}", "ab") as file:
-        file.write(os.fsencode("".join(["\n" * log.is_cut_short, *lines])))
+    return Log(steps, head != "# ninja log v5")
 
 
 def family(output: str) -> str:
@@ -91,7 +71,7 @@ def timer(history: History, log: Log) -> Callable[[str, float], float]:
     exact = {output: record.seconds for output, record in history.steps.items() if record.seconds}
     for output, logged in log.steps.items():
         record = history.steps.get(output)
-        if not record or record.stamp != history.ran(output, logged):
+        if not record or record.stamp != logged.stamp:
             exact[output] = (logged.end - logged.start) / 1000
     if not exact:
         return lambda _, guess: guess

@@ -7,7 +7,11 @@ from buildpy.errors import UserError
 
 STATE = ".buildpy"  # its presence marks an output folder
 NESTED = "build"
-CHECKED = "checked"  # in STATE; see prepare/freshness.py
+CHECKED = "checked"  # in STATE: the output of the check's edge in build.ninja
+UNCHECKED = "unchecked.ninja"  # in STATE: build.ninja by another name, for which ninja runs no check
+PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+# Inside the package once installed, and beside it in a checkout.
+TEMPLATES = next(filter(os.path.isdir, (f"{PACKAGE}/templates", f"{os.path.dirname(PACKAGE)}/templates")))
 MARK = b"# Written by buildpy."  # how its manifests start
 RECIPE_NAME = "buildpy.yaml"
 _LEFT_BY_NINJA = {".ninja_log", ".ninja_deps", ".ninja_lock", "lost+found"}

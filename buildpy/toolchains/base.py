@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from hashlib import blake2b
 from typing import ClassVar
 
@@ -14,8 +14,7 @@ from buildpy.gpu.size import GIB
 from buildpy.graph.actions import LONG_COMMAND, Artifact, Compile, Flags, Rule
 from buildpy.graph.unit import Unit
 from buildpy.store.paths import Paths
-from buildpy.toolchains import common_flags, machine
-from buildpy.toolchains.caches import CCACHE, caches_in
+from buildpy.toolchains import caches, common_flags, machine
 from buildpy.toolchains.languages import Language
 from buildpy.toolchains.ninja import ELSEWHERE, IN_DEPFILES, Untrackable, check_trackable
 
@@ -42,6 +41,7 @@ class Prepared(Struct, frozen=True, gc=False):
     digest: bytes  # of the command. It goes into the name of each object.
     full_args: list[str]  # as `flags.args`, but with none moved to a response file
     response_file: tuple[str, bytes] | None  # its path and contents
+    is_profiled: bool  # it writes or reads one of gcc's profiles
 
 
 class Fault(Struct, frozen=True):
@@ -58,6 +58,9 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
 
     LANGUAGE: ClassVar[Language]
     ENVIRONMENT: ClassVar[Mapping[str, str]] = {}  # set whenever it runs
+    # Those that it is known to read, as a script or a compiler behind a cache does unseen.
+    VARIABLES: ClassVar[tuple[str, ...]] = ("CPATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS")
+    PREPROCESS: ClassVar[str] = "-E"  # the flag that runs the preprocessor for every pass
     CCACHE_SETTINGS: ClassVar[tuple[str, ...]] = ()
     UNTRACKABLE: ClassVar[Untrackable] = IN_DEPFILES
     UNUSABLE_IN_PATHS: ClassVar[str] = ""  # characters that the compiler itself fails on
@@ -71,6 +74,11 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
     def cpu(self) -> str:
         """The one that its objects are for."""
         return machine.this_cpu()
+
+    @property
+    def assembler(self) -> str:
+        """A path, or a name on the PATH; or nothing if it has one built in."""
+        return ""
 
     # Finding it
 
@@ -111,7 +119,7 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
         args = full_args = self.arguments(unit, threads)
         text = "\0".join([rule, *args]).encode(errors="surrogateescape")
         digest = blake2b(text, digest_size=16).digest()
-        implicit = _implicit(paths, self.name, *common_flags.response_files(unit))
+        implicit: tuple[str, ...] = ()
         response_file = None
         if len(text) > LONG_COMMAND:
             # Named by its contents, so that a compiler cache sees a change in the command.
@@ -123,7 +131,7 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
         rdc = unit.rdc and bool(unit.archs) and not unit.binary
         memory, is_stated = (unit.memory or self.LANGUAGE.memory) * threads, unit.memory is not None
         flags = Flags(rule, self.name, args, unit.archs, rdc, unit.binary, threads, memory, is_stated, implicit)
-        return Prepared(flags, unit, digest, full_args, response_file)
+        return Prepared(flags, unit, digest, full_args, response_file, common_flags.is_profiled(text))
 
     def compile(self, flags: Flags, source: str, output: str, owner: str, after: tuple[str, ...], size: int) -> Compile:
         """`size` is that of the source, in bytes."""
@@ -177,7 +185,9 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
         """$LANGUAGE starts the compiler, and $LANGUAGE_launched starts it by way of the launcher."""
         name, program = self.name, self.program(paths)
         environment = [f"{variable}={value}" for variable, value in self.ENVIRONMENT.items()]
-        cache = ["CCACHE_NOHASHDIR=1", *self.CCACHE_SETTINGS] if CCACHE in caches_in([*launcher, self.path]) else []
+        used = caches.caches_in([*launcher, self.path])
+        cache = ["CCACHE_NOHASHDIR=1", *self.CCACHE_SETTINGS] if caches.CCACHE in used else []
+        cache += caches.script(paths, name, self.PREPROCESS, self.assembler, launcher) if used else []
         return {name: environment + program, f"{name}_launched": [*environment, *cache, *launcher, *program]}
 
     def program(self, paths: Paths) -> list[str]:
@@ -186,16 +196,6 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
     def editor_program(self, paths: Paths) -> list[str]:
         return [paths.program(self.path)]
 
-    def stamp(self, paths: Paths) -> str:
-        """A file that changes when the compiler does, so that one replaced in place rebuilds all that it made."""
-        return _implicit(paths, self.name)[0]
-
     def support_files(self, paths: Paths) -> dict[str, bytes]:
         """Files that configure must write for it, by absolute path."""
         return {}
-
-
-@lru_cache(maxsize=1024)
-def _implicit(paths: Paths, name: str, *others: str) -> tuple[str, ...]:
-    """A compiler's stamp, and some other files. Thousands of compiles share one tuple."""
-    return paths.state(f"tools/{name}"), *others

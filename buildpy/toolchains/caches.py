@@ -1,12 +1,33 @@
-"""Tells which compiler cache a command goes through, however it is reached."""
+"""Tells which compiler cache a command goes through, however it is reached, and keeps its hits right."""
 
 import os
 import re
-import shutil
 from collections.abc import Sequence
-from functools import lru_cache
+
+from buildpy.staleness import looking
+from buildpy.staleness.facts import Disk
+from buildpy.store import files
+from buildpy.store.layout import TEMPLATES
+from buildpy.store.paths import Paths
 
 CCACHE, SCCACHE = "ccache", "sccache"
+_SCRIPT = "cached.sh"
+
+
+def script(paths: Paths, role: str, preprocess: str, assembler: str, launcher: Sequence[str]) -> list[str]:
+    """The words to put before the launcher. See the script."""
+    about = paths.state(f"tools/{role}")
+    return ["/bin/sh", paths.state(f"tools/{_SCRIPT}"), about, preprocess, assembler, str(len(launcher))]
+
+
+def support_files(paths: Paths, role: str, programs: Sequence[str], variables: Sequence[str]) -> dict[str, bytes]:
+    """The script, and what it is told of a compiler, in the form of the watcher's log."""
+    disk, folder = Disk(paths.layout), paths.layout.state("tools")
+    lines = [
+        *(f"f\t/dev/null\t\t{disk.contents(paths(path))}\n" for path in programs),
+        *(f"v\t{each}\n" for each in variables),
+    ]
+    return {f"{folder}/{_SCRIPT}": files.read(f"{TEMPLATES}/{_SCRIPT}"), f"{folder}/{role}": "".join(lines).encode()}
 
 
 def caches_in(words: Sequence[str]) -> set[str]:
@@ -14,10 +35,9 @@ def caches_in(words: Sequence[str]) -> set[str]:
     return {name for word in words for name in _behind(word)}
 
 
-@lru_cache(maxsize=64)
 def _behind(word: str) -> set[str]:
     """A program may be the cache itself, a link to it that has a compiler's name, or a script that starts it."""
-    path = shutil.which(word)
+    path = None if "=" in word or word.startswith("-") else looking.which(word)
     if not path:
         return set()
     if names := {os.path.basename(path), os.path.basename(os.path.realpath(path))} & {CCACHE, SCCACHE}:

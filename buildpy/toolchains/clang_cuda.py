@@ -2,15 +2,15 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from buildpy.errors import Place, UserError, some
 from buildpy.gpu.arch import Arch, Nvidia
-from buildpy.graph.actions import PRINTED, DeviceLink, Rewrite, Rule
+from buildpy.graph.actions import PRINTED, WATCH, DeviceLink, Rewrite, Rule
 from buildpy.graph.unit import Unit
+from buildpy.staleness import looking
 from buildpy.store.paths import Paths
 from buildpy.toolchains import clang_offload, standards
 from buildpy.toolchains import probe as probing
@@ -29,6 +29,7 @@ class ClangCuda(CudaToolchain, frozen=True, kw_only=True):
 
     ID = "clang"
     UNTRACKABLE = clang_offload.UNTRACKABLE
+    VARIABLES = Nvcc.VARIABLES
     CCACHE_SETTINGS = ("CCACHE_NODEPEND=1",)  # depend mode would trust a list of the host pass's headers
 
     @classmethod
@@ -42,13 +43,13 @@ class ClangCuda(CudaToolchain, frozen=True, kw_only=True):
     @classmethod
     def probe(cls, path: str, search: Search) -> "ClangCuda":
         named = [f"{flag.partition('=')[2]}/bin/nvcc" for flag in search.flags if flag.startswith("--cuda-path=")]
-        program = next(filter(None, map(shutil.which, named[-1:] or Nvcc.candidates(search))), None)
+        program = next(filter(None, map(looking.which, named[-1:] or Nvcc.candidates(search))), None)
         if not program:
             raise UserError(f"{path} needs a CUDA toolkit, and none was found", hint="set CUDA_HOME to its folder")
         # nvcc gives the host compiler only a few lines of C, so any version will do.
         nvcc = Nvcc.probe(program, replace(search, flags=["-allow-unsupported-compiler"]))
         # Debian spreads the toolkit over /usr, and keeps a folder of links for clang.
-        root = nvcc.root if os.path.isdir(f"{nvcc.root}/include") else "/usr/lib/cuda"
+        root = nvcc.root if looking.is_dir(f"{nvcc.root}/include") else "/usr/lib/cuda"
         machine = nvcc.host.machine
         flags = [f"--cuda-path={root}", f"-B{nvcc.bin_dir}", "-Wno-unknown-cuda-version", *machine.flags]
         flags += [f"--target={machine.triple}"] if machine.is_cross else []
@@ -148,11 +149,11 @@ class ClangCuda(CudaToolchain, frozen=True, kw_only=True):
         return linker | {"cuda_launched": super().variables(launcher, paths)["cuda_launched"]}
 
     def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
-        start = f"$cuda_launched $flags {clang_offload.LIST_HEADERS}"
+        start = f"{WATCH}$cuda_launched $flags {clang_offload.LIST_HEADERS}"
         return self.nvcc.rules(()) | {
-            "cuda": Rule("CUDA", f"{start} -c $in -o $out", PRINTED),
-            "cuda_binary": Rule("CUBIN", f"{start} -c $in -o $out", PRINTED),
-            "cuda_ptx": Rule("PTX", f"{start} -S $in -o $out", PRINTED),
+            "cuda": Rule("CUDA", f"{start} -c $source -o $out", PRINTED),
+            "cuda_binary": Rule("CUBIN", f"{start} -c $source -o $out", PRINTED),
+            "cuda_ptx": Rule("PTX", f"{start} -S $source -o $out", PRINTED),
         }
 
     def device_link(self, request: DeviceLinkRequest, paths: Paths) -> DeviceLink:

@@ -22,6 +22,7 @@ _SEARCH_FLAG = re.compile(
     r"(?:-I|-isystem|-iquote|-idirafter|--system-include|--include-(?:path|directory-after|directory)"
     r"|(--?include|--?imacros|--pre-include))=?(.*)"
 )
+_PROFILED = re.compile(rb"-fprofile-(generate|use|arcs)").search
 _FORWARDED = re.compile(r"-Wp,|(?:-X\w+|--compiler-options)(?:=|$)")
 _NAMED_HEADER = re.compile(r"""-D\w+=\\?["<]?([\w./ +-]+\.\w+)\\?[">]? ?$""")
 
@@ -42,6 +43,10 @@ def asks_for_lto(flag: str) -> bool:
     return flag == "-flto" or flag.startswith("-flto=")
 
 
+def is_profiled(command: bytes) -> bool:
+    return (b"-fprofile-" in command and bool(_PROFILED(command))) or b"-fbranch-probabilities" in command
+
+
 def preprocessor_flags(unit: Unit) -> list[str]:
     flags = [*map(define_flag, unit.defines), *map(include_flag, unit.include_dirs)]
     for folder in unit.system_include_dirs:
@@ -58,9 +63,7 @@ def response_text(unit: Unit) -> bytes:
 
 
 def response_files(unit: Unit) -> list[str]:
-    """The files of arguments that the user's flags name. A compiler leaves them out of its depfile."""
-    if not (unit.flags or unit.host_flags or unit.weak_flags):
-        return []
+    """The files of arguments that the user's flags name, for `affected` where nothing has been built."""
     return re.findall(r"\0(?:@|(?:--options-file|-optf)[=\0])([^\0]+)", "\0".join(["", *unit.user_flags]))
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from buildpy.errors import NotFound, UserError
 from buildpy.gpu.arch import Nvidia
 from buildpy.graph.unit import OPTIMIZATION, Unit
+from buildpy.staleness import looking
 from buildpy.store.paths import Paths
 from buildpy.toolchains import cuda_libraries, probe
 from buildpy.toolchains.base import Fault
@@ -48,8 +49,8 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
         pattern = re.escape(f"lib{name}") + (r"\.a" if static else r"\.so(\.[0-9]+)*")
         extras = [f"{top}{lib}" for top in self._extras() for lib in ("/lib64", "/lib", "")]
         for folder in (*self.lib_dirs, *(f"{each}/nvidia/current" for each in self.lib_dirs), *extras):
-            if os.path.isdir(folder) and folder.endswith("/stubs") == stub:
-                found = sorted(entry for entry in os.listdir(folder) if re.fullmatch(pattern, entry))
+            if folder.endswith("/stubs") == stub:
+                found = [entry for entry in looking.names_in(folder) if re.fullmatch(pattern, entry)]
                 if found:
                     return f"{folder}/{found[0]}"
         return None
@@ -59,7 +60,7 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
         # conda's root is targets/CPU in the environment. NVIDIA's HPC SDK keeps the math libraries beside cuda/.
         tops = [f"{top}/{name}" for top in (self.root, f"{self.root}/../..") for name in cuda_libraries.EXTRAS]
         tops += [f"{self.root}/../../math_libs/{self.release[0]}.{self.release[1]}", f"{self.root}/../../math_libs"]
-        return [] if self.host.machine.is_cross else list(filter(os.path.isdir, map(os.path.normpath, tops)))
+        return [] if self.host.machine.is_cross else list(filter(looking.is_dir, map(os.path.normpath, tops)))
 
     def runtime(self, *, shared: bool) -> list[str]:
         main = self.library("cudart") if shared else self.library("cudart_static", static=True)

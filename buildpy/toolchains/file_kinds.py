@@ -8,12 +8,7 @@ _LANGUAGES = {
 }
 ENDINGS = {"c": "c", "cxx": "cpp", "cuda": "cu", "hip": "hip"}  # the usual one of each language
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".txx", ".tcc", ".def")
-_NOT_INCLUDED = (
-    *(".md", ".rst", ".html", ".pdf", ".png", ".jpg", ".jpeg", ".gif", ".svg"),
-    *(".py", ".pyc", ".sh", ".yaml", ".yml", ".toml", ".cmake", ".ninja"),
-    *(".log", ".tmp", ".stamp", "~", ".json", ".csv", ".xml"),
-    *(".o", ".a", ".so", ".gz", ".zip", ".whl", ".npy", ".pt", ".safetensors"),
-)
+_NOT_READ = (".md", ".rst", ".html", ".pdf", ".pyc", ".log", ".tmp", ".stamp", "~")
 
 
 def language_of_file(path: str) -> str | None:
@@ -31,6 +26,6 @@ def is_header(path: str) -> bool:
     return path.endswith(_HEADERS)
 
 
-def may_be_included(path: str) -> bool:
-    """A compile can include a file of any name, but does not include documents, scripts, logs or binaries."""
-    return not path.endswith(_NOT_INCLUDED)
+def may_be_read(path: str) -> bool:
+    """A later step can read a file of any name, but does not read documents and logs."""
+    return not path.endswith(_NOT_READ)

@@ -2,14 +2,13 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterator, Sequence
-from glob import escape, glob
 
 from buildpy.errors import NotFound, UserError, some
 from buildpy.gpu.arch import AMD_GENERIC, Amd, Arch, check_features, normalize
-from buildpy.graph.actions import PRINTED, Artifact, DeviceLink, Rule
+from buildpy.graph.actions import PRINTED, WATCH, Artifact, DeviceLink, Rule
 from buildpy.graph.unit import OPTIX_IR, Unit
+from buildpy.staleness import looking
 from buildpy.store.paths import Paths
 from buildpy.toolchains import clang_offload, standards
 from buildpy.toolchains import probe as probing
@@ -52,6 +51,11 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
     LANGUAGE = HIP
     UNTRACKABLE = clang_offload.UNTRACKABLE
     ENVIRONMENT = {"HIP_PLATFORM": "amd"}  # where CUDA is installed too, hipcc would run nvcc
+    VARIABLES = (  # hipcc may be a script
+        *(*GpuToolchain.VARIABLES, "CPLUS_INCLUDE_PATH", "HIPCC_COMPILE_FLAGS_APPEND", "HIPCC_LINK_FLAGS_APPEND"),
+        *("HIP_CLANG_PATH", "HIP_PATH", "ROCM_PATH", "HIP_ROCCLR_HOME", "HIP_LIB_PATH", "HIP_COMPILE_CXX_AS_HIP"),
+        *("HIP_DEVICE_LIB_PATH", "DEVICE_LIB_PATH", "HIP_CLANG_HCC_COMPAT_MODE", "HIP_CLANG_LAUNCHER"),
+    )
     CCACHE_SETTINGS = ("CCACHE_NODEPEND=1",)  # depend mode would trust a list of the host pass's headers
     REPLACES_OBJECTS = True
     REGISTRATION = "__hipRegister"
@@ -65,10 +69,10 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
         names = ("hipcc", "amdclang++")
         if folder := search.environment.get("ROCM_PATH"):
             yield from (f"{folder}/bin/{name}" for name in names)
-            if not os.path.isfile(f"{folder}/{_VERSION_HEADER}"):  # another would not be the ROCm that was asked for
+            if not looking.is_file(f"{folder}/{_VERSION_HEADER}"):  # another would not be the ROCm that was asked for
                 hint = "name the compiler with --hipcc; or correct the variable, and configure with --fresh"
                 raise UserError(f"ROCM_PATH is {folder}, which holds neither bin/hipcc nor HIP's headers", hint=hint)
-        yield from (shutil.which(name) or "" for name in names)
+        yield from (looking.which(name) or "" for name in names)
         yield from (f"/opt/rocm/bin/{name}" for name in names)
 
     @classmethod
@@ -81,10 +85,10 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
             [path, *bare, "-###", "-c", os.devnull], [path, *bare, "--cuda-device-only", "-E", "-dM", os.devnull]
         )
         # A script, such as the hipcc of pip's rocm-sdk, may lie far from the clang that it starts.
-        programs = [os.path.realpath(each) for each in (path, clang_offload.front_end(steps)) if each]
+        programs = [looking.realpath(each) for each in (path, clang_offload.front_end(steps)) if each]
         above = [os.path.normpath(each + "/.." * up) for each in programs for up in (2, 3, 4)]
         roots = [*filter(None, [environment.get("ROCM_PATH")]), *above, "/opt/rocm", "/usr"]
-        root = next((root for root in roots if os.path.isfile(f"{root}/{_VERSION_HEADER}")), None)
+        root = next((root for root in roots if looking.is_file(f"{root}/{_VERSION_HEADER}")), None)
         lib_dir = _first_folder([root or ""], "libamdhip64.so*")
         if not root or not lib_dir:
             cause = f"no HIP runtime is installed for {path}"
@@ -107,14 +111,14 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
         files = [path, clang, f"{root}/{_VERSION_HEADER}"]
         # Clang lists processors for which the installed device libraries have no code.
         if isa := re.search(r'"([^"]+/oclc_isa_version_)90a\.bc"', steps):
-            processors = [name for name in processors if os.path.exists(f"{isa[1]}{name[3:]}.bc")]
+            processors = [name for name in processors if looking.exists(f"{isa[1]}{name[3:]}.bc")]
             files.append(f"{isa[1]}90a.bc")
         with open(f"{root}/{_VERSION_HEADER}", encoding="utf-8") as header:
             version = ".".join(re.findall(r"#define HIP_VERSION_(?:MAJOR|MINOR|PATCH) +(\d+)", header.read()))
         if "__clang_hip_runtime_wrapper.h" not in steps:  # it found no share/hip/version, and assumes HIP 3.5
             flags.append(f"--hip-version={version}")
         # Clang looks in ROCm's headers after the system's, so those of a distribution's HIP would win.
-        if root != "/usr" and os.path.isdir("/usr/include/hip"):
+        if root != "/usr" and looking.is_dir("/usr/include/hip"):
             flags.append(f"-isystem{root}/include")
         return cls(
             path=path,
@@ -149,7 +153,7 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
         return Fault(f"{self.path} does not support arch {arch}", hint)
 
     def library(self, name: str) -> str | None:
-        return next(iter(sorted(glob(escape(f"{self.lib_dir}/lib{name}") + ".so*"))), None)
+        return next(iter(looking.matching(self.lib_dir, f"lib{name}.so*")), None)
 
     def runtime(self, *, shared: bool) -> list[str]:
         """HIP has no static runtime."""
@@ -166,11 +170,11 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
 
     def builtin(self, name: str) -> Library:
         # The library of include/miopen is libMIOpen.so.
-        entries = () if name in _RUNTIME_NAMES else sorted(os.listdir(self.lib_dir))
+        entries = () if name in _RUNTIME_NAMES else looking.names_in(self.lib_dir)
         stems = (entry[3:].partition(".so")[0] for entry in entries if entry.startswith("lib"))
         alike = [name, *(stem for stem in stems if stem.lower() == name.lower())]
         found = None if name in _RUNTIME_NAMES else next(filter(None, map(self.library, alike)), None)
-        if name not in _RUNTIME_NAMES and not found and not os.path.isdir(f"{self.root}/include/{name}"):
+        if name not in _RUNTIME_NAMES and not found and not looking.is_dir(f"{self.root}/include/{name}"):
             raise NotFound(f"{self.root} has neither lib{name} nor include/{name}")
         return Library((f"{self.root}/include",), (("__HIP_PLATFORM_AMD__", "1"),), (found,) if found else ())
 
@@ -217,18 +221,20 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
         return {paths.layout.state("tools/wavefront.h"): _WAVEFRONT_HEADER} if self.lacks_wavefront_size else {}
 
     def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
-        compile_command = f"$hip_launched $flags {clang_offload.LIST_HEADERS} -c $in -o $out"
+        compile_command = f"{WATCH}$hip_launched $flags {clang_offload.LIST_HEADERS} -c $source -o $out"
         # hipcc cannot write a relocatable object itself, as it adds shared libraries to every other kind of link.
         link_command = (
-            "rm -f $out.ar && $hip -fgpu-rdc --hip-link --emit-static-lib $args -o $out.ar"
-            " && $cxx -r -nostdlib -Wl,-z,noexecstack,--whole-archive $out.ar -o $out && rm $out.ar"
+            f"rm -f $out.ar && {WATCH}$hip -fgpu-rdc --hip-link --emit-static-lib $args -o $out.ar"
+            f" && {WATCH}$cxx -r -nostdlib -Wl,-z,noexecstack,--whole-archive $out.ar -o $out && rm $out.ar"
         )
         return {
             "hip": Rule("HIP", compile_command, PRINTED),
             "hip_binary": Rule("HSACO", compile_command, PRINTED),
             "hip_link": Rule("DLINK", link_command, long_args="@$out.rsp"),
             # With the new driver, --emit-static-lib only makes an archive, and links no device code.
-            "hip_link_new": Rule("DLINK", "$hip -fgpu-rdc --hip-link -no-hip-rt -r $args -o $out", "", "@$out.rsp"),
+            "hip_link_new": Rule(
+                "DLINK", f"{WATCH}$hip -fgpu-rdc --hip-link -no-hip-rt -r $args -o $out", "", "@$out.rsp"
+            ),
         }
 
     def device_link(self, request: DeviceLinkRequest, paths: Paths) -> DeviceLink:
@@ -255,7 +261,7 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
 def _first_folder(roots: Sequence[str], holding: str, below: str = "") -> str | None:
     libs = ("lib", "lib64", f"lib/{os.uname().machine}-linux-gnu", ".")
     for folder in (f"{root}/{lib}" for root in roots for lib in libs):
-        if glob(f"{escape(folder)}/{holding}"):
+        if looking.matching(folder, holding):
             return os.path.normpath(f"{folder}/{below}")
     return None
 

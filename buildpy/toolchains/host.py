@@ -9,8 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from buildpy.errors import NotFound
-from buildpy.graph.actions import DEPFILE, Artifact, Link, Rule
+from buildpy.graph.actions import DEPFILE, WATCH, Artifact, Link, Rule
 from buildpy.graph.unit import OPTIMIZATION, Unit
+from buildpy.staleness import looking
 from buildpy.store.paths import Paths
 from buildpy.toolchains import large_binaries, link_flags, standards
 from buildpy.toolchains import probe as probing
@@ -47,6 +48,7 @@ class Host(Toolchain, frozen=True, kw_only=True):
     machine: Machine = Machine()
     archiver: str = "ar"
     objcopy: str = "objcopy"
+    own_assembler: str = ""
     linker_takes_script: bool = True
 
     NAMES: ClassVar[tuple[str, ...]]
@@ -60,12 +62,12 @@ class Host(Toolchain, frozen=True, kw_only=True):
     @classmethod
     def probe(cls, path: str, search: Search) -> "Host":
         start = [path, *target_flags(search.flags), *([f"--sysroot={search.sysroot}"] if search.sysroot else [])]
-        tools = [f"-print-prog-name={name}" for name in ("cc1plus", "ar", "llvm-ar", "objcopy")]
+        tools = [f"-print-prog-name={name}" for name in ("cc1plus", "ar", "llvm-ar", "objcopy", "as")]
         questions = [["-x", cls.X, "-E", "-dM", "-v", os.devnull], ["-Wl,--version"], *([each] for each in tools)]
         (works, macros), (_, linker), *answers = probing.run_all([start + each for each in questions], with_errors=True)
         # A relocated gcc, such as conda's, answers with paths like bin/../libexec.
         paths = (re.findall(r"^/.*", text, re.M) for _, text in answers)
-        back_end, ar, llvm_ar, objcopy = (_direct(found[-1]) if found else "" for found in paths)
+        back_end, ar, llvm_ar, objcopy, assembler = (_direct(found[-1]) if found else "" for found in paths)
         values = dict(re.findall(r"#define __(GNUC\w*|clang_\w+)__ (\d+)", macros))
         if not works or "GNUC" not in values:
             hint = f"name gcc or clang with {cls.LANGUAGE.option}"
@@ -87,6 +89,7 @@ class Host(Toolchain, frozen=True, kw_only=True):
             # To list the symbols of objects for LTO, ar needs a plugin. Only the system's ar finds one by itself.
             archiver=llvm_ar if name == "clang" and llvm_ar else _with_plugin(path, ar),
             objcopy=objcopy or "objcopy",
+            own_assembler=assembler,
             linker_takes_script=large_binaries.linker_takes_script(linker),
         )
 
@@ -96,6 +99,10 @@ class Host(Toolchain, frozen=True, kw_only=True):
     @property
     def cpu(self) -> str:
         return self.machine.cpu
+
+    @property
+    def assembler(self) -> str:
+        return self.own_assembler or "as" if self.id == "gcc" else ""
 
     def program(self, paths: Paths) -> list[str]:
         return [paths.program(self.path), *self.machine.flags]
@@ -131,7 +138,7 @@ class Host(Toolchain, frozen=True, kw_only=True):
 
     def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
         name = self.name
-        command = f"${name}_launched $flags -MD -MF $out.d -c $in -o $out"
+        command = f"{WATCH}${name}_launched $flags -MD -MF $out.d -c $source -o $out"
         caches = caches_in([*launcher, self.path])
         settings = _CCACHE_WITH_PRECOMPILED if CCACHE in caches else ""
         # sccache goes by the preprocessor's output, where a changed #define shows only with -dD.
@@ -158,6 +165,7 @@ class Host(Toolchain, frozen=True, kw_only=True):
 class HostC(Host, frozen=True):
     LANGUAGE = C
     NAMES = ("cc", "gcc", "clang")
+    VARIABLES = (*Host.VARIABLES, "C_INCLUDE_PATH")
     X = "c"
     TITLE = "CC"
 
@@ -172,6 +180,7 @@ class HostC(Host, frozen=True):
 class HostCxx(Host, frozen=True):
     LANGUAGE = CXX
     NAMES = ("c++", "g++", "clang++")
+    VARIABLES = (*Host.VARIABLES, "CPLUS_INCLUDE_PATH")
     X = "c++"
     TITLE = "CXX"
 
@@ -210,7 +219,7 @@ class HostCxx(Host, frozen=True):
             args.append(f"-Wl,-T,{paths.state(_SCRIPT)}")
             if request.has_embedded_files and self.cpu == "x86_64":  # else it turns each pointer into a distance
                 args.append("-Wl,--no-relax")
-        return Link(request.output, inputs, args, self.stamp(paths), request.checks)
+        return Link(request.output, inputs, args, self.name, request.checks)
 
     def support_files(self, paths: Paths) -> dict[str, bytes]:
         return {paths.layout.state(_SCRIPT): large_binaries.SCRIPT}
@@ -218,7 +227,7 @@ class HostCxx(Host, frozen=True):
 
 def _machine(start: list[str], triple: str, built_in_sysroot: str) -> Machine:
     named = [flag.partition("=")[2] for flag in start if flag.startswith("--sysroot=")]
-    sysroot = os.path.realpath(named[0] if named else built_in_sysroot or "/")
+    sysroot = looking.realpath(named[0] if named else built_in_sysroot or "/")
     found = Machine(triple=triple, flags=tuple(start[1:]), sysroot="" if sysroot == "/" else sysroot)
     if not found.is_cross:
         return replace(found, flags=tuple(f"--sysroot={each}" for each in named))
@@ -231,12 +240,12 @@ def _with_plugin(compiler: str, ar: str) -> str:
     """gcc-ar starts ar with gcc's plugin."""
     folder, name = os.path.split(compiler)
     wrapper = os.path.join(folder, re.sub(r"(g\+\+|c\+\+|gcc|cc)(-[\d.]+)?$", r"gcc-ar\2", name))
-    return wrapper if ar and "gcc-ar" in wrapper and os.path.isfile(wrapper) else ar or "ar"
+    return wrapper if ar and "gcc-ar" in wrapper and looking.is_file(wrapper) else ar or "ar"
 
 
 def _direct(path: str) -> str:
     """The program keeps its name, which may choose what it does."""
-    return f"{os.path.realpath(os.path.dirname(path))}/{os.path.basename(path)}"
+    return f"{looking.realpath(os.path.dirname(path))}/{os.path.basename(path)}"
 
 
 def _last_line(text: str) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 from collections.abc import Container, Iterator, Sequence
 
@@ -10,8 +9,9 @@ from msgspec.structs import replace
 
 from buildpy.errors import Place, UserError, place_of, some
 from buildpy.gpu.arch import Arch, Nvidia, normalize
-from buildpy.graph.actions import DEPFILE, Artifact, DeviceLink, Rewrite, Rule
+from buildpy.graph.actions import DEPFILE, WATCH, Artifact, DeviceLink, Rewrite, Rule
 from buildpy.graph.unit import DEV, FATBIN, OPTIMIZATION, OPTIX_IR, Unit
+from buildpy.staleness import looking
 from buildpy.store.paths import Paths
 from buildpy.toolchains import nvcc_layout, standards
 from buildpy.toolchains import nvcc_quoting as quoting
@@ -44,7 +44,7 @@ _HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")
 _WITH_NVVM = (
     "mkdir -p $out.nvvm/lib64 && ln -sf $cuda_nvvm $out.nvvm/lib64/libnvvm.so"
     " && ln -sfn $cuda_libdevice $out.nvvm/libdevice"
-    ' && PATH=$cuda_bin:"$$PATH" $cuda --dont-use-profile -ldir $out.nvvm/libdevice'
+    f' && {WATCH}PATH=$cuda_bin:"$$PATH" $cuda --dont-use-profile -ldir $out.nvvm/libdevice'
 )
 
 
@@ -60,6 +60,8 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
 
     # By default ccache looks at nvcc's device pass alone, and misses an edit to host-only code. Depend mode sees it.
     CCACHE_SETTINGS = ("CCACHE_DEPEND=1", "CCACHE_DIRECT=1")
+    VARIABLES = (*HostCxx.VARIABLES, PREPENDED, APPENDED, "NVCC_CCBIN", "PTXAS_FLAGS", "CUDAFE_FLAGS", "NVVM_FLAGS")
+    PREPROCESS = "-M"  # -E runs one pass alone
     ID = "nvcc"
     UNUSABLE_IN_PATHS = "$'\""  # it hands paths to a shell
     DEVICE_LINK_FLAGS = (
@@ -74,7 +76,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         for name, folder in homes.items():  # another nvcc would not be the toolkit that was asked for
             hint = "name nvcc with --nvcc; or correct the variable, and configure with --fresh"
             raise UserError(f"{name} is {folder}, which holds no bin/nvcc", hint=hint)
-        yield shutil.which("nvcc") or ""
+        yield looking.which("nvcc") or ""
         yield from (f"{folder}/nvidia/cu13/bin/nvcc" for folder in sys.path if folder)
         yield "/usr/local/cuda/bin/nvcc"
 
@@ -221,7 +223,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
             # The toolkit's own folders are searched anyway, and naming one with -isystem would move it last.
             if folder not in self.include_dirs:
                 # Before CUDA 13 the toolkit's CCCL is found with -I, ahead of any copy given with -isystem.
-                vendored = self.release < (13,) and any(os.path.isdir(f"{folder}/{part}") for part in _CCCL)
+                vendored = self.release < (13,) and any(looking.is_dir(f"{folder}/{part}") for part in _CCCL)
                 args += [quoting.include_dir(folder)] if vendored else ["-isystem", quoting.path(folder)]
         for header in unit.force_includes:
             args += ("-include", quoting.path(header))
@@ -237,23 +239,29 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         """nvcc's own option files do not help, as it writes their contents out again for the host compiler."""
         return self.host.with_response_file(unit, path)
 
+    @property
+    def assembler(self) -> str:
+        return self.host.assembler
+
     def program(self, paths: Paths) -> list[str]:
         return [paths.program(self.path), f"-ccbin={paths.program(self.host.path)}", *self.machine_flags]
 
     def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
-        start = "$cuda_launched $flags -MD -MF $out.d"
-        source = "-c $in"
+        start = f"{WATCH}$cuda_launched $flags -MD -MF $out.d"
+        source = "-c $source"
         if self._anchor(launcher):  # the seed keeps the symbols of each object apart, as the source's name would
-            source = "--frandom-seed=$out -include '\"'$in'\"' -c $cuda_anchor"
+            source = "--frandom-seed=$out -include '\"'$source'\"' -c $cuda_anchor"
         return {
             "cuda": Rule("NVCC", f"{start} {source} -o $out", DEPFILE),
-            "cuda_binary": Rule("CUBIN", f"{start} -cubin $in -o $out", DEPFILE),
-            "cuda_ptx": Rule("PTX", f"{start} -ptx $in -o $out", DEPFILE),
-            f"cuda_{FATBIN}": Rule("FATBIN", f"{start} -fatbin $in -o $out", DEPFILE),
-            f"cuda_{OPTIX_IR}": Rule("OPTIX", f"{start} -optix-ir $in -o $out", DEPFILE),
-            "cuda_link": Rule("DLINK", "$cuda -dlink $args -o $out", long_args="--options-file $out.rsp"),
+            "cuda_binary": Rule("CUBIN", f"{start} -cubin $source -o $out", DEPFILE),
+            "cuda_ptx": Rule("PTX", f"{start} -ptx $source -o $out", DEPFILE),
+            f"cuda_{FATBIN}": Rule("FATBIN", f"{start} -fatbin $source -o $out", DEPFILE),
+            f"cuda_{OPTIX_IR}": Rule("OPTIX", f"{start} -optix-ir $source -o $out", DEPFILE),
+            "cuda_link": Rule("DLINK", f"{WATCH}$cuda -dlink $args -o $out", long_args="--options-file $out.rsp"),
             "cuda_link_nvvm": Rule("DLINK", f"{_WITH_NVVM} -dlink $args -o $out", long_args="--options-file $out.rsp"),
-            "cuda_unmark": Rule("OBJCOPY", "$objcopy --rename-section=__nv_module_id=.rodata.module_id $in $out"),
+            "cuda_unmark": Rule(
+                "OBJCOPY", f"{WATCH}$objcopy --rename-section=__nv_module_id=.rodata.module_id $in $out"
+            ),
         }
 
     def rule_for_paths(self, rule: Rule, characters: Container[str]) -> Rule:
@@ -285,7 +293,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         """
         if SCCACHE not in caches_in(launcher) or self.release < (12, 9):  # the first with --frandom-seed
             return None
-        return next(filter(os.path.isfile, (f"{folder}/vector_types.h" for folder in self.include_dirs)), None)
+        return next(filter(looking.is_file, (f"{folder}/vector_types.h" for folder in self.include_dirs)), None)
 
     def device_link(self, request: DeviceLinkRequest, paths: Paths) -> DeviceLink:
         _refuse_mixed_family(request)

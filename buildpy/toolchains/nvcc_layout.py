@@ -1,13 +1,12 @@
 """Learns where nvcc's toolkit keeps its parts. NVIDIA's installer, Debian, conda and the wheels each differ."""
 
-import os
 import re
 import shlex
-from glob import escape, glob
 
 from msgspec import Struct
 
 from buildpy.errors import UserError
+from buildpy.staleness import looking
 from buildpy.toolchains.machine import Machine, this_cpu
 
 _ARM_FOLDERS = ("aarch64-linux", "sbsa-linux")  # for Jetson, and for servers
@@ -26,27 +25,27 @@ def read(dry_run: str, target_toolkit: str) -> ToolkitLayout | None:
     told = dict(re.findall(r"^#\$ (\w+)=(.*)$", dry_run, re.M))
     if "_HERE_" not in told:
         return None
-    here = os.path.realpath(told["_HERE_"])
-    root = os.path.realpath(told.get("TOP", f"{here}/.."))
+    here = looking.realpath(told["_HERE_"])
+    root = looking.realpath(told.get("TOP", f"{here}/.."))
     includes = _folders(f"{told.get('INCLUDES', '')} {told.get('SYSTEM_INCLUDES', '')}") or ["/usr/include"]
     libs = _folders(told.get("LIBRARIES", "")) + _existing(root, "lib", "lib/stubs")
     if target_toolkit:
         includes = _existing(target_toolkit, "include") + includes
         libs = _existing(target_toolkit, "lib", "lib64", "lib/stubs", "lib64/stubs")
-    stray = [] if os.path.isdir(f"{root}/nvvm/lib64") else sorted(glob(f"{escape(root)}/lib/libnvvm.so.*"))
+    stray = [] if looking.is_dir(f"{root}/nvvm/lib64") else looking.matching(f"{root}/lib", "libnvvm.so.*")
     return ToolkitLayout(here, root, includes, list(dict.fromkeys(libs)), "".join(stray[:1]))
 
 
 def cross_flags(dry_run: str, machine: Machine, target_toolkit: str) -> list[str]:
     """The flags that give nvcc the headers and libraries of another CPU. `dry_run` is one without them."""
     here = re.search(r"^#\$ _HERE_=(.*)$", dry_run, re.M)
-    targets = os.path.realpath(f"{here[1]}/../targets") if here else ""
+    targets = looking.realpath(f"{here[1]}/../targets") if here else ""
     if target_toolkit:  # the compiler's own headers are the same for every CPU, and come after the target's
-        own = [name for name in (f"{this_cpu()}-linux", "sbsa-linux") if os.path.isdir(f"{targets}/{name}")]
+        own = [name for name in (f"{this_cpu()}-linux", "sbsa-linux") if looking.is_dir(f"{targets}/{name}")]
         return [*(f"--target-directory={name}" for name in own[:1]), f"-I{target_toolkit}/include"]
     names = _ARM_FOLDERS if machine.cpu == "aarch64" else (f"{machine.cpu}-linux",)
     for name in names:
-        if os.path.isdir(f"{targets}/{name}"):
+        if looking.is_dir(f"{targets}/{name}"):
             return [f"--target-directory={name}"]
     hint = "install NVIDIA's cross package, or give --cuda-target a folder with that CPU's include/ and lib/"
     raise UserError(f"the CUDA toolkit has no libraries for {machine.cpu} in {targets}", hint=hint)
@@ -54,8 +53,8 @@ def cross_flags(dry_run: str, machine: Machine, target_toolkit: str) -> list[str
 
 def _folders(arguments: str) -> list[str]:
     named = (re.sub("^-[IL]", "", word) for word in shlex.split(arguments) if word != "-isystem")
-    return [os.path.realpath(folder) for folder in named if os.path.isdir(folder)]
+    return [looking.realpath(folder) for folder in named if looking.is_dir(folder)]
 
 
 def _existing(top: str, *names: str) -> list[str]:
-    return [os.path.realpath(f"{top}/{name}") for name in names if os.path.isdir(f"{top}/{name}")]
+    return [looking.realpath(f"{top}/{name}") for name in names if looking.is_dir(f"{top}/{name}")]

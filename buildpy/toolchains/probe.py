@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 
 from buildpy.errors import UserError
+from buildpy.staleness import looking
 
 TIMEOUT = 120
 
@@ -22,7 +23,13 @@ def run_all(
     with_errors: bool = False,
 ) -> list[tuple[bool, str]]:
     """Run commands side by side. A compiler answers on either stream, and a script around it may print on the other."""
-    environment = {**os.environ, "LC_ALL": "C", **(env or {})}
+    with looking.watching([argv[0] for argv in commands], {**os.environ, "LC_ALL": "C", **(env or {})}) as environment:
+        return _run_all(commands, environment, cwd, with_errors)
+
+
+def _run_all(
+    commands: Sequence[Sequence[str]], environment: Mapping[str, str], cwd: str | None, with_errors: bool
+) -> list[tuple[bool, str]]:
     pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
     try:
         started = [

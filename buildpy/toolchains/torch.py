@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from buildpy.errors import UserError
 from buildpy.gpu.arch import KEYWORDS, parse_arch, split_list
+from buildpy.staleness import looking
 from buildpy.store import files
 from buildpy.toolchains.base import Fault
 from buildpy.toolchains.gpu_base import GpuToolchain
@@ -44,7 +45,7 @@ class Torch(Struct, frozen=True):
     def host_keys(self) -> dict[str, Any]:
         # conda keeps the headers with those of its other packages.
         places = (f"{self.folder}/include", os.path.normpath(f"{self.folder}/../../../../include"))
-        include = next((each for each in places if os.path.isdir(f"{each}/ATen")), places[0])
+        include = next((each for each in places if looking.is_dir(f"{each}/ATen")), places[0])
         config = _text(f"{self.folder}/share/cmake/Torch/TorchConfig.cmake")
         libraries = [self.library(name) for name in ("torch_cpu", "c10")]
         return {
@@ -77,7 +78,7 @@ class Torch(Struct, frozen=True):
         wheels, found = f"{os.path.dirname(self.folder)}/nvidia", []
         for part, header in _MATH_HEADERS.items():
             folders = (*toolkit, f"{wheels}/cu{self.toolkit.partition('.')[0]}/include", f"{wheels}/{part}/include")
-            found += [folder for folder in folders if os.path.isfile(f"{folder}/{header}")][:1]
+            found += [folder for folder in folders if looking.is_file(f"{folder}/{header}")][:1]
         return [folder for folder in dict.fromkeys(found) if folder not in toolkit]
 
     def mismatch(self, tool: GpuToolchain) -> Fault | None:
@@ -120,4 +121,5 @@ def archs_in(variables: Mapping[str, str], language: str) -> list[str]:
 
 
 def _text(path: str) -> str:
-    return files.read(path).decode(errors="replace") if os.path.isfile(path) else ""
+    looking.depend_on(path)
+    return files.read(path).decode(errors="replace") if looking.is_file(path) else ""

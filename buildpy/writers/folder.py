@@ -1,27 +1,27 @@
 """Puts a configure's results in place, in an order that a kill at any point cannot leave looking finished."""
 
 import os
-import stat
 from collections.abc import Mapping
 
 from msgspec import Struct
 
 from buildpy.actions.lower import Lowered
 from buildpy.errors import UserError
-from buildpy.graph.actions import Command, Link
+from buildpy.graph.actions import Link
 from buildpy.graph.model import Graph
-from buildpy.prepare import freshness, generator, listing
-from buildpy.prepare.folders import Folders
+from buildpy.prepare import freshness
 from buildpy.prepare.listing import Listing
-from buildpy.store import files, made, salts
+from buildpy.staleness import check, looking, watcher
+from buildpy.staleness.log import Seen
+from buildpy.store import files, made
 from buildpy.store import graph as stored_graph
 from buildpy.store import plan as stored_plan
 from buildpy.store import runs as stored_runs
 from buildpy.store import settings as stored_settings
-from buildpy.store.layout import CHECKED, MARK, Layout, has_mark, is_inside, is_text
+from buildpy.store.layout import MARK, UNCHECKED, Layout, has_mark
 from buildpy.store.paths import Paths
 from buildpy.toolchains.base import Toolchain
-from buildpy.writers import ctest, ninja, outdated, pools, templates
+from buildpy.writers import ctest, ninja, pools, templates
 from buildpy.writers.compile_commands import compile_commands
 
 
@@ -34,7 +34,6 @@ class Results(Struct, frozen=True, kw_only=True):
     command_outputs: list[str]  # files that the commands of this configure have made, or that it renders
     toolchains: Mapping[str, Toolchain]
     memory: int
-    uses_ccache: bool
 
 
 def refuse_foreign_manifest(layout: Layout) -> None:
@@ -47,8 +46,8 @@ def refuse_foreign_manifest(layout: Layout) -> None:
                     raise UserError(f"{path} was not written by buildpy", hint=hint)
 
 
-def write_all(results: Results, paths: Paths, seen: Listing, folders: Folders, was_at: str) -> None:
-    """`was_at` is the folder where ninja ran until now."""
+def write_all(results: Results, paths: Paths, seen: Seen, listing: Listing, was_at: str) -> None:
+    """`seen` is all that the configure has looked at. `was_at` is the folder where ninja ran until now."""
     layout, graph = paths.layout, results.lowered.graph
     pool_of = pools.by_memory(graph, results.memory, jobs=len(os.sched_getaffinity(0)) + 2)
     manifest = ninja.manifest(graph, paths, pool_of)
@@ -56,14 +55,8 @@ def write_all(results: Results, paths: Paths, seen: Listing, folders: Folders, w
         manifest.append(f"ninja_required_version = {results.lowered.oldest_ninja}\n")
 
     # Nothing below can fail for a mistake in a recipe.
-    record = layout.state(listing.NAME)  # written last, so it is missing after a configure that was cut short
-    files.remove(layout.state(CHECKED))
-    files.remove(record)
-    _remove_outdated(results, paths, seen, folders)
+    files.remove(layout.state(freshness.NAME))
     _remove_stale(graph, paths, [*results.generated, *results.command_outputs])
-    for step in graph.steps.values():
-        if isinstance(step, Command):
-            generator.mark_earlier_run(layout, step.output.owner)
     for path, data in results.generated.items():
         files.write_if_changed(path, data)
         if data.startswith(b"#!"):  # a script that a template gives
@@ -78,71 +71,18 @@ def write_all(results: Results, paths: Paths, seen: Listing, folders: Folders, w
         if other == layout.out or has_mark(path):
             files.write_if_changed(path, ninja.signpost(graph, other, layout))
 
-    own = [layout.state(part.NAME) for part in (stored_settings, stored_plan, stored_runs, stored_graph)]
-    own += [f"{layout.out}/compile_commands.json", f"{layout.out}/CTestTestfile.cmake", *results.generated]
-    watched = freshness.watchable(_watched(results, seen, folders).difference(own), paths, folders.signatures)
-    spelled = [*map(paths, (*watched, *own, record)), *_signs_of_a_copy(manifest, results, paths)]
-    manifest.append(ninja.ending(graph, paths, spelled))
-    files.write_lines(layout.manifest, manifest)
+    files.write_lines(layout.manifest, [*manifest, ninja.ending(paths)])
+    files.write_if_changed(layout.state(UNCHECKED), b"include build.ninja\n")
     files.write_parts(layout.state(stored_graph.NAME), stored_graph.encode(graph))
     files.save(layout.state(stored_settings.NAME), results.settings)
-    for path in (*own, layout.manifest):
-        seen.watched[path] = files.signature(path)
-    inputs = listing.Inputs(
-        edition=listing.EDITION,
-        out=layout.out,
-        root=paths.root,
-        watched=[*filter(is_text, watched), *own],
-        files=seen.watched,
-        searches=seen.searches,
-    )
-    files.save(record, inputs)
-
-
-def _watched(results: Results, seen: Listing, folders: Folders) -> set[str]:
-    tool_files = sorted({path for tool in results.toolchains.values() for path in tool.files})
-    for path in (*templates.own_files(), *tool_files):
-        seen.watch(path)
-    watched = {path if known else os.path.dirname(path) for path, known in seen.watched.items()}
-    # A package manager gives a new compiler its old build time; only its folder's time shows the change.
-    watched |= {os.path.dirname(each) for path in tool_files for each in (path, os.path.realpath(path))}
-    return watched.union(seen.searched, folders.watched())
-
-
-def _signs_of_a_copy(manifest: list[str], results: Results, paths: Paths) -> list[str]:
-    """Paths to watch if a command or a generated file may hold the project's absolute path, which is wrong in a copy.
-
-    `cp -a` and `mv` keep every time inside the project, but they change that of the folder above it.
-    """
-    layout = paths.layout
-    rendered = [os.fsdecode(results.generated[path]) for path in results.command_outputs if path in results.generated]
-    places = [paths.root] if is_inside(layout.out, paths.root) else [paths.root, layout.out]
-    # The first entry holds the rules, with the paths of the tools. Those work from anywhere.
-    texts = [*(line for line in manifest[0].splitlines() if line.startswith("  command")), *manifest[1:], *rendered]
-    joined = ("".join(texts[at : at + 1000]) for at in range(0, len(texts), 1000))
-    # A generator is given absolute paths, and may write them into its files.
-    has_generator = any(isinstance(step, Command) for step in results.lowered.graph.steps.values())
-    has_generator |= len(rendered) < len(results.command_outputs)
-    if not has_generator and not any(place in text for text in joined for place in places):
-        return []
-    top = os.path.commonpath([paths.root, layout.ninja_dir])
-    above = {os.path.dirname(top), os.path.dirname(layout.ninja_dir)}
-    # A folder such as /tmp changes all the time.
-    quiet = [folder for folder in above if not os.stat(folder).st_mode & stat.S_ISVTX]
-    usable = freshness.watchable(quiet, paths, {})
-    return [layout.state(stored_settings.NAME), *(os.path.relpath(folder, layout.ninja_dir) for folder in usable)]
-
-
-def _remove_outdated(results: Results, paths: Paths, seen: Listing, folders: Folders) -> None:
-    layout, graph = paths.layout, results.lowered.graph
-    made_later = [path for step in graph.steps.values() if isinstance(step, Command) for path in step.outputs[:-1]]
-    made_now = [path for path in (*seen.watched, *results.generated) if path.startswith(f"{layout.out}/gen/")]
-    folders.note_generated({*map(paths.absolute, made_later), *made_now, *results.command_outputs})
-    hidden = outdated.remove(folders, results.lowered, paths)
-    if hidden and results.uses_ccache:
-        salts.add(layout, hidden)
-        seen.watched[layout.state(salts.NAME)] = 0, 0  # so this plan is out of date at once, and is made again
-    folders.save()
+    check.reload_manifest(layout)
+    own = [layout.state(part.NAME) for part in (stored_settings, stored_plan, stored_runs, stored_graph)]
+    own += [f"{layout.out}/compile_commands.json", f"{layout.out}/CTestTestfile.cmake", *results.generated]
+    own += [layout.manifest, layout.state(UNCHECKED), *([layout.state(watcher.LIBRARY)] if graph.is_watched else ())]
+    seen.found -= {fact for fact in seen.found.copy() if fact[0] in results.generated}
+    for path in (*own, *templates.own_files()):
+        looking.depend_on(path)
+    freshness.save(layout, seen, listing.searches)
 
 
 def _remove_stale(graph: Graph, paths: Paths, configured: list[str]) -> None:

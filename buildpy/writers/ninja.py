@@ -2,12 +2,12 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Container, Mapping, Sequence
 
 from buildpy.graph.actions import LONG_COMMAND, Archive, Compile, Flags, Link
 from buildpy.graph.goals import Alias, AnyGoal, Task
 from buildpy.graph.model import Graph
+from buildpy.staleness import watcher
 from buildpy.store.layout import CHECKED, Layout
 from buildpy.store.paths import Paths
 from buildpy.toolchains.machine import NATIVE
@@ -25,19 +25,14 @@ def manifest(graph: Graph, paths: Paths, pools: Mapping[str, Pool]) -> list[str]
     return lines
 
 
-def ending(graph: Graph, paths: Paths, watched: Iterable[str]) -> str:
-    """The edges that check the recipes when a `watched` path changes or goes."""
-    goals = {goal.name for goal in graph.goals}
-    made = {path for step in graph.steps.values() for path in step.outputs}
-    spelled = {
-        _file(path, goals) for path in map(_canonical, watched) if path not in made and path not in graph.compiles
-    }
-    inputs, checked = quoting.paths(sorted(spelled - {"build.ninja"})), quoting.path(paths.state(CHECKED))
+def ending(paths: Paths) -> str:
+    """The edge of the check. ninja runs it before all else, as it does any step that the manifest depends on."""
+    checked, always = (quoting.path(paths.state(name)) for name in (CHECKED, "always"))
     source = quoting.command([f"--source={paths(paths.root)}"])
     # An interrupt removes the outputs of the steps that are running, so build.ninja itself must not be one.
     return (
-        f"build {checked}: configure {inputs}\n  args = {source}\nbuild build.ninja: phony {checked}\n"
-        f"build {inputs}: phony\ndefault all\n"
+        f"build {always}: phony\nbuild {checked}: check {always}\n  args = {source}\n"
+        f"build build.ninja: phony {checked}\ndefault all\n"
     )
 
 
@@ -47,6 +42,7 @@ def actions(graph: Graph, paths: Paths, compiles: Sequence[Compile], pools: Mapp
     starts = _common_starts(texts)
     for flags, text in texts.items():
         texts[flags] = text[len(starts[flags.rule]) :]
+    watch, log = watcher.in_rules(paths, is_built=graph.is_watched)
     head = templates.render_kept(
         paths.layout.state("rules.json"),
         "build.ninja.j2",
@@ -54,6 +50,9 @@ def actions(graph: Graph, paths: Paths, compiles: Sequence[Compile], pools: Mapp
         variables=[(name, quoting.command(args)) for name, args in graph.variables.items()],
         rules=dict(graph.rules),
         starts=starts,
+        watch=watch,
+        log=log,
+        no_depfile=paths.state("none.d"),
     )
     lines = [head, *(f"pool {pool.name}\n  depth = {pool.depth}\n" for pool in sorted(set(pools.values())))]
     lines += _compiles(compiles, texts, pools)
@@ -88,23 +87,29 @@ def _common_starts(texts: dict[Flags, str]) -> dict[str, str]:
 
 
 def _compiles(compiles: Sequence[Compile], texts: dict[Flags, str], pools: Mapping[str, Pool]) -> list[str]:
-    """It empties `texts`, so that their memory serves for the lines."""
-    lines, spell, number = [], cache(quoting.paths), -1
+    """It empties `texts`, so that their memory serves for the lines.
+
+    Every input is order-only, so ninja passes over its time. The check tells ninja of those that other steps make.
+    """
+    lines, number = [], -1
     names: dict[Flags, str] = {}
     uses = Counter([each.flags for each in compiles])
     for each in compiles:
         flags, output, source = each.flags, each.output.path, each.source
-        value, implicit = names.get(flags), spell(flags.implicit)
+        value = names.get(flags)
         if value is None:
             value, number = texts.pop(flags), number + 1
             if uses[flags] > 1:  # ninja reads a variable that has one user more slowly than its text in place
                 lines.append(f"f{number} = {value}\n")
                 value = names[flags] = f"$f{number}"
-        after = f" {quoting.paths(each.after + each.members)}" if each.after or each.members else ""
-        pool = pools[output].name
+        others = f" {quoting.paths(each.implicit)}" if flags.implicit or each.after or each.members else ""
+        pool, step, argument = pools[output].name, watcher.step_name(output), quoting.command([source])
         if quoting.needs_escape(output + source):
             output, source = quoting.path(output), quoting.path(source)
-        lines.append(f"build {output}: {flags.rule} {source} | {implicit}{after}\n  flags = {value}\n  pool = {pool}\n")
+        lines.append(
+            f"build {output}: {flags.rule} || {source}{others}\n"
+            f"  source = {argument}\n  flags = {value}\n  pool = {pool}\n  step = {step}\n"
+        )
     return lines
 
 
@@ -112,14 +117,19 @@ def _steps(graph: Graph) -> list[str]:
     lines = []
     goals = {goal.name for goal in graph.goals}
     have_long_form = {Archive.RULE, Link.RULE, *(name for name, rule in graph.rules.items() if rule.long_args)}
+    made = {path for step in graph.steps.values() for path in step.outputs}.union(graph.compiles)
     for step in graph.steps.values():
-        named = step.inputs if goals.isdisjoint(step.inputs) else [_file(path, goals) for path in step.inputs]
-        rule, inputs, args = step.rule, quoting.paths(named), quoting.command(step.args) if step.args else ""
+        # The check goes by the contents of the files that no step makes.
+        timed, others = step.inputs, [*step.implicit, *step.after]
+        if not made.issuperset(timed):
+            others += [_file(path, goals) for path in timed if path not in made]
+            timed = [path for path in timed if path in made]
+        rule, inputs, args = step.rule, quoting.paths(timed), quoting.command(step.args) if step.args else ""
         if rule in have_long_form and len(args or inputs) > LONG_COMMAND:
             rule += "_long"
-        implicit = f" | {quoting.paths(step.implicit)}" if step.implicit else ""
-        after = f" || {quoting.paths(step.after)}" if step.after else ""
-        lines.append(f"build {quoting.paths(step.outputs)}: {rule} {inputs}{implicit}{after}\n")
+        after = f" || {quoting.paths(others)}" if others else ""
+        name = watcher.step_name(step.output.path)
+        lines.append(f"build {quoting.paths(step.outputs)}: {rule} {inputs}{after}\n  step = {name}\n")
         if args:
             lines.append(f"  args = {args}\n")
         if graph.nodes[step.output.owner].is_native:
@@ -127,11 +137,6 @@ def _steps(graph: Graph) -> list[str]:
         if step.title:
             lines.append(f"  title = {quoting.text(step.title)}\n")
     return lines
-
-
-def _canonical(path: str) -> str:
-    """To ninja a/../b and b are one file, for which it refuses a second edge."""
-    return os.path.normpath(path) if "/." in path or "//" in path else path
 
 
 def _file(path: str, goals: Container[str]) -> str:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from buildpy.errors import UserError, place_of, suggest
 from buildpy.gpu.arch import Arch, normalize
-from buildpy.graph.actions import Compile
+from buildpy.graph.actions import WATCH, Compile
 from buildpy.graph.model import Graph
 from buildpy.plan.model import PlannedRun, ResolvedProject, Target, reach
 from buildpy.recipe import keys
@@ -115,8 +115,12 @@ def _expect(given: keys.Expect) -> Expect:
 def _of_compile(run: Run, action: Compile, graph: Graph, paths: Paths) -> Run:
     """The runner starts the command that ninja would. A failed compile lists no headers, so it does so every time."""
     output = f"{paths.out}{work_folder(run.name)}/object.o"
-    values = {**graph.variables, "flags": action.flags.args, "in": [action.source], "out": [output]}
-    command = re.sub(r"\$(\w+)", lambda found: shlex.join(values[found[1]]), graph.rules[action.flags.rule].command)
+    values = {**graph.variables, "flags": action.flags.args, "source": [action.source], "out": [output]}
+    command = re.sub(
+        r"\$(\w+)",
+        lambda found: shlex.join(values[found[1]]),
+        graph.rules[action.flags.rule].command.replace(WATCH, ""),
+    )
     compiler = next(word for word in graph.variables[action.flags.language] if not re.match(r"\w+=", word))
     return replace(
         run,

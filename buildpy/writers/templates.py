@@ -5,13 +5,10 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from buildpy.store import files
+from buildpy.store.layout import PACKAGE, TEMPLATES
 
 if TYPE_CHECKING:
     from jinja2 import Environment
-
-PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-# Inside the package once installed, and beside it in a checkout.
-FOLDER = next(filter(os.path.isdir, (f"{PACKAGE}/templates", f"{os.path.dirname(PACKAGE)}/templates")))
 
 
 class _Rendered(files.Stored, kw_only=True):
@@ -23,7 +20,7 @@ class _Rendered(files.Stored, kw_only=True):
 def _environment() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-    loader = FileSystemLoader(FOLDER)
+    loader = FileSystemLoader(TEMPLATES)
     return Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
 
 
@@ -33,7 +30,7 @@ def render(template: str, /, **values: object) -> str:
 
 def render_kept(path: str, template: str, /, **values: object) -> str:
     """As `render`, but the last result is kept at `path`, as Jinja2 is slow to load and to compile a template."""
-    sources = [(entry.name, files.signature(entry.path)) for entry in os.scandir(FOLDER) if entry.is_file()]
+    sources = [(entry.name, files.signature(entry.path)) for entry in os.scandir(TEMPLATES) if entry.is_file()]
     question = ascii([template, values, sorted(sources), files.signature(__file__)]).encode()
     kept = files.load_cache(path, _Rendered)
     if kept is None or kept.question != question:
@@ -44,5 +41,5 @@ def render_kept(path: str, template: str, /, **values: object) -> str:
 
 def own_files() -> list[str]:
     """The files of buildpy itself: when one changes, what it wrote may be out of date."""
-    found = (f"{folder}/{name}" for top in {PACKAGE, FOLDER} for folder, _, names in os.walk(top) for name in names)
-    return sorted({path for path in found if path.endswith((".py", ".j2"))})
+    found = (f"{folder}/{name}" for top in {PACKAGE, TEMPLATES} for folder, _, names in os.walk(top) for name in names)
+    return sorted({path for path in found if path.endswith((".py", ".j2", ".c", ".sh"))})

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from buildpy.run.building.asking import NOTHING, pending
+from buildpy.run.building.asking import NOTHING, has_work
 from buildpy.run.folder import Folder
 from buildpy.store import lock
 
@@ -20,10 +20,10 @@ def build(
     if not jobs and folder.settings.follows_torch and os.environ.get("MAX_JOBS", "").isdecimal():
         jobs = int(os.environ["MAX_JOBS"])
     with lock.held(folder.layout, "build"):
-        if (commands := pending(folder.layout, goals or ["all"])) is None:
+        if not has_work(folder.layout, goals or ["all"]):
             print(NOTHING.decode(), end="", flush=True)
             return 0
 
         from buildpy.run.building.rounds import Rounds
 
-        return Rounds(folder, jobs, memory or folder.settings.memory, ninja_args).run(goals or ["all"], commands)
+        return Rounds(folder, jobs, memory or folder.settings.memory, ninja_args).run(goals or ["all"])

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 
-from buildpy.errors import count
 from buildpy.graph.actions import Compile
 from buildpy.graph.model import Graph
-from buildpy.prepare.folders import Folders
+from buildpy.prepare import freshness
 from buildpy.run.building import asking
 from buildpy.run.building.asking import NOTHING, Ninja
 from buildpy.run.building.batches import Splitter, shown
-from buildpy.run.building.reconcile import Reconciler
 from buildpy.run.building.supervisor import KEEP_GOING, Supervisor, memory_budget, say
 from buildpy.run.folder import Folder
+from buildpy.staleness import check
+from buildpy.staleness.quick import Stamp
+from buildpy.store import graph as stored_graph
+from buildpy.store import history
 
 
 class Rounds:
@@ -19,12 +21,12 @@ class Rounds:
         self._folder, self._ninja = folder, Ninja(folder.layout)
         self._jobs, self._memory, self._args = jobs, memory, args
         self._graph: Graph
+        self._graph_stamp: Stamp | None = None
         self._failed: list[str] = []  # the outputs, in the last round
         self._may_split_heavy = True
 
-    def run(self, goals: Sequence[str], commands: bytes) -> int:
-        """`commands` is what ninja has just said that it would run."""
-        status = self._round(goals, self._args, commands)
+    def run(self, goals: Sequence[str]) -> int:
+        status = self._round(goals, self._args)
         if not any(each.members for each in self._failures()):
             return status
         paths, keeps_going = self._folder.paths, KEEP_GOING in self._args
@@ -53,24 +55,25 @@ class Rounds:
     def _failures(self) -> list[Compile]:
         return [self._graph.compiles[output] for output in self._failed if output in self._graph.compiles]
 
-    def _round(self, goals: Sequence[str], args: Sequence[str], commands: bytes | None = None) -> int:
+    def _check(self) -> bool:
+        """Returns False, and checks no step, if the folder must be configured again."""
+        disk, began = check.begin(self._folder.layout)
+        if is_current := freshness.is_current(self._folder.layout, disk):
+            if (stamp := disk.stamp(self._folder.layout.state(stored_graph.NAME))) != self._graph_stamp:
+                self._graph, self._graph_stamp = self._folder.graph(), stamp
+            check.check(self._folder.paths, self._graph, disk, began)
+        return is_current
+
+    def _round(self, goals: Sequence[str], args: Sequence[str]) -> int:
         folder, ninja, self._failed = self._folder, self._ninja, []
-        commands = commands or ninja.commands(goals)
-        if asking.must_regenerate(commands):
+        while not self._check():
             if status := ninja.regenerate():
                 return status
-            commands = ninja.commands(goals)
-        graph = self._graph = folder.graph()
-        names = Folders(folder.root, folder.layout).as_before().digest()
-        before = Reconciler(folder.paths, graph, names).run()
-        if before.has_changed_anything:
-            commands = ninja.commands(goals)
-        if before.spared:
-            print(f"Not run again, as the files hold what they held: {count(before.spared, 'compile')}", flush=True)
+        graph, commands = self._graph, ninja.commands(goals)
         if commands == NOTHING:
             print(NOTHING.decode(), end="", flush=True)
             return 0
-        due, budget = asking.outputs_of(commands), memory_budget(self._memory)
+        due, budget = asking.due_among(graph.compiles, commands), memory_budget(self._memory)
         if self._may_split_heavy and any(each.members for each in graph.compiles.values()):
             self._may_split_heavy = False
             if heavy := Splitter(folder.paths).split_heavy(graph, due, budget):
@@ -78,7 +81,8 @@ class Rounds:
                     say("note", f"{shown(batch.members)} took too much time or memory as one file; halving them")
                 return self._round(goals, args)
         # A batch that was never compiled may well fail, which must not leave the cores idle.
-        untried = sum(bool(graph.compiles[each].members) for each in before.never_made(due) if each in graph.compiles)
+        batches = [each for each in due if graph.compiles[each].members]
+        untried = len(set(batches).difference(history.read_log(folder.layout).steps)) if batches else 0
         args = [f"-k{untried + 1}", *args] if untried else args
         supervisor = Supervisor(folder, graph, ninja.program, goals, due, budget, args)
         try:
@@ -86,4 +90,4 @@ class Rounds:
             self._failed = supervisor.failed
             return status
         finally:  # what was compiled before an interrupt counts too
-            Reconciler(folder.paths, graph, names, since=before.now).run()
+            self._check()

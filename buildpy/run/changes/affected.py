@@ -10,22 +10,24 @@ from buildpy.prepare.settings import Request
 from buildpy.run.changes import snapshot
 from buildpy.run.changes.change import Change
 from buildpy.run.changes.git import Since
+from buildpy.run.changes.recorded import Recorded
 from buildpy.run.folder import Folder
+from buildpy.staleness import looking
 from buildpy.store import lock
 
 
 def affected(folder: Folder, revision: str) -> list[str]:
     """The built targets that differ, or may differ, from those of `revision`. The folder must be up to date."""
     since = Since(folder.root, revision, folder.layout.manifest)
-    with lock.held(folder.layout, "affected"):
+    with lock.held(folder.layout, "affected"), looking.noting(folder.layout) as seen:
         stages = open_stages(folder.layout, Request())
         now = snapshot.Snapshot(stages)
     planned, paths = now.planned, stages.paths
     built = planned.project.built
     changed = set(since.changed)
     redefined: set[str] = set()
-    read = {each for path in stages.listing.watched for each in (path, os.path.realpath(path))}
-    if (changed and not since.only_edits) or changed & read or stages.revision.was_read:
+    read = {each for path, _ in seen.found.copy() for each in (os.path.normpath(path), os.path.realpath(path))}
+    if since.came_or_went or changed & read or stages.revision.was_read:
         try:
             then = snapshot.of_revision(since, folder.layout, folder.settings)
         except UserError as error:
@@ -39,12 +41,15 @@ def affected(folder: Folder, revision: str) -> list[str]:
             path for path in {*now.generated, *then.generated} if now.generated.get(path) != then.generated.get(path)
         }
     change = Change(planned, paths, changed, since.top)
+    recorded = Recorded(folder, change.has, since.came_or_went)
     reached: set[Target] = set()
     spreading: set[Target] = set()  # those whose users are reached through the link or a build step
     while True:  # a command may read another's output without listing it as a dep, so go on until nothing is added
         known = len(spreading), len(change.paths)
         for target in built:
-            own = target not in reached and (target.name in redefined or change.touches(target))
+            own = target not in reached and (
+                target.name in redefined or change.touches(target, recorded.reach(target.name))
+            )
             through = any(dep in spreading for dep in target.deps)
             if own or through:
                 reached.add(target)

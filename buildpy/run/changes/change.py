@@ -12,7 +12,7 @@ from buildpy.stages import Planned
 from buildpy.store import files
 from buildpy.store.layout import RECIPE_NAME, is_inside, relative
 from buildpy.store.paths import Paths
-from buildpy.toolchains.common_flags import header_search
+from buildpy.toolchains.common_flags import header_search, response_files
 from buildpy.toolchains.file_kinds import is_header, language_of_file
 
 _NEVER_INCLUDED = (".md", ".rst", ".yaml", ".yml", ".py")
@@ -58,11 +58,16 @@ class Change:
         made = {*command.outputs, *(path for path in self.paths if is_inside(path, gen_dir))}
         return any(path in self.paths and not _is_code(path) for path in made)
 
-    def touches(self, target: Target) -> bool:
+    def touches(self, target: Target, recorded: str | None) -> bool:
+        """`recorded` is what the records of its last build say: a doubt, an empty text if it is reached, or None."""
         graph = self._graph
         node = graph.nodes[target.name]
         reasons = {self._compiles[output] for output in node.compiles if output in self._compiles}
-        read = {path for output in node.compiles for path in graph.compiles[output].flags.implicit}
+        reasons |= set() if recorded is None else {recorded}
+        ways = {graph.compiles[output].flags for output in node.compiles}
+        read = {path for flags in ways for path in response_files(self._planned.lowered.prepared[flags].unit)}
+        roles = {*(flags.language for flags in ways), *(graph.steps[output].role for output in node.steps)}
+        read |= {path for role in roles if role in graph.tools for path in graph.tools[role].files}
         read |= {path for output in node.steps for path in graph.steps[output].inputs if path not in graph.compiles}
         inputs = [self._absolute(path) for path in read]
         if "" in reasons or any(map(self.has, (*inputs, *target.inputs, *target.outputs))):

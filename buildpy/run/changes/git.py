@@ -43,9 +43,8 @@ class Since:
         )
         statuses.pop(os.path.relpath(manifest, self.top), None)  # at the root, it lies outside the ignored folder
         self.changed = {os.path.normpath(f"{self.top}/{path}") for path in statuses}
-        self.only_edits = all(
-            status == "M" and os.path.isfile(f"{self.top}/{path}") for path, status in statuses.items()
-        )
+        edited = (f"{self.top}/{path}" for path, status in statuses.items() if status == "M")
+        self.came_or_went = self.changed.difference(map(os.path.normpath, filter(os.path.isfile, edited)))
 
     def export(self, work: str) -> None:
         """Write the commit's files below `work`, at the checkout's own path. The checkout is untouched."""

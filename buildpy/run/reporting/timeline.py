@@ -56,8 +56,6 @@ class Timeline(Struct):
 
 def read(folder: Folder) -> Timeline:
     past, log = history.load(folder.layout), history.read_log(folder.layout)
-    for output, logged in log.steps.items():
-        logged.stamp = past.ran(output, logged)
     every = _spans(folder, past, log)
     if not every:
         raise UserError(f"nothing has been built in {folder.layout.ninja_dir}", hint="run `buildpy build` or `ninja`")

@@ -10,15 +10,19 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from urllib.parse import quote
 
 from msgspec import Struct
 
 from buildpy.errors import count
 from buildpy.gpu.arch import parse_arch, runs_on
+from buildpy.kinds import TEST
+from buildpy.run.testing import reads
 from buildpy.run.testing.start import Starter
 from buildpy.run.testing.verdict import judge
+from buildpy.staleness import watcher
+from buildpy.store.layout import Layout
 from buildpy.store.runs import Run, Runs
 from buildpy.toolchains import gpus
 from buildpy.toolchains.gpus import Gpu
@@ -92,6 +96,9 @@ class Runner:
         self._logs: dict[str, int] = {}
         self._unfinished: Counter[str] = Counter()
         self._not_passed: dict[str, str] = {}  # each one's status
+        self._layout = Layout(out, out)
+        # A benchmark is timed, and a launcher or an emulator may not take a second library.
+        self._watches = not launcher and not stored.cpu and watcher.is_usable(self._layout)
 
     def run_all(self, runs: Sequence[Run], jobs: int, on_start: Callable[[Run], None]) -> Generator[Result, None, None]:
         """Yields each result as it comes. However this ends, no process that it started is left."""
@@ -146,27 +153,31 @@ class Runner:
         turn = self._logs[name] = self._logs.get(name, 0) + 1
         log = f"{self._out}/logs/{name}.{turn}.log" if turn > 1 else f"{self._out}/logs/{name}.log"
         os.makedirs(os.path.dirname(log), exist_ok=True)
+        environment, watch = self._starter.environment(run) | gpus.environment_for(taken), ExitStack()
         try:
+            if self._watches and run.script and run.kind == TEST and not run.needs and not run.launcher:
+                environment = watch.enter_context(reads.watching(self._layout, run.name, environment))
             # A file, not a pipe: a child that outlives the test would hold a pipe open.
             with open(log, "wb") as file:
                 process = subprocess.Popen(
                     self._starter.command(run),
                     cwd=self._starter.prepare_folder(run),
-                    env=self._starter.environment(run) | gpus.environment_for(taken),
+                    env=environment,
                     stdin=subprocess.DEVNULL,
                     stdout=file,
                     stderr=file,
                     start_new_session=True,
                 )
         except OSError as error:
+            watch.close()
             return Result(run, "failed", f"cannot start: {error.filename}: {error.strerror}")
         self._running[process] = run
         threading.Thread(
-            target=self._wait, args=[process, Result(run, "failed", log=log, gpus=taken)], daemon=True
+            target=self._wait, args=[process, Result(run, "failed", log=log, gpus=taken), watch], daemon=True
         ).start()
         return None
 
-    def _wait(self, process: subprocess.Popen[bytes], result: Result) -> None:
+    def _wait(self, process: subprocess.Popen[bytes], result: Result, watch: ExitStack) -> None:
         limit, began = self._timeout or result.run.timeout, time.monotonic()
         try:
             status = process.wait(limit or None)
@@ -174,6 +185,8 @@ class Runner:
             status, result.reason = None, f"timed out after {limit:g} s"
         result.seconds = time.monotonic() - began
         _end_groups([process])
+        with suppress(ValueError):  # a process that was killed may have left half a line
+            watch.close()
         if status is not None:
             result.status, result.reason = judge(result.run.expect, status, lambda: result.output(sys.maxsize))
         self._finished.put((process, result))

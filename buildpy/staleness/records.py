@@ -1,0 +1,200 @@
+"""The record of each step's last run, made from the watcher's log of it."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from hashlib import blake2b
+from typing import NamedTuple
+
+from buildpy.graph.actions import AnyStep, Command, Compile, Flags, Interface, Link, Symlink
+from buildpy.graph.model import Graph, Tool
+from buildpy.staleness import facts, log, quick, watcher
+from buildpy.staleness.facts import UNKNOWN, Disk, Facts
+from buildpy.staleness.log import Reader, Seen
+from buildpy.staleness.ninja_deps import DepsLog
+from buildpy.store import files
+from buildpy.store.layout import STATE, is_inside
+from buildpy.store.paths import Paths
+
+NAME = "records"
+Action = Compile | AnyStep
+Output = tuple[str, str, int]  # a path, its value as in a fact, and its time
+
+
+class Record(NamedTuple):
+    command: str  # a digest
+    facts: Facts
+    needs: tuple[str, ...]  # the files of other steps that it read
+    outputs: tuple[Output, ...]
+    side_files: tuple[Output, ...]  # what else it left, such as a .dwo
+    ended: int  # the time
+    can_be_kept: bool  # all that it left is known and lies in obj/, so it can be put aside and brought back
+
+
+class Records:
+    def __init__(self, path: str) -> None:
+        last, earlier = facts.load(path) or ({}, {})
+        self.last = {output: Record(*each) for output, each in last.items()}
+        self.earlier = {output: [Record(*each) for each in kept] for output, kept in earlier.items()}  # newest first
+        self.path, self.has_changed = path, False
+
+    def save(self) -> None:
+        if self.has_changed:
+            last = {output: tuple(each) for output, each in self.last.items()}
+            facts.save(self.path, (last, {path: list(map(tuple, kept)) for path, kept in self.earlier.items() if kept}))
+
+
+class Steps:
+    """The graph, as the check needs it. A symbolic link is ninja's alone to make."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.all: dict[str, Action] = {**graph.compiles, **graph.steps}
+        self.checked = {path: each for path, each in self.all.items() if not isinstance(each, Symlink)}
+        self.makers: dict[str, Action] = {**graph.compiles}
+        self.makers |= {path: each for each in graph.steps.values() for path in each.outputs}
+        self._texts: dict[Flags | tuple[str, str], str] = {}
+
+    def command(self, action: Action) -> str:
+        """A digest of the command. ninja compares the whole of it too."""
+        if isinstance(action, Compile):
+            if action.flags not in self._texts:
+                self._texts[action.flags] = self._text(action.flags.rule, action.flags.language, action.flags.args)
+            text = "\0".join([self._texts[action.flags], action.source, *action.after])
+        else:
+            text = self._text(action.rule, action.role, [*action.args, *action.inputs])
+        return blake2b(text.encode(errors="surrogateescape"), digest_size=8).hexdigest()
+
+    def _text(self, name: str, role: str, args: Iterable[str]) -> str:
+        if (name, role) not in self._texts:
+            rule, variables = self.graph.rules.get(name), self.graph.variables
+            used = re.findall(r"\$(\w+)", rule.command) if rule else [role]
+            self._texts[name, role] = repr([rule and rule.command, *map(variables.get, used)])
+        return "\0".join([self._texts[name, role], *args])
+
+
+class Recorder:
+    """Makes the records of the steps that have run since the last check."""
+
+    def __init__(self, paths: Paths, steps: Steps, disk: Disk, records: Records, deps: DepsLog) -> None:
+        self._paths, self._steps, self._disk, self._records, self._deps = paths, steps, disk, records, deps
+        self._folder, self._normal = paths.layout.state(quick.LOGS), dict[str, str]()
+        self.logs = (
+            [f"{self._folder}/{name}" for name in os.listdir(self._folder)] if os.path.isdir(self._folder) else []
+        )
+        self.unwatched: set[str] = set()
+
+    def run(self) -> None:
+        if not self.logs:
+            return
+        state = self._paths.layout.state("")
+        try:
+            reader = Reader(self._disk, self._paths.root, quick.load_variables(state))
+            began = os.stat(state + quick.VARIABLES).st_mtime_ns
+        except (OSError, ValueError):
+            return
+        names = {f"{self._folder}/{watcher.step_name(path)}": each for path, each in self._steps.checked.items()}
+        every = (*self._records.last.values(), *(each for kept in self._records.earlier.values() for each in kept))
+        grouper = facts.Grouper(self._disk, (record.facts for record in every))
+        for path in filter(names.__contains__, self.logs):
+            with suppress(OSError, ValueError):  # with no new record, the step runs again unless the old one fits
+                self._records.last[names[path].output.path] = self._record(names[path], path, reader, grouper, began)
+                self._records.has_changed = True
+
+    def _record(self, action: Action, path: str, reader: Reader, grouper: facts.Grouper, began: int) -> Record:
+        data, status, output = files.read(path), os.stat(path), action.output.path
+        entry, made, ended = self._deps.entry(output), self._disk.stamp(output), status.st_mtime_ns
+        if not (b"\n" + data).endswith(b"\n" + log.END) or not entry or not made or entry[0] != made[2]:
+            raise ValueError("the step did not end well, or ninja did not run it")
+        tool, declared = self._steps.graph.tools.get(action.role) or Tool((), ()), [*action.inputs, *action.implicit]
+        # A command's runner has read the watcher's log at once, and left what it learned in its place.
+        seen = (
+            Seen.unpack(data[: -len(log.END) - 1])
+            if isinstance(action, Command)
+            else reader.read(data, ended, tool.files)
+        )
+        if not seen:
+            raise ValueError("the log is damaged")
+        seen.found.update(reader.variables(tool.variables))
+        assigned = [word.partition("=")[0] for word in self._steps.graph.variables.get(action.role, ())]
+        seen.found.difference_update(reader.variables(assigned))  # by the command itself
+        if isinstance(action, Compile):
+            seen.note_unless_started(tool.files[:1])
+        self.unwatched |= seen.unwatched
+        listed = [*declared, *entry[1], *tool.files]
+        reader.declare(seen, [each for each in listed if each not in self._steps.makers], began)
+        if isinstance(action, Compile):
+            reader.declare(seen, filter(self._steps.makers.__contains__, entry[1]), ended)
+        found, missed, needs = self._inputs(action, seen)
+        # A copy has new ctimes, and can show only by an output's own time that nothing changed it after the step.
+        clock = 3 if status.st_ctime_ns == ended else 2
+        outputs = tuple(self._output(action, each, clock, ended) for each in action.outputs)
+        side = self._side_files(action, seen)
+        in_obj = all(self._spelled(each).startswith(f"{self._paths.out}obj/") for each in (output, *seen.kept))
+        can_be_kept = isinstance(action, Compile) and in_obj and not seen.unwatched and bool(seen.started)
+        side_files = tuple(self._output(action, each, clock, ended) for each in side)
+        command = self._steps.command(action)
+        return Record(command, grouper.group(found, missed), needs, outputs, side_files, ended, can_be_kept)
+
+    def _spelled(self, path: str) -> str:
+        """As the graph would spell it."""
+        if path not in self._normal:
+            self._normal[path] = self._paths(self._paths.absolute(path))
+        return self._normal[path]
+
+    @cached_property
+    def _libraries(self) -> set[str]:
+        """A link reads the whole of a shared library, but depends on its interface alone."""
+        interfaces = [each for each in self._steps.graph.steps.values() if isinstance(each, Interface)]
+        return {path for each in interfaces for path in (*each.inputs, *each.links)}
+
+    @cached_property
+    def _made_folders(self) -> set[str]:
+        """An include folder may be that of a command which the step does not wait for, and appear at any moment."""
+        found, todo = set[str](), set(map(os.path.dirname, self._steps.makers))
+        while todo := todo - found:
+            found |= todo
+            todo = set(map(os.path.dirname, todo))
+        owners = (each.output.owner for each in self._steps.graph.steps.values() if isinstance(each, Command))
+        found.update(self._paths(self._paths.layout.gen_dir(owner)) for owner in owners)
+        return {
+            path + end for folder in found for path in (folder, self._paths.absolute(folder)) for end in ("", "/", "/.")
+        }
+
+    def _inputs(self, action: Action, seen: Seen) -> tuple[list[facts.Fact], set[str], tuple[str, ...]]:
+        """What it found and missed, and the files of other steps among those."""
+        makers, found, needs = self._steps.makers, [], set[str]()
+        beside = f"{action.output.path}."  # ninja writes $out.rsp, and removes it
+        for fact in seen.found:
+            path = self._spelled(fact[0])
+            if path in makers and makers[path] is not action and fact[1][0] != facts.VARIABLE:
+                needs.update(() if isinstance(action, Link) and path in self._libraries else [path])
+                # Times are not enough: an earlier object may come back, and a command may make a link to a source.
+                if isinstance(action, Compile) or isinstance(makers[path], Command):
+                    found.append(fact)
+            elif not path.startswith(beside) and makers.get(path) is not action:
+                found.append(fact)
+        return found, seen.missed - self._made_folders, tuple(sorted(needs))
+
+    def _side_files(self, action: Action, seen: Seen) -> list[str]:
+        layout, found = self._paths.layout, set(seen.updated)
+        for path in seen.kept:
+            absolute = self._paths.absolute(path)
+            if isinstance(action, Command):
+                is_ours = is_inside(absolute, layout.gen_dir(action.output.owner))
+            else:
+                is_ours = is_inside(absolute, layout.out) or os.path.dirname(absolute) == layout.ninja_dir
+            is_lost = isinstance(action, Compile) and not os.path.lexists(absolute)
+            if is_ours and f"/{STATE}/" not in absolute and (os.path.isfile(absolute) or is_lost):
+                found.add(path)
+        spelled = set(map(self._spelled, found)).difference(action.outputs)
+        return sorted(path for path in spelled if not path.startswith(f"{action.output.path}."))
+
+    def _output(self, action: Action, path: str, clock: int, ended: int) -> Output:
+        found = self._disk.stamp(path)
+        if not found or (found[clock] > ended and not os.path.islink(self._disk.absolute(path))):
+            return path, UNKNOWN, 0
+        is_large = found[1] > facts.LARGE and not isinstance(action, Compile)
+        return path, self._disk.value(path, facts.DATE if is_large else facts.CONTENTS), found[2]

@@ -1,0 +1,120 @@
+"""Builds the watcher for this machine, and puts it into commands."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from hashlib import blake2b
+
+from buildpy.errors import describe
+from buildpy.staleness import facts, quick
+from buildpy.store import files
+from buildpy.store.layout import TEMPLATES, Layout, cache_dir
+from buildpy.store.paths import Paths
+
+LIBRARY = "watcher.so"
+_KEY, _TOLD = "watcher.key", "unwatched"
+_FLAGS = ("-x", "c", "-std=gnu11", "-O2", "-fno-inline", "-fPIC", "-shared", "-w", "-U_FORTIFY_SOURCE")
+_CACHES = ("sccache",)  # its server cannot be watched, so templates/cached.sh runs the preprocessor in view
+
+
+def _key() -> str:
+    machine = (
+        f"{os.uname().machine} {os.confstr_names.get('CS_GNU_LIBC_VERSION') and os.confstr('CS_GNU_LIBC_VERSION')}"
+    )
+    return blake2b(files.read(f"{TEMPLATES}/watcher.c") + machine.encode(), digest_size=10).hexdigest()
+
+
+def is_usable(layout: Layout) -> bool:
+    """A folder may have been copied to another machine."""
+    with suppress(OSError):
+        return files.read(layout.state(_KEY)) == f"{_key()} {facts.digest(layout.state(LIBRARY))}".encode()
+    return False
+
+
+def provide(layout: Layout, compilers: Iterable[str]) -> bool:
+    """Put the watcher into a build folder. It is compiled once for each user, by the first of `compilers` that can."""
+    if is_usable(layout):
+        return True
+    library, shared = layout.state(LIBRARY), f"{cache_dir()}/watcher/{_key()}"
+    if isinstance(data := facts.load(shared), bytes):
+        files.write(library, data)
+    elif any(_compile(compiler, layout) for compiler in compilers):
+        with suppress(OSError), files.locked(os.path.dirname(shared)):  # a home folder may be read-only
+            facts.save(shared, files.read(library))
+    else:
+        files.remove(library)
+        _tell(layout, {"any step": "no C compiler here builds the watcher"})
+        return False
+    files.write(layout.state(_KEY), f"{_key()} {facts.digest(library)}".encode())
+    return True
+
+
+def _compile(compiler: str, layout: Layout) -> bool:
+    """A cross compiler's library does not load, so it is tried out."""
+    import subprocess
+
+    files.remove(library := layout.state(LIBRARY))
+    argv = [compiler, *_FLAGS, f"{TEMPLATES}/watcher.c", "-o", library, "-ldl"]
+    with suppress(OSError), watching(layout, dict(os.environ)) as (environment, log):
+        if subprocess.run(argv, capture_output=True).returncode == 0:
+            subprocess.run(["/bin/sh", "-c", ":"], env=environment, capture_output=True)
+        return bool(files.read(log))
+    return False
+
+
+def step_name(output: str) -> str:
+    """That of its log."""
+    return blake2b(os.fsencode(output), digest_size=8).hexdigest()
+
+
+def in_rules(paths: Paths, *, is_built: bool) -> tuple[str, str]:
+    """In ninja's syntax: the variables to put before a tool, and the path of the step's log.
+
+    A user's own library comes first, so that the watcher sees the paths as that one hands them on.
+    LD_PRELOAD takes no path with a space, and a program may change its folder. The shell's own stays what it is.
+    """
+    log, here = paths.state(f"{quick.LOGS}/$step"), "/proc/$$$$/cwd"
+    return f'LD_PRELOAD="$$LD_PRELOAD {here}/{paths.state(LIBRARY)}" BUILDPY_WATCH={here}/{log} ' * is_built, log
+
+
+@contextmanager
+def watching(layout: Layout, environment: dict[str, str]) -> Iterator[tuple[dict[str, str], str]]:
+    """For programs that buildpy itself starts. Gives their environment, and their log, which is gone afterwards."""
+    folder, log = os.open(layout.state(""), os.O_RDONLY), os.memfd_create("log")
+    handles = f"/proc/{os.getpid()}/fd"
+    own = {
+        "LD_PRELOAD": f"{environment.get('LD_PRELOAD', '')} {handles}/{folder}/{LIBRARY}",
+        "BUILDPY_WATCH": f"{handles}/{log}",
+        # As in watcher.c, for a program that has default options of its own.
+        "ASAN_OPTIONS": f"{environment.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0".lstrip(":"),
+        "CCACHE_NODIRECT": "1",  # else a hit starts no compiler, and no header is seen
+    }
+    try:
+        yield environment | own, own["BUILDPY_WATCH"]
+    finally:
+        os.close(folder)
+        os.close(log)
+
+
+def tell_of(layout: Layout, unwatched: Iterable[str]) -> None:
+    """Say, once for each build folder, that these programs were not watched."""
+    if not os.path.isfile(layout.state(LIBRARY)):  # `provide` has said that none is
+        return
+    named = (os.path.normpath(os.path.join(layout.ninja_dir, path)) for path in unwatched)
+    named = (path for path in named if os.path.basename(os.path.realpath(path)) not in _CACHES)
+    _tell(layout, dict.fromkeys(named, "it does not load the watcher, as a static program does not"))
+
+
+def _tell(layout: Layout, reasons: dict[str, str]) -> None:
+    told = (reasons and facts.load(layout.state(_TOLD))) or []
+    if new := sorted(reasons.keys() - told):
+        for name in new:
+            hint = (
+                "only depfiles and declared inputs are tracked for it; list the other files that it reads in `inputs`"
+            )
+            print(
+                describe("note", f"{name} cannot be watched: {reasons[name]}", hint=hint), file=sys.stderr, flush=True
+            )
+        with files.locked(layout.state(quick.LOGS)):  # steps run side by side
+            facts.save(layout.state(_TOLD), told + new)
