@@ -5,6 +5,7 @@ It needs a CUDA toolkit with cuBLAS and cuRAND, named by CUDACXX, and GoogleTest
 
 import os
 import re
+import shlex
 import shutil
 import sys
 import tempfile
@@ -15,7 +16,7 @@ from pathlib import Path
 from benchmarks import table
 from benchmarks.measure import Sample, run
 from benchmarks.table import Row
-from benchmarks.tools import BUILDPY, Build
+from benchmarks.tools import BUILDPY, RELEASE, Build, beside_release
 
 RECIPES = Path(__file__).resolve().parent.parent / "recipes/real"
 ARCH = "90"
@@ -131,6 +132,36 @@ def cutlass(sources: Path, scratch: Path) -> Iterator[Row]:
     yield from table.faster("The same by the clock", {name: each.seconds for name, each in samples.items()}, {})
 
 
+def watching(llama: Path | None, cutlass: Path | None, scratch: Path) -> Iterator[Row]:
+    """Beside the release that had no watcher. The two build at once, a core each, so that a busy moment hits both."""
+    works = {}
+    if llama:
+        sample = [f"-DLLAMA_DIR={sample_of(llama, scratch / 'sample', 15)}", "--archs", ARCH, ATTENTION]
+        works["ggml's C and C++ libraries"] = "ggml", sample, ["ggml-cpu"]
+        works["ggml's base and every fifteenth of its CUDA sources"] = "ggml", sample, ["ggml-cuda"]
+    if cutlass:
+        options = [f"-DCUTLASS_DIR={cutlass}", f"-DCUTLASS_NVCC_ARCHS={ARCH}"]
+        works["CUTLASS's unit tests of layouts and utilities"] = "cutlass", options, ["unit.layout", "unit.util"]
+    programs = beside_release(scratch)
+    for number, (work, (project, options, goals)) in enumerate(works.items()):
+        cpu = dict.fromkeys(programs, 0.0)
+        for turn in (1, -1):
+            started = {}
+            for core, name in zip(sorted(os.sched_getaffinity(0))[:2][::turn], programs, strict=True):
+                folder = scratch / f"watching{number}{turn}-{name}"
+                run([*programs[name], "configure", RECIPES / project, "-B", folder, *options], Path.cwd())
+                ninja = shlex.join(["ninja", "-j1", "-C", str(folder), *goals])  # the second reads the watcher's logs
+                started[name] = ["taskset", "-c", str(core), "sh", "-c", f"{ninja} > /dev/null && {ninja} > /dev/null"]
+            for name, pid in [(name, os.spawnvp(os.P_NOWAIT, argv[0], argv)) for name, argv in started.items()]:
+                _, status, used = os.wait4(pid, 0)
+                cpu[name] += (used.ru_utime + used.ru_stime) / 2
+                if status:
+                    sys.exit(f"{name} did not build {work}")
+        ours, theirs = cpu.values()
+        beside = f"{RELEASE}: {table.seconds(theirs)}"
+        yield table.within(f"A clean build of {work}: CPU time", table.seconds(ours), beside, ours / theirs, 1.03, 3)
+
+
 def kernels(release: Path, dev: Path) -> Iterator[Row]:
     """The same program runs with each build's CUDA library."""
 
@@ -152,12 +183,17 @@ def main() -> None:
     parser.add_argument(
         "--kernels", type=Path, nargs=2, metavar=("RELEASE", "DEV"), help="two built folders of ggml; needs a GPU"
     )
+    parser.add_argument("--watching", action="store_true", help="measure only what the watcher costs")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder in which to leave the builds")
     args = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     print(table.HEAD, flush=True)
     with tempfile.TemporaryDirectory(prefix="buildpy-benchmark-") as temporary:
         scratch = (args.keep or Path(temporary)).resolve()
+        for row in watching(args.llama and args.llama.resolve(), args.cutlass and args.cutlass.resolve(), scratch):
+            print(row, flush=True)
+        if args.watching:
+            return
         for row in ggml(args.llama.resolve(), scratch, args.every) if args.llama else ():
             print(row, flush=True)
         for row in cutlass(args.cutlass.resolve(), scratch) if args.cutlass else ():

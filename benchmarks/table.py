@@ -41,5 +41,5 @@ def faster(work: str, times: Mapping[str, float], goals: Mapping[str, float]) ->
             work = ""
 
 
-def within(work: str, ours: str, beside: str, ratio: float, most: float) -> Row:
-    return Row(work, ours, beside, f"{ratio:.2f} of it", f"at most {most:g}", ratio <= most)
+def within(work: str, ours: str, beside: str, ratio: float, most: float, digits: int = 2) -> Row:
+    return Row(work, ours, beside, f"{ratio:.{digits}f} of it", f"at most {most:g}", ratio <= most)

@@ -41,7 +41,7 @@ def _log_of(build: Build, edge: dict[str, str]) -> Path | None:
 
 
 def _sample_logs(build: Build, edges: list[dict[str, str]]) -> dict[str, tuple[list[str], list[str]]]:
-    """Builds the first program. For each kind of step: its lines on the system, and what it missed in one include folder."""
+    """Builds one program. For each kind of step: its lines on the system, and what it missed in an include folder."""
     build.ninja(min(edge["output"] for edge in edges if edge["output"].startswith("bin/")))
     samples = {}
     for edge in edges:

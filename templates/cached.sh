@@ -2,9 +2,9 @@
 # Runs a compile through ccache or sccache, so that a hit is never stale.
 # Usage: cached.sh ABOUT FLAG ASSEMBLER COUNT LAUNCHER... COMPILER ARGUMENT...
 #
-# A hit starts no compiler, and a cache checks only the headers that were read last time. So the preprocessor runs first,
-# by FLAG, in view of the watcher. That gives the step its record, and the cache a key: all the files that are read
-# today, and the variables. ABOUT holds the compiler's digests, and the variables that it is known to read.
+# A hit starts no compiler, and a cache checks only the headers that were read last time. So the preprocessor runs
+# first, by FLAG, in view of the watcher. That gives the step its record, and the cache a key: all the files and the
+# variables that are read today. ABOUT holds the compiler's digests, and the variables that it is known to read.
 about=$1 flag=$2 assembler=$3 count=$4 log=$BUILDPY_WATCH
 shift 4
 
@@ -15,7 +15,6 @@ preprocess() {
         shift
         case $before:$word in
             -X*) set -- "$@" "$word" ;;
-            *:-fprofile-*use* | *:-fauto-profile* | *:-fbranch-probabilities) return 1 ;; # a later stage reads a profile
             -o:* | -MF:* | *:-o | *:-MF | *:-MD | *:-c | *:-S | *:-cubin | *:-ptx | *:-fatbin | *:-optix-ir) ;;
             *) set -- "$@" "$word" ;;
         esac
@@ -24,8 +23,8 @@ preprocess() {
     "$@" "$flag" > /dev/null 2>&1
 }
 
-# Prints the files that the preprocessor read and did not write: their paths, or else the key. An absolute path stays out
-# of the key, as it may be that of one checkout.
+# Prints the files that the preprocessor read and did not write: their paths, or else the key. An absolute path stays
+# out of the key, as it may be that of one checkout.
 seen() {
     awk -F '\t' -v wanted="$1" '
         /^=/ && $1 !~ /^=(LD_LIBRARY_)?PATH$/ { values[substr($1, 2)] = $2 }
@@ -35,21 +34,22 @@ seen() {
     ' "${log%/*/*}/variables" "$about" "$log"
 }
 
-# The assembler reads the files of these directives, after the cache has answered.
-assembles_files() {
+# A profile, or a file that the assembler takes in, is read only after the cache has answered.
+reads_more_later() {
+    case $* in *-fprofile-use* | *-instr-use* | *-sample-use* | *-fauto-profile* | *-fbranch-prob*) return ;; esac
     seen paths | tr '\n' '\0' | LC_ALL=C xargs -0 grep -lsE '\.(incbin|include[[:space:]]+\\")' -- | grep -q .
 }
 
-if [ -z "$log" ] || ! preprocess "$@" || assembles_files; then
+if [ -z "$log" ] || ! preprocess "$@" || reads_more_later "$@"; then
     shift "$count"
     exec "$@"
 fi
 key=$(mktemp) || exit
 trap 'rm -f "$key"' EXIT
 trap 'exit 130' INT TERM HUP
-[ -e "$log" ] && seen key | LC_ALL=C sort -u > "$key"
+seen key | LC_ALL=C sort -u > "$key"
 [ -z "$assembler" ] || { "$assembler" --version > /dev/null && cksum < "$(command -v "$assembler")" >> "$key"; }
-case $1 in *ccache) cache=$1 ;; *) cache=ccache ;; esac
-case $cache in *sccache) ;; *) CCACHE_EXTRAFILES=$("$cache" -k extra_files_to_hash 2> /dev/null || echo "$CCACHE_EXTRAFILES") ;; esac
-CCACHE_EXTRAFILES=$key${CCACHE_EXTRAFILES:+:$CCACHE_EXTRAFILES} \
-    SCCACHE_EXTRAFILES=$key${SCCACHE_EXTRAFILES:+:$SCCACHE_EXTRAFILES} "$@"
+# The variable would override the files that the user's ccache.conf names.
+case $1 in */ccache) ccache=$1 ;; */sccache) ccache=false ;; *) ccache=ccache ;; esac
+theirs=$("$ccache" -k extra_files_to_hash 2> /dev/null) || theirs=$CCACHE_EXTRAFILES
+CCACHE_EXTRAFILES=$key${theirs:+:$theirs} SCCACHE_EXTRAFILES=$key${SCCACHE_EXTRAFILES:+:$SCCACHE_EXTRAFILES} "$@"

@@ -319,6 +319,8 @@ def test_side_files_stay_in_step_with_their_object(project, source, keys, side):
     for name in "aba":
         project.write({source: f"int only_in_{name}(void) {{ return 0; }}\n{MAIN}"}).rebuild()
         assert holds(name)
+    project.run("app")  # it may write a profile beside them
+    assert project.rebuild() == []
     next(project.out.glob(side)).unlink()
     assert project.compiled() == [source] and holds("a")
 

@@ -111,11 +111,11 @@ class Disk:
             return MISSING
         then, value = self.digests.get(path) or (None, UNKNOWN)
         if then != found:
-            value = UNKNOWN
+            value = stamp_value(found)  # all that can be known of a file that cannot be read
             with suppress(OSError):
                 taken = digest(self.absolute(path)) if stat.S_ISREG(found[4]) else ""
-                if quick.stamp(self.absolute(path)) == found:  # else it is being written
-                    value = contents_value(taken, found[4])
+                is_being_written = quick.stamp(self.absolute(path)) != found
+                value = UNKNOWN if is_being_written else contents_value(taken, found[4])
             self.digests[path] = found, value
         return value
 
@@ -221,16 +221,22 @@ class Disk:
 
     def save(self, began: int, *, is_whole: bool) -> None:
         """For the next check. A file that has changed since `began` may change again and keep its stamp."""
-        stamps: dict[str, object] = {**self.stamps}
-        for path, found in self.stamps.items():
+
+        def is_settled(path: str, found: Stamp | None) -> bool:
             lag = 0 if not found or found[3] % 10**9 else 2 * 10**9  # some file systems count in seconds
-            if found and found[3] + lag >= began and path not in self._own:
-                stamps[path] = "unsettled"
-        known = self.digests.items()  # a whole check has looked at all that is still of use
-        digests = {path: each for path, each in known if stamps.get(path, None if is_whole else each[0]) == each[0]}
-        save(self.layout.state(_DIGESTS), digests)
+            return not found or found[3] + lag < began or path in self._own
+
+        settled = {path: found for path, found in self.stamps.items() if is_settled(path, found)}
+        kept = {path: each for path, each in self.digests.items() if settled.get(path) == each[0]}
         if is_whole:
-            save(self.layout.state(quick.STAMPS), (self.layout.ninja_dir, self.values, self.kinds, stamps))
+            hashes = [hash(settled[path] or 0) if path in settled else None for path in self.stamps]
+            save(
+                self.layout.state(quick.STAMPS),
+                (self.layout.ninja_dir, self.values, self.kinds, [*self.stamps], hashes),
+            )
+        else:  # only a whole check looks at all that is still of use
+            kept |= {path: each for path, each in self.digests.items() if path not in self.stamps}
+        save(self.layout.state(_DIGESTS), kept)
 
 
 def subjects(facts: Facts) -> Iterator[Fact]:

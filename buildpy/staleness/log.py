@@ -1,10 +1,10 @@
 """Reads the log that the watcher (templates/watcher.c) wrote of one step. Each line starts with a letter:
 
--  looked for in vain      f  opened to read       p  a program that started      w  written or made
-d  a folder                s  asked about          m  a library that it loaded    a  appended to
-o  neither file nor folder l  a folder, listed     x  a program that was to start g  removed
-k  a link, and its text    r  a path, resolved     n  the same, by its bare name  v  a variable that was read
-b  the step's own folder   e  a program's PATH     .  the step ended well
+-  looked for in vain       f  opened to read       p  a program that started        w  written or made
+d  a folder                 s  asked about          m  a library that it loaded      a  appended to
+k  a link, and its text     l  a folder, listed     x  a program that was to start   g  removed
+r  a path, and where it is  b  the step's folder    n  the same, by its bare name    v  a variable that was read
+.  the step ended well      e  a program's PATH
 
 A path is followed by its stamp where it has one, and an `f` line may end with a digest.
 """
@@ -53,7 +53,7 @@ class Seen(Struct):
 
 class _Log:
     def __init__(self, data: bytes) -> None:
-        self.lines: dict[str, list[str]] = {letter: [] for letter in "-dolkrfspmxnbve."}
+        self.lines: dict[str, list[str]] = {letter: [] for letter in "-dlkrfspmxnbve."}
         self.first_writes: dict[str, int] = {}  # how many files had been read by then
         self.kept: set[str] = set()
         if b"\0" in data:
@@ -130,7 +130,9 @@ class Reader:
         if new := set(paths).difference([path for path, _ in seen.found], seen.written):
             absolute = self._disk.absolute  # a list of headers spells paths in its own way
             known = {os.path.normpath(absolute(path)) for path in (*seen.written, *(path for path, _ in seen.found))}
-            seen.found.update(self._file_now(path, since) for path in new if absolute(path) not in known)
+            seen.found.update(
+                self._file_now(path, since) for path in new if os.path.normpath(absolute(path)) not in known
+            )
 
     def _file_now(self, path: str, since: int) -> Fact:
         found = self._disk.stamp(path)
@@ -179,17 +181,16 @@ class Reader:
 
     def _of_folders(self, log: _Log, own: set[str], ended: int, is_command: bool) -> Iterator[Fact]:
         disk, changed = self._disk, set(map(os.path.dirname, own))
-        temporary = os.environ.get("TMPDIR") or "/tmp"
+        temporary = os.path.normpath(os.environ.get("TMPDIR") or "/tmp")
         for path, then in log.pairs("l"):
             now, is_changed = quick.stamp(disk.absolute(path)), log.normal(path) in changed
-            if is_changed and (not is_command or log.normal(path) == os.path.normpath(temporary)):
+            if (is_changed and not is_command) or (log.normal(path) == temporary and (is_changed or not is_command)):
                 continue  # a compiler lists the folder of its temporary files, to remove them
             is_as_then = facts.stamp_value(now) == STAMP + then or (is_changed and now and now[3] <= ended)
             yield path, disk.value(path, facts.NAMES) if is_as_then else UNKNOWN
         for path in log.paths("d"):
             is_needed = is_command and not is_inside(temporary, log.normal(path))
             yield path, f"{facts.KIND}{stat.S_IFDIR}" if is_needed else facts.NO_FILE
-        yield from ((path, disk.value(path, facts.KIND)) for path in log.paths("o"))
 
     def _of_searches(self, log: _Log, programs: Iterable[str], libraries: Iterable[str], ended: int) -> Iterator[Fact]:
         """Another PATH matters only if it would give the step another program."""

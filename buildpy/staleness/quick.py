@@ -78,6 +78,14 @@ def unpack(data: bytes) -> object:
     return marshal.loads(body) if body and data[:4] == crc32(body, _VERSION).to_bytes(4, "little") else None
 
 
+def _are_as_then(paths: list[str], hashes: list[int | None], folder: int) -> bool:
+    """A few at a time, so that a change is soon found."""
+    return all(
+        [hash(stamp(path, folder) or 0) for path in paths[at : at + 500]] == hashes[at : at + 500]
+        for at in range(0, len(paths), 500)
+    )
+
+
 def is_unchanged(ninja_dir: str, state: str, variables: dict[str, str]) -> bool:
     folder = os.open(ninja_dir, os.O_RDONLY)
     try:
@@ -85,12 +93,12 @@ def is_unchanged(ninja_dir: str, state: str, variables: dict[str, str]) -> bool:
             known = unpack(file.read())
         if not isinstance(known, tuple) or os.listdir(f"{state}/{LOGS}"):
             return False
-        place, values, kinds, stamps = known
+        place, values, kinds, paths, hashes = known
         return (
             place == ninja_dir
             and all(variables.get(name, "") == value for name, value in values.items())
             and all(kind(stamp(path, folder)) == then for path, then in kinds.items())
-            and all(stamp(path, folder) == then for path, then in stamps.items())
+            and _are_as_then(paths, hashes, folder)
         )
     except OSError:
         return False
