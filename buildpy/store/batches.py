@@ -6,7 +6,7 @@ from buildpy.store import files
 from buildpy.store.files import Signature, Stored
 from buildpy.store.layout import Layout
 
-NAME = "batches.json"  # ninja watches it, so a change configures again
+NAME = "batches.json"  # a change to it configures again
 SPLITS = "BUILDPY_SPLITS_BATCHES"  # a variable: the build deals with a batch that fails
 
 
