@@ -16,7 +16,7 @@ from buildpy.prepare.probes import Probes
 from buildpy.prepare.settings import Changes, Request
 from buildpy.stages import Planned, Stages
 from buildpy.staleness import check, looking, watcher
-from buildpy.staleness.facts import Disk
+from buildpy.staleness.disk import Disk
 from buildpy.store import files, graph, layout, lock, settings
 from buildpy.store.layout import RECIPE_NAME, Layout
 from buildpy.store.paths import Paths

@@ -187,6 +187,16 @@ def test_a_second_command_waits_and_says_for_what(project, gate, first, second):
     assert job.returncode == waiting.returncode == 0
 
 
+def test_a_second_plain_ninja_waits_for_the_first_and_repeats_nothing(project, gate):
+    slow_compiles(project, gate)
+    job = project.start("ninja")
+    wait_for(gate.arrivals)
+    waiting = project.start("ninja")
+    assert any(line.startswith(f"Waiting for `ninja` (process {job.pid})") for line in waiting.stdout)
+    gate.open()
+    assert "LINK bin/app" in job.communicate()[0] and "no work to do" in waiting.communicate()[0]
+
+
 def test_a_build_does_not_wait_for_its_own_steps(project):
     project.write({"buildpy.yaml": APP.replace("executable", "test"), "main.c": MAIN}).configure()
     assert "1 passed" in project.buildpy("build", "check")

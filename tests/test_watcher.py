@@ -9,7 +9,7 @@ from machine import need
 from project import Project, run
 
 from buildpy.staleness import facts, watcher
-from buildpy.staleness.facts import Disk
+from buildpy.staleness.disk import Disk
 from buildpy.staleness.log import Reader
 from buildpy.store.layout import Layout
 

@@ -364,3 +364,11 @@ def test_a_damaged_record_runs_its_step_again(project):
             path.unlink() if how == "gone" else None
         gives(project.write({"a/v.h": f"#define V {100 + number}"}), 100 + number)
         gives(project.write({"a/v.h": None}), number)
+
+
+def test_a_command_may_run_the_compiler_and_link_to_a_program(project):
+    """`buildpy build` adds to nvcc's variables, and a hard link changes a file's stamp."""
+    made = """  made: {kind: command, deps: app, outputs: [k.ptx, app], run: [sh, make.sh, "${{ output_of('app') }}", "${{ gen_dir }}"]}"""
+    project.write((APP % "").replace("main.c", "k.cu") + made).write({"k.cu": MAIN})
+    project.write({"make.sh": f"ln $1 $2/app && {need('nvcc')} -ptx k.cu -o $2/k.ptx"}).configure("--archs", "80")
+    assert "RUN made" in project.buildpy("build", "made") and "no work to do" in project.ninja("made")

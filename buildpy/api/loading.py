@@ -15,7 +15,7 @@ from buildpy.prepare import freshness
 from buildpy.prepare.environment import VARIABLES
 from buildpy.run.building.asking import has_work
 from buildpy.run.folder import Folder
-from buildpy.staleness.facts import Disk
+from buildpy.staleness.disk import Disk
 from buildpy.store import files
 from buildpy.store.files import Signature
 from buildpy.store.layout import cache_dir

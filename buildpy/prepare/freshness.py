@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from buildpy.prepare.listing import Listing, Search
 from buildpy.staleness import facts
-from buildpy.staleness.facts import Disk, Facts
+from buildpy.staleness.disk import Disk
+from buildpy.staleness.facts import Facts
 from buildpy.staleness.log import Seen
 from buildpy.store.layout import Layout
 
@@ -12,7 +13,9 @@ NAME = "inputs"  # written last, so it is missing after a configure that was cut
 
 
 def save(layout: Layout, seen: Seen, searches: Mapping[str, Search]) -> None:
-    grouped = facts.Grouper(Disk(layout)).group(seen.found.copy(), seen.missed.copy())  # a probe may still be running
+    grouped = facts.Grouper(layout.ninja_dir).group(
+        seen.found.copy(), seen.missed.copy()
+    )  # a probe may still be running
     facts.save(layout.state(NAME), (layout.out, grouped, dict(searches)))
 
 

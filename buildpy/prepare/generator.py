@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from buildpy.errors import UserError, describe, some
 from buildpy.staleness import facts, looking, watcher
-from buildpy.staleness.facts import Disk, digest
+from buildpy.staleness.disk import Disk
+from buildpy.staleness.facts import digest
 from buildpy.staleness.log import Reader, Seen
 from buildpy.store import files
 from buildpy.store.files import Signature, Stored, signature

@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from buildpy.graph.actions import Command, Compile
 from buildpy.run.folder import Folder
-from buildpy.staleness.check import Verdicts
-from buildpy.staleness.facts import Disk
+from buildpy.staleness.disk import Disk
 from buildpy.staleness.reasons import forecast
+from buildpy.staleness.verdicts import Verdicts
 from buildpy.store.layout import relative
 
 

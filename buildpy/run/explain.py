@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from buildpy.errors import UserError, some, suggest
 from buildpy.kinds import KINDS
 from buildpy.run.due import Due
-from buildpy.staleness.reasons import NEVER_RAN
+from buildpy.staleness.verdicts import NEVER_RAN
 from buildpy.store.plan import Drop, Plan, Source, Target
 from buildpy.toolchains.file_kinds import is_header
 

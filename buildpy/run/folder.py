@@ -5,7 +5,7 @@ import sys
 from buildpy.errors import describe
 from buildpy.graph.model import Graph
 from buildpy.prepare import freshness
-from buildpy.staleness.facts import Disk
+from buildpy.staleness.disk import Disk
 from buildpy.store import files, graph, plan, settings
 from buildpy.store.paths import Paths
 from buildpy.store.plan import Plan

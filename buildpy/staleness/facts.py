@@ -1,20 +1,16 @@
-"""A fact is one thing that a step saw, such as a file's contents. `Disk` tells whether a fact still holds.
+"""A fact is one thing that a step saw, such as a file's contents.
 
 Paths are spelled as the step spelled them, from the folder where ninja runs. So they follow a checkout that moves.
 """
 
 import os
-import stat
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from buildpy.staleness import quick
 from buildpy.staleness.quick import Stamp
 from buildpy.store import files
-from buildpy.store.layout import STATE, Layout
 
 # A fact is a subject and a value. The value's first character says what kind of fact it is.
 Fact = tuple[str, str]
@@ -38,8 +34,6 @@ Facts = tuple[tuple[Found, ...], tuple[Missed, ...]]
 
 LARGE = 64 << 20  # bytes
 MOST_HASHED = 4 << 20  # by the watcher
-_DIGESTS = "digests"
-_NOT_LISTED = {"__pycache__", "build.ninja", ".build.ninja.tmp"}
 
 
 def stamp_value(found: Stamp | None) -> str:
@@ -72,181 +66,14 @@ def save(path: str, value: object) -> None:
     files.write(path, quick.pack(value))
 
 
-class Disk:
-    """Looks at each path once, and remembers the stamps that its answers rest on."""
-
-    def __init__(self, layout: Layout, environment: Mapping[str, str] = os.environ) -> None:
-        self.layout, self._start = layout, f"{layout.ninja_dir}/"
-        self.variables = quick.variables_of(dict(environment))
-        self._own: set[str] = set()
-        self.stamps: dict[str, Stamp | None] = {}
-        self.kinds: dict[str, int] = {}  # of the paths of which nothing else counts
-        self.values: dict[str, str] = {}  # of the variables
-        self._held: set[Fact] = set()
-        self._changes: dict[int, Fact | None] = {}  # by the identity of a group, which `_groups` keeps alive
-        self._groups: list[object] = []
-        self._by_first_name: dict[int, dict[str, list[str]]] = {}
-        self._real_folders: dict[str, str] = {}
-
-    def absolute(self, path: str) -> str:
-        return path if path.startswith("/") else self._start + path
-
-    def stamp(self, path: str) -> Stamp | None:
-        if path not in self.stamps:
-            self.stamps[path] = quick.stamp(self.absolute(path))
-        return self.stamps[path]
-
-    def kind(self, path: str) -> int:
-        if path not in self.kinds:
-            self.kinds[path] = quick.kind(quick.stamp(self.absolute(path)))
-        return self.kinds[path]
-
-    @cached_property
-    def digests(self) -> dict[str, tuple[Stamp, str]]:
-        """Each holds for as long as its file has that stamp."""
-        return load(self.layout.state(_DIGESTS)) or {}
-
-    def contents(self, path: str) -> str:
-        if not (found := self.stamp(path)):
-            return MISSING
-        then, value = self.digests.get(path) or (None, UNKNOWN)
-        if then != found:
-            value = stamp_value(found)  # all that can be known of a file that cannot be read
-            with suppress(OSError):
-                taken = digest(self.absolute(path)) if stat.S_ISREG(found[4]) else ""
-                is_being_written = quick.stamp(self.absolute(path)) != found
-                value = UNKNOWN if is_being_written else contents_value(taken, found[4])
-            self.digests[path] = found, value
-        return value
-
-    def changed_by_us(self, path: str, contents: str = "") -> None:
-        """The check itself has just written, moved or dated a file."""
-        self.stamps.pop(path, None)
-        self._own.add(path)
-        if (found := self.stamp(path)) and contents.startswith(CONTENTS):
-            self.digests[path] = found, contents
-
-    def _names(self, folder: str) -> list[str] | None:
-        self.stamp(folder)
-        try:
-            return os.listdir(self.absolute(folder))
-        except OSError:
-            return None
-
-    def search(self, folders: str, name: str) -> str:
-        """The first file of that name in the folders of a search path."""
-        paths = (f"{folder}/{name}" for folder in folders.split(":") if folder)
-        return next((path for path in paths if quick.kind(self.stamp(path)) == stat.S_IFREG), "")
-
-    def value(self, subject: str, kind: str) -> str:
-        """What a fact of this kind would say now."""
-        if kind == CONTENTS:
-            return self.contents(subject)
-        if kind in (STAMP, MISSING):
-            return stamp_value(self.stamp(subject))
-        if kind == NO_FILE:
-            return NO_FILE if self.kind(subject) in (0, stat.S_IFDIR) else KIND
-        if kind == KIND:
-            return KIND + str(self.kind(subject)) if self.kind(subject) else MISSING
-        if kind == VARIABLE:
-            return VARIABLE + self.values.setdefault(subject, self.variables.get(subject, ""))
-        if kind == LOOKUP:
-            variable, _, path = subject.partition(":")
-            found = self.search(self.value(variable, VARIABLE)[1:], os.path.basename(path))
-            return LOOKUP + (self.contents(found or path) if found or "/" in path else MISSING)
-        found_now = self.stamp(subject)
-        if kind == LINK:
-            self.stamp(os.path.dirname(subject) or ".")  # a link is changed by making it anew
-            return LINK + os.readlink(path) if os.path.islink(path := self.absolute(subject)) else MISSING
-        if not found_now:
-            return MISSING
-        if kind == DATE:
-            return f"{DATE}{found_now[1]} {found_now[2]}"
-        if kind == REAL:
-            return REAL + self._real(subject)
-        # Build folders come and go beside a script, and Python lists its folder to find the modules there.
-        with suppress(OSError), os.scandir(self.absolute(subject)) as entries:
-            names = {each.name for each in entries if not (each.is_dir() and os.path.isdir(f"{each.path}/{STATE}"))}
-            return NAMES + "/".join(sorted(names - _NOT_LISTED))
-        return NAMES
-
-    def _real(self, path: str) -> str:
-        folder, name = os.path.split(self.absolute(path))
-        if folder not in self._real_folders:
-            self._real_folders[folder] = os.path.realpath(folder)
-        real = os.path.normpath(os.path.join(self._real_folders[folder], name))
-        return os.path.realpath(real) if os.path.islink(real) else real
-
-    def holds(self, fact: Fact) -> bool:
-        subject, then = fact
-        if then[0] == REAL:
-            then = REAL + os.path.normpath(self.absolute(then[1:]))
-        return self.value(subject, then[0]) == then != UNKNOWN
-
-    def change(self, facts: Facts) -> Fact | None:
-        """A fact that no longer holds, if there is one."""
-        changes, (found, missed) = self._changes, facts
-        for groups, judge in ((found, self._changed), (missed, self._appeared)):
-            for group in groups:
-                if (key := id(group)) not in changes:
-                    changes[key] = judge(group)  # type: ignore[arg-type]
-                    self._groups.append(group)
-                if changes[key]:
-                    return changes[key]
-        return None
-
-    def _changed(self, group: Found) -> Fact | None:
-        for fact in () if self._held.issuperset(group) else group:
-            if fact not in self._held:
-                if not self.holds(fact):
-                    return fact
-                self._held.add(fact)
-        return None
-
-    def _appeared(self, group: Missed) -> Fact | None:
-        """Thousands of paths are missed in one folder. Its stamp stands for those whose first name it lacks."""
-        folder, paths = group
-        found = quick.stamp(self.absolute(folder))
-        is_busy = found and (found[4] & stat.S_ISVTX or os.path.normpath(self.absolute(folder)) == self.layout.out)
-        if not is_busy and (names := self._names(folder)) is not None:
-            if id(paths) not in self._by_first_name:
-                self._by_first_name[id(paths)] = defaultdict(list)
-                for path in paths:
-                    self._by_first_name[id(paths)][path.partition("/")[0]].append(path)
-            by_name = self._by_first_name[id(paths)]
-            paths = tuple(path for name in (*names, ".", "..") if name in by_name for path in by_name[name])
-        elif not found and not self.stamp(folder):
-            return None
-        return next(((path, MISSING) for path in _below(folder, paths) if self.kind(path)), None)
-
-    def save(self, began: int, *, is_whole: bool) -> None:
-        """For the next check. A file that has changed since `began` may change again and keep its stamp."""
-
-        def is_settled(path: str, found: Stamp | None) -> bool:
-            lag = 0 if not found or found[3] % 10**9 else 2 * 10**9  # some file systems count in seconds
-            return not found or found[3] + lag < began or path in self._own
-
-        settled = {path: found for path, found in self.stamps.items() if is_settled(path, found)}
-        kept = {path: each for path, each in self.digests.items() if settled.get(path) == each[0]}
-        if is_whole:
-            hashes = [hash(settled[path] or 0) if path in settled else None for path in self.stamps]
-            save(
-                self.layout.state(quick.STAMPS),
-                (self.layout.ninja_dir, self.values, self.kinds, [*self.stamps], hashes),
-            )
-        else:  # only a whole check looks at all that is still of use
-            kept |= {path: each for path, each in self.digests.items() if path not in self.stamps}
-        save(self.layout.state(_DIGESTS), kept)
-
-
 def subjects(facts: Facts) -> Iterator[Fact]:
     """Each fact by itself."""
     found, missed = facts
     yield from (fact for group in found for fact in group)
-    yield from ((path, MISSING) for folder, paths in missed for path in _below(folder, paths))
+    yield from ((path, MISSING) for folder, paths in missed for path in below(folder, paths))
 
 
-def _below(folder: str, paths: Iterable[str]) -> Iterator[str]:
+def below(folder: str, paths: Iterable[str]) -> Iterator[str]:
     start = "" if folder == "." else folder.rstrip("/") + "/"
     return (start + path for path in paths)
 
@@ -254,8 +81,8 @@ def _below(folder: str, paths: Iterable[str]) -> Iterator[str]:
 class Grouper:
     """Turns single facts into groups. Equal groups become one object, which is stored once and judged once."""
 
-    def __init__(self, disk: Disk, known: Iterable[Facts] = ()) -> None:
-        self._disk, self._shared = disk, dict[Any, Any]()
+    def __init__(self, ninja_dir: str, known: Iterable[Facts] = ()) -> None:
+        self._ninja_dir, self._shared = ninja_dir, dict[Any, Any]()
         self._nearest: dict[str, tuple[str, str]] = {"": (".", ""), "/": ("/", "")}
         for group in {id(group): group for found, missed in known for group in (*found, *missed)}.values():
             self._shared[group] = group
@@ -281,7 +108,7 @@ class Grouper:
     def _existing(self, folder: str) -> tuple[str, str]:
         """The nearest folder that exists, and the rest of the way."""
         if folder not in self._nearest:
-            if os.path.isdir(self._disk.absolute(folder)):
+            if os.path.isdir(os.path.join(self._ninja_dir, folder)):
                 self._nearest[folder] = folder, ""
             else:
                 above, slash, name = folder.rpartition("/")

@@ -17,7 +17,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec import Struct
 
 from buildpy.staleness import facts, quick
-from buildpy.staleness.facts import STAMP, UNKNOWN, Disk, Fact
+from buildpy.staleness.disk import Disk
+from buildpy.staleness.facts import STAMP, UNKNOWN, Fact
+from buildpy.staleness.quick import CTIME
 from buildpy.store.layout import is_inside
 
 END = b".\n"
@@ -136,7 +138,7 @@ class Reader:
 
     def _file_now(self, path: str, since: int) -> Fact:
         found = self._disk.stamp(path)
-        if not found or found[3] > since:
+        if not found or found[CTIME] > since:
             return path, UNKNOWN
         return path, facts.stamp_value(found) if self._by_stamp else self._disk.contents(path)
 
@@ -145,7 +147,7 @@ class Reader:
         for number, line in enumerate(log.lines["f"]):
             if (path := _path(line.partition("\t")[0])) in seen.kept and number < log.first_writes[path]:
                 now = quick.stamp(self._disk.absolute(path))
-                if now and now[3] <= ended and facts.stamp_value(now) != STAMP + _fields(line)[1]:
+                if now and now[CTIME] <= ended and facts.stamp_value(now) != STAMP + _fields(line)[1]:
                     seen.updated.add(path)
                 elif now:
                     seen.written.discard(path)
@@ -186,7 +188,7 @@ class Reader:
             now, is_changed = quick.stamp(disk.absolute(path)), log.normal(path) in changed
             if (is_changed and not is_command) or (log.normal(path) == temporary and (is_changed or not is_command)):
                 continue  # a compiler lists the folder of its temporary files, to remove them
-            is_as_then = facts.stamp_value(now) == STAMP + then or (is_changed and now and now[3] <= ended)
+            is_as_then = facts.stamp_value(now) == STAMP + then or (is_changed and now and now[CTIME] <= ended)
             yield path, disk.value(path, facts.NAMES) if is_as_then else UNKNOWN
         for path in log.paths("d"):
             is_needed = is_command and not is_inside(temporary, log.normal(path))
@@ -201,7 +203,7 @@ class Reader:
         sought = [(for_programs, path) for path in programs if os.path.dirname(path) in folders]
         for variable, path in (*sought, *((for_libraries, path) for path in libraries)):
             first = disk.search(self._variables.get(variable, ""), name := os.path.basename(path))
-            was_there = (found := first and disk.stamp(first)) and found[3] <= ended
+            was_there = (found := first and disk.stamp(first)) and found[CTIME] <= ended
             # Only the loader has other places to look in.
             subject = f"{variable}:{name if first and variable == for_libraries else path}"
             yield subject, facts.LOOKUP + disk.contents(first if was_there else path)

@@ -13,6 +13,7 @@ from contextvars import ContextVar
 from fnmatch import fnmatchcase
 
 from buildpy.staleness import facts, quick, watcher
+from buildpy.staleness.disk import Disk
 from buildpy.staleness.log import Reader, Seen
 from buildpy.store import files
 from buildpy.store.layout import Layout, is_inside
@@ -43,7 +44,7 @@ def note(seen: Seen) -> None:
 def note_if_true(seen: Seen) -> bool:
     """For what an earlier configure saw. Returns whether all of it still holds."""
     notes = _notes.get()
-    disk = facts.Disk(notes[1] if notes else Layout("/", "/"))
+    disk = Disk(notes[1] if notes else Layout("/", "/"))
     if is_true := all(map(disk.holds, seen.found)) and not any(map(disk.kind, seen.missed)):
         note(seen)
     return is_true
@@ -90,7 +91,7 @@ def names_in(folder: str) -> list[str]:
     if not is_dir(folder):
         return []
     if notes := _notes.get():
-        _note(folder, facts.Disk(notes[1], {}).value(folder, facts.NAMES))
+        _note(folder, Disk(notes[1], {}).value(folder, facts.NAMES))
     return sorted(os.listdir(folder))
 
 
@@ -106,7 +107,7 @@ def which(program: str) -> str | None:
     if found or "/" in program:
         depend_on(found or program)
     elif notes := _notes.get():
-        _note(f"PATH:{program}", facts.Disk(notes[1]).value(f"PATH:{program}", facts.LOOKUP))
+        _note(f"PATH:{program}", Disk(notes[1]).value(f"PATH:{program}", facts.LOOKUP))
     return found
 
 
@@ -119,7 +120,7 @@ def watching(programs: list[str], environment: dict[str, str]) -> Iterator[dict[
         return
     with watcher.watching(notes[1], environment) as (watched, log):
         yield watched
-        disk = facts.Disk(notes[1])
+        disk = Disk(notes[1])
         seen = Reader(disk, "/", disk.variables, by_stamp=True).read(files.read(log), time.time_ns())
     seen.note_unless_started(filter(None, map(which, programs)))
     note(seen)

@@ -13,7 +13,8 @@ STAMPS = "stamps"
 VARIABLES = "variables"  # the environment of the steps that ninja is about to run. Its time is before they began.
 LOGS = "seen"  # the folder of the watcher's logs that no check has read yet
 
-Stamp = tuple[int, int, int, int, int]  # inode, size, mtime, ctime and mode. No program can set the inode or the ctime.
+Stamp = tuple[int, int, int, int, int]
+INODE, SIZE, MTIME, CTIME, MODE = range(5)  # its parts. No program can set the inode or the ctime.
 SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")  # what counts of these is the file that a search of them finds
 _VERSION = 1  # of all that `pack` holds
 # These describe the terminal, the login or the build's own plumbing. Tools read them, but make the same files.
@@ -34,7 +35,7 @@ def stamp(path: str, folder: int | None = None) -> Stamp | None:
 
 def kind(found: Stamp | None) -> int:
     """Whether it is a file, a folder or something else, as `stat.S_IFMT` gives it. 0 for nothing."""
-    return found[4] & 0o170000 if found else 0
+    return found[MODE] & 0o170000 if found else 0
 
 
 def counts(variable: str) -> bool:

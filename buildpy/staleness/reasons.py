@@ -9,12 +9,11 @@ from itertools import takewhile
 from buildpy.errors import some
 from buildpy.graph.actions import Compile
 from buildpy.graph.goals import Alias, Task
-from buildpy.staleness import check, facts
-from buildpy.staleness.check import Verdicts
-from buildpy.staleness.facts import Disk, Fact, Facts
+from buildpy.staleness import facts
+from buildpy.staleness.disk import Disk
+from buildpy.staleness.facts import Fact, Facts
+from buildpy.staleness.verdicts import NEVER_RAN, OTHER_COMMAND, OUTPUT, Verdicts
 from buildpy.store.layout import is_inside
-
-NEVER_RAN = "it has not been made yet"
 
 
 def forecast(verdicts: Verdicts, goals: Iterable[str]) -> dict[str, str]:
@@ -79,8 +78,8 @@ def why(fact: Fact, among: Facts, disk: Disk, root: str) -> str:
 
     subject, then = fact
     name, kind = shown(subject), then[0]
-    if then in (check.NEVER_RAN, check.OTHER_COMMAND):
-        return NEVER_RAN if then == check.NEVER_RAN else "its command has changed"
+    if then in (NEVER_RAN, OTHER_COMMAND):
+        return then
     if kind == facts.VARIABLE:
         now = disk.value(subject, kind)
         return f"the variable {subject} " + (
@@ -92,7 +91,7 @@ def why(fact: Fact, among: Facts, disk: Disk, root: str) -> str:
         return f"{variable} now leads to {shown(found) if found else 'no ' + os.path.basename(path)}"
     if not disk.stamp(subject):
         return f"{name} is gone"
-    if then == check.OUTPUT:
+    if then == OUTPUT:
         return f"{name} is not as the step left it"
     if kind in (facts.MISSING, facts.NO_FILE):
         end = "/" + os.path.basename(subject)

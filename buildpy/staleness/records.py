@@ -2,18 +2,22 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from hashlib import blake2b
+from itertools import filterfalse
 from typing import NamedTuple
 
 from buildpy.graph.actions import AnyStep, Command, Compile, Flags, Interface, Link, Symlink
 from buildpy.graph.model import Graph, Tool
 from buildpy.staleness import facts, log, quick, watcher
-from buildpy.staleness.facts import UNKNOWN, Disk, Facts
+from buildpy.staleness.disk import Disk
+from buildpy.staleness.facts import UNKNOWN, Facts
 from buildpy.staleness.log import Reader, Seen
 from buildpy.staleness.ninja_deps import DepsLog
+from buildpy.staleness.quick import CTIME, MTIME, SIZE
 from buildpy.store import files
 from buildpy.store.layout import STATE, is_inside
 from buildpy.store.paths import Paths
@@ -81,9 +85,8 @@ class Recorder:
     def __init__(self, paths: Paths, steps: Steps, disk: Disk, records: Records, deps: DepsLog) -> None:
         self._paths, self._steps, self._disk, self._records, self._deps = paths, steps, disk, records, deps
         self._folder, self._normal = paths.layout.state(quick.LOGS), dict[str, str]()
-        self.logs = (
-            [f"{self._folder}/{name}" for name in os.listdir(self._folder)] if os.path.isdir(self._folder) else []
-        )
+        names = os.listdir(self._folder) if os.path.isdir(self._folder) else []
+        self.logs = [f"{self._folder}/{name}" for name in names]
         self.unwatched: set[str] = set()
 
     def run(self) -> None:
@@ -97,7 +100,7 @@ class Recorder:
             return
         names = {f"{self._folder}/{watcher.step_name(path)}": each for path, each in self._steps.checked.items()}
         every = (*self._records.last.values(), *(each for kept in self._records.earlier.values() for each in kept))
-        grouper = facts.Grouper(self._disk, (record.facts for record in every))
+        grouper = facts.Grouper(self._paths.layout.ninja_dir, (record.facts for record in every))
         for path in filter(names.__contains__, self.logs):
             with suppress(OSError, ValueError):  # with no new record, the step runs again unless the old one fits
                 self._records.last[names[path].output.path] = self._record(names[path], path, reader, grouper, began)
@@ -106,37 +109,41 @@ class Recorder:
     def _record(self, action: Action, path: str, reader: Reader, grouper: facts.Grouper, began: int) -> Record:
         data, status, output = files.read(path), os.stat(path), action.output.path
         entry, made, ended = self._deps.entry(output), self._disk.stamp(output), status.st_mtime_ns
-        if not (b"\n" + data).endswith(b"\n" + log.END) or not entry or not made or entry[0] != made[2]:
+        if not (b"\n" + data).endswith(b"\n" + log.END) or not entry or not made or entry[0] != made[MTIME]:
             raise ValueError("the step did not end well, or ninja did not run it")
-        tool, declared = self._steps.graph.tools.get(action.role) or Tool((), ()), [*action.inputs, *action.implicit]
-        # A command's runner has read the watcher's log at once, and left what it learned in its place.
-        seen = (
-            Seen.unpack(data[: -len(log.END) - 1])
-            if isinstance(action, Command)
-            else reader.read(data, ended, tool.files)
-        )
-        if not seen:
-            raise ValueError("the log is damaged")
-        seen.found.update(reader.variables(tool.variables))
-        assigned = [word.partition("=")[0] for word in self._steps.graph.variables.get(action.role, ())]
-        seen.found.difference_update(reader.variables(assigned))  # by the command itself
-        if isinstance(action, Compile):
-            seen.note_unless_started(tool.files[:1])
+        tool, makers = self._steps.graph.tools.get(action.role) or Tool((), ()), self._steps.makers
+        seen = self._seen(action, data, reader, ended, tool)
         self.unwatched |= seen.unwatched
-        listed = [*declared, *entry[1], *tool.files]
-        reader.declare(seen, [each for each in listed if each not in self._steps.makers], began)
+        declared = (*action.inputs, *action.implicit, *entry[1], *tool.files)
+        reader.declare(seen, filterfalse(makers.__contains__, declared), began)
         if isinstance(action, Compile):
-            reader.declare(seen, filter(self._steps.makers.__contains__, entry[1]), ended)
+            reader.declare(seen, filter(makers.__contains__, entry[1]), ended)
         found, missed, needs = self._inputs(action, seen)
-        # A copy has new ctimes, and can show only by an output's own time that nothing changed it after the step.
-        clock = 3 if status.st_ctime_ns == ended else 2
-        outputs = tuple(self._output(action, each, clock, ended) for each in action.outputs)
-        side = self._side_files(action, seen)
+        is_copy = status.st_ctime_ns != ended
         in_obj = all(self._spelled(each).startswith(f"{self._paths.out}obj/") for each in (output, *seen.kept))
-        can_be_kept = isinstance(action, Compile) and in_obj and not seen.unwatched and bool(seen.started)
-        side_files = tuple(self._output(action, each, clock, ended) for each in side)
-        command = self._steps.command(action)
-        return Record(command, grouper.group(found, missed), needs, outputs, side_files, ended, can_be_kept)
+        return Record(
+            self._steps.command(action),
+            grouper.group(found, missed),
+            needs,
+            tuple(self._output(action, each, ended, is_copy) for each in action.outputs),
+            tuple(self._output(action, each, ended, is_copy) for each in self._side_files(action, seen)),
+            ended,
+            can_be_kept=isinstance(action, Compile) and in_obj and not seen.unwatched,
+        )
+
+    def _seen(self, action: Action, data: bytes, reader: Reader, ended: int, tool: Tool) -> Seen:
+        if not isinstance(action, Command):
+            seen = reader.read(data, ended, tool.files)
+            seen.note_unless_started(tool.files[:1] if isinstance(action, Compile) else ())
+        elif left := Seen.unpack(data.removesuffix(b"\n" + log.END)):  # its runner has read the watcher's log at once
+            seen = left
+        else:
+            raise ValueError("the log is damaged")
+        read = {fact for fact in seen.found if fact[1][0] == facts.VARIABLE}
+        assigned = {word.partition("=")[0] for word in self._steps.graph.variables.get(action.role, ())}
+        seen.found -= read
+        seen.found.update(reader.variables({*tool.variables, *(name for name, _ in read)} - assigned))
+        return seen
 
     def _spelled(self, path: str) -> str:
         """As the graph would spell it."""
@@ -192,9 +199,13 @@ class Recorder:
         spelled = set(map(self._spelled, found)).difference(action.outputs)
         return sorted(path for path in spelled if not path.startswith(f"{action.output.path}."))
 
-    def _output(self, action: Action, path: str, clock: int, ended: int) -> Output:
+    def _output(self, action: Action, path: str, ended: int, is_copy: bool) -> Output:
         found = self._disk.stamp(path)
-        if not found or (found[clock] > ended and not os.path.islink(self._disk.absolute(path))):
+        if found and found[CTIME] > ended:  # a copy or a hard link does that too, and leaves the mtime
+            own = os.lstat(self._disk.absolute(path))
+            is_as_left = stat.S_ISLNK(own.st_mode) or (found[MTIME] <= ended and (is_copy or own.st_nlink > 1))
+            found = found if is_as_left else None
+        if not found:
             return path, UNKNOWN, 0
-        is_large = found[1] > facts.LARGE and not isinstance(action, Compile)
-        return path, self._disk.value(path, facts.DATE if is_large else facts.CONTENTS), found[2]
+        is_large = found[SIZE] > facts.LARGE and not isinstance(action, Compile)
+        return path, self._disk.value(path, facts.DATE if is_large else facts.CONTENTS), found[MTIME]

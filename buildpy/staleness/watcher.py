@@ -1,6 +1,7 @@
 """Builds the watcher for this machine, and puts it into commands."""
 
 import os
+import platform
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,9 +20,7 @@ _CACHES = ("sccache",)  # its server cannot be watched, so templates/cached.sh r
 
 
 def _key() -> str:
-    machine = (
-        f"{os.uname().machine} {os.confstr_names.get('CS_GNU_LIBC_VERSION') and os.confstr('CS_GNU_LIBC_VERSION')}"
-    )
+    machine = " ".join([platform.machine(), *platform.libc_ver()])
     return blake2b(files.read(f"{TEMPLATES}/watcher.c") + machine.encode(), digest_size=10).hexdigest()
 
 
@@ -81,7 +80,9 @@ def in_rules(paths: Paths, *, is_built: bool) -> tuple[str, str]:
 @contextmanager
 def watching(layout: Layout, environment: dict[str, str]) -> Iterator[tuple[dict[str, str], str]]:
     """For programs that buildpy itself starts. Gives their environment, and their log, which is gone afterwards."""
-    folder, log = os.open(layout.state(""), os.O_RDONLY), os.memfd_create("log")
+    import tempfile
+
+    folder, (log, path) = os.open(layout.state(""), os.O_RDONLY), tempfile.mkstemp(prefix="buildpy-")
     handles = f"/proc/{os.getpid()}/fd"
     own = {
         "LD_PRELOAD": f"{environment.get('LD_PRELOAD', '')} {handles}/{folder}/{LIBRARY}",
@@ -95,6 +96,7 @@ def watching(layout: Layout, environment: dict[str, str]) -> Iterator[tuple[dict
     finally:
         os.close(folder)
         os.close(log)
+        files.remove(path)
 
 
 def tell_of(layout: Layout, unwatched: Iterable[str]) -> None:

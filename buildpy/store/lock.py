@@ -69,18 +69,22 @@ def _take(layout: Layout) -> int | None:
 
 
 def _other_ninja(folder: str) -> str:
-    """The number of a ninja that runs in `folder`, unless this process was started by one."""
+    """The number of a ninja that runs in `folder`. It is the first of them, unless that one started this process."""
     found = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
             if os.readlink(f"/proc/{pid}/cwd") == folder and _read(f"/proc/{pid}/comm").startswith("ninja"):
                 found.append(pid)
+    first = min(found, key=lambda pid: (int(_status(pid)[19]), int(pid)), default="")  # by when each started
     ancestor = str(os.getppid())
-    while found and ancestor != "0":
-        if ancestor in found:
-            return ""
-        ancestor = (_read(f"/proc/{ancestor}/stat").rpartition(")")[2].split() or ["", "0"])[1]
-    return found[0] if found else ""
+    while first and ancestor not in ("0", first):
+        ancestor = _status(ancestor)[1]
+    return "" if ancestor == first else first
+
+
+def _status(pid: str) -> list[str]:
+    """The fields of /proc/PID/stat from the state on; zeros if the process has ended."""
+    return _read(f"/proc/{pid}/stat").rpartition(")")[2].split() or ["0"] * 20
 
 
 def _read(path: str) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from buildpy.staleness import looking
-from buildpy.staleness.facts import Disk
+from buildpy.staleness.disk import Disk
 from buildpy.store import files
 from buildpy.store.layout import TEMPLATES
 from buildpy.store.paths import Paths

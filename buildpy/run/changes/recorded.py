@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection
 from buildpy.run.folder import Folder
 from buildpy.run.testing import reads
 from buildpy.staleness import facts
-from buildpy.staleness.check import Verdicts
-from buildpy.staleness.facts import Disk, Facts, Found, Missed
+from buildpy.staleness.disk import Disk
+from buildpy.staleness.facts import Facts, Found, Missed
+from buildpy.staleness.verdicts import Verdicts
 from buildpy.store import files, runs
 from buildpy.store.layout import relative
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from buildpy.staleness import facts, watcher
-from buildpy.staleness.facts import Disk, Facts
+from buildpy.staleness.disk import Disk
+from buildpy.staleness.facts import Facts
 from buildpy.staleness.log import Reader
 from buildpy.store import files
 from buildpy.store.layout import Layout
@@ -23,7 +24,7 @@ def watching(layout: Layout, name: str, environment: dict[str, str]) -> Iterator
         disk = Disk(layout)
         seen = Reader(disk, "/", {}, by_stamp=True).read(files.read(log), time.time_ns(), is_command=True)
     with suppress(OSError):  # a folder that was copied here may be read-only
-        facts.save(_path(layout, name), facts.Grouper(disk).group(seen.found, seen.missed))
+        facts.save(_path(layout, name), facts.Grouper(layout.ninja_dir).group(seen.found, seen.missed))
 
 
 def _path(layout: Layout, name: str) -> str:

@@ -1,0 +1,93 @@
+"""Judges each step by its record. This changes nothing, so `explain` and `build -n` use it too."""
+
+from collections import Counter
+from graphlib import CycleError, TopologicalSorter
+
+from buildpy.graph.actions import Compile
+from buildpy.graph.model import Graph
+from buildpy.staleness import records, watcher
+from buildpy.staleness.disk import Disk
+from buildpy.staleness.facts import Fact
+from buildpy.staleness.ninja_deps import DepsLog
+from buildpy.staleness.records import Action, Output, Record, Recorder, Records, Steps
+from buildpy.store.paths import Paths
+
+# Why a step is out of date: the fact that no longer holds, or one of these in place of a fact's value.
+NEVER_RAN, OTHER_COMMAND, OUTPUT = "it has not been made yet", "its command has changed", "output"
+
+
+class Verdicts:
+    def __init__(self, paths: Paths, graph: Graph, disk: Disk) -> None:
+        self.paths, self.steps, self.disk = paths, Steps(graph), disk
+        self.records, self.deps = Records(paths.layout.state(records.NAME)), DepsLog(paths.layout)
+        self.recorder = Recorder(paths, self.steps, disk, self.records, self.deps)
+        self.recorder.run()
+        self.stale: dict[str, Fact] = {}  # by output
+        self.returning: dict[str, Record] = {}  # the earlier objects that are right again
+        last = self.records.last
+        # Where steps write one file in turn, none of them is to blame for what it holds.
+        self._writers = Counter(
+            each[0] for path in self.steps.checked if path in last for each in last[path].side_files
+        )
+
+    def judge(self) -> "Verdicts":
+        for output, action in self.steps.checked.items():
+            record = self.records.last.get(output)
+            if fault := self._fault(action, record) if record else (output, NEVER_RAN):
+                kept = self.records.earlier.get(output, ())
+                if earlier := next((each for each in kept if not self._fault(action, each, is_kept=True)), None):
+                    self.returning[output] = earlier
+                else:
+                    self.stale[output] = fault
+        return self
+
+    def _fault(self, action: Action, record: Record, *, is_kept: bool = False) -> Fact | None:
+        if record.command != self.steps.command(action) or not all(map(self.steps.makers.__contains__, record.needs)):
+            return action.output.path, OTHER_COMMAND
+        return self.disk.change(record.facts) or self.changed_output(record, is_kept=is_kept)
+
+    def changed_output(self, record: Record, *, is_kept: bool = False) -> Fact | None:
+        for number, (path, value, _) in enumerate(self.files_of(record)):
+            if not self.disk.holds((self.kept_path(record, number) if is_kept else path, value)):
+                return path, OUTPUT
+        return None
+
+    def files_of(self, record: Record) -> tuple[Output, ...]:
+        return record.outputs + tuple(each for each in record.side_files if self._writers[each[0]] < 2)
+
+    def kept_path(self, record: Record, number: int) -> str:
+        """Below obj/, so that `clean` removes it."""
+        return f"{self.paths.out}obj/_earlier/{watcher.step_name(record.outputs[0][0])}.{record.ended}.{number}"
+
+    def needs(self) -> dict[str, list[str]]:
+        """For each step that is up to date, the files of other steps for which ninja is to run it again."""
+        makers, needed, undeclared = self.steps.makers, {}, {}
+        for output, action in self.steps.checked.items():
+            if output not in self.stale:
+                record = self.returning.get(output) or self.records.last[output]
+                declared = [path for path in (*action.inputs, *action.implicit) if path in makers]
+                needed[output] = declared if isinstance(action, Compile) else []  # build.ninja has those of the others
+                if others := record.needs and sorted(set(record.needs).difference(declared)):
+                    needed[output] += others
+                    waited_for = {makers[path].output.path for path in declared}
+                    undeclared[output] = [path for path in others if makers[path].output.path not in waited_for]
+        if any(undeclared.values()):
+            self._break_cycles(needed, undeclared)
+        return needed
+
+    def _break_cycles(self, needed: dict[str, list[str]], undeclared: dict[str, list[str]]) -> None:
+        """A script that walks the project comes across the programs that are made from its own output."""
+        makers = self.steps.makers
+        while True:
+            before = {
+                output: {
+                    makers[path].output.path for path in (*each.waits_for, *needed.get(output, ())) if path in makers
+                }
+                for output, each in self.steps.all.items()
+            }
+            try:
+                return TopologicalSorter(before).prepare()
+            except CycleError as error:
+                for output in error.args[1]:
+                    dropped = {path for path in undeclared.get(output, ()) if makers[path].output.path in error.args[1]}
+                    needed[output] = [path for path in needed.get(output, ()) if path not in dropped]
