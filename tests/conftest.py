@@ -1,13 +1,9 @@
 import os
-import shutil
 import signal
 import sysconfig
 
 import pytest
 from hypothesis import HealthCheck, settings
-
-from buildpy.staleness import watcher
-from buildpy.store.layout import Layout
 
 pytest.register_assert_rewrite("project", "planning", "python_package")
 
@@ -45,17 +41,19 @@ for name in (
 
 
 @pytest.fixture(scope="session", autouse=True)
-def cache_with_watcher(tmp_path_factory):
-    """The watcher is compiled once, as it is for a user."""
-    cache, out = (tmp_path_factory.mktemp(name) for name in ("cache", "out"))
+def shared_cache(tmp_path_factory):
+    """As for a user, the watcher is compiled once, and each compiler is hashed once."""
+    cache = tmp_path_factory.mktemp("cache")
     os.environ["BUILDPY_CACHE_DIR"] = str(cache)
-    (out / ".buildpy").mkdir()
-    watcher.provide(Layout(str(out), str(out)), ["cc"])
-    return shutil.copytree(cache, tmp_path_factory.mktemp("kept"), dirs_exist_ok=True)
+    return [cache / "watcher", cache / "digests"]
 
 
 @pytest.fixture
-def project(tmp_path, cache_with_watcher):
-    made = Project(tmp_path / "project")
-    made.env["BUILDPY_CACHE_DIR"] = str(shutil.copytree(cache_with_watcher, tmp_path / "cache"))
+def project(tmp_path, shared_cache):
+    made, cache = Project(tmp_path / "project"), tmp_path / "cache"
+    cache.mkdir()
+    for folder in shared_cache:
+        folder.mkdir(exist_ok=True)
+        (cache / folder.name).symlink_to(folder)
+    made.env["BUILDPY_CACHE_DIR"] = str(cache)
     return made

@@ -102,7 +102,9 @@ def test_a_bad_download_is_a_clear_error_and_leaves_nothing(project, serve, tmp_
     serve(data, **options)
     message = project.configure("--fetch", status=2)
     assert cause in message and "buildpy.yaml:3:" in message
-    assert os.listdir(project.env["BUILDPY_CACHE_DIR"]) == ["watcher"] and not list(tmp_path.rglob("escaped"))
+    assert set(os.listdir(project.env["BUILDPY_CACHE_DIR"])) == {"watcher", "digests"} and not list(
+        tmp_path.rglob("escaped")
+    )
 
 
 def test_git_at_a_tag_or_a_commit(project, tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,6 +16,7 @@ from buildpy.staleness.facts import (
     LINK,
     LOOKUP,
     MISSING,
+    MOST_HASHED,
     NAMES,
     NO_FILE,
     REAL,
@@ -33,9 +35,10 @@ from buildpy.staleness.facts import (
     stamp_value,
 )
 from buildpy.staleness.quick import CTIME, MODE, MTIME, SIZE, Stamp
-from buildpy.store.layout import STATE, Layout
+from buildpy.store.layout import STATE, Layout, cache_dir, is_inside
 
 _DIGESTS = "digests"
+_SETTLED = 2 * 10**9  # nanoseconds. Some file systems count in seconds.
 _NOT_LISTED = {"__pycache__", "build.ninja", ".build.ninja.tmp"}
 
 
@@ -80,11 +83,24 @@ class Disk:
         if then != found:
             value = stamp_value(found)  # all that can be known of a file that cannot be read
             with suppress(OSError):
-                taken = digest(self.absolute(path)) if stat.S_ISREG(found[MODE]) else ""
+                taken = self._digest(path, found) if stat.S_ISREG(found[MODE]) else ""
                 is_being_written = quick.stamp(self.absolute(path)) != found
                 value = UNKNOWN if is_being_written else contents_value(taken, found[MODE])
             self.digests[path] = found, value
         return value
+
+    def _digest(self, path: str, found: Stamp) -> str:
+        """Compilers and their libraries run to hundreds of megabytes, so all of a user's folders share their digests."""
+        is_installed = path.startswith("/") and not is_inside(path, self.layout.out)
+        if found[SIZE] <= MOST_HASHED or not is_installed or found[CTIME] > time.time_ns() - _SETTLED:
+            return digest(self.absolute(path))
+        shared = f"{cache_dir()}/digests/{'-'.join(map(str, found))}"
+        if not isinstance(taken := load(shared), str):
+            taken = digest(path)
+            with suppress(OSError):  # a home folder may be read-only
+                if quick.stamp(path) == found:
+                    save(shared, taken)
+        return taken
 
     def changed_by_us(self, path: str, contents: str = "") -> None:
         """The check itself has just written, moved or dated a file."""
@@ -190,7 +206,7 @@ class Disk:
         """For the next check. A file that has changed since `began` may change again and keep its stamp."""
 
         def is_settled(path: str, found: Stamp | None) -> bool:
-            lag = 0 if not found or found[CTIME] % 10**9 else 2 * 10**9  # some file systems count in seconds
+            lag = 0 if not found or found[CTIME] % 10**9 else _SETTLED
             return not found or found[CTIME] + lag < began or path in self._own
 
         settled = {path: found for path, found in self.stamps.items() if is_settled(path, found)}
