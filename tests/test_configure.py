@@ -242,7 +242,7 @@ def test_an_edit_made_while_configuring_is_not_lost(project):
     run_list = ["${{ python }}", "-c", generator, "${{ outputs }}"]
     project.write({"buildpy.yaml": recipe % run_list, "src/late/keep": ""})
     project.configure()
-    assert "Built" not in project.ninja(status=1)  # it has nothing to build, and nothing to configure
+    assert "Built" not in project.ninja()  # it need not configure again
 
 
 def test_clean_removes_only_what_buildpy_made(project):

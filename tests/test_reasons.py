@@ -113,3 +113,22 @@ def test_affected_knows_what_the_last_build_and_run_read(project, changed, reach
     doubted = set(", ".join(re.findall(r"so these count: (.*)", said)).split(", "))
     assert set(re.findall(r"^\w+$", said, re.M)) - (doubted - set(reached)) == set(reached)
     assert doubted.isdisjoint(reached) and "watched" not in said
+
+
+def test_on_a_gpu_a_watched_script_runs_its_kernel(project):
+    need("gpu"), need("nvcc"), need("git")
+    project.write("""
+        targets:
+          app: {kind: executable, sources: app.cu}
+          checked: {kind: test, run: [sh, check.sh, "${{ output_of('app') }}"], deps: app}
+    """)
+    source = """
+        #include <cstdio>
+        __managed__ int value;
+        __global__ void twice() { value *= 2; }
+        int main() { value = fgetc(stdin) - '0'; twice<<<1, 1>>>(); return cudaDeviceSynchronize() || value != 6; }
+    """
+    project.write({"app.cu": source, "check.sh": "$1 < data/$((1 + 1))", "data/2": "3"}).configure("--archs", "native")
+    assert "1 passed" in project.commit().buildpy("test", "--strict")
+    assert "checked" in project.write({"data/2": "4"}).buildpy("affected", "--since", "HEAD").split()
+    project.buildpy("test", status=1)

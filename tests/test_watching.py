@@ -110,7 +110,12 @@ def test_a_variable_that_a_compiler_reads_is_part_of_the_step(project, tmp_path,
     )
     project.write((APP % "hip_flags: -nogpuinc").replace("main.c", source))
     project.write({source: text, "1/v.h": "#define V 1", "2/v.h": "#define V 2"})
-    project.configure("--archs", "80,gfx90a", "--compiler-launcher", cache if cache == "none" else need(cache))
+    project.configure(
+        "--archs",
+        "gfx90a" if source == "main.hip" else "80",
+        "--compiler-launcher",
+        cache if cache == "none" else need(cache),
+    )
     for number, flag in enumerate(["-fno-function-sections", "-ffunction-sections"], 1):
         values = {"c": str(project.root / str(number)), "cu": f"-Xcompiler={flag}", "hip": flag}
         project.env[variable] = values[source[5:]]
@@ -277,7 +282,10 @@ FOUND_LATER = {
 def test_an_external_that_is_installed_later_is_found(project, tmp_path, way):
     find, files = FOUND_LATER[way]
     need("cmake"), need("pkg-config")
-    project.env |= {"CMAKE_PREFIX_PATH": str(tmp_path / "prefix"), "PYTHONPATH": str(tmp_path / "site")}
+    project.env |= {
+        "CMAKE_PREFIX_PATH": str(tmp_path / "prefix"),
+        "PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), *sys.path]),
+    }
     late = f"  late: {{kind: external, required: false, find: {find}, public: {{defines: LATE}}}}"
     source = "int main(void) {\n#ifdef LATE\nreturn 2;\n#endif\nreturn 1; }"
     project.write({"buildpy.yaml": APP % "optional_deps: late" + late, "main.c": source}).configure()

@@ -96,7 +96,7 @@ def run_for_ninja(job: Job, layout: Layout) -> Seen:
         newest = max([time for _, time in extra.values()], default=LONG_AGO)
         # ninja does not know those files as outputs, and a new header may hide another. So all users look out of date.
         if extra != old_extra or (before and any(map(_is_included, record.made.keys() - before.made.keys()))):
-            for output in (each for each in job.outputs if not os.path.islink(each)):
+            for output in (each for each in job.outputs if _has_own_time(each)):
                 os.utime(output)
                 record.made[output] = record.made[output][0], signature(output)
                 newest = max(newest, os.stat(output).st_mtime_ns)
@@ -120,6 +120,11 @@ def _refuse_recursion(job: Job) -> None:
         raise UserError(
             f"the command '{job.name}' starts a build that runs it again", hint="list what it needs in `deps`"
         )
+
+
+def _has_own_time(path: str) -> bool:
+    """A link of either kind shares that of another file."""
+    return not os.path.islink(path) and os.stat(path).st_nlink == 1
 
 
 def _is_included(path: str) -> bool:
@@ -168,7 +173,7 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
             raise UserError(f"the command '{job.name}' wrote {path!r}, whose name is not UTF-8", hint="rename it")
         content = digest(path)
         old_content, then = before.get(path, ("", None))
-        if not os.path.islink(path):
+        if _has_own_time(path):
             # A changed file gets the present time even if the command copied an old one.
             os.utime(path, ns=(then[0], then[0])) if content == old_content and then else os.utime(path)
         made[path] = content, signature(path)

@@ -90,7 +90,7 @@ class Disk:
         return value
 
     def _digest(self, path: str, found: Stamp) -> str:
-        """Compilers and their libraries run to hundreds of megabytes, so all of a user's folders share their digests."""
+        """Compilers run to hundreds of megabytes, so all of a user's folders share their digests."""
         is_installed = path.startswith("/") and not is_inside(path, self.layout.out)
         if found[SIZE] <= MOST_HASHED or not is_installed or found[CTIME] > time.time_ns() - _SETTLED:
             return digest(self.absolute(path))
