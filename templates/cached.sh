@@ -10,7 +10,7 @@ shift 4
 
 preprocess() {
     shift "$count"
-    before=
+    eval "before= output=\${$#}"
     for word; do
         shift
         case $before:$word in
@@ -18,26 +18,31 @@ preprocess() {
             -o:* | -MF:* | *:-o | *:-MF | *:-MD | *:-c | *:-S | *:-cubin | *:-ptx | *:-fatbin | *:-optix-ir) ;;
             *) set -- "$@" "$word" ;;
         esac
+        # Opening a file that a flag names puts it on record, though only a later stage may read it.
+        file=${word##*=}
+        case $before:$file in :* | *:"$output"*) ;; *) [ ! -f "$file" ] || true < "$file" ;; esac
         before=$word
     done
     "$@" "$flag" > /dev/null 2>&1
 }
 
-# Prints the files that the preprocessor read and did not write: their paths, or else the key. An absolute path stays
-# out of the key, as it may be that of one checkout.
+# Prints the files that the preprocessor read and did not write: the "texts", which the watcher has hashed, the
+# "binaries", or the "key". An absolute path stays out of the key, as it may be that of one checkout.
 seen() {
     awk -F '\t' -v wanted="$1" '
         /^=/ && $1 !~ /^=(LD_LIBRARY_)?PATH$/ { values[substr($1, 2)] = $2 }
         $1 == "w" { own[$2] }
-        $1 == "f" && $4 && !($2 in own) { if (wanted == "paths") print $2; else print $4, ($2 ~ /^\// ? "" : $2) }
+        $1 == "f" && $4 && !($2 in own) && wanted == "texts" { print $2 }
+        $1 == "f" && $4 && !($2 in own) && wanted == "key" { print $4, ($2 ~ /^\// ? "" : $2) }
         $1 == "v" && wanted == "key" && ($2 in values) { print $2, values[$2] }
+        $1 == "f" && !$4 && !($2 in own) && wanted == "binaries" { print $2 }
     ' "${log%/*/*}/variables" "$about" "$log"
 }
 
 # A profile, or a file that the assembler takes in, is read only after the cache has answered.
 reads_more_later() {
     case $* in *-fprofile-use* | *-instr-use* | *-sample-use* | *-fauto-profile* | *-fbranch-prob*) return ;; esac
-    seen paths | tr '\n' '\0' | LC_ALL=C xargs -0 grep -lsE '\.(incbin|include[[:space:]]+\\")' -- | grep -q .
+    seen texts | tr '\n' '\0' | LC_ALL=C xargs -0 grep -ilsE '\.(incbin|include[[:space:]]+\\")' -- | grep -q .
 }
 
 if [ -z "$log" ] || ! preprocess "$@" || reads_more_later "$@"; then
@@ -47,7 +52,7 @@ fi
 key=$(mktemp) || exit
 trap 'rm -f "$key"' EXIT
 trap 'exit 130' INT TERM HUP
-seen key | LC_ALL=C sort -u > "$key"
+{ seen key; seen binaries | tr '\n' '\0' | xargs -0 -r sha256sum -- | cut -c 1-64; } | LC_ALL=C sort -u > "$key"
 [ -z "$assembler" ] || { "$assembler" --version > /dev/null && cksum < "$(command -v "$assembler")" >> "$key"; }
 # The variable would override the files that the user's ccache.conf names.
 case $1 in */ccache) ccache=$1 ;; */sccache) ccache=false ;; *) ccache=ccache ;; esac

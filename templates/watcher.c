@@ -14,6 +14,7 @@
 #include <glob.h>
 #include <limits.h>
 #include <link.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -106,16 +107,18 @@ static char *put_text(char *end, const char *text) {
     return end;
 }
 
+/* The real path of an open folder. `path` must be filled with zeros. */
+static char *path_of(int folder, char path[PATH_MAX]) {
+    char link[40];
+    if (folder == AT_FDCWD) return syscall(SYS_getcwd, path, PATH_MAX), path;
+    sprintf(link, "/proc/self/fd/%d", folder);
+    return syscall(SYS_readlinkat, AT_FDCWD, link, path, PATH_MAX - 1), path;
+}
+
 /* What a relative path starts from, unless that is `base`. */
 static char *put_folder(char *end, int folder) {
-    char path[PATH_MAX] = "", link[40];
-    if (folder == AT_FDCWD) {
-        syscall(SYS_getcwd, path, sizeof path);
-    } else {
-        sprintf(link, "/proc/self/fd/%d", folder);
-        syscall(SYS_readlinkat, AT_FDCWD, link, path, sizeof path - 1);
-    }
-    return strcmp(path, base) ? put_text(put_text(end, path), "/") : end;
+    char path[PATH_MAX] = "";
+    return strcmp(path_of(folder, path), base) ? put_text(put_text(end, path), "/") : end;
 }
 
 /* `file`, unless it is -1, is open on the path, and is hashed. */
@@ -123,7 +126,7 @@ static void emit(char letter, int folder, const char *path, const char *value, i
     char line[3 * PATH_MAX + 64], *end = line;
     int is_write = strchr("wag", letter) != NULL; /* the order of these counts, so none is left out */
     if (!*log_path || !path || !*path) return;
-    if (is_ccache && !strchr("benxpm", letter) && !(is_write && *path != '/')) return; /* the cache's own files */
+    if (is_ccache && !strchr("benxpim", letter) && !(is_write && *path != '/')) return; /* the cache's own files */
     *end++ = letter, *end++ = '\t';
     if (*path != '/' && !strchr("vne", letter)) end = put_folder(end, folder);
     end = put_text(end, path);
@@ -164,6 +167,14 @@ static void look(char letter, int folder, const char *path, int file) {
                 s.st_mode);
         emit(letter == 'l' && S_ISREG(s.st_mode) ? 's' : letter, folder, path, stamp, file, s.st_size);
     }
+}
+
+/* Paths that start from an open folder are logged from its real path, so the way to it must be logged too. */
+static void entered(int folder, const char *path, int file) {
+    char real[PATH_MAX] = "";
+    struct stat s;
+    if (*log_path && file >= 0 && !syscall(SYS_fstat, file, &s) && S_ISDIR(s.st_mode))
+        emit('r', folder, path, path_of(file, real), -1, 0);
 }
 
 /* ---- Calls that take a path ---- */
@@ -207,6 +218,7 @@ static void opened(int folder, const char *path, int flags, int file) {
     int access = flags & O_ACCMODE;
     if (file < 0 && errno == ENOENT) return say('-', folder, path);
     if (file < 0 || (access != O_WRONLY && !(flags & (O_TRUNC | O_EXCL)))) look('f', folder, path, file);
+    if (access == O_RDONLY) entered(folder, path, file);
     if (file >= 0 && access != O_RDONLY && (flags & O_TMPFILE) != O_TMPFILE)
         say(flags & O_APPEND ? 'a' : 'w', folder, path);
 }
@@ -219,19 +231,24 @@ BOTH(openat, opened(AT(a, b), c, r)) AFTER(__openat_2, opened(AT(a, b), c, r))
 AFTER(__openat64_2, opened(AT(a, b), c, r))
 BOTH(fopen, fopened((char *)a, (char *)b, (FILE *)r)) BOTH(freopen, fopened((char *)a, (char *)b, (FILE *)r))
 
-#define ASKED(...) ((int)r && errno == ENOENT ? say('-', __VA_ARGS__) : look('s', __VA_ARGS__, -1))
-BOTH(stat, ASKED(A)) BOTH(lstat, ASKED(A)) BOTH(fstatat, ASKED(AT(a, b))) AFTER(statx, ASKED(AT(a, b)))
-BOTH(__xstat, ASKED(B)) BOTH(__lxstat, ASKED(B)) BOTH(__fxstatat, ASKED(AT(b, c)))
-AFTER(access, ASKED(A)) AFTER(eaccess, ASKED(A)) AFTER(euidaccess, ASKED(A)) AFTER(faccessat, ASKED(AT(a, b)))
-AFTER(chdir, if ((int)r) ASKED(A))
-AFTER(opendir, look('l', A, -1)) AFTER(fdopendir, look('l', a, ".", -1)) BOTH(scandir, look('l', A, -1))
-
 static void linked(int folder, const char *path, long found) {
     char target[PATH_MAX] = "";
-    if (found < 0 && errno == ENOENT) say('-', folder, path);
-    if (found >= 0 && syscall(SYS_readlinkat, folder, path, target, sizeof target - 1) > 0)
+    int is_missing = found < 0 && errno == ENOENT; /* a link to nothing would be an answer too */
+    if (is_missing) say('-', folder, path);
+    if (is_missing || (found >= 0 && syscall(SYS_readlinkat, folder, path, target, sizeof target - 1) > 0))
         emit('k', folder, path, target, -1, 0);
 }
+#define ASKED(...) ((int)r && errno == ENOENT ? say('-', __VA_ARGS__) : look('s', __VA_ARGS__, -1))
+#define NOT_FOLLOWED(is_so, ...) ASKED(__VA_ARGS__); if (errno = error, is_so) linked(__VA_ARGS__, (int)r)
+BOTH(stat, ASKED(A)) BOTH(__xstat, ASKED(B)) BOTH(lstat, NOT_FOLLOWED(1, A)) BOTH(__lxstat, NOT_FOLLOWED(1, B))
+BOTH(fstatat, NOT_FOLLOWED(d & AT_SYMLINK_NOFOLLOW, AT(a, b)))
+BOTH(__fxstatat, NOT_FOLLOWED(e & AT_SYMLINK_NOFOLLOW, AT(b, c)))
+AFTER(statx, NOT_FOLLOWED(c & AT_SYMLINK_NOFOLLOW, AT(a, b)))
+AFTER(access, ASKED(A)) AFTER(eaccess, ASKED(A)) AFTER(euidaccess, ASKED(A)) AFTER(faccessat, ASKED(AT(a, b)))
+AROUND(chdir, int file = syscall(SYS_openat, A, O_PATH); opened(A, O_PATH, file); syscall(SYS_close, file), )
+AFTER(opendir, look('l', A, -1); entered(A, r ? dirfd((DIR *)r) : -1))
+AFTER(fdopendir, look('l', a, ".", -1)) BOTH(scandir, look('l', A, -1))
+
 static void resolved(long path, long real) {
     if (real && !strcmp((char *)path, (char *)real)) return;
     look('s', AT(AT_FDCWD, path), -1);
@@ -320,13 +337,42 @@ STARTER(execve, a, 0, c) STARTER(execvpe, a, 1, c) STARTER(posix_spawn, b, 0, f)
 int execv(const char *path, char *const argv[]) { return execve(path, argv, environ); }
 int execvp(const char *name, char *const argv[]) { return execvpe(name, argv, environ); }
 
-/* dlopen goes by who calls it, so it cannot be wrapped. Its libraries are noted before they go. */
+/* The C library's own calls of execve are not seen, so those that it makes for these are made here. */
+#define LISTED(name, starter, environment) \
+    int name(const char *program, const char *first, ...) { \
+        va_list rest; \
+        int count = 1; \
+        for (va_start(rest, first); va_arg(rest, char *);) count++; \
+        va_end(rest); \
+        char *argv[count + 1]; \
+        va_start(rest, first); \
+        for (int n = 0; n <= count; n++) argv[n] = n ? va_arg(rest, char *) : (char *)first; \
+        char **given = environment; \
+        va_end(rest); \
+        return starter(program, argv, given); \
+    }
+LISTED(execl, execve, environ) LISTED(execlp, execvpe, environ) LISTED(execle, execve, va_arg(rest, char **))
+#define SHELL(name) \
+    AROUND(name, char **given = environ; char *room[length_of(given) + 3]; char preload[PRELOAD_SIZE]; \
+           if (a && starting("/bin/sh", 0, given, room, preload) == room) environ = room, \
+           if (environ == room) environ = given)
+SHELL(system) SHELL(popen)
+
+/* The libraries that a program loads while it runs are noted before they go. */
 static int mapped(struct dl_phdr_info *each, size_t size, void *unused) {
     if (strchr(each->dlpi_name, '/')) look('m', AT_FDCWD, each->dlpi_name, -1);
     return 0;
 }
 AROUND(dlclose, dl_iterate_phdr(mapped, NULL), )
 __attribute__((destructor)) static void end(void) { dl_iterate_phdr(mapped, NULL); }
+
+/* A worker may be killed before that. dlopen searches by who calls it, so this must end in a jump, as -O2 makes it. */
+#if defined(__x86_64__) || defined(__aarch64__)
+void *dlopen(const char *path, int flags) {
+    if (path && strchr(path, '/') && !strchr(path, '$')) look('m', AT_FDCWD, path, -1);
+    return ((void *(*)(const char *, int))next("dlopen"))(path, flags);
+}
+#endif
 
 /* AddressSanitizer stops a program in which another library comes before its own. */
 const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
@@ -350,7 +396,7 @@ __attribute__((constructor)) static void begin(void) {
         say('b', AT_FDCWD, base);
         say('e', AT_FDCWD, find(environ, "PATH"));
         look('p', AT(AT_FDCWD, getauxval(AT_EXECFN)), -1); /* a script, or the program by the path that it was given */
-        look('p', AT_FDCWD, program, -1);
+        look('i', AT_FDCWD, program, -1);
         dl_iterate_phdr(mapped, NULL);
     }
     errno = error;

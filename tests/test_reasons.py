@@ -63,6 +63,8 @@ def test_what_follows_a_generator_runs_only_if_its_files_differ(project):
         "the command table: tools/shapes.py has changed",
         "main.c: only if gen/table/table.h comes out different",
     ]
+    assert "the command table will be run again: tools/shapes.py has" in project.buildpy("explain", "tools/shapes.py")
+    assert "app (test" in (said := project.buildpy("explain", "out/bin/app")) and "compiled again only if" in said
     project.buildpy("build", "app")
     said = project.write({"tools/new.py": ""}).buildpy("explain", "table")
     assert "the command table will be run again: the folder tools, which it listed, has gained new.py" in said

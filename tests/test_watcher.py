@@ -1,6 +1,7 @@
 """The watcher by itself: what it logs of each call, and that the call still does what it did."""
 
 import os
+import re
 import subprocess
 import time
 
@@ -37,6 +38,9 @@ ASKS = [
     "!ftw(P, each, 4)",
     '!posix_spawnp(&p, "test", NULL, NULL, (char*[]){"test", "-e", P, NULL}, (char*[]){NULL}) && wait(&p) && !p',
     '!system("test -e " P)',
+    '(clearenv(), !pclose(popen("test -e " P, "r")))',
+    '(fork() || execl("/bin/sh", "sh", "-c", "test -e $0", P, NULL)) && wait(&p) && !p',
+    '(fork() || execle("/bin/sh", "sh", "-c", "test -e $A", P, NULL, (char*[]){"A=" P, NULL})) && wait(&p) && !p',
 ]
 LISTS = [
     "opendir(P)",
@@ -69,9 +73,9 @@ def watch(tmp_path):
 @pytest.mark.parametrize("flags", [[], ["-O2", "-D_FORTIFY_SOURCE=2", "-D_FILE_OFFSET_BITS=64"]], ids=["plain", "fortified"])  # fmt: skip
 def test_each_way_to_look_at_a_path_is_logged_and_answers_rightly(watch, flags):
     folder, seen_by = watch
-    checks = [f"({call})".replace("P,", f'"is{n}",').replace("P)", f'"is{n}")') for n, call in enumerate(ASKS)]
-    checks += [f"!({call})".replace("P,", f'"no{n}",').replace("P)", f'"no{n}")') for n, call in enumerate(ASKS)]
-    checks += [f"({call})".replace("(P", f'("in{n}"').replace("{P", f'{{"in{n}"') for n, call in enumerate(LISTS)]
+    checks = [re.sub(r"\bP\b", f'"is{n}"', f"({call})") for n, call in enumerate(ASKS)]
+    checks += [re.sub(r"\bP\b", f'"no{n}"', f"!({call})") for n, call in enumerate(ASKS)]
+    checks += [re.sub(r"\bP\b", f'"in{n}"', f"({call})") for n, call in enumerate(LISTS)]
     body = "".join(f"if (!{check}) return {number};\n" for number, check in enumerate(checks, 1))
     folder.write({f"is{n}": "" for n in range(len(ASKS))} | {f"in{n}/a": "" for n in range(len(LISTS))})
     run(need("gcc"), "-w", *flags, "all.c", cwd=folder.write({"all.c": f"{START}int main() {{ {body} }}"}).root)
@@ -90,3 +94,13 @@ def test_its_digests_are_those_of_the_check(watch):
     expected = {name: facts.CONTENTS + facts.digest(str(folder.write({name: data}).root / name)) for name, data in files.items()}  # fmt: skip
     found, _ = seen_by("sh", "-c", 'cat "$@" > /dev/null; env BUILDPY_WATCH= truncate -s 9 "$@"', "sh", *files)
     assert {name: found[name, facts.CONTENTS] for name in files} == expected
+
+
+def test_a_program_still_loads_a_library_by_its_own_run_path(watch):
+    folder, seen_by = watch
+    folder.write(
+        {"lib/v.c": "", "main.c": '#include <dlfcn.h>\nint main(void) { return !dlopen("libv.so", RTLD_NOW); }'}
+    )
+    run(need("gcc"), "-shared", "lib/v.c", "-o", "lib/libv.so", cwd=folder.root)
+    run("gcc", "main.c", "-ldl", "-Wl,--enable-new-dtags,-rpath,$ORIGIN/lib", cwd=folder.root)
+    assert ("lib/libv.so", facts.CONTENTS) in seen_by("./a.out")[0]

@@ -48,6 +48,11 @@ UNLISTED = {
         '#define NAME "sub/deep/flag"\nint main(void) {\n#if __has_include(NAME)\nreturn 2;\n#endif\nreturn 1; }',
         lambda value: {"sub/deep/flag": ""} if value == 2 else {},
     ),
+    "the same in capitals": (
+        "",
+        '__asm__(".data\\nv: .INCBIN \\"../v.bin\\"\\n.text");\nextern char v;\nint main(void) { return v; }',
+        lambda value: {"v.bin": bytes([value])},
+    ),
     "a header in place of a folder": (
         "include_dirs: [a, b]",
         f"#include <v>\n{RETURNS}",
@@ -156,6 +161,8 @@ LOOKS = {
     "a glob": ("import glob\nvalue = len(glob.glob('data/**/*.txt', recursive=True))", lambda value: {f"data/{'sub/' * value}a.txt": ""}),
     "a file that it can do without": ("import os\nvalue = 1 + os.path.exists('local.cfg')", lambda value: {"local.cfg": ""} if value == 2 else {}),
     "a program with no environment": ("import subprocess\nvalue = int(subprocess.check_output(['/bin/cat', 'n'], env={}))", lambda value: {"n": str(value)}),
+    "a file that it first makes": ("import os\nos.path.exists('n') or open('n', 'w').write('1')\nvalue = open('n').read()", lambda value: {"n": "2"} if value == 2 else {}),
+    "a shell with no environment": ("import os\nos.environ.clear()\nvalue = os.system('exit $(/bin/cat n)') >> 8", lambda value: {"n": str(value)}),
     "a file that it also rewrites": ("value = int(open('n').read())\nopen('n', 'w').write(f'{value}\\n')", lambda value: {"n": str(value)}),
 }  # fmt: skip
 
@@ -380,3 +387,92 @@ def test_a_command_may_run_the_compiler_and_link_to_a_program(project):
     project.write((APP % "").replace("main.c", "k.cu") + made).write({"k.cu": MAIN})
     project.write({"make.sh": f"ln $1 $2/app && {need('nvcc')} -ptx k.cu -o $2/k.ptx"}).configure("--archs", "80")
     assert "RUN made" in project.buildpy("build", "made") and "no work to do" in project.ninja("made")
+
+
+@pytest.mark.parametrize("cache", ["ccache", "sccache"])
+@pytest.mark.parametrize("way", ["embedded", "bitcode"])
+def test_a_cache_follows_a_binary_file_that_a_compile_reads(project, tmp_path, request, way, cache):
+    project.env |= {"CCACHE_DIR": str(tmp_path / "cc"), "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime"}
+    project.env |= request.getfixturevalue("sccache") if cache == "sccache" else {}
+    sources = {
+        "embedded": 'char v[] = {\n#embed "v.bin"\n};\nint main(void) { return v[4]; }',
+        "bitcode": "int v(void);\nint main(void) { return v(); }",
+    }
+    flags = "-w" if way == "embedded" else "[-Xclang, -mlink-builtin-bitcode, -Xclang, ../v]"
+    project.write({"buildpy.yaml": APP % f"c_flags: {flags}", "main.c": sources[way]})
+    project.configure("--cc", need("clang-19"), "--compiler-launcher", need(cache))
+    for number in (1, 2):
+        project.write({"v.bin": b"\x7fELF" + bytes([number]), "v.c": f"int v(void) {{ return {number}; }}"})
+        run("clang-19", "-O1", "-c", "-emit-llvm", "v.c", "-o", "v", cwd=project.root)
+        gives(project, number)
+
+
+def generates(project, start):
+    project.write(MADE % (PYTHON, "")).write({"main.c": f'#include "v.h"\n{RETURNS}', "gen.py": f"{start}\n{WRITES}"})
+    project.configure()
+    return project
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import os\ntop = os.getcwd()\nos.chdir('now')\nvalue = open('n').read()\nos.chdir(top)",
+        "import os\nvalue = os.read(os.open('n', os.O_RDONLY, dir_fd=os.open('now', os.O_RDONLY)), 9).decode()",
+    ],
+    ids=["entered", "opened"],
+)
+def test_a_generator_follows_a_link_to_the_folder_that_it_reads_from(project, start):
+    generates(project.write({"1/n": "1", "2/n": "2"}).link({"links/now": "../1", "now": "links/now"}), start)
+    gives(project, 1)
+    gives(project.link({"links/now": "../2"}), 2)
+
+
+def test_a_generator_notices_a_folder_in_place_of_a_file_and_a_link_to_nothing(project):
+    start = "import os\nvalue = len(list(os.walk('data'))) + os.path.islink('other/link')"
+    gives(generates(project.write({"data/x": "", "other/y": ""}), start), 1)
+    gives(project.write({"data/x": None}).write({"data/x/y": ""}), 2)
+    gives(project.link({"other/link": "nowhere"}), 3)
+
+
+def test_a_generator_follows_the_programs_that_another_path_gives(project, tmp_path):
+    """Two environments hold links to one program, which tells them apart by its own path."""
+    start = "import shutil, subprocess\nvalue = int(subprocess.check_output(['tool'])) if shutil.which('tool') else 1"
+    gives(generates(project, start), 1)
+    tool = script(Project(tmp_path / "tools"), "tool", 'cat "${0%/*}/n"')
+    for number in (2, 3):
+        Project(tmp_path / str(number)).write({"n": str(number)}).link({"tool": tool})
+        project.env["PATH"] = f"{tmp_path}/{number}:{os.environ['PATH']}"
+        gives(project, number)
+
+
+def test_a_generator_follows_a_library_that_a_worker_loads(project):
+    start = "import ctypes, os\nif not os.fork():\n try: os._exit(ctypes.CDLL('lib/v').v())\n finally: os._exit(1)\n"
+    gives(generates(project.write({"lib/v.c": ""}), start + "value = os.wait()[1] >> 8"), 1)
+    for number in (2, 3):
+        compiled(project, "lib/v", f"int v(void) {{ return {number}; }}", "-shared")
+        gives(project, number)
+
+
+def test_a_header_that_a_generator_writes_beside_the_sources_reaches_its_users_at_once(project):
+    generates(project, "open('w.h', 'w').write('#define W ' + open('n').read())\nvalue = 'W'")
+    project.write({"main.c": f'#include "v.h"\n#include "w.h"\n{RETURNS}'})
+    for number in (1, 2):
+        gives(project.write({"n": str(number)}), number)
+    gives(project.write({"w.h": None}), 2)
+
+
+def test_a_cmake_package_beside_a_folder_that_joins_the_path_is_found(project, tmp_path):
+    need("cmake")
+    late = "  late: {kind: external, required: false, find: {cmake: late}}"
+    project.write({"buildpy.yaml": APP % "optional_deps: late" + late, "main.c": MAIN}).build()
+    Project(tmp_path).write(FOUND_LATER["cmake"][1] | {"prefix/bin/tool": ""})
+    project.env["PATH"] = f"{os.environ['PATH']}:{tmp_path}/prefix/bin"
+    project.rebuild()
+    assert project.plan()["targets"]["late"]["status"] == "built"
+
+
+def test_a_generator_under_an_emulator_is_named_as_unwatched_and_prints_no_complaint(project):
+    project.write({"gen.c": GENERATOR, "n": "1", "main.c": f'#include "v.h"\n{RETURNS}'})
+    run(need("aarch64-linux-gnu-gcc"), "gen.c", "-o", "gen", cwd=project.root)
+    project.write(MADE % (f"{need('qemu-aarch64')}, -L, /usr/aarch64-linux-gnu, ./gen", "")).configure()
+    assert "qemu-aarch64 cannot be watched" in (said := project.ninja()) and "ld.so" not in said

@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import io
+import json
 import os
 import re
 import shutil
@@ -70,6 +71,21 @@ def private_system(project, folder, compilers):
         (folder / name).chmod(0o755)
         flags += [flag, str(folder / name)]
     return flags
+
+
+def _as_compiled(batches):
+    """A source that is being edited is compiled alone until the next configure."""
+    edited = set(batches["edited"])
+    groups = {
+        name: [
+            part
+            for batch in each
+            for part in ([s for s in batch if s not in edited], *([s] for s in batch if s in edited))
+            if part
+        ]
+        for name, each in batches["groups"].items()
+    }
+    return json.dumps({"format": 1, "groups": groups}).encode()
 
 
 class TracedChanges:
@@ -202,7 +218,8 @@ class TracedChanges:
         project, by_ninja = self.project, self._random.random() < 0.6
         works = self._ninja(project) if by_ninja else project.status_of("build", *self._goals) == 0
         what = f"{what}, then {'ninja' if by_ninja else 'buildpy build'}"
-        assert (self._products(project) if works else None) == self._of_clean_build(), what
+        products, expected = self._products(project) if works else None, self._of_clean_build()
+        assert products == expected, f"{what}: {products} is not {expected}"
         if works and self._random.random() < 0.5:  # else the next change finds the watcher's logs unread
             assert "no work to do" in project.ninja(*self._goals), what
         return works
@@ -217,14 +234,14 @@ class TracedChanges:
     def _of_clean_build(self):
         """It is given the same batches, as another mix of sources may be another program."""
         batches = self.project.out / ".buildpy/batches.json"
-        grouping = batches.read_bytes() if batches.exists() else b""
+        grouping = _as_compiled(json.loads(batches.read_bytes())) if batches.exists() else b""
         state = (frozenset(self._changes.items()), grouping)
         if state not in self._known:
             clean = self._clean
             shutil.rmtree(clean.out, ignore_errors=True)
             Project(clean.out).write({".buildpy/batches.json": grouping})
             works = clean.status_of("configure", *self._arguments) == 0
-            works = works and (clean.status_of("build", *self._goals) == 0 if grouping else self._ninja(clean))
+            works = works and self._ninja(clean)
             self._known[state] = self._products(clean) if works else None
         return self._known[state]
 

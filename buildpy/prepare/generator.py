@@ -41,6 +41,7 @@ class _Record(Stored, kw_only=True):
     made: dict[str, tuple[str, Signature]]
     seen: bytes = b""  # by a command that runs at configure time
     own_inputs: list[str] = []  # files that it reads and also writes, such as a log that an argument names
+    elsewhere: dict[str, str] = {}  # the digests of the headers and sources that it wrote outside the output folder
     out: str = ""  # the output folder, as it is in the paths of `made`
 
 
@@ -93,7 +94,7 @@ def run_for_ninja(job: Job, layout: Layout) -> Seen:
         files.remove(finished)
         record, seen = _run(job, job.inputs, layout, before)
         extra, old_extra = _undeclared(job, record), _undeclared(job, before) if before else {}
-        newest = max([time for _, time in extra.values()], default=LONG_AGO)
+        newest = max([LONG_AGO, *(time for _, time in extra.values())])
         # ninja does not know those files as outputs, and a new header may hide another. So all users look out of date.
         if extra != old_extra or (before and any(map(_is_included, record.made.keys() - before.made.keys()))):
             for output in (each for each in job.outputs if _has_own_time(each)):
@@ -101,7 +102,9 @@ def run_for_ninja(job: Job, layout: Layout) -> Seen:
                 record.made[output] = record.made[output][0], signature(output)
                 newest = max(newest, os.stat(output).st_mtime_ns)
             if named := [
-                os.path.relpath(each, job.gen_dir) for each in extra if _is_code(each) and each not in old_extra
+                os.path.relpath(each, job.gen_dir if is_inside(each, job.gen_dir) else job.folder)
+                for each in extra
+                if _is_code(each) and each not in old_extra
             ]:
                 cause = f"the command '{job.name}' also wrote {some(named)}"
                 print(
@@ -137,7 +140,7 @@ def _is_code(path: str) -> bool:
 
 def _undeclared(job: Job, record: _Record) -> dict[str, tuple[str, int]]:
     declared = set(job.outputs)
-    return {
+    return {path: (content, 0) for path, content in record.elsewhere.items()} | {
         path: (content, then[0] if then else 0)
         for path, (content, then) in record.made.items()
         if path not in declared and may_be_read(path) and path.startswith(f"{job.gen_dir}/")
@@ -177,8 +180,11 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
             # A changed file gets the present time even if the command copied an old one.
             os.utime(path, ns=(then[0], then[0])) if content == old_content and then else os.utime(path)
         made[path] = content, signature(path)
+    written_code = (path for path in seen.kept if _is_code(path) and os.path.isfile(path) and is_text(path))
+    elsewhere = {path: digest(path) for path in written_code if not is_inside(os.path.normpath(path), job.out)}
     seen.kept |= made.keys()
-    return _Record(key="", made=made, own_inputs=sorted(own), out=job.out), seen
+    seen.updated |= elsewhere.keys()
+    return _Record(key="", made=made, own_inputs=sorted(own), elsewhere=elsewhere, out=job.out), seen
 
 
 def _watch(job: Job, layout: Layout) -> Seen:
@@ -195,6 +201,8 @@ def _watch(job: Job, layout: Layout) -> Seen:
         disk = Disk(layout)
         seen = Reader(disk, "/", disk.variables).read(files.read(log), time.time_ns(), job.argv[:1], is_command=True)
     seen.note_unless_started([program or ""])
+    seen.found.add((str(job.folder), facts.REAL + os.path.realpath(job.folder)))
+    seen.updated = {path for path in seen.updated if _counts(path, facts.CONTENTS, job)}
     seen.found.update((path, disk.contents(path)) for path in seen.unwatched)
     seen.found = {fact for fact in seen.found if _counts(fact[0], fact[1], job)}
     seen.missed = {path for path in seen.missed if _counts(path, facts.MISSING, job)}

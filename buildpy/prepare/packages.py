@@ -75,6 +75,7 @@ class Packages:
                 # Boost and Qt define a target only if it is asked for as a component.
                 with suppress(NotFound):
                     return _ask_cmake([*argv, f"-DPROBE_COMPONENTS={components}"])
+                looking.depend_on_variable("PATH")  # CMake looks in the folder above each of its folders
                 raise first
 
         return _keys(self._probes.remember(argv, _Package, ask, lambda _: ()))

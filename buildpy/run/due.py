@@ -19,9 +19,12 @@ class Due(Struct, frozen=True):
     reason: str
     sources: list[str]  # from the project's root
     targets: list[str]
+    cause: str  # the path of the fact that has changed, from the project's root
 
     @property
     def verdict(self) -> str:
+        if self.reason.startswith("only if "):
+            return f"will be {self.verb} again {self.reason}"
         return f"will be {self.verb} again: {self.reason}"
 
 
@@ -41,5 +44,6 @@ def steps_due(folder: Folder, goals: Sequence[str] | None) -> list[Due]:
             subject, verb = f"the command {action.title}", "run"
         else:
             subject, verb = output.removeprefix(paths.out), "made"
-        found.append(Due(subject, verb, reason, sources, users[output]))
+        cause = relative(paths.absolute(verdicts.stale[output][0]), folder.root) if output in verdicts.stale else ""
+        found.append(Due(subject, verb, reason, sources, users[output], cause))
     return found

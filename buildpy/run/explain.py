@@ -11,6 +11,7 @@ from buildpy.store.plan import Drop, Plan, Source, Target
 from buildpy.toolchains.file_kinds import is_header
 
 MOST_DEPTH = 20
+MOST_STEPS = 20
 
 
 def explain(plan: Plan, root: str, name: str, due: Sequence[Due] = ()) -> list[str]:
@@ -35,12 +36,27 @@ def explain(plan: Plan, root: str, name: str, due: Sequence[Due] = ()) -> list[s
             path: dict.fromkeys(f"  {each.verdict}" for each in again if path in each.sources) for path in paths
         }
         return [*(line for path in paths for line in (*_file(plan, path), *verdicts[path])), *_requested(plan)]
+    built = next(
+        (
+            each
+            for each, target in plan.targets.items()
+            if any(f"/{name}".endswith(f"/{path}") for path in target.outputs)
+        ),
+        "",
+    )
+    if built:
+        return explain(plan, root, built, due)
     if found := next((path for path in exact if os.path.isfile(f"{root}/{path}")), None):
+        lines = [f"  {each.subject} {each.verdict}" for each in again if each.cause == found]
         if is_header(found):
-            return [
-                f"{found} is a header. No target compiles it; the sources that include it are rebuilt when it changes."
-            ]
-        return [f"{found} is not built: no `sources`, `foreach` or `embed` of any target names it."]
+            told = "is a header. No target compiles it; the sources that include it are rebuilt when it changes."
+        else:
+            told = "is not built: no `sources`, `foreach` or `embed` of any target names it."
+        return [
+            f"{found} {told}",
+            *lines[:MOST_STEPS],
+            *([f"  and {len(lines) - MOST_STEPS} more"] if lines[MOST_STEPS:] else []),
+        ]
     choices = [*plan.targets, *plan.groups, *known, *map(os.path.basename, known)]
     raise UserError(f"'{name}' is no target, group or file", hint=suggest(name, choices, "`buildpy plan` lists them"))
 

@@ -23,6 +23,7 @@ from buildpy.staleness.facts import (
     STAMP,
     UNKNOWN,
     VARIABLE,
+    WHICH,
     Fact,
     Facts,
     Found,
@@ -39,7 +40,7 @@ from buildpy.store.layout import STATE, Layout, cache_dir, is_inside
 
 _DIGESTS = "digests"
 _SETTLED = 2 * 10**9  # nanoseconds. Some file systems count in seconds.
-_NOT_LISTED = {"__pycache__", "build.ninja", ".build.ninja.tmp"}
+_NOT_LISTED = {"__pycache__/", "build.ninja", ".build.ninja.tmp"}
 
 
 class Disk:
@@ -137,10 +138,13 @@ class Disk:
             variable, _, path = subject.partition(":")
             found = self.search(self.value(variable, VARIABLE)[1:], os.path.basename(path))
             return LOOKUP + (self.contents(found or path) if found or "/" in path else MISSING)
+        if kind == WHICH:
+            found = self.search(self.value("PATH", VARIABLE)[1:], subject)
+            return WHICH + (found and os.path.realpath(os.path.dirname(self.absolute(found))))
         found_now = self.stamp(subject)
         if kind == LINK:
             self.stamp(os.path.dirname(subject) or ".")  # a link is changed by making it anew
-            return LINK + os.readlink(path) if os.path.islink(path := self.absolute(subject)) else MISSING
+            return LINK + (os.readlink(path) if os.path.islink(path := self.absolute(subject)) else "")
         if not found_now:
             return MISSING
         if kind == DATE:
@@ -149,8 +153,11 @@ class Disk:
             return REAL + self._real(subject)
         # Build folders come and go beside a script, and Python lists its folder to find the modules there.
         with suppress(OSError), os.scandir(self.absolute(subject)) as entries:
-            names = {each.name for each in entries if not (each.is_dir() and os.path.isdir(f"{each.path}/{STATE}"))}
-            return NAMES + "/".join(sorted(names - _NOT_LISTED))
+            names = {each.name + "/" * each.is_dir() for each in entries}
+            builds = {
+                name for name in names if name[-1] == "/" and os.path.isdir(f"{self.absolute(subject)}/{name}{STATE}")
+            }
+            return NAMES + "\0".join(sorted(names - builds - _NOT_LISTED))
         return NAMES
 
     def _real(self, path: str) -> str:

@@ -19,11 +19,12 @@ STAMP = "@"  # a file's stamp, where its digest is unknown or not worth taking
 DATE = "T"  # the size and time of a large file of the build's own
 KIND = "K"  # whether a path is a file or a folder
 NO_FILE = "D"  # a compiler found a folder there. It would do the same if nothing were there.
-NAMES = "N"  # all the names in a folder
-LINK = "L"  # a symbolic link's text
+NAMES = "N"  # all the names in a folder, with a slash after those of folders
+LINK = "L"  # a symbolic link's text, or nothing for a path that is no link
 REAL = "R"  # where a path leads
 VARIABLE = "V"
 LOOKUP = "S"  # the contents of what a search finds. Its subject is VARIABLE:NAME, or VARIABLE:PATH to fall back on.
+WHICH = "W"  # the real folder in which a search of PATH finds a name, or nothing
 MISSING = "-"
 UNKNOWN = STAMP + "?"  # it changed while the step ran, so this never holds
 

@@ -4,7 +4,7 @@
 d  a folder                 s  asked about          m  a library that it loaded      a  appended to
 k  a link, and its text     l  a folder, listed     x  a program that was to start   g  removed
 r  a path, and where it is  b  the step's folder    n  the same, by its bare name    v  a variable that was read
-.  the step ended well      e  a program's PATH
+.  the step ended well      e  a program's PATH     i  the file that a program is
 
 A path is followed by its stamp where it has one, and an `f` line may end with a digest.
 """
@@ -55,7 +55,7 @@ class Seen(Struct):
 
 class _Log:
     def __init__(self, data: bytes) -> None:
-        self.lines: dict[str, list[str]] = {letter: [] for letter in "-dlkrfspmxnbve."}
+        self.lines: dict[str, list[str]] = {letter: [] for letter in "-dlkrfspimxnbve."}
         self.first_writes: dict[str, int] = {}  # how many files had been read by then
         self.kept: set[str] = set()
         if b"\0" in data:
@@ -92,7 +92,7 @@ class Reader:
         """Raises ValueError if the log is damaged. `ended` is a time; `named` are the programs given by path."""
         log = _Log(data)
         seen = Seen(written=set(log.first_writes), kept=log.kept, started=set(log.paths("p")))
-        self._sort_out_updates(log, seen, ended)
+        self._sort_out_updates(log, seen, ended, is_command)
         own = set(map(log.normal, seen.written))
         own_names = {"", ".", *map(os.path.basename, own)}
 
@@ -115,11 +115,13 @@ class Reader:
             *(self._disk.search(self._variables.get("PATH", ""), each) for each in log.paths("n")),
         ]
         seen.note_unless_started(path for path in tried if path and is_input(path))
+        seen.unwatched.update(path for path in seen.started if os.path.basename(path).startswith("qemu-"))  # its guest
         seen.found.update(self._file_now(path, ended) for path in seen.unwatched)
         seen.found.update(self.variables(log.paths("v")))
         programs = filter(is_input, (seen.started | seen.unwatched).difference(named))
         libraries = filter(is_input, log.paths("m"))
-        seen.found.update(() if self._by_stamp else self._of_searches(log, programs, libraries, ended))
+        if not self._by_stamp:
+            seen.found.update(self._of_searches(log, programs, libraries, ended, is_command))
         return seen
 
     def variables(self, names: Iterable[str]) -> list[Fact]:
@@ -142,12 +144,17 @@ class Reader:
             return path, UNKNOWN
         return path, facts.stamp_value(found) if self._by_stamp else self._disk.contents(path)
 
-    def _sort_out_updates(self, log: _Log, seen: Seen, ended: int) -> None:
-        """A file that was opened to read and to write, as a database is, is an input unless the step changed it."""
+    def _sort_out_updates(self, log: _Log, seen: Seen, ended: int, is_command: bool) -> None:
+        """A file that was opened to read and to write, as a database is, is an input unless the step changed it.
+
+        One that a command made and then read, as a default for a missing one, may be edited later.
+        """
         for number, line in enumerate(log.lines["f"]):
-            if (path := _path(line.partition("\t")[0])) in seen.kept and number < log.first_writes[path]:
+            if (path := _path(line.partition("\t")[0])) in seen.kept:
                 now = quick.stamp(self._disk.absolute(path))
-                if now and now[CTIME] <= ended and facts.stamp_value(now) != STAMP + _fields(line)[1]:
+                if number >= log.first_writes[path]:
+                    seen.updated.update([path] if now and is_command else [])
+                elif now and now[CTIME] <= ended and facts.stamp_value(now) != STAMP + _fields(line)[1]:
                     seen.updated.add(path)
                 elif now:
                     seen.written.discard(path)
@@ -157,7 +164,7 @@ class Reader:
         known, written = self._files, tuple(f"{path}\t" for path in log.first_writes if path[0] == "/")
         found = [known.get(line) or self._file(line, written) for line in log.lines["f"]]
         opened = {path for path, _ in found}
-        for letter, largest in (("p", math.inf), ("m", math.inf), ("s", facts.LARGE)):
+        for letter, largest in (("p", math.inf), ("i", math.inf), ("m", math.inf), ("s", facts.LARGE)):
             lines = (
                 line for line, path in zip(log.lines[letter], log.paths(letter), strict=True) if path not in opened
             )
@@ -178,7 +185,7 @@ class Reader:
     def _of_links(self, log: _Log, root: str) -> Iterator[Fact]:
         yield from ((path, facts.LINK + text) for path, text in log.pairs("k"))
         for path, real in log.pairs("r"):
-            if real != log.normal(path):
+            if real != log.normal(path) and real.startswith("/"):
                 yield path, facts.REAL + (os.path.relpath(real, log.base) if root and is_inside(real, root) else real)
 
     def _of_folders(self, log: _Log, own: set[str], ended: int, is_command: bool) -> Iterator[Fact]:
@@ -194,13 +201,20 @@ class Reader:
             is_needed = is_command and not is_inside(temporary, log.normal(path))
             yield path, f"{facts.KIND}{stat.S_IFDIR}" if is_needed else facts.NO_FILE
 
-    def _of_searches(self, log: _Log, programs: Iterable[str], libraries: Iterable[str], ended: int) -> Iterator[Fact]:
+    def _of_searches(
+        self, log: _Log, programs: Iterable[str], libraries: Iterable[str], ended: int, is_command: bool
+    ) -> Iterator[Fact]:
         """Another PATH matters only if it would give the step another program."""
         disk, (for_programs, for_libraries) = self._disk, quick.SEARCH_PATHS
         given = self._variables.get(for_programs, "")
         added = ":".join(each.removesuffix(given) for each in log.paths("e") if each.endswith(given))  # by a driver
         folders = {*map(os.path.normpath, given.split(":"))}.difference(map(os.path.normpath, added.split(":")))
         sought = [(for_programs, path) for path in programs if os.path.dirname(path) in folders]
+        if is_command:  # a script may do without a program, and two environments may link to one Python
+            first = os.path.normpath(given.partition(":")[0])
+            missed = (name for folder, name in map(os.path.split, log.paths("-")) if folder == first)
+            names, sought = {*log.paths("n"), *missed, *(os.path.basename(path) for _, path in sought)}, []
+            yield from ((name, disk.value(name, facts.WHICH)) for name in names)
         for variable, path in (*sought, *((for_libraries, path) for path in libraries)):
             first = disk.search(self._variables.get(variable, ""), name := os.path.basename(path))
             was_there = (found := first and disk.stamp(first)) and found[CTIME] <= ended

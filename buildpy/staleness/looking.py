@@ -79,6 +79,10 @@ def depend_on(path: str) -> None:
     _note(os.path.join(os.getcwd(), path), facts.stamp_value(quick.stamp(path)))
 
 
+def depend_on_variable(name: str) -> None:
+    _note(name, facts.VARIABLE + quick.variables_of(dict(os.environ)).get(name, ""))
+
+
 def realpath(path: str) -> str:
     real = os.path.realpath(path)
     if os.path.isabs(path) and exists(path):
@@ -107,7 +111,7 @@ def which(program: str) -> str | None:
     if found or "/" in program:
         depend_on(found or program)
     elif notes := _notes.get():
-        _note(f"PATH:{program}", Disk(notes[1]).value(f"PATH:{program}", facts.LOOKUP))
+        _note(program, Disk(notes[1]).value(program, facts.WHICH))
     return found
 
 

@@ -85,11 +85,11 @@ def why(fact: Fact, among: Facts, disk: Disk, root: str) -> str:
         return f"the variable {subject} " + (
             "is no longer set" if now == kind else "has changed" if then[1:] else "is set"
         )
-    if kind == facts.LOOKUP:
-        variable, _, path = subject.partition(":")
+    if kind in (facts.LOOKUP, facts.WHICH):
+        variable, _, path = subject.partition(":") if kind == facts.LOOKUP else ("PATH", "", subject)
         found = disk.search(disk.variables.get(variable, ""), os.path.basename(path))
         return f"{variable} now leads to {shown(found) if found else 'no ' + os.path.basename(path)}"
-    if not disk.stamp(subject):
+    if not disk.stamp(subject) and kind != facts.LINK:
         return f"{name} is gone"
     if then == OUTPUT:
         return f"{name} is not as the step left it"
@@ -101,7 +101,7 @@ def why(fact: Fact, among: Facts, disk: Disk, root: str) -> str:
         best = max(hidden, key=partial(_shared_names, subject), default=None)
         return f"{name} has appeared" + (f", and hides {shown(best)}" if best else "")
     if kind == facts.NAMES:
-        old, new = (set(each[1:].split("/")) - {""} for each in (then, disk.value(subject, kind)))
+        old, new = (set(each[1:].split("\0")) - {""} for each in (then, disk.value(subject, kind)))
         changes = (
             f"{verb} {some(sorted(names), 3)}" for verb, names in (("gained", new - old), ("lost", old - new)) if names
         )

@@ -176,14 +176,14 @@ class Recorder:
         beside = f"{action.output.path}."  # ninja writes $out.rsp, and removes it
         for fact in seen.found:
             path = self._spelled(fact[0])
-            if path in makers and makers[path] is not action and fact[1][0] != facts.VARIABLE:
+            if path in makers and makers[path] is not action and fact[1][0] not in (facts.VARIABLE, facts.WHICH):
                 needs.update(() if isinstance(action, Link) and path in self._libraries else [path])
                 # Times are not enough: an earlier object may come back, and a command may make a link to a source.
                 if isinstance(action, Compile) or isinstance(makers[path], Command):
                     found.append(fact)
             elif not path.startswith(beside) and makers.get(path) is not action:
                 found.append(fact)
-        return found, seen.missed - self._made_folders, tuple(sorted(needs))
+        return found, seen.missed - self._made_folders - set(action.outputs), tuple(sorted(needs))
 
     def _side_files(self, action: Action, seen: Seen) -> list[str]:
         layout, found = self._paths.layout, set(seen.updated)

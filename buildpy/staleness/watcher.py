@@ -43,7 +43,7 @@ def provide(layout: Layout, compilers: Iterable[str]) -> bool:
             facts.save(shared, files.read(library))
     else:
         files.remove(library)
-        _tell(layout, {"any step": "no C compiler here builds the watcher"})
+        _tell(layout, {"the build": "no C compiler here builds the watcher"})
         return False
     files.write(layout.state(_KEY), f"{_key()} {facts.digest(library)}".encode())
     return True
@@ -91,6 +91,8 @@ def watching(layout: Layout, environment: dict[str, str]) -> Iterator[tuple[dict
         "ASAN_OPTIONS": f"{environment.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0".lstrip(":"),
         "CCACHE_NODIRECT": "1",  # else a hit starts no compiler, and no header is seen
     }
+    if not environment.get("LD_PRELOAD"):
+        own["QEMU_UNSET_ENV"] = "LD_PRELOAD"  # its guest would complain of a library for another CPU
     try:
         yield environment | own, own["BUILDPY_WATCH"]
     finally:
