@@ -5,6 +5,7 @@ from itertools import islice, pairwise
 
 from buildpy.graph.actions import Compile
 from buildpy.graph.model import Graph
+from buildpy.staleness import looking
 from buildpy.store import files, history
 from buildpy.store.layout import Layout
 from buildpy.store.paths import Paths
@@ -37,5 +38,6 @@ def head_start(outputs: Sequence[str], paths: Paths) -> tuple[str, str]:
     chain = [paths.state(f"first/{number}") for number in range(LENGTH)]
     for path in chain:
         files.write_if_changed(paths.absolute(path), b"")
+        looking.is_file(paths.absolute(path))  # so that a configure makes it again if it goes
     links = [quoting.paths(outputs), *map(quoting.path, chain)]
     return "".join(f"build {link}: head_start || {before}\n" for before, link in pairwise(links)), chain[-1]
