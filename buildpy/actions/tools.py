@@ -9,6 +9,7 @@ from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.graph.actions import BATCH, BATCH_LOG, Embed, Link, Rule, ToolchainStep
 from buildpy.graph.model import Tool
 from buildpy.prepare.compilers import Compilers
+from buildpy.staleness import scripts
 from buildpy.store.layout import PACKAGE
 from buildpy.store.paths import Paths
 from buildpy.toolchains import caches, ninja
@@ -47,9 +48,10 @@ def describe(
         own |= {name + BATCH: _for_batches(rule) for name, rule in own.items() if name + BATCH in used}
         rules |= {name: tool.rule_for_paths(rule, odd) for name, rule in own.items() if name in used}
         variables |= tool.variables(launcher, paths)
-        builder.tools[language] = Tool(tuple(map(paths, tool.files)), tool.VARIABLES)
+        read = {*tool.VARIABLES, *(name for path in tool.files for name in scripts.variables_of(path))}
+        builder.tools[language] = Tool(tuple(map(paths, tool.files)), tuple(sorted(read)))
         if caches.caches_in([*launcher, tool.path]):
-            builder.files |= caches.support_files(paths, language, tool.files, tool.VARIABLES)
+            builder.files |= caches.support_files(paths, language, tool.files, sorted(read))
         builder.files |= tool.support_files(paths)
     variables["buildpy"] = own_command()
     variables["quick_check"] = [sys.executable, "-I", "-S", f"{PACKAGE}/staleness/quick.py", paths.state("")]

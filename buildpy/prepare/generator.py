@@ -1,6 +1,7 @@
 """Runs a recipe's command, at configure time or for ninja. Files whose text comes out the same keep their times."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from buildpy.errors import UserError, describe, some
-from buildpy.staleness import facts, looking, watcher
+from buildpy.staleness import facts, looking, scripts, watcher
 from buildpy.staleness.disk import Disk
 from buildpy.staleness.facts import digest
 from buildpy.staleness.log import Reader, Seen
@@ -23,6 +24,8 @@ from buildpy.toolchains.file_kinds import is_header, language_of_file, may_be_re
 
 LONG_AGO = 10**9  # nanoseconds; ninja takes 0 for a missing file
 RUNS = 3  # a file that changes during each of so many runs is one that the command itself writes, unwatched
+# Installed modules name hundreds of variables that they never read, such as those of a terminal.
+_INSTALLED = re.compile(r"^/(usr|lib|etc)/|/lib/python\d").search
 _RUNNING = "BUILDPY_COMMANDS"  # the folders of the commands that this process works for
 
 
@@ -199,7 +202,13 @@ def _watch(job: Job, layout: Layout) -> Seen:
     with watcher.watching(layout, environment) as (watched, log):
         _run_once(job, watched)
         disk = Disk(layout)
-        seen = Reader(disk, "/", disk.variables).read(files.read(log), time.time_ns(), job.argv[:1], is_command=True)
+        reader = Reader(disk, "/", disk.variables)
+        seen = reader.read(files.read(log), time.time_ns(), job.argv[:1], is_command=True)
+    texts = [
+        path for path, value in seen.found if value[0] == facts.CONTENTS and not _is_code(path) and not _INSTALLED(path)
+    ]
+    named = scripts.variables_in(os.fsencode(" ".join(job.argv))).union(*map(scripts.variables_of, texts))
+    seen.found.update(reader.variables(named))
     seen.note_unless_started([program or ""])
     seen.found.add((str(job.folder), facts.REAL + os.path.realpath(job.folder)))
     seen.updated = {path for path in seen.updated if _counts(path, facts.CONTENTS, job)}

@@ -1,0 +1,30 @@
+"""A script's interpreter copies the whole environment, so the watcher cannot tell which variables the script reads.
+
+Those that its text names are taken for read.
+"""
+
+import os
+import re
+from contextlib import suppress
+
+LONGEST = 1 << 20  # bytes
+_NAMED = re.compile(
+    rb"""
+    \$[{(]?([A-Z_][A-Z0-9_]*)\b                              # a shell, make
+    | (?:ENV|env|environ\.get|environ)[(\[{.]\s*["']?(\w+)   # Python, Perl, CMake, Ruby, Node
+    | ["'](\w+)["']\ (?:not\ )?in\ \S*environ
+    """,
+    re.VERBOSE,
+)
+
+
+def variables_in(text: bytes) -> set[str]:
+    return {os.fsdecode(b"".join(groups)) for groups in _NAMED.findall(text)}
+
+
+def variables_of(path: str) -> set[str]:
+    """A binary file names none."""
+    with suppress(OSError), open(path, "rb") as file:
+        text = file.read(LONGEST)
+        return set() if b"\0" in text else variables_in(text)
+    return set()
