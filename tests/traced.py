@@ -221,7 +221,8 @@ class TracedChanges:
         products, expected = self._products(project) if works else None, self._of_clean_build()
         assert products == expected, f"{what}: {products} is not {expected}"
         if works and self._random.random() < 0.5:  # else the next change finds the watcher's logs unread
-            assert "no work to do" in project.ninja(*self._goals), what
+            # ninja joins its next entry to a half line of its log, and so runs that step once more.
+            assert "no work to do" in project.ninja(*self._goals) or re.match(r"cut short.*/\.ninja_log,", what), what
         return works
 
     def _ninja(self, project):
