@@ -225,9 +225,9 @@ class TracedChanges:
             assert "no work to do" in project.ninja(*self._goals) or re.match(r"cut short.*/\.ninja_log,", what), what
         return works
 
-    def _ninja(self, project):
+    def _ninja(self, project, *flags):
         done = subprocess.run(
-            ["ninja", *self._goals], cwd=project.out, env=os.environ | project.env, capture_output=True
+            ["ninja", *flags, *self._goals], cwd=project.out, env=os.environ | project.env, capture_output=True
         )
         assert b"Traceback" not in done.stdout + done.stderr, (done.stdout + done.stderr).decode()
         return done.returncode == 0
@@ -242,7 +242,8 @@ class TracedChanges:
             shutil.rmtree(clean.out, ignore_errors=True)
             Project(clean.out).write({".buildpy/batches.json": grouping})
             works = clean.status_of("configure", *self._arguments) == 0
-            works = works and self._ninja(clean)
+            (clean.out / ".buildpy/seen").mkdir(exist_ok=True)  # the check would make it, but has no say here
+            works = works and self._ninja(clean, "-f", ".buildpy/unchecked.ninja")
             self._known[state] = self._products(clean) if works else None
         return self._known[state]
 
