@@ -2,24 +2,27 @@
 
 import os
 import re
+import runpy
 import sys
 import sysconfig
-from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from machine import need
 from planning import plan
 from project import REPOSITORY, Project, run
 
-from buildpy.cli.main import COMMANDS, parser_of
-from buildpy.recipe import keys
+from buildpy.prepare.global_names import global_names
+from buildpy.recipe import names
+from buildpy.recipe.schema import recipe_schema
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted(REPOSITORY.glob("docs/*/*.md"))]
 BLOCK = re.compile(r"^```(\w*)(?: title=\"([^\"]+)\")?\n(.*?)^```$", re.M | re.S)
 
 
 def text_of(name):
-    return (REPOSITORY / "docs" / name).read_text()
+    (page,) = (page for page in PAGES if page.name == name)
+    return page.read_text()
 
 
 @pytest.mark.parametrize(
@@ -80,7 +83,7 @@ def test_the_table_of_archs_is_true():
 
 def test_the_patterns_quote_the_real_recipes():
     sections = re.findall(
-        r"\]\(\.\./(recipes/\w+/buildpy.yaml)\), after.*?```yaml\n(.*?)```", text_of("patterns.md"), re.S
+        r"\]\(\.\./\.\./(recipes/\w+/buildpy.yaml)\), after.*?```yaml\n(.*?)```", text_of("patterns.md"), re.S
     )
     assert len(sections) == 5
     for path, quoted in sections:
@@ -101,14 +104,28 @@ def test_the_docs_count_the_lines_of_the_real_package():
     assert f"takes {lines} lines" in text_of("python.md") and lines < 30
 
 
-def test_every_key_command_and_flag_is_in_the_docs():
-    pages = ("recipes", "targets", "tests", "many-targets", "filters", "generators", "externals", "install")
-    reference, everything = "".join(text_of(f"{page}.md") for page in pages), "".join(map(Path.read_text, PAGES))
-    parts = (keys.Way, keys.Option, keys.Project, keys.SourceSet, keys.Expect, keys.Install, keys.Package)
-    for record in (keys.RecipeKeys, keys.Filter, *parts):
-        assert [key for key in record.__struct_fields__ if not re.search(rf"`\{{?{key}\b", reference)] == []
-    for name in COMMANDS:
-        assert f"`{name}" in text_of("commands.md")
-        assert [
-            flag for flag in re.findall(r"--[a-z-]+", parser_of(name)[1].format_usage()) if flag not in everything
-        ] == []
+def test_the_readme_leads_to_every_page():
+    linked = {REPOSITORY / path for path in re.findall(r"\]\(([^)#]+\.md)", PAGES[0].read_text())}
+    assert linked == set(PAGES[1:])
+
+
+@pytest.fixture(scope="module")
+def generator():
+    return runpy.run_path(REPOSITORY / "docs/generate.py")
+
+
+def test_the_generated_reference_is_current(generator):
+    for path, text in generator["pages"]().items():
+        assert path.read_text() == text, "run `python docs/generate.py`"
+
+
+def test_the_reference_has_every_map_of_keys(generator):
+    in_schema = {name for name, each in recipe_schema()["$defs"].items() if "properties" in each}
+    assert in_schema and in_schema <= {record.__name__ for record in generator["SECTIONS"]}
+
+
+def test_the_reference_has_the_names_that_expressions_have():
+    assert global_names(*[Mock()] * 6).keys() <= names.IN_EVERY_EXPRESSION.keys()
+    declared = [*names.IN_EVERY_EXPRESSION, *names.IN_A_TARGET, *names.IN_A_COMMAND, *names.FOR_A_FILE]
+    recipe = "targets: {k: {kind: static_library, foreach: k.c, defines: {A: '${{ [%s] | length }}'}}}"
+    assert plan(recipe % ", ".join(declared), ["k.c"], archs="80").archs("k") == {"k.c": []}

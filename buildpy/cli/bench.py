@@ -30,13 +30,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f"where to write the results; by default {BENCHMARKS} in the output folder",
     )
     add("--compare", metavar="OLD.json", help="fail if a benchmark is slower than in these results")
-    add("--threshold", type=float, default=5, metavar="PERCENT", help="the slowdown that is let pass; 5 by default")
+    add("--threshold", type=float, default=5, metavar="PERCENT", help="the slowdown that still passes; 5 by default")
     add(
         "--repetitions",
         type=selecting.positive,
         default=5,
         metavar="N",
-        help="samples to tell the noise by; 5 by default",
+        help="samples of each benchmark, to measure the noise; 5 by default",
     )
 
 

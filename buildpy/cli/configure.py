@@ -16,13 +16,13 @@ from buildpy.toolchains.languages import ROLES
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("source", nargs="?", metavar="SRC", help="the project's folder; by default the last one, or this one")
-    add("-S", dest="source_flag", metavar="SRC", help="the same")
+    add("-S", dest="source_flag", metavar="SRC", help="the project's folder, as CMake takes it")
     add("--archs", metavar="LIST", help="such as 80,90a,120+ptx,gfx90a; or all, all-major or native")
     add("--dtypes", metavar="LIST", help="such as fp16,bf16; or all")
     add("-D", dest="defines", action="append", default=[], metavar="NAME=VALUE", help="set an option")
     add("--build-type", metavar="TYPE", help="release (the default), dev, debug, relwithdebinfo or minsizerel")
     add("--unity", action=BooleanOptionalAction, help="compile sources in batches, or none even where a recipe asks")
-    add("--preset", metavar="NAME", help="a preset of the root recipe")
+    add("--preset", metavar="NAME", help="a preset of the root recipe; '' for none")
     add("--nvcc", metavar="PATH", help="the CUDA compiler: nvcc or clang++")
     add("--hipcc", metavar="PATH", help="the HIP compiler: hipcc, amdclang++ or clang++")
     add("--cxx", metavar="PATH", help="the C++ compiler, which is nvcc's host compiler too")
@@ -37,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--strict", action=BooleanOptionalAction, help="make an error of every missing compiler or external")
     add("--fresh", action="store_true", help="forget the folder's settings")
     add("-G", dest="generator", metavar="Ninja", help="accepted for CMake's sake")
-    add("-Wno-dev", "-Wdev", action="store_true", help="the same")
+    add("-Wno-dev", "-Wdev", action="store_true", help="accepted for CMake's sake")
 
 
 def request_of(args: Namespace) -> Request:

@@ -8,7 +8,7 @@ from buildpy.run.folder import Folder
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("names", nargs="+", metavar="NAME|FILE")
+    parser.add_argument("names", nargs="+", metavar="NAME|FILE", help="targets, groups or files")
 
 
 def main(args: Namespace) -> int:

@@ -18,7 +18,13 @@ from buildpy.store.results import FAILED, Failed
 def add_arguments(parser: ArgumentParser) -> None:
     running.add_arguments(parser, "tests")
     add = parser.add_argument
-    add("-j", dest="jobs", type=selecting.positive, metavar="N", help="tests at once; by default one for each core")
+    add(
+        "-j",
+        dest="jobs",
+        type=selecting.positive,
+        metavar="N",
+        help="tests and build jobs at once; by default one for each core",
+    )
     add("--junit", metavar="FILE", help="write the results as JUnit XML")
     add("--rerun-failed", action="store_true", help="only those that failed when they last ran")
     add("--repeat", type=selecting.positive, default=1, metavar="N", help="run each N times")

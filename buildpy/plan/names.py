@@ -9,6 +9,7 @@ from buildpy.plan.finding import FileFinder
 from buildpy.plan.outputs import Outputs
 from buildpy.prepare.scope import Scope
 from buildpy.recipe.expression import Placed
+from buildpy.recipe.names import FOR_A_FILE, IN_A_COMMAND, IN_A_TARGET
 from buildpy.recipe.shapes import Block
 from buildpy.store.layout import relative
 
@@ -49,7 +50,7 @@ class TargetNames:
                 return self.name.removeprefix(self.scope.prefix)
             if name == "gen_dir" and self.name:
                 return self.finder.layout.gen_dir(self.name)
-            if name in ("inputs", "outputs") and self.name:
+            if name in IN_A_COMMAND and self.name:
                 return [relative(path, self.scope.folder) for path in self._paths(name)]
             if name == "output_of" and self.name:
                 return Placed(lambda _, dep: self.outputs.of(self.name, dep))
@@ -69,9 +70,9 @@ class TargetNames:
     def known(self) -> Iterable[str]:
         names = [*self.axes, *self.scope.known()]
         if self.file:
-            names.append("file")
+            names += FOR_A_FILE
         if self.name:
-            names += ["name", "gen_dir", "output_of"]
+            names += IN_A_TARGET
         return names
 
 

@@ -23,6 +23,7 @@ from buildpy.recipe.expression import Placed
 from buildpy.recipe.keys import Blocks, NamedBlocks, Option, Project, RecipeKeys
 from buildpy.recipe.limits import TooCostly, size_of
 from buildpy.recipe.load import load_recipe
+from buildpy.recipe.names import IN_EVERY_EXPRESSION
 from buildpy.recipe.outline import MOST_BYTES
 from buildpy.recipe.shapes import Block, Reader
 from buildpy.recipe.values import typed_value
@@ -178,7 +179,7 @@ class Scope:
         return {"source_dir": self.folder, "root_dir": self.root_dir, "project": project, "dtypes": dtypes}
 
     def known(self) -> Iterable[str]:
-        return [*self.vars, *self.shared.choices.options.values, *self.shared.names, *self._own(), "read"]
+        return [*self.vars, *self.shared.choices.options.values, *IN_EVERY_EXPRESSION]
 
 
 class Tree:
