@@ -11,7 +11,7 @@ from benchmarks.measure import Sample, race, run
 from benchmarks.table import Row, faster, megabytes, seconds, within
 from benchmarks.tools import BUILDPY, RELEASE, Build, beside_release, builds, check_same
 from benchmarks.unbuilt import pretend_built
-from buildpy.toolchains import hip
+from buildpy.toolchains import clang_offload
 
 NAMES = (
     "configure",
@@ -243,7 +243,7 @@ class Rows:
         run([*BUILDPY, "configure", "-B", folder, "--archs", "gfx908,gfx90a"], root)
         run(["ninja"], folder)
         commands = run(["ninja", "-t", "commands"], folder).output.splitlines()
-        listing = " ".join(hip.LIST_HEADERS)
+        listing = clang_offload.LIST_HEADERS
         (ours,) = (line for line in commands if listing in line and "gemm_xdl_fp16.cpp" in line)
         ways = {"every pass": ours, "depfile": ours.replace(listing, "-MD -MF kernel.d")}
         times = race({name: partial(run, ["sh", "-c", line], folder) for name, line in ways.items()}, self._rounds * 3)

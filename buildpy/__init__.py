@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from types import ModuleType
 
-    from buildpy.store.plan import Plan
+    from buildpy.builddir.plan import Plan
 
 __version__ = "0.2.0"
 __all__ = ["BuildError", "UserError", "build", "configure", "load"]
@@ -41,10 +41,10 @@ def configure(
     unity: bool | None = None,
 ) -> Plan:
     """Do what `buildpy configure` does, and return the plan. A mistake in a recipe or an argument raises UserError."""
-    from buildpy.gpu.size import size_as_text
-    from buildpy.pipeline import configure_folder
-    from buildpy.prepare.settings import Request
-    from buildpy.store.settings import as_text
+    from buildpy.builddir.settings import as_text
+    from buildpy.configuring.pipeline import configure_folder
+    from buildpy.settings.request import Request
+    from buildpy.system.size import size_as_text
 
     request = Request(
         source=as_text(source),
@@ -85,7 +85,7 @@ def build(
     """
     import os
 
-    from buildpy.api import job
+    from buildpy.python import job
 
     names = [targets] if isinstance(targets, str) else list(targets)
     job.run(job.Job(build_dir=os.fspath(build_dir), targets=names, **job.budget(jobs, memory)), show=verbose)
@@ -109,8 +109,8 @@ def load(
     """
     import os
 
-    from buildpy.api import job, loading
-    from buildpy.store.settings import as_text
+    from buildpy.builddir.settings import as_text
+    from buildpy.python import job, load
 
     request = {
         "source": os.path.realpath(source),
@@ -119,4 +119,4 @@ def load(
         "defines": sorted(f"{name}={as_text(value)}" for name, value in (options or {}).items()),
         "build_type": build_type,
     }
-    return loading.load(request, target, job.budget(jobs, memory), show=verbose)
+    return load.load(request, target, job.budget(jobs, memory), show=verbose)

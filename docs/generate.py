@@ -11,8 +11,9 @@ from msgspec import Struct, structs
 from buildpy.cli.main import COMMANDS, parser_of
 from buildpy.graph.unit import OPTIMIZATION
 from buildpy.kinds import KINDS
-from buildpy.recipe import keys, names, shapes
-from buildpy.recipe.sandbox import Sandbox
+from buildpy.recipe import keys, shapes
+from buildpy.recipe.expressions import names
+from buildpy.recipe.expressions.sandbox import Sandbox
 from buildpy.recipe.values import Conditions, Defines
 
 FOLDER = Path(__file__).parent / "reference"

@@ -39,11 +39,11 @@ def run(args, cwd, env):
 
 def _serve():
     del sys.path[0]  # this folder
+    import buildpy.building.rounds
     import buildpy.cli.build
     import buildpy.cli.configure
     import buildpy.cli.main
-    import buildpy.recipe.sandbox
-    import buildpy.run.building.rounds
+    import buildpy.recipe.expressions.sandbox
 
     for line in sys.stdin.buffer:
         args, cwd, env, printed = json.loads(line)

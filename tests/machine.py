@@ -9,10 +9,10 @@ from glob import glob
 
 import pytest
 
-from buildpy.toolchains import gpus
+from buildpy.system import gpus
 from buildpy.toolchains.base import Search
-from buildpy.toolchains.hip import Hip
-from buildpy.toolchains.nvcc import Nvcc
+from buildpy.toolchains.cuda.nvcc import Nvcc
+from buildpy.toolchains.hip.compiler import Hip
 
 
 def _first(paths):

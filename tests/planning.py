@@ -5,21 +5,21 @@ import tempfile
 import pytest
 from project import Project
 
+from buildpy.builddir.layout import Layout
+from buildpy.builddir.paths import Paths
+from buildpy.builddir.settings import Settings
+from buildpy.configuring.stages import Stages
 from buildpy.errors import UserError
 from buildpy.gpu.arch import Nvidia
 from buildpy.graph.actions import Link
-from buildpy.prepare.compilers import Compilers
-from buildpy.prepare.probes import Probes
-from buildpy.prepare.settings import Changes, Request
-from buildpy.stages import Stages
+from buildpy.ninja import manifest, pools
+from buildpy.settings.compilers import Compilers
+from buildpy.settings.probe_cache import Probes
+from buildpy.settings.request import Changes, Request
 from buildpy.staleness import watcher
-from buildpy.store.layout import Layout
-from buildpy.store.paths import Paths
-from buildpy.store.settings import Settings
-from buildpy.toolchains.hip import Hip
-from buildpy.toolchains.host import HostC, HostCxx
-from buildpy.toolchains.nvcc import Nvcc
-from buildpy.writers import ninja, pools
+from buildpy.toolchains.cuda.nvcc import Nvcc
+from buildpy.toolchains.hip.compiler import Hip
+from buildpy.toolchains.host.compiler import HostC, HostCxx
 
 GPUS = (75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121)
 PROCESSORS = ("gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1200", "gfx9-generic", "gfx11-generic")
@@ -81,8 +81,8 @@ class Planned:
         self.whole = self.stages.plan()
         self.graph, self.plan = self.whole.lowered.graph, self.whole.plan
         paths, pool_of = self.stages.paths, pools.by_memory(self.graph, 8 << 30, 4)
-        lines = ninja.manifest(self.graph, paths, pool_of)
-        self.manifest = "".join(lines) + ninja.ending(paths)
+        lines = manifest.manifest(self.graph, paths, pool_of)
+        self.manifest = "".join(lines) + manifest.ending(paths)
         self.targets = self.plan.targets
         self.built = {name for name, target in self.targets.items() if target.status == "built"}
         self.notices = "\n".join(self.stages.diagnostics.notices)

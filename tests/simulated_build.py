@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from buildpy.builddir.history import Record
+from buildpy.building.budget import Job, Needs, decide
 from buildpy.graph.actions import Artifact, Compile, Flags
-from buildpy.run.building.budget import Job, Needs, decide
-from buildpy.store.history import Record
 from buildpy.toolchains.languages import LANGUAGES
 
 MB = 1 << 20

@@ -7,7 +7,7 @@ from buildpy.errors import UserError
 from buildpy.gpu.arch import Amd, Nvidia, normalize, parse_arch, runs_on
 from buildpy.gpu.narrow import narrow
 from buildpy.gpu.selector import parse_selector
-from buildpy.prepare.environment import from_environment
+from buildpy.settings.environment import from_environment
 
 PLAIN = "targets: {k: {kind: static_library, sources: k.cu}}"
 

@@ -4,10 +4,10 @@ import os
 import pytest
 from machine import need
 
-from buildpy.run.testing import bench, compare
-from buildpy.run.testing.runner import Result
-from buildpy.store.results import Benchmark, Benchmarks, Measurement
-from buildpy.store.runs import Run
+from buildpy.builddir.results import Benchmark, Benchmarks, Measurement
+from buildpy.builddir.runs import Run
+from buildpy.testing import bench, compare
+from buildpy.testing.runner import Result
 
 # The benchmark states its own time, so that nothing here depends on the clock.
 SOURCE = """

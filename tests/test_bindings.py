@@ -16,8 +16,8 @@ from project import Project, run
 from python_package import FILES, RECIPE, Environment, compiled, hook
 
 from buildpy.gpu.arch import Nvidia
-from buildpy.prepare.environment import from_environment
-from buildpy.toolchains import gpus
+from buildpy.settings.environment import from_environment
+from buildpy.system import gpus
 
 MODULE = "targets: {ops: {kind: python_module, module: fast.ops._C, sources: [a.cpp, k.cu], deps: torch}}"
 SOURCES = ["a.cpp", "k.cu", "k.hip"]

@@ -9,7 +9,7 @@ from planning import plan, refusal
 from project import MAIN
 
 from buildpy.toolchains.base import Search
-from buildpy.toolchains.hip import Hip
+from buildpy.toolchains.hip.compiler import Hip
 
 LANGUAGES = {"C": "c", "CXX": "cpp", "CUDA": "cu", "HIP": "hip"}
 RECIPE = """

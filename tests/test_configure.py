@@ -12,8 +12,8 @@ from machine import need
 from project import MAIN, Project, run
 
 import buildpy
-from buildpy.prepare.settings import Request
 from buildpy.recipe import outline
+from buildpy.settings.request import Request
 
 APP = {
     "buildpy.yaml": """

@@ -12,8 +12,8 @@ from machine import need
 from planning import plan
 from project import REPOSITORY, Project, run
 
-from buildpy.prepare.global_names import global_names
-from buildpy.recipe import names
+from buildpy.plan.names.global_names import global_names
+from buildpy.recipe.expressions import names
 from buildpy.recipe.schema import recipe_schema
 
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted(REPOSITORY.glob("docs/*/*.md"))]

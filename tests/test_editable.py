@@ -9,8 +9,8 @@ from machine import need
 from project import REPOSITORY, Project, run
 from python_package import FILES, PYPROJECT, RECIPE, Environment, compiled, hook, module_source, names_in, returning
 
-from buildpy.run.folder import Folder
-from buildpy.store import history
+from buildpy.builddir import history
+from buildpy.builddir.folder import Folder
 
 SHOW = "import fast_ops; print(fast_ops.value)"
 

@@ -9,8 +9,8 @@ import pytest
 from machine import need
 from project import MAIN, Project, run
 
-from buildpy.run.testing.verdict import judge
-from buildpy.store.runs import Expect
+from buildpy.builddir.runs import Expect
+from buildpy.testing.verdict import judge
 
 ACT = """
 #include <stdio.h>

@@ -12,9 +12,10 @@ from project import REPOSITORY, run
 
 from buildpy.errors import UserError
 from buildpy.kinds import KINDS
+from buildpy.ninja import quoting
 from buildpy.recipe.keys import Filter, Option, Preset, Project, RecipeKeys, Way
+from buildpy.testing import ctest, run_list
 from buildpy.toolchains.machine import Machine
-from buildpy.writers import ctest, quoting, runs
 
 EXAMPLES = int(os.environ.get("BUILDPY_FUZZ_EXAMPLES", 500))
 FILES = ["a.cu", "b_fp16_sm80.cpp", "c.hip", "d.c", "e.h", "t.j2", "sub/buildpy.yaml"]
@@ -46,7 +47,9 @@ def plans_or_refuses(recipe):
     try:
         planned = plan(recipe, FILES, archs="80,90a,gfx90a")
         paths = planned.stages.paths
-        ctest.ctest_file(runs.stored(runs.collect(planned.whole.project, planned.graph, paths), paths, Machine(), []))
+        ctest.ctest_file(
+            run_list.stored(run_list.collect(planned.whole.project, planned.graph, paths), paths, Machine(), [])
+        )
         json.dumps(planned.plan.options)
     except UserError as error:
         assert all(each.at and each.cause and each.hint for each in (error, *error.others)), (recipe, str(error))

@@ -6,7 +6,7 @@ import pytest
 from machine import need
 from project import Project, run
 
-from buildpy.toolchains import gpus
+from buildpy.system import gpus
 
 SMI = """#!/bin/sh
 if [ "$1" = -L ]; then

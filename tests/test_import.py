@@ -9,7 +9,7 @@ from importing import START, configure_cmake, import_project, recipe
 from machine import need
 from project import MAIN, cuda_archs, run
 
-from buildpy.migrate import arguments
+from buildpy.cmake_import import arguments
 
 CUDA = {
     "CMakeLists.txt": START

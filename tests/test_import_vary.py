@@ -8,8 +8,8 @@ from importing import START, configure_cmake, import_project, is_alike, recipe
 from machine import need
 from project import cuda_archs, run
 
-from buildpy.migrate.conditions import Conditions
-from buildpy.migrate.options import Axis, configurations
+from buildpy.cmake_import.conditions import Conditions
+from buildpy.cmake_import.options import Axis, configurations
 
 OPTIONS = """
     project(p VERSION 1.2.3 LANGUAGES C)

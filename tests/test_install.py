@@ -8,7 +8,7 @@ import pytest
 from machine import need
 from project import MAIN, Project, run
 
-from buildpy.toolchains import gpus
+from buildpy.system import gpus
 
 HOST = {
     "buildpy.yaml": """

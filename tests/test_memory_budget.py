@@ -209,7 +209,7 @@ def test_nvcc_threads_take_their_jobs_from_the_same_budget(project):
 def test_a_stale_manifest_is_written_again_before_its_copy_is_made(project):
     project.write({"a.cpp": "", "b.cpp": ""}).write("targets: {a: {kind: static_library, sources: a.cpp}}").configure()
     project.write("targets: {a: {kind: static_library, sources: b.cpp}}")
-    call = "from buildpy.run.building.build import Folder, build; raise SystemExit(build(Folder('.'), []))"
+    call = "from buildpy.building.build import Folder, build; raise SystemExit(build(Folder('.'), []))"
     said = run(sys.executable, "-c", call, cwd=project.ninja_dir, env=project.env)
     assert re.findall(r"CXX \.\./(\w+)", said) == ["b"]
 
@@ -224,7 +224,7 @@ def test_compiles_behind_a_launcher_that_hides_them_are_kept_in_pools(project):
 def test_a_build_that_configures_first_lets_go_of_the_steps(project):
     project.write({"a.cpp": ""}).write("targets: {a: {kind: static_library, sources: a.cpp}}")
     call = (
-        "import gc; gc.disable(); from buildpy.cli.selecting import up_to_date; up_to_date('.'); "
+        "import gc; gc.disable(); from buildpy.cli.shared import up_to_date; up_to_date('.'); "
         "print('kept', sum(type(each).__name__ in ('Builder', 'Lowered') for each in gc.get_objects()))"
     )
     assert "kept 0" in run(sys.executable, "-c", call, cwd=project.root, env=project.env)

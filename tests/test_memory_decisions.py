@@ -6,8 +6,8 @@ import pytest
 from planning import plan
 from simulated_build import MB, Curve, best_fixed, compile_in, play
 
-from buildpy.run.building.budget import Job, Needs, decide
-from buildpy.store.history import Record
+from buildpy.builddir.history import Record
+from buildpy.building.budget import Job, Needs, decide
 
 # Megabytes over time: g++ on a large constant table, nvcc on a small kernel, and a compile that stays at its peak.
 RAMP = [0, 22, 58, 67, 77, 84, 89, 103, 148, 195, 231, 237, 239, 243, 247, 249, 255]

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from machine import need
 from project import run
 
-from buildpy.gpu.size import GIB
-from buildpy.toolchains.memory import at_hand
-from buildpy.writers.pools import share
+from buildpy.ninja.pools import share
+from buildpy.system.memory import at_hand
+from buildpy.system.size import GIB
 
 MACHINE = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 V1, V2 = "sys/fs/cgroup/memory", "sys/fs/cgroup"

@@ -9,8 +9,8 @@ import pytest
 from machine import need
 from project import MAIN, run
 
+from buildpy.binaries import device_code
 from buildpy.gpu.arch import Amd, Nvidia
-from buildpy.toolchains import device_code
 
 RECIPE = """
 project: {name: shop}

@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 from machine import need
 from project import Project, run, shown_on
 
-from buildpy.run import shard
-from buildpy.store.runs import replace_folder
+from buildpy.builddir.runs import replace_folder
+from buildpy.selecting import shard
 
 SHELL = '#include <unistd.h>\nint main(int n, char** v) { return execl("/bin/sh", "sh", "-c", v[1], (char*)0); }'
 

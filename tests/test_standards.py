@@ -9,7 +9,7 @@ from project import run
 
 from buildpy.toolchains import standards
 from buildpy.toolchains.base import Search
-from buildpy.toolchains.hip import Hip
+from buildpy.toolchains.hip.compiler import Hip
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from buildpy.graph.actions import Rule
 from buildpy.kinds import KINDS
 from buildpy.recipe.keys import TargetKeys
 from buildpy.toolchains import registry
-from buildpy.toolchains.host import HostC
+from buildpy.toolchains.host.compiler import HostC
 
 PACKAGE = REPOSITORY / "buildpy"
 MODULES = {str(path.relative_to(PACKAGE)): path.read_text() for path in sorted(PACKAGE.rglob("*.py"))}

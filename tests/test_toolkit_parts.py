@@ -8,9 +8,9 @@ import pytest
 from machine import need
 from project import MAIN, Project, run
 
-from buildpy.prepare.compilers import Compilers
-from buildpy.prepare.probes import Probes
-from buildpy.store.settings import Settings
+from buildpy.builddir.settings import Settings
+from buildpy.settings.compilers import Compilers
+from buildpy.settings.probe_cache import Probes
 
 # Prints each imported target that PACKAGE defines.
 LISTING = """

@@ -9,10 +9,10 @@ import pytest
 from machine import need
 from project import Project, run
 
+from buildpy.builddir.layout import Layout
 from buildpy.staleness import facts, watcher
 from buildpy.staleness.disk import Disk
 from buildpy.staleness.log import Reader
-from buildpy.store.layout import Layout
 
 HEADERS = ("dirent", "fcntl", "fts", "ftw", "glob", "spawn", "stdio", "stdlib", "sys/stat", "sys/wait", "unistd")
 START = "#define _GNU_SOURCE\n" + "".join(f"#include <{name}.h>\n" for name in HEADERS)

@@ -10,7 +10,7 @@ from machine import need
 from project import Project, cuda_archs, run
 from python_package import FILES, PYPROJECT, RECIPE, Environment, compiled, hook, names_in, returning
 
-from buildpy.toolchains import loading
+from buildpy.binaries import dynamic_section
 
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 PLATFORM = sysconfig.get_platform().replace("-", "_")
@@ -53,7 +53,11 @@ def test_a_wheel_works_with_the_checkout_gone_and_auditwheel_takes_it(project, t
     assert there.run("import fast_ops; print(fast_ops.value)") == "321"
     run(there.site / "fast_ops/bin/tool")
     module = there.site / f"fast_ops/_C{SUFFIX}"
-    assert loading.read(str(module)).run_paths == ["$ORIGIN/../fast_ops.libs", "$ORIGIN/plugins", "$ORIGIN/more"]
+    assert dynamic_section.read(str(module)).run_paths == [
+        "$ORIGIN/../fast_ops.libs",
+        "$ORIGIN/plugins",
+        "$ORIGIN/more",
+    ]
     assert str(project.root).encode() not in module.read_bytes()
 
     need("patchelf")
@@ -78,7 +82,7 @@ def test_a_wheel_takes_the_runtime_from_nvidias_wheel_and_never_holds_the_driver
     there = Environment(tmp_path / "v").unpack(wheel := hook(project, "build_wheel", {"nvcc": nvcc}))
     module = there.site / f"fast_ops/_C{SUFFIX}"
     assert names_in(wheel) == {"fast_ops/__init__.py", f"fast_ops/_C{SUFFIX}"} and "warning" not in project.said
-    binary = loading.read(str(module))
+    binary = dynamic_section.read(str(module))
     assert binary.run_paths == ["$ORIGIN/../nvidia/cuda_runtime/lib"] and "libcuda.so.1" in binary.needed
     assert cuda_archs(module) == ({"80", "86"}, {"86"})
 

@@ -1,1 +1,1 @@
-"""Turns planned targets into compile and link steps, as argument lists."""
+"""Turns planned targets into the compile, archive and link actions of the build graph."""

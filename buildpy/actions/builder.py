@@ -6,11 +6,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from buildpy.errors import UserError
-from buildpy.graph.actions import AnyStep, Compile, Flags
+from buildpy.graph.actions import NATIVE, AnyStep, Compile, Flags
 from buildpy.graph.model import Tool
 from buildpy.plan.model import Target
 from buildpy.toolchains.base import Prepared
-from buildpy.toolchains.machine import NATIVE
 
 
 class BuildSettings(Struct, frozen=True, kw_only=True):

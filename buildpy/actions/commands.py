@@ -8,14 +8,13 @@ import msgspec
 from msgspec.structs import replace
 
 from buildpy.actions.builder import Builder
+from buildpy.builddir.layout import relative
+from buildpy.builddir.paths import Paths
 from buildpy.errors import Problems, UserError
+from buildpy.generators.job import Job, finished_path, job_path
 from buildpy.graph.actions import Artifact, Command
 from buildpy.plan.model import Target, reach
-from buildpy.prepare import generator
-from buildpy.prepare.compilers import Compilers
-from buildpy.prepare.generator import Job
-from buildpy.store.layout import relative
-from buildpy.store.paths import Paths
+from buildpy.settings.compilers import Compilers
 
 
 def add(
@@ -29,13 +28,13 @@ def add(
         cause = f"'{target.name}' runs '{maker.name}' by its path, where the program for the other CPU lies"
         raise UserError(cause, target.at, f"write `run: [{maker.name}, …]`, and list it in `deps`")
     # The arguments go through a file, so that no shell sees them and they may span lines.
-    job_path = generator.job_path(paths.layout, target.name)
-    builder.files[job_path] = msgspec.json.encode(job)
+    job_file = job_path(paths.layout, target.name)
+    builder.files[job_file] = msgspec.json.encode(job)
     for path in target.inputs:
         if paths(path) not in builder.makers and not os.path.exists(path):
             cause = f"no target makes '{relative(path, paths.root)}', an input of '{target.name}'"
             raise UserError(cause, target.at, "check its path")
-    inputs = [paths(job_path), *map(paths, target.inputs)]
+    inputs = [paths(job_file), *map(paths, target.inputs)]
     inputs += [path for dep in reach(target.deps, lambda each: each.deps) for path in _made_by(dep, products, paths)]
     inputs += [path for path in map(paths, target.mentions) if path in builder.makers]
     # A program that it runs by its path loads shared libraries, whose edits do not relink that program.
@@ -43,8 +42,8 @@ def add(
     loaded = reach([each for each in makers if each.kind.is_binary], lambda each: each.deps)
     inputs += [path for each in loaded if each.kind.is_shared_library for path in products[each]]
     first, *more = products[target]
-    more.append(paths(generator.finished_path(paths.layout, target.name)))
-    builder.add(Command(Artifact(first, target.name), list(dict.fromkeys(inputs)), [paths(job_path)], more))
+    more.append(paths(finished_path(paths.layout, target.name)))
+    builder.add(Command(Artifact(first, target.name), list(dict.fromkeys(inputs)), [paths(job_file)], more))
 
 
 def refuse_what_ninja_would(built: Sequence[Target], builder: Builder, problems: Problems) -> None:
@@ -83,5 +82,5 @@ def refuse_what_ninja_would(built: Sequence[Target], builder: Builder, problems:
 def _made_by(dep: Target, products: Mapping[Target, list[str]], paths: Paths) -> list[str]:
     """The files of a dep that a command may read. Those that configure writes are no product of a step."""
     if dep.job:
-        return [*products[dep], paths(generator.finished_path(paths.layout, dep.name))]
+        return [*products[dep], paths(finished_path(paths.layout, dep.name))]
     return [*products[dep], *map(paths, dep.outputs)]

@@ -11,28 +11,28 @@ from itertools import filterfalse
 from msgspec import Struct
 from msgspec.structs import replace
 
-from buildpy.actions import joined, unity
+from buildpy.actions import include_stubs, unity
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.precompiled import Precompiler
 from buildpy.actions.usage import Usage
+from buildpy.builddir.files import signature
+from buildpy.builddir.layout import plain_name, relative
+from buildpy.builddir.paths import Paths
 from buildpy.errors import Place, UserError, place_of, some
 from buildpy.graph.actions import BATCH, Artifact, Compile, Flags
 from buildpy.graph.unit import Unit
+from buildpy.ninja.program import odd_characters
 from buildpy.plan import products
 from buildpy.plan.model import File, Target
-from buildpy.prepare.compilers import Compilers
 from buildpy.recipe.document import text_at
 from buildpy.recipe.keys import FileKeys
-from buildpy.store.files import signature
-from buildpy.store.layout import plain_name, relative
-from buildpy.store.paths import Paths
+from buildpy.settings.compilers import Compilers
 from buildpy.toolchains import standards
 from buildpy.toolchains.base import Prepared, Toolchain, is_ordinary
 from buildpy.toolchains.common_flags import refuse_reserved
 from buildpy.toolchains.file_kinds import ENDINGS
-from buildpy.toolchains.host import Host
+from buildpy.toolchains.host.compiler import Host
 from buildpy.toolchains.languages import C
-from buildpy.toolchains.ninja import odd_characters
 
 BATCH_MEMORY = 2  # times that of one source, until it is measured
 
@@ -125,7 +125,7 @@ class Compiler:
 
     def _batch(self, way: _Way, files: Mapping[str, File], target: Target, usage: Usage) -> Object:
         paths, first = self._paths, next(iter(files.values()))
-        text = joined.text(files, paths.state("unity/NAME"), paths)
+        text = include_stubs.text(files, paths.state("unity/NAME"), paths)
         stem = plain_name(os.path.splitext(os.path.basename(first.path))[0])[:60]
         name = f"{stem}+{len(files) - 1}-{blake2b(text, digest_size=4).hexdigest()}.{ENDINGS[first.language]}"
         stub = paths.state(f"unity/{name}")

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.compile import Object
+from buildpy.builddir.layout import relative, target_path
+from buildpy.builddir.paths import Paths
 from buildpy.graph.actions import DeviceLink
 from buildpy.plan.model import Target
-from buildpy.prepare.compilers import Compilers
-from buildpy.store.layout import relative, target_path
-from buildpy.store.paths import Paths
+from buildpy.settings.compilers import Compilers
 from buildpy.toolchains.gpu_base import DeviceLinkRequest, Relocatable
 from buildpy.toolchains.languages import GPU_LANGUAGES
 

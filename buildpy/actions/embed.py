@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 
 from buildpy.actions.builder import Builder
+from buildpy.builddir.paths import Paths
 from buildpy.errors import UserError
 from buildpy.graph.actions import Artifact, Embed
 from buildpy.plan.model import Target
-from buildpy.store.paths import Paths
-from buildpy.toolchains.large_binaries import EMBEDDED
+from buildpy.toolchains.host.large_binaries import EMBEDDED
 
 _ASSEMBLY = """\
     .section {section}.{symbol},"a",%progbits

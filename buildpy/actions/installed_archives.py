@@ -7,11 +7,11 @@ installed archive carries its own. A user who does run a device link leaves that
 from buildpy.actions.builder import Builder
 from buildpy.actions.device_link import paths_of, relocatable
 from buildpy.actions.link import Linker
+from buildpy.builddir.layout import target_path
+from buildpy.builddir.paths import Paths
 from buildpy.graph.actions import Archive, Artifact
 from buildpy.plan.model import Target, reach
-from buildpy.prepare.compilers import Compilers
-from buildpy.store.layout import target_path
-from buildpy.store.paths import Paths
+from buildpy.settings.compilers import Compilers
 from buildpy.toolchains.languages import GPU_LANGUAGES
 
 

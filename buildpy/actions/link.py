@@ -9,18 +9,19 @@ from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.device_link import DeviceLinker, paths_of
 from buildpy.actions.link_line import Contents, Library, Line, Lines
 from buildpy.actions.mixed_archs import MixedArchs
+from buildpy.binaries import dynamic_section
+from buildpy.builddir.layout import is_vendored, target_path
+from buildpy.builddir.paths import Paths
 from buildpy.errors import place_of
 from buildpy.gpu.arch import Arch, normalize
 from buildpy.graph.actions import Archive, Artifact, Interface, Symlink
 from buildpy.plan import products
 from buildpy.plan.model import Target, linked_deps, reach
-from buildpy.prepare.compilers import Compilers
-from buildpy.staleness import looking
-from buildpy.store.layout import is_vendored, target_path
-from buildpy.store.paths import Paths
-from buildpy.toolchains import link_flags, loading
+from buildpy.settings.compilers import Compilers
+from buildpy.staleness import tracked
 from buildpy.toolchains.common_flags import OPENMP
-from buildpy.toolchains.host import LinkRequest
+from buildpy.toolchains.host import link_flags
+from buildpy.toolchains.host.compiler import LinkRequest
 from buildpy.toolchains.languages import CXX, C
 
 
@@ -111,7 +112,7 @@ class Linker:
         if folders and (target.keys.install or self._installed_apart):
             folders += self._installed_run_paths(target, path, folders)
         if self._settings.is_for_wheel:
-            folders = [*folders, f"{paths.layout.out}/lib{loading.ROOM}"]
+            folders = [*folders, f"{paths.layout.out}/lib{dynamic_section.ROOM}"]
         return list(dict.fromkeys(folders))
 
     def _installed_run_paths(self, target: Target, path: str, folders: list[str]) -> list[str]:
@@ -137,7 +138,7 @@ class Linker:
             at = place_of(flag)
             path = os.path.normpath(os.path.join(os.path.dirname(at.name) if at else self._paths.root, name))
             spelled = self._paths(path)
-            if spelled not in self._builder.makers and not looking.is_file(path):
+            if spelled not in self._builder.makers and not tracked.is_file(path):
                 return None
             inputs.append(spelled)
             return spelled

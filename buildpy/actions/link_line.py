@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from buildpy.actions.compile import Object
+from buildpy.binaries import dynamic_section
+from buildpy.builddir.layout import is_inside, relative
+from buildpy.builddir.paths import Paths
 from buildpy.errors import UserError, place_of
+from buildpy.externals import builtins
 from buildpy.plan.model import Reach, Target, linked_deps, reach
-from buildpy.prepare import builtins
-from buildpy.prepare.compilers import Compilers
-from buildpy.staleness import looking
-from buildpy.store.layout import is_inside, relative
-from buildpy.store.paths import Paths
-from buildpy.toolchains import loading
+from buildpy.settings.compilers import Compilers
+from buildpy.staleness import tracked
 
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 
@@ -111,7 +111,7 @@ class Lines:
             if not library.startswith("/"):
                 line.args.append(str(library) if library.startswith("-") else f"-l{library}")
                 continue
-            if not is_inside(library, out) and not looking.exists(library):
+            if not is_inside(library, out) and not tracked.exists(library):
                 cause = f"the library '{relative(library, paths.root)}' does not exist"
                 raise UserError(cause, place_of(library), "check its path")
             spelled, folder = paths(library), os.path.dirname(library)
@@ -126,8 +126,8 @@ class Lines:
 
     def _has_no_soname(self, library: str) -> bool:
         if library not in self._nameless:
-            looking.depend_on(library)
-            found = loading.read(library) if looking.is_file(library) else None
+            tracked.depend_on(library)
+            found = dynamic_section.read(library) if tracked.is_file(library) else None
             self._nameless[library] = found is not None and not found.soname
         return self._nameless[library]
 

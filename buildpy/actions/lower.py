@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Mapping
 
 from msgspec import Struct
 
-from buildpy.actions import commands, embed, goals, installed_archives, tools
+from buildpy.actions import commands, embed, goals, installed_archives, rules
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.compile import Compiler
 from buildpy.actions.device_link import paths_of
@@ -13,16 +13,16 @@ from buildpy.actions.link_line import Contents
 from buildpy.actions.mixed_archs import MixedArchs
 from buildpy.actions.unity import Batcher
 from buildpy.actions.usage import Usages
+from buildpy.builddir.paths import Paths
+from buildpy.builddir.runs import data_folder
 from buildpy.errors import Problems, UserError
+from buildpy.externals import builtins
 from buildpy.graph.actions import Artifact, Copy, Flags
 from buildpy.graph.model import Graph, Node
 from buildpy.kinds import Product
 from buildpy.plan import installing
 from buildpy.plan.model import ResolvedProject, Target, reach
-from buildpy.prepare import builtins
-from buildpy.prepare.compilers import Compilers
-from buildpy.store.paths import Paths
-from buildpy.store.runs import data_folder
+from buildpy.settings.compilers import Compilers
 from buildpy.toolchains.base import Prepared
 
 
@@ -82,19 +82,19 @@ def lower(
         for target in project.built
     }
     natives = {name for name, node in nodes.items() if node.is_native}
-    rules, variables = tools.describe(builder, compilers, settings, paths, natives)
+    used_rules, variables = rules.describe(builder, compilers, settings, paths, natives)
     graph = Graph(
         nodes=nodes,
         compiles=builder.compiles,
         steps=builder.steps,
         goals=goals.goals_of(project, nodes, builder),
         default=[target.name for target in project.groups["all"] if isinstance(target, Target)],
-        rules=rules,
+        rules=used_rules,
         variables=variables,
         tools=builder.tools,
         is_watched=settings.is_watched,
     )
-    files, oldest = builder.files | batcher.to_write(), tools.oldest_ninja(builder, compilers)
+    files, oldest = builder.files | batcher.to_write(), rules.oldest_ninja(builder, compilers)
     return Lowered(graph, files, builder.prepared, builder.precompiled, builder.batching, list(builder.notes), oldest)
 
 

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from buildpy.actions.builder import Builder
 from buildpy.actions.compile import Object
 from buildpy.actions.link_line import Contents, Library, static_deps
+from buildpy.builddir.layout import relative, target_path
+from buildpy.builddir.mixed_archs import Linked, LinkedObject, ObjectList, Part
+from buildpy.builddir.paths import Paths
 from buildpy.gpu.arch import Arch
 from buildpy.graph.actions import Artifact, CheckLink, Isolate
 from buildpy.plan.model import Target, linked_deps, reach
-from buildpy.prepare.compilers import Compilers
-from buildpy.store.layout import relative, target_path
-from buildpy.store.objects import Linked, LinkedObject, ObjectList, Part
-from buildpy.store.paths import Paths
+from buildpy.settings.compilers import Compilers
 
 EDITION = 1  # of what run/objects does. With a new number, every object is isolated again.
 

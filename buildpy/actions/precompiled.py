@@ -5,13 +5,13 @@ from hashlib import blake2b
 
 from msgspec.structs import replace
 
-from buildpy.actions import joined
+from buildpy.actions import include_stubs
 from buildpy.actions.builder import Builder
+from buildpy.builddir.paths import Paths
 from buildpy.graph.actions import Flags
 from buildpy.graph.unit import Unit
-from buildpy.store.paths import Paths
 from buildpy.toolchains.base import Prepared
-from buildpy.toolchains.host import Host
+from buildpy.toolchains.host.compiler import Host
 
 Prepare = Callable[[Host, Unit], Prepared]
 
@@ -30,7 +30,7 @@ class Precompiler:
         stub, output = self._names(tool, plain.digest)
         if (output, owner) not in self._added:
             self._added.add((output, owner))
-            self._builder.files[paths.absolute(stub)] = joined.text(headers, stub, paths)
+            self._builder.files[paths.absolute(stub)] = include_stubs.text(headers, stub, paths)
             maker = prepare(tool, replace(unit, precompiles=True))
             self._builder.add_compile(tool.compile(maker.flags, stub, output, owner, after, 0))
             self._builder.precompiled.add(output)

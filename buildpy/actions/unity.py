@@ -13,16 +13,16 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.json import encode
 
+from buildpy.builddir import batches, files, history
+from buildpy.builddir.batches import Batches
+from buildpy.builddir.files import signature
+from buildpy.builddir.layout import is_inside
+from buildpy.builddir.paths import Paths
 from buildpy.kinds import Product
 from buildpy.plan.model import Target
-from buildpy.prepare.listing import Listing
 from buildpy.recipe.keys import FileKeys
+from buildpy.recipe.listing import Listing
 from buildpy.staleness import facts
-from buildpy.store import batches, files, history
-from buildpy.store.batches import Batches
-from buildpy.store.files import signature
-from buildpy.store.layout import is_inside
-from buildpy.store.paths import Paths
 
 CHOSEN = -1  # the size for `unity: true`
 MOST, FEWEST = 12, 4  # the range of that size. Twelve sources in one compile save eleven twelfths of what can be saved.

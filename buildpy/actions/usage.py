@@ -8,10 +8,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from buildpy.builddir.paths import Paths
+from buildpy.generators.job import finished_path
 from buildpy.plan.model import NO_KEYS, Reach, Target
-from buildpy.prepare import generator
 from buildpy.recipe.keys import CompileKeys, merge
-from buildpy.store.paths import Paths
 from buildpy.toolchains.file_kinds import is_header, language_of_file
 
 _FIELDS = CompileKeys.__struct_fields__
@@ -48,7 +48,7 @@ class Usages:
         return usage
 
     def _finished(self, command: Target) -> str:
-        return self._paths(generator.finished_path(self._layout, command.name))
+        return self._paths(finished_path(self._layout, command.name))
 
     def _meet(self, target: Target) -> None:
         """Note what a target gives its users."""

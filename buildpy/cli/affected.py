@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from buildpy.cli import selecting
-from buildpy.run.changes.affected import affected
+from buildpy.affected.targets import affected
+from buildpy.cli import shared
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -13,5 +13,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    print("".join(f"{name}\n" for name in affected(selecting.up_to_date(args.build_dir), args.since)), end="")
+    print("".join(f"{name}\n" for name in affected(shared.up_to_date(args.build_dir), args.since)), end="")
     return 0

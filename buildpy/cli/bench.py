@@ -8,20 +8,20 @@ from argparse import ArgumentParser, Namespace
 import msgspec
 from msgspec.structs import replace
 
-from buildpy.cli import running, selecting
+from buildpy.affected import since
+from buildpy.builddir import files
+from buildpy.builddir.results import BENCHMARKS, Benchmarks
+from buildpy.cli import runs, shared
 from buildpy.errors import UserError, describe
 from buildpy.graph.unit import DEV
 from buildpy.kinds import BENCHMARK
-from buildpy.run.changes import git
-from buildpy.run.testing import bench, progress
-from buildpy.run.testing.runner import Result
-from buildpy.store import files
-from buildpy.store.deliver import Destination
-from buildpy.store.results import BENCHMARKS, Benchmarks
+from buildpy.system.destination import Destination
+from buildpy.testing import bench, progress
+from buildpy.testing.runner import Result
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    running.add_arguments(parser, "benchmarks")
+    runs.add_arguments(parser, "benchmarks")
     add = parser.add_argument
     add(
         "-o",
@@ -33,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--threshold", type=float, default=5, metavar="PERCENT", help="the slowdown that still passes; 5 by default")
     add(
         "--repetitions",
-        type=selecting.positive,
+        type=shared.positive,
         default=5,
         metavar="N",
         help="samples of each benchmark, to measure the noise; 5 by default",
@@ -47,7 +47,7 @@ def main(args: Namespace) -> int:
         else None
     )
     named = Destination(args.output) if args.output and not args.list else None
-    chosen = running.Chosen(args, BENCHMARK)
+    chosen = runs.Chosen(args, BENCHMARK)
     if args.list:
         return chosen.list_names()
     if status := chosen.build():
@@ -62,8 +62,8 @@ def main(args: Namespace) -> int:
         program = f"{layout.out}/{run.program}"
         framework = bench.framework_of(program) if os.path.isfile(program) else "none"
         results: list[Result] = []
-        runs = bench.runs_for(replace(run, gpus=math.ceil(run.gpus)), framework, path, args.repetitions)
-        progress.watch(chosen.runner, runs, 1, results)
+        repeats = bench.runs_for(replace(run, gpus=math.ceil(run.gpus)), framework, path, args.repetitions)
+        progress.watch(chosen.runner, repeats, 1, results)
         summaries.append(next((result for result in results if result.status != "passed"), results[0]))
         if summaries[-1].status == "passed":
             try:
@@ -75,14 +75,14 @@ def main(args: Namespace) -> int:
     if not measured:
         return status
     gpu = next((each.gpu for each in measured if each.gpu), None)
-    revision = git.revision(chosen.folder.root)
+    revision = since.revision(chosen.folder.root)
     new = Benchmarks(revision=revision, archs=plan.archs, build_type=plan.build_type, gpu=gpu, benchmarks=measured)
     output = args.output or f"{layout.out}/{BENCHMARKS}"
     if old and not args.output and os.path.realpath(args.compare) == output:
         output = f"{layout.out}/new-{BENCHMARKS}"  # the baseline must outlive a slow run
     (named or Destination(output)).write(msgspec.json.encode(new) + b"\n")
 
-    from buildpy.run.testing import compare
+    from buildpy.testing import compare
 
     if old:
         if not compare.compare(old, new, args.threshold / 100):

@@ -2,16 +2,17 @@
 
 from argparse import ArgumentParser, Namespace
 
-from buildpy.cli import selecting
-from buildpy.gpu.size import parse_size
-from buildpy.run import choose, shard
-from buildpy.run.building.build import build
+from buildpy.builddir.timings import record_sources
+from buildpy.building.build import build
+from buildpy.cli import shared
+from buildpy.selecting import choose, shard
+from buildpy.system.size import parse_size
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    selecting.add_arguments(parser, "targets")
+    shared.add_arguments(parser, "targets")
     add = parser.add_argument
-    add("-j", dest="jobs", type=selecting.positive, metavar="N", help="jobs at once, counting the compilers' threads")
+    add("-j", dest="jobs", type=shared.positive, metavar="N", help="jobs at once, counting the compilers' threads")
     add("--memory", metavar="SIZE", help="the memory to stay within, such as 8G; by default what is at hand")
     add("-k", dest="keep_going", action="store_true", help="go on after a failure")
     add("-v", dest="verbose", action="store_true", help="show each command")
@@ -23,12 +24,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     memory = parse_size(args.memory) if args.memory else None
     share, timings = args.shard and shard.parse(args.shard), shard.read_timings(args.timings)
-    folder = selecting.up_to_date(args.build_dir)
+    folder = shared.up_to_date(args.build_dir)
     goals = args.names
     if args.since is not None or share or args.list:
         plan = folder.plan()
         goals = choose.targets(plan, goals or ["all"])
-        if (reached := selecting.reached(folder, args)) is not None:
+        if (reached := shared.reached(folder, args)) is not None:
             goals = [name for name in goals if name in reached]
         if share:
             mine = shard.take(goals, share, shard.target_seconds(plan, timings))
@@ -41,16 +42,16 @@ def main(args: Namespace) -> int:
         own = {"check", "install", "clean", *plan.groups, *(name for name in goals if name.startswith("test-"))}
         goals = [each for name in goals for each in ([name] if name in own else choose.targets(plan, [name]))]
     if args.dry_run:
-        from buildpy.run.due import steps_due
+        from buildpy.explain.due import steps_due
 
         due = steps_due(folder, goals or ["all"])
         print("".join(f"{each.subject}: {each.reason}\n" for each in due) or "Nothing would run.\n", end="")
         return 0
     ninja_args = [flag for flag, is_given in (("-k0", args.keep_going), ("-v", args.verbose)) if is_given]
     status = build(folder, goals, jobs=args.jobs, memory=memory, ninja_args=ninja_args)
-    shard.record_sources(folder.layout, folder.plan)
+    record_sources(folder.layout, folder.plan)
     if args.verify and not status:
-        from buildpy.run.building.verify import verify
+        from buildpy.building.verify import verify
 
         plan = folder.plan()
         named = [name for name in goals if name in plan.targets or name in plan.groups] if goals else ["all"]

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from buildpy.store import lock, made, settings
+from buildpy.builddir import lock, made, settings
 
 
 def add_arguments(parser: ArgumentParser) -> None:

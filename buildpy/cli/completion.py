@@ -8,7 +8,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    from buildpy.writers import templates
+    from argcomplete.shell_integration import shellcode
 
-    print(templates.render(f"completion/{args.shell}.j2"), end="")
+    print(shellcode(["buildpy"], shell=args.shell))
     return 0

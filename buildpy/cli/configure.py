@@ -6,10 +6,10 @@ import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections import Counter
 
+from buildpy.configuring.pipeline import Configured, configure_folder
 from buildpy.errors import UserError, count, some
 from buildpy.kinds import KINDS
-from buildpy.pipeline import Configured, configure_folder
-from buildpy.prepare.settings import Request
+from buildpy.settings.request import Request
 from buildpy.toolchains.languages import ROLES
 
 

@@ -4,10 +4,10 @@ import os
 import textwrap
 from argparse import ArgumentParser, Namespace
 
+from buildpy.builddir import layout, settings
+from buildpy.doctor.checks import examine
 from buildpy.errors import UserError
-from buildpy.prepare.environment import from_environment
-from buildpy.run.doctor import examine
-from buildpy.store import layout, settings
+from buildpy.settings.environment import from_environment
 
 
 def add_arguments(parser: ArgumentParser) -> None:

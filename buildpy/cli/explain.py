@@ -2,9 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from buildpy.run.due import steps_due
-from buildpy.run.explain import explain
-from buildpy.run.folder import Folder
+from buildpy.builddir.folder import Folder
+from buildpy.configuring.freshness import warn_if_stale
+from buildpy.explain.decisions import explain
+from buildpy.explain.due import steps_due
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -13,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> int:
     folder = Folder(args.build_dir)
-    folder.warn_if_stale()
+    warn_if_stale(folder)
     plan, due = folder.plan(), steps_due(folder, None)
     print("\n\n".join("\n".join(explain(plan, folder.root, name, due)) for name in args.names))
     return 0

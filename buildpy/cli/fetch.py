@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from buildpy.cli.configure import add_arguments, request_of
-from buildpy.pipeline import fetch_externals
+from buildpy.configuring.pipeline import fetch_externals
 
 __all__ = ["add_arguments", "main"]
 

@@ -2,10 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from buildpy.run import graph
-from buildpy.run.folder import Folder
+from buildpy.builddir.folder import Folder
+from buildpy.configuring.freshness import warn_if_stale
+from buildpy.explain import diagram
 
-_FORMATS = {"dot": graph.dot, "mermaid": graph.mermaid}
+_FORMATS = {"dot": diagram.dot, "mermaid": diagram.mermaid}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,6 +16,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> int:
     folder = Folder(args.build_dir)
-    folder.warn_if_stale()
-    print("\n".join(_FORMATS[args.format](graph.reached(folder.plan(), args.names))))
+    warn_if_stale(folder)
+    print("\n".join(_FORMATS[args.format](diagram.reached(folder.plan(), args.names))))
     return 0

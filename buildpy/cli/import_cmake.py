@@ -11,12 +11,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from buildpy.builddir import layout
 from buildpy.errors import UserError, count, some
-from buildpy.store import layout
 
 if TYPE_CHECKING:  # the shell's completion loads this module, and needs only its arguments
-    from buildpy.migrate.cmake.file_api import Model
-    from buildpy.migrate.cmake.scratch import Scratch
+    from buildpy.cmake_import.cmake.file_api import Model
+    from buildpy.cmake_import.cmake.scratch import Scratch
 
 _ELSEWHERE = "buildpy-out"
 
@@ -30,9 +30,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    from buildpy.migrate.check.sides import tool_defines
-    from buildpy.migrate.cmake.scratch import Scratch
-    from buildpy.migrate.importer import import_folder
+    from buildpy.cmake_import.check.sides import tool_defines
+    from buildpy.cmake_import.cmake.scratch import Scratch
+    from buildpy.cmake_import.importer import import_folder
 
     if args.check and args.vary:
         raise UserError("--check writes no recipe, so nothing can vary", hint="check each CMake folder by itself")
@@ -74,7 +74,7 @@ def _check(scratch: "Scratch", args: Namespace) -> int:
 
 def _compare(model: "Model", defines: Sequence[str], built: str) -> bool:
     """Whether all is alike."""
-    from buildpy.migrate.check.whole import compare
+    from buildpy.cmake_import.check.whole import compare
 
     results = compare(model, defines, built)
     for result in results:

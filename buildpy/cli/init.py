@@ -3,7 +3,7 @@
 import shlex
 from argparse import ArgumentParser, Namespace
 
-from buildpy.run import init
+from buildpy import new_project
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,7 +15,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    for path in init.write_project(args.folder, args.language or init.installed_language(), is_package=args.python):
+    for path in new_project.write_project(
+        args.folder, args.language or new_project.installed_language(), is_package=args.python
+    ):
         print(f"Wrote {path}")
     enter = f"cd {shlex.quote(args.folder)} && " if args.folder != "." else ""
     if args.python:

@@ -3,12 +3,12 @@
 import os
 from argparse import ArgumentParser, Namespace
 
-from buildpy.cli import selecting
+from buildpy.builddir import lock
+from buildpy.builddir.folder import Folder
+from buildpy.building.build import build
+from buildpy.cli import shared
 from buildpy.errors import UserError
-from buildpy.run import install
-from buildpy.run.building.build import build
-from buildpy.run.folder import Folder
-from buildpy.store import lock
+from buildpy.install import installer
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,17 +25,17 @@ def main(args: Namespace) -> int:
     if args.no_build:  # then the folder may be another user's, or read-only
         return _install(folder, args)
     with lock.held(folder.layout, "install"):
-        return _install(selecting.up_to_date(args.build_dir), args)
+        return _install(shared.up_to_date(args.build_dir), args)
 
 
 def _install(folder: Folder, args: Namespace) -> int:
-    stored = install.load(folder.layout)
-    names = install.chosen(stored, args.component)
+    stored = installer.load(folder.layout)
+    names = installer.chosen(stored, args.component)
     if not args.no_build and (status := build(folder, names)):
         return status
     prefix = os.path.abspath(os.path.expanduser(args.prefix or folder.settings.prefix))
     if staging := os.environ.get("DESTDIR"):
         prefix = os.path.abspath(staging).rstrip("/") + prefix
-    for path, written in install.install_into(prefix, folder.layout, stored, names):
+    for path, written in installer.install_into(prefix, folder.layout, stored, names):
         print(f"{'Installed' if written else 'Unchanged'} {path}")
     return 0

@@ -34,22 +34,16 @@ COMMANDS = {
     "schema": "print the JSON Schema of recipes",
     "completion": "print a script for shell completion",
 }
-# Commands whose module has another name. Those that start with _ are for build.ninja, ctest and scripts.
-_MODULES = {
-    "import": "import_cmake",
-    "_regenerate": "regenerate",
-    "_command": "command",
-    "_complete": "complete",
-    "_isolate": "isolate",
-    "_check_link": "check_link",
-    "_test": "one_test",
-    "_job": "job",
-    "_batch_failed": "batch_failed",
-}
+# These are in cli/internal/.
+_INTERNAL = ("_regenerate", "_command", "_isolate", "_check_link", "_test", "_job", "_batch_failed")
 
 
 def run() -> None:
     gc.disable()  # commands are short, and what they allocate lives to their end
+    if "_ARGCOMPLETE" in os.environ:
+        from buildpy.cli.internal.complete import complete
+
+        complete()
     status = main(sys.argv[1:])
     try:
         sys.stdout.flush()
@@ -100,9 +94,10 @@ def _dispatch(name: str, rest: list[str]) -> int:
 def parser_of(name: str) -> tuple[ModuleType, ArgumentParser]:
     from argparse import ArgumentParser
 
-    if name not in COMMANDS and name not in _MODULES:
+    if name not in COMMANDS and name not in _INTERNAL:
         raise UserError(f"unknown command '{name}'", hint=suggest(name, COMMANDS))
-    command = import_module(f"buildpy.cli.{_MODULES.get(name, name)}")
+    module = f"internal.{name[1:]}" if name in _INTERNAL else "import_cmake" if name == "import" else name
+    command = import_module(f"buildpy.cli.{module}")
     parser = ArgumentParser(prog=f"buildpy {name}", description=command.__doc__, allow_abbrev=False)
     parser.add_argument("-B", dest="build_dir", default=".", metavar="DIR", help="the folder where you run ninja")
     command.add_arguments(parser)

@@ -5,8 +5,9 @@ from argparse import ArgumentParser, Namespace
 
 import msgspec
 
+from buildpy.builddir.folder import Folder
+from buildpy.configuring.freshness import warn_if_stale
 from buildpy.errors import count
-from buildpy.run.folder import Folder
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> int:
     folder = Folder(args.build_dir)
-    folder.warn_if_stale()
+    warn_if_stale(folder)
     plan = folder.plan()
     if args.json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(plan)) + b"\n")

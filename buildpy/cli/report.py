@@ -3,9 +3,9 @@
 import os
 from argparse import ArgumentParser, Namespace
 
+from buildpy.builddir.folder import Folder
 from buildpy.errors import UserError
-from buildpy.run.folder import Folder
-from buildpy.store.deliver import Destination
+from buildpy.system.destination import Destination
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,14 +15,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    from buildpy.run.reporting import report, timeline
+    from buildpy.report import page, timeline
 
     folder = Folder(args.build_dir)
     path = args.output or f"{folder.layout.out}/{'trace.json' if args.trace else 'report.html'}"
     if os.path.isdir(path):
         raise UserError(f"{path} is a folder", hint="give -o a file's name")
     destination, built = Destination(path), timeline.read(folder)
-    destination.write(report.trace(built) if args.trace else report.page(folder, built))
+    destination.write(page.trace(built) if args.trace else page.page(folder, built))
     how = "; open it at https://ui.perfetto.dev" if args.trace else ""
     print(f"Wrote {path.removeprefix(os.getcwd() + os.sep)}{how}")
     return 0

@@ -4,37 +4,36 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 
-from buildpy.cli import running, selecting
+from buildpy.builddir import files, timings
+from buildpy.builddir.results import FAILED, Failed
+from buildpy.cli import runs, shared
 from buildpy.errors import UserError
 from buildpy.kinds import TEST
-from buildpy.run import shard
-from buildpy.run.testing import progress
-from buildpy.run.testing.runner import Result
-from buildpy.store import files
-from buildpy.store.deliver import Destination
-from buildpy.store.results import FAILED, Failed
+from buildpy.system.destination import Destination
+from buildpy.testing import progress
+from buildpy.testing.runner import Result
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    running.add_arguments(parser, "tests")
+    runs.add_arguments(parser, "tests")
     add = parser.add_argument
     add(
         "-j",
         dest="jobs",
-        type=selecting.positive,
+        type=shared.positive,
         metavar="N",
         help="tests and build jobs at once; by default one for each core",
     )
     add("--junit", metavar="FILE", help="write the results as JUnit XML")
     add("--rerun-failed", action="store_true", help="only those that failed when they last ran")
-    add("--repeat", type=selecting.positive, default=1, metavar="N", help="run each N times")
+    add("--repeat", type=shared.positive, default=1, metavar="N", help="run each N times")
 
 
 def main(args: Namespace) -> int:
     if args.junit and os.path.isdir(args.junit):
         raise UserError(f"{args.junit} is a folder", hint="give --junit a file's name")
     report = Destination(args.junit) if args.junit and not args.list else None
-    chosen = running.Chosen(args, TEST)
+    chosen = runs.Chosen(args, TEST)
     layout = chosen.folder.layout
     failed = set((files.load_cache(layout.state(FAILED), Failed) or Failed(names=[])).names)
     if args.rerun_failed:
@@ -52,9 +51,9 @@ def main(args: Namespace) -> int:
         ran = [result for result in results if result.status != "skipped"]
         failed = failed - {result.run.name for result in ran} | {r.run.name for r in ran if r.status == "failed"}
         files.save(layout.state(FAILED), Failed(names=sorted(failed)))
-        shard.record(layout, tests={result.run.name: round(result.seconds, 3) for result in ran})
+        timings.record(layout, tests={result.run.name: round(result.seconds, 3) for result in ran})
         if report:
-            from buildpy.run.testing.junit import junit
+            from buildpy.testing.junit import junit
 
             left = Counter(chosen.runs * args.repeat) - Counter(result.run for result in results)
             unfinished = [Result(run, "failed", "interrupted") for run in left.elements()]

@@ -1,1 +1,1 @@
-"""Archs, selectors, dtypes and sizes as typed values."""
+"""Archs, arch selectors and dtypes as typed values."""

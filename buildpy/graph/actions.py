@@ -28,6 +28,7 @@ class Rule(Struct, frozen=True):
 
 
 WATCH = "$watch "
+NATIVE = "native_"  # in a cross build, the prefix of the compilers for the machine that builds
 BATCH, BATCH_LOG = "_batch", ".log"  # the ends of a batch's rule, and of the file with its errors
 DEPFILE, PRINTED = "depfile", "printed"  # how a compiler tells ninja which headers it read
 

@@ -1,1 +1,1 @@
-"""Decides what is built, for which archs, and why the rest is not. Does no I/O of its own."""
+"""The planner: decides which targets and sources are built, for which archs, and why the rest are not."""

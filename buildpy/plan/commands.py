@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from buildpy.builddir.layout import is_inside, relative
 from buildpy.errors import UserError
-from buildpy.plan.finding import FileFinder
+from buildpy.generators import runner
+from buildpy.generators.job import Job
+from buildpy.plan.files import FileFinder
 from buildpy.plan.model import Declared, Target
-from buildpy.prepare import generator
-from buildpy.prepare.generator import Job
-from buildpy.prepare.listing import Listing
 from buildpy.recipe import globs
 from buildpy.recipe.document import Text, text_at
-from buildpy.store.layout import is_inside, relative
+from buildpy.recipe.listing import Listing
 
 
 class PlannedCommand(Struct, frozen=True):
@@ -101,7 +101,7 @@ class Commands:
                 raise UserError(cause, target.at, "use `at: build`")
             self._listing.watch(path)
         try:
-            made = generator.run_if_needed(job, mentioned, self._layout)
+            made = runner.run_if_needed(job, mentioned, self._layout)
         except UserError as error:
             raise UserError(error.cause, target.keys.run[0].at, error.hint) from None
         self._listing.forget(job.gen_dir)

@@ -10,18 +10,19 @@ from msgspec import Struct
 
 from buildpy.errors import Problems, UserError, suggest
 from buildpy.kinds import KINDS, Kind
-from buildpy.plan import forms, rules, variants
-from buildpy.plan.finding import FileFinder
+from buildpy.plan import forms, variants
+from buildpy.plan.conditions import Gates
+from buildpy.plan.files import FileFinder
+from buildpy.plan.filters import Hit, Matcher
 from buildpy.plan.forms import FILE_KEYS, KEYS_OF_KIND, TARGET_ONLY
-from buildpy.plan.gates import Gates
 from buildpy.plan.model import NO_KEYS, Declared, Excluded, Reason
-from buildpy.plan.names import Found, TargetNames
-from buildpy.plan.outputs import Outputs
+from buildpy.plan.names.output_of import Outputs
+from buildpy.plan.names.target_names import Found, TargetNames
+from buildpy.plan.scope import Scope
 from buildpy.plan.variants import Choice
-from buildpy.prepare.diagnostics import Diagnostics
-from buildpy.prepare.scope import Scope
-from buildpy.recipe import expression
+from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import Text, text_at
+from buildpy.recipe.expressions import expression
 from buildpy.recipe.keys import Public, TargetKeys, merge
 from buildpy.recipe.shapes import Block, Reader
 from buildpy.recipe.values import check_name, typed_value
@@ -50,7 +51,7 @@ class _Entry(Struct):
 
 class Expander:
     def __init__(
-        self, finder: FileFinder, gates: Gates, matcher: rules.Matcher, outputs: Outputs, diagnostics: Diagnostics
+        self, finder: FileFinder, gates: Gates, matcher: Matcher, outputs: Outputs, diagnostics: Diagnostics
     ) -> None:
         self._outputs = outputs
         self.unfinished: dict[Declared, tuple[_Entry, tuple[Choice, ...]]] = {}  # those that call output_of
@@ -232,7 +233,7 @@ class Expander:
         for layer in layers:
             # Other expressions may rely on the condition, so a target that fails it evaluates few of them.
             lay(layer.resolve(names, {*layer.values, "kind", "groups"}) if reasons else layer.resolve(names))
-        hits: Sequence[rules.Hit] = ()
+        hits: Sequence[Hit] = ()
         if file := names.file:
             filters = self._matcher.prepare((*scope.filters, *values.get("filters", ())), names)
             hits = filters.hits(file.path, scope.dtypes, is_folder=file.is_folder)
@@ -272,7 +273,7 @@ class Expander:
         self,
         file: Found,
         kind: Kind,
-        hits: Sequence[rules.Hit],
+        hits: Sequence[Hit],
         names: TargetNames,
         values: dict[str, Any],
         reasons: Sequence[Reason],
@@ -309,7 +310,7 @@ class Expander:
         kinds.update((KINDS[name], None) for name in written[-1:])
         forms.refuse_useless_keys(entry.layers[-1], list(kinds))
 
-    def _target_keys(self, hits: Sequence[rules.Hit], names: TargetNames) -> Iterator[dict[str, Any]]:
+    def _target_keys(self, hits: Sequence[Hit], names: TargetNames) -> Iterator[dict[str, Any]]:
         """A `foreach` target takes the target keys of the filters that its file matches."""
         for hit in hits:
             for template in self._templates(names.scope, hit.rule, dict.fromkeys(names.layers), ()):

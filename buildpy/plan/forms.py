@@ -6,7 +6,7 @@ from typing import Any
 from buildpy.errors import UserError
 from buildpy.kinds import COMPILE_TEST, HEADER_CHECK, KINDS, SCRIPTS, Kind
 from buildpy.plan.model import NO_KEYS, Declared
-from buildpy.plan.names import TargetNames
+from buildpy.plan.names.target_names import TargetNames
 from buildpy.recipe.document import text_at
 from buildpy.recipe.keys import FileKeys, Public, TargetKeys, merge
 from buildpy.recipe.shapes import Block

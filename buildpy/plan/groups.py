@@ -6,11 +6,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from buildpy.errors import UserError, suggest
+from buildpy.externals import bindings, builtins
 from buildpy.kinds import BUILT_IN_KIND, KINDS
+from buildpy.plan.includes import Tree
 from buildpy.plan.model import NO_KEYS, Declared, Resolved
-from buildpy.prepare import bindings, builtins
-from buildpy.prepare.diagnostics import Diagnostics
-from buildpy.prepare.scope import NATIVE_PREFIX, Tree
+from buildpy.plan.scope import NATIVE_PREFIX
+from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.keys import TargetKeys
 

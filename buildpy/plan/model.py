@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec import Struct
 
 from buildpy.errors import Place
+from buildpy.generators.job import Job
 from buildpy.gpu.arch import Arch
 from buildpy.kinds import Kind
-from buildpy.prepare.generator import Job
-from buildpy.prepare.scope import Scope
-from buildpy.recipe.expression import Names
+from buildpy.plan.scope import Scope
+from buildpy.recipe.expressions.expression import Names
 from buildpy.recipe.keys import Expect, FileKeys, Install, Public, RunKeys, TargetKeys
 from buildpy.recipe.shapes import Block
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from buildpy.errors import UserError
+from buildpy.externals import builtins
+from buildpy.externals.bindings import NANOBIND, PYBIND11, TORCH, TORCH_GPU, TORCH_PYTHON
 from buildpy.plan.model import Declared, Described, File, Reach, ResolvedProject, Skipped, Target, linked_deps
-from buildpy.prepare import builtins
-from buildpy.prepare.bindings import NANOBIND, PYBIND11, TORCH, TORCH_GPU, TORCH_PYTHON
-from buildpy.prepare.diagnostics import Diagnostics
+from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import text_at
 from buildpy.toolchains.languages import CXX
 

@@ -2,11 +2,11 @@
 
 import os
 
+from buildpy.builddir.layout import Layout, plain_name
 from buildpy.gpu.arch import Arch, images
 from buildpy.graph.unit import FATBIN, OPTIX_IR
 from buildpy.kinds import Product
 from buildpy.plan.model import File, Target
-from buildpy.store.layout import Layout, plain_name
 
 _ENDINGS = {FATBIN: "fatbin", OPTIX_IR: "optixir"}
 

@@ -6,23 +6,23 @@ from collections.abc import Generator, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from buildpy.builddir.layout import RECIPE_NAME
 from buildpy.errors import NotFound, UserError, count, some, suggest
+from buildpy.externals import bindings, builtins
+from buildpy.externals.find import Externals, Found
 from buildpy.kinds import Product
 from buildpy.plan.commands import Commands, PlannedCommand, runs_at_configure
-from buildpy.plan.gates import Gates
+from buildpy.plan.conditions import Gates
+from buildpy.plan.declarations import Declarations
 from buildpy.plan.groups import Dep
 from buildpy.plan.model import Declared, Described, Reason, Resolved, ResolvedProject, Skipped, Target
 from buildpy.plan.modules import Modules, is_built_in
-from buildpy.plan.reading import Declarations
 from buildpy.plan.runs import PlannedRuns, Runs
+from buildpy.plan.scope import NATIVE_PREFIX, Scope
 from buildpy.plan.sources import Chooser, Selection
-from buildpy.prepare import bindings, builtins
-from buildpy.prepare.diagnostics import Diagnostics
-from buildpy.prepare.externals import Externals, Found
-from buildpy.prepare.scope import NATIVE_PREFIX, Scope
+from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.keys import Public, merge
-from buildpy.store.layout import RECIPE_NAME
 
 MOST_GENERATED_DEPTH = 10
 _NO_COMMAND, _NO_RUNS = PlannedCommand(), PlannedRuns()

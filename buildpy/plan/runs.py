@@ -6,17 +6,17 @@ from typing import Any
 
 from msgspec import Struct
 
+from buildpy.builddir.layout import is_inside, relative
+from buildpy.builddir.runs import work_folder
 from buildpy.errors import UserError
 from buildpy.plan import products
-from buildpy.plan.finding import FileFinder
-from buildpy.plan.gates import Gates
+from buildpy.plan.conditions import Gates
+from buildpy.plan.files import FileFinder
 from buildpy.plan.model import Declared, PlannedRun, Target
 from buildpy.recipe.document import text_at
 from buildpy.recipe.keys import Expect, RunKeys, TargetKeys, merge
 from buildpy.recipe.shapes import Block
-from buildpy.store.layout import is_inside, relative
-from buildpy.store.runs import work_folder
-from buildpy.toolchains import gpus
+from buildpy.system import gpus
 
 
 class PlannedRuns(Struct, frozen=True):

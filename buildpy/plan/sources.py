@@ -9,21 +9,21 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from buildpy.builddir.layout import relative
 from buildpy.errors import Place, UserError, count, some
 from buildpy.gpu.arch import most_portable
 from buildpy.graph.unit import OPTIX_IR
-from buildpy.plan import rules
-from buildpy.plan.finding import FileFinder
+from buildpy.plan.conditions import Gates
+from buildpy.plan.files import FileFinder
+from buildpy.plan.filters import Hit, Matcher
 from buildpy.plan.forms import FILE_KEYS, TARGET_ONLY
-from buildpy.plan.gates import Gates
 from buildpy.plan.model import Declared, Dropped, Excluded, File, Reason, Target
-from buildpy.plan.names import Found, TargetNames
-from buildpy.prepare.diagnostics import Diagnostics
-from buildpy.recipe import expression
+from buildpy.plan.names.target_names import Found, TargetNames
+from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import Text, text_at
+from buildpy.recipe.expressions import expression
 from buildpy.recipe.keys import FileKeys, merge
 from buildpy.recipe.shapes import Block
-from buildpy.store.layout import relative
 from buildpy.toolchains.file_kinds import is_header, language_of_file, language_of_header
 
 _GATES = ("when", "dtypes", "archs", "exclude_archs", "tuned_for", "fixed_archs")
@@ -50,7 +50,7 @@ class Selection(Struct, gc=False):
 
 
 class Chooser:
-    def __init__(self, finder: FileFinder, gates: Gates, matcher: rules.Matcher, diagnostics: Diagnostics) -> None:
+    def __init__(self, finder: FileFinder, gates: Gates, matcher: Matcher, diagnostics: Diagnostics) -> None:
         self._finder, self._gates, self._matcher, self._diagnostics = finder, gates, matcher, diagnostics
         self._macros: dict[Block, set[str]] = {}  # by the filter whose define_if_excluded asks for them
         self._left_out: dict[str, set[str]] = {}  # files, by the arch in their names
@@ -187,7 +187,7 @@ class Chooser:
         return kept
 
     def _layered(
-        self, target: Declared, path: str, how: _Listed, hits: Sequence[rules.Hit]
+        self, target: Declared, path: str, how: _Listed, hits: Sequence[Hit]
     ) -> tuple[FileKeys, list[Reason], tuple[str, ...]]:
         """A file's keys with its filters and source sets laid over, and the reasons other than archs to drop it."""
         assert isinstance(target.names, TargetNames)
@@ -235,7 +235,7 @@ class Chooser:
                 if not self._finder.excluded_by(target.keys.exclude, path):
                     self._note_exclusions(target, path, prepared.hits(path, target.scope.dtypes))
 
-    def _note_exclusions(self, target: Declared, path: str, hits: Sequence[rules.Hit]) -> None:
+    def _note_exclusions(self, target: Declared, path: str, hits: Sequence[Hit]) -> None:
         for hit in hits:
             if hit.archs and self._gates.archs("", FileKeys(archs=hit.limits["archs"]), hit.rule.at).reasons:
                 assert isinstance(target.names, TargetNames)

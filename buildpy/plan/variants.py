@@ -4,10 +4,10 @@ import re
 from typing import NamedTuple
 
 from buildpy.errors import Place, UserError
-from buildpy.plan.finding import FileFinder
+from buildpy.plan.files import FileFinder
 from buildpy.recipe.document import Text, text_at
-from buildpy.recipe.expression import MOST_SECONDS
-from buildpy.recipe.limits import TooCostly, deadline
+from buildpy.recipe.expressions.expression import MOST_SECONDS
+from buildpy.recipe.expressions.limits import TooCostly, deadline
 from buildpy.recipe.outline import MOST_BYTES
 from buildpy.recipe.values import macro_name, one_line
 

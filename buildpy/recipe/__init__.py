@@ -1,1 +1,1 @@
-"""Reads and validates recipes, and evaluates their expressions."""
+"""Reads recipes: parses the YAML, checks every key, and evaluates expressions and globs."""

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, get_type_hints
 from zlib import crc32
 
 from buildpy.errors import Place, Problems, UserError, suggest
-from buildpy.recipe import expression
 from buildpy.recipe.document import Map, Node, Seq, Text, is_empty, text_at
-from buildpy.recipe.expression import BOOLEANS, Names
+from buildpy.recipe.expressions import expression
+from buildpy.recipe.expressions.expression import BOOLEANS, Names
 
 Json = dict[str, Any]
 UNSET: Any = object()

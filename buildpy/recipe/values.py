@@ -10,9 +10,8 @@ from msgspec import Struct
 from buildpy.errors import Place, UserError, place_of
 from buildpy.gpu.arch import KEYWORDS, parse_arch, split_list
 from buildpy.gpu.selector import parse_selector
-from buildpy.gpu.size import parse_size
-from buildpy.recipe import expression
 from buildpy.recipe.document import Map, Node, Plain, Seq, Text, is_empty, text_at
+from buildpy.recipe.expressions import expression
 from buildpy.recipe.shapes import (
     PATH,
     TEXT,
@@ -28,6 +27,7 @@ from buildpy.recipe.shapes import (
     check_path,
     mismatch,
 )
+from buildpy.system.size import parse_size
 
 _MACRO = re.compile(r"[^\W\d](\w|\{arch\})*(\([\w ,.]*\))?")
 _RELATIVE_FOLDER = re.compile(r"(-I|-L|-isystem|-iquote) ?[\w.]\S*").match

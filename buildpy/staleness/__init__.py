@@ -1,1 +1,1 @@
-"""Decides which steps are out of date. The watcher logs what each looks at, and the check compares with the disk."""
+"""Decides which steps are out of date. A watcher logs what each step reads; a check compares that with the disk."""

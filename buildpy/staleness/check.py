@@ -4,14 +4,14 @@ import os
 import time
 from collections.abc import Callable
 
+from buildpy.builddir import files
+from buildpy.builddir.layout import CHECKED, Layout
+from buildpy.builddir.paths import Paths
 from buildpy.graph.model import Graph
 from buildpy.staleness import facts, quick, watcher
 from buildpy.staleness.disk import Disk
 from buildpy.staleness.quick import INODE, MTIME
 from buildpy.staleness.verdicts import Verdicts
-from buildpy.store import files
-from buildpy.store.layout import CHECKED, Layout
-from buildpy.store.paths import Paths
 
 MOST_KEPT = 2  # earlier objects of each compile
 

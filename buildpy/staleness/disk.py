@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 
+from buildpy.builddir.layout import STATE, Layout, cache_dir, is_inside
 from buildpy.staleness import quick
 from buildpy.staleness.facts import (
     CONTENTS,
@@ -36,7 +37,6 @@ from buildpy.staleness.facts import (
     stamp_value,
 )
 from buildpy.staleness.quick import CTIME, MODE, MTIME, SIZE, Stamp
-from buildpy.store.layout import STATE, Layout, cache_dir, is_inside
 
 _DIGESTS = "digests"
 _SETTLED = 2 * 10**9  # nanoseconds. Some file systems count in seconds.

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from buildpy.builddir import files
 from buildpy.staleness import quick
 from buildpy.staleness.quick import Stamp
-from buildpy.store import files
 
 # A fact is a subject and a value. The value's first character says what kind of fact it is.
 Fact = tuple[str, str]

@@ -16,11 +16,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
+from buildpy.builddir.layout import is_inside
 from buildpy.staleness import facts, quick
 from buildpy.staleness.disk import Disk
 from buildpy.staleness.facts import STAMP, UNKNOWN, Fact
 from buildpy.staleness.quick import CTIME
-from buildpy.store.layout import is_inside
 
 END = b".\n"
 _ESCAPES = {1: "\t", 2: "\n"}

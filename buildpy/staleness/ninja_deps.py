@@ -9,8 +9,8 @@ import os
 import struct
 from collections.abc import Mapping, Sequence
 
-from buildpy.store import files
-from buildpy.store.layout import Layout
+from buildpy.builddir import files
+from buildpy.builddir.layout import Layout
 
 NAME = ".ninja_deps"
 _START = b"# ninjadeps\n\x04\0\0\0"  # the format of ninja 1.10 and later

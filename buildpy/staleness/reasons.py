@@ -6,6 +6,7 @@ from functools import partial
 from graphlib import TopologicalSorter
 from itertools import takewhile
 
+from buildpy.builddir.layout import is_inside
 from buildpy.errors import some
 from buildpy.graph.actions import Compile
 from buildpy.graph.goals import Alias, Task
@@ -13,7 +14,6 @@ from buildpy.staleness import facts
 from buildpy.staleness.disk import Disk
 from buildpy.staleness.facts import Fact, Facts
 from buildpy.staleness.verdicts import NEVER_RAN, OTHER_COMMAND, OUTPUT, Verdicts
-from buildpy.store.layout import is_inside
 
 
 def forecast(verdicts: Verdicts, goals: Iterable[str]) -> dict[str, str]:

@@ -10,6 +10,9 @@ from hashlib import blake2b
 from itertools import filterfalse
 from typing import NamedTuple
 
+from buildpy.builddir import files
+from buildpy.builddir.layout import STATE, is_inside
+from buildpy.builddir.paths import Paths
 from buildpy.graph.actions import AnyStep, Command, Compile, Flags, Interface, Link, Symlink
 from buildpy.graph.model import Graph, Tool
 from buildpy.staleness import facts, log, quick, watcher
@@ -18,9 +21,6 @@ from buildpy.staleness.facts import UNKNOWN, Facts
 from buildpy.staleness.log import Reader, Seen
 from buildpy.staleness.ninja_deps import DepsLog
 from buildpy.staleness.quick import CTIME, MTIME, SIZE
-from buildpy.store import files
-from buildpy.store.layout import STATE, is_inside
-from buildpy.store.paths import Paths
 
 NAME = "records"
 Action = Compile | AnyStep

@@ -23,8 +23,12 @@ def variables_in(text: bytes) -> set[str]:
 
 
 def variables_of(path: str) -> set[str]:
-    """A binary file names none."""
+    return variables_in(text_of(path))
+
+
+def text_of(path: str) -> bytes:
+    """The start of a script. Empty for a binary file, or one that cannot be read."""
     with suppress(OSError), open(path, "rb") as file:
         text = file.read(LONGEST)
-        return set() if b"\0" in text else variables_in(text)
-    return set()
+        return b"" if b"\0" in text else text
+    return b""

@@ -3,6 +3,7 @@
 from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 
+from buildpy.builddir.paths import Paths
 from buildpy.graph.actions import Compile
 from buildpy.graph.model import Graph
 from buildpy.staleness import records, watcher
@@ -10,7 +11,6 @@ from buildpy.staleness.disk import Disk
 from buildpy.staleness.facts import Fact
 from buildpy.staleness.ninja_deps import DepsLog
 from buildpy.staleness.records import Action, Output, Record, Recorder, Records, Steps
-from buildpy.store.paths import Paths
 
 # Why a step is out of date: the fact that no longer holds, or one of these in place of a fact's value.
 NEVER_RAN, OTHER_COMMAND, OUTPUT = "it has not been made yet", "its command has changed", "output"

@@ -2,16 +2,18 @@
 
 import os
 import platform
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import blake2b
 
+from buildpy.builddir import files
+from buildpy.builddir.layout import Layout, cache_dir
+from buildpy.builddir.paths import Paths
 from buildpy.errors import describe
+from buildpy.installation import TEMPLATES
 from buildpy.staleness import facts, quick
-from buildpy.store import files
-from buildpy.store.layout import TEMPLATES, Layout, cache_dir
-from buildpy.store.paths import Paths
 
 LIBRARY = "watcher.so"
 _KEY, _TOLD = "watcher.key", "unwatched"
@@ -65,6 +67,11 @@ def _compile(compiler: str, layout: Layout) -> bool:
 def step_name(output: str) -> str:
     """That of its log."""
     return blake2b(os.fsencode(output), digest_size=8).hexdigest()
+
+
+def steps_in(commands: str) -> list[str]:
+    """The names of the steps whose commands a text has, one on each line. Each ends with the path of its log."""
+    return re.findall(rf"/{quick.LOGS}/(\w+)$", commands, re.M)
 
 
 def in_rules(paths: Paths, *, is_built: bool) -> tuple[str, str]:

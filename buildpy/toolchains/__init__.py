@@ -1,1 +1,1 @@
-"""All that buildpy knows of compilers and GPUs. A toolchain turns compiles and links into actions."""
+"""The compilers. A toolchain is one installed compiler; it turns compiles and links into command lines."""

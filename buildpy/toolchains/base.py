@@ -9,14 +9,14 @@ from typing import ClassVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from buildpy.builddir.paths import Paths
 from buildpy.errors import Place, UserError
-from buildpy.gpu.size import GIB
 from buildpy.graph.actions import LONG_COMMAND, Artifact, Compile, Flags, Rule
 from buildpy.graph.unit import Unit
-from buildpy.store.paths import Paths
+from buildpy.ninja.program import ELSEWHERE, IN_DEPFILES, Untrackable, check_trackable
+from buildpy.system.size import GIB
 from buildpy.toolchains import caches, common_flags, machine
 from buildpy.toolchains.languages import Language
-from buildpy.toolchains.ninja import ELSEWHERE, IN_DEPFILES, Untrackable, check_trackable
 
 is_ordinary = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./+-]{0,150}").fullmatch  # such a path passes every check
 

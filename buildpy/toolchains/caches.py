@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Sequence
 
-from buildpy.staleness import looking
+from buildpy.builddir import files
+from buildpy.builddir.paths import Paths
+from buildpy.installation import TEMPLATES
+from buildpy.staleness import scripts, tracked
 from buildpy.staleness.disk import Disk
-from buildpy.store import files
-from buildpy.store.layout import TEMPLATES
-from buildpy.store.paths import Paths
 
 CCACHE, SCCACHE = "ccache", "sccache"
 _SCRIPT = "cached.sh"
@@ -37,13 +37,9 @@ def caches_in(words: Sequence[str]) -> set[str]:
 
 def _behind(word: str) -> set[str]:
     """A program may be the cache itself, a link to it that has a compiler's name, or a script that starts it."""
-    path = None if "=" in word or word.startswith("-") else looking.which(word)
+    path = None if "=" in word or word.startswith("-") else tracked.which(word)
     if not path:
         return set()
     if names := {os.path.basename(path), os.path.basename(os.path.realpath(path))} & {CCACHE, SCCACHE}:
         return names
-    if not os.access(path, os.R_OK):
-        return set()
-    with open(path, "rb") as file:
-        text = os.fsdecode(file.read(1 << 14))
-    return set(re.findall(r"^[^#\n]*?\b(s?ccache)\b(?![/.])", text, re.M)) if text.startswith("#!") else set()
+    return set(re.findall(r"^[^#\n]*?\b(s?ccache)\b(?![/.])", os.fsdecode(scripts.text_of(path)), re.M))

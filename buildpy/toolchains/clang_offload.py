@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from buildpy.errors import UserError, place_of, some
 from buildpy.graph.unit import DEV, OPTIMIZATION
-from buildpy.staleness import looking
+from buildpy.ninja.program import Untrackable
+from buildpy.staleness import tracked
 from buildpy.toolchains.common_flags import OPENMP, asks_for_lto
-from buildpy.toolchains.ninja import Untrackable
 
 # Clang's depfile covers only the host pass. These make every pass print its headers.
 # They do not go by -Xclang, which would stop sccache from caching the compile.
@@ -38,16 +38,16 @@ def front_end(steps: str) -> str:
 
 def check_helpers(path: str, steps: str) -> None:
     """Distributions put clang's helpers into packages of their own, and clang misses them only when it runs them."""
-    if missing := sorted({name for name in re.findall(r'^ "([^"]+)"', steps, re.M) if not looking.which(name)}):
+    if missing := sorted({name for name in re.findall(r'^ "([^"]+)"', steps, re.M) if not tracked.which(name)}):
         hint = "install the packages clang-tools, llvm-tools and lld, in the version of this clang"
         raise UserError(f"{path} needs {some(missing)}, which cannot be found", hint=hint)
 
 
 def openmp_library_of(clang: str) -> str:
     """Clang's code calls libomp, and not gcc's libgomp. libomp serves the calls of gcc's code too."""
-    lib = os.path.normpath(f"{looking.realpath(clang)}/../../lib")
+    lib = os.path.normpath(f"{tracked.realpath(clang)}/../../lib")
     places = (f"{lib}/libomp.so", f"{lib}/{os.uname().machine}-unknown-linux-gnu/libomp.so")
-    return next(filter(looking.is_file, places), "")
+    return next(filter(tracked.is_file, places), "")
 
 
 def optimization(build_type: str) -> tuple[str, ...]:

@@ -6,10 +6,10 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from buildpy.builddir.paths import Paths
 from buildpy.errors import Place
 from buildpy.gpu.arch import Arch
 from buildpy.graph.actions import DeviceLink, Rewrite
-from buildpy.store.paths import Paths
 from buildpy.toolchains.base import Fault, Toolchain
 
 

@@ -4,8 +4,8 @@ from msgspec import Struct
 
 from buildpy.gpu.arch import Amd, Arch
 from buildpy.gpu.selector import AmdSelector, Selector
-from buildpy.gpu.size import GIB
-from buildpy.toolchains.machine import NATIVE
+from buildpy.graph.actions import NATIVE
+from buildpy.system.size import GIB
 
 
 class Language(Struct, frozen=True, eq=False, kw_only=True):

@@ -7,7 +7,6 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-NATIVE = "native_"  # starts the names of the compilers that, in a cross build, are for the machine that builds
 _ALIASES = {"arm64": "aarch64", "amd64": "x86_64", "powerpc64le": "ppc64le"}
 _ELF_MACHINES = {62: "x86_64", 183: "aarch64", 21: "ppc64le"}
 

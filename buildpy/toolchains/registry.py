@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from buildpy.toolchains.base import Search, Toolchain
-from buildpy.toolchains.clang_cuda import ClangCuda
-from buildpy.toolchains.hip import Hip, without_offload_flags
-from buildpy.toolchains.host import HostC, HostCxx
+from buildpy.toolchains.cuda.clang import ClangCuda
+from buildpy.toolchains.cuda.nvcc import Nvcc
+from buildpy.toolchains.hip.compiler import Hip, without_offload_flags
+from buildpy.toolchains.host.compiler import HostC, HostCxx
 from buildpy.toolchains.languages import Language
-from buildpy.toolchains.nvcc import Nvcc
 
 TOOLCHAINS: list[type[Toolchain]] = [HostC, HostCxx, Nvcc, ClangCuda, Hip]
 

@@ -7,7 +7,7 @@ import pytest
 from machine import need
 from project import run
 
-from buildpy.toolchains import gpus
+from buildpy.system import gpus
 
 SIZE = 2_200_000_000
 # Zeros stand for the device code of thousands of kernels. The real kernel's code comes after them.

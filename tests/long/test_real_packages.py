@@ -15,7 +15,7 @@ import real_sources
 from machine import need
 from project import REPOSITORY, Project, cuda_archs, run
 
-from buildpy.toolchains import loading
+from buildpy.binaries import dynamic_section
 
 SITE = Path(importlib.util.find_spec("torch").origin).parent.parent
 PIP = (sys.executable, "-m", "pip")
@@ -48,7 +48,7 @@ def test_the_wheel_of_causal_conv1d_loads_from_where_it_is_installed(conv):
     wheel, site = conv
     (module,) = site.glob("causal_conv1d_cuda.*.so")
     assert wheel.name.startswith("causal_conv1d-1.7.0-cp3") and cuda_archs(module)[0] == {"90"}
-    assert sorted(loading.read(str(module)).run_paths) == ["$ORIGIN/nvidia/cu13/lib", "$ORIGIN/torch/lib"]
+    assert sorted(dynamic_section.read(str(module)).run_paths) == ["$ORIGIN/nvidia/cu13/lib", "$ORIGIN/torch/lib"]
     found = run("ldd", module, env={"LD_LIBRARY_PATH": ""})
     assert f"{site}/nvidia/cu13/lib/libcudart.so.13" in found and f"{site}/torch/lib/libc10_cuda.so" in found
     run(sys.executable, "-c", "from causal_conv1d import causal_conv1d_fn", cwd=site)

@@ -1,0 +1,209 @@
+"""Tells whether a set of changed files touches a target: its compiles, its other steps, or its runs."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from buildpy.affected.includes import Includes, names_in
+from buildpy.builddir import files
+from buildpy.builddir.layout import RECIPE_NAME, is_inside, relative
+from buildpy.builddir.paths import Paths
+from buildpy.configuring.stages import Planned
+from buildpy.graph.actions import Flags
+from buildpy.plan.model import Target
+from buildpy.toolchains.common_flags import header_search, response_files
+from buildpy.toolchains.file_kinds import is_header, language_of_file
+
+_NEVER_INCLUDED = (".md", ".rst", ".yaml", ".yml", ".py")
+_DOCUMENTS = (".md", ".rst", RECIPE_NAME)
+
+
+class Change:
+    def __init__(self, planned: Planned, paths: Paths, changed: set[str], top: str) -> None:
+        self._planned, self._graph = planned, planned.lowered.graph
+        self._absolute, self._root, self._out = paths.absolute, paths.root, paths.layout.out
+        self.paths, self._gen_dir = changed, paths.layout.gen_dir
+        self.doubts: dict[str, dict[str, None]] = defaultdict(dict)  # the targets that count for each guess
+        # Submodules, and links to folders. What was such a folder before may now be gone.
+        self._folders = tuple(f"{path}/" for path in changed if not os.path.isfile(path))
+        self._real: dict[str, str] = {}
+        self._data = _names_of_data(changed, (top, self._root, self._out))
+        self._compiles = self._reached_compiles(top) if changed else {}
+
+    def has(self, path: str) -> bool:
+        """Whether a file has changed, or any link on the way to it."""
+        for _ in range(40):  # the kernel follows no more links
+            folder, name = os.path.split(path)
+            if folder not in self._real:
+                self._real[folder] = os.path.realpath(folder)
+            real = f"{self._real[folder]}/{name}"
+            if any(each in self.paths or each.startswith(self._folders) for each in (path, real)):
+                return True
+            if not os.path.islink(real):
+                return real != path and self._has_link_above(folder)
+            path = os.path.normpath(os.path.join(self._real[folder], os.readlink(real)))
+        return False
+
+    def _has_link_above(self, folder: str) -> bool:
+        while folder != "/":
+            if os.path.islink(folder) and self.has(folder):
+                return True
+            folder = os.path.dirname(folder)
+        return False
+
+    def has_data_of(self, command: Target) -> bool:
+        """Whether a command's changed files include one that is neither a source nor a header."""
+        gen_dir = self._gen_dir(command.name)
+        made = {*command.outputs, *(path for path in self.paths if is_inside(path, gen_dir))}
+        return any(path in self.paths and not _is_code(path) for path in made)
+
+    def touches(self, target: Target, recorded: str | None) -> bool:
+        """`recorded` is what the records of its last build say: a doubt, an empty text if it is reached, or None."""
+        graph = self._graph
+        node = graph.nodes[target.name]
+        reasons = {self._compiles[output] for output in node.compiles if output in self._compiles}
+        reasons |= set() if recorded is None else {recorded}
+        ways = {graph.compiles[output].flags for output in node.compiles}
+        read = {path for flags in ways for path in response_files(self._planned.lowered.prepared[flags].unit)}
+        roles = {*(flags.language for flags in ways), *(graph.steps[output].role for output in node.steps)}
+        read |= {path for role in roles if role in graph.tools for path in graph.tools[role].files}
+        read |= {path for output in node.steps for path in graph.steps[output].inputs if path not in graph.compiles}
+        inputs = [self._absolute(path) for path in read]
+        if "" in reasons or any(map(self.has, (*inputs, *target.inputs, *target.outputs))):
+            return True
+        for run in () if target.kind.only_compiles else target.runs:
+            words = [*run.launcher, *run.script, *run.keys.args, *dict(run.keys.env).values(), run.keys.workdir or ""]
+            if self._holds_a_change(words, run.workdir or self._out):
+                return True
+        if target.runs and target.inputs:
+            reasons |= self._doubts_of_scripts(target)
+        if target.kind.generates and not target.job and self.has_data_of(target):
+            return True
+        for reason in sorted(reasons):
+            self.doubts[reason][target.name] = None
+        return bool(reasons)
+
+    def _doubts_of_scripts(self, test: Target) -> set[str]:
+        """A script may import the scripts beside it, and may open the files that its text names."""
+        doubts = set()
+        for script in set(test.inputs).difference((test.copies or {}).values()):
+            folder, ending = os.path.dirname(script), os.path.splitext(script)[1]
+            if ending and any(path.endswith(ending) and is_inside(path, folder) for path in self.paths):
+                doubts.add(f"{relative(script, self._root)} may use a script that changed")
+            sought = {os.fsencode(os.path.basename(path)): path for path in self.paths} | self._data
+            if names := names_in(files.read(script).replace(b"'", b'"'), sought):
+                doubts.add(f"{relative(script, self._root)} may read {relative(sought[min(names)], self._root)}")
+        return doubts
+
+    def _holds_a_change(self, texts: list[str], start: str) -> bool:
+        """A program may read what a text names, and whatever lies in a folder that it names."""
+        words = {word for text in texts for word in (text, *re.split("[:;,=]", text)) if word}
+        places = {found[0] for word in words if (found := re.search("/.+", word))}
+        places |= {os.path.join(start, word) for word in words if len(word) < 4096}
+        for place in map(os.path.normpath, places):
+            real = os.path.realpath(place) if "\0" not in place else place
+            if self.has(place) or any(is_inside(path, place) or is_inside(path, real) for path in self.paths):
+                return True
+        return False
+
+    def _reached_compiles(self, top: str) -> dict[str, str]:
+        """Each with the doubt that makes it count, or with none."""
+        planned = self._planned
+        steps = list(self._graph.compiles.values())
+        searches = {flags: self._search_of(flags) for flags in {step.flags for step in steps}}
+        unmade = {path: target for target in planned.project.built if target.job for path in target.outputs}
+        includes = Includes({folder for folders, _ in searches.values() for folder in folders}, {*self.paths, *unmade})
+        forced = {
+            flags: [
+                path
+                for name in names
+                for path in (self._absolute(name), *(found for _, found in includes.search(name)))
+            ]
+            for flags, (_, names) in searches.items()
+        }
+        sources = {step.output.path: self._absolute(step.source) for step in steps}
+        starts = [*sources.values(), *(path for paths in forced.values() for path in paths)]
+        includes.scan(starts, self.paths, self._data)
+        marks = {"": set(filter(self.has, includes.edges))}
+        # The graph has the real path of a source that lies behind a link, which may be what has changed.
+        linked = (file.path for target in planned.project.built for file in target.files if self._folders)
+        marks[""] |= {
+            os.path.realpath(path) for path in linked if path.startswith(self._folders)
+        } & includes.edges.keys()
+        suspects = {path for path in self.paths if not path.endswith(_NEVER_INCLUDED)}
+        if suspects:
+            computed = {path for path in includes.computed if is_inside(path, top) or is_inside(path, self._out)}
+            marks["a macro names a header, which may be one that changed"] = computed
+            compiled = set(sources.values())
+            blind = {target: _may_include(target, suspects, compiled) for target in set(unmade.values())}
+            unknown = {path for path, target in unmade.items() if blind[target]}
+            marks["a file that is generated at build time may include one that changed"] = unknown
+        for path, names in includes.naming.items():
+            if is_inside(path, top) or is_inside(path, self._out):
+                marks.setdefault(self._doubt_of(names), set()).add(path)
+        reached: dict[str, str] = {}
+        for doubt, marked in marks.items():
+            users = includes.users(marked)
+            for step in steps if marked else ():
+                output, folders = step.output.path, searches[step.flags][0]
+                if output not in reached and includes.reaches(
+                    [sources[output], *forced[step.flags]], folders, marked, users
+                ):
+                    reached[output] = doubt
+        told = {flags: self._doubt_of_macros(flags) for flags in searches} if self._data else {}
+        return {step.output.path: told[step.flags] for step in steps if told.get(step.flags)} | reached
+
+    def _doubt_of(self, names: Iterable[bytes]) -> str:
+        return f"a program may read {relative(self._data[min(names)], self._root)}, as its code names it or its folder"
+
+    def _doubt_of_macros(self, flags: Flags) -> str:
+        unit = self._planned.lowered.prepared[flags].unit
+        macros = [*unit.defines, *(flag for flag in unit.user_flags if flag.startswith("-D"))]
+        values = [macro.partition("=")[2].strip('"') for macro in macros]
+        if names := names_in(
+            os.fsencode("/".join(value for value in values if "/" in value or "." in value)), self._data
+        ):
+            return self._doubt_of(names)
+        # Below the root, code must name something more, which the search of its literals finds.
+        folders = [value for value in values if value.startswith("/") and not is_inside(self._root, value)]
+        held = [
+            name
+            for name, path in self._data.items()
+            if any(is_inside(path, os.path.normpath(each)) for each in folders)
+        ]
+        return self._doubt_of(held) if held else ""
+
+    def _search_of(self, flags: Flags) -> tuple[set[str], list[str]]:
+        def read(spelled: str) -> bytes:
+            path = self._absolute(spelled)
+            return files.read(path) if os.path.isfile(path) else b""
+
+        folders, headers = header_search(self._planned.lowered.prepared[flags].unit, read)
+        return set(map(self._absolute, folders)), headers
+
+
+def _is_code(path: str) -> bool:
+    return is_header(path) or bool(language_of_file(path))
+
+
+def _names_of_data(changed: set[str], tops: tuple[str, ...]) -> dict[bytes, str]:
+    """The names by which code may open a changed file that is not code: its own, and that of its folder."""
+    names = {}
+    for path in sorted(changed):
+        if not _is_code(path):
+            names[os.fsencode(os.path.basename(path))] = path
+            if not path.endswith(_DOCUMENTS) and os.path.dirname(path) not in tops:
+                names[os.fsencode(os.path.basename(os.path.dirname(path)))] = path
+    return names
+
+
+def _may_include(command: Target, suspects: set[str], compiled: set[str]) -> bool:
+    """What a build step will write is unknown. It may include any header, and any source that it is told of."""
+    if suspects - compiled:
+        return True
+    told = os.fsencode(" ".join(command.keys.run)) + b"".join(
+        files.read(path) for path in command.inputs if os.path.isfile(path)
+    )
+    by_program = any(dep.files for dep in command.deps)
+    return by_program or any(os.fsencode(os.path.splitext(os.path.basename(path))[0]) in told for path in suspects)

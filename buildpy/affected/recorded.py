@@ -1,0 +1,66 @@
+"""Finds the targets that are on record as having looked at a changed file, when they were last built or run."""
+
+import os
+from collections.abc import Callable, Collection
+
+from buildpy.builddir import files, runs
+from buildpy.builddir.folder import Folder
+from buildpy.builddir.layout import relative
+from buildpy.staleness import facts
+from buildpy.staleness.disk import Disk
+from buildpy.staleness.facts import Facts, Found, Missed
+from buildpy.staleness.verdicts import Verdicts
+from buildpy.testing import reads
+
+_OF_FILES = (facts.CONTENTS, facts.STAMP, facts.KIND, facts.LINK, facts.REAL)
+
+
+class Recorded:
+    def __init__(self, folder: Folder, has: Callable[[str], bool], came_or_went: Collection[str]) -> None:
+        """`has` tells whether a file has changed."""
+        self._paths, self._has, self._came_or_went = folder.paths, has, came_or_went
+        self._graph = folder.graph()
+        self._records = Verdicts(folder.paths, self._graph, Disk(folder.layout)).records.last
+        self._of_runs: dict[str, list[Facts]] = {}
+        for run in files.load(folder.layout.state(runs.NAME), runs.Runs).runs:
+            self._of_runs.setdefault(run.target, []).append(reads.load(folder.layout, run.name))
+        self._below: dict[str, set[str]] = {}  # for each folder, the ways from it to what came or went
+        for path in came_or_went:
+            names = path.split("/")
+            for start in range(1, len(names)):
+                ways = ("/".join(names[start:end]) for end in range(start + 1, len(names) + 1))
+                self._below.setdefault("/".join(names[:start]) or "/", set()).update(ways)
+        self._known: dict[int, str | None] = {}  # by the identity of a group of facts
+
+    def reach(self, target: str) -> str | None:
+        """None if the change does not reach it by its records. Else the doubt that makes it count, if there is one."""
+        node = self._graph.nodes.get(target)
+        records = (
+            [self._records[each] for each in (*node.compiles, *node.steps) if each in self._records] if node else []
+        )
+        if any(self._has(self._paths.absolute(path)) for record in records for path in record.needs):
+            return ""
+        reasons = set()
+        for found, missed in (*(record.facts for record in records), *self._of_runs.get(target, ())):
+            for groups, judge in ((found, self._of_found), (missed, self._of_missed)):
+                for group in groups:
+                    if id(group) not in self._known:
+                        self._known[id(group)] = judge(group)  # type: ignore[arg-type]
+                    reasons.add(self._known[id(group)])
+        return min((each for each in reasons if each is not None), default=None)
+
+    def _of_found(self, group: Found) -> str | None:
+        doubt = None
+        for path, value in group:
+            if value[0] in _OF_FILES and path != "." and self._has(self._paths.absolute(path)):
+                return ""
+            if value[0] == facts.NAMES and (folder := self._paths.absolute(path)) in map(
+                os.path.dirname, self._came_or_went
+            ):
+                doubt = f"a file came or went in {relative(folder, self._paths.root)}, a folder that was listed"
+        return doubt
+
+    def _of_missed(self, group: Missed) -> str | None:
+        folder, paths = group
+        ways = self._below and self._below.get(os.path.realpath(self._paths.absolute(folder)))
+        return "" if ways and not ways.isdisjoint(map(os.path.normpath, paths)) else None

@@ -1,0 +1,77 @@
+"""A project's plan in a form that can be compared with that of another revision."""
+
+import os
+import re
+import tempfile
+from collections import defaultdict
+
+import msgspec
+from msgspec.structs import replace
+
+from buildpy.actions import embed
+from buildpy.affected.since import Since
+from buildpy.builddir import files
+from buildpy.builddir.layout import Layout, is_inside
+from buildpy.builddir.settings import Settings
+from buildpy.configuring.pipeline import open_stages
+from buildpy.configuring.stages import Stages
+from buildpy.settings.request import Request
+from buildpy.testing import run_list
+
+_OBJECT_TAG = re.compile(r"\.[0-9a-f]{12}\.o\b")
+
+
+class Snapshot:
+    def __init__(self, stages: Stages, prefix: str = "") -> None:
+        """Plans the project. `prefix` is the folder that this copy of the checkout lies below; no path keeps it."""
+        self.planned = planned = stages.plan(as_written=True)
+        project, graph, written, paths = planned.project, planned.lowered.graph, planned.lowered.files, stages.paths
+        made = stages.rendered(planned)
+        for target in project.built:
+            if target.kind.generates and not target.job and not target.keys.render:
+                gen_dir = paths.layout.gen_dir(target.name)
+                inside = [f"{folder}/{name}" for folder, _, names in os.walk(gen_dir) for name in names]
+                made |= {path: files.read(path) for path in {*inside, *target.outputs}}
+            elif target.embeds:
+                made[embed.header_of(target, paths)] = written[embed.header_of(target, paths)]
+        self.generated = {
+            path.removeprefix(prefix): data.replace(os.fsencode(prefix), b"") for path, data in made.items()
+        }
+        runs_of = defaultdict(list)
+        for run in run_list.collect(project, graph, paths):
+            runs_of[run.target].append(run)
+        self.recipes: dict[str, str] = {}  # all that decides how each target is made and run
+        for target in project.built:
+            node = graph.nodes[target.name]
+            compiles = [graph.compiles[path] for path in node.compiles]
+            parts = [
+                [(each.source, each.flags.rule, each.flags.args, each.flags.implicit) for each in compiles],
+                [graph.steps[path] for path in node.steps],
+                target.job,
+                runs_of[target.name],
+                target.copies,
+            ]
+            # An object's tag is a hash of its flags, which may hold the prefix.
+            text = msgspec.json.encode(parts, enc_hook=str.__str__).decode()
+            self.recipes[target.name] = _OBJECT_TAG.sub(".o", text.replace(prefix, ""))
+
+
+def of_revision(since: Since, layout: Layout, settings: Settings) -> Snapshot:
+    """Plan an earlier revision with today's settings, in a temporary copy that is laid out as the checkout is."""
+    with tempfile.TemporaryDirectory(prefix="buildpy-") as folder:
+        work = os.path.realpath(folder)
+        since.export(work)
+        copy = Layout(work + layout.ninja_dir, work + layout.out)
+
+        def moved(values: dict[str, str]) -> dict[str, str]:
+            def place(path: str) -> str:
+                return work + path if is_inside(path, since.top) and os.path.exists(work + path) else path
+
+            return {name: ":".join(map(place, value.split(":"))) for name, value in values.items()}
+
+        # A search path or an option that names a folder of the checkout must find that folder as it was.
+        then = replace(settings, root="", environment=moved(settings.environment), options=moved(settings.options))
+        then.option_variables = moved(settings.option_variables)
+        files.save(copy.state("settings.json"), then)
+        files.write(copy.state("probes.json"), files.read(layout.state("probes.json")))
+        return Snapshot(open_stages(copy, Request(), since.commit), work)

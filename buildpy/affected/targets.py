@@ -1,0 +1,65 @@
+"""Finds the targets that a change can reach. In doubt, a target counts."""
+
+import os
+import sys
+
+from buildpy.affected import snapshot
+from buildpy.affected.change import Change
+from buildpy.affected.recorded import Recorded
+from buildpy.affected.since import Since
+from buildpy.builddir import lock
+from buildpy.builddir.folder import Folder
+from buildpy.configuring.pipeline import open_stages
+from buildpy.errors import UserError, describe, some
+from buildpy.plan.model import Target
+from buildpy.settings.request import Request
+from buildpy.staleness import tracked
+
+
+def affected(folder: Folder, revision: str) -> list[str]:
+    """The built targets that differ, or may differ, from those of `revision`. The folder must be up to date."""
+    since = Since(folder.root, revision, folder.layout.manifest)
+    with lock.held(folder.layout, "affected"), tracked.noting(folder.layout) as seen:
+        stages = open_stages(folder.layout, Request())
+        now = snapshot.Snapshot(stages)
+    planned, paths = now.planned, stages.paths
+    built = planned.project.built
+    changed = set(since.changed)
+    redefined: set[str] = set()
+    read = {each for path, _ in seen.found.copy() for each in (os.path.normpath(path), os.path.realpath(path))}
+    if since.came_or_went or changed & read or stages.revision.was_read:
+        try:
+            then = snapshot.of_revision(since, folder.layout, folder.settings)
+        except UserError as error:
+            print(
+                describe("note", f"every target counts, as {revision} cannot be planned: {error.cause}"),
+                file=sys.stderr,
+            )
+            return [target.name for target in built if not target.kind.is_external]
+        redefined = {name for name, recipe in now.recipes.items() if then.recipes.get(name) != recipe}
+        changed |= {
+            path for path in {*now.generated, *then.generated} if now.generated.get(path) != then.generated.get(path)
+        }
+    change = Change(planned, paths, changed, since.top)
+    recorded = Recorded(folder, change.has, since.came_or_went)
+    reached: set[Target] = set()
+    spreading: set[Target] = set()  # those whose users are reached through the link or a build step
+    while True:  # a command may read another's output without listing it as a dep, so go on until nothing is added
+        known = len(spreading), len(change.paths)
+        for target in built:
+            own = target not in reached and (
+                target.name in redefined or change.touches(target, recorded.reach(target.name))
+            )
+            through = any(dep in spreading for dep in target.deps)
+            if own or through:
+                reached.add(target)
+                change.paths.update(map(paths.absolute, planned.lowered.graph.nodes[target.name].products))
+            # A header or a source that configure generates is followed exactly. Anything else may be read at run time.
+            is_exact = target.kind.generates and not target.job and not change.has_data_of(target)
+            if through or (own and not is_exact):
+                spreading.add(target)
+        if known == (len(spreading), len(change.paths)):
+            names = {target.name for target in reached if not target.kind.is_external}
+            for doubt, counted in change.doubts.items():
+                print(describe("note", f"{doubt}, so these count: {some(counted)}"), file=sys.stderr)
+            return [name for name in planned.project.targets if name in names]

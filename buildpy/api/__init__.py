@@ -1,1 +1,0 @@
-"""What `buildpy.build`, `buildpy.load` and the backend for pip run on."""

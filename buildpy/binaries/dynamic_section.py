@@ -1,0 +1,86 @@
+"""What a binary tells the loader: its own name, the libraries that it needs, and where to look for them."""
+
+import mmap
+import os
+import struct
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from buildpy.binaries import elf
+from buildpy.errors import UserError
+
+_DYNAMIC = 6  # a type of section
+_NEEDED, _SONAME, _RUN_PATHS = 1, 14, (15, 29)  # tags of its entries
+ROOM = "/" * 1000  # after a run path, this keeps space for the paths that a wheel needs
+_ENTRY = struct.Struct("<QQ")
+
+
+class Loading(Struct, frozen=True):
+    soname: str
+    needed: list[str]
+    run_paths: list[str]
+
+
+def read(path: str) -> Loading | None:
+    """None for a file that the loader does not take, such as a linker script."""
+    with _mapped(path, "rb") as data:
+        if not data or all(section.type != _DYNAMIC for section in elf.sections_of(data)):
+            return None
+        entries = [(tag, _text(data, start)) for tag, _, start in _entries(data)]
+    return Loading(
+        next((text for tag, text in entries if tag == _SONAME), ""),
+        [text for tag, text in entries if tag == _NEEDED],
+        [folder for tag, text in entries if tag in _RUN_PATHS for folder in text.split(":")],
+    )
+
+
+def drop_run_paths(path: str, folders: Collection[str]) -> None:
+    """Remove those run paths at the start of a binary's list that are among `folders`. The file keeps its layout."""
+    with _mapped(path, "r+b") as data:
+        for tag, at, start in list(_entries(data)):
+            listed, dropped = _text(data, start).split(":"), 0
+            while tag in _RUN_PATHS and len(listed) > 1 and listed[0] in folders:
+                dropped += len(os.fsencode(listed.pop(0))) + 1
+            data[start : start + dropped] = bytes(dropped)
+            _ENTRY.pack_into(data, at, tag, _ENTRY.unpack_from(data, at)[1] + dropped)
+
+
+def has_room(binary: Loading) -> bool:
+    return any(path.endswith(ROOM) for path in binary.run_paths)
+
+
+def set_run_paths(path: str, folders: Sequence[str]) -> None:
+    """For a binary that `has_room`. The end of the old text stays, as the linker may have let a symbol share it."""
+    text = os.fsencode(":".join(dict.fromkeys(folders or ["$ORIGIN"])))
+    with _mapped(path, "r+b") as data:
+        for start in {start for tag, _, start in _entries(data) if tag in _RUN_PATHS}:
+            size = data.find(ROOM.encode(), start) + len(ROOM) - start
+            if len(text) >= size:
+                raise UserError(f"a binary's run paths are too long: {':'.join(folders)}", hint="use fewer folders")
+            data[start : start + size] = text.ljust(size, b"\0")
+
+
+@contextmanager
+def _mapped(path: str, mode: str) -> Iterator[mmap.mmap | bytearray]:
+    with open(path, mode) as file:
+        if file.read(len(elf.MAGIC)) != elf.MAGIC:
+            yield bytearray()
+            return
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ if mode == "rb" else mmap.ACCESS_WRITE) as data:
+            yield data
+
+
+def _entries(data: mmap.mmap | bytearray) -> Iterator[tuple[int, int, int]]:
+    """The tag of each entry that holds text, the entry's offset, and that of its text."""
+    sections = elf.sections_of(data) if data else []
+    for section in (each for each in sections if each.type == _DYNAMIC):
+        for at in range(section.offset, min(section.offset + section.size, len(data) - 15), _ENTRY.size):
+            tag, value = _ENTRY.unpack_from(data, at)
+            if tag in (_NEEDED, _SONAME, *_RUN_PATHS):
+                yield tag, at, sections[section.link].offset + value
+
+
+def _text(data: mmap.mmap | bytearray, start: int) -> str:
+    return os.fsdecode(bytes(data[start : data.find(b"\0", start)]))

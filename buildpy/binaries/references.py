@@ -1,0 +1,116 @@
+"""Finds which parts of an object refer to which.
+
+A part is a whole group of sections, as that is what a linker keeps or drops. Outside groups it is one function or
+variable, or the unnamed bytes between two.
+"""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+
+from buildpy.binaries import elf
+from buildpy.binaries.elf import Elf, Symbol
+
+Part = tuple[int, int]  # a section and an offset; or a group and WHOLE
+WHOLE = -1
+
+# On x86-64 these relocations count from the end of their four bytes.
+_FROM_END = frozenset({2, 4, 9, 41, 42})
+# These opcodes combine a variable with a constant, which comes after those bytes. None of them takes an address.
+_WITH_CONSTANT = b"\x69\x6b\x80\x81\x83\xc6\xc7\xf6\xf7"
+# The opcodes before a four-byte distance: call, jump, conditional jump and lea. And those before a one-byte distance.
+_FAR = re.compile(rb"(?=(?:[\xe8\xe9]|\x0f[\x80-\x8f]|\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d])(....))", re.S)
+_NEAR = re.compile(rb"(?=[\xeb\x70-\x7f](.))", re.S)
+_TAKES_LIST = "__asan_register_globals"
+
+
+class References:
+    def __init__(self, file: Elf) -> None:
+        self._file = file
+        self._group_of = {member: group for group, members in file.groups().items() for member in members}
+        cuts: dict[int, set[int]] = defaultdict(lambda: {0})
+        self._functions: dict[int, dict[int, Symbol]] = defaultdict(dict)  # outside groups, by section and offset
+        self.named: set[Part] = {(group, WHOLE) for group in self._group_of.values()}
+        for symbol in file.symbols:
+            if symbol.section > 0 and symbol.section not in self._group_of and symbol.type != elf.SECTION:
+                cuts[symbol.section] |= {symbol.value, symbol.value + symbol.size}
+                if symbol.size:
+                    self.named.add((symbol.section, symbol.value))
+                if symbol.type == elf.FUNCTION:
+                    self._functions[symbol.section][symbol.value] = symbol
+        self.tables = [table for table in file.of_type(elf.RELA) if self._is(file.sections[table].info, elf.ALLOCATED)]
+        for section, offset in self._lists_of_variables():
+            cuts[section].add(offset)
+        self._cuts = {section: sorted(offsets) for section, offsets in cuts.items()}
+        self.uses: dict[Part, set[Part]] = defaultdict(set)
+        self.callers: dict[int, set[Part]] = defaultdict(set)  # of each undefined symbol
+        for table in self.tables:
+            self._read(table)
+        for section, functions in self._functions.items():
+            for start, target in self._branches(section, functions):
+                self.uses[self.part_at(section, start)].add(self.part_at(section, target))
+
+    def part_at(self, section: int, offset: int) -> Part:
+        if section in self._group_of:
+            return self._group_of[section], WHOLE
+        cuts = self._cuts.get(section, (0,))
+        return section, cuts[max(bisect_right(cuts, offset) - 1, 0)]
+
+    def _is(self, section: int, flag: int) -> bool:
+        return bool(self._file.sections[section].flags & flag)
+
+    def _lists_of_variables(self) -> Iterator[tuple[int, int]]:
+        """Where AddressSanitizer's list starts. It has no name, so it would join the unnamed data before it."""
+        file = self._file
+        for table in self.tables if _TAKES_LIST in file.needed() else ():
+            for (_, kind, number, addend), (_, _, called, _) in pairwise(sorted(file.relocations(table))):
+                if file.name_at(file.symbols[called].name) == _TAKES_LIST:
+                    from_end = file.machine == elf.X86_64 and kind in _FROM_END
+                    yield file.symbols[number].section, file.symbols[number].value + addend + (4 if from_end else 0)
+
+    def _read(self, table: int) -> None:
+        file, section = self._file, self._file.sections[table].info
+        is_code = self._is(section, elf.EXECUTABLE)
+        code = file.contents(section) if is_code and file.machine == elf.X86_64 else b""
+        for offset, kind, number, addend in file.relocations(table):
+            symbol, user = file.symbols[number], self.part_at(section, offset)
+            if symbol.section == elf.UNDEFINED:
+                self.callers[number].add(user)
+            elif symbol.section != elf.NOWHERE and not self._is(symbol.section, elf.MERGED):  # such as string literals
+                target = symbol.value
+                if symbol.type == elf.SECTION:
+                    target += addend
+                    if code and kind in _FROM_END:
+                        if not self._is(symbol.section, elf.EXECUTABLE) and code[offset - 2] in _WITH_CONSTANT:
+                            continue
+                        target += 4
+                # Data that points into the middle of a function is that function's own table of jumps.
+                functions = self._functions.get(symbol.section)
+                if is_code or not functions or target in functions:
+                    self.uses[user].add(self.part_at(symbol.section, target))
+
+    def _branches(self, section: int, functions: dict[int, Symbol]) -> Iterator[tuple[int, int]]:
+        """Calls within a section have no relocation. Any bytes that would lead to a function's start count as one."""
+        file = self._file
+        code = file.contents(section)
+        found: Iterator[tuple[int, int]]
+        if file.machine == elf.X86_64:
+            found = (
+                (each.start(), each.end(1) + int.from_bytes(each[1], "little", signed=True))
+                for pattern in (_FAR, _NEAR)
+                for each in pattern.finditer(code)
+            )
+            # The assembler leaves zeros where a relocation goes, which would seem to lead to the next instruction.
+            found = ((start, target) for start, target in found if not 0 < target - start <= 6)
+        elif file.machine == elf.AARCH64:
+            words = memoryview(code[: len(code) // 4 * 4]).cast("I")
+            found = (
+                (4 * number, 4 * (number + ((word & 0x3FFFFFF) ^ 0x2000000) - 0x2000000))
+                for number, word in enumerate(words)
+                if word >> 26 & 0x1F == 5  # B and BL
+            )
+        else:  # each function is taken to call its neighbours, and so all the others
+            found = (way for pair in pairwise(sorted(functions)) for way in (pair, (pair[1], pair[0])))
+        return ((start, target) for start, target in found if target in functions)

@@ -1,0 +1,1 @@
+"""The build folder: its layout, its lock, and each file that buildpy stores there."""

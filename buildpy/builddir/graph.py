@@ -1,0 +1,88 @@
+"""The build graph as it is stored, for the commands that run after configure."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import msgspec
+from msgspec import Struct
+
+from buildpy.builddir import files
+from buildpy.builddir.files import Stored
+from buildpy.builddir.layout import Layout
+from buildpy.graph.actions import AnyStep, Artifact, Compile, Flags, Rule
+from buildpy.graph.goals import AnyGoal
+from buildpy.graph.model import Graph, Node, Tool
+
+NAME = "graph.json"
+
+
+class _Compile(Struct, array_like=True, gc=False):
+    output: str
+    owner: str
+    source: str
+    flags: int  # an index, as thousands of compiles may share theirs
+    after: tuple[str, ...]
+    seconds: float
+    members: tuple[str, ...] = ()
+
+
+class _Graph(Stored, kw_only=True):
+    nodes: dict[str, Node]
+    flags: list[Flags]
+    compiles: list[_Compile]
+    steps: list[AnyStep]
+    goals: list[AnyGoal]
+    default: list[str]
+    rules: dict[str, Rule]
+    variables: dict[str, list[str]]
+    tools: dict[str, Tool] = {}
+    is_watched: bool = False
+
+
+def encode(graph: Graph) -> Iterator[bytes]:
+    """The file in small parts, as fresh memory for the whole would take longer to get than to fill."""
+    numbers: dict[Flags, int] = {}
+    for each in graph.compiles.values():
+        numbers.setdefault(each.flags, len(numbers))
+    compiles = (
+        _Compile(path, each.output.owner, each.source, numbers[each.flags], each.after, each.seconds, each.members)
+        for path, each in graph.compiles.items()
+    )
+    # msgspec knows only plain str, and text from a recipe is a subclass that remembers its line.
+    as_json = msgspec.json.Encoder(enc_hook=str.__str__).encode
+    short: dict[str, object] = {
+        "goals": graph.goals,
+        "default": graph.default,
+        "rules": graph.rules,
+        "variables": graph.variables,
+    }
+    short |= {"tools": graph.tools, "is_watched": graph.is_watched}
+    yield as_json({"format": files.FORMAT, "nodes": graph.nodes, **short}).removesuffix(b"}")
+    for key, items in (("flags", iter(numbers)), ("compiles", compiles), ("steps", iter(graph.steps.values()))):
+        yield f',"{key}":['.encode()
+        separator = b""
+        while some := list(islice(items, 100)):
+            yield separator + as_json(some)[1:-1]
+            separator = b","
+        yield b"]"
+    yield b"}"
+
+
+def load(layout: Layout) -> Graph:
+    stored = files.load(layout.state(NAME), _Graph)
+    compiles = {}
+    for each in stored.compiles:
+        flags = stored.flags[each.flags]
+        output = Artifact(each.output, each.owner, flags.archs, flags.rdc)
+        compiles[each.output] = Compile(output, each.source, flags, each.after, each.seconds, each.members)
+    return Graph(
+        nodes=stored.nodes,
+        compiles=compiles,
+        steps={step.output.path: step for step in stored.steps},
+        goals=stored.goals,
+        default=stored.default,
+        rules=stored.rules,
+        variables=stored.variables,
+        tools=stored.tools,
+        is_watched=stored.is_watched,
+    )

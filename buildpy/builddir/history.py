@@ -1,0 +1,79 @@
+"""What earlier builds took: ninja's log has the times, and `buildpy build` adds the memory."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+
+from msgspec import Struct
+
+from buildpy.builddir import files
+from buildpy.builddir.files import Stored
+from buildpy.builddir.layout import CHECKED, NESTED, STATE, Layout
+
+NAME = "history.json"
+LOG = ".ninja_log"
+CLOCK_STEP = 20_000_000  # nanoseconds by which a file's time may lag the clock
+
+
+class Record(Struct, omit_defaults=True, gc=False):
+    memory: int  # the peak, in bytes
+    seconds: float = 0  # spent working; 0 if it never finished
+    held: float = 0  # seconds spent waiting for memory, which ninja's log counts too
+    stamp: int = 0  # that of its line in ninja's log
+    later: int = 0  # the most memory that it took once it had come down from its peak; 0 if it did not
+
+
+class History(Stored, kw_only=True):
+    steps: dict[str, Record] = {}  # by output
+    # Of the last `buildpy build` that did any work, in nanoseconds: when each of its ninjas began, and when it ended.
+    began: list[int] = []
+    ended: int = 0
+    budget: int = 0
+
+
+class Logged(Struct, gc=False):
+    start: int  # milliseconds after its ninja began
+    end: int
+    stamp: int  # nanoseconds: when the step started; before ninja 1.12, and for `restat`, its output's time
+
+
+class Log(Struct):
+    steps: dict[str, Logged]  # the last run of each, by output
+    stamps_start: bool
+
+
+def load(layout: Layout) -> History:
+    return files.load_cache(layout.state(NAME), History) or History()
+
+
+def read_log(layout: Layout) -> Log:
+    path = f"{layout.out}/{LOG}"
+    head, *lines = os.fsdecode(files.read(path) if os.path.isfile(path) else b"").split("\n")
+    steps = {}
+    for line in lines:
+        try:
+            start, end, stamp, output, _ = line.split("\t")
+            steps[output] = Logged(int(start), int(end), int(stamp))
+        except ValueError:  # a line that a kill cut short
+            continue
+    for check in ("build.ninja", f"{STATE}/{CHECKED}", f"{NESTED}/{STATE}/{CHECKED}"):
+        steps.pop(check, None)
+    return Log(steps, head != "# ninja log v5")
+
+
+def family(output: str) -> str:
+    """What the objects of one source have in common, whatever their flags."""
+    return output.rsplit(".", 2)[0] if output.endswith(".o") else output
+
+
+def timer(history: History, log: Log) -> Callable[[str, float], float]:
+    """A function from an output and a guess to the seconds that it is expected to take."""
+    exact = {output: record.seconds for output, record in history.steps.items() if record.seconds}
+    for output, logged in log.steps.items():
+        record = history.steps.get(output)
+        if not record or record.stamp != logged.stamp:
+            exact[output] = (logged.end - logged.start) / 1000
+    if not exact:
+        return lambda _, guess: guess
+    related = cache(lambda: {family(output): seconds for output, seconds in exact.items()})
+    return lambda output, guess: exact[output] if output in exact else related().get(family(output), guess)

@@ -1,0 +1,91 @@
+"""Lets one command at a time change a build folder."""
+
+import os
+import sys
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from buildpy.builddir import files
+from buildpy.builddir.layout import Layout
+
+_HOLDER = "holder"  # a file with the holder's process number and its command, for the message of those who wait
+_INHERITED = "BUILDPY_LOCK_HOLDERS"  # the holders that this process works for, as `ninja` does for `buildpy build`
+_threads: dict[str, threading.RLock] = defaultdict(threading.RLock)
+_held: set[str] = set()
+
+
+@contextmanager
+def held(layout: Layout, command: str) -> Iterator[None]:
+    """Wait for the folder, and say for what. The kernel frees it however the holder ends."""
+    with _threads[layout.out]:
+        if layout.out in _held:
+            yield
+            return
+        handle = _take(layout)
+        if handle is None:
+            yield
+            return
+        before = os.environ.get(_INHERITED, "")
+        try:
+            _held.add(layout.out)
+            os.environ[_INHERITED] = f"{before} {os.getpid()}".lstrip()
+            with suppress(OSError), open(layout.state(_HOLDER), "w", encoding="utf-8") as file:
+                file.write(f"{os.getpid()} buildpy {command}")
+            yield
+        finally:
+            os.environ.update({_INHERITED: before}) if before else os.environ.pop(_INHERITED, None)
+            _held.discard(layout.out)
+            os.close(handle)
+
+
+def _take(layout: Layout) -> int | None:
+    """The locked handle; or None if this process works for the holder."""
+    import fcntl
+
+    os.makedirs(layout.state(""), exist_ok=True)
+    said = ""
+    while True:
+        handle = os.open(layout.state(""), os.O_RDONLY)
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            pid, _, command = _read(layout.state(_HOLDER)).partition(" ")
+            if pid != str(os.getpid()) and pid in os.environ.get(_INHERITED, "").split():
+                os.close(handle)
+                return None
+        else:
+            # A plain ninja takes no lock, but may start a command that needs it. So it is not held while waiting.
+            pid, command = _other_ninja(layout.ninja_dir), "ninja"
+            if not pid:
+                return handle
+        os.close(handle)
+        if pid != said:
+            print(f"Waiting for `{command}` (process {pid}), which is using {layout.out}", file=sys.stderr, flush=True)
+            said = pid
+        time.sleep(0.1)
+
+
+def _other_ninja(folder: str) -> str:
+    """The process number of the oldest ninja that runs in `folder`, unless that one started this process."""
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            if os.readlink(f"/proc/{pid}/cwd") == folder and _read(f"/proc/{pid}/comm").startswith("ninja"):
+                found.append(int(pid))
+    if not found:
+        return ""
+    import psutil  # slow to import, and seldom needed
+
+    running = [each for each in psutil.process_iter(["create_time"]) if each.pid in found]
+    oldest = min(running, key=lambda each: (each.info["create_time"], each.pid), default=None)
+    return "" if not oldest or oldest in psutil.Process().parents() else str(oldest.pid)
+
+
+def _read(path: str) -> str:
+    try:
+        return os.fsdecode(files.read(path))
+    except OSError:
+        return ""

@@ -1,0 +1,35 @@
+"""The list of what buildpy makes in an output folder, so that it removes those files and no others."""
+
+import os
+import shutil
+
+from buildpy.builddir import files
+from buildpy.builddir.files import Stored
+from buildpy.builddir.layout import Layout, is_inside
+
+NAME = "made.json"
+
+
+class Made(Stored, kw_only=True):
+    """Paths start at the output folder. Objects are not listed: they alone are in obj/."""
+
+    built: list[str] = []  # by ninja
+    configured: list[str] = []
+
+
+def load(layout: Layout) -> Made:
+    return files.load_cache(layout.state(NAME), Made) or Made()
+
+
+def remove(layout: Layout, names: set[str]) -> None:
+    for name in names:
+        path = os.path.normpath(os.path.join(layout.out, name))
+        if is_inside(os.path.realpath(os.path.dirname(path)), os.path.realpath(layout.out)) and not (
+            os.path.isdir(path) and not os.path.islink(path)
+        ):
+            files.remove(path)
+
+
+def clean(layout: Layout) -> None:
+    remove(layout, set(load(layout).built))
+    shutil.rmtree(f"{layout.out}/obj", ignore_errors=True)

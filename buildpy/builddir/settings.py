@@ -1,0 +1,85 @@
+"""What a build folder remembers between configures."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from buildpy.builddir import files, layout
+from buildpy.builddir.layout import Layout
+
+NAME = "settings.json"
+
+
+class Settings(files.Stored, kw_only=True):
+    # Both folders are relative to the output folder, so a checkout can move with its build.
+    source: str = ""
+    ninja_dir: str = "."
+    root: str = ""  # where the project was when the paths below were stored
+    archs: list[str] | None = None
+    environment_archs: list[str] | None = None  # from the environment, which a preset outranks
+    torch_variables: dict[str, str] = {}  # torch's own for archs, which rank just above those
+    follows_torch: bool = False  # its variables count: the recipes use it, or the build is for a wheel
+    native_archs: list[str] | None = None  # what `native` meant when it was asked for
+    dtypes: list[str] | None = None
+    options: dict[str, str] = {}  # by lower-case name
+    option_variables: dict[str, str] = {}  # those that options name, as they were when first read; empty if unset
+    build_type: str | None = None
+    preset: str | None = None
+    compilers: dict[str, str] = {}  # as named by the user, by role
+    found_compilers: dict[str, str] = {}
+    launchers: dict[str, list[str]] = {}
+    flags: dict[str, list[str]] = {}  # by language, and "link"
+    environment: dict[str, str] = {}  # where to look for toolkits and packages
+    sysroot: str = ""
+    target_toolkit: str = ""  # the GPU toolkit's headers and libraries for a cross build's CPU
+    emulator: list[str] = []
+    wanted_cpu: str = ""  # the compilers must be for this one
+    prefix: str = "/usr/local"
+    strict: bool = False
+    unity: bool | None = None  # by default as the recipes say
+    memory: int | None = None  # bytes; by default all that is at hand
+    python: str = ""  # for a folder that pip or `load` made: the Python that has its packages
+    is_for_wheel: bool = False
+
+    @property
+    def compiler_paths(self) -> dict[str, str]:
+        return {**self.found_compilers, **self.compilers}
+
+
+def as_text(value: object) -> str:
+    """A value from Python as it would be typed."""
+    if isinstance(value, os.PathLike):
+        return str(os.fspath(value))
+    return ",".join(map(as_text, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
+
+
+def load(out: str) -> Settings:
+    return files.load(f"{out}/{layout.STATE}/{NAME}", Settings, "start again with `buildpy configure --fresh`")
+
+
+def follow_move(settings: Settings, root: str) -> None:
+    """A setting that names a place in the checkout names the same place in a copy of it."""
+    # The old root may stand alone, in a list of paths, or after a flag.
+    old = re.compile(rf"((?:^|[^\w./+-])(?:-[A-Za-z-]+)?|://){re.escape(settings.root)}(?![\w.+-])")
+
+    def move(text: str) -> str:
+        return old.sub(lambda found: found[1] + root, text)
+
+    for texts in (settings.environment, settings.options, settings.option_variables):
+        texts.update({name: move(text) for name, text in texts.items()})
+    for commands in (settings.flags, settings.launchers):
+        commands.update({name: list(map(move, words)) for name, words in commands.items()})
+    for programs in (settings.compilers, settings.found_compilers):  # an environment may have been left behind
+        programs.update({role: move(path) for role, path in programs.items() if os.path.exists(move(path))})
+    settings.prefix, settings.sysroot = move(settings.prefix), move(settings.sysroot)
+    settings.target_toolkit, settings.emulator = move(settings.target_toolkit), list(map(move, settings.emulator))
+
+
+def open_folder(folder: str) -> tuple[Layout, Settings]:
+    out = layout.find(folder)
+    settings = load(out)
+    return Layout(os.path.normpath(f"{out}/{settings.ninja_dir}"), out), settings
+
+
+def root_of(out: str, settings: Settings) -> str:
+    return os.path.normpath(os.path.join(out, settings.source))

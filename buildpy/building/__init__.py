@@ -1,0 +1,1 @@
+"""`buildpy build`: runs ninja within a number of jobs and an amount of memory."""

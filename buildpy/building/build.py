@@ -1,0 +1,29 @@
+"""Builds goals. Light to import, as most often there is nothing to do."""
+
+import os
+from collections.abc import Sequence
+
+from buildpy.builddir import lock
+from buildpy.builddir.folder import Folder
+from buildpy.building.dry_run import NOTHING, has_work
+
+
+def build(
+    folder: Folder,
+    goals: Sequence[str],
+    *,
+    jobs: int | None = None,
+    memory: int | None = None,
+    ninja_args: Sequence[str] = (),
+) -> int:
+    """Build `goals`, or the default ones, and return ninja's exit status. `memory` is a budget in bytes."""
+    if not jobs and folder.settings.follows_torch and os.environ.get("MAX_JOBS", "").isdecimal():
+        jobs = int(os.environ["MAX_JOBS"])
+    with lock.held(folder.layout, "build"):
+        if not has_work(folder.layout, goals or ["all"]):
+            print(NOTHING.decode(), end="", flush=True)
+            return 0
+
+        from buildpy.building.rounds import Rounds
+
+        return Rounds(folder, jobs, memory or folder.settings.memory, ninja_args).run(goals or ["all"])

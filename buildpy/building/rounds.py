@@ -1,0 +1,93 @@
+"""One `buildpy build` that has work to do. It takes more rounds than one when it splits batches."""
+
+from collections.abc import Sequence
+
+from buildpy.builddir import graph as stored_graph
+from buildpy.builddir import history
+from buildpy.builddir.folder import Folder
+from buildpy.building import dry_run
+from buildpy.building.dry_run import NOTHING, Ninja
+from buildpy.building.split_batches import Splitter, shown
+from buildpy.building.supervisor import KEEP_GOING, Supervisor, memory_budget, say
+from buildpy.configuring import freshness
+from buildpy.graph.actions import Compile
+from buildpy.graph.model import Graph
+from buildpy.staleness import check
+from buildpy.staleness.quick import Stamp
+
+
+class Rounds:
+    def __init__(self, folder: Folder, jobs: int | None, memory: int | None, args: Sequence[str]) -> None:
+        self._folder, self._ninja = folder, Ninja(folder.layout)
+        self._jobs, self._memory, self._args = jobs, memory, args
+        self._graph: Graph
+        self._graph_stamp: Stamp | None = None
+        self._failed: list[str] = []  # the outputs, in the last round
+        self._may_split_heavy = True
+
+    def run(self, goals: Sequence[str]) -> int:
+        status = self._round(goals, self._args)
+        if not any(each.members for each in self._failures()):
+            return status
+        paths, keeps_going = self._folder.paths, KEEP_GOING in self._args
+        splitter, broken = Splitter(paths), set[str]()
+        while failed := [each for each in self._failures() if each.members and broken.isdisjoint(each.members)]:
+            if len(failed) < len(self._failed) and not keeps_going:
+                break
+            suspects = set()
+            for batch in failed:
+                say("note", f"{shown(batch.members)} do not compile as one file; trying them apart")
+                suspects |= {(source, *batch.flags.args) for source in splitter.split_failed(batch)}
+            if status := self._ninja.regenerate():
+                return status
+            compiles = self._folder.graph().compiles
+            alone = [path for path, each in compiles.items() if (each.source, *each.flags.args) in suspects]
+            status = self._round(alone, [*self._args, KEEP_GOING])
+            if status and keeps_going:
+                broken |= {each.source for each in self._failures()}
+            if not status or (keeps_going and self._failed):
+                status = self._round(goals, self._args)
+            broken |= {each.source for each in self._failures() if not each.members}
+        if broken:
+            splitter.undo_for(broken)
+        return status
+
+    def _failures(self) -> list[Compile]:
+        return [self._graph.compiles[output] for output in self._failed if output in self._graph.compiles]
+
+    def _check(self) -> bool:
+        """Returns False, and checks no step, if the folder must be configured again."""
+        disk, began = check.begin(self._folder.layout)
+        if is_current := freshness.is_current(self._folder.layout, disk):
+            if (stamp := disk.stamp(self._folder.layout.state(stored_graph.NAME))) != self._graph_stamp:
+                self._graph, self._graph_stamp = self._folder.graph(), stamp
+            check.check(self._folder.paths, self._graph, disk, began)
+        return is_current
+
+    def _round(self, goals: Sequence[str], args: Sequence[str]) -> int:
+        folder, ninja, self._failed = self._folder, self._ninja, []
+        while not self._check():
+            if status := ninja.regenerate():
+                return status
+        graph, commands = self._graph, ninja.commands(goals)
+        if commands == NOTHING:
+            print(NOTHING.decode(), end="", flush=True)
+            return 0
+        due, budget = dry_run.due_among(graph.compiles, commands), memory_budget(self._memory)
+        if self._may_split_heavy and any(each.members for each in graph.compiles.values()):
+            self._may_split_heavy = False
+            if heavy := Splitter(folder.paths).split_heavy(graph, due, budget):
+                for batch in heavy:
+                    say("note", f"{shown(batch.members)} took too much time or memory as one file; halving them")
+                return self._round(goals, args)
+        # A batch that was never compiled may well fail, which must not leave the cores idle.
+        batches = [each for each in due if graph.compiles[each].members]
+        untried = len(set(batches).difference(history.read_log(folder.layout).steps)) if batches else 0
+        args = [f"-k{untried + 1}", *args] if untried else args
+        supervisor = Supervisor(folder, graph, ninja.program, goals, due, budget, args)
+        try:
+            status = supervisor.run(self._jobs)
+            self._failed = supervisor.failed
+            return status
+        finally:  # what was compiled before an interrupt counts too
+            self._check()

@@ -1,0 +1,95 @@
+"""Splits the batches of a unity build that do not compile, or that hold the build up."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from buildpy.builddir import batches, files, history
+from buildpy.builddir.paths import Paths
+from buildpy.errors import some
+from buildpy.graph.actions import BATCH_LOG, Compile
+from buildpy.graph.model import Graph
+
+LONG = 30  # seconds. A shorter batch is never split for its time.
+_VERDICT = re.compile(r"(?:([^/\s]*)\([0-9]+\))?: (?:fatal |catastrophic )?(error|warning|note)\b").search
+
+
+def blamed(batch: Compile, paths: Paths) -> list[str]:
+    """The sources in which, or by way of which, the last compile of a batch met an error."""
+    log = paths.absolute(batch.output.path + BATCH_LOG)
+    ends = {"/" + re.sub(r"^(\.\./|/)+", "", source): source for source in batch.members}
+    named = re.compile(f"({'|'.join(map(re.escape, sorted(ends, key=len, reverse=True)))})[:(][0-9]").search
+    found, headers, current = set(), set(), None
+    for line in _text(log).splitlines():
+        if place := named(line):  # a compiler may first say how it came to a header
+            current = ends[place[1]]
+        if verdict := _VERDICT(line):
+            if verdict[2] == "error":
+                found.add(current)
+                headers |= set() if current else {verdict[1]}
+            current = None
+    # If it does not, the header is likely to lack a guard, and to have been read before.
+    texts = {source: _text(paths.absolute(source)) for source in batch.members if headers}
+    for header in filter(None, headers):
+        includes = re.compile(rf"""#\s*include\s*["<](?:.*/)?{re.escape(header)}[">]""").search
+        users = [source for source, text in texts.items() if includes(text)]
+        found.update(users[1:] or users)
+    return [source for source in batch.members if source in found]
+
+
+def _text(path: str) -> str:
+    return os.fsdecode(files.read(path)) if os.path.isfile(path) else ""
+
+
+def shown(sources: Iterable[str], most: int = 3) -> str:
+    return some(map(os.path.basename, sources), most)
+
+
+class Splitter:
+    """Changes the batches that are remembered. The next ninja then configures again."""
+
+    def __init__(self, paths: Paths) -> None:
+        self._paths, self._before = paths, batches.load(paths.layout)
+
+    def split_failed(self, batch: Compile) -> list[str]:
+        """Returns the sources to compile first, as the error may be their own."""
+        alone = blamed(batch, self._paths)
+        rest = [source for source in batch.members if source not in alone]
+        self._split([[source] for source in alone] + [rest] if alone else [rest[:1], *_halves(rest[1:])])
+        return alone or rest[:1]
+
+    def split_heavy(self, graph: Graph, due: Iterable[str], memory: int) -> list[Compile]:
+        """Halve those batches that are about to be compiled, and last took more than their share of the machine."""
+        past, log = history.load(self._paths.layout), history.read_log(self._paths.layout)
+        seconds = history.timer(past, log)
+        share = sum(seconds(output, 0) for output in graph.compiles) / len(os.sched_getaffinity(0))
+        heavy = [
+            each
+            for each in filter(None, map(graph.compiles.get, due))
+            if each.members
+            and (
+                seconds(each.output.path, 0) > max(share, LONG)
+                or past.steps.get(each.output.path, history.Record(0)).memory > memory // 2
+            )
+        ]
+        for each in heavy:
+            self._split(_halves(each.members))
+        return heavy
+
+    def undo_for(self, sources: set[str]) -> None:
+        """These have errors of their own, which are no reason to keep sources apart."""
+        known = batches.load(self._paths.layout)
+        known.rejoin(sources, self._before)
+        self._save(known)
+
+    def _split(self, parts: Sequence[Sequence[str]]) -> None:
+        known = batches.load(self._paths.layout)
+        known.split(parts)
+        self._save(known)
+
+    def _save(self, known: batches.Batches) -> None:
+        files.save(self._paths.layout.state(batches.NAME), known)
+
+
+def _halves(sources: Sequence[str]) -> list[Sequence[str]]:
+    return [sources[: len(sources) // 2], sources[len(sources) // 2 :]]

@@ -1,0 +1,59 @@
+"""Checks that each binary holds the archs that the graph names."""
+
+import sys
+from collections.abc import Iterable
+
+from buildpy.binaries import images
+from buildpy.builddir.folder import Folder
+from buildpy.errors import describe
+from buildpy.graph.actions import DeviceLink
+from buildpy.graph.model import Node
+from buildpy.kinds import KINDS, Product
+
+
+def verify(folder: Folder, names: Iterable[str]) -> int:
+    """Print what is wrong, and return the exit status."""
+    graph, paths, reader = folder.graph(), folder.paths, images.Reader(folder.settings.compiler_paths)
+    checked = wrong = unread = 0
+    for name in graph.reach(names):
+        node = graph.nodes[name]
+        if not KINDS[node.kind].is_binary and KINDS[node.kind].product is not Product.ARCHIVE:
+            continue
+        if not node.products or node.products[0] not in graph.steps:  # a test that makes no program
+            continue
+        # Its own objects must be there. Of a static library's, the link takes only those that are used.
+        product = graph.artifact(node.products[0])
+        parts = [graph.nodes[each] for each in graph.reach([name], _may_be_inside)]
+        possible = {arch for part in parts for path in part.compiles for arch in graph.artifact(path).archs}
+        # A device link makes machine code, also of objects that hold only PTX.
+        steps = (graph.steps[path] for part in parts for path in part.steps)
+        possible.update(arch for step in steps if isinstance(step, DeviceLink) for arch in step.output.archs)
+        if not possible:
+            continue
+        held = reader.read(paths.absolute(product.path), possible)
+        if held is None:
+            unread += 1
+            continue
+        checked += 1
+        missing = images.names_of(product.archs) - held
+        if missing:  # some compilers make no device code at all of a source that has no kernel
+            objects = (graph.artifact(path) for part in parts for path in part.compiles)
+            with_code = (each for each in objects if reader.read(paths.absolute(each.path), each.archs) != set())
+            missing &= images.names_of(arch for each in with_code for arch in each.archs)
+        problems = [f"lacks {image}" for image in sorted(missing)]
+        # An external's static library, or an embedded file, may bring code for archs of its own.
+        if not any(graph.nodes[each].has_foreign_code for each in graph.reach([name])):
+            problems += [f"holds {image}" for image in sorted(held - images.names_of(possible))]
+        if problems:
+            wrong += 1
+            cause = f"{product.path.removeprefix(paths.out)} {' and '.join(problems)}, against the plan"
+            hint = f"look for flags that the plan does not see: {images.HIDDEN_FLAGS}"
+            print(describe("error", cause, hint=hint), file=sys.stderr)
+    if unread:
+        print(describe("warning", f"{unread} {images.UNREADABLE}", hint=images.UNREADABLE_HINT), file=sys.stderr)
+    print(f"Binaries that hold the planned archs: {checked - wrong} of {checked}")
+    return 1 if wrong else 0
+
+
+def _may_be_inside(dep: Node) -> bool:
+    return KINDS[dep.kind].is_linked_by_users or KINDS[dep.kind].product is Product.DEVICE_BINARIES

@@ -1,0 +1,1 @@
+"""Hidden commands, whose names start with _. build.ninja, ctest and scripts run them; users do not."""

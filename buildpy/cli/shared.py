@@ -1,0 +1,72 @@
+"""The arguments that build, test and bench share."""
+
+import os
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from buildpy.builddir import layout, lock
+from buildpy.builddir.folder import Folder
+from buildpy.configuring import freshness
+from buildpy.errors import UserError
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def add_arguments(parser: ArgumentParser, what: str) -> None:
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="targets, groups or globs")
+    add("--since", metavar="REV", help=f"only the {what} that changes since this git revision can reach")
+    add("--shard", metavar="I/N", help=f"only the I-th of N shares of the {what}, from 1")
+    add("--timings", action="append", default=[], metavar="FILE", help="balance the shards by an earlier timings.json")
+
+
+def up_to_date(build_dir: str) -> Folder:
+    """Open a build folder, configuring it first if it is new or stale."""
+    try:
+        layout.find(build_dir)
+    except UserError:
+        if not os.path.isfile(layout.RECIPE_NAME):
+            raise
+    else:
+        folder = Folder(build_dir)
+        with lock.held(folder.layout, "configure"):  # so as not to judge a folder that another command is writing
+            if freshness.is_current(folder.layout):
+                return Folder(build_dir)
+        if not os.path.isfile(f"{folder.root}/{layout.RECIPE_NAME}"):
+            hint = "in a copied folder, use --no-build; if the sources have moved, run `buildpy configure SRC`"
+            raise UserError(f"there is no {layout.RECIPE_NAME} in {folder.root}", hint=hint)
+        build_dir = folder.layout.ninja_dir
+        if folder.settings.python not in ("", sys.executable) and os.path.isfile(folder.settings.python):
+            return _configured_by_its_own_python(folder)
+
+    from contextlib import redirect_stdout
+
+    from buildpy.cli.configure import summarize
+    from buildpy.configuring.pipeline import configure_folder
+    from buildpy.settings.request import Request
+
+    with redirect_stdout(sys.stderr):  # lists of names go to scripts
+        summarize(configure_folder(build_dir, Request()))
+    return Folder(build_dir)
+
+
+def _configured_by_its_own_python(folder: Folder) -> Folder:
+    """pip made the folder, and this Python may lack the packages that it was built with."""
+    import subprocess
+
+    argv = [*folder.graph().variables["buildpy"], "_regenerate"]
+    if subprocess.run(argv, cwd=folder.layout.ninja_dir, stdout=sys.stderr).returncode:
+        raise UserError(f"{folder.settings.python} could not configure the folder")
+    return Folder(folder.layout.ninja_dir)
+
+
+def reached(folder: Folder, args: Namespace) -> set[str] | None:
+    if args.since is None:
+        return None
+    from buildpy.affected.targets import affected
+
+    return set(affected(folder, args.since))

@@ -1,0 +1,1 @@
+"""`buildpy import`: reads a configured CMake project and writes recipes for it."""

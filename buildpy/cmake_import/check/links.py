@@ -1,0 +1,107 @@
+"""Compares each program's and library's objects, libraries, flags, name and exported symbols."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+
+from buildpy.cmake_import import link_line
+from buildpy.cmake_import.check.sides import Comparison, Sides, one_sided
+from buildpy.cmake_import.link_line import Line
+from buildpy.graph.actions import Link
+
+_OF_BUILDPY = re.compile(r"-Wl,-T,.*\.buildpy/.*|-Wl,--no-relax").fullmatch
+
+
+class Links:
+    def __init__(self, sides: Sides) -> None:
+        self._sides, self._model, self._graph = sides, sides.model, sides.graph
+        self._theirs = {name: link_line.of_cmake(sides.model, name) for name in sides.model.by_file.values()}
+        self._made = {path for target in sides.planned.project.built for path in target.outputs}
+        self._sources: dict[str, list[str]] = {}
+        for name, path in sides.model.commands:
+            if "/cmake_pch." not in path:
+                self._sources.setdefault(name, []).append(sides.source_name(path))
+
+    def compare(self) -> Comparison:
+        result, names = Comparison("link"), self._sides.names
+        for name in self._theirs:
+            if not self._sides.is_unused(name):
+                result.add(name, self._differences(name) if name in names else ["only CMake builds it"])
+        paired = set(names.values())
+        for name, node in self._graph.nodes.items():
+            if name not in paired and node.products and node.kind not in ("command", "object_library"):
+                result.add(name, ["only buildpy builds it"])
+        return result
+
+    def _differences(self, name: str) -> Iterator[str]:
+        sides, target = self._sides, self._model.targets[name]
+        node = self._graph.nodes[sides.names[name]]
+        names = [os.path.basename(path) for path in node.products]
+        if target["nameOnDisk"] not in names:
+            yield f"its file is {target['nameOnDisk']} in CMake and {names[-1] if names else 'none'} in buildpy"
+            return
+        step = self._graph.steps[node.products[0]]
+        listed = (self._model.by_object.get(path, name) for path in self._model.sources_of(name))
+        owners = [*listed, *self._theirs[name].objects]
+        objects = [source for owner in dict.fromkeys([name, *owners]) for source in self._sources.get(owner, ())]
+        yield from one_sided(objects, self._sources_in(step.inputs), "links")
+        if isinstance(step, Link):
+            mine = link_line.read(step.args, sides.place.ninja_dir, sides.built, sides.place.out)
+            yield from self._line_differences(self._theirs[name], mine)
+            ours = next((each.removeprefix("-Wl,-soname,") for each in step.args if "-soname," in each), "")
+            if (theirs := self._model.link_variables.get(name, {}).get("SONAME", ours)) != ours:
+                yield f"its SONAME is {theirs} in CMake and {ours} in buildpy"
+
+    def _sources_in(self, inputs: list[str]) -> Iterator[str]:
+        """A link may take an object by way of a step that rewrites it."""
+        for path in inputs:
+            if compile := self._graph.compiles.get(path):
+                sources = compile.members or (compile.source,)
+                yield from (self._sides.source_name(self._sides.absolute(each)) for each in sources)
+            elif path.endswith(".o") and path in self._graph.steps:
+                yield from self._sources_in(self._graph.steps[path].inputs)
+
+    def _line_differences(self, theirs: Line, mine: Line) -> Iterator[str]:
+        # buildpy names again what lies behind a shared library.
+        behind, todo = set[str](), list(theirs.own)
+        for name in todo:  # it grows meanwhile
+            todo += [each for each in self._theirs[name].own if each not in todo]
+            behind |= {*self._items(self._theirs[name]), *self._theirs[name].own}
+        behind |= {"-lcudart", "-lcudart_static"} if behind & {"-lcudart", "-lcudart_static"} else set()
+        cmakes, ours = self._items(theirs), self._items(mine)
+        yield from one_sided(cmakes, (each for each in ours if each in cmakes or each not in behind), "links")
+
+    def _items(self, line: Line) -> list[str]:
+        own = [f"all of {name}" if is_whole else name for name, is_whole in line.own.items()]
+        outside = [f"-l{name}" for name in line.outside if name not in link_line.OF_COMPILERS]
+        # A run path may be needed in one layout alone.
+        flags = (each for each in line.flags if not _OF_BUILDPY(each) and not each.startswith("-Wl,-rpath"))
+        return [*own, *outside, *(self._with_files(each) for each in flags)]
+
+    def _with_files(self, flag: str) -> str:
+        """buildpy spells a file that the linker reads from its own folder."""
+
+        def absolute(found: re.Match[str]) -> str:
+            path = self._sides.absolute(found[0])
+            return path if os.path.isfile(path) or path in self._made else found[0]
+
+        return self._sides.neutral(re.sub(r"(?<=[=,])[^/=,-][^=,]*", absolute, flag))
+
+    def compare_symbols(self, out: str) -> Comparison:
+        """Of the shared libraries that both `out` and the user's CMake folder have built."""
+        result, model = Comparison("symbol table"), self._model
+        for name, ours in self._sides.names.items():
+            products = self._graph.nodes[ours].products
+            if model.targets[name]["type"] in ("SHARED_LIBRARY", "MODULE_LIBRARY") and products:
+                first = os.path.join(model.users_build, os.path.relpath(model.file_of(name), model.build))
+                second = os.path.join(out, os.path.relpath(self._sides.absolute(products[0]), self._sides.place.out))
+                if os.path.isfile(first) and os.path.isfile(second):
+                    result.add(name, one_sided(_exported(first), _exported(second), "exports"))
+        return result
+
+
+def _exported(path: str) -> list[str]:
+    """Weak symbols come and go with inlining."""
+    listed = subprocess.run(["nm", "-DP", "--defined-only", path], capture_output=True, errors="replace").stdout
+    return re.findall(r"^(\S+) [TDBRi] ", listed, re.M)

@@ -1,0 +1,98 @@
+"""Configures a project again in a scratch folder, with the settings of the user's build folder."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Container, Mapping
+from glob import escape, glob
+from typing import NamedTuple
+
+from buildpy.builddir import files
+from buildpy.builddir.layout import is_inside
+from buildpy.builddir.runs import replace_folder
+from buildpy.cmake_import.cmake import file_api, trace
+from buildpy.cmake_import.cmake.file_api import Model
+from buildpy.cmake_import.cmake.sources import Sources
+from buildpy.errors import UserError
+from buildpy.ninja import quoting
+from buildpy.ninja.program import ninja_program
+
+_HOOK = "CMAKE_PROJECT_INCLUDE_BEFORE"
+
+
+class Entry(NamedTuple):
+    type: str
+    value: str
+
+
+def read_cache(build: str) -> dict[str, Entry]:
+    if not os.path.isfile(f"{build}/CMakeCache.txt"):
+        hint = "name the build folder, not the sources; make one with `cmake -S . -B DIR`"
+        raise UserError(f"{build} is not a configured CMake build folder", hint=hint)
+    found = re.findall(r"^([\w.+-]+):(\w+)=(.*)$", os.fsdecode(files.read(f"{build}/CMakeCache.txt")), re.M)
+    # CMake puts a value that ends with a space into single quotes.
+    return {name: Entry(kind, re.sub(r"^'(.*\s)'$", r"\1", value)) for name, kind, value in found}
+
+
+class Scratch:
+    def __init__(self, build: str, work: str) -> None:
+        self._build, self._work = os.path.abspath(build), os.path.realpath(work)
+        self.cache = cache = read_cache(self._build)
+        if "CMAKE_HOME_DIRECTORY" not in cache:
+            raise UserError(f"CMake has not finished configuring {build}", hint=f"run `cmake {build}` first")
+        self.source = cache["CMAKE_HOME_DIRECTORY"].value
+        if "Multi-Config" in cache["CMAKE_GENERATOR"].value:
+            raise UserError(f"{build} holds several configurations", hint="configure a new folder with -G Ninja")
+        cmake = shutil.which(cache["CMAKE_COMMAND"].value) or shutil.which("cmake")
+        if not cmake:
+            raise UserError("cmake was not found", hint="importing runs it; put it on the PATH")
+        self._cmake, self._sources = cmake, Sources(self.source)
+
+    def configure(self, label: str, changed: Mapping[str, str], forgotten: Container[str] = ()) -> Model:
+        """The variables in `forgotten` get their defaults again, which may follow from those that are `changed`."""
+        folder = f"{self._work}/{label}"
+        build = f"{folder}/build"
+        files.write(f"{folder}/cache.cmake", os.fsencode(self._settings(folder, changed, forgotten)))
+        chained = self.cache.get(_HOOK, Entry("", "")).value.split(";")
+        includes = "".join(f"include({quoting.cmake(each)})\n" for each in chained if each)
+        files.write(f"{folder}/hook.cmake", os.fsencode(trace.HOOK + includes))
+        files.write(f"{folder}/trace", b"")
+        file_api.ask(build)
+        argv = [self._cmake, "-GNinja", "-C", f"{folder}/cache.cmake", "-S", self.source, "-B", build]
+        argv += ["--trace-expand", "--trace-format=json-v1", f"--trace-redirect={folder}/trace"]
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", cwd=folder)
+        traced = trace.read(f"{folder}/trace", self.cache["CMAKE_ROOT"].value, build, f"{folder}/hook.cmake")
+        files.remove(f"{folder}/trace")
+        written = (event.written(build) for event in traced.of("configure_file", "file"))
+        in_sources = {
+            path: files.read(path) for path in written if is_inside(path, self.source) and os.path.isfile(path)
+        }
+        self._sources.restore(in_sources, folder)
+        if done.returncode:
+            told = " ".join(done.stderr[max(done.stderr.find("CMake Error"), 0) :].split())[:400]
+            given = "".join(f" -D{name}={value}" for name, value in changed.items())
+            hint = "vary only values that configure here" if changed else "it must configure in a new folder too"
+            raise UserError(f"CMake could not configure {self.source}{given}: {told}", hint=hint)
+        cache = {name: entry.value for name, entry in read_cache(build).items()}
+        return file_api.describe(build, self._build, cache, traced, in_sources)
+
+    def _settings(self, folder: str, changed: Mapping[str, str], forgotten: Container[str]) -> str:
+        entries = {}
+        for name, (kind, value) in self.cache.items():
+            if kind not in ("INTERNAL", "STATIC") and name not in forgotten:
+                is_own = self._build != self.source and not name.startswith("FETCHCONTENT_SOURCE_DIR_")
+                entries[name] = Entry(kind, replace_folder(value, self._build, f"{folder}/build") if is_own else value)
+        # What has been downloaded is used where it is.
+        downloads = self.cache.get("FETCHCONTENT_BASE_DIR", Entry("", f"{self._build}/_deps")).value
+        for path in glob(f"{escape(downloads)}/*-src"):
+            name = f"FETCHCONTENT_SOURCE_DIR_{os.path.basename(path).removesuffix('-src').upper()}"
+            if not entries.get(name, Entry("", "")).value:
+                entries[name] = Entry("PATH", path)
+        given = {"CMAKE_MAKE_PROGRAM": ninja_program(), "CMAKE_EXPORT_COMPILE_COMMANDS": "ON", **changed}
+        given |= {_HOOK: f"{folder}/hook.cmake", "FETCHCONTENT_BASE_DIR": f"{folder}/build/_deps"}
+        entries |= {name: Entry("STRING", value) for name, value in given.items()}
+        return "".join(
+            f'set({name} {quoting.cmake(value)} CACHE {kind.replace("UNINITIALIZED", "STRING")} "")\n'
+            for name, (kind, value) in entries.items()
+        )

@@ -1,0 +1,102 @@
+"""A target on its way from CMake to a recipe. Paths are absolute until they are written."""
+
+import re
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from buildpy.cmake_import.arguments import Setting, bears_on
+from buildpy.errors import some
+from buildpy.gpu.arch import Arch
+
+UNCOMPILED = ("header_library", "command", "files", "external")
+
+
+def expression(text: str) -> str:
+    """Marks an expression within a setting's word. No text of the user's can hold this mark."""
+    return f"\0{text}\0"
+
+
+def safe_name(text: str) -> str:
+    return re.sub(r"^\W|[^\w.+@-]", "_", text)
+
+
+def claim(name: str, taken: set[str], ending: str) -> str:
+    """Takes the name, with `ending` added until it is free."""
+    while name in taken:
+        name += ending
+    taken.add(name)
+    return name
+
+
+class Group(Struct):
+    """Sources that are compiled alike."""
+
+    language: str
+    files: list[str]
+    settings: list[Setting]  # what is left for the group alone, once the rest is lifted
+    archs: tuple[Arch, ...] = ()
+    when: str = ""
+
+
+class Draft(Struct, eq=False):
+    name: str
+    kind: str
+    folder: str
+    groups: list[Group] = []
+    settings: list[Setting] = []  # a key of a nested map has slashes, as in public/defines
+    inherited: set[Setting] = set()  # what CMake says came from a library that it links
+    toolkits: set[str] = set()  # those whose headers its host sources search
+
+    def add(self, key: str, *words: str) -> None:
+        if words and Setting(key, words) not in self.settings:
+            self.settings.append(Setting(key, words))
+
+    def values(self, *keys: str) -> list[str]:
+        return [word for setting in self.settings if setting.key in keys for word in setting.words]
+
+    def heeds(self, setting: Setting) -> bool:
+        return any(bears_on(setting, group.language) for group in self.groups)
+
+    def change(self, changed: Callable[[Setting], Setting | None]) -> None:
+        """Replaces each setting, also those of its groups, or drops it."""
+        holders: list[Draft | Group] = [self, *self.groups]
+        for holder in holders:
+            holder.settings = list(dict.fromkeys(filter(None, map(changed, holder.settings))))
+
+
+class Notes:
+    """What was not carried over. Notes that differ only in their subjects become one."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, dict[str, str]] = {}
+
+    def add(self, place: str, text: str, subject: str = "") -> None:
+        self._found.setdefault(text, {}).setdefault(subject or place, place)
+
+    def take(self, other: "Notes") -> None:
+        for text, subjects in other._found.items():
+            self._found[text] = subjects | self._found.get(text, {})
+
+    def lines(self) -> list[str]:
+        lines = []
+        for text, subjects in self._found.items():
+            named = [name if name == place else f"{name} ({place})" for name, place in subjects.items()]
+            lines.append(f"{some(named, 3)}: {text}")
+        return lines
+
+
+class Recipe(Struct):
+    folder: str
+    path: str
+    targets: list[Draft] = []
+    children: list["Recipe"] = []
+    defaults: list[Setting] = []
+    templates: dict[str, list[Setting]] = {}
+    project: list[Setting] = []  # with these, it inherits nothing
+
+    def heirs(self) -> list["Recipe"]:
+        return [child for child in self.children if not child.project]
+
+    def below(self) -> list[Draft]:
+        return [*self.targets, *(target for child in self.heirs() for target in child.below())]

@@ -1,0 +1,125 @@
+"""Lays drafts out in recipes, and says each shared setting once: in `defaults` or in a template.
+
+No step changes what a source is compiled with.
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping
+from itertools import combinations
+
+from buildpy.builddir.layout import RECIPE_NAME, is_inside
+from buildpy.cmake_import.arguments import Setting
+from buildpy.cmake_import.draft import UNCOMPILED, Draft, Recipe
+from buildpy.recipe.keys import FileKeys
+
+_DEFAULT_KEYS = frozenset(FileKeys.__struct_fields__) - {"when"}
+_ALONE = re.compile(r"runs/.*|run|render|outputs|find|sources").fullmatch  # keys that no template takes
+_MOST_TEMPLATES = 40
+_MOST_COMPARED = 25
+_FEWEST_SMALL_FOLDERS = 3
+_MOST_IN_SMALL_FOLDER = 2
+
+
+def tree(drafts: list[Draft], source: str, projects: Mapping[str, list[Setting]]) -> Recipe:
+    _gather_small_folders(drafts, {source, *projects})
+    folders = sorted({source, *projects, *(draft.folder for draft in drafts)})
+    recipes = {each: Recipe(each, f"{each}/{RECIPE_NAME}", project=projects.get(each, [])) for each in folders}
+    for draft in drafts:
+        recipes[draft.folder].targets.append(draft)
+    for folder, recipe in recipes.items():
+        if folder != source:
+            while (folder := os.path.dirname(folder)) not in recipes:
+                pass
+            recipes[folder].children.append(recipe)
+    for folder in projects:
+        share(recipes[folder])
+    return recipes[source]
+
+
+def share(root: Recipe) -> None:
+    _to_defaults(root)
+    # What several folders have as their defaults may become a template too.
+    holders = {id(each): Draft("", "", each.folder, settings=each.defaults) for each in _with_heirs(root)}
+    _to_templates(root, [*holders.values(), *(draft for draft in root.below() if draft.groups)])
+    for each in _with_heirs(root):
+        each.defaults = holders[id(each)].settings
+
+
+def _with_heirs(recipe: Recipe) -> list[Recipe]:
+    return [recipe, *(each for child in recipe.heirs() for each in _with_heirs(child))]
+
+
+def _gather_small_folders(drafts: list[Draft], roots: set[str]) -> None:
+    """Folders of a program or two, side by side as examples are, share their parent's recipe."""
+    sizes = Counter(draft.folder for draft in drafts)
+    fixed = {draft.folder for draft in drafts if draft.values("run", "render")} | roots  # these start in their folders
+    fixed |= {os.path.dirname(folder) for folder in sizes}
+    small = {folder for folder, size in sizes.items() if size <= _MOST_IN_SMALL_FOLDER} - fixed
+    siblings = Counter(map(os.path.dirname, small))
+    for draft in drafts:
+        if draft.folder in small and siblings[os.path.dirname(draft.folder)] >= _FEWEST_SMALL_FOLDERS:
+            draft.folder = os.path.dirname(draft.folder)
+
+
+def _is_free_of(draft: Draft, setting: Setting) -> bool:
+    """Whether the setting would change nothing for the target. A selector can skip even one that has no GPU code."""
+    return setting.key != "archs" and not draft.heeds(setting)
+
+
+def _to_defaults(recipe: Recipe) -> None:
+    drafts = [draft for draft in recipe.below() if draft.kind not in UNCOMPILED]
+    if recipe.targets or len(recipe.heirs()) > 1:
+        for setting, number in Counter(each for draft in drafts for each in draft.settings).items():
+            is_shared = number > 1 and setting.key in _DEFAULT_KEYS
+            if is_shared and all(setting in draft.settings or _is_free_of(draft, setting) for draft in drafts):
+                recipe.defaults.append(setting)
+        for draft in drafts:
+            draft.settings = [setting for setting in draft.settings if setting not in recipe.defaults]
+    for child in recipe.heirs():
+        _to_defaults(child)
+
+
+def _to_templates(root: Recipe, drafts: list[Draft]) -> None:
+    """Again and again, the set of settings that saves the most words becomes a template."""
+    names: set[str] = set()
+    for _ in range(_MOST_TEMPLATES):
+        counts = Counter(frozenset(each for each in draft.settings if not _ALONE(each.key)) for draft in drafts)
+        common = [each for each, _ in counts.most_common(_MOST_COMPARED)]
+        candidates = dict.fromkeys([*common, *(first & second for first, second in combinations(common, 2))])
+        savings = {}
+        for each in candidates:
+            size = sum(len(setting.words) + bool(setting.when) for setting in each)
+            number = sum(times for other, times in counts.items() if each <= other)
+            savings[each] = (number - 1) * size - 2 * number - 2
+        best = max(savings, key=savings.__getitem__)
+        if savings[best] < 1:
+            return
+        members = [draft for draft in drafts if best.issubset(draft.settings)]
+        home = root
+        while child := next((c for c in home.heirs() if all(is_inside(m.folder, c.folder) for m in members)), None):
+            home = child
+        settings = [setting for setting in members[0].settings if setting in best]
+        name = _template_name(members, settings, names)
+        home.templates[name] = settings
+        for draft in members:
+            draft.settings = [setting for setting in draft.settings if setting not in best]
+            draft.settings.insert(0, Setting("extends", (name,)))
+
+
+def _template_name(members: list[Draft], settings: list[Setting], taken: set[str]) -> str:
+    """After what its members' names share, or else after what it holds."""
+    words = [re.findall(r"[A-Za-z]{2,}", draft.name) for draft in members]
+    shared = "_".join(dict.fromkeys(word for word in words[0] if all(word in each for each in words)))
+    kinds = [each.words[0] for each in settings if each.key == "kind"]
+    kind = "library" if len(kinds) > 1 and kinds[0].endswith("_library") else "".join(kinds[:1])
+    dep = next((re.sub(r"\W+", "_", setting.words[0]) for setting in settings if setting.key == "deps"), "")
+    has_warnings = sum(setting.words[0].startswith("-W") for setting in settings) * 2 > len(settings)
+    held = next((each.key.rpartition("/")[2] for each in settings if each.key != "extends"), "settings")
+    wishes = ["warnings" * has_warnings, f"{dep}_{kind or 'user'}" if dep else "", *([shared, kind] if kind else [])]
+    wishes = [*filter(None, wishes), f"{shared or 'common'}_{kind or held}"]
+    wishes += [f"{wishes[-1]}_{number}" for number in range(2, _MOST_TEMPLATES + 2)]
+    name = next(wish for wish in wishes if wish not in taken)
+    taken.add(name)
+    return name

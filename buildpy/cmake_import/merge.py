@@ -1,0 +1,125 @@
+"""Joins the drafts of several configurations. What only some of them have gets a condition."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from buildpy.cmake_import.arguments import Setting
+from buildpy.cmake_import.conditions import Conditions, has_any_arch
+from buildpy.cmake_import.draft import Draft, Group, expression
+from buildpy.cmake_import.options import BUILD_TYPE
+from buildpy.cmake_import.reading import Reading
+from buildpy.gpu.arch import Arch, Nvidia
+
+_OF_ONE_KIND = ("version", "soversion", "whole_archive", "resolve_device_symbols")
+
+
+class Merger:
+    def __init__(self, readings: Sequence[Reading], conditions: Conditions) -> None:
+        self._readings, self._conditions = readings, conditions
+        self.filled_in: set[str] = set()  # the options whose values stand in settings
+
+    def drafts(self) -> list[Draft]:
+        versions: dict[str, dict[int, Draft]] = {}
+        for index, reading in enumerate(self._readings):
+            for draft in reading.drafts:
+                versions.setdefault(draft.name, {})[index] = draft
+        return [self._draft(each) for each in versions.values()]
+
+    def _draft(self, versions: dict[int, Draft]) -> Draft:
+        first = next(iter(versions.values()))
+        draft = Draft(first.name, first.kind, first.folder)
+        draft.settings = self._settings({index: each.settings for index, each in versions.items()})
+        files: dict[str, dict[int, Group]] = {}
+        for index, each in versions.items():
+            for group in each.groups:
+                for path in group.files:
+                    files.setdefault(path, {})[index] = group
+        groups: dict[object, Group] = {}
+        for path, found in files.items():
+            group = self._group(found, versions.keys())
+            key = group.language, tuple(group.settings), group.when
+            groups.setdefault(key, group).files.append(path)
+        languages = {group.language for each in versions.values() for group in each.groups if not group.files}
+        draft.groups = [*groups.values(), *(Group(language, [], []) for language in sorted(languages))]
+        when = self._conditions.between(versions.keys(), range(len(self._readings)))
+        selectors = {next((s for s in group.settings if s.key == "archs"), None) for group in draft.groups}
+        if len(selectors) == 1 and (selector := selectors.pop()):
+            for group in draft.groups:
+                group.settings.remove(selector)
+            draft.settings.insert(1, selector)
+            when = "" if when == _condition_of(selector) else when
+        if when and draft.kind != "external":  # an external is looked for only if it is needed
+            draft.settings.insert(1, Setting("when", (when,)))
+        return draft
+
+    def _group(self, found: dict[int, Group], among: Collection[int]) -> Group:
+        settings = self._settings({index: group.settings for index, group in found.items()})
+        when = self._conditions.between(found.keys(), among)
+        own = {index: _selectors(group.archs) for index, group in found.items()}
+        if any(own[index] != self._requested(index, group.archs) for index, group in found.items() if group.archs):
+            selector = Setting("archs", tuple(dict.fromkeys(word for each in own.values() for word in each)))
+            settings.append(selector)
+            when = "" if when == _condition_of(selector) else when
+        return Group(next(iter(found.values())).language, [], settings, when=when)
+
+    def _requested(self, index: int, like: tuple[Arch, ...]) -> tuple[str, ...]:
+        return _selectors(arch for arch in self._readings[index].archs if type(arch) is type(like[0]))
+
+    def _settings(self, versions: Mapping[int, list[Setting]]) -> list[Setting]:
+        if len(self._readings) == 1:
+            return list(versions[0])
+        having = _having(self._with_values(versions))
+        kinds = {index: [each for each in settings if each.key == "kind"] for index, settings in versions.items()}
+        merged = []
+        for setting, yes in having.items():
+            among: Collection[int] = versions.keys()
+            if setting.key in _OF_ONE_KIND:
+                among = [index for index in among if any(kinds[index] == kinds[other] for other in yes)]
+            elif setting.key.startswith("runs/") and setting.key.count("/") > 1:
+                among = having[Setting("/".join(setting.key.split("/")[:2]), ("",))]
+            merged.append(setting._replace(when=self._conditions.between(yes, among)))
+        return merged
+
+    def _with_values(self, versions: Mapping[int, list[Setting]]) -> Mapping[int, list[Setting]]:
+        """A setting that holds an option's value, whichever it is, holds the option."""
+        tried = self._conditions.tried
+        for at, axis in enumerate(self._conditions.axes):
+            if axis.is_bool or axis.is_archs or axis.name == BUILD_TYPE:
+                continue
+            filled = {
+                index: [_filled(each, axis.values[tried[index][at]], axis.name) for each in settings]
+                for index, settings in versions.items()
+            }
+            general = {s for s, yes in _having(filled).items() if len({tried[i][at] for i in yes}) == len(axis.values)}
+            if any(
+                new in general and new != old for i in versions for new, old in zip(filled[i], versions[i], strict=True)
+            ):
+                self.filled_in.add(axis.name)
+                versions = {
+                    index: [new if new in general else old for new, old in zip(filled[index], settings, strict=True)]
+                    for index, settings in versions.items()
+                }
+        return versions
+
+
+def _having(versions: Mapping[int, list[Setting]]) -> dict[Setting, set[int]]:
+    having: dict[Setting, set[int]] = {}
+    for index, settings in versions.items():
+        for setting in settings:
+            having.setdefault(setting, set()).add(index)
+    return having
+
+
+def _filled(setting: Setting, value: str, name: str) -> Setting:
+    if not value or not setting.key.endswith(("defines", "_flags", "args", "run")):
+        return setting
+    words = (expression(name).join(word.rsplit(value, 1)) if "\0" not in word else word for word in setting.words)
+    return setting._replace(words=tuple(words))
+
+
+def _selectors(archs: Iterable[Arch]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(arch.code if isinstance(arch, Nvidia) else arch.processor for arch in archs))
+
+
+def _condition_of(selector: Setting) -> str:
+    """The condition that a selector makes needless."""
+    return has_any_arch({word if word[0] == "g" else word.rstrip("af") for word in selector.words})

@@ -1,0 +1,97 @@
+"""Gives each target the commands whose files it uses, and the programs that it waits for."""
+
+import os
+
+from buildpy.builddir.layout import is_inside
+from buildpy.cmake_import.arguments import PATH_KEYS, Setting
+from buildpy.cmake_import.cmake.file_api import Model
+from buildpy.cmake_import.draft import Draft, Notes
+from buildpy.cmake_import.generated import Generated
+from buildpy.toolchains.file_kinds import is_header, language_of_file
+
+
+class Ordering:
+    def __init__(self, model: Model, drafts: dict[str, Draft], generated: Generated, notes: Notes) -> None:
+        self._model, self._drafts, self._generated, self._notes = model, drafts, generated, notes
+        self._by_name = {draft.name: draft for draft in (*drafts.values(), *generated.places)}
+
+    def deps_of(self, draft: Draft) -> list[Draft]:
+        return [self._by_name[n] for n in draft.values("deps", "public/deps", "interface/deps") if n in self._by_name]
+
+    def reach(self, first: Draft) -> list[Draft]:
+        """With itself."""
+        found = [first]
+        for draft in found:  # it grows meanwhile
+            found += [dep for dep in dict.fromkeys(self.deps_of(draft)) if dep not in found]
+        return found
+
+    def needs(self, first: Draft, second: Draft) -> bool:
+        return second in self.reach(first)
+
+    def add(self) -> None:
+        """What a target has named goes first. A folder that it searches may hold files that are made after it."""
+        for name, draft in self._drafts.items():
+            draft.change(lambda each: None if self._is_empty_folder(each) else each)
+            self._add_named(name, draft)
+        for name, draft in self._drafts.items():
+            self._add_searched(name, draft)
+            self._drop_made_sources(name, draft)
+
+    def _add_named(self, name: str, draft: Draft) -> None:
+        model, makers = self._model, self._generated.makers
+        for path in (*model.sources_of(name), *draft.values("libs", "public/libs")):
+            if path in makers and (self._is_late(path) or not is_header(path)):
+                self._attach(name, makers[path])
+        for other in model.waits_for(name):
+            made = (makers.get(path.removesuffix(".rule")) for path in model.sources_of(other))
+            dep = self._drafts.get(other)
+            if dep is None:
+                for command in filter(None, (self._generated.of_targets.get(other), *made)):
+                    self._attach(name, command)
+            elif dep.kind in ("executable", "python_module"):
+                draft.add("deps", dep.name)
+            elif dep.groups and not self.needs(draft, dep):
+                self._notes.add(model.place_of(name), "add_dependencies on a library, which `deps` would link", name)
+
+    def _add_searched(self, name: str, draft: Draft) -> None:
+        settings = [*draft.settings, *(each for group in draft.groups for each in group.settings)]
+        searched = [each for each in settings if each.key.rpartition("/")[2] in PATH_KEYS]
+        beside = {*map(os.path.dirname, self._model.sources_of(name))}
+        for path, command in self._generated.makers.items():
+            if is_header(path) and self._is_late(path):
+                keys = [each.key for each in searched if is_inside(path, each.words[0])]
+                is_beside = not self._model.is_generated(path) and os.path.dirname(path) in beside
+                if (keys or is_beside) and not self.needs(command, draft):
+                    self._attach(name, command, is_public=any("/" in key for key in keys))
+
+    def _is_late(self, path: str) -> bool:
+        """Whether only a dep makes the file available: it is made by the build, or lies in the command's own folder."""
+        command = self._generated.makers[path]
+        return bool(command.values("run") and not command.values("at")) or not self._model.is_generated(path)
+
+    def _attach(self, name: str, command: Draft, *, is_public: bool = False) -> None:
+        draft = self._drafts[name]
+        is_public |= command.name in draft.values("public/deps")
+        draft.settings = [each for each in draft.settings if each != Setting("deps", (command.name,))]
+        draft.add("public/deps" if is_public else "deps", command.name)
+        own = set(self._model.sources_of(name))
+        for path in filter(language_of_file, command.values("outputs")):
+            if path not in own and path[0] == "/":
+                draft.add("exclude", path)
+
+    def _drop_made_sources(self, name: str, draft: Draft) -> None:
+        """A command's sources are compiled without being listed, unless they have settings of their own."""
+        model, makers = self._model, self._generated.makers
+        for group in draft.groups:
+            for path in list(group.files):
+                if model.is_generated(path) and path not in makers:
+                    text = "a source with no known maker; write a `command`"
+                    self._notes.add(model.place_of(name), text, model.shown(path))
+                    group.files.remove(path)
+                elif path in makers and not group.settings:
+                    group.files.remove(path)
+
+    def _is_empty_folder(self, setting: Setting) -> bool:
+        path = setting.words[0]
+        is_made = setting.key.endswith("include_dirs") and self._model.is_generated(path)
+        return is_made and not any(is_inside(each, path) for each in self._generated.makers)

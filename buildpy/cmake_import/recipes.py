@@ -1,0 +1,158 @@
+"""Writes lifted drafts as the text of recipes."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from buildpy.builddir.layout import is_inside
+from buildpy.builddir.runs import replace_folder
+from buildpy.cmake_import import families, yaml_text
+from buildpy.cmake_import.arguments import PATH_KEYS, Setting
+from buildpy.cmake_import.conditions import opposite
+from buildpy.cmake_import.draft import Draft, Group, Recipe, expression
+from buildpy.cmake_import.file_lists import FileLists, shared_pattern
+from buildpy.cmake_import.machine_paths import FILE_KEYS
+
+_BARE = ("std", "extends", "deps", "sources", "exclude", "inputs", "outputs", "after", "output", "not_output", "skip")
+_LISTS = (*_BARE, *PATH_KEYS, "defines", "libs", "archs", "default_archs", "run", "args", "launcher", "labels", "find")
+_ORDER = (
+    "kind",
+    "extends",
+    "when",
+    "foreach",
+    "matrix",
+    "sources",
+    "exclude",
+    "filters",
+    "language",
+    "archs",
+    "std",
+    "rdc",
+    "run",
+    "render",
+    *PATH_KEYS,
+    "defines",
+)
+
+
+class Writer:
+    def __init__(self, source: str, lists: FileLists) -> None:
+        self._source, self._lists = source, lists
+        self._folder = self._root = source  # of the recipe at hand, and of its project
+
+    def texts(self, recipe: Recipe, root: str, options: dict[str, Any]) -> Iterator[tuple[str, str]]:
+        root = recipe.folder if recipe.project else root
+        self._folder, self._root = recipe.folder, root
+        entries = {draft.name: self._target(draft) for draft in recipe.targets}
+        sections = {
+            "project": self._keys(recipe.project),
+            "options": options,
+            "include": [os.path.relpath(child.folder, recipe.folder) for child in recipe.children],
+            "defaults": self._keys(recipe.defaults),
+            "templates": {name: self._keys(settings) for name, settings in recipe.templates.items()},
+            "targets": {name: _ordered(keys) for name, keys in families.joined(entries, self._as_globs).items()},
+        }
+        yield recipe.path, yaml_text.document(sections)
+        for child in recipe.children:
+            yield from self.texts(child, root, {})
+
+    def _as_globs(self, paths: list[str]) -> Any:
+        return _bare(self._files([os.path.normpath(f"{self._folder}/{path}") for path in paths]))
+
+    def _files(self, paths: list[str]) -> list[str]:
+        return list(map(self._path, self._lists.named(paths, self._folder)[0]))
+
+    def _target(self, draft: Draft) -> dict[str, Any]:
+        every = [path for group in draft.groups for path in group.files]
+        common, sets, filters = list[str](), list[Any](), list[Any]()
+        for group in (each for each in draft.groups if each.files):
+            keys = self._set_keys(group)
+            is_gate = bool(keys) and keys.keys() <= {"when", "archs"}
+            if pattern := shared_pattern(group.files, set(every) - set(group.files)) if is_gate else "":
+                filters.append({"match": pattern, **keys})
+            if pattern or not keys:
+                common += group.files
+            else:
+                sets.append({"files": _bare(self._files(group.files)), **keys})
+        named, excluded = self._lists.named(common, self._folder, every)
+        keys = self._keys([*draft.settings, *(Setting("exclude", (path,)) for path in excluded)])
+        if named or sets:
+            keys["sources"] = _bare([*map(self._path, named), *sets])
+        return _ordered(keys | ({"filters": filters} if filters else {}))
+
+    def _set_keys(self, group: Group) -> dict[str, Any]:
+        return ({"when": group.when} if group.when else {}) | self._keys(group.settings)
+
+    def _keys(self, settings: Sequence[Setting]) -> dict[str, Any]:
+        by_key: dict[str, list[Setting]] = {}
+        for setting in settings:
+            by_key.setdefault(setting.key, []).append(setting)
+        keys: dict[str, Any] = {}
+        for key, found in by_key.items():
+            *above, last = key.split("/")
+            holder = keys
+            for name in above:
+                holder = holder.setdefault(name, {})
+            if above == ["runs"]:
+                holder.setdefault(last, {}).update({"when": found[0].when} if found[0].when else {})
+            elif above[-1:] != ["env"] and (last in _LISTS or last.endswith("_flags")):
+                items = self._list(last, found)
+                holder[last] = _bare(items) if last in _BARE else items
+            else:
+                holder[last] = self._single(last, found)
+        return _ordered({key: _ordered(v) if key in ("public", "interface") else v for key, v in keys.items()})
+
+    def _list(self, key: str, settings: list[Setting]) -> list[Any]:
+        by_condition: dict[str, list[Any]] = {"": []}
+        for setting in settings:
+            by_condition.setdefault(setting.when, []).extend(setting.words)
+        for when, words in by_condition.items():
+            by_condition[when] = self._files(words) if key == "sources" else [self._word(key, each) for each in words]
+        items = by_condition.pop("")
+        for when in sorted(by_condition, key=_is_negative):
+            if when in by_condition:
+                otherwise = by_condition.pop(opposite(when), None)
+                item = {"when": when, "then": _bare(by_condition.pop(when))}
+                items.append(item | ({"else": _bare(otherwise)} if otherwise else {}))
+        return items
+
+    def _single(self, key: str, settings: list[Setting]) -> Any:
+        first, *rest = sorted(settings, key=lambda each: _is_negative(each.when))
+        words = first.words
+        value = dict(zip(words[::2], words[1::2], strict=True)) if len(words) > 1 else self._word(key, words[0])
+        if not first.when:
+            return value
+        if len(rest) == 1 and rest[0].when == opposite(first.when):
+            rest = [rest[0]._replace(when="")]
+        return {"when": first.when, "then": value} | ({"else": self._single(key, rest)} if rest else {})
+
+    def _word(self, key: str, word: str) -> Any:
+        if key == "find":
+            return {name: self._text(v) if isinstance(v, str) else v for name, v in json.loads(word).items()}
+        return self._path(word) if key in FILE_KEYS else word if key == "when" else self._text(word)
+
+    def _path(self, path: str) -> str:
+        return self._text(os.path.relpath(path, self._folder) if path[:1] == "/" else path)
+
+    def _text(self, text: str) -> str:
+        """With the project's folder as an expression."""
+        up = os.path.relpath(self._source, self._root)
+        text = replace_folder(text, self._root, expression("root_dir"))
+        if is_inside(self._root, self._source):
+            text = replace_folder(text, self._source, f"{expression('root_dir')}/{up}")
+        return re.sub("\0(.*?)\0", r"${{ \1 }}", text.replace("${{", "$${{"))
+
+
+def _is_negative(condition: str) -> bool:
+    """Such a condition comes last, so that it can become an `else`."""
+    return bool(re.search(r"^not |!=| not in ", condition))
+
+
+def _bare(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 and isinstance(items[0], str) else items
+
+
+def _ordered(keys: dict[str, Any]) -> dict[str, Any]:
+    return {key: keys[key] for key in (*_ORDER, *keys) if key in keys}

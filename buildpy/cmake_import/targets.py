@@ -1,0 +1,153 @@
+"""Makes a draft of each of CMake's targets, with every setting still spelled out for each source."""
+
+import re
+import shlex
+from collections.abc import Collection, Iterator
+
+from buildpy.builddir.layout import is_inside
+from buildpy.cmake_import import arguments
+from buildpy.cmake_import.arguments import Setting
+from buildpy.cmake_import.cmake.file_api import Json, Model, real_sources
+from buildpy.cmake_import.draft import Draft, Group, Notes, expression, safe_name
+from buildpy.externals import builtins
+from buildpy.plan.groups import BUILT_IN, COMMANDS
+from buildpy.toolchains.file_kinds import language_of_file
+
+_KINDS = {
+    "EXECUTABLE": "executable",
+    "STATIC_LIBRARY": "static_library",
+    "SHARED_LIBRARY": "shared_library",
+    "MODULE_LIBRARY": "shared_library",
+    "OBJECT_LIBRARY": "object_library",
+    "INTERFACE_LIBRARY": "header_library",
+}
+_FEWEST_EXPORTS = 3
+
+
+def name_for(cmake_name: str, others: Collection[str]) -> str:
+    """`others` are the names of CMake's targets and tests. `ninja test-NAME` runs the tests of NAME."""
+    if cmake_name in (*BUILT_IN, *COMMANDS) or builtins.is_builtin(cmake_name):
+        return f"{safe_name(cmake_name)}_target"
+    is_taken = cmake_name.startswith("test-") and (cmake_name[5:] in others or cmake_name[5:] in BUILT_IN)
+    return safe_name(f"test_{cmake_name[5:]}" if is_taken else cmake_name)
+
+
+def home_of(model: Model, folder: str) -> str:
+    """The folder of the recipe for what CMake declares in `folder`."""
+    if name := model.download_of(folder):
+        return model.downloads[name]
+    return folder if is_inside(folder, model.source) and not is_inside(folder, model.build) else model.source
+
+
+class Reader:
+    def __init__(self, model: Model, notes: Notes, names: Collection[str]) -> None:
+        self._model, self._notes, self._names = model, notes, names
+        self.keywords: dict[str, None] = {}  # such as `native`, in place of archs
+        self._by_default = set(" ".join(re.findall(r"^build (?:.*/)?all: phony (.*)$", model.manifest, re.M)).split())
+        self._resolved = set(re.findall(r"^build \S*CMakeFiles/([^/]+)\.dir/cmake_device_link", model.manifest, re.M))
+        self._files: set[tuple[str, str]] = set()
+
+    def read(self) -> dict[str, Draft]:
+        """By CMake's names, in the order of their declaration."""
+        properties = self._model.trace.properties
+        drafts = {name: self._draft(name, told) for name, told in properties.items() if told["TYPE"] in _KINDS}
+        self._files = {(draft.kind, draft.name) for draft in drafts.values()}
+        for name, draft in drafts.items():
+            if "nameOnDisk" in self._model.targets.get(name, ()):
+                self._name_file(name, draft)
+        groups = [group for draft in drafts.values() for group in draft.groups]
+        # nvcc knows no gnu++ standards and buildpy gives it the plain one, so one `std` serves both languages.
+        gnu = {each.words[0].replace("gnu", "c"): each for g in groups for each in g.settings if _is_gnu(each)}
+        for group in groups:
+            if group.language == "cuda":
+                group.settings = [gnu.get(s.words[0], s) if s.key == "std" else s for s in group.settings]
+        return drafts
+
+    def _draft(self, name: str, told: dict[str, str]) -> Draft:
+        model, target = self._model, self._model.targets.get(name, {})
+        draft = Draft(name_for(name, self._names), _KINDS[told["TYPE"]], home_of(model, told["SOURCE_DIR"]))
+        draft.groups = [
+            group for each in target.get("compileGroups", ()) for group in self._groups(draft, target, each)
+        ]
+        if "nameOnDisk" in target:
+            path = target["artifacts"][0]["path"]
+            if re.fullmatch(r"[^ $:]+", path) and path not in self._by_default:
+                draft.add("build_by_default", "false")
+        if draft.kind == "static_library" and name in self._resolved:
+            draft.add("resolve_device_symbols", "true")
+        if told["TYPE"] == "SHARED_LIBRARY":
+            self._version(name, draft, told["VERSION"] or told["SOVERSION"], told["SOVERSION"] or told["VERSION"])
+        return draft
+
+    def _version(self, name: str, draft: Draft, version: str, soversion: str) -> None:
+        if not re.fullmatch(r"([0-9]+(\.[0-9]+){0,3} ?){2}| ", f"{version} {soversion}"):
+            self._notes.add(self._model.place_of(name), "a library's version that is not numbers and dots", name)
+        elif version:
+            draft.add("version", version)
+            if soversion != version.partition(".")[0]:
+                draft.add("soversion", soversion)
+
+    def _groups(self, draft: Draft, target: Json, group: Json) -> Iterator[Group]:
+        model, language = self._model, group["language"].lower()
+        paths = [model.in_source(target["sources"][index]["path"]) for index in group["sourceIndexes"]]
+        paths = [each for path in paths if "/cmake_pch." not in path for each in real_sources(path)]
+        if language not in ("c", "cxx", "cuda", "hip"):
+            self._notes.add(model.place_of(target["name"]), f"its {group['language']} sources", draft.name)
+            return
+        pieces = [(each, [f"-D{each['define']}"]) for each in group.get("defines", ())]
+        pieces += [
+            (each, ["-isystem" if each.get("isSystem") else "-I", each["path"]]) for each in group.get("includes", ())
+        ]
+        pieces += [(each, shlex.split(each["fragment"])) for each in group.get("compileCommandFragments", ())]
+        words = [word for _, each in pieces for word in each]
+        command = model.commands.get((target["name"], paths[0])) if paths else None
+        if command and {"-rdc=true", "-dc"} & {*command.words}:
+            words.append("-rdc=true")  # the File API omits it
+        words += command.precompiled if command else []
+        whole = arguments.read(language, words, model.build, model.build_type)
+        whole.settings += arguments.undoing(whole.language, words, model.build_type)
+        linked = [
+            word for each, given in pieces if _command_of(target, each) == "target_link_libraries" for word in given
+        ]
+        draft.inherited |= set(map(arguments.plain, arguments.read(language, linked, model.build, "").settings))
+        draft.toolkits |= {whole.toolkit} - {"", whole.language}
+        if whole.keyword:
+            self.keywords[whole.keyword] = None
+        by_need: dict[bool, list[str]] = {}
+        for path in paths:
+            by_need.setdefault(language_of_file(path) != whole.language, []).append(path)
+        for needs_language, found in by_need.items():
+            settings = [Setting("language", (whole.language,))] if needs_language else []
+            yield Group(whole.language, found, settings + whole.settings, whole.archs)
+
+    def _name_file(self, cmake_name: str, draft: Draft) -> None:
+        on_disk = self._model.targets[cmake_name]["nameOnDisk"]
+        library = re.fullmatch(r"lib(.+?)\.(a|so[0-9.]*)", on_disk)
+        name = on_disk if draft.kind == "executable" else library[1] if library else None
+        if module := re.fullmatch(r"(\w+)\.cpython-[\w-]+\.so", on_disk):
+            draft.kind, name = "python_module", module[1]
+        if name is None or (name != draft.name and (draft.kind, name) in self._files):
+            self._notes.add(self._model.place_of(cmake_name), "its file's name", on_disk)
+        elif name != draft.name:
+            self._files.add((draft.kind, name))
+            draft.add("output_name", name)
+
+
+def share_export_macros(drafts: list[Draft]) -> None:
+    """CMake defines NAME_EXPORTS for each shared library. As an expression, a template can hold it."""
+    macros = {draft: (re.sub(r"\W", "_", draft.name) + "_EXPORTS",) for draft in drafts if "." not in draft.name}
+    having = [draft for draft, words in macros.items() if any(each.words == words for each in draft.settings)]
+    shared = (expression("name.replace('-', '_')") + "_EXPORTS",)
+    for draft in having if len(having) >= _FEWEST_EXPORTS else ():
+        if not re.search(r"[^\w-]", draft.name):
+            draft.settings = [s._replace(words=shared) if s.words == macros[draft] else s for s in draft.settings]
+
+
+def _command_of(target: Json, item: Json) -> str:
+    graph = target["backtraceGraph"]
+    index = graph["nodes"][item["backtrace"]].get("command") if "backtrace" in item else None
+    return "" if index is None else str(graph["commands"][index])
+
+
+def _is_gnu(setting: Setting) -> bool:
+    return setting.key == "std" and setting.words[0].startswith("gnu++")

@@ -1,0 +1,49 @@
+"""Reads what configure_file and file() write, as the keys of a command."""
+
+import os
+import re
+
+from buildpy.builddir import files
+from buildpy.builddir.layout import is_inside
+from buildpy.cmake_import.arguments import Setting
+from buildpy.cmake_import.cmake import text
+from buildpy.cmake_import.cmake.file_api import Model
+from buildpy.cmake_import.cmake.trace import Event
+
+_SHORTEST_READ = 20  # characters; a shorter text may stand in a file by chance
+_BUILT_IN = ("cuda", "hip", "python", "name", "project", "archs", "dtypes", "build_type")
+
+
+def settings_for(model: Model, event: Event, source: str) -> list[Setting]:
+    template = os.fsdecode(files.read(source))
+    has_braces = "@ONLY" not in event.words and bool(re.search(r"\$\{\w+\}", template))
+    filled = {*re.findall(r"@(\w+)@", template), *(re.findall(r"\$\{(\w+)\}", template) if has_braces else ())}
+    switches = re.findall(r"cmakedefine(?:01)?[ \t]+(\w+)", template)
+    known = {*_BUILT_IN, *map(str.lower, model.cache)}
+    settings = [Setting("render", (source,))]
+    if has_braces or not source.endswith(".in"):
+        settings.append(Setting("syntax", ("cmake" if has_braces else "cmake_at_only",)))
+    for name, value in event.variables.items():
+        is_on = text.is_true(value)
+        if name in filled:
+            value = value.replace('"', '\\"') if "ESCAPE_QUOTES" in event.words else value
+            settings.append(Setting("defines", (f"{name}={value if is_on or name not in switches else 0}",)))
+        # One that is off needs no word, unless the template would find an option or a built-in name in its place.
+        elif name in switches and (is_on or name.lower() in known):
+            settings.append(Setting("defines", (name if is_on else f"{name}=0",)))
+    return settings
+
+
+def from_text(model: Model, path: str, folder: str) -> tuple[str, str]:
+    """The path and the text of a template that gives this file. What CMake read from the sources, it reads too."""
+    content = os.fsdecode(files.read(path))
+    up = os.path.relpath(model.source, folder)
+    names = {model.source: "source_dir" if up == "." else f"source_dir ~ '/{up}'"}
+    for event in model.trace.of("file"):
+        read = os.path.normpath(os.path.join(event.folder, event.args[1])) if event.args[0] == "READ" else ""
+        is_source = event.is_own and os.path.isfile(read) and is_inside(read, model.source)
+        if is_source and len(found := os.fsdecode(files.read(read))) >= _SHORTEST_READ:
+            names[found] = f"read({os.path.relpath(read, folder)!r})"
+    names |= {mark: repr(mark) for mark in ("{{", "{%", "{#")}
+    pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    return f"{folder}/{os.path.basename(path)}.j2", re.sub(pattern, lambda m: f"{{{{ {names[m[0]]} }}}}", content)

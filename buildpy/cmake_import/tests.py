@@ -1,0 +1,167 @@
+"""Makes a run of each of CTest's tests: of the program that it starts, or of a script."""
+
+import os
+import re
+from collections import Counter
+from itertools import pairwise
+
+from buildpy.builddir.layout import is_inside
+from buildpy.cmake_import import shell
+from buildpy.cmake_import.arguments import Setting
+from buildpy.cmake_import.cmake import ctest
+from buildpy.cmake_import.cmake.ctest import Test
+from buildpy.cmake_import.cmake.file_api import Model
+from buildpy.cmake_import.draft import Draft, Notes, claim, expression
+from buildpy.cmake_import.generated import Generated
+from buildpy.cmake_import.ordering import Ordering
+from buildpy.cmake_import.targets import home_of, name_for
+from buildpy.system import gpus
+from buildpy.toolchains.file_kinds import is_header, language_of_file
+
+_CARRIED = re.compile(
+    r"_.*|LABELS|ENVIRONMENT.*|TIMEOUT|WORKING_DIRECTORY|WILL_FAIL|(PASS|FAIL|SKIP)_REGULAR_EXPRESSION|DISABLED"
+    r"|DEPENDS|FIXTURES_.*|COST"
+).fullmatch
+_USUAL_SKIP = ("SKIP_RETURN_CODE", "77")
+
+
+class Tests:
+    def __init__(
+        self, model: Model, drafts: dict[str, Draft], generated: Generated, ordering: Ordering, notes: Notes
+    ) -> None:
+        self._model, self._drafts, self._generated, self._notes = model, drafts, generated, notes
+        self._ordering = ordering
+        self.scripts: dict[Draft, str] = {}  # with their places
+        paths = "|".join(map(re.escape, sorted(model.by_file, key=len, reverse=True)))
+        self._built = re.compile(rf"(?:{paths or '(?!)'})(?![\w./+-])")
+
+    def add(self, tests: list[Test], taken: set[str]) -> None:
+        for test in filter(self._drives_cmake, tests):
+            self._notes.add(
+                test.place, "a test that uses CMake's build folder; see `expect: {compile_error}`", test.name
+            )
+        tests = [test for test in tests if not self._drives_cmake(test)]
+        every = {*taken, *(test.label for test in tests)}
+        owners = {test.label: self._owner(test, taken, every) for test in tests}
+        runs = Counter(draft for draft, _ in owners.values())
+        names = {
+            name: draft.name if runs[draft] == 1 else f"{draft.name}:{name}" for name, (draft, _) in owners.items()
+        }
+        disabled = {test.label for test in tests if test.is_on("DISABLED")}
+        for test in tests:
+            draft, index = owners[test.label]
+            start = f"runs/{test.label}/" if index >= 0 else ""
+            draft.kind = "test"
+            draft.settings += [Setting(start[:-1], ("",))] if start else []
+            settings = self._settings(test, draft, index)
+            settings += [Setting("after", (names[n],)) for n in ctest.earlier(test, tests) if n not in disabled]
+            draft.settings += [each._replace(key=start + each.key) for each in settings if each.words]
+            self._note_the_rest(test)
+        for draft in runs:
+            # CTest starts every test, and one that lies far above the kernels may do without a GPU.
+            near, far = [draft, *self._ordering.deps_of(draft)], self._ordering.reach(draft)
+            if _has_kernels(far) and not _has_kernels(near):
+                draft.add("gpus", "optional")
+
+    def _drives_cmake(self, test: Test) -> bool:
+        pairs = pairwise(test.command if shell.needs_cmake(test.command) else ())
+        return any(
+            flag in ("--build", "--install") and folder in (".", *self._model.folders.values())
+            for flag, folder in pairs
+        )
+
+    def _owner(self, test: Test, taken: set[str], every: set[str]) -> tuple[Draft, int]:
+        """Its target, and the index of the word that names that program. For a script the index is -1."""
+        for index, word in enumerate(test.command):
+            draft = self._drafts.get(self._model.by_file.get(word, ""))
+            if draft and draft.kind in ("executable", "test") and not self._model.download_of(draft.folder):
+                return draft, index
+        name = claim(name_for(test.label, every), taken, "_test")
+        draft = Draft(name, "test", home_of(self._model, test.folder))
+        self.scripts[draft] = test.place
+        return draft, -1
+
+    def _settings(self, test: Test, draft: Draft, index: int) -> list[Setting]:
+        def spelled(*words: str) -> tuple[str, ...]:
+            return tuple(self._spelled(word, draft) for word in words)
+
+        if index < 0:
+            words = spelled(*shell.without_cmake(test.command))
+            # In `run`, a word that names a file beside the recipe would become that file's path.
+            end = 1 if any(os.path.isfile(f"{draft.folder}/{word}") for word in words[1:]) else len(words)
+            settings = [Setting("run", words[:end]), Setting("args", words[end:])]
+        else:
+            launcher = shell.without_cmake(test.command[:index]) if index else []
+            settings = [Setting("launcher", spelled(*launcher)), Setting("args", spelled(*test.command[index + 1 :]))]
+        settings += [Setting(f"env/{k}", spelled(v)) for k, v in test.env.items() if k not in gpus.VARIABLES]
+        settings += [Setting("labels", (label,)) for label in test.listed("LABELS")]
+        if float(test.properties.get("TIMEOUT") or 0):
+            settings.append(Setting("timeout", (test.properties["TIMEOUT"],)))
+        folder = self._workdir(test, draft)
+        if index < 0 or folder != self._model.build or self._generated.is_apart:
+            settings.append(Setting("workdir", (folder,)))
+        expect = test.expect
+        if expect.any_status or expect.exit is None:
+            settings.append(Setting("expect/exit", ("any" if expect.any_status else "nonzero",)))
+        settings += [Setting(f"expect/{key}", getattr(expect, key)) for key in ("output", "not_output", "skip")]
+        return settings + [Setting("when", ("false",))] * test.is_on("DISABLED")
+
+    def _spelled(self, word: str, draft: Draft) -> str:
+        def output(found: re.Match[str]) -> str:
+            used = self._drafts[self._model.by_file[found[0]]]
+            if self._ordering.needs(used, draft):  # a dep would make a cycle
+                return found[0]
+            draft.add("deps", used.name)
+            return expression(f"output_of('{used.name}')")
+
+        if maker := self._generated.makers.get(word.rpartition("=")[2]):
+            self._need(draft, maker)
+        return self._built.sub(output, word)
+
+    def _need(self, draft: Draft, command: Draft) -> None:
+        if command.values("run") and not command.values("at"):  # the others have run before any build
+            draft.add("deps", command.name)
+
+    def _workdir(self, test: Test, draft: Draft) -> str:
+        """CMake's folders below its build folder exist here only if a test starts in them, or a command fills them."""
+        model, folder = self._model, test.properties["WORKING_DIRECTORY"]
+        if not model.is_generated(folder):
+            return folder
+        for name in re.findall(r"(?<![\w./])\./([\w.+-]+)", " ".join(test.command)):
+            if (used := self._drafts.get(model.by_file.get(f"{folder}/{name}", ""))) and used.kind in (
+                "executable",
+                "test",
+            ):
+                draft.add("deps", *[used.name] * (not self._ordering.needs(used, draft)))
+                return f"{expression('build_dir')}/bin"
+        made = (path for path in self._generated.makers if not is_header(path) and not language_of_file(path))
+        beside = any(is_inside(path, folder) for path in made)
+        if beside or any(word.startswith(("./", "../")) for word in test.command):
+            return folder
+        named = (os.path.normpath(word.rpartition("=")[2]) for word in (*test.command, *test.env.values()))
+        known = {*self._generated.folders, *model.folders.values()}
+        for path in (each for each in named if each not in model.by_file and is_inside(each, model.build)):
+            if found := next((each for each in (path, os.path.dirname(path)) if each in known), None):
+                return found
+        return model.build
+
+    def _note_the_rest(self, test: Test) -> None:
+        lost = [key for key, value in test.properties.items() if not _CARRIED(key) and (key, value) != _USUAL_SKIP]
+        lost += ["ENVIRONMENT_MODIFICATION"] * bool(test.unread_changes)
+        for key in (*lost, *(name for name in test.env if name in gpus.VARIABLES)):
+            self._notes.add(test.place, f"the test's {key}", test.name)
+        if shell.needs_cmake(shell.without_cmake(test.command)):
+            self._notes.add(test.place, "it still runs CMake, for a script", test.name)
+
+
+def _has_kernels(drafts: list[Draft]) -> bool:
+    return any(group.language in ("cuda", "hip") for draft in drafts for group in draft.groups)
+
+
+def inline_single_runs(draft: Draft) -> None:
+    """A program with one run of about its own name needs no `runs`."""
+    marks = [each for each in draft.settings if re.fullmatch(r"runs/[^/]+", each.key)]
+    if len(marks) == 1 and not marks[0].when and not draft.values(f"{marks[0].key}/when"):
+        name, start = marks[0].key[5:], f"{marks[0].key}/"
+        if name in draft.name or draft.name in name:
+            draft.settings = [s._replace(key=s.key.removeprefix(start)) for s in draft.settings if s is not marks[0]]

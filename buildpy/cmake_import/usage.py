@@ -1,0 +1,243 @@
+"""Gives each draft its deps, libraries and public settings, as the project wrote them.
+
+What CMake computed has the last word: a setting is public only if every target that it would reach has it.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from buildpy.cmake_import import arguments, link_line
+from buildpy.cmake_import.arguments import Setting, bears_on, plain
+from buildpy.cmake_import.cmake import genex
+from buildpy.cmake_import.cmake.file_api import Model
+from buildpy.cmake_import.draft import Draft, Notes
+from buildpy.cmake_import.externals import Externals
+from buildpy.recipe.keys import CompileKeys
+
+_LANGUAGES = ("C", "CXX", "CUDA", "HIP")
+_OPENMP = ("-fopenmp", "-fopenmp=libomp", "-Xcompiler=-fopenmp")
+
+
+class _Uses(Struct):
+    """Each map says of its keys whether they are public."""
+
+    targets: dict[str, bool] = {}  # the project's, by CMake's names
+    packages: dict[str, bool] = {}  # externals and built-ins
+    libs: dict[str, bool] = {}
+    flags: dict[str, bool] = {}
+    is_unclear: bool = False  # it links an imported target that no external stands for
+    has_shared_runtime: bool = False
+    for_users_alone: set[str] = set()  # those of `targets` that are INTERFACE
+
+
+class Usage:
+    def __init__(self, model: Model, drafts: dict[str, Draft], externals: Externals, notes: Notes) -> None:
+        self._model, self._drafts, self._externals, self._notes = model, drafts, externals, notes
+        self._uses = {name: self._written_links(name) for name in drafts}
+        self._break_cycles()
+
+    def apply(self) -> None:
+        drafts = self._drafts
+        written = {name: list(self._written_settings(name)) for name in drafts}
+        seen = {name: self._reach(name, only_public=True) for name in drafts}
+        for name, draft in drafts.items():
+            self._drop_packages_settings(name, seen[name], {plain(s) for dep in seen[name] for s in written[dep]})
+            _to_target(draft)
+        has = {name: set(map(plain, draft.settings)) for name, draft in drafts.items()}
+
+        def takes(name: str, setting: Setting) -> bool:
+            is_free = not drafts[name].heeds(setting)
+            if setting.key == "std":  # where CMake names none, a public one would turn off the compiler's extensions
+                return is_free or any(
+                    each.key == "std" and bears_on(each, "c") == bears_on(setting, "c") for each in has[name]
+                )
+            return is_free or plain(setting) in has[name]
+
+        for user, deps in seen.items():
+            for dep in deps:
+                written[dep] = [setting for setting in written[dep] if takes(user, setting)]
+        for name, draft in drafts.items():
+            given = {plain(s) for each in (name, *seen[name]) for s in written[each] if s.key != "std"}
+            draft.settings = [setting for setting in draft.settings if plain(setting) not in given]
+            for setting in written[name] if draft.kind.endswith("_library") else ():
+                draft.add(f"{'public' if takes(name, setting) else 'interface'}/{setting.key}", *setting.words)
+            self._link(name, draft)
+
+    def _property(self, name: str, key: str, language: str = "CXX") -> list[str]:
+        return genex.items(self._model, self._model.trace.properties[name][key], language)
+
+    def _written_links(self, name: str) -> _Uses:
+        uses, model = _Uses(), self._model
+        public = self._property(name, "INTERFACE_LINK_LIBRARIES") if self._drafts[name].kind != "executable" else []
+        private = self._property(name, "LINK_LIBRARIES")
+        if self._drafts[name].kind != "header_library":
+            uses.for_users_alone = {model.trace.aliases.get(item, item) for item in public if item not in private}
+        for written in (*private, *public):
+            item = written.lstrip(genex.LINK_ONLY)
+            is_public, item = item in public, model.trace.aliases.get(item, item)
+            if item in self._drafts:
+                uses.targets[item] = is_public
+            elif item in model.trace.imported or item in ("-pthread", "pthread", "-lpthread"):
+                package = self._externals.for_target(item)
+                uses.is_unclear |= not package
+                uses.has_shared_runtime |= item == "CUDA::cudart" and self._drafts[name].kind != "header_library"
+                uses.packages |= {package: is_public or uses.packages.get(package, False)} if package else {}
+            elif item in _OPENMP:
+                uses.flags[item] = is_public
+            elif not item.startswith("::@") and item not in ("optimized", "debug", "general"):
+                words = shlex.split(item) if item[0] == "-" else [item if "/" in item else f"-l{item}"]
+                line = link_line.read(words, model.build, model.by_file, model.build)
+                uses.targets |= dict.fromkeys(line.own, is_public)
+                uses.libs |= dict.fromkeys(line.outside.values(), is_public)
+                uses.flags |= dict.fromkeys(line.flags, is_public)
+        options = [word for each in self._property(name, "INTERFACE_LINK_OPTIONS") for word in _words(each)]
+        uses.flags |= dict.fromkeys(link_line.read(options, model.build, {}, model.build).flags, True)
+        for path in model.sources_of(name):
+            if owner := model.by_object.get(path):
+                uses.targets.setdefault(owner, False)
+            elif path.endswith(".o"):
+                uses.libs[path] = False
+        uses.targets.pop(name, None)
+        return uses
+
+    def _break_cycles(self) -> None:
+        done: set[str] = set()
+
+        def visit(path: list[str]) -> None:
+            for dep in list(self._uses[path[-1]].targets):
+                if dep in path:
+                    del self._uses[path[-1]].targets[dep]
+                    cycle = ", ".join(sorted(path[path.index(dep) :]))
+                    self._notes.add(self._model.place_of(dep), f"a cycle of static libraries: {cycle}; merge them")
+                elif dep not in done:
+                    visit([*path, dep])
+            done.add(path[-1])
+
+        for name in self._uses:
+            visit([name])
+
+    def _reach(self, name: str, *, only_public: bool) -> list[str]:
+        found = dict.fromkeys(dep for dep in self._uses[name].targets if dep not in self._uses[name].for_users_alone)
+        todo = list(found)
+        for each in todo:  # it grows meanwhile
+            new = [dep for dep, is_public in self._uses[each].targets.items() if is_public or not only_public]
+            todo += [dep for dep in new if dep not in found]
+            found |= dict.fromkeys(new)
+        return list(found)
+
+    def _written_settings(self, name: str) -> Iterable[Setting]:
+        model, found = self._model, dict[Setting, None]()
+        system = self._property(name, "INTERFACE_SYSTEM_INCLUDE_DIRECTORIES")
+        for language in (each for each in _LANGUAGES if each in model.compiler_ids):
+            words = [f"-D{each}" for each in self._property(name, "INTERFACE_COMPILE_DEFINITIONS", language)]
+            for folder in self._property(name, "INTERFACE_INCLUDE_DIRECTORIES", language):
+                words += ["-isystem" if folder in system else "-I", folder]
+            words += [w for each in self._property(name, "INTERFACE_COMPILE_OPTIONS", language) for w in _words(each)]
+            found |= dict.fromkeys(arguments.read(language.lower(), words, model.build, model.build_type).settings)
+        for feature in self._property(name, "INTERFACE_COMPILE_FEATURES"):
+            if standard := re.fullmatch(r"(c|cxx)_std_(\d+)", feature):
+                found[Setting("std", (standard[1].replace("xx", "++") + standard[2],))] = None
+        return (setting for setting in found if setting.key in CompileKeys.__struct_fields__)
+
+    def _drop_packages_settings(self, name: str, seen: list[str], of_project: set[Setting]) -> None:
+        """An external brings its own settings."""
+        draft, own, deps = self._drafts[name], self._uses[name], [self._uses[dep] for dep in seen]
+        packages = {*own.packages, *(each for uses in deps for each, is_public in uses.packages.items() if is_public)}
+        if packages and not any(uses.is_unclear for uses in (own, *deps)):
+            of_packages = draft.inherited - of_project
+            draft.change(lambda each: None if plain(each) in of_packages else each)
+        for toolkit in draft.toolkits - {each.partition("::")[0] for each in packages}:
+            own.packages[f"{toolkit}::runtime"] = False
+        hosts = [group for group in draft.groups if group.language in ("c", "cxx")]
+        for package, flags in (("openmp", _OPENMP), ("threads", ("-pthread",))):
+            if hosts and all(any(each.words[0] in flags for each in group.settings) for group in hosts):
+                if package not in packages:
+                    own.packages[package] = False
+                packages.add(package)
+            if package in packages:
+                for group in draft.groups:
+                    group.settings = [each for each in group.settings if each.words[0] not in flags]
+
+    def _link(self, name: str, draft: Draft) -> None:
+        uses, line = self._uses[name], link_line.Line()
+        if "link" in self._model.targets.get(name, ()):
+            line = link_line.of_cmake(self._model, name)
+            self._add_unexplained(name, line)
+        for dep, is_whole in line.own.items():
+            if is_whole:
+                self._drafts[dep].add("whole_archive", "true")
+        is_given = any(self._uses[dep].has_shared_runtime for dep in self._reach(name, only_public=False))
+        if "cudart_static" not in line.outside and (
+            uses.has_shared_runtime or ("cudart" in line.outside and not is_given)
+        ):
+            draft.add("cuda_runtime", "shared")
+        deps = {self._externals.dep_for(draft, self._drafts[dep]): public for dep, public in uses.targets.items()}
+        for dep in (each for each in uses.targets if each in uses.for_users_alone):
+            draft.add("interface/deps", spelled := self._externals.dep_for(draft, self._drafts[dep]))
+            deps.pop(spelled, None)
+        libs: dict[str, bool] = {}
+        for library, is_public in uses.libs.items():
+            is_builtin, spelled = _library(library)
+            (deps if is_builtin else libs)[spelled] = is_public
+        for key, found in (("deps", deps | uses.packages), ("libs", libs)):
+            for each, is_public in found.items():
+                draft.add(f"public/{key}" if is_public or draft.kind == "header_library" else key, each)
+        draft.add("public/link_flags", *(flag for flag, is_public in uses.flags.items() if is_public))
+        draft.add("link_flags", *(flag for flag, is_public in uses.flags.items() if not is_public))
+        if "link" in self._model.targets.get(name, ()):
+            draft.add("link_flags", *self._unexplained_flags(name, line))
+
+    def _add_unexplained(self, name: str, line: link_line.Line) -> None:
+        """CMake's own link may have more than was read, such as the libraries of an imported target."""
+        uses, reached = self._uses[name], self._reach(name, only_public=False)
+        uses.targets |= {dep: False for dep in line.own if dep not in reached}
+        every = [uses, *(self._uses[dep] for dep in reached)]
+        packages = {package for each in every for package in each.packages} - {"threads", "openmp"}
+        if not packages or any(each.is_unclear for each in every):
+            known = {link_line.name_of(library) for each in every for library in each.libs}
+            known |= {*link_line.OF_COMPILERS}
+            if any(group.archs for dep in (name, *reached) for group in self._drafts[dep].groups):
+                known |= {*link_line.RUNTIMES}
+            uses.libs |= {library: False for each, library in line.outside.items() if each not in known}
+
+    def _unexplained_flags(self, name: str, line: link_line.Line) -> Iterator[str]:
+        known = {*self._uses[name].flags}
+        for dep in (name, *self._reach(name, only_public=False)):
+            is_shared, uses = self._drafts[dep].kind == "shared_library", self._uses[dep]
+            known |= {flag for flag, is_public in uses.flags.items() if is_public or not is_shared}
+            known |= {*_OPENMP} if "openmp" in uses.packages else set()
+        known |= {f"-Wl,-rpath,{os.path.dirname(library)}" for library in line.outside.values()}  # buildpy adds these
+        return (flag for flag in line.flags if flag not in known)
+
+
+def _to_target(draft: Draft) -> None:
+    shared = [
+        setting
+        for setting in dict.fromkeys(each for group in draft.groups for each in group.settings)
+        if all(setting in group.settings for group in draft.groups if bears_on(setting, group.language))
+    ]
+    draft.settings = shared + draft.settings
+    for group in draft.groups:
+        group.settings = [setting for setting in group.settings if setting not in shared]
+
+
+def _words(option: str) -> list[str]:
+    if option.startswith("LINKER:"):
+        rest = option.removeprefix("LINKER:")
+        return [f"-Wl,{','.join(_words(rest))}"]
+    return shlex.split(option.removeprefix("SHELL:")) if option.startswith("SHELL:") else [option]
+
+
+def _library(library: str) -> tuple[bool, str]:
+    """Whether a built-in external stands for it, and how a recipe spells it."""
+    name, folder = link_line.name_of(library), os.path.dirname(library)
+    if name in link_line.RUNTIMES:
+        return True, "hip::runtime" if name == "amdhip64" else "cuda::runtime"
+    if name == "cuda" or (folder and link_line.is_toolkit(folder)):
+        vendor = "hip" if os.path.exists(f"{folder}/libamdhip64.so") and name != "cuda" else "cuda"
+        return True, f"{vendor}::" + {"cuda": "driver", "nvidia-ml": "nvml"}.get(name, name)
+    return False, name if not folder or (link_line.is_system(folder) and ".so" in library) else library

@@ -1,0 +1,161 @@
+"""Configures a build folder."""
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from msgspec import Struct
+
+from buildpy import __version__
+from buildpy.builddir import files, graph, layout, lock, settings
+from buildpy.builddir.layout import RECIPE_NAME, Layout
+from buildpy.builddir.paths import Paths
+from buildpy.configuring import freshness, write_folder
+from buildpy.configuring.stages import Planned, Stages
+from buildpy.errors import NotFound, UserError
+from buildpy.externals import find
+from buildpy.settings.compilers import Compilers
+from buildpy.settings.environment import from_environment
+from buildpy.settings.probe_cache import Probes
+from buildpy.settings.request import Changes, Request
+from buildpy.staleness import check, tracked, watcher
+from buildpy.staleness.disk import Disk
+from buildpy.toolchains.host.compiler import HostC, HostCxx
+
+ATTEMPTS = 4
+
+
+class Configured(Struct, frozen=True):
+    stages: Stages
+    planned: Planned
+
+
+def configure_folder(build_dir: str, request: Request) -> Configured:
+    place = layout.choose(build_dir)
+    write_folder.refuse_foreign_manifest(place)
+    _apply(place, request)  # refuses a bad argument before any folder is made
+    collecting = gc.isenabled()
+    gc.disable()  # nearly all that is allocated lives to the end, so collecting only costs time
+    try:
+        with lock.held(place, "configure"), _settings_kept_on_failure(place):
+            files.write_if_changed(f"{place.out}/.gitignore", b"*\n")
+            _record_what_has_run(place)
+            for _ in range(ATTEMPTS):
+                configured = _configure(place, request)
+                if not (
+                    change := freshness.change(place, Disk(place), configured.stages.paths.root)
+                ):  # an edit meanwhile
+                    return configured
+            raise UserError(
+                f"the recipes or sources keep changing while configuring: {change}",
+                hint="does a command write into them?",
+            )
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _record_what_has_run(place: Layout) -> None:
+    """By the graph and the settings that it ran with. Without those, it runs again."""
+    with suppress(UserError):
+        root = settings.root_of(place.out, settings.load(place.out))
+        check.read_logs(Paths(root, settings.open_folder(place.ninja_dir)[0]), lambda: graph.load(place))
+
+
+@contextmanager
+def _settings_kept_on_failure(place: Layout) -> Iterator[None]:
+    """The copy is made first, as a full disk may be the cause of the failure."""
+    path, copy = place.state(settings.NAME), place.state("settings.before")
+    before = files.read(path) if os.path.isfile(path) else b""
+    files.write(copy, before)
+    try:
+        yield
+    except BaseException:
+        if before and files.read(path) != before:
+            files.remove(place.state(freshness.NAME))
+            os.replace(copy, path)
+        raise
+    finally:
+        files.remove(copy)
+
+
+def open_stages(place: Layout, request: Request, commit: str = "") -> Stages:
+    """`commit` is for a copy of a project that is not a checkout."""
+    root, changes = _apply(place, request)
+    probes = Probes(place.state("probes.json"), __version__)
+    if request.fresh:
+        probes.forget()
+    compilers = Compilers(changes.settings, probes)
+    return Stages(Paths(root, place), changes, compilers, probes, download=request.fetch, commit=commit)
+
+
+def _apply(place: Layout, request: Request) -> tuple[str, Changes]:
+    """The project's root, and the folder's settings as the request changes them."""
+    known = os.path.isfile(place.state(settings.NAME))
+    current = settings.load(place.out) if known and not request.fresh else from_environment(os.environ)
+    root = _root(place, request, current.source or (_source_of(place) if known else ""))
+    if current.root not in ("", root) and current.source == os.path.relpath(root, place.out):
+        settings.follow_move(current, root)
+    changes = Changes(current, request)
+    current.source, current.root = os.path.relpath(root, place.out), root
+    return root, changes
+
+
+def _source_of(place: Layout) -> str:
+    """--fresh forgets the settings, but not which project the folder is for."""
+    old = files.load_cache(place.state(settings.NAME), settings.Settings)
+    return old.source if old else ""
+
+
+def _root(place: Layout, request: Request, remembered: str) -> str:
+    # Not by the real path of the output folder, which may be a link to another disk.
+    known = os.path.normpath(os.path.join(place.out, remembered)) if remembered else "."
+    given = known if request.source is None else request.source
+    root = os.path.realpath(given)
+    root = os.path.dirname(root) if os.path.basename(root) == RECIPE_NAME and os.path.isfile(root) else root
+    if not os.path.isfile(f"{root}/{RECIPE_NAME}"):
+        near = "; the file must be named .yaml, not .yml" if os.path.isfile(f"{root}/buildpy.yml") else ""
+        raise UserError(
+            f"there is no {RECIPE_NAME} in {root}", hint=f"name the project's folder: buildpy configure SRC{near}"
+        )
+    for path in (root, place.out):
+        if not path.isprintable():
+            raise UserError(f"the path {path!r} holds a character that ninja cannot", hint="rename the folder")
+    return root
+
+
+def _configure(place: Layout, request: Request) -> Configured:
+    stages = open_stages(place, request)
+    current = stages.choices.settings
+    was_at = os.path.normpath(os.path.join(place.out, current.ninja_dir))
+    current.ninja_dir = os.path.relpath(place.ninja_dir, place.out)
+    watcher.provide(place, [*HostC.NAMES, *HostCxx.NAMES, *current.compiler_paths.values()])
+    try:
+        with tracked.noting(place) as seen:
+            planned = stages.plan()
+            stages.compilers.remember_choices()
+            stages.outlines.save()
+            write_folder.write_all(stages.results(planned), stages.paths, seen, stages.listing, was_at)
+        watcher.tell_of(place, seen.unwatched.copy())
+    finally:
+        stages.probes.save()
+    return Configured(stages, planned)
+
+
+def fetch_externals(build_dir: str, request: Request) -> list[str]:
+    """Find every external that has a way to download it. Needs no archs, runs no generator and changes no folder."""
+    stages = open_stages(layout.choose(build_dir), request)
+    declared = stages.declarations.read(f"{stages.paths.root}/{RECIPE_NAME}")
+    stages.diagnostics.problems.check()
+    lines = []
+    for target in declared:
+        if not target.reasons and find.may_download(target.keys.find):
+            try:
+                lines.append(f"{target.name}: {stages.externals.find(target.name, target.keys.find, target.names).how}")
+            except NotFound as tried:
+                if target.keys.required:
+                    cause = f"the external '{target.name}' was not found: {tried}"
+                    raise UserError(cause, target.at, "check its ways") from None
+                lines.append(f"{target.name}: not found: {tried}")
+    return lines

@@ -1,0 +1,129 @@
+"""Fills the templates that recipes `render`. It comes after planning, so that they can list the targets."""
+
+import os
+import re
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any
+
+import msgspec
+
+from buildpy.builddir.plan import Plan
+from buildpy.errors import Place, Problems, UserError, suggest
+from buildpy.plan.model import ResolvedProject, Target
+from buildpy.recipe.expressions import expression
+from buildpy.recipe.expressions.as_text import show
+from buildpy.recipe.expressions.limits import deadline
+from buildpy.recipe.listing import Listing
+from buildpy.toolchains.languages import GPU_LANGUAGES
+
+MOST_SECONDS = 10
+MOST_CHARACTERS = 100 << 20
+# Templates have macros of these names in upper case, which must stay undefined unless the recipe defines them.
+_ONLY_AS_SPELLED = {"read", "output_of", *(f"{language}_root" for language in GPU_LANGUAGES)}
+
+
+def render_all(project: ResolvedProject, plan: Plan, listing: Listing, problems: Problems) -> dict[str, bytes]:
+    @cache
+    def targets() -> dict[str, Any]:
+        empty = {"reason": "", "groups": [], "outputs": []}
+        return {name: {"name": name, **empty, **each} for name, each in msgspec.to_builtins(plan.targets).items()}
+
+    rendered = {}
+    for target in project.built:
+        if path := target.keys.render:
+            with problems:
+                data = listing.read(str(path), MOST_CHARACTERS)
+                if len(data) > MOST_CHARACTERS:
+                    raise UserError(
+                        f"the template is over the limit of {MOST_CHARACTERS >> 20} MB", path.at, "split it"
+                    )
+                source = data.decode("utf-8-sig", "surrogateescape")
+                is_jinja = target.keys.syntax == "jinja" if target.keys.syntax else not path.endswith(".in")
+                text = _jinja(source, path, target, targets) if is_jinja else _cmake(source, path, target)
+                rendered[target.outputs[0]] = os.fsencode(text)
+    problems.check()
+    return rendered
+
+
+def _jinja(source: str, path: str, target: Target, targets: Callable[[], dict[str, Any]]) -> str:
+    from jinja2 import TemplateSyntaxError
+
+    try:
+        values = expression.template_values(source, target.names)
+        if re.search(r"\btargets\b", source):
+            values.setdefault("targets", targets())
+        pieces, size = [], 0
+        with deadline(MOST_SECONDS):
+            for piece in _compiled(source).generate(values):
+                pieces.append(piece)
+                size += len(piece)
+                if size > MOST_CHARACTERS:
+                    raise ValueError(f"its text is over the limit of {MOST_CHARACTERS >> 20} MB")
+        return "".join(pieces)
+    except UserError:
+        raise
+    except Exception as error:  # a template can raise whatever the methods of its values can
+        hint = "it is read as Jinja2; a name that ends in .in is read as a CMake template"
+        cause, line = (
+            (error.message, error.lineno) if isinstance(error, TemplateSyntaxError) else (str(error), _line_of(error))
+        )
+        raise UserError(f"cannot render the template: {cause}", Place(path, line - 1), hint) from None
+
+
+@lru_cache(maxsize=16)
+def _compiled(source: str) -> Any:
+    return expression.sandbox().from_string(source)
+
+
+def _line_of(error: Exception) -> int:
+    import traceback
+
+    return next(
+        (line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == "<template>"), 1
+    )
+
+
+def _cmake(source: str, path: str, target: Target) -> str:
+    """As configure_file, but a name that is not defined is an error."""
+    project = target.scope.project
+    version = dict(zip(("MAJOR", "MINOR", "PATCH"), [*project.version.split("."), "", ""], strict=False))
+    given: dict[str, Any] = {"PROJECT_NAME": project.name, "PROJECT_VERSION": project.version}
+    given |= {f"PROJECT_VERSION_{part}": value for part, value in version.items()}
+    given |= {name: "1" if value is None else value for name, value in target.keys.defines}
+
+    def lookup(name: str) -> Any:
+        if name in given:
+            return given[name]
+        # Options ignore case, and CMake's are upper-case by habit.
+        spelled = next((known for known in target.names.known() if known.lower() == name.lower()), name)
+        if spelled in _ONLY_AS_SPELLED and spelled != name and not target.scope.defines(spelled):
+            return None
+        try:
+            return target.names.lookup(name if name in target.names.known() else spelled)
+        except KeyError:
+            return None
+
+    return "".join(
+        _cmake_line(line, Place(path, number), lookup, target) for number, line in enumerate(source.splitlines(True))
+    )
+
+
+def _cmake_line(line: str, at: Place, lookup: Callable[[str], Any], target: Target) -> str:
+    def substitute(found: re.Match[str]) -> str:
+        name = found[0].strip("@${}")
+        value = lookup(name)
+        if value is None or isinstance(value, dict) or callable(value):
+            at.column = found.start()
+            hint = suggest(name, target.names.known(), "define it under vars, options or the command's defines")
+            raise UserError(f"undefined name '{name}'", at, hint)
+        return ";".join(map(show, value)) if isinstance(value, list) else show(value)
+
+    if define := re.fullmatch(r"(\s*#\s*)cmakedefine(01)?[ \t]+(\w+)(.*?)(\r?\n?)", line):
+        start, as_number, name, rest, end = define.groups()
+        on = expression.is_true(lookup(name))
+        if as_number:
+            return f"{start}define {name} {int(on)}{end}"
+        line = f"{start}define {name}{rest}{end}" if on else f"/* #undef {name} */{end}"
+    braces = r"|\$\{[A-Za-z_]\w*\}" if target.keys.syntax == "cmake" else ""
+    return re.sub(rf"@[A-Za-z_]\w*@{braces}", substitute, line)

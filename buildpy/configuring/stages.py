@@ -1,0 +1,164 @@
+"""Puts together the parts of one configure, handing each the few others that it needs."""
+
+import os
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from buildpy.actions.builder import BuildSettings
+from buildpy.actions.lower import Lowered, lower
+from buildpy.actions.unity import Batcher
+from buildpy.builddir.paths import Paths
+from buildpy.builddir.plan import Plan
+from buildpy.configuring import render, write_folder
+from buildpy.configuring.public_plan import public_plan
+from buildpy.errors import UserError
+from buildpy.externals.find import Externals
+from buildpy.externals.packages import Packages
+from buildpy.install import install_list
+from buildpy.plan import modules
+from buildpy.plan.archs import ArchRequest
+from buildpy.plan.commands import Commands
+from buildpy.plan.conditions import Gates
+from buildpy.plan.declarations import Declarations
+from buildpy.plan.expand import Expander
+from buildpy.plan.files import FileFinder
+from buildpy.plan.filters import Matcher
+from buildpy.plan.groups import Registry
+from buildpy.plan.includes import Tree
+from buildpy.plan.model import ResolvedProject
+from buildpy.plan.names.git_rev import Revision
+from buildpy.plan.names.global_names import global_names
+from buildpy.plan.names.output_of import Outputs
+from buildpy.plan.names.read import Texts
+from buildpy.plan.resolve import Planner
+from buildpy.plan.runs import Runs
+from buildpy.plan.scope import Shared
+from buildpy.plan.sources import Chooser
+from buildpy.recipe.diagnostics import Diagnostics
+from buildpy.recipe.listing import Listing
+from buildpy.recipe.outline_cache import Outlines
+from buildpy.settings.choices import Choices
+from buildpy.settings.compilers import Compilers
+from buildpy.settings.probe_cache import Probes
+from buildpy.settings.request import Changes
+from buildpy.staleness import watcher
+from buildpy.system import memory
+from buildpy.testing import run_list
+from buildpy.toolchains.languages import CXX
+
+
+class Planned(Struct, frozen=True):
+    project: ResolvedProject
+    lowered: Lowered
+    plan: Plan
+    build: BuildSettings
+
+
+class Stages:
+    """No stage sees this object. Only the commands that plan a project do."""
+
+    def __init__(
+        self,
+        paths: Paths,
+        changes: Changes,
+        compilers: Compilers,
+        probes: Probes,
+        *,
+        download: bool = False,
+        commit: str = "",
+    ) -> None:
+        root, layout = paths.root, paths.layout
+        self.paths, self.compilers, self.probes = paths, compilers, probes
+        self.diagnostics = diagnostics = Diagnostics(root)
+        for notice in changes.notices:
+            diagnostics.note(notice)
+        self.listing, self.outlines = Listing(), Outlines(layout.state("outlines.json"))
+        self.choices = choices = Choices(changes, root)
+        self.revision = Revision(root, self.listing, commit)
+        self.externals = Externals(
+            packages=Packages(choices, compilers, probes),
+            compilers=compilers,
+            listing=self.listing,
+            diagnostics=diagnostics,
+            download=download,
+            all_are_required=choices.settings.strict,
+        )
+        self._archs = ArchRequest(choices, compilers, self.listing, diagnostics)
+        self._finder = finder = FileFinder(self.listing, layout, diagnostics)
+        native = compilers.for_this_machine()
+        names, native_names = (
+            global_names(layout.out, choices, self._archs, each, self.revision, self.listing)
+            for each in (compilers, native)
+        )
+        shared = Shared(root, choices, self._archs, names, native_names, Texts(self.listing, root, layout.out))
+        tree = Tree(shared, self.listing, self.outlines, diagnostics)
+        gates, matcher = Gates(choices, self._archs, compilers, diagnostics), Matcher()
+        registry, chooser = Registry(tree, diagnostics), Chooser(finder, gates, matcher, diagnostics)
+        expander = Expander(finder, gates, matcher, Outputs(registry, layout), diagnostics)
+        self.declarations = Declarations(tree, expander, registry, diagnostics.problems)
+        commands, starts = Commands(root, finder, self.listing), Runs(finder, gates)
+        packages = Packages(choices, native, probes)
+        natives = replace(self.externals, packages=packages, compilers=native)
+        self._planner = Planner(
+            self.declarations, gates, chooser, commands, starts, self.externals, natives, diagnostics
+        )
+
+    def plan(self, *, as_written: bool = False) -> Planned:
+        """With `as_written`, there are no batches and no precompiled headers."""
+        problems, choices = self.diagnostics.problems, self.choices
+        self.compilers.start([CXX.name])
+        try:
+            project = self._planner.plan(self.paths.root)
+            choices.settings.follows_torch = self._archs.follows_torch
+            build = BuildSettings(
+                build_type=choices.build_type,
+                build_type_was_asked=choices.asked_build_type is not None,
+                flags=choices.settings.flags,
+                launchers=choices.settings.launchers,
+                memory=choices.settings.memory or memory.at_hand(),
+                is_for_wheel=choices.settings.is_for_wheel,
+                is_watched=os.path.isfile(self.paths.layout.state(watcher.LIBRARY)),
+                precompiles=not as_written,
+            )
+            sources = sum(len(each.files) for each in project.built)
+            unity = False if as_written else choices.settings.unity
+            batcher = Batcher(self.paths, self.listing, unity, build.memory, sources)
+            lowered = lower(project, self.compilers, build, self.paths, batcher, problems)
+            self.compilers.check_machines()
+        except UserError as error:
+            problems.add(error)
+            problems.check()
+        if build.is_for_wheel:
+            modules.warn_of_missing(project, self.diagnostics)
+        for note in lowered.notes:
+            self.diagnostics.note(note)
+        plan = public_plan(project, lowered, self.paths, choices, self._archs.shown())
+        return Planned(project, lowered, plan, build)
+
+    def rendered(self, planned: Planned) -> dict[str, bytes]:
+        return render.render_all(planned.project, planned.plan, self.listing, self.diagnostics.problems)
+
+    def results(self, planned: Planned) -> write_folder.Results:
+        project, graph, problems = planned.project, planned.lowered.graph, self.diagnostics.problems
+        generated = {**planned.lowered.files, **self.rendered(planned)}
+        generated |= install_list.manifest(
+            project,
+            graph,
+            self.paths,
+            self._finder,
+            self.compilers.used_for_gpus(),
+            problems,
+            is_for_wheel=planned.build.is_for_wheel,
+        )
+        collected = run_list.collect(project, graph, self.paths)
+        return write_folder.Results(
+            settings=self.choices.settings,
+            plan=planned.plan,
+            runs=run_list.stored(collected, self.paths, self.compilers.machine(), self.choices.settings.emulator),
+            lowered=planned.lowered,
+            generated=generated,
+            command_outputs=[path for target in project.built if not target.job for path in target.outputs],
+            toolchains=self.compilers.used,
+            memory=planned.build.memory,
+        )

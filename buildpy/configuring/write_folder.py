@@ -1,0 +1,112 @@
+"""Puts a configure's results in place, in an order that a kill at any point cannot leave looking finished."""
+
+import os
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from buildpy.actions.lower import Lowered
+from buildpy.builddir import files, made
+from buildpy.builddir import graph as stored_graph
+from buildpy.builddir import plan as stored_plan
+from buildpy.builddir import runs as stored_runs
+from buildpy.builddir import settings as stored_settings
+from buildpy.builddir.layout import MARK, UNCHECKED, Layout, has_mark
+from buildpy.builddir.paths import Paths
+from buildpy.configuring import freshness
+from buildpy.configuring.compile_commands import compile_commands
+from buildpy.errors import UserError
+from buildpy.graph.actions import Link
+from buildpy.graph.model import Graph
+from buildpy.installation import own_files
+from buildpy.ninja import manifest, pools
+from buildpy.recipe.listing import Listing
+from buildpy.staleness import check, tracked, watcher
+from buildpy.staleness.log import Seen
+from buildpy.testing import ctest
+from buildpy.toolchains.base import Toolchain
+
+
+class Results(Struct, frozen=True, kw_only=True):
+    settings: stored_settings.Settings
+    plan: stored_plan.Plan
+    runs: stored_runs.Runs
+    lowered: Lowered
+    generated: Mapping[str, bytes]  # files to write, by absolute path
+    command_outputs: list[str]  # files that the commands of this configure have made, or that it renders
+    toolchains: Mapping[str, Toolchain]
+    memory: int
+
+
+def refuse_foreign_manifest(layout: Layout) -> None:
+    """A crash can leave one of ours empty, or filled with zeros."""
+    for path in (layout.manifest, f"{layout.out}/build.ninja"):
+        if os.path.lexists(path) and not has_mark(path):
+            with open(path, "rb") as file:
+                if not MARK.startswith(file.read(len(MARK)).rstrip(b"\0")):
+                    hint = "remove it, or name another folder with -B"
+                    raise UserError(f"{path} was not written by buildpy", hint=hint)
+
+
+def write_all(results: Results, paths: Paths, seen: Seen, listing: Listing, was_at: str) -> None:
+    """`seen` is all that the configure has looked at. `was_at` is the folder where ninja ran until now."""
+    layout, graph = paths.layout, results.lowered.graph
+    pool_of = pools.by_memory(graph, results.memory, jobs=len(os.sched_getaffinity(0)) + 2)
+    lines = manifest.body(graph, paths, pool_of)
+    if results.lowered.oldest_ninja:
+        lines.append(f"ninja_required_version = {results.lowered.oldest_ninja}\n")
+
+    # Nothing below can fail for a mistake in a recipe.
+    files.remove(layout.state(freshness.NAME))
+    _remove_stale(graph, paths, [*results.generated, *results.command_outputs])
+    for path, data in results.generated.items():
+        files.write_if_changed(path, data)
+        if data.startswith(b"#!"):  # a script that a template gives
+            os.chmod(path, os.stat(path).st_mode | 0o111)
+    files.save(layout.state(stored_plan.NAME), results.plan)
+    files.save(layout.state(stored_runs.NAME), results.runs)
+    files.write_if_changed(f"{layout.out}/CTestTestfile.cmake", ctest.ctest_file(results.runs))
+    commands = compile_commands(results.lowered, paths, results.toolchains)
+    files.write_parts(f"{layout.out}/compile_commands.json", commands, if_changed=True)
+    for other in {layout.out, was_at} - {layout.ninja_dir}:
+        path = f"{other}/build.ninja"
+        if other == layout.out or has_mark(path):
+            files.write_if_changed(path, manifest.signpost(graph, other, layout))
+
+    files.write_lines(layout.manifest, [*lines, manifest.ending(paths)])
+    files.write_if_changed(layout.state(UNCHECKED), b"include build.ninja\n")
+    files.write_parts(layout.state(stored_graph.NAME), stored_graph.encode(graph))
+    files.save(layout.state(stored_settings.NAME), results.settings)
+    check.reload_manifest(layout)
+    own = [layout.state(part.NAME) for part in (stored_settings, stored_plan, stored_runs, stored_graph)]
+    own += [f"{layout.out}/compile_commands.json", f"{layout.out}/CTestTestfile.cmake", *results.generated]
+    own += [layout.manifest, layout.state(UNCHECKED), *([layout.state(watcher.LIBRARY)] if graph.is_watched else ())]
+    seen.found -= {fact for fact in seen.found.copy() if fact[0] in results.generated}
+    for path in (*own, *own_files()):
+        tracked.depend_on(path)
+    freshness.save(layout, seen, listing.searches)
+
+
+def _remove_stale(graph: Graph, paths: Paths, configured: list[str]) -> None:
+    """A program or header that the plan no longer makes must not be found and used. Objects stay, to be used again."""
+    layout = paths.layout
+    outputs = [path for step in graph.steps.values() for path in step.outputs]
+    outputs += [path for path, each in graph.compiles.items() if each.flags.binary]
+    now = made.Made(
+        built=[path.removeprefix(paths.out) for path in outputs],
+        configured=[path.removeprefix(layout.out + "/") for path in configured],
+    )
+    before = made.load(layout)
+    for path, step in graph.steps.items():  # a library that lost its version would be written through its old link
+        if isinstance(step, Link) and ".so" in path and os.path.islink(paths.absolute(path)):
+            files.remove(paths.absolute(path))
+    made.remove(layout, set(before.configured).intersection(now.built))  # ninja would take it for its own work
+    # What holds the contents or the time of another file stays too: written again, it would rebuild its users.
+    gone = {*before.built, *before.configured}.difference(now.built, now.configured)
+    made.remove(layout, {name for name in gone if not name.startswith((".buildpy/", "gen/", "obj/"))})
+    owners = {name.split("/")[1] for name in (*now.built, *now.configured) if name.startswith("gen/")}
+    made.remove(layout, {name for name in gone if name.startswith("gen/") and name.split("/")[1] in owners})
+    left = {name for name in gone if os.path.lexists(f"{layout.out}/{name}")}
+    now.built += sorted(left.intersection(before.built))
+    now.configured += sorted(left.intersection(before.configured))
+    files.save(layout.state(made.NAME), now)

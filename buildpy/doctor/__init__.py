@@ -1,0 +1,1 @@
+"""`buildpy doctor`: checks the compilers, GPUs, ninja and caches of this machine."""

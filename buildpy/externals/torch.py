@@ -1,0 +1,99 @@
+"""PyTorch: what is installed, what its extensions are compiled with, and its variables for archs."""
+
+import os
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from buildpy.builddir import files
+from buildpy.errors import UserError
+from buildpy.settings.torch_archs import ARCH_VARIABLES
+from buildpy.staleness import tracked
+from buildpy.toolchains.base import Fault
+from buildpy.toolchains.gpu_base import GpuToolchain
+from buildpy.toolchains.languages import CUDA, HIP, LANGUAGES
+
+# These keep the toolkit's operators for 16-bit floats from clashing with torch's own.
+_CUDA_GUARDS = ("HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS", "HALF2_OPERATORS")
+_HIP_FLAGS = ("-DCUDA_HAS_FP16=1", "-D__HIP_NO_HALF_OPERATORS__=1", "-D__HIP_NO_HALF_CONVERSIONS__=1")
+_MATH_HEADERS = {"cublas": "cublas_v2.h", "cusparse": "cusparse.h", "cusolver": "cusolverDn.h"}
+
+
+class Torch(Struct, frozen=True):
+    folder: str
+    version: str
+    language: str  # of the GPUs that it was built for; empty if for none
+    toolkit: str  # the version that it was built with
+
+    def host_keys(self) -> dict[str, Any]:
+        # conda keeps the headers with those of its other packages.
+        places = (f"{self.folder}/include", os.path.normpath(f"{self.folder}/../../../../include"))
+        include = next((each for each in places if tracked.is_dir(f"{each}/ATen")), places[0])
+        config = _text(f"{self.folder}/share/cmake/Torch/TorchConfig.cmake")
+        libraries = [self.library(name) for name in ("torch_cpu", "c10")]
+        return {
+            "system_include_dirs": (include, f"{include}/torch/csrc/api/include"),
+            "defines": (
+                ("TORCH_API_INCLUDE_EXTENSION_H", None),
+                *re.findall(r"-D(_GLIBCXX_USE_CXX11_ABI)=([01])", config)[:1],
+            ),
+            "std": (f"c++{(re.findall(r'CXX_STANDARD ([0-9]+)', config) or ['17'])[0]}",),
+            # No symbol comes from this one. It loads the others, which register their operators.
+            "libs": ("-Wl,--push-state,--no-as-needed", self.library("torch"), "-Wl,--pop-state", *libraries),
+        }
+
+    def gpu_keys(self, tool: GpuToolchain) -> dict[str, Any]:
+        """What a target with GPU code gets as well."""
+        language = tool.LANGUAGE.name
+        names = (f"torch_{language}", f"c10_{language}") if self.language else ()
+        keys: dict[str, Any] = {"libs": tuple(map(self.library, names))}
+        if language == HIP.name:
+            defines = (("USE_ROCM", "1"), ("HIPBLAS_V2", None))
+            return keys | {"defines": defines, "hip_flags": (*_HIP_FLAGS, "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1")}
+        flags = [f"-D__CUDA_NO_{name}__" for name in _CUDA_GUARDS]
+        if tool.ID == "nvcc":
+            flags.append("--expt-relaxed-constexpr")
+        own = tool.builtin("runtime").include_dirs
+        return keys | {"cuda_flags": tuple(flags), "system_include_dirs": (*own, *self._math_headers(own))}
+
+    def _math_headers(self, toolkit: tuple[str, ...]) -> list[str]:
+        """ATen includes headers that a minimal toolkit lacks, and that NVIDIA's wheels beside torch have."""
+        wheels, found = f"{os.path.dirname(self.folder)}/nvidia", []
+        for part, header in _MATH_HEADERS.items():
+            folders = (*toolkit, f"{wheels}/cu{self.toolkit.partition('.')[0]}/include", f"{wheels}/{part}/include")
+            found += [folder for folder in folders if tracked.is_file(f"{folder}/{header}")][:1]
+        return [folder for folder in dict.fromkeys(found) if folder not in toolkit]
+
+    def mismatch(self, tool: GpuToolchain) -> Fault | None:
+        """Raises if the compiler's code cannot work with this torch, and returns what is only a risk."""
+        title, ours = tool.LANGUAGE.title, f"torch {self.version} ({self.folder})"
+        hint = f"install a torch for {title} {'.'.join(tool.version.split('.')[:2])}"
+        if not self.language:
+            return Fault(f"{ours} was built without {title}, so none of its {title} interface can be used", hint)
+        cause = f"{ours} was built with {LANGUAGES[self.language].title} {self.toolkit}"
+        cause += f", but {tool.path} compiles for {title} {tool.version}"
+        theirs, mine = self.toolkit.split("."), tool.version.split(".")
+        if self.language != tool.LANGUAGE.name:
+            raise UserError(cause, hint=f"{hint}; buildpy does not translate sources from one language to the other")
+        if self.language == CUDA.name and theirs[:2] != mine[:2]:
+            hint += f", or name a compiler of {title} {self.toolkit} with {tool.LANGUAGE.option}"
+            if theirs[0] != mine[0]:
+                raise UserError(cause, hint=hint)
+            return Fault(cause, f"this mostly works; else {hint}")
+        return None
+
+    def library(self, name: str) -> str:
+        return f"{self.folder}/lib/lib{name}.so"
+
+
+def read(folder: str) -> Torch:
+    """From its version.py, as text. Importing torch takes seconds."""
+    values = dict(re.findall(r"""^(\w+)[^=\n]*= *['"](.*)['"]""", _text(f"{folder}/version.py"), re.M))
+    language = next((name for name in ARCH_VARIABLES if name in values), "")
+    return Torch(folder, values.get("__version__", ""), language, values.get(language, ""))
+
+
+def _text(path: str) -> str:
+    tracked.depend_on(path)
+    return files.read(path).decode(errors="replace") if tracked.is_file(path) else ""

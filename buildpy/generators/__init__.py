@@ -1,0 +1,1 @@
+"""Runs the `command` targets of recipes, which generate files."""

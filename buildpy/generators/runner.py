@@ -1,0 +1,228 @@
+"""Runs a recipe's command, at configure time or for ninja. Files whose text comes out the same keep their times."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from buildpy.builddir import files
+from buildpy.builddir.files import Signature, Stored, signature
+from buildpy.builddir.layout import STATE, Layout, is_inside, is_text, relative
+from buildpy.errors import UserError, describe, some
+from buildpy.generators.job import Job, finished_path
+from buildpy.staleness import facts, scripts, tracked, watcher
+from buildpy.staleness.disk import Disk
+from buildpy.staleness.facts import digest
+from buildpy.staleness.log import Reader, Seen
+from buildpy.toolchains.file_kinds import is_header, language_of_file, may_be_read
+
+LONG_AGO = 10**9  # nanoseconds; ninja takes 0 for a missing file
+RUNS = 3  # a file that changes during each of so many runs is one that the command itself writes, unwatched
+# Installed modules name hundreds of variables that they never read, such as those of a terminal.
+_INSTALLED = re.compile(r"^/(usr|lib|etc)/|/lib/python\d").search
+_RUNNING = "BUILDPY_COMMANDS"  # the folders of the commands that this process works for
+
+
+class _Record(Stored, kw_only=True):
+    key: str  # of a command that runs at configure time
+    made: dict[str, tuple[str, Signature]]  # the digest, time and size of each file that it wrote
+    seen: bytes = b""  # by a command that runs at configure time
+    own_inputs: list[str] = []  # files that it reads and also writes, such as a log that an argument names
+    elsewhere: dict[str, str] = {}  # the digests of the headers and sources that it wrote outside the output folder
+
+
+def _record_path(layout: Layout, command: str) -> str:
+    return layout.state(f"commands/{command}.made.json")
+
+
+def _load_record(path: str, job: Job) -> _Record | None:
+    record = files.load_cache(path, _Record)
+    return record and replace(record, made={os.path.join(job.out, name): each for name, each in record.made.items()})
+
+
+def _save_record(path: str, job: Job, record: _Record) -> None:
+    """Paths are stored from the output folder, so that a copy of the folder finds its own files."""
+    files.save(path, replace(record, made={relative(name, job.out): each for name, each in record.made.items()}))
+
+
+def run_if_needed(job: Job, mentioned: list[str], layout: Layout) -> list[str]:
+    """Run unless the arguments and all that the command looked at are as last time, and the outputs are untouched.
+
+    Returns the files that the command made.
+    """
+    _refuse_recursion(job)
+    path, key = _record_path(layout, job.name), ascii([job.argv, job.folder, job.outputs, job.inputs, job.out])
+    record = _load_record(path, job)
+    seen = Seen.unpack(record.seen) if record and record.key == key else None
+    is_whole = record and all(signature(made) == then for made, (_, then) in record.made.items())
+    if not (record and seen and is_whole and tracked.note_if_true(seen)):
+        record, seen = _run(job, [*job.inputs, *filter(os.path.isfile, mentioned)], layout, record)
+        seen.found.update((each, Disk(layout).contents(each)) for each in seen.updated)
+        _save_record(path, job, replace(record, key=key, seen=seen.pack()))
+        tracked.note(seen)
+    return list(record.made)
+
+
+def run_for_ninja(job: Job, layout: Layout) -> Seen:
+    _refuse_recursion(job)
+    path, finished = _record_path(layout, job.name), finished_path(layout, job.name)
+    with files.locked(layout.state(f"running/{job.name}")):  # two runs of plain ninja know nothing of each other
+        before, was = _load_record(path, job), signature(finished)
+        files.remove(finished)
+        record, seen = _run(job, job.inputs, layout, before)
+        extra, old_extra = _undeclared(job, record), _undeclared(job, before) if before else {}
+        newest = max([LONG_AGO, *(time for _, time in extra.values())])
+        # ninja does not know those files as outputs, and a new header may hide another. So all users look out of date.
+        if extra != old_extra or (before and any(map(_is_included, record.made.keys() - before.made.keys()))):
+            for output in (each for each in job.outputs if _has_own_time(each)):
+                os.utime(output)
+                record.made[output] = record.made[output][0], signature(output)
+                newest = max(newest, os.stat(output).st_mtime_ns)
+            if named := [
+                os.path.relpath(each, job.gen_dir if is_inside(each, job.gen_dir) else job.folder)
+                for each in extra
+                if _is_code(each) and each not in old_extra
+            ]:
+                cause = f"the command '{job.name}' also wrote {some(named)}"
+                print(
+                    describe("warning", cause, hint="list all that is compiled or included in `outputs`"),
+                    file=sys.stderr,
+                )
+        elif was:
+            newest = was[0]
+        _save_record(path, job, record)
+        files.write(finished, b"", time=newest)
+    return seen
+
+
+def _refuse_recursion(job: Job) -> None:
+    if job.gen_dir in os.environ.get(_RUNNING, "").split("\n"):
+        raise UserError(
+            f"the command '{job.name}' starts a build that runs it again", hint="list what it needs in `deps`"
+        )
+
+
+def _has_own_time(path: str) -> bool:
+    """A link of either kind shares that of another file."""
+    return not os.path.islink(path) and os.stat(path).st_nlink == 1
+
+
+def _is_included(path: str) -> bool:
+    return may_be_read(path) and not language_of_file(path)
+
+
+def _is_code(path: str) -> bool:
+    return is_header(path) or bool(language_of_file(path))
+
+
+def _undeclared(job: Job, record: _Record) -> dict[str, tuple[str, int]]:
+    declared = set(job.outputs)
+    return {path: (content, 0) for path, content in record.elsewhere.items()} | {
+        path: (content, then[0] if then else 0)
+        for path, (content, then) in record.made.items()
+        if path not in declared and may_be_read(path) and path.startswith(f"{job.gen_dir}/")
+    }
+
+
+def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) -> tuple[_Record, Seen]:
+    """Runs again if a file that it read is saved meanwhile, as it may have read the old text."""
+    # A file that was edited since may have been compiled in that state, so its old time must not come back.
+    before = {path: made for path, made in record.made.items() if signature(path) == made[1]} if record else {}
+    files.remove(_record_path(layout, job.name))
+    own, always = set(record.own_inputs if record else ()), set(declared)
+    for run in range(1, RUNS + 1):
+        disk = Disk(layout)
+        as_declared = {(str(path), disk.contents(path)) for path in declared if path not in own}
+        seen = _watch(job, layout)
+        seen.written |= own
+        seen.found |= {fact for fact in as_declared if fact[0] not in seen.written}
+        disk = Disk(layout)
+        changed = {fact[0] for fact in seen.found if not disk.holds(fact)} | set(filter(disk.kind, seen.missed))
+        always &= changed
+        if not changed:
+            break
+        if run == RUNS and seen.unwatched:  # else the next build runs it again
+            own |= always
+            seen.written |= own
+            seen.found = {fact for fact in seen.found if fact[0] not in own}
+    watcher.tell_of(layout, seen.unwatched)
+    written = [f"{folder}/{name}" for folder, _, names in os.walk(job.gen_dir) for name in names]
+    made = {}
+    for path in sorted({*filter(os.path.isfile, written), *job.outputs}):
+        if not is_text(path):
+            raise UserError(f"the command '{job.name}' wrote {path!r}, whose name is not UTF-8", hint="rename it")
+        content = digest(path)
+        old_content, then = before.get(path, ("", None))
+        if _has_own_time(path):
+            # A changed file gets the present time even if the command copied an old one.
+            os.utime(path, ns=(then[0], then[0])) if content == old_content and then else os.utime(path)
+        made[path] = content, signature(path)
+    written_code = (path for path in seen.kept if _is_code(path) and os.path.isfile(path) and is_text(path))
+    elsewhere = {path: digest(path) for path in written_code if not is_inside(os.path.normpath(path), job.out)}
+    seen.kept |= made.keys()
+    seen.updated |= elsewhere.keys()
+    return _Record(key="", made=made, own_inputs=sorted(own), elsewhere=elsewhere), seen
+
+
+def _watch(job: Job, layout: Layout) -> Seen:
+    # Python's cache files would change the source folders, and go stale within a second.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "PWD": job.folder}
+    environment[_RUNNING] = f"{os.environ.get(_RUNNING, '')}\n{job.gen_dir}"
+    environment.pop("MAKEFLAGS", None)  # under `buildpy build` it names a jobserver that older makes die on
+    program = shutil.which(os.path.join(job.folder, job.argv[0]) if "/" in job.argv[0] else job.argv[0])
+    if not os.path.isfile(layout.state(watcher.LIBRARY)):
+        _run_once(job, environment)
+        return Seen(unwatched={program or ""})
+    with watcher.watching(layout, environment) as (watched, log):
+        _run_once(job, watched)
+        disk = Disk(layout)
+        reader = Reader(disk, "/", disk.variables)
+        seen = reader.read(files.read(log), time.time_ns(), job.argv[:1], is_command=True)
+    texts = [
+        path for path, value in seen.found if value[0] == facts.CONTENTS and not _is_code(path) and not _INSTALLED(path)
+    ]
+    named = scripts.variables_in(os.fsencode(" ".join(job.argv))).union(*map(scripts.variables_of, texts))
+    seen.found.update(reader.variables(named))
+    seen.note_unless_started([program or ""])
+    seen.found.add((str(job.folder), facts.REAL + os.path.realpath(job.folder)))
+    seen.updated = {path for path in seen.updated if _counts(path, facts.CONTENTS, job)}
+    seen.found.update((path, disk.contents(path)) for path in seen.unwatched)
+    seen.found = {fact for fact in seen.found if _counts(fact[0], fact[1], job)}
+    seen.missed = {path for path in seen.missed if _counts(path, facts.MISSING, job)}
+    return seen
+
+
+def _counts(path: str, value: str, job: Job) -> bool:
+    """A script that walks the project comes across the output folder, much of which changes with every build."""
+    if not is_inside(path := os.path.normpath(path), job.out):
+        return True
+    if is_inside(path, job.gen_dir) or path in job.outputs:
+        return False
+    is_file = value[0] in (facts.CONTENTS, facts.STAMP)
+    return is_file and not path.startswith((f"{job.out}/{STATE}/", f"{job.out}/obj/", f"{job.out}/.ninja_"))
+
+
+def _run_once(job: Job, environment: dict[str, str]) -> None:
+    shutil.rmtree(job.gen_dir, ignore_errors=True)  # so that a file it no longer writes does not linger
+    with suppress(FileNotFoundError):
+        os.unlink(job.gen_dir)  # a file or a link in its place
+    os.makedirs(job.gen_dir)
+    for path in job.outputs:
+        files.remove(path)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    shown = shlex.join(job.argv)[:2000]
+    try:
+        status = subprocess.run(job.argv, cwd=job.folder, stdin=subprocess.DEVNULL, env=environment).returncode
+    except OSError as error:
+        raise UserError(f"the command '{job.name}' cannot start: {error.strerror}", hint=f"it is: {shown}") from None
+    if status:
+        raise UserError(f"the command '{job.name}' failed with status {status}", hint=f"in {job.folder}: {shown}")
+    if missing := [path for path in job.outputs if not os.path.isfile(path)]:
+        hint = "it runs in the recipe's folder; pass it ${{ outputs }} or ${{ gen_dir }}"
+        raise UserError(f"the command '{job.name}' did not write {some(missing)}", hint=hint)

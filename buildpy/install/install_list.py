@@ -1,0 +1,253 @@
+"""Writes what `buildpy install` reads."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+
+import msgspec
+
+from buildpy.builddir import install
+from buildpy.builddir.install import File, Module, Part, Usage
+from buildpy.builddir.layout import is_inside, is_vendored, relative
+from buildpy.builddir.paths import Paths
+from buildpy.errors import Problems, UserError
+from buildpy.externals import builtins
+from buildpy.graph.model import Graph
+from buildpy.kinds import Product
+from buildpy.plan.files import FileFinder
+from buildpy.plan.installing import installed_in, is_installed, linked_by_users, needed_by
+from buildpy.plan.model import NO_KEYS, ResolvedProject, Target, reach
+from buildpy.plan.products import linked, main_files
+from buildpy.recipe.keys import Package
+from buildpy.toolchains.file_kinds import is_header
+from buildpy.toolchains.gpu_base import GpuToolchain
+from buildpy.toolchains.languages import LANGUAGES, C
+
+
+def manifest(
+    project: ResolvedProject,
+    graph: Graph,
+    paths: Paths,
+    finder: FileFinder,
+    toolchains: Mapping[str, GpuToolchain],
+    problems: Problems,
+    *,
+    is_for_wheel: bool,
+) -> dict[str, bytes]:
+    """The file to write, by its absolute path."""
+    stored = install.Install()
+    if chosen := list(filter(is_installed, project.built)):
+        parts = _Parts(graph, paths, finder, toolchains, set(linked_by_users(chosen)))
+        needed = reach(chosen, needed_by)[::-1]
+        for target in needed:
+            with problems:
+                stored.parts[target.name] = parts.of(target)
+        problems.check()
+        if any(target.keys.export_name for target in needed):
+            _refuse_shared_names(stored, needed, problems)
+            problems.check()
+        stored.packages = {
+            str(each.scope.project.name): _package_of(each) for each in chosen if each.scope.project.package
+        }
+        stored.versions = {str(target.scope.project.name): target.scope.project.version for target in chosen}
+        for tool in toolchains.values():
+            stored.toolkit_folders |= tool.package_folders()
+    if is_for_wheel:
+        modules = [each for each in project.built if each.kind.is_module and each.keys.module and not each.scope.prefix]
+        placed = [each for each in chosen if each.install.to and each not in modules]
+        stored.in_wheel = tuple(each.name for each in (*modules, *placed))
+        for each in modules:
+            path = linked(each)[0]
+            file = File(path.removeprefix("lib/"), path)
+            stored.modules[each.import_name] = Module(each.name, file, each.keys.abi3 or "")
+        stored.toolkits = {language: tool.version for language, tool in toolchains.items()}
+    return {paths.layout.state(install.NAME): msgspec.json.encode(stored, enc_hook=str.__str__)}
+
+
+class _Parts:
+    def __init__(
+        self,
+        graph: Graph,
+        paths: Paths,
+        finder: FileFinder,
+        toolchains: Mapping[str, GpuToolchain],
+        linked: set[Target],
+    ) -> None:
+        self._graph, self._paths, self._finder, self._toolchains = graph, paths, finder, toolchains
+        self._linked, self._out = linked, paths.layout.out
+        self._runtimes: dict[tuple[str, bool], list[str]] = {}
+
+    def of(self, target: Target) -> Part:
+        keys = target.keys
+        part = Part(target.kind.name, deps=tuple([dep.name for dep in needed_by(target)]))
+        if is_installed(target):
+            part.project, part.component = target.scope.project.name, target.install.component
+        to = installed_in(target) if is_installed(target) else None
+        if to and (target.kind.copies or not target.kind.has_usual_folder):
+            part.files = tuple(File(os.path.normpath(f"{to}/{name}"), path) for name, path in self._loose(target))
+        elif target.kind.product not in (Product.OBJECTS, Product.GENERATED_FILES):
+            # Without `to`, the prefix is laid out as the output folder is.
+            names = [path.removeprefix(self._paths.out) for path in self._graph.nodes[target.name].products]
+            placed = [os.path.normpath(f"{to}/{os.path.basename(name)}") for name in names] if to else names
+            links = [File(name, link=os.path.basename(before)) for before, name in pairwise(placed)]
+            part.products = (*map(File, placed[:1], names), *links)
+        if keys.export_name:
+            part.export_name = _package_of(target).namespace + keys.export_name
+        if target.libs:
+            made = (path[len(self._out) + 1 :] for path in target.libs if is_inside(path, self._out))
+            part.needed_to_run = tuple(File(name, name) for name in made if ".so" in os.path.basename(name))
+            part.vendored = tuple(str(path) for path in target.libs if self._is_vendored(path))
+        if keys.headers:
+            part.headers = tuple(self._named_headers(target))
+        if target in self._linked:
+            self._offer(target, part)
+        if to and target.kind.is_library and not part.products:
+            _move_headers(part, to)
+        return part
+
+    def _loose(self, target: Target) -> Iterator[tuple[str, str]]:
+        """The name and the path of each file of a target that is no library and no program."""
+        yield from (target.copies or {}).items()
+        gen_dir = self._paths.layout.gen_dir(target.name)
+        for path in main_files(target, self._paths.layout):
+            yield relative(path, gen_dir if is_inside(path, gen_dir) else self._out), path
+
+    def _offer(self, target: Target, part: Part) -> None:
+        """Fill in what the users of a library get from it."""
+        keys, public = target.keys, target.public
+        part.public_deps = tuple([dep.name for dep in target.public_deps if dep.name in part.deps])
+        part.whole_archive = keys.whole_archive
+        if resolved := self._graph.nodes[target.name].installed:
+            part.products = (File(part.products[0].destination, resolved.removeprefix(self._paths.out)),)
+        part.link_flags = target.offered.link_flags
+        link: list[str] = []
+        for library in target.offered.libs:
+            if not library.startswith("/"):
+                link.append(library if library.startswith("-") else f"-l{library}")
+            elif self._is_vendored(library):
+                link.append(f"lib/{os.path.basename(library)}")
+            elif is_inside(library, self._out) or (self._is_ours(target, library) and library.endswith((".a", ".o"))):
+                inside = is_inside(library, self._out)
+                link.append(library[len(self._out) + 1 :] if inside else f"lib/{os.path.basename(library)}")
+                part.needed_to_link += (File(link[-1], library),)
+            else:
+                link.append(library)
+        if not target.kind.is_shared_library:
+            languages = {file.language for file in target.files}
+            if target.kind.is_external and not keys.find:
+                languages = {builtins.toolkit_of(target.name)}
+            for language in sorted(languages - {C.name, ""}):
+                link += self._runtime(language, bool(keys.shared_runtime))
+        part.link = tuple(link)
+        if public is not NO_KEYS or target.kind.generates or part.headers:
+            self._offer_headers(target, part)
+
+    def _offer_headers(self, target: Target, part: Part) -> None:
+        keys, public = target.keys, target.public
+        folders = [*public.include_dirs, *public.system_include_dirs]
+        ours = [folder for folder in folders if self._is_ours(target, folder)]
+        takes_all = _package_keys(target).headers == "public"
+        if target.kind.generates and takes_all:
+            roots = [self._paths.layout.gen_dir(target.name), self._out]
+            part.headers = tuple(
+                File(_below(path, next(root for root in roots if is_inside(path, root))), path)
+                for path in filter(is_header, target.outputs)
+            )
+        elif takes_all and not keys.headers:
+            part.header_dirs = tuple(dict.fromkeys(_include_root(folder, ours) or folder for folder in ours))
+        forced = {
+            path: File(_below(path, _include_root(path, ours) or os.path.dirname(path)), path)
+            for path in public.force_includes
+            if self._is_ours(target, path)
+        }
+        part.headers += tuple(forced.values())
+        searched = [_below(folder, _include_root(folder, ours) or folder) for folder in ours]
+        if part.headers:
+            searched.append("include")
+        searched += [folder for folder in folders if folder not in ours and folder != "/usr/include"]
+        flags: dict[str, list[str]] = {name: [*public.flags_for(name)] for name in LANGUAGES}
+        flags["host"] = [*public.host_flags]
+        part.usage = Usage(
+            tuple(dict.fromkeys(searched)),
+            tuple(forced[path].destination if path in forced else path for path in public.force_includes),
+            tuple(name if value is None else f"{name}={value}" for name, value in dict(public.defines).items()),
+            public.std,
+            {name: given for name, given in flags.items() if given},
+        )
+
+    def _named_headers(self, target: Target) -> Iterator[File]:
+        """A header keeps the name by which the target's users include it."""
+        keys, public = target.keys, target.public
+        commands = [dep for dep in target.deps if dep.kind.generates]
+        generated = {path for command in commands for path in command.outputs}
+        searched = (
+            [self._paths.layout.gen_dir(command.name) for command in commands],
+            [*public.include_dirs, *public.system_include_dirs],
+            [*keys.include_dirs],
+        )
+        for entry in keys.headers:
+            start, found = self._finder.expand(entry, generated)
+            for path in found:
+                root = next(filter(None, (_include_root(path, folders) for folders in searched)), start)
+                yield File(_below(path, root), path)
+
+    def _is_vendored(self, library: str) -> bool:
+        is_shared = ".so" in os.path.basename(library) and not os.path.dirname(library).endswith("/stubs")
+        return is_shared and is_vendored(library, self._paths.root, self._paths.layout)
+
+    def _is_ours(self, target: Target, path: str) -> bool:
+        """Whether a path belongs to the project, and so is copied. The rest is used where it is."""
+        homes = (self._out,) if target.kind.is_external else (self._out, self._paths.root, target.scope.root_dir)
+        return any(is_inside(path, home) for home in homes)
+
+    def _runtime(self, language: str, shared: bool) -> list[str]:
+        """What buildpy's own link adds for a language, and a user's link with a C compiler would not."""
+        if (language, shared) not in self._runtimes:
+            tool = self._toolchains.get(language)
+            found = tool.runtime(shared=shared) if tool else []
+            self._runtimes[language, shared] = [*found, "-lstdc++", "-lm"]
+        return self._runtimes[language, shared]
+
+
+def _package_keys(target: Target) -> Package:
+    written = target.scope.project.package
+    return Package(**written.resolve(target.scope)) if written else Package()
+
+
+def _package_of(target: Target) -> install.Package:
+    project, keys = target.scope.project, _package_keys(target)
+    return install.Package(f"{project.name}::" if keys.namespace is None else keys.namespace, keys.compatibility)
+
+
+def _refuse_shared_names(stored: install.Install, targets: Sequence[Target], problems: Problems) -> None:
+    """CMake would keep the first of two targets with one name, and say nothing."""
+    owners: dict[str, Target] = {}
+    for target in targets:
+        name = stored.parts[target.name].export_name or _package_of(target).namespace + target.name
+        if stored.parts[target.name].is_in_package and (other := owners.setdefault(name, target)) is not target:
+            at = (target.keys.export_name or other.keys.export_name or target).at
+            problems.add(UserError(f"'{other.name}' and '{target.name}' would both be {name}", at, "rename one"))
+
+
+def _move_headers(part: Part, to: str) -> None:
+    """A library with no file of its own has only its headers for `to` to place."""
+
+    def moved(path: str) -> str:
+        return os.path.normpath(to + path.removeprefix("include")) if is_inside(path, "include") else path
+
+    part.headers = tuple(File(moved(file.destination), file.source) for file in part.headers)
+    part.headers_to = to
+    if usage := part.usage:
+        usage.include_dirs, usage.force_includes = (
+            tuple(map(moved, each)) for each in (usage.include_dirs, usage.force_includes)
+        )
+
+
+def _include_root(path: str, folders: Sequence[str]) -> str | None:
+    """The folder that becomes include/. Where include folders nest, one of that name wins, and else the outer one."""
+    holding = (folder for folder in folders if is_inside(path, folder))
+    return min(holding, key=lambda folder: (not folder.endswith("/include"), len(folder)), default=None)
+
+
+def _below(path: str, folder: str) -> str:
+    return "include" + path[len(folder.rstrip("/")) :]

@@ -1,0 +1,174 @@
+"""Writes the CMake package and the pkg-config files of an installed project. No path in them names the prefix."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Sequence
+
+from buildpy import rendering
+from buildpy.builddir.install import Install, Part, Usage
+from buildpy.kinds import Product
+from buildpy.ninja import quoting
+from buildpy.toolchains import standards
+from buildpy.toolchains.cuda.installed_packages import FOLDERS
+from buildpy.toolchains.languages import LANGUAGES, C
+
+_CMAKE_LANGUAGES = {name: name.upper() for name in LANGUAGES}
+_CMAKE_LANGUAGES["host"] = ",".join(name.upper() for name, each in LANGUAGES.items() if not each.host_flag_prefix)
+_CMAKE_TYPES = {Product.ARCHIVE: "STATIC", Product.SHARED_LIBRARY: "SHARED"}
+_GENERATOR_ESCAPES = {">": "$<ANGLE-R>", ",": "$<COMMA>", ";": "\\;", "$": "$<1:$>"}
+_SAME_PARTS = {"any_newer": 0, "same_major": 1, "same_minor": 2, "exact": 3}  # of a version and the one asked for
+_CMAKE_YEARS = {2003: 1998, 1989: 1990, 2018: 2017}  # the standards that CMake knows by another name
+
+
+def closure(stored: Install, names: Sequence[str], onward: Callable[[Part], Sequence[str]]) -> list[str]:
+    """The parts that can be reached from `names`, in a linker's order."""
+    seen, todo = set(names), list(names)
+    while todo:
+        new = set(onward(stored.parts[todo.pop()])) - seen
+        seen |= new
+        todo += new
+    return sorted(seen, key=stored.rank.__getitem__, reverse=True)
+
+
+def package_files(stored: Install, project: str, names: list[str]) -> dict[str, str]:
+    """The text of each file, by its path from the prefix. `names` are the project's installed targets."""
+    libraries = [name for name in names if stored.parts[name].is_linked]
+    version = stored.versions[project]
+    exported = closure(stored, names, lambda part: part.user_deps)[::-1]
+    targets = [_cmake_target(stored, project, name) for name in exported]
+    text = "".join(value for target in targets for value in target[2].values())
+    toolkit = [(FOLDERS[key], quoting.cmake(path)) for key, path in stored.toolkit_folders.items()]
+    toolkit = [(folder, path) for folder, path in toolkit if f"${{_{folder.variable}}}" in text]
+    folder = f"lib/cmake/{project}/{project}"
+    written = {f"{folder}Config.cmake": rendering.render("package/config.cmake.j2", targets=targets, toolkit=toolkit)}
+    if numbers := re.match(r"[0-9]+(\.[0-9]+){0,3}", version):
+        compatibility = stored.packages[project].compatibility if project in stored.packages else "same_major"
+        same = [*map(int, f"{numbers[0]}.0.0".split("."))][: _SAME_PARTS[compatibility]]
+        text = rendering.render("package/version.cmake.j2", version=numbers[0], same=same)
+        written[f"{folder}ConfigVersion.cmake"] = text
+    for package, members in {project: libraries, **{f"{project}-{name}": [name] for name in libraries}}.items():
+        written[f"lib/pkgconfig/{package}.pc"] = _pkg_config(stored, package, version, members)
+    return written
+
+
+def _anchor(stored: Install, path: str) -> tuple[str, str]:
+    """The variable that a path starts from, if any, and the rest of it."""
+    if not path.startswith("/"):
+        return "prefix", f"/{path}"
+    for key, folder in stored.toolkit_folders.items():
+        if folder and not folder.startswith(("/usr/lib", "/usr/include")) and f"{path}/".startswith(f"{folder}/"):
+            return FOLDERS[key].variable, path[len(folder) :]
+    return "", path
+
+
+def _is_path(part: Part, word: str) -> bool:
+    return word.startswith("/") or any(word == file.destination for file in part.needed_to_link)
+
+
+def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, dict[str, str]]:
+    """Its name, the command that makes it, and its properties, which are quoted but for the quotes themselves."""
+
+    def text(value: str, special: str = r"[;]|\$(?=<)") -> str:
+        return quoting.cmake(re.sub(special, lambda found: _GENERATOR_ESCAPES[found[0]], value))[1:-1]
+
+    def path(value: str) -> str:
+        variable, rest = _anchor(stored, value)
+        return f"${{_{variable}}}{text(rest)}" if variable else text(rest)
+
+    def imported(target: str) -> str:
+        namespace = stored.packages[project].namespace if project in stored.packages else f"{project}::"
+        usual = re.sub(r"[^\w.:+-]", "_", namespace + target.replace("::", "_"), flags=re.ASCII)
+        return stored.parts[target].export_name or usual
+
+    def only_for(languages: str, flag: str) -> str:
+        return f"$<$<COMPILE_LANGUAGE:{languages}>:{text(flag, '[>,;$]')}>"
+
+    part = stored.parts[name]
+    usage, own = part.usage or Usage(), imported(name)
+    location = [path(file.destination) for file in part.products[:1]]
+    links = [path(word) if _is_path(part, word) else text(word) for word in part.link]
+    if not part.is_linked:
+        is_program = part.description.is_program
+        command = f"add_executable({own} IMPORTED)" if is_program else f"add_library({own} MODULE IMPORTED)"
+        return own, command, {"IMPORTED_LOCATION": location[0]}
+    kind = "INTERFACE" if part.whole_archive or not location else _CMAKE_TYPES[part.description.product]
+    options = [only_for(_CMAKE_LANGUAGES[language], flag) for language, each in usage.flags.items() for flag in each]
+    for name, language in LANGUAGES.items():
+        if prefix := language.host_flag_prefix:
+            options += [only_for(name.upper(), prefix + flag) for flag in usage.flags.get("host", ())]
+    options += [f'SHELL:-include \\"{path(header)}\\"' for header in usage.force_includes]
+    # CMake drops such definitions, but passes them on as options.
+    awkward = [define for define in usage.defines if re.search(r"#|^\w+\(", define)]
+    options += [text(f"-D{define}") for define in awkward]
+    deps = [imported(dep) if dep in part.public_deps else f"$<LINK_ONLY:{imported(dep)}>" for dep in part.user_deps]
+    whole = [f"-Wl,--whole-archive,{location[0]},--no-whole-archive"] if part.whole_archive else []
+    features = [
+        f"$<$<BOOL:${{CMAKE_{name.upper()}_COMPILER_LOADED}}>:{name}_std_{_cmake_year(std)}>"
+        for std in usage.std
+        for name in LANGUAGES
+        if ("++" in std) != (name == C.name)
+    ]
+    link_flags = text(shlex.join(part.link_flags), "[>,;$]")
+    sonames = [os.path.basename(file.destination) for file in part.products[:2]]
+    properties = {
+        "IMPORTED_LOCATION": [] if kind == "INTERFACE" else location,
+        "IMPORTED_SONAME": [text(sonames[-1 if len(part.products) > 2 else 0])] if kind == "SHARED" else [],
+        "INTERFACE_INCLUDE_DIRECTORIES": [path(folder) for folder in usage.include_dirs],
+        "INTERFACE_COMPILE_DEFINITIONS": [text(define) for define in usage.defines if define not in awkward],
+        "INTERFACE_COMPILE_FEATURES": features,
+        "INTERFACE_COMPILE_OPTIONS": options,
+        "INTERFACE_LINK_OPTIONS": [f"$<HOST_LINK:SHELL:{link_flags}>"] if link_flags else [],
+        "INTERFACE_LINK_LIBRARIES": [*whole, *deps, *links],
+    }
+    command = f"add_library({own} {kind} IMPORTED)"
+    return own, command, {key: ";".join(values) for key, values in properties.items() if values}
+
+
+def _cmake_year(standard: str) -> str:
+    year = standards.year(standard)
+    return str(_CMAKE_YEARS.get(year, year))[2:]
+
+
+def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -> str:
+    """A static library's needs are in Libs, not Libs.private: it cannot be linked without them."""
+
+    def text(value: str) -> str:
+        return re.sub(r"""([\s\\"'#{])""", r"\\\1", value)
+
+    def path(value: str) -> str:
+        variable, rest = _anchor(stored, value)
+        return f"${{{variable}}}{text(rest)}" if variable else text(rest)
+
+    cflags: dict[str, None] = {}
+    for name in closure(stored, names, lambda part: part.public_deps):
+        usage = stored.parts[name].usage or Usage()
+        cflags |= dict.fromkeys(f"-I{path(folder)}" for folder in usage.include_dirs)
+        cflags |= dict.fromkeys(f"-D{text(define)}" for define in usage.defines)
+        cflags |= dict.fromkeys(f"-include {path(header)}" for header in usage.force_includes)
+        # Not every compiler takes -pthread, which for a compile means only this.
+        cflags |= dict.fromkeys("-D_REENTRANT" if f == "-pthread" else text(f) for f in usage.flags.get("host", ()))
+    libs, needs = [], []
+    for name in closure(stored, names, lambda part: part.user_deps):
+        part = stored.parts[name]
+        if part.whole_archive:
+            libs.append(f"-Wl,--whole-archive,{path(part.products[0].destination)},--no-whole-archive")
+        elif part.description.is_shared_library:
+            folder, file = os.path.split(part.products[-1].destination)
+            libs += [f"-L{path(folder)}", f"-l{text(file[3:-3])}"]
+        else:  # by its path, as -l would take a shared library of the same name
+            libs += [path(file.destination) for file in part.products]
+        needs.append(tuple(map(text, part.link_flags)))
+        needs.append(tuple(path(word) if _is_path(part, word) else text(word) for word in part.link))
+    words = [word for group in reversed(dict.fromkeys(reversed(needs))) for word in group]
+    libs += ["-lpthread" if word == "-pthread" else word for word in words]
+    used = " ".join([*cflags, *libs])
+    toolkit = [(FOLDERS[key].variable, text(folder)) for key, folder in stored.toolkit_folders.items()]
+    return rendering.render(
+        "package/library.pc.j2",
+        name=package,
+        version=text("".join(version.split())) or "0",
+        toolkit=[(variable, folder) for variable, folder in toolkit if f"${{{variable}}}" in used],
+        cflags=cflags,
+        libs=libs,
+    )

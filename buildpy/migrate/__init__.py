@@ -1,1 +1,0 @@
-"""Reads a configured CMake project and writes recipes for it."""

@@ -1,0 +1,1 @@
+"""Writes build.ninja, and finds the ninja program."""

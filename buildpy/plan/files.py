@@ -1,0 +1,130 @@
+"""Turns the files, globs and exclusions in a recipe into paths."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from itertools import filterfalse
+
+from buildpy.builddir.layout import STATE, Layout, is_inside, is_text
+from buildpy.errors import UserError, suggest
+from buildpy.plan.model import Reason
+from buildpy.recipe import globs
+from buildpy.recipe.diagnostics import Diagnostics
+from buildpy.recipe.document import Text, text_at
+from buildpy.recipe.listing import Listing
+from buildpy.recipe.shapes import check_path
+
+_OWN_FILES = ("build.ninja", "compile_commands.json", "CTestTestfile.cmake", ".gitignore", ".ninja_log", ".ninja_deps")
+
+
+class _Exclusions:
+    """Looked up by the folders above a path, as there may be thousands."""
+
+    def __init__(self, entries: Iterable[tuple[str, list[str]]]) -> None:
+        """Each entry is a fixed start, and the segments after it."""
+        self._segments: list[list[str]] = []
+        self._starts: dict[str, int] = {}
+        self._below: dict[str, globs.Index] = defaultdict(globs.Index)
+        for number, (start, segments) in enumerate(entries):
+            self._segments.append([*segments, "**"])
+            self._starts.setdefault(start, number)
+            self._below[start].add(self._segments[-1][0], number)
+
+    def first(self, path: str) -> int | None:
+        found, above = [self._starts[path]] if path in self._starts else [], path
+        while "/" in above:
+            above, _, name = above.rpartition("/")
+            for number in self._below[above].candidates(name) if above in self._below else ():
+                found += [number] if globs.matches(self._segments[number], path[len(above) + 1 :]) else []
+        return min(found, default=None)
+
+
+class FileFinder:
+    def __init__(self, listing: Listing, layout: Layout, diagnostics: Diagnostics) -> None:
+        self.layout, self._listing, self._diagnostics = layout, listing, diagnostics
+        self._exclusions: dict[tuple[Text, ...], _Exclusions] = {}
+        self._last: tuple[Sequence[Text], _Exclusions] = (), _Exclusions(())
+
+    def expand(self, entry: Text, generated: Collection[str] = (), *, quiet: bool = False) -> tuple[str, list[str]]:
+        """The fixed start of an entry, and its files. A missing file is an error, and an empty glob a warning."""
+        listing = self._listing
+        if listing.is_file(entry) or entry in generated:
+            return entry.rpartition("/")[0], [str(entry)]
+        start, segments = listing.split(entry)
+        if not segments:
+            if quiet:
+                return start, []
+            raise self._missing_file(entry)
+        # What a build step will write is not on disk yet. A glob from outside the output folder never enters it.
+        may_be_made = generated if generated and is_inside(start, self.layout.out) else ()
+        below = [path for path in may_be_made if path.startswith(start + "/")]
+        made = [path for path in below if globs.matches(segments, path[len(start) + 1 :])]
+        found = made if below else listing.glob(str(entry))
+        for path in filterfalse(is_text, found):
+            raise UserError(f"the name of {self._diagnostics.shown(path)!a} is not UTF-8", entry.at, "rename it")
+        if not found and not quiet:
+            self._diagnostics.warn(f"'{self._diagnostics.shown(entry)}' finds no file", entry.at)
+        return start, found
+
+    def folders(self, entry: Text) -> tuple[str, list[str]]:
+        """As `expand`, for an entry that ends with a slash."""
+        start, segments = self._listing.split(entry[:-1])
+        found = [path for path in self._listing.glob(str(entry)) if not path.endswith("/__pycache__")]
+        shown = self._diagnostics.shown(entry[:-1])
+        for path in filterfalse(is_text, found):
+            raise UserError(f"the name of {self._diagnostics.shown(path)!a} is not UTF-8", entry.at, "rename it")
+        if not found and not segments:
+            raise UserError(f"the folder '{shown}' does not exist", entry.at, "a closing / asks for folders")
+        if not found:
+            self._diagnostics.warn(f"'{shown}/' finds no folder", entry.at)
+        return start if segments else os.path.dirname(start), found
+
+    def read(self, path: str, most: int) -> bytes:
+        return self._listing.read(path, most)
+
+    def excluded_by(self, exclusions: Sequence[Text], path: str) -> Reason | None:
+        """An exclusion covers the files that it names and all that lies in the folders that it names."""
+        if not exclusions:
+            return None
+        if exclusions is not self._last[0]:
+            if (key := tuple(exclusions)) not in self._exclusions:
+                self._exclusions[key] = _Exclusions(map(self._listing.split, key))
+            self._last = exclusions, self._exclusions[key]
+        if (number := self._last[1].first(path)) is None:
+            return None
+        entry, diagnostics = exclusions[number], self._diagnostics
+        return Reason(f"is excluded by '{diagnostics.shown(entry)}' ({diagnostics.where(entry.at)})")
+
+    def inputs(self, written: Sequence[Text]) -> list[str]:
+        """A command's inputs. One in the output folder need not exist yet, as another target may make it."""
+        made = {path: None for path in written if is_inside(path, self.layout.out) and not self._listing.split(path)[1]}
+        return list(dict.fromkeys(path for entry in written for path in self.expand(entry, made)[1]))
+
+    def outputs(self, command: str, written: Sequence[Text]) -> list[Text]:
+        out, gen_dir = self.layout.out, self.layout.gen_dir(command)
+        paths = []
+        for entry in written:
+            check_path(entry)
+            path = os.path.normpath(os.path.join(gen_dir, entry))
+            allowed = gen_dir if not entry.startswith("/") or is_inside(path, f"{out}/gen") else out
+            if path == allowed or not is_inside(path, allowed):
+                hint = "an output lies below the command's own gen_dir, or starts with ${{ build_dir }}"
+                raise UserError(f"the output '{entry}' lies outside its folder", entry.at, hint)
+            top = path[len(out) + 1 :].split("/")[0]
+            if top in (STATE, "obj", *_OWN_FILES) or path in (f"{out}/bin", f"{out}/lib"):
+                raise UserError(f"the output '{entry}' is one of buildpy's own files", entry.at, "choose another name")
+            paths.append(text_at(path, entry.at))
+        return paths
+
+    def _missing_file(self, entry: Text) -> UserError:
+        shown, name = self._diagnostics.shown(entry), os.path.basename(entry)
+        if os.path.isdir(entry):
+            return UserError(f"'{shown}' is a folder", entry.at, f'write a glob, such as "{name}/**/*.cu"')
+        otherwise = "a path starts from the folder of the recipe that it is written in"
+        hint = suggest(name, self._listing.names_beside(entry), otherwise)
+        if "\\" in shown:
+            hint = "folders are separated by /"
+        elif re.search(r"\.\w+[ ,;]", shown):
+            hint = "several files are written as a list: [a.cu, b.cu]"
+        return UserError(f"the file '{shown}' does not exist", entry.at, hint)

@@ -1,0 +1,1 @@
+"""Computes the values of the built-in names and functions of expressions."""

@@ -1,0 +1,68 @@
+"""The names that every expression sees. A value that costs a probe is worked out only when it is used."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from buildpy.externals import bindings
+from buildpy.gpu.arch import plain_name
+from buildpy.gpu.narrow import narrow
+from buildpy.gpu.selector import parse_selector
+from buildpy.plan.archs import ArchRequest
+from buildpy.plan.names.git_rev import Revision
+from buildpy.recipe.expressions.comparable import AnySpelling, Caseless, Version
+from buildpy.recipe.listing import Listing
+from buildpy.settings.choices import Choices
+from buildpy.settings.compilers import Compilers
+from buildpy.toolchains.languages import GPU_LANGUAGES
+
+GlobalNames = dict[str, Callable[[], Any]]
+SET_BY_ARCHS = frozenset({"archs", "has_arch", *GPU_LANGUAGES})
+
+
+def global_names(
+    out: str, choices: Choices, archs: ArchRequest, compilers: Compilers, revision: Revision, listing: Listing
+) -> GlobalNames:
+    def has_arch(selector: object) -> bool:
+        requested = archs.get()
+        return bool(narrow(requested.archs, [(parse_selector(str(selector)),)], (), (), requested.known_numbers).archs)
+
+    def is_requested(language: str) -> bool:
+        return bool(archs.get().of(language))
+
+    def version_of(language: str) -> Version:
+        tool = compilers.get(language)
+        return Version(tool.version if tool else "")
+
+    def id_of(language: str) -> Caseless:
+        tool = compilers.gpu(language)
+        return Caseless(tool.ID if tool else "")
+
+    def root_of(language: str) -> str:
+        tool = compilers.gpu(language)
+        return tool.root if tool else ""
+
+    def torch_version() -> Version:
+        installed = bindings.installed_torch(listing)
+        return Version(installed.version.partition("+")[0] if installed else "")
+
+    names: GlobalNames = {
+        "build_type": lambda: Caseless(choices.build_type),
+        "build_dir": lambda: out,
+        "archs": lambda: AnySpelling(map(str, archs.get().archs), plain_name),
+        "has_arch": lambda: has_arch,
+        "has_flag": lambda: compilers.has_flag,
+        "cxx_version": lambda: Version(compilers.cxx().version),
+        "cxx_id": lambda: Caseless(compilers.cxx().id),
+        "target_cpu": lambda: compilers.machine().cpu,
+        "git_rev": revision.read,
+        "python": lambda: sys.executable,
+        "torch_version": torch_version,
+    }
+    for language in GPU_LANGUAGES:
+        names[language] = partial(is_requested, language)
+        names[f"{language}_version"] = partial(version_of, language)
+        names[f"{language}_root"] = partial(root_of, language)
+        names[f"{language}_id"] = partial(id_of, language)
+    return names

@@ -1,1 +1,0 @@
-"""Settles what the planner asks of the machine: settings, compilers, externals and generated files."""

@@ -1,0 +1,46 @@
+"""Configures and builds what a wheel holds."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from buildpy.builddir import layout, lock
+from buildpy.builddir.folder import Folder
+from buildpy.builddir.install import Install
+from buildpy.errors import UserError
+from buildpy.install import installer
+from buildpy.python import build_environment, job
+from buildpy.python.pyproject import Project
+
+
+class Built(Struct, frozen=True):
+    folder: Folder
+    stored: Install
+
+    def files(self) -> dict[str, str]:
+        """The path of each file that the recipes put into the wheel, by its name there."""
+        return installer.wheel_files(self.stored, self.folder.layout)
+
+
+@contextmanager
+def built(project: Project, build_dir: str, *, is_kept: bool) -> Iterator[Built]:
+    """The settings are those of this call alone, whatever the folder had before. Its objects are used again."""
+    project.stem, project.packages()  # a mistake in these must not wait for the compiles
+    try:
+        place = layout.choose(build_dir)
+    except UserError as error:
+        raise UserError(error.cause, hint="remove it if it is left from setup.py, or pass -C build-dir=DIR") from None
+    settings, python, env = project.settings, "", None
+    if is_kept and build_environment.is_temporary():
+        python, env = build_environment.keep(place.out)
+    request = settings.configure | {"source": project.root, "fresh": True, "fetch": True, "is_for_wheel": True}
+    request["python"] = python or sys.executable
+    memory = settings.configure.get("memory")
+    task = job.Job(build_dir=os.path.abspath(build_dir), request=request, jobs=settings.jobs, memory=memory)
+    job.run(task, show=True, python=python, env=env)
+    folder = Folder(build_dir)
+    with lock.held(folder.layout, "for pip"):
+        yield Built(folder, installer.load(folder.layout))

@@ -1,0 +1,59 @@
+"""Makes Python import the packages from the source tree, and the modules from the output folder."""
+
+import os
+import shutil
+
+from buildpy import rendering
+from buildpy.builddir.layout import STATE, is_inside
+from buildpy.errors import UserError
+from buildpy.python.building import Built
+from buildpy.python.pyproject import Project
+
+_LINKS = f"/{STATE}/editable/"
+
+
+def contents(project: Project, built: Built) -> dict[str, bytes]:
+    out, finder = built.folder.layout.out, f"_buildpy_editable_{project.plain_name}"
+    packages, modules = project.packages(built.stored.modules), built.stored.modules
+    _link_data(packages, built)
+    folders = [*dict.fromkeys(path[: -len(name) - 1] for name, path in packages.items()), f"{out}{_LINKS}"[:-1]]
+    # Editors read the folders in a .pth file. But Python reads it in the locale's encoding, and may then not start.
+    plain = [folder for folder in folders if folder.isascii()]
+    values = {
+        "lib": f"{out}/lib",
+        "tops": sorted({name.partition(".")[0] for name in modules}),
+        "folders": [folder for folder in folders if folder not in plain],
+    }
+    return {
+        f"{finder}.pth": "".join(f"{line}\n" for line in (*plain, f"import {finder}")).encode(),
+        f"{finder}.py": rendering.render("editable.py.j2", **{key: ascii(v) for key, v in values.items()}).encode(),
+    }
+
+
+def is_data_link(path: str) -> bool:
+    """Each leads through an output folder, so it is known for ours even when that has been moved or deleted."""
+    return os.path.islink(path) and _LINKS in os.readlink(path)
+
+
+def _link_data(packages: dict[str, str], built: Built) -> None:
+    """Code looks for a package's data beside __file__, so files with `install: {to: …}` need links in the sources."""
+    own = built.folder.layout.out + _LINKS
+    modules = {module.file.destination for module in built.stored.modules.values()}
+    shutil.rmtree(own, ignore_errors=True)
+    os.makedirs(own)
+    for folder, _, names in (each for top in packages.values() for each in os.walk(top)):
+        for link in filter(is_data_link, (f"{folder}/{name}" for name in names)):
+            os.unlink(link)
+    for name, path in built.files().items():
+        if name not in modules:
+            _link(own + name, path)
+            for link in (top + name[len(package) :] for package, top in packages.items() if is_inside(name, package)):
+                if not os.path.lexists(link):
+                    _link(link, own + name)
+                elif os.path.realpath(link) != os.path.realpath(path):
+                    raise UserError(f"{link} is in the way of a link to {path}", hint="remove it, if a build left it")
+
+
+def _link(link: str, target: str) -> None:
+    os.makedirs(os.path.dirname(link), exist_ok=True)
+    os.symlink(target, link)

@@ -1,0 +1,153 @@
+"""Chooses the files of the source tree that go into an sdist or a wheel."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+
+from pathspec import GitIgnoreSpec
+
+from buildpy.builddir import files
+from buildpy.builddir.layout import RECIPE_NAME, STATE, has_mark, is_inside, relative
+from buildpy.errors import Problems, UserError, describe
+from buildpy.python.editable import is_data_link
+from buildpy.python.pyproject import NAME, Project
+from buildpy.recipe.document import Text
+from buildpy.recipe.listing import Listing
+from buildpy.recipe.load import load_recipe
+from buildpy.recipe.outline import MOST_BYTES, scan
+from buildpy.recipe.shapes import Block
+from buildpy.system import git
+from buildpy.toolchains.file_kinds import is_header, language_of_file
+
+_LEFTOVERS = GitIgnoreSpec.from_lines(["__pycache__/", "*.py[co]", "*.egg-info/", "*~", "/PKG-INFO"])
+_READ_BY_A_BUILD = (
+    *("include", "recipe", "sources", "files", "foreach", "embed", "inputs", "render", "data", "libs"),
+    *("headers", "check_headers", "force_includes", "precompiled_headers"),
+)
+_HEADER_FOLDERS = ("include_dirs", "system_include_dirs")
+
+
+class Tree:
+    """The project's files, less those that git ignores and those that builds make."""
+
+    def __init__(self, project: Project) -> None:
+        self._root = root = project.root
+        self._wanted = [path for entry in project.settings.include for path in _included(root, entry)]
+        try:
+            self._unwanted = GitIgnoreSpec.from_lines(project.settings.exclude)
+        except ValueError as error:
+            raise UserError(f"`exclude` has a mistake: {error}", hint="write patterns as in .gitignore") from None
+        # The files of an unpacked sdist have been chosen already.
+        self._is_sdist = os.path.isfile(f"{root}/PKG-INFO")
+        tracked = _listed_by_git(root, "--recurse-submodules")
+        self._tracked = {*tracked, *(path[: slash.end()] for path in tracked for slash in re.finditer("/", path))}
+        # git also reads ignore files above the project. They may well ignore all of it, and then do not count.
+        ignored = _listed_by_git(root, "--others", "--ignored", "--exclude-standard", "--directory")
+        self._ignored_by_git = set() if self._is_sdist or {"./", NAME} & ignored else ignored
+        made = ["/build/", "/dist/", "/wheelhouse/", f"{project.plain_name}-*.tar.gz", f"{project.plain_name}-*.whl"]
+        hidden = ["/.*"] if self._is_sdist else [".*", "*.cpython-*.so", "*.abi3.so"]
+        self._unless_tracked = GitIgnoreSpec.from_lines(made + hidden)
+
+    def files(self, top: str) -> list[str]:
+        """Those in a folder of the project, sorted."""
+        names = relative(top, self._root).split("/") if top != self._root else []
+        above = ["/".join([self._root, *names[:end]]) for end in range(len(names))]
+        found = set(self._walk(top, [rule for folder in above for rule in self._rules(folder)], ()))
+        return self.without_excluded(found.union(path for path in self._wanted if is_inside(path, top)))
+
+    def without_excluded(self, paths: set[str]) -> list[str]:
+        return sorted(path for path in paths if not self._unwanted.match_file(relative(path, self._root)))
+
+    def _walk(self, folder: str, rules: list[tuple[str, GitIgnoreSpec]], above: tuple[str, ...]) -> Iterator[str]:
+        real = os.path.realpath(folder)
+        if real in above or any(os.path.exists(f"{folder}/{mark}") for mark in (STATE, "pyvenv.cfg", "conda-meta")):
+            return
+        rules = rules + self._rules(folder)
+        for entry in os.scandir(folder):
+            name = relative(entry.path, self._root) + "/" * entry.is_dir()
+            if _LEFTOVERS.match_file(name) or is_data_link(entry.path):
+                continue
+            if name not in self._tracked and self._is_ignored(entry.path + "/" * entry.is_dir(), rules):
+                continue
+            if entry.is_dir():
+                yield from self._walk(entry.path, rules, (*above, real))
+            elif entry.is_file() and not (entry.name == "build.ninja" and has_mark(entry.path)):
+                yield entry.path
+
+    def _is_ignored(self, path: str, rules: list[tuple[str, GitIgnoreSpec]]) -> bool:
+        """The innermost .gitignore that has a matching pattern decides."""
+        verdicts = (spec.check_file(relative(path, folder)).include for folder, spec in reversed(rules))
+        is_ignored = next((verdict for verdict in verdicts if verdict is not None), False)
+        name = relative(path, self._root)
+        return is_ignored or name in self._ignored_by_git or self._unless_tracked.match_file(name)
+
+    def _rules(self, folder: str) -> list[tuple[str, GitIgnoreSpec]]:
+        if self._is_sdist or not os.path.isfile(f"{folder}/.gitignore"):
+            return []
+        spec = GitIgnoreSpec([])
+        for line in files.read(f"{folder}/.gitignore").decode("utf-8-sig", "surrogateescape").splitlines():
+            with suppress(ValueError):  # git too passes over a line that is no pattern
+                spec += GitIgnoreSpec.from_lines([line])
+        return [(folder, spec)]
+
+
+def _included(root: str, entry: str) -> list[str]:
+    path = os.path.normpath(f"{root}/{entry}")
+    found = Listing().glob(f"{path}/**" if os.path.isdir(path) else path) if is_inside(path, root) else []
+    if not found:
+        print(describe("warning", f"'{entry}' in `include` finds no file in the project"), file=sys.stderr)
+    return found
+
+
+def sdist_files(project: Project) -> list[str]:
+    """Nothing here depends on the archs, the dtypes, the options or the compilers."""
+    root, tree = project.root, Tree(project)
+    found = set(tree.files(root))
+    recipes = [f"{root}/{RECIPE_NAME}"]
+    for recipe in recipes:  # it grows
+        for path in _named_in(recipe):
+            if not is_inside(path, root):
+                if not path.startswith(("/usr/", "/opt/")):
+                    cause = f"the sdist cannot hold {path}, which lies outside the project"
+                    print(describe("warning", cause, hint="put a symbolic link to it inside"), file=sys.stderr)
+                continue
+            found.add(path)
+            if os.path.basename(path) == RECIPE_NAME and path not in recipes:
+                recipes.append(path)
+    metadata = project.metadata
+    described = [getattr(metadata.readme, "file", None), getattr(metadata.license, "file", None)]
+    needed = [NAME, RECIPE_NAME, *filter(None, described), *(metadata.license_files or ())]
+    return sorted({*tree.without_excluded(found), *(os.path.normpath(os.path.join(root, path)) for path in needed)})
+
+
+def _named_in(recipe: str) -> Iterator[str]:
+    """The files that a recipe names without an expression. A build needs them even if git ignores them."""
+    listing = Listing()
+    outline = scan(listing.read(recipe, MOST_BYTES), recipe)
+    todo: list[tuple[str, object]] = [("", load_recipe(outline, recipe, os.path.dirname(recipe), Problems()))]
+    while todo:
+        key, value = todo.pop()
+        if isinstance(value, Block):
+            todo += value.values.items() if "sources_from" not in value.node else ()
+        elif isinstance(value, tuple):
+            todo += [(key, item) for item in value]
+        elif isinstance(value, Text) and value.startswith("/"):
+            if key in _READ_BY_A_BUILD:
+                found = listing.glob(value) or listing.glob(f"{value}/{RECIPE_NAME}")
+                yield from found
+                for folder in {os.path.dirname(path) for path in found if language_of_file(path)}:
+                    yield from filter(is_header, listing.glob(f"{folder}/*") if is_inside(folder, os.getcwd()) else ())
+            elif key in _HEADER_FOLDERS and is_inside(value, os.getcwd()):
+                yield from filter(is_header, listing.glob(f"{value}/**/*"))
+
+
+def _listed_by_git(root: str, *flags: str) -> set[str]:
+    """Empty where there is no git, or no checkout."""
+    listed = b""
+    with suppress(FileNotFoundError):
+        argv = ["git", "ls-files", "-z", *flags]
+        listed = subprocess.run(argv, cwd=root, env=git.environment(), capture_output=True).stdout
+    return set(os.fsdecode(listed).split("\0"))

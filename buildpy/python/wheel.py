@@ -1,0 +1,55 @@
+"""What a wheel holds, and its tag."""
+
+import os
+import re
+import sys
+import sysconfig
+
+from packaging import tags
+
+from buildpy.builddir import files
+from buildpy.errors import UserError, describe
+from buildpy.python.building import Built
+from buildpy.python.libraries import Libraries
+from buildpy.python.pyproject import Project
+from buildpy.python.sources import Tree
+
+
+def tag(built: Built) -> str:
+    """Only auditwheel can tell which manylinux a wheel fits."""
+    platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+    modules = built.stored.modules.values()
+    if not modules:
+        return f"py3-none-{platform}"
+    if all(module.abi3 for module in modules):
+        return f"cp3{max(int(module.abi3.partition('.')[2]) for module in modules)}-abi3-{platform}"
+    own = next(iter(tags.sys_tags()))
+    return f"{own.interpreter}-{own.abi}-{platform}"
+
+
+def contents(project: Project, built: Built, work: str) -> dict[str, str]:
+    """Each file's path, by its name in the wheel. `work` is a folder for the binaries that must be changed."""
+    tree, made, modules = Tree(project), built.files(), built.stored.modules
+    found: dict[str, str] = {}
+    for name, top in project.packages(modules).items():
+        found |= {name + path[len(top) :]: path for path in (tree.files(top) if os.path.isdir(top) else [top])}
+    for name, module in modules.items():
+        start = name.replace(".", "/")
+        is_stale = re.compile(rf"{start}(\.[^./]+)?\.so").fullmatch  # once built in place, for any Python
+        found = {path: source for path, source in found.items() if not is_stale(path)}
+        _check(name, made[module.file.destination], found)
+    return Libraries(built, found | made, f"{project.plain_name}.libs").relocated(list(made), work)
+
+
+def _check(module: str, binary: str, sources: dict[str, str]) -> None:
+    """A module with no init function at all may be meant for torch.ops.load_library or ctypes."""
+    package, _, last = module.rpartition(".")
+    if f"{module.replace('.', '/')}/__init__.py" in sources:
+        raise UserError(f"the package {module} would hide the module of that name", hint=f"name that {module}._C")
+    defined = {name.decode() for name in re.findall(rb"\0PyInit_(\w+)(?=\0)", files.read(binary))}
+    if defined and last not in defined:
+        cause = f"the module {module} could not be imported, as its code names it {min(defined)}"
+        raise UserError(cause, hint="make the last part of `module` the same")
+    if package and not any(name.startswith(f"{package.partition('.')[0]}/") for name in sources):
+        cause = f"the wheel holds no Python file of the package {package}"
+        print(describe("warning", cause, hint="name its folder in `packages`, under [tool.buildpy]"), file=sys.stderr)

@@ -1,0 +1,24 @@
+"""What a configure has to tell the user: mistakes, warnings and notes."""
+
+from buildpy.builddir.layout import relative
+from buildpy.errors import Place, Problems, describe
+
+
+class Diagnostics:
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self.problems = Problems()
+        self.notices: dict[str, None] = {}  # an ordered set
+
+    def note(self, text: str) -> None:
+        self.notices[describe("note", text)] = None
+
+    def warn(self, cause: str, at: Place | None, hint: str = "") -> None:
+        self.notices[describe("warning", cause, at, hint)] = None
+
+    def shown(self, path: str) -> str:
+        """A path as the plan gives it: from the project's root."""
+        return relative(path, self._root)
+
+    def where(self, at: Place) -> str:
+        return f"{self.shown(at.name)}:{at.line + 1}"

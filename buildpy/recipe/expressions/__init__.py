@@ -1,0 +1,1 @@
+"""Evaluates `${{ … }}` and `when:` in a sandbox."""

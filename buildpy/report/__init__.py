@@ -1,0 +1,1 @@
+"""`buildpy report`: shows where a build's time and memory went."""

@@ -1,1 +1,0 @@
-"""Works on a configured folder, from what configure wrote there."""

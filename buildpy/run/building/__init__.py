@@ -1,1 +1,0 @@
-"""Runs ninja within a number of jobs and an amount of memory."""

@@ -1,1 +1,0 @@
-"""Shows where a build's time and memory went."""

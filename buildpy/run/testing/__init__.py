@@ -1,1 +1,0 @@
-"""Runs tests and benchmarks, and records their results."""

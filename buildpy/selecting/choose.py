@@ -1,0 +1,60 @@
+"""Turns the names, groups and globs on a command line into targets and runs."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from graphlib import TopologicalSorter
+
+from buildpy.builddir.plan import Plan
+from buildpy.builddir.runs import Run
+from buildpy.errors import UserError, suggest
+
+
+def targets(plan: Plan, names: Sequence[str]) -> list[str]:
+    """The built targets that the names mean. A name that means none is an error."""
+    chosen: dict[str, None] = {}
+    for name in names:
+        meant = [name] if name in plan.targets else plan.groups.get(name)
+        if meant is None:
+            meant = [each for each in plan.targets if fnmatchcase(each, name)]
+            if not meant:
+                hint = suggest(name, [*plan.targets, *plan.groups], "`buildpy plan` lists them")
+                raise UserError(f"'{name}' matches no target or group", hint=hint)
+        built = [each for each in meant if plan.targets[each].status == "built"]
+        if meant and not built:
+            reasons = "".join(f"\n  {each}: {plan.targets[each].reason}" for each in meant[:10])
+            raise UserError(f"'{name}' is skipped{reasons}", hint=f"see `buildpy explain {meant[0]}`")
+        chosen.update(dict.fromkeys(built))
+    return list(chosen)
+
+
+def runs(plan: Plan, every: Sequence[Run], kind: str, names: Sequence[str], labels: Sequence[str]) -> list[Run]:
+    chosen = of_kind = [run for run in every if run.kind == kind]
+    if names:
+        wanted: set[str] = set()
+        for name in names:
+            found = {run.name for run in of_kind if run.name == name}
+            found = found or {run.name for run in of_kind if fnmatchcase(run.name, name)}
+            if not found or (":" not in name and any(fnmatchcase(target, name) for target in plan.targets)):
+                meant = set(targets(plan, [name]))
+                found |= {run.name for run in of_kind if run.target in meant}
+            if not found:
+                raise UserError(f"'{name}' has no {kind}", hint="--list prints their names")
+            wanted |= found
+        chosen = [run for run in of_kind if run.name in wanted]
+    known = {label for run in of_kind for label in run.labels}
+    for label in labels:
+        if label not in known:
+            raise UserError(f"no {kind} has the label '{label}'", hint=suggest(label, known))
+    return [run for run in chosen if not labels or set(labels) & set(run.labels)]
+
+
+def with_earlier(chosen: Sequence[Run], every: Sequence[Run]) -> list[Run]:
+    """These runs and those that they come `after`, in an order in which they can run."""
+    if not any(run.after for run in chosen):
+        return list(chosen)
+    by_name, before, todo = {run.name: run for run in every}, {}, list(chosen)
+    for run in todo:  # it grows meanwhile
+        if run.name not in before:
+            before[run.name] = run.after
+            todo += map(by_name.__getitem__, run.after)
+    return [by_name[name] for name in TopologicalSorter(before).static_order()]

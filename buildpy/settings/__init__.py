@@ -1,0 +1,1 @@
+"""What the user chose for a build folder: flags, variables, presets, options and compilers."""

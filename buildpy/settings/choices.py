@@ -1,0 +1,63 @@
+"""What the user chose for this build: the folder's settings, laid over the preset."""
+
+from collections.abc import Sequence
+
+from buildpy.errors import UserError, suggest
+from buildpy.recipe.keys import Preset
+from buildpy.recipe.shapes import Block
+from buildpy.settings.options import Options
+from buildpy.settings.request import Changes
+
+
+class Choices:
+    def __init__(self, changes: Changes, root: str) -> None:
+        self._changes, self._root = changes, root
+        self._preset = Preset()
+        self.settings = changes.settings
+        self.options = Options(self.settings, {}, root)
+
+    def use_preset(self, recipe: Block) -> None:
+        """Take up the remembered preset. One named just now replaces the earlier values of what it sets."""
+        settings, named = self.settings, self._changes.named
+        if settings.preset is None:
+            return
+        presets: dict[str, Block] = dict(recipe.values.get("presets", ()))
+        if settings.preset not in presets:
+            hint = f"{suggest(settings.preset, presets)}; --preset '' uses none"
+            raise UserError(f"the root recipe has no preset '{settings.preset}'", hint=hint)
+        block = presets[settings.preset]
+        for key in block.late:
+            raise UserError("a preset cannot hold an expression", block.place_of(key), "write the value out")
+        self._preset = preset = Preset(**block.values)
+        values = {name.lower(): (name, value) for name, value in preset.options}
+        if "preset" in named:
+            if preset.archs and "archs" not in named:
+                settings.archs = None
+            if preset.dtypes and "dtypes" not in named:
+                settings.dtypes = None
+            if preset.build_type and "build_type" not in named:
+                settings.build_type = None
+            for key in values.keys() - self._changes.options.keys():
+                settings.options.pop(key, None)
+        self.options = Options(settings, values, self._root)
+
+    def check_options(self) -> None:
+        self.options.check(self._changes.options)
+
+    @property
+    def asked_build_type(self) -> str | None:
+        return self.settings.build_type or self._preset.build_type
+
+    @property
+    def build_type(self) -> str:
+        return self.asked_build_type or "release"
+
+    @property
+    def asked_dtypes(self) -> Sequence[str] | None:
+        asked = self.settings.dtypes or self._preset.dtypes
+        return None if not asked or "all" in asked else asked
+
+    @property
+    def asked_archs(self) -> Sequence[str] | None:
+        """By a flag or a preset. Those of the environment rank lower."""
+        return self.settings.archs or self._preset.archs

@@ -1,0 +1,82 @@
+"""Reads the environment's variables into the settings of a new build folder. Later configures do not read it again."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Mapping
+
+from buildpy.builddir.settings import Settings
+from buildpy.errors import UserError
+from buildpy.gpu.arch import split_list, with_cmake_meaning
+from buildpy.graph.actions import NATIVE
+from buildpy.settings import torch_archs
+from buildpy.toolchains.cuda.nvcc_flags import PREPENDED, split_host_compiler
+
+_COMPILERS = {"CC": "c", "CXX": "cxx", "CUDACXX": "cuda", "NVCC_CCBIN": "cuda_host", "CUDAHOSTCXX": "cuda_host"}
+_COMPILERS |= {"HIPCXX": "hip", "CC_FOR_BUILD": f"{NATIVE}c", "CXX_FOR_BUILD": f"{NATIVE}cxx"}
+_FLAGS = {"CFLAGS": "c", "CXXFLAGS": "cxx", "CUDAFLAGS": "cuda", "HIPFLAGS": "hip", "LDFLAGS": "link"}
+_FLAGS |= {f"{name}_FOR_BUILD": NATIVE + _FLAGS[name] for name in ("CFLAGS", "CXXFLAGS", "LDFLAGS")}
+_FOLDERS = (
+    *("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT", "ROCM_PATH", "HIP_DEVICE_LIB_PATH"),
+    *("PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH"),
+)
+# All that are read.
+VARIABLES = (*_COMPILERS, *_FLAGS, *_FOLDERS, PREPENDED, "CUDAARCHS", *torch_archs.ARCH_VARIABLES.values())
+TOOLCHAIN_FILE_HINT = "say what it says with --cxx aarch64-linux-gnu-g++, --sysroot, --cuda-target and --emulator"
+
+
+def from_environment(environment: Mapping[str, str]) -> Settings:
+    given = {name: value for name, value in environment.items() if value.strip()}
+    if "CMAKE_TOOLCHAIN_FILE" in given:
+        cause = "the environment sets CMAKE_TOOLCHAIN_FILE, and buildpy does not read such a file"
+        raise UserError(cause, hint=f"unset it, and {TOOLCHAIN_FILE_HINT}")
+    searched = {name: filter(None, given[name].split(":")) for name in _FOLDERS if name in given}
+    settings = Settings(environment={name: ":".join(map(os.path.abspath, each)) for name, each in searched.items()})
+    for name, role in _FLAGS.items():
+        if name in given:
+            settings.flags[role] = words_of(given[name], name)
+    host, rest = split_host_compiler(given.get(PREPENDED, ""))
+    if host:
+        settings.environment[PREPENDED] = rest
+        if host != given.get("CXX"):  # else it goes on following the C++ compiler
+            settings.compilers["cuda_host"] = _host_compiler(host)
+    for name, role in _COMPILERS.items():
+        if name in given:
+            # People write CXX="ccache g++" and CC="gcc -m64".
+            words = [given[name]] if os.path.exists(given[name]) else words_of(given[name], name)
+            if len(words) > 1 and os.path.basename(words[0]) in ("ccache", "sccache"):
+                settings.launchers[role] = launcher_of(words.pop(0))
+            settings.compilers[role] = _host_compiler(words[0]) if role == "cuda_host" else anchored(words[0])
+            settings.flags[role] = words[1:] + settings.flags.get(role, [])
+    if "CUDAARCHS" in given:
+        settings.environment_archs = [with_cmake_meaning(word) for word in split_list(given["CUDAARCHS"])]
+    settings.torch_variables = {name: given[name] for name in torch_archs.ARCH_VARIABLES.values() if name in given}
+    return settings
+
+
+def _host_compiler(named: str) -> str:
+    """nvcc also takes the folder that holds one."""
+    return anchored(f"{named}/g++" if os.path.isdir(named) else named)
+
+
+def words_of(text: str, name: str) -> list[str]:
+    try:
+        words = shlex.split(text)
+    except ValueError as error:
+        raise UserError(f"cannot split {name} into arguments: {error}", hint="close its quotes") from None
+    if any("\n" in word or "\r" in word for word in words):
+        raise UserError(f"an argument in {name} holds a line break", hint="write it on one line")
+    return words
+
+
+def anchored(program: str) -> str:
+    """A path that means the same from any folder and under any PATH. A missing one is reported when it is needed."""
+    found = shutil.which(os.path.expanduser(program))
+    return os.path.abspath(found or program) if found or "/" in program else program
+
+
+def launcher_of(command: str, what: str = "compiler launcher") -> list[str]:
+    words = [] if command.lower() == "none" else words_of(command, f"the {what}")
+    if words and not shutil.which(words[0]):
+        raise UserError(f"the {what} '{words[0]}' was not found", hint="install it, or give its full path")
+    return [anchored(word) for word in words[:1]] + words[1:]

@@ -1,0 +1,193 @@
+"""Lays what one configure names over what the build folder remembers."""
+
+import os
+import shlex
+
+from msgspec import Struct
+
+from buildpy.builddir.settings import Settings
+from buildpy.errors import UserError, suggest
+from buildpy.gpu.arch import KEYWORDS, parse_arch, split_list, with_cmake_meaning
+from buildpy.recipe.keys import BUILD_TYPES
+from buildpy.recipe.shapes import boolean
+from buildpy.settings.environment import TOOLCHAIN_FILE_HINT, anchored, launcher_of, words_of
+from buildpy.system.size import parse_size
+from buildpy.toolchains.languages import LANGUAGES
+from buildpy.toolchains.machine import cpu_named
+
+_AMD_VARIABLES = ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "GPU_ARCHS", "AMDGPU_TARGETS")
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """What one configure names. None leaves a setting as it is."""
+
+    source: str | None = None
+    archs: str | None = None
+    dtypes: str | None = None
+    defines: list[str] = []
+    build_type: str | None = None
+    preset: str | None = None
+    nvcc: str | None = None
+    hipcc: str | None = None
+    cxx: str | None = None
+    cc: str | None = None
+    sysroot: str | None = None
+    cuda_target: str | None = None
+    emulator: str | None = None
+    compiler_launcher: str | None = None
+    prefix: str | None = None
+    memory: str | None = None
+    strict: bool | None = None
+    unity: bool | None = None
+    fetch: bool = False
+    fresh: bool = False
+    python: str = ""  # these two have no flag; they are as in the settings
+    is_for_wheel: bool = False
+
+
+class Changes:
+    """Applies a request to settings, and remembers what it named: a preset yields to that, and typos are in that."""
+
+    def __init__(self, settings: Settings, request: Request) -> None:
+        self.settings = settings
+        self.options: dict[str, str] = {}  # by lower-case name, as typed
+        self.named: set[str] = set()
+        self.notices: list[str] = []
+        for define in request.defines:
+            self._define(define)
+        if request.archs is not None:
+            self._archs(split_list(request.archs))
+        if request.dtypes is not None:
+            self._dtypes(request.dtypes)
+        if request.build_type is not None:
+            self._build_type(request.build_type)
+        for role, path in {"c": request.cc, "cxx": request.cxx, "cuda": request.nvcc, "hip": request.hipcc}.items():
+            if path is not None:
+                self._compiler(role, path)
+        if request.sysroot is not None:
+            settings.sysroot = _folder(request.sysroot, "--sysroot")
+        if request.cuda_target is not None:
+            settings.target_toolkit = _folder(request.cuda_target, "--cuda-target")
+        if request.emulator is not None:
+            settings.emulator = launcher_of(request.emulator, "emulator")
+        if request.compiler_launcher is not None:
+            settings.launchers = {language: launcher_of(request.compiler_launcher) for language in LANGUAGES}
+        if request.preset is not None:
+            settings.preset = request.preset or None
+            self.named.add("preset")
+        if request.prefix is not None:
+            self._prefix(request.prefix)
+        if request.memory is not None:
+            settings.memory = None if request.memory.lower() == "auto" else parse_size(request.memory)
+        if request.strict is not None:
+            settings.strict = request.strict
+        if request.unity is not None:
+            settings.unity = request.unity
+        settings.python = request.python or settings.python
+        settings.is_for_wheel |= request.is_for_wheel
+
+    def _archs(self, words: list[str]) -> None:
+        if not words:
+            raise UserError("the list of archs is empty", hint="name some, as in --archs 80,90a")
+        self.settings.archs = [word.lower() if word.lower() in KEYWORDS else str(parse_arch(word)) for word in words]
+        self.settings.native_archs = None
+        self.named.add("archs")
+
+    def _vendor_archs(self, words: list[str], *, amd: bool) -> None:
+        """CMake has a variable for each vendor, and each leaves the other's archs alone."""
+        if amd and (word := next((word for word in words if word.lower() in ("all", "all-major")), None)):
+            raise UserError(f"'{word}' stands for NVIDIA's archs alone", hint="name the AMD ones, as in gfx90a;gfx942")
+        earlier = self.settings.archs or self.settings.environment_archs or []
+        if merged := [word for word in earlier if word.startswith("gfx") != amd] + words:
+            self._archs(merged)
+        else:  # scripts pass such a variable empty to mean that it is not set
+            self.settings.archs = None
+
+    def _dtypes(self, text: str) -> None:
+        if not split_list(text):
+            raise UserError("the list of dtypes is empty", hint="name some, as in --dtypes fp16,bf16; or --dtypes all")
+        self.settings.dtypes = split_list(text.lower())
+        self.named.add("dtypes")
+
+    def _build_type(self, text: str) -> None:
+        if text.lower() not in BUILD_TYPES:
+            raise UserError(f"unknown build type '{text}'", hint=suggest(text, BUILD_TYPES))
+        self.settings.build_type = text.lower()
+        self.named.add("build_type")
+
+    def _prefix(self, path: str) -> None:
+        if not path:
+            raise UserError("the prefix is empty", hint="name a folder")
+        self.settings.prefix = os.path.abspath(os.path.expanduser(path))
+
+    def _compiler(self, role: str, path: str) -> None:
+        self.settings.compilers[role] = anchored(path)
+        self.settings.found_compilers.pop("c" if role == "cxx" else role, None)
+        self.named.add(role)
+
+    def _define(self, define: str) -> None:
+        typed_name, equals, value = define.partition("=")
+        name = typed_name.partition(":")[0].strip()  # CMake's -DNAME:BOOL=ON
+        if not equals or not name:
+            raise UserError(f"-D {define} gives no value", hint=f"write -D {name or 'name'}=VALUE")
+        if is_cmake_variable(name):
+            self._cmake_define(name.upper(), value)
+        else:
+            self.options[name.lower()] = name
+            self.settings.options[name.lower()] = value
+
+    def _cmake_define(self, name: str, value: str) -> None:
+        settings = self.settings
+        language, _, what = name.removeprefix("CMAKE_").lower().partition("_")
+        if name == "CMAKE_CUDA_ARCHITECTURES":
+            self._vendor_archs([with_cmake_meaning(word) for word in split_list(value)], amd=False)
+        elif name in _AMD_VARIABLES:
+            self._vendor_archs(split_list(value), amd=True)
+        elif name == "DTYPES":
+            self._dtypes(value or "all")
+        elif name == "CMAKE_BUILD_TYPE" and value.lower() in ("", "none"):
+            settings.build_type = None
+        elif name == "CMAKE_BUILD_TYPE":
+            self._build_type(value)
+        elif name == "CMAKE_UNITY_BUILD":
+            settings.unity = boolean(value or "off") or None  # as in CMake, off leaves a target's own choice
+        elif name == "CMAKE_INSTALL_PREFIX":
+            self._prefix(value)
+        elif name == "CMAKE_PREFIX_PATH":
+            settings.environment[name] = ":".join(os.path.abspath(part) for part in value.split(";") if part)
+        elif name == "CMAKE_TOOLCHAIN_FILE" and value:
+            raise UserError(f"buildpy does not read a toolchain file such as {value}", hint=TOOLCHAIN_FILE_HINT)
+        elif name == "CMAKE_SYSTEM_NAME" and value not in ("", "Linux"):
+            raise UserError(f"{name} is {value}, and buildpy builds for Linux alone", hint="leave it out")
+        elif name == "CMAKE_SYSTEM_PROCESSOR":
+            settings.wanted_cpu = cpu_named(value)
+        elif name == "CMAKE_SYSROOT":
+            settings.sysroot = _folder(value, name)
+        elif name == "CMAKE_CROSSCOMPILING_EMULATOR":
+            settings.emulator = launcher_of(shlex.join(filter(None, value.split(";"))), "emulator")
+        elif language in LANGUAGES and what == "compiler_target" and value:
+            hint = f"write -DCMAKE_C_FLAGS=--target={value} and -DCMAKE_CXX_FLAGS=--target={value}"
+            raise UserError(f"buildpy does not read {name}", hint=hint)
+        elif name == "CMAKE_CUDA_HOST_COMPILER":
+            self._compiler("cuda_host", value)
+        elif language in LANGUAGES and what == "compiler":
+            self._compiler(language, value)
+        elif language in LANGUAGES and what == "compiler_launcher":
+            settings.launchers[language] = launcher_of(shlex.join(filter(None, value.split(";"))))
+        elif language in LANGUAGES and what == "flags":
+            settings.flags[language] = words_of(value, name)
+        else:
+            why = "use LDFLAGS, or `link_flags`" if what == "linker_flags" else "it has no meaning in buildpy"
+            self.notices.append(f"{name} is ignored: {why}")
+
+
+def is_cmake_variable(name: str) -> bool:
+    return name.upper().startswith("CMAKE_") or name.upper() in (*_AMD_VARIABLES, "DTYPES")
+
+
+def _folder(path: str, named_by: str) -> str:
+    """An empty path clears the setting."""
+    folder = os.path.abspath(os.path.expanduser(path)) if path else ""
+    if folder and not os.path.isdir(folder):
+        raise UserError(f"{named_by} names {path}, which is no folder", hint="check the path")
+    return folder

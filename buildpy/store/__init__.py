@@ -1,1 +1,0 @@
-"""The files that buildpy keeps in an output folder, and their formats."""

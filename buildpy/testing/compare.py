@@ -1,0 +1,59 @@
+"""Sets benchmark results beside earlier ones."""
+
+from math import hypot
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from buildpy.builddir.results import Benchmarks, Measurement
+
+
+def _by_name(results: Benchmarks) -> dict[str, Measurement]:
+    return {f"{each.name}: {one.name}": one for each in results.benchmarks for one in each.measurements}
+
+
+def _duration(seconds: float) -> str:
+    scale, unit = next((pair for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "us")) if seconds >= pair[0]), (1e-9, "ns"))
+    return f"{seconds / scale:.2f} {unit}"
+
+
+def _print(titles: list[str], rows: list[list[str]]) -> None:
+    table = Table(*titles, box=None)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console = Console()
+    (console if console.is_terminal else Console(width=500)).print(table)
+
+
+def show(results: Benchmarks) -> None:
+    rows = [[name, _duration(one.seconds), f"{one.noise:.1%}"] for name, one in _by_name(results).items()]
+    _print(["Benchmark", "Time", "Noise"], rows)
+
+
+def compare(old: Benchmarks, new: Benchmarks, threshold: float) -> bool:
+    """Print a table. Returns whether something could be compared, and nothing is slower."""
+    before, after = _by_name(old), _by_name(new)
+    rows, verdicts = [], []
+    for name, now in after.items():
+        then = before.get(name)
+        if not then or not then.seconds:
+            rows.append([name, "", _duration(now.seconds), "", "", "new"])
+            continue
+        change, noise = now.seconds / then.seconds - 1, hypot(now.noise, then.noise)
+        verdicts.append("same" if abs(change) <= max(threshold, noise) else "SLOWER" if change > 0 else "faster")
+        rows.append(
+            [name, _duration(then.seconds), _duration(now.seconds), f"{change:+.1%}", f"{noise:.1%}", verdicts[-1]]
+        )
+    rows += [
+        [name, _duration(then.seconds), "", "", "", "not run"] for name, then in before.items() if name not in after
+    ]
+    _print(["Benchmark", "Old", "New", "Change", "Noise", "Verdict"], rows)
+    if old.gpu != new.gpu:
+        print(f"warning: the old results are from {old.gpu or 'no GPU'}, and these from {new.gpu or 'no GPU'}")
+    print(
+        f"{verdicts.count('SLOWER')} slower, of {len(verdicts)} compared"
+        if verdicts
+        else "error: nothing could be compared"
+    )
+    return bool(verdicts) and "SLOWER" not in verdicts

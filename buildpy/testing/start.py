@@ -1,0 +1,74 @@
+"""Gets a run ready to start, in an output folder that may have moved since it was configured."""
+
+import os
+import shutil
+from collections.abc import Sequence
+
+from buildpy.builddir import files
+from buildpy.builddir.layout import is_inside
+from buildpy.builddir.runs import Run, Runs, data_folder, replace_folder, work_folder
+from buildpy.testing.verdict import FAILED, PASSED, SKIPPED
+from buildpy.toolchains import machine
+
+
+class Starter:
+    def __init__(self, out: str, stored: Runs, wrapper: Sequence[str] = ()) -> None:
+        self._out, self._configured_at, self._wrapper = out, stored.out, wrapper
+        # A cross build's folder may have been copied to the machine that it is for.
+        self._foreign_cpu = stored.cpu if stored.cpu and not machine.runs_here(stored.cpu) else ""
+        self._emulator = stored.emulator if self._foreign_cpu else []
+
+    def verdict_without_start(self, run: Run) -> tuple[str, str] | None:
+        if run.made:
+            is_built = all(os.path.isfile(f"{self._out}/{path}") for path in run.made)
+            return (PASSED, "") if is_built else (FAILED, f"has not been built; run `ninja {run.target}`")
+        for path in run.needs:
+            if not os.path.exists(os.path.join(self._folder(run), path)):
+                return SKIPPED, f"compiles {run.needs[0]}, and this machine lacks {path}"
+        is_foreign = self._foreign_cpu and (run.program or run.script[0].startswith(f"{self._configured_at}/bin/"))
+        if is_foreign and not self._emulator:
+            return SKIPPED, f"is for {self._foreign_cpu}; configure with --emulator, or run it there with --no-build"
+        needs_gpu = self._foreign_cpu and run.gpus and not run.is_gpu_optional
+        return (SKIPPED, f"needs a GPU beside an {self._foreign_cpu} CPU") if needs_gpu else None
+
+    def command(self, run: Run) -> list[str]:
+        wrapper = () if run.needs else self._wrapper  # a sanitizer is not meant for the compiler
+        return list(map(self._moved, run.command(self._configured_at, wrapper, self._emulator)))
+
+    def environment(self, run: Run) -> dict[str, str]:
+        return os.environ | {name: self._moved(value) for name, value in run.env}
+
+    def prepare_folder(self, run: Run) -> str:
+        """Returns the folder to start in. What an earlier run did to its data is undone."""
+        own = f"{self._out}/{work_folder(run.name)}"
+        if run.data or run.needs:
+            _mirror(f"{self._out}/{data_folder(run.target)}", run.data, own)
+        folder = self._folder(run)
+        if is_inside(folder, self._out):
+            os.makedirs(folder, exist_ok=True)
+        return folder
+
+    def _folder(self, run: Run) -> str:
+        return os.path.normpath(self._moved(run.workdir or self._configured_at))
+
+    def _moved(self, text: str) -> str:
+        return replace_folder(text, self._configured_at, self._out)
+
+
+def _mirror(source: str, names: Sequence[str], copy: str) -> None:
+    """Make `copy` hold just these files of `source`. One that has kept its time and size is not copied again."""
+    wanted = set(names)
+    for folder, below, found in os.walk(copy, topdown=False):
+        for path in (f"{folder}/{name}" for name in (*found, *below)):
+            name = path[len(copy) + 1 :]
+            if os.path.isdir(path) and not os.path.islink(path):
+                if not os.listdir(path):
+                    os.rmdir(path)
+            elif name in wanted and files.signature(path) == files.signature(f"{source}/{name}"):
+                wanted.remove(name)
+            else:
+                os.remove(path)
+    os.makedirs(copy, exist_ok=True)
+    for name in wanted:
+        os.makedirs(os.path.dirname(f"{copy}/{name}"), exist_ok=True)
+        shutil.copy2(f"{source}/{name}", f"{copy}/{name}")

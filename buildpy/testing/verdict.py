@@ -1,0 +1,63 @@
+"""Judges a finished run by its exit status and its output."""
+
+import re
+import signal
+from collections.abc import Callable
+
+from buildpy.builddir.runs import SKIP_STATUS, Expect
+
+PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
+_PLAIN = Expect()
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+# Compilers quote source lines, behind a bar or above a caret. The expected text may stand in one, in a static_assert.
+_QUOTED = re.compile(r"^ *[0-9]* \| .*$|^.*\n[ \t~]*\^[ ~^]*$", re.M)
+# Nor does a file's name count, in the place of a message or in a closing summary.
+_PLACE = re.compile(
+    r"^(?:In file included from | +from )?\S[^:(]*(?:(?::[0-9]+){1,2}[:,]|\([0-9]+\):|: (?=In |At ))"
+    r"|^[0-9]+ .*errors? detected in the compilation of .*"
+)
+_WARNING = re.compile(r" ?(?:warning|remark)\b").match
+_QUOTES = str.maketrans("\u2018\u2019", "''")
+
+
+def judge(expect: Expect | None, status: int, read_output: Callable[[], str]) -> tuple[str, str]:
+    """The verdict and its reason. `status` is negative for a signal."""
+    expect = expect or _PLAIN
+    ended = f"exit status {status}" if status >= 0 else str(signal.strsignal(-status))
+    if expect.compile_error:
+        return _judge_compile(expect.compile_error, status, read_output())
+    output = read_output() if expect.output or expect.not_output or expect.skip else ""
+    for pattern in expect.skip:
+        if re.search(pattern, output, re.M):
+            return SKIPPED, f"its output matches '{pattern}'"
+    if status == SKIP_STATUS != expect.exit:
+        return SKIPPED, ended
+    if expect.any_status:
+        if status < 0:
+            return FAILED, ended
+    elif expect.exit is None and not status:
+        return FAILED, "it was expected to fail, and did not"
+    elif expect.exit not in (None, status if status >= 0 else 128 - status):  # as a shell reports a signal
+        return FAILED, f"{ended}, where {expect.exit} was expected" if expect.exit else ended
+    for pattern in expect.output:
+        if not re.search(pattern, output, re.M):
+            return FAILED, f"its output does not match '{pattern}'"
+    for pattern in expect.not_output:
+        if found := re.search(pattern, output, re.M):
+            return FAILED, f"its output has '{found[0][:80]}', which matches '{pattern}'"
+    return PASSED, ""
+
+
+def _judge_compile(wanted: str, status: int, output: str) -> tuple[str, str]:
+    if not status:
+        return FAILED, f"it compiled, where the error '{wanted}' was expected"
+    lines = (_PLACE.sub("", line) for line in _QUOTED.sub("", _COLOUR.sub("", output)).splitlines())
+    messages = " ".join(line for line in lines if not _WARNING(line))
+    if _plain(wanted) in _plain(messages):
+        return PASSED, ""
+    return FAILED, f"its compile failed, but not with '{wanted}'"
+
+
+def _plain(text: str) -> str:
+    """A message that was copied from a terminal may have other quotes and line breaks."""
+    return " ".join(text.translate(_QUOTES).split())

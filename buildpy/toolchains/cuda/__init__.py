@@ -1,0 +1,1 @@
+"""The CUDA compilers, nvcc and clang, and the CUDA toolkit."""

@@ -1,1 +1,0 @@
-"""Writes build.ninja and the manifests beside it."""
