@@ -61,7 +61,7 @@ def build_editable(
 
 @contextmanager
 def _project(config_settings: Mapping[str, Given] | None) -> Iterator[Project]:
-    """An exception that left a hook would be shown with its traceback."""
+    """Open the project for a hook. Errors become an exit, as pip would show an exception's traceback."""
     try:
         yield Project(os.getcwd(), config_settings or {})
     except BuildError:

@@ -1,4 +1,4 @@
-"""A user's mistakes, and how they are shown."""
+"""The errors that a user's mistake raises, and the layout of every message."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from types import TracebackType
 
-MOST_SHOWN = 30
+MAX_SHOWN = 30
 
 
 class Place:
@@ -30,8 +30,8 @@ class UserError(Exception):
         self.others: list[UserError] = []
 
     def __str__(self) -> str:
-        shown = [describe("error", e.cause, e.at, e.hint) for e in [self, *self.others][:MOST_SHOWN]]
-        if len(self.others) >= MOST_SHOWN:
+        shown = [describe("error", e.cause, e.at, e.hint) for e in [self, *self.others][:MAX_SHOWN]]
+        if len(self.others) >= MAX_SHOWN:
             shown.append("and more errors")
         return "\n".join(shown)
 
@@ -52,7 +52,7 @@ class NotFound(Exception):
 
 
 def place_of(text: str) -> Place | None:
-    """Text from a recipe knows where it was written. Text from the command line or the environment does not."""
+    """Where a string was written in a recipe, or None if it came from the command line or the environment."""
     return getattr(text, "at", None)
 
 
@@ -67,7 +67,7 @@ class Problems:
         for each in errors:
             at = each.at
             self.found.setdefault((each.cause, at and (at.name, at.line, at.column)), each)
-        if len(self.found) > MOST_SHOWN:
+        if len(self.found) > MAX_SHOWN:
             self.check()
 
     def check(self) -> None:
@@ -86,7 +86,7 @@ class Problems:
 
 
 def describe(level: str, cause: str, at: Place | None = None, hint: str = "") -> str:
-    """Lay a message out as compilers do, so that editors can jump to it."""
+    """Format a message as compilers do, so that editors can jump to its line."""
     if at is None:
         lines = [f"{level}: {cause}"]
     else:
@@ -99,7 +99,7 @@ def describe(level: str, cause: str, at: Place | None = None, hint: str = "") ->
 
 def _excerpt(at: Place) -> list[str]:
     try:
-        with open(at.name, "rb") as file:  # no more than a recipe may hold, as it may be refused for its size
+        with open(at.name, "rb") as file:  # read only the start, as the error may be that the file is too large
             lines = file.read(4 << 20).decode("utf-8-sig", "replace").split("\n")
     except OSError:
         return []
@@ -108,7 +108,7 @@ def _excerpt(at: Place) -> list[str]:
 
 
 def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
-    """A hint for a word that is not one of `choices`: the nearest one, or else `otherwise`, or else the choices."""
+    """A hint for a misspelled word: the nearest of `choices`, or else `otherwise`, or else the whole list."""
     from difflib import get_close_matches
 
     by_lower = {str(choice).lower(): choice for choice in choices}
@@ -118,10 +118,10 @@ def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     return otherwise or (f"choose from {some(sorted(by_lower.values()), 20)}" if by_lower else "none is defined")
 
 
-def some(items: Iterable[object], most: int = 5) -> str:
+def some(items: Iterable[object], limit: int = 5) -> str:
     """Join the first few items and count the rest."""
     texts = [str(item) for item in items]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
 
 
 def count(number: int, noun: str) -> str:

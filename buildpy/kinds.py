@@ -1,4 +1,4 @@
-"""The kinds of target. Each has one entry here, and other code asks the entry what it needs to know."""
+"""The kinds of target, such as static_library and test, with the keys that each takes and what it makes."""
 
 from enum import Enum, auto
 from functools import cached_property
@@ -32,7 +32,7 @@ class Kind(Struct, frozen=True, eq=False, kw_only=True, dict=True):
     compiles: bool = True
     is_library: bool = False
     is_external: bool = False  # it is found, not built, and only if a target that is built needs it
-    passes_objects: bool = False  # its users link the object libraries that it lists
+    passes_objects: bool = False  # its users also link the object libraries among its deps
     links_privately: bool = False  # its users get only its public `link_flags`
     deps_are_public: bool = False
     implied_deps: tuple[str, ...] = ()  # built-in externals
@@ -41,7 +41,7 @@ class Kind(Struct, frozen=True, eq=False, kw_only=True, dict=True):
 
     @cached_property
     def is_linked_by_users(self) -> bool:
-        """Any other dep is only built before its users."""
+        """Whether targets that depend on it link it. Any other dep is only built before them."""
         return self.is_library or self.is_external
 
     @cached_property
@@ -79,7 +79,7 @@ class Kind(Struct, frozen=True, eq=False, kw_only=True, dict=True):
 
     @cached_property
     def only_compiles(self) -> bool:
-        """It is a test that links nothing and starts nothing, so its deps need not be built."""
+        """Whether it is a test that only compiles. It links and runs nothing, so its deps need not be built."""
         return self.checks_headers or self.must_not_compile
 
     @cached_property
@@ -91,8 +91,8 @@ class Kind(Struct, frozen=True, eq=False, kw_only=True, dict=True):
         return self.runs_as == TEST
 
     @cached_property
-    def has_usual_folder(self) -> bool:
-        """Whether it can be installed without `to`."""
+    def has_install_folder(self) -> bool:
+        """Whether it has a default install folder, and so needs no `install: {to: …}`."""
         return self.product not in (Product.GENERATED_FILES, Product.DEVICE_BINARIES)
 
     @cached_property
@@ -167,7 +167,7 @@ _ENTRIES = (
     ),
 )
 KINDS = {kind.name: kind for kind in _ENTRIES}
-BUILT_IN_KIND = KINDS["external"]  # of `threads` and the other deps that need no declaration
+BUILT_IN_KIND = KINDS["external"]  # the kind of `threads` and the other deps that need no declaration
 
 # Forms of a test or a benchmark that make no program. A recipe chooses them with `run`, `expect` and `check_headers`.
 SCRIPTS = {

@@ -1,4 +1,4 @@
-"""Writes a small project to start from."""
+"""`buildpy init`: writes a small project to start from."""
 
 import json
 import keyword
@@ -52,7 +52,10 @@ def write_project(folder: str, language: str, *, is_package: bool = False) -> li
 
 
 def _requirement(language: str) -> str:
-    """For this buildpy, by the address that it was installed from, as a TOML string. Empty if that is not known."""
+    """A pip requirement for this buildpy, from the URL that it was installed from, as a TOML string.
+
+    Empty if the URL is unknown.
+    """
     notes = (each.read_text("direct_url.json") for each in distributions(name="buildpy"))
     origin = json.loads(next(filter(None, notes), "{}"))
     address = origin.get("url", "")
@@ -61,6 +64,6 @@ def _requirement(language: str) -> str:
     extra = ""
     if language == "cuda":
         compiler = next(filter(shutil.which, registry.candidates(CUDA, Search(os.environ))), "")
-        if not compiler or "-packages/" in compiler:  # an isolated build would not see that one
+        if not compiler or "-packages/" in compiler:  # pip's isolated build would not see an nvcc from this environment
             extra = "[cuda]"
     return json.dumps(f"buildpy{extra} @ {address}") if address else ""

@@ -1,4 +1,4 @@
-"""Renders buildpy's own Jinja2 templates."""
+"""Renders buildpy's own Jinja2 templates, which are in templates/."""
 
 import os
 from functools import cache
@@ -28,8 +28,8 @@ def render(template: str, /, **values: object) -> str:
     return _environment().get_template(template).render(values)
 
 
-def render_kept(path: str, template: str, /, **values: object) -> str:
-    """As `render`, but the last result is kept at `path`, as Jinja2 is slow to load and to compile a template."""
+def render_cached(path: str, template: str, /, **values: object) -> str:
+    """As `render`, with the last result cached at `path`, as Jinja2 is slow to load and to compile a template."""
     sources = [(entry.name, files.signature(entry.path)) for entry in os.scandir(TEMPLATES) if entry.is_file()]
     question = ascii([template, values, sorted(sources), files.signature(__file__)]).encode()
     kept = files.load_cache(path, _Rendered)

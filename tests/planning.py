@@ -14,8 +14,8 @@ from buildpy.gpu.arch import Nvidia
 from buildpy.graph.actions import Link
 from buildpy.ninja import manifest, pools
 from buildpy.settings.compilers import Compilers
-from buildpy.settings.probe_cache import Probes
-from buildpy.settings.request import Changes, Request
+from buildpy.settings.probe_cache import ProbeCache
+from buildpy.settings.request import AppliedRequest, Request
 from buildpy.staleness import watcher
 from buildpy.toolchains.cuda.nvcc import Nvcc
 from buildpy.toolchains.hip.compiler import Hip
@@ -74,7 +74,7 @@ class StatedCompilers(Compilers):
 class Planned:
     def __init__(self, root, without=(), **request):
         layout = Layout(f"{root}/out", f"{root}/out")
-        changes, probes = Changes(Settings(), Request(**request)), Probes(layout.state("probes.json"), "")
+        changes, probes = AppliedRequest(Settings(), Request(**request)), ProbeCache(layout.state("probes.json"), "")
         Project(root).write({layout.state(watcher.LIBRARY): ""})
         compilers = StatedCompilers(changes.settings, probes, without)
         self.stages = Stages(Paths(root, layout), changes, compilers, probes)

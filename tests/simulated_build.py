@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from buildpy.builddir.history import Record
-from buildpy.building.budget import Job, Needs, decide
+from buildpy.building.budget import Job, MemoryEstimates, decide
 from buildpy.graph.actions import Artifact, Compile, Flags
 from buildpy.toolchains.languages import LANGUAGES
 
@@ -47,7 +47,7 @@ def play(curves, jobs, megabytes=None, *, recorded=False):
     """Without `megabytes` it is plain `ninja -j`. Every job that runs has a core."""
     waiting = {f"s{number}.0.o": curve for number, curve in enumerate(curves)}
     compiles = dict.fromkeys(waiting, compile_in("cxx"))
-    needs = Needs(compiles, {name: curve.record() for name, curve in waiting.items() if recorded})
+    needs = MemoryEstimates(compiles, {name: curve.record() for name, curve in waiting.items() if recorded})
     played, started = Played(), {}
     while waiting or started:
         while waiting and len(started) < jobs:

@@ -40,7 +40,7 @@ def test_kept_text_is_rendered_again_when_its_values_or_a_template_change(tmp_pa
     kept = tmp_path / "kept.json"
 
     def rendered(message):
-        return rendering.render_kept(str(kept), "elsewhere.ninja.j2", message=message)
+        return rendering.render_cached(str(kept), "elsewhere.ninja.j2", message=message)
 
     assert "one" in rendered("one") and "two\udcff" in rendered("two\udcff")
     (folder / "elsewhere.ninja.j2").write_text("new {{ message }}")

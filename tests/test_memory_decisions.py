@@ -7,7 +7,7 @@ from planning import plan
 from simulated_build import MB, Curve, best_fixed, compile_in, play
 
 from buildpy.builddir.history import Record
-from buildpy.building.budget import Job, Needs, decide
+from buildpy.building.budget import Job, MemoryEstimates, decide
 
 # Megabytes over time: g++ on a large constant table, nvcc on a small kernel, and a compile that stays at its peak.
 RAMP = [0, 22, 58, 67, 77, 84, 89, 103, 148, 195, 231, 237, 239, 243, 247, 249, 255]
@@ -23,7 +23,7 @@ def test_a_need_comes_from_the_record_then_the_source_then_the_recipe_then_the_p
     compiles = {"a.1.o": compile_of(900 * MB), "a.2.o": compile_of(), "b.1.o": compile_of(900 * MB)}
     compiles |= {"c.1.o": compile_of(threads=2)} | {f"peer{n}.1.o": compile_of() for n in range(6)}
     records = {"a.1.o": Record(100 * MB)} | {f"peer{n}.1.o": Record(200 * MB) for n in range(6)}
-    needs = Needs(compiles, records)
+    needs = MemoryEstimates(compiles, records)
     found = [needs.of(Job(output), is_first=False) // MB for output in ("a.1.o", "a.2.o", "b.1.o", "c.1.o")]
     assert found == [110, 110, 900, 440]
 
@@ -37,12 +37,12 @@ def test_what_a_recipe_states_holds_also_where_it_equals_the_guess_or_another_ta
     """
     graph = plan(recipe, ["k.cu", *(f"peer{number}.cu" for number in range(16))], archs="80").graph
     (output,) = graph.nodes["k"].compiles
-    needs = Needs(graph.compiles, {other: Record(100 * MB) for other in graph.compiles if other != output})
+    needs = MemoryEstimates(graph.compiles, {other: Record(100 * MB) for other in graph.compiles if other != output})
     assert needs.of(Job(output), is_first=False) // MB == megabytes
 
 
 def test_a_small_job_passes_one_that_does_not_fit_and_one_job_always_runs():
-    needs = Needs({name: compile_of(size * MB) for name, size in {"a": 600, "b": 600, "c": 100}.items()}, {})
+    needs = MemoryEstimates({name: compile_of(size * MB) for name, size in {"a": 600, "b": 600, "c": 100}.items()}, {})
     for room, held in ((710, [False, True, False]), (50, [False, True, True]), (1300, [False, False, False])):
         jobs = [Job(name) for name in "abc"]
         assert decide(jobs, needs, room * MB) is None
@@ -50,7 +50,7 @@ def test_a_small_job_passes_one_that_does_not_fit_and_one_job_always_runs():
 
 
 def test_the_next_in_line_works_in_what_is_left_and_stops_short_of_the_others_peaks():
-    needs = Needs({name: compile_of(600 * MB) for name in "abc"}, {})
+    needs = MemoryEstimates({name: compile_of(600 * MB) for name in "abc"}, {})
     jobs = [Job(name) for name in "abc"]
     for megabytes, held in ((0, [False, False, True]), (340, [False, False, True]), (360, [False, True, True])):
         jobs[1].memory = jobs[1].peak = megabytes * MB
@@ -59,7 +59,7 @@ def test_the_next_in_line_works_in_what_is_left_and_stops_short_of_the_others_pe
 
 
 def test_the_next_in_line_is_the_one_to_give_its_memory_back():
-    needs = Needs({name: compile_of(600 * MB) for name in "ab"}, {})
+    needs = MemoryEstimates({name: compile_of(600 * MB) for name in "ab"}, {})
     jobs = [Job("a", 700 * MB, 700 * MB, admitted=True), Job("b", 290 * MB, 290 * MB)]
     assert decide(jobs, needs, 1000 * MB) is jobs[1]
 
@@ -86,7 +86,7 @@ def test_a_budget_is_used_about_as_well_as_by_the_best_fixed_number_of_jobs(budg
 
 def test_a_compile_that_is_past_its_peak_leaves_that_memory_to_others():
     compiles = dict.fromkeys(["a.0.o", "b.0.o"], compile_in("cxx"))
-    needs, job = Needs(compiles, dict.fromkeys(compiles, Record(1000 * MB, later=200 * MB))), Job("a.0.o")
+    needs, job = MemoryEstimates(compiles, dict.fromkeys(compiles, Record(1000 * MB, later=200 * MB))), Job("a.0.o")
     for megabytes, is_past in [(400, False), (10, False), (950, False), (150, True), (200, True), (600, False)]:
         job.measure(megabytes * MB)
         assert (needs.of(job, is_first=True) < 300 * MB) == is_past, megabytes

@@ -10,7 +10,7 @@ from machine import need
 from project import run
 
 from buildpy.ninja.pools import share
-from buildpy.system.memory import at_hand
+from buildpy.system.memory import available
 from buildpy.system.size import GIB
 
 MACHINE = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -34,7 +34,7 @@ def test_the_lowest_limit_of_the_cgroups_counts(tmp_path, groups, limits, expect
     for name, text in {"proc/self/cgroup": groups, **limits}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert at_hand(str(tmp_path)) == expected
+    assert available(str(tmp_path)) == expected
 
 
 @given(st.lists(st.integers(1, 40).map(lambda n: n * GIB // 4), min_size=1), st.integers(1, 64), st.integers(1, 64))

@@ -171,7 +171,7 @@ DOUBLING = "".join(f"  v{n}: '${{{{ v{n - 1} ~ v{n - 1} }}}}'\n" for n in range(
     "recipe",
     [
         _aliases(9),
-        "#" * (outline.MOST_BYTES + 1),
+        "#" * (outline.MAX_BYTES + 1),
         "vars: {a: " + "[" * 100_000,
         T + f"    matrix: {{{', '.join(f'a{n}: {TEN}' for n in range(8))}}}",
         _defines("9 ** (9 ** 9)"),

@@ -10,7 +10,7 @@ from project import MAIN, Project, run
 
 from buildpy.builddir.settings import Settings
 from buildpy.settings.compilers import Compilers
-from buildpy.settings.probe_cache import Probes
+from buildpy.settings.probe_cache import ProbeCache
 
 # Prints each imported target that PACKAGE defines.
 LISTING = """
@@ -48,7 +48,7 @@ def cmakes_answer(folder, *arguments):
 
 
 def toolchain(language, path):
-    return Compilers(Settings(compilers={language: str(path)}), Probes(os.devnull, "")).need_gpu(language)
+    return Compilers(Settings(compilers={language: str(path)}), ProbeCache(os.devnull, "")).need_gpu(language)
 
 
 def test_every_cuda_name_of_cmake_has_the_same_files_and_folders(tmp_path):

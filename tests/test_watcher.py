@@ -88,7 +88,7 @@ def test_each_way_to_look_at_a_path_is_logged_and_answers_rightly(watch, flags):
 
 def test_its_digests_are_those_of_the_check(watch):
     folder, seen_by = watch
-    sizes = [0, 1, 127, 128, 129, 256, 8191, 8192, 8193, 100_000, facts.MOST_HASHED]
+    sizes = [0, 1, 127, 128, 129, 256, 8191, 8192, 8193, 100_000, facts.MAX_HASHED]
     files = {f"odd\t\n\udcff name {size}": bytes(n * n % 251 for n in range(size)) for size in sizes}
     # They are emptied afterwards, so only the watcher can have taken the digests.
     expected = {name: facts.CONTENTS + facts.digest(str(folder.write({name: data}).root / name)) for name, data in files.items()}  # fmt: skip

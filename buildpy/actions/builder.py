@@ -1,4 +1,4 @@
-"""Collects actions while a project is lowered."""
+"""`Builder` collects the actions of all targets, and `BuildSettings` holds the user's choices that go into them."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,7 +9,7 @@ from buildpy.errors import UserError
 from buildpy.graph.actions import NATIVE, AnyStep, Compile, Flags
 from buildpy.graph.model import Tool
 from buildpy.plan.model import Target
-from buildpy.toolchains.base import Prepared
+from buildpy.toolchains.base import PreparedCompile
 
 
 class BuildSettings(Struct, frozen=True, kw_only=True):
@@ -22,7 +22,7 @@ class BuildSettings(Struct, frozen=True, kw_only=True):
     memory: int
     is_for_wheel: bool
     is_watched: bool
-    precompiles: bool = True  # if not, such headers are included as text
+    precompiles: bool = True  # if False, precompiled headers are included as plain text
 
     def for_this_machine(self) -> "BuildSettings":
         """For the programs that run during a cross build."""
@@ -34,13 +34,13 @@ class Builder:
     def __init__(self) -> None:
         self.compiles: dict[str, Compile] = {}  # by output
         self.steps: dict[str, AnyStep] = {}
-        self.prepared: dict[Flags, Prepared] = {}
+        self.prepared: dict[Flags, PreparedCompile] = {}
         self.files: dict[str, bytes] = {}  # for configure to write, by absolute path
         self.tools: dict[str, Tool] = {}  # by role
-        self.precompiled: set[str] = set()  # the outputs that are such headers
-        self.batching: dict[tuple[str, str], str] = {}  # in words, by target and source
+        self.precompiled: set[str] = set()  # the outputs that are precompiled headers
+        self.batching: dict[tuple[str, str], str] = {}  # why a source is or is not in a batch, by target and source
         self.notes: dict[str, None] = {}  # for the user
-        self.odd_characters: dict[str, set[str]] = {}  # in the paths of sources and headers, by toolchain
+        self.special_characters: dict[str, set[str]] = {}  # in the paths of sources and headers, by toolchain
         self.makers: dict[str, Target] = {}  # by product
         self.compiles_of: dict[str, list[str]] = {}  # outputs, by target
         self.steps_of: dict[str, list[str]] = {}
@@ -58,7 +58,7 @@ class Builder:
         return known
 
     def add(self, step: AnyStep, user: str = "") -> str:
-        """Returns its output. `user` is the target that needs it, if that may be another than its owner."""
+        """Add a step and return its output. `user` is the target that needs it, if that is not its owner."""
         self.steps[step.output.path] = step
         self.steps_of.setdefault(user or step.output.owner, []).append(step.output.path)
         return step.output.path

@@ -20,7 +20,7 @@ from buildpy.settings.compilers import Compilers
 def add(
     target: Target, job: Job, products: Mapping[Target, list[str]], builder: Builder, paths: Paths, compilers: Compilers
 ) -> None:
-    """Every target's products must be known, as a command may read any of them."""
+    """Add a command's action. This comes after all other targets, as a command may read any of their files."""
     programs = {dep.local_name: dep for dep in target.deps if dep.kind.is_program}
     if program := programs.get(job.argv[0]):
         job = replace(job, argv=[paths.absolute(products[program][0]), *job.argv[1:]])
@@ -46,8 +46,8 @@ def add(
     builder.add(Command(Artifact(first, target.name), list(dict.fromkeys(inputs)), [paths(job_file)], more))
 
 
-def refuse_what_ninja_would(built: Sequence[Target], builder: Builder, problems: Problems) -> None:
-    """Commands name their own files, so only they can make a cycle, or put a file where a folder must be."""
+def refuse_cycles_and_clashes(built: Sequence[Target], builder: Builder, problems: Problems) -> None:
+    """Refuse a cycle, or a file where a folder must be. Only commands can cause these, as they name their own files."""
     if not any(target.outputs for target in built):
         return
     folders = {os.path.dirname(path): path for path in builder.makers}
@@ -58,7 +58,8 @@ def refuse_what_ninja_would(built: Sequence[Target], builder: Builder, problems:
                 problems.add(UserError(cause, (owner if owner.outputs else builder.makers[path]).at, "rename one"))
             folder = os.path.dirname(folder)
     needs = {path: each.waits_for for path, each in (*builder.compiles.items(), *builder.steps.items())}
-    firsts = {path: first for first, step in builder.steps.items() for path in step.outputs}  # a step goes by its first
+    # a step is known by its first output
+    firsts = {path: first for first, step in builder.steps.items() for path in step.outputs}
     sorter: TopologicalSorter[str] = TopologicalSorter()
     todo, seen = [], set[str]()
     todo += [path for path, step in builder.steps.items() if isinstance(step, Command)]

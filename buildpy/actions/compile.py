@@ -1,4 +1,4 @@
-"""Works out how each source is compiled, and has its toolchain make the action.
+"""Makes the compile actions: merges each source's settings into a `Unit`, and has its toolchain spell the command.
 
 An object is named by its source and its command, so equal compiles in several targets are one action.
 """
@@ -21,20 +21,20 @@ from buildpy.builddir.paths import Paths
 from buildpy.errors import Place, UserError, place_of, some
 from buildpy.graph.actions import BATCH, Artifact, Compile, Flags
 from buildpy.graph.unit import Unit
-from buildpy.ninja.program import odd_characters
+from buildpy.ninja.program import special_characters
 from buildpy.plan import products
 from buildpy.plan.model import File, Target
 from buildpy.recipe.document import text_at
 from buildpy.recipe.keys import FileKeys
 from buildpy.settings.compilers import Compilers
 from buildpy.toolchains import standards
-from buildpy.toolchains.base import Prepared, Toolchain, is_ordinary
+from buildpy.toolchains.base import PreparedCompile, Toolchain, is_plain_path
 from buildpy.toolchains.common_flags import refuse_reserved
 from buildpy.toolchains.file_kinds import ENDINGS
 from buildpy.toolchains.host.compiler import Host
 from buildpy.toolchains.languages import C
 
-BATCH_MEMORY = 2  # times that of one source, until it is measured
+BATCH_MEMORY = 2  # a batch's memory, as a multiple of one source's, until it is measured
 
 
 class Object(Struct, frozen=True, gc=False):
@@ -42,11 +42,11 @@ class Object(Struct, frozen=True, gc=False):
     artifact: Artifact
 
 
-class _Way(Struct, frozen=True, gc=False):
-    """How some of a target's sources are compiled."""
+class CompileConfig(Struct, frozen=True, gc=False):
+    """The toolchain and command line that some of a target's sources share."""
 
     tool: Toolchain
-    prepared: Prepared
+    prepared: PreparedCompile
 
 
 class Compiler:
@@ -61,43 +61,43 @@ class Compiler:
     ) -> None:
         self._builder, self._compilers, self._settings, self._paths = builder, compilers, settings, paths
         self._macros = macros
-        self._prepared: dict[tuple[bytes, int | None], Prepared] = {}
+        self._prepared: dict[tuple[bytes, int | None], PreparedCompile] = {}
         self._batcher, self._batch_flags = batcher, dict[Flags, Flags]()
         self._precompiler = Precompiler(builder, paths)
         self._spelled: dict[str, str] = {}
-        self._unusual: dict[str, Place] = {}  # those of them that a compiler or ninja may refuse
+        self._unusual: dict[str, Place] = {}  # spelled paths that a compiler or ninja may refuse
 
     def objects(self, target: Target, usage: Usage) -> list[Object]:
         made: dict[str, Object] = {}  # by the path of the first source in each
         alike: dict[tuple[Flags, int], dict[str, File]] = {}  # by source, for each size of batch
-        ways: dict[Flags, _Way] = {}
-        keys, language, archs, common, way, size = None, "", None, None, None, 0
+        configs: dict[Flags, CompileConfig] = {}
+        keys, language, archs, common, config, size = None, "", None, None, None, 0
         for file in target.files:  # neighbours mostly have the same settings, which are then worked out once
             if common is None or file.keys is not keys:
-                keys, common, way = file.keys, self._common(target, file.keys, usage), None
+                keys, common, config = file.keys, self._common(target, file.keys, usage), None
                 size = 0 if target.kind.only_compiles else self._batcher.size(keys)
-            if way is None or file.language != language or file.archs is not archs:
-                language, archs, way = file.language, file.archs, self._way(common, target, file, usage)
+            if config is None or file.language != language or file.archs is not archs:
+                language, archs, config = file.language, file.archs, self._config(common, target, file, usage)
             source = self._paths(file.path)
             if size and '"' not in source:
-                ways[way.prepared.flags] = way
-                alike.setdefault((way.prepared.flags, size), {})[source] = file
+                configs[config.prepared.flags] = config
+                alike.setdefault((config.prepared.flags, size), {})[source] = file
             else:
-                made[file.path] = self._alone(way, file, source, target, usage)
+                made[file.path] = self._alone(config, file, source, target, usage)
         for (flags, size), files in alike.items():
             alone = {
-                source: self._name(ways[flags].prepared, file.path, source, target) for source, file in files.items()
+                source: self._name(configs[flags].prepared, file.path, source, target) for source, file in files.items()
             }
             for first, *others in self._batcher.divide(target, size, alone):
                 if others:
-                    new = self._batch(ways[flags], {each: files[each] for each in (first, *others)}, target, usage)
+                    new = self._batch(configs[flags], {each: files[each] for each in (first, *others)}, target, usage)
                 else:
-                    new = self._alone(ways[flags], files[first], first, target, usage)
+                    new = self._alone(configs[flags], files[first], first, target, usage)
                     self._builder.batching[target.name, new.file.path] = self._batcher.why_alone(first)
                 made[new.file.path] = new
         return [made[file.path] for file in target.files if file.path in made] if alike else list(made.values())
 
-    def _way(self, common: Unit, target: Target, file: File, usage: Usage) -> _Way:
+    def _config(self, common: Unit, target: Target, file: File, usage: Usage) -> CompileConfig:
         tool = self._compilers.need(file.language)
         unit, headers = self._unit(tool, common, target, file, usage), list[str]()
         if file.keys.precompiled_headers and isinstance(tool, Host) and not target.kind.checks_headers:
@@ -111,31 +111,37 @@ class Compiler:
         prepared = self._prepare(tool, unit)
         if headers and isinstance(tool, Host):
             prepared = self._precompiler.use(tool, prepared, headers, target.name, usage.after, self._prepare)
-        return _Way(tool, prepared)
+        return CompileConfig(tool, prepared)
 
-    def _name(self, prepared: Prepared, path: str, source: str, target: Target) -> str:
-        """A profile is named for its object. So the compile that uses one has the name of the compile that made it."""
-        way = target.name.encode() if prepared.is_profiled else prepared.digest
-        tag = blake2b(way + source.encode(errors="surrogateescape"), digest_size=6).hexdigest()
+    def _name(self, prepared: PreparedCompile, path: str, source: str, target: Target) -> str:
+        """An object's path.
+
+        With profile flags it leaves out the command's hash, as gcc finds a profile by the object's name.
+        """
+        config = target.name.encode() if prepared.is_profiled else prepared.digest
+        tag = blake2b(config + source.encode(errors="surrogateescape"), digest_size=6).hexdigest()
         return f"{self._paths.out}obj/{plain_name(self._paths.below(path))}.{tag}.o"
 
-    def _alone(self, way: _Way, file: File, source: str, target: Target, usage: Usage) -> Object:
-        output = self._name(way.prepared, file.path, source, target)
-        return Object(file, self._add(self._action(way.tool, way.prepared, file, source, output, target, usage)))
+    def _alone(self, config: CompileConfig, file: File, source: str, target: Target, usage: Usage) -> Object:
+        output = self._name(config.prepared, file.path, source, target)
+        return Object(file, self._add(self._action(config.tool, config.prepared, file, source, output, target, usage)))
 
-    def _batch(self, way: _Way, files: Mapping[str, File], target: Target, usage: Usage) -> Object:
+    def _batch(self, config: CompileConfig, files: Mapping[str, File], target: Target, usage: Usage) -> Object:
         paths, first = self._paths, next(iter(files.values()))
         text = include_stubs.text(files, paths.state("unity/NAME"), paths)
         stem = plain_name(os.path.splitext(os.path.basename(first.path))[0])[:60]
         name = f"{stem}+{len(files) - 1}-{blake2b(text, digest_size=4).hexdigest()}.{ENDINGS[first.language]}"
         stub = paths.state(f"unity/{name}")
         self._builder.files[paths.absolute(stub)] = text
-        prepared, output = way.prepared, self._name(way.prepared, f"{paths.layout.out}/_unity/{name}", stub, target)
-        parts = [self._action(way.tool, prepared, file, each, output, target, usage) for each, file in files.items()]
+        prepared, output = (
+            config.prepared,
+            self._name(config.prepared, f"{paths.layout.out}/_unity/{name}", stub, target),
+        )
+        parts = [self._action(config.tool, prepared, file, each, output, target, usage) for each, file in files.items()]
         if (own := prepared.flags) not in self._batch_flags:
             flags = self._batch_flags[own] = replace(own, rule=own.rule + BATCH, memory=own.memory * BATCH_MEMORY)
             self._builder.prepared[flags] = prepared
-        named = some([os.path.basename(each) for each in files], unity.MOST)
+        named = some([os.path.basename(each) for each in files], unity.MAX_BATCH)
         self._builder.batching |= {(target.name, each.path): f"is in the batch of {named}" for each in files.values()}
         whole = replace(parts[0], source=stub, flags=self._batch_flags[own], members=tuple(files))
         return Object(first, self._add(replace(whole, seconds=sum(each.seconds for each in parts))))
@@ -158,7 +164,10 @@ class Compiler:
         return outputs
 
     def headers(self, target: Target, usage: Usage) -> list[str]:
-        """An object for each header. As the main file, a header with `#pragma once` would get a warning."""
+        """Compile each header through an empty source.
+
+        As the main file, one with `#pragma once` would get a warning.
+        """
         stubs, paths = [], self._paths
         for file in target.files:
             stub = f"{paths.layout.gen_dir(target.name)}/{plain_name(paths.below(file.path))}.{ENDINGS[file.language]}"
@@ -168,11 +177,18 @@ class Compiler:
         return [each.artifact.path for each in self.objects(replace(target, files=stubs), usage)]
 
     def _action(
-        self, tool: Toolchain, prepared: Prepared, file: File, source: str, output: str, target: Target, usage: Usage
+        self,
+        tool: Toolchain,
+        prepared: PreparedCompile,
+        file: File,
+        source: str,
+        output: str,
+        target: Target,
+        usage: Usage,
     ) -> Compile:
-        if not is_ordinary(source):
+        if not is_plain_path(source):
             tool.check_source(source, target.at)
-            self._builder.odd_characters.setdefault(tool.name, set()).update(odd_characters(source))
+            self._builder.special_characters.setdefault(tool.name, set()).update(special_characters(source))
         size = (signature(file.path) or (0, 0))[1] if file.archs else 0
         return tool.compile(prepared.flags, source, output, target.name, usage.after, size)
 
@@ -180,7 +196,7 @@ class Compiler:
         return self._builder.add_compile(action).output
 
     def _common(self, target: Target, own: FileKeys, usage: Usage) -> Unit:
-        """What the compiles of every language share."""
+        """The settings that all languages share."""
         used = usage.keys
         includes: tuple[str, ...] = own.include_dirs + used.include_dirs
         if target.embeds:
@@ -226,11 +242,11 @@ class Compiler:
         known = self._spelled
         for path in filterfalse(known.__contains__, paths):
             spelled = known[path] = self._paths(path)
-            if not is_ordinary(spelled):
+            if not is_plain_path(spelled):
                 self._unusual[spelled] = place_of(path) or at
         return tuple(dict.fromkeys(map(known.__getitem__, paths)))
 
-    def _prepare(self, tool: Toolchain, unit: Unit) -> Prepared:
+    def _prepare(self, tool: Toolchain, unit: Unit) -> PreparedCompile:
         new = tool.prepare(unit, self._paths, self._settings.memory)
         prepared = self._prepared.setdefault((new.digest, unit.memory), new)
         if prepared is new:
@@ -238,14 +254,14 @@ class Compiler:
             for path in (*unit.include_dirs, *unit.system_include_dirs, *unit.force_includes) if self._unusual else ():
                 if path in self._unusual:
                     tool.check_path(path, self._unusual[path])
-                    self._builder.odd_characters.setdefault(tool.name, set()).update(odd_characters(path))
+                    self._builder.special_characters.setdefault(tool.name, set()).update(special_characters(path))
             if new.response_file:
                 self._builder.files.update([new.response_file])
         return prepared
 
 
 def _own_minimum(target: Target) -> tuple[str, ...]:
-    """Its public standards. Those under `interface` are for its users alone."""
+    """The public standards that apply to the target itself. Those under `interface` are for its users alone."""
     if not target.keys.interface:
         return target.public.std
     return tuple(std for block in target.keys.public for std in block.resolve(target.names).get("std", ()))

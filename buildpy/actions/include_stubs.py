@@ -1,4 +1,4 @@
-"""Writes the files that only include others: the source of a batch, and the header that is precompiled."""
+"""Writes the sources that only #include others: that of a unity batch, and the header that is precompiled."""
 
 import os
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from buildpy.builddir.paths import Paths
 
 
 def text(included: Iterable[str], path: str, paths: Paths) -> bytes:
-    """For a file at `path`. Each of `included` is spelled as in commands, or is a name in <>."""
+    """The text of a stub at `path`. Each of `included` is spelled as in commands, or is a name in <>."""
     out, folder = paths.layout.out, os.path.dirname(paths.absolute(path))
     is_linked = os.path.realpath(out) != out  # .. would lead to the other disk
 

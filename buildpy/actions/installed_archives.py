@@ -15,8 +15,8 @@ from buildpy.settings.compilers import Compilers
 from buildpy.toolchains.languages import GPU_LANGUAGES
 
 
-def _open_deps(target: Target) -> list[Target]:
-    """Those whose objects are not linked yet."""
+def _static_deps(target: Target) -> list[Target]:
+    """The deps whose objects are not linked yet: all but shared libraries."""
     return [dep for dep in target.deps if dep.kind.is_linked_by_users and not dep.kind.is_shared_library]
 
 
@@ -26,7 +26,7 @@ def add(target: Target, builder: Builder, linker: Linker, compilers: Compilers, 
     if target not in libraries or not libraries[target].rdc:
         return ""
     own, start = builder.steps[libraries[target].path], f"{paths.out}obj/_install/{target_path(target.name)}"
-    archives = [libraries[each] for each in reach([target], _open_deps) if each in libraries]
+    archives = [libraries[each] for each in reach([target], _static_deps) if each in libraries]
     members = own.inputs
     for language in GPU_LANGUAGES:
         if not relocatable(libraries[target].contents.objects, language):

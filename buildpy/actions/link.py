@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.device_link import DeviceLinker, paths_of
-from buildpy.actions.link_line import Contents, Library, Line, Lines
+from buildpy.actions.link_line import Library, LinkLine, LinkLines, TargetObjects
 from buildpy.actions.mixed_archs import MixedArchs
 from buildpy.binaries import dynamic_section
 from buildpy.builddir.layout import is_vendored, target_path
@@ -34,10 +34,10 @@ class Linker:
         self._builder, self._compilers, self._settings, self._paths = builder, compilers, settings, paths
         self._mixed = mixed
         self._installed_apart: dict[Target, str] = {}  # the shared libraries that have `install: {to: …}`
-        self.lines = Lines(compilers, paths)
+        self.lines = LinkLines(compilers, paths)
         self.device = DeviceLinker(builder, compilers, settings, paths)
 
-    def archive(self, target: Target, contents: Contents) -> list[str]:
+    def archive(self, target: Target, contents: TargetObjects) -> list[str]:
         members, rdc = paths_of(contents.objects) + contents.others, contents.has_rdc
         checks: tuple[str, ...] = ()
         if target.keys.resolve_device_symbols:
@@ -53,15 +53,16 @@ class Linker:
         self.lines.add(target, Library(path, contents, contents.runtimes, rdc))
         return [path]
 
-    def program(self, target: Target, contents: Contents) -> list[str]:
+    def program(self, target: Target, contents: TargetObjects) -> list[str]:
         return [self._link(target, contents, self._products(target)[0], shared=False)]
 
-    def module(self, target: Target, contents: Contents) -> list[str]:
+    def module(self, target: Target, contents: TargetObjects) -> list[str]:
         return [self._link(target, contents, self._products(target)[0], shared=True)]
 
-    def shared_library(self, target: Target, contents: Contents) -> list[str]:
+    def shared_library(self, target: Target, contents: TargetObjects) -> list[str]:
         made = self._products(target)
-        soname = os.path.basename(made[1 if len(made) > 2 else 0])  # of three names, the middle one is the SONAME
+        # libx.so.1.2, libx.so.1 and libx.so: the middle one is the SONAME
+        soname = os.path.basename(made[1 if len(made) > 2 else 0])
         path = self._link(target, contents, made[0], shared=True, soname=soname)
         if to := target.install.to:
             self._installed_apart[target] = to
@@ -72,13 +73,13 @@ class Linker:
         self.lines.add(target, Library(path, contents, contents.runtimes, interface=interface))
         return made
 
-    def _link(self, target: Target, contents: Contents, path: str, *, shared: bool, soname: str = "") -> str:
-        keys, line, own = target.keys, self.lines.of(target.own_deps), Line()
+    def _link(self, target: Target, contents: TargetObjects, path: str, *, shared: bool, soname: str = "") -> str:
+        keys, line, own = target.keys, self.lines.of(target.own_deps), LinkLine()
         objects = self._resolved(target, contents, line.unresolved)
         self.lines.add_libraries(own, keys.libs)
         shared_runtime = line.shared_runtime if keys.shared_runtime is None else keys.shared_runtime
         flags = [flag for group in dict.fromkeys([*line.flags, keys.link_flags]) for flag in group]
-        runtimes, first = sorted(line.runtimes | contents.runtimes), Line()
+        runtimes, first = sorted(line.runtimes | contents.runtimes), LinkLine()
         for language in runtimes:
             if OPENMP in line.args or OPENMP in own.args or OPENMP in flags:  # ahead of the host compiler's library
                 self.lines.add_libraries(first, self._compilers.need_gpu(language).openmp_runtime())
@@ -105,18 +106,21 @@ class Linker:
         return self._builder.add(self._compilers.cxx().link(request, self._paths))
 
     def _run_paths(self, target: Target, path: str, folders: list[str]) -> list[str]:
-        """Those in the sources come first, where `install` can cut them off. It puts their libraries into lib/."""
+        """A binary's run paths. Those of vendored libraries come first, so that `install` can cut them off."""
         paths = self._paths
         if vendored := [folder for folder in folders if is_vendored(folder, paths.root, paths.layout)]:
             folders = [*vendored, *folders, f"{paths.out}lib"]
         if folders and (target.keys.install or self._installed_apart):
             folders += self._installed_run_paths(target, path, folders)
         if self._settings.is_for_wheel:
-            folders = [*folders, f"{paths.layout.out}/lib{dynamic_section.ROOM}"]
+            folders = [*folders, f"{paths.layout.out}/lib{dynamic_section.PADDING}"]
         return list(dict.fromkeys(folders))
 
     def _installed_run_paths(self, target: Target, path: str, folders: list[str]) -> list[str]:
-        """A prefix is laid out as the output folder is, unless `to` moves this binary or a library that it loads."""
+        """The run paths for after an install.
+
+        A prefix mirrors the output folder, unless `to` moves a binary or a library.
+        """
         out, to = self._paths.out, target.install.to
         apart = self._installed_apart
         wanted = [apart[dep] for dep in reach(target.deps, linked_deps) if dep in apart] if apart else []
@@ -125,14 +129,17 @@ class Linker:
         start = to or os.path.dirname(path.removeprefix(out))
         return [f"$ORIGIN/{os.path.relpath(f'/{folder}', f'/{start}')}" for folder in wanted]
 
-    def _given_flags(self, contents: Contents) -> list[str]:
+    def _given_flags(self, contents: TargetObjects) -> list[str]:
         """LDFLAGS, after CFLAGS and CXXFLAGS: sanitizers, coverage and -m32 bear on the link too."""
         given = self._settings.flags
         has_c = C.name in given and any(each.file.language == C.name for each in contents.objects)
         return [*(given[C.name] if has_c else ()), *given.get(CXX.name, ()), *given.get("link", ())]
 
     def _with_files(self, flags: list[str], inputs: list[str]) -> list[str]:
-        """A file that the link reads, such as a version script, is added to `inputs`. It may start from its recipe."""
+        """Respell the files in link flags, such as a version script, which start from their recipe.
+
+        They are added to `inputs`.
+        """
 
         def spell(flag: str, name: str) -> str | None:
             at = place_of(flag)
@@ -148,7 +155,7 @@ class Linker:
     def _products(self, target: Target) -> list[str]:
         return [self._builder.claim(self._paths.out + name, target) for name in products.linked(target)]
 
-    def _resolved(self, target: Target, contents: Contents, unresolved: Sequence[Target]) -> list[str]:
+    def _resolved(self, target: Target, contents: TargetObjects, unresolved: Sequence[Target]) -> list[str]:
         """The target's own objects, with its relocatable device code and that of `unresolved` linked."""
         if not unresolved and not contents.has_rdc:
             return paths_of(contents.objects) + contents.others
@@ -157,7 +164,7 @@ class Linker:
         return self.device.resolve(target, contents.objects, archives) + contents.others
 
 
-def _archs_in(contents: Contents) -> tuple[Arch, ...]:
+def _archs_in(contents: TargetObjects) -> tuple[Arch, ...]:
     # Objects share their tuples of archs, and comparing by identity is much quicker than hashing each.
     distinct = {id(each.artifact.archs): each.artifact.archs for each in contents.objects if each.artifact.archs}
     return _merged(*distinct.values())

@@ -18,7 +18,7 @@ from buildpy.staleness import tracked
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 
 
-class Contents(Struct, frozen=True, gc=False):
+class TargetObjects(Struct, frozen=True, gc=False):
     """The objects of a target, with those of its object libraries."""
 
     objects: list[Object]
@@ -38,16 +38,16 @@ class Library(Struct, frozen=True, gc=False):
     """An archive or a shared library of the project, as its users see it."""
 
     path: str
-    contents: Contents
+    contents: TargetObjects
     runtimes: set[str]
     rdc: bool = False  # it holds relocatable device code that is not linked yet
     interface: str = ""  # of a shared library: a file that changes only when its users must relink
 
 
-class Line(Struct):
+class LinkLine(Struct):
     args: list[str] = []
     inputs: list[str] = []
-    flags: list[tuple[str, ...]] = []  # each dep's
+    flags: list[tuple[str, ...]] = []  # the link flags of each dep
     run_paths: list[str] = []  # folders: absolute, or spelled as in commands for the project's own
     runtimes: set[str] = set()
     shared_runtime: bool = False
@@ -59,15 +59,15 @@ def static_deps(target: Target) -> Sequence[Target]:
     return () if target.kind.is_shared_library else linked_deps(target)
 
 
-class Lines:
+class LinkLines:
     def __init__(self, compilers: Compilers, paths: Paths) -> None:
         self._compilers, self._paths = compilers, paths
         self.libraries: dict[Target, Library] = {}
-        self._lines: dict[tuple[Target, ...], Line] = {}
-        self._runtimes: dict[tuple[str, bool], Line] = {}
+        self._lines: dict[tuple[Target, ...], LinkLine] = {}
+        self._runtimes: dict[tuple[str, bool], LinkLine] = {}
         self._nameless: dict[str, bool] = {}
         self._reach, self._shared = Reach(linked_deps), set[Target]()
-        self._plain: dict[Target, Library] = {}  # the archives that bring nothing but themselves, as most do
+        self._plain: dict[Target, Library] = {}  # archives that need no extra link arguments, as most do
 
     def add(self, target: Target, library: Library) -> None:
         self.libraries[target], keys = library, target.keys
@@ -77,12 +77,12 @@ class Lines:
         elif not (library.rdc or keys.whole_archive or keys.resolve_device_symbols or asks_more):
             self._plain[target] = library
 
-    def of(self, deps: tuple[Target, ...]) -> Line:
+    def of(self, deps: tuple[Target, ...]) -> LinkLine:
         line = self._lines.get(deps)
         if line is None:
-            line = self._lines[deps] = Line()
+            line = self._lines[deps] = LinkLine()
             order = self._reach(deps)
-            # What lies behind a shared library is inside it already.
+            # A shared library's own static deps are inside it already.
             has_shared = not self._shared.isdisjoint(order)
             inside = set(reach(deps, static_deps) if has_shared else order)
             resolved: dict[Target, Target] = {}  # each library, and the archive that did its device link
@@ -93,19 +93,19 @@ class Lines:
                     line.runtimes |= plain.runtimes
                 elif dep.kind.is_linked_by_users:
                     if dep.keys.resolve_device_symbols and dep in inside and dep not in resolved:
-                        self._cover(resolved, dep)
+                        self._note_device_linked(resolved, dep)
                     self._add_dep(line, dep, dep in inside, dep in resolved)
         return line
 
-    def runtime(self, language: str, shared: bool) -> Line:
+    def runtime(self, language: str, shared: bool) -> LinkLine:
         if (language, shared) not in self._runtimes:
-            line = Line()
+            line = LinkLine()
             self.add_libraries(line, self._compilers.need_gpu(language).runtime(shared=shared))
             self._runtimes[language, shared] = line
         return self._runtimes[language, shared]
 
-    def add_libraries(self, line: Line, libraries: Sequence[str]) -> None:
-        """Each is a name, a flag or an absolute path."""
+    def add_libraries(self, line: LinkLine, libraries: Sequence[str]) -> None:
+        """Add libraries to a line. Each is a name, a flag or an absolute path."""
         paths, out = self._paths, self._paths.layout.out
         for library in libraries:
             if not library.startswith("/"):
@@ -116,7 +116,7 @@ class Lines:
                 raise UserError(cause, place_of(library), "check its path")
             spelled, folder = paths(library), os.path.dirname(library)
             name = os.path.basename(library)
-            # A program would ask the loader for such a library by its path in this command, which holds only here.
+            # With no SONAME, the program would store the path from this command, which is valid only here. So use -l.
             is_nameless = ".so" in name and not is_inside(library, out) and self._has_no_soname(library)
             line.args += [f"-L{paths(folder)}", f"-l:{name}"] if is_nameless else [spelled]
             line.inputs.append(spelled)
@@ -131,7 +131,7 @@ class Lines:
             self._nameless[library] = found is not None and not found.soname
         return self._nameless[library]
 
-    def _cover(self, resolved: dict[Target, Target], archive: Target) -> None:
+    def _note_device_linked(self, resolved: dict[Target, Target], archive: Target) -> None:
         covered = self.of(archive.deps).unresolved
         for library in reach(archive.deps, static_deps):
             if (other := resolved.setdefault(library, archive)) is not archive and library in covered:
@@ -140,7 +140,7 @@ class Lines:
                 )
                 raise UserError(cause, archive.at, "set resolve_device_symbols on one library above both, or on none")
 
-    def _add_dep(self, line: Line, dep: Target, inside: bool, resolved: bool) -> None:
+    def _add_dep(self, line: LinkLine, dep: Target, inside: bool, resolved: bool) -> None:
         library = self.libraries.get(dep)
         if library and library.interface:
             line.args.append(library.path)

@@ -1,4 +1,4 @@
-"""Turns resolved targets into the build graph."""
+"""Turns the planned targets into the build graph, with one method for each kind of product."""
 
 from collections.abc import Callable, Container, Mapping
 
@@ -9,7 +9,7 @@ from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.compile import Compiler
 from buildpy.actions.device_link import paths_of
 from buildpy.actions.link import Linker
-from buildpy.actions.link_line import Contents
+from buildpy.actions.link_line import TargetObjects
 from buildpy.actions.mixed_archs import MixedArchs
 from buildpy.actions.unity import Batcher
 from buildpy.actions.usage import Usages
@@ -23,17 +23,17 @@ from buildpy.kinds import Product
 from buildpy.plan import installing
 from buildpy.plan.model import ResolvedProject, Target, reach
 from buildpy.settings.compilers import Compilers
-from buildpy.toolchains.base import Prepared
+from buildpy.toolchains.base import PreparedCompile
 
 
 class Lowered(Struct, frozen=True):
     graph: Graph
     files: Mapping[str, bytes]  # what configure must write for the actions, by absolute path
-    prepared: Mapping[Flags, Prepared]  # more on each way to compile than the stored graph needs
-    precompiled: Container[str]  # the outputs that are such headers
+    prepared: Mapping[Flags, PreparedCompile]  # details of each command line that the stored graph leaves out
+    precompiled: Container[str]  # the outputs that are precompiled headers
     batching: Mapping[tuple[str, str], str]  # what a unity build does with a source, by target and path
     notes: list[str]
-    oldest_ninja: str  # a version, if it needs one that is newer than usual
+    oldest_ninja: str  # the ninja version that it requires, if that is newer than usual
 
 
 def lower(
@@ -61,7 +61,7 @@ def lower(
         if target.job:
             commands.add(target, target.job, lowering.products, builder, paths, compilers)
     data = {target: _copy_data(target, builder, paths) for target in project.built if target.copies and target.runs}
-    commands.refuse_what_ninja_would(project.built, builder, problems)
+    commands.refuse_cycles_and_clashes(project.built, builder, problems)
     installed = {}
     for target in installing.linked_by_users(list(filter(installing.is_installed, project.built))):
         with problems:
@@ -118,7 +118,7 @@ class _Lowering:
     ) -> None:
         self._builder, self._paths, self._usages = builder, paths, Usages(paths)
         self._compiler = Compiler(builder, compilers, settings, paths, batcher, project.macros)
-        self._object_libraries: dict[Target, Contents] = {}
+        self._object_libraries: dict[Target, TargetObjects] = {}
         self._mixed = MixedArchs(project.built, builder, compilers, paths)
         self.linker = Linker(builder, compilers, settings, paths, self._mixed)
         self.products: dict[Target, list[str]] = {}
@@ -149,16 +149,16 @@ class _Lowering:
         return self._compiler.headers(target, self._usages.of(target))
 
     def compile_error(self, target: Target) -> list[str]:
-        """Its compile is in the graph, for the runner and for `affected`, but no goal asks for it."""
+        """Add the compile of a test that must not compile. No goal builds it; the test runner and `affected` use it."""
         self._compiler.objects(target, self._usages.of(target))
         return []
 
     def generated_files(self, target: Target) -> list[str]:
-        """Its action is added last, when all that it might read is known. Configure writes the others' outputs."""
+        """Claim a command's outputs. Its action is added last, when all that it might read is known."""
         outputs = [self._builder.claim(self._paths(path), target) for path in target.outputs]
         return outputs if target.job else []
 
-    def _contents(self, target: Target) -> Contents:
+    def _contents(self, target: Target) -> TargetObjects:
         objects, others = self._mixed.objects(target, self._compiler.objects(target, self._usages.of(target))), []
         if self._object_libraries and any(dep.kind.passes_objects for dep in target.deps):
             passed = reach(target.deps, lambda dep: dep.deps if dep.kind.passes_objects else ())
@@ -171,7 +171,7 @@ class _Lowering:
             files = [self._paths(file.path) for file in target.embedded]
             files += [path for dep in binaries for path in self.products[dep]]
             others += embed.add(target, files, self._builder, self._paths)
-        return Contents(objects, others)
+        return TargetObjects(objects, others)
 
 
 _ACTIONS: dict[Product, Callable[[_Lowering, Target], list[str]]] = {

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from buildpy.actions.builder import Builder
 from buildpy.actions.compile import Object
-from buildpy.actions.link_line import Contents, Library, static_deps
+from buildpy.actions.link_line import Library, TargetObjects, static_deps
 from buildpy.builddir.layout import relative, target_path
 from buildpy.builddir.mixed_archs import Linked, LinkedObject, ObjectList, Part
 from buildpy.builddir.paths import Paths
@@ -16,14 +16,14 @@ from buildpy.graph.actions import Artifact, CheckLink, Isolate
 from buildpy.plan.model import Target, linked_deps, reach
 from buildpy.settings.compilers import Compilers
 
-EDITION = 1  # of what run/objects does. With a new number, every object is isolated again.
+ISOLATE_VERSION = 1  # raise this when binaries/isolate.py changes, so that every object is isolated again
 
 
 class MixedArchs:
     def __init__(self, built: Sequence[Target], builder: Builder, compilers: Compilers, paths: Paths) -> None:
         self._builder, self._compilers, self._paths = builder, compilers, paths
         self._mixed = _mixed(built)
-        # A library is built once, so it is made fit for the most demanding of its users.
+        # A library is built once, so its objects are isolated if any of its users has mixed archs.
         self._isolated = {*self._mixed, *reach([dep for each in self._mixed for dep in _linked(each)], linked_deps)}
         self._lists: dict[Target, str] = {}
 
@@ -34,7 +34,7 @@ class MixedArchs:
         return [self._isolate(target, each) if each.artifact.archs else each for each in objects]
 
     def check(
-        self, target: Target, own: Contents, libraries: Mapping[Target, Library], device_linked: Sequence[Target]
+        self, target: Target, own: TargetObjects, libraries: Mapping[Target, Library], device_linked: Sequence[Target]
     ) -> tuple[str, ...]:
         """The step that must pass before a target is linked, if it needs one."""
         if target not in self._mixed:
@@ -60,7 +60,7 @@ class MixedArchs:
         self._builder.add(Isolate(output, [path], args, _report_of(output), self._stamp()), target.name)
         return Object(compiled.file, output)
 
-    def _list(self, target: Target, contents: Contents) -> str:
+    def _list(self, target: Target, contents: TargetObjects) -> str:
         if target not in self._lists:
             objects = [
                 LinkedObject(
@@ -77,7 +77,7 @@ class MixedArchs:
         return self._lists[target]
 
     def _stamp(self) -> str:
-        return self._write("tools/isolate", EDITION)
+        return self._write("tools/isolate", ISOLATE_VERSION)
 
     def _write(self, name: str, value: object) -> str:
         self._builder.files[self._paths.layout.state(name)] = msgspec.json.encode(value, enc_hook=str.__str__)

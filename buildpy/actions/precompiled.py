@@ -10,22 +10,28 @@ from buildpy.actions.builder import Builder
 from buildpy.builddir.paths import Paths
 from buildpy.graph.actions import Flags
 from buildpy.graph.unit import Unit
-from buildpy.toolchains.base import Prepared
+from buildpy.toolchains.base import PreparedCompile
 from buildpy.toolchains.host.compiler import Host
 
-Prepare = Callable[[Host, Unit], Prepared]
+Prepare = Callable[[Host, Unit], PreparedCompile]
 
 
 class Precompiler:
     def __init__(self, builder: Builder, paths: Paths) -> None:
         self._builder, self._paths = builder, paths
-        self._users: dict[Flags, Prepared] = {}
+        self._users: dict[Flags, PreparedCompile] = {}
         self._added: set[tuple[str, str]] = set()
 
     def use(
-        self, tool: Host, plain: Prepared, headers: Sequence[str], owner: str, after: tuple[str, ...], prepare: Prepare
-    ) -> Prepared:
-        """The way to compile with `headers` precompiled. `plain` includes them as text, which editors go on doing."""
+        self,
+        tool: Host,
+        plain: PreparedCompile,
+        headers: Sequence[str],
+        owner: str,
+        after: tuple[str, ...],
+        prepare: Prepare,
+    ) -> PreparedCompile:
+        """The command line with `headers` precompiled. `plain` includes them as text, and stays the one for editors."""
         paths, unit = self._paths, replace(plain.unit, force_includes=())
         stub, output = self._names(tool, plain.digest)
         if (output, owner) not in self._added:

@@ -1,4 +1,4 @@
-"""Gathers what the actions need from their toolchains: rules, the variables in them, and the files beside them."""
+"""Collects from the toolchains the ninja rules that the actions use, with their variables and support files."""
 
 import sys
 from collections.abc import Container
@@ -20,8 +20,8 @@ _NEED_CXX = (Link, Embed, ToolchainStep)
 
 
 def oldest_ninja(builder: Builder, compilers: Compilers) -> str:
-    """The version that the project's paths call for, if they do."""
-    for language, odd in builder.odd_characters.items():
+    """The oldest ninja that can track the project's paths, if special characters need a newer one than usual."""
+    for language, odd in builder.special_characters.items():
         if not odd.isdisjoint(compilers.need(language).UNTRACKABLE.in_older):
             return ".".join(map(str, program.NEWER))
     return ""
@@ -43,7 +43,7 @@ def describe(
     variables = {"ar": ["ar"]}  # a host compiler names its own
     for language in sorted(languages):
         tool, launcher = compilers.need(language), settings.launchers.get(language.removeprefix(NATIVE), ())
-        odd = builder.odd_characters.get(language, ())
+        odd = builder.special_characters.get(language, ())
         own = tool.rules(launcher)
         own |= {name + BATCH: _for_batches(rule) for name, rule in own.items() if name + BATCH in used}
         rules |= {name: tool.rule_for_paths(rule, odd) for name, rule in own.items() if name in used}
@@ -59,7 +59,7 @@ def describe(
 
 
 def _for_batches(rule: Rule) -> Rule:
-    """The compiler's errors stay in a file, which tells what sources to keep apart."""
+    """The rule for a unity batch. It saves the compiler's errors, which show what sources to split off."""
     log = f"$out{BATCH_LOG}"
     ending = f"status=$$?; cat {log}; if [ $$status = 0 ]; then rm {log}; else $buildpy _batch_failed $out; fi"
     return replace(rule, command=f"{{ {rule.command} ; }} > {log} 2>&1; {ending}; (exit $$status)")

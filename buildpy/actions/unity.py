@@ -1,6 +1,7 @@
 """Decides which sources of a unity build share a compile.
 
-A batch is made once, from the best figures at hand, and is then remembered: any change to it would cost a compile.
+Batches are packed once, from earlier times and memory if those are known. They are then kept, as any change costs a
+compile.
 """
 
 import math
@@ -24,24 +25,25 @@ from buildpy.recipe.keys import FileKeys
 from buildpy.recipe.listing import Listing
 from buildpy.staleness import facts
 
-CHOSEN = -1  # the size for `unity: true`
-MOST, FEWEST = 12, 4  # the range of that size. Twelve sources in one compile save eleven twelfths of what can be saved.
-MOST_EDITED = 8  # more sources that change at once are a pull or another branch
-FORGOTTEN = 24 * 3600 * 10**9  # nanoseconds after its last edit
-MOST_START = 10  # seconds that are taken to go on reading the headers
-LEAST_ROOM = 5  # seconds that a batch may take beyond its start, however small the project
-HEAVY = 4  # times that start. A longer compile would gain less than a quarter.
+AUTO_SIZE = -1  # the batch size for `unity: true`, which buildpy chooses
+# The range of that size. Twelve sources in one compile already save eleven twelfths of what can be saved.
+MAX_BATCH, MIN_BATCH = 12, 4
+MAX_EDITED = 8  # if more sources change at once, it is a pull or a branch switch, and they stay in their batches
+REJOIN_BATCH_AFTER_NS = 24 * 3600 * 10**9  # after a source's last edit
+MAX_SHARED_SECONDS = 10  # the most seconds of a compile that are assumed to go on shared headers
+MIN_EXTRA_SECONDS = 5  # seconds that a batch may always take beyond reading those headers
+HEAVY_FACTOR = 4  # a compile this many times longer than reading the headers stays alone, as it would gain little
 
 
 class Cost(Struct, frozen=True):
-    """Of a source's last compile alone; 0 if that is unknown."""
+    """The cost of a source's last compile alone; 0 if that is unknown."""
 
     seconds: float = 0
     memory: int = 0
 
 
 class Limits(Struct, frozen=True):
-    """For one batch."""
+    """The most that one batch may hold or take."""
 
     sources: int
     seconds: float
@@ -49,15 +51,18 @@ class Limits(Struct, frozen=True):
 
 
 def pack(costs: Mapping[str, Cost], limits: Limits) -> list[list[str]]:
-    """Even batches of neighbours. A batch is taken to pay once for what its cheapest source takes."""
-    start = min([MOST_START, *(each.seconds for each in costs.values() if each.seconds)])
+    """Pack neighbouring sources into even batches.
+
+    The cheapest source's cost is taken as what a batch pays only once.
+    """
+    start = min([MAX_SHARED_SECONDS, *(each.seconds for each in costs.values() if each.seconds)])
     least = min((each.memory for each in costs.values() if each.memory), default=0)
     shares, made = {}, []
     for source, cost in sorted(costs.items()):
-        of_time = (cost.seconds - start) / max(limits.seconds - start, LEAST_ROOM)
+        of_time = (cost.seconds - start) / max(limits.seconds - start, MIN_EXTRA_SECONDS)
         of_memory = (cost.memory - least) / max(limits.memory - least, 1) if least <= limits.memory else 1
         share = max(1 / limits.sources, of_time, of_memory)
-        if share >= 1 or cost.seconds > max(HEAVY * start, MOST_START):
+        if share >= 1 or cost.seconds > max(HEAVY_FACTOR * start, MAX_SHARED_SECONDS):
             made.append([source])
         else:
             shares[source] = share
@@ -74,7 +79,7 @@ def pack(costs: Mapping[str, Cost], limits: Limits) -> list[list[str]]:
 
 class Batcher:
     def __init__(self, paths: Paths, listing: Listing, asked: bool | None, memory: int, sources: int) -> None:
-        """`asked` is what configure was told, and `sources` the number in the whole project."""
+        """`asked` is --unity or --no-unity, if either was given. `sources` is the number in the whole project."""
         self._paths, self._listing, self._asked, self._memory, self._sources = paths, listing, asked, memory, sources
         self._cores = len(os.sched_getaffinity(0))
 
@@ -83,17 +88,17 @@ class Batcher:
         stated = keys.unity
         if self._asked is False or (stated is None and not self._asked):
             return 0
-        return CHOSEN if stated is None or stated is True else int(stated)
+        return AUTO_SIZE if stated is None or stated is True else int(stated)
 
     def divide(self, target: Target, size: int, objects: Mapping[str, str]) -> list[list[str]]:
-        """`objects` has the sources that are compiled alike, each with the object that it alone would make."""
+        """Split sources with equal flags into batches. `objects` maps each to the object that it would make alone."""
         if len(objects) == 1:  # a target may have thousands of such groups
             return [list(objects)]
         known, paths = self._known, self._paths
         stored = known.groups.setdefault(f"{target.name} {size}", [])
         placed = {source for batch in stored for source in batch}
         new = {source: self._cost(each) for source, each in objects.items() if source not in placed}
-        # A link takes a library's main only if the program has none, which it cannot if a batch holds it.
+        # Keep a library's main() out of batches: a program with its own main must be able to leave that object out.
         for source in [each for each in new if target.kind.product is Product.ARCHIVE and self._has_main(each)]:
             stored.append([source])
             del new[source]
@@ -128,9 +133,9 @@ class Batcher:
                 if now[source][1] == digest:
                     known.texts[source] = now.pop(source)
         new = now.keys() - known.edited
-        settled = set(new) if len(new) > MOST_EDITED else set()
-        # One that nobody has edited for long goes back when its batch must be compiled anyway.
-        old = {source for source in now.keys() - new if now[source][0][0] < time.time_ns() - FORGOTTEN}
+        settled = set(new) if len(new) > MAX_EDITED else set()
+        # A source that has not been edited for long rejoins its batch when that must be compiled anyway.
+        old = {source for source in now.keys() - new if now[source][0][0] < time.time_ns() - REJOIN_BATCH_AFTER_NS}
         for batch in (each for group in known.groups.values() for each in group) if old else ():
             settled |= set() if new.isdisjoint(batch) else old.intersection(batch)
         known.texts.update({source: now.pop(source) for source in settled})
@@ -139,7 +144,7 @@ class Batcher:
 
     @cached_property
     def _costs(self) -> dict[str, Cost]:
-        """By family, as a source costs about the same under other flags."""
+        """The cost of each source by `history.family`, as it is about the same under other flags."""
         past, log = history.load(self._paths.layout), history.read_log(self._paths.layout)
         seconds, none = history.timer(past, log), history.Record(0)
         outputs: Sequence[str] = [output for output in log.steps if output.endswith(".o")]
@@ -157,8 +162,10 @@ class Batcher:
         return self._costs.get(history.family(output), Cost())
 
     def _limits(self, size: int, *, is_timed: bool) -> Limits:
-        """Each core should get two batches, so that they end together. Where times are known, those see to it."""
-        if size != CHOSEN:
+        """Aim at two batches for each core, so that the cores finish together. Known times do that by themselves."""
+        if size != AUTO_SIZE:
             return Limits(size, math.inf, self._memory // self._cores)
         fitting = math.ceil(self._sources / self._cores / (1 if is_timed else 2))
-        return Limits(min(max(fitting, FEWEST), MOST), self._seconds / self._cores / 2, self._memory // self._cores)
+        return Limits(
+            min(max(fitting, MIN_BATCH), MAX_BATCH), self._seconds / self._cores / 2, self._memory // self._cores
+        )

@@ -26,7 +26,7 @@ class Usages:
     def __init__(self, paths: Paths) -> None:
         self._layout, self._paths = paths.layout, paths
         self._known: dict[tuple[Target, ...], Usage] = {}
-        self._reach, self._met = Reach(attrgetter("public_deps")), set[Target]()
+        self._reach, self._noted = Reach(attrgetter("public_deps")), set[Target]()
         self._exported: dict[str, dict[Target, tuple[Any, ...]]] = defaultdict(dict)  # by key
         self._marks: dict[Target, tuple[str, ...]] = {}
 
@@ -41,8 +41,8 @@ class Usages:
 
     def _of_deps(self, deps: tuple[Target, ...]) -> Usage:
         order = self._reach(deps)
-        for dep in filterfalse(self._met.__contains__, order):
-            self._meet(dep)
+        for dep in filterfalse(self._noted.__contains__, order):
+            self._note_exports(dep)
         values: dict[str, Any] = {key: _joined(exported, order) for key, exported in self._exported.items()}
         usage = self._known[deps] = Usage(CompileKeys(**values), _joined(self._marks, order) if self._marks else ())
         return usage
@@ -50,9 +50,9 @@ class Usages:
     def _finished(self, command: Target) -> str:
         return self._paths(finished_path(self._layout, command.name))
 
-    def _meet(self, target: Target) -> None:
-        """Note what a target gives its users."""
-        self._met.add(target)
+    def _note_exports(self, target: Target) -> None:
+        """Note the settings and generated headers that a target gives its users."""
+        self._noted.add(target)
         public = target.public
         values = {} if public is NO_KEYS else {key: given for key in _FIELDS if (given := getattr(public, key))}
         if target.kind.generates or target.embeds:

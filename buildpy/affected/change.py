@@ -1,4 +1,7 @@
-"""Tells whether a set of changed files touches a target: its compiles, its other steps, or its runs."""
+"""Tells whether the changed files touch one target: its compiles, its other steps, or its test runs.
+
+A doubt is a reason to count a target without proof, such as an #include by way of a macro. An empty doubt means proof.
+"""
 
 import os
 import re
@@ -24,7 +27,7 @@ class Change:
         self._planned, self._graph = planned, planned.lowered.graph
         self._absolute, self._root, self._out = paths.absolute, paths.root, paths.layout.out
         self.paths, self._gen_dir = changed, paths.layout.gen_dir
-        self.doubts: dict[str, dict[str, None]] = defaultdict(dict)  # the targets that count for each guess
+        self.doubts: dict[str, dict[str, None]] = defaultdict(dict)  # the targets that were counted for each doubt
         # Submodules, and links to folders. What was such a folder before may now be gone.
         self._folders = tuple(f"{path}/" for path in changed if not os.path.isfile(path))
         self._real: dict[str, str] = {}
@@ -59,7 +62,10 @@ class Change:
         return any(path in self.paths and not _is_code(path) for path in made)
 
     def touches(self, target: Target, recorded: str | None) -> bool:
-        """`recorded` is what the records of its last build say: a doubt, an empty text if it is reached, or None."""
+        """Whether the change reaches a target.
+
+        `recorded` is the verdict of its last build's records: a doubt, or None.
+        """
         graph = self._graph
         node = graph.nodes[target.name]
         reasons = {self._compiles[output] for output in node.compiles if output in self._compiles}
@@ -85,7 +91,7 @@ class Change:
         return bool(reasons)
 
     def _doubts_of_scripts(self, test: Target) -> set[str]:
-        """A script may import the scripts beside it, and may open the files that its text names."""
+        """Doubts for a test script, which may import the scripts beside it and open the files that its text names."""
         doubts = set()
         for script in set(test.inputs).difference((test.copies or {}).values()):
             folder, ending = os.path.dirname(script), os.path.splitext(script)[1]
@@ -97,7 +103,7 @@ class Change:
         return doubts
 
     def _holds_a_change(self, texts: list[str], start: str) -> bool:
-        """A program may read what a text names, and whatever lies in a folder that it names."""
+        """Whether some arguments name a changed file, or a folder that holds one."""
         words = {word for text in texts for word in (text, *re.split("[:;,=]", text)) if word}
         places = {found[0] for word in words if (found := re.search("/.+", word))}
         places |= {os.path.join(start, word) for word in words if len(word) < 4096}
@@ -108,7 +114,7 @@ class Change:
         return False
 
     def _reached_compiles(self, top: str) -> dict[str, str]:
-        """Each with the doubt that makes it count, or with none."""
+        """The compiles that the change reaches, by output, each with its doubt."""
         planned = self._planned
         steps = list(self._graph.compiles.values())
         searches = {flags: self._search_of(flags) for flags in {step.flags for step in steps}}
@@ -151,8 +157,8 @@ class Change:
                     [sources[output], *forced[step.flags]], folders, marked, users
                 ):
                     reached[output] = doubt
-        told = {flags: self._doubt_of_macros(flags) for flags in searches} if self._data else {}
-        return {step.output.path: told[step.flags] for step in steps if told.get(step.flags)} | reached
+        reported = {flags: self._doubt_of_macros(flags) for flags in searches} if self._data else {}
+        return {step.output.path: reported[step.flags] for step in steps if reported.get(step.flags)} | reached
 
     def _doubt_of(self, names: Iterable[bytes]) -> str:
         return f"a program may read {relative(self._data[min(names)], self._root)}, as its code names it or its folder"
@@ -165,7 +171,8 @@ class Change:
             os.fsencode("/".join(value for value in values if "/" in value or "." in value)), self._data
         ):
             return self._doubt_of(names)
-        # Below the root, code must name something more, which the search of its literals finds.
+        # A macro that names the project's root is not enough: the code must add a name, which the scan of literals
+        # finds.
         folders = [value for value in values if value.startswith("/") and not is_inside(self._root, value)]
         held = [
             name
@@ -199,11 +206,13 @@ def _names_of_data(changed: set[str], tops: tuple[str, ...]) -> dict[bytes, str]
 
 
 def _may_include(command: Target, suspects: set[str], compiled: set[str]) -> bool:
-    """What a build step will write is unknown. It may include any header, and any source that it is told of."""
+    """Whether a file that a command is yet to write may include a changed one: any header, or a source that it is told
+    of.
+    """
     if suspects - compiled:
         return True
-    told = os.fsencode(" ".join(command.keys.run)) + b"".join(
+    reported = os.fsencode(" ".join(command.keys.run)) + b"".join(
         files.read(path) for path in command.inputs if os.path.isfile(path)
     )
     by_program = any(dep.files for dep in command.deps)
-    return by_program or any(os.fsencode(os.path.splitext(os.path.basename(path))[0]) in told for path in suspects)
+    return by_program or any(os.fsencode(os.path.splitext(os.path.basename(path))[0]) in reported for path in suspects)

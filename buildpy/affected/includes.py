@@ -26,7 +26,7 @@ Edge = tuple[str | None, str]  # the include folder that it needs, if any, and t
 
 
 def names_in(text: bytes, sought: Collection[bytes]) -> set[bytes]:
-    """The sought names that are a whole part of a path in a text."""
+    """Those of the `sought` names that appear in a text as a whole component of a path."""
     return {*re.split(rb"[/=:;,\"]", text), *re.split(rb"[/=:;,\"\s]", text)}.intersection(sought)
 
 

@@ -1,4 +1,4 @@
-"""Finds the targets that are on record as having looked at a changed file, when they were last built or run."""
+"""Uses the watcher's records to find the targets that read a changed file when they were last built or run."""
 
 import os
 from collections.abc import Callable, Collection
@@ -16,16 +16,16 @@ _OF_FILES = (facts.CONTENTS, facts.STAMP, facts.KIND, facts.LINK, facts.REAL)
 
 
 class Recorded:
-    def __init__(self, folder: Folder, has: Callable[[str], bool], came_or_went: Collection[str]) -> None:
+    def __init__(self, folder: Folder, has: Callable[[str], bool], added_or_deleted: Collection[str]) -> None:
         """`has` tells whether a file has changed."""
-        self._paths, self._has, self._came_or_went = folder.paths, has, came_or_went
+        self._paths, self._has, self._added_or_deleted = folder.paths, has, added_or_deleted
         self._graph = folder.graph()
         self._records = Verdicts(folder.paths, self._graph, Disk(folder.layout)).records.last
         self._of_runs: dict[str, list[Facts]] = {}
         for run in files.load(folder.layout.state(runs.NAME), runs.Runs).runs:
             self._of_runs.setdefault(run.target, []).append(reads.load(folder.layout, run.name))
-        self._below: dict[str, set[str]] = {}  # for each folder, the ways from it to what came or went
-        for path in came_or_went:
+        self._below: dict[str, set[str]] = {}  # by folder: the relative paths that lead to added or deleted files
+        for path in added_or_deleted:
             names = path.split("/")
             for start in range(1, len(names)):
                 ways = ("/".join(names[start:end]) for end in range(start + 1, len(names) + 1))
@@ -33,7 +33,7 @@ class Recorded:
         self._known: dict[int, str | None] = {}  # by the identity of a group of facts
 
     def reach(self, target: str) -> str | None:
-        """None if the change does not reach it by its records. Else the doubt that makes it count, if there is one."""
+        """None if the target's records show no changed file. Otherwise the doubt, which is empty if it is certain."""
         node = self._graph.nodes.get(target)
         records = (
             [self._records[each] for each in (*node.compiles, *node.steps) if each in self._records] if node else []
@@ -55,7 +55,7 @@ class Recorded:
             if value[0] in _OF_FILES and path != "." and self._has(self._paths.absolute(path)):
                 return ""
             if value[0] == facts.NAMES and (folder := self._paths.absolute(path)) in map(
-                os.path.dirname, self._came_or_went
+                os.path.dirname, self._added_or_deleted
             ):
                 doubt = f"a file came or went in {relative(folder, self._paths.root)}, a folder that was listed"
         return doubt

@@ -11,13 +11,13 @@ from buildpy.system import git
 def _git(folder: str, *args: str, env: dict[str, str] | None = None) -> str:
     done = subprocess.run(["git", "-C", folder, *args], capture_output=True, env={**git.environment(), **(env or {})})
     if done.returncode:
-        told = os.fsdecode(done.stderr).strip().partition("\n")[0]
-        raise UserError(f"git {args[0]} failed in {folder}: {told}", hint="--since needs a git checkout")
+        reported = os.fsdecode(done.stderr).strip().partition("\n")[0]
+        raise UserError(f"git {args[0]} failed in {folder}: {reported}", hint="--since needs a git checkout")
     return os.fsdecode(done.stdout)
 
 
 def revision(folder: str) -> str:
-    """The present commit, marked if the files differ from it."""
+    """The current commit, with -dirty if the files differ from it."""
     try:
         return _git(folder, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*").strip()
     except (UserError, OSError):
@@ -44,7 +44,7 @@ class Since:
         statuses.pop(os.path.relpath(manifest, self.top), None)  # at the root, it lies outside the ignored folder
         self.changed = {os.path.normpath(f"{self.top}/{path}") for path in statuses}
         edited = (f"{self.top}/{path}" for path, status in statuses.items() if status == "M")
-        self.came_or_went = self.changed.difference(map(os.path.normpath, filter(os.path.isfile, edited)))
+        self.added_or_deleted = self.changed.difference(map(os.path.normpath, filter(os.path.isfile, edited)))
 
     def export(self, work: str) -> None:
         """Write the commit's files below `work`, at the checkout's own path. The checkout is untouched."""

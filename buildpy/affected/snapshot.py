@@ -1,4 +1,4 @@
-"""A project's plan in a form that can be compared with that of another revision."""
+"""Plans the project, now or at an earlier revision, in a form in which the two can be compared."""
 
 import os
 import re
@@ -40,7 +40,7 @@ class Snapshot:
         runs_of = defaultdict(list)
         for run in run_list.collect(project, graph, paths):
             runs_of[run.target].append(run)
-        self.recipes: dict[str, str] = {}  # all that decides how each target is made and run
+        self.recipes: dict[str, str] = {}  # by target: a text of all that decides how it is built and run
         for target in project.built:
             node = graph.nodes[target.name]
             compiles = [graph.compiles[path] for path in node.compiles]

@@ -1,4 +1,4 @@
-"""Finds the targets that a change can reach. In doubt, a target counts."""
+"""The entry point of `buildpy affected`: finds the targets that a change can reach. In doubt, a target counts."""
 
 import os
 import sys
@@ -19,7 +19,7 @@ from buildpy.staleness import tracked
 def affected(folder: Folder, revision: str) -> list[str]:
     """The built targets that differ, or may differ, from those of `revision`. The folder must be up to date."""
     since = Since(folder.root, revision, folder.layout.manifest)
-    with lock.held(folder.layout, "affected"), tracked.noting(folder.layout) as seen:
+    with lock.held(folder.layout, "affected"), tracked.recording(folder.layout) as seen:
         stages = open_stages(folder.layout, Request())
         now = snapshot.Snapshot(stages)
     planned, paths = now.planned, stages.paths
@@ -27,7 +27,7 @@ def affected(folder: Folder, revision: str) -> list[str]:
     changed = set(since.changed)
     redefined: set[str] = set()
     read = {each for path, _ in seen.found.copy() for each in (os.path.normpath(path), os.path.realpath(path))}
-    if since.came_or_went or changed & read or stages.revision.was_read:
+    if since.added_or_deleted or changed & read or stages.revision.was_read:
         try:
             then = snapshot.of_revision(since, folder.layout, folder.settings)
         except UserError as error:
@@ -41,9 +41,9 @@ def affected(folder: Folder, revision: str) -> list[str]:
             path for path in {*now.generated, *then.generated} if now.generated.get(path) != then.generated.get(path)
         }
     change = Change(planned, paths, changed, since.top)
-    recorded = Recorded(folder, change.has, since.came_or_went)
+    recorded = Recorded(folder, change.has, since.added_or_deleted)
     reached: set[Target] = set()
-    spreading: set[Target] = set()  # those whose users are reached through the link or a build step
+    spreading: set[Target] = set()  # targets whose users are affected too
     while True:  # a command may read another's output without listing it as a dep, so go on until nothing is added
         known = len(spreading), len(change.paths)
         for target in built:
@@ -54,7 +54,7 @@ def affected(folder: Folder, revision: str) -> list[str]:
             if own or through:
                 reached.add(target)
                 change.paths.update(map(paths.absolute, planned.lowered.graph.nodes[target.name].products))
-            # A header or a source that configure generates is followed exactly. Anything else may be read at run time.
+            # Generated headers and sources were compared exactly. Other generated files may be read at run time.
             is_exact = target.kind.generates and not target.job and not change.has_data_of(target)
             if through or (own and not is_exact):
                 spreading.add(target)

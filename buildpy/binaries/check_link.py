@@ -1,4 +1,6 @@
-"""Refuses a link in which one symbol would have to stand for the kernels of objects with different archs."""
+"""Refuses a mixed-arch link in which one symbol would have to stand for the kernels of two objects with different
+archs.
+"""
 
 import subprocess
 from collections import defaultdict
@@ -12,7 +14,7 @@ from buildpy.builddir.mixed_archs import Launchers, Linked, LinkedObject, Object
 from buildpy.errors import Problems, UserError
 from buildpy.gpu.arch import as_portable, differ_on_a_gpu
 
-_MOST_SHOWN = 5
+_MAX_SHOWN = 5
 
 
 class _Member:
@@ -29,8 +31,8 @@ class _Member:
         return file.needed() if (file := self._file()) else set()
 
     @cached_property
-    def offered(self) -> set[str]:
-        return file.offered() if (file := self._file()) else set()
+    def defined(self) -> set[str]:
+        return file.defined() if (file := self._file()) else set()
 
     def __str__(self) -> str:
         return f"{self.listed.source} ({', '.join(map(str, self.listed.archs))})"
@@ -42,17 +44,17 @@ _Conflict = tuple[str, list[_Member], str, str]
 
 def check(linked: Linked) -> None:
     members = [_Member(each, part) for part in linked.parts for each in files.load(part.list, ObjectList).objects]
-    conflicts = [*_of_data(members), *_of_kernels(members), *_of_users(members)]
+    conflicts = [*_data_conflicts(members), *_kernel_conflicts(members), *_caller_conflicts(members)]
     if not conflicts:
         return
     taken, problems = _taken(members), Problems()
     real = {name: (cause, hint) for name, needs, cause, hint in conflicts if taken.issuperset(needs)}
-    for name, (cause, hint) in list(real.items())[:_MOST_SHOWN]:
+    for name, (cause, hint) in list(real.items())[:_MAX_SHOWN]:
         problems.add(UserError(f"cannot link '{linked.target}': {cause.replace('{}', _readable(name), 1)}", hint=hint))
     problems.check()
 
 
-def _of_data(members: list[_Member]) -> Iterator[_Conflict]:
+def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
     for name, first, second in _pairs({each: each.launchers.data for each in members}):
         cause = f"{{}} leads to a kernel, and {first} and {second} each define it, but a program has only one"
         hint = (
@@ -62,7 +64,7 @@ def _of_data(members: list[_Member]) -> Iterator[_Conflict]:
         yield name, [first, second], cause, hint
 
 
-def _of_kernels(members: list[_Member]) -> Iterator[_Conflict]:
+def _kernel_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
     joined = {each: each.launchers.kernels for each in members if each.listed.rdc and each.part.is_device_linked}
     for name, first, second in _pairs(joined):
         if differ_on_a_gpu(*(as_portable(it.archs) if it.lto else it.archs for it in (first.listed, second.listed))):
@@ -70,7 +72,7 @@ def _of_kernels(members: list[_Member]) -> Iterator[_Conflict]:
             yield name, [], cause, "turn rdc off for one of them, give both the same archs, or make the kernel static"
 
 
-def _of_users(members: list[_Member]) -> Iterator[_Conflict]:
+def _caller_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
     twice = {name: pair for name, *pair in _pairs({each: each.launchers.functions for each in members})}
     for user in members if twice else ():
         for name in sorted(user.needed.intersection(twice)):
@@ -83,7 +85,10 @@ def _of_users(members: list[_Member]) -> Iterator[_Conflict]:
 
 
 def _pairs(symbols: dict[_Member, dict[str, bool]]) -> Iterator[tuple[str, _Member, _Member]]:
-    """Each name that two objects with different archs have. Two binaries share it only if neither hides it."""
+    """Each symbol that two objects with different archs define.
+
+    Objects in two binaries clash only if neither hides it.
+    """
     holders = defaultdict(list)
     for member, names in symbols.items():
         for name in names:
@@ -102,12 +107,12 @@ def _taken(members: list[_Member]) -> set[_Member]:
     """The objects that the link may take. From an archive it takes only those that define a missing symbol."""
     taken = new = {each for each in members if each.part.is_whole}
     needed: set[str] = set()
-    offered: set[str] = set()
+    defined: set[str] = set()
     while new:
         needed.update(*(each.needed for each in new))
-        offered.update(*(each.offered for each in new))
-        missing = needed - offered
-        new = {each for each in members if each not in taken and not missing.isdisjoint(each.offered)}
+        defined.update(*(each.defined for each in new))
+        missing = needed - defined
+        new = {each for each in members if each not in taken and not missing.isdisjoint(each.defined)}
         taken = taken | new
     return taken
 

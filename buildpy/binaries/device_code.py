@@ -1,4 +1,4 @@
-"""Measures the device code in an object, by reading the containers that nvcc and clang put there."""
+"""Measures the size of each arch's device code in an object, from the containers that nvcc and clang embed."""
 
 import mmap
 import os

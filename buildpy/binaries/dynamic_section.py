@@ -1,4 +1,4 @@
-"""What a binary tells the loader: its own name, the libraries that it needs, and where to look for them."""
+"""Reads and edits a binary's dynamic section: its SONAME, the libraries that it needs, and its run paths."""
 
 import mmap
 import os
@@ -13,23 +13,23 @@ from buildpy.errors import UserError
 
 _DYNAMIC = 6  # a type of section
 _NEEDED, _SONAME, _RUN_PATHS = 1, 14, (15, 29)  # tags of its entries
-ROOM = "/" * 1000  # after a run path, this keeps space for the paths that a wheel needs
+PADDING = "/" * 1000  # padding after a run path, which leaves space to write a wheel's paths
 _ENTRY = struct.Struct("<QQ")
 
 
-class Loading(Struct, frozen=True):
+class DynamicSection(Struct, frozen=True):
     soname: str
     needed: list[str]
     run_paths: list[str]
 
 
-def read(path: str) -> Loading | None:
-    """None for a file that the loader does not take, such as a linker script."""
+def read(path: str) -> DynamicSection | None:
+    """Returns None for a file with no dynamic section, such as a linker script."""
     with _mapped(path, "rb") as data:
         if not data or all(section.type != _DYNAMIC for section in elf.sections_of(data)):
             return None
         entries = [(tag, _text(data, start)) for tag, _, start in _entries(data)]
-    return Loading(
+    return DynamicSection(
         next((text for tag, text in entries if tag == _SONAME), ""),
         [text for tag, text in entries if tag == _NEEDED],
         [folder for tag, text in entries if tag in _RUN_PATHS for folder in text.split(":")],
@@ -47,16 +47,19 @@ def drop_run_paths(path: str, folders: Collection[str]) -> None:
             _ENTRY.pack_into(data, at, tag, _ENTRY.unpack_from(data, at)[1] + dropped)
 
 
-def has_room(binary: Loading) -> bool:
-    return any(path.endswith(ROOM) for path in binary.run_paths)
+def has_padding(binary: DynamicSection) -> bool:
+    return any(path.endswith(PADDING) for path in binary.run_paths)
 
 
 def set_run_paths(path: str, folders: Sequence[str]) -> None:
-    """For a binary that `has_room`. The end of the old text stays, as the linker may have let a symbol share it."""
+    """Overwrite the run paths of a binary that `has_padding`.
+
+    Bytes after the padding stay, as a symbol's name may share them.
+    """
     text = os.fsencode(":".join(dict.fromkeys(folders or ["$ORIGIN"])))
     with _mapped(path, "r+b") as data:
         for start in {start for tag, _, start in _entries(data) if tag in _RUN_PATHS}:
-            size = data.find(ROOM.encode(), start) + len(ROOM) - start
+            size = data.find(PADDING.encode(), start) + len(PADDING) - start
             if len(text) >= size:
                 raise UserError(f"a binary's run paths are too long: {':'.join(folders)}", hint="use fewer folders")
             data[start : start + size] = text.ljust(size, b"\0")

@@ -13,9 +13,9 @@ ALLOCATED, EXECUTABLE, MERGED = 0x2, 0x4, 0x10  # flags of a section
 LOCAL, WEAK = 0, 2  # bindings of a symbol
 OBJECT, FUNCTION, SECTION, THREAD_LOCAL = 1, 2, 3, 6  # types of symbol
 HIDDEN = 2
-UNDEFINED, NOWHERE = 0, -1  # in place of a symbol's section
+UNDEFINED, NOWHERE = 0, -1  # special values for a symbol's section
 
-_RESERVED, _EXTENDED = 0xFF00, 0xFFFF  # from the first on, a symbol's section number means something else
+_RESERVED, _EXTENDED = 0xFF00, 0xFFFF  # section numbers from the first of these on have special meanings
 _SECTION, _SYMBOL, _RELOCATION = struct.Struct("<IIQQQQIIQQ"), struct.Struct("<IBBHQQ"), struct.Struct("<QIIq")
 
 
@@ -84,10 +84,10 @@ class Elf:
         return _SYMBOL.iter_unpack(self.contents(self._symtab))
 
     def needed(self) -> set[str]:
-        """The names that it uses and does not define."""
+        """Its undefined symbols."""
         return {self.name_at(name) for name, _, _, section, _, _ in self._entries() if name and section == UNDEFINED}
 
-    def offered(self) -> set[str]:
+    def defined(self) -> set[str]:
         return {self.name_at(each.name) for each in self.symbols if each.binding != LOCAL and each.section != UNDEFINED}
 
     def groups(self) -> dict[int, list[int]]:

@@ -1,4 +1,4 @@
-"""Names the images in a binary. An image is the device code for one arch: machine code, or PTX."""
+"""Lists the images in a binary. An image is the device code for one arch: machine code, or PTX."""
 
 import os
 import re
@@ -15,7 +15,8 @@ _HIP_BUNDLE = re.compile(rb"hip(?:v4)?-amdgcn-amd-amdhsa-+" + _AMD_ARCH)
 # With rdc, clang's new offload driver leaves a container for each arch. Its strings follow a short header.
 _HIP_CONTAINER = re.compile(rb"\x10\xff\x10\xad.{0,400}?\0" + _AMD_ARCH + rb"\0", re.S)
 UNREADABLE, UNREADABLE_HINT = "with CUDA code could not be read", "install the cuobjdump of the same toolkit"
-HIDDEN_FLAGS = "NVCC_APPEND_FLAGS, a launcher, or a compiler's wrapper"  # what can change archs behind the plan
+# these can change the archs without the plan knowing
+HIDDEN_FLAGS = "NVCC_APPEND_FLAGS, a launcher, or a compiler's wrapper"
 
 
 def names_of(archs: Iterable[Arch]) -> set[str]:
@@ -48,7 +49,7 @@ class Reader:
                 return None
             # Not -lelf, which for CUDA 12.4's code calls 90a plain 90.
             _, listed = probe.run([self._cuobjdump, "--all-fatbin", path])
-            if "cuobjdump fatal" in listed:  # that of CUDA 13 cannot read the code of 12.0
+            if "cuobjdump fatal" in listed:  # CUDA 13's cuobjdump cannot read the code of 12.0
                 return None
             found = re.findall(r"^Fatbin (elf|ptx|nvvm) code:\n=+\narch = sm_(\d+a?)", listed, re.M)
             # Code for link-time optimization, nvvm, stands for the machine code that it will become.

@@ -21,10 +21,13 @@ _DATA = (elf.OBJECT, elf.THREAD_LOCAL)
 
 
 def isolate(source: str, registration: str, path: str, output: str, report: str) -> None:
-    """`registration` starts the names of the runtime's functions by which an object announces its kernels."""
+    """Write an isolated copy of the object at `path`, and a report of its symbols.
+
+    `registration` is the prefix of the runtime's functions that register kernels.
+    """
     data = files.read(path)
     file = Elf(data) if data.startswith(elf.MAGIC) else None
-    if file is None or "__gnu_lto_slim" in file.offered():
+    if file is None or "__gnu_lto_slim" in file.defined():
         cause = f"{source} is linked with code for other archs, but its object holds no machine code for the host"
         raise UserError(cause, hint="move -flto to its host_flags")
     references = References(file)
@@ -66,7 +69,9 @@ def _registered(file: Elf, references: References, named: dict[Part, dict[int, S
 def _leading_to(
     registered: set[Part], references: References, named: dict[Part, dict[int, Symbol]]
 ) -> tuple[set[Part], set[Part]]:
-    """The groups from which a registered part can be reached: those that can be copied, and those that must be one."""
+    """The section groups that can reach a kernel: those that each object can have a copy of, and those that must stay
+    shared.
+    """
     users: dict[Part, list[Part]] = defaultdict(list)
     for user, used in references.uses.items():
         for part in used:

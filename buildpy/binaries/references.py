@@ -62,7 +62,10 @@ class References:
         return bool(self._file.sections[section].flags & flag)
 
     def _lists_of_variables(self) -> Iterator[tuple[int, int]]:
-        """Where AddressSanitizer's list starts. It has no name, so it would join the unnamed data before it."""
+        """Where AddressSanitizer's list of globals starts.
+
+        It has no symbol, so it would merge with the unnamed data before it.
+        """
         file = self._file
         for table in self.tables if _TAKES_LIST in file.needed() else ():
             for (_, kind, number, addend), (_, _, called, _) in pairwise(sorted(file.relocations(table))):

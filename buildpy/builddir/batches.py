@@ -1,4 +1,4 @@
-"""The batches of a unity build, as they are remembered. Sources are spelled as in commands."""
+"""batches.json: which sources share a compile in a unity build. Paths are spelled as in commands."""
 
 from collections.abc import Collection, Sequence
 
@@ -6,18 +6,18 @@ from buildpy.builddir import files
 from buildpy.builddir.files import Signature, Stored
 from buildpy.builddir.layout import Layout
 
-NAME = "batches.json"  # a change to it configures again
-SPLITS = "BUILDPY_SPLITS_BATCHES"  # a variable: the build deals with a batch that fails
+NAME = "batches.json"  # changing this file makes the next build configure again
+SPLITS = "BUILDPY_SPLITS_BATCHES"  # `buildpy build` sets this variable, as it splits a failed batch itself
 
 
 class Batches(Stored, kw_only=True):
-    # By target and size. A source that is gone keeps its place, as it may come back with another branch.
+    # The batches, by target and batch size. A deleted source keeps its place, as another branch may bring it back.
     groups: dict[str, list[list[str]]] = {}
-    texts: dict[str, tuple[Signature, str]] = {}  # the digest with which each source is in its batch
-    edited: list[str] = []  # those that differ from that, and so are compiled alone
+    texts: dict[str, tuple[Signature, str]] = {}  # each source's signature and digest when it joined its batch
+    edited: list[str] = []  # sources that have changed since then, and so are compiled alone
 
     def split(self, parts: Sequence[Sequence[str]]) -> None:
-        """Wherever the sources of `parts` share a batch."""
+        """Split every batch that holds all the sources of `parts` into those parts, and the rest."""
         moved = {source for part in parts for source in part}
         for batches in self.groups.values():
             for batch in [each for each in batches if moved.issubset(each)]:

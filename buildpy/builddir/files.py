@@ -1,4 +1,4 @@
-"""Reads and writes stored files. Each has a format number, and is replaced whole or not at all."""
+"""Reads and writes files atomically, and loads and saves JSON files that carry a format number."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,12 +34,12 @@ def read(path: str) -> bytes:
 
 
 def write(path: str, data: bytes, *, time: int | None = None) -> None:
-    """`time` dates the file, in nanoseconds."""
+    """Replace a file atomically. `time` sets its modification time, in nanoseconds."""
     write_parts(path, [data], time=time)
 
 
 def write_lines(path: str, lines: Sequence[str]) -> None:
-    """A thousand at a time, so that no second copy of a large file is held."""
+    """Write a thousand lines at a time, so that no second copy of a large file is held in memory."""
     write_parts(path, (os.fsencode("".join(lines[at : at + 1000])) for at in range(0, len(lines), 1000)))
 
 
@@ -94,7 +94,7 @@ def load(path: str, kind: type[T], hint: str = "run `buildpy configure`") -> T:
 
 
 def load_cache(path: str, kind: type[T]) -> T | None:
-    """Read a file whose loss costs only time."""
+    """Load a cache file. Returns None if it is missing, damaged or of another format."""
     try:
         return load(path, kind)
     except UserError:
@@ -103,7 +103,7 @@ def load_cache(path: str, kind: type[T]) -> T | None:
 
 @contextmanager
 def locked(folder: str) -> Iterator[None]:
-    """Wait for, and hold, a folder. The kernel frees it however the process ends, so no lock file is left."""
+    """Lock a folder, waiting if need be. The kernel releases the lock however the process ends."""
     import fcntl
 
     os.makedirs(folder, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Opens a configured folder."""
+"""`Folder`: a configured build folder, opened for the commands that run after configure."""
 
 from buildpy.builddir import files, graph, plan, settings
 from buildpy.builddir.paths import Paths

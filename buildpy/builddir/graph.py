@@ -1,4 +1,4 @@
-"""The build graph as it is stored, for the commands that run after configure."""
+"""graph.json: the build graph, stored for the commands that run after configure."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -40,7 +40,7 @@ class _Graph(Stored, kw_only=True):
 
 
 def encode(graph: Graph) -> Iterator[bytes]:
-    """The file in small parts, as fresh memory for the whole would take longer to get than to fill."""
+    """Yield the file in small parts, which is quicker than allocating memory for all of it."""
     numbers: dict[Flags, int] = {}
     for each in graph.compiles.values():
         numbers.setdefault(each.flags, len(numbers))

@@ -1,4 +1,4 @@
-"""What earlier builds took: ninja's log has the times, and `buildpy build` adds the memory."""
+"""The time and memory that each step took in earlier builds, from .ninja_log and history.json."""
 
 import os
 from collections.abc import Callable
@@ -19,13 +19,13 @@ class Record(Struct, omit_defaults=True, gc=False):
     memory: int  # the peak, in bytes
     seconds: float = 0  # spent working; 0 if it never finished
     held: float = 0  # seconds spent waiting for memory, which ninja's log counts too
-    stamp: int = 0  # that of its line in ninja's log
-    later: int = 0  # the most memory that it took once it had come down from its peak; 0 if it did not
+    stamp: int = 0  # the time stamp of its line in .ninja_log
+    later: int = 0  # the most memory that it used after its peak had passed; 0 if the peak came last
 
 
 class History(Stored, kw_only=True):
     steps: dict[str, Record] = {}  # by output
-    # Of the last `buildpy build` that did any work, in nanoseconds: when each of its ninjas began, and when it ended.
+    # For the last `buildpy build` that did any work, in nanoseconds: when each run of ninja began, and when all ended.
     began: list[int] = []
     ended: int = 0
     budget: int = 0
@@ -62,12 +62,12 @@ def read_log(layout: Layout) -> Log:
 
 
 def family(output: str) -> str:
-    """What the objects of one source have in common, whatever their flags."""
+    """An object's path without its hash of flags, which is the same for every object of one source."""
     return output.rsplit(".", 2)[0] if output.endswith(".o") else output
 
 
 def timer(history: History, log: Log) -> Callable[[str, float], float]:
-    """A function from an output and a guess to the seconds that it is expected to take."""
+    """A function that gives a step's expected seconds from its output. Its second argument is the fallback."""
     exact = {output: record.seconds for output, record in history.steps.items() if record.seconds}
     for output, logged in log.steps.items():
         record = history.steps.get(output)

@@ -1,4 +1,4 @@
-"""What `buildpy install` copies, and what it tells the users of the installed libraries."""
+"""install.json: the files that `buildpy install` copies, and the flags that the installed packages give their users."""
 
 from functools import cached_property
 
@@ -17,7 +17,7 @@ class File(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Usage(Struct, omit_defaults=True, gc=False):
-    """What a part asks of its users' compiles. A relative path starts at the prefix."""
+    """The compile settings that users of an installed library get. A relative path starts at the prefix."""
 
     include_dirs: tuple[str, ...] = ()
     force_includes: tuple[str, ...] = ()
@@ -27,11 +27,11 @@ class Usage(Struct, omit_defaults=True, gc=False):
 
 
 class Part(Struct, omit_defaults=True, gc=False):
-    """A target that is installed, or that an installed one rests on."""
+    """A target that is installed, or that an installed one depends on."""
 
     kind: str
     project: str = ""
-    component: str | None = None  # None if it comes along only when another part needs it
+    component: str | None = None  # None if it is installed only when another part needs it
     products: tuple[File, ...] = ()  # the main one first
     needed_to_run: tuple[File, ...] = ()
     vendored: tuple[str, ...] = ()  # shared libraries among the sources. They are installed with what they need.
@@ -44,8 +44,8 @@ class Part(Struct, omit_defaults=True, gc=False):
     link_flags: tuple[str, ...] = ()
     link: tuple[str, ...] = ()  # libraries: -l flags, and paths as in Usage
     whole_archive: bool = False
-    headers_to: str = "include"  # where those of `header_dirs` go
-    files: tuple[File, ...] = ()  # that no package names, such as a command's outputs
+    headers_to: str = "include"  # where the headers below `header_dirs` are installed
+    files: tuple[File, ...] = ()  # other files, such as a command's outputs
     export_name: str = ""  # in the CMake package, with its namespace
 
     @property
@@ -54,17 +54,17 @@ class Part(Struct, omit_defaults=True, gc=False):
 
     @property
     def user_deps(self) -> tuple[str, ...]:
-        """The deps that its users link too. A shared library holds, or finds, its private ones itself."""
+        """The deps that its users must link too. A shared library hides its private deps."""
         return self.public_deps if self.description.is_shared_library else self.deps if self.is_linked else ()
 
     @property
     def is_in_package(self) -> bool:
-        """Whether the packages name it when it is installed."""
+        """Whether the CMake package has a target for it."""
         return self.description.is_linked_by_users or bool(self.products)
 
     @property
     def is_linked(self) -> bool:
-        """A generator counts, as its users get its headers."""
+        """Whether users can depend on it. A generator counts, as they get its headers."""
         return self.description.is_linked_by_users or self.description.generates
 
 
@@ -82,13 +82,13 @@ class Module(Struct, gc=False):
 class Install(Stored, kw_only=True, dict=True):
     parts: dict[str, Part] = {}  # each after its deps
     versions: dict[str, str] = {}  # by project
-    packages: dict[str, Package] = {}  # by project, for those that have the key
-    # Those that a user may have elsewhere, by their keys in toolchains/installed.py.
+    packages: dict[str, Package] = {}  # by project, if it has a `package` key
+    # Toolkit folders that may differ on a user's machine, by their keys in toolchains/cuda/installed_packages.py.
     toolkit_folders: dict[str, str] = field(default_factory=dict, name="cuda_dirs")
     # These three are filled only for a wheel.
     in_wheel: tuple[str, ...] = ()  # the targets that have `module` or `to`
     modules: dict[str, Module] = {}  # by import name
-    toolkits: dict[str, str] = {}  # the version of each GPU language's
+    toolkits: dict[str, str] = {}  # the toolkit's version, by GPU language
 
     @cached_property
     def rank(self) -> dict[str, int]:

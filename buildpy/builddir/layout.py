@@ -1,4 +1,4 @@
-"""Where ninja runs, and where the outputs go."""
+"""The layout of a build folder: where ninja runs, where the outputs go, and how paths in it are named."""
 
 import os
 import re
@@ -9,10 +9,10 @@ STATE = ".buildpy"  # its presence marks an output folder
 NESTED = "build"
 CHECKED = "checked"  # in STATE: the output of the check's edge in build.ninja
 UNCHECKED = "unchecked.ninja"  # in STATE: build.ninja by another name, for which ninja runs no check
-MARK = b"# Written by buildpy."  # how its manifests start
+MARK = b"# Written by buildpy."  # the first bytes of every manifest that buildpy writes
 RECIPE_NAME = "buildpy.yaml"
 _LEFT_BY_NINJA = {".ninja_log", ".ninja_deps", ".ninja_lock", "lost+found"}
-_LONGEST_NAME = 238  # of 255 bytes, this leaves room for the tag and the endings of an object and its depfile
+_MAX_NAME = 238  # a name may have 255 bytes; the rest is for an object's hash and endings
 _NOT_PLAIN = re.compile(r"[^\w./+-]", re.ASCII)
 
 
@@ -53,13 +53,13 @@ def find(folder: str) -> str:
 
 
 def cache_dir() -> str:
-    """The folder that all projects of this user share."""
+    """The cache that all of this user's projects share."""
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.path.abspath(os.environ.get("BUILDPY_CACHE_DIR") or f"{base}/buildpy")
 
 
 def _resolved(folder: str) -> str:
-    """An output folder that is a link, as to a scratch disk, stands for the folder where its ninja runs."""
+    """The real path of a build folder. If it is a linked build/ below a build.ninja of ours, the folder above it."""
     above, name = os.path.split(os.path.abspath(folder))
     is_nested = name == NESTED and os.path.islink(f"{above}/{name}") and has_mark(f"{above}/build.ninja")
     return os.path.realpath(above if is_nested else folder)
@@ -73,21 +73,24 @@ def has_mark(path: str) -> bool:
 
 
 def is_text(name: str) -> bool:
-    """Python holds the bytes of a name that is not UTF-8 as lone surrogates, which no JSON file can."""
+    """Whether a file name is valid UTF-8. Python holds other bytes as lone surrogates, which JSON cannot store."""
     return name.isascii() or not re.search("[\ud800-\udfff]", name)
 
 
 def plain_name(path: str) -> str:
-    """A source's path as it appears in those of its outputs, which GPU compilers hand to a shell unquoted."""
+    """A source's path with special characters replaced, to name its outputs.
+
+    GPU compilers pass those to a shell unquoted.
+    """
     plain = _NOT_PLAIN.sub("_", path)
-    if len(plain) > _LONGEST_NAME:
+    if len(plain) > _MAX_NAME:
         folder, slash, name = plain.rpartition("/")
-        plain = folder + slash + name[:_LONGEST_NAME]
+        plain = folder + slash + name[:_MAX_NAME]
     return plain
 
 
 def target_path(name: str) -> str:
-    """A target's name as part of a path. One that is private to an external lies below that external's."""
+    """A target's name as a relative path. The targets of an external's recipe go below that external's folder."""
     return name.replace("::", "/_")
 
 
@@ -101,7 +104,7 @@ def is_inside(path: str, folder: str) -> bool:
 
 
 def is_vendored(library: str, root: str, layout: Layout) -> bool:
-    """Whether a prebuilt library is a part of the project's sources, and not of an environment that lies among them."""
+    """Whether a prebuilt library is one of the project's own files, and not in a venv or conda folder inside it."""
     if not is_inside(library, root) or is_inside(library, layout.out):
         return False
     names = library[len(root) :].split("/")[1:-1]

@@ -11,15 +11,18 @@ from contextlib import contextmanager, suppress
 from buildpy.builddir import files
 from buildpy.builddir.layout import Layout
 
-_HOLDER = "holder"  # a file with the holder's process number and its command, for the message of those who wait
-_INHERITED = "BUILDPY_LOCK_HOLDERS"  # the holders that this process works for, as `ninja` does for `buildpy build`
+_HOLDER = "holder"  # a file with the holder's process number and command, shown to those who wait
+_INHERITED = "BUILDPY_LOCK_HOLDERS"  # process numbers of the lock holders that started this process
 _threads: dict[str, threading.RLock] = defaultdict(threading.RLock)
 _held: set[str] = set()
 
 
 @contextmanager
 def held(layout: Layout, command: str) -> Iterator[None]:
-    """Wait for the folder, and say for what. The kernel frees it however the holder ends."""
+    """Lock the build folder, and say which command is being waited for.
+
+    The kernel releases it however the holder ends.
+    """
     with _threads[layout.out]:
         if layout.out in _held:
             yield
@@ -42,7 +45,7 @@ def held(layout: Layout, command: str) -> Iterator[None]:
 
 
 def _take(layout: Layout) -> int | None:
-    """The locked handle; or None if this process works for the holder."""
+    """Wait for the lock and return its handle; or return None if the holder started this process."""
     import fcntl
 
     os.makedirs(layout.state(""), exist_ok=True)
@@ -57,7 +60,8 @@ def _take(layout: Layout) -> int | None:
                 os.close(handle)
                 return None
         else:
-            # A plain ninja takes no lock, but may start a command that needs it. So it is not held while waiting.
+            # Plain ninja takes no lock, but may start a command that does. So release the lock while waiting for that
+            # ninja.
             pid, command = _other_ninja(layout.ninja_dir), "ninja"
             if not pid:
                 return handle

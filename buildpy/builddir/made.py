@@ -1,4 +1,4 @@
-"""The list of what buildpy makes in an output folder, so that it removes those files and no others."""
+"""made.json: the files that buildpy made in the output folder, so that it deletes those and no others."""
 
 import os
 import shutil

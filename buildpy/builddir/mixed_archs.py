@@ -1,4 +1,4 @@
-"""The files that go between configure and the steps which keep the kernels of different archs apart."""
+"""The JSON files by which configure and the steps of a mixed-arch link tell each other of objects and their kernels."""
 
 from msgspec import Struct
 
@@ -7,10 +7,13 @@ from buildpy.gpu.arch import Arch
 
 
 class Launchers(Stored, kw_only=True):
-    """The symbols of an object that lead to its kernels, and that other objects may define too. True means hidden."""
+    """An object's symbols that lead to its kernels, and that other objects may define too.
 
-    functions: dict[str, bool] = {}  # it now has its own copy of these
-    kernels: dict[str, bool] = {}  # those of them that are kernels themselves
+    The value says if it is hidden.
+    """
+
+    functions: dict[str, bool] = {}  # isolation has given the object its own copy of these
+    kernels: dict[str, bool] = {}  # the functions that are kernels
     data: dict[str, bool] = {}  # such as vtables. These stay shared.
 
 
@@ -31,7 +34,7 @@ class Part(Struct, array_like=True):
     """One target's objects in a link."""
 
     list: str  # the file of its `ObjectList`
-    is_whole: bool  # every object is taken, as from anything but an ordinary archive
+    is_whole: bool  # the link takes every object, which it does except from an ordinary archive
     is_inside: bool  # they go into this binary, and not into a shared library that it loads
     is_device_linked: bool  # by this link
 

@@ -1,4 +1,4 @@
-"""Spells paths for commands."""
+"""Converts absolute paths into the form that commands use: relative to the folder where ninja runs, where possible."""
 
 import os
 
@@ -6,7 +6,10 @@ from buildpy.builddir.layout import STATE, Layout
 
 
 class Paths:
-    """A path inside the project is spelled relative to ninja's folder, so that two checkouts give the same commands."""
+    """Call it with an absolute path.
+
+    One inside the project becomes relative, so that two checkouts give the same commands.
+    """
 
     def __init__(self, root: str, layout: Layout) -> None:
         self.root, self.layout = root, layout
@@ -27,7 +30,7 @@ class Paths:
         return f"{self.out}{STATE}/{name}"
 
     def program(self, path: str) -> str:
-        """A bare name would be looked for on the PATH."""
+        """A program's path, always with a slash, as a bare name would be looked up in PATH."""
         spelled = self(path)
         return spelled if "/" in spelled else f"./{spelled}"
 
@@ -35,7 +38,7 @@ class Paths:
         return os.path.normpath(os.path.join(self._ninja_dir, spelled))
 
     def below(self, path: str) -> str:
-        """A relative path that stands for a source below obj/."""
+        """The path below obj/ for a source's object, without its ending."""
         for folder in (self._out, self._root):
             if path.startswith(folder):
                 return path[len(folder) :]

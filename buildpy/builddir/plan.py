@@ -1,4 +1,7 @@
-"""The plan, as `buildpy plan --json` prints it and `buildpy.configure` returns it. Paths start at the root."""
+"""plan.json: the plan as `buildpy plan --json` prints it and `buildpy.configure` returns it.
+
+Paths start at the root.
+"""
 
 from msgspec import Struct
 
@@ -11,7 +14,7 @@ class Source(Struct, omit_defaults=True, gc=False):
     path: str
     language: str
     archs: list[str]
-    why: tuple[str, ...] = ()  # each decision that bore on it, with its recipe line
+    why: tuple[str, ...] = ()  # each decision that affected it, with its recipe line
 
 
 class Drop(Struct, omit_defaults=True, gc=False):

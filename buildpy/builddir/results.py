@@ -1,4 +1,4 @@
-"""What tests, builds and benchmarks leave behind for later runs."""
+"""The formats of stored results: failed tests, timings and benchmark measurements."""
 
 from typing import Any
 

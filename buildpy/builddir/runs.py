@@ -1,4 +1,4 @@
-"""The tests and benchmarks of a build folder: all that is needed to run them, with no recipe or compiler at hand."""
+"""runs.json: all that is needed to run the tests and benchmarks, even with no recipes or compilers present."""
 
 import re
 from collections.abc import Sequence
@@ -39,12 +39,15 @@ class Run(Struct, frozen=True, omit_defaults=True, gc=False):
     expect: Expect | None = None
     data: tuple[str, ...] = ()  # names in its target's `data_folder`
     needs: tuple[str, ...] = ()  # it is skipped without these files, which a copied output folder may lack
-    made: tuple[str, ...] = ()  # of a check of headers, which starts nothing: the objects that show that it has passed
+    made: tuple[str, ...] = ()  # for `check_headers`, which runs nothing: it has passed if these objects exist
     after: tuple[str, ...] = ()  # the runs that must pass first
     is_gpu_optional: bool = False  # where no GPU can run it, it runs with none
 
     def command(self, out: str, wrapper: Sequence[str], emulator: Sequence[str] = ()) -> list[str]:
-        """`wrapper` goes inside the recipe's launcher, so that each process that mpirun starts has it."""
+        """The command line.
+
+        `wrapper` comes after the recipe's launcher, so that it wraps each process that mpirun starts.
+        """
         start = self.script or (f"{out}/{self.program}",)
         is_built_here = start[0].startswith(f"{out}/bin/")
         return [*self.launcher, *wrapper, *(emulator if is_built_here else ()), *start, *self.args]
@@ -53,7 +56,7 @@ class Run(Struct, frozen=True, omit_defaults=True, gc=False):
 class Runs(Stored, kw_only=True):
     out: str  # where the output folder was at configure time; arguments that name it follow it when it moves
     runs: list[Run]
-    cpu: str = ""  # of a cross build
+    cpu: str = ""  # the target CPU of a cross build
     emulator: list[str] = []  # what runs its programs on another CPU
 
 
@@ -63,11 +66,11 @@ def data_folder(target: str) -> str:
 
 
 def work_folder(run: str) -> str:
-    """Where a run gets copies of its own, which it may change."""
+    """Where a run gets its own copy of the data, which it may change."""
     name = plain_name(run.replace(":", ".").replace("/", "_"))[:200]
     return f"test-work/{name}" if name == run else f"test-work/{name}-{crc32(run.encode()):08x}"
 
 
 def replace_folder(text: str, folder: str, other: str) -> str:
-    """A longer name that starts alike, such as out-data beside out, is another folder."""
+    """Replace a folder's path in a text. A longer name, such as out-data for out, is left alone."""
     return re.sub(rf"{re.escape(folder)}(?![\w.+@~-])", lambda _: other, text)

@@ -1,4 +1,4 @@
-"""What a build folder remembers between configures."""
+"""settings.json: the settings that a build folder remembers between configures."""
 
 import os
 import re
@@ -17,12 +17,12 @@ class Settings(files.Stored, kw_only=True):
     root: str = ""  # where the project was when the paths below were stored
     archs: list[str] | None = None
     environment_archs: list[str] | None = None  # from the environment, which a preset outranks
-    torch_variables: dict[str, str] = {}  # torch's own for archs, which rank just above those
-    follows_torch: bool = False  # its variables count: the recipes use it, or the build is for a wheel
+    torch_variables: dict[str, str] = {}  # torch's variables for archs, which outrank `environment_archs`
+    follows_torch: bool = False  # torch's variables apply: the recipes use torch, or the build is for a wheel
     native_archs: list[str] | None = None  # what `native` meant when it was asked for
     dtypes: list[str] | None = None
     options: dict[str, str] = {}  # by lower-case name
-    option_variables: dict[str, str] = {}  # those that options name, as they were when first read; empty if unset
+    option_variables: dict[str, str] = {}  # the variables that options read with `env`, as first seen; empty if unset
     build_type: str | None = None
     preset: str | None = None
     compilers: dict[str, str] = {}  # as named by the user, by role
@@ -37,7 +37,7 @@ class Settings(files.Stored, kw_only=True):
     prefix: str = "/usr/local"
     strict: bool = False
     unity: bool | None = None  # by default as the recipes say
-    memory: int | None = None  # bytes; by default all that is at hand
+    memory: int | None = None  # bytes; by default all that is available
     python: str = ""  # for a folder that pip or `load` made: the Python that has its packages
     is_for_wheel: bool = False
 
@@ -47,7 +47,7 @@ class Settings(files.Stored, kw_only=True):
 
 
 def as_text(value: object) -> str:
-    """A value from Python as it would be typed."""
+    """A Python value as it would be typed on the command line."""
     if isinstance(value, os.PathLike):
         return str(os.fspath(value))
     return ",".join(map(as_text, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
@@ -58,7 +58,7 @@ def load(out: str) -> Settings:
 
 
 def follow_move(settings: Settings, root: str) -> None:
-    """A setting that names a place in the checkout names the same place in a copy of it."""
+    """After a checkout is copied or moved, rewrite the settings that hold paths inside it."""
     # The old root may stand alone, in a list of paths, or after a flag.
     old = re.compile(rf"((?:^|[^\w./+-])(?:-[A-Za-z-]+)?|://){re.escape(settings.root)}(?![\w.+-])")
 
@@ -69,7 +69,7 @@ def follow_move(settings: Settings, root: str) -> None:
         texts.update({name: move(text) for name, text in texts.items()})
     for commands in (settings.flags, settings.launchers):
         commands.update({name: list(map(move, words)) for name, words in commands.items()})
-    for programs in (settings.compilers, settings.found_compilers):  # an environment may have been left behind
+    for programs in (settings.compilers, settings.found_compilers):  # a venv may not have been copied along
         programs.update({role: move(path) for role, path in programs.items() if os.path.exists(move(path))})
     settings.prefix, settings.sysroot = move(settings.prefix), move(settings.sysroot)
     settings.target_toolkit, settings.emulator = move(settings.target_toolkit), list(map(move, settings.emulator))

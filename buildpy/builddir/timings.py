@@ -30,7 +30,7 @@ def record(layout: Layout, *, tests: Mapping[str, float] | None = None, plan: Pl
 def _shares_of_batches(
     layout: Layout, made: Iterable[str], seconds_of: Callable[[str, float], float]
 ) -> dict[str, float]:
-    """The sources of a batch share its time."""
+    """Divide each batch's time equally among its sources."""
     paths = Paths(settings.root_of(layout.out, settings.load(layout.out)), layout)
     return {
         plain_name(paths.below(paths.absolute(source))): seconds_of(batch.output.path, 0) / len(batch.members)
@@ -40,7 +40,7 @@ def _shares_of_batches(
 
 
 def record_sources(layout: Layout, plan: Callable[[], Plan]) -> None:
-    """As `record`, unless ninja has logged no step since the last time."""
+    """Record the sources' times, unless ninja has run no step since the last call."""
     mark, log = layout.state("timed"), repr(files.signature(f"{layout.out}/{history.LOG}")).encode()
     if not (os.path.isfile(f"{layout.out}/{TIMINGS}") and os.path.isfile(mark) and files.read(mark) == log):
         record(layout, plan=plan())

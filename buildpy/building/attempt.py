@@ -1,4 +1,4 @@
-"""One run of ninja, kept within a budget of memory."""
+"""Runs ninja once, and pauses, resumes or kills its jobs to stay within a budget of memory."""
 
 import os
 import signal
@@ -9,12 +9,12 @@ from contextlib import closing, contextmanager
 
 from msgspec import Struct
 
-from buildpy.building.budget import Job, Needs, decide
-from buildpy.building.output import Relay
+from buildpy.building.budget import Job, MemoryEstimates, decide
+from buildpy.building.output import OutputRelay
 from buildpy.building.processes import Processes
 
-# Seconds between looks. A compiler can grow by a gigabyte a second.
-CLOSE_WATCH, LOOSE_WATCH = 0.015, 0.05
+# Seconds between two samples of memory. A compiler can grow by a gigabyte a second.
+FAST_POLL, SLOW_POLL = 0.015, 0.05
 GRACE = 5  # seconds that the jobs get to end after an interrupt
 
 
@@ -22,7 +22,7 @@ class Outcome(Struct):
     status: int = 0
     interrupted: int = 0  # the signal
     jobs: dict[str, Job] = {}  # by output
-    failures: dict[str, bool] = {}  # whether each was for want of memory
+    failures: dict[str, bool] = {}  # by output: whether the step ran out of memory
     most_running: int = 0
 
 
@@ -31,17 +31,17 @@ def attempt(
     cwd: str,
     env: Mapping[str, str],
     outputs: Mapping[str, str],
-    needs: Needs,
+    needs: MemoryEstimates,
     budget: int,
     on_count: Callable[[int], None] | None,
 ) -> Outcome:
-    """`on_count` is told, at each look, how many jobs are running."""
+    """Run ninja to its end. `on_count` is called at each sample with the number of running jobs."""
     outcome = Outcome()
-    with _noting_signals(outcome), closing(Relay()) as relay:
+    with _noting_signals(outcome), closing(OutputRelay()) as relay:
         ninja = subprocess.Popen(argv, cwd=cwd, env=env, stdout=relay.inlet, start_new_session=True)
         with closing(Processes(ninja.pid, outputs)) as processes:
             try:
-                _govern(ninja, processes, relay, outcome, needs, budget, on_count)
+                _keep_within_budget(ninja, processes, relay, outcome, needs, budget, on_count)
             finally:
                 if ninja.poll() is None:
                     _stop(ninja, processes, outcome.interrupted or signal.SIGTERM)
@@ -53,22 +53,22 @@ def attempt(
     return outcome
 
 
-def _govern(
+def _keep_within_budget(
     ninja: "subprocess.Popen[bytes]",
     processes: Processes,
-    relay: Relay,
+    relay: OutputRelay,
     outcome: Outcome,
-    needs: Needs,
+    needs: MemoryEstimates,
     budget: int,
     on_count: Callable[[int], None] | None,
 ) -> None:
-    last, pause = time.monotonic(), CLOSE_WATCH
+    last, pause = time.monotonic(), FAST_POLL
     while ninja.poll() is None and not outcome.interrupted:
         relay.pump(max(last + pause - time.monotonic(), 0))
         now = time.monotonic()
         if now < last + pause:
             continue
-        for job in processes.look():
+        for job in processes.sample():
             outcome.jobs[job.output] = job
             if job.output and job.peak and not job.evicted:
                 needs.learn(job.output, job.peak)
@@ -84,18 +84,18 @@ def _govern(
         outcome.most_running = max(outcome.most_running, running)
         if on_count:
             on_count(running)
-        roomy = jobs and running == len(jobs) and room - sum(job.memory for job in jobs) > len(jobs) << 29
-        last, pause = now, LOOSE_WATCH if roomy else CLOSE_WATCH
+        has_room = jobs and running == len(jobs) and room - sum(job.memory for job in jobs) > len(jobs) << 29
+        last, pause = now, SLOW_POLL if has_room else FAST_POLL
 
 
 def _stop(ninja: "subprocess.Popen[bytes]", processes: Processes, number: int) -> None:
-    """ninja passes the signal on, waits for its jobs, and removes their half-written outputs."""
+    """Stop the build. ninja passes the signal on, waits for its jobs, and removes their half-written outputs."""
     os.killpg(ninja.pid, number)  # a step that has the console is in its group
     processes.interrupt(number)
     try:
         ninja.wait(GRACE)
     except subprocess.TimeoutExpired:
-        processes.look()
+        processes.sample()
         processes.interrupt(signal.SIGKILL)
         try:
             ninja.wait(GRACE)

@@ -1,4 +1,4 @@
-"""Builds goals. Light to import, as most often there is nothing to do."""
+"""The entry point of `buildpy build`. It imports little, as most often there is nothing to do."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Asks ninja what it would do."""
+"""Asks ninja, with -n, which commands it would run."""
 
 import os
 import subprocess
@@ -16,7 +16,7 @@ class Ninja:
         self.program, self._layout, self._env = ninja_program(), layout, {**os.environ, "MAKEFLAGS": ""}
 
     def ask(self, goals: Sequence[str]) -> "subprocess.Popen[bytes]":
-        """Its output is the commands that the goals need, by the verdicts of the last check."""
+        """Start `ninja -n`, which prints the commands that the goals need, as of the last staleness check."""
         argv = [self.program, "-f", self._layout.state(UNCHECKED), "-n", "-v", "--", *goals]
         folder, nowhere = self._layout.ninja_dir, subprocess.DEVNULL
         return subprocess.Popen(argv, cwd=folder, env=self._env, stdout=subprocess.PIPE, stderr=nowhere)
@@ -25,7 +25,7 @@ class Ninja:
         return self.ask(goals).communicate()[0]
 
     def regenerate(self) -> int:
-        """ninja does this by itself only for the manifest that it reads, which in a build of ours is a copy."""
+        """Bring build.ninja up to date. ninja would not, as `buildpy build` runs it on a copy of the manifest."""
         return subprocess.run([self.program, "build.ninja"], cwd=self._layout.ninja_dir, env=self._env).returncode
 
 
@@ -39,6 +39,6 @@ def due_among(outputs: Iterable[str], commands: bytes) -> list[str]:
 
 def has_work(layout: Layout, goals: Sequence[str], environment: Mapping[str, str] = os.environ) -> bool:
     """False only if no stamp has changed since the last check, and ninja has nothing to do."""
-    asked = Ninja(layout).ask(goals)  # it and this process look at the files side by side
+    asked = Ninja(layout).ask(goals)  # runs in parallel with the check below
     is_unchanged = quick.is_unchanged(layout.ninja_dir, layout.state(""), quick.variables_of(dict(environment)))
     return asked.communicate()[0] != NOTHING or not is_unchanged

@@ -1,7 +1,7 @@
-"""A small process that outlives `buildpy build`, and makes ninja and its compiles share that command's fate.
+"""A small process that stops or kills ninja and its compiles when `buildpy build` is stopped or killed.
 
-They run in a session of their own, so that a signal to the job does not reach them directly. SIGKILL and SIGSTOP cannot
-be passed on by the process that gets them; this one sees their effect. It imports nothing of buildpy, to stay small.
+They run in a session of their own, so a signal to the shell's job does not reach them, and buildpy cannot pass on
+SIGKILL or SIGSTOP. This file imports nothing of buildpy, to stay small.
 """
 
 import os
@@ -11,7 +11,7 @@ import sys
 import time
 from contextlib import suppress
 
-PAUSE = 0.05  # seconds between looks
+PAUSE = 0.05  # seconds between polls
 GRACE = 2  # seconds that ninja gets to remove what is half written
 
 
@@ -37,7 +37,7 @@ def send(pids: list[int], number: int) -> None:
 
 
 def main(buildpy: int, ninja: int) -> None:
-    stopped: list[int] = []  # by this process. Those that buildpy holds for memory stay as they are.
+    stopped: list[int] = []  # by this process; jobs that buildpy paused for memory stay paused
     while not select.select([0], [], [], PAUSE)[0]:
         if status(buildpy)[0] == "T":
             running = members(ninja, but="ZT")
@@ -46,7 +46,7 @@ def main(buildpy: int, ninja: int) -> None:
         elif stopped:
             send(stopped, signal.SIGCONT)
             stopped = []
-    if os.read(0, 1):  # buildpy says that it has cleared up
+    if os.read(0, 1):  # buildpy has ended normally and cleaned up
         return
     send(members(ninja), signal.SIGTERM)
     send(members(ninja), signal.SIGCONT)

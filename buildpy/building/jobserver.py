@@ -1,4 +1,4 @@
-"""One budget of jobs for ninja and for the compilers' threads, by GNU make's jobserver protocol."""
+"""Shares one limit on jobs between ninja and the compilers' threads, by GNU make's jobserver protocol."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 from buildpy.errors import describe
 
-MOST_TOKENS = 4096  # what the smallest pipe holds
+MAX_TOKENS = 4096  # what the smallest pipe holds
 
 
 class Jobserver:
@@ -18,11 +18,13 @@ class Jobserver:
 
     def __init__(self, path: str, handle: int, jobs: int) -> None:
         self._handle, self._taken = handle, 0
-        os.write(handle, b"+" * min(jobs - 1, MOST_TOKENS))
+        os.write(handle, b"+" * min(jobs - 1, MAX_TOKENS))
         self.makeflags = f" -j{jobs} --jobserver-auth=fifo:{path}"
 
-    def stand_in(self, running: int) -> None:
-        """Hold the tokens for the jobs of a ninja that cannot, so that compilers' threads get only the rest."""
+    def hold_tokens(self, running: int) -> None:
+        """Take tokens on behalf of an older ninja, which is no jobserver client, so that compilers' threads get only
+        the rest.
+        """
         owed = max(running - 1, 0) - self._taken
         if owed < 0:
             self._taken -= os.write(self._handle, b"+" * -owed)
@@ -39,12 +41,15 @@ class Parent:
         self.makeflags = f" -j{jobs} --jobserver-auth=fifo:{path}"
 
     @contextmanager
-    def borrowed(self, most: int) -> Iterator[int]:
-        """For a ninja that cannot be a client: take the tokens that are free now. Gives the jobs that they allow."""
+    def borrowed(self, limit: int) -> Iterator[int]:
+        """Take make's free tokens, for a ninja that is no jobserver client.
+
+        Yields the number of jobs that they allow.
+        """
         handle, tokens = os.open(self._path, os.O_RDWR | os.O_NONBLOCK), b""
         try:
             with suppress(BlockingIOError):
-                tokens = os.read(handle, most - 1)
+                tokens = os.read(handle, limit - 1)
             yield len(tokens) + 1
         finally:
             os.write(handle, tokens)

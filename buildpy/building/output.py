@@ -1,4 +1,4 @@
-"""Passes ninja's output on, and reads from it which steps failed for want of memory."""
+"""Passes ninja's output on to the user, and reads from it which steps failed and which ran out of memory."""
 
 import os
 import re
@@ -10,16 +10,16 @@ from contextlib import suppress
 _ESCAPES = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 _ANNOUNCEMENT = re.compile(rb"ninja: Jobserver mode detected: [^\n]*\n")
 _FAILED = re.compile(r"^FAILED: (?:\[code=(\d+)\] )?(.*?) ?\n.*\n((?:(?!FAILED: |ninja: |\r|\[\d+/\d+\] ).*\n)*)", re.M)
-# In the words of the compilers, the shell and the C++ library; never in a diagnostic on the source, or its excerpt.
-_STARVED = re.compile(
+# Out-of-memory messages of the compilers, the shell and the C++ library. Diagnostics and quoted source do not match.
+_OUT_OF_MEMORY = re.compile(
     r"^(?![ \t]|.*(?::\d+:\d+|\(\d+\)): ).*"
     r"(?:\bKilled\b|signal 9\b|out of memory|memory exhausted|Memory allocation failure|'std::bad_alloc')",
     re.M,
 ).search
-_MOST_KEPT = 16 << 20
+_MAX_KEPT = 16 << 20
 
 
-class Relay:
+class OutputRelay:
     """ninja writes to `inlet`. That is a terminal if our own output is, so its progress stays on one line."""
 
     def __init__(self) -> None:
@@ -38,12 +38,12 @@ class Relay:
         self._tail = b""
 
     def pump(self, seconds: float) -> bool:
-        """Pass on what comes within that time. Returns whether anything did."""
+        """Pass on the output that arrives within that time. Returns whether there was any."""
         if not select.select([self._outlet], [], [], seconds)[0]:
             return False
         data = _ANNOUNCEMENT.sub(b"", os.read(self._outlet, 1 << 16))
         if self._kept:
-            self._kept += data[: _MOST_KEPT - len(self._kept)]
+            self._kept += data[: _MAX_KEPT - len(self._kept)]
         elif b"FAILED: " in self._tail + data:
             self._kept += self._tail + data
         self._tail = (self._tail + data)[-16:]
@@ -57,9 +57,12 @@ class Relay:
         os.close(self.inlet)
 
     def failures(self) -> dict[str, bool]:
-        """Each failed step's output, and whether it was starved. Before 1.13, ninja shows a kill as silence."""
+        """Whether each failed step ran out of memory, by its output.
+
+        Before 1.13, ninja prints nothing for a killed step.
+        """
         text = os.fsdecode(_ESCAPES.sub(b"", self._kept))
         return {
-            output: code == "137" or bool(_STARVED(said)) or not (code or said)
+            output: code == "137" or bool(_OUT_OF_MEMORY(said)) or not (code or said)
             for code, output, said in _FAILED.findall(text)
         }

@@ -1,4 +1,4 @@
-"""Follows a running ninja's commands from outside, and stops and continues them.
+"""Finds the processes of a running ninja's jobs, measures their memory, and pauses and resumes them.
 
 ninja starts each command in a process group of its own, so the commands need no wrapper.
 """
@@ -25,11 +25,13 @@ class Processes:
         self._ninja, self._outputs = ninja, outputs
         self.jobs: dict[int, Job] = {}  # by process group, oldest first
         self.overhead = 0  # the memory of buildpy, ninja and the compilers' own code
-        self._listed: list[str] = []  # /proc as it was when every process in it had been met
+        self._listed: list[str] = []  # the last listing of /proc in which every process was classified
         self._members: dict[int, tuple[psutil.Process, int]] = {}
-        self._strangers = {ninja}
+        self._unrelated = {ninja}
         self._stopped: set[int] = set()
-        self._still: dict[int, tuple[int, int]] = {}  # the memory of stopped processes, which need not be read again
+        self._paused_memory: dict[
+            int, tuple[int, int]
+        ] = {}  # the memory of stopped processes, which need not be read again
         nothing = subprocess.DEVNULL
         self._guard = subprocess.Popen(
             [sys.executable, "-I", "-S", guard.__file__, str(os.getpid()), str(ninja)],
@@ -41,18 +43,18 @@ class Processes:
             start_new_session=True,
         )
 
-    def look(self) -> list[Job]:
+    def sample(self) -> list[Job]:
         """Bring the jobs and their memory up to date. Returns those that have ended."""
         listed = os.listdir("/proc")
-        ended = self._take_stock(listed) if listed != self._listed else []
+        ended = self._find_jobs(listed) if listed != self._listed else []
         private = dict.fromkeys(self.jobs, 0)
         shared = 0
-        still, self._still = self._still, {}
+        paused_memory, self._paused_memory = self._paused_memory, {}
         for pid, (_, group) in self._members.items():
             stopped = group in self._stopped
-            own, mapped = still[pid] if stopped and pid in still else _memory(pid)
+            own, mapped = paused_memory[pid] if stopped and pid in paused_memory else _memory(pid)
             if stopped:
-                self._still[pid] = own, mapped
+                self._paused_memory[pid] = own, mapped
             private[group] += own
             shared = max(shared, mapped)
         # Files that are mapped, which is mostly the compiler, are in memory once for all who use them.
@@ -61,27 +63,27 @@ class Processes:
             self.jobs[group].measure(memory)
         return ended
 
-    def _take_stock(self, listed: list[str]) -> list[Job]:
+    def _find_jobs(self, listed: list[str]) -> list[Job]:
         pids = set(map(int, filter(str.isdigit, listed)))
-        self._strangers &= pids
-        for pid in sorted(pids - self._strangers - self._members.keys()):
+        self._unrelated &= pids
+        for pid in sorted(pids - self._unrelated - self._members.keys()):
             with suppress(psutil.Error, OSError):
-                self._meet(pid)
+                self._classify(pid)
         # A job ends with its first process: a server that it leaves behind is no part of the build.
         ended = [self.jobs.pop(group) for group in list(self.jobs) if group not in pids]
         self._members = {pid: each for pid, each in self._members.items() if pid in pids and each[1] in self.jobs}
-        self._listed = [] if pids - self._strangers - self._members.keys() else listed
+        self._listed = [] if pids - self._unrelated - self._members.keys() else listed
         return ended
 
-    def _meet(self, pid: int) -> None:
+    def _classify(self, pid: int) -> None:
         process, group = psutil.Process(pid), os.getpgid(pid)
         if group not in self.jobs:
             if process.ppid() != self._ninja:
-                if group == pid or group == os.getpgrp() or group in self._strangers or not psutil.pid_exists(group):
-                    self._strangers.add(pid)  # else its group's leader may be a job that is yet to be met
+                if group == pid or group == os.getpgrp() or group in self._unrelated or not psutil.pid_exists(group):
+                    self._unrelated.add(pid)  # otherwise its group's leader may be a job not yet seen
                 return
             argv = process.cmdline()
-            # A child is ninja's double until it starts its command. One that has the console stays in ninja's group.
+            # Between fork and exec, a child has ninja's command line. A console step stays in ninja's group.
             if group != pid or not argv or argv == psutil.Process(self._ninja).cmdline():
                 return
             self.jobs[group] = Job(self._outputs.get("".join(steps_in(argv[-1])), ""))
@@ -97,7 +99,10 @@ class Processes:
         self._stopped = held
 
     def evict(self, job: Job) -> None:
-        """Kill a job's workers, as the kernel would. Their driver lives to remove its temporary files and to fail."""
+        """Kill a job's leaf processes, as the kernel would.
+
+        The compiler's driver lives, to clean up and report the failure.
+        """
         job.evicted, job.held = True, False
         workers = {pid: process for pid, (process, group) in self._members.items() if self.jobs[group] is job}
         for process in list(workers.values()):
@@ -116,14 +121,14 @@ class Processes:
 
     def close(self) -> None:
         """ninja has ended, so whatever remains of its jobs is an orphan."""
-        self.look()
+        self.sample()
         for group in self.jobs:
             _signal(group, signal.SIGKILL)
         self._guard.communicate(b"done")
 
 
 def _memory(pid: int) -> tuple[int, int]:
-    """What is the process's own, and what it maps from files. psutil is too slow to ask this often."""
+    """A process's private memory, and what it maps from files. psutil is too slow to ask this often."""
     try:
         handle = os.open(f"/proc/{pid}/statm", os.O_RDONLY)
         try:

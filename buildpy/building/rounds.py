@@ -1,4 +1,4 @@
-"""One `buildpy build` that has work to do. It takes more rounds than one when it splits batches."""
+"""The main loop of `buildpy build`: checks, runs ninja, and builds again after it splits a unity batch that failed."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from buildpy.builddir import history
 from buildpy.builddir.folder import Folder
 from buildpy.building import dry_run
 from buildpy.building.dry_run import NOTHING, Ninja
-from buildpy.building.split_batches import Splitter, shown
+from buildpy.building.split_batches import BatchSplitter, shown
 from buildpy.building.supervisor import KEEP_GOING, Supervisor, memory_budget, say
 from buildpy.configuring import freshness
 from buildpy.graph.actions import Compile
@@ -22,7 +22,7 @@ class Rounds:
         self._jobs, self._memory, self._args = jobs, memory, args
         self._graph: Graph
         self._graph_stamp: Stamp | None = None
-        self._failed: list[str] = []  # the outputs, in the last round
+        self._failed: list[str] = []  # the outputs that failed in the last round
         self._may_split_heavy = True
 
     def run(self, goals: Sequence[str]) -> int:
@@ -30,7 +30,7 @@ class Rounds:
         if not any(each.members for each in self._failures()):
             return status
         paths, keeps_going = self._folder.paths, KEEP_GOING in self._args
-        splitter, broken = Splitter(paths), set[str]()
+        splitter, broken = BatchSplitter(paths), set[str]()
         while failed := [each for each in self._failures() if each.members and broken.isdisjoint(each.members)]:
             if len(failed) < len(self._failed) and not keeps_going:
                 break
@@ -56,7 +56,7 @@ class Rounds:
         return [self._graph.compiles[output] for output in self._failed if output in self._graph.compiles]
 
     def _check(self) -> bool:
-        """Returns False, and checks no step, if the folder must be configured again."""
+        """Run the staleness check. Returns False instead if the folder must be configured again."""
         disk, began = check.begin(self._folder.layout)
         if is_current := freshness.is_current(self._folder.layout, disk):
             if (stamp := disk.stamp(self._folder.layout.state(stored_graph.NAME))) != self._graph_stamp:
@@ -76,11 +76,11 @@ class Rounds:
         due, budget = dry_run.due_among(graph.compiles, commands), memory_budget(self._memory)
         if self._may_split_heavy and any(each.members for each in graph.compiles.values()):
             self._may_split_heavy = False
-            if heavy := Splitter(folder.paths).split_heavy(graph, due, budget):
+            if heavy := BatchSplitter(folder.paths).split_heavy(graph, due, budget):
                 for batch in heavy:
                     say("note", f"{shown(batch.members)} took too much time or memory as one file; halving them")
                 return self._round(goals, args)
-        # A batch that was never compiled may well fail, which must not leave the cores idle.
+        # A new batch may well fail, so let ninja go on past that many failures.
         batches = [each for each in due if graph.compiles[each].members]
         untried = len(set(batches).difference(history.read_log(folder.layout).steps)) if batches else 0
         args = [f"-k{untried + 1}", *args] if untried else args

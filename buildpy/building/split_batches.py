@@ -1,4 +1,4 @@
-"""Splits the batches of a unity build that do not compile, or that hold the build up."""
+"""Splits the unity batches that do not compile, or that take too much time or memory."""
 
 import os
 import re
@@ -14,21 +14,21 @@ LONG = 30  # seconds. A shorter batch is never split for its time.
 _VERDICT = re.compile(r"(?:([^/\s]*)\([0-9]+\))?: (?:fatal |catastrophic )?(error|warning|note)\b").search
 
 
-def blamed(batch: Compile, paths: Paths) -> list[str]:
-    """The sources in which, or by way of which, the last compile of a batch met an error."""
+def blamed_sources(batch: Compile, paths: Paths) -> list[str]:
+    """The sources of a failed batch that the compiler's errors point to, directly or through a header."""
     log = paths.absolute(batch.output.path + BATCH_LOG)
     ends = {"/" + re.sub(r"^(\.\./|/)+", "", source): source for source in batch.members}
     named = re.compile(f"({'|'.join(map(re.escape, sorted(ends, key=len, reverse=True)))})[:(][0-9]").search
     found, headers, current = set(), set(), None
     for line in _text(log).splitlines():
-        if place := named(line):  # a compiler may first say how it came to a header
+        if place := named(line):  # such as an "In file included from" line
             current = ends[place[1]]
         if verdict := _VERDICT(line):
             if verdict[2] == "error":
                 found.add(current)
                 headers |= set() if current else {verdict[1]}
             current = None
-    # If it does not, the header is likely to lack a guard, and to have been read before.
+    # An error that names only a header likely means that it has no include guard. Blame its later includers.
     texts = {source: _text(paths.absolute(source)) for source in batch.members if headers}
     for header in filter(None, headers):
         includes = re.compile(rf"""#\s*include\s*["<](?:.*/)?{re.escape(header)}[">]""").search
@@ -41,19 +41,19 @@ def _text(path: str) -> str:
     return os.fsdecode(files.read(path)) if os.path.isfile(path) else ""
 
 
-def shown(sources: Iterable[str], most: int = 3) -> str:
-    return some(map(os.path.basename, sources), most)
+def shown(sources: Iterable[str], limit: int = 3) -> str:
+    return some(map(os.path.basename, sources), limit)
 
 
-class Splitter:
-    """Changes the batches that are remembered. The next ninja then configures again."""
+class BatchSplitter:
+    """Edits batches.json. The next ninja then configures again."""
 
     def __init__(self, paths: Paths) -> None:
         self._paths, self._before = paths, batches.load(paths.layout)
 
     def split_failed(self, batch: Compile) -> list[str]:
-        """Returns the sources to compile first, as the error may be their own."""
-        alone = blamed(batch, self._paths)
+        """Split a batch that failed. Returns the sources to compile first, as the error may be their own."""
+        alone = blamed_sources(batch, self._paths)
         rest = [source for source in batch.members if source not in alone]
         self._split([[source] for source in alone] + [rest] if alone else [rest[:1], *_halves(rest[1:])])
         return alone or rest[:1]
@@ -77,7 +77,7 @@ class Splitter:
         return heavy
 
     def undo_for(self, sources: set[str]) -> None:
-        """These have errors of their own, which are no reason to keep sources apart."""
+        """Undo the splits for sources that fail alone too, as batching was not the cause."""
         known = batches.load(self._paths.layout)
         known.rejoin(sources, self._before)
         self._save(known)

@@ -1,4 +1,7 @@
-"""Runs ninja within a number of jobs and an amount of memory, and tries again what was killed for memory."""
+"""Sets up one run of ninja for `buildpy build`: its manifest, pools and jobserver.
+
+It retries steps that ran out of memory.
+"""
 
 import os
 import signal
@@ -13,7 +16,7 @@ from buildpy.builddir.folder import Folder
 from buildpy.builddir.history import CLOCK_STEP, Record
 from buildpy.building import jobserver
 from buildpy.building.attempt import Outcome, attempt
-from buildpy.building.budget import GROWTH, Needs
+from buildpy.building.budget import GROWTH, MemoryEstimates
 from buildpy.errors import count, describe, some
 from buildpy.graph.actions import NATIVE, DeviceLink, Embed, Link
 from buildpy.graph.model import Graph
@@ -31,7 +34,7 @@ KEEP_GOING = "-k0"
 
 
 def memory_budget(asked: int | None) -> int:
-    return asked or min(machine.at_hand(), psutil.virtual_memory().available) * 9 // 10
+    return asked or min(machine.available(), psutil.virtual_memory().available) * 9 // 10
 
 
 class Supervisor:
@@ -55,21 +58,25 @@ class Supervisor:
         launchers = list(filter(None, folder.settings.launchers.values()))
         behind = caches.caches_in(list(folder.settings.compiler_paths.values()))
         self._cached = bool(launchers or behind)
-        # Such a launcher hands the compile to a server, where it can be neither measured nor held.
-        self._unseen = caches.SCCACHE in behind or any(caches.caches_in(each) != {caches.CCACHE} for each in launchers)
+        # Such a launcher hands the compile to a server, where it can be neither measured nor paused.
+        self._runs_in_server = caches.SCCACHE in behind or any(
+            caches.caches_in(each) != {caches.CCACHE} for each in launchers
+        )
         version, numbers = version_of(program)
         self._is_client = numbers >= (1, 13)  # from then on, ninja takes its jobs from a jobserver
-        self._thread_sharing: dict[str, str] = {}  # the variables that make the compilers' threads take tokens
+        self._thread_sharing: dict[str, str] = {}  # variables that make the compilers' threads take jobserver tokens
         ways = [flags for flags in {each.flags for each in graph.compiles.values()} if flags.archs]
         # The ninja of PyPI's 1.11 wheel warns of a jobserver, so it gets one only where threads would crowd the cores.
-        if not self._unseen and ("jobserver" not in version or self._is_client or any(f.threads > 1 for f in ways)):
+        if not self._runs_in_server and (
+            "jobserver" not in version or self._is_client or any(f.threads > 1 for f in ways)
+        ):
             for language in {flags.language for flags in ways if not flags.language.startswith(NATIVE)}:
                 path = folder.settings.compiler_paths[language]
                 tool = registry.toolchain_for(LANGUAGES[language], path)
                 self._thread_sharing |= tool.jobserver_environment(path, [flags.args for flags in ways])
 
     def run(self, jobs: int | None) -> int:
-        """A number of jobs that the user gives outranks make's jobserver, as it does for ninja."""
+        """Build, and return the exit status. The user's `jobs` outranks make's jobserver, as it does for ninja."""
         make = None if jobs else jobserver.parent()
         jobs = jobs or (make.jobs if make else len(os.sched_getaffinity(0)) + 1)
         while True:
@@ -86,8 +93,8 @@ class Supervisor:
             evicted = [output for output, job in outcome.jobs.items() if job.evicted and output in outcome.failures]
             killed = [
                 output
-                for output, starved in outcome.failures.items()
-                if starved and output in self._outputs and output not in evicted
+                for output, out_of_memory in outcome.failures.items()
+                if out_of_memory and output in self._outputs and output not in evicted
             ]
             broken = [output for output in outcome.failures if output not in (*evicted, *killed)]
             self.failed = broken or killed
@@ -104,7 +111,7 @@ class Supervisor:
                 say("note", f"{self._named(killed)} was killed for memory; trying again with {count(jobs, 'job')}")
 
     def _attempt(self, jobs: int, make: jobserver.Parent | None) -> Outcome:
-        layout, needs = self._layout, Needs(self._graph.compiles, self._history.steps)
+        layout, needs = self._layout, MemoryEstimates(self._graph.compiles, self._history.steps)
         copy, more_goals = self._write_manifest(self._pools(needs, jobs))
         is_client = self._is_client  # -j would turn its jobserver client off
         argv = [self._ninja, "-f", copy, *([] if is_client else [f"-j{jobs}"]), *self._args]
@@ -113,34 +120,34 @@ class Supervisor:
             env = {**os.environ, **self._thread_sharing, "MAKEFLAGS": makeflags, batches.SPLITS: "1"}
             self._began.append(time.time_ns())
             argv += ["--", *more_goals, *self._goals]
-            stand_in = None if is_client else server.stand_in
-            outcome = attempt(argv, layout.ninja_dir, env, self._pausable(), needs, self._budget, stand_in)
+            hold_tokens = None if is_client else server.hold_tokens
+            outcome = attempt(argv, layout.ninja_dir, env, self._pausable(), needs, self._budget, hold_tokens)
         self._record(outcome)
         return outcome
 
     def _pausable(self) -> dict[str, str]:
         """The output of each step that runs a compiler here, by the step's name. Only these are paused for memory."""
         links = (path for path, step in self._graph.steps.items() if isinstance(step, Link | DeviceLink | Embed))
-        return {} if self._unseen else {step_name(output): output for output in (*self._graph.compiles, *links)}
+        return {} if self._runs_in_server else {step_name(output): output for output in (*self._graph.compiles, *links)}
 
     def _write_manifest(self, pool_of: dict[str, Pool]) -> tuple[str, list[str]]:
-        """A manifest for this run, with its own pools and order. Returns its path, and goals to go before the user's.
+        """Write a manifest with this run's own pools and order. Returns its path, and goals to put before the user's.
 
-        Neither is part of a command, so going between this and build.ninja rebuilds nothing.
+        Pools and order are not part of any command, so switching between this and build.ninja rebuilds nothing.
         """
         compiles = order.longest_first(self._graph, self._layout)
         lines, goals = manifest.actions(self._graph, self._paths, compiles, pool_of), []
         if due := [each.output.path for each in compiles if each.output.path in self._due]:
-            edges, end = order.head_start(due, self._paths)
+            edges, end = order.priority_chain(due, self._paths)
             lines.append(edges)
             goals.append(end)
         files.write(self._layout.state(MANIFEST), os.fsencode("".join(lines)))
         return self._paths.state(MANIFEST), goals
 
-    def _pools(self, needs: Needs, jobs: int) -> dict[str, Pool]:
-        if self._unseen:
+    def _pools(self, needs: MemoryEstimates, jobs: int) -> dict[str, Pool]:
+        if self._runs_in_server:
             return pools.by_memory(self._graph, self._budget, jobs)
-        # The budget is kept by holding jobs. These pools only save ninja from filling its slots with jobs that wait.
+        # Pausing jobs is what keeps the budget. These pools only stop ninja from filling its slots with paused jobs.
         chosen = {}
         for output, each in self._graph.compiles.items():
             need = needs.known(output)

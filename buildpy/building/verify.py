@@ -1,4 +1,4 @@
-"""Checks that each binary holds the archs that the graph names."""
+"""`buildpy build --verify`: checks that each binary holds device code for the planned archs, and for no others."""
 
 import sys
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ def verify(folder: Folder, names: Iterable[str]) -> int:
             continue
         if not node.products or node.products[0] not in graph.steps:  # a test that makes no program
             continue
-        # Its own objects must be there. Of a static library's, the link takes only those that are used.
+        # The archs of its own objects must be there. Those of a static library may be, if the link used its objects.
         product = graph.artifact(node.products[0])
         parts = [graph.nodes[each] for each in graph.reach([name], _may_be_inside)]
         possible = {arch for part in parts for path in part.compiles for arch in graph.artifact(path).archs}

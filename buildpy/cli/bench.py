@@ -47,7 +47,7 @@ def main(args: Namespace) -> int:
         else None
     )
     named = Destination(args.output) if args.output and not args.list else None
-    chosen = runs.Chosen(args, BENCHMARK)
+    chosen = runs.SelectedRuns(args, BENCHMARK)
     if args.list:
         return chosen.list_names()
     if status := chosen.build():

@@ -63,7 +63,7 @@ def main(args: Namespace) -> int:
 
 
 def keep_to_exit(configured: Configured) -> Configured:
-    """Freeing a large plan would hold up a command's end. A cycle is left to the collector, which is off."""
+    """Keep a plan alive until exit, as freeing a large one is slow. It is put in a cycle, and the collector is off."""
     cycle: list[object] = [configured]
     cycle.append(cycle)
     return configured

@@ -26,8 +26,8 @@ def main(args: Namespace) -> int:
     status = 0
     for finding in examine(settings.load(out) if out else from_environment(os.environ)):
         first, *rest = finding.text.split("\n")
-        if finding.mend:
-            rest.append(f"hint: {finding.mend}")
+        if finding.hint:
+            rest.append(f"hint: {finding.hint}")
         print(f"{finding.level:<8}{finding.subject:<9}{first}", flush=True)
         for line in rest:
             print(textwrap.fill(line, 120, initial_indent=" " * 17, subsequent_indent=" " * 19, break_on_hyphens=False))

@@ -73,7 +73,7 @@ def _check(scratch: "Scratch", args: Namespace) -> int:
 
 
 def _compare(model: "Model", defines: Sequence[str], built: str) -> bool:
-    """Whether all is alike."""
+    """Print the comparison of the two builds. Returns whether they are alike."""
     from buildpy.cmake_import.check.whole import compare
 
     results = compare(model, defines, built)

@@ -1,4 +1,4 @@
-"""Picks the command, and turns a user's mistake into a message and exit status 2."""
+"""The entry point: runs the named command, and turns a user's mistake into a message and exit status 2."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Chooses and builds the runs of `test` and `bench`."""
+"""The arguments that `test` and `bench` share, and the choosing and building of their runs."""
 
 import os
 import re
@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser, what: str) -> None:
     add("--strict", action="store_true", help="fail if any is skipped")
 
 
-class Chosen:
+class SelectedRuns:
     def __init__(self, args: Namespace, kind: str) -> None:
         share, timings = args.shard and shard.parse(args.shard), shard.read_timings(args.timings)
         untouched = args.no_build and args.since is None

@@ -1,4 +1,4 @@
-"""The arguments that build, test and bench share."""
+"""The arguments that `build`, `test` and `bench` share, and opening a build folder that is up to date."""
 
 import os
 import sys
@@ -49,13 +49,13 @@ def up_to_date(build_dir: str) -> Folder:
     from buildpy.configuring.pipeline import configure_folder
     from buildpy.settings.request import Request
 
-    with redirect_stdout(sys.stderr):  # lists of names go to scripts
+    with redirect_stdout(sys.stderr):  # standard output may be a list of names for a script
         summarize(configure_folder(build_dir, Request()))
     return Folder(build_dir)
 
 
 def _configured_by_its_own_python(folder: Folder) -> Folder:
-    """pip made the folder, and this Python may lack the packages that it was built with."""
+    """Configure with the Python that pip made the folder with, as this one may lack its packages."""
     import subprocess
 
     argv = [*folder.graph().variables["buildpy"], "_regenerate"]

@@ -33,7 +33,7 @@ def main(args: Namespace) -> int:
     if args.junit and os.path.isdir(args.junit):
         raise UserError(f"{args.junit} is a folder", hint="give --junit a file's name")
     report = Destination(args.junit) if args.junit and not args.list else None
-    chosen = runs.Chosen(args, TEST)
+    chosen = runs.SelectedRuns(args, TEST)
     layout = chosen.folder.layout
     failed = set((files.load_cache(layout.state(FAILED), Failed) or Failed(names=[])).names)
     if args.rerun_failed:

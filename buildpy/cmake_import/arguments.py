@@ -1,4 +1,4 @@
-"""Reads a compiler's arguments as recipe settings. Those that buildpy adds by itself are left out."""
+"""Parses a compiler's command line into recipe settings. Arguments that buildpy adds by itself are left out."""
 
 import os
 import re
@@ -41,7 +41,7 @@ _ALIASES = {
 }
 _OWN = ("-o", "-MF", "-MT", "-ccbin", "-t", "--rocm-path", "--rocm-device-lib-path", "-mcode-object-version")
 _VALUED = {*_PATH_FLAGS, *_ALIASES.values(), *_OWN, "-D", "-x"}
-_PASSING = re.compile(r"-X[\w-]+|-mllvm|--[\w-]+-options").fullmatch  # their values start with a dash
+_PASSING = re.compile(r"-X[\w-]+|-mllvm|--[\w-]+-options").fullmatch  # flags whose value is a flag for another tool
 _IMPLIED = re.compile(r"-c|-MM?D|-fPI[CE]|-fpi[ce]|--?forward-unknown-to-host-compiler|-Winvalid-pch").fullmatch
 
 
@@ -49,7 +49,7 @@ def read(language: str, words: Sequence[str], folder: str, build_type: str) -> C
     """Relative paths start at `folder`. Of arguments that contradict each other, the last alone is kept."""
     units = list(_units(words))
     if any(unit[0] == "--offload-arch" or unit == ("-x", "hip") for unit in units):
-        language = "hip"  # as C++ sources are under hipcc
+        language = "hip"  # hipcc compiles C++ sources as HIP
     result, archs = Compile(language, []), list[str]()
     found: dict[object, Setting] = {}
     has_code = any(unit[0] == "-code" for unit in units)
@@ -57,7 +57,8 @@ def read(language: str, words: Sequence[str], folder: str, build_type: str) -> C
         flag, value = unit[0], unit[-1]
         if flag in _PATH_FLAGS:
             path = os.path.normpath(os.path.join(folder, value))
-            if flag == "-include" and value[:1] not in "/." and not os.path.exists(path):  # by the include path
+            # it is found through the include path
+            if flag == "-include" and value[:1] not in "/." and not os.path.exists(path):
                 found[unit] = Setting(f"{language}_flags", unit)
             elif toolkit := _toolkit_of(path):
                 result.toolkit = toolkit
@@ -131,14 +132,14 @@ def _toolkit_of(folder: str) -> str:
 
 
 def undoing(language: str, words: Sequence[str], build_type: str) -> list[Setting]:
-    """A project may have taken flags out of its build type. These take them out of buildpy's."""
+    """Settings that cancel the flags which the project has removed from its build type."""
     text, implied = " ".join(words), " ".join(CMAKE_OPTIMIZATION.get(build_type, ()))
     pairs = (("-O0", r"(?<![\w-])-O[1-3s]\b", r"(?<![\w-])-O"), ("-UNDEBUG", "-DNDEBUG", r"-D ?NDEBUG\b|-UNDEBUG"))
     lost = [flag for flag, usual, own in pairs if re.search(usual, implied) and not re.search(own, text)]
     return [Setting(f"{language}_flags", (flag,)) for flag in lost]
 
 
-def bears_on(setting: Setting, language: str) -> bool:
+def applies_to(setting: Setting, language: str) -> bool:
     """Whether a setting on a target reaches its sources of a language."""
     if setting.key == "std":
         return ("++" in setting.words[0]) != (language == "c")
@@ -148,5 +149,5 @@ def bears_on(setting: Setting, language: str) -> bool:
 
 
 def plain(setting: Setting) -> Setting:
-    """A folder is the same folder with or without its warnings."""
+    """A setting with system and ordinary include folders made alike, for comparing."""
     return setting._replace(key="include_dirs") if setting.key == "system_include_dirs" else setting

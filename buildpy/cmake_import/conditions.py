@@ -18,7 +18,10 @@ class Conditions:
         self._known: dict[tuple[frozenset[int], frozenset[int]], str] = {}
 
     def between(self, yes: Collection[int], among: Collection[int]) -> str:
-        """Both hold indexes of configurations. The result is empty if `yes` has all that `among` has."""
+        """A condition that holds in the configurations `yes`, and in no others of `among`.
+
+        Empty if the two are equal.
+        """
         key = frozenset(yes), frozenset(among) - frozenset(yes)
         if key not in self._known:
             self._known[key] = self._find(*([self.tried[index] for index in sorted(each)] for each in key))
@@ -98,7 +101,7 @@ def _any(parts: list[str]) -> str:
 
 
 def opposite(condition: str) -> str:
-    """Of a simple condition; else nothing."""
+    """The negation of a simple condition; empty for any other."""
     if re.fullmatch(r"(not )?[\w(\")]+", condition):
         return condition.removeprefix("not ") if condition.startswith("not ") else f"not {condition}"
     if re.fullmatch(r'\w+ (==|!=|in|not in) ("[^"]*"|\[[^]]*\])', condition):

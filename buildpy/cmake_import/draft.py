@@ -1,11 +1,11 @@
-"""A target on its way from CMake to a recipe. Paths are absolute until they are written."""
+"""`Draft`: a target on its way from CMake to a recipe. Paths are absolute until they are written."""
 
 import re
 from collections.abc import Callable
 
 from msgspec import Struct
 
-from buildpy.cmake_import.arguments import Setting, bears_on
+from buildpy.cmake_import.arguments import Setting, applies_to
 from buildpy.errors import some
 from buildpy.gpu.arch import Arch
 
@@ -22,7 +22,7 @@ def safe_name(text: str) -> str:
 
 
 def claim(name: str, taken: set[str], ending: str) -> str:
-    """Takes the name, with `ending` added until it is free."""
+    """Reserve a name, adding `ending` until it is free."""
     while name in taken:
         name += ending
     taken.add(name)
@@ -34,7 +34,7 @@ class Group(Struct):
 
     language: str
     files: list[str]
-    settings: list[Setting]  # what is left for the group alone, once the rest is lifted
+    settings: list[Setting]  # the group's own settings, after the shared ones have moved to the target
     archs: tuple[Arch, ...] = ()
     when: str = ""
 
@@ -46,7 +46,7 @@ class Draft(Struct, eq=False):
     groups: list[Group] = []
     settings: list[Setting] = []  # a key of a nested map has slashes, as in public/defines
     inherited: set[Setting] = set()  # what CMake says came from a library that it links
-    toolkits: set[str] = set()  # those whose headers its host sources search
+    toolkits: set[str] = set()  # the GPU toolkits whose headers its host sources search
 
     def add(self, key: str, *words: str) -> None:
         if words and Setting(key, words) not in self.settings:
@@ -56,7 +56,7 @@ class Draft(Struct, eq=False):
         return [word for setting in self.settings if setting.key in keys for word in setting.words]
 
     def heeds(self, setting: Setting) -> bool:
-        return any(bears_on(setting, group.language) for group in self.groups)
+        return any(applies_to(setting, group.language) for group in self.groups)
 
     def change(self, changed: Callable[[Setting], Setting | None]) -> None:
         """Replaces each setting, also those of its groups, or drops it."""
@@ -93,7 +93,7 @@ class Recipe(Struct):
     children: list["Recipe"] = []
     defaults: list[Setting] = []
     templates: dict[str, list[Setting]] = {}
-    project: list[Setting] = []  # with these, it inherits nothing
+    project: list[Setting] = []  # the keys under `project`; a recipe that has them inherits nothing
 
     def heirs(self) -> list["Recipe"]:
         return [child for child in self.children if not child.project]

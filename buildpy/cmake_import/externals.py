@@ -1,4 +1,4 @@
-"""Makes externals of the packages that a project finds or downloads."""
+"""Declares an external for each package that a CMake project finds or downloads."""
 
 import json
 import os
@@ -53,7 +53,7 @@ class Externals:
         return {"cmake": package, "targets": imported} if package else {}
 
     def dep_for(self, user: Draft, dep: Draft) -> str:
-        """Outside a downloaded package, its external stands for its targets."""
+        """The name to list in `deps`. From outside a downloaded package, that is its external."""
         package = self._model.download_of(dep.folder)
         if not package or user.folder == dep.folder:
             return dep.name

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 Entry = dict[str, Any]
-_FEWEST = 3
+_MIN_MEMBERS = 3
 _MARK = "\0"
 _MAY_DIFFER = ("sources", "defines", "include_dirs", "args", "output_name", "public", "deps")
 
@@ -26,7 +26,7 @@ def joined(entries: dict[str, Entry], as_globs: Callable[[list[str]], Any]) -> d
         wishes += [f"item{number}" for number in range(2, len(taken) + 3)]
         axis = next(each for each in wishes if _fill(pattern, each) not in taken)
         title = _fill(pattern, axis if is_matrix else "file.stem")
-        if len(members) >= _FEWEST and title not in taken:
+        if len(members) >= _MIN_MEMBERS and title not in taken:
             values = list(members.values())
             more = {"matrix": {axis: values}} if is_matrix else {"foreach": as_globs(values)}
             result[next(iter(members))] = title, _fill(keys, axis) | more
@@ -36,7 +36,9 @@ def joined(entries: dict[str, Entry], as_globs: Callable[[list[str]], Any]) -> d
 
 
 def _forms(name: str, entry: Entry) -> Iterator[tuple[bool, str, Entry, str]]:
-    """Whether it is for a matrix, the name and the keys with a mark for what differs, and what that is."""
+    """The ways to generalize an entry: whether by `matrix`, its name and keys with the varying part marked, and that
+    part.
+    """
     source = entry.get("sources")
     if not source or entry.get("kind") == "files":
         return

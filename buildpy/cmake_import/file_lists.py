@@ -1,4 +1,4 @@
-"""Names a list of files by globs."""
+"""Finds short globs that stand for a list of files."""
 
 import os
 import re
@@ -66,7 +66,7 @@ def shared_pattern(paths: list[str], others: Collection[str]) -> str:
 
 
 def _patterns(path: str, folder: str, build: str) -> Iterator[str]:
-    """From the narrowest folder to the widest."""
+    """The globs that match a path, from the narrowest folder to the widest."""
     start, name = os.path.split(path)
     stem, extension = os.path.splitext(name)
     if extension and not has_magic(path):

@@ -112,7 +112,7 @@ class Generated:
         draft.add("inputs", *(f"{os.path.normpath(each)}/**" for each in given if os.path.isdir(each)))
 
     def _written(self, path: str) -> None:
-        """For a file that a process, file() or one of CMake's modules has made."""
+        """Add a command for a file that execute_process, file() or one of CMake's modules has made."""
         model = self._model
         if writer := self._writers.get(path):
             draft = self._command(writer, [path])
@@ -169,7 +169,7 @@ class Generated:
         commands = [[spelled(w, not at) for at, w in enumerate(shell.without_cmake(words))] for words in rule.commands]
         if any(map(shell.needs_cmake, commands)):
             self._notes.add(model.place(rule.event), "it still runs CMake, for a script", draft.name)
-        # Where it runs matters little to a command that is told where to write.
+        # The working folder matters little to a command whose arguments say where to write.
         is_told = all(os.path.dirname(path) in "\0".join(commands[0]) for path in rule.outputs)
         is_anywhere = rule.folder == draft.folder or (is_told and rule.folder == model.build_of(rule.event))
         if is_anywhere and shell.is_plain(commands, rule.is_verbatim):

@@ -1,4 +1,4 @@
-"""Runs the steps of an import in order."""
+"""The entry point of an import: reads each configuration, merges them, and writes the recipes."""
 
 import os
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ from buildpy.system import new_files
 
 class Imported(Struct, frozen=True):
     model: Model
-    recipes: list[str]  # and templates
+    recipes: list[str]  # the paths of the recipes and templates
     notes: list[str]  # what was not carried over
     not_varied: list[str]
     defines: list[str]  # the paths that configure needs, as arguments for -D
@@ -66,7 +66,7 @@ def import_folder(scratch: Scratch, vary: Sequence[str]) -> Imported:
 def _vary(
     scratch: Scratch, model: Model, conditions: Conditions, forgotten: set[str], readings: list[Reading]
 ) -> dict[str, str]:
-    """Adds to `readings`. Returns the downloads of them all."""
+    """Read the other configurations into `readings`. Returns the downloads of them all."""
     downloads = dict(model.downloads)
 
     def read(indexes: tuple[int, ...]) -> Reading:

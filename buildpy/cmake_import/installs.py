@@ -17,9 +17,9 @@ from buildpy.recipe.listing import Listing
 _COMPATIBILITY = {"AnyNewerVersion": "any_newer", "SameMinorVersion": "same_minor", "ExactVersion": "exact"}
 
 
-def mark_targets(model: Model, told: Installs, drafts: dict[str, Draft], notes: Notes) -> None:
+def mark_targets(model: Model, reported: Installs, drafts: dict[str, Draft], notes: Notes) -> None:
     found: dict[str, list[Installed]] = {}
-    for name, each in told.of_targets:
+    for name, each in reported.of_targets:
         found.setdefault(name, []).append(each)
     for name, (first, *more) in found.items():
         draft, folder = drafts[name], os.path.dirname(first.destination) or "."
@@ -28,7 +28,7 @@ def mark_targets(model: Model, told: Installs, drafts: dict[str, Draft], notes: 
         is_usual = folder[0] == "/" or folder == ("bin" if draft.kind in ("executable", "test") else "lib")
         draft.add("install", *_keys("" if is_usual else folder, first.component) or ["true"])
     for event in model.trace.of("install"):
-        if event.folder not in told.folders:
+        if event.folder not in reported.folders:
             continue
         for name in event.words[1:] if event.words[0] == "TARGETS" else ():
             if name in drafts and drafts[name].kind == "header_library":
@@ -121,18 +121,20 @@ def projects(model: Model, installs: Installs, has_libraries: bool, notes: Notes
     for folder, name in ({model.source: safe_name(model.name)} | names).items():
         events = [each for each in described if _owner(each.folder, [model.source, *names]) == folder]
         exports = [each for each in events if each.command == "install" and each.words[0] == "EXPORT"]
-        told = next((each for each in events if each.command == "write_basic_package_version_file"), None)
+        reported = next((each for each in events if each.command == "write_basic_package_version_file"), None)
         declared = (each for each in model.trace.of("project") if each.folder == folder)
-        versions = (each.after("VERSION") for each in (*([told] if told else ()), *declared))
+        versions = (each.after("VERSION") for each in (*([reported] if reported else ()), *declared))
         keys = {"name": name, "version": next((each for each in versions if re.fullmatch(r"\d[\w.+-]*", each)), "")}
-        keys["package/compatibility"] = _COMPATIBILITY.get(told.after("COMPATIBILITY"), "") if told else ""
+        keys["package/compatibility"] = _COMPATIBILITY.get(reported.after("COMPATIBILITY"), "") if reported else ""
         keys["package/headers"] = "listed" if has_libraries else ""
         result[folder] = [Setting(key, (value,)) for key, value in keys.items() if value]
         if exports and exports[0].after("NAMESPACE") != f"{name}::":
             result[folder].append(Setting("package/namespace", (exports[0].after("NAMESPACE"),)))
-        elif folder in names and not exports and told:
+        elif folder in names and not exports and reported:
             notes.add(
-                model.place(told), "a package file with no install(EXPORT); its targets are now PACKAGE::TARGET", name
+                model.place(reported),
+                "a package file with no install(EXPORT); its targets are now PACKAGE::TARGET",
+                name,
             )
     written = {f"{keys[0].words[0]}.pc" for keys in result.values()}
     for file in (each for each in files if each.is_of_package and each.destination.endswith(".pc")):

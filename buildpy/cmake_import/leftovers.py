@@ -27,5 +27,5 @@ def add_notes(model: Model, carried: Container[Event], notes: Notes) -> None:
         elif command == "gtest_discover_tests" and any(word in _OF_DISCOVERY for word in words):
             notes.add(place, "the settings of gtest_discover_tests; give it `args`, `env` or `workdir`", words[0])
     if model.build_type not in CMAKE_OPTIMIZATION:
-        told = f"the build type {model.build_type}" if model.build_type else "having no build type"
-        notes.add(told, "release, the default, adds -O3 -DNDEBUG; --build-type debug keeps assertions")
+        reported = f"the build type {model.build_type}" if model.build_type else "having no build type"
+        notes.add(reported, "release, the default, adds -O3 -DNDEBUG; --build-type debug keeps assertions")

@@ -1,4 +1,4 @@
-"""Lays drafts out in recipes, and says each shared setting once: in `defaults` or in a template.
+"""Arranges drafts into recipes, and moves shared settings into `defaults` or a template.
 
 No step changes what a source is compiled with.
 """
@@ -16,10 +16,10 @@ from buildpy.recipe.keys import FileKeys
 
 _DEFAULT_KEYS = frozenset(FileKeys.__struct_fields__) - {"when"}
 _ALONE = re.compile(r"runs/.*|run|render|outputs|find|sources").fullmatch  # keys that no template takes
-_MOST_TEMPLATES = 40
-_MOST_COMPARED = 25
-_FEWEST_SMALL_FOLDERS = 3
-_MOST_IN_SMALL_FOLDER = 2
+_MAX_TEMPLATES = 40
+_MAX_COMPARED = 25
+_MIN_SMALL_FOLDERS = 3
+_MAX_IN_SMALL_FOLDER = 2
 
 
 def tree(drafts: list[Draft], source: str, projects: Mapping[str, list[Setting]]) -> Recipe:
@@ -54,12 +54,13 @@ def _with_heirs(recipe: Recipe) -> list[Recipe]:
 def _gather_small_folders(drafts: list[Draft], roots: set[str]) -> None:
     """Folders of a program or two, side by side as examples are, share their parent's recipe."""
     sizes = Counter(draft.folder for draft in drafts)
-    fixed = {draft.folder for draft in drafts if draft.values("run", "render")} | roots  # these start in their folders
+    # commands run in their recipe's folder, so these cannot move
+    fixed = {draft.folder for draft in drafts if draft.values("run", "render")} | roots
     fixed |= {os.path.dirname(folder) for folder in sizes}
-    small = {folder for folder, size in sizes.items() if size <= _MOST_IN_SMALL_FOLDER} - fixed
+    small = {folder for folder, size in sizes.items() if size <= _MAX_IN_SMALL_FOLDER} - fixed
     siblings = Counter(map(os.path.dirname, small))
     for draft in drafts:
-        if draft.folder in small and siblings[os.path.dirname(draft.folder)] >= _FEWEST_SMALL_FOLDERS:
+        if draft.folder in small and siblings[os.path.dirname(draft.folder)] >= _MIN_SMALL_FOLDERS:
             draft.folder = os.path.dirname(draft.folder)
 
 
@@ -82,11 +83,11 @@ def _to_defaults(recipe: Recipe) -> None:
 
 
 def _to_templates(root: Recipe, drafts: list[Draft]) -> None:
-    """Again and again, the set of settings that saves the most words becomes a template."""
+    """Repeatedly make a template of the set of settings that saves the most words."""
     names: set[str] = set()
-    for _ in range(_MOST_TEMPLATES):
+    for _ in range(_MAX_TEMPLATES):
         counts = Counter(frozenset(each for each in draft.settings if not _ALONE(each.key)) for draft in drafts)
-        common = [each for each, _ in counts.most_common(_MOST_COMPARED)]
+        common = [each for each, _ in counts.most_common(_MAX_COMPARED)]
         candidates = dict.fromkeys([*common, *(first & second for first, second in combinations(common, 2))])
         savings = {}
         for each in candidates:
@@ -109,7 +110,7 @@ def _to_templates(root: Recipe, drafts: list[Draft]) -> None:
 
 
 def _template_name(members: list[Draft], settings: list[Setting], taken: set[str]) -> str:
-    """After what its members' names share, or else after what it holds."""
+    """Name a template after the common part of its members' names, or else after its settings."""
     words = [re.findall(r"[A-Za-z]{2,}", draft.name) for draft in members]
     shared = "_".join(dict.fromkeys(word for word in words[0] if all(word in each for each in words)))
     kinds = [each.words[0] for each in settings if each.key == "kind"]
@@ -119,7 +120,7 @@ def _template_name(members: list[Draft], settings: list[Setting], taken: set[str
     held = next((each.key.rpartition("/")[2] for each in settings if each.key != "extends"), "settings")
     wishes = ["warnings" * has_warnings, f"{dep}_{kind or 'user'}" if dep else "", *([shared, kind] if kind else [])]
     wishes = [*filter(None, wishes), f"{shared or 'common'}_{kind or held}"]
-    wishes += [f"{wishes[-1]}_{number}" for number in range(2, _MOST_TEMPLATES + 2)]
+    wishes += [f"{wishes[-1]}_{number}" for number in range(2, _MAX_TEMPLATES + 2)]
     name = next(wish for wish in wishes if wish not in taken)
     taken.add(name)
     return name

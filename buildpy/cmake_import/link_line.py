@@ -63,7 +63,8 @@ def read(words: Iterable[str], folder: str, libraries: Mapping[str, str], out: s
             if name in ("gomp", "omp"):
                 line.flags.append("-fopenmp")
             elif not (name.startswith("cudart") and any(each.startswith("cudart") for each in line.outside)):
-                line.outside[name] = word if word[0] == "-" else path  # of two runtimes, the first is used
+                # if both the static and the shared runtime are listed, the first is used
+                line.outside[name] = word if word[0] == "-" else path
         elif start := re.match(r"-L|-Wl,-rpath[,=]?", word):
             folders = (each for each in word[start.end() :].split(":") if each and not _is_implied_folder(each, out))
             line.flags += [start[0].replace("=", ",") + each for each in folders]

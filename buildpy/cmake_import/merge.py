@@ -1,4 +1,4 @@
-"""Joins the drafts of several configurations. What only some of them have gets a condition."""
+"""Merges the drafts of several configurations. A target or setting that only some of them have gets a condition."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -80,7 +80,7 @@ class Merger:
         return merged
 
     def _with_values(self, versions: Mapping[int, list[Setting]]) -> Mapping[int, list[Setting]]:
-        """A setting that holds an option's value, whichever it is, holds the option."""
+        """Where a setting always holds an option's value, replace that with an expression for the option."""
         tried = self._conditions.tried
         for at, axis in enumerate(self._conditions.axes):
             if axis.is_bool or axis.is_archs or axis.name == BUILD_TYPE:
@@ -121,5 +121,5 @@ def _selectors(archs: Iterable[Arch]) -> tuple[str, ...]:
 
 
 def _condition_of(selector: Setting) -> str:
-    """The condition that a selector makes needless."""
+    """The condition that an arch selector already implies."""
     return has_any_arch({word if word[0] == "g" else word.rstrip("af") for word in selector.words})

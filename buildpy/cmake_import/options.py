@@ -13,7 +13,7 @@ from buildpy.gpu.arch import split_list
 from buildpy.recipe.expressions.expression import BOOLEANS
 from buildpy.settings.request import is_cmake_variable
 
-MOST_CONFIGURATIONS = 100
+MAX_CONFIGURATIONS = 100
 BUILD_TYPE = "CMAKE_BUILD_TYPE"
 _ARCH = re.compile(r"(sm_?)?(\d\d\d?|\d\d?\.\d)[af]?(-real|-virtual|\+ptx)?|gfx\w+(:\w+[+-])*", re.I).fullmatch
 
@@ -60,7 +60,7 @@ def at_default(model: Model, declared: dict[str, Declared]) -> set[str]:
 
 
 def axes_of(given: Sequence[str], model: Model, declared: dict[str, Declared]) -> list[Axis]:
-    """Each is NAME, or NAME=a,b. A name may be given again, with more values."""
+    """Parse the arguments of --vary. Each is NAME, or NAME=a,b. A name may be given again, with more values."""
     axes: dict[str, Axis] = {}
     for each in given:
         name, equals, listed = each.partition("=")
@@ -110,10 +110,10 @@ def _other_values(axis: Axis, declared: Declared | None) -> list[str]:
 
 
 def configurations(axes: Sequence[Axis]) -> list[tuple[int, ...]]:
-    """Each has an index into every axis: the user's own, then each change alone, then each pair of changes."""
+    """The configurations to try, as an index into every axis: the user's own, each change alone, then each pair."""
     found = [each for size in (0, 1, 2) for each in _changed(axes, size)]
-    if len(found) > MOST_CONFIGURATIONS:
-        cause = f"--vary would need {len(found):,} configurations, past the limit of {MOST_CONFIGURATIONS}"
+    if len(found) > MAX_CONFIGURATIONS:
+        cause = f"--vary would need {len(found):,} configurations, past the limit of {MAX_CONFIGURATIONS}"
         raise UserError(cause, hint="vary fewer options or values")
     return found
 
@@ -124,7 +124,7 @@ def _changed(axes: Sequence[Axis], size: int) -> Iterator[tuple[int, ...]]:
 
 
 def not_varied(declared: dict[str, Declared], varied: Sequence[str]) -> list[str]:
-    """A line for each file."""
+    """The options that were not varied, as one line for each file that declares some."""
     by_file: dict[str, list[tuple[str, str]]] = {}
     for name, each in declared.items():
         if name not in varied:

@@ -1,4 +1,4 @@
-"""Gives each target the commands whose files it uses, and the programs that it waits for."""
+"""Adds the deps that order a build: the commands whose files a target uses, and the programs that it waits for."""
 
 import os
 
@@ -19,9 +19,9 @@ class Ordering:
         return [self._by_name[n] for n in draft.values("deps", "public/deps", "interface/deps") if n in self._by_name]
 
     def reach(self, first: Draft) -> list[Draft]:
-        """With itself."""
+        """A draft and all its deps, at any depth."""
         found = [first]
-        for draft in found:  # it grows meanwhile
+        for draft in found:  # the loop appends to this list
             found += [dep for dep in dict.fromkeys(self.deps_of(draft)) if dep not in found]
         return found
 
@@ -29,7 +29,7 @@ class Ordering:
         return second in self.reach(first)
 
     def add(self) -> None:
-        """What a target has named goes first. A folder that it searches may hold files that are made after it."""
+        """Add the deps. Named files come first, as an include folder may hold files that are made after the target."""
         for name, draft in self._drafts.items():
             draft.change(lambda each: None if self._is_empty_folder(each) else each)
             self._add_named(name, draft)

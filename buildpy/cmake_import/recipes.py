@@ -1,4 +1,4 @@
-"""Writes lifted drafts as the text of recipes."""
+"""Writes the arranged drafts as the YAML text of recipes."""
 
 import json
 import os
@@ -40,7 +40,7 @@ _ORDER = (
 class Writer:
     def __init__(self, source: str, lists: FileLists) -> None:
         self._source, self._lists = source, lists
-        self._folder = self._root = source  # of the recipe at hand, and of its project
+        self._folder = self._root = source  # the folders of the current recipe, and of its project
 
     def texts(self, recipe: Recipe, root: str, options: dict[str, Any]) -> Iterator[tuple[str, str]]:
         root = recipe.folder if recipe.project else root
@@ -137,7 +137,7 @@ class Writer:
         return self._text(os.path.relpath(path, self._folder) if path[:1] == "/" else path)
 
     def _text(self, text: str) -> str:
-        """With the project's folder as an expression."""
+        """Text with the project's folder replaced by an expression."""
         up = os.path.relpath(self._source, self._root)
         text = replace_folder(text, self._root, expression("root_dir"))
         if is_inside(self._root, self._source):
@@ -146,7 +146,7 @@ class Writer:
 
 
 def _is_negative(condition: str) -> bool:
-    """Such a condition comes last, so that it can become an `else`."""
+    """Whether a condition is a negation. Those come last, so that they can become an `else`."""
     return bool(re.search(r"^not |!=| not in ", condition))
 
 

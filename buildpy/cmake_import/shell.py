@@ -3,7 +3,7 @@
 import os
 import re
 
-# What `cmake -E` does with these, every Linux does too.
+# The `cmake -E` commands that have a standard Linux program in their place.
 _TOOLS = {
     "copy": ["cp"],
     "copy_if_different": ["cp"],
@@ -35,7 +35,10 @@ def is_plain(commands: list[list[str]], is_verbatim: bool) -> bool:
 
 
 def as_script(commands: list[list[str]], folder: str, is_verbatim: bool = True) -> list[str]:
-    """For a shell that starts in `folder`. Paths and odd words are its arguments, and so stay text."""
+    """Join commands into one shell script that starts in `folder`.
+
+    Paths and special words become arguments, so stay text.
+    """
     args = [folder]
 
     def argument(word: str) -> str:

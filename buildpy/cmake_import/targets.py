@@ -21,11 +21,11 @@ _KINDS = {
     "OBJECT_LIBRARY": "object_library",
     "INTERFACE_LIBRARY": "header_library",
 }
-_FEWEST_EXPORTS = 3
+_MIN_EXPORTS = 3
 
 
 def name_for(cmake_name: str, others: Collection[str]) -> str:
-    """`others` are the names of CMake's targets and tests. `ninja test-NAME` runs the tests of NAME."""
+    """A recipe's name for a CMake target. `others` are CMake's targets and tests, as `test-NAME` must not clash."""
     if cmake_name in (*BUILT_IN, *COMMANDS) or builtins.is_builtin(cmake_name):
         return f"{safe_name(cmake_name)}_target"
     is_taken = cmake_name.startswith("test-") and (cmake_name[5:] in others or cmake_name[5:] in BUILT_IN)
@@ -48,9 +48,11 @@ class Reader:
         self._files: set[tuple[str, str]] = set()
 
     def read(self) -> dict[str, Draft]:
-        """By CMake's names, in the order of their declaration."""
+        """The drafts, by CMake's names, in the order of their declaration."""
         properties = self._model.trace.properties
-        drafts = {name: self._draft(name, told) for name, told in properties.items() if told["TYPE"] in _KINDS}
+        drafts = {
+            name: self._draft(name, reported) for name, reported in properties.items() if reported["TYPE"] in _KINDS
+        }
         self._files = {(draft.kind, draft.name) for draft in drafts.values()}
         for name, draft in drafts.items():
             if "nameOnDisk" in self._model.targets.get(name, ()):
@@ -63,9 +65,9 @@ class Reader:
                 group.settings = [gnu.get(s.words[0], s) if s.key == "std" else s for s in group.settings]
         return drafts
 
-    def _draft(self, name: str, told: dict[str, str]) -> Draft:
+    def _draft(self, name: str, reported: dict[str, str]) -> Draft:
         model, target = self._model, self._model.targets.get(name, {})
-        draft = Draft(name_for(name, self._names), _KINDS[told["TYPE"]], home_of(model, told["SOURCE_DIR"]))
+        draft = Draft(name_for(name, self._names), _KINDS[reported["TYPE"]], home_of(model, reported["SOURCE_DIR"]))
         draft.groups = [
             group for each in target.get("compileGroups", ()) for group in self._groups(draft, target, each)
         ]
@@ -75,8 +77,10 @@ class Reader:
                 draft.add("build_by_default", "false")
         if draft.kind == "static_library" and name in self._resolved:
             draft.add("resolve_device_symbols", "true")
-        if told["TYPE"] == "SHARED_LIBRARY":
-            self._version(name, draft, told["VERSION"] or told["SOVERSION"], told["SOVERSION"] or told["VERSION"])
+        if reported["TYPE"] == "SHARED_LIBRARY":
+            self._version(
+                name, draft, reported["VERSION"] or reported["SOVERSION"], reported["SOVERSION"] or reported["VERSION"]
+            )
         return draft
 
     def _version(self, name: str, draft: Draft, version: str, soversion: str) -> None:
@@ -134,11 +138,11 @@ class Reader:
 
 
 def share_export_macros(drafts: list[Draft]) -> None:
-    """CMake defines NAME_EXPORTS for each shared library. As an expression, a template can hold it."""
+    """Write CMake's NAME_EXPORTS macro as an expression, so that a template can hold it."""
     macros = {draft: (re.sub(r"\W", "_", draft.name) + "_EXPORTS",) for draft in drafts if "." not in draft.name}
     having = [draft for draft, words in macros.items() if any(each.words == words for each in draft.settings)]
     shared = (expression("name.replace('-', '_')") + "_EXPORTS",)
-    for draft in having if len(having) >= _FEWEST_EXPORTS else ():
+    for draft in having if len(having) >= _MIN_EXPORTS else ():
         if not re.search(r"[^\w-]", draft.name):
             draft.settings = [s._replace(words=shared) if s.words == macros[draft] else s for s in draft.settings]
 

@@ -28,7 +28,7 @@ def settings_for(model: Model, event: Event, source: str) -> list[Setting]:
         if name in filled:
             value = value.replace('"', '\\"') if "ESCAPE_QUOTES" in event.words else value
             settings.append(Setting("defines", (f"{name}={value if is_on or name not in switches else 0}",)))
-        # One that is off needs no word, unless the template would find an option or a built-in name in its place.
+        # A switch that is off can be left out, unless an option or a built-in name would take its place.
         elif name in switches and (is_on or name.lower() in known):
             settings.append(Setting("defines", (name if is_on else f"{name}=0",)))
     return settings

@@ -1,4 +1,4 @@
-"""Makes a run of each of CTest's tests: of the program that it starts, or of a script."""
+"""Turns each of CTest's tests into a run: of the program that it starts, or of a script."""
 
 import os
 import re
@@ -58,7 +58,7 @@ class Tests:
             draft.settings += [each._replace(key=start + each.key) for each in settings if each.words]
             self._note_the_rest(test)
         for draft in runs:
-            # CTest starts every test, and one that lies far above the kernels may do without a GPU.
+            # CTest starts every test, and one that links kernels only indirectly may work without a GPU.
             near, far = [draft, *self._ordering.deps_of(draft)], self._ordering.reach(draft)
             if _has_kernels(far) and not _has_kernels(near):
                 draft.add("gpus", "optional")
@@ -123,7 +123,10 @@ class Tests:
             draft.add("deps", command.name)
 
     def _workdir(self, test: Test, draft: Draft) -> str:
-        """CMake's folders below its build folder exist here only if a test starts in them, or a command fills them."""
+        """A test's working folder.
+
+        CMake's build subfolders exist here only if a test starts in them, or a command fills them.
+        """
         model, folder = self._model, test.properties["WORKING_DIRECTORY"]
         if not model.is_generated(folder):
             return folder
@@ -159,7 +162,7 @@ def _has_kernels(drafts: list[Draft]) -> bool:
 
 
 def inline_single_runs(draft: Draft) -> None:
-    """A program with one run of about its own name needs no `runs`."""
+    """Drop `runs` from a program that has one run with about its own name."""
     marks = [each for each in draft.settings if re.fullmatch(r"runs/[^/]+", each.key)]
     if len(marks) == 1 and not marks[0].when and not draft.values(f"{marks[0].key}/when"):
         name, start = marks[0].key[5:], f"{marks[0].key}/"

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from buildpy.cmake_import import arguments, link_line
-from buildpy.cmake_import.arguments import Setting, bears_on, plain
+from buildpy.cmake_import.arguments import Setting, applies_to, plain
 from buildpy.cmake_import.cmake import genex
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.draft import Draft, Notes
@@ -23,7 +23,7 @@ _OPENMP = ("-fopenmp", "-fopenmp=libomp", "-Xcompiler=-fopenmp")
 
 
 class _Uses(Struct):
-    """Each map says of its keys whether they are public."""
+    """What a target links. The value in each map says whether the dep is public."""
 
     targets: dict[str, bool] = {}  # the project's, by CMake's names
     packages: dict[str, bool] = {}  # externals and built-ins
@@ -53,7 +53,7 @@ class Usage:
             is_free = not drafts[name].heeds(setting)
             if setting.key == "std":  # where CMake names none, a public one would turn off the compiler's extensions
                 return is_free or any(
-                    each.key == "std" and bears_on(each, "c") == bears_on(setting, "c") for each in has[name]
+                    each.key == "std" and applies_to(each, "c") == applies_to(setting, "c") for each in has[name]
                 )
             return is_free or plain(setting) in has[name]
 
@@ -123,7 +123,7 @@ class Usage:
     def _reach(self, name: str, *, only_public: bool) -> list[str]:
         found = dict.fromkeys(dep for dep in self._uses[name].targets if dep not in self._uses[name].for_users_alone)
         todo = list(found)
-        for each in todo:  # it grows meanwhile
+        for each in todo:  # the loop appends to this list
             new = [dep for dep, is_public in self._uses[each].targets.items() if is_public or not only_public]
             todo += [dep for dep in new if dep not in found]
             found |= dict.fromkeys(new)
@@ -144,7 +144,7 @@ class Usage:
         return (setting for setting in found if setting.key in CompileKeys.__struct_fields__)
 
     def _drop_packages_settings(self, name: str, seen: list[str], of_project: set[Setting]) -> None:
-        """An external brings its own settings."""
+        """Drop the settings that came from a package, as its external brings them."""
         draft, own, deps = self._drafts[name], self._uses[name], [self._uses[dep] for dep in seen]
         packages = {*own.packages, *(each for uses in deps for each, is_public in uses.packages.items() if is_public)}
         if packages and not any(uses.is_unclear for uses in (own, *deps)):
@@ -192,7 +192,7 @@ class Usage:
             draft.add("link_flags", *self._unexplained_flags(name, line))
 
     def _add_unexplained(self, name: str, line: link_line.Line) -> None:
-        """CMake's own link may have more than was read, such as the libraries of an imported target."""
+        """Add what CMake's link has and the project's calls did not show, such as an imported target's libraries."""
         uses, reached = self._uses[name], self._reach(name, only_public=False)
         uses.targets |= {dep: False for dep in line.own if dep not in reached}
         every = [uses, *(self._uses[dep] for dep in reached)]
@@ -218,7 +218,7 @@ def _to_target(draft: Draft) -> None:
     shared = [
         setting
         for setting in dict.fromkeys(each for group in draft.groups for each in group.settings)
-        if all(setting in group.settings for group in draft.groups if bears_on(setting, group.language))
+        if all(setting in group.settings for group in draft.groups if applies_to(setting, group.language))
     ]
     draft.settings = shared + draft.settings
     for group in draft.groups:

@@ -57,7 +57,7 @@ def _filled(line: str, words: list[str], indent: str) -> Iterator[str]:
 
 
 def _runs(items: list[Any], width: int) -> list[Any]:
-    """Plain items that follow one another share a line, as an inner list is flattened."""
+    """Group neighbouring plain items to share a line. That is safe, as recipes flatten inner lists."""
     found: list[Any] = []
     for item in items:
         last = found[-1] if found and not isinstance(found[-1], dict) and isinstance(item, str) else None

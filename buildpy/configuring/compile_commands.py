@@ -1,4 +1,4 @@
-"""Writes compile_commands.json, for editors and other tools that read code. GPU code is read as its host pass."""
+"""Writes compile_commands.json for editors and linters. A GPU source gets the flags of its host pass."""
 
 from collections.abc import Iterator, Mapping
 

@@ -1,4 +1,4 @@
-"""Tells whether a folder must be configured again."""
+"""Tells whether a build folder must be configured again, from the record of what the last configure read."""
 
 import sys
 from collections.abc import Mapping
@@ -10,12 +10,12 @@ from buildpy.recipe.listing import Listing, Search
 from buildpy.staleness import facts
 from buildpy.staleness.disk import Disk
 from buildpy.staleness.facts import Facts
-from buildpy.staleness.log import Seen
+from buildpy.staleness.log import Observed
 
 NAME = "inputs"  # written last, so it is missing after a configure that was cut short
 
 
-def save(layout: Layout, seen: Seen, searches: Mapping[str, Search]) -> None:
+def save(layout: Layout, seen: Observed, searches: Mapping[str, Search]) -> None:
     grouped = facts.Grouper(layout.ninja_dir).group(
         seen.found.copy(), seen.missed.copy()
     )  # a probe may still be running
@@ -41,7 +41,7 @@ def change(layout: Layout, disk: Disk, root: str = "/") -> str:
         return why(fact, seen, disk, root)
     now = Listing()
     for pattern, (folders, result) in searches.items():
-        # An editor's save changes a folder's stamp, and no more.
+        # An editor's save changes a folder's stamp too, so run the glob again and compare its results.
         if [*map(disk.stamp, folders)] != [*folders.values()]:
             now.glob(pattern)
             if now.searches[pattern][1] != result:
@@ -50,7 +50,7 @@ def change(layout: Layout, disk: Disk, root: str = "/") -> str:
 
 
 def warn_if_stale(folder: Folder) -> None:
-    """For commands that must not configure, since that runs the recipes' generators."""
+    """Warn of an out-of-date plan. This is for commands that must not configure, as that runs generators."""
     if found := change(folder.layout, Disk(folder.layout), folder.root):
         cause = f"the recipes, files or compilers have changed since this plan was made: {found}"
         print(describe("warning", cause, hint="run `buildpy configure` or `ninja`"), file=sys.stderr)

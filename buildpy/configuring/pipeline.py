@@ -1,4 +1,4 @@
-"""Configures a build folder."""
+"""The entry point of a configure: locks the build folder, applies the settings, plans, and writes the results."""
 
 import gc
 import os
@@ -17,8 +17,8 @@ from buildpy.errors import NotFound, UserError
 from buildpy.externals import find
 from buildpy.settings.compilers import Compilers
 from buildpy.settings.environment import from_environment
-from buildpy.settings.probe_cache import Probes
-from buildpy.settings.request import Changes, Request
+from buildpy.settings.probe_cache import ProbeCache
+from buildpy.settings.request import AppliedRequest, Request
 from buildpy.staleness import check, tracked, watcher
 from buildpy.staleness.disk import Disk
 from buildpy.toolchains.host.compiler import HostC, HostCxx
@@ -43,9 +43,7 @@ def configure_folder(build_dir: str, request: Request) -> Configured:
             _record_what_has_run(place)
             for _ in range(ATTEMPTS):
                 configured = _configure(place, request)
-                if not (
-                    change := freshness.change(place, Disk(place), configured.stages.paths.root)
-                ):  # an edit meanwhile
+                if not (change := freshness.change(place, Disk(place), configured.stages.paths.root)):
                     return configured
             raise UserError(
                 f"the recipes or sources keep changing while configuring: {change}",
@@ -57,7 +55,7 @@ def configure_folder(build_dir: str, request: Request) -> Configured:
 
 
 def _record_what_has_run(place: Layout) -> None:
-    """By the graph and the settings that it ran with. Without those, it runs again."""
+    """Record the steps that have run before their graph is replaced. If it cannot be read, they run again."""
     with suppress(UserError):
         root = settings.root_of(place.out, settings.load(place.out))
         check.read_logs(Paths(root, settings.open_folder(place.ninja_dir)[0]), lambda: graph.load(place))
@@ -65,7 +63,7 @@ def _record_what_has_run(place: Layout) -> None:
 
 @contextmanager
 def _settings_kept_on_failure(place: Layout) -> Iterator[None]:
-    """The copy is made first, as a full disk may be the cause of the failure."""
+    """Restore settings.json if the configure fails. The copy is made first, as the failure may be a full disk."""
     path, copy = place.state(settings.NAME), place.state("settings.before")
     before = files.read(path) if os.path.isfile(path) else b""
     files.write(copy, before)
@@ -81,35 +79,35 @@ def _settings_kept_on_failure(place: Layout) -> Iterator[None]:
 
 
 def open_stages(place: Layout, request: Request, commit: str = "") -> Stages:
-    """`commit` is for a copy of a project that is not a checkout."""
+    """Set up the stages without running them. `commit` gives `git_rev` to a copy that is not a git checkout."""
     root, changes = _apply(place, request)
-    probes = Probes(place.state("probes.json"), __version__)
+    probes = ProbeCache(place.state("probes.json"), __version__)
     if request.fresh:
         probes.forget()
     compilers = Compilers(changes.settings, probes)
     return Stages(Paths(root, place), changes, compilers, probes, download=request.fetch, commit=commit)
 
 
-def _apply(place: Layout, request: Request) -> tuple[str, Changes]:
+def _apply(place: Layout, request: Request) -> tuple[str, AppliedRequest]:
     """The project's root, and the folder's settings as the request changes them."""
     known = os.path.isfile(place.state(settings.NAME))
     current = settings.load(place.out) if known and not request.fresh else from_environment(os.environ)
     root = _root(place, request, current.source or (_source_of(place) if known else ""))
     if current.root not in ("", root) and current.source == os.path.relpath(root, place.out):
         settings.follow_move(current, root)
-    changes = Changes(current, request)
+    changes = AppliedRequest(current, request)
     current.source, current.root = os.path.relpath(root, place.out), root
     return root, changes
 
 
 def _source_of(place: Layout) -> str:
-    """--fresh forgets the settings, but not which project the folder is for."""
+    """The project that a build folder belongs to. --fresh forgets every setting but this."""
     old = files.load_cache(place.state(settings.NAME), settings.Settings)
     return old.source if old else ""
 
 
 def _root(place: Layout, request: Request, remembered: str) -> str:
-    # Not by the real path of the output folder, which may be a link to another disk.
+    # Links are not resolved here, as the output folder may be a link to another disk.
     known = os.path.normpath(os.path.join(place.out, remembered)) if remembered else "."
     given = known if request.source is None else request.source
     root = os.path.realpath(given)
@@ -132,12 +130,12 @@ def _configure(place: Layout, request: Request) -> Configured:
     current.ninja_dir = os.path.relpath(place.ninja_dir, place.out)
     watcher.provide(place, [*HostC.NAMES, *HostCxx.NAMES, *current.compiler_paths.values()])
     try:
-        with tracked.noting(place) as seen:
+        with tracked.recording(place) as seen:
             planned = stages.plan()
             stages.compilers.remember_choices()
             stages.outlines.save()
             write_folder.write_all(stages.results(planned), stages.paths, seen, stages.listing, was_at)
-        watcher.tell_of(place, seen.unwatched.copy())
+        watcher.report_unwatched(place, seen.unwatched.copy())
     finally:
         stages.probes.save()
     return Configured(stages, planned)

@@ -1,4 +1,4 @@
-"""Puts the plan into its public form."""
+"""Converts the planner's result into the `Plan` that is stored, and that `buildpy plan --json` prints."""
 
 from collections.abc import Sequence
 
@@ -76,7 +76,7 @@ def public_plan(
 
 
 def _merged(reasons: Sequence[Reason]) -> tuple[str, str]:
-    """The reasons as one text, and their hints; flags that are needed together make one command line."""
+    """Join the reasons into one text, and their hints into another. Flags that do not clash make one command line."""
     hints = list(dict.fromkeys(reason.hint for reason in reasons if reason.hint))
     flags = {hint.partition("=")[0] if hint.startswith("-D") else hint.split()[0] for hint in hints}
     together = len(flags) == len(hints) and all(hint.startswith("-") for hint in hints)

@@ -1,4 +1,7 @@
-"""Fills the templates that recipes `render`. It comes after planning, so that they can list the targets."""
+"""Fills in the users' templates, for `command` targets that have `render`.
+
+This comes after planning, so that a template can list the targets.
+"""
 
 import os
 import re
@@ -17,9 +20,9 @@ from buildpy.recipe.expressions.limits import deadline
 from buildpy.recipe.listing import Listing
 from buildpy.toolchains.languages import GPU_LANGUAGES
 
-MOST_SECONDS = 10
-MOST_CHARACTERS = 100 << 20
-# Templates have macros of these names in upper case, which must stay undefined unless the recipe defines them.
+MAX_SECONDS = 10
+MAX_CHARACTERS = 100 << 20
+# CMake templates often test these names in upper case, which must stay undefined unless the recipe defines them.
 _ONLY_AS_SPELLED = {"read", "output_of", *(f"{language}_root" for language in GPU_LANGUAGES)}
 
 
@@ -33,11 +36,9 @@ def render_all(project: ResolvedProject, plan: Plan, listing: Listing, problems:
     for target in project.built:
         if path := target.keys.render:
             with problems:
-                data = listing.read(str(path), MOST_CHARACTERS)
-                if len(data) > MOST_CHARACTERS:
-                    raise UserError(
-                        f"the template is over the limit of {MOST_CHARACTERS >> 20} MB", path.at, "split it"
-                    )
+                data = listing.read(str(path), MAX_CHARACTERS)
+                if len(data) > MAX_CHARACTERS:
+                    raise UserError(f"the template is over the limit of {MAX_CHARACTERS >> 20} MB", path.at, "split it")
                 source = data.decode("utf-8-sig", "surrogateescape")
                 is_jinja = target.keys.syntax == "jinja" if target.keys.syntax else not path.endswith(".in")
                 text = _jinja(source, path, target, targets) if is_jinja else _cmake(source, path, target)
@@ -54,12 +55,12 @@ def _jinja(source: str, path: str, target: Target, targets: Callable[[], dict[st
         if re.search(r"\btargets\b", source):
             values.setdefault("targets", targets())
         pieces, size = [], 0
-        with deadline(MOST_SECONDS):
+        with deadline(MAX_SECONDS):
             for piece in _compiled(source).generate(values):
                 pieces.append(piece)
                 size += len(piece)
-                if size > MOST_CHARACTERS:
-                    raise ValueError(f"its text is over the limit of {MOST_CHARACTERS >> 20} MB")
+                if size > MAX_CHARACTERS:
+                    raise ValueError(f"its text is over the limit of {MAX_CHARACTERS >> 20} MB")
         return "".join(pieces)
     except UserError:
         raise
@@ -85,7 +86,7 @@ def _line_of(error: Exception) -> int:
 
 
 def _cmake(source: str, path: str, target: Target) -> str:
-    """As configure_file, but a name that is not defined is an error."""
+    """Substitute as CMake's configure_file does, except that an undefined name is an error."""
     project = target.scope.project
     version = dict(zip(("MAJOR", "MINOR", "PATCH"), [*project.version.split("."), "", ""], strict=False))
     given: dict[str, Any] = {"PROJECT_NAME": project.name, "PROJECT_VERSION": project.version}

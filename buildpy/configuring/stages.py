@@ -1,4 +1,4 @@
-"""Puts together the parts of one configure, handing each the few others that it needs."""
+"""Creates the objects that one configure needs, wires them together, and runs them: plan, lower, collect the results."""
 
 import os
 
@@ -19,29 +19,29 @@ from buildpy.install import install_list
 from buildpy.plan import modules
 from buildpy.plan.archs import ArchRequest
 from buildpy.plan.commands import Commands
-from buildpy.plan.conditions import Gates
+from buildpy.plan.conditions import Requirements
 from buildpy.plan.declarations import Declarations
 from buildpy.plan.expand import Expander
 from buildpy.plan.files import FileFinder
 from buildpy.plan.filters import Matcher
 from buildpy.plan.groups import Registry
-from buildpy.plan.includes import Tree
+from buildpy.plan.includes import RecipeTree
 from buildpy.plan.model import ResolvedProject
 from buildpy.plan.names.git_rev import Revision
 from buildpy.plan.names.global_names import global_names
 from buildpy.plan.names.output_of import Outputs
-from buildpy.plan.names.read import Texts
+from buildpy.plan.names.read import FileReader
 from buildpy.plan.resolve import Planner
 from buildpy.plan.runs import Runs
-from buildpy.plan.scope import Shared
-from buildpy.plan.sources import Chooser
+from buildpy.plan.scope import ProjectState
+from buildpy.plan.sources import SourceChooser
 from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.listing import Listing
-from buildpy.recipe.outline_cache import Outlines
+from buildpy.recipe.outline_cache import OutlineCache
 from buildpy.settings.choices import Choices
 from buildpy.settings.compilers import Compilers
-from buildpy.settings.probe_cache import Probes
-from buildpy.settings.request import Changes
+from buildpy.settings.probe_cache import ProbeCache
+from buildpy.settings.request import AppliedRequest
 from buildpy.staleness import watcher
 from buildpy.system import memory
 from buildpy.testing import run_list
@@ -56,14 +56,14 @@ class Planned(Struct, frozen=True):
 
 
 class Stages:
-    """No stage sees this object. Only the commands that plan a project do."""
+    """The stages of one configure. Each is handed only the objects that it needs, and never this one."""
 
     def __init__(
         self,
         paths: Paths,
-        changes: Changes,
+        changes: AppliedRequest,
         compilers: Compilers,
-        probes: Probes,
+        probes: ProbeCache,
         *,
         download: bool = False,
         commit: str = "",
@@ -73,7 +73,7 @@ class Stages:
         self.diagnostics = diagnostics = Diagnostics(root)
         for notice in changes.notices:
             diagnostics.note(notice)
-        self.listing, self.outlines = Listing(), Outlines(layout.state("outlines.json"))
+        self.listing, self.outlines = Listing(), OutlineCache(layout.state("outlines.json"))
         self.choices = choices = Choices(changes, root)
         self.revision = Revision(root, self.listing, commit)
         self.externals = Externals(
@@ -91,10 +91,12 @@ class Stages:
             global_names(layout.out, choices, self._archs, each, self.revision, self.listing)
             for each in (compilers, native)
         )
-        shared = Shared(root, choices, self._archs, names, native_names, Texts(self.listing, root, layout.out))
-        tree = Tree(shared, self.listing, self.outlines, diagnostics)
-        gates, matcher = Gates(choices, self._archs, compilers, diagnostics), Matcher()
-        registry, chooser = Registry(tree, diagnostics), Chooser(finder, gates, matcher, diagnostics)
+        shared = ProjectState(
+            root, choices, self._archs, names, native_names, FileReader(self.listing, root, layout.out)
+        )
+        tree = RecipeTree(shared, self.listing, self.outlines, diagnostics)
+        gates, matcher = Requirements(choices, self._archs, compilers, diagnostics), Matcher()
+        registry, chooser = Registry(tree, diagnostics), SourceChooser(finder, gates, matcher, diagnostics)
         expander = Expander(finder, gates, matcher, Outputs(registry, layout), diagnostics)
         self.declarations = Declarations(tree, expander, registry, diagnostics.problems)
         commands, starts = Commands(root, finder, self.listing), Runs(finder, gates)
@@ -105,7 +107,7 @@ class Stages:
         )
 
     def plan(self, *, as_written: bool = False) -> Planned:
-        """With `as_written`, there are no batches and no precompiled headers."""
+        """Plan the project and make its graph. `as_written` turns off unity batches and precompiled headers."""
         problems, choices = self.diagnostics.problems, self.choices
         self.compilers.start([CXX.name])
         try:
@@ -116,7 +118,7 @@ class Stages:
                 build_type_was_asked=choices.asked_build_type is not None,
                 flags=choices.settings.flags,
                 launchers=choices.settings.launchers,
-                memory=choices.settings.memory or memory.at_hand(),
+                memory=choices.settings.memory or memory.available(),
                 is_for_wheel=choices.settings.is_for_wheel,
                 is_watched=os.path.isfile(self.paths.layout.state(watcher.LIBRARY)),
                 precompiles=not as_written,

@@ -1,4 +1,7 @@
-"""Puts a configure's results in place, in an order that a kill at any point cannot leave looking finished."""
+"""Writes a configure's results into the build folder.
+
+The record of its inputs is written last, so a configure that is killed is always done again.
+"""
 
 import os
 from collections.abc import Mapping
@@ -22,7 +25,7 @@ from buildpy.installation import own_files
 from buildpy.ninja import manifest, pools
 from buildpy.recipe.listing import Listing
 from buildpy.staleness import check, tracked, watcher
-from buildpy.staleness.log import Seen
+from buildpy.staleness.log import Observed
 from buildpy.testing import ctest
 from buildpy.toolchains.base import Toolchain
 
@@ -39,7 +42,7 @@ class Results(Struct, frozen=True, kw_only=True):
 
 
 def refuse_foreign_manifest(layout: Layout) -> None:
-    """A crash can leave one of ours empty, or filled with zeros."""
+    """Never overwrite another tool's build.ninja. One that a crash left empty or full of zeros counts as ours."""
     for path in (layout.manifest, f"{layout.out}/build.ninja"):
         if os.path.lexists(path) and not has_mark(path):
             with open(path, "rb") as file:
@@ -48,8 +51,8 @@ def refuse_foreign_manifest(layout: Layout) -> None:
                     raise UserError(f"{path} was not written by buildpy", hint=hint)
 
 
-def write_all(results: Results, paths: Paths, seen: Seen, listing: Listing, was_at: str) -> None:
-    """`seen` is all that the configure has looked at. `was_at` is the folder where ninja ran until now."""
+def write_all(results: Results, paths: Paths, seen: Observed, listing: Listing, was_at: str) -> None:
+    """Write every file. `seen` is what the configure has read; `was_at` is the folder where ninja ran until now."""
     layout, graph = paths.layout, results.lowered.graph
     pool_of = pools.by_memory(graph, results.memory, jobs=len(os.sched_getaffinity(0)) + 2)
     lines = manifest.body(graph, paths, pool_of)
@@ -71,7 +74,7 @@ def write_all(results: Results, paths: Paths, seen: Seen, listing: Listing, was_
     for other in {layout.out, was_at} - {layout.ninja_dir}:
         path = f"{other}/build.ninja"
         if other == layout.out or has_mark(path):
-            files.write_if_changed(path, manifest.signpost(graph, other, layout))
+            files.write_if_changed(path, manifest.redirect(graph, other, layout))
 
     files.write_lines(layout.manifest, [*lines, manifest.ending(paths)])
     files.write_if_changed(layout.state(UNCHECKED), b"include build.ninja\n")
@@ -88,7 +91,7 @@ def write_all(results: Results, paths: Paths, seen: Seen, listing: Listing, was_
 
 
 def _remove_stale(graph: Graph, paths: Paths, configured: list[str]) -> None:
-    """A program or header that the plan no longer makes must not be found and used. Objects stay, to be used again."""
+    """Delete the programs and headers that the plan no longer makes. Objects stay, to be used again."""
     layout = paths.layout
     outputs = [path for step in graph.steps.values() for path in step.outputs]
     outputs += [path for path, each in graph.compiles.items() if each.flags.binary]
@@ -100,8 +103,8 @@ def _remove_stale(graph: Graph, paths: Paths, configured: list[str]) -> None:
     for path, step in graph.steps.items():  # a library that lost its version would be written through its old link
         if isinstance(step, Link) and ".so" in path and os.path.islink(paths.absolute(path)):
             files.remove(paths.absolute(path))
-    made.remove(layout, set(before.configured).intersection(now.built))  # ninja would take it for its own work
-    # What holds the contents or the time of another file stays too: written again, it would rebuild its users.
+    made.remove(layout, set(before.configured).intersection(now.built))  # else ninja would think that it had built them
+    # Files in .buildpy/, gen/ and obj/ mostly stay: if they were written again later, their users would rebuild.
     gone = {*before.built, *before.configured}.difference(now.built, now.configured)
     made.remove(layout, {name for name in gone if not name.startswith((".buildpy/", "gen/", "obj/"))})
     owners = {name.split("/")[1] for name in (*now.built, *now.configured) if name.startswith("gen/")}

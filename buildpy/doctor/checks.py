@@ -1,4 +1,4 @@
-"""Looks at the machine as configure would, and says how to mend what is wrong."""
+"""Checks the compilers, GPUs, ninja and caches as configure would find them, with a hint for each problem."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from buildpy.doctor import trial
 from buildpy.errors import UserError, some
 from buildpy.ninja.program import ninja_program, version_of
 from buildpy.settings.compilers import Compilers
-from buildpy.settings.probe_cache import Probes
+from buildpy.settings.probe_cache import ProbeCache
 from buildpy.system import gpus, memory, probe
 from buildpy.system.size import GIB
 from buildpy.toolchains.gpu_base import GpuToolchain
@@ -23,11 +23,11 @@ class Finding(Struct, frozen=True):
     level: str  # ok; absent, for what not every project needs; or error
     subject: str
     text: str
-    mend: str = ""
+    hint: str = ""
 
 
 def examine(settings: Settings) -> Iterator[Finding]:
-    compilers = Compilers(settings, Probes(os.devnull, __version__))  # no answer is remembered
+    compilers = Compilers(settings, ProbeCache(os.devnull, __version__))  # probe afresh, and cache nothing
     compilers.start(LANGUAGES)
     for language in LANGUAGES.values():
         yield from _compiler(compilers, language, settings)
@@ -36,7 +36,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
     yield _ninja()
     yield from _caches(settings)
     cores = len(os.sched_getaffinity(0))
-    yield Finding("ok", "machine", f"{cores} cores, {memory.at_hand() / GIB:.1f} GiB of memory for builds")
+    yield Finding("ok", "machine", f"{cores} cores, {memory.available() / GIB:.1f} GiB of memory for builds")
 
 
 def _compiler(compilers: Compilers, language: Language, settings: Settings) -> Iterator[Finding]:
@@ -54,8 +54,8 @@ def _compiler(compilers: Compilers, language: Language, settings: Settings) -> I
     yield from (Finding("error", language.title, fault.cause, fault.hint) for fault in tool.faults())
     is_of_use = not isinstance(tool, GpuToolchain) or any(not tool.refusal(arch) for arch in tool.archs())
     if is_of_use and not tool.faults() and (failure := trial.failure(settings, tool)):
-        mend = f"mend its installation or its flags, or name another with {language.option}"
-        yield Finding("error", language.title, f"a small program does not build: {failure}", mend)
+        hint = f"mend its installation or its flags, or name another with {language.option}"
+        yield Finding("error", language.title, f"a small program does not build: {failure}", hint)
 
 
 def _how_found(path: str, language: Language, settings: Settings) -> str:
@@ -72,8 +72,8 @@ def _how_found(path: str, language: Language, settings: Settings) -> str:
 def _target(compilers: Compilers, settings: Settings) -> Iterator[Finding]:
     machine = compilers.machine()
     if machine.is_cross:
-        mend = "" if settings.emulator else "tests are skipped here; --emulator names what can run them"
-        yield Finding("ok", "target", f"{machine.triple}, with the C library in {machine.loader_root}", mend)
+        hint = "" if settings.emulator else "tests are skipped here; --emulator names what can run them"
+        yield Finding("ok", "target", f"{machine.triple}, with the C library in {machine.loader_root}", hint)
     elif machine.sysroot:
         yield Finding("ok", "target", f"this machine, with the C library in {machine.sysroot}")
 
@@ -82,13 +82,13 @@ def _gpus(compilers: Compilers) -> Iterator[Finding]:
     visible, tools = gpus.visible(), compilers.used_for_gpus()
     if not visible:
         hidden = gpus.hiding_variables()
-        mend = f"check {some(hidden)}" if hidden else "build with --archs; tests that need a GPU are skipped here"
-        yield Finding("absent", "GPU", "none is visible", mend)
+        hint = f"check {some(hidden)}" if hidden else "build with --archs; tests that need a GPU are skipped here"
+        yield Finding("absent", "GPU", "none is visible", hint)
     for gpu in visible:
         language, text = language_of(gpu.arch), f"{gpu.id}: {gpu.name}, arch {gpu.arch}"
         if (tool := tools.get(language.name)) and tool.refusal(gpu.arch):
-            mend = f"name a compiler that does with {language.option}"
-            yield Finding("error", "GPU", f"{text}, which {tool.path} does not support", mend)
+            hint = f"name a compiler that does with {language.option}"
+            yield Finding("error", "GPU", f"{text}, which {tool.path} does not support", hint)
         else:
             yield Finding("ok", "GPU", text)
     for name in tools.keys() & {language_of(gpu.arch).name for gpu in visible}:
@@ -105,10 +105,10 @@ def _ninja() -> Finding:
     if numbers < (1, 10):
         return Finding("error", "ninja", f"{version} ({path})", "1.10 or newer is needed: pip install -U ninja")
     if not shutil.which("ninja"):
-        mend = f"add {os.path.dirname(path)} to PATH, or use `buildpy build`"
-        return Finding("absent", "ninja", f"{version} ({path}) is not on the PATH", mend)
-    mend = "with 1.13, `buildpy build` shares its jobs with the compilers' threads" if numbers < (1, 13) else ""
-    return Finding("ok", "ninja", f"{version} ({path})", mend)
+        hint = f"add {os.path.dirname(path)} to PATH, or use `buildpy build`"
+        return Finding("absent", "ninja", f"{version} ({path}) is not on the PATH", hint)
+    hint = "with 1.13, `buildpy build` shares its jobs with the compilers' threads" if numbers < (1, 13) else ""
+    return Finding("ok", "ninja", f"{version} ({path})", hint)
 
 
 def _caches(settings: Settings) -> Iterator[Finding]:
@@ -122,7 +122,7 @@ def _caches(settings: Settings) -> Iterator[Finding]:
             yield Finding("ok", "launcher", path)
         else:
             text = f"{probe.run([path, '--version'])[1].partition(chr(10))[0]} ({path})"
-            mend = "" if used else f"to use it: buildpy configure --compiler-launcher {name}"
-            yield Finding("ok", "cache", f"{text}, in use" if path in used else text, mend)
+            hint = "" if used else f"to use it: buildpy configure --compiler-launcher {name}"
+            yield Finding("ok", "cache", f"{text}, in use" if path in used else text, hint)
     if not used | found:
         yield Finding("absent", "cache", "no ccache or sccache was found", "install one; see --compiler-launcher")

@@ -1,4 +1,4 @@
-"""Builds a small project with a folder's settings, to learn what would fail in a real one."""
+"""Builds a tiny project with a folder's settings, to show that a compiler really works."""
 
 import re
 import subprocess
@@ -19,7 +19,7 @@ from buildpy.toolchains.gpu_base import GpuToolchain
 
 
 def failure(chosen: Settings, tool: Toolchain) -> str:
-    """The first error in compiling and linking a program, and for a GPU one with rdc too; or nothing."""
+    """Build a small program, for a GPU language also with rdc. Returns the first error, or nothing."""
     language, archs = tool.LANGUAGE, list(map(str, tool.archs()[-1:])) if isinstance(tool, GpuToolchain) else []
     target = {"kind": "executable", "sources": "trial", "language": language.name}
     targets: Mapping[str, object] = {"plain": target, **({"rdc": {**target, "rdc": True}} if archs else {})}

@@ -1,4 +1,4 @@
-"""Puts the chain of decisions behind a target or a file into words."""
+"""`buildpy explain`: describes the decisions by which a target or a file is built or left out."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,12 +10,12 @@ from buildpy.kinds import KINDS
 from buildpy.staleness.verdicts import NEVER_RAN
 from buildpy.toolchains.file_kinds import is_header
 
-MOST_DEPTH = 20
-MOST_STEPS = 20
+MAX_DEPTH = 20
+MAX_STEPS = 20
 
 
 def explain(plan: Plan, root: str, name: str, due: Sequence[Due] = ()) -> list[str]:
-    """`due` are the steps that a build would run."""
+    """The lines that explain a target, group or file. `due` are the steps that a build would run."""
     again = [each for each in due if each.reason != NEVER_RAN]
     if name in plan.targets:
         own = [f"  {each.subject} {each.verdict}" for each in again if name in each.targets]
@@ -49,13 +49,13 @@ def explain(plan: Plan, root: str, name: str, due: Sequence[Due] = ()) -> list[s
     if found := next((path for path in exact if os.path.isfile(f"{root}/{path}")), None):
         lines = [f"  {each.subject} {each.verdict}" for each in again if each.cause == found]
         if is_header(found):
-            told = "is a header. No target compiles it; the sources that include it are rebuilt when it changes."
+            reported = "is a header. No target compiles it; the sources that include it are rebuilt when it changes."
         else:
-            told = "is not built: no `sources`, `foreach` or `embed` of any target names it."
+            reported = "is not built: no `sources`, `foreach` or `embed` of any target names it."
         return [
-            f"{found} {told}",
-            *lines[:MOST_STEPS],
-            *([f"  and {len(lines) - MOST_STEPS} more"] if lines[MOST_STEPS:] else []),
+            f"{found} {reported}",
+            *lines[:MAX_STEPS],
+            *([f"  and {len(lines) - MAX_STEPS} more"] if lines[MAX_STEPS:] else []),
         ]
     choices = [*plan.targets, *plan.groups, *known, *map(os.path.basename, known)]
     raise UserError(f"'{name}' is no target, group or file", hint=suggest(name, choices, "`buildpy plan` lists them"))
@@ -69,9 +69,9 @@ def _files(target: Target) -> list[Source | Drop]:
     return [*target.sources, *target.embedded, *target.dropped, *target.excluded]
 
 
-def _target(plan: Plan, name: str, told: set[str], depth: int) -> Iterator[str]:
+def _target(plan: Plan, name: str, reported: set[str], depth: int) -> Iterator[str]:
     target = plan.targets[name]
-    told.add(name)
+    reported.add(name)
     by_name = " when it is asked for by name" if target.status == "built" and not target.build_by_default else ""
     status = "found" if KINDS[target.kind].is_external and target.status == "built" else target.status
     yield f"{name} ({target.kind}, {target.where}) is {status}{by_name}" + (
@@ -89,8 +89,8 @@ def _target(plan: Plan, name: str, told: set[str], depth: int) -> Iterator[str]:
     if target.deps:
         yield f"  uses {some(target.deps, 20)}"
     for dep in target.skipped_deps:
-        if dep not in told and depth < MOST_DEPTH:
-            first, *rest = _target(plan, dep, told, depth + 1)
+        if dep not in reported and depth < MAX_DEPTH:
+            first, *rest = _target(plan, dep, reported, depth + 1)
             yield f"  {'needs' if target.reason else 'goes without'} a dep: {first}"
             yield from (f"  {line}" for line in rest)
 

@@ -1,4 +1,4 @@
-"""Draws a plan's targets and their deps. Skipped targets, and the deps on them, are dashed."""
+"""`buildpy graph`: draws the targets and their deps as DOT or Mermaid. Skipped targets are dashed."""
 
 from collections.abc import Iterator, Sequence
 
@@ -57,6 +57,6 @@ def _shape(target: Target) -> str:
 
 
 def _label(name: str, target: Target) -> list[str]:
-    """Names and archs hold no quote, backslash or angle bracket, so they need no escapes."""
+    """The lines of a target's label. Names and archs hold no quote, backslash or angle bracket, so need no escapes."""
     archs = " ".join(dict.fromkeys(arch for source in target.sources for arch in source.archs))
     return [name, target.kind, *filter(None, ["skipped" if target.status == "skipped" else archs])]

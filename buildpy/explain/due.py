@@ -1,4 +1,4 @@
-"""The steps that a build would run, each with its reason, for `build -n` and `explain`."""
+"""Lists the steps that a build would run, each with its reason, for `build -n` and `explain`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class Due(Struct, frozen=True):
 
 
 def steps_due(folder: Folder, goals: Sequence[str] | None) -> list[Due]:
-    """With no `goals`, of every target. Changes nothing."""
+    """The steps for `goals`, or for every target if that is None. Changes nothing."""
     graph, paths, users, found = folder.graph(), folder.paths, defaultdict(list), []
     for name, node in graph.nodes.items():
         for output in (*node.compiles, *node.steps):

@@ -1,6 +1,6 @@
-"""Unpacks a tar or zip archive. No member can be written, or lead, outside its folder.
+"""Unpacks a tar or zip archive so that no file or link can land outside its folder.
 
-tarfile's own filter for this is missing from the Python of some distributions, and zipfile knows no links.
+tarfile's `data` filter is missing from supported Pythons, such as Debian 12's, and zipfile makes no links.
 """
 
 import lzma
@@ -20,8 +20,8 @@ from buildpy.builddir.layout import is_inside
 from buildpy.errors import UserError
 from buildpy.recipe.document import Text
 
-MOST_BYTES = 20 << 30
-MOST_MEMBERS = 1_000_000
+MAX_BYTES = 20 << 30
+MAX_MEMBERS = 1_000_000
 
 
 class _Member(Struct, frozen=True):
@@ -34,13 +34,13 @@ class _Member(Struct, frozen=True):
 
 
 def check_size(url: Text, size: int, members: int = 0) -> None:
-    if size > MOST_BYTES or members > MOST_MEMBERS:
-        cause = f"{url} is over the limit of {MOST_BYTES >> 30} GB or {MOST_MEMBERS:,} files"
+    if size > MAX_BYTES or members > MAX_MEMBERS:
+        cause = f"{url} is over the limit of {MAX_BYTES >> 30} GB or {MAX_MEMBERS:,} files"
         raise UserError(cause, url.at, "unpack it yourself, and find it with `path`")
 
 
 def unpack(url: Text, path: str, folder: str) -> str:
-    """Returns the folder; or the one in it, if that holds everything."""
+    """Unpack into `folder` and return it, or return its only subfolder if that holds everything."""
     os.mkdir(folder)
     folder, total, links = os.path.realpath(folder), 0, {}
     try:

@@ -1,4 +1,4 @@
-"""The built-in externals that are Python packages. They are looked for, and never imported."""
+"""The built-in externals torch, pybind11 and nanobind. They are found in Python's packages, and never imported."""
 
 import os
 import sys

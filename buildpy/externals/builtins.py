@@ -1,4 +1,4 @@
-"""The externals that any project can name: threads, openmp, python, the parts of each GPU toolkit, and `bindings`."""
+"""The externals that need no declaration: threads, openmp, python and the parts of each GPU toolkit."""
 
 import re
 from typing import Any
@@ -21,7 +21,7 @@ def is_builtin(name: str) -> bool:
 
 
 def keys_of(name: str) -> dict[str, Any]:
-    """Its own keys. torch has the GPU runtime as a shared library, and its extensions must share that one's state."""
+    """The target keys of a built-in external. torch's extensions must use the same shared GPU runtime as torch."""
     return {"cuda_runtime": "shared"} if name in bindings.TORCH_GPU.values() else {}
 
 

@@ -1,4 +1,4 @@
-"""Downloads archives and git revisions into a cache that all projects share. A folder there is whole or absent."""
+"""Downloads archives and git revisions into the user's cache. A folder appears there only when it is complete."""
 
 import hashlib
 import os

@@ -1,4 +1,4 @@
-"""Finds an external by the first of its ways that works."""
+"""Finds a declared external by trying each way in its `find` list: pkg-config, CMake, a path, a download and so on."""
 
 import os
 import sys
@@ -31,7 +31,7 @@ class Found(Struct, frozen=True):
 
 
 def check_way(block: Block) -> str:
-    """Which way a block is."""
+    """Check one item of `find`, and return its main key, such as "pkg_config"."""
     written = block.values.keys() | block.late.keys()
     kinds = [kind for kind in _WAYS if kind in written]
     if len(kinds) != 1:
@@ -63,7 +63,7 @@ class Externals(Struct, frozen=True, kw_only=True):
     all_are_required: bool
 
     def find(self, name: str, ways: tuple[Block, ...], names: Names) -> Found:
-        """With no `ways` it is a built-in one. Raises NotFound, which says what was tried."""
+        """Find an external; with no `ways`, a built-in one. Raises NotFound, which says what was tried."""
         if not ways and name in bindings.NAMES:
             folder, keys = bindings.find(name, self.compilers, self.listing, self.diagnostics)
             return Found(f"built in, at {folder}", keys, folder)

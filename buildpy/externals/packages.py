@@ -15,7 +15,7 @@ from buildpy.errors import NotFound
 from buildpy.graph.unit import DEV
 from buildpy.settings.choices import Choices
 from buildpy.settings.compilers import Compilers
-from buildpy.settings.probe_cache import Probes
+from buildpy.settings.probe_cache import ProbeCache
 from buildpy.staleness import tracked
 from buildpy.system import probe
 from buildpy.toolchains import registry
@@ -28,7 +28,7 @@ class _Package(Struct):
 
 
 class Packages:
-    def __init__(self, choices: Choices, compilers: Compilers, probes: Probes) -> None:
+    def __init__(self, choices: Choices, compilers: Compilers, probes: ProbeCache) -> None:
         self._choices, self._compilers, self._probes = choices, compilers, probes
 
     def pkg_config(self, names: Sequence[str]) -> dict[str, Any]:
@@ -82,7 +82,7 @@ class Packages:
         return _keys(self._probes.remember(argv, _Package, ask, lambda _: ()))
 
     def _environment(self) -> Mapping[str, str]:
-        """Where to look. The user's places are for the build's target."""
+        """The user's search paths. They are for the target, so a cross build's native programs get none."""
         return {} if self._compilers.is_for_this_machine else self._choices.settings.environment
 
 
@@ -130,7 +130,7 @@ def _ask_cmake(argv: list[str]) -> _Package:
 
     from buildpy.ninja.program import ninja_program
 
-    with tempfile.TemporaryDirectory() as work, tracked.noting(but_for=work):
+    with tempfile.TemporaryDirectory() as work, tracked.recording(but_for=work):
         api = f"{work}/out/.cmake/api/v1"
         files.write(f"{work}/CMakeLists.txt", _PROBE_PROJECT)
         for path in (f"{work}/probe.cpp", f"{api}/query/codemodel-v2"):
@@ -138,8 +138,8 @@ def _ask_cmake(argv: list[str]) -> _Package:
         generator = ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja_program()}"]
         works, output = probe.run([*argv, *generator, "-S", work, "-B", f"{work}/out"], cwd=work)
         if not works:
-            told = " ".join(output.partition("PROBE: ")[2].partition("\n\n")[0].split())
-            raise NotFound(told or " ".join(output.partition("CMake Error")[2].split())[:300])
+            reported = " ".join(output.partition("PROBE: ")[2].partition("\n\n")[0].split())
+            raise NotFound(reported or " ".join(output.partition("CMake Error")[2].split())[:300])
         target = msgspec.json.decode(files.read(glob(f"{escape(api)}/reply/target-probe-*.json")[0]))
     group = target["compileGroups"][0]
     flags = [f"-I{each['path']}" for each in group.get("includes", [])]
@@ -150,7 +150,7 @@ def _ask_cmake(argv: list[str]) -> _Package:
 
 
 def _keys(package: _Package) -> dict[str, Any]:
-    """Sorted into keys, each flag reaches every compiler in the form that it accepts."""
+    """Sort a package's flags into recipe keys, so that each compiler gets them in its own spelling."""
     keys: dict[str, list[Any]] = {
         key: [] for key in ("system_include_dirs", "force_includes", "defines", "std", "host_flags")
     }
@@ -174,7 +174,7 @@ def _keys(package: _Package) -> dict[str, Any]:
 
 
 def _library(word: str, folders: list[str]) -> str:
-    """A library that is named by its path is relinked when it changes, and found again at run time."""
+    """Turn -lNAME into a path where possible, so that it gets a run path and a change to it relinks."""
     if not word.startswith("-l"):
         return word
     paths = (f"{folder}/lib{word[2:]}.{kind}" for folder in folders for kind in ("so", "a"))

@@ -1,4 +1,4 @@
-"""PyTorch: what is installed, what its extensions are compiled with, and its variables for archs."""
+"""Reads an installed PyTorch, and gives the headers, flags and libraries that its extensions need."""
 
 import os
 import re
@@ -23,8 +23,8 @@ _MATH_HEADERS = {"cublas": "cublas_v2.h", "cusparse": "cusparse.h", "cusolver": 
 class Torch(Struct, frozen=True):
     folder: str
     version: str
-    language: str  # of the GPUs that it was built for; empty if for none
-    toolkit: str  # the version that it was built with
+    language: str  # the GPU language that it was built for; empty for a CPU build
+    toolkit: str  # the toolkit version that it was built with
 
     def host_keys(self) -> dict[str, Any]:
         # conda keeps the headers with those of its other packages.
@@ -44,7 +44,7 @@ class Torch(Struct, frozen=True):
         }
 
     def gpu_keys(self, tool: GpuToolchain) -> dict[str, Any]:
-        """What a target with GPU code gets as well."""
+        """The further keys for a target that has GPU code."""
         language = tool.LANGUAGE.name
         names = (f"torch_{language}", f"c10_{language}") if self.language else ()
         keys: dict[str, Any] = {"libs": tuple(map(self.library, names))}
@@ -66,7 +66,10 @@ class Torch(Struct, frozen=True):
         return [folder for folder in dict.fromkeys(found) if folder not in toolkit]
 
     def mismatch(self, tool: GpuToolchain) -> Fault | None:
-        """Raises if the compiler's code cannot work with this torch, and returns what is only a risk."""
+        """Compare the compiler with torch's toolkit.
+
+        Raises if they cannot work together; returns a warning if they may not.
+        """
         title, ours = tool.LANGUAGE.title, f"torch {self.version} ({self.folder})"
         hint = f"install a torch for {title} {'.'.join(tool.version.split('.')[:2])}"
         if not self.language:
@@ -88,7 +91,7 @@ class Torch(Struct, frozen=True):
 
 
 def read(folder: str) -> Torch:
-    """From its version.py, as text. Importing torch takes seconds."""
+    """Read torch's version.py as text, as importing torch takes seconds."""
     values = dict(re.findall(r"""^(\w+)[^=\n]*= *['"](.*)['"]""", _text(f"{folder}/version.py"), re.M))
     language = next((name for name in ARCH_VARIABLES if name in values), "")
     return Torch(folder, values.get("__version__", ""), language, values.get(language, ""))

@@ -9,7 +9,7 @@ class Job(Stored, kw_only=True):
     argv: list[str]
     folder: str
     gen_dir: str
-    inputs: list[str]  # here so that it runs again when one is removed
+    inputs: list[str]  # listed here so that removing one changes the job, which then runs again
     outputs: list[str]  # those named one by one, which must exist afterwards
     out: str  # the output folder, as it is in those paths
 
@@ -19,5 +19,5 @@ def job_path(layout: Layout, command: str) -> str:
 
 
 def finished_path(layout: Layout, command: str) -> str:
-    """A mark that exists only after a whole run. Its time changes with the headers that a run wrote undeclared."""
+    """A file that exists only after a successful run. Its time changes when the command's undeclared headers do."""
     return layout.state(f"finished/{command}")

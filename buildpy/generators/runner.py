@@ -1,4 +1,4 @@
-"""Runs a recipe's command, at configure time or for ninja. Files whose text comes out the same keep their times."""
+"""Runs a recipe's command under the watcher, at configure time or for ninja. Unchanged outputs keep their times."""
 
 import os
 import re
@@ -19,20 +19,20 @@ from buildpy.generators.job import Job, finished_path
 from buildpy.staleness import facts, scripts, tracked, watcher
 from buildpy.staleness.disk import Disk
 from buildpy.staleness.facts import digest
-from buildpy.staleness.log import Reader, Seen
+from buildpy.staleness.log import Observed, Reader
 from buildpy.toolchains.file_kinds import is_header, language_of_file, may_be_read
 
 LONG_AGO = 10**9  # nanoseconds; ninja takes 0 for a missing file
-RUNS = 3  # a file that changes during each of so many runs is one that the command itself writes, unwatched
+RUNS = 3  # if a file changes during this many runs in a row, the command itself must be writing it
 # Installed modules name hundreds of variables that they never read, such as those of a terminal.
 _INSTALLED = re.compile(r"^/(usr|lib|etc)/|/lib/python\d").search
-_RUNNING = "BUILDPY_COMMANDS"  # the folders of the commands that this process works for
+_RUNNING = "BUILDPY_COMMANDS"  # the gen_dir of each command that this process runs inside, to detect recursion
 
 
 class _Record(Stored, kw_only=True):
-    key: str  # of a command that runs at configure time
+    key: str  # for a command that runs at configure time: its arguments
     made: dict[str, tuple[str, Signature]]  # the digest, time and size of each file that it wrote
-    seen: bytes = b""  # by a command that runs at configure time
+    seen: bytes = b""  # for a command that runs at configure time: what it read
     own_inputs: list[str] = []  # files that it reads and also writes, such as a log that an argument names
     elsewhere: dict[str, str] = {}  # the digests of the headers and sources that it wrote outside the output folder
 
@@ -59,9 +59,9 @@ def run_if_needed(job: Job, mentioned: list[str], layout: Layout) -> list[str]:
     _refuse_recursion(job)
     path, key = _record_path(layout, job.name), ascii([job.argv, job.folder, job.outputs, job.inputs, job.out])
     record = _load_record(path, job)
-    seen = Seen.unpack(record.seen) if record and record.key == key else None
+    seen = Observed.unpack(record.seen) if record and record.key == key else None
     is_whole = record and all(signature(made) == then for made, (_, then) in record.made.items())
-    if not (record and seen and is_whole and tracked.note_if_true(seen)):
+    if not (record and seen and is_whole and tracked.record_if_unchanged(seen)):
         record, seen = _run(job, [*job.inputs, *filter(os.path.isfile, mentioned)], layout, record)
         seen.found.update((each, Disk(layout).contents(each)) for each in seen.updated)
         _save_record(path, job, replace(record, key=key, seen=seen.pack()))
@@ -69,7 +69,7 @@ def run_if_needed(job: Job, mentioned: list[str], layout: Layout) -> list[str]:
     return list(record.made)
 
 
-def run_for_ninja(job: Job, layout: Layout) -> Seen:
+def run_for_ninja(job: Job, layout: Layout) -> Observed:
     _refuse_recursion(job)
     path, finished = _record_path(layout, job.name), finished_path(layout, job.name)
     with files.locked(layout.state(f"running/{job.name}")):  # two runs of plain ninja know nothing of each other
@@ -78,7 +78,8 @@ def run_for_ninja(job: Job, layout: Layout) -> Seen:
         record, seen = _run(job, job.inputs, layout, before)
         extra, old_extra = _undeclared(job, record), _undeclared(job, before) if before else {}
         newest = max([LONG_AGO, *(time for _, time in extra.values())])
-        # ninja does not know those files as outputs, and a new header may hide another. So all users look out of date.
+        # ninja does not track undeclared files, and a new header may hide another. So touch the outputs to rebuild all
+        # users.
         if extra != old_extra or (before and any(map(_is_included, record.made.keys() - before.made.keys()))):
             for output in (each for each in job.outputs if _has_own_time(each)):
                 os.utime(output)
@@ -109,7 +110,7 @@ def _refuse_recursion(job: Job) -> None:
 
 
 def _has_own_time(path: str) -> bool:
-    """A link of either kind shares that of another file."""
+    """False for a symbolic or hard link, whose time belongs to another file too."""
     return not os.path.islink(path) and os.stat(path).st_nlink == 1
 
 
@@ -130,8 +131,8 @@ def _undeclared(job: Job, record: _Record) -> dict[str, tuple[str, int]]:
     }
 
 
-def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) -> tuple[_Record, Seen]:
-    """Runs again if a file that it read is saved meanwhile, as it may have read the old text."""
+def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) -> tuple[_Record, Observed]:
+    """Run the command. Repeat it if a file that it read was saved meanwhile, as it may have read the old text."""
     # A file that was edited since may have been compiled in that state, so its old time must not come back.
     before = {path: made for path, made in record.made.items() if signature(path) == made[1]} if record else {}
     files.remove(_record_path(layout, job.name))
@@ -151,7 +152,7 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
             own |= always
             seen.written |= own
             seen.found = {fact for fact in seen.found if fact[0] not in own}
-    watcher.tell_of(layout, seen.unwatched)
+    watcher.report_unwatched(layout, seen.unwatched)
     written = [f"{folder}/{name}" for folder, _, names in os.walk(job.gen_dir) for name in names]
     made = {}
     for path in sorted({*filter(os.path.isfile, written), *job.outputs}):
@@ -170,7 +171,7 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
     return _Record(key="", made=made, own_inputs=sorted(own), elsewhere=elsewhere), seen
 
 
-def _watch(job: Job, layout: Layout) -> Seen:
+def _watch(job: Job, layout: Layout) -> Observed:
     # Python's cache files would change the source folders, and go stale within a second.
     environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "PWD": job.folder}
     environment[_RUNNING] = f"{os.environ.get(_RUNNING, '')}\n{job.gen_dir}"
@@ -178,7 +179,7 @@ def _watch(job: Job, layout: Layout) -> Seen:
     program = shutil.which(os.path.join(job.folder, job.argv[0]) if "/" in job.argv[0] else job.argv[0])
     if not os.path.isfile(layout.state(watcher.LIBRARY)):
         _run_once(job, environment)
-        return Seen(unwatched={program or ""})
+        return Observed(unwatched={program or ""})
     with watcher.watching(layout, environment) as (watched, log):
         _run_once(job, watched)
         disk = Disk(layout)
@@ -189,7 +190,7 @@ def _watch(job: Job, layout: Layout) -> Seen:
     ]
     named = scripts.variables_in(os.fsencode(" ".join(job.argv))).union(*map(scripts.variables_of, texts))
     seen.found.update(reader.variables(named))
-    seen.note_unless_started([program or ""])
+    seen.mark_unwatched([program or ""])
     seen.found.add((str(job.folder), facts.REAL + os.path.realpath(job.folder)))
     seen.updated = {path for path in seen.updated if _counts(path, facts.CONTENTS, job)}
     seen.found.update((path, disk.contents(path)) for path in seen.unwatched)
@@ -199,7 +200,7 @@ def _watch(job: Job, layout: Layout) -> Seen:
 
 
 def _counts(path: str, value: str, job: Job) -> bool:
-    """A script that walks the project comes across the output folder, much of which changes with every build."""
+    """Whether a fact is an input of the command. Most of the output folder is not, as it changes with every build."""
     if not is_inside(path := os.path.normpath(path), job.out):
         return True
     if is_inside(path, job.gen_dir) or path in job.outputs:

@@ -1,4 +1,4 @@
-"""GPU archs: their spellings, and which code runs on which GPU."""
+"""GPU archs: parsing their spellings, and which code runs on which GPU."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -104,7 +104,7 @@ def normalize(archs: Iterable[Arch]) -> tuple[Arch, ...]:
 
 
 def check_features(archs: Iterable[Arch], at: Place | None = None) -> None:
-    """Clang wants each feature either named in every entry for a processor, or in none."""
+    """Refuse AMD archs that clang cannot mix: a feature must be named in every entry for a processor, or in none."""
     first: dict[str, Amd] = {}
     for arch in archs:
         if isinstance(arch, Amd):
@@ -115,7 +115,7 @@ def check_features(archs: Iterable[Arch], at: Place | None = None) -> None:
 
 
 def with_cmake_meaning(word: str) -> str:
-    """In CMake a bare number asks for machine code and PTX."""
+    """Read an arch as CMake does, where a bare number asks for machine code and PTX."""
     return f"{word}+ptx" if re.fullmatch(r"[0-9]+[af]?", word.lower()) else word
 
 
@@ -154,7 +154,7 @@ def differ_on_a_gpu(first: Sequence[Arch], second: Sequence[Arch]) -> bool:
 
 
 def as_portable(archs: Iterable[Arch]) -> list[Arch]:
-    """Code for link-time optimization is like PTX: a device link compiles it for later GPUs too."""
+    """Add PTX to each arch. LTO code is treated so, as a device link can compile it for later GPUs too."""
     return [replace(arch, ptx=True) if isinstance(arch, Nvidia) else arch for arch in archs]
 
 

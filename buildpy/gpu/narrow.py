@@ -11,7 +11,7 @@ from buildpy.gpu.selector import NvidiaSelector, Selector, covered
 
 class Narrowed(Struct, frozen=True):
     archs: tuple[Arch, ...]
-    # The GPUs that each list turned away: one entry for each `archs`, each `exclude_archs`, and last `tuned_for`.
+    # The GPUs that each list ruled out: one entry for each `archs`, each `exclude_archs`, and last `tuned_for`.
     lost: tuple[tuple[Arch, ...], ...]
 
 
@@ -60,6 +60,6 @@ def _code_for(
     # A source whose selector names `a` has no code for any other GPU, so it cannot move to a lower entry.
     if best and best.number in supported and "a" not in named:
         number, suffix = best.number, max([best.suffix, *named], key=SUFFIXES.index)
-    # PTX was asked for to reach later GPUs, which that of `a` cannot. But whoever asks for 90a+ptx knows that.
+    # Drop the PTX if a selector added the suffix a, as such PTX runs on no later GPU. An explicit 90a+ptx keeps it.
     is_useless = suffix == "a" and gpu.suffix != "a" and gpu.real
     return Nvidia(number, suffix, gpu.real, gpu.ptx and not is_useless)

@@ -1,4 +1,4 @@
-"""Selectors say which GPUs a source is for."""
+"""Parses and matches arch selectors, such as `80..` and `gfx94*`, which say which GPUs a source is for."""
 
 import re
 from collections.abc import Sequence
@@ -104,7 +104,7 @@ def is_familiar(selector: Selector) -> bool:
 
 
 def check_unfamiliar(selector: Selector, text: str, at: Place, supported: Sequence[Arch]) -> None:
-    """A compiler that is newer than buildpy may support the GPU."""
+    """Refuse a selector for an unknown GPU, unless the compiler, which may be newer than buildpy, supports it."""
     if any(map(selector.covers, supported)):
         return
     if isinstance(selector, NvidiaSelector):

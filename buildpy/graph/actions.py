@@ -1,4 +1,4 @@
-"""The actions of a build. Paths are spelled as in commands: from the folder where ninja runs."""
+"""The types of actions: compiles, links, archives and the other steps. Paths start at the folder where ninja runs."""
 
 from typing import ClassVar
 
@@ -14,7 +14,7 @@ class Artifact(Struct, frozen=True, array_like=True, gc=False):
 
     path: str
     owner: str  # the target; for an object that several share, the first of them
-    archs: tuple[Arch, ...] = ()  # of the device code that is certain to be in it
+    archs: tuple[Arch, ...] = ()  # the archs whose device code is certain to be in it
     rdc: bool = False  # it holds relocatable device code, which still needs a device link
 
 
@@ -29,7 +29,7 @@ class Rule(Struct, frozen=True):
 
 WATCH = "$watch "
 NATIVE = "native_"  # in a cross build, the prefix of the compilers for the machine that builds
-BATCH, BATCH_LOG = "_batch", ".log"  # the ends of a batch's rule, and of the file with its errors
+BATCH, BATCH_LOG = "_batch", ".log"  # suffixes for a unity batch's rule, and for the file with its errors
 DEPFILE, PRINTED = "depfile", "printed"  # how a compiler tells ninja which headers it read
 
 
@@ -52,9 +52,9 @@ class Compile(Struct, frozen=True, gc=False):
     output: Artifact
     source: str
     flags: Flags
-    after: tuple[str, ...]  # the marks of the commands whose files it may include; see `generator.finished_path`
+    after: tuple[str, ...]  # the `finished_path` of each command whose files it may include
     seconds: float  # a guess, so that the longest compiles start first
-    members: tuple[str, ...] = ()  # of a batch: the sources that its own source includes
+    members: tuple[str, ...] = ()  # for a unity batch: the sources that it includes
 
     KEEPS_OLD_TIME: ClassVar[bool] = False
 
@@ -113,7 +113,7 @@ class Step(Struct, frozen=True, array_like=True, tag=True, gc=False):
 
     @property
     def role(self) -> str:
-        """That of the compiler which it runs, if it runs one."""
+        """The name of the toolchain that it runs, if it runs one."""
         return ""
 
     @property
@@ -132,7 +132,7 @@ class Archive(Step, frozen=True):
 
 
 class Link(Step, frozen=True):
-    linker: str  # its role
+    linker: str  # the name of the toolchain
     checks: tuple[str, ...] = ()  # the outputs of steps that must pass first
 
     RULE = "link"

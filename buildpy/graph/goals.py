@@ -1,4 +1,4 @@
-"""Goals are the names that a user gives to ninja."""
+"""The types of goals, which are the names that a user gives to ninja."""
 
 from msgspec import Struct
 

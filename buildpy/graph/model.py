@@ -1,4 +1,4 @@
-"""The whole graph. It is complete when it is made, and is only read after that."""
+"""The types of the whole build graph, and of each target's part of it. A graph never changes once it is made."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -23,7 +23,7 @@ class Node(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Tool(Struct, frozen=True):
-    """What a compiler is known to read, for where it cannot be watched."""
+    """The files and variables that a compiler is known to read, for when it cannot be watched."""
 
     files: tuple[str, ...]  # the program first
     variables: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""How a source is to be compiled, in terms that no compiler owns. A toolchain turns this into arguments."""
+"""`Unit`: how to compile a source, independent of the compiler. A toolchain turns it into arguments."""
 
 from collections.abc import Sequence
 
@@ -39,7 +39,7 @@ class Unit(Struct, frozen=True, gc=False):
     binary: bool = False  # make device code alone, with no host object around it
     precompiles: bool = False  # the source is a header, to be precompiled
     precompiled: str = ""  # a header to include first, whose precompiled form lies beside it
-    form: str | None = None  # of that code: FATBIN, OPTIX_IR, or else the image of one arch
+    form: str | None = None  # for device code alone: FATBIN, OPTIX_IR, or None for one arch's image
 
     @property
     def user_flags(self) -> list[str]:

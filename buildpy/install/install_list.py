@@ -1,4 +1,6 @@
-"""Writes what `buildpy install` reads."""
+"""At configure time, works out what `buildpy install` copies and what its packages say, and stores that as
+install.json.
+"""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -83,7 +85,7 @@ class _Parts:
         if is_installed(target):
             part.project, part.component = target.scope.project.name, target.install.component
         to = installed_in(target) if is_installed(target) else None
-        if to and (target.kind.copies or not target.kind.has_usual_folder):
+        if to and (target.kind.copies or not target.kind.has_install_folder):
             part.files = tuple(File(os.path.normpath(f"{to}/{name}"), path) for name, path in self._loose(target))
         elif target.kind.product not in (Product.OBJECTS, Product.GENERATED_FILES):
             # Without `to`, the prefix is laid out as the output folder is.
@@ -106,14 +108,14 @@ class _Parts:
         return part
 
     def _loose(self, target: Target) -> Iterator[tuple[str, str]]:
-        """The name and the path of each file of a target that is no library and no program."""
+        """The name and path of each file that a target installs, if it is no library or program."""
         yield from (target.copies or {}).items()
         gen_dir = self._paths.layout.gen_dir(target.name)
         for path in main_files(target, self._paths.layout):
             yield relative(path, gen_dir if is_inside(path, gen_dir) else self._out), path
 
     def _offer(self, target: Target, part: Part) -> None:
-        """Fill in what the users of a library get from it."""
+        """Fill in the link flags, libraries and headers that a library's users get."""
         keys, public = target.keys, target.public
         part.public_deps = tuple([dep.name for dep in target.public_deps if dep.name in part.deps])
         part.whole_archive = keys.whole_archive
@@ -176,7 +178,7 @@ class _Parts:
         )
 
     def _named_headers(self, target: Target) -> Iterator[File]:
-        """A header keeps the name by which the target's users include it."""
+        """The files of `headers`. Each is installed under the name by which users include it."""
         keys, public = target.keys, target.public
         commands = [dep for dep in target.deps if dep.kind.generates]
         generated = {path for command in commands for path in command.outputs}
@@ -201,7 +203,7 @@ class _Parts:
         return any(is_inside(path, home) for home in homes)
 
     def _runtime(self, language: str, shared: bool) -> list[str]:
-        """What buildpy's own link adds for a language, and a user's link with a C compiler would not."""
+        """The runtime libraries of a language, which a user's link with a C compiler would lack."""
         if (language, shared) not in self._runtimes:
             tool = self._toolchains.get(language)
             found = tool.runtime(shared=shared) if tool else []
@@ -220,7 +222,7 @@ def _package_of(target: Target) -> install.Package:
 
 
 def _refuse_shared_names(stored: install.Install, targets: Sequence[Target], problems: Problems) -> None:
-    """CMake would keep the first of two targets with one name, and say nothing."""
+    """Refuse two targets with one exported name, as CMake would silently keep the first."""
     owners: dict[str, Target] = {}
     for target in targets:
         name = stored.parts[target.name].export_name or _package_of(target).namespace + target.name
@@ -230,7 +232,7 @@ def _refuse_shared_names(stored: install.Install, targets: Sequence[Target], pro
 
 
 def _move_headers(part: Part, to: str) -> None:
-    """A library with no file of its own has only its headers for `to` to place."""
+    """Apply `install: {to: …}` to a header-only library."""
 
     def moved(path: str) -> str:
         return os.path.normpath(to + path.removeprefix("include")) if is_inside(path, "include") else path

@@ -1,4 +1,4 @@
-"""Copies what was built, and what that needs, into a prefix."""
+"""Copies built files, with the libraries and headers that they need, into an install prefix."""
 
 import filecmp
 import os
@@ -22,7 +22,7 @@ def load(layout: Layout) -> Install:
 
 
 def chosen(stored: Install, components: Sequence[str]) -> list[str]:
-    """The targets of some components, or of all."""
+    """The names of the targets in `components`; with none, of all that are installed."""
     known = {part.component for part in stored.parts.values() if part.component}
     if not known:
         hint = "write `install: true` on a target; `buildpy plan` says which are skipped"
@@ -63,7 +63,7 @@ def install_into(prefix: str, layout: Layout, stored: Install, names: list[str])
 
 
 def destinations(stored: Install) -> set[str]:
-    """Of every component's files, without those of the packages."""
+    """Where every component's files are installed, leaving out the CMake and pkg-config files."""
     names = [name for name, part in stored.parts.items() if part.component]
     return {file.destination for file in _files(stored, names, "")}
 
@@ -95,7 +95,7 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
     for name in closure(stored, names, lambda part: part.deps):
         part = parts[name]
         yield from part.needed_to_run
-        yield from _with_their_needs(part.vendored)
+        yield from _with_needed_libraries(part.vendored)
         if name in wanted:
             yield from part.files
         if name in wanted or name in linked:
@@ -112,7 +112,7 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
 def _headers_in(top: str, to: str, root: str) -> Iterator[File]:
     if not os.path.isdir(os.path.dirname(top)):
         raise UserError(f"the headers in {top} are gone", hint="install where the sources are")
-    # Such a folder is all for users, whose headers may have any name. Another may be a whole source tree.
+    # Take every file of a folder named include. Any other may be a whole source tree, so take only its headers.
     is_dedicated = os.path.basename(top) == "include"
     for folder, below, found in os.walk(top, followlinks=True):
         real = os.path.realpath(folder)
@@ -122,8 +122,8 @@ def _headers_in(top: str, to: str, root: str) -> Iterator[File]:
                 yield File(os.path.normpath(f"{to}/{os.path.relpath(path, top)}"), path)
 
 
-def _with_their_needs(libraries: Sequence[str]) -> Iterator[File]:
-    """Prebuilt libraries by the names that a link and the loader use, and those beside them that they load."""
+def _with_needed_libraries(libraries: Sequence[str]) -> Iterator[File]:
+    """Prebuilt libraries under their link name and SONAME, with the libraries beside them that they load."""
     todo, seen = list(libraries), set(libraries)
     while todo:
         path = todo.pop()
@@ -140,7 +140,7 @@ def _with_their_needs(libraries: Sequence[str]) -> Iterator[File]:
 
 
 def _holds_sources(folder: str, root: str) -> bool:
-    """Not hidden, no build folder, not the prefix, and no link that leads back up."""
+    """Whether to look for headers in a folder: it is not hidden, a build folder, the prefix, or a link to a parent."""
     real = os.path.realpath(folder)
     leads_up = is_inside(os.path.dirname(folder), real)
     return not (os.path.basename(folder)[0] == "." or real == root or leads_up or os.path.isdir(f"{folder}/{STATE}"))
@@ -158,7 +158,7 @@ def _by_destination(layout: Layout, found: list[File]) -> dict[str, File]:
 
 
 def _packages(stored: Install, names: list[str], root: str) -> dict[str, str]:
-    """A package also covers the project's components that were installed there earlier."""
+    """The CMake and pkg-config files. They also cover the components that were installed there earlier."""
     parts, wanted, texts = stored.parts, set(names), dict[str, str]()
     for project in dict.fromkeys(parts[name].project for name in names if parts[name].description.is_linked_by_users):
         members = [
@@ -193,7 +193,10 @@ def _check(root: str, destination: str) -> None:
 
 
 def _put(path: str, file: File) -> bool:
-    """Replaces the name, never the contents: a running program keeps its file, and an old link is not followed."""
+    """Install one file if it differs.
+
+    It is renamed into place, so a running program keeps its file and an old link is not followed.
+    """
     mode = 0o755 if file.link or os.stat(file.source).st_mode & 0o100 else 0o644
     if os.path.islink(path):
         if os.readlink(path) == file.link:

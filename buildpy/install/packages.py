@@ -17,7 +17,8 @@ _CMAKE_LANGUAGES = {name: name.upper() for name in LANGUAGES}
 _CMAKE_LANGUAGES["host"] = ",".join(name.upper() for name, each in LANGUAGES.items() if not each.host_flag_prefix)
 _CMAKE_TYPES = {Product.ARCHIVE: "STATIC", Product.SHARED_LIBRARY: "SHARED"}
 _GENERATOR_ESCAPES = {">": "$<ANGLE-R>", ",": "$<COMMA>", ";": "\\;", "$": "$<1:$>"}
-_SAME_PARTS = {"any_newer": 0, "same_major": 1, "same_minor": 2, "exact": 3}  # of a version and the one asked for
+# how many leading parts of two versions must be equal
+_SAME_PARTS = {"any_newer": 0, "same_major": 1, "same_minor": 2, "exact": 3}
 _CMAKE_YEARS = {2003: 1998, 1989: 1990, 2018: 2017}  # the standards that CMake knows by another name
 
 
@@ -67,7 +68,7 @@ def _is_path(part: Part, word: str) -> bool:
 
 
 def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, dict[str, str]]:
-    """Its name, the command that makes it, and its properties, which are quoted but for the quotes themselves."""
+    """A target's name in CMake, the command that declares it, and its properties, which are escaped but not in quotes."""
 
     def text(value: str, special: str = r"[;]|\$(?=<)") -> str:
         return quoting.cmake(re.sub(special, lambda found: _GENERATOR_ESCAPES[found[0]], value))[1:-1]
@@ -131,7 +132,7 @@ def _cmake_year(standard: str) -> str:
 
 
 def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -> str:
-    """A static library's needs are in Libs, not Libs.private: it cannot be linked without them."""
+    """The text of a .pc file. A static library's deps go in Libs, not Libs.private, as it cannot link without them."""
 
     def text(value: str) -> str:
         return re.sub(r"""([\s\\"'#{])""", r"\\\1", value)

@@ -1,4 +1,4 @@
-"""Writes the graph as a ninja manifest. Rules go through templates; edges are written here, as there are very many."""
+"""Writes the build graph as the text of build.ninja. Rules come from templates; edges are written here, for speed."""
 
 import os
 from collections import Counter, defaultdict
@@ -16,17 +16,17 @@ from buildpy.staleness import watcher
 
 
 def body(graph: Graph, paths: Paths, pools: Mapping[str, Pool]) -> list[str]:
-    """The lines of build.ninja, but for those of `ending`."""
+    """The lines of build.ninja, except those of `ending`."""
     compiles = order.longest_first(graph, paths.layout)
     lines = actions(graph, paths, compiles, pools)
-    if favoured := order.favoured_by_default(graph, compiles):
-        edges, end = order.head_start(favoured, paths)
+    if prioritized := order.prioritized_by_default(graph, compiles):
+        edges, end = order.priority_chain(prioritized, paths)
         lines.append(f"{edges}default {quoting.path(end)}\n")
     return lines
 
 
 def ending(paths: Paths) -> str:
-    """The edge of the check. ninja runs it before all else, as it does any step that the manifest depends on."""
+    """The edge of the staleness check. ninja runs it first, as the manifest depends on it."""
     checked, always = (quoting.path(paths.state(name)) for name in (CHECKED, "always"))
     source = quoting.command([f"--source={paths(paths.root)}"])
     # An interrupt removes the outputs of the steps that are running, so build.ninja itself must not be one.
@@ -43,7 +43,7 @@ def actions(graph: Graph, paths: Paths, compiles: Sequence[Compile], pools: Mapp
     for flags, text in texts.items():
         texts[flags] = text[len(starts[flags.rule]) :]
     watch, log = watcher.in_rules(paths, is_built=graph.is_watched)
-    head = rendering.render_kept(
+    head = rendering.render_cached(
         paths.layout.state("rules.json"),
         "build.ninja.j2",
         builddir=quoting.text(paths.out.rstrip("/")),
@@ -62,13 +62,13 @@ def actions(graph: Graph, paths: Paths, compiles: Sequence[Compile], pools: Mapp
     return lines
 
 
-def signpost(graph: Graph, folder: str, layout: Layout) -> bytes:
-    """A manifest for a folder where a user might run ninja by mistake."""
+def redirect(graph: Graph, folder: str, layout: Layout) -> bytes:
+    """A manifest that only tells the user where to run ninja, for a folder where they might try by mistake."""
     ninja_dir = layout.ninja_dir
     how = "`ninja`, with no -C," if os.path.dirname(folder) == ninja_dir else "`ninja`"
     names = sorted({*graph.nodes, *(goal.name for goal in graph.goals)})
     message = quoting.command([f"This build does not run from here. Run {how} in {ninja_dir}"])
-    head = rendering.render_kept(layout.state("signpost.json"), "elsewhere.ninja.j2", message=message)
+    head = rendering.render_cached(layout.state("signpost.json"), "elsewhere.ninja.j2", message=message)
     return os.fsencode(f"{head}build {quoting.paths(names)}: phony .buildpy-elsewhere\ndefault all\n")
 
 
@@ -79,7 +79,7 @@ def _common_starts(texts: dict[Flags, str]) -> dict[str, str]:
         by_rule[flags.rule].append(text)
     starts = {}
     for rule, each in sorted(by_rule.items()):
-        first, last = min(each), max(each)  # what these two share, all between them do
+        first, last = min(each), max(each)  # a prefix of the least and the greatest is a prefix of all
         shared = next((at for at, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
         # Cut before a flag, as ninja would drop a space at the start of the rest.
         starts[rule] = first[: first.rfind(" -", 0, shared) + 1]
@@ -87,9 +87,9 @@ def _common_starts(texts: dict[Flags, str]) -> dict[str, str]:
 
 
 def _compiles(compiles: Sequence[Compile], texts: dict[Flags, str], pools: Mapping[str, Pool]) -> list[str]:
-    """It empties `texts`, so that their memory serves for the lines.
+    """The edges of the compiles. `texts` is emptied along the way, to save memory.
 
-    Every input is order-only, so ninja passes over its time. The check tells ninja of those that other steps make.
+    Every input is order-only, so ninja ignores its time. The check tells ninja of the inputs that other steps make.
     """
     lines, number = [], -1
     names: dict[Flags, str] = {}
@@ -140,7 +140,7 @@ def _steps(graph: Graph) -> list[str]:
 
 
 def _file(path: str, goals: Container[str]) -> str:
-    """To ninja a file that is named like a goal is that goal, so such a file is reached another way."""
+    """Spell a file that has a goal's name by another path, or ninja would take it for the goal."""
     return f"/proc/self/cwd/{path}" if path in goals else path
 
 

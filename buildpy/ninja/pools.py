@@ -34,7 +34,7 @@ def share(needs: Iterable[int], budget: int, jobs: int) -> dict[int, Pool]:
     left = budget - sum(each[0] for each in classes)
     for cap in (jobs, max(sizes, default=0)):  # first up to ninja's default -j, then what is left over
         while able := [i for i, each in enumerate(classes) if depths[i] < min(cap, sizes[i]) and each[0] <= left]:
-            # The class with the most work waiting for each slot; a hungry compile is a slow one.
+            # Give a slot to the class with the most work for each slot. A compile that needs more memory is slower too.
             chosen = max(able, key=lambda i: sizes[i] * classes[i][0] / depths[i])
             depths[chosen] += 1
             left -= classes[chosen][0]

@@ -1,4 +1,4 @@
-"""Finds ninja, and knows what it cannot do."""
+"""Finds the ninja program and its version, and refuses paths that it cannot track."""
 
 import re
 import shutil
@@ -11,7 +11,7 @@ from buildpy.system import probe
 NEWER = (1, 13)
 ELSEWHERE = "rename it; or, if that part lies above the project, build in a folder inside it"
 # The characters that some compiler or some ninja has trouble with.
-odd_characters = re.compile(r"""[*;<>^|`"'&?#$\\]""").findall
+special_characters = re.compile(r"""[*;<>^|`"'&?#$\\]""").findall
 _NEVER = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]|:(?: |$)").search
 
 
@@ -19,14 +19,14 @@ class Untrackable(NamedTuple):
     """The characters that end a name in a list of headers. ninja then finds no such file, and rebuilds for ever."""
 
     always: str
-    in_older: str = ""  # than NEWER
+    in_older: str = ""  # characters that only a ninja older than NEWER fails on
 
 
 IN_DEPFILES = Untrackable("*;<>^|`\\", "\"'&?")
 
 
 def ninja_program() -> str:
-    """The user's own comes first: a second version on one build folder would discard its log and rebuild everything."""
+    """The ninja on PATH, or else the wheel's. A second version would discard the build log and rebuild everything."""
     if found := shutil.which("ninja"):
         return found
     import ninja
@@ -48,7 +48,7 @@ def version_of(program: str) -> Version:
 
 
 def check_trackable(path: str, untrackable: Untrackable, at: Place) -> None:
-    odd, never = odd_characters(path), _NEVER(path)
+    odd, never = special_characters(path), _NEVER(path)
     for character in [never[0][0]] if never else filter(untrackable.always.__contains__, odd):
         raise UserError(f"ninja cannot track the headers of {path!r}, as the path holds {character!r}", at, ELSEWHERE)
     for character in filter(untrackable.in_older.__contains__, odd):

@@ -1,4 +1,4 @@
-"""All quoting for ninja and for the shell that ninja starts."""
+"""Quotes text for ninja, for the shell that ninja starts, and for CMake files."""
 
 import re
 import shlex

@@ -1,4 +1,6 @@
-"""Settles the requested archs against what the compilers support."""
+"""Decides the build's archs from flags, presets, variables and `default_archs`, and checks that the compilers support
+them.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -24,7 +26,7 @@ class Requested(Struct, frozen=True):
     missing: tuple[Language, ...]  # the languages whose default archs were left out for want of a compiler
 
     def of(self, language: str) -> tuple[Arch, ...]:
-        """The archs that bear on a source: its vendor's, or all of them for a host source."""
+        """The archs that apply to a source: its vendor's, or all of them for a host source."""
         if language not in GPU_LANGUAGES:
             return self.archs
         return tuple(arch for arch in self.archs if language_of(arch).name == language)
@@ -36,7 +38,7 @@ class ArchRequest:
     def __init__(self, choices: Choices, compilers: Compilers, listing: Listing, diagnostics: Diagnostics) -> None:
         self._choices, self._compilers, self._diagnostics = choices, compilers, diagnostics
         self._listing, self.torch_use = listing, TorchUse()
-        self._followed_torch = False  # when the archs were settled
+        self._followed_torch = False  # the value of `follows_torch` when the archs were decided
         self._defaults: Sequence[str] = ()
         self._are_chosen = False
         self._settled: Requested | None = None
@@ -70,7 +72,10 @@ class ArchRequest:
         return self._choices.settings.is_for_wheel or bool(self.torch_use)
 
     def check_order(self) -> None:
-        """Call when all recipes are read."""
+        """Refuse archs that were decided before the recipes showed a use of torch.
+
+        Call it when all recipes are read.
+        """
         is_late = self._settled and self._followed_torch != self.follows_torch
         if is_late and not self._choices.asked_archs and self._torch_archs:
             cause = "the archs were used before the recipes had shown whether torch's variables choose them"
@@ -82,7 +87,7 @@ class ArchRequest:
 
     @cached_property
     def _torch_archs(self) -> list[str]:
-        """Scripts set the variables of both vendors, and torch reads the one that it was built for."""
+        """The archs from torch's variable for its own vendor. Scripts often set those of both."""
         variables = self._choices.settings.torch_variables
         languages = [language for language, name in torch_archs.ARCH_VARIABLES.items() if name in variables]
         if languages and (installed := bindings.installed_torch(self._listing)) and installed.language:
@@ -103,7 +108,7 @@ class ArchRequest:
         return normalize(parse_arch(word) for word in self._asked() or () if word.lower() not in KEYWORDS)
 
     def _settle(self, words: Sequence[str], *, are_defaults: bool) -> Requested:
-        """A default arch that cannot be built is left out with a note. Any other is an error."""
+        """Turn words into archs. A default one that cannot be built is left out with a note; any other is an error."""
         kept: list[Arch] = []
         known: dict[Language, Sequence[Arch]] = {}
         without_compiler: dict[Language, list[str]] = {}

@@ -62,7 +62,7 @@ class Commands:
         return PlannedCommand(inputs, outputs, mentions, replace(job, inputs=inputs))
 
     def _outputs(self, target: Declared) -> tuple[list[str], list[Text]]:
-        """Those that are named one by one, and the globs."""
+        """A command's outputs: the named files, and the globs."""
         keys = target.keys
         if bool(keys.run) == bool(keys.render):
             cause = f"the command '{target.name}' needs either `run` or `render`"
@@ -85,7 +85,7 @@ class Commands:
         return list(dict.fromkeys(str(path) for path in paths if path not in patterns)), patterns
 
     def _mentioned(self, job: Job) -> list[str]:
-        """What the arguments may name. A script or a data file among them is an input, listed or not."""
+        """The paths that the arguments may name. A script or a data file among them is an input, listed or not."""
         paths = [os.path.normpath(os.path.join(job.folder, word)) for word in job.argv if len(word) < 4096]
         values = [word.partition("=")[2] for word in job.argv if "=" in word[:99]]
         values = [os.path.normpath(os.path.join(job.folder, value)) for value in values]

@@ -1,4 +1,7 @@
-"""Judges `when`, `dtypes` and arch selectors. Each refusal names its line and the flag that would lift it."""
+"""Decides whether a target or source passes its `when`, `dtypes` and arch selectors.
+
+Each reason for leaving one out names the recipe's line, and the flag that would bring it back.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -31,12 +34,12 @@ class Verdict(Struct, frozen=True, gc=False):
     why: tuple[str, ...] = ()
 
 
-class Gates:
+class Requirements:
     def __init__(self, choices: Choices, archs: ArchRequest, compilers: Compilers, diagnostics: Diagnostics) -> None:
         self._choices, self._archs, self._compilers, self._where = choices, archs, compilers, diagnostics.where
         self._verdicts: dict[tuple[object, ...], Verdict] = {}
         self._narrowed: dict[tuple[object, ...], Narrowed] = {}
-        # The last of each condition, with the values that it was for. One may fail for thousands of files.
+        # The last reason made for each condition, with the values that it was for. One may fail for thousands of files.
         self._refusals: dict[Place, tuple[tuple[object, ...], dict[str, Any], Reason]] = {}
 
     def check_names(self, values: Mapping[str, Any], scope: Scope) -> None:
@@ -67,7 +70,7 @@ class Gates:
         return [*self.dtypes(keys.dtypes, target.scope), *verdict.reasons]
 
     def conditions(self, conditions: Sequence[Text], names: Names) -> list[Reason]:
-        """Only the first that fails is reported, as a later one may rely on it."""
+        """The reason for the first `when` that fails. Later ones are not evaluated, as they may rely on it."""
         for text in conditions:
             test = expression.condition(text)
             values = test.bind(names, text.at)
@@ -80,11 +83,11 @@ class Gates:
         return []
 
     def _refusal(self, text: Text, test: Expression, values: dict[str, Any]) -> Reason:
-        hint = next(self._remedies(test, values, text.at), "")
-        told = "".join(f" for {name} {value}" for name, value in values.items() if isinstance(value, Captured))
-        return Reason(f"needs `{text.strip()}`, which is false{told} ({self._where(text.at)})", hint)
+        hint = next(self._hints(test, values, text.at), "")
+        reported = "".join(f" for {name} {value}" for name, value in values.items() if isinstance(value, Captured))
+        return Reason(f"needs `{text.strip()}`, which is false{reported} ({self._where(text.at)})", hint)
 
-    def _remedies(self, test: Expression, values: dict[str, Any], at: Place) -> Iterator[str]:
+    def _hints(self, test: Expression, values: dict[str, Any], at: Place) -> Iterator[str]:
         """Flags that make a condition true, found by trying them; failing that, the flags that bear on it."""
         declared = self._choices.options.declared
         for flag, change in self._changes(values):
@@ -155,7 +158,7 @@ class Gates:
         return verdict
 
     def _fixed(self, language: str, limit: Limit, verdict: Verdict) -> Verdict:
-        """Selectors still decide whether a source is compiled. These are then its archs."""
+        """Apply `fixed_archs`, which replaces the archs of a source that has passed its selectors."""
         archs = normalize(arch for arch in limit.parsed if language_of(arch).name == language)
         if not archs:
             return verdict

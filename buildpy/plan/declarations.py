@@ -1,10 +1,10 @@
-"""Reads recipes into declared targets."""
+"""Reads recipes, and registers the targets that they declare."""
 
 from buildpy.errors import Problems
 from buildpy.externals import find
 from buildpy.plan.expand import Expander
 from buildpy.plan.groups import Registry
-from buildpy.plan.includes import Tree
+from buildpy.plan.includes import RecipeTree
 from buildpy.plan.model import Declared
 from buildpy.plan.scope import Scope
 
@@ -12,7 +12,7 @@ from buildpy.plan.scope import Scope
 class Declarations:
     """Every target that has been read so far. A generator or an external may bring more recipes while planning."""
 
-    def __init__(self, tree: Tree, expander: Expander, registry: Registry, problems: Problems) -> None:
+    def __init__(self, tree: RecipeTree, expander: Expander, registry: Registry, problems: Problems) -> None:
         self.tree, self.expander, self.registry, self._problems = tree, expander, registry, problems
 
     def read(self, path: str, parent: Scope | None = None, folder: str = "", prefix: str = "") -> list[Declared]:

@@ -1,4 +1,6 @@
-"""Makes targets from a recipe's entries: layers are merged, and `foreach`, `matrix` and `variants` multiplied out."""
+"""Expands a recipe's entries into declared targets: merges defaults and templates, and multiplies out `foreach`,
+`matrix` and `variants`.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,7 +13,7 @@ from msgspec import Struct
 from buildpy.errors import Problems, UserError, suggest
 from buildpy.kinds import KINDS, Kind
 from buildpy.plan import forms, variants
-from buildpy.plan.conditions import Gates
+from buildpy.plan.conditions import Requirements
 from buildpy.plan.files import FileFinder
 from buildpy.plan.filters import Hit, Matcher
 from buildpy.plan.forms import FILE_KEYS, KEYS_OF_KIND, TARGET_ONLY
@@ -27,8 +29,8 @@ from buildpy.recipe.keys import Public, TargetKeys, merge
 from buildpy.recipe.shapes import Block, Reader
 from buildpy.recipe.values import check_name, typed_value
 
-MOST_TARGETS = 100_000
-MOST_TEMPLATE_DEPTH = 50
+MAX_TARGETS = 100_000
+MAX_TEMPLATE_DEPTH = 50
 _CHECKED_NAMES = ("archs", "exclude_archs", "tuned_for", "fixed_archs", "dtypes")
 
 _Axis = list[tuple[Any, Block | None]]  # each value, and the settings that come with it
@@ -51,15 +53,15 @@ class _Entry(Struct):
 
 class Expander:
     def __init__(
-        self, finder: FileFinder, gates: Gates, matcher: Matcher, outputs: Outputs, diagnostics: Diagnostics
+        self, finder: FileFinder, gates: Requirements, matcher: Matcher, outputs: Outputs, diagnostics: Diagnostics
     ) -> None:
         self._outputs = outputs
-        self.unfinished: dict[Declared, tuple[_Entry, tuple[Choice, ...]]] = {}  # those that call output_of
+        self.unfinished: dict[Declared, tuple[_Entry, tuple[Choice, ...]]] = {}  # targets that call output_of
         self._finder, self._gates, self._matcher, self._diagnostics = finder, gates, matcher, diagnostics
         self._count = 0
         self._inherited: dict[Scope, tuple[Block, ...]] = {}
         self.excluded: list[Excluded] = []  # files that `exclude` kept from becoming targets
-        self.empty_groups: list[str] = []  # those of entries that made no target
+        self.empty_groups: list[str] = []  # the groups of entries that made no target
 
     def expand(self, scopes: Sequence[Scope]) -> list[Declared]:
         self._outputs.is_early = True
@@ -92,8 +94,8 @@ class Expander:
                     entries.append(self._entry(scope, name, block))
                 except UserError as error:
                     problems.add(error)
-                if self._count > MOST_TARGETS:
-                    cause = f"'{name}' takes the project past the limit of {MOST_TARGETS:,} targets"
+                if self._count > MAX_TARGETS:
+                    cause = f"'{name}' takes the project past the limit of {MAX_TARGETS:,} targets"
                     problems.add(UserError(cause, name.at, "use fewer values in its matrix"))
                     problems.check()
         for entry in entries:
@@ -143,8 +145,8 @@ class Expander:
             if name in above:
                 chain = " -> ".join((*above, name))
                 raise UserError(f"templates extend one another in a cycle: {chain}", name.at, "remove this one")
-            if len(above) > MOST_TEMPLATE_DEPTH:
-                raise UserError(f"templates are nested past the limit of {MOST_TEMPLATE_DEPTH}", name.at, "merge some")
+            if len(above) > MAX_TEMPLATE_DEPTH:
+                raise UserError(f"templates are nested past the limit of {MAX_TEMPLATE_DEPTH}", name.at, "merge some")
             template = scope.templates[name]
             if template not in found:
                 self._templates(scope, template, found, (*above, name))[template] = None
@@ -158,7 +160,7 @@ class Expander:
         if "foreach" in values:
             exclusions = []
             for layer in entry.layers:
-                with suppress(UserError):  # one that uses an axis is read for each target, and its mistakes with it
+                with suppress(UserError):  # an `exclude` that uses an axis is evaluated, and checked, for each target
                     exclusions += layer.resolve(scope, ["exclude"]).get("exclude", ())
             found: dict[str, Found] = {}
             for pattern in values["foreach"]:
@@ -221,7 +223,7 @@ class Expander:
             for block in layer.get("public", ()):
                 public = block.values if reasons else block.resolve(names)
                 merge(exported, public)
-                if "std" in public:  # it only raises the target's own
+                if "std" in public:  # a public `std` is only a minimum for the target itself
                     public = {key: value for key, value in public.items() if key != "std"}
                 merge(values, public)
             for block in layer.get("interface", ()):
@@ -263,7 +265,7 @@ class Expander:
             self._gates.check_names(values, scope)
         keys = TargetKeys(**values)
         target = Declared(names.name, name.at, kind, keys, scope, names, public, () if reasons else tuple(why), reasons)
-        if keys.install and not kind.has_usual_folder:
+        if keys.install and not kind.has_install_folder:
             forms.refuse_install_without_folder(target, own)
         if names.name in self._outputs.asked_early:
             self.unfinished[target] = entry, variant
@@ -287,7 +289,7 @@ class Expander:
             values[key] = (file.path, *(() if kind.must_not_compile else values.get(key, ())))
             if kind.compiles or kind.copies:
                 return reasons
-        for hit in hits:  # it is not sifted as a source is, so the rules judge the target itself
+        for hit in hits:  # the file is not filtered as a source, so the filters apply to the target itself
             seen = names.with_file(file, hit.named)
             reasons = reasons or self._gates.conditions(hit.rule.values.get("when", ()), seen)
             keys = FILE_KEYS - {"when"} if kind.compiles else {"dtypes", "archs", "exclude_archs"}

@@ -1,4 +1,4 @@
-"""Turns the files, globs and exclusions in a recipe into paths."""
+"""Turns the file names, globs and exclusions in a recipe into lists of paths."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _OWN_FILES = ("build.ninja", "compile_commands.json", "CTestTestfile.cmake", ".g
 
 
 class _Exclusions:
-    """Looked up by the folders above a path, as there may be thousands."""
+    """A list of `exclude` entries, indexed by folder, as there may be thousands."""
 
     def __init__(self, entries: Iterable[tuple[str, list[str]]]) -> None:
         """Each entry is a fixed start, and the segments after it."""
@@ -80,11 +80,14 @@ class FileFinder:
             self._diagnostics.warn(f"'{shown}/' finds no folder", entry.at)
         return start if segments else os.path.dirname(start), found
 
-    def read(self, path: str, most: int) -> bytes:
-        return self._listing.read(path, most)
+    def read(self, path: str, limit: int) -> bytes:
+        return self._listing.read(path, limit)
 
     def excluded_by(self, exclusions: Sequence[Text], path: str) -> Reason | None:
-        """An exclusion covers the files that it names and all that lies in the folders that it names."""
+        """The reason if an exclusion covers a path.
+
+        It covers the files that it names, and all below the folders that it names.
+        """
         if not exclusions:
             return None
         if exclusions is not self._last[0]:

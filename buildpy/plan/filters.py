@@ -21,7 +21,7 @@ from buildpy.recipe.expressions.expression import Names
 from buildpy.recipe.shapes import Block
 from buildpy.recipe.values import Limit
 
-MOST_CAPTURES = 3  # of archs and dtypes, and again of names
+MAX_CAPTURES = 3  # in one pattern, of archs and dtypes; and as many named captures
 _MARKS = {"arch": "\x01", "dtype": "\x02", "any_dtype": "\x02"}
 _NAMED = re.compile(r"<([^<>]*)>")
 
@@ -51,10 +51,8 @@ class Hit(Struct, frozen=True, dict=True):
 class _Pattern:
     def __init__(self, text: Text) -> None:
         self.captures, names = re.findall(r"\{(arch|dtype|any_dtype)\}", text), _NAMED.findall(text)
-        if max(len(self.captures), len(names)) > MOST_CAPTURES:
-            raise UserError(
-                f"a pattern is over the limit of {MOST_CAPTURES} captures", text.at, "one {dtype} finds all"
-            )
+        if max(len(self.captures), len(names)) > MAX_CAPTURES:
+            raise UserError(f"a pattern is over the limit of {MAX_CAPTURES} captures", text.at, "one {dtype} finds all")
         for name in names:
             if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or names.count(name) > 1:
                 hint = "each capture needs a name of its own, which starts with a letter"
@@ -72,7 +70,7 @@ class _Pattern:
         self.plain = plain = _NAMED.sub("[A-Za-z0-9]*", marked)
         segments = plain.split("/")
         self.fits = (lambda path: globs.matches(segments, path)) if self.by_path else globs.name_matcher(plain)
-        # Looking for archs and dtypes takes far longer than this first try.
+        # A quick first test, as looking for archs and dtypes takes far longer.
         self.may_fit = bool if self.by_path else globs.name_matcher(re.sub("[\x01\x02]", "*", plain))
 
     def capture(self, subject: str, dtypes: Dtypes) -> Iterator[tuple[str, str]]:
@@ -100,7 +98,7 @@ class _Pattern:
 class Rules:
     """A list of filters, ready to be tried on many files."""
 
-    FEW = 10  # patterns, which are sooner tried than looked up
+    FEW = 10  # up to this many patterns are tried one by one, without an index
 
     def __init__(self, rules: Iterable[tuple[Block, list[_Pattern]]]) -> None:
         self._patterns = [(rule, pattern) for rule, patterns in rules for pattern in patterns]
@@ -127,7 +125,7 @@ class Rules:
         return [self._patterns[number] for number in sorted(chain.from_iterable(found))]
 
     def _hit(self, rule: Block, captured: list[tuple[str, str]]) -> Hit:
-        """Files that capture the same share one."""
+        """The hit for a filter and its captures. Files with equal captures share one."""
         if (key := (rule, *captured)) not in self._hits:
             archs, every, some = (tuple({text: 0 for kind, text in captured if kind == each}) for each in _MARKS)
             named = {kind[1:]: text for kind, text in reversed(captured) if kind not in _MARKS}  # the first wins

@@ -1,4 +1,6 @@
-"""Which keys a kind of target takes, and the forms of a test that make no program."""
+"""Checks which keys a kind of target takes, and picks the special forms of a test: a script, a must-fail compile, a
+header check.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,7 +29,7 @@ _SHARED_WITH_CHECK = (
 
 
 def form_of(kind: Kind, values: dict[str, Any], own: Block, names: TargetNames) -> Kind:
-    """For a test or a benchmark. `values` are its merged keys, and `own` is its entry."""
+    """The form of a test or a benchmark. `values` are its merged keys, and `own` is its entry."""
     for block in values.get("expect", ()):
         if "compile_error" in block.node and block.resolve(names, ["compile_error"]):
             if not kind.is_test or "run" in values:
@@ -71,7 +73,7 @@ def refuse_useless_keys(block: Block, kinds: Sequence[Kind]) -> None:
 
 
 def refuse_install_without_folder(target: Declared, own: Block) -> None:
-    """A template may give `install: true` to any kind, but in the target's own entry it must do something."""
+    """Refuse `install` with no `to` on a kind that has no default folder. One that comes from a template is ignored."""
     written = target.keys.install
     if "install" in own.node and not (isinstance(written, Block) and "to" in written.node):
         cause = f"the files of a {target.kind.name} have no usual folder to be installed in"

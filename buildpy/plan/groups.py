@@ -1,4 +1,4 @@
-"""Gives each name one meaning: a target or a group."""
+"""The registry of targets and groups: refuses names that clash, and looks up each dep by name."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from buildpy.errors import UserError, suggest
 from buildpy.externals import bindings, builtins
 from buildpy.kinds import BUILT_IN_KIND, KINDS
-from buildpy.plan.includes import Tree
+from buildpy.plan.includes import RecipeTree
 from buildpy.plan.model import NO_KEYS, Declared, Resolved
 from buildpy.plan.scope import NATIVE_PREFIX
 from buildpy.recipe.diagnostics import Diagnostics
@@ -27,7 +27,7 @@ class Dep(Struct, frozen=True, gc=False):
 
 
 class Registry:
-    def __init__(self, tree: Tree, diagnostics: Diagnostics) -> None:
+    def __init__(self, tree: RecipeTree, diagnostics: Diagnostics) -> None:
         self._tree, self._diagnostics, self._problems = tree, diagnostics, diagnostics.problems
         self.targets: dict[str, Declared] = {}
         self.decided: dict[Declared, Resolved] = {}  # each after its deps
@@ -87,7 +87,7 @@ class Registry:
                 self.groups.setdefault(name, {})
 
     def check_run_names(self) -> None:
-        """`ninja test-NAME` must mean one thing."""
+        """Refuse a target or group named test-NAME where that goal already runs the tests of NAME."""
         for name in [*self.targets, *self.groups]:
             if name.startswith("test-") and any(each.kind.is_test for each in self.members(name[5:])):
                 hint = f"`ninja {name}` runs the tests of '{name[5:]}'; rename one of them"

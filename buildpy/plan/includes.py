@@ -5,19 +5,21 @@ from collections.abc import Iterator
 
 from buildpy.builddir.layout import RECIPE_NAME
 from buildpy.errors import Place, UserError, place_of, suggest
-from buildpy.plan.scope import Scope, Shared
+from buildpy.plan.scope import ProjectState, Scope
 from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import Text
 from buildpy.recipe.listing import Listing
 from buildpy.recipe.load import load_recipe
-from buildpy.recipe.outline import MOST_BYTES
-from buildpy.recipe.outline_cache import Outlines
+from buildpy.recipe.outline import MAX_BYTES
+from buildpy.recipe.outline_cache import OutlineCache
 
-MOST_INCLUDE_DEPTH = 50
+MAX_INCLUDE_DEPTH = 50
 
 
-class Tree:
-    def __init__(self, shared: Shared, listing: Listing, outlines: Outlines, diagnostics: Diagnostics) -> None:
+class RecipeTree:
+    def __init__(
+        self, shared: ProjectState, listing: Listing, outlines: OutlineCache, diagnostics: Diagnostics
+    ) -> None:
         self._shared, self._listing, self._outlines, self._diagnostics = shared, listing, outlines, diagnostics
         self._read: set[tuple[str, str]] = set()
         self._misnamed: dict[str, Text] = {}
@@ -49,11 +51,14 @@ class Tree:
                     vocabularies[0].parse(name, place_of(name))
 
     def _add(self, path: str, folder: str, parent: Scope | None, prefix: str, chain: tuple[str, ...]) -> None:
-        """`chain` holds the real paths of the recipes that lead to this one, and last its own."""
+        """Read one recipe and its includes.
+
+        `chain` holds the real paths of the recipes that lead to it, and last its own.
+        """
         problems = self._diagnostics.problems
         self._read.add((prefix, chain[-1]))
         try:
-            data = self._listing.read(path, MOST_BYTES)
+            data = self._listing.read(path, MAX_BYTES)
         except OSError as error:
             raise UserError(f"cannot read the recipe: {error.strerror}", Place(path), "check its permissions") from None
         known_problems = len(problems.found)
@@ -78,9 +83,9 @@ class Tree:
                         raise UserError(
                             f"recipes include one another in a cycle: {cycle}", entry.at, "remove this include"
                         )
-                    if len(chain) > MOST_INCLUDE_DEPTH:
+                    if len(chain) > MAX_INCLUDE_DEPTH:
                         raise UserError(
-                            f"includes are nested past the limit of {MOST_INCLUDE_DEPTH}", entry.at, "flatten them"
+                            f"includes are nested past the limit of {MAX_INCLUDE_DEPTH}", entry.at, "flatten them"
                         )
                     if (prefix, target) not in self._read:
                         with problems:
@@ -96,7 +101,7 @@ class Tree:
         return self._real_paths[path]
 
     def _note_misnamed(self, entry: Text, recipes: list[str]) -> None:
-        """A glob passes over a folder with no recipe, so a recipe with the wrong name would be lost in silence."""
+        """Note recipes with a wrong name, such as buildpy.yml. A glob would skip their folders in silence."""
         folders = set(map(os.path.dirname, recipes))
         for path in self._listing.glob(f"{entry}/[Bb][Uu][Ii][Ll][Dd][Pp][Yy].[Yy]*[Ll]"):
             if os.path.dirname(path) not in folders and path.lower().endswith((".yml", ".yaml")):

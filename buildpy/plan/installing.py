@@ -1,4 +1,4 @@
-"""Which targets an install takes in."""
+"""Decides which targets are installed, and which deps come along."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,13 @@ from buildpy.plan.model import Target, reach
 
 
 def is_installed(target: Target) -> bool:
-    """`defaults` and templates may give `install` to kinds that have nothing to install."""
+    """Whether a target is installed.
+
+    `defaults` and templates may give `install` to kinds that have nothing to install.
+    """
     if not target.keys.install or not target.kind.installs or target.scope.prefix:
         return False
-    return target.kind.has_usual_folder or target.install.to is not None
+    return target.kind.has_install_folder or target.install.to is not None
 
 
 def installed_in(target: Target) -> str | None:
@@ -18,8 +21,8 @@ def installed_in(target: Target) -> str | None:
 
 
 def needed_by(target: Target) -> Sequence[Target]:
-    """The deps that leave a trace in what is installed. A program that is a dep is only built first."""
-    if target.kind.copies or not target.kind.has_usual_folder:
+    """The deps that affect what is installed. A program that is a dep is only built first."""
+    if target.kind.copies or not target.kind.has_install_folder:
         return ()
     return [dep for dep in target.deps if dep.kind.is_linked_by_users or dep.kind.generates]
 

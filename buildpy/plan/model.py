@@ -1,4 +1,4 @@
-"""What the planner hands to later stages. Paths are absolute.
+"""The types that the planner hands to later stages. Paths are absolute.
 
 A recipe's entry becomes one or more `Declared` targets. The planner turns each into a `Target`, which is built, or a
 `Skipped` one. None of these changes after it is made.
@@ -36,7 +36,7 @@ class File(Struct, frozen=True, gc=False):
     path: str
     language: str  # empty for a file that is embedded or only installed
     archs: tuple[Arch, ...]
-    keys: FileKeys  # the target's, with those of its filters and source sets laid over
+    keys: FileKeys  # the target's keys, merged with those of the file's filters and source sets
     why: tuple[str, ...] = ()
 
 
@@ -52,29 +52,29 @@ class PlannedRun(Struct, frozen=True, gc=False):
     data: tuple[str, ...] = ()  # keys of its target's `copies`
 
 
-class Described(Struct, frozen=True, eq=False):
+class TargetBase(Struct, frozen=True, eq=False):
     """What the recipes say of a target."""
 
     name: str
     at: Place
     kind: Kind
-    keys: TargetKeys  # with its own public keys laid over
+    keys: TargetKeys  # merged with its own public keys
     scope: Scope
     names: Names
     public: Public  # for an external that was found, also what finding it gave
-    why: tuple[str, ...]  # the decisions that went its way
+    why: tuple[str, ...]  # why it is built
 
     @property
     def local_name(self) -> str:
-        """Without the prefix of the external whose recipe declares it."""
+        """Its name without the prefix of the external whose recipe declares it."""
         return self.name.removeprefix(self.scope.prefix)
 
 
-class Declared(Described, frozen=True, eq=False):
-    reasons: Sequence[Reason] = ()  # any that are known before its deps and files are looked at, such as its `when`
+class Declared(TargetBase, frozen=True, eq=False):
+    reasons: Sequence[Reason] = ()  # reasons to skip it that are known before its deps and files, such as its `when`
 
 
-class Target(Described, frozen=True, eq=False, kw_only=True):
+class Target(TargetBase, frozen=True, eq=False, kw_only=True):
     deps: tuple["Target", ...]
     public_deps: tuple["Target", ...]
     skipped_deps: tuple[str, ...]  # optional ones
@@ -98,7 +98,7 @@ class Target(Described, frozen=True, eq=False, kw_only=True):
 
     @property
     def own_deps(self) -> tuple["Target", ...]:
-        """Those that it is compiled and linked with: not the ones that are under `interface` alone."""
+        """The deps that it is compiled and linked with, which leaves out those under `interface` alone."""
         if not self.keys.interface:
             return self.deps
         for_users = [name for block in self.keys.interface for name in block.resolve(self.names).get("deps", ())]
@@ -124,7 +124,7 @@ class Target(Described, frozen=True, eq=False, kw_only=True):
         return self.public.libs if self.kind.is_external else self.keys.libs
 
 
-class Skipped(Described, frozen=True, eq=False):
+class Skipped(TargetBase, frozen=True, eq=False):
     reasons: Sequence[Reason]
     deps: tuple[str, ...] = ()
     skipped_deps: tuple[str, ...] = ()
@@ -167,9 +167,9 @@ def reach(starts: Sequence[Target], onward: Callable[[Target], Sequence[Target]]
 
 
 class Reach:
-    """`reach` for many questions on one graph. It remembers each target's answer, and joins those."""
+    """`reach` with a cache, for many queries on one graph."""
 
-    MOST = 200  # targets in an answer that is kept. A long chain would otherwise take memory by its square.
+    MAX_CACHED = 200  # the longest answer to cache; a long chain would otherwise take quadratic memory
 
     def __init__(self, onward: Callable[[Target], Sequence[Target]]) -> None:
         self._onward = onward
@@ -184,9 +184,9 @@ class Reach:
         known = self._backwards
         for target in reversed(targets):
             if target not in known:
-                below = self._joined(self._onward(target), depth + 1) if depth < self.MOST else None
-                known[target] = None if below is None or len(below) > self.MOST else (*below, target)
-            if (part := known[target]) is None or len(parts) > 10 * self.MOST:
+                below = self._joined(self._onward(target), depth + 1) if depth < self.MAX_CACHED else None
+                known[target] = None if below is None or len(below) > self.MAX_CACHED else (*below, target)
+            if (part := known[target]) is None or len(parts) > 10 * self.MAX_CACHED:
                 return None
             parts += part
         return parts if len(targets) < 2 else tuple(dict.fromkeys(parts))

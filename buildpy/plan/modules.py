@@ -1,4 +1,4 @@
-"""What follows for a target from being a Python module, or from linking torch, pybind11 or nanobind."""
+"""Adds the macros, sources and deps that Python modules need, and targets that link torch, pybind11 or nanobind."""
 
 import sys
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from buildpy.errors import UserError
 from buildpy.externals import builtins
 from buildpy.externals.bindings import NANOBIND, PYBIND11, TORCH, TORCH_GPU, TORCH_PYTHON
-from buildpy.plan.model import Declared, Described, File, Reach, ResolvedProject, Skipped, Target, linked_deps
+from buildpy.plan.model import Declared, File, Reach, ResolvedProject, Skipped, Target, TargetBase, linked_deps
 from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import text_at
 from buildpy.toolchains.languages import CXX
@@ -16,13 +16,13 @@ from buildpy.toolchains.languages import CXX
 _FIRST_STABLE_NANOBIND = 12
 
 
-def is_built_in(target: Described) -> bool:
-    """A recipe's own target may have the name of a built-in one."""
+def is_built_in(target: TargetBase) -> bool:
+    """Whether a target is a built-in external. A recipe's own target may have the same name."""
     return target.kind.is_external and not (target.keys.find or target.keys.deps) and builtins.is_builtin(target.name)
 
 
 def warn_of_missing(project: ResolvedProject, diagnostics: Diagnostics) -> None:
-    """For a wheel."""
+    """Warn of each Python module that the wheel will lack."""
     for each in (each for each in project.targets.values() if each.kind.is_module and not each.scope.prefix):
         if isinstance(each, Skipped):
             diagnostics.warn(
@@ -67,7 +67,7 @@ class Modules:
         if TORCH in built_in:
             macros.append(f"TORCH_EXTENSION_NAME={module.import_name.rpartition('.')[2]}")
         if nanobind := built_in.get(NANOBIND):
-            # Its library is a part of each module, as the two must agree on the stable ABI.
+            # nanobind's library is compiled into each module, as the two must agree on the stable ABI.
             own = replace(
                 keys,
                 cxx_flags=(*keys.cxx_flags, text_at("-fno-strict-aliasing", module.at), text_at("-w", module.at)),

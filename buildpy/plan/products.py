@@ -12,7 +12,7 @@ _ENDINGS = {FATBIN: "fatbin", OPTIX_IR: "optixir"}
 
 
 def linked(target: Target) -> list[str]:
-    """From the output folder. A shared library's links follow its file."""
+    """The paths of a library or program, from the output folder. A shared library's file comes before its links."""
     product, keys, name = target.kind.product, target.keys, target.file_name
     private = target.scope.prefix.replace("::", "/")
     if product is Product.PROGRAM:
@@ -40,7 +40,7 @@ def device_files(target: Target, file: File, layout: Layout) -> list[tuple[tuple
 
 
 def main_files(target: Target, layout: Layout) -> list[str]:
-    """By absolute path, and without links."""
+    """The absolute paths of a target's files, without its symbolic links."""
     if target.kind.product is Product.DEVICE_BINARIES:
         return [path for file in target.files for _, path in device_files(target, file, layout)]
     return [*target.outputs, *(f"{layout.out}/{name}" for name in linked(target)[:1])]

@@ -1,4 +1,4 @@
-"""The planner's main walk. Each target is decided after its deps, and a skip spreads to its users."""
+"""The planner's main loop: decides each target after its deps. Skipping a target skips those that need it."""
 
 import os
 from collections.abc import Generator, Iterator, Sequence
@@ -12,19 +12,19 @@ from buildpy.externals import bindings, builtins
 from buildpy.externals.find import Externals, Found
 from buildpy.kinds import Product
 from buildpy.plan.commands import Commands, PlannedCommand, runs_at_configure
-from buildpy.plan.conditions import Gates
+from buildpy.plan.conditions import Requirements
 from buildpy.plan.declarations import Declarations
 from buildpy.plan.groups import Dep
-from buildpy.plan.model import Declared, Described, Reason, Resolved, ResolvedProject, Skipped, Target
+from buildpy.plan.model import Declared, Reason, Resolved, ResolvedProject, Skipped, Target, TargetBase
 from buildpy.plan.modules import Modules, is_built_in
 from buildpy.plan.runs import PlannedRuns, Runs
 from buildpy.plan.scope import NATIVE_PREFIX, Scope
-from buildpy.plan.sources import Chooser, Selection
+from buildpy.plan.sources import Selection, SourceChooser
 from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.keys import Public, merge
 
-MOST_GENERATED_DEPTH = 10
+MAX_GENERATED_DEPTH = 10
 _NO_COMMAND, _NO_RUNS = PlannedCommand(), PlannedRuns()
 
 
@@ -47,8 +47,8 @@ class Planner:
     def __init__(
         self,
         declarations: Declarations,
-        gates: Gates,
-        chooser: Chooser,
+        gates: Requirements,
+        chooser: SourceChooser,
         commands: Commands,
         runs: Runs,
         externals: Externals,
@@ -61,7 +61,7 @@ class Planner:
         self._native_externals, self._has_read_native = native_externals, False
         self._runs, self._done = runs, declarations.registry.decided
         self._modules = Modules()
-        self._not_found: dict[Declared, UserError] = {}  # the error, should a target need it
+        self._not_found: dict[Declared, UserError] = {}  # the error to raise if a target needs that external
 
     def plan(self, root: str) -> ResolvedProject:
         registry, declarations = self._registry, self._declarations
@@ -106,7 +106,7 @@ class Planner:
             if self._problems.found:
                 return
             if prefix == NATIVE_PREFIX and not self._writes_recipes(target.local_name):
-                continue  # it runs for this machine only if a program needs it
+                continue  # the native copy of a command runs only if a program needs it
             if target not in self._done:
                 if target.keys.deps or target.keys.optional_deps:
                     self._registry.add_implicit_groups()
@@ -114,8 +114,8 @@ class Planner:
             command = self._done[target]
             for output in command.outputs if isinstance(command, Target) else ():
                 if os.path.basename(output) == RECIPE_NAME:
-                    if depth >= MOST_GENERATED_DEPTH:
-                        cause = f"recipes generate recipes past the limit of {MOST_GENERATED_DEPTH} levels"
+                    if depth >= MAX_GENERATED_DEPTH:
+                        cause = f"recipes generate recipes past the limit of {MAX_GENERATED_DEPTH} levels"
                         raise UserError(cause, target.at, "stop the generator from writing itself")
                     self._read(output, target.scope, prefix=prefix, depth=depth + 1)
 
@@ -297,7 +297,7 @@ class Planner:
     def _reasons_if_empty(self, work: _Work) -> list[Reason]:
         target, keys, selection = work.target, work.target.keys, work.selection
         own_file = self._chooser.own_file(target)
-        # A `foreach` target is for its file, whatever else it compiles.
+        # A `foreach` target is skipped if its own file is dropped, whatever else it compiles.
         dropped = [each for each in selection.dropped if each[0] == own_file]
         if not dropped:
             dropped = selection.dropped
@@ -325,7 +325,7 @@ class Planner:
             externals = self._native_externals if target.scope.is_native else self._externals
             work.found = found = externals.find(target.name, target.keys.find, target.names)
         except NotFound as tried:
-            work.reasons.append(self._give_up(target, tried))
+            work.reasons.append(self._skip_missing(target, tried))
             return
         if found.recipe:
             work.deps += self._read_recipe_of(target, found, found.recipe)
@@ -352,7 +352,7 @@ class Planner:
                 raise UserError(cause, name.at, suggest(name, own))
             yield Dep(own[name], name, is_needed=bool(found.targets))
 
-    def _give_up(self, target: Declared, tried: NotFound) -> Reason:
+    def _skip_missing(self, target: Declared, tried: NotFound) -> Reason:
         cause = f"the external '{target.name}' was not found: {tried}"
         if self._externals.all_are_required:
             raise UserError(cause, target.at, "install it; --strict allows no missing external")
@@ -363,7 +363,7 @@ class Planner:
         return Reason(f"{cause} ({self._diagnostics.where(target.at)})", f"install {target.name}")
 
 
-def _skipped(it: Described, reasons: Sequence[Reason]) -> Skipped:
+def _skipped(it: TargetBase, reasons: Sequence[Reason]) -> Skipped:
     return Skipped(it.name, it.at, it.kind, it.keys, it.scope, it.names, it.public, it.why, reasons)
 
 

@@ -10,7 +10,7 @@ from buildpy.builddir.layout import is_inside, relative
 from buildpy.builddir.runs import work_folder
 from buildpy.errors import UserError
 from buildpy.plan import products
-from buildpy.plan.conditions import Gates
+from buildpy.plan.conditions import Requirements
 from buildpy.plan.files import FileFinder
 from buildpy.plan.model import Declared, PlannedRun, Target
 from buildpy.recipe.document import text_at
@@ -27,7 +27,7 @@ class PlannedRuns(Struct, frozen=True):
 
 
 class Runs:
-    def __init__(self, finder: FileFinder, gates: Gates) -> None:
+    def __init__(self, finder: FileFinder, gates: Requirements) -> None:
         self._finder, self._gates, self._layout = finder, gates, finder.layout
 
     def plan(self, target: Declared, deps: Sequence[Target]) -> PlannedRuns:
@@ -36,7 +36,7 @@ class Runs:
             expect = _expect(target, own)
             why = (f"passes only if its compile fails with '{expect.compile_error}'",) if expect else ()
             return PlannedRuns([PlannedRun(target.name, own, None, expect=expect)], why=why)
-        if not (own.runs or own.run or own.launcher or own.expect or own.data):  # as most are
+        if not (own.runs or own.run or own.launcher or own.expect or own.data):  # the common case
             return PlannedRuns([PlannedRun(target.name, _checked(own), own.workdir)])
         named, left_out = self._named(target)
         data = {name: self._data(keys, deps) for name, keys in named.items()}
@@ -97,7 +97,7 @@ class Runs:
         gen_dirs = [self._layout.gen_dir(dep.name) for dep in deps]
         for path in paths:
             name = os.path.relpath(path, top)
-            if is_inside(path, out):  # a generated file has no path from the recipe that its reader could know
+            if is_inside(path, out):  # a generated file has no stable path from the recipe
                 start = next((each for each in gen_dirs if is_inside(path, each)), os.path.dirname(path))
                 name = os.path.normpath(f"{below}/{relative(path, start)}")
             if (other := copies.setdefault(name, path)) != path:
@@ -113,7 +113,7 @@ class Runs:
         beside: Sequence[str],
         inputs: dict[Any, None],
     ) -> tuple[str, ...]:
-        """A launcher or a script, so that it means in `workdir` what it means in the recipe's folder.
+        """Rewrite the words of a launcher or a script to mean in `workdir` what they mean in the recipe's folder.
 
         `beside` are the files that have copies there. The files that the words name are added to `inputs`.
         """

@@ -1,4 +1,4 @@
-"""Reads the tree of recipes. Each gets a scope: what it inherits, what it adds, and the names that it sees."""
+"""`Scope`: one recipe's vars, options, defaults, templates and filters, with those that it inherits."""
 
 import os
 from collections import ChainMap
@@ -11,7 +11,7 @@ from buildpy.errors import Place, Problems, UserError
 from buildpy.gpu.dtype import STANDARD, Dtypes
 from buildpy.plan.archs import ArchRequest
 from buildpy.plan.names.global_names import GlobalNames
-from buildpy.plan.names.read import Texts
+from buildpy.plan.names.read import FileReader
 from buildpy.recipe.document import Node, Text
 from buildpy.recipe.expressions.comparable import AnySpelling
 from buildpy.recipe.expressions.expression import Placed
@@ -23,12 +23,12 @@ from buildpy.recipe.values import typed_value
 from buildpy.settings.choices import Choices
 from buildpy.settings.options import default_of
 
-MOST_VAR_DEPTH = 30
+MAX_VAR_DEPTH = 30
 # A cross build reads the recipes again under this prefix, for the programs that its commands run. No name starts so.
 NATIVE_PREFIX = "@native::"
 
 
-class Shared(Struct):
+class ProjectState(Struct):
     """What the scopes of one project have in common."""
 
     root: str
@@ -36,12 +36,12 @@ class Shared(Struct):
     archs: ArchRequest
     names: GlobalNames
     native_names: GlobalNames
-    texts: Texts
+    texts: FileReader
     var_depth: int = 0  # how many vars are being evaluated, one within another
 
 
 class _Var:
-    """Evaluated on first use, in the recipe that defines it."""
+    """A var. It is evaluated on first use, in the recipe that defines it."""
 
     def __init__(self, name: Text, node: Node, scope: "Scope") -> None:
         self._name, self._node, self._scope = name, node, scope
@@ -53,9 +53,9 @@ class _Var:
             name, shared = self._name, self._scope.shared
             if self._started:
                 raise UserError(f"the var '{name}' is defined by way of itself", name.at, "give one of them a new name")
-            if shared.var_depth >= MOST_VAR_DEPTH:
+            if shared.var_depth >= MAX_VAR_DEPTH:
                 raise UserError(
-                    f"vars refer to vars past the limit of {MOST_VAR_DEPTH} steps", name.at, "write some out"
+                    f"vars refer to vars past the limit of {MAX_VAR_DEPTH} steps", name.at, "write some out"
                 )
             self._started, shared.var_depth = True, shared.var_depth + 1
             try:
@@ -69,23 +69,25 @@ class _Var:
         return self._value[0]
 
 
-def _over(inherited: MutableMapping[str, Any], own: dict[str, Any]) -> MutableMapping[str, Any]:
-    """A large map is not copied for each recipe, though a copy is quicker to read."""
+def _merged(inherited: MutableMapping[str, Any], own: dict[str, Any]) -> MutableMapping[str, Any]:
+    """Merge a recipe's own map over the inherited one. A large one is chained instead of copied."""
     if not own:
         return inherited
     return {**inherited, **own} if len(inherited) < 100 else ChainMap(own, inherited)
 
 
 class Scope:
-    def __init__(self, shared: Shared, block: Block, parent: "Scope | None", prefix: str, problems: Problems) -> None:
-        """Names in a scope with a `prefix` are private to an external."""
+    def __init__(
+        self, shared: ProjectState, block: Block, parent: "Scope | None", prefix: str, problems: Problems
+    ) -> None:
+        """A scope with a `prefix` belongs to an external's recipe, and its names are private to that."""
         self.shared, self.folder, self.at, self.prefix = shared, block.folder, block.at, prefix
         self.is_native, self._is_external = prefix.startswith(NATIVE_PREFIX), prefix not in ("", NATIVE_PREFIX)
         self._names = shared.native_names if self.is_native else shared.names
         base = None if "project" in block.values else parent
         self._parent = parent
         own = {str(name): _Var(name, node, self) for name, node in block.values.get("vars", ())}
-        self.vars: MutableMapping[str, _Var] = _over(base.vars if base else {}, own)
+        self.vars: MutableMapping[str, _Var] = _merged(base.vars if base else {}, own)
         self.private_options: dict[str, Any] = dict(parent.private_options) if parent else {}
         self.root_dir: str = base.root_dir if base else block.folder
         self.project: Project = base.project if base else Project(name=os.path.basename(block.folder))
@@ -105,7 +107,7 @@ class Scope:
                 self._declare(name, option)
         keys = RecipeKeys(**block.resolve(self))
         self.defaults: Blocks = (base.defaults if base else ()) + ((keys.defaults,) if keys.defaults else ())
-        self.templates: MutableMapping[str, Block] = _over(base.templates if base else {}, dict(keys.templates))
+        self.templates: MutableMapping[str, Block] = _merged(base.templates if base else {}, dict(keys.templates))
         self.filters: Blocks = (base.filters if base else ()) + keys.filters
         self.targets: NamedBlocks = keys.targets
         self.includes = keys.include
@@ -153,7 +155,7 @@ class Scope:
         return self.folder if name == "source_dir" else self._own()[name]
 
     def _read(self, at: Place | None, name: object) -> str:
-        """An inherited key's paths start where it was written."""
+        """The `read` function. A path starts at the recipe where the call was written, also in an inherited key."""
         scope = self
         while at and scope.at.name != at.name and scope._parent:
             scope = scope._parent

@@ -13,7 +13,7 @@ from buildpy.builddir.layout import relative
 from buildpy.errors import Place, UserError, count, some
 from buildpy.gpu.arch import most_portable
 from buildpy.graph.unit import OPTIX_IR
-from buildpy.plan.conditions import Gates
+from buildpy.plan.conditions import Requirements
 from buildpy.plan.files import FileFinder
 from buildpy.plan.filters import Hit, Matcher
 from buildpy.plan.forms import FILE_KEYS, TARGET_ONLY
@@ -27,7 +27,7 @@ from buildpy.recipe.shapes import Block
 from buildpy.toolchains.file_kinds import is_header, language_of_file, language_of_header
 
 _GATES = ("when", "dtypes", "archs", "exclude_archs", "tuned_for", "fixed_archs")
-_INHERITED = tuple(FILE_KEYS - {"dtypes"})  # a target has passed its own dtypes
+_INHERITED = tuple(FILE_KEYS - {"dtypes"})  # the target's own `dtypes` has been checked already
 _inherited_values = attrgetter(*_INHERITED)
 
 
@@ -38,7 +38,7 @@ class _Listed(Struct, gc=False):
 
 
 class Selection(Struct, gc=False):
-    """One target's files, while they are being sorted out."""
+    """One target's files, as they are sorted into compiled, embedded and dropped."""
 
     folder: str = ""  # where its sources start, if it has `sources_from`
     files: Sequence[File] = ()
@@ -49,8 +49,8 @@ class Selection(Struct, gc=False):
     excluded: list[Excluded] = []
 
 
-class Chooser:
-    def __init__(self, finder: FileFinder, gates: Gates, matcher: Matcher, diagnostics: Diagnostics) -> None:
+class SourceChooser:
+    def __init__(self, finder: FileFinder, gates: Requirements, matcher: Matcher, diagnostics: Diagnostics) -> None:
         self._finder, self._gates, self._matcher, self._diagnostics = finder, gates, matcher, diagnostics
         self._macros: dict[Block, set[str]] = {}  # by the filter whose define_if_excluded asks for them
         self._left_out: dict[str, set[str]] = {}  # files, by the arch in their names
@@ -61,7 +61,7 @@ class Chooser:
         generated = {path: command.at for command in commands for path in command.outputs}
         listed = self._list(target, into, keys.sources, generated, folder=into.folder)
         if target.kind.copies:
-            paths = [file.path for file in self._sift(target, into, listed, embedding=True)]
+            paths = [file.path for file in self._sort_files(target, into, listed, embedding=True)]
             into.copies = {}
             for path in paths:
                 if (other := into.copies.setdefault(relative(path, listed[path].start), path)) != path:
@@ -71,11 +71,13 @@ class Chooser:
         for path, at in () if target.kind.only_compiles else generated.items():
             if language_of_file(path) and path not in listed:
                 listed[path] = _Listed(at, os.path.dirname(path))
-        into.files = self._sift(target, into, listed, embedding=False)
+        into.files = self._sort_files(target, into, listed, embedding=False)
         if keys.format == OPTIX_IR:
             into.files = [replace(file, archs=most_portable(file.archs)) for file in into.files]
         if keys.embed:
-            into.embedded = self._sift(target, into, self._list(target, into, keys.embed, generated), embedding=True)
+            into.embedded = self._sort_files(
+                target, into, self._list(target, into, keys.embed, generated), embedding=True
+            )
 
     def drop_all(self, target: Declared, into: Selection, reasons: Sequence[Reason]) -> None:
         """A skipped target's files are dropped for its reasons, so that `explain FILE` can give them."""
@@ -86,7 +88,7 @@ class Chooser:
         into.dropped += [(path, reasons) for path in paths]
 
     def warn_of_sources(self, library: Declared, into: Selection, deps: Sequence[Target]) -> None:
-        """A header library compiles nothing, and hands no source on to its users."""
+        """Warn of sources in a header library, which neither compiles them nor hands them to its users."""
         paths = [*self._list(library, into, library.keys.sources, {}, quiet=True)]
         paths += [path for dep in deps for path in dep.outputs]
         if sources := [os.path.basename(path) for path in paths if language_of_file(path)]:
@@ -100,7 +102,7 @@ class Chooser:
         return file.path if file and not file.is_folder else None
 
     def macros_of(self, targets: Sequence[Target]) -> dict[Target, tuple[str, ...]]:
-        """A filter's define_if_excluded reaches every target that the filter does. Ask once all files are chosen."""
+        """Each target's macros from `define_if_excluded`. Call it once all files are chosen."""
         found = {}
         for target in targets if self._macros else ():
             filters = (*target.scope.filters, *target.keys.filters)
@@ -150,7 +152,9 @@ class Chooser:
                         listed[path] = _Listed(pattern.at, start, sets)
         return listed
 
-    def _sift(self, target: Declared, into: Selection, listed: dict[str, _Listed], *, embedding: bool) -> list[File]:
+    def _sort_files(
+        self, target: Declared, into: Selection, listed: dict[str, _Listed], *, embedding: bool
+    ) -> list[File]:
         own = target.keys
         filters = target.scope.filters + own.filters
         prepared = self._matcher.prepare(filters, target.names) if filters else None
@@ -189,7 +193,7 @@ class Chooser:
     def _layered(
         self, target: Declared, path: str, how: _Listed, hits: Sequence[Hit]
     ) -> tuple[FileKeys, list[Reason], tuple[str, ...]]:
-        """A file's keys with its filters and source sets laid over, and the reasons other than archs to drop it."""
+        """A file's keys, merged with its filters and source sets, and the reasons other than archs to drop it."""
         assert isinstance(target.names, TargetNames)
         of_target, here = target.names.file, Found(path, how.start)
         names = target.names.with_file(of_target or here)
@@ -227,7 +231,7 @@ class Chooser:
         return keys, reasons, tuple(why)
 
     def _note_exclusions_of_skipped(self, target: Declared, paths: list[str]) -> None:
-        """Other targets need the macros, whatever skipped the one that lists the files."""
+        """Note a skipped target's files for `define_if_excluded`, as other targets still need the macros."""
         asking = tuple(rule for rule in target.scope.filters if "define_if_excluded" in rule.node)
         if asking and self._gates.archs_are_known:
             prepared = self._matcher.prepare(asking, target.names)
@@ -247,7 +251,7 @@ class Chooser:
 
 
 def _moved(paths: Sequence[Text], target: Declared, folder: str) -> list[Text]:
-    """Paths that were read from the recipe's folder, as they are from the folder of `sources_from`."""
+    """Move paths from the recipe's folder to the folder of `sources_from`."""
     return [text_at(f"{folder}/{relative(path, target.scope.folder)}", path.at) for path in paths]
 
 
@@ -257,7 +261,7 @@ def _plain_conditions(block: Block) -> list[Text]:
 
 
 def _names_language(target: Declared, how: _Listed) -> bool:
-    return any("language" in block.node for block in how.sets) or bool(Chooser.own_file(target))
+    return any("language" in block.node for block in how.sets) or bool(SourceChooser.own_file(target))
 
 
 def _file_keys(block: Block, names: TargetNames, reasons: Sequence[Reason]) -> dict[str, Any]:

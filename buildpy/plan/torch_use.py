@@ -1,4 +1,7 @@
-"""Tells from the recipes' text whether they use the built-in torch. The archs depend on that, and come before deps."""
+"""Tells from the recipes' text whether they use the built-in torch.
+
+That must be known early: it decides whether torch's variables choose the archs, which come before deps.
+"""
 
 import re
 from collections.abc import Iterator

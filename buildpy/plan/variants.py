@@ -6,9 +6,9 @@ from typing import NamedTuple
 from buildpy.errors import Place, UserError
 from buildpy.plan.files import FileFinder
 from buildpy.recipe.document import Text, text_at
-from buildpy.recipe.expressions.expression import MOST_SECONDS
+from buildpy.recipe.expressions.expression import MAX_SECONDS
 from buildpy.recipe.expressions.limits import TooCostly, deadline
-from buildpy.recipe.outline import MOST_BYTES
+from buildpy.recipe.outline import MAX_BYTES
 from buildpy.recipe.values import macro_name, one_line
 
 
@@ -21,13 +21,13 @@ class Choice(NamedTuple):
 
 
 def axes_of(path: str, pattern: Text, finder: FileFinder) -> list[list[Choice]]:
-    data = finder.read(path, MOST_BYTES)
-    if len(data) > MOST_BYTES:
-        cause = f"{path} is over the limit of {MOST_BYTES >> 20} MB for `variants`"
+    data = finder.read(path, MAX_BYTES)
+    if len(data) > MAX_BYTES:
+        cause = f"{path} is over the limit of {MAX_BYTES >> 20} MB for `variants`"
         raise UserError(cause, pattern.at, "give that file a target of its own")
     text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     try:
-        with deadline(MOST_SECONDS):
+        with deadline(MAX_SECONDS):
             matches = list(re.finditer(pattern, text, re.M))
     except TooCostly as error:
         raise UserError(f"cannot search {path}: {error}", pattern.at, "simplify the pattern") from None

@@ -1,4 +1,4 @@
-"""Writes wheels and sdists. The same files give the same bytes."""
+"""Writes the archive files of wheels and sdists, reproducibly."""
 
 import gzip
 import io
@@ -44,7 +44,7 @@ def write_wheel(folder: str, project: Project, tag: str, contents: Contents) -> 
     about = f"Wheel-Version: 1.0\nGenerator: buildpy {__version__}\nRoot-Is-Purelib: false\nTag: {tag}\n"
     entries = {**dict(sorted(contents.items())), **dist_info(project)}
     entries[f"{project.stem}.dist-info/WHEEL"] = about.encode()
-    os.environ["SOURCE_DATE_EPOCH"] = str(_date())  # the library dates its list of files by this
+    os.environ["SOURCE_DATE_EPOCH"] = str(_date())  # the wheel library dates RECORD by this
     with _whole(folder, name) as new, WheelFile(new, "w") as archive:
         for path, source in entries.items():
             info = zipfile.ZipInfo(path, time.gmtime(_date())[:6])
@@ -72,7 +72,7 @@ def write_sdist(folder: str, project: Project, paths: Sequence[str]) -> str:
 
 @contextmanager
 def _whole(folder: str, name: str) -> Iterator[str]:
-    """A path to write to. The file gets its place only if nothing fails, so that no half of one is published."""
+    """Yield a temporary path, and move it into place only on success, so that half a file is never published."""
     os.makedirs(folder, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=folder) as work:
         yield os.path.join(work, name)

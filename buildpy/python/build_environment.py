@@ -1,6 +1,7 @@
-"""Keeps a copy of the environment that pip or uv made for a build, as they delete theirs.
+"""Keeps a copy of the isolated environment that pip or uv made for a build, as they delete theirs.
 
-Commands name its headers, its compilers and its buildpy. With a copy in one place they stay valid, and stay the same.
+The commands in build.ninja name its headers, compilers and buildpy. A copy at a fixed path keeps them valid and
+unchanged.
 """
 
 import hashlib
@@ -15,7 +16,7 @@ from importlib.metadata import Distribution, distributions
 from buildpy.builddir import files
 from buildpy.builddir.layout import cache_dir
 
-# As pip, build, pdm and uv name theirs.
+# Matches the temporary environments of pip, build, pdm and uv.
 _is_temporary = re.compile(r"build-env-[^/]+(/|$)|/builds-v[0-9]+/\.tmp").search
 
 
@@ -65,7 +66,10 @@ def _folders() -> list[str]:
 
 
 def _described(package: Distribution) -> _Package:
-    """Scripts and the installer's own notes differ from one install to the next, so they do not count."""
+    """A package's files, and a hash of them.
+
+    The hash leaves out scripts and dist-info, which differ between installs.
+    """
     listed = sorted((str(file), file.hash.value) for file in package.files or () if file.hash)
     own = [each for each in listed if not each[0].startswith("..") and ".dist-info/" not in each[0]]
     contents = hashlib.sha256(ascii([package.version, own]).encode()).hexdigest()

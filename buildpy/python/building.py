@@ -1,4 +1,4 @@
-"""Configures and builds what a wheel holds."""
+"""Configures and builds the targets that go into a wheel."""
 
 import os
 import sys
@@ -27,8 +27,8 @@ class Built(Struct, frozen=True):
 
 @contextmanager
 def built(project: Project, build_dir: str, *, is_kept: bool) -> Iterator[Built]:
-    """The settings are those of this call alone, whatever the folder had before. Its objects are used again."""
-    project.stem, project.packages()  # a mistake in these must not wait for the compiles
+    """Build, and keep the folder locked. Earlier settings of the folder are dropped, but its objects are used again."""
+    project.stem, project.packages()  # report a mistake in these before the compiles
     try:
         place = layout.choose(build_dir)
     except UserError as error:

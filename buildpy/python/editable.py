@@ -1,4 +1,4 @@
-"""Makes Python import the packages from the source tree, and the modules from the output folder."""
+"""Editable installs: makes Python import the packages from the source tree, and the compiled modules from the build."""
 
 import os
 import shutil
@@ -31,7 +31,7 @@ def contents(project: Project, built: Built) -> dict[str, bytes]:
 
 
 def is_data_link(path: str) -> bool:
-    """Each leads through an output folder, so it is known for ours even when that has been moved or deleted."""
+    """Whether a path is a link that `_link_data` made. Its text shows that, even if the build folder is gone."""
     return os.path.islink(path) and _LINKS in os.readlink(path)
 
 

@@ -1,4 +1,4 @@
-"""Configures and builds in a process of its own, as a build needs the main thread, its signals and its environment."""
+"""Runs a configure and build in a child process, as a build needs the main thread, its signals and its environment."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ from buildpy.errors import BuildError, UserError
 from buildpy.installation import own_command
 from buildpy.system.size import size_as_text
 
-_MOST_KEPT = 1 << 16  # characters of output in an error
+_MAX_KEPT = 1 << 16  # characters of output in an error
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -25,19 +25,19 @@ class Job(Struct, frozen=True, kw_only=True):
 
 
 def budget(jobs: int | None, memory: str | int | None) -> dict[str, Any]:
-    """The fields of a job, from a caller's arguments."""
+    """The `jobs` and `memory` fields of a `Job`, from a caller's arguments."""
     if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
         raise UserError(f"jobs is {jobs!r}", hint="give a whole number above 0")
     return {"jobs": jobs, "memory": size_as_text(memory)}
 
 
 def own_environment() -> dict[str, str]:
-    """For a job with this process's packages."""
+    """The environment in which a child process sees this one's packages."""
     return {**os.environ, "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path if entry)}
 
 
 def run(job: Job, *, show: bool, python: str = "", env: Mapping[str, str] | None = None) -> None:
-    """By default the process has this one's Python and packages. Another `python` must have buildpy installed."""
+    """Run a job with this process's Python and packages, or with another `python` that has buildpy installed."""
     if python:
         start = [python, "-I", "-m", "buildpy"]
     else:
@@ -53,8 +53,8 @@ def run(job: Job, *, show: bool, python: str = "", env: Mapping[str, str] | None
                     print(line, end="", flush=True)
                 if line.startswith("FAILED: ") and not kept.startswith("FAILED: "):
                     kept = ""  # what came before is progress
-                if len(kept) < _MOST_KEPT or not kept.startswith("FAILED: "):
-                    kept = kept[-_MOST_KEPT:] + line
+                if len(kept) < _MAX_KEPT or not kept.startswith("FAILED: "):
+                    kept = kept[-_MAX_KEPT:] + line
             child.wait()
         except BaseException:
             child.terminate()

@@ -1,4 +1,6 @@
-"""Makes a wheel's binaries find their libraries wherever it is installed."""
+"""Bundles the shared libraries that a wheel's binaries need, and rewrites their run paths to work wherever it is
+installed.
+"""
 
 import os
 import shutil
@@ -20,9 +22,9 @@ class Libraries:
         self._files, self._bundle = dict(files), bundle
 
     def relocated(self, names: list[str], work: str) -> dict[str, str]:
-        """The wheel's files, after those of `names` and all that they load have been made to work from it."""
+        """All the wheel's files, with the binaries in `names`, and all that they load, given relative run paths."""
         todo, changed = list(names), dict[str, str]()
-        for name in todo:  # it grows
+        for name in todo:  # the loop appends to this list
             path = self._files[name]
             binary = dynamic_section.read(path)
             if binary is None:
@@ -37,11 +39,11 @@ class Libraries:
                     folders.append(folder)
                     if (placed := os.path.normpath(f"{folder}/{library}")) in self._files and placed not in todo:
                         todo.append(placed)
-            if dynamic_section.has_room(binary):  # else it is prebuilt, and finds what it found beside it before
+            if dynamic_section.has_padding(binary):  # else it is prebuilt, and finds what it found beside it before
                 start = os.path.dirname(name) or "."
                 entries = [f"$ORIGIN/{os.path.relpath(each, start)}".removesuffix("/.") for each in folders]
                 entries += [
-                    entry  # the recipe's own, as for plugins
+                    entry  # a run path that the recipe added, as for plugins
                     for entry, folder in zip(binary.run_paths, searched, strict=True)
                     if entry.startswith("$ORIGIN") and folder not in used and _stays_inside(entry, start)
                 ]

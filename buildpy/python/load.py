@@ -1,4 +1,4 @@
-"""Builds a Python module in the user's cache, and imports it."""
+"""`buildpy.load`: builds a Python module in the user's cache, and imports it."""
 
 import hashlib
 import os
@@ -71,7 +71,7 @@ def _import(plan: Plan, target: str, out: str) -> ModuleType:
     if all(module.__name__ != name for module in _modules.values()):
         _modules[key] = _import_file(name, path)
         return _modules[key]
-    # Python, the loader and pybind11 would each hand back what they first loaded by a name or a path.
+    # Load under a new name and path, as Python, the loader and pybind11 would each return what they first loaded.
     again = f"{path}.{os.getpid()}.{len(_modules)}"
     files.remove(again)
     os.link(path, again)
@@ -92,7 +92,10 @@ def _import_file(name: str, path: str) -> ModuleType:
 
 
 def _refuse_changed_libraries(plan: Plan, target: str, out: str) -> None:
-    """A process holds one library of each name, so the module would run on the old code."""
+    """Refuse a rebuilt shared library.
+
+    A process holds one library of each name, so the module would run the old code.
+    """
     needed, todo = set[str](), [target]
     while todo:
         new = set(plan.targets[todo.pop()].deps) - needed

@@ -1,4 +1,4 @@
-"""Reads pyproject.toml, and the settings that come with -C."""
+"""Reads pyproject.toml, and the settings that pip passes with -C."""
 
 import os
 import re
@@ -31,7 +31,7 @@ NAME = "pyproject.toml"
 # The flags of `buildpy configure` that are settings here, by the same names.
 _COMPILERS = tuple(language.option.removeprefix("--") for language in LANGUAGES.values())
 _OF_CONFIGURE = ("archs", "dtypes", "build-type", "preset", *_COMPILERS, "compiler-launcher", "memory")
-_HOMES = ("src/", "", "python/")  # of packages
+_HOMES = ("src/", "", "python/")  # where packages are looked for
 _LISTS = ("packages", "include", "exclude")
 _KEYS = (*_OF_CONFIGURE, *_LISTS, "build-dir", "jobs", "unity")
 
@@ -74,7 +74,7 @@ class Project:
 
     @property
     def stem(self) -> str:
-        """How the names of its archives start."""
+        """NAME-VERSION, with which the names of its archives start."""
         return f"{self.plain_name}-{self.metadata.version}"
 
     def packages(self, modules: Iterable[str] = ()) -> dict[str, str]:
@@ -93,7 +93,7 @@ class Project:
         return found
 
     def _package(self, given: str) -> dict[str, str]:
-        """A project's folder of C++ often has its name too, so one with __init__.py comes first."""
+        """Find one package. A folder with __init__.py wins, as a folder of C++ sources often has the same name."""
         name = os.path.normpath(given if "/" in given else given.removesuffix(".py").replace(".", "/"))
         starts = [top for top in _HOMES if top and name.startswith(top)]
         if "/" in given:
@@ -155,12 +155,12 @@ class Project:
         )
 
     def _place(self, key: str) -> Place:
-        """The parser keeps no lines, so this is the first one that starts with the key."""
+        """A key's place for an error message: the first line that starts with it, as the TOML parser keeps no lines."""
         starts = re.compile(rf"""\s*["']?{re.escape(key)}\b""").match
         return Place(self._path, next((n for n, line in enumerate(self._text.split("\n")) if starts(line)), 0))
 
 
 def _items(value: object) -> list[str]:
-    """Text is cut at its commas, but for those in the braces of a glob."""
+    """A setting as a list. Text is split at commas, except those inside a glob's braces."""
     items = value if isinstance(value, list) else re.split(r",(?![^{]*\})", str(value))
     return [text for item in items if (text := str(item).strip())]

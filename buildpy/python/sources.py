@@ -17,7 +17,7 @@ from buildpy.python.pyproject import NAME, Project
 from buildpy.recipe.document import Text
 from buildpy.recipe.listing import Listing
 from buildpy.recipe.load import load_recipe
-from buildpy.recipe.outline import MOST_BYTES, scan
+from buildpy.recipe.outline import MAX_BYTES, scan
 from buildpy.recipe.shapes import Block
 from buildpy.system import git
 from buildpy.toolchains.file_kinds import is_header, language_of_file
@@ -30,7 +30,7 @@ _READ_BY_A_BUILD = (
 _HEADER_FOLDERS = ("include_dirs", "system_include_dirs")
 
 
-class Tree:
+class SourceTree:
     """The project's files, less those that git ignores and those that builds make."""
 
     def __init__(self, project: Project) -> None:
@@ -52,7 +52,7 @@ class Tree:
         self._unless_tracked = GitIgnoreSpec.from_lines(made + hidden)
 
     def files(self, top: str) -> list[str]:
-        """Those in a folder of the project, sorted."""
+        """The files below a folder of the project, sorted."""
         names = relative(top, self._root).split("/") if top != self._root else []
         above = ["/".join([self._root, *names[:end]]) for end in range(len(names))]
         found = set(self._walk(top, [rule for folder in above for rule in self._rules(folder)], ()))
@@ -103,11 +103,11 @@ def _included(root: str, entry: str) -> list[str]:
 
 
 def sdist_files(project: Project) -> list[str]:
-    """Nothing here depends on the archs, the dtypes, the options or the compilers."""
-    root, tree = project.root, Tree(project)
+    """The files of an sdist. They do not depend on the archs, dtypes, options or compilers."""
+    root, tree = project.root, SourceTree(project)
     found = set(tree.files(root))
     recipes = [f"{root}/{RECIPE_NAME}"]
-    for recipe in recipes:  # it grows
+    for recipe in recipes:  # the loop appends to this list
         for path in _named_in(recipe):
             if not is_inside(path, root):
                 if not path.startswith(("/usr/", "/opt/")):
@@ -126,7 +126,7 @@ def sdist_files(project: Project) -> list[str]:
 def _named_in(recipe: str) -> Iterator[str]:
     """The files that a recipe names without an expression. A build needs them even if git ignores them."""
     listing = Listing()
-    outline = scan(listing.read(recipe, MOST_BYTES), recipe)
+    outline = scan(listing.read(recipe, MAX_BYTES), recipe)
     todo: list[tuple[str, object]] = [("", load_recipe(outline, recipe, os.path.dirname(recipe), Problems()))]
     while todo:
         key, value = todo.pop()
@@ -145,7 +145,7 @@ def _named_in(recipe: str) -> Iterator[str]:
 
 
 def _listed_by_git(root: str, *flags: str) -> set[str]:
-    """Empty where there is no git, or no checkout."""
+    """The paths that `git ls-files` prints. Empty without git or outside a checkout."""
     listed = b""
     with suppress(FileNotFoundError):
         argv = ["git", "ls-files", "-z", *flags]

@@ -1,4 +1,4 @@
-"""What a wheel holds, and its tag."""
+"""Collects the files of a wheel, and chooses its tag."""
 
 import os
 import re
@@ -12,11 +12,11 @@ from buildpy.errors import UserError, describe
 from buildpy.python.building import Built
 from buildpy.python.libraries import Libraries
 from buildpy.python.pyproject import Project
-from buildpy.python.sources import Tree
+from buildpy.python.sources import SourceTree
 
 
 def tag(built: Built) -> str:
-    """Only auditwheel can tell which manylinux a wheel fits."""
+    """The wheel's tag. It is never manylinux, which only auditwheel can vouch for."""
     platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
     modules = built.stored.modules.values()
     if not modules:
@@ -29,20 +29,23 @@ def tag(built: Built) -> str:
 
 def contents(project: Project, built: Built, work: str) -> dict[str, str]:
     """Each file's path, by its name in the wheel. `work` is a folder for the binaries that must be changed."""
-    tree, made, modules = Tree(project), built.files(), built.stored.modules
+    tree, made, modules = SourceTree(project), built.files(), built.stored.modules
     found: dict[str, str] = {}
     for name, top in project.packages(modules).items():
         found |= {name + path[len(top) :]: path for path in (tree.files(top) if os.path.isdir(top) else [top])}
     for name, module in modules.items():
         start = name.replace(".", "/")
-        is_stale = re.compile(rf"{start}(\.[^./]+)?\.so").fullmatch  # once built in place, for any Python
+        is_stale = re.compile(rf"{start}(\.[^./]+)?\.so").fullmatch  # a leftover of an in-place build
         found = {path: source for path, source in found.items() if not is_stale(path)}
         _check(name, made[module.file.destination], found)
     return Libraries(built, found | made, f"{project.plain_name}.libs").relocated(list(made), work)
 
 
 def _check(module: str, binary: str, sources: dict[str, str]) -> None:
-    """A module with no init function at all may be meant for torch.ops.load_library or ctypes."""
+    """Refuse a module that Python could not import.
+
+    One with no init function passes, as ctypes or torch may load it.
+    """
     package, _, last = module.rpartition(".")
     if f"{module.replace('.', '/')}/__init__.py" in sources:
         raise UserError(f"the package {module} would hide the module of that name", hint=f"name that {module}._C")

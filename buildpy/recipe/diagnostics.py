@@ -1,4 +1,4 @@
-"""What a configure has to tell the user: mistakes, warnings and notes."""
+"""Collects the errors, warnings and notes that a configure has for the user."""
 
 from buildpy.builddir.layout import relative
 from buildpy.errors import Place, Problems, describe

@@ -1,4 +1,4 @@
-"""Strings, lists and maps that remember where they were written."""
+"""The nodes of a parsed recipe: strings, lists and maps that remember where they were written."""
 
 from itertools import repeat
 from typing import Any

@@ -9,7 +9,7 @@ from itertools import islice, product
 
 from buildpy.errors import UserError
 
-MOST_ALTERNATIVES = 100
+MAX_ALTERNATIVES = 100
 _WILDCARDS = {"*": "[^/]*?", "?": "[^/]", "**/": "(?:[^/]+/)*?", "/**": "(?:/.*)?"}
 has_magic = re.compile(r"[*?]|\[.+\]|\{[^{}]*,[^{}]*\}").search
 
@@ -27,7 +27,10 @@ def fixed_ends(pattern: str) -> tuple[str, str]:
 
 @lru_cache(maxsize=4096)
 def name_matcher(pattern: str) -> Callable[[str], object]:
-    """Patterns often differ only in their fixed ends, and compiling one takes long."""
+    """A function that matches a name.
+
+    Only the middle of the pattern is compiled, as many differ only in their fixed ends.
+    """
     start = fixed_ends(pattern)[0]
     end = fixed_ends(pattern[len(start) :])[1]
     first, last = len(start), len(end)
@@ -70,7 +73,7 @@ class Names:
         return sorted(name[::-1] for name in self._forwards)
 
     def fitting(self, pattern: str) -> list[str]:
-        """In order. As in a shell, a wildcard does not match the dot that hides a name."""
+        """The names that match, sorted. As in a shell, a wildcard does not match a leading dot."""
         start, end = fixed_ends(pattern)
         names, span = self._forwards, _starting(self._forwards, start)
         if len(span) > 100 and len(other := _starting(self._backwards, end[::-1])) < len(span):
@@ -88,9 +91,9 @@ def _starting(names: list[str], start: str) -> range:
 def _alternatives(pattern: str) -> list[str]:
     pieces = re.split(r"\{([^{}]*,[^{}]*)\}", pattern)
     choices = [piece.split(",") if index % 2 else [piece] for index, piece in enumerate(pieces)]
-    forms = list(islice(product(*choices), MOST_ALTERNATIVES + 1))
-    if len(forms) > MOST_ALTERNATIVES:
-        raise UserError(f"'{pattern[:60]}' is over the limit of {MOST_ALTERNATIVES} alternatives", hint="list them")
+    forms = list(islice(product(*choices), MAX_ALTERNATIVES + 1))
+    if len(forms) > MAX_ALTERNATIVES:
+        raise UserError(f"'{pattern[:60]}' is over the limit of {MAX_ALTERNATIVES} alternatives", hint="list them")
     return ["".join(form) for form in forms]
 
 

@@ -1,4 +1,4 @@
-"""The planner's view of the disk. It records all that was looked at, so that a later change is noticed."""
+"""Lists folders and expands globs for the planner. It records what it read, so that a later change is noticed."""
 
 import errno
 import os
@@ -18,7 +18,7 @@ Search = tuple[dict[str, Stamp | None], int]
 
 
 class _Folder(Struct, dict=True):
-    stamps: dict[str, Stamp | None]  # its own, and those of its links, which may come to lead to something
+    stamps: dict[str, Stamp | None]  # of the folder and of its links, as a broken link may come to work
     files: dict[str, None]
     folders: dict[str, None]
     is_output: bool = False
@@ -53,11 +53,14 @@ class Listing:
             self.watched.add(path)
             tracked.depend_on(path)
 
-    def read(self, path: str, most: int) -> bytes:
-        """One byte more than `most` shows that the file is longer."""
+    def read(self, path: str, limit: int) -> bytes:
+        """Read a file and record it.
+
+        At most `limit` + 1 bytes are read, so that the caller can tell if it is too long.
+        """
         self.watch(path)
         with open(path, "rb") as file:
-            return file.read(min(most, os.fstat(file.fileno()).st_size) + 1)
+            return file.read(min(limit, os.fstat(file.fileno()).st_size) + 1)
 
     def is_file(self, path: str) -> bool:
         folder, _, name = path.rpartition("/")
@@ -67,7 +70,7 @@ class Listing:
         return list(self._list(os.path.dirname(path)).files)
 
     def forget(self, folder: str) -> None:
-        """A generator has just written below `folder`."""
+        """Drop the cached listings below `folder`, where a generator has just written."""
         self._folders = {path: known for path, known in self._folders.items() if not path.startswith(folder)}
         self._results = {pattern: found for pattern, found in self._results.items() if not pattern.startswith(folder)}
 
@@ -95,7 +98,7 @@ class Listing:
                 segments.append("")
             found: set[str] = set()
             visited: dict[str, Stamp | None] = {}
-            # Links wait their turn, so that a folder which is also reached without one is known by its own name.
+            # Links are followed last, so that a folder which is also reached without one is known by its own name.
             walk = _Walk(found, visited, set(), deque([(start, segments)]))
             while walk.links:
                 path, left = walk.links.popleft()

@@ -1,4 +1,4 @@
-"""Parses YAML into flat lists, which are quick to store and to load."""
+"""Parses a recipe's YAML into an outline: flat lists that are quick to cache and to load."""
 
 import io
 import re
@@ -12,9 +12,9 @@ from yaml.cyaml import CParser  # type: ignore[attr-defined]
 
 from buildpy.errors import Place, UserError
 
-MOST_BYTES = 4 << 20
-MOST_NODES = 300_000  # counted with every alias written out
-MOST_DEPTH = 50
+MAX_BYTES = 4 << 20
+MAX_NODES = 300_000  # counted with every alias written out
+MAX_DEPTH = 50
 
 
 class Outline(Struct, array_like=True):
@@ -29,8 +29,8 @@ class Outline(Struct, array_like=True):
 
 
 def scan(data: bytes, path: str) -> Outline:
-    if len(data) > MOST_BYTES:
-        raise UserError(f"the recipe is over the limit of {MOST_BYTES >> 20} MB", Place(path), "split it with include")
+    if len(data) > MAX_BYTES:
+        raise UserError(f"the recipe is over the limit of {MAX_BYTES >> 20} MB", Place(path), "split it with include")
     stream = io.BytesIO(data)
     stream.name = path
     try:
@@ -70,7 +70,7 @@ def _trap(lines: list[str]) -> str:
 
 
 def _flatten(parser: Any) -> Outline:
-    """Work from events. PyYAML's composer recurses without bound and knows no limits."""
+    """Build the outline from the parser's events. PyYAML's own composer recurses without any limit."""
     scalar, alias, starts_map = yaml.ScalarEvent, yaml.AliasEvent, yaml.MappingStartEvent
     ends_map, starts_seq, ends_seq = yaml.MappingEndEvent, yaml.SequenceStartEvent, yaml.SequenceEndEvent
     outline = Outline()
@@ -81,7 +81,7 @@ def _flatten(parser: Any) -> Outline:
     open_nodes: list[tuple[Any, list[int], int, int]] = []
     others = deepest = 0  # `others` counts the values besides the scalars
     # A value is at most three events, with those of its document. So more than these are over the limit.
-    for event in islice(iter(parser.get_event, None), 4 * MOST_NODES):
+    for event in islice(iter(parser.get_event, None), 4 * MAX_NODES):
         kind = type(event)
         if kind is scalar:
             if event.anchor:
@@ -92,7 +92,7 @@ def _flatten(parser: Any) -> Outline:
             open_nodes.append((event, items, len(scalars) + others, deepest))
             items, deepest = [], len(open_nodes)
             others += 1
-            if deepest > MOST_DEPTH:
+            if deepest > MAX_DEPTH:
                 raise _too_deep(event.start_mark)
         elif kind is ends_map or kind is ends_seq:
             containers.append((kind is ends_map, items))
@@ -110,7 +110,7 @@ def _flatten(parser: Any) -> Outline:
             items.append(node)
             others += more
             deepest = max(deepest, len(open_nodes) + height)
-            if deepest > MOST_DEPTH:
+            if deepest > MAX_DEPTH:
                 raise _too_deep(event.start_mark)
             _check_size(len(scalars) + others, event)
     _check_size(len(scalars) + others, event)
@@ -125,13 +125,13 @@ def _flatten(parser: Any) -> Outline:
 
 
 def _check_size(size: int, event: Any) -> None:
-    if size > MOST_NODES:
-        cause = f"with its aliases written out, the recipe is over the limit of {MOST_NODES:,} values"
+    if size > MAX_NODES:
+        cause = f"with its aliases written out, the recipe is over the limit of {MAX_NODES:,} values"
         raise UserError(cause, event.start_mark, "split it with include, or use templates in place of aliases")
 
 
 def _too_deep(at: Place) -> UserError:
-    return UserError(f"values are nested past the limit of {MOST_DEPTH} levels", at, "flatten them")
+    return UserError(f"values are nested past the limit of {MAX_DEPTH} levels", at, "flatten them")
 
 
 def _check_tag(event: Any) -> None:

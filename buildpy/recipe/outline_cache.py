@@ -1,4 +1,4 @@
-"""Remembers each recipe's parsed YAML by its bytes, so that a later configure parses only those that changed."""
+"""Caches each recipe's parsed YAML by a hash of its bytes, so that a later configure parses only those that changed."""
 
 from functools import cached_property
 from hashlib import blake2b
@@ -16,7 +16,7 @@ class _Stored(Stored, kw_only=True):
     outlines: dict[str, msgspec.Raw]
 
 
-class Outlines:
+class OutlineCache:
     def __init__(self, path: str) -> None:
         self._path = path
         self._used = _Stored(parser=signature(outline.__file__), outlines={})

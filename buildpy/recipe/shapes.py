@@ -29,7 +29,7 @@ class Evaluated(Text):
 
 
 class Reader:
-    """The state of one reading. Without `names`, expressions are passed over and `late` is set."""
+    """The state of one pass over some keys. Without `names`, expressions are skipped and `late` is set."""
 
     __slots__ = ("folder", "late", "names", "problems")
 
@@ -37,7 +37,7 @@ class Reader:
         self.folder, self.problems, self.names, self.late = folder, problems, names, False
 
     def settle(self, node: Node) -> Node | None:
-        """A node with its own expression evaluated, or None when that must wait."""
+        """Evaluate a node's expression, if it is one. Returns None if there are no names yet."""
         if not isinstance(node, Text) or "${{" not in node or type(node) is Evaluated:
             return node
         if self.names is None:
@@ -165,7 +165,7 @@ def boolean(text: str, at: Place | None = None) -> bool:
 
 
 class Path(Scalar):
-    """Becomes absolute, from the folder of the recipe where it is written."""
+    """A path. It becomes absolute, from the folder of the recipe where it is written."""
 
     def convert(self, node: Node, reader: Reader) -> Text:
         if isinstance(node, Text) and len(node) <= 60 and node.isprintable():  # it would pass every check
@@ -189,7 +189,7 @@ def _too_long(path: str) -> bool:
 
 
 class ListOf(Shape):
-    """Becomes a tuple. `finish` may check or wrap the whole of it."""
+    """A list. It becomes a tuple, which `finish` may check or wrap."""
 
     def __init__(self, item: Shape, finish: Callable[[tuple[Any, ...], Place], Any] | None = None) -> None:
         self._item, self._finish = item, finish
@@ -217,7 +217,7 @@ class ListOf(Shape):
 
 
 class MapOf(Shape):
-    """Becomes a tuple of pairs, so that layers merge by appending as lists do. An empty value is `empty`."""
+    """A map. It becomes a tuple of pairs, so that layers merge by appending. An empty value is `empty`."""
 
     def __init__(self, value: Shape, empty: Any = UNSET, *, expand_keys: bool = True) -> None:
         self._value, self._empty, self._expand_keys = value, empty, expand_keys
@@ -256,7 +256,7 @@ class Either(Shape):
 
 
 class Raw(Shape):
-    """Stays as written, to be evaluated when and where it is used."""
+    """A value that stays as written, to be evaluated when and where it is used."""
 
     def read(self, node: Node, reader: Reader) -> Node:
         return node
@@ -280,7 +280,7 @@ def keys_of(record: type) -> dict[str, Key]:
 
 
 class Block:
-    """A map of known keys as written: those converted already, and those that wait for names."""
+    """A map of known keys, such as one target. `values` are converted; `late` are the keys that hold expressions."""
 
     __slots__ = ("at", "folder", "late", "node", "values")
 
@@ -315,7 +315,7 @@ class BlockOf(Shape):
 
     @cached_property
     def _shapes(self) -> dict[str, tuple[str, Shape]]:
-        """Each comes with the record's own string for its name, which a record's constructor finds far sooner."""
+        """The shape of each key, with the record's own string for its name, which its constructor matches far sooner."""
         return {name: (name, key.shape) for name, key in keys_of(self._record()).items()}
 
     def convert(self, node: Node, reader: Reader) -> Block:

@@ -83,7 +83,7 @@ def _check_commas(items: tuple[Text, ...], _: Place) -> tuple[Text, ...]:
 
 
 def _flags(items: tuple[Text, ...], at: Place) -> tuple[Text, ...]:
-    """An expression that comes out empty adds no argument."""
+    """Check a list of flags. An expression that comes out empty adds no argument."""
     _check_commas(items, at)
     for item, after in pairwise([*items, ""]):
         if found := _RELATIVE_FOLDER(f"{item} {after}"):
@@ -105,7 +105,7 @@ def _flag(text: Text) -> Text:
 
 
 def _unquoted(text: str) -> str:
-    """Without what is in quotes or brackets, where a space is surely meant."""
+    """The text without its quoted and bracketed parts, where a space is surely meant."""
     return re.sub(r"""\"[^"]*"|'[^']*'|\(.*\)|<.*>|\{.*\}""", "_", text) if " " in text or "\t" in text else text
 
 
@@ -118,7 +118,7 @@ def one_line(text: Text) -> Text:
 
 
 class Defines(Shape):
-    """Becomes pairs of a name and a value, which is None for a bare name."""
+    """Macros. They become pairs of a name and a value, which is None for a bare name."""
 
     _written = Either(MapOf(Scalar(one_line), None), ListOf(Either(MapOf(Scalar(one_line), None), Scalar(one_line))))
 
@@ -154,7 +154,7 @@ def macro_name(text: Text) -> Text:
 
 
 def check_name(text: Text) -> Text:
-    """Names become files and ninja targets, so they can hold no separator of either."""
+    """Check a target's name. It becomes a file name and a ninja goal, so it can hold no separator of either."""
     if not _NAME.fullmatch(text) or len(text.encode()) > 200:
         hint = (
             "a name holds letters, digits and . _ + - @, starts with a letter, a digit or _, and has at most 200 bytes"
@@ -187,7 +187,7 @@ def _version(text: Text) -> Text:
 
 
 def _requested_archs(text: Text) -> list[Text]:
-    """One item may hold several, as a CMake variable does: "80;90a"."""
+    """Parse the archs of one item, which may hold several, as a CMake variable does: "80;90a"."""
     words = [text_at(word, text.at) for word in split_list(text)]
     for word in words:
         if word.lower() not in KEYWORDS:
@@ -260,7 +260,7 @@ def _python_version(text: Text) -> Text:
 
 
 class PathOrFolders(Path):
-    """Keeps a closing slash, which asks for folders."""
+    """A path that keeps a closing slash, which asks for folders."""
 
     def convert(self, node: Node, reader: Reader) -> Text:
         path = super().convert(node, reader)

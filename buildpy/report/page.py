@@ -1,4 +1,4 @@
-"""Lays a build out as a page, and as a trace."""
+"""Renders a build's timeline as an HTML page, or as a trace for Perfetto."""
 
 import os
 import time
@@ -17,7 +17,7 @@ from buildpy.graph.actions import Command, Compile, Embed
 from buildpy.report.timeline import Span, Timeline, critical_path
 from buildpy.toolchains.languages import GPU_LANGUAGES
 
-MOST_COMPILES = 12
+MAX_COMPILES = 12
 
 
 class Style(Struct, frozen=True, order=True):
@@ -45,8 +45,8 @@ def page(folder: Folder, timeline: Timeline) -> bytes:
         ticks=_ticks(length),
         critical=critical,
         on_path=set(critical),
-        slowest=sorted(compiles, key=lambda span: -span.seconds)[:MOST_COMPILES],
-        hungriest=sorted((span for span in compiles if span.memory), key=lambda span: -span.memory)[:MOST_COMPILES],
+        slowest=sorted(compiles, key=lambda span: -span.seconds)[:MAX_COMPILES],
+        hungriest=sorted((span for span in compiles if span.memory), key=lambda span: -span.memory)[:MAX_COMPILES],
         targets=_by_target(folder, timeline.every),
         archs=_by_arch(folder, compiles),
         legend=[(style.title, style.css) for style in sorted(set(map(_style, last)))],
@@ -117,7 +117,7 @@ def _bytes(path: str) -> int:
 
 
 def _ticks(length: float) -> list[float]:
-    """Up to ten round moments."""
+    """Up to ten round times for the axis."""
     steps = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
     step = next((each for each in steps if length / each <= 10), 0) or next(
         each for each in count(3600, 3600) if length / each <= 10

@@ -1,4 +1,4 @@
-"""What ran in a build folder, when, and for how long."""
+"""Reads from ninja's log which steps ran, when, and for how long, and finds the critical path."""
 
 import heapq
 import os
@@ -51,7 +51,7 @@ class Timeline(Struct):
     every: list[Span]  # each step of the plan that has ever run
     last: list[Span]  # those of the last build, by start
     began: float  # when that was, as time.time() gives it
-    budget: int  # its memory, if `buildpy build` ran it
+    budget: int  # its memory budget, if `buildpy build` ran it
 
 
 def read(folder: Folder) -> Timeline:

@@ -49,11 +49,11 @@ def runs(plan: Plan, every: Sequence[Run], kind: str, names: Sequence[str], labe
 
 
 def with_earlier(chosen: Sequence[Run], every: Sequence[Run]) -> list[Run]:
-    """These runs and those that they come `after`, in an order in which they can run."""
+    """The chosen runs and those that they must come `after`, in an order in which they can run."""
     if not any(run.after for run in chosen):
         return list(chosen)
     by_name, before, todo = {run.name: run for run in every}, {}, list(chosen)
-    for run in todo:  # it grows meanwhile
+    for run in todo:  # the loop appends to this list
         if run.name not in before:
             before[run.name] = run.after
             todo += map(by_name.__getitem__, run.after)

@@ -1,4 +1,4 @@
-"""Splits work among machines."""
+"""`--shard I/N`: splits targets or tests evenly among machines."""
 
 import heapq
 import re
@@ -25,7 +25,8 @@ def take(names: Iterable[str], shard: tuple[int, int], seconds: Mapping[str, flo
     usual = median([seconds[name] for name in unique if name in seconds] or [1.0])
     loads = [(0.0, 0, number) for number in range(1, total + 1)]
     mine = set()
-    for name in sorted(unique, key=lambda name: (-seconds.get(name, usual), name)):  # the longest to the idlest
+    # longest first, to the least loaded
+    for name in sorted(unique, key=lambda name: (-seconds.get(name, usual), name)):
         load, items, number = loads[0]
         heapq.heapreplace(loads, (load + seconds.get(name, usual), items + 1, number))
         if number == index:
@@ -34,7 +35,7 @@ def take(names: Iterable[str], shard: tuple[int, int], seconds: Mapping[str, flo
 
 
 def read_timings(paths: Sequence[str]) -> Timings:
-    """Only files that are named count: a machine's own timings would make it disagree with the others."""
+    """Merge the files of --timings. The folder's own timings are not used, as machines would then split differently."""
     merged = Timings()
     for path in sorted(paths):
         one = files.load(path, Timings, f"--timings takes the {TIMINGS} of an earlier build or test")

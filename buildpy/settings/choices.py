@@ -1,4 +1,4 @@
-"""What the user chose for this build: the folder's settings, laid over the preset."""
+"""The archs, dtypes, build type and options in force: the folder's settings, falling back on its preset."""
 
 from collections.abc import Sequence
 
@@ -6,18 +6,18 @@ from buildpy.errors import UserError, suggest
 from buildpy.recipe.keys import Preset
 from buildpy.recipe.shapes import Block
 from buildpy.settings.options import Options
-from buildpy.settings.request import Changes
+from buildpy.settings.request import AppliedRequest
 
 
 class Choices:
-    def __init__(self, changes: Changes, root: str) -> None:
+    def __init__(self, changes: AppliedRequest, root: str) -> None:
         self._changes, self._root = changes, root
         self._preset = Preset()
         self.settings = changes.settings
         self.options = Options(self.settings, {}, root)
 
     def use_preset(self, recipe: Block) -> None:
-        """Take up the remembered preset. One named just now replaces the earlier values of what it sets."""
+        """Apply the folder's preset. If this configure names it, its values replace the remembered ones."""
         settings, named = self.settings, self._changes.named
         if settings.preset is None:
             return
@@ -59,5 +59,5 @@ class Choices:
 
     @property
     def asked_archs(self) -> Sequence[str] | None:
-        """By a flag or a preset. Those of the environment rank lower."""
+        """The archs from a flag or a preset. Those from the environment rank lower."""
         return self.settings.archs or self._preset.archs

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from buildpy.builddir.settings import Settings
 from buildpy.errors import UserError, suggest
 from buildpy.graph.actions import NATIVE
-from buildpy.settings.probe_cache import Probes, Spelling
+from buildpy.settings.probe_cache import CompilerPaths, ProbeCache
 from buildpy.staleness import tracked
 from buildpy.system import probe
 from buildpy.toolchains import registry
@@ -24,7 +24,7 @@ from buildpy.toolchains.machine import Machine, runs_here
 
 
 class Compilers:
-    def __init__(self, settings: Settings, probes: Probes) -> None:
+    def __init__(self, settings: Settings, probes: ProbeCache) -> None:
         self._settings, self._probes, self._prefix = settings, probes, ""
         self._locks = {role: threading.Lock() for role in ROLES}
         self._results: dict[str, Toolchain | UserError | None] = {}
@@ -32,7 +32,7 @@ class Compilers:
         self.located: dict[str, str] = {}  # as named or found; commands may spell a path otherwise
 
     def for_this_machine(self) -> "Compilers":
-        """The same, but a language's name gives the compiler for the programs that a cross build runs."""
+        """A view in which each language has its native compiler, for the programs that a cross build runs."""
         view = copy(self)
         view._prefix = NATIVE
         return view
@@ -42,7 +42,7 @@ class Compilers:
         return bool(self._prefix)
 
     def machine(self) -> Machine:
-        """The one that they compile for. Asking does not make the project need a C++ compiler."""
+        """The target machine. Asking does not make the project need a C++ compiler."""
         tool = self._result(self._prefix + CXX.name)
         return tool.machine if isinstance(tool, HostCxx) else Machine()
 
@@ -94,13 +94,13 @@ class Compilers:
         return {language: tool for language, tool in self.used.items() if isinstance(tool, GpuToolchain)}
 
     def remember_choices(self) -> None:
-        """Keep to the compilers that were found, whatever PATH a later configure has."""
+        """Store the compilers that were found, so that a later configure uses them whatever its PATH."""
         found = {role: path for role, path in sorted(self.located.items()) if role in self.used}
         found = {role: path for role, path in found.items() if role not in self._settings.compilers}
         self._settings.found_compilers.update(found)
 
     def check_machines(self) -> None:
-        """No part of a build may quietly be for another CPU than the rest, or than the user asked for."""
+        """Refuse compilers that target different CPUs, or another CPU than the user asked for."""
         settings, cpu = self._settings, self.machine().cpu
         hint = "name a cross compiler, as in --cxx aarch64-linux-gnu-g++"
         if settings.wanted_cpu not in ("", cpu):
@@ -140,7 +140,7 @@ class Compilers:
         if path is None:
             return None
         self.located[role] = path
-        spelling = self._spelling(role, Spelling(path, dict(settings.environment)))
+        spelling = self._spelling(role, CompilerPaths(path, dict(settings.environment)))
         search = replace(search, environment=spelling.environment, sysroot="" if is_native else settings.sysroot)
         if language.vendor and self.machine().is_cross:
             search = replace(search, cross_cpu=self.machine().cpu)
@@ -153,17 +153,17 @@ class Compilers:
         tool = self._probes.remember([role, path, search], kind, lambda: kind.probe(path, search), lambda t: t.files)
         return replace(tool, prefix=NATIVE) if is_native else tool
 
-    def _spelling(self, role: str, new: Spelling) -> Spelling:
-        """A compiler that is reached by another path keeps its earlier one, or ninja would compile all again."""
+    def _spelling(self, role: str, new: CompilerPaths) -> CompilerPaths:
+        """Keep a compiler's earlier path if the new one is the same program. A new path would recompile everything."""
 
-        def real(each: Spelling) -> dict[str, str]:
+        def real(each: CompilerPaths) -> dict[str, str]:
             return {name: tracked.realpath(text) for name, text in each.environment.items() if text.startswith("/")}
 
         old = self._probes.spellings.get(role)
         if old and old != new and _is_one_program(old.path, new.path):
             before, now = real(old), real(new)
             kept = {name: old.environment[name] for name in now if before.get(name) == now[name]}
-            new = Spelling(old.path, new.environment | kept)
+            new = CompilerPaths(old.path, new.environment | kept)
         self._probes.spellings[role] = new
         return new
 

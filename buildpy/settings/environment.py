@@ -1,4 +1,7 @@
-"""Reads the environment's variables into the settings of a new build folder. Later configures do not read it again."""
+"""Reads variables such as CXX and CUDAFLAGS into the settings of a new build folder.
+
+Later configures do not read them.
+"""
 
 import os
 import shlex
@@ -20,7 +23,7 @@ _FOLDERS = (
     *("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT", "ROCM_PATH", "HIP_DEVICE_LIB_PATH"),
     *("PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH"),
 )
-# All that are read.
+# Every variable that is read here.
 VARIABLES = (*_COMPILERS, *_FLAGS, *_FOLDERS, PREPENDED, "CUDAARCHS", *torch_archs.ARCH_VARIABLES.values())
 TOOLCHAIN_FILE_HINT = "say what it says with --cxx aarch64-linux-gnu-g++, --sysroot, --cuda-target and --emulator"
 
@@ -38,7 +41,7 @@ def from_environment(environment: Mapping[str, str]) -> Settings:
     host, rest = split_host_compiler(given.get(PREPENDED, ""))
     if host:
         settings.environment[PREPENDED] = rest
-        if host != given.get("CXX"):  # else it goes on following the C++ compiler
+        if host != given.get("CXX"):  # if equal, it follows later changes of the C++ compiler
             settings.compilers["cuda_host"] = _host_compiler(host)
     for name, role in _COMPILERS.items():
         if name in given:
@@ -46,7 +49,7 @@ def from_environment(environment: Mapping[str, str]) -> Settings:
             words = [given[name]] if os.path.exists(given[name]) else words_of(given[name], name)
             if len(words) > 1 and os.path.basename(words[0]) in ("ccache", "sccache"):
                 settings.launchers[role] = launcher_of(words.pop(0))
-            settings.compilers[role] = _host_compiler(words[0]) if role == "cuda_host" else anchored(words[0])
+            settings.compilers[role] = _host_compiler(words[0]) if role == "cuda_host" else absolute_program(words[0])
             settings.flags[role] = words[1:] + settings.flags.get(role, [])
     if "CUDAARCHS" in given:
         settings.environment_archs = [with_cmake_meaning(word) for word in split_list(given["CUDAARCHS"])]
@@ -55,8 +58,8 @@ def from_environment(environment: Mapping[str, str]) -> Settings:
 
 
 def _host_compiler(named: str) -> str:
-    """nvcc also takes the folder that holds one."""
-    return anchored(f"{named}/g++" if os.path.isdir(named) else named)
+    """The path of a host compiler, which nvcc also lets users name by its folder."""
+    return absolute_program(f"{named}/g++" if os.path.isdir(named) else named)
 
 
 def words_of(text: str, name: str) -> list[str]:
@@ -69,8 +72,8 @@ def words_of(text: str, name: str) -> list[str]:
     return words
 
 
-def anchored(program: str) -> str:
-    """A path that means the same from any folder and under any PATH. A missing one is reported when it is needed."""
+def absolute_program(program: str) -> str:
+    """A program's absolute path. A missing program is reported only when it is needed."""
     found = shutil.which(os.path.expanduser(program))
     return os.path.abspath(found or program) if found or "/" in program else program
 
@@ -79,4 +82,4 @@ def launcher_of(command: str, what: str = "compiler launcher") -> list[str]:
     words = [] if command.lower() == "none" else words_of(command, f"the {what}")
     if words and not shutil.which(words[0]):
         raise UserError(f"the {what} '{words[0]}' was not found", hint="install it, or give its full path")
-    return [anchored(word) for word in words[:1]] + words[1:]
+    return [absolute_program(word) for word in words[:1]] + words[1:]

@@ -1,4 +1,4 @@
-"""Options: declared by recipes, set by presets and -D."""
+"""The values of options: declared by recipes, and set by presets, variables and -D."""
 
 import os
 import re
@@ -21,7 +21,7 @@ class Options:
         """`preset` is keyed by lower-case name."""
         self._given, self._variables = settings.options, settings.option_variables
         self._preset, self._root = preset, root
-        self.chosen: set[str] = set()  # those that do not have their default
+        self.chosen: set[str] = set()  # the options that the user has set
         self._names: dict[str, Text] = {}
         self.declared: dict[str, Option] = {}
         self.values: dict[str, Value] = {}
@@ -54,7 +54,7 @@ class Options:
         self.values[str(name)] = value
 
     def check(self, typed_now: Mapping[str, str]) -> None:
-        """A remembered value may outlive its option, but a name that was just typed must exist."""
+        """Refuse an unknown option in the preset or on this command line. A remembered one may outlive its option."""
         for key, name in {**{key: name for key, (name, _) in self._preset.items()}, **typed_now}.items():
             if key not in self._names:
                 raise UserError(f"unknown option '{name}'", place_of(name), suggest(name, self.declared))

@@ -1,4 +1,4 @@
-"""Remembers the answers of probes until something that they looked at changes."""
+"""Caches the results of compiler and package probes, until a file or variable that they read changes."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -9,7 +9,7 @@ import msgspec
 from buildpy.builddir import files
 from buildpy.builddir.files import Stored
 from buildpy.staleness import tracked
-from buildpy.staleness.log import Seen
+from buildpy.staleness.log import Observed
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ class _Answer(msgspec.Struct):
     seen: bytes = b""
 
 
-class Spelling(msgspec.Struct, frozen=True):
+class CompilerPaths(msgspec.Struct, frozen=True):
     """The paths by which a folder's commands reach a compiler."""
 
     path: str
@@ -29,29 +29,29 @@ class Spelling(msgspec.Struct, frozen=True):
 class _Answers(Stored, kw_only=True):
     version: str
     answers: dict[str, _Answer]
-    spellings: dict[str, Spelling] = {}  # by role
+    spellings: dict[str, CompilerPaths] = {}  # by role
 
 
-class Probes:
+class ProbeCache:
     def __init__(self, path: str, version: str) -> None:
         self._path, self._version = path, version
         stored = files.load_cache(path, _Answers)
         self._answers = stored.answers if stored and stored.version == version else {}
-        self.spellings = stored.spellings if stored else {}  # no answers, so they are never forgotten
+        self.spellings = stored.spellings if stored else {}  # kept even by --fresh and across versions
 
     def remember(
         self, question: object, kind: type[T], ask: Callable[[], T], rests_on: Callable[[T], Iterable[str]]
     ) -> T:
         key = msgspec.json.encode(question).decode()
         known = self._answers.get(key)
-        if known and (then := Seen.unpack(known.seen)) and tracked.note_if_true(then):
+        if known and (then := Observed.unpack(known.seen)) and tracked.record_if_unchanged(then):
             with suppress(msgspec.ValidationError):  # an answer in a form that this version does not use
                 return msgspec.json.decode(known.value, type=kind)
-        with tracked.noting() as seen:
+        with tracked.recording() as seen:
             value = ask()
             for path in rests_on(value):
                 tracked.depend_on(path)
-        if seen.found:  # else nothing was noted, and the answer would be kept for ever
+        if seen.found:  # with no recorded input, the result could never expire
             self._answers[key] = _Answer(msgspec.Raw(msgspec.json.encode(value)), seen.pack())
         return value
 

@@ -1,4 +1,4 @@
-"""Lays what one configure names over what the build folder remembers."""
+"""Applies the flags of one configure, with CMake's -D variables, to the build folder's settings."""
 
 import os
 import shlex
@@ -10,7 +10,7 @@ from buildpy.errors import UserError, suggest
 from buildpy.gpu.arch import KEYWORDS, parse_arch, split_list, with_cmake_meaning
 from buildpy.recipe.keys import BUILD_TYPES
 from buildpy.recipe.shapes import boolean
-from buildpy.settings.environment import TOOLCHAIN_FILE_HINT, anchored, launcher_of, words_of
+from buildpy.settings.environment import TOOLCHAIN_FILE_HINT, absolute_program, launcher_of, words_of
 from buildpy.system.size import parse_size
 from buildpy.toolchains.languages import LANGUAGES
 from buildpy.toolchains.machine import cpu_named
@@ -19,7 +19,7 @@ _AMD_VARIABLES = ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "GPU_ARCHS", "AMDGPU
 
 
 class Request(Struct, frozen=True, kw_only=True):
-    """What one configure names. None leaves a setting as it is."""
+    """The flags of one configure. None leaves a setting as it is."""
 
     source: str | None = None
     archs: str | None = None
@@ -45,8 +45,8 @@ class Request(Struct, frozen=True, kw_only=True):
     is_for_wheel: bool = False
 
 
-class Changes:
-    """Applies a request to settings, and remembers what it named: a preset yields to that, and typos are in that."""
+class AppliedRequest:
+    """Applies a request to settings, and notes which it named. Those outrank a preset, and are checked for typos."""
 
     def __init__(self, settings: Settings, request: Request) -> None:
         self.settings = settings
@@ -94,7 +94,7 @@ class Changes:
         self.named.add("archs")
 
     def _vendor_archs(self, words: list[str], *, amd: bool) -> None:
-        """CMake has a variable for each vendor, and each leaves the other's archs alone."""
+        """Set one vendor's archs and keep the other's, as CMake's variable for each does."""
         if amd and (word := next((word for word in words if word.lower() in ("all", "all-major")), None)):
             raise UserError(f"'{word}' stands for NVIDIA's archs alone", hint="name the AMD ones, as in gfx90a;gfx942")
         earlier = self.settings.archs or self.settings.environment_archs or []
@@ -121,7 +121,7 @@ class Changes:
         self.settings.prefix = os.path.abspath(os.path.expanduser(path))
 
     def _compiler(self, role: str, path: str) -> None:
-        self.settings.compilers[role] = anchored(path)
+        self.settings.compilers[role] = absolute_program(path)
         self.settings.found_compilers.pop("c" if role == "cxx" else role, None)
         self.named.add(role)
 
@@ -186,7 +186,7 @@ def is_cmake_variable(name: str) -> bool:
 
 
 def _folder(path: str, named_by: str) -> str:
-    """An empty path clears the setting."""
+    """The absolute path of a folder that must exist. An empty path stays empty, which clears the setting."""
     folder = os.path.abspath(os.path.expanduser(path)) if path else ""
     if folder and not os.path.isdir(folder):
         raise UserError(f"{named_by} names {path}, which is no folder", hint="check the path")

@@ -1,4 +1,7 @@
-"""The check, which plain `ninja` and `buildpy build` both run first. It tells ninja which steps are up to date."""
+"""The whole staleness check: judges every step by its record, and tells ninja which are up to date.
+
+Plain `ninja` and `buildpy build` both run it first.
+"""
 
 import os
 import time
@@ -13,11 +16,14 @@ from buildpy.staleness.disk import Disk
 from buildpy.staleness.quick import INODE, MTIME
 from buildpy.staleness.verdicts import Verdicts
 
-MOST_KEPT = 2  # earlier objects of each compile
+MAX_KEPT = 2  # earlier objects to keep for each compile
 
 
 def begin(layout: Layout) -> tuple[Disk, int]:
-    """A new view of the disk, and the time by its clock. That moves in steps, so it waits for the next."""
+    """Start a check: a new view of the disk, and the file system's time.
+
+    That clock moves in ticks, so wait for the next.
+    """
     began = _clock(layout)
     for _ in range(20):
         if (now := _clock(layout)) > began:
@@ -33,7 +39,7 @@ def _clock(layout: Layout) -> int:
 
 
 def read_logs(paths: Paths, graph: Callable[[], Graph]) -> None:
-    """Before a configure: the steps that have run must be recorded by the graph that they ran from."""
+    """Turn the waiting logs into records before a configure replaces the graph that their steps ran from."""
     folder = paths.layout.state(quick.LOGS)
     if os.path.isdir(folder) and os.listdir(folder):
         disk, began = begin(paths.layout)
@@ -42,10 +48,13 @@ def read_logs(paths: Paths, graph: Callable[[], Graph]) -> None:
 
 
 def check(paths: Paths, graph: Graph, disk: Disk, began: int) -> None:
-    """`disk` and `began` are from `begin`. The caller holds the folder, and has found its configure up to date."""
+    """Run the check.
+
+    `disk` and `began` are from `begin`. The caller holds the lock, and has found the configure current.
+    """
     verdicts = Verdicts(paths, graph, disk).judge()
-    for output in (*verdicts.stale, *verdicts.returning):
-        _exchange(verdicts, output)
+    for output in (*verdicts.stale, *verdicts.to_restore):
+        _swap_objects(verdicts, output)
     entries = {}
     for output, needed in verdicts.needs().items():
         outputs = verdicts.records.last[output].outputs
@@ -62,7 +71,7 @@ def check(paths: Paths, graph: Graph, disk: Disk, began: int) -> None:
 
 
 def reload_manifest(layout: Layout) -> None:
-    """A ninja that is waiting for the check loads its manifest and its logs again if this file gets a new time."""
+    """Make a ninja that is waiting for the check load its manifest and logs again."""
     files.write(layout.state(CHECKED), b"", time=time.time_ns())
 
 
@@ -71,11 +80,11 @@ def _store(verdicts: Verdicts) -> None:
     for path in verdicts.recorder.logs:
         files.remove(path)
     os.makedirs(verdicts.paths.layout.state(quick.LOGS), exist_ok=True)
-    watcher.tell_of(verdicts.paths.layout, verdicts.recorder.unwatched)
+    watcher.report_unwatched(verdicts.paths.layout, verdicts.recorder.unwatched)
 
 
 def _forget_what_is_gone(verdicts: Verdicts) -> None:
-    """The records of other settings stay for as long as one of their objects does."""
+    """Drop the records of steps that have left the graph, once none of their objects is left on disk."""
     known = verdicts.records
     for output in known.last.keys() - verdicts.steps.checked.keys():
         kept = (verdicts.kept_path(each, 0) for each in known.earlier.get(output, ()))
@@ -85,10 +94,10 @@ def _forget_what_is_gone(verdicts: Verdicts) -> None:
             known.has_changed = True
 
 
-def _exchange(verdicts: Verdicts, output: str) -> None:
-    """Put aside an object that is out of date, for when its files come back, and bring back one whose files have."""
+def _swap_objects(verdicts: Verdicts, output: str) -> None:
+    """Put an out-of-date object aside in case its sources come back, and restore an earlier one whose sources have."""
     known, disk = verdicts.records, verdicts.disk
-    last, back = known.last.get(output), verdicts.returning.get(output)
+    last, back = known.last.get(output), verdicts.to_restore.get(output)
     kept = [each for each in known.earlier.get(output, ()) if each is not back]
     if last and last.can_be_kept and not verdicts.changed_output(last):
         for number, (path, value, _) in enumerate(verdicts.files_of(last)):
@@ -97,17 +106,17 @@ def _exchange(verdicts: Verdicts, output: str) -> None:
     if back:
         for number, (path, value, _) in enumerate(verdicts.files_of(back)):
             _move(disk, verdicts.kept_path(back, number), path, value)
-        if not last or back.ended != last.ended:  # what was linked since then holds another object
+        if not last or back.ended != last.ended:  # give it a new time, so that its users relink
             dated = tuple((path, value, _date(disk, path, value)) for path, value, _ in back.outputs)
             back = back._replace(outputs=dated, ended=dated[0][2])
-        known.last[output] = verdicts.returning[output] = back
+        known.last[output] = verdicts.to_restore[output] = back
         known.has_changed = True
-    for record in kept[MOST_KEPT:]:
+    for record in kept[MAX_KEPT:]:
         for number in range(len(record.outputs + record.side_files)):
             files.remove(disk.absolute(verdicts.kept_path(record, number)))
             disk.changed_by_us(verdicts.kept_path(record, number))
     if kept or back:
-        known.earlier[output] = kept[:MOST_KEPT]
+        known.earlier[output] = kept[:MAX_KEPT]
 
 
 def _move(disk: Disk, source: str, target: str, value: str) -> None:
@@ -125,7 +134,10 @@ def _date(disk: Disk, path: str, value: str, then: int | None = None) -> int:
 
 
 def _restore_time(disk: Disk, path: str, value: str, then: int) -> int:
-    """ninja compares the times of outputs, which a copy or `touch` changes. Returns the time that one has now."""
+    """Undo a copy's or a `touch`'s change to an output's time, which ninja compares.
+
+    Returns the time that it has now.
+    """
     found = disk.stamp(path)
     if found and found[MTIME] != then and value.startswith(facts.CONTENTS):
         own = os.lstat(disk.absolute(path))  # a link's time is that of another file, which may be a source

@@ -1,4 +1,4 @@
-"""Tells whether facts still hold."""
+"""Compares recorded facts with the disk and the environment as they are now."""
 
 import os
 import stat
@@ -16,8 +16,8 @@ from buildpy.staleness.facts import (
     KIND,
     LINK,
     LOOKUP,
+    MAX_HASHED,
     MISSING,
-    MOST_HASHED,
     NAMES,
     NO_FILE,
     REAL,
@@ -44,15 +44,15 @@ _NOT_LISTED = {"__pycache__/", "build.ninja", ".build.ninja.tmp"}
 
 
 class Disk:
-    """Looks at each path once, and remembers the stamps that its answers rest on."""
+    """A cached view of the disk. It remembers every stamp that it has read, for the next quick check."""
 
     def __init__(self, layout: Layout, environment: Mapping[str, str] = os.environ) -> None:
         self.layout, self._start = layout, f"{layout.ninja_dir}/"
         self.variables = quick.variables_of(dict(environment))
         self._own: set[str] = set()
         self.stamps: dict[str, Stamp | None] = {}
-        self.kinds: dict[str, int] = {}  # of the paths of which nothing else counts
-        self.values: dict[str, str] = {}  # of the variables
+        self.kinds: dict[str, int] = {}  # for paths of which only the type, or the absence, matters
+        self.values: dict[str, str] = {}  # the variables that were read
         self._held: set[Fact] = set()
         self._changes: dict[int, Fact | None] = {}  # by the identity of a group, which `_groups` keeps alive
         self._groups: list[object] = []
@@ -74,7 +74,7 @@ class Disk:
 
     @cached_property
     def digests(self) -> dict[str, tuple[Stamp, str]]:
-        """Each holds for as long as its file has that stamp."""
+        """The cached digests. Each is valid while its file has the stamp beside it."""
         return load(self.layout.state(_DIGESTS)) or {}
 
     def contents(self, path: str) -> str:
@@ -91,9 +91,12 @@ class Disk:
         return value
 
     def _digest(self, path: str, found: Stamp) -> str:
-        """Compilers run to hundreds of megabytes, so all of a user's folders share their digests."""
+        """A file's digest.
+
+        Those of large installed files, such as compilers, are cached for all of a user's folders.
+        """
         is_installed = path.startswith("/") and not is_inside(path, self.layout.out)
-        if found[SIZE] <= MOST_HASHED or not is_installed or found[CTIME] > time.time_ns() - _SETTLED:
+        if found[SIZE] <= MAX_HASHED or not is_installed or found[CTIME] > time.time_ns() - _SETTLED:
             return digest(self.absolute(path))
         shared = f"{cache_dir()}/digests/{'-'.join(map(str, found))}"
         if not isinstance(taken := load(shared), str):
@@ -104,7 +107,7 @@ class Disk:
         return taken
 
     def changed_by_us(self, path: str, contents: str = "") -> None:
-        """The check itself has just written, moved or dated a file."""
+        """Note that the check itself has just written, moved or dated a file."""
         self.stamps.pop(path, None)
         self._own.add(path)
         if (found := self.stamp(path)) and contents.startswith(CONTENTS):
@@ -194,7 +197,7 @@ class Disk:
         return None
 
     def _appeared(self, group: Missed) -> Fact | None:
-        """Thousands of paths are missed in one folder. Its stamp stands for those whose first name it lacks."""
+        """A missing path of the group that now exists. One listing of the folder rules out most of them at once."""
         folder, paths = group
         found = quick.stamp(self.absolute(folder))
         is_busy = found and (found[MODE] & stat.S_ISVTX or os.path.normpath(self.absolute(folder)) == self.layout.out)
@@ -210,7 +213,10 @@ class Disk:
         return next(((path, MISSING) for path in below(folder, paths) if self.kind(path)), None)
 
     def save(self, began: int, *, is_whole: bool) -> None:
-        """For the next check. A file that has changed since `began` may change again and keep its stamp."""
+        """Store the stamps and digests.
+
+        Files changed since `began` are left out, as they may change again within one tick.
+        """
 
         def is_settled(path: str, found: Stamp | None) -> bool:
             lag = 0 if not found or found[CTIME] % 10**9 else _SETTLED
@@ -224,6 +230,6 @@ class Disk:
                 self.layout.state(quick.STAMPS),
                 (self.layout.ninja_dir, self.values, self.kinds, [*self.stamps], hashes),
             )
-        else:  # only a whole check looks at all that is still of use
+        else:  # only a whole check knows which digests are no longer needed
             kept |= {path: each for path, each in self.digests.items() if path not in self.stamps}
         save(self.layout.state(_DIGESTS), kept)

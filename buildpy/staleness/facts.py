@@ -1,4 +1,4 @@
-"""A fact is one thing that a step saw, such as a file's contents.
+"""Facts and their storage. A fact is one thing that a step saw, such as a file's contents or a missing path.
 
 Paths are spelled as the step spelled them, from the folder where ninja runs. So they follow a checkout that moves.
 """
@@ -34,7 +34,7 @@ Missed = tuple[str, tuple[str, ...]]  # a folder, and the paths below it that we
 Facts = tuple[tuple[Found, ...], tuple[Missed, ...]]
 
 LARGE = 64 << 20  # bytes
-MOST_HASHED = 4 << 20  # by the watcher
+MAX_HASHED = 4 << 20  # bytes; the watcher hashes no larger file
 
 
 def stamp_value(found: Stamp | None) -> str:
@@ -46,12 +46,12 @@ def contents_value(digest: str, mode: int) -> str:
 
 
 def digest(path: str) -> str:
-    """The watcher's hash where it may have taken one, and a quicker one for a compiler or a library."""
+    """A file's digest: the watcher's hash for a file that it may have hashed, and a quicker one for a larger file."""
     import hashlib
 
     with open(path, "rb") as file:
-        chunk = file.read(MOST_HASHED + 1)
-        found = hashlib.sha256() if len(chunk) > MOST_HASHED else hashlib.blake2b(digest_size=16)
+        chunk = file.read(MAX_HASHED + 1)
+        found = hashlib.sha256() if len(chunk) > MAX_HASHED else hashlib.blake2b(digest_size=16)
         while chunk:
             found.update(chunk)
             chunk = file.read(1 << 20)
@@ -68,7 +68,7 @@ def save(path: str, value: object) -> None:
 
 
 def subjects(facts: Facts) -> Iterator[Fact]:
-    """Each fact by itself."""
+    """Yield each fact of the groups."""
     found, missed = facts
     yield from (fact for group in found for fact in group)
     yield from ((path, MISSING) for folder, paths in missed for path in below(folder, paths))

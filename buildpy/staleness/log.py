@@ -26,16 +26,16 @@ END = b".\n"
 _ESCAPES = {1: "\t", 2: "\n"}
 
 
-class Seen(Struct):
+class Observed(Struct):
     found: set[Fact] = set()
     missed: set[str] = set()
-    written: set[str] = set()  # what the step made, changed or removed. None of it is an input.
-    kept: set[str] = set()  # those of them that it left behind, but for logs that it appended to
-    updated: set[str] = set()  # those of them that it had first read
+    written: set[str] = set()  # paths that the step made, changed or removed; none is an input
+    kept: set[str] = set()  # written files that it left behind, except logs that it appended to
+    updated: set[str] = set()  # written files that it had read first
     started: set[str] = set()  # the programs that were watched
     unwatched: set[str] = set()
 
-    def add(self, other: "Seen") -> None:
+    def add(self, other: "Observed") -> None:
         for name in self.__struct_fields__:
             getattr(self, name).update(getattr(other, name))
 
@@ -43,12 +43,12 @@ class Seen(Struct):
         return quick.pack([sorted(getattr(self, name)) for name in self.__struct_fields__])
 
     @staticmethod
-    def unpack(data: bytes) -> "Seen | None":
+    def unpack(data: bytes) -> "Observed | None":
         fields = quick.unpack(data)
-        return Seen(*map(set, fields)) if isinstance(fields, list) else None
+        return Observed(*map(set, fields)) if isinstance(fields, list) else None
 
-    def note_unless_started(self, programs: Iterable[str]) -> None:
-        """For those that buildpy or ninja started, out of the watcher's view."""
+    def mark_unwatched(self, programs: Iterable[str]) -> None:
+        """Mark as unwatched those of `programs` that never wrote to the log."""
         names = set(map(os.path.basename, self.started))
         self.unwatched.update(path for path in programs if os.path.basename(path) not in names)
 
@@ -81,18 +81,18 @@ class _Log:
 
 
 class Reader:
-    """`variables` are those that the step was given. With `by_stamp`, no fact holds a digest."""
+    """Turns logs into facts. `variables` is the steps' environment. With `by_stamp`, no file is hashed."""
 
     def __init__(self, disk: Disk, root: str, variables: Mapping[str, str], *, by_stamp: bool = False) -> None:
         self._disk, self._variables, self._by_stamp = disk, variables, by_stamp
         self._to_root = os.path.relpath(root, disk.layout.ninja_dir)
         self._files: dict[str, Fact] = {}  # by line, as most lines are in the log of every compile
 
-    def read(self, data: bytes, ended: int, named: Iterable[str] = (), *, is_command: bool = False) -> Seen:
+    def read(self, data: bytes, ended: int, named: Iterable[str] = (), *, is_command: bool = False) -> Observed:
         """Raises ValueError if the log is damaged. `ended` is a time; `named` are the programs given by path."""
         log = _Log(data)
-        seen = Seen(written=set(log.first_writes), kept=log.kept, started=set(log.paths("p")))
-        self._sort_out_updates(log, seen, ended, is_command)
+        seen = Observed(written=set(log.first_writes), kept=log.kept, started=set(log.paths("p")))
+        self._classify_updates(log, seen, ended, is_command)
         own = set(map(log.normal, seen.written))
         own_names = {"", ".", *map(os.path.basename, own)}
 
@@ -101,7 +101,7 @@ class Reader:
             return not (path.rpartition("/")[2] in own_names and log.normal(path) in own) and "__pycache__" not in path
 
         root = log.normal(self._to_root) if log.base else ""
-        found = [*self._of_files(log), *self._of_links(log, root), *self._of_folders(log, own, ended, is_command)]
+        found = [*self._file_facts(log), *self._link_facts(log, root), *self._folder_facts(log, own, ended, is_command)]
         seen.found = {fact for fact in found if is_input(fact[0])}
         # A compiler looks for its temporary files in the include folders, and for precompiled forms of them.
         temporary = () if is_command else {os.path.basename(path) for path in seen.written if path[0] == "/"}
@@ -114,22 +114,23 @@ class Reader:
             *log.paths("x"),
             *(self._disk.search(self._variables.get("PATH", ""), each) for each in log.paths("n")),
         ]
-        seen.note_unless_started(path for path in tried if path and is_input(path))
-        seen.unwatched.update(path for path in seen.started if os.path.basename(path).startswith("qemu-"))  # its guest
+        seen.mark_unwatched(path for path in tried if path and is_input(path))
+        # QEMU's guest is not watched
+        seen.unwatched.update(path for path in seen.started if os.path.basename(path).startswith("qemu-"))
         seen.found.update(self._file_now(path, ended) for path in seen.unwatched)
         seen.found.update(self.variables(log.paths("v")))
         programs = filter(is_input, (seen.started | seen.unwatched).difference(named))
         libraries = filter(is_input, log.paths("m"))
         if not self._by_stamp:
-            seen.found.update(self._of_searches(log, programs, libraries, ended, is_command))
+            seen.found.update(self._search_facts(log, programs, libraries, ended, is_command))
         return seen
 
     def variables(self, names: Iterable[str]) -> list[Fact]:
-        """With the values that the step was given, whatever one of its programs set for another."""
-        wanted = (name for name in names if quick.counts(name) and name not in quick.SEARCH_PATHS)
+        """Facts for variables, with the values that the step started with, whatever its own programs set."""
+        wanted = (name for name in names if quick.affects_steps(name) and name not in quick.SEARCH_PATHS)
         return [(name, facts.VARIABLE + self._variables.get(name, "")) for name in wanted]
 
-    def declare(self, seen: Seen, paths: Iterable[str], since: int) -> None:
+    def declare(self, seen: Observed, paths: Iterable[str], since: int) -> None:
         """Add the files that a step, which began after `since`, may have read unseen."""
         if new := set(paths).difference([path for path, _ in seen.found], seen.written):
             absolute = self._disk.absolute  # a list of headers spells paths in its own way
@@ -144,7 +145,7 @@ class Reader:
             return path, UNKNOWN
         return path, facts.stamp_value(found) if self._by_stamp else self._disk.contents(path)
 
-    def _sort_out_updates(self, log: _Log, seen: Seen, ended: int, is_command: bool) -> None:
+    def _classify_updates(self, log: _Log, seen: Observed, ended: int, is_command: bool) -> None:
         """A file that was opened to read and to write, as a database is, is an input unless the step changed it.
 
         One that a command made and then read, as a default for a missing one, may be edited later.
@@ -160,7 +161,7 @@ class Reader:
                     seen.written.discard(path)
                     seen.kept.discard(path)
 
-    def _of_files(self, log: _Log) -> list[Fact]:
+    def _file_facts(self, log: _Log) -> list[Fact]:
         known, written = self._files, tuple(f"{path}\t" for path in log.first_writes if path[0] == "/")
         found = [known.get(line) or self._file(line, written) for line in log.lines["f"]]
         opened = {path for path, _ in found}
@@ -178,33 +179,33 @@ class Reader:
         if digest and not self._by_stamp:
             value = facts.contents_value(digest[0], mode)
         elif not self._by_stamp and size <= largest and not line.startswith(temporary):
-            # With the stamp that it had then, a file holds what it held then.
+            # If the stamp is unchanged, the contents are too, so they can be hashed now.
             value = self._disk.contents(path) if facts.stamp_value(self._disk.stamp(path)) == value else value
         return self._files.setdefault(line, (path, value))
 
-    def _of_links(self, log: _Log, root: str) -> Iterator[Fact]:
+    def _link_facts(self, log: _Log, root: str) -> Iterator[Fact]:
         yield from ((path, facts.LINK + text) for path, text in log.pairs("k"))
         for path, real in log.pairs("r"):
             if real != log.normal(path) and real.startswith("/"):
                 yield path, facts.REAL + (os.path.relpath(real, log.base) if root and is_inside(real, root) else real)
 
-    def _of_folders(self, log: _Log, own: set[str], ended: int, is_command: bool) -> Iterator[Fact]:
+    def _folder_facts(self, log: _Log, own: set[str], ended: int, is_command: bool) -> Iterator[Fact]:
         disk, changed = self._disk, set(map(os.path.dirname, own))
         temporary = os.path.normpath(os.environ.get("TMPDIR") or "/tmp")
         for path, then in log.pairs("l"):
             now, is_changed = quick.stamp(disk.absolute(path)), log.normal(path) in changed
             if (is_changed and not is_command) or (log.normal(path) == temporary and (is_changed or not is_command)):
                 continue  # a compiler lists the folder of its temporary files, to remove them
-            is_as_then = facts.stamp_value(now) == STAMP + then or (is_changed and now and now[CTIME] <= ended)
-            yield path, disk.value(path, facts.NAMES) if is_as_then else UNKNOWN
+            is_unchanged = facts.stamp_value(now) == STAMP + then or (is_changed and now and now[CTIME] <= ended)
+            yield path, disk.value(path, facts.NAMES) if is_unchanged else UNKNOWN
         for path in log.paths("d"):
             is_needed = is_command and not is_inside(temporary, log.normal(path))
             yield path, f"{facts.KIND}{stat.S_IFDIR}" if is_needed else facts.NO_FILE
 
-    def _of_searches(
+    def _search_facts(
         self, log: _Log, programs: Iterable[str], libraries: Iterable[str], ended: int, is_command: bool
     ) -> Iterator[Fact]:
-        """Another PATH matters only if it would give the step another program."""
+        """Facts for the searches of PATH and LD_LIBRARY_PATH. A new value matters only if it finds another file."""
         disk, (for_programs, for_libraries) = self._disk, quick.SEARCH_PATHS
         given = self._variables.get(for_programs, "")
         added = ":".join(each.removesuffix(given) for each in log.paths("e") if each.endswith(given))  # by a driver

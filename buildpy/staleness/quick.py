@@ -1,6 +1,7 @@
-"""The first half of the check: has any stamp changed since the last whole check? If none has, that verdict stands.
+"""The quick check: has any stamp changed since the last whole check? If none has, its verdict stands.
 
-build.ninja starts this file by its path on every run, so it imports nothing but a few built-in modules.
+A stamp is a file's inode, size, times and mode. build.ninja starts this file by its path on every run, so it imports
+only a few built-in modules.
 """
 
 import marshal
@@ -15,9 +16,9 @@ LOGS = "seen"  # the folder of the watcher's logs that no check has read yet
 
 Stamp = tuple[int, int, int, int, int]
 INODE, SIZE, MTIME, CTIME, MODE = range(5)  # its parts. No program can set the inode or the ctime.
-SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")  # what counts of these is the file that a search of them finds
-_VERSION = 1  # of all that `pack` holds
-# These describe the terminal, the login or the build's own plumbing. Tools read them, but make the same files.
+SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")  # for these, only the file that a search finds matters
+_VERSION = 1  # of the format of packed files; another version's are discarded
+# Variables of the terminal, the login or the build itself. Tools read them, but they do not change the outputs.
 _SESSION = {"_", "HOME", "USER", "LOGNAME", "SHELL", "SHLVL", "PWD", "OLDPWD", "HOSTNAME", "LANG", "LANGUAGE", "CI"}
 _SESSION |= {"TMP", "TMPDIR", "TEMP", "TEMPDIR", "COLUMNS", "LINES", "DISPLAY", "PAGER", "EDITOR"}
 _SESSION |= {"MAKEFLAGS", "MFLAGS", "MAKELEVEL", "LD_PRELOAD", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE"}
@@ -38,17 +39,17 @@ def kind(found: Stamp | None) -> int:
     return found[MODE] & 0o170000 if found else 0
 
 
-def counts(variable: str) -> bool:
+def affects_steps(variable: str) -> bool:
     is_of_session = variable in _SESSION or variable.startswith(_SESSION_STARTS)
     return not is_of_session and not any(part in variable for part in _SESSION_PARTS)
 
 
 def variables_of(environment: dict[str, str]) -> dict[str, str]:
-    """Each value is kept as a checksum, as build folders are passed around."""
+    """The variables that can affect a step. Values become checksums, as build folders are passed around."""
     return {
         name: value.replace("\n", " ") if name in SEARCH_PATHS else f"{crc32(os.fsencode(value)):08x}"
         for name, value in environment.items()
-        if counts(name) and name.isprintable()
+        if affects_steps(name) and name.isprintable()
     }
 
 
@@ -68,7 +69,7 @@ def load_variables(state: str) -> dict[str, str]:
 
 
 def pack(value: object) -> bytes:
-    """marshal is the quickest to load, and stores once a tuple that many records share."""
+    """Serialize with a checksum. marshal is the quickest to load, and stores a shared tuple once."""
     data = marshal.dumps(value, 4)  # type: ignore[arg-type]
     return crc32(data, _VERSION).to_bytes(4, "little") + data
 
@@ -79,8 +80,8 @@ def unpack(data: bytes) -> object:
     return marshal.loads(body) if body and data[:4] == crc32(body, _VERSION).to_bytes(4, "little") else None
 
 
-def _are_as_then(paths: list[str], hashes: list[int | None], folder: int) -> bool:
-    """A few at a time, so that a change is soon found."""
+def _have_stamps(paths: list[str], hashes: list[int | None], folder: int) -> bool:
+    """Whether the paths have their recorded stamps. It compares a few at a time, to stop soon after a change."""
     return all(
         [hash(stamp(path, folder) or 0) for path in paths[at : at + 500]] == hashes[at : at + 500]
         for at in range(0, len(paths), 500)
@@ -99,7 +100,7 @@ def is_unchanged(ninja_dir: str, state: str, variables: dict[str, str]) -> bool:
             place == ninja_dir
             and all(variables.get(name, "") == value for name, value in values.items())
             and all(kind(stamp(path, folder)) == then for path, then in kinds.items())
-            and _are_as_then(paths, hashes, folder)
+            and _have_stamps(paths, hashes, folder)
         )
     except OSError:
         return False

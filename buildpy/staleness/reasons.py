@@ -1,4 +1,4 @@
-"""Says which steps a build would run, and which fact has changed for each."""
+"""Predicts which steps a build would run, and puts the changed fact behind each into words."""
 
 import os
 from collections.abc import Iterable
@@ -26,8 +26,8 @@ def forecast(verdicts: Verdicts, goals: Iterable[str]) -> dict[str, str]:
             due[output] = why(fault, record.facts if record else ((), ()), disk, root)
         elif output not in steps.checked:
             due.update({} if os.path.exists(disk.absolute(output)) else {output: NEVER_RAN})
-        elif output not in verdicts.returning or isinstance(action, Compile):
-            ended = (verdicts.returning.get(output) or verdicts.records.last[output]).ended
+        elif output not in verdicts.to_restore or isinstance(action, Compile):
+            ended = (verdicts.to_restore.get(output) or verdicts.records.last[output]).ended
             made = [
                 path for path in dict.fromkeys([*action.inputs, *action.implicit, *needs[output]]) if path in makers
             ]
@@ -44,9 +44,9 @@ def forecast(verdicts: Verdicts, goals: Iterable[str]) -> dict[str, str]:
 
 
 def _time(verdicts: Verdicts, path: str) -> float:
-    """That which it will have after the check."""
+    """The time that an output will have after the check."""
     first = verdicts.steps.makers[path].output.path
-    record, back = verdicts.records.last.get(first), verdicts.returning.get(first)
+    record, back = verdicts.records.last.get(first), verdicts.to_restore.get(first)
     if back and (not record or back.ended != record.ended):
         return float("inf")
     return next((time for name, _, time in record.outputs if name == path), 0) if record else 0
@@ -112,6 +112,6 @@ def why(fact: Fact, among: Facts, disk: Disk, root: str) -> str:
 
 
 def _shared_names(first: str, second: str) -> int:
-    """At the ends of two paths."""
+    """How many trailing components two paths share."""
     pairs = zip(reversed(first.split("/")), reversed(second.split("/")), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

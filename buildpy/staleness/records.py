@@ -1,4 +1,4 @@
-"""The record of each step's last run, made from the watcher's log of it."""
+"""Makes and stores each step's record: its command, the facts that it saw, and the files that it left."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from buildpy.graph.model import Graph, Tool
 from buildpy.staleness import facts, log, quick, watcher
 from buildpy.staleness.disk import Disk
 from buildpy.staleness.facts import UNKNOWN, Facts
-from buildpy.staleness.log import Reader, Seen
+from buildpy.staleness.log import Observed, Reader
 from buildpy.staleness.ninja_deps import DepsLog
 from buildpy.staleness.quick import CTIME, MTIME, SIZE
 
@@ -33,7 +33,7 @@ class Record(NamedTuple):
     needs: tuple[str, ...]  # the files of other steps that it read
     outputs: tuple[Output, ...]
     side_files: tuple[Output, ...]  # what else it left, such as a .dwo
-    ended: int  # the time
+    ended: int  # when the step ended
     can_be_kept: bool  # all that it left is known and lies in obj/, so it can be put aside and brought back
 
 
@@ -51,7 +51,7 @@ class Records:
 
 
 class Steps:
-    """The graph, as the check needs it. A symbolic link is ninja's alone to make."""
+    """The graph's steps, indexed for the check. Symbolic links are left to ninja."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -131,11 +131,12 @@ class Recorder:
             can_be_kept=isinstance(action, Compile) and in_obj and not seen.unwatched,
         )
 
-    def _seen(self, action: Action, data: bytes, reader: Reader, ended: int, tool: Tool) -> Seen:
+    def _seen(self, action: Action, data: bytes, reader: Reader, ended: int, tool: Tool) -> Observed:
         if not isinstance(action, Command):
             seen = reader.read(data, ended, tool.files)
-            seen.note_unless_started(tool.files[:1] if isinstance(action, Compile) else ())
-        elif left := Seen.unpack(data.removesuffix(b"\n" + log.END)):  # its runner has read the watcher's log at once
+            seen.mark_unwatched(tool.files[:1] if isinstance(action, Compile) else ())
+        # a command's runner has already parsed the watcher's log
+        elif left := Observed.unpack(data.removesuffix(b"\n" + log.END)):
             seen = left
         else:
             raise ValueError("the log is damaged")
@@ -153,13 +154,13 @@ class Recorder:
 
     @cached_property
     def _libraries(self) -> set[str]:
-        """A link reads the whole of a shared library, but depends on its interface alone."""
+        """The project's shared libraries. A link reads all of one, but depends only on its interface."""
         interfaces = [each for each in self._steps.graph.steps.values() if isinstance(each, Interface)]
         return {path for each in interfaces for path in (*each.inputs, *each.links)}
 
     @cached_property
     def _made_folders(self) -> set[str]:
-        """An include folder may be that of a command which the step does not wait for, and appear at any moment."""
+        """The folders that steps create. One may appear at any moment, so its absence is not recorded."""
         found, todo = set[str](), set(map(os.path.dirname, self._steps.makers))
         while todo := todo - found:
             found |= todo
@@ -170,8 +171,8 @@ class Recorder:
             path + end for folder in found for path in (folder, self._paths.absolute(folder)) for end in ("", "/", "/.")
         }
 
-    def _inputs(self, action: Action, seen: Seen) -> tuple[list[facts.Fact], set[str], tuple[str, ...]]:
-        """What it found and missed, and the files of other steps among those."""
+    def _inputs(self, action: Action, seen: Observed) -> tuple[list[facts.Fact], set[str], tuple[str, ...]]:
+        """The facts that a step found, the paths that it missed, and the outputs of other steps that it read."""
         makers, found, needs = self._steps.makers, [], set[str]()
         beside = f"{action.output.path}."  # ninja writes $out.rsp, and removes it
         for fact in seen.found:
@@ -185,7 +186,7 @@ class Recorder:
                 found.append(fact)
         return found, seen.missed - self._made_folders - set(action.outputs), tuple(sorted(needs))
 
-    def _side_files(self, action: Action, seen: Seen) -> list[str]:
+    def _side_files(self, action: Action, seen: Observed) -> list[str]:
         layout, found = self._paths.layout, set(seen.updated)
         for path in seen.kept:
             absolute = self._paths.absolute(path)

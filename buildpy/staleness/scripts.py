@@ -1,13 +1,13 @@
-"""A script's interpreter copies the whole environment, so the watcher cannot tell which variables the script reads.
+"""Finds the environment variables that a script's text names.
 
-Those that its text names are taken for read.
+An interpreter copies the whole environment, so the watcher cannot tell which variables a script reads.
 """
 
 import os
 import re
 from contextlib import suppress
 
-LONGEST = 1 << 20  # bytes
+MAX_BYTES = 1 << 20  # bytes
 _NAMED = re.compile(
     rb"""
     \$[{(]?([A-Z_][A-Z0-9_]*)\b                              # a shell, make
@@ -29,6 +29,6 @@ def variables_of(path: str) -> set[str]:
 def text_of(path: str) -> bytes:
     """The start of a script. Empty for a binary file, or one that cannot be read."""
     with suppress(OSError), open(path, "rb") as file:
-        text = file.read(LONGEST)
+        text = file.read(MAX_BYTES)
         return b"" if b"\0" in text else text
     return b""

@@ -1,6 +1,7 @@
-"""How configure looks for compilers and externals, so that what it saw, and what it missed, is on record.
+"""Versions of os.path.isfile, shutil.which and the like that record their answers as inputs of the configure.
 
-Each function answers as its namesake in `os` or `shutil` does. Outside of `noting`, that is all that it does.
+Configure looks for compilers and externals through these, so it runs again when one appears or goes. Outside
+`recording`, they only answer.
 """
 
 import os
@@ -16,15 +17,15 @@ from buildpy.builddir import files
 from buildpy.builddir.layout import Layout, is_inside
 from buildpy.staleness import facts, quick, watcher
 from buildpy.staleness.disk import Disk
-from buildpy.staleness.log import Reader, Seen
+from buildpy.staleness.log import Observed, Reader
 
-_notes: ContextVar[tuple[Seen, Layout] | None] = ContextVar("notes", default=None)
+_notes: ContextVar[tuple[Observed, Layout] | None] = ContextVar("notes", default=None)
 
 
 @contextmanager
-def noting(layout: Layout | None = None, *, but_for: str = "") -> Iterator[Seen]:
-    """What is noted inside also goes to the `noting` around it, but for what lies in that temporary folder."""
-    seen, outer = Seen(), _notes.get()
+def recording(layout: Layout | None = None, *, but_for: str = "") -> Iterator[Observed]:
+    """Record the lookups made inside. An outer `recording` gets them too, except those below the folder `but_for`."""
+    seen, outer = Observed(), _notes.get()
     token = _notes.set((seen, layout) if layout else outer and (seen, outer[1]))
     try:
         yield seen
@@ -36,13 +37,13 @@ def noting(layout: Layout | None = None, *, but_for: str = "") -> Iterator[Seen]
         note(seen)
 
 
-def note(seen: Seen) -> None:
+def note(seen: Observed) -> None:
     if notes := _notes.get():
         notes[0].add(seen)
 
 
-def note_if_true(seen: Seen) -> bool:
-    """For what an earlier configure saw. Returns whether all of it still holds."""
+def record_if_unchanged(seen: Observed) -> bool:
+    """If all that an earlier configure saw still holds, record it again and return True."""
     notes = _notes.get()
     disk = Disk(notes[1] if notes else Layout("/", "/"))
     if is_true := all(map(disk.holds, seen.found)) and not any(map(disk.kind, seen.missed)):
@@ -75,7 +76,7 @@ def is_dir(path: str) -> bool:
 
 
 def depend_on(path: str) -> None:
-    """For a file that is about to be read."""
+    """Record a file that is about to be read."""
     _note(os.path.join(os.getcwd(), path), facts.stamp_value(quick.stamp(path)))
 
 
@@ -91,7 +92,7 @@ def realpath(path: str) -> str:
 
 
 def names_in(folder: str) -> list[str]:
-    """Sorted. A folder that does not exist has none."""
+    """The sorted names in a folder; none if it does not exist."""
     if not is_dir(folder):
         return []
     if notes := _notes.get():
@@ -106,7 +107,10 @@ def matching(folder: str, pattern: str) -> list[str]:
 
 
 def which(program: str) -> str | None:
-    """A program that was found is kept to, whatever a later PATH holds. One that was not is looked for again."""
+    """As shutil.which.
+
+    A program that was found is kept whatever a later PATH holds; a missing one is looked for again.
+    """
     found = shutil.which(program)
     if found or "/" in program:
         depend_on(found or program)
@@ -117,7 +121,7 @@ def which(program: str) -> str | None:
 
 @contextmanager
 def watching(programs: list[str], environment: dict[str, str]) -> Iterator[dict[str, str]]:
-    """For starting programs that ask about the machine. Gives the environment for them."""
+    """Yield an environment in which to run probes under the watcher, and record what they read."""
     notes = _notes.get()
     if not notes or not os.path.isfile(notes[1].state(watcher.LIBRARY)):
         yield environment
@@ -126,5 +130,5 @@ def watching(programs: list[str], environment: dict[str, str]) -> Iterator[dict[
         yield watched
         disk = Disk(notes[1])
         seen = Reader(disk, "/", disk.variables, by_stamp=True).read(files.read(log), time.time_ns())
-    seen.note_unless_started(filter(None, map(which, programs)))
+    seen.mark_unwatched(filter(None, map(which, programs)))
     note(seen)

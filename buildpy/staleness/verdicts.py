@@ -1,4 +1,7 @@
-"""Judges each step by its record. This changes nothing, so `explain` and `build -n` use it too."""
+"""Decides from its record whether each step is out of date.
+
+This changes nothing, so `explain` and `build -n` use it too.
+"""
 
 from collections import Counter
 from graphlib import CycleError, TopologicalSorter
@@ -23,9 +26,9 @@ class Verdicts:
         self.recorder = Recorder(paths, self.steps, disk, self.records, self.deps)
         self.recorder.run()
         self.stale: dict[str, Fact] = {}  # by output
-        self.returning: dict[str, Record] = {}  # the earlier objects that are right again
+        self.to_restore: dict[str, Record] = {}  # earlier objects to restore, as their inputs are back
         last = self.records.last
-        # Where steps write one file in turn, none of them is to blame for what it holds.
+        # Count the writers of each side file. One that several steps write is not checked.
         self._writers = Counter(
             each[0] for path in self.steps.checked if path in last for each in last[path].side_files
         )
@@ -36,7 +39,7 @@ class Verdicts:
             if fault := self._fault(action, record) if record else (output, NEVER_RAN):
                 kept = self.records.earlier.get(output, ())
                 if earlier := next((each for each in kept if not self._fault(action, each, is_kept=True)), None):
-                    self.returning[output] = earlier
+                    self.to_restore[output] = earlier
                 else:
                     self.stale[output] = fault
         return self
@@ -56,7 +59,7 @@ class Verdicts:
         return record.outputs + tuple(each for each in record.side_files if self._writers[each[0]] < 2)
 
     def kept_path(self, record: Record, number: int) -> str:
-        """Below obj/, so that `clean` removes it."""
+        """Where an earlier object is kept. That is below obj/, so `clean` removes it."""
         return f"{self.paths.out}obj/_earlier/{watcher.step_name(record.outputs[0][0])}.{record.ended}.{number}"
 
     def needs(self) -> dict[str, list[str]]:
@@ -64,7 +67,7 @@ class Verdicts:
         makers, needed, undeclared = self.steps.makers, {}, {}
         for output, action in self.steps.checked.items():
             if output not in self.stale:
-                record = self.returning.get(output) or self.records.last[output]
+                record = self.to_restore.get(output) or self.records.last[output]
                 declared = [path for path in (*action.inputs, *action.implicit) if path in makers]
                 needed[output] = declared if isinstance(action, Compile) else []  # build.ninja has those of the others
                 if others := record.needs and sorted(set(record.needs).difference(declared)):
@@ -76,7 +79,7 @@ class Verdicts:
         return needed
 
     def _break_cycles(self, needed: dict[str, list[str]], undeclared: dict[str, list[str]]) -> None:
-        """A script that walks the project comes across the programs that are made from its own output."""
+        """Drop undeclared inputs that make a cycle, as when a script reads a program that is built from its own output."""
         makers = self.steps.makers
         while True:
             before = {

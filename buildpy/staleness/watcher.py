@@ -1,4 +1,4 @@
-"""Builds the watcher for this machine, and puts it into commands."""
+"""Builds the watcher and adds it to commands. The watcher, templates/watcher.c, logs each file that a step reads."""
 
 import os
 import platform
@@ -16,7 +16,7 @@ from buildpy.installation import TEMPLATES
 from buildpy.staleness import facts, quick
 
 LIBRARY = "watcher.so"
-_KEY, _TOLD = "watcher.key", "unwatched"
+_KEY, _REPORTED = "watcher.key", "unwatched"
 _FLAGS = ("-x", "c", "-std=gnu11", "-O2", "-fno-inline", "-fPIC", "-shared", "-w", "-U_FORTIFY_SOURCE")
 _CACHES = ("sccache",)  # its server cannot be watched, so templates/cached.sh runs the preprocessor in view
 
@@ -27,7 +27,7 @@ def _key() -> str:
 
 
 def is_usable(layout: Layout) -> bool:
-    """A folder may have been copied to another machine."""
+    """Whether the folder has a watcher for this machine. It may have been copied from another."""
     with suppress(OSError):
         return files.read(layout.state(_KEY)) == f"{_key()} {facts.digest(layout.state(LIBRARY))}".encode()
     return False
@@ -45,14 +45,14 @@ def provide(layout: Layout, compilers: Iterable[str]) -> bool:
             facts.save(shared, files.read(library))
     else:
         files.remove(library)
-        _tell(layout, {"the build": "no C compiler here builds the watcher"})
+        _report(layout, {"the build": "no C compiler here builds the watcher"})
         return False
     files.write(layout.state(_KEY), f"{_key()} {facts.digest(library)}".encode())
     return True
 
 
 def _compile(compiler: str, layout: Layout) -> bool:
-    """A cross compiler's library does not load, so it is tried out."""
+    """Compile the watcher and check that it loads, which a cross compiler's does not."""
     import subprocess
 
     files.remove(library := layout.state(LIBRARY))
@@ -65,7 +65,7 @@ def _compile(compiler: str, layout: Layout) -> bool:
 
 
 def step_name(output: str) -> str:
-    """That of its log."""
+    """A step's name, from its output. Its log has this name."""
     return blake2b(os.fsencode(output), digest_size=8).hexdigest()
 
 
@@ -86,7 +86,7 @@ def in_rules(paths: Paths, *, is_built: bool) -> tuple[str, str]:
 
 @contextmanager
 def watching(layout: Layout, environment: dict[str, str]) -> Iterator[tuple[dict[str, str], str]]:
-    """For programs that buildpy itself starts. Gives their environment, and their log, which is gone afterwards."""
+    """Watch programs that buildpy itself starts. Yields their environment, and the path of a temporary log."""
     import tempfile
 
     folder, (log, path) = os.open(layout.state(""), os.O_RDONLY), tempfile.mkstemp(prefix="buildpy-")
@@ -108,18 +108,18 @@ def watching(layout: Layout, environment: dict[str, str]) -> Iterator[tuple[dict
         files.remove(path)
 
 
-def tell_of(layout: Layout, unwatched: Iterable[str]) -> None:
+def report_unwatched(layout: Layout, unwatched: Iterable[str]) -> None:
     """Say, once for each build folder, that these programs were not watched."""
     if not os.path.isfile(layout.state(LIBRARY)):  # `provide` has said that none is
         return
     named = (os.path.normpath(os.path.join(layout.ninja_dir, path)) for path in unwatched)
     named = (path for path in named if os.path.basename(os.path.realpath(path)) not in _CACHES)
-    _tell(layout, dict.fromkeys(named, "it does not load the watcher, as a static program does not"))
+    _report(layout, dict.fromkeys(named, "it does not load the watcher, as a static program does not"))
 
 
-def _tell(layout: Layout, reasons: dict[str, str]) -> None:
-    told = (reasons and facts.load(layout.state(_TOLD))) or []
-    if new := sorted(reasons.keys() - told):
+def _report(layout: Layout, reasons: dict[str, str]) -> None:
+    reported = (reasons and facts.load(layout.state(_REPORTED))) or []
+    if new := sorted(reasons.keys() - reported):
         for name in new:
             hint = (
                 "only depfiles and declared inputs are tracked for it; list the other files that it reads in `inputs`"
@@ -128,4 +128,4 @@ def _tell(layout: Layout, reasons: dict[str, str]) -> None:
                 describe("note", f"{name} cannot be watched: {reasons[name]}", hint=hint), file=sys.stderr, flush=True
             )
         with files.locked(layout.state(quick.LOGS)):  # steps run side by side
-            facts.save(layout.state(_TOLD), told + new)
+            facts.save(layout.state(_REPORTED), reported + new)

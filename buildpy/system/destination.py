@@ -1,4 +1,7 @@
-"""Writes a result to a path that the user named. A link, a pipe or a device there stays what it is."""
+"""Writes a result, such as a JUnit file, to a path that the user named.
+
+A link, pipe or device there is written through.
+"""
 
 import os
 import sys
@@ -10,7 +13,7 @@ _STDOUT, _STDERR = 1, 2
 
 
 class Destination:
-    """If the path is standard output, the result has that to itself, and all else now goes to standard error."""
+    """If the path is standard output, only the result goes there, and other output moves to standard error."""
 
     def __init__(self, path: str) -> None:
         self.path, self._handle = path, None
@@ -24,14 +27,14 @@ class Destination:
     def write(self, data: bytes) -> None:
         try:
             os.makedirs(os.path.dirname(self.path) or ".", exist_ok=True)
-            # Opened again by its name, a log that the shell appends to would be emptied.
+            # Use the open handle: opening by name would empty a log that the shell appends to.
             with open(self.path if self._handle is None else os.dup(self._handle), "wb") as file:
                 file.write(data)
         except OSError as error:
             raise OSError(error.errno, error.strerror, self.path) from None
 
     def discard(self) -> None:
-        """Take away an earlier result."""
+        """Remove an earlier result, or empty it if the path is a link or a mount."""
         path = self.path
         if self._handle is None and os.path.isfile(path) and not os.path.abspath(path).startswith(("/dev/", "/proc/")):
             is_only_name = not os.path.islink(path) and os.stat(path).st_nlink == 1 and not os.path.ismount(path)

@@ -2,8 +2,8 @@
 
 import os
 
-# git sets these for its hooks, and they would lead another git to the user's own repository and index.
-# They are those of `git rev-parse --local-env-vars` that name a place.
+# git sets these for its hooks, and they would point our git at the user's repository and index. They are the variables
+# of `git rev-parse --local-env-vars` that hold a path.
 _OF_ANOTHER_REPOSITORY = (
     "GIT_DIR",
     "GIT_WORK_TREE",

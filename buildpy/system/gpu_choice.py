@@ -1,7 +1,7 @@
-"""Reads the variables that choose among GPUs, as each vendor's runtime does.
+"""Parses CUDA_VISIBLE_DEVICES, ROCR_VISIBLE_DEVICES and HIP_VISIBLE_DEVICES as each vendor's runtime does.
 
-Each takes the UUIDs of the GPUs that are present, and gives an index and the word that named it for each chosen one.
-All stop at the first word that names no GPU.
+Each function takes the UUIDs of the GPUs that are present, and returns the indexes of the chosen ones. All stop at the
+first word that names no GPU.
 """
 
 import re
@@ -64,6 +64,6 @@ def by_hip(text: str, uuids: Sequence[str]) -> list[int]:
 
 
 def _only(start: str, uuids: Sequence[str]) -> int | None:
-    """A UUID may be cut short, as long as no other starts so."""
+    """The index of the one UUID that starts with `start`, if there is exactly one."""
     fitting = [index for index, uuid in enumerate(uuids) if uuid.lower().startswith(start.lower())]
     return fitting[0] if len(fitting) == 1 and len(start) > 4 else None

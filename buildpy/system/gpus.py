@@ -31,7 +31,7 @@ def visible(environment: Mapping[str, str] = os.environ) -> list[Gpu]:
 
 
 def hiding_variables() -> list[str]:
-    """Those that are set, of the variables that can hide a GPU."""
+    """The variables that can hide a GPU and are set."""
     return [name for name in os.environ if name in (*VARIABLES, "ROCR_VISIBLE_DEVICES")]
 
 
@@ -79,16 +79,16 @@ def _amd(environment: Mapping[str, str]) -> list[tuple[str, Gpu]]:
     for path in sorted(glob(f"{KFD_NODES}/*/properties"), key=lambda path: int(path.split("/")[-2])):
         try:
             with open(path, encoding="utf-8") as file:
-                told = dict(re.findall(r"^(\w+) (\d+)$", file.read(), re.M))
+                reported = dict(re.findall(r"^(\w+) (\d+)$", file.read(), re.M))
         except OSError:
             continue  # a container may list GPUs that it cannot open
-        if version := int(told.get("gfx_target_version", 0)):
+        if version := int(reported.get("gfx_target_version", 0)):
             name = _processor(version // 10000, version // 100 % 100, version % 100)
             # With this, the runtime gives a GPU the code of another. It may be set for one node alone.
             override = environment.get(f"{_OVERRIDE}_{path.split('/')[-2]}", environment.get(_OVERRIDE, ""))
             parts = re.fullmatch(r"([0-9]{1,2})\.([0-9]{1,3})\.([0-9]{1,3})", override)
             runs_as = _processor(*map(int, parts.groups())) if parts else name
-            uuid = f"GPU-{unique:016x}" if (unique := int(told.get("unique_id", 0))) else ""
+            uuid = f"GPU-{unique:016x}" if (unique := int(reported.get("unique_id", 0))) else ""
             gpus.append((uuid, Gpu(str(len(gpus)), Amd(runs_as), name)))
     return gpus
 

@@ -1,9 +1,9 @@
-"""The memory that a build may use."""
+"""Finds how much memory the machine, or its container, allows."""
 
 import os
 
 
-def at_hand(root: str = "") -> int:
+def available(root: str = "") -> int:
     """The machine's memory, or the lowest limit of this process's cgroups."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for line in _text(f"{root}/proc/self/cgroup").splitlines():

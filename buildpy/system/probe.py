@@ -1,4 +1,4 @@
-"""Runs the short commands that ask a tool about itself."""
+"""Runs probes: short commands that ask a tool about itself. What they read is recorded as an input of the configure."""
 
 import os
 import subprocess
@@ -22,7 +22,7 @@ def run_all(
     *,
     with_errors: bool = False,
 ) -> list[tuple[bool, str]]:
-    """Run commands side by side. A compiler answers on either stream, and a script around it may print on the other."""
+    """Run commands in parallel. `with_errors` always adds standard error, as a compiler may answer on either stream."""
     with tracked.watching([argv[0] for argv in commands], {**os.environ, "LC_ALL": "C", **(env or {})}) as environment:
         return _run_all(commands, environment, cwd, with_errors)
 

@@ -1,4 +1,4 @@
-"""Amounts of memory, as people write them."""
+"""Parses and prints amounts of memory, such as 512M."""
 
 import re
 
@@ -19,5 +19,5 @@ def show_size(size: float) -> str:
 
 
 def size_as_text(size: str | float | None) -> str | None:
-    """An argument from Python, where a number is one of bytes."""
+    """A size from the Python API as text. A number counts bytes."""
     return f"{int(size) >> 20}M" if isinstance(size, int | float) else size

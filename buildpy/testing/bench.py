@@ -19,7 +19,7 @@ _UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
 
 
 def framework_of(program: str) -> str:
-    """By what the program links: either framework's shared library, or its code."""
+    """Detect Google Benchmark or nvbench in a program, linked statically or as a shared library."""
     with open(program, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         if any(data.find(mark) >= 0 for mark in (b"libnvbench.so", b"7nvbench")):
             return "nvbench"

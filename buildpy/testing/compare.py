@@ -1,4 +1,4 @@
-"""Sets benchmark results beside earlier ones."""
+"""Prints benchmark results, alone or compared with earlier ones."""
 
 from math import hypot
 

@@ -1,4 +1,4 @@
-"""Writes the tests for ctest."""
+"""Writes CTestTestfile.cmake, so that ctest can run the tests too."""
 
 import os
 
@@ -21,7 +21,7 @@ def ctest_file(runs: Runs) -> bytes:
     for run in runs.runs:
         if run.kind == TEST:
             name = quoting.cmake(run.name)
-            words = _by_way_of_buildpy(run, runs.out)
+            words = _judged_by_buildpy(run, runs.out)
             workdir = runs.out if words else run.workdir or runs.out
             properties = f"SKIP_RETURN_CODE {SKIP_STATUS} WORKING_DIRECTORY {quote(workdir)}"
             if run.labels:
@@ -44,8 +44,10 @@ def ctest_file(runs: Runs) -> bytes:
     return os.fsencode("\n".join(lines) + "\n")
 
 
-def _by_way_of_buildpy(run: Run, out: str) -> list[str]:
-    """The command for a run that ctest cannot judge alike: it has other regular expressions, and fails every crash."""
+def _judged_by_buildpy(run: Run, out: str) -> list[str]:
+    """A command by which buildpy judges the run, where ctest would differ: it has other regular expressions, and fails
+    every crash.
+    """
     if run.made or run.expect or run.data:
         return [*own_command(), "_test", "-B", out, "--", run.name]
     return []

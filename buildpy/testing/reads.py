@@ -1,4 +1,4 @@
-"""Notes what a test's script reads while it runs, such as the modules that it imports, for `affected`."""
+"""Records the files that a test's script reads, such as the modules that it imports, for `affected`."""
 
 import time
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from buildpy.staleness.log import Reader
 
 
 def load(layout: Layout, name: str) -> Facts:
-    """Of a run's last time."""
+    """What a run read the last time that it ran."""
     return facts.load(_path(layout, name)) or ((), ())
 
 

@@ -1,4 +1,4 @@
-"""Lists the runs of every test and benchmark, for buildpy's runner and for ctest."""
+"""At configure time, lists the runs of every test and benchmark, for buildpy's runner and for ctest."""
 
 import os
 import re
@@ -51,7 +51,7 @@ def collect(project: ResolvedProject, graph: Graph, paths: Paths) -> list[Run]:
 
 
 def _ordered(runs: list[Run]) -> list[Run]:
-    """`after` as the names of runs. A target stands for all of its own."""
+    """Resolve each `after` to names of runs, and refuse a cycle. A target's name stands for all its runs."""
     meant: dict[str, list[Run]] = {}
     for run in runs:
         for name in dict.fromkeys((run.name, run.target)):
@@ -72,14 +72,14 @@ def _ordered(runs: list[Run]) -> list[Run]:
 
 
 def _archs_of_deps(target: Target) -> list[Arch]:
-    """Of the device code that a program links, embeds or loads."""
+    """The archs of the device code that a program links, embeds or loads."""
     parts = reach(target.deps, lambda dep: () if dep.kind.is_program or dep.kind.runs_as else _started(dep))
     parts = [dep for dep in parts if not dep.kind.is_program and not dep.kind.runs_as]
     return [arch for dep in parts for file in dep.files for arch in file.archs]
 
 
 def _started(dep: Target) -> tuple[Target, ...]:
-    """A command's programs run during the build."""
+    """The deps that count at run time. A command's do not, as they ran during the build."""
     return () if dep.kind.generates else dep.deps
 
 
@@ -113,7 +113,7 @@ def _expect(given: keys.Expect) -> Expect:
 
 
 def _of_compile(run: Run, action: Compile, graph: Graph, paths: Paths) -> Run:
-    """The runner starts the command that ninja would. A failed compile lists no headers, so it does so every time."""
+    """The run for a test that must not compile. It repeats the compile each time, as a failed one lists no headers."""
     output = f"{paths.out}{work_folder(run.name)}/object.o"
     values = {**graph.variables, "flags": action.flags.args, "source": [action.source], "out": [output]}
     command = re.sub(

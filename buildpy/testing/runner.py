@@ -1,4 +1,4 @@
-"""Runs tests and benchmarks side by side, each on GPUs that can run it, and each in a process group of its own."""
+"""Runs tests and benchmarks in parallel, each on GPUs that can run it, and each in a process group of its own."""
 
 import math
 import os
@@ -24,11 +24,11 @@ from buildpy.staleness import watcher
 from buildpy.system import gpus
 from buildpy.system.gpus import Gpu
 from buildpy.testing import reads
-from buildpy.testing.start import Starter
+from buildpy.testing.start import RunPreparer
 from buildpy.testing.verdict import judge
 
-GRACE = 2  # seconds between asking a group to end and ending it
-MOST_OUTPUT = 1 << 20
+GRACE = 2  # seconds between SIGTERM and SIGKILL
+MAX_OUTPUT = 1 << 20
 
 
 class Result(Struct):
@@ -39,12 +39,12 @@ class Result(Struct):
     log: str = ""
     gpus: Sequence[Gpu] = ()
 
-    def output(self, most: int = MOST_OUTPUT) -> str:
+    def output(self, limit: int = MAX_OUTPUT) -> str:
         """The end of what the program printed."""
         if not os.path.isfile(self.log):  # it never started, or it removed its own log
             return ""
         with open(self.log, "rb") as file:
-            cut = file.seek(max(os.path.getsize(self.log) - most, 0))
+            cut = file.seek(max(os.path.getsize(self.log) - limit, 0))
             text = file.read().decode(errors="replace")
         return f"[the first {cut:,} bytes are in {self.log}]\n{text}" if cut else text
 
@@ -54,7 +54,7 @@ class _GpuPool:
         self._free = dict.fromkeys(present, 1.0)
 
     def refusal(self, run: Run) -> str:
-        """Why a run can never get its GPUs here, if it cannot."""
+        """Why this machine can never give a run its GPUs. Empty if it can."""
         if run.is_gpu_optional or not run.gpus or self._can_ever_run(run):
             return ""
         needs = count(math.ceil(run.gpus), "GPU") + (f" that can run {', '.join(run.archs)}" if run.archs else "")
@@ -90,14 +90,14 @@ class _GpuPool:
 
 class Runner:
     def __init__(self, out: str, stored: Runs, launcher: Sequence[str] = (), timeout: float | None = None) -> None:
-        self._out, self._starter, self._timeout = out, Starter(out, stored, launcher), timeout
+        self._out, self._starter, self._timeout = out, RunPreparer(out, stored, launcher), timeout
         self._running: dict[subprocess.Popen[bytes], Run] = {}
         self._finished: queue.Queue[tuple[subprocess.Popen[bytes], Result]] = queue.Queue()
         self._logs: dict[str, int] = {}
         self._unfinished: Counter[str] = Counter()
-        self._not_passed: dict[str, str] = {}  # each one's status
+        self._not_passed: dict[str, str] = {}  # the status, by name
         self._layout = Layout(out, out)
-        # A benchmark is timed, and a launcher or an emulator may not take a second library.
+        # Watch what scripts read, but not under a launcher or an emulator, which may not accept a preloaded library.
         self._watches = not launcher and not stored.cpu and watcher.is_usable(self._layout)
 
     def run_all(self, runs: Sequence[Run], jobs: int, on_start: Callable[[Run], None]) -> Generator[Result, None, None]:

@@ -1,4 +1,7 @@
-"""Gets a run ready to start, in an output folder that may have moved since it was configured."""
+"""Prepares a test's command, environment and working folder.
+
+The output folder may have moved since it was configured.
+"""
 
 import os
 import shutil
@@ -11,7 +14,7 @@ from buildpy.testing.verdict import FAILED, PASSED, SKIPPED
 from buildpy.toolchains import machine
 
 
-class Starter:
+class RunPreparer:
     def __init__(self, out: str, stored: Runs, wrapper: Sequence[str] = ()) -> None:
         self._out, self._configured_at, self._wrapper = out, stored.out, wrapper
         # A cross build's folder may have been copied to the machine that it is for.
@@ -39,7 +42,7 @@ class Starter:
         return os.environ | {name: self._moved(value) for name, value in run.env}
 
     def prepare_folder(self, run: Run) -> str:
-        """Returns the folder to start in. What an earlier run did to its data is undone."""
+        """Restore the run's copy of its data, and return its working folder."""
         own = f"{self._out}/{work_folder(run.name)}"
         if run.data or run.needs:
             _mirror(f"{self._out}/{data_folder(run.target)}", run.data, own)

@@ -11,7 +11,7 @@ _PLAIN = Expect()
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 # Compilers quote source lines, behind a bar or above a caret. The expected text may stand in one, in a static_assert.
 _QUOTED = re.compile(r"^ *[0-9]* \| .*$|^.*\n[ \t~]*\^[ ~^]*$", re.M)
-# Nor does a file's name count, in the place of a message or in a closing summary.
+# The expected text must not match a file's name either, at the start of a message or in a closing summary.
 _PLACE = re.compile(
     r"^(?:In file included from | +from )?\S[^:(]*(?:(?::[0-9]+){1,2}[:,]|\([0-9]+\):|: (?=In |At ))"
     r"|^[0-9]+ .*errors? detected in the compilation of .*"
@@ -59,5 +59,5 @@ def _judge_compile(wanted: str, status: int, output: str) -> tuple[str, str]:
 
 
 def _plain(text: str) -> str:
-    """A message that was copied from a terminal may have other quotes and line breaks."""
+    """Even out quotes and line breaks, which differ in a message that was copied from a terminal."""
     return " ".join(text.translate(_QUOTES).split())

@@ -1,4 +1,4 @@
-"""What every toolchain does. A toolchain is one installed compiler; its fields are what probing it found."""
+"""The base class of toolchains. A toolchain is one installed compiler; its fields are what probing it found."""
 
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -18,11 +18,11 @@ from buildpy.system.size import GIB
 from buildpy.toolchains import caches, common_flags, machine
 from buildpy.toolchains.languages import Language
 
-is_ordinary = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./+-]{0,150}").fullmatch  # such a path passes every check
+is_plain_path = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./+-]{0,150}").fullmatch  # such a path needs no further check
 
 
 class Search(Struct, frozen=True):
-    """The settings that bear on finding and probing a compiler."""
+    """The settings that affect finding and probing a compiler."""
 
     environment: Mapping[str, str] = {}
     flags: Sequence[str] = ()  # the user's, for this language
@@ -33,12 +33,12 @@ class Search(Struct, frozen=True):
     cross_cpu: str = ""  # when probing for a GPU language in a cross build
 
 
-class Prepared(Struct, frozen=True, gc=False):
-    """A toolchain's answer to a unit."""
+class PreparedCompile(Struct, frozen=True, gc=False):
+    """The command line that a toolchain made for a `Unit`."""
 
     flags: Flags
     unit: Unit
-    digest: bytes  # of the command. It goes into the name of each object.
+    digest: bytes  # a hash of the command, which goes into the name of each object
     full_args: list[str]  # as `flags.args`, but with none moved to a response file
     response_file: tuple[str, bytes] | None  # its path and contents
     is_profiled: bool  # it writes or reads one of gcc's profiles
@@ -53,12 +53,12 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
     path: str
     version: str
     default_std: int  # the year of the standard that it uses when given none
-    files: tuple[str, ...]  # a change to one of these is a change of compiler
+    files: tuple[str, ...]  # the compiler's own files; if one changes, it is probed again
     prefix: str = ""  # NATIVE, for the compilers that a cross build has for this machine
 
     LANGUAGE: ClassVar[Language]
     ENVIRONMENT: ClassVar[Mapping[str, str]] = {}  # set whenever it runs
-    # Those that it is known to read, as a script or a compiler behind a cache does unseen.
+    # Variables that it is known to read. The watcher cannot see a script, or a compiler behind a cache, read them.
     VARIABLES: ClassVar[tuple[str, ...]] = ("CPATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS")
     PREPROCESS: ClassVar[str] = "-E"  # the flag that runs the preprocessor for every pass
     CCACHE_SETTINGS: ClassVar[tuple[str, ...]] = ()
@@ -67,17 +67,17 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def name(self) -> str:
-        """Of its rule and its variables."""
+        """The name of its ninja rule, and the start of the names of its ninja variables."""
         return self.prefix + self.LANGUAGE.name
 
     @property
     def cpu(self) -> str:
-        """The one that its objects are for."""
+        """The CPU that it compiles for."""
         return machine.this_cpu()
 
     @property
     def assembler(self) -> str:
-        """A path, or a name on the PATH; or nothing if it has one built in."""
+        """Its assembler, as a path or a name on the PATH. Empty if that is built in."""
         return ""
 
     # Finding it
@@ -97,7 +97,7 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
 
     @classmethod
     def jobserver_environment(cls, path: str, compiles: Sequence[Sequence[str]]) -> dict[str, str]:
-        """The variables that make it use the jobs that a jobserver has to spare, and no more, if it can."""
+        """The variables that make its threads take tokens from a jobserver, if it can do that."""
         return {}
 
     def describe(self) -> str:
@@ -113,8 +113,8 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
 
     # Compiling
 
-    def prepare(self, unit: Unit, paths: Paths, budget: int) -> Prepared:
-        """`budget` is the memory of the whole build."""
+    def prepare(self, unit: Unit, paths: Paths, budget: int) -> PreparedCompile:
+        """Make the command line for a unit. `budget` is the memory of the whole build."""
         threads, rule = self.threads(unit, budget), self.rule_for(unit)
         args = full_args = self.arguments(unit, threads)
         text = "\0".join([rule, *args]).encode(errors="surrogateescape")
@@ -131,17 +131,17 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
         rdc = unit.rdc and bool(unit.archs) and not unit.binary
         memory, is_stated = (unit.memory or self.LANGUAGE.memory) * threads, unit.memory is not None
         flags = Flags(rule, self.name, args, unit.archs, rdc, unit.binary, threads, memory, is_stated, implicit)
-        return Prepared(flags, unit, digest, full_args, response_file, common_flags.is_profiled(text))
+        return PreparedCompile(flags, unit, digest, full_args, response_file, common_flags.is_profiled(text))
 
     def compile(self, flags: Flags, source: str, output: str, owner: str, after: tuple[str, ...], size: int) -> Compile:
-        """`size` is that of the source, in bytes."""
-        seconds = flags.memory / GIB  # a host compile is short, unless its recipe says that it is hungry
+        """Make the action for one source. `size` is the source's, in bytes, for a guess at the time."""
+        seconds = flags.memory / GIB  # a host compile is short, unless its recipe gives it much `memory`
         if flags.archs:  # a GPU compile grows with its archs, its memory and its text
             seconds = max(seconds, len(flags.archs)) * (1 + size / 20_000)
         return Compile(Artifact(output, owner, flags.archs, flags.rdc), source, flags, after, seconds)
 
     def check_path(self, path: str, at: Place) -> None:
-        """For a source, or a folder of headers."""
+        """Refuse a source or an include folder whose path the compiler or ninja cannot handle."""
         for character in filter(path.__contains__, self.UNUSABLE_IN_PATHS):
             raise UserError(f"{self.path} cannot take {path!r}, as the path holds {character!r}", at, ELSEWHERE)
         check_trackable(path, self.UNTRACKABLE, at)
@@ -158,7 +158,7 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
         return self.name
 
     def standard_for(self, std: str) -> str:
-        """The nearest that it has to a standard that a recipe asks for."""
+        """The nearest supported standard to the one that a recipe asks for."""
         return std
 
     def arguments(self, unit: Unit, threads: int) -> list[str]:
@@ -178,7 +178,7 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
         raise NotImplementedError
 
     def rule_for_paths(self, rule: Rule, characters: Container[str]) -> Rule:
-        """One of its rules, for a project whose paths hold these unusual characters."""
+        """Adapt one of its rules to a project whose paths hold these special characters."""
         return rule
 
     def variables(self, launcher: Sequence[str], paths: Paths) -> dict[str, list[str]]:

@@ -1,4 +1,6 @@
-"""Tells which compiler cache a command goes through, however it is reached, and keeps its hits right."""
+"""Detects ccache and sccache, also behind a link or a script, and sets up templates/cached.sh, which keeps their hits
+right.
+"""
 
 import os
 import re
@@ -15,13 +17,13 @@ _SCRIPT = "cached.sh"
 
 
 def script(paths: Paths, role: str, preprocess: str, assembler: str, launcher: Sequence[str]) -> list[str]:
-    """The words to put before the launcher. See the script."""
+    """The arguments that run templates/cached.sh. They go before the launcher."""
     about = paths.state(f"tools/{role}")
     return ["/bin/sh", paths.state(f"tools/{_SCRIPT}"), about, preprocess, assembler, str(len(launcher))]
 
 
 def support_files(paths: Paths, role: str, programs: Sequence[str], variables: Sequence[str]) -> dict[str, bytes]:
-    """The script, and what it is told of a compiler, in the form of the watcher's log."""
+    """The script, and a file that lists the compiler's files and variables for it, in the format of the watcher's log."""
     disk, folder = Disk(paths.layout), paths.layout.state("tools")
     lines = [
         *(f"f\t/dev/null\t\t{disk.contents(paths(path))}\n" for path in programs),
@@ -31,12 +33,12 @@ def support_files(paths: Paths, role: str, programs: Sequence[str], variables: S
 
 
 def caches_in(words: Sequence[str]) -> set[str]:
-    """`words` are a launcher and a compiler, such as `env X=1 ccache c++`."""
+    """The caches that a command goes through. `words` are a launcher and a compiler, such as `env X=1 ccache c++`."""
     return {name for word in words for name in _behind(word)}
 
 
 def _behind(word: str) -> set[str]:
-    """A program may be the cache itself, a link to it that has a compiler's name, or a script that starts it."""
+    """The caches behind one word: the program itself, a link with a compiler's name, or a script that starts one."""
     path = None if "=" in word or word.startswith("-") else tracked.which(word)
     if not path:
         return set()

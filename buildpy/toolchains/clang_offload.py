@@ -1,4 +1,4 @@
-"""What clang does alike for CUDA and for HIP."""
+"""The flags and probes that clang has in common for CUDA and HIP."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from buildpy.toolchains.common_flags import OPENMP, asks_for_lto
 # Clang's depfile covers only the host pass. These make every pass print its headers.
 # They do not go by -Xclang, which would stop sccache from caching the compile.
 LIST_HEADERS = "-Xpreprocessor --show-includes -Xpreprocessor -sys-header-deps"
-UNTRACKABLE = Untrackable(always="\\")  # such a list has a path on each line
+UNTRACKABLE = Untrackable(always="\\")  # clang prints one path on each line, so few characters break it
 
 
 def host_side(flags: Sequence[str], openmp_library: str) -> list[str]:
@@ -23,7 +23,7 @@ def host_side(flags: Sequence[str], openmp_library: str) -> list[str]:
         if flag == OPENMP and not openmp_library:
             hint = "install it, as with `apt install libomp-dev`, for the same version of clang"
             raise UserError("OpenMP in a GPU source needs clang's own libomp, which is missing", place_of(flag), hint)
-        # It cannot keep -O, or a flag with a separate value, to one side. Behind -Xarch_host it ignores -fopenmp.
+        # Clang cannot limit -O, or a flag with a separate value, to the host. It ignores -fopenmp after -Xarch_host.
         one_sided = flag.startswith("-") and following.startswith("-") and not flag.startswith(("-O", OPENMP))
         if not asks_for_lto(flag):  # the object would be LLVM's bitcode, which another compiler's link cannot read
             args += ["-Xarch_host", flag] if one_sided else [flag]
@@ -37,20 +37,26 @@ def front_end(steps: str) -> str:
 
 
 def check_helpers(path: str, steps: str) -> None:
-    """Distributions put clang's helpers into packages of their own, and clang misses them only when it runs them."""
+    """Check that clang's helper programs exist.
+
+    Distributions package them apart, and clang notices only when it runs one.
+    """
     if missing := sorted({name for name in re.findall(r'^ "([^"]+)"', steps, re.M) if not tracked.which(name)}):
         hint = "install the packages clang-tools, llvm-tools and lld, in the version of this clang"
         raise UserError(f"{path} needs {some(missing)}, which cannot be found", hint=hint)
 
 
 def openmp_library_of(clang: str) -> str:
-    """Clang's code calls libomp, and not gcc's libgomp. libomp serves the calls of gcc's code too."""
+    """The path of clang's libomp, if it is installed. Clang's code needs it, and it serves gcc's code too."""
     lib = os.path.normpath(f"{tracked.realpath(clang)}/../../lib")
     places = (f"{lib}/libomp.so", f"{lib}/{os.uname().machine}-unknown-linux-gnu/libomp.so")
     return next(filter(tracked.is_file, places), "")
 
 
 def optimization(build_type: str) -> tuple[str, ...]:
-    """Not -O0 for dev: kernels need inlining to turn their arguments into the constants that instructions take."""
+    """A build type's flags.
+
+    dev gets -O1, as kernels need inlining to turn arguments into the constants that instructions take.
+    """
     level, *rest = OPTIMIZATION[build_type]
     return "-O1" if build_type == DEV else level, *rest

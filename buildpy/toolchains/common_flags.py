@@ -1,4 +1,4 @@
-"""The flags that all these compilers spell alike: writing them, and reading those that a user wrote."""
+"""Writes and parses the flags that gcc, clang and nvcc share, such as -D, -I and -include."""
 
 import os
 import re
@@ -68,7 +68,7 @@ def response_files(unit: Unit) -> list[str]:
 
 
 def refuse_reserved(flags: Sequence[str]) -> None:
-    """Some flags would change what the plan says, or what ninja knows, without either being told."""
+    """Refuse the flags that would change the archs, rdc or depfiles behind the back of the plan or of ninja."""
     for flag in flags:
         if found := _RESERVED(flag):
             harm, hint = _HARMS[found.lastgroup or ""]

@@ -1,4 +1,4 @@
-"""What a file's extension says of it."""
+"""Tells from a file's extension whether it is a source or a header, and in which language."""
 
 _LANGUAGES = {
     "c": "c",
@@ -6,7 +6,7 @@ _LANGUAGES = {
     **dict.fromkeys(("cu", "CU"), "cuda"),
     "hip": "hip",
 }
-ENDINGS = {"c": "c", "cxx": "cpp", "cuda": "cu", "hip": "hip"}  # the usual one of each language
+ENDINGS = {"c": "c", "cxx": "cpp", "cuda": "cu", "hip": "hip"}  # the usual extension of each language
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".txx", ".tcc", ".def")
 _NOT_READ = (".md", ".rst", ".html", ".pdf", ".pyc", ".log", ".tmp", ".stamp", "~")
 
@@ -27,5 +27,5 @@ def is_header(path: str) -> bool:
 
 
 def may_be_read(path: str) -> bool:
-    """A later step can read a file of any name, but does not read documents and logs."""
+    """Whether a later step might read a file of this name. Documents and logs are taken to be unread."""
     return not path.endswith(_NOT_READ)

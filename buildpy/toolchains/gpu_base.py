@@ -1,4 +1,4 @@
-"""What a toolchain for a GPU language does, besides compiling."""
+"""The base class of GPU toolchains, which adds archs, the runtime, the toolkit's libraries and device links."""
 
 import re
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class DeviceLinkRequest(Struct, frozen=True, kw_only=True):
     inputs: list[str]  # those objects, or archives that hold them
     flags: Sequence[Sequence[str]]  # each list of the user's flags that went into them
     build_type: str
-    lto: bool = False  # some of them ask for it
+    lto: bool = False  # some of the objects ask for device LTO
 
 
 class Library(Struct, frozen=True):
@@ -47,7 +47,7 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
     REPLACES_OBJECTS: ClassVar[bool]
     # Patterns for the compile flags that a device link needs too: those that stand alone, and those with a value.
     DEVICE_LINK_FLAGS: ClassVar[tuple[str, str]]
-    # How the names start of the runtime's functions by which an object announces its kernels and device variables.
+    # The prefix of the runtime's functions that register an object's kernels and device variables.
     REGISTRATION: ClassVar[str]
 
     def archs(self) -> Sequence[Arch]:
@@ -58,14 +58,14 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
         raise NotImplementedError
 
     def refusal(self, arch: Arch) -> Fault | None:
-        """Why it cannot compile for a requested arch, if it cannot."""
+        """Why it cannot compile for a requested arch, or None if it can."""
         raise NotImplementedError
 
     def check_selected(self, archs: Sequence[Arch], at: Place) -> None:
-        """Refuse the archs that a recipe's selectors made of requested ones, if it cannot compile for them."""
+        """Refuse an arch that it cannot compile for, and that a recipe's selector chose, such as 100f for 100."""
 
     def driver_fault(self) -> Fault | None:
-        """Why this machine's driver cannot run what it makes, if it cannot."""
+        """Why this machine's driver cannot run its code, or None if it can."""
         return None
 
     def describe(self) -> str:
@@ -84,11 +84,13 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
         raise NotImplementedError
 
     def cmake_variables(self) -> dict[str, str]:
-        """What makes a CMake package find this same toolkit."""
+        """The CMake variables that make a package find this same toolkit."""
         return {}
 
     def package_folders(self) -> dict[str, str]:
-        """Its folders that the user of an installed package may have elsewhere, by their keys in `installed.py`."""
+        """Its folders that may differ for the user of an installed package, by their keys in
+        cuda/installed_packages.py.
+        """
         return {}
 
     def device_link(self, request: DeviceLinkRequest, paths: Paths) -> DeviceLink:
@@ -99,7 +101,7 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
         return None
 
     def carried_flags(self, request: DeviceLinkRequest) -> list[str]:
-        """Those of the compiles' flags that bear on the device link."""
+        """The compile flags that the device link needs too."""
         alone, valued = self.DEVICE_LINK_FLAGS
         found: dict[tuple[str, ...], None] = {}
         for flags in request.flags:

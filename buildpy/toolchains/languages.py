@@ -12,7 +12,7 @@ class Language(Struct, frozen=True, eq=False, kw_only=True):
     name: str  # as in recipes
     title: str
     option: str  # the flag of `configure` that names its compiler
-    memory: int  # the guess for one arch, where a recipe does not say
+    memory: int  # the guessed memory of a compile for one arch, if a recipe does not say
     missing: str = "no compiler was found"
     install_hint: str = "install gcc and g++, or clang"
     vendor: str = ""  # whose GPUs it is for

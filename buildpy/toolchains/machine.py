@@ -1,4 +1,4 @@
-"""The machine that a build is for. It is the C++ compiler's target, which need not be the machine that builds."""
+"""The target machine of a build. It is the C++ compiler's target, which differs from this machine in a cross build."""
 
 import os
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _ELF_MACHINES = {62: "x86_64", 183: "aarch64", 21: "ppc64le"}
 
 class Machine(Struct, frozen=True, kw_only=True, dict=True):
     triple: str = ""  # such as aarch64-linux-gnu
-    flags: tuple[str, ...] = ()  # that choose it, for every run of the compiler
+    flags: tuple[str, ...] = ()  # the flags that select this target, for every run of the compiler
     sysroot: str = ""  # the folder that stands for its /, if that is not this machine's
     loader_root: str = ""  # in a cross build, the folder whose lib/ holds its C library
 
@@ -27,7 +27,7 @@ class Machine(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def has_named_sysroot(self) -> bool:
-        """And not one that came with the compiler, as conda's does."""
+        """Whether the user named the sysroot. conda's compilers come with one of their own."""
         return any(flag.startswith("--sysroot=") for flag in self.flags)
 
     @property
@@ -37,7 +37,7 @@ class Machine(Struct, frozen=True, kw_only=True, dict=True):
         return f"{cpu}-linux-{rest[-1] if rest and rest[-1] != 'linux' else 'gnu'}"
 
     def start(self, emulator: list[str]) -> list[str]:
-        """QEMU must be told where the target's C library is."""
+        """The emulator's command. QEMU must be told where the target's C library is."""
         is_qemu = emulator and os.path.basename(emulator[0]).startswith("qemu-")
         return (
             [*emulator, "-L", self.loader_root] if is_qemu and self.loader_root and "-L" not in emulator else emulator
@@ -57,13 +57,13 @@ def runs_here(cpu: str) -> bool:
 
 
 def target_flags(flags: Sequence[str]) -> list[str]:
-    """Those of a user's flags by which clang is told its target."""
+    """The --target flag for clang among a user's flags, if there is one."""
     joined = [f"--target={after}" for before, after in pairwise(flags) if before == "-target"]
     return [*joined, *(flag for flag in flags if flag.startswith("--target="))][-1:]
 
 
 def cpu_of_library(path: str) -> str | None:
-    """Of a shared library, or of an archive's first object."""
+    """The CPU of a shared library, or of an archive's first object."""
     with open(path, "rb") as file:
         start = file.read(1 << 20)
     at = start.find(b"\x7fELF")

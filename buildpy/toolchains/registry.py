@@ -22,12 +22,12 @@ def candidates(language: Language, search: Search) -> Iterator[str]:
 
 
 def toolchain_for(language: Language, path: str) -> type[Toolchain]:
-    """The last entry that accepts a program. The first one of each language accepts any."""
+    """The toolchain class for a program: the last entry that accepts it. Each language's first entry accepts any."""
     return next(each for each in reversed(TOOLCHAINS) if each.LANGUAGE is language and each.accepts(path))
 
 
 def ignores_its_name(program: str) -> bool:
-    """gcc does the same by whatever link it is started. Clang and the compiler caches do not."""
+    """Whether a compiler acts alike whatever link starts it. gcc does; clang and the compiler caches do not."""
     return bool(re.search(r"(^|-)(gcc|g\+\+)(-[\d.]+)?$", os.path.basename(program)))
 
 

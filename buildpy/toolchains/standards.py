@@ -1,4 +1,4 @@
-"""Language standards, which are compared by their years."""
+"""Compares and chooses language standards, such as c++17, by their years."""
 
 import re
 from collections.abc import Sequence

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from buildpy.builddir.batches import SPLITS
 from buildpy.builddir.folder import Folder
-from buildpy.building.split_batches import blamed, shown
+from buildpy.building.split_batches import blamed_sources, shown
 from buildpy.errors import describe
 
 
@@ -18,7 +18,7 @@ def main(args: Namespace) -> int:
         return 0
     folder = Folder(args.build_dir)
     batch, paths = folder.graph().compiles[args.object], folder.paths
-    if sources := blamed(batch, paths):
+    if sources := blamed_sources(batch, paths):
         hint = f"if it compiles alone, keep {shown(sources, 99)} out with `unity: false`"
     else:
         hint = "keep those that include the header above out with `unity: false`"

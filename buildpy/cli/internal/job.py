@@ -1,4 +1,4 @@
-"""What `buildpy.build`, `buildpy.load` and the backend for pip start."""
+"""The child process in which `buildpy.build`, `buildpy.load` and the backend for pip configure and build."""
 
 import os
 import signal
@@ -40,6 +40,6 @@ def main(args: Namespace) -> int:
 
 
 def _end_with_parent() -> None:
-    """Nothing is ever written to the pipe. It ends when the parent does, however that ends."""
+    """Stop when the parent ends, however it ends. That closes standard input, to which nothing is ever written."""
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)

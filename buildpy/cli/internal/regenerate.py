@@ -1,4 +1,4 @@
-"""What build.ninja runs when a stamp has changed: the whole check, after a configure if that is needed."""
+"""What build.ninja runs when the quick check finds a change: a configure if one is needed, and else the whole check."""
 
 import os
 import shlex

@@ -9,7 +9,7 @@ from buildpy.builddir import files, layout, runs
 from buildpy.builddir.folder import Folder
 from buildpy.building.build import build
 from buildpy.errors import UserError
-from buildpy.testing.start import Starter
+from buildpy.testing.start import RunPreparer
 from buildpy.testing.verdict import FAILED, PASSED, SKIPPED, judge
 
 _STATUSES = {PASSED: 0, FAILED: 1, SKIPPED: runs.SKIP_STATUS}
@@ -31,14 +31,14 @@ def main(args: Namespace) -> int:
         folder = Folder(out)
         if os.path.isfile(f"{folder.root}/{layout.RECIPE_NAME}") and (status := build(folder, [run.target])):
             return status
-    starter = Starter(out, stored)
+    starter = RunPreparer(out, stored)
     verdict, reason = starter.verdict_without_start(run) or _start(starter, run)
     if reason:
         print(f"{verdict}: {reason}")
     return _STATUSES[verdict]
 
 
-def _start(starter: Starter, run: runs.Run) -> tuple[str, str]:
+def _start(starter: RunPreparer, run: runs.Run) -> tuple[str, str]:
     """Its output is passed on as it comes, so that ctest has it after a timeout too."""
     output = bytearray()
     with subprocess.Popen(

@@ -73,7 +73,7 @@ def _spelled(setting: Setting, language: str, sides: Sides) -> str:
         text = _PYTHON if os.path.isfile(f"{text}/Python.h") else sides.source_name(text)
     elif language == "cuda":  # the two tools escape nvcc's arguments in different ways
         text = re.sub(r"\\+(?=[,\"$`])", "", text)
-        text = re.sub(r"^-Xcompiler=(?=-[fWm])", "", text)  # and it hands these on in any case
+        text = re.sub(r"^-Xcompiler=(?=-[fWm])", "", text)  # nvcc forwards these to the host compiler anyway
     return _SPELLED.get(key, "" if key.endswith("_flags") else f"{key}=") + sides.neutral(text)
 
 

@@ -54,7 +54,7 @@ class Links:
                 yield f"its SONAME is {theirs} in CMake and {ours} in buildpy"
 
     def _sources_in(self, inputs: list[str]) -> Iterator[str]:
-        """A link may take an object by way of a step that rewrites it."""
+        """The sources behind a link's inputs, also where a step rewrites an object first."""
         for path in inputs:
             if compile := self._graph.compiles.get(path):
                 sources = compile.members or (compile.source,)
@@ -63,9 +63,9 @@ class Links:
                 yield from self._sources_in(self._graph.steps[path].inputs)
 
     def _line_differences(self, theirs: Line, mine: Line) -> Iterator[str]:
-        # buildpy names again what lies behind a shared library.
+        # buildpy also lists the deps of a shared library, which CMake leaves out.
         behind, todo = set[str](), list(theirs.own)
-        for name in todo:  # it grows meanwhile
+        for name in todo:  # the loop appends to this list
             todo += [each for each in self._theirs[name].own if each not in todo]
             behind |= {*self._items(self._theirs[name]), *self._theirs[name].own}
         behind |= {"-lcudart", "-lcudart_static"} if behind & {"-lcudart", "-lcudart_static"} else set()
@@ -80,7 +80,7 @@ class Links:
         return [*own, *outside, *(self._with_files(each) for each in flags)]
 
     def _with_files(self, flag: str) -> str:
-        """buildpy spells a file that the linker reads from its own folder."""
+        """A link flag with its files made comparable, as each tool spells them from its own folder."""
 
         def absolute(found: re.Match[str]) -> str:
             path = self._sides.absolute(found[0])
@@ -89,7 +89,7 @@ class Links:
         return self._sides.neutral(re.sub(r"(?<=[=,])[^/=,-][^=,]*", absolute, flag))
 
     def compare_symbols(self, out: str) -> Comparison:
-        """Of the shared libraries that both `out` and the user's CMake folder have built."""
+        """Compare the exported symbols of the shared libraries that both `out` and the CMake folder have built."""
         result, model = Comparison("symbol table"), self._model
         for name, ours in self._sides.names.items():
             products = self._graph.nodes[ours].products
@@ -102,6 +102,6 @@ class Links:
 
 
 def _exported(path: str) -> list[str]:
-    """Weak symbols come and go with inlining."""
+    """A library's exported symbols. Weak ones are left out, as they depend on inlining."""
     listed = subprocess.run(["nm", "-DP", "--defined-only", path], capture_output=True, errors="replace").stdout
     return re.findall(r"^(\S+) [TDBRi] ", listed, re.M)

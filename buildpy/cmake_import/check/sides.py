@@ -1,4 +1,4 @@
-"""Plans the recipes with the settings of a CMake folder, and pairs their targets with CMake's."""
+"""Plans the imported recipes with a CMake folder's settings, and pairs their targets with CMake's for comparison."""
 
 import os
 import re
@@ -76,13 +76,13 @@ class Sides:
         self.planned = stages.plan()
         self.results, self.absolute = stages.results(self.planned), stages.paths.absolute
         self.graph = self.planned.lowered.graph
-        self.names = self._pairs()  # ours, by CMake's
+        self.names = self._pairs()  # buildpy's name for each CMake target
         self.built = dict(model.by_file)  # CMake's name for each program and library, by its files on either side
         for name in self.names.keys() & model.by_file.values():
             self.built |= dict.fromkeys(map(self.absolute, self.graph.nodes[self.names[name]].products), name)
 
     def _pairs(self) -> dict[str, str]:
-        """By name, or else by the name of the file that it makes."""
+        """Pair the targets by name, or else by the name of the file that each makes."""
         nodes, found = self.graph.nodes, {}
         by_file = {os.path.basename(path): name for name, node in nodes.items() for path in node.products}
         for name, target in self.model.targets.items():
@@ -96,7 +96,7 @@ class Sides:
         return found
 
     def is_unused(self, name: str) -> bool:
-        """Of a downloaded package, buildpy builds just what is used."""
+        """Whether a target belongs to a downloaded package and is unused, so that buildpy does not build it."""
         folder = self.model.in_source(self.model.targets[name]["paths"]["source"])
         return name not in self.names and bool(self.model.download_of(folder))
 
@@ -104,13 +104,13 @@ class Sides:
         return self.model.is_generated(path) or layout.is_inside(path, self.place.out)
 
     def source_name(self, path: str) -> str:
-        """A generated file may lie anywhere in either build."""
+        """A source's name for comparing. A generated file may lie in different folders in the two builds."""
         if self.is_generated(path):
             return f"generated {os.path.basename(path)}"
         return os.path.relpath(os.path.realpath(path), os.path.realpath(self.model.source))
 
     def neutral(self, given: str) -> str:
-        """With the same words for either side's folders."""
+        """Text with each side's folders replaced by the same placeholders."""
         if self.model.build in given or self.place.out in given:
             for path, name in self.built.items():
                 given = replace_folder(given, path, f"<{name}>") if path in given else given
@@ -123,7 +123,7 @@ class Sides:
 
 
 def _as_tool(path: str) -> str:
-    """Each build finds its own programs."""
+    """A program's path made comparable, as each build finds its own."""
     is_program = os.path.isfile(path) and os.access(path, os.X_OK)
     return re.sub(r"^python[0-9.]*$", "python", os.path.basename(path)) if is_program else path
 

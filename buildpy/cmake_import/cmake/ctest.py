@@ -39,7 +39,7 @@ class Test(Struct):
 
     @property
     def expect(self) -> Expect:
-        """To CTest, a test that has a pattern to pass by may end with any status."""
+        """The test's pass and fail rules as an `Expect`. With a pattern to pass by, CTest ignores the exit status."""
         passes, fails, skips = (self._pattern(f"{each}_REGULAR_EXPRESSION") for each in ("PASS", "FAIL", "SKIP"))
         if self.is_on("WILL_FAIL"):
             if passes or fails:
@@ -48,7 +48,10 @@ class Test(Struct):
         return Expect(0, passes, fails, skips, any_status=bool(passes))
 
     def _pattern(self, name: str) -> tuple[str, ...]:
-        """In CMake's patterns a dot matches a line break, a brace is plain, and so is a letter after a backslash."""
+        """A property's regular expressions in Python's syntax.
+
+        In CMake's, a dot matches a line break, and braces are literal.
+        """
         joined = re.sub(r"\\(\w)|(\\.)|([{}])", lambda m: m[1] or m[2] or f"\\{m[3]}", "|".join(self.listed(name)))
         return (f"(?s){joined}" if re.search(r"\.[*+]", joined) else joined,) if joined else ()
 

@@ -1,4 +1,4 @@
-"""Asks CMake to describe a build folder, and reads the answer."""
+"""Asks CMake's File API to describe a build folder, and reads the answer into a `Model`."""
 
 import os
 import re
@@ -28,7 +28,7 @@ class Command(Struct, frozen=True):
 class Model(Struct, frozen=True, dict=True):
     source: str
     build: str  # a scratch folder
-    users_build: str  # the folder whose settings it has
+    users_build: str  # the user's build folder, whose settings the scratch folder has
     name: str
     build_type: str  # lower-case, and empty if there is none
     cache: dict[str, str]
@@ -38,7 +38,7 @@ class Model(Struct, frozen=True, dict=True):
     commands: dict[tuple[str, str], Command]  # how CMake compiles, by target and source
     manifest: str  # its build.ninja, for the little that the File API leaves out
     trace: Trace
-    in_sources: dict[str, bytes]  # what it wrote there, which has been undone
+    in_sources: dict[str, bytes]  # files that CMake wrote into the sources, which have been restored
 
     def in_source(self, path: str) -> str:
         return os.path.normpath(os.path.join(self.source, path))
@@ -57,7 +57,7 @@ class Model(Struct, frozen=True, dict=True):
 
     @cached_property
     def downloads(self) -> dict[str, str]:
-        """The folder of each package of FetchContent's, by its lower-case name."""
+        """The folder of each FetchContent package, by its lower-case name."""
         found = {}
         for event in self.trace.of("fetchcontent_declare"):
             name = event.words[0].lower()
@@ -71,9 +71,9 @@ class Model(Struct, frozen=True, dict=True):
 
     @cached_property
     def compiler_ids(self) -> dict[str, str]:
-        """By each enabled language, as CMake spells it."""
-        told = b"".join(map(files.read, sorted(glob(f"{escape(self.build)}/CMakeFiles/*/CMake*Compiler.cmake"))))
-        return dict(re.findall(r'^set\(CMAKE_(\w+)_COMPILER_ID "(.*)"', os.fsdecode(told), re.M))
+        """The compiler's ID for each enabled language, as CMake spells them."""
+        reported = b"".join(map(files.read, sorted(glob(f"{escape(self.build)}/CMakeFiles/*/CMake*Compiler.cmake"))))
+        return dict(re.findall(r'^set\(CMAKE_(\w+)_COMPILER_ID "(.*)"', os.fsdecode(reported), re.M))
 
     @cached_property
     def manifest_outputs(self) -> list[str]:
@@ -83,7 +83,7 @@ class Model(Struct, frozen=True, dict=True):
 
     @cached_property
     def link_variables(self) -> dict[str, dict[str, str]]:
-        """Of each link in the manifest, by target."""
+        """The ninja variables of each link in CMake's manifest, by target."""
         edges = re.findall(r"^build .*: \w+_(?:LIBRARY|EXECUTABLE)_LINKER__.*\n((?:  .*\n)+)", self.manifest, re.M)
         found = (dict(re.findall(r"^  (\w+) = (.*)", edge, re.M)) for edge in edges)
         return {os.path.basename(each.get("OBJECT_DIR", "").strip('"')).removesuffix(".dir"): each for each in found}
@@ -139,7 +139,7 @@ def describe(build: str, users_build: str, cache: dict[str, str], trace: Trace, 
     source, configuration = model["paths"]["source"], model["configurations"][0]
     folders = configuration["directories"]
     targets = {each["name"]: reply(each["jsonFile"]) for each in configuration["targets"]}
-    for name, target in targets.items():  # of a folder that is added twice, the trace tells just once
+    for name, target in targets.items():  # for a folder that is added twice, the trace has only one entry
         folder = os.path.normpath(os.path.join(source, target["paths"]["source"]))
         trace.properties.setdefault(name, defaultdict(str, TYPE=target["type"], SOURCE_DIR=folder))
     return Model(

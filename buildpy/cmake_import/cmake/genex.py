@@ -1,4 +1,4 @@
-"""Evaluates the usual generator expressions. One that it does not know gives nothing."""
+"""Evaluates CMake's common generator expressions. An unknown one gives an empty text."""
 
 import os
 import re

@@ -22,7 +22,7 @@ class Installed(NamedTuple):
 
     @property
     def is_of_package(self) -> bool:
-        """buildpy writes such files by itself. Another .cmake file among the sources is installed as it is."""
+        """Whether it is a package file that buildpy writes by itself. Other .cmake files are installed as they are."""
         is_config = re.search(r"(Config|-config)(Version|-version)?\.cmake$", self.destination)
         return bool(is_config) or (self.is_made and self.destination.endswith((".cmake", ".pc")))
 
@@ -49,7 +49,7 @@ def read(model: Model) -> Installs:
 def _scripts(model: Model) -> dict[str, str]:
     """The install script of each source folder that has a part in the install. EXCLUDE_FROM_ALL leaves one out."""
     scripts, folders = [f"{model.build}/{_SCRIPT}"], {build: source for source, build in model.folders.items()}
-    for script in filter(os.path.isfile, scripts):  # it grows meanwhile
+    for script in filter(os.path.isfile, scripts):  # the loop appends to this list
         scripts += [
             each.args[0] for each in text.commands(script) if each.name == "include" and _SCRIPT in each.args[0]
         ]
@@ -69,7 +69,7 @@ def _of_targets(model: Model, folders: Collection[str]) -> Iterator[tuple[str, I
 
 
 def _copied(model: Model, scripts: dict[str, str]) -> Iterator[Installed]:
-    """The install scripts have the patterns of a folder's rule, which the File API lacks."""
+    """The files that install rules copy, from the install scripts, as the File API lacks a folder's patterns."""
     for folder, script in scripts.items():
         component = ""
         for command, args, _ in text.commands(script):
@@ -107,5 +107,5 @@ def _files(args: list[str]) -> Iterator[tuple[str, str, str]]:
 
 
 def _verdicts(path: str, rules: list[tuple[str, bool]]) -> list[bool]:
-    """Whether each rule that matches excludes."""
+    """For each rule that matches a path, whether it excludes it."""
     return [excludes for pattern, excludes in rules if re.search(pattern, path)]

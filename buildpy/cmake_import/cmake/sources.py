@@ -1,4 +1,4 @@
-"""Some projects write into their sources while they are configured. This puts those files back."""
+"""Restores the source files that a project overwrites while CMake configures it."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from buildpy.builddir import files
 from buildpy.builddir.layout import STATE
 
-_LARGEST_FILE, _MOST_BYTES = 1 << 20, 256 << 20
+_LARGEST_FILE, _MAX_BYTES = 1 << 20, 256 << 20
 
 
 class Sources:
@@ -15,8 +15,9 @@ class Sources:
         self._before = dict(self._listed())
         self._links = {path: os.readlink(path) for path in self._before if os.path.islink(path)}
         self._texts: dict[str, bytes] = {}
-        left = _MOST_BYTES
-        for path, (_, size) in sorted(self._before.items(), key=lambda each: -each[1][0]):  # CMake's are the newest
+        left = _MAX_BYTES
+        # newest first, as those are CMake's
+        for path, (_, size) in sorted(self._before.items(), key=lambda each: -each[1][0]):
             if size <= min(left, _LARGEST_FILE) and path not in self._links and os.access(path, os.R_OK):
                 self._texts[path], left = files.read(path), left - size
 
@@ -32,7 +33,10 @@ class Sources:
             below[:] = [name for name in below if name[0] != "." and name != "CMakeFiles"]
 
     def restore(self, written: Collection[str], scratch: str) -> None:
-        """Only what CMake has `written`, or what names `scratch`. Any other change may be the user's own."""
+        """Restore the files that CMake has `written`, or that name `scratch`.
+
+        Any other change may be the user's own.
+        """
         for path, now in list(self._listed()):
             if now != self._before.get(path) and (path in written or _names(path, scratch)):
                 if path in self._texts and not os.path.islink(path):

@@ -10,8 +10,8 @@ from msgspec import Struct
 from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import.cmake import text
 
-# It is read before each project(). It tells of what the File API leaves out by calling empty functions, which the
-# trace shows: each target's properties as they were written, and the variables that a template names.
+# CMake reads this before each project(). It calls empty functions so that the trace shows what the File API leaves out:
+# each target's properties as they were written, and the variables that a template names.
 HOOK = r"""if(NOT COMMAND _buildpy_property)
   function(_buildpy_property)
   endfunction()
@@ -70,7 +70,7 @@ _OF_PROJECT = {
     *("add_library", "add_executable", "add_custom_command", "add_custom_target", "write_basic_package_version_file"),
     *("fetchcontent_declare", "externalproject_add", "pkg_check_modules", "pkg_search_module", "gtest_discover_tests"),
 }
-_FIRST_MODULE = "/Modules/CMakeDetermineSystem.cmake"  # it shows where this CMake is
+_FIRST_MODULE = "/Modules/CMakeDetermineSystem.cmake"  # its path in the trace shows where CMake is installed
 _PROBES = ("check_", "try_compile", "try_run")
 
 
@@ -97,7 +97,7 @@ class Event(Struct, eq=False):
 
     @property
     def words(self) -> list[str]:
-        """The trace shows a list as one argument."""
+        """The arguments, with lists split, as the trace shows a list as one argument."""
         return [item for arg in self.args for item in text.items(arg)]
 
     def sections(self, keywords: Container[str]) -> list[tuple[str, list[str]]]:

@@ -8,7 +8,7 @@ from buildpy.system import git, probe
 
 class Revision:
     def __init__(self, root: str, listing: Listing, known: str = "") -> None:
-        """`known` is the commit of a copy of the files that is not a checkout."""
+        """`known` gives the commit for a copy of the files that is not a git checkout."""
         self._root, self._listing, self._commit = root, listing, known
         self.was_read = False
 

@@ -1,4 +1,7 @@
-"""The names that every expression sees. A value that costs a probe is worked out only when it is used."""
+"""The values of the built-in names that are the same in every recipe, such as `archs` and `cxx_version`.
+
+Each is computed only when it is used, as it may need a probe.
+"""
 
 import sys
 from collections.abc import Callable

@@ -18,7 +18,7 @@ class Outputs:
         self.asked_early: set[str] = set()  # by these targets
 
     def of(self, user: str, name: object) -> str | list[str]:
-        """A list, if the dep makes several files."""
+        """The path of a dep's file, or a list if it makes several."""
         stand_in = f"{self._layout.out}/{name}"
         if self.is_early:
             self.asked_early.add(user)

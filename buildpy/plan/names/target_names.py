@@ -1,4 +1,4 @@
-"""The names that one target's expressions see, on top of its recipe's."""
+"""The values of the names that only a target's expressions see, such as `name`, `file` and the axes of its matrix."""
 
 import os
 from collections.abc import Container, Iterable, Mapping, Sequence

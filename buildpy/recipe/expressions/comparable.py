@@ -1,4 +1,4 @@
-"""Values of built-in names that compare in an expression as their writer means it."""
+"""String and list types that compare in expressions as users expect: versions, names in any case, and aliases."""
 
 import operator
 import re

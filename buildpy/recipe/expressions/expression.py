@@ -13,8 +13,8 @@ from buildpy.recipe.expressions.limits import deadline, size_of
 if TYPE_CHECKING:
     from buildpy.recipe.expressions.sandbox import Sandbox
 
-MOST_LENGTH = 2000
-MOST_SECONDS = 2
+MAX_LENGTH = 2000
+MAX_SECONDS = 2
 BOOLEANS = {
     **dict.fromkeys(("true", "on", "yes", "y", "1"), True),
     **dict.fromkeys(("false", "off", "no", "n", "0"), False),
@@ -42,8 +42,8 @@ class Placed(NamedTuple):
 
 class Expression:
     def __init__(self, source: str) -> None:
-        if len(source) > MOST_LENGTH:
-            raise ValueError(f"it is over the limit of {MOST_LENGTH:,} characters")
+        if len(source) > MAX_LENGTH:
+            raise ValueError(f"it is over the limit of {MAX_LENGTH:,} characters")
         self.source = source
         self.names, self._function = sandbox().read_expression(source)
         self._is_name = is_bare_name = self.names == [source.strip("() \t\n")]
@@ -56,8 +56,8 @@ class Expression:
         return _bind(self.names, names, at, self._lenient)
 
     def apply(self, values: Mapping[str, Any], at: Place) -> Any:
-        """Most expressions in a template have the same value for every target."""
-        if self._is_name and type(value := values.get(self.names[0])) is str and len(value) < MOST_LENGTH:
+        """Evaluate with these values. Results are cached, as most expressions have the same value for every target."""
+        if self._is_name and type(value := values.get(self.names[0])) is str and len(value) < MAX_LENGTH:
             return value
         types = tuple(map(type, values.values()))
         if not _PLAIN.issuperset(types):
@@ -72,7 +72,7 @@ class Expression:
             if self._is_quick:
                 value = self._function(values)
             else:
-                with deadline(MOST_SECONDS):
+                with deadline(MAX_SECONDS):
                     value = self._function(values)
             size_of(value)
         except UserError as error:
@@ -102,7 +102,7 @@ def _failure(source: str, error: Exception, at: Place) -> UserError:
 
 @cache
 def sandbox() -> "Sandbox":
-    """Jinja2 is slow to import, so recipes without expressions do without it."""
+    """The Jinja2 sandbox. It is imported on first use, so recipes without expressions never load it."""
     from buildpy.recipe.expressions.sandbox import Sandbox
 
     return Sandbox()
@@ -166,7 +166,7 @@ def condition(text: Text) -> Expression:
 
 
 def is_true(value: object) -> bool:
-    """The text "OFF" is false, as its writer means it."""
+    """Whether a value counts as true. Words such as "OFF" are false."""
     return BOOLEANS.get(value.lower(), bool(value)) if isinstance(value, str) else bool(value)
 
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-MOST_SIZE = 1_000_000  # characters and items in one value
+MAX_SIZE = 1_000_000  # characters and items in one value
 
 
 class TooCostly(Exception):
@@ -14,7 +14,7 @@ class TooCostly(Exception):
 
 def size_of(value: object) -> int:
     """The size of a value with shared parts written out. Raises past the limit, without walking further."""
-    if type(value) is str and len(value) < MOST_SIZE:
+    if type(value) is str and len(value) < MAX_SIZE:
         return len(value) + 1
     total, todo = 0, [value]
     while todo:
@@ -29,8 +29,8 @@ def size_of(value: object) -> int:
 
 
 def check_size(size: int) -> None:
-    if size > MOST_SIZE:
-        raise TooCostly(f"its value is over the limit of {MOST_SIZE:,} characters and items")
+    if size > MAX_SIZE:
+        raise TooCostly(f"its value is over the limit of {MAX_SIZE:,} characters and items")
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The built-in names that expressions can use, and what each means. The manual's reference is generated from these.
 
-`prepare/global_names.py` and `prepare/scope.py` compute those of every expression, and `plan/names.py` the others.
+The modules in plan/names/, and plan/scope.py, compute their values.
 """
 
 IN_EVERY_EXPRESSION = {

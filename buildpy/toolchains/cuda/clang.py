@@ -141,7 +141,7 @@ class ClangCuda(CudaToolchain, frozen=True, kw_only=True):
         return [self.openmp_library] if self.openmp_library else []
 
     def program(self, paths: Paths) -> list[str]:
-        return [paths.program(self.path), *self.locating_flags, f"-idirafter{self.stand_ins(paths)}"]
+        return [paths.program(self.path), *self.locating_flags, f"-idirafter{self.stub_headers(paths)}"]
 
     def variables(self, launcher: Sequence[str], paths: Paths) -> dict[str, list[str]]:
         linker = self.nvcc.variables((), paths)

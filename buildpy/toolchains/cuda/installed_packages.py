@@ -1,4 +1,4 @@
-"""How the user of an installed package finds a toolkit, which may lie elsewhere on their machine."""
+"""How an installed CMake or pkg-config package finds the CUDA toolkit, which may lie elsewhere on its user's machine."""
 
 from msgspec import Struct
 
@@ -6,7 +6,7 @@ from msgspec import Struct
 class ToolkitFolder(Struct, frozen=True, kw_only=True):
     variable: str  # in the package's files
     cache_variable: str  # in which a user of CMake may set it
-    file: str  # one that it holds
+    file: str  # a file by which to recognize the folder
     hints: str  # where CMake looks first
     root_variable: str = "CUDAToolkit_ROOT"
     environment_variable: str = "CUDA_HOME"

@@ -50,11 +50,11 @@ _PARTS = {
 
 
 def part(name: str) -> Part:
-    """One that is not listed is a library of that name, with no deps."""
+    """A part of the toolkit by name. An unlisted name is a library with no deps."""
     return _PARTS.get(name, Part())
 
 
 def with_deps(name: str) -> list[str]:
-    """In a linker's order."""
+    """A part and all its deps, in link order."""
     named = [name, *(each for dep in part(name).deps for each in with_deps(dep))]
     return list(dict.fromkeys(reversed(named)))[::-1]

@@ -36,8 +36,8 @@ from buildpy.toolchains.host.compiler import HostCxx
 from buildpy.toolchains.languages import CUDA
 from buildpy.toolchains.machine import cpu_of_library, target_flags
 
-MOST_THREADS = 8
-LONGEST_NAME = 200  # bytes. nvcc adds some 55 to it for its temporary files, and a name may have 255.
+MAX_THREADS = 8
+MAX_NAME = 200  # bytes. nvcc adds some 55 to it for its temporary files, and a name may have 255.
 _RENAMED = {101: 110, 110: 101}
 _CCCL = ("thrust", "cub", "cuda/std")
 _HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")
@@ -57,7 +57,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
     bin_dir: str = ""
     nvvm_library: str = ""
     machine_flags: tuple[str, ...] = ()
-    prepended: str | None = None  # what is left of that variable without its host compiler, if it named one
+    prepended: str | None = None  # NVCC_PREPEND_FLAGS without its -ccbin, if it had one
 
     # By default ccache looks at nvcc's device pass alone, and misses an edit to host-only code. Depend mode sees it.
     CCACHE_SETTINGS = ("CCACHE_DEPEND=1", "CCACHE_DIRECT=1")
@@ -94,8 +94,8 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         environment = {name: value for name, value in search.environment.items() if name == PREPENDED}
         if host.machine.is_cross:
             _refuse_target_flag(host)
-            told = probing.run_all([common + dry_run], environment, with_errors=True)[0][1]
-            flags += nvcc_layout.cross_flags(told, host.machine, search.target_toolkit)
+            reported = probing.run_all([common + dry_run], environment, with_errors=True)[0][1]
+            flags += nvcc_layout.cross_flags(reported, host.machine, search.target_toolkit)
         (listed, codes), (_, manual), (accepts_host, complaint), (_, every), (_, major) = probing.run_all(
             [
                 [path, "--list-gpu-code"],
@@ -151,7 +151,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         added = [os.environ.get(APPENDED, ""), "--jobserver"]
         # Only ptxas is split: it makes the same machine code so, and cicc does not. It warns of a second such flag.
         if not any("split-compile" in " ".join(words) for words in (*compiles, added, [os.environ.get(PREPENDED, "")])):
-            added.append(f"-Xptxas=--split-compile={MOST_THREADS}")
+            added.append(f"-Xptxas=--split-compile={MAX_THREADS}")
         return {APPENDED: " ".join(added).lstrip()}
 
     def trial(self, flag: str) -> list[str]:
@@ -182,18 +182,18 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         super().check_source(source, at)
         if "," in source.rpartition("/")[2]:
             raise UserError(f"nvcc cannot compile '{source}', whose name has a comma", at, "rename the file")
-        if len(os.fsencode(source.rpartition("/")[2])) > LONGEST_NAME:
-            cause = f"nvcc cannot compile '{source}', whose name is over {LONGEST_NAME} bytes"
+        if len(os.fsencode(source.rpartition("/")[2])) > MAX_NAME:
+            cause = f"nvcc cannot compile '{source}', whose name is over {MAX_NAME} bytes"
             raise UserError(cause, at, "rename the file")
 
     def threads(self, unit: Unit, budget: int) -> int:
-        """nvcc can compile a source's archs side by side."""
+        """The number of threads. nvcc compiles a source's archs in parallel."""
         archs, asked = len(unit.archs), asked_threads(unit.flags) if unit.flags else None
         if asked is not None:
             return min(asked or archs, archs)
-        # Only a stated need can lower the threads, so that other commands are the same on every machine.
-        fitting = max(budget // unit.memory, 1) if unit.memory else MOST_THREADS
-        return min(archs, MOST_THREADS, fitting)
+        # Only a recipe's `memory` lowers the threads, so that other commands are the same on every machine.
+        fitting = max(budget // unit.memory, 1) if unit.memory else MAX_THREADS
+        return min(archs, MAX_THREADS, fitting)
 
     def standard_for(self, std: str) -> str:
         return std if standards.year(std) <= self.newest_std else f"c++{self.newest_std % 100}"
@@ -208,7 +208,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         if threads > 1 and (not flags or asked_threads(flags) is None):  # nvcc warns of a second --threads
             args.append(f"--threads={threads}")
         level, *rest = OPTIMIZATION[unit.build_type]
-        if not flags or not sets_level(flags):  # and of a second -O
+        if not flags or not sets_level(flags):  # nvcc warns of a second -O
             args.append(quoting.to_host(level) if level == "-Os" else level)
         args += rest
         if unit.build_type == DEV and self.compiles_fast and not sets_device_level(flags):
@@ -250,7 +250,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
     def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
         start = f"{WATCH}$cuda_launched $flags -MD -MF $out.d"
         source = "-c $source"
-        if self._anchor(launcher):  # the seed keeps the symbols of each object apart, as the source's name would
+        if self._fixed_source(launcher):  # the seed keeps the symbols of each object apart, as the source's name would
             source = "--frandom-seed=$out -include '\"'$source'\"' -c $cuda_anchor"
         return {
             "cuda": Rule("NVCC", f"{start} {source} -o $out", DEPFILE),
@@ -269,8 +269,8 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         if "#" not in characters or not rule.header_list:
             return rule
         # nvcc leaves # bare in its depfile, where ninja takes it for the end of a name.
-        mend = r"""trap '[ ! -f $out.d ] || sed -i "s/[\\]*#/\\\\#/g" $out.d' EXIT"""
-        return replace(rule, command=f"{mend}; {rule.command}")
+        escape = r"""trap '[ ! -f $out.d ] || sed -i "s/[\\]*#/\\\\#/g" $out.d' EXIT"""
+        return replace(rule, command=f"{escape}; {rule.command}")
 
     def variables(self, launcher: Sequence[str], paths: Paths) -> dict[str, list[str]]:
         variables = super().variables(launcher, paths)
@@ -280,13 +280,13 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         if self.nvvm_library:
             places = {"nvvm": self.nvvm_library, "libdevice": f"{self.root}/nvvm/libdevice", "bin": self.bin_dir}
             variables |= {f"cuda_{name}": [path] for name, path in places.items()}
-        if anchor := self._anchor(launcher):
-            variables["cuda_anchor"] = [paths(anchor)]
+        if fixed_source := self._fixed_source(launcher):
+            variables["cuda_anchor"] = [paths(fixed_source)]
             if self.host.id == "gcc":
                 variables["cuda_launched"].append("-Xcompiler=-fno-working-directory")
         return variables
 
-    def _anchor(self, launcher: Sequence[str]) -> str | None:
+    def _fixed_source(self, launcher: Sequence[str]) -> str | None:
         """A file to name as the source, so that a second checkout hits sccache's cache.
 
         nvcc hands its source's absolute path to the steps that sccache hashes. So nvcc is given a header of the toolkit
@@ -312,13 +312,16 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         return DeviceLink(output, request.inputs, [*args, *request.inputs], CUDA.name, rule)
 
     def for_installing(self, linked: DeviceLink, output: str) -> Rewrite:
-        """nvlink passes over the objects that one section names, which would hide them from a user's device link."""
+        """Rename the section that marks objects as device-linked, as it would hide them from a user's own device link."""
         made = linked.output
         return Rewrite(Artifact(output, made.owner, made.archs), [made.path], [], CUDA.name, "cuda_unmark")
 
 
 def _refuse_target_flag(host: HostCxx) -> None:
-    """nvcc asks its host compiler for the CPU with no flags, and would give kernels this machine's signed char."""
+    """Refuse clang's --target.
+
+    nvcc asks its host compiler for the CPU with no flags, and would get the wrong sign of char.
+    """
     if target_flags(host.machine.flags):
         link = f"{host.machine.multiarch}-clang++"
         hint = f"name it by a link called {link}, with no --target; or set CUDAHOSTCXX to a gcc for {host.cpu}"
@@ -331,7 +334,10 @@ def _images(dry_run: str) -> tuple[Nvidia, ...]:
 
 
 def _refuse_mixed_family(request: DeviceLinkRequest) -> None:
-    """nvlink would put 100a code into the 100f image, which the rest of the family then fails to run."""
+    """Refuse to link 100a with 100f.
+
+    nvlink would put 100a code into the 100f image, which other GPUs then cannot run.
+    """
     objects = request.objects
     family = {a.number: each for each in objects for a in each.archs if isinstance(a, Nvidia) and a.suffix == "f"}
     for each in objects:

@@ -24,7 +24,10 @@ _HOST_COMPILER = re.compile(r"(?:^|\s)(?:-ccbin|--compiler-bindir)[=\s]+(\S+)")
 
 @cache
 def gencode(archs: tuple[Arch, ...], form: str = "sm") -> tuple[str, ...]:
-    """Always pairs: -arch=sm_90a would add plain 90 PTX, which rejects Hopper's own instructions."""
+    """The --generate-code flags.
+
+    -arch=sm_90a is not used, as it adds plain 90 PTX, which rejects Hopper's instructions.
+    """
     flags = []
     for arch in archs:
         assert isinstance(arch, Nvidia)
@@ -36,12 +39,15 @@ def gencode(archs: tuple[Arch, ...], form: str = "sm") -> tuple[str, ...]:
 
 
 def fit_for_host(flag: str) -> bool:
-    """With host LTO, the labels of each object's device code would meet in one file of assembly."""
+    """Whether nvcc's host compiler can take a flag.
+
+    With -flto, the labels of different objects' device code would clash.
+    """
     return flag not in _PEDANTIC and not asks_for_lto(flag)
 
 
 def sets_level(flags: Sequence[str]) -> bool:
-    """An -O after -Xptxas or the like is that tool's."""
+    """Whether the flags hold an -O for nvcc itself. One after -Xptxas or the like is for that tool."""
     return any(
         flag.startswith("-O") and not flag.startswith("-Ofc") and not _FORWARDS(before)
         for before, flag in pairwise(["", *flags])
@@ -49,7 +55,7 @@ def sets_level(flags: Sequence[str]) -> bool:
 
 
 def sets_device_level(flags: Sequence[str]) -> bool:
-    """nvcc warns of -Ofc beside such a flag, or refuses it."""
+    """Whether the flags set how device code is optimized. nvcc warns of -Ofc beside such a flag, or refuses it."""
     return bool(_DEVICE_LEVEL(" ".join(flags)))
 
 

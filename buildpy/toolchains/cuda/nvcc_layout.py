@@ -17,18 +17,18 @@ class ToolkitLayout(Struct, frozen=True):
     root: str
     include_dirs: list[str]
     lib_dirs: list[str]
-    nvvm_library: str  # only where nvlink would not find it
+    nvvm_library: str  # set only if nvlink would not find libnvvm by itself
 
 
 def read(dry_run: str, target_toolkit: str) -> ToolkitLayout | None:
-    """The dry run names the real toolkit, whatever wrapper or link nvcc is reached by."""
-    told = dict(re.findall(r"^#\$ (\w+)=(.*)$", dry_run, re.M))
-    if "_HERE_" not in told:
+    """Parse `nvcc --dryrun`, which names the real toolkit even if nvcc is a wrapper or a link."""
+    reported = dict(re.findall(r"^#\$ (\w+)=(.*)$", dry_run, re.M))
+    if "_HERE_" not in reported:
         return None
-    here = tracked.realpath(told["_HERE_"])
-    root = tracked.realpath(told.get("TOP", f"{here}/.."))
-    includes = _folders(f"{told.get('INCLUDES', '')} {told.get('SYSTEM_INCLUDES', '')}") or ["/usr/include"]
-    libs = _folders(told.get("LIBRARIES", "")) + _existing(root, "lib", "lib/stubs")
+    here = tracked.realpath(reported["_HERE_"])
+    root = tracked.realpath(reported.get("TOP", f"{here}/.."))
+    includes = _folders(f"{reported.get('INCLUDES', '')} {reported.get('SYSTEM_INCLUDES', '')}") or ["/usr/include"]
+    libs = _folders(reported.get("LIBRARIES", "")) + _existing(root, "lib", "lib/stubs")
     if target_toolkit:
         includes = _existing(target_toolkit, "include") + includes
         libs = _existing(target_toolkit, "lib", "lib64", "lib/stubs", "lib64/stubs")

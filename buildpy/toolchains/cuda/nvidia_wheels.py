@@ -1,4 +1,4 @@
-"""Where NVIDIA's wheels keep their libraries."""
+"""Where NVIDIA's wheels keep their libraries in site-packages, for the run paths of a wheel that needs them."""
 
 from collections.abc import Mapping
 
@@ -18,7 +18,7 @@ _OF_TOOLKIT = {
 
 
 def folder_of(library: str, toolkits: Mapping[str, str]) -> str | None:
-    """From site-packages. `toolkits` has the version of each GPU language's toolkit."""
+    """A library's folder, relative to site-packages. `toolkits` has the toolkit's version for each GPU language."""
     for start, folder in _APART.items():
         if library.startswith(f"lib{start}"):
             return f"nvidia/{folder}/lib"
@@ -30,5 +30,5 @@ def folder_of(library: str, toolkits: Mapping[str, str]) -> str | None:
 
 
 def is_from_driver(library: str) -> bool:
-    """A toolkit has only stubs of these."""
+    """Whether a library comes with the GPU driver. A toolkit has only stubs of these."""
     return library.startswith(("libcuda.so", "libnvidia-ml.so"))

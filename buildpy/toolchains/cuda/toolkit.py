@@ -1,4 +1,4 @@
-"""The CUDA toolkit's headers and libraries, which are the same whichever compiler uses them."""
+"""The base class of the CUDA compilers. It finds the toolkit's headers and libraries, which both compilers share."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from buildpy.toolchains.host.compiler import HostCxx
 from buildpy.toolchains.languages import CUDA
 
 # Clang includes these in every CUDA file. CUDA 13 dropped one, and a toolkit may be installed without cuRAND.
-_STAND_INS = ("texture_fetch_functions.h", "curand_mtgp32_kernel.h")
+_STUB_HEADERS = ("texture_fetch_functions.h", "curand_mtgp32_kernel.h")
 
 
 class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
@@ -57,7 +57,10 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
         return None
 
     def _extras(self) -> list[str]:
-        """The folders of the parts that lie apart, with headers of their own. They are for this machine's CPU."""
+        """The folders of toolkit parts that have their own include/ and lib/, such as CUPTI.
+
+        A cross build gets none.
+        """
         # conda's root is targets/CPU in the environment. NVIDIA's HPC SDK keeps the math libraries beside cuda/.
         tops = [f"{top}/{name}" for top in (self.root, f"{self.root}/../..") for name in libraries.EXTRAS]
         tops += [f"{self.root}/../../math_libs/{self.release[0]}.{self.release[1]}", f"{self.root}/../../math_libs"]
@@ -88,8 +91,8 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
             if stub := self.library(part.file, stub=True):
                 return stub
             # NVIDIA's wheels have no stubs.
-            _, told = probe.run([self.host.path, *self.host.machine.flags, f"-print-file-name=lib{part.file}.so.1"])
-            return os.path.normpath(told.strip()) if told.startswith("/") else None
+            _, reported = probe.run([self.host.path, *self.host.machine.flags, f"-print-file-name=lib{part.file}.so.1"])
+            return os.path.normpath(reported.strip()) if reported.startswith("/") else None
         forms = (True,) if part.is_archive else (False, True)
         found = (
             self.library(file, static=static, stub=stub)
@@ -129,7 +132,7 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
         words += self._editor_folders
         if unit.rdc and not unit.binary:
             words.append("-fgpu-rdc")
-        words.append(f"-idirafter{self.stand_ins(paths)}")
+        words.append(f"-idirafter{self.stub_headers(paths)}")
         return words
 
     @cached_property
@@ -142,8 +145,8 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
     def _editor_folders(self) -> list[str]:
         return [f"-isystem{folder}" for folder in self.include_dirs if folder != "/usr/include"]
 
-    def stand_ins(self, paths: Paths) -> str:
+    def stub_headers(self, paths: Paths) -> str:
         return paths.state("editor")
 
     def support_files(self, paths: Paths) -> dict[str, bytes]:
-        return {paths.layout.state(f"editor/{name}"): b"" for name in _STAND_INS}
+        return {paths.layout.state(f"editor/{name}"): b"" for name in _STUB_HEADERS}

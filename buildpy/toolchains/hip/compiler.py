@@ -179,7 +179,10 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
         return Library((f"{self.root}/include",), (("__HIP_PLATFORM_AMD__", "1"),), (found,) if found else ())
 
     def cmake_variables(self) -> dict[str, str]:
-        """HIP's package would look for a GPU. The arch is taken out of its answer again."""
+        """Name an arch, or HIP's CMake package would look for a GPU.
+
+        `without_offload_flags` removes it from the answer.
+        """
         return {"GPU_TARGETS": "gfx90a", "AMDGPU_TARGETS": "gfx90a", "HIP_PLATFORM": "amd", "ROCM_PATH": self.root}
 
     def rule_for(self, unit: Unit) -> str:
@@ -267,7 +270,7 @@ def _first_folder(roots: Sequence[str], holding: str, below: str = "") -> str | 
 
 
 def without_offload_flags(flags: Sequence[str]) -> list[str]:
-    """A CMake package that uses hip::device has flags for HIP's compiler among those for C++ and for the link."""
+    """Remove the HIP compiler's flags, which a CMake package that uses hip::device mixes into its C++ and link flags."""
     text = re.sub(r"\0-x\0?hip(?=\0|$)|\0-mllvm\0[^\0]*", "", "\0".join(["", *flags]))
     offload = re.compile(r"--hip-|--offload-arch=|--cuda-gpu-arch=|-fhip-|--rocm-|.*clang_rt\.builtins|.*-NOTFOUND$")
     return [flag for flag in text.split("\0")[1:] if not offload.match(flag)]

@@ -23,7 +23,8 @@ from buildpy.toolchains.languages import CXX, C
 from buildpy.toolchains.machine import Machine, target_flags
 
 _SCRIPT = "tools/large.ld"
-# ccache takes such compiles only if told to be sloppy. In depend mode it hashes each header, and so misses no #define.
+# ccache caches precompiled headers only with these settings. In depend mode it hashes each header, and so misses no
+# #define.
 _CCACHE_WITH_PRECOMPILED = "CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1 CCACHE_DIRECT=1 "
 
 
@@ -159,7 +160,7 @@ class Host(Toolchain, frozen=True, kw_only=True):
 
     @property
     def precompiles_movably(self) -> bool:
-        """clang's precompiled header names its sources by their absolute paths."""
+        """Whether its precompiled headers work in another folder. clang's hold absolute paths."""
         return self.id != "clang"
 
 
@@ -238,17 +239,17 @@ def _machine(start: list[str], triple: str, built_in_sysroot: str) -> Machine:
 
 
 def _with_plugin(compiler: str, ar: str) -> str:
-    """gcc-ar starts ar with gcc's plugin."""
+    """The gcc-ar beside a compiler, which starts ar with gcc's LTO plugin; or else `ar`."""
     folder, name = os.path.split(compiler)
     wrapper = os.path.join(folder, re.sub(r"(g\+\+|c\+\+|gcc|cc)(-[\d.]+)?$", r"gcc-ar\2", name))
     return wrapper if ar and "gcc-ar" in wrapper and tracked.is_file(wrapper) else ar or "ar"
 
 
 def _direct(path: str) -> str:
-    """The program keeps its name, which may choose what it does."""
+    """Resolve the links in a program's folder, but keep its name, which may choose what it does."""
     return f"{tracked.realpath(os.path.dirname(path))}/{os.path.basename(path)}"
 
 
 def _last_line(text: str) -> str:
-    """A wrapper may print something of its own first."""
+    """The last line of an answer, as a wrapper may print something of its own first."""
     return text.strip().rpartition("\n")[2]

@@ -21,12 +21,12 @@ _OWN_SCRIPT = re.compile(r"(-Wl,|-Wl,.*,)?(-T|--script\b)|-r$|-static-pie$").mat
 
 
 def linker_takes_script(version_text: str) -> bool:
-    """gold and mold have no INSERT."""
+    """Whether a linker accepts SCRIPT. gold and mold have no INSERT."""
     return bool(re.search(r"^GNU ld|\bLLD \d", version_text, re.M))
 
 
 def applies(by_default: bool, flags: Sequence[str]) -> bool:
-    """`by_default` is for the compiler's own linker. A user's `flags` may choose another, or bring their own script."""
+    """Whether to add SCRIPT to a link. `by_default` holds unless the user's `flags` choose a linker or a script."""
     if any(map(_OWN_SCRIPT, flags)):
         return False
     chosen = [flag for flag in flags if flag.startswith(("-fuse-ld=", "--ld-path="))]

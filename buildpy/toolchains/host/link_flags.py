@@ -1,4 +1,4 @@
-"""Reads the link flags that a user wrote: which of their words are files, and which flags are libraries."""
+"""Parses the link flags that a user wrote, to find which words are files and which are libraries."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -52,7 +52,7 @@ def spell_files(flags: Sequence[str], spell: Callable[[str, str], str | None]) -
 
 
 def first_library(flags: Sequence[str]) -> int:
-    """A linker passes over a library that comes before its users, so the flags from here on follow the objects."""
+    """The index of the first library. Flags from there on must follow the objects, or the linker would skip them."""
     if not any(map(_LIBRARY, flags)):
         return len(flags)
     names = {value.flag for value in _values(flags) if value.meaning is _Meaning.NOT_A_FILE and value.start == 0}
