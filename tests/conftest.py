@@ -1,5 +1,6 @@
 import os
 import signal
+import subprocess
 import sysconfig
 
 import pytest
@@ -7,7 +8,9 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("project", "planning", "python_package")
 
+from machine import need  # noqa: E402
 from project import Project  # noqa: E402
+from servers import free_port  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -57,3 +60,11 @@ def project(tmp_path, shared_cache):
         (cache / folder.name).symlink_to(folder)
     made.env["BUILDPY_CACHE_DIR"] = str(cache)
     return made
+
+
+@pytest.fixture
+def sccache(tmp_path):
+    need("sccache")
+    env = {"SCCACHE_SERVER_PORT": str(free_port()), "SCCACHE_DIR": str(tmp_path / "sccache"), "no_proxy": "127.0.0.1"}
+    yield env
+    subprocess.run(["sccache", "--stop-server"], env=os.environ | env, capture_output=True)

@@ -1,10 +1,13 @@
-"""What was written for a release, or stored by it, keeps working. The tests run that release beside this code.
+"""What users' programs and files rely on in a release keeps working. The tests run that release beside this code.
+
+311b58f is the first release, which wrote format 1 of every stored file. Commands and caches are free to change.
 
 Each archive in released/ is `git archive COMMIT buildpy templates recipes buildpy.yaml | xz -9`.
 """
 
 import json
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -13,15 +16,13 @@ from machine import need
 from project import MAIN, REPOSITORY, Project, run
 
 ARCHIVES = sorted(REPOSITORY.glob("tests/released/*.tar.xz"))
-COMPILES = ("c", "cxx", "cuda", "cuda_binary", "cuda_ptx", "hip", "hip_binary")
 
 # Prints the public interface as a list of names.
 INTERFACE = """
-import inspect, json
+import importlib, inspect, json, sys
 import buildpy
 from buildpy.cli.main import COMMANDS, parser_of
 from buildpy.recipe.schema import recipe_schema
-from buildpy.store import plan, results, settings
 
 names = [f"buildpy.{name}" for name in buildpy.__all__]
 names += [f"configure({each.name}={each.default!r}, {each.kind.name})" for each in inspect.signature(buildpy.configure).parameters.values()]
@@ -35,8 +36,8 @@ for block, described in {"recipe": schema, **schema["$defs"]}.items():
     for key, value in described.get("properties", {}).items():
         names.append(f"{block}.{key}")
         names += [f"{block}.{key}={choice}" for form in value.get("anyOf", ()) for choice in form.get("enum", ())]
-for module in (plan, results, settings):
-    for record in vars(module).values():
+for module in ("plan", "results", "settings"):
+    for record in vars(importlib.import_module(f"{sys.argv[1]}.{module}")).values():
         names += [f"{record.__name__}[{key}]" for key in getattr(record, "__struct_encode_fields__", ())]
 print(json.dumps(names))
 """
@@ -78,11 +79,6 @@ def as_released(release, project):
     return old
 
 
-def flags_in(command):
-    """What the compiler is given, without what stands around it."""
-    return re.search(r" -x .* -o \S+", command)[0]
-
-
 def holds(new, old):
     """Whether JSON has all that the older JSON had. It may have more keys."""
     if isinstance(old, dict):
@@ -93,7 +89,10 @@ def holds(new, old):
 
 
 def test_every_flag_key_and_argument_is_still_there(release):
-    old, new = (set(json.loads(run(sys.executable, "-c", INTERFACE, cwd=at))) for at in (release, REPOSITORY))
+    stored_files = {release: "buildpy.store", REPOSITORY: "buildpy.builddir"}
+    old, new = (
+        set(json.loads(run(sys.executable, "-c", INTERFACE, at, cwd=code))) for code, at in stored_files.items()
+    )
     old = {name.replace("RunKeys.", "NamedRun.") for name in old}  # the schema's own name for an entry of `runs`
     assert {"build --verify 0", "TargetKeys.kind=command", "Settings[archs]"} <= old
     assert {name for name in old - new if not name.startswith("list_")} == set()  # those are the schema's own names
@@ -104,28 +103,23 @@ def test_every_flag_key_and_argument_is_still_there(release):
     [
         [],
         ["--archs", "80,90a,120+ptx,gfx90a", "--dtypes", "fp16", "--build-type", "debug", "-DCMAKE_CXX_FLAGS=-O2"],
-        ["--archs", "90", "--compiler-launcher", "ccache"],
-        ["--archs", "90", "--compiler-launcher", "sccache"],
     ],
-    ids=["default", "mixed", "ccache", "sccache"],
+    ids=["default", "mixed"],
 )
-def test_its_recipes_give_the_same_plan_and_compiles(release, tmp_path, flags):
-    for tool in ("nvcc", "hipcc", *{"ccache", "sccache"}.intersection(flags)):
-        need(tool)
-    new = Project(release, tmp_path / "out")
-    found = []
+def test_its_recipes_give_the_same_plan_sources_and_tests(release, tmp_path, flags):
+    need("nvcc"), need("hipcc")
+    out, found = tmp_path / "out", []
     for package in (release, REPOSITORY):
         buildpy = [sys.executable, package / "buildpy/__main__.py"]
-        run(*buildpy, "configure", release, "-B", new.out, "--fresh", *flags)
-        plan = json.loads(run(*buildpy, "plan", "--json", "-B", new.out))
-        edges = json.loads(new.ninja("-t", "compdb", *COMPILES))
-        editors = json.loads((new.out / "compile_commands.json").read_text())
-        tests = (new.out / "CTestTestfile.cmake").read_text()
-        found.append((plan, {edge["output"]: flags_in(edge["command"]) for edge in edges}, editors, tests))
-    (old_plan, *old_rest), (new_plan, *new_rest) = found
-    assert len(old_rest[0]) > 15
+        run(*buildpy, "configure", release, "-B", out, "--fresh", *flags)
+        plan = json.loads(run(*buildpy, "plan", "--json", "-B", out))
+        sources = sorted(entry["file"] for entry in json.loads((out / "compile_commands.json").read_text()))
+        tests = re.findall(r"Test +#\d+: (.*)", run(need("ctest"), "-N", cwd=out))
+        found.append((plan, sources, tests))
+    (old_plan, old_sources, old_tests), (new_plan, new_sources, new_tests) = found
     assert holds(new_plan, old_plan)
-    assert new_rest == old_rest
+    assert new_sources == old_sources and len(old_sources) > 15
+    assert new_tests == old_tests != []
 
 
 def test_a_folder_that_it_built_is_read_and_keeps_its_settings_and_timings(release, project, tmp_path):
@@ -139,11 +133,6 @@ def test_a_folder_that_it_built_is_read_and_keeps_its_settings_and_timings(relea
     before = {name: json.loads((project.out / name).read_text()) for name in stored}
 
     # These read the folder as the release left it.
-    project.buildpy("report", "--trace")
-    events, old_events = (
-        each["traceEvents"] for each in (json.loads((project.out / "trace.json").read_text()), before["trace.json"])
-    )
-    assert holds(events, old_events) and len(events) > 10
     assert "1 passed" in project.buildpy(
         "test", "--no-build", "--shard", "1/1", "--timings", project.out / "timings.json"
     )
@@ -156,19 +145,26 @@ def test_a_folder_that_it_built_is_read_and_keeps_its_settings_and_timings(relea
     assert holds(after[".buildpy/settings.json"], before[".buildpy/settings.json"])
     assert after["timings.json"]["sources"] == before["timings.json"]["sources"]
     assert after[".buildpy/history.json"]["steps"] == before[".buildpy/history.json"]["steps"] != {}
+    project.buildpy("report", "--trace")
+    events, old_events = (
+        each["traceEvents"] for each in (json.loads((project.out / "trace.json").read_text()), before["trace.json"])
+    )
+    assert holds(events, old_events) and len(events) > 10
     project.buildpy("build", "--verify")  # it may compile once more
     assert project.rebuild() == [] and "1 passed" in project.buildpy("test")
 
 
-def test_plain_ninja_takes_over_a_folder_that_it_built(release, project):
-    """As after an upgrade: the release's build.ninja starts this code."""
+def test_plain_ninja_takes_over_a_folder_that_it_built(release, project, tmp_path):
+    """As in an upgrade by pip, this code replaces the release's in the same place."""
+    installed = shutil.copytree(release, tmp_path / "installed")
     files = {"buildpy.yaml": "targets: {app: {kind: executable, sources: m.c}}", "m.c": "int main(void) { return V; }"}
-    old = as_released(release, project.write(files))
+    old = as_released(installed, project.write(files))
     old.configure("-DCMAKE_C_FLAGS=-DV=3")
     old.buildpy("build")
-    manifest = project.out / "build.ninja"
-    manifest.write_text(manifest.read_text().replace(f"{release}/buildpy/__main__", f"{REPOSITORY}/buildpy/__main__"))
-    project.write({"buildpy.yaml": files["buildpy.yaml"] + " "}).rebuild()
+    for part in ("buildpy", "templates"):
+        shutil.rmtree(installed / part)
+        shutil.copytree(REPOSITORY / part, installed / part)
+    project.rebuild()
     project.run("app", status=3)
     project.write({"m.c": "int main(void) { return V + 1; }"}).rebuild()
     project.run("app", status=4)

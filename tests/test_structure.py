@@ -20,12 +20,22 @@ MODULES = {str(path.relative_to(PACKAGE)): path.read_text() for path in sorted(P
 SPELLINGS = (
     "__init__.py",
     "recipe/keys.py",
+    "recipe/expressions/names.py",
     "cli/configure.py",
-    "prepare/settings.py",
-    "prepare/environment.py",
+    "settings/request.py",
+    "settings/environment.py",
     "cli/init.py",
-    "run/init.py",
-    "migrate/",
+    "new_project.py",
+    "cmake_import/",
+)
+OF_VENDORS = (
+    "toolchains/",
+    "gpu/",
+    "binaries/device_code.py",
+    "binaries/images.py",
+    "system/gpu",
+    "externals/torch.py",
+    "settings/torch_archs.py",
 )
 SPELLED_WORDS = re.compile(r'"(cuda_runtime|cuda_dirs|(cuda|hip)::\w+|gfx\{arch\})"')
 
@@ -35,7 +45,7 @@ def test_compilers_and_vendors_are_named_only_by_toolchains_and_in_what_users_ty
     found = [
         f"{name}: {line.strip()}"
         for name, text in MODULES.items()
-        if not name.startswith(("toolchains/", "gpu/", *SPELLINGS))
+        if not name.startswith((*OF_VENDORS, *SPELLINGS))
         for line in text.splitlines()
         if names.search(SPELLED_WORDS.sub("", line))
     ]
@@ -44,19 +54,30 @@ def test_compilers_and_vendors_are_named_only_by_toolchains_and_in_what_users_ty
 
 def test_the_search_for_compilers_and_externals_is_on_record():
     """A look at the disk by any other way would not be noticed when its answer changes."""
-    searching = [name for name in MODULES if name.startswith("toolchains/")]
-    searching += [f"prepare/{name}.py" for name in ("compilers", "externals", "packages", "builtins", "bindings")]
-    # These read what a build has made, or what no configure keeps.
-    others = [f"toolchains/{name}.py" for name in ("device_code", "images", "gpus", "ninja")]
+    searching = [name for name in MODULES if name.startswith(("toolchains/", "externals/", "settings/compilers.py"))]
+    downloading = ("externals/archives.py", "externals/fetch.py")
     unseen = re.compile(r"os\.path\.(isfile|isdir|exists)|shutil\.which|os\.(listdir|scandir|walk)")
-    assert [name for name in searching if name not in others and unseen.search(MODULES[name])] == []
+    assert [name for name in searching if name not in downloading and unseen.search(MODULES[name])] == []
+
+
+def test_each_folder_of_tests_mirrors_a_package():
+    folders = {path.parent.name for path in REPOSITORY.glob("tests/*/test_*.py")}
+    assert folders - {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == {"long"}
+
+
+def test_the_architecture_page_names_every_package_and_only_files_that_exist():
+    page = (REPOSITORY / "docs/design/architecture.md").read_text()
+    assert [path for path in PACKAGE.glob("*/__init__.py") if f"`{path.parent.name}/`" not in page] == []
+    pages = "".join(path.read_text() for path in REPOSITORY.glob("docs/design/*.md"))
+    named = re.findall(r"`(\w+/[\w/]+\.py)`", pages)
+    assert named and [name for name in named if name not in MODULES and not (REPOSITORY / name).exists()] == []
 
 
 def test_no_code_compares_the_name_of_a_kind():
     found = [
         f"{name}:{node.lineno}"
         for name, text in MODULES.items()
-        if not name.startswith("migrate/")
+        if not name.startswith("cmake_import/")
         for node in ast.walk(ast.parse(text))
         if isinstance(node, ast.Compare)
         and any(isinstance(part, ast.Constant) and part.value in KINDS for part in ast.walk(node))

@@ -116,7 +116,7 @@ class Compiler:
     def _name(self, prepared: PreparedCompile, path: str, source: str, target: Target) -> str:
         """An object's path.
 
-        With profile flags it leaves out the command's hash, as gcc finds a profile by the object's name.
+        With profile flags it leaves out the command's hash, as a profile is named for its object.
         """
         config = target.name.encode() if prepared.is_profiled else prepared.digest
         tag = blake2b(config + source.encode(errors="surrogateescape"), digest_size=6).hexdigest()

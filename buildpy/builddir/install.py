@@ -83,7 +83,7 @@ class Install(Stored, kw_only=True, dict=True):
     parts: dict[str, Part] = {}  # each after its deps
     versions: dict[str, str] = {}  # by project
     packages: dict[str, Package] = {}  # by project, if it has a `package` key
-    # Toolkit folders that may differ on a user's machine, by their keys in toolchains/cuda/installed_packages.py.
+    # Toolkit folders that may differ on a user's machine, by their keys in toolchains/installed_packages.py.
     toolkit_folders: dict[str, str] = field(default_factory=dict, name="cuda_dirs")
     # These three are filled only for a wheel.
     in_wheel: tuple[str, ...] = ()  # the targets that have `module` or `to`

@@ -1,4 +1,4 @@
-"""Creates the objects that one configure needs, wires them together, and runs them: plan, lower, collect the results."""
+"""Creates the objects that one configure needs, and runs them in order: plan, make the graph, collect the results."""
 
 import os
 

@@ -10,7 +10,7 @@ from buildpy.builddir.install import Install, Part, Usage
 from buildpy.kinds import Product
 from buildpy.ninja import quoting
 from buildpy.toolchains import standards
-from buildpy.toolchains.cuda.installed_packages import FOLDERS
+from buildpy.toolchains.installed_packages import FOLDERS
 from buildpy.toolchains.languages import LANGUAGES, C
 
 _CMAKE_LANGUAGES = {name: name.upper() for name in LANGUAGES}
@@ -68,7 +68,7 @@ def _is_path(part: Part, word: str) -> bool:
 
 
 def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, dict[str, str]]:
-    """A target's name in CMake, the command that declares it, and its properties, which are escaped but not in quotes."""
+    """A target's CMake name, the command that declares it, and its properties, escaped but not in quotes."""
 
     def text(value: str, special: str = r"[;]|\$(?=<)") -> str:
         return quoting.cmake(re.sub(special, lambda found: _GENERATOR_ESCAPES[found[0]], value))[1:-1]

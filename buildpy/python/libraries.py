@@ -10,7 +10,7 @@ from buildpy.binaries import dynamic_section
 from buildpy.builddir.layout import is_inside, is_vendored
 from buildpy.errors import UserError, describe
 from buildpy.python.building import Built
-from buildpy.toolchains.cuda import nvidia_wheels
+from buildpy.toolchains import wheels
 
 _OF_THE_COMPILER = ("libstdc++.", "libgcc_s.", "libgomp.", "libatomic.")  # every system has these
 
@@ -50,14 +50,14 @@ class Libraries:
                 changed[name] = shutil.copy(path, f"{work}/binary{len(changed)}")
                 dynamic_section.set_run_paths(changed[name], entries)
         for name in self._files:
-            if nvidia_wheels.is_from_driver(os.path.basename(name)):
+            if wheels.is_from_driver(os.path.basename(name)):
                 cause = f"the wheel would hold {name}, and so hide the GPU driver's own library"
                 raise UserError(cause, hint="leave it out, as with `exclude` under [tool.buildpy]")
         return self._files | changed
 
     def _place(self, library: str, found: list[str], user: str) -> str | None:
         """The folder where a library will be, from site-packages; or None if the system is to have it."""
-        if nvidia_wheels.is_from_driver(library):
+        if wheels.is_from_driver(library):
             return None
         if "/" in library:
             cause = f"{user} would look for {library} by that path, on every machine"
@@ -70,7 +70,7 @@ class Libraries:
                 if name is None:
                     self._files[name := f"{self._bundle}/{library}"] = path
                 return os.path.dirname(name) or "."
-        if folder := nvidia_wheels.folder_of(library, self._toolkits):
+        if folder := wheels.folder_of(library, self._toolkits):
             return folder
         if folder := next(filter(None, map(_in_a_package, found)), None):
             return folder

@@ -315,7 +315,7 @@ class BlockOf(Shape):
 
     @cached_property
     def _shapes(self) -> dict[str, tuple[str, Shape]]:
-        """The shape of each key, with the record's own string for its name, which its constructor matches far sooner."""
+        """Each key's shape, and the record's own string for its name, which the constructor matches sooner."""
         return {name: (name, key.shape) for name, key in keys_of(self._record()).items()}
 
     def convert(self, node: Node, reader: Reader) -> Block:

@@ -79,7 +79,7 @@ class Verdicts:
         return needed
 
     def _break_cycles(self, needed: dict[str, list[str]], undeclared: dict[str, list[str]]) -> None:
-        """Drop undeclared inputs that make a cycle, as when a script reads a program that is built from its own output."""
+        """Drop undeclared inputs that make a cycle, as when a script reads a program built from its own output."""
         makers = self.steps.makers
         while True:
             before = {

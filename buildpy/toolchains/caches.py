@@ -23,7 +23,7 @@ def script(paths: Paths, role: str, preprocess: str, assembler: str, launcher: S
 
 
 def support_files(paths: Paths, role: str, programs: Sequence[str], variables: Sequence[str]) -> dict[str, bytes]:
-    """The script, and a file that lists the compiler's files and variables for it, in the format of the watcher's log."""
+    """The script, and a list of the compiler's files and variables for it, in the format of the watcher's log."""
     disk, folder = Disk(paths.layout), paths.layout.state("tools")
     lines = [
         *(f"f\t/dev/null\t\t{disk.contents(paths(path))}\n" for path in programs),

@@ -89,7 +89,7 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
 
     def package_folders(self) -> dict[str, str]:
         """Its folders that may differ for the user of an installed package, by their keys in
-        cuda/installed_packages.py.
+        installed_packages.py.
         """
         return {}
 

@@ -5,6 +5,8 @@ import html
 import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from urllib.parse import urljoin
 from urllib.request import urlopen
@@ -35,13 +37,21 @@ ARCHIVES = {
 }
 
 
+def package_index():
+    """The one that pip uses here. Its help shows that, after its own files and variables."""
+    shown = subprocess.check_output(
+        [sys.executable, "-m", "pip", "index", "--help"], env=os.environ | {"COLUMNS": "999"}
+    )
+    return re.search(r"--index-url.*?\(default (\S+)\)", shown.decode())[1]
+
+
 def unpacked(package):
     """The address comes from the index, as `pip download` would run the package's build hooks."""
     (name, sha256), folder = ARCHIVES[package], FOLDER / package
     archive = FOLDER / name
     if not folder.exists():
         if not archive.exists():
-            index = f"{os.environ.get('PIP_INDEX_URL', 'https://pypi.org/simple').rstrip('/')}/{package}/"
+            index = f"{package_index().rstrip('/')}/{package}/"
             link = re.search(rf'href="([^"]*{re.escape(name)})[#"]', urlopen(index).read().decode())[1]
             FOLDER.mkdir(exist_ok=True)
             archive.write_bytes(urlopen(urljoin(index, html.unescape(link))).read())

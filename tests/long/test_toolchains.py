@@ -8,9 +8,9 @@ from pathlib import Path
 
 import fake_runtimes
 import pytest
+from compilers import ACROSS, LTO, device_functions
 from machine import need
 from project import REPOSITORY, activated, hip_archs, run
-from test_whole_project_flags import ACROSS, LTO, device_functions
 
 TOOLS = Path(os.environ["BUILDPY_TEST_TOOLS"])
 

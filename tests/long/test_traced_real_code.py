@@ -1,4 +1,4 @@
-"""Traced changes, as in tests/test_traced_changes.py, to samples of ggml and CUTLASS. `.ci/long model` runs this."""
+"""Traced changes, as in tests/staleness/test_traced_changes.py, to samples of ggml and CUTLASS. `.ci/long model` runs this."""
 
 import os
 import random

@@ -312,7 +312,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         return DeviceLink(output, request.inputs, [*args, *request.inputs], CUDA.name, rule)
 
     def for_installing(self, linked: DeviceLink, output: str) -> Rewrite:
-        """Rename the section that marks objects as device-linked, as it would hide them from a user's own device link."""
+        """Rename the section that marks objects as device-linked, as a user's own device link would skip them."""
         made = linked.output
         return Rewrite(Artifact(output, made.owner, made.archs), [made.path], [], CUDA.name, "cuda_unmark")
 

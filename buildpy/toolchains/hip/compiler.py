@@ -270,7 +270,7 @@ def _first_folder(roots: Sequence[str], holding: str, below: str = "") -> str | 
 
 
 def without_offload_flags(flags: Sequence[str]) -> list[str]:
-    """Remove the HIP compiler's flags, which a CMake package that uses hip::device mixes into its C++ and link flags."""
+    """Remove the HIP compiler's flags, which a CMake package that uses hip::device mixes into its others."""
     text = re.sub(r"\0-x\0?hip(?=\0|$)|\0-mllvm\0[^\0]*", "", "\0".join(["", *flags]))
     offload = re.compile(r"--hip-|--offload-arch=|--cuda-gpu-arch=|-fhip-|--rocm-|.*clang_rt\.builtins|.*-NOTFOUND$")
     return [flag for flag in text.split("\0")[1:] if not offload.match(flag)]

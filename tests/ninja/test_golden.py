@@ -1,6 +1,6 @@
 """Whole manifests of small projects, so that a review shows what a change does to commands.
 
-After a change that is meant, `BUILDPY_UPDATE_GOLDEN=1 pytest tests/test_golden.py` writes golden/ again.
+After a change that is meant, `BUILDPY_UPDATE_GOLDEN=1 pytest tests/ninja/test_golden.py` writes golden/ again.
 """
 
 import os
@@ -67,7 +67,7 @@ def test_the_manifest_is_as_expected(name, tmp_path):
     recipe, files, request = CASES[name]
     written = plan(recipe, files, memory="8G", **request).manifest
     written = re.sub(r"(?m)^(buildpy|quick_check) = .*$", r"\1 = \1", written)  # those start this machine's Python
-    golden = REPOSITORY / "tests/golden" / f"{name}.ninja"
+    golden = REPOSITORY / "tests/ninja/golden" / f"{name}.ninja"
     if os.environ.get("BUILDPY_UPDATE_GOLDEN"):
         golden.write_text(written)
     assert written == golden.read_text()

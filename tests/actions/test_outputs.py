@@ -6,7 +6,7 @@ import pytest
 from machine import need
 from planning import plan, refusal
 from project import MAIN, cuda_archs, hip_archs, run
-from test_expectations import ctest_verdicts, verdicts
+from verdicts import ctest_verdicts, verdicts
 
 HEADERS = """
 targets:

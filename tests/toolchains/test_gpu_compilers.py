@@ -5,26 +5,12 @@ import os
 import sys
 
 import pytest
+from compilers import use
 from machine import need
 from project import MAIN, Project, cuda_archs, hip_archs, run
 
 KERNEL = "__global__ void %s(int* p) { *p = 1; }\n"
 HIP = "#include <hip/hip_runtime.h>\n"
-
-
-def use(project, compiler):
-    """The arguments that choose a compiler, and its language."""
-    if compiler in ("g++", "clang++-19"):
-        return ["--cxx", need(compiler)], "cxx"
-    if compiler == "hipcc":
-        return ["--hipcc", need(compiler), "--archs", "gfx90a"], "hip"
-    if compiler == "clang as hipcc":
-        project.env["HIP_DEVICE_LIB_PATH"] = need("device libs")
-        return ["--hipcc", need("clang++-19"), "--archs", "gfx90a"], "hip"
-    if compiler == "clang as nvcc":
-        project.env["CUDA_HOME"] = os.path.dirname(os.path.dirname(need("nvcc 12")))
-        return ["--nvcc", need("clang++-19"), "--archs", "80"], "cuda"
-    return ["--nvcc", need(compiler), "--archs", "80"], "cuda"
 
 
 def test_one_build_holds_exactly_the_planned_archs_of_both_vendors(project):

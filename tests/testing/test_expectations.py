@@ -1,13 +1,12 @@
 """Tests that are scripts, that have launchers and data, and that must fail, print something, or not compile."""
 
-import re
 import shutil
 import sys
-from xml.etree import ElementTree
 
 import pytest
 from machine import need
-from project import MAIN, Project, run
+from project import MAIN, Project
+from verdicts import ctest_verdicts, verdicts
 
 from buildpy.builddir.runs import Expect
 from buildpy.testing.verdict import judge
@@ -24,20 +23,6 @@ int main(int argc, char** argv) {
     return atoi(argv[2]);
 }
 """
-
-
-def verdicts(project, *args, status=None):
-    """By buildpy's JUnit report."""
-    report = project.root.parent / "report.xml"
-    project.buildpy("test", "--junit", report, *args, status=status)
-    words = {"failure": "failed", "skipped": "skipped", "system-out": "passed"}
-    return {case.get("name"): words[case[0].tag] for case in ElementTree.parse(report).iter("testcase")}
-
-
-def ctest_verdicts(project, status=None):
-    said = run(need("ctest"), "-j2", cwd=project.out, status=status)
-    found = re.findall(r"Test +#\d+: (\S+) \.*[ *]+(\w+)", said)
-    return {name: {"Passed": "passed", "Skipped": "skipped"}.get(word, "failed") for name, word in found}
 
 
 CASES = {

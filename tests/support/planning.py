@@ -81,7 +81,7 @@ class Planned:
         self.whole = self.stages.plan()
         self.graph, self.plan = self.whole.lowered.graph, self.whole.plan
         paths, pool_of = self.stages.paths, pools.by_memory(self.graph, 8 << 30, 4)
-        lines = manifest.manifest(self.graph, paths, pool_of)
+        lines = manifest.body(self.graph, paths, pool_of)
         self.manifest = "".join(lines) + manifest.ending(paths)
         self.targets = self.plan.targets
         self.built = {name for name, target in self.targets.items() if target.status == "built"}

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import signal
-import socket
 import subprocess
 import time
 from contextlib import suppress
@@ -12,6 +11,7 @@ from contextlib import suppress
 import pytest
 from machine import need
 from project import REPOSITORY, Project, cuda_archs, run
+from servers import free_port
 
 HOST_ONLY = "#ifndef __CUDA_ARCH__\nint value() { return %d; }\n#endif\n__global__ void k(int* p) { *p = 1; }\n"
 DEVICE_ONLY = '#ifdef __HIP_DEVICE_COMPILE__\n#include "device.h"\n#else\n#define TEXT ""\n#endif\n__attribute__((device)) char text[16] = TEXT;\n'
@@ -23,20 +23,6 @@ FILES = {
     "src/h.hip": DEVICE_ONLY,
     "include/device.h": '#define TEXT "first text"',
 }
-
-
-def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
-
-
-@pytest.fixture
-def sccache(tmp_path):
-    need("sccache")
-    env = {"SCCACHE_SERVER_PORT": str(free_port()), "SCCACHE_DIR": str(tmp_path / "sccache"), "no_proxy": "127.0.0.1"}
-    yield env
-    subprocess.run(["sccache", "--stop-server"], env=os.environ | env, capture_output=True)
 
 
 def sccache_stats(env):

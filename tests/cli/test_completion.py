@@ -4,6 +4,7 @@ import os
 import pty
 import select
 import subprocess
+import sys
 
 import pytest
 from machine import need
@@ -43,7 +44,12 @@ def project(tmp_path_factory):
     ],
 )
 def test_commands_flags_and_names_are_offered(project, line, words):
-    assert project.buildpy("_complete", f"--line=buildpy {line}").split() == words.split()
+    answer, line = project.root / "answer", f"buildpy {line}"
+    asked = {"_ARGCOMPLETE": "1", "_ARGCOMPLETE_STDOUT_FILENAME": str(answer), "_ARGCOMPLETE_IFS": "\n"}
+    run(
+        sys.executable, "-m", "buildpy", cwd=project.root, env=asked | {"COMP_LINE": line, "COMP_POINT": str(len(line))}
+    )
+    assert sorted(answer.read_text().split()) == words.split()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""How an installed CMake or pkg-config package finds the CUDA toolkit, which may lie elsewhere on its user's machine."""
+"""How an installed CMake or pkg-config package finds the CUDA toolkit on its user's machine."""
 
 from msgspec import Struct
 

@@ -14,7 +14,7 @@ from textwrap import dedent
 import forking
 from machine import need
 
-REPOSITORY = Path(__file__).resolve().parent.parent
+REPOSITORY = Path(__file__).resolve().parents[2]
 MAIN = "int main() { return 0; }\n"
 
 

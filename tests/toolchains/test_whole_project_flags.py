@@ -3,36 +3,10 @@
 import os
 
 import pytest
+from compilers import ACROSS, LTO, device_functions, use
 from machine import need
 from planning import plan, refusal
 from project import MAIN, cuda_archs, run
-from test_gpu_compilers import use
-
-ACROSS = {
-    "f.cu": "__device__ int next(int x) { return x + 1; }",
-    "main.cu": """
-        #include <cstdio>
-        __device__ int next(int);
-        __global__ void k(int* p) { *p = next(*p); }
-        int main() {
-            int* p;
-            if (cudaMallocManaged(&p, 4)) return 77;
-            *p = 41;
-            k<<<1, 1>>>(p);
-            cudaDeviceSynchronize();
-            std::printf("%d", *p);
-        }
-    """,
-}
-LTO = """
-    targets:
-      next: {kind: static_library, sources: f.cu, %(keys)s}
-      app: {kind: executable, sources: main.cu, deps: next, %(keys)s}
-"""
-
-
-def device_functions(project):
-    return run(need("cuobjdump"), "-symbols", project.out / "bin/app")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import sys
 import pytest
 from machine import need
 from project import MAIN, Project, run
-from test_caches import sccache  # noqa: F401
 from watched import APP, MADE, PYTHON, RETURNS, WRITES, compiled, gives, script
 
 # Each has the keys of the program, its source, and a function from a value to the files that give it.

@@ -4,10 +4,10 @@ from textwrap import dedent
 
 import fake_runtimes
 import pytest
+from compilers import use
 from machine import need
 from planning import plan
 from project import run
-from test_gpu_compilers import use
 
 from buildpy.gpu.arch import differ_on_a_gpu, parse_arch
 from buildpy.graph.actions import CheckLink, Isolate
