@@ -113,7 +113,7 @@ def keys_page() -> list[str]:
 
 def names_page() -> list[str]:
     parts = [
-        HEAD.format("buildpy/recipe/names.py and sandbox.py", "Names in expressions"),
+        HEAD.format("buildpy/recipe/expressions/names.py and sandbox.py", "Names in expressions"),
         "An [expression](syntax.md#expressions) can use each option, var and matrix axis by its name, and the names "
         "below. One of yours hides a built-in one of the same spelling.",
     ]

@@ -51,14 +51,19 @@ def shared_cache(tmp_path_factory):
     return [cache / "watcher", cache / "digests"]
 
 
+@pytest.fixture(scope="session")
+def shared_probes():
+    return {}
+
+
 @pytest.fixture
-def project(tmp_path, shared_cache):
+def project(tmp_path, shared_cache, shared_probes):
     made, cache = Project(tmp_path / "project"), tmp_path / "cache"
     cache.mkdir()
     for folder in shared_cache:
         folder.mkdir(exist_ok=True)
         (cache / folder.name).symlink_to(folder)
-    made.env["BUILDPY_CACHE_DIR"] = str(cache)
+    made.env["BUILDPY_CACHE_DIR"], made.probes = str(cache), shared_probes
     return made
 
 

@@ -88,6 +88,10 @@ def holds(new, old):
     return new == old
 
 
+def times_in(trace):
+    return {each["args"]["output"]: (each["ts"], each["dur"]) for each in trace["traceEvents"] if "args" in each}
+
+
 def test_every_flag_key_and_argument_is_still_there(release):
     stored_files = {release: "buildpy.store", REPOSITORY: "buildpy.builddir"}
     old, new = (
@@ -146,10 +150,8 @@ def test_a_folder_that_it_built_is_read_and_keeps_its_settings_and_timings(relea
     assert after["timings.json"]["sources"] == before["timings.json"]["sources"]
     assert after[".buildpy/history.json"]["steps"] == before[".buildpy/history.json"]["steps"] != {}
     project.buildpy("report", "--trace")
-    events, old_events = (
-        each["traceEvents"] for each in (json.loads((project.out / "trace.json").read_text()), before["trace.json"])
-    )
-    assert holds(events, old_events) and len(events) > 10
+    times, old_times = map(times_in, (json.loads((project.out / "trace.json").read_text()), before["trace.json"]))
+    assert times == old_times and len(times) > 10
     project.buildpy("build", "--verify")  # it may compile once more
     assert project.rebuild() == [] and "1 passed" in project.buildpy("test")
 

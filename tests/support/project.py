@@ -14,6 +14,8 @@ from textwrap import dedent
 import forking
 from machine import need
 
+import buildpy
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 MAIN = "int main() { return 0; }\n"
 
@@ -50,6 +52,7 @@ class Project:
         self.ninja_dir = Path(ninja_dir or self.root / "out")
         self.out = Path(out or self.ninja_dir)
         self.env = {}
+        self.probes = None  # answers that other tests got from the compilers, if this one shares them
         self.root.mkdir(parents=True, exist_ok=True)
 
     def write(self, files):
@@ -108,7 +111,16 @@ class Project:
         return _run(sys.executable, "-m", "buildpy", *words, cwd=self.root, env=self.env)
 
     def configure(self, *args, status=0):
-        return self.buildpy("configure", *args, status=status)
+        """A new folder starts with the shared probes. buildpy uses each only if all that it read is unchanged."""
+        path, shares = self.out / ".buildpy/probes.json", self.probes is not None and status == 0
+        if shares and self.probes and not self.out.exists():
+            path.parent.mkdir(parents=True)
+            path.write_text(json.dumps({"version": buildpy.__version__, "answers": self.probes}))
+        printed = self.buildpy("configure", *args, status=status)
+        if shares and path.exists():
+            answers = json.loads(path.read_text())["answers"]
+            self.probes.update({key: each for key, each in answers.items() if str(self.root.parent) not in key})
+        return printed
 
     def ninja(self, *args, status=0):
         need("ninja")
