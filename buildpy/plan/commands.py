@@ -15,6 +15,7 @@ from buildpy.plan.model import Declared, Target
 from buildpy.recipe import globs
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.listing import Listing
+from buildpy.staleness import tracked
 
 
 class PlannedCommand(Struct, frozen=True):
@@ -58,7 +59,9 @@ class Commands:
             return PlannedCommand(inputs, list(dict.fromkeys([*outputs, *found])))
         # Which of those in the output folder are made by some target is known only when all are planned.
         mentions = [path for path in mentioned if is_inside(path, out)]
-        inputs = [*job.inputs, *(path for path in mentioned if not is_inside(path, out) and os.path.isfile(path))]
+        # A named file that goes must leave the inputs. One that appears is the watcher's to see: it may be a log.
+        present = filter(os.path.isfile, (path for path in mentioned if not is_inside(path, out)))
+        inputs = [*job.inputs, *filter(tracked.is_file, present)]
         return PlannedCommand(inputs, outputs, mentions, replace(job, inputs=inputs))
 
     def _outputs(self, target: Declared) -> tuple[list[str], list[Text]]:

@@ -16,6 +16,7 @@ from buildpy.plan.model import Declared, PlannedRun, Target
 from buildpy.recipe.document import text_at
 from buildpy.recipe.keys import Expect, RunKeys, TargetKeys, merge
 from buildpy.recipe.shapes import Block
+from buildpy.staleness import tracked
 from buildpy.system import gpus
 
 
@@ -79,7 +80,7 @@ class Runs:
         made = {path for dep in deps for path in products.main_files(dep, self._layout)} if keys.data else set()
         found: list[str] = []
         for entry in keys.data:
-            paths = self._finder.expand(text_at(f"{entry}/**", entry.at) if os.path.isdir(entry) else entry, made)[1]
+            paths = self._finder.expand(text_at(f"{entry}/**", entry.at) if tracked.is_dir(entry) else entry, made)[1]
             for path in paths:
                 if not path.isprintable():
                     raise UserError(f"ninja cannot name the file {path!r}", entry.at, "rename it")
@@ -123,7 +124,7 @@ class Runs:
             program = next((dep for dep in deps if dep.kind.is_program and dep.local_name == word), None)
             if program and not index:
                 result[0] = products.main_files(program, self._layout)[0]
-            elif (index or "/" in word) and not is_inside(path, self._layout.out) and os.path.isfile(path):
+            elif (index or "/" in word) and not is_inside(path, self._layout.out) and tracked.is_file(path):
                 inputs[path] = None
                 if workdir != folder and path not in beside:
                     result[index] = path

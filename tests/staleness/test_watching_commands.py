@@ -183,3 +183,17 @@ def test_a_generator_follows_a_variable_that_its_script_names(project, expressio
     assert project.rebuild() == []
     project.env["MODE"] = "2"
     gives(project, 2)
+
+
+@pytest.mark.parametrize("at", ["build", "configure"])
+def test_a_file_that_an_argument_happens_to_name_may_go(project, at):
+    project.write(MADE % ("sh, gen.sh, fast", f", at: {at}"))
+    project.write({"main.c": f'#include "v.h"\n{RETURNS}', "gen.sh": 'echo "#define V 3" > "$2"', "fast": ""}).build()
+    gives(project.write({"fast": None}), 3)
+
+
+def test_a_word_of_a_test_script_follows_the_file_that_it_names(project):
+    project.write("targets: {t: {kind: test, run: [sh, -c, 'test $0 = word', word]}}").build()
+    project.buildpy("test")
+    project.write({"word": ""}).buildpy("test", status=1)  # it now stands for that file's path
+    project.write({"word": None}).buildpy("test")
