@@ -1,3 +1,5 @@
+"""Starts the command line, for `python -m buildpy` and for the commands in build.ninja."""
+
 import os
 import sys
 

@@ -8,7 +8,7 @@ import shutil
 import sys
 from importlib.metadata import distributions
 
-from buildpy import rendering
+from buildpy import own_templates
 from buildpy.system import new_files
 from buildpy.toolchains import registry
 from buildpy.toolchains.base import Search
@@ -44,7 +44,9 @@ def write_project(folder: str, language: str, *, is_package: bool = False) -> li
     if is_package:
         values["requirement"] = _requirement(language)
     texts = {
-        os.path.normpath(os.path.join(folder, path.format(**values))): rendering.render(f"init/{template}.j2", **values)
+        os.path.normpath(os.path.join(folder, path.format(**values))): own_templates.render(
+            f"init/{template}.j2", **values
+        )
         for path, template in (_PACKAGE if is_package else _PROJECT).items()
     }
     new_files.create(texts, "name an empty folder: buildpy init DIR")

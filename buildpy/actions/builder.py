@@ -41,7 +41,7 @@ class Builder:
         self.batching: dict[tuple[str, str], str] = {}  # why a source is or is not in a batch, by target and source
         self.notes: dict[str, None] = {}  # for the user
         self.special_characters: dict[str, set[str]] = {}  # in the paths of sources and headers, by toolchain
-        self.makers: dict[str, Target] = {}  # by product
+        self.producer_of: dict[str, Target] = {}  # by product
         self.compiles_of: dict[str, list[str]] = {}  # outputs, by target
         self.steps_of: dict[str, list[str]] = {}
 
@@ -64,7 +64,7 @@ class Builder:
         return step.output.path
 
     def claim(self, path: str, target: Target) -> str:
-        other = self.makers.setdefault(path, target)
+        other = self.producer_of.setdefault(path, target)
         if other is not target:
             cause = f"'{target.name}' and '{other.name}' both write {path}"
             raise UserError(cause, target.at, "change one's output_name or outputs")

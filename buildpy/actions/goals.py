@@ -31,7 +31,7 @@ def _of_targets(project: ResolvedProject, nodes: Mapping[str, Node], builder: Bu
     for name, target in project.targets.items():
         if isinstance(target, Skipped):
             yield _refusal(name, f"{name} is skipped", [target])
-        elif name not in builder.makers:
+        elif name not in builder.producer_of:
             node = nodes[name]
             # Building a target builds its deps, also those that its own actions do not wait for.
             members = node.products + [dep for dep in node.deps if dep in has_work]
@@ -40,7 +40,7 @@ def _of_targets(project: ResolvedProject, nodes: Mapping[str, Node], builder: Bu
             elif target.kind.only_compiles:
                 members = node.products or _read_by(builder.compiles[node.compiles[0]], builder)
             yield Alias(name, [*members, node.installed] if node.installed else members)
-        elif builder.makers[name] is not target or not target.job:  # a command may be named for its own output
+        elif builder.producer_of[name] is not target or not target.job:  # a command may be named for its own output
             raise UserError(f"'{name}' names both an output file and a target", target.at, "rename the target")
         if target.kind.is_test:
             yield _test_run(f"test-{name}", [name], [target])
@@ -48,7 +48,7 @@ def _of_targets(project: ResolvedProject, nodes: Mapping[str, Node], builder: Bu
 
 def _read_by(action: Compile, builder: Builder) -> list[str]:
     """The generated files that a compile needs."""
-    return [*action.after, *([action.source] if action.source in builder.makers else ())]
+    return [*action.after, *([action.source] if action.source in builder.producer_of else ())]
 
 
 def _of_groups(project: ResolvedProject) -> Iterator[AnyGoal]:

@@ -145,7 +145,7 @@ class Linker:
             at = place_of(flag)
             path = os.path.normpath(os.path.join(os.path.dirname(at.name) if at else self._paths.root, name))
             spelled = self._paths(path)
-            if spelled not in self._builder.makers and not tracked.is_file(path):
+            if spelled not in self._builder.producer_of and not tracked.is_file(path):
                 return None
             inputs.append(spelled)
             return spelled

@@ -156,8 +156,8 @@ class LinkLines:
         elif dep.kind.is_external and not dep.keys.find and (language := builtins.toolkit_of(dep.name)):
             line.runtimes.add(language)
         line.shared_runtime |= bool(dep.keys.shared_runtime)
-        if dep.offered.link_flags:
-            line.flags.append(dep.offered.link_flags)
+        if dep.keys_for_users.link_flags:
+            line.flags.append(dep.keys_for_users.link_flags)
         self.add_libraries(line, dep.libs)
 
     def _whole(self, library: Library, resolved: bool) -> list[str]:

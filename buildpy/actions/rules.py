@@ -9,8 +9,8 @@ from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.builddir.paths import Paths
 from buildpy.graph.actions import BATCH, BATCH_LOG, NATIVE, Embed, Link, Rule, ToolchainStep
 from buildpy.graph.model import Tool
-from buildpy.installation import PACKAGE, own_command
 from buildpy.ninja import program
+from buildpy.own_paths import PACKAGE, own_command
 from buildpy.settings.compilers import Compilers
 from buildpy.staleness import scripts
 from buildpy.toolchains import caches

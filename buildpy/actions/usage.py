@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from buildpy.builddir.paths import Paths
 from buildpy.generators.job import finished_path
-from buildpy.plan.model import NO_KEYS, Reach, Target
+from buildpy.plan.model import NO_PUBLIC_KEYS, Reach, Target
 from buildpy.recipe.keys import CompileKeys, merge
 from buildpy.toolchains.file_kinds import is_header, language_of_file
 
@@ -54,7 +54,7 @@ class Usages:
         """Note the settings and generated headers that a target gives its users."""
         self._noted.add(target)
         public = target.public
-        values = {} if public is NO_KEYS else {key: given for key in _FIELDS if (given := getattr(public, key))}
+        values = {} if public is NO_PUBLIC_KEYS else {key: given for key in _FIELDS if (given := getattr(public, key))}
         if target.kind.generates or target.embeds:
             gen_dir = self._layout.gen_dir(target.name)
             merge(values, {"include_dirs": (gen_dir,)})

@@ -1,6 +1,6 @@
 """Tells whether the changed files touch one target: its compiles, its other steps, or its test runs.
 
-A doubt is a reason to count a target without proof, such as an #include by way of a macro. An empty doubt means proof.
+Each match comes with a doubt: the reason to count it without proof, such as an #include by way of a macro, or CERTAIN.
 """
 
 import os
@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from buildpy.affected.includes import Includes, names_in
+from buildpy.affected.recorded import CERTAIN
 from buildpy.builddir import files
 from buildpy.builddir.layout import RECIPE_NAME, is_inside, relative
 from buildpy.builddir.paths import Paths
@@ -34,7 +35,7 @@ class Change:
         self._data = _names_of_data(changed, (top, self._root, self._out))
         self._compiles = self._reached_compiles(top) if changed else {}
 
-    def has(self, path: str) -> bool:
+    def is_changed(self, path: str) -> bool:
         """Whether a file has changed, or any link on the way to it."""
         for _ in range(40):  # the kernel follows no more links
             folder, name = os.path.split(path)
@@ -44,47 +45,47 @@ class Change:
             if any(each in self.paths or each.startswith(self._folders) for each in (path, real)):
                 return True
             if not os.path.islink(real):
-                return real != path and self._has_link_above(folder)
+                return real != path and self._is_below_changed_link(folder)
             path = os.path.normpath(os.path.join(self._real[folder], os.readlink(real)))
         return False
 
-    def _has_link_above(self, folder: str) -> bool:
+    def _is_below_changed_link(self, folder: str) -> bool:
         while folder != "/":
-            if os.path.islink(folder) and self.has(folder):
+            if os.path.islink(folder) and self.is_changed(folder):
                 return True
             folder = os.path.dirname(folder)
         return False
 
-    def has_data_of(self, command: Target) -> bool:
+    def has_changed_data_output(self, command: Target) -> bool:
         """Whether a command's changed files include one that is neither a source nor a header."""
         gen_dir = self._gen_dir(command.name)
         made = {*command.outputs, *(path for path in self.paths if is_inside(path, gen_dir))}
         return any(path in self.paths and not _is_code(path) for path in made)
 
     def touches(self, target: Target, recorded: str | None) -> bool:
-        """Whether the change reaches a target.
+        """Whether the change reaches a target. Matches without proof are noted in `self.doubts`.
 
-        `recorded` is the verdict of its last build's records: a doubt, or None.
+        `recorded` is the doubt with which its last build's records reach it, or None if they do not.
         """
         graph = self._graph
         node = graph.nodes[target.name]
         reasons = {self._compiles[output] for output in node.compiles if output in self._compiles}
         reasons |= set() if recorded is None else {recorded}
-        ways = {graph.compiles[output].flags for output in node.compiles}
-        read = {path for flags in ways for path in response_files(self._planned.lowered.prepared[flags].unit)}
-        roles = {*(flags.language for flags in ways), *(graph.steps[output].role for output in node.steps)}
+        flag_sets = {graph.compiles[output].flags for output in node.compiles}
+        read = {path for flags in flag_sets for path in response_files(self._planned.lowered.prepared[flags].unit)}
+        roles = {*(flags.language for flags in flag_sets), *(graph.steps[output].role for output in node.steps)}
         read |= {path for role in roles if role in graph.tools for path in graph.tools[role].files}
         read |= {path for output in node.steps for path in graph.steps[output].inputs if path not in graph.compiles}
         inputs = [self._absolute(path) for path in read]
-        if "" in reasons or any(map(self.has, (*inputs, *target.inputs, *target.outputs))):
+        if CERTAIN in reasons or any(map(self.is_changed, (*inputs, *target.inputs, *target.outputs))):
             return True
         for run in () if target.kind.only_compiles else target.runs:
             words = [*run.launcher, *run.script, *run.keys.args, *dict(run.keys.env).values(), run.keys.workdir or ""]
-            if self._holds_a_change(words, run.workdir or self._out):
+            if self._args_name_changed_path(words, run.workdir or self._out):
                 return True
         if target.runs and target.inputs:
             reasons |= self._doubts_of_scripts(target)
-        if target.kind.generates and not target.job and self.has_data_of(target):
+        if target.kind.generates and not target.job and self.has_changed_data_output(target):
             return True
         for reason in sorted(reasons):
             self.doubts[reason][target.name] = None
@@ -102,14 +103,14 @@ class Change:
                 doubts.add(f"{relative(script, self._root)} may read {relative(sought[min(names)], self._root)}")
         return doubts
 
-    def _holds_a_change(self, texts: list[str], start: str) -> bool:
+    def _args_name_changed_path(self, texts: list[str], start: str) -> bool:
         """Whether some arguments name a changed file, or a folder that holds one."""
         words = {word for text in texts for word in (text, *re.split("[:;,=]", text)) if word}
         places = {found[0] for word in words if (found := re.search("/.+", word))}
         places |= {os.path.join(start, word) for word in words if len(word) < 4096}
         for place in map(os.path.normpath, places):
             real = os.path.realpath(place) if "\0" not in place else place
-            if self.has(place) or any(is_inside(path, place) or is_inside(path, real) for path in self.paths):
+            if self.is_changed(place) or any(is_inside(path, place) or is_inside(path, real) for path in self.paths):
                 return True
         return False
 
@@ -118,8 +119,10 @@ class Change:
         planned = self._planned
         steps = list(self._graph.compiles.values())
         searches = {flags: self._search_of(flags) for flags in {step.flags for step in steps}}
-        unmade = {path: target for target in planned.project.built if target.job for path in target.outputs}
-        includes = Includes({folder for folders, _ in searches.values() for folder in folders}, {*self.paths, *unmade})
+        generated_later = {path: target for target in planned.project.built if target.job for path in target.outputs}
+        includes = Includes(
+            {folder for folders, _ in searches.values() for folder in folders}, {*self.paths, *generated_later}
+        )
         forced = {
             flags: [
                 path
@@ -131,25 +134,27 @@ class Change:
         sources = {step.output.path: self._absolute(step.source) for step in steps}
         starts = [*sources.values(), *(path for paths in forced.values() for path in paths)]
         includes.scan(starts, self.paths, self._data)
-        marks = {"": set(filter(self.has, includes.edges))}
+        files_by_doubt = {CERTAIN: set(filter(self.is_changed, includes.edges))}
         # The graph has the real path of a source that lies behind a link, which may be what has changed.
         linked = (file.path for target in planned.project.built for file in target.files if self._folders)
-        marks[""] |= {
+        files_by_doubt[CERTAIN] |= {
             os.path.realpath(path) for path in linked if path.startswith(self._folders)
         } & includes.edges.keys()
         suspects = {path for path in self.paths if not path.endswith(_NEVER_INCLUDED)}
         if suspects:
             computed = {path for path in includes.computed if is_inside(path, top) or is_inside(path, self._out)}
-            marks["a macro names a header, which may be one that changed"] = computed
+            files_by_doubt["a macro names a header, which may be one that changed"] = computed
             compiled = set(sources.values())
-            blind = {target: _may_include(target, suspects, compiled) for target in set(unmade.values())}
-            unknown = {path for path, target in unmade.items() if blind[target]}
-            marks["a file that is generated at build time may include one that changed"] = unknown
+            may_include_change = {
+                target: _may_include(target, suspects, compiled) for target in set(generated_later.values())
+            }
+            unknown = {path for path, target in generated_later.items() if may_include_change[target]}
+            files_by_doubt["a file that is generated at build time may include one that changed"] = unknown
         for path, names in includes.naming.items():
             if is_inside(path, top) or is_inside(path, self._out):
-                marks.setdefault(self._doubt_of(names), set()).add(path)
+                files_by_doubt.setdefault(self._doubt_of(names), set()).add(path)
         reached: dict[str, str] = {}
-        for doubt, marked in marks.items():
+        for doubt, marked in files_by_doubt.items():
             users = includes.users(marked)
             for step in steps if marked else ():
                 output, folders = step.output.path, searches[step.flags][0]
@@ -157,8 +162,8 @@ class Change:
                     [sources[output], *forced[step.flags]], folders, marked, users
                 ):
                     reached[output] = doubt
-        reported = {flags: self._doubt_of_macros(flags) for flags in searches} if self._data else {}
-        return {step.output.path: reported[step.flags] for step in steps if reported.get(step.flags)} | reached
+        macro_doubts = {flags: self._doubt_of_macros(flags) for flags in searches} if self._data else {}
+        return {step.output.path: macro_doubts[step.flags] for step in steps if macro_doubts.get(step.flags)} | reached
 
     def _doubt_of(self, names: Iterable[bytes]) -> str:
         return f"a program may read {relative(self._data[min(names)], self._root)}, as its code names it or its folder"
@@ -206,13 +211,17 @@ def _names_of_data(changed: set[str], tops: tuple[str, ...]) -> dict[bytes, str]
 
 
 def _may_include(command: Target, suspects: set[str], compiled: set[str]) -> bool:
-    """Whether a file that a command is yet to write may include a changed one: any header, or a source that it is told
-    of.
+    """Whether a command's future output may include a changed file.
+
+    It may include any header. It may include a source if it runs a built program, or if its arguments or inputs name
+    that.
     """
     if suspects - compiled:
         return True
-    reported = os.fsencode(" ".join(command.keys.run)) + b"".join(
+    command_text = os.fsencode(" ".join(command.keys.run)) + b"".join(
         files.read(path) for path in command.inputs if os.path.isfile(path)
     )
     by_program = any(dep.files for dep in command.deps)
-    return by_program or any(os.fsencode(os.path.splitext(os.path.basename(path))[0]) in reported for path in suspects)
+    return by_program or any(
+        os.fsencode(os.path.splitext(os.path.basename(path))[0]) in command_text for path in suspects
+    )

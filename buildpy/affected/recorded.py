@@ -12,13 +12,14 @@ from buildpy.staleness.facts import Facts, Found, Missed
 from buildpy.staleness.verdicts import Verdicts
 from buildpy.testing import reads
 
+CERTAIN = ""  # in place of a doubt
 _OF_FILES = (facts.CONTENTS, facts.STAMP, facts.KIND, facts.LINK, facts.REAL)
 
 
 class Recorded:
-    def __init__(self, folder: Folder, has: Callable[[str], bool], added_or_deleted: Collection[str]) -> None:
-        """`has` tells whether a file has changed."""
-        self._paths, self._has, self._added_or_deleted = folder.paths, has, added_or_deleted
+    def __init__(self, folder: Folder, is_changed: Callable[[str], bool], added_or_deleted: Collection[str]) -> None:
+        """`is_changed` tells whether a file has changed."""
+        self._paths, self._is_changed, self._added_or_deleted = folder.paths, is_changed, added_or_deleted
         self._graph = folder.graph()
         self._records = Verdicts(folder.paths, self._graph, Disk(folder.layout)).records.last
         self._of_runs: dict[str, list[Facts]] = {}
@@ -28,18 +29,18 @@ class Recorded:
         for path in added_or_deleted:
             names = path.split("/")
             for start in range(1, len(names)):
-                ways = ("/".join(names[start:end]) for end in range(start + 1, len(names) + 1))
-                self._below.setdefault("/".join(names[:start]) or "/", set()).update(ways)
+                below = ("/".join(names[start:end]) for end in range(start + 1, len(names) + 1))
+                self._below.setdefault("/".join(names[:start]) or "/", set()).update(below)
         self._known: dict[int, str | None] = {}  # by the identity of a group of facts
 
-    def reach(self, target: str) -> str | None:
-        """None if the target's records show no changed file. Otherwise the doubt, which is empty if it is certain."""
+    def why_affected(self, target: str) -> str | None:
+        """None if the target's records show no changed file. Otherwise a doubt, or CERTAIN."""
         node = self._graph.nodes.get(target)
         records = (
             [self._records[each] for each in (*node.compiles, *node.steps) if each in self._records] if node else []
         )
-        if any(self._has(self._paths.absolute(path)) for record in records for path in record.needs):
-            return ""
+        if any(self._is_changed(self._paths.absolute(path)) for record in records for path in record.needs):
+            return CERTAIN
         reasons = set()
         for found, missed in (*(record.facts for record in records), *self._of_runs.get(target, ())):
             for groups, judge in ((found, self._of_found), (missed, self._of_missed)):
@@ -52,8 +53,8 @@ class Recorded:
     def _of_found(self, group: Found) -> str | None:
         doubt = None
         for path, value in group:
-            if value[0] in _OF_FILES and path != "." and self._has(self._paths.absolute(path)):
-                return ""
+            if value[0] in _OF_FILES and path != "." and self._is_changed(self._paths.absolute(path)):
+                return CERTAIN
             if value[0] == facts.NAMES and (folder := self._paths.absolute(path)) in map(
                 os.path.dirname, self._added_or_deleted
             ):
@@ -62,5 +63,5 @@ class Recorded:
 
     def _of_missed(self, group: Missed) -> str | None:
         folder, paths = group
-        ways = self._below and self._below.get(os.path.realpath(self._paths.absolute(folder)))
-        return "" if ways and not ways.isdisjoint(map(os.path.normpath, paths)) else None
+        below = self._below and self._below.get(os.path.realpath(self._paths.absolute(folder)))
+        return CERTAIN if below and not below.isdisjoint(map(os.path.normpath, paths)) else None

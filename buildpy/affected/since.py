@@ -11,8 +11,8 @@ from buildpy.system import git
 def _git(folder: str, *args: str, env: dict[str, str] | None = None) -> str:
     done = subprocess.run(["git", "-C", folder, *args], capture_output=True, env={**git.environment(), **(env or {})})
     if done.returncode:
-        reported = os.fsdecode(done.stderr).strip().partition("\n")[0]
-        raise UserError(f"git {args[0]} failed in {folder}: {reported}", hint="--since needs a git checkout")
+        message = os.fsdecode(done.stderr).strip().partition("\n")[0]
+        raise UserError(f"git {args[0]} failed in {folder}: {message}", hint="--since needs a git checkout")
     return os.fsdecode(done.stdout)
 
 

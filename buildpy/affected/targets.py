@@ -41,21 +41,21 @@ def affected(folder: Folder, revision: str) -> list[str]:
             path for path in {*now.generated, *then.generated} if now.generated.get(path) != then.generated.get(path)
         }
     change = Change(planned, paths, changed, since.top)
-    recorded = Recorded(folder, change.has, since.added_or_deleted)
+    recorded = Recorded(folder, change.is_changed, since.added_or_deleted)
     reached: set[Target] = set()
     spreading: set[Target] = set()  # targets whose users are affected too
     while True:  # a command may read another's output without listing it as a dep, so go on until nothing is added
         known = len(spreading), len(change.paths)
         for target in built:
             own = target not in reached and (
-                target.name in redefined or change.touches(target, recorded.reach(target.name))
+                target.name in redefined or change.touches(target, recorded.why_affected(target.name))
             )
             through = any(dep in spreading for dep in target.deps)
             if own or through:
                 reached.add(target)
                 change.paths.update(map(paths.absolute, planned.lowered.graph.nodes[target.name].products))
             # Generated headers and sources were compared exactly. Other generated files may be read at run time.
-            is_exact = target.kind.generates and not target.job and not change.has_data_of(target)
+            is_exact = target.kind.generates and not target.job and not change.has_changed_data_output(target)
             if through or (own and not is_exact):
                 spreading.add(target)
         if known == (len(spreading), len(change.paths)):

@@ -1,6 +1,4 @@
-"""Refuses a mixed-arch link in which one symbol would have to stand for the kernels of two objects with different
-archs.
-"""
+"""Refuses a mixed-arch link in which one symbol would lead to the kernels of two objects with different archs."""
 
 import subprocess
 from collections import defaultdict

@@ -69,9 +69,7 @@ def _registered(file: Elf, references: References, named: dict[Part, dict[int, S
 def _leading_to(
     registered: set[Part], references: References, named: dict[Part, dict[int, Symbol]]
 ) -> tuple[set[Part], set[Part]]:
-    """The section groups that can reach a kernel: those that each object can have a copy of, and those that must stay
-    shared.
-    """
+    """The section groups that can reach a kernel: those to copy for each object, and those that must stay shared."""
     users: dict[Part, list[Part]] = defaultdict(list)
     for user, used in references.uses.items():
         for part in used:

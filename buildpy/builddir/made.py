@@ -11,7 +11,7 @@ NAME = "made.json"
 
 
 class Made(Stored, kw_only=True):
-    """Paths start at the output folder. Objects are not listed: they alone are in obj/."""
+    """Paths start at the output folder. Object files are not listed, as `clean` deletes all of obj/."""
 
     built: list[str] = []  # by ninja
     configured: list[str] = []
@@ -22,6 +22,7 @@ def load(layout: Layout) -> Made:
 
 
 def remove(layout: Layout, names: set[str]) -> None:
+    """Delete these files. Folders, and paths that lead out of the output folder, are left."""
     for name in names:
         path = os.path.normpath(os.path.join(layout.out, name))
         if is_inside(os.path.realpath(os.path.dirname(path)), os.path.realpath(layout.out)) and not (

@@ -74,13 +74,13 @@ def _keep_within_budget(
                 needs.learn(job.output, job.peak)
         jobs = list(processes.jobs.values())
         for job in jobs:
-            if job.held:
-                job.held_seconds += now - last
+            if job.paused:
+                job.paused_seconds += now - last
         room = budget - processes.overhead
         if victim := decide(jobs, needs, room):
             processes.evict(victim)
         processes.apply()
-        running = sum(not job.held for job in jobs)
+        running = sum(not job.paused for job in jobs)
         outcome.most_running = max(outcome.most_running, running)
         if on_count:
             on_count(running)

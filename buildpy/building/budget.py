@@ -15,7 +15,7 @@ GROWTH_PER_SAMPLE = 16 << 20  # bytes that a job may grow by between two samples
 LINK_MEMORY = 32 << 20  # the estimate for a step that is not a compile and has no record
 # Shrink a guess by this factor as each similar compile finishes. It is slow, as small compiles finish first.
 GUESS_DECAY = 0.8
-NEAR_PEAK = 0.8  # a compile that has reached this fraction of its recorded peak has had that peak
+NEAR_PEAK = 0.8  # reaching this fraction of the recorded peak counts as reaching the peak
 PEERS = 16  # a compile with no record is estimated from this many recent ones in its language
 
 
@@ -26,9 +26,9 @@ class Job(Struct, eq=False):
     memory: int = 0
     peak: int = 0
     admitted: bool = False
-    held: bool = False
-    held_seconds: float = 0
-    evicted: bool = False
+    paused: bool = False
+    paused_seconds: float = 0
+    evicted: bool = False  # buildpy has killed it to free its memory
     past_peaks: list[int] = []  # earlier peaks; memory drops as each of a compiler's programs ends
     current_peak: int = 0  # the peak since the last such drop
 
@@ -60,7 +60,7 @@ class MemoryEstimates:
         self._compiles = compiles
         self._peaks: dict[str, int] = {}
         self._peers: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=PEERS))
-        self._later = {output: record.later for output, record in records.items() if record.later}
+        self._after_peak = {output: record.later for output, record in records.items() if record.later}
         for output, record in records.items():
             self.learn(output, record.memory)
 
@@ -78,8 +78,10 @@ class MemoryEstimates:
 
     def of(self, job: Job, *, is_first: bool) -> int:
         """A job's expected memory. With no record the oldest job gets more, as it must finish while the others wait."""
-        if job.output in self._later:  # reserving the peak for a compile's whole life would waste most of the memory
-            later = int(self._later[job.output] * MARGIN) + GROWTH_PER_SAMPLE
+        if (
+            job.output in self._after_peak
+        ):  # reserving the peak for a compile's whole life would waste most of the memory
+            later = int(self._after_peak[job.output] * MARGIN) + GROWTH_PER_SAMPLE
             if 0 < job.after_peak(self._peaks[job.output]) <= later:
                 return later
         need = self.known(job.output)
@@ -108,15 +110,15 @@ def decide(jobs: Sequence[Job], needs: MemoryEstimates, room: int) -> Job | None
         # one.
         margin = min(need - int(need / MARGIN), growth)
         usable = free + margins + margin if job.admitted else free
-        job.held = not is_first and growth > usable
-        job.admitted |= not job.held
+        job.paused = not is_first and growth > usable
+        job.admitted |= not job.paused
         if job.admitted:  # one that was stopped half-way keeps its place ahead of new ones
             free, margins = free - growth, margins + margin
-        if not job.held:
+        if not job.paused:
             spare -= growth if is_first else growth - margin
     # A compile is at its peak only briefly, so let the next job start in the memory that is spare.
-    if spare > GROWTH_PER_SAMPLE and (next_in_line := next((job for job in ranked if job.held), None)):
-        next_in_line.held = False
+    if spare > GROWTH_PER_SAMPLE and (next_in_line := next((job for job in ranked if job.paused), None)):
+        next_in_line.paused = False
     # Pausing a job frees nothing. Killing the youngest large one loses the least work.
     large = [job for job in ranked[1:] if job.memory > room // 20]
     return large[-1] if overflowing and large and not any(job.evicted for job in jobs) else None

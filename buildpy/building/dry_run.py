@@ -1,4 +1,4 @@
-"""Asks ninja, with -n, which commands it would run."""
+"""Asks ninja, with -n, which commands it would run; and has it bring build.ninja up to date."""
 
 import os
 import subprocess

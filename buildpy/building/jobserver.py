@@ -22,9 +22,7 @@ class Jobserver:
         self.makeflags = f" -j{jobs} --jobserver-auth=fifo:{path}"
 
     def hold_tokens(self, running: int) -> None:
-        """Take tokens on behalf of an older ninja, which is no jobserver client, so that compilers' threads get only
-        the rest.
-        """
+        """Take tokens for an older ninja, which is no jobserver client, so compilers' threads get only the rest."""
         owed = max(running - 1, 0) - self._taken
         if owed < 0:
             self._taken -= os.write(self._handle, b"+" * -owed)

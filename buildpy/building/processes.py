@@ -91,19 +91,19 @@ class Processes:
 
     def apply(self) -> None:
         """Stop the jobs that are held, and continue the others."""
-        held = {group for group, job in self.jobs.items() if job.held}
-        for group in self._stopped - held:
+        paused = {group for group, job in self.jobs.items() if job.paused}
+        for group in self._stopped - paused:
             _signal(group, signal.SIGCONT)
-        for group in held - self._stopped:
+        for group in paused - self._stopped:
             _signal(group, signal.SIGSTOP)
-        self._stopped = held
+        self._stopped = paused
 
     def evict(self, job: Job) -> None:
         """Kill a job's leaf processes, as the kernel would.
 
         The compiler's driver lives, to clean up and report the failure.
         """
-        job.evicted, job.held = True, False
+        job.evicted, job.paused = True, False
         workers = {pid: process for pid, (process, group) in self._members.items() if self.jobs[group] is job}
         for process in list(workers.values()):
             with suppress(psutil.Error):
@@ -115,7 +115,7 @@ class Processes:
     def interrupt(self, number: int) -> None:
         """A stopped process acts on a signal only once it is continued."""
         for group, job in self.jobs.items():
-            job.held = False
+            job.paused = False
             _signal(group, number)
         self.apply()
 

@@ -7,7 +7,7 @@ from buildpy.builddir import history
 from buildpy.builddir.folder import Folder
 from buildpy.building import dry_run
 from buildpy.building.dry_run import NOTHING, Ninja
-from buildpy.building.split_batches import BatchSplitter, shown
+from buildpy.building.split_batches import BatchSplitter, short_names
 from buildpy.building.supervisor import KEEP_GOING, Supervisor, memory_budget, say
 from buildpy.configuring import freshness
 from buildpy.graph.actions import Compile
@@ -26,6 +26,7 @@ class Rounds:
         self._may_split_heavy = True
 
     def run(self, goals: Sequence[str]) -> int:
+        """Build. If a unity batch fails, split it, compile the suspected sources alone, and build again."""
         status = self._round(goals, self._args)
         if not any(each.members for each in self._failures()):
             return status
@@ -36,7 +37,7 @@ class Rounds:
                 break
             suspects = set()
             for batch in failed:
-                say("note", f"{shown(batch.members)} do not compile as one file; trying them apart")
+                say("note", f"{short_names(batch.members)} do not compile as one file; trying them apart")
                 suspects |= {(source, *batch.flags.args) for source in splitter.split_failed(batch)}
             if status := self._ninja.regenerate():
                 return status
@@ -78,7 +79,7 @@ class Rounds:
             self._may_split_heavy = False
             if heavy := BatchSplitter(folder.paths).split_heavy(graph, due, budget):
                 for batch in heavy:
-                    say("note", f"{shown(batch.members)} took too much time or memory as one file; halving them")
+                    say("note", f"{short_names(batch.members)} took too much time or memory as one file; halving them")
                 return self._round(goals, args)
         # A new batch may well fail, so let ninja go on past that many failures.
         batches = [each for each in due if graph.compiles[each].members]

@@ -11,7 +11,7 @@ from buildpy.graph.actions import BATCH_LOG, Compile
 from buildpy.graph.model import Graph
 
 LONG = 30  # seconds. A shorter batch is never split for its time.
-_VERDICT = re.compile(r"(?:([^/\s]*)\([0-9]+\))?: (?:fatal |catastrophic )?(error|warning|note)\b").search
+_DIAGNOSTIC = re.compile(r"(?:([^/\s]*)\([0-9]+\))?: (?:fatal |catastrophic )?(error|warning|note)\b").search
 
 
 def blamed_sources(batch: Compile, paths: Paths) -> list[str]:
@@ -23,7 +23,7 @@ def blamed_sources(batch: Compile, paths: Paths) -> list[str]:
     for line in _text(log).splitlines():
         if place := named(line):  # such as an "In file included from" line
             current = ends[place[1]]
-        if verdict := _VERDICT(line):
+        if verdict := _DIAGNOSTIC(line):
             if verdict[2] == "error":
                 found.add(current)
                 headers |= set() if current else {verdict[1]}
@@ -41,7 +41,7 @@ def _text(path: str) -> str:
     return os.fsdecode(files.read(path)) if os.path.isfile(path) else ""
 
 
-def shown(sources: Iterable[str], limit: int = 3) -> str:
+def short_names(sources: Iterable[str], limit: int = 3) -> str:
     return some(map(os.path.basename, sources), limit)
 
 

@@ -166,9 +166,9 @@ class Supervisor:
             if logged := done.get(output):
                 # A cache's hit says nothing of what the next miss will need.
                 peak = max(job.peak, before) if self._cached else job.peak
-                seconds = max((logged.end - logged.start) / 1000 - job.held_seconds, 0.001)
+                seconds = max((logged.end - logged.start) / 1000 - job.paused_seconds, 0.001)
                 later = job.after_peak() if peak == job.peak else 0
-                past.steps[output] = Record(peak, round(seconds, 3), round(job.held_seconds, 3), logged.stamp, later)
+                past.steps[output] = Record(peak, round(seconds, 3), round(job.paused_seconds, 3), logged.stamp, later)
                 if job.peak > self._budget:
                     cause = f"{self._named([output])} alone took {show_size(job.peak)}, more than the budget"
                     say("warning", cause, "raise --memory, ask for fewer archs, or split the source")

@@ -55,7 +55,7 @@ class Draft(Struct, eq=False):
     def values(self, *keys: str) -> list[str]:
         return [word for setting in self.settings if setting.key in keys for word in setting.words]
 
-    def heeds(self, setting: Setting) -> bool:
+    def is_affected_by(self, setting: Setting) -> bool:
         return any(applies_to(setting, group.language) for group in self.groups)
 
     def change(self, changed: Callable[[Setting], Setting | None]) -> None:
@@ -95,8 +95,8 @@ class Recipe(Struct):
     templates: dict[str, list[Setting]] = {}
     project: list[Setting] = []  # the keys under `project`; a recipe that has them inherits nothing
 
-    def heirs(self) -> list["Recipe"]:
+    def inheriting_children(self) -> list["Recipe"]:
         return [child for child in self.children if not child.project]
 
     def below(self) -> list[Draft]:
-        return [*self.targets, *(target for child in self.heirs() for target in child.below())]
+        return [*self.targets, *(target for child in self.inheriting_children() for target in child.below())]

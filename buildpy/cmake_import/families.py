@@ -11,8 +11,8 @@ _MARK = "\0"
 _MAY_DIFFER = ("sources", "defines", "include_dirs", "args", "output_name", "public", "deps")
 
 
-def joined(entries: dict[str, Entry], as_globs: Callable[[list[str]], Any]) -> dict[str, Entry]:
-    """`as_globs` names files as briefly as it can."""
+def merge_similar(entries: dict[str, Entry], as_globs: Callable[[list[str]], Any]) -> dict[str, Entry]:
+    """Replace similar entries by one with `foreach` or `matrix`. `as_globs` names files as briefly as it can."""
     families: dict[tuple[bool, str, str], tuple[Entry, dict[str, str]]] = {}
     for name, entry in entries.items():
         for is_matrix, pattern, keys, value in _forms(name, entry):
@@ -22,9 +22,9 @@ def joined(entries: dict[str, Entry], as_globs: Callable[[list[str]], Any]) -> d
         members = {name: value for name, value in every.items() if name in left}
         taken = {name for name, _ in result.values()}
         template = keys.get("extends")
-        wishes = ["item", *([template] if isinstance(template, str) and template.isidentifier() else ())]
-        wishes += [f"item{number}" for number in range(2, len(taken) + 3)]
-        axis = next(each for each in wishes if _fill(pattern, each) not in taken)
+        candidate_names = ["item", *([template] if isinstance(template, str) and template.isidentifier() else ())]
+        candidate_names += [f"item{number}" for number in range(2, len(taken) + 3)]
+        axis = next(each for each in candidate_names if _fill(pattern, each) not in taken)
         title = _fill(pattern, axis if is_matrix else "file.stem")
         if len(members) >= _MIN_MEMBERS and title not in taken:
             values = list(members.values())
@@ -36,9 +36,7 @@ def joined(entries: dict[str, Entry], as_globs: Callable[[list[str]], Any]) -> d
 
 
 def _forms(name: str, entry: Entry) -> Iterator[tuple[bool, str, Entry, str]]:
-    """The ways to generalize an entry: whether by `matrix`, its name and keys with the varying part marked, and that
-    part.
-    """
+    """Each way to generalize an entry: whether by `matrix`, its name and keys with a part marked, and that part."""
     source = entry.get("sources")
     if not source or entry.get("kind") == "files":
         return

@@ -24,7 +24,7 @@ _CLOCK_TICK = 0.011  # a file's time may lag by so much
 class Generated:
     def __init__(self, model: Model, drafts: dict[str, Draft], taken: set[str], notes: Notes) -> None:
         self._model, self._drafts, self._taken, self._notes = model, drafts, taken, notes
-        self.makers: dict[str, Draft] = {}  # by output
+        self.producer_of: dict[str, Draft] = {}  # by output
         self.places: dict[Draft, str] = {}
         self.templates: dict[str, str] = {}  # the files to write for them
         self.folders = {  # those that the project makes while it is configured
@@ -53,17 +53,19 @@ class Generated:
         text = "\0".join([*named, *(word for each in self.places for word in each.values("run", "inputs"))])
         for path in _files_in(model.build):
             is_searched = is_header(path) and any(is_inside(path, folder) for folder in self._searched)
-            if path not in self.makers and (is_searched or path in sources or path in text):
+            if path not in self.producer_of and (is_searched or path in sources or path in text):
                 self._written(path)
         for command in self.places:
             for path in command.values("inputs", "run", "render"):
-                if (maker := self.makers.get(path, command)) is not command:
+                if (maker := self.producer_of.get(path, command)) is not command:
                     command.add("deps", maker.name)
 
     @property
-    def is_apart(self) -> bool:
+    def uses_subfolder(self) -> bool:
         """Whether the files go into a folder of their own, as buildpy keeps some of their paths for itself."""
-        return any(is_inside(path, f"{self._model.build}/{name}") for path in self.makers for name in ("gen", "obj"))
+        return any(
+            is_inside(path, f"{self._model.build}/{name}") for path in self.producer_of for name in ("gen", "obj")
+        )
 
     def _command(self, event: Event, outputs: Sequence[str], name: str = "") -> Draft:
         wish = name_for(name or safe_name(os.path.basename(outputs[0])).replace(".", "_"), ())
@@ -75,7 +77,7 @@ class Generated:
         draft.add(
             "outputs", *(path if self._model.is_generated(path) else self._moved(path, event) for path in outputs)
         )
-        self.makers |= dict.fromkeys(outputs, draft)
+        self.producer_of |= dict.fromkeys(outputs, draft)
         self.places[draft] = self._model.place(event)
         return draft
 
@@ -87,7 +89,11 @@ class Generated:
 
     def _configured(self, event: Event) -> None:
         source, output = os.path.normpath(os.path.join(event.folder, event.words[0])), self._model.written_by(event)
-        if event.is_own and not output.endswith((".cmake", ".pc", "/CMakeLists.txt")) and output not in self.makers:
+        if (
+            event.is_own
+            and not output.endswith((".cmake", ".pc", "/CMakeLists.txt"))
+            and output not in self.producer_of
+        ):
             draft = self._command(event, [output])
             if "COPYONLY" in event.words:
                 draft.add("run", "cp", source, expression("outputs"))
@@ -102,7 +108,9 @@ class Generated:
         given = [os.path.join(event.folder, word) for word in words[1 : 2 if is_one else words.index("DESTINATION")]]
         found = {each: _files_in(os.path.normpath(each)) if os.path.isdir(each) else [each] for each in given}
         copies = [f"{to}/{os.path.relpath(path, os.path.dirname(each))}" for each in given for path in found[each]]
-        copies = [path for path in ([to] if is_one else copies) if os.path.isfile(path) and path not in self.makers]
+        copies = [
+            path for path in ([to] if is_one else copies) if os.path.isfile(path) and path not in self.producer_of
+        ]
         if not copies or not model.is_generated(to):
             return
         draft = self._command(event, copies)
@@ -121,7 +129,9 @@ class Generated:
             draft.add("render", name)
             self._notes.add(model.place(writer), _NOW_A_TEMPLATE, model.shown(name))
         elif process := next((each for each in model.trace.of("execute_process") if _wrote(each, path)), None):
-            left = (each for each in _files_in(model.build) if each not in self.makers and each not in self._writers)
+            left = (
+                each for each in _files_in(model.build) if each not in self.producer_of and each not in self._writers
+            )
             outputs = [each for each in left if _wrote(process, each)]
             draft = self._command(process, outputs)
             self._run(draft, rules.of_process(model, process, outputs))

@@ -143,10 +143,10 @@ def _texts(
     own = [draft for draft in drafts if draft.folder not in downloads.values()]
     share_export_macros(own)
     writer = Writer(model.source, FileLists(model))
-    texts = dict(writer.texts(lift.tree(own, model.source, projects), model.source, declarations))
+    texts = dict(writer.texts(lift.build_recipe_tree(own, model.source, projects), model.source, declarations))
     for package, folder in downloads.items():
         if any(recipe_name(package) in word for draft in drafts for word in draft.values("find")):
             recipe = Recipe(folder, f"{model.source}/{recipe_name(package)}", [d for d in drafts if d.folder == folder])
-            lift.share(recipe)
+            lift.hoist_shared_settings(recipe)
             texts |= writer.texts(recipe, folder, {})
     return texts

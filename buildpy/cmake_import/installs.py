@@ -17,9 +17,9 @@ from buildpy.recipe.listing import Listing
 _COMPATIBILITY = {"AnyNewerVersion": "any_newer", "SameMinorVersion": "same_minor", "ExactVersion": "exact"}
 
 
-def mark_targets(model: Model, reported: Installs, drafts: dict[str, Draft], notes: Notes) -> None:
+def mark_targets(model: Model, version_file: Installs, drafts: dict[str, Draft], notes: Notes) -> None:
     found: dict[str, list[Installed]] = {}
-    for name, each in reported.of_targets:
+    for name, each in version_file.of_targets:
         found.setdefault(name, []).append(each)
     for name, (first, *more) in found.items():
         draft, folder = drafts[name], os.path.dirname(first.destination) or "."
@@ -28,7 +28,7 @@ def mark_targets(model: Model, reported: Installs, drafts: dict[str, Draft], not
         is_usual = folder[0] == "/" or folder == ("bin" if draft.kind in ("executable", "test") else "lib")
         draft.add("install", *_keys("" if is_usual else folder, first.component) or ["true"])
     for event in model.trace.of("install"):
-        if event.folder not in reported.folders:
+        if event.folder not in version_file.folders:
             continue
         for name in event.words[1:] if event.words[0] == "TARGETS" else ():
             if name in drafts and drafts[name].kind == "header_library":
@@ -62,7 +62,7 @@ def of_files(
     places = {event.folder: model.place(event) for event in model.trace.of("install")}
     groups: dict[tuple[str, str, str], list[str]] = {}
     for file, pattern, to in _patterns([each for each in files if not each.is_of_package]):
-        is_lost = model.is_generated(file.source) and file.source not in generated.makers
+        is_lost = model.is_generated(file.source) and file.source not in generated.producer_of
         if is_lost or to[0] == "/" or os.path.basename(file.source) != os.path.basename(file.destination):
             text = "an installed file that is renamed, has no known maker or lies outside the prefix"
             notes.add(places.get(file.folder, model.shown(file.folder)), text, file.destination)
@@ -73,7 +73,7 @@ def of_files(
         name = safe_name(f"{owner}-{'files' if to == '.' else to}".replace("/", "-").replace(".", "_"))
         draft = Draft(claim(name, taken, "_files"), "files", home_of(model, folder))
         for pattern in patterns:
-            maker = generated.makers.get(pattern)
+            maker = generated.producer_of.get(pattern)
             draft.add("sources", pattern)
             if maker and model.is_generated(pattern):
                 draft.add("deps", maker.name)
@@ -121,18 +121,20 @@ def projects(model: Model, installs: Installs, has_libraries: bool, notes: Notes
     for folder, name in ({model.source: safe_name(model.name)} | names).items():
         events = [each for each in described if _owner(each.folder, [model.source, *names]) == folder]
         exports = [each for each in events if each.command == "install" and each.words[0] == "EXPORT"]
-        reported = next((each for each in events if each.command == "write_basic_package_version_file"), None)
+        version_file = next((each for each in events if each.command == "write_basic_package_version_file"), None)
         declared = (each for each in model.trace.of("project") if each.folder == folder)
-        versions = (each.after("VERSION") for each in (*([reported] if reported else ()), *declared))
+        versions = (each.after("VERSION") for each in (*([version_file] if version_file else ()), *declared))
         keys = {"name": name, "version": next((each for each in versions if re.fullmatch(r"\d[\w.+-]*", each)), "")}
-        keys["package/compatibility"] = _COMPATIBILITY.get(reported.after("COMPATIBILITY"), "") if reported else ""
+        keys["package/compatibility"] = (
+            _COMPATIBILITY.get(version_file.after("COMPATIBILITY"), "") if version_file else ""
+        )
         keys["package/headers"] = "listed" if has_libraries else ""
         result[folder] = [Setting(key, (value,)) for key, value in keys.items() if value]
         if exports and exports[0].after("NAMESPACE") != f"{name}::":
             result[folder].append(Setting("package/namespace", (exports[0].after("NAMESPACE"),)))
-        elif folder in names and not exports and reported:
+        elif folder in names and not exports and version_file:
             notes.add(
-                model.place(reported),
+                model.place(version_file),
                 "a package file with no install(EXPORT); its targets are now PACKAGE::TARGET",
                 name,
             )

@@ -1,4 +1,4 @@
-"""Lists what a project's CMake code does that the recipes do not."""
+"""Lists the CMake calls that the import does not carry over, for its closing notes."""
 
 import os
 from collections.abc import Container
@@ -27,5 +27,5 @@ def add_notes(model: Model, carried: Container[Event], notes: Notes) -> None:
         elif command == "gtest_discover_tests" and any(word in _OF_DISCOVERY for word in words):
             notes.add(place, "the settings of gtest_discover_tests; give it `args`, `env` or `workdir`", words[0])
     if model.build_type not in CMAKE_OPTIMIZATION:
-        reported = f"the build type {model.build_type}" if model.build_type else "having no build type"
-        notes.add(reported, "release, the default, adds -O3 -DNDEBUG; --build-type debug keeps assertions")
+        subject = f"the build type {model.build_type}" if model.build_type else "having no build type"
+        notes.add(subject, "release, the default, adds -O3 -DNDEBUG; --build-type debug keeps assertions")

@@ -15,14 +15,14 @@ from buildpy.cmake_import.draft import UNCOMPILED, Draft, Recipe
 from buildpy.recipe.keys import FileKeys
 
 _DEFAULT_KEYS = frozenset(FileKeys.__struct_fields__) - {"when"}
-_ALONE = re.compile(r"runs/.*|run|render|outputs|find|sources").fullmatch  # keys that no template takes
+_NOT_FOR_TEMPLATES = re.compile(r"runs/.*|run|render|outputs|find|sources").fullmatch  # keys that no template takes
 _MAX_TEMPLATES = 40
 _MAX_COMPARED = 25
 _MIN_SMALL_FOLDERS = 3
 _MAX_IN_SMALL_FOLDER = 2
 
 
-def tree(drafts: list[Draft], source: str, projects: Mapping[str, list[Setting]]) -> Recipe:
+def build_recipe_tree(drafts: list[Draft], source: str, projects: Mapping[str, list[Setting]]) -> Recipe:
     _gather_small_folders(drafts, {source, *projects})
     folders = sorted({source, *projects, *(draft.folder for draft in drafts)})
     recipes = {each: Recipe(each, f"{each}/{RECIPE_NAME}", project=projects.get(each, [])) for each in folders}
@@ -34,25 +34,25 @@ def tree(drafts: list[Draft], source: str, projects: Mapping[str, list[Setting]]
                 pass
             recipes[folder].children.append(recipe)
     for folder in projects:
-        share(recipes[folder])
+        hoist_shared_settings(recipes[folder])
     return recipes[source]
 
 
-def share(root: Recipe) -> None:
+def hoist_shared_settings(root: Recipe) -> None:
     _to_defaults(root)
     # What several folders have as their defaults may become a template too.
-    holders = {id(each): Draft("", "", each.folder, settings=each.defaults) for each in _with_heirs(root)}
+    holders = {id(each): Draft("", "", each.folder, settings=each.defaults) for each in _with_inheriting(root)}
     _to_templates(root, [*holders.values(), *(draft for draft in root.below() if draft.groups)])
-    for each in _with_heirs(root):
+    for each in _with_inheriting(root):
         each.defaults = holders[id(each)].settings
 
 
-def _with_heirs(recipe: Recipe) -> list[Recipe]:
-    return [recipe, *(each for child in recipe.heirs() for each in _with_heirs(child))]
+def _with_inheriting(recipe: Recipe) -> list[Recipe]:
+    return [recipe, *(each for child in recipe.inheriting_children() for each in _with_inheriting(child))]
 
 
 def _gather_small_folders(drafts: list[Draft], roots: set[str]) -> None:
-    """Folders of a program or two, side by side as examples are, share their parent's recipe."""
+    """Where several sibling folders each hold only a target or two, move those into the parent's recipe."""
     sizes = Counter(draft.folder for draft in drafts)
     # commands run in their recipe's folder, so these cannot move
     fixed = {draft.folder for draft in drafts if draft.values("run", "render")} | roots
@@ -64,21 +64,21 @@ def _gather_small_folders(drafts: list[Draft], roots: set[str]) -> None:
             draft.folder = os.path.dirname(draft.folder)
 
 
-def _is_free_of(draft: Draft, setting: Setting) -> bool:
+def _is_unaffected_by(draft: Draft, setting: Setting) -> bool:
     """Whether the setting would change nothing for the target. A selector can skip even one that has no GPU code."""
-    return setting.key != "archs" and not draft.heeds(setting)
+    return setting.key != "archs" and not draft.is_affected_by(setting)
 
 
 def _to_defaults(recipe: Recipe) -> None:
     drafts = [draft for draft in recipe.below() if draft.kind not in UNCOMPILED]
-    if recipe.targets or len(recipe.heirs()) > 1:
+    if recipe.targets or len(recipe.inheriting_children()) > 1:
         for setting, number in Counter(each for draft in drafts for each in draft.settings).items():
             is_shared = number > 1 and setting.key in _DEFAULT_KEYS
-            if is_shared and all(setting in draft.settings or _is_free_of(draft, setting) for draft in drafts):
+            if is_shared and all(setting in draft.settings or _is_unaffected_by(draft, setting) for draft in drafts):
                 recipe.defaults.append(setting)
         for draft in drafts:
             draft.settings = [setting for setting in draft.settings if setting not in recipe.defaults]
-    for child in recipe.heirs():
+    for child in recipe.inheriting_children():
         _to_defaults(child)
 
 
@@ -86,7 +86,9 @@ def _to_templates(root: Recipe, drafts: list[Draft]) -> None:
     """Repeatedly make a template of the set of settings that saves the most words."""
     names: set[str] = set()
     for _ in range(_MAX_TEMPLATES):
-        counts = Counter(frozenset(each for each in draft.settings if not _ALONE(each.key)) for draft in drafts)
+        counts = Counter(
+            frozenset(each for each in draft.settings if not _NOT_FOR_TEMPLATES(each.key)) for draft in drafts
+        )
         common = [each for each, _ in counts.most_common(_MAX_COMPARED)]
         candidates = dict.fromkeys([*common, *(first & second for first, second in combinations(common, 2))])
         savings = {}
@@ -99,7 +101,9 @@ def _to_templates(root: Recipe, drafts: list[Draft]) -> None:
             return
         members = [draft for draft in drafts if best.issubset(draft.settings)]
         home = root
-        while child := next((c for c in home.heirs() if all(is_inside(m.folder, c.folder) for m in members)), None):
+        while child := next(
+            (c for c in home.inheriting_children() if all(is_inside(m.folder, c.folder) for m in members)), None
+        ):
             home = child
         settings = [setting for setting in members[0].settings if setting in best]
         name = _template_name(members, settings, names)
@@ -118,9 +122,13 @@ def _template_name(members: list[Draft], settings: list[Setting], taken: set[str
     dep = next((re.sub(r"\W+", "_", setting.words[0]) for setting in settings if setting.key == "deps"), "")
     has_warnings = sum(setting.words[0].startswith("-W") for setting in settings) * 2 > len(settings)
     held = next((each.key.rpartition("/")[2] for each in settings if each.key != "extends"), "settings")
-    wishes = ["warnings" * has_warnings, f"{dep}_{kind or 'user'}" if dep else "", *([shared, kind] if kind else [])]
-    wishes = [*filter(None, wishes), f"{shared or 'common'}_{kind or held}"]
-    wishes += [f"{wishes[-1]}_{number}" for number in range(2, _MAX_TEMPLATES + 2)]
-    name = next(wish for wish in wishes if wish not in taken)
+    candidate_names = [
+        "warnings" * has_warnings,
+        f"{dep}_{kind or 'user'}" if dep else "",
+        *([shared, kind] if kind else []),
+    ]
+    candidate_names = [*filter(None, candidate_names), f"{shared or 'common'}_{kind or held}"]
+    candidate_names += [f"{candidate_names[-1]}_{number}" for number in range(2, _MAX_TEMPLATES + 2)]
+    name = next(wish for wish in candidate_names if wish not in taken)
     taken.add(name)
     return name

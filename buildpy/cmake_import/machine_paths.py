@@ -13,7 +13,7 @@ from buildpy.cmake_import.draft import Draft, Notes, expression
 
 _PATH = re.compile(r"""(?:^|(?<=[=,:"' ])|(?<=^-[LIB]))/[^/,:"' \0][^,:"' \0]*""")
 _ON_EVERY_MACHINE = ("/", "/dev/null", "/dev/zero", "/dev/stdin", "/dev/stdout", "/dev/urandom", "/tmp")
-APART = "cmake"  # where generated files go if their paths would be buildpy's own
+GENERATED_SUBFOLDER = "cmake"  # where generated files go if their paths would be buildpy's own
 FILE_KEYS = (*PATH_KEYS, "libs", "sources", "exclude", "inputs", "render", "workdir")  # a whole word is one path
 
 
@@ -24,9 +24,9 @@ class PathOption(NamedTuple):
 
 
 class MachinePaths:
-    def __init__(self, model: Model, is_apart: bool, options: dict[str, PathOption], notes: Notes) -> None:
+    def __init__(self, model: Model, uses_subfolder: bool, options: dict[str, PathOption], notes: Notes) -> None:
         self._model, self._options, self._notes = model, options, notes
-        self._build = expression("build_dir") + f"/{APART}" * is_apart
+        self._build = expression("build_dir") + f"/{GENERATED_SUBFOLDER}" * uses_subfolder
         self._variables = {
             os.path.normpath(value): name
             for name, value in sorted(model.cache.items(), reverse=True)

@@ -38,12 +38,12 @@ class Ordering:
             self._drop_made_sources(name, draft)
 
     def _add_named(self, name: str, draft: Draft) -> None:
-        model, makers = self._model, self._generated.makers
+        model, producer_of = self._model, self._generated.producer_of
         for path in (*model.sources_of(name), *draft.values("libs", "public/libs")):
-            if path in makers and (self._is_late(path) or not is_header(path)):
-                self._attach(name, makers[path])
+            if path in producer_of and (self._is_late(path) or not is_header(path)):
+                self._attach(name, producer_of[path])
         for other in model.waits_for(name):
-            made = (makers.get(path.removesuffix(".rule")) for path in model.sources_of(other))
+            made = (producer_of.get(path.removesuffix(".rule")) for path in model.sources_of(other))
             dep = self._drafts.get(other)
             if dep is None:
                 for command in filter(None, (self._generated.of_targets.get(other), *made)):
@@ -57,7 +57,7 @@ class Ordering:
         settings = [*draft.settings, *(each for group in draft.groups for each in group.settings)]
         searched = [each for each in settings if each.key.rpartition("/")[2] in PATH_KEYS]
         beside = {*map(os.path.dirname, self._model.sources_of(name))}
-        for path, command in self._generated.makers.items():
+        for path, command in self._generated.producer_of.items():
             if is_header(path) and self._is_late(path):
                 keys = [each.key for each in searched if is_inside(path, each.words[0])]
                 is_beside = not self._model.is_generated(path) and os.path.dirname(path) in beside
@@ -66,7 +66,7 @@ class Ordering:
 
     def _is_late(self, path: str) -> bool:
         """Whether only a dep makes the file available: it is made by the build, or lies in the command's own folder."""
-        command = self._generated.makers[path]
+        command = self._generated.producer_of[path]
         return bool(command.values("run") and not command.values("at")) or not self._model.is_generated(path)
 
     def _attach(self, name: str, command: Draft, *, is_public: bool = False) -> None:
@@ -81,17 +81,17 @@ class Ordering:
 
     def _drop_made_sources(self, name: str, draft: Draft) -> None:
         """A command's sources are compiled without being listed, unless they have settings of their own."""
-        model, makers = self._model, self._generated.makers
+        model, producer_of = self._model, self._generated.producer_of
         for group in draft.groups:
             for path in list(group.files):
-                if model.is_generated(path) and path not in makers:
+                if model.is_generated(path) and path not in producer_of:
                     text = "a source with no known maker; write a `command`"
                     self._notes.add(model.place_of(name), text, model.shown(path))
                     group.files.remove(path)
-                elif path in makers and not group.settings:
+                elif path in producer_of and not group.settings:
                     group.files.remove(path)
 
     def _is_empty_folder(self, setting: Setting) -> bool:
         path = setting.words[0]
         is_made = setting.key.endswith("include_dirs") and self._model.is_generated(path)
-        return is_made and not any(is_inside(each, path) for each in self._generated.makers)
+        return is_made and not any(is_inside(each, path) for each in self._generated.producer_of)

@@ -49,7 +49,7 @@ def read(model: Model) -> Reading:
     places = {draft: model.place_of(name) for name, draft in drafts.items() if _is_of_use(draft, drafts)}
     places = generated.places | places | runs.scripts
     places |= dict.fromkeys([*installs.of_files(model, files, generated, taken, notes), *externals.drafts()], "")
-    paths = MachinePaths(model, generated.is_apart, options, notes)
+    paths = MachinePaths(model, generated.uses_subfolder, options, notes)
     for draft, place in places.items():
         paths.remove_from(draft, place or model.shown(draft.folder))
         draft.settings.insert(0, Setting("kind", (draft.kind,)))

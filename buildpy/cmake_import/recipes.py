@@ -52,7 +52,7 @@ class Writer:
             "include": [os.path.relpath(child.folder, recipe.folder) for child in recipe.children],
             "defaults": self._keys(recipe.defaults),
             "templates": {name: self._keys(settings) for name, settings in recipe.templates.items()},
-            "targets": {name: _ordered(keys) for name, keys in families.joined(entries, self._as_globs).items()},
+            "targets": {name: _ordered(keys) for name, keys in families.merge_similar(entries, self._as_globs).items()},
         }
         yield recipe.path, yaml_text.document(sections)
         for child in recipe.children:

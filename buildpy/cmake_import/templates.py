@@ -1,4 +1,4 @@
-"""Reads what configure_file and file() write, as the keys of a command."""
+"""Converts configure_file and file(WRITE) calls into `command` targets that render a template."""
 
 import os
 import re

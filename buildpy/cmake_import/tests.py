@@ -98,7 +98,7 @@ class Tests:
         if float(test.properties.get("TIMEOUT") or 0):
             settings.append(Setting("timeout", (test.properties["TIMEOUT"],)))
         folder = self._workdir(test, draft)
-        if index < 0 or folder != self._model.build or self._generated.is_apart:
+        if index < 0 or folder != self._model.build or self._generated.uses_subfolder:
             settings.append(Setting("workdir", (folder,)))
         expect = test.expect
         if expect.any_status or expect.exit is None:
@@ -114,7 +114,7 @@ class Tests:
             draft.add("deps", used.name)
             return expression(f"output_of('{used.name}')")
 
-        if maker := self._generated.makers.get(word.rpartition("=")[2]):
+        if maker := self._generated.producer_of.get(word.rpartition("=")[2]):
             self._need(draft, maker)
         return self._built.sub(output, word)
 
@@ -137,7 +137,7 @@ class Tests:
             ):
                 draft.add("deps", *[used.name] * (not self._ordering.needs(used, draft)))
                 return f"{expression('build_dir')}/bin"
-        made = (path for path in self._generated.makers if not is_header(path) and not language_of_file(path))
+        made = (path for path in self._generated.producer_of if not is_header(path) and not language_of_file(path))
         beside = any(is_inside(path, folder) for path in made)
         if beside or any(word.startswith(("./", "../")) for word in test.command):
             return folder

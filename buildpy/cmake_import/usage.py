@@ -50,7 +50,7 @@ class Usage:
         has = {name: set(map(plain, draft.settings)) for name, draft in drafts.items()}
 
         def takes(name: str, setting: Setting) -> bool:
-            is_free = not drafts[name].heeds(setting)
+            is_free = not drafts[name].is_affected_by(setting)
             if setting.key == "std":  # where CMake names none, a public one would turn off the compiler's extensions
                 return is_free or any(
                     each.key == "std" and applies_to(each, "c") == applies_to(setting, "c") for each in has[name]

@@ -21,8 +21,8 @@ from buildpy.configuring.compile_commands import compile_commands
 from buildpy.errors import UserError
 from buildpy.graph.actions import Link
 from buildpy.graph.model import Graph
-from buildpy.installation import own_files
 from buildpy.ninja import manifest, pools
+from buildpy.own_paths import own_files
 from buildpy.recipe.listing import Listing
 from buildpy.staleness import check, tracked, watcher
 from buildpy.staleness.log import Observed

@@ -49,11 +49,11 @@ def explain(plan: Plan, root: str, name: str, due: Sequence[Due] = ()) -> list[s
     if found := next((path for path in exact if os.path.isfile(f"{root}/{path}")), None):
         lines = [f"  {each.subject} {each.verdict}" for each in again if each.cause == found]
         if is_header(found):
-            reported = "is a header. No target compiles it; the sources that include it are rebuilt when it changes."
+            message = "is a header. No target compiles it; the sources that include it are rebuilt when it changes."
         else:
-            reported = "is not built: no `sources`, `foreach` or `embed` of any target names it."
+            message = "is not built: no `sources`, `foreach` or `embed` of any target names it."
         return [
-            f"{found} {reported}",
+            f"{found} {message}",
             *lines[:MAX_STEPS],
             *([f"  and {len(lines) - MAX_STEPS} more"] if lines[MAX_STEPS:] else []),
         ]
@@ -69,9 +69,9 @@ def _files(target: Target) -> list[Source | Drop]:
     return [*target.sources, *target.embedded, *target.dropped, *target.excluded]
 
 
-def _target(plan: Plan, name: str, reported: set[str], depth: int) -> Iterator[str]:
+def _target(plan: Plan, name: str, explained: set[str], depth: int) -> Iterator[str]:
     target = plan.targets[name]
-    reported.add(name)
+    explained.add(name)
     by_name = " when it is asked for by name" if target.status == "built" and not target.build_by_default else ""
     status = "found" if KINDS[target.kind].is_external and target.status == "built" else target.status
     yield f"{name} ({target.kind}, {target.where}) is {status}{by_name}" + (
@@ -89,8 +89,8 @@ def _target(plan: Plan, name: str, reported: set[str], depth: int) -> Iterator[s
     if target.deps:
         yield f"  uses {some(target.deps, 20)}"
     for dep in target.skipped_deps:
-        if dep not in reported and depth < MAX_DEPTH:
-            first, *rest = _target(plan, dep, reported, depth + 1)
+        if dep not in explained and depth < MAX_DEPTH:
+            first, *rest = _target(plan, dep, explained, depth + 1)
             yield f"  {'needs' if target.reason else 'goes without'} a dep: {first}"
             yield from (f"  {line}" for line in rest)
 

@@ -138,8 +138,8 @@ def _ask_cmake(argv: list[str]) -> _Package:
         generator = ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja_program()}"]
         works, output = probe.run([*argv, *generator, "-S", work, "-B", f"{work}/out"], cwd=work)
         if not works:
-            reported = " ".join(output.partition("PROBE: ")[2].partition("\n\n")[0].split())
-            raise NotFound(reported or " ".join(output.partition("CMake Error")[2].split())[:300])
+            message = " ".join(output.partition("PROBE: ")[2].partition("\n\n")[0].split())
+            raise NotFound(message or " ".join(output.partition("CMake Error")[2].split())[:300])
         target = msgspec.json.decode(files.read(glob(f"{escape(api)}/reply/target-probe-*.json")[0]))
     group = target["compileGroups"][0]
     flags = [f"-I{each['path']}" for each in group.get("includes", [])]

@@ -11,7 +11,7 @@ class Job(Stored, kw_only=True):
     gen_dir: str
     inputs: list[str]  # listed here so that removing one changes the job, which then runs again
     outputs: list[str]  # those named one by one, which must exist afterwards
-    out: str  # the output folder, as it is in those paths
+    out: str  # the output folder, spelled as in the paths above
 
 
 def job_path(layout: Layout, command: str) -> str:
@@ -19,5 +19,5 @@ def job_path(layout: Layout, command: str) -> str:
 
 
 def finished_path(layout: Layout, command: str) -> str:
-    """A file that exists only after a successful run. Its time changes when the command's undeclared headers do."""
+    """A file that exists only after a successful run. Its time changes with code that `outputs` does not list."""
     return layout.state(f"finished/{command}")

@@ -60,8 +60,8 @@ def run_if_needed(job: Job, mentioned: list[str], layout: Layout) -> list[str]:
     path, key = _record_path(layout, job.name), ascii([job.argv, job.folder, job.outputs, job.inputs, job.out])
     record = _load_record(path, job)
     seen = Observed.unpack(record.seen) if record and record.key == key else None
-    is_whole = record and all(signature(made) == then for made, (_, then) in record.made.items())
-    if not (record and seen and is_whole and tracked.record_if_unchanged(seen)):
+    outputs_untouched = record and all(signature(made) == then for made, (_, then) in record.made.items())
+    if not (record and seen and outputs_untouched and tracked.record_if_unchanged(seen)):
         record, seen = _run(job, [*job.inputs, *filter(os.path.isfile, mentioned)], layout, record)
         seen.found.update((each, Disk(layout).contents(each)) for each in seen.updated)
         _save_record(path, job, replace(record, key=key, seen=seen.pack()))
@@ -136,22 +136,22 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
     # A file that was edited since may have been compiled in that state, so its old time must not come back.
     before = {path: made for path, made in record.made.items() if signature(path) == made[1]} if record else {}
     files.remove(_record_path(layout, job.name))
-    own, always = set(record.own_inputs if record else ()), set(declared)
+    self_written, changed_in_every_run = set(record.own_inputs if record else ()), set(declared)
     for run in range(1, RUNS + 1):
         disk = Disk(layout)
-        as_declared = {(str(path), disk.contents(path)) for path in declared if path not in own}
+        as_declared = {(str(path), disk.contents(path)) for path in declared if path not in self_written}
         seen = _watch(job, layout)
-        seen.written |= own
+        seen.written |= self_written
         seen.found |= {fact for fact in as_declared if fact[0] not in seen.written}
         disk = Disk(layout)
         changed = {fact[0] for fact in seen.found if not disk.holds(fact)} | set(filter(disk.kind, seen.missed))
-        always &= changed
+        changed_in_every_run &= changed
         if not changed:
             break
         if run == RUNS and seen.unwatched:  # else the next build runs it again
-            own |= always
-            seen.written |= own
-            seen.found = {fact for fact in seen.found if fact[0] not in own}
+            self_written |= changed_in_every_run
+            seen.written |= self_written
+            seen.found = {fact for fact in seen.found if fact[0] not in self_written}
     watcher.report_unwatched(layout, seen.unwatched)
     written = [f"{folder}/{name}" for folder, _, names in os.walk(job.gen_dir) for name in names]
     made = {}
@@ -168,7 +168,7 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
     elsewhere = {path: digest(path) for path in written_code if not is_inside(os.path.normpath(path), job.out)}
     seen.kept |= made.keys()
     seen.updated |= elsewhere.keys()
-    return _Record(key="", made=made, own_inputs=sorted(own), elsewhere=elsewhere), seen
+    return _Record(key="", made=made, own_inputs=sorted(self_written), elsewhere=elsewhere), seen
 
 
 def _watch(job: Job, layout: Layout) -> Observed:
@@ -192,14 +192,14 @@ def _watch(job: Job, layout: Layout) -> Observed:
     seen.found.update(reader.variables(named))
     seen.mark_unwatched([program or ""])
     seen.found.add((str(job.folder), facts.REAL + os.path.realpath(job.folder)))
-    seen.updated = {path for path in seen.updated if _counts(path, facts.CONTENTS, job)}
+    seen.updated = {path for path in seen.updated if _is_input(path, facts.CONTENTS, job)}
     seen.found.update((path, disk.contents(path)) for path in seen.unwatched)
-    seen.found = {fact for fact in seen.found if _counts(fact[0], fact[1], job)}
-    seen.missed = {path for path in seen.missed if _counts(path, facts.MISSING, job)}
+    seen.found = {fact for fact in seen.found if _is_input(fact[0], fact[1], job)}
+    seen.missed = {path for path in seen.missed if _is_input(path, facts.MISSING, job)}
     return seen
 
 
-def _counts(path: str, value: str, job: Job) -> bool:
+def _is_input(path: str, value: str, job: Job) -> bool:
     """Whether a fact is an input of the command. Most of the output folder is not, as it changes with every build."""
     if not is_inside(path := os.path.normpath(path), job.out):
         return True

@@ -1,6 +1,4 @@
-"""At configure time, works out what `buildpy install` copies and what its packages say, and stores that as
-install.json.
-"""
+"""At configure time, works out the contents of install.json: the files to copy, and the packages' flags."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +16,7 @@ from buildpy.graph.model import Graph
 from buildpy.kinds import Product
 from buildpy.plan.files import FileFinder
 from buildpy.plan.installing import installed_in, is_installed, linked_by_users, needed_by
-from buildpy.plan.model import NO_KEYS, ResolvedProject, Target, reach
+from buildpy.plan.model import NO_PUBLIC_KEYS, ResolvedProject, Target, reach
 from buildpy.plan.products import linked, main_files
 from buildpy.recipe.keys import Package
 from buildpy.toolchains.file_kinds import is_header
@@ -121,9 +119,9 @@ class _Parts:
         part.whole_archive = keys.whole_archive
         if resolved := self._graph.nodes[target.name].installed:
             part.products = (File(part.products[0].destination, resolved.removeprefix(self._paths.out)),)
-        part.link_flags = target.offered.link_flags
+        part.link_flags = target.keys_for_users.link_flags
         link: list[str] = []
-        for library in target.offered.libs:
+        for library in target.keys_for_users.libs:
             if not library.startswith("/"):
                 link.append(library if library.startswith("-") else f"-l{library}")
             elif self._is_vendored(library):
@@ -141,7 +139,7 @@ class _Parts:
             for language in sorted(languages - {C.name, ""}):
                 link += self._runtime(language, bool(keys.shared_runtime))
         part.link = tuple(link)
-        if public is not NO_KEYS or target.kind.generates or part.headers:
+        if public is not NO_PUBLIC_KEYS or target.kind.generates or part.headers:
             self._offer_headers(target, part)
 
     def _offer_headers(self, target: Target, part: Part) -> None:

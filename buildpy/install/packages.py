@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Callable, Sequence
 
-from buildpy import rendering
+from buildpy import own_templates
 from buildpy.builddir.install import Install, Part, Usage
 from buildpy.kinds import Product
 from buildpy.ninja import quoting
@@ -42,11 +42,13 @@ def package_files(stored: Install, project: str, names: list[str]) -> dict[str, 
     toolkit = [(FOLDERS[key], quoting.cmake(path)) for key, path in stored.toolkit_folders.items()]
     toolkit = [(folder, path) for folder, path in toolkit if f"${{_{folder.variable}}}" in text]
     folder = f"lib/cmake/{project}/{project}"
-    written = {f"{folder}Config.cmake": rendering.render("package/config.cmake.j2", targets=targets, toolkit=toolkit)}
+    written = {
+        f"{folder}Config.cmake": own_templates.render("package/config.cmake.j2", targets=targets, toolkit=toolkit)
+    }
     if numbers := re.match(r"[0-9]+(\.[0-9]+){0,3}", version):
         compatibility = stored.packages[project].compatibility if project in stored.packages else "same_major"
         same = [*map(int, f"{numbers[0]}.0.0".split("."))][: _SAME_PARTS[compatibility]]
-        text = rendering.render("package/version.cmake.j2", version=numbers[0], same=same)
+        text = own_templates.render("package/version.cmake.j2", version=numbers[0], same=same)
         written[f"{folder}ConfigVersion.cmake"] = text
     for package, members in {project: libraries, **{f"{project}-{name}": [name] for name in libraries}}.items():
         written[f"lib/pkgconfig/{package}.pc"] = _pkg_config(stored, package, version, members)
@@ -165,7 +167,7 @@ def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -
     libs += ["-lpthread" if word == "-pthread" else word for word in words]
     used = " ".join([*cflags, *libs])
     toolkit = [(FOLDERS[key].variable, text(folder)) for key, folder in stored.toolkit_folders.items()]
-    return rendering.render(
+    return own_templates.render(
         "package/library.pc.j2",
         name=package,
         version=text("".join(version.split())) or "0",

@@ -4,7 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
 
-from buildpy import rendering
+from buildpy import own_templates
 from buildpy.builddir.layout import CHECKED, Layout
 from buildpy.builddir.paths import Paths
 from buildpy.graph.actions import LONG_COMMAND, NATIVE, Archive, Compile, Flags, Link
@@ -43,7 +43,7 @@ def actions(graph: Graph, paths: Paths, compiles: Sequence[Compile], pools: Mapp
     for flags, text in texts.items():
         texts[flags] = text[len(starts[flags.rule]) :]
     watch, log = watcher.in_rules(paths, is_built=graph.is_watched)
-    head = rendering.render_cached(
+    head = own_templates.render_cached(
         paths.layout.state("rules.json"),
         "build.ninja.j2",
         builddir=quoting.text(paths.out.rstrip("/")),
@@ -68,7 +68,7 @@ def redirect(graph: Graph, folder: str, layout: Layout) -> bytes:
     how = "`ninja`, with no -C," if os.path.dirname(folder) == ninja_dir else "`ninja`"
     names = sorted({*graph.nodes, *(goal.name for goal in graph.goals)})
     message = quoting.command([f"This build does not run from here. Run {how} in {ninja_dir}"])
-    head = rendering.render_cached(layout.state("signpost.json"), "elsewhere.ninja.j2", message=message)
+    head = own_templates.render_cached(layout.state("signpost.json"), "elsewhere.ninja.j2", message=message)
     return os.fsencode(f"{head}build {quoting.paths(names)}: phony .buildpy-elsewhere\ndefault all\n")
 
 

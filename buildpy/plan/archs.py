@@ -1,6 +1,4 @@
-"""Decides the build's archs from flags, presets, variables and `default_archs`, and checks that the compilers support
-them.
-"""
+"""Decides the build's archs from flags, presets, variables and `default_archs`, and what the compilers support."""
 
 from collections.abc import Sequence
 from functools import cached_property

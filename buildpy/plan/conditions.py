@@ -84,8 +84,8 @@ class Requirements:
 
     def _refusal(self, text: Text, test: Expression, values: dict[str, Any]) -> Reason:
         hint = next(self._hints(test, values, text.at), "")
-        reported = "".join(f" for {name} {value}" for name, value in values.items() if isinstance(value, Captured))
-        return Reason(f"needs `{text.strip()}`, which is false{reported} ({self._where(text.at)})", hint)
+        captures = "".join(f" for {name} {value}" for name, value in values.items() if isinstance(value, Captured))
+        return Reason(f"needs `{text.strip()}`, which is false{captures} ({self._where(text.at)})", hint)
 
     def _hints(self, test: Expression, values: dict[str, Any], at: Place) -> Iterator[str]:
         """Flags that make a condition true, found by trying them; failing that, the flags that bear on it."""

@@ -1,6 +1,4 @@
-"""Expands a recipe's entries into declared targets: merges defaults and templates, and multiplies out `foreach`,
-`matrix` and `variants`.
-"""
+"""Expands recipe entries into declared targets: applies defaults, templates, `foreach`, `matrix` and `variants`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,7 +15,7 @@ from buildpy.plan.conditions import Requirements
 from buildpy.plan.files import FileFinder
 from buildpy.plan.filters import Hit, Matcher
 from buildpy.plan.forms import FILE_KEYS, KEYS_OF_KIND, TARGET_ONLY
-from buildpy.plan.model import NO_KEYS, Declared, Excluded, Reason
+from buildpy.plan.model import NO_PUBLIC_KEYS, Declared, Excluded, Reason
 from buildpy.plan.names.output_of import Outputs
 from buildpy.plan.names.target_names import Found, TargetNames
 from buildpy.plan.scope import Scope
@@ -260,7 +258,7 @@ class Expander:
         if variant:
             merge(values, {"defines": tuple((choice.define, choice.value) for choice in variant)})
             why += [f"is the variant with {each.define}={each.value} ({where(each.define.at)})" for each in variant]
-        public = Public(**exported) if exported else NO_KEYS
+        public = Public(**exported) if exported else NO_PUBLIC_KEYS
         if not values.keys().isdisjoint(_CHECKED_NAMES):
             self._gates.check_names(values, scope)
         keys = TargetKeys(**values)

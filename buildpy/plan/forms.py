@@ -1,13 +1,11 @@
-"""Checks which keys a kind of target takes, and picks the special forms of a test: a script, a must-fail compile, a
-header check.
-"""
+"""Checks a target's keys against its kind, recognizes script and must-not-compile tests, and adds header checks."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from buildpy.errors import UserError
 from buildpy.kinds import COMPILE_TEST, HEADER_CHECK, KINDS, SCRIPTS, Kind
-from buildpy.plan.model import NO_KEYS, Declared
+from buildpy.plan.model import NO_PUBLIC_KEYS, Declared
 from buildpy.plan.names.target_names import TargetNames
 from buildpy.recipe.document import text_at
 from buildpy.recipe.keys import FileKeys, Public, TargetKeys, merge
@@ -58,7 +56,7 @@ def header_check(library: Declared, defaults: Sequence[Block]) -> Declared:
     keys = TargetKeys(**values, kind=HEADER_CHECK.name, build_by_default=False)
     why = (f"compiles each header of {library.name} by itself",)
     return Declared(
-        str(names.name), library.at, HEADER_CHECK, keys, library.scope, names, NO_KEYS, why, library.reasons
+        str(names.name), library.at, HEADER_CHECK, keys, library.scope, names, NO_PUBLIC_KEYS, why, library.reasons
     )
 
 
@@ -73,7 +71,7 @@ def refuse_useless_keys(block: Block, kinds: Sequence[Kind]) -> None:
 
 
 def refuse_install_without_folder(target: Declared, own: Block) -> None:
-    """Refuse `install` with no `to` on a kind that has no default folder. One that comes from a template is ignored."""
+    """For a kind with no default install folder: refuse `install` with no `to`, unless it came from a template."""
     written = target.keys.install
     if "install" in own.node and not (isinstance(written, Block) and "to" in written.node):
         cause = f"the files of a {target.kind.name} have no usual folder to be installed in"

@@ -9,7 +9,7 @@ from buildpy.errors import UserError, suggest
 from buildpy.externals import bindings, builtins
 from buildpy.kinds import BUILT_IN_KIND, KINDS
 from buildpy.plan.includes import RecipeTree
-from buildpy.plan.model import NO_KEYS, Declared, Resolved
+from buildpy.plan.model import NO_PUBLIC_KEYS, Declared, Resolved
 from buildpy.plan.scope import NATIVE_PREFIX
 from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import Text, text_at
@@ -137,7 +137,7 @@ class Registry:
     def _builtin(self, name: Text) -> Declared:
         if name not in self.targets:
             root, keys = self._tree.scopes[0], TargetKeys(kind=BUILT_IN_KIND.name, **builtins.keys_of(name))
-            self.targets[str(name)] = Declared(str(name), name.at, BUILT_IN_KIND, keys, root, root, NO_KEYS, ())
+            self.targets[str(name)] = Declared(str(name), name.at, BUILT_IN_KIND, keys, root, root, NO_PUBLIC_KEYS, ())
         return self.targets[name]
 
 

@@ -17,7 +17,7 @@ from buildpy.recipe.expressions.expression import Names
 from buildpy.recipe.keys import Expect, FileKeys, Install, Public, RunKeys, TargetKeys
 from buildpy.recipe.shapes import Block
 
-NO_KEYS = Public()
+NO_PUBLIC_KEYS = Public()
 _USUAL_INSTALL = Install()
 
 
@@ -114,8 +114,8 @@ class Target(TargetBase, frozen=True, eq=False, kw_only=True):
         return str(self.keys.module or self.file_name)
 
     @property
-    def offered(self) -> Public | TargetKeys:
-        """The keys whose `link_flags` reach its users."""
+    def keys_for_users(self) -> Public | TargetKeys:
+        """The keys whose `link_flags` and `libs` reach its users."""
         return self.public if self.kind.links_privately else self.keys
 
     @property

@@ -80,7 +80,8 @@ class Runs:
         made = {path for dep in deps for path in products.main_files(dep, self._layout)} if keys.data else set()
         found: list[str] = []
         for entry in keys.data:
-            paths = self._finder.expand(text_at(f"{entry}/**", entry.at) if tracked.is_dir(entry) else entry, made)[1]
+            is_folder = entry not in made and tracked.is_dir(entry)
+            paths = self._finder.expand(text_at(f"{entry}/**", entry.at) if is_folder else entry, made)[1]
             for path in paths:
                 if not path.isprintable():
                     raise UserError(f"ninja cannot name the file {path!r}", entry.at, "rename it")

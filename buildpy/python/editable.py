@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from buildpy import rendering
+from buildpy import own_templates
 from buildpy.builddir.layout import STATE, is_inside
 from buildpy.errors import UserError
 from buildpy.python.building import Built
@@ -26,7 +26,7 @@ def contents(project: Project, built: Built) -> dict[str, bytes]:
     }
     return {
         f"{finder}.pth": "".join(f"{line}\n" for line in (*plain, f"import {finder}")).encode(),
-        f"{finder}.py": rendering.render("editable.py.j2", **{key: ascii(v) for key, v in values.items()}).encode(),
+        f"{finder}.py": own_templates.render("editable.py.j2", **{key: ascii(v) for key, v in values.items()}).encode(),
     }
 
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from buildpy.errors import BuildError, UserError
-from buildpy.installation import own_command
+from buildpy.own_paths import own_command
 from buildpy.system.size import size_as_text
 
 _MAX_KEPT = 1 << 16  # characters of output in an error
@@ -37,7 +37,7 @@ def own_environment() -> dict[str, str]:
 
 
 def run(job: Job, *, show: bool, python: str = "", env: Mapping[str, str] | None = None) -> None:
-    """Run a job with this process's Python and packages, or with another `python` that has buildpy installed."""
+    """Run a job with this process's Python and packages; or with another `python`, which has buildpy, in `env`."""
     if python:
         start = [python, "-I", "-m", "buildpy"]
     else:

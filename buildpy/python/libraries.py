@@ -1,6 +1,4 @@
-"""Bundles the shared libraries that a wheel's binaries need, and rewrites their run paths to work wherever it is
-installed.
-"""
+"""Bundles the shared libraries that a wheel's binaries need, and makes their run paths relative."""
 
 import os
 import shutil

@@ -21,10 +21,10 @@ class Outline(Struct, array_like=True):
     """Scalars are numbered 0, 1, 2… as they come; lists and maps -1, -2, -3… as they end, so after their items."""
 
     scalars: list[str] = []
-    quoted: list[int] = []
+    quoted: list[int] = []  # the numbers of the scalars that are quoted, or blocks
     containers: list[tuple[bool, list[int]]] = []  # whether it is a map, and its items
     documents: list[int] = []
-    lines: list[int] = []  # of the scalars, then of the containers from last to first: a number is an index here
+    lines: list[int] = []  # indexed by a node's number; those of containers are negative, and count from the end
     columns: list[int] = []
 
 

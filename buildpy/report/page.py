@@ -9,7 +9,7 @@ from itertools import count
 import msgspec
 from msgspec import Struct
 
-from buildpy import rendering
+from buildpy import own_templates
 from buildpy.binaries import device_code
 from buildpy.builddir.files import signature
 from buildpy.builddir.folder import Folder
@@ -36,7 +36,7 @@ def page(folder: Folder, timeline: Timeline) -> bytes:
     last, compiles = timeline.last, [span for span in timeline.every if span.is_compile]
     length = max(max(span.end for span in last), 0.001)
     critical = critical_path(last)
-    text = rendering.render(
+    text = own_templates.render(
         "report.html.j2",
         plan=folder.plan(),
         when=time.strftime("%Y-%m-%d %H:%M", time.localtime(timeline.began)),

@@ -44,7 +44,7 @@ def read_logs(paths: Paths, graph: Callable[[], Graph]) -> None:
     if os.path.isdir(folder) and os.listdir(folder):
         disk, began = begin(paths.layout)
         _store(Verdicts(paths, graph(), disk))
-        disk.save(began, is_whole=False)
+        disk.save(began, is_full_check=False)
 
 
 def check(paths: Paths, graph: Graph, disk: Disk, began: int) -> None:
@@ -66,7 +66,7 @@ def check(paths: Paths, graph: Graph, disk: Disk, began: int) -> None:
         reload_manifest(paths.layout)
     for path in (verdicts.records.path, verdicts.deps.path):
         disk.changed_by_us(path)
-    disk.save(began, is_whole=True)
+    disk.save(began, is_full_check=True)
     quick.save_variables(paths.layout.state(""), disk.variables)
 
 
@@ -95,7 +95,7 @@ def _forget_what_is_gone(verdicts: Verdicts) -> None:
 
 
 def _swap_objects(verdicts: Verdicts, output: str) -> None:
-    """Put an out-of-date object aside in case its sources come back, and restore an earlier one whose sources have."""
+    """Keep an out-of-date object in case the edit is undone, and restore a kept one whose inputs match again."""
     known, disk = verdicts.records, verdicts.disk
     last, back = known.last.get(output), verdicts.to_restore.get(output)
     kept = [each for each in known.earlier.get(output, ()) if each is not back]
@@ -107,7 +107,7 @@ def _swap_objects(verdicts: Verdicts, output: str) -> None:
         for number, (path, value, _) in enumerate(verdicts.files_of(back)):
             _move(disk, verdicts.kept_path(back, number), path, value)
         if not last or back.ended != last.ended:  # give it a new time, so that its users relink
-            dated = tuple((path, value, _date(disk, path, value)) for path, value, _ in back.outputs)
+            dated = tuple((path, value, _set_mtime(disk, path, value)) for path, value, _ in back.outputs)
             back = back._replace(outputs=dated, ended=dated[0][2])
         known.last[output] = verdicts.to_restore[output] = back
         known.has_changed = True
@@ -126,7 +126,7 @@ def _move(disk: Disk, source: str, target: str, value: str) -> None:
     disk.changed_by_us(target, value)
 
 
-def _date(disk: Disk, path: str, value: str, then: int | None = None) -> int:
+def _set_mtime(disk: Disk, path: str, value: str, then: int | None = None) -> int:
     """Give a file a time, by default the present. Returns the one that the file system has kept."""
     os.utime(disk.absolute(path)) if then is None else os.utime(disk.absolute(path), ns=(then, then))
     disk.changed_by_us(path, value)
@@ -142,5 +142,5 @@ def _restore_time(disk: Disk, path: str, value: str, then: int) -> int:
     if found and found[MTIME] != then and value.startswith(facts.CONTENTS):
         own = os.lstat(disk.absolute(path))  # a link's time is that of another file, which may be a source
         if own.st_ino == found[INODE] and own.st_nlink == 1 and own.st_uid == os.geteuid():
-            return _date(disk, path, value, then)
+            return _set_mtime(disk, path, value, then)
     return found[MTIME] if found else 0

@@ -12,15 +12,15 @@ from buildpy.builddir.layout import STATE, Layout, cache_dir, is_inside
 from buildpy.staleness import quick
 from buildpy.staleness.facts import (
     CONTENTS,
-    DATE,
+    FOLDER_OR_MISSING,
     KIND,
     LINK,
     LOOKUP,
     MAX_HASHED,
     MISSING,
     NAMES,
-    NO_FILE,
     REAL,
+    SIZE_AND_MTIME,
     STAMP,
     UNKNOWN,
     VARIABLE,
@@ -131,8 +131,8 @@ class Disk:
             return self.contents(subject)
         if kind in (STAMP, MISSING):
             return stamp_value(self.stamp(subject))
-        if kind == NO_FILE:
-            return NO_FILE if self.kind(subject) in (0, stat.S_IFDIR) else KIND
+        if kind == FOLDER_OR_MISSING:
+            return FOLDER_OR_MISSING if self.kind(subject) in (0, stat.S_IFDIR) else KIND
         if kind == KIND:
             return KIND + str(self.kind(subject)) if self.kind(subject) else MISSING
         if kind == VARIABLE:
@@ -150,8 +150,8 @@ class Disk:
             return LINK + (os.readlink(path) if os.path.islink(path := self.absolute(subject)) else "")
         if not found_now:
             return MISSING
-        if kind == DATE:
-            return f"{DATE}{found_now[SIZE]} {found_now[MTIME]}"
+        if kind == SIZE_AND_MTIME:
+            return f"{SIZE_AND_MTIME}{found_now[SIZE]} {found_now[MTIME]}"
         if kind == REAL:
             return REAL + self._real(subject)
         # Build folders come and go beside a script, and Python lists its folder to find the modules there.
@@ -212,7 +212,7 @@ class Disk:
             return None
         return next(((path, MISSING) for path in below(folder, paths) if self.kind(path)), None)
 
-    def save(self, began: int, *, is_whole: bool) -> None:
+    def save(self, began: int, *, is_full_check: bool) -> None:
         """Store the stamps and digests.
 
         Files changed since `began` are left out, as they may change again within one tick.
@@ -224,7 +224,7 @@ class Disk:
 
         settled = {path: found for path, found in self.stamps.items() if is_settled(path, found)}
         kept = {path: each for path, each in self.digests.items() if settled.get(path) == each[0]}
-        if is_whole:
+        if is_full_check:
             hashes = [hash(settled[path] or 0) if path in settled else None for path in self.stamps]
             save(
                 self.layout.state(quick.STAMPS),

@@ -16,9 +16,9 @@ from buildpy.staleness.quick import Stamp
 Fact = tuple[str, str]
 CONTENTS = "#"  # a file's digest, and an x if it can be run
 STAMP = "@"  # a file's stamp, where its digest is unknown or not worth taking
-DATE = "T"  # the size and time of a large file of the build's own
+SIZE_AND_MTIME = "T"  # the size and time of a large file of the build's own
 KIND = "K"  # whether a path is a file or a folder
-NO_FILE = "D"  # a compiler found a folder there. It would do the same if nothing were there.
+FOLDER_OR_MISSING = "D"  # a compiler found a folder there. It would do the same if nothing were there.
 NAMES = "N"  # all the names in a folder, with a slash after those of folders
 LINK = "L"  # a symbolic link's text, or nothing for a path that is no link
 REAL = "R"  # where a path leads
@@ -67,7 +67,7 @@ def save(path: str, value: object) -> None:
     files.write(path, quick.pack(value))
 
 
-def subjects(facts: Facts) -> Iterator[Fact]:
+def each_fact(facts: Facts) -> Iterator[Fact]:
     """Yield each fact of the groups."""
     found, missed = facts
     yield from (fact for group in found for fact in group)
@@ -102,8 +102,10 @@ class Grouper:
             present, key=lambda folder: (folder.startswith("/"), folder)
         )  # the project's own are named first
         return (
-            tuple(self._share(present[folder]) for folder in order),
-            tuple(self._one((self._one(folder), self._share(absent[folder]))) for folder in sorted(absent)),
+            tuple(self._intern_sorted(present[folder]) for folder in order),
+            tuple(
+                self._intern((self._intern(folder), self._intern_sorted(absent[folder]))) for folder in sorted(absent)
+            ),
         )
 
     def _existing(self, folder: str) -> tuple[str, str]:
@@ -117,9 +119,9 @@ class Grouper:
                 self._nearest[folder] = nearest, f"{start}{name}/"
         return self._nearest[folder]
 
-    def _one(self, value: Any) -> Any:
+    def _intern(self, value: Any) -> Any:
         return self._shared.setdefault(value, value)
 
-    def _share(self, items: list[Any]) -> Any:
+    def _intern_sorted(self, items: list[Any]) -> Any:
         group = tuple(sorted(items))
-        return self._shared.get(group) or self._one(tuple(map(self._one, group)))
+        return self._shared.get(group) or self._intern(tuple(map(self._intern, group)))

@@ -1,4 +1,6 @@
-"""Reads the log that the watcher (templates/watcher.c) wrote of one step. Each line starts with a letter:
+"""Turns the log that the watcher, templates/watcher.c, wrote of one step into facts.
+
+Each line starts with a letter:
 
 -  looked for in vain       f  opened to read       p  a program that started        w  written or made
 d  a folder                 s  asked about          m  a library that it loaded      a  appended to
@@ -107,7 +109,7 @@ class Reader:
         temporary = () if is_command else {os.path.basename(path) for path in seen.written if path[0] == "/"}
         missed = filter(is_input, log.paths("-"))
         seen.missed = {path for path in missed if path.rpartition("/")[2].removesuffix(".gch") not in temporary}
-        used = (*seen.missed, *(path for path, value in seen.found if value != facts.NO_FILE))
+        used = (*seen.missed, *(path for path, value in seen.found if value != facts.FOLDER_OR_MISSING))
         if root and any(path.startswith(f"{root}/") for path in used):
             seen.found.add((".", facts.REAL + log.base))  # in a copy of the project, such a path leads to the original
         tried = [
@@ -200,7 +202,7 @@ class Reader:
             yield path, disk.value(path, facts.NAMES) if is_unchanged else UNKNOWN
         for path in log.paths("d"):
             is_needed = is_command and not is_inside(temporary, log.normal(path))
-            yield path, f"{facts.KIND}{stat.S_IFDIR}" if is_needed else facts.NO_FILE
+            yield path, f"{facts.KIND}{stat.S_IFDIR}" if is_needed else facts.FOLDER_OR_MISSING
 
     def _search_facts(
         self, log: _Log, programs: Iterable[str], libraries: Iterable[str], ended: int, is_command: bool

@@ -1,7 +1,7 @@
-"""The quick check: has any stamp changed since the last whole check? If none has, its verdict stands.
+"""The quick check: whether the last whole check still holds, as no stamp or variable has changed and no log waits.
 
 A stamp is a file's inode, size, times and mode. build.ninja starts this file by its path on every run, so it imports
-only a few built-in modules.
+only a few built-in modules, and holds the helpers that it shares with the whole check.
 """
 
 import marshal

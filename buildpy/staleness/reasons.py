@@ -19,7 +19,7 @@ from buildpy.staleness.verdicts import NEVER_RAN, OTHER_COMMAND, OUTPUT, Verdict
 def forecast(verdicts: Verdicts, goals: Iterable[str]) -> dict[str, str]:
     """The reason for each step, by its output, in an order in which they can run."""
     steps, disk, root, due = verdicts.steps, verdicts.disk, verdicts.paths.root, {}
-    needs, makers = verdicts.needs(), steps.makers
+    needs, producer_of = verdicts.needs(), steps.producer_of
     for output in _in_order(verdicts, needs, goals):
         action, record = steps.all[output], verdicts.records.last.get(output)
         if fault := verdicts.stale.get(output):
@@ -29,23 +29,27 @@ def forecast(verdicts: Verdicts, goals: Iterable[str]) -> dict[str, str]:
         elif output not in verdicts.to_restore or isinstance(action, Compile):
             ended = (verdicts.to_restore.get(output) or verdicts.records.last[output]).ended
             made = [
-                path for path in dict.fromkeys([*action.inputs, *action.implicit, *needs[output]]) if path in makers
+                path
+                for path in dict.fromkeys([*action.inputs, *action.implicit, *needs[output]])
+                if path in producer_of
             ]
-            remade = [path for path in made if makers[path].output.path in due]
-            if certain := [path for path in remade if not makers[path].KEEPS_OLD_TIME and "only if" not in due[path]]:
+            remade = [path for path in made if producer_of[path].output.path in due]
+            if certain := [
+                path for path in remade if not producer_of[path].KEEPS_OLD_TIME and "only if" not in due[path]
+            ]:
                 due[output] = f"it reads {some(certain, 2)}, made again before it"
             elif newer := [path for path in made if _time(verdicts, path) > ended]:
                 due[output] = f"{some(newer, 2)} was made after it"
             elif read := [path for path in remade if not path.startswith(verdicts.paths.state(""))]:
                 due[output] = f"only if {some(read, 2)} comes out different"
             elif remade:  # it waits for a command's mark
-                due[output] = f"only if the command {makers[remade[0]].output.owner} writes files that it did not"
+                due[output] = f"only if the command {producer_of[remade[0]].output.owner} writes files that it did not"
     return due
 
 
 def _time(verdicts: Verdicts, path: str) -> float:
     """The time that an output will have after the check."""
-    first = verdicts.steps.makers[path].output.path
+    first = verdicts.steps.producer_of[path].output.path
     record, back = verdicts.records.last.get(first), verdicts.to_restore.get(first)
     if back and (not record or back.ended != record.ended):
         return float("inf")
@@ -54,17 +58,17 @@ def _time(verdicts: Verdicts, path: str) -> float:
 
 def _in_order(verdicts: Verdicts, needs: dict[str, list[str]], goals: Iterable[str]) -> list[str]:
     """The steps that some goals need."""
-    named, makers = {goal.name: goal for goal in verdicts.steps.graph.goals}, verdicts.steps.makers
+    named, producer_of = {goal.name: goal for goal in verdicts.steps.graph.goals}, verdicts.steps.producer_of
     before: dict[str, list[str]] = {}
     todo = list(goals)
     while todo:
         if (name := todo.pop()) not in before:
-            goal, action = named.get(name), makers.get(name)
+            goal, action = named.get(name), producer_of.get(name)
             before[name] = goal.members if isinstance(goal, Alias) else goal.needs if isinstance(goal, Task) else []
             if action and name != action.output.path:
                 before[name] = [action.output.path]
             elif action:
-                before[name] = [path for path in (*action.waits_for, *needs.get(name, ())) if path in makers]
+                before[name] = [path for path in (*action.waits_for, *needs.get(name, ())) if path in producer_of]
             todo += before[name]
     return [name for name in TopologicalSorter(before).static_order() if name in verdicts.steps.all]
 
@@ -93,10 +97,10 @@ def why(fact: Fact, among: Facts, disk: Disk, root: str) -> str:
         return f"{name} is gone"
     if then == OUTPUT:
         return f"{name} is not as the step left it"
-    if kind in (facts.MISSING, facts.NO_FILE):
+    if kind in (facts.MISSING, facts.FOLDER_OR_MISSING):
         end = "/" + os.path.basename(subject)
         hidden = [
-            path for path, value in facts.subjects(among) if value[0] == facts.CONTENTS and f"/{path}".endswith(end)
+            path for path, value in facts.each_fact(among) if value[0] == facts.CONTENTS and f"/{path}".endswith(end)
         ]
         best = max(hidden, key=partial(_shared_names, subject), default=None)
         return f"{name} has appeared" + (f", and hides {shown(best)}" if best else "")

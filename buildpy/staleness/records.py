@@ -57,8 +57,8 @@ class Steps:
         self.graph = graph
         self.all: dict[str, Action] = {**graph.compiles, **graph.steps}
         self.checked = {path: each for path, each in self.all.items() if not isinstance(each, Symlink)}
-        self.makers: dict[str, Action] = {**graph.compiles}
-        self.makers |= {path: each for each in graph.steps.values() for path in each.outputs}
+        self.producer_of: dict[str, Action] = {**graph.compiles}
+        self.producer_of |= {path: each for each in graph.steps.values() for path in each.outputs}
         self._texts: dict[Flags | tuple[str, str], str] = {}
 
     def command(self, action: Action) -> str:
@@ -111,16 +111,16 @@ class Recorder:
         entry, made, ended = self._deps.entry(output), self._disk.stamp(output), status.st_mtime_ns
         if not (b"\n" + data).endswith(b"\n" + log.END) or not entry or not made or entry[0] != made[MTIME]:
             raise ValueError("the step did not end well, or ninja did not run it")
-        tool, makers = self._steps.graph.tools.get(action.role) or Tool((), ()), self._steps.makers
+        tool, producer_of = self._steps.graph.tools.get(action.role) or Tool((), ()), self._steps.producer_of
         seen = self._seen(action, data, reader, ended, tool)
         self.unwatched |= seen.unwatched
         declared = (*action.inputs, *action.implicit, *entry[1], *tool.files)
-        reader.declare(seen, filterfalse(makers.__contains__, declared), began)
+        reader.declare(seen, filterfalse(producer_of.__contains__, declared), began)
         if isinstance(action, Compile):
-            reader.declare(seen, filter(makers.__contains__, entry[1]), ended)
+            reader.declare(seen, filter(producer_of.__contains__, entry[1]), ended)
         found, missed, needs = self._inputs(action, seen)
         is_copy = status.st_ctime_ns != ended
-        in_obj = all(self._spelled(each).startswith(f"{self._paths.out}obj/") for each in (output, *seen.kept))
+        in_obj = all(self._graph_path(each).startswith(f"{self._paths.out}obj/") for each in (output, *seen.kept))
         return Record(
             self._steps.command(action),
             grouper.group(found, missed),
@@ -146,7 +146,7 @@ class Recorder:
         seen.found.update(reader.variables({*tool.variables, *(name for name, _ in read)} - assigned))
         return seen
 
-    def _spelled(self, path: str) -> str:
+    def _graph_path(self, path: str) -> str:
         """As the graph would spell it."""
         if path not in self._normal:
             self._normal[path] = self._paths(self._paths.absolute(path))
@@ -161,7 +161,7 @@ class Recorder:
     @cached_property
     def _made_folders(self) -> set[str]:
         """The folders that steps create. One may appear at any moment, so its absence is not recorded."""
-        found, todo = set[str](), set(map(os.path.dirname, self._steps.makers))
+        found, todo = set[str](), set(map(os.path.dirname, self._steps.producer_of))
         while todo := todo - found:
             found |= todo
             todo = set(map(os.path.dirname, todo))
@@ -173,16 +173,20 @@ class Recorder:
 
     def _inputs(self, action: Action, seen: Observed) -> tuple[list[facts.Fact], set[str], tuple[str, ...]]:
         """The facts that a step found, the paths that it missed, and the outputs of other steps that it read."""
-        makers, found, needs = self._steps.makers, [], set[str]()
+        producer_of, found, needs = self._steps.producer_of, [], set[str]()
         beside = f"{action.output.path}."  # ninja writes $out.rsp, and removes it
         for fact in seen.found:
-            path = self._spelled(fact[0])
-            if path in makers and makers[path] is not action and fact[1][0] not in (facts.VARIABLE, facts.WHICH):
+            path = self._graph_path(fact[0])
+            if (
+                path in producer_of
+                and producer_of[path] is not action
+                and fact[1][0] not in (facts.VARIABLE, facts.WHICH)
+            ):
                 needs.update(() if isinstance(action, Link) and path in self._libraries else [path])
                 # Times are not enough: an earlier object may come back, and a command may make a link to a source.
-                if isinstance(action, Compile) or isinstance(makers[path], Command):
+                if isinstance(action, Compile) or isinstance(producer_of[path], Command):
                     found.append(fact)
-            elif not path.startswith(beside) and makers.get(path) is not action:
+            elif not path.startswith(beside) and producer_of.get(path) is not action:
                 found.append(fact)
         return found, seen.missed - self._made_folders - set(action.outputs), tuple(sorted(needs))
 
@@ -197,16 +201,16 @@ class Recorder:
             is_lost = isinstance(action, Compile) and not os.path.lexists(absolute)
             if is_ours and f"/{STATE}/" not in absolute and (os.path.isfile(absolute) or is_lost):
                 found.add(path)
-        spelled = set(map(self._spelled, found)).difference(action.outputs)
+        spelled = set(map(self._graph_path, found)).difference(action.outputs)
         return sorted(path for path in spelled if not path.startswith(f"{action.output.path}."))
 
     def _output(self, action: Action, path: str, ended: int, is_copy: bool) -> Output:
         found = self._disk.stamp(path)
-        if found and found[CTIME] > ended:  # a copy or a hard link does that too, and leaves the mtime
+        if found and found[CTIME] > ended:  # changed after the step ended, unless it was only copied or hard-linked
             own = os.lstat(self._disk.absolute(path))
             is_as_left = stat.S_ISLNK(own.st_mode) or (found[MTIME] <= ended and (is_copy or own.st_nlink > 1))
             found = found if is_as_left else None
         if not found:
             return path, UNKNOWN, 0
         is_large = found[SIZE] > facts.LARGE and not isinstance(action, Compile)
-        return path, self._disk.value(path, facts.DATE if is_large else facts.CONTENTS), found[MTIME]
+        return path, self._disk.value(path, facts.SIZE_AND_MTIME if is_large else facts.CONTENTS), found[MTIME]

@@ -36,16 +36,18 @@ class Verdicts:
     def judge(self) -> "Verdicts":
         for output, action in self.steps.checked.items():
             record = self.records.last.get(output)
-            if fault := self._fault(action, record) if record else (output, NEVER_RAN):
+            if fault := self._why_stale(action, record) if record else (output, NEVER_RAN):
                 kept = self.records.earlier.get(output, ())
-                if earlier := next((each for each in kept if not self._fault(action, each, is_kept=True)), None):
+                if earlier := next((each for each in kept if not self._why_stale(action, each, is_kept=True)), None):
                     self.to_restore[output] = earlier
                 else:
                     self.stale[output] = fault
         return self
 
-    def _fault(self, action: Action, record: Record, *, is_kept: bool = False) -> Fact | None:
-        if record.command != self.steps.command(action) or not all(map(self.steps.makers.__contains__, record.needs)):
+    def _why_stale(self, action: Action, record: Record, *, is_kept: bool = False) -> Fact | None:
+        if record.command != self.steps.command(action) or not all(
+            map(self.steps.producer_of.__contains__, record.needs)
+        ):
             return action.output.path, OTHER_COMMAND
         return self.disk.change(record.facts) or self.changed_output(record, is_kept=is_kept)
 
@@ -64,27 +66,29 @@ class Verdicts:
 
     def needs(self) -> dict[str, list[str]]:
         """For each step that is up to date, the files of other steps for which ninja is to run it again."""
-        makers, needed, undeclared = self.steps.makers, {}, {}
+        producer_of, needed, undeclared = self.steps.producer_of, {}, {}
         for output, action in self.steps.checked.items():
             if output not in self.stale:
                 record = self.to_restore.get(output) or self.records.last[output]
-                declared = [path for path in (*action.inputs, *action.implicit) if path in makers]
+                declared = [path for path in (*action.inputs, *action.implicit) if path in producer_of]
                 needed[output] = declared if isinstance(action, Compile) else []  # build.ninja has those of the others
                 if others := record.needs and sorted(set(record.needs).difference(declared)):
                     needed[output] += others
-                    waited_for = {makers[path].output.path for path in declared}
-                    undeclared[output] = [path for path in others if makers[path].output.path not in waited_for]
+                    waited_for = {producer_of[path].output.path for path in declared}
+                    undeclared[output] = [path for path in others if producer_of[path].output.path not in waited_for]
         if any(undeclared.values()):
             self._break_cycles(needed, undeclared)
         return needed
 
     def _break_cycles(self, needed: dict[str, list[str]], undeclared: dict[str, list[str]]) -> None:
         """Drop undeclared inputs that make a cycle, as when a script reads a program built from its own output."""
-        makers = self.steps.makers
+        producer_of = self.steps.producer_of
         while True:
             before = {
                 output: {
-                    makers[path].output.path for path in (*each.waits_for, *needed.get(output, ())) if path in makers
+                    producer_of[path].output.path
+                    for path in (*each.waits_for, *needed.get(output, ()))
+                    if path in producer_of
                 }
                 for output, each in self.steps.all.items()
             }
@@ -92,5 +96,7 @@ class Verdicts:
                 return TopologicalSorter(before).prepare()
             except CycleError as error:
                 for output in error.args[1]:
-                    dropped = {path for path in undeclared.get(output, ()) if makers[path].output.path in error.args[1]}
+                    dropped = {
+                        path for path in undeclared.get(output, ()) if producer_of[path].output.path in error.args[1]
+                    }
                     needed[output] = [path for path in needed.get(output, ()) if path not in dropped]

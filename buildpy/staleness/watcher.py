@@ -12,7 +12,7 @@ from buildpy.builddir import files
 from buildpy.builddir.layout import Layout, cache_dir
 from buildpy.builddir.paths import Paths
 from buildpy.errors import describe
-from buildpy.installation import TEMPLATES
+from buildpy.own_paths import TEMPLATES
 from buildpy.staleness import facts, quick
 
 LIBRARY = "watcher.so"

@@ -3,9 +3,9 @@
 import os
 
 from buildpy.builddir.runs import SKIP_STATUS, Run, Runs, replace_folder
-from buildpy.installation import own_command
 from buildpy.kinds import TEST
 from buildpy.ninja import quoting
+from buildpy.own_paths import own_command
 
 
 def ctest_file(runs: Runs) -> bytes:
@@ -45,9 +45,7 @@ def ctest_file(runs: Runs) -> bytes:
 
 
 def _judged_by_buildpy(run: Run, out: str) -> list[str]:
-    """A command by which buildpy judges the run, where ctest would differ: it has other regular expressions, and fails
-    every crash.
-    """
+    """A command by which buildpy judges a run. ctest has other regular expressions, and fails every crash."""
     if run.made or run.expect or run.data:
         return [*own_command(), "_test", "-B", out, "--", run.name]
     return []

@@ -187,7 +187,7 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
         environment = [f"{variable}={value}" for variable, value in self.ENVIRONMENT.items()]
         used = caches.caches_in([*launcher, self.path])
         cache = ["CCACHE_NOHASHDIR=1", *self.CCACHE_SETTINGS] if caches.CCACHE in used else []
-        cache += caches.script(paths, name, self.PREPROCESS, self.assembler, launcher) if used else []
+        cache += caches.wrapper_args(paths, name, self.PREPROCESS, self.assembler, launcher) if used else []
         return {name: environment + program, f"{name}_launched": [*environment, *cache, *launcher, *program]}
 
     def program(self, paths: Paths) -> list[str]:

@@ -1,6 +1,4 @@
-"""Detects ccache and sccache, also behind a link or a script, and sets up templates/cached.sh, which keeps their hits
-right.
-"""
+"""Detects ccache and sccache, and wraps their compiles in templates/cached.sh, which keeps their hits right."""
 
 import os
 import re
@@ -8,7 +6,7 @@ from collections.abc import Sequence
 
 from buildpy.builddir import files
 from buildpy.builddir.paths import Paths
-from buildpy.installation import TEMPLATES
+from buildpy.own_paths import TEMPLATES
 from buildpy.staleness import scripts, tracked
 from buildpy.staleness.disk import Disk
 
@@ -16,10 +14,10 @@ CCACHE, SCCACHE = "ccache", "sccache"
 _SCRIPT = "cached.sh"
 
 
-def script(paths: Paths, role: str, preprocess: str, assembler: str, launcher: Sequence[str]) -> list[str]:
+def wrapper_args(paths: Paths, role: str, preprocess: str, assembler: str, launcher: Sequence[str]) -> list[str]:
     """The arguments that run templates/cached.sh. They go before the launcher."""
-    about = paths.state(f"tools/{role}")
-    return ["/bin/sh", paths.state(f"tools/{_SCRIPT}"), about, preprocess, assembler, str(len(launcher))]
+    compiler_files = paths.state(f"tools/{role}")
+    return ["/bin/sh", paths.state(f"tools/{_SCRIPT}"), compiler_files, preprocess, assembler, str(len(launcher))]
 
 
 def support_files(paths: Paths, role: str, programs: Sequence[str], variables: Sequence[str]) -> dict[str, bytes]:

@@ -88,9 +88,7 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
         return {}
 
     def package_folders(self) -> dict[str, str]:
-        """Its folders that may differ for the user of an installed package, by their keys in
-        installed_packages.py.
-        """
+        """Its folders that may differ on the machine of a package's user, by their keys in installed_packages.py."""
         return {}
 
     def device_link(self, request: DeviceLinkRequest, paths: Paths) -> DeviceLink:

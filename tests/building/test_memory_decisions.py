@@ -43,19 +43,19 @@ def test_what_a_recipe_states_holds_also_where_it_equals_the_guess_or_another_ta
 
 def test_a_small_job_passes_one_that_does_not_fit_and_one_job_always_runs():
     needs = MemoryEstimates({name: compile_of(size * MB) for name, size in {"a": 600, "b": 600, "c": 100}.items()}, {})
-    for room, held in ((710, [False, True, False]), (50, [False, True, True]), (1300, [False, False, False])):
+    for room, paused in ((710, [False, True, False]), (50, [False, True, True]), (1300, [False, False, False])):
         jobs = [Job(name) for name in "abc"]
         assert decide(jobs, needs, room * MB) is None
-        assert [job.held for job in jobs] == held
+        assert [job.paused for job in jobs] == paused
 
 
 def test_the_next_in_line_works_in_what_is_left_and_stops_short_of_the_others_peaks():
     needs = MemoryEstimates({name: compile_of(600 * MB) for name in "abc"}, {})
     jobs = [Job(name) for name in "abc"]
-    for megabytes, held in ((0, [False, False, True]), (340, [False, False, True]), (360, [False, True, True])):
+    for megabytes, paused in ((0, [False, False, True]), (340, [False, False, True]), (360, [False, True, True])):
         jobs[1].memory = jobs[1].peak = megabytes * MB
         assert decide(jobs, needs, 1000 * MB) is None
-        assert [job.held for job in jobs] == held
+        assert [job.paused for job in jobs] == paused
 
 
 def test_the_next_in_line_is_the_one_to_give_its_memory_back():

@@ -39,7 +39,9 @@ def project(tmp_path_factory):
         ("build -B out ", "all core tests unit unit.add"),
         ("test -B out ", "all tests unit unit.add"),
         ("explain -B out unit.", "unit.add unit.off"),
-        ("build -B nowhere ", ""),
+        ("build -B out core -j 2 unit.", "unit.add"),
+        ("explain -B out a.", "a.cpp"),
+        ("build -B nowhere uni", ""),
         ("build 'open", ""),
     ],
 )

@@ -6,7 +6,7 @@ import sys
 import pytest
 from project import MAIN, run
 
-from buildpy import rendering
+from buildpy import own_templates
 
 
 @pytest.mark.parametrize("value", ["1", "'\"a  -b $c\"'", "'\" -\"'"])
@@ -34,13 +34,13 @@ def test_recipes_without_expressions_are_configured_again_and_built_without_jinj
 
 
 def test_kept_text_is_rendered_again_when_its_values_or_a_template_change(tmp_path, monkeypatch):
-    folder = shutil.copytree(rendering.TEMPLATES, tmp_path / "templates")
-    monkeypatch.setattr(rendering, "TEMPLATES", str(folder))
-    monkeypatch.setattr(rendering, "_environment", rendering._environment.__wrapped__)
+    folder = shutil.copytree(own_templates.TEMPLATES, tmp_path / "templates")
+    monkeypatch.setattr(own_templates, "TEMPLATES", str(folder))
+    monkeypatch.setattr(own_templates, "_environment", own_templates._environment.__wrapped__)
     kept = tmp_path / "kept.json"
 
     def rendered(message):
-        return rendering.render_cached(str(kept), "elsewhere.ninja.j2", message=message)
+        return own_templates.render_cached(str(kept), "elsewhere.ninja.j2", message=message)
 
     assert "one" in rendered("one") and "two\udcff" in rendered("two\udcff")
     (folder / "elsewhere.ninja.j2").write_text("new {{ message }}")

@@ -58,7 +58,7 @@ def play(curves, jobs, megabytes=None, *, recorded=False):
             waiting[victim.output] = started.pop(victim)[0]
         played.seconds += TICK
         for job, state in list(started.items()):
-            state[1] += TICK * (not job.held)
+            state[1] += TICK * (not job.paused)
             if state[1] < state[0].seconds:
                 job.measure(state[0].at(state[1]))
             else:

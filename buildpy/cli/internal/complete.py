@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 import argcomplete
+from argcomplete.completers import FilesCompleter
 
 from buildpy.cli.main import COMMANDS, parser_of
 from buildpy.errors import UserError
@@ -32,10 +33,14 @@ def complete() -> None:
 
 class _Finder(argcomplete.CompletionFinder):
     def collect_completions(self, active_parsers: list[ArgumentParser], parsed_args: Namespace, word: str) -> list[str]:
-        """argcomplete knows `-D NAME`, but not `-DNAME`."""
+        """argcomplete knows neither `-DNAME`, nor names after a flag that follows other names."""
         if word.startswith("-D") and "defines" in parsed_args:
             return [each for name in _values("", "defines", parsed_args) if (each := f"-D{name}").startswith(word)]
-        return super().collect_completions(active_parsers, parsed_args, word)
+        found = super().collect_completions(active_parsers, parsed_args, word)
+        command = active_parsers[-1].prog.split()[-1]
+        if not found and command in _RUNS and not word.startswith("-"):
+            found = [name for name in _values(command, "names", parsed_args) if name.startswith(word)]
+        return found or ([] if word.startswith("-") or command == "buildpy" else [*FilesCompleter()(word)])
 
 
 def _values(command: str, argument: str, parsed_args: Namespace, **_: object) -> list[str]:

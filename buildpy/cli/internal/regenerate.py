@@ -1,4 +1,7 @@
-"""What build.ninja runs when the quick check finds a change: a configure if one is needed, and else the whole check."""
+"""What build.ninja runs when the quick check finds a change.
+
+It configures again if need be, or runs the whole check.
+"""
 
 import os
 import shlex

@@ -8,7 +8,7 @@ from itertools import filterfalse
 from buildpy.builddir import files
 from buildpy.cmake_import import arguments
 from buildpy.cmake_import.arguments import PATH_KEYS, Compile, Setting
-from buildpy.cmake_import.check.sides import Comparison, Sides, one_sided
+from buildpy.cmake_import.check.sides import Comparison, Sides, describe_differences
 from buildpy.toolchains.file_kinds import is_header
 
 _SPELLED = {"defines": "-D", "include_dirs": "-I", "force_includes": "-include ", "std": "-std="}
@@ -50,7 +50,7 @@ def _differences(mine: Compile, theirs: Compile, sides: Sides) -> Iterator[str]:
     cmakes += [each for each in ours if each == f"-I{_PYTHON}"]  # every Python module gets them
     if mine.language not in ("c", "cxx"):  # the dep `openmp` reaches every language
         cmakes += [each for each in ours if each.endswith("-fopenmp")]
-    yield from one_sided(filterfalse(_PASSED_OVER, cmakes), filterfalse(_PASSED_OVER, ours))
+    yield from describe_differences(filterfalse(_PASSED_OVER, cmakes), filterfalse(_PASSED_OVER, ours))
     if mine.archs != theirs.archs and not theirs.keyword:
         first_archs, second_archs = (", ".join(map(str, each.archs)) or "none" for each in (theirs, mine))
         yield f"the archs are {first_archs} in CMake and {second_archs} in buildpy"
@@ -74,7 +74,7 @@ def _spelled(setting: Setting, language: str, sides: Sides) -> str:
     elif language == "cuda":  # the two tools escape nvcc's arguments in different ways
         text = re.sub(r"\\+(?=[,\"$`])", "", text)
         text = re.sub(r"^-Xcompiler=(?=-[fWm])", "", text)  # nvcc forwards these to the host compiler anyway
-    return _SPELLED.get(key, "" if key.endswith("_flags") else f"{key}=") + sides.neutral(text)
+    return _SPELLED.get(key, "" if key.endswith("_flags") else f"{key}=") + sides.normalize_paths(text)
 
 
 def _winners(compile: Compile, sides: Sides) -> dict[str, str]:
@@ -93,16 +93,17 @@ def compare_rendered(sides: Sides) -> Comparison:
     model, result = sides.model, Comparison("configured file")
     ours: dict[str, list[str]] = {}
     for path, data in sides.results.generated.items():
-        ours.setdefault(os.path.basename(path), []).append(sides.neutral(os.fsdecode(data)))
+        ours.setdefault(os.path.basename(path), []).append(sides.normalize_paths(os.fsdecode(data)))
     written = (model.written_by(event) for event in model.trace.of("configure_file", "file"))
     for path in dict.fromkeys(
         each
         for each in written
         if os.path.basename(each) in ours and (each in model.in_sources or os.path.isfile(each))
     ):
-        theirs = sides.neutral(os.fsdecode(model.in_sources.get(path) or files.read(path))).splitlines()
+        theirs = sides.normalize_paths(os.fsdecode(model.in_sources.get(path) or files.read(path))).splitlines()
         differences = (
-            list(one_sided(map(repr, theirs), map(repr, each.splitlines()))) for each in ours[os.path.basename(path)]
+            list(describe_differences(map(repr, theirs), map(repr, each.splitlines())))
+            for each in ours[os.path.basename(path)]
         )
         result.add(model.shown(path), sorted(differences, key=len)[0])
     return result

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator
 
 from buildpy.cmake_import import link_line
-from buildpy.cmake_import.check.sides import Comparison, Sides, one_sided
+from buildpy.cmake_import.check.sides import Comparison, Sides, describe_differences
 from buildpy.cmake_import.link_line import Line
 from buildpy.graph.actions import Link
 
@@ -45,7 +45,7 @@ class Links:
         listed = (self._model.by_object.get(path, name) for path in self._model.sources_of(name))
         owners = [*listed, *self._theirs[name].objects]
         objects = [source for owner in dict.fromkeys([name, *owners]) for source in self._sources.get(owner, ())]
-        yield from one_sided(objects, self._sources_in(step.inputs), "links")
+        yield from describe_differences(objects, self._sources_in(step.inputs), "links")
         if isinstance(step, Link):
             mine = link_line.read(step.args, sides.place.ninja_dir, sides.built, sides.place.out)
             yield from self._line_differences(self._theirs[name], mine)
@@ -70,7 +70,9 @@ class Links:
             behind |= {*self._items(self._theirs[name]), *self._theirs[name].own}
         behind |= {"-lcudart", "-lcudart_static"} if behind & {"-lcudart", "-lcudart_static"} else set()
         cmakes, ours = self._items(theirs), self._items(mine)
-        yield from one_sided(cmakes, (each for each in ours if each in cmakes or each not in behind), "links")
+        yield from describe_differences(
+            cmakes, (each for each in ours if each in cmakes or each not in behind), "links"
+        )
 
     def _items(self, line: Line) -> list[str]:
         own = [f"all of {name}" if is_whole else name for name, is_whole in line.own.items()]
@@ -86,7 +88,7 @@ class Links:
             path = self._sides.absolute(found[0])
             return path if os.path.isfile(path) or path in self._made else found[0]
 
-        return self._sides.neutral(re.sub(r"(?<=[=,])[^/=,-][^=,]*", absolute, flag))
+        return self._sides.normalize_paths(re.sub(r"(?<=[=,])[^/=,-][^=,]*", absolute, flag))
 
     def compare_symbols(self, out: str) -> Comparison:
         """Compare the exported symbols of the shared libraries that both `out` and the CMake folder have built."""
@@ -97,7 +99,7 @@ class Links:
                 first = os.path.join(model.users_build, os.path.relpath(model.file_of(name), model.build))
                 second = os.path.join(out, os.path.relpath(self._sides.absolute(products[0]), self._sides.place.out))
                 if os.path.isfile(first) and os.path.isfile(second):
-                    result.add(name, one_sided(_exported(first), _exported(second), "exports"))
+                    result.add(name, describe_differences(_exported(first), _exported(second), "exports"))
         return result
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from buildpy.builddir.runs import Expect
 from buildpy.cmake_import import shell
-from buildpy.cmake_import.check.sides import Comparison, Sides, one_sided
+from buildpy.cmake_import.check.sides import Comparison, Sides, describe_differences
 from buildpy.cmake_import.cmake import ctest
 from buildpy.kinds import TEST
 
@@ -33,7 +33,7 @@ class Runs:
             theirs = list(self._facts(test.env, test.listed("LABELS"), timeout, folder, test.expect, earlier))
             if alike := ours.get(commands[test.label]):
                 nearest = min(alike, key=lambda name: len({*alike[name]} ^ {*theirs}))
-                result.add(test.name, one_sided(theirs, alike.pop(nearest)))
+                result.add(test.name, describe_differences(theirs, alike.pop(nearest)))
             else:
                 result.add(test.name, [f"only CMake runs {commands[test.label]}"])
         for command, left in ours.items():
@@ -45,8 +45,10 @@ class Runs:
         return " ".join(map(self._word, shell.without_cmake(list(words))))
 
     def _word(self, word: str) -> str:
-        neutral = f"<{self._sides.built[word]}>" if word in self._sides.built else self._sides.neutral(word)
-        return re.sub(r"^python[0-9.]*$", "python", neutral)
+        normalize_paths = (
+            f"<{self._sides.built[word]}>" if word in self._sides.built else self._sides.normalize_paths(word)
+        )
+        return re.sub(r"^python[0-9.]*$", "python", normalize_paths)
 
     def _facts(
         self,
@@ -63,7 +65,7 @@ class Runs:
         if timeout:
             yield f"a timeout of {timeout:g}"
         if not self._sides.is_generated(folder):
-            yield f"the folder {self._sides.neutral(folder)}"
+            yield f"the folder {self._sides.normalize_paths(folder)}"
         if expect.any_status or expect.exit != 0:
             yield f"exit: {'any' if expect.any_status else expect.exit or 'nonzero'}"
         for key in ("output", "not_output", "skip"):

@@ -1,4 +1,4 @@
-"""Plans the imported recipes with a CMake folder's settings, and pairs their targets with CMake's for comparison."""
+"""The two sides of a comparison, CMake's build and the imported recipes': pairs their targets, evens out paths."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from buildpy.cmake_import import arguments
 from buildpy.cmake_import.cmake import text
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.externals import checkout_option
-from buildpy.cmake_import.machine_paths import APART
+from buildpy.cmake_import.machine_paths import GENERATED_SUBFOLDER
 from buildpy.cmake_import.reading import request_for
 from buildpy.cmake_import.targets import name_for
 from buildpy.configuring.pipeline import open_stages
@@ -35,7 +35,7 @@ class Comparison(Struct):
             self.same += 1
 
 
-def one_sided(cmakes: Iterable[str], ours: Iterable[str], verb: str = "has") -> Iterator[str]:
+def describe_differences(cmakes: Iterable[str], ours: Iterable[str], verb: str = "has") -> Iterator[str]:
     first, second = dict.fromkeys(cmakes), dict.fromkeys(ours)
     for who, own, other in (("CMake", first, second), ("buildpy", second, first)):
         if extra := [each for each in own if each not in other]:
@@ -87,10 +87,10 @@ class Sides:
         by_file = {os.path.basename(path): name for name, node in nodes.items() for path in node.products}
         for name, target in self.model.targets.items():
             package = self.model.download_of(self.model.in_source(target["paths"]["source"]))
-            wishes = [name, name_for(name, (name[5:],))]
+            candidate_names = [name, name_for(name, (name[5:],))]
             if package:
-                wishes = [each for each in nodes if each.partition("::")[2] in wishes]
-            ours = next((each for each in wishes if each in nodes and nodes[each].kind != "external"), None)
+                candidate_names = [each for each in nodes if each.partition("::")[2] in candidate_names]
+            ours = next((each for each in candidate_names if each in nodes and nodes[each].kind != "external"), None)
             if target["type"] != "UTILITY" and (ours := ours or by_file.get(target.get("nameOnDisk", ""))):
                 found[name] = ours
         return found
@@ -109,12 +109,12 @@ class Sides:
             return f"generated {os.path.basename(path)}"
         return os.path.relpath(os.path.realpath(path), os.path.realpath(self.model.source))
 
-    def neutral(self, given: str) -> str:
+    def normalize_paths(self, given: str) -> str:
         """Text with each side's folders replaced by the same placeholders."""
         if self.model.build in given or self.place.out in given:
             for path, name in self.built.items():
                 given = replace_folder(given, path, f"<{name}>") if path in given else given
-        for folder in (self.model.build, f"{self.place.out}/{APART}", self.place.out):
+        for folder in (self.model.build, f"{self.place.out}/{GENERATED_SUBFOLDER}", self.place.out):
             given = replace_folder(given, folder, "BUILD")
         for folder in (os.path.realpath(self.model.source), self.model.source):
             given = replace_folder(given, folder, "SOURCE")

@@ -29,8 +29,8 @@ def compare(model: Model, defines: Sequence[str], built: str) -> list[Comparison
 def _installed(sides: Sides) -> Comparison:
     model, result = sides.model, Comparison("installed file")
     stored = msgspec.json.decode(sides.results.generated[sides.place.state(install.NAME)], type=install.Install)
-    reported = installed.read(model)
-    files = [*(file for _, file in reported.of_targets), *reported.other_files]
+    cmakes = installed.read(model)
+    files = [*(file for _, file in cmakes.of_targets), *cmakes.other_files]
     theirs, ours = {file.destination for file in files if not file.is_of_package}, destinations(stored)
     theirs |= {f"the package {name}" for name in installs.packages(model, files).values()}
     # buildpy writes a package in any case, and brings along the libraries that the installed ones need.

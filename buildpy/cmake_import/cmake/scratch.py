@@ -70,10 +70,10 @@ class Scratch:
         }
         self._sources.restore(in_sources, folder)
         if done.returncode:
-            reported = " ".join(done.stderr[max(done.stderr.find("CMake Error"), 0) :].split())[:400]
+            message = " ".join(done.stderr[max(done.stderr.find("CMake Error"), 0) :].split())[:400]
             given = "".join(f" -D{name}={value}" for name, value in changed.items())
             hint = "vary only values that configure here" if changed else "it must configure in a new folder too"
-            raise UserError(f"CMake could not configure {self.source}{given}: {reported}", hint=hint)
+            raise UserError(f"CMake could not configure {self.source}{given}: {message}", hint=hint)
         cache = {name: entry.value for name, entry in read_cache(build).items()}
         return file_api.describe(build, self._build, cache, traced, in_sources)
 

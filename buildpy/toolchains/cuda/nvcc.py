@@ -94,8 +94,8 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         environment = {name: value for name, value in search.environment.items() if name == PREPENDED}
         if host.machine.is_cross:
             _refuse_target_flag(host)
-            reported = probing.run_all([common + dry_run], environment, with_errors=True)[0][1]
-            flags += nvcc_layout.cross_flags(reported, host.machine, search.target_toolkit)
+            printed = probing.run_all([common + dry_run], environment, with_errors=True)[0][1]
+            flags += nvcc_layout.cross_flags(printed, host.machine, search.target_toolkit)
         (listed, codes), (_, manual), (accepts_host, complaint), (_, every), (_, major) = probing.run_all(
             [
                 [path, "--list-gpu-code"],

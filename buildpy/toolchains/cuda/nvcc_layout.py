@@ -22,13 +22,13 @@ class ToolkitLayout(Struct, frozen=True):
 
 def read(dry_run: str, target_toolkit: str) -> ToolkitLayout | None:
     """Parse `nvcc --dryrun`, which names the real toolkit even if nvcc is a wrapper or a link."""
-    reported = dict(re.findall(r"^#\$ (\w+)=(.*)$", dry_run, re.M))
-    if "_HERE_" not in reported:
+    variables = dict(re.findall(r"^#\$ (\w+)=(.*)$", dry_run, re.M))
+    if "_HERE_" not in variables:
         return None
-    here = tracked.realpath(reported["_HERE_"])
-    root = tracked.realpath(reported.get("TOP", f"{here}/.."))
-    includes = _folders(f"{reported.get('INCLUDES', '')} {reported.get('SYSTEM_INCLUDES', '')}") or ["/usr/include"]
-    libs = _folders(reported.get("LIBRARIES", "")) + _existing(root, "lib", "lib/stubs")
+    here = tracked.realpath(variables["_HERE_"])
+    root = tracked.realpath(variables.get("TOP", f"{here}/.."))
+    includes = _folders(f"{variables.get('INCLUDES', '')} {variables.get('SYSTEM_INCLUDES', '')}") or ["/usr/include"]
+    libs = _folders(variables.get("LIBRARIES", "")) + _existing(root, "lib", "lib/stubs")
     if target_toolkit:
         includes = _existing(target_toolkit, "include") + includes
         libs = _existing(target_toolkit, "lib", "lib64", "lib/stubs", "lib64/stubs")

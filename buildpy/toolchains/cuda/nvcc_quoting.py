@@ -1,4 +1,4 @@
-"""Gets text through nvcc unchanged.
+"""Quotes macros, paths and flags for nvcc.
 
 nvcc cuts an option's value at commas, strips one level of backslashes, and hands the rest to a shell.
 """

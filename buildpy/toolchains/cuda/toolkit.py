@@ -91,8 +91,8 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
             if stub := self.library(part.file, stub=True):
                 return stub
             # NVIDIA's wheels have no stubs.
-            _, reported = probe.run([self.host.path, *self.host.machine.flags, f"-print-file-name=lib{part.file}.so.1"])
-            return os.path.normpath(reported.strip()) if reported.startswith("/") else None
+            _, printed = probe.run([self.host.path, *self.host.machine.flags, f"-print-file-name=lib{part.file}.so.1"])
+            return os.path.normpath(printed.strip()) if printed.startswith("/") else None
         forms = (True,) if part.is_archive else (False, True)
         found = (
             self.library(file, static=static, stub=stub)

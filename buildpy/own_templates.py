@@ -5,7 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from buildpy.builddir import files
-from buildpy.installation import TEMPLATES
+from buildpy.own_paths import TEMPLATES
 
 if TYPE_CHECKING:
     from jinja2 import Environment
