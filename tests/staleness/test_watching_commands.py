@@ -193,7 +193,7 @@ def test_a_file_that_an_argument_happens_to_name_may_go(project, at):
 
 
 def test_a_word_of_a_test_script_follows_the_file_that_it_names(project):
-    project.write("targets: {t: {kind: test, run: [sh, -c, 'test $0 = word', word]}}").build()
+    project.write("targets: {t: {kind: test, run: [sh, -c, 'test $0 = word', word], workdir: '${{ build_dir }}'}}").build()
     project.buildpy("test")
     project.write({"word": ""}).buildpy("test", status=1)  # it now stands for that file's path
     project.write({"word": None}).buildpy("test")
