@@ -5,6 +5,7 @@ from machine import need
 from project import REPOSITORY, Project
 
 
+@pytest.mark.slow
 def test_the_tools_build_the_same_things_and_a_difference_stops_the_run(tmp_path, monkeypatch):
     for tool in ("cmake", "meson", "nvcc"):
         need(tool)

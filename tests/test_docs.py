@@ -25,6 +25,7 @@ def text_of(name):
     return page.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```console" in page.read_text()], ids=lambda page: page.name
 )

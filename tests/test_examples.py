@@ -41,6 +41,7 @@ def test_prebuilt_kernels_follow_the_archs(tmp_path, archs, kept):
     assert all(f"dropped 1 file for arch {arch}" in result.notices for arch in {"80", "90"} - kept)
 
 
+@pytest.mark.slow
 def test_the_kernel_library(project):
     need("nvcc")
     project.copy("kernel_library").build("--archs", "90a", "-D", "multi_device=OFF")
@@ -53,6 +54,7 @@ def test_the_kernel_library(project):
     assert project.write({"kernels/new/added.cu": "int added;"}).compiled() == ["added.cu"]
 
 
+@pytest.mark.slow
 def test_a_micro_benchmark_is_one_file(project):
     need("nvcc"), need("benchmark")
     project.copy("micro_benchmarks").write({"benchmarks/square.cu": None}).build("--archs", "80")
@@ -62,6 +64,7 @@ def test_a_micro_benchmark_is_one_file(project):
     assert "libvector_ops.so.1 => " in run("ldd", project.out / "bin/micro_benchmarks.axpy")
 
 
+@pytest.mark.slow
 def test_every_hopper_test_is_in_both_groups_and_none_passes_unrun(project):
     need("nvcc"), need("gtest")
     project.copy("hopper_tests").configure()
@@ -77,6 +80,7 @@ def test_every_hopper_test_is_in_both_groups_and_none_passes_unrun(project):
     assert "nothing is left to build" in project.configure("--archs", "80", status=2)
 
 
+@pytest.mark.slow
 def test_the_benchmark_matrix_and_its_registry(project):
     need("nvcc"), need("nvbench"), need("tbb")
     project.copy("benchmark_matrix")
@@ -108,6 +112,7 @@ def test_examples_are_filtered_by_name(project, request_, built):
     assert {name[8:] for name in result.built if name.startswith("example_")} == set(built.split())
 
 
+@pytest.mark.slow
 def test_matrix_examples_hold_code_for_their_own_gpus_alone(project):
     project.env["HIP_DEVICE_LIB_PATH"] = need("device libs")
     project.copy("filtered_examples")
@@ -118,6 +123,7 @@ def test_matrix_examples_hold_code_for_their_own_gpus_alone(project):
     assert "ENABLE_FP16" in header and "ENABLE_FP32" not in header and "-DENABLE_FP16" in project.commands("examples")
 
 
+@pytest.mark.slow
 def test_python_imports_the_module(project):
     need("nvcc")
     project.copy("python_module").build("--archs", "80")

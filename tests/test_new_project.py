@@ -19,6 +19,7 @@ def fresh(request, tmp_path_factory):
     return project
 
 
+@pytest.mark.slow
 def test_it_passes_on_the_cpu_and_skips_what_needs_a_missing_device(fresh):
     fresh.env = NO_GPU
     assert "1 passed, 0 failed, 1 skipped" in fresh.buildpy("test")

@@ -3,10 +3,12 @@ import shutil
 import sys
 import zipfile
 
+import pytest
 from machine import need
 from project import MAIN, REPOSITORY, Project, run
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_everything_and_works_away_from_the_checkout(project, tmp_path):
     need("build")
     source = tmp_path / "source"

@@ -102,6 +102,7 @@ def test_every_flag_key_and_argument_is_still_there(release):
     assert {name for name in old - new if not name.startswith("list_")} == set()  # those are the schema's own names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -126,6 +127,7 @@ def test_its_recipes_give_the_same_plan_sources_and_tests(release, tmp_path, fla
     assert new_tests == old_tests != []
 
 
+@pytest.mark.slow
 def test_a_folder_that_it_built_is_read_and_keeps_its_settings_and_timings(release, project, tmp_path):
     need("nvcc"), need("hipcc")
     old = as_released(release, project.write(RECIPE).write(SOURCES))
@@ -156,6 +158,7 @@ def test_a_folder_that_it_built_is_read_and_keeps_its_settings_and_timings(relea
     assert project.rebuild() == [] and "1 passed" in project.buildpy("test")
 
 
+@pytest.mark.slow
 def test_plain_ninja_takes_over_a_folder_that_it_built(release, project, tmp_path):
     """As in an upgrade by pip, this code replaces the release's in the same place."""
     installed = shutil.copytree(release, tmp_path / "installed")

@@ -13,6 +13,7 @@ from buildpy.builddir.layout import Layout
 
 _HOLDER = "holder"  # a file with the holder's process number and command, shown to those who wait
 _INHERITED = "BUILDPY_LOCK_HOLDERS"  # process numbers of the lock holders that started this process
+_PARENT, _START_TIME = 1, 19  # in `_stat`
 _threads: dict[str, threading.RLock] = defaultdict(threading.RLock)
 _held: set[str] = set()
 
@@ -78,14 +79,17 @@ def _other_ninja(folder: str) -> str:
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
             if os.readlink(f"/proc/{pid}/cwd") == folder and _read(f"/proc/{pid}/comm").startswith("ninja"):
-                found.append(int(pid))
-    if not found:
-        return ""
-    import psutil  # slow to import, and seldom needed
+                found.append(pid)
+    oldest = min(found, key=lambda pid: (int(_stat(pid)[_START_TIME]), int(pid)), default="")
+    ancestor = str(os.getppid())
+    while oldest and ancestor not in ("0", oldest):
+        ancestor = _stat(ancestor)[_PARENT]
+    return "" if ancestor == oldest else oldest
 
-    running = [each for each in psutil.process_iter(["create_time"]) if each.pid in found]
-    oldest = min(running, key=lambda each: (each.info["create_time"], each.pid), default=None)
-    return "" if not oldest or oldest in psutil.Process().parents() else str(oldest.pid)
+
+def _stat(pid: str) -> list[str]:
+    """The fields of /proc/PID/stat after the name; zeros if the process has ended. psutil would slow every check."""
+    return _read(f"/proc/{pid}/stat").rpartition(")")[2].split() or ["0"] * 20
 
 
 def _read(path: str) -> str:

@@ -304,7 +304,9 @@ class Project(Struct, frozen=True, kw_only=True):
 
 class Option(Struct, frozen=True, kw_only=True):
     type: Annotated[str, Key(choice("type", "bool", "string", "int", "path", "list"), "Its value's type.")] = "bool"
-    default: Annotated[Texts | None, Key(TEXTS, "Its value unless `-D` sets another.")] = None
+    default: Annotated[
+        Texts | None, Key(TEXTS, "Its value unless `-D` sets another: one value, or several for a `list`.")
+    ] = None
     choices: Annotated[Texts, Key(TEXTS, "The values that it may take.")] = ()
     env: Annotated[Text | None, Key(VARIABLE, "A variable that gives its value, unless `-D` or a preset does.")] = None
     help: Annotated[str, Key(TEXT, "What it does.")] = ""

@@ -1,8 +1,10 @@
 import shutil
 
+import pytest
 from project import MAIN, run
 
 
+@pytest.mark.slow
 def test_sources_of_one_name_are_separate_objects(project):
     files = {
         "a/k.cpp": "int a() { return 1; }",
@@ -17,6 +19,7 @@ def test_sources_of_one_name_are_separate_objects(project):
     project.run("app", status=7)
 
 
+@pytest.mark.slow
 def test_a_versioned_shared_library_is_found_after_the_folder_moves(project, tmp_path):
     recipe = """
         targets:
@@ -47,6 +50,7 @@ def test_a_versioned_shared_library_is_found_after_the_folder_moves(project, tmp
     run(tmp_path / "moved/bin/app", status=3)
 
 
+@pytest.mark.slow
 def test_whole_archive_and_object_libraries_keep_unreferenced_code(project):
     recipe = """
         targets:
@@ -63,6 +67,7 @@ def test_whole_archive_and_object_libraries_keep_unreferenced_code(project):
     assert sorted(project.run("app").split()) == ["objects", "whole"]
 
 
+@pytest.mark.slow
 def test_a_file_that_a_link_flag_names_is_an_input(project):
     recipe = "targets: {k: {kind: shared_library, sources: k.c, link_flags: ['-Wl,--version-script=k.map']}}"
     project.write({"buildpy.yaml": recipe, "k.c": "int one, two;", "k.map": "{ global: one; local: *; };"}).build()
@@ -70,6 +75,7 @@ def test_a_file_that_a_link_flag_names_is_an_input(project):
     assert run("nm", "-D", "--defined-only", project.out / "lib/libk.so").split()[2:] == ["two"]
 
 
+@pytest.mark.slow
 def test_object_lists_too_long_for_a_command(project):
     folder = "/".join(["a_folder_with_a_very_long_name" * 7] * 8)
     files = {f"{folder}/f{n}.c": f"int f{n}(void) {{ return {n}; }}" for n in range(90)}
@@ -94,6 +100,7 @@ def test_a_file_that_a_link_flag_writes_is_no_input(project):
     assert (project.root / "k.map").exists() and project.build() == []
 
 
+@pytest.mark.slow
 def test_a_library_is_never_written_through_an_earlier_version_s_link(project):
     recipe = "targets: {k: {kind: shared_library, sources: k.c, %s}}"
     project.write({"k.c": "int k;"})

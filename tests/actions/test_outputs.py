@@ -22,6 +22,7 @@ targets:
 """
 
 
+@pytest.mark.slow
 def test_each_header_must_compile_by_itself_as_a_user_would_compile_it(project):
     project.write(HEADERS).write({"lib.cpp": "", "base/b.h": "#include <vector>\n", "include/part.h": "}"})
     good = '#pragma once\n#include "b.h"\n#include "config.h"\nstd::vector<int> f(int = FROM_BASE);\n'
@@ -53,6 +54,7 @@ def test_a_header_is_checked_in_its_own_language_and_for_its_own_archs():
     assert found["gpu.headers"] == [("k.cuh", "cuda"), ("a.h", "hip")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tool", "archs", "language"), [("nvcc", "80", "cuda"), ("hipcc", "gfx90a", "hip")])
 def test_a_gpu_header_is_checked_with_no_gpu(project, tool, archs, language):
     need(tool)
@@ -85,6 +87,7 @@ targets:
 """
 
 
+@pytest.mark.slow
 def test_a_fatbin_holds_every_arch_and_optix_ir_is_for_the_lowest(project, tmp_path):
     need("nvcc")
     project.write(FORMATS).write({"k.cu": KERNEL, "n.h": "#define N 7\n"}).build("--archs", "80,90+ptx")
@@ -107,6 +110,7 @@ def test_a_fatbin_loads_on_a_gpu(project):
     assert "1 passed" in project.buildpy("test")
 
 
+@pytest.mark.slow
 def test_a_hip_fatbin_is_a_bundle_of_every_arch(project):
     need("hipcc")
     project.write("targets: {fat: {kind: device_binary, sources: k.hip, format: fatbin}}")
@@ -133,6 +137,7 @@ targets:
 """
 
 
+@pytest.mark.slow
 def test_programs_libraries_and_files_are_installed_anywhere(project, tmp_path):
     project.write(
         {"core.c": "int core(void) { return 4; }", "plugin.c": "int core(void); int f(void) { return core(); }"}
@@ -179,6 +184,7 @@ target_link_libraries(user nvidia::cutlass::tools::util)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("compatibility", "met"),
     [

@@ -34,6 +34,7 @@ def compilers(request):
     return "--cc", need(request.param[0]), "--cxx", need(request.param[1])
 
 
+@pytest.mark.slow
 def test_they_are_used_and_never_stale(project, tmp_path, compilers):
     steps = project.write(FILES).build(*compilers)
     assert sum(step.startswith("PCH") for step in steps) == 2
@@ -57,6 +58,7 @@ def test_they_are_used_and_never_stale(project, tmp_path, compilers):
     copy.run("app", status=33)
 
 
+@pytest.mark.slow
 def test_ccache_takes_them_and_misses_no_define_or_new_header(project, tmp_path, compilers):
     project.env["CCACHE_DIR"] = str(tmp_path / "ccache")
     (tmp_path / "ccache").mkdir()

@@ -62,6 +62,7 @@ def test_only_sources_that_are_compiled_alike_share_a_batch(project):
     assert batches(project) == ["ab", "c", "d", "efgh"]
 
 
+@pytest.mark.slow
 def test_kernels_share_a_batch_with_those_for_the_same_archs_and_editors_see_each(project):
     need("nvcc")
     kernels = {
@@ -82,6 +83,7 @@ def test_the_main_of_a_static_library_stays_alone_so_that_a_program_may_have_its
     project.run("app", status=8)
 
 
+@pytest.mark.slow
 def test_adding_or_removing_a_file_disturbs_one_batch(project):
     library(project).build()
     assert project.write({"src/aa.c": part("aa")}).compiled() == ["aa.c"]
@@ -89,6 +91,7 @@ def test_adding_or_removing_a_file_disturbs_one_batch(project):
     assert batches(project) == ["abcd", "egh", "z"]
 
 
+@pytest.mark.slow
 def test_an_edited_file_leaves_its_batch_but_a_touched_one_and_a_whole_pull_do_not(project):
     library(project, names="abcdefghijkl").configure()
     project.built()
@@ -104,6 +107,7 @@ def test_an_edited_file_leaves_its_batch_but_a_touched_one_and_a_whole_pull_do_n
     project.run("app", status=12)
 
 
+@pytest.mark.slow
 def test_a_batch_that_does_not_compile_is_split_for_good_and_plain_ninja_names_the_file(project):
     clash = "static int twice(void) { return 2; }"
     library(project, a=clash, c=clash).configure()
@@ -124,6 +128,7 @@ def test_the_sources_that_share_a_header_with_no_guard_are_named_though_nvcc_doe
     assert "keep b.cu, d.cu out" in project.ninja(status=None)
 
 
+@pytest.mark.slow
 def test_a_batch_is_halved_when_the_error_names_no_source(project):
     label = '__asm__("shared_label: .byte 0");'
     library(project, "unity: 8", f=label, g=label).configure()
@@ -156,6 +161,7 @@ def pretend_it_took(project, name, seconds):
     log.write_text(re.sub(rf"(?m)^\d+\t\d+(?=\t\d+\tobj/{name})", f"0\t{seconds * 1000}", log.read_text()))
 
 
+@pytest.mark.slow
 def test_a_source_that_took_long_stays_alone_and_a_batch_that_did_is_halved_when_it_is_due(project):
     library(project, "unity: 8", b='#include "../common.h"').write({"common.h": ""}).build("--no-unity")
     pretend_it_took(project, "src/c.c", 60)
@@ -167,6 +173,7 @@ def test_a_source_that_took_long_stays_alone_and_a_batch_that_did_is_halved_when
     assert batches(project) == (["abd", "c", "efgh"] if len(os.sched_getaffinity(0)) > 1 else ["abdefgh", "c"])
 
 
+@pytest.mark.slow
 def test_a_new_header_that_hides_another_reaches_a_batch_in_a_build_folder_behind_a_link(project, tmp_path):
     (tmp_path / "disk/deep").mkdir(parents=True)
     project.ninja_dir, project.out = project.root, project.root / "build"

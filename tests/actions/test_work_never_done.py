@@ -26,6 +26,7 @@ def test_a_source_with_the_same_flags_in_several_targets_compiles_once(project):
     project.run("two")
 
 
+@pytest.mark.slow
 def test_options_and_dtypes_recompile_only_what_differs_and_going_back_nothing(project):
     project.write({f"{name}.cpp": f"int {name};\n" for name in ("plain", "tuned", "half", "optional")}).write("""
         options: {fast: {default: false}, extras: {default: true}}
@@ -50,6 +51,7 @@ def test_options_and_dtypes_recompile_only_what_differs_and_going_back_nothing(p
     assert (project.out / "lib/liboptional.a").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("project", ["ninja"], indirect=True)
 def test_another_arch_recompiles_only_the_sources_that_get_it(project):
     need("nvcc")

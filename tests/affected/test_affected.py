@@ -81,6 +81,7 @@ def test_build_and_test_take_since(project):
     assert "no revision 'nope'" in project.buildpy("affected", "--since", "nope", status=2)
 
 
+@pytest.mark.slow
 def test_it_never_misses_what_ninja_rebuilds(project):
     model = RandomProject(project, int(os.environ.get("BUILDPY_MODEL_SEED", 2)))
     project.build()
@@ -101,6 +102,7 @@ def test_it_never_misses_what_ninja_rebuilds(project):
     assert spared  # naming every target would never miss either
 
 
+@pytest.mark.slow
 def test_headers_are_followed_however_a_flag_or_a_directive_names_them(project):
     ways = {
         "wrapped": ['c_flags: ["-Wp,-I,${{ source_dir }}/inc"]', "#include <x.h>"],
@@ -120,6 +122,7 @@ def test_headers_are_followed_however_a_flag_or_a_directive_names_them(project):
     assert project.compiled() == ["listed.c"]
 
 
+@pytest.mark.slow
 def test_a_package_file_in_the_checkout_is_read_as_it_was(project):
     need("pkg-config")
     recipe = "targets: {x: {kind: external, find: {pkg_config: x}}, a: {kind: static_library, sources: a.c, deps: x}}"

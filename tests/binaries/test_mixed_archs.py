@@ -71,6 +71,7 @@ LAYOUTS = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("compiler", "build_type"),
     [
@@ -120,6 +121,7 @@ def pair(project, source, main, archs="80, 90", rdc=False):
     project.write({"buildpy.yaml": PAIR % (archs, rdc), "main.cpp": main, **sources}).configure("--archs", "80,90")
 
 
+@pytest.mark.slow
 def test_a_shared_vtable_that_leads_to_a_kernel_is_refused_only_if_both_objects_are_linked(project):
     pair(project, VIRTUAL, "struct Op; Op *a(), *b();\nint main() { return !a(); }")
     project.rebuild()
@@ -130,6 +132,7 @@ def test_a_shared_vtable_that_leads_to_a_kernel_is_refused_only_if_both_objects_
         assert "hint: give both sources the same archs" in said
 
 
+@pytest.mark.slow
 def test_the_data_of_sanitizers_leads_to_no_kernel(project):
     error = "#include <exception>\nstruct Error : std::exception { const char* what() const noexcept { return 0; } };\n"
     source = error + KERNEL + "void NAME(int* p) { if (!p) throw Error(); kernel<<<1, 1>>>(p); }"
@@ -139,11 +142,13 @@ def test_the_data_of_sanitizers_leads_to_no_kernel(project):
     assert "CHECK app" in project.rebuild()
 
 
+@pytest.mark.slow
 def test_a_call_that_could_go_to_either_object_is_refused(project):
     pair(project, CALLED, "template <class T> void fill(T*);\nint main() { fill<int>(nullptr); }")
     assert "main.cpp calls 'void fill<int>(int*)', which a.cu (90a) and b.cu (80, 90)" in project.ninja(status=None)
 
 
+@pytest.mark.slow
 def test_an_object_with_no_machine_code_is_refused_and_the_hint_mends_it(project):
     need("hipcc")
     recipe = "targets: {k: {kind: shared_library, sources: [a.hip, {files: b.hip, archs: gfx90a}], %s: -flto}}"
@@ -152,6 +157,7 @@ def test_an_object_with_no_machine_code_is_refused_and_the_hint_mends_it(project
     project.write(recipe % "host_flags").rebuild()
 
 
+@pytest.mark.slow
 def test_with_rdc_a_shared_kernel_is_refused_if_one_gpu_could_run_either(project):
     source, main = KERNEL + "void NAME() { kernel<int><<<1, 1>>>(nullptr); }", "void a();\nint main() { a(); }"
     pair(project, source, main, rdc=True)
@@ -189,6 +195,7 @@ def test_a_link_whose_objects_have_the_same_archs_gets_no_step():
     assert [step.title for step in steps if isinstance(step, Isolate | CheckLink)] == ["d.cu", "e.cu", "mixed"]
 
 
+@pytest.mark.slow
 def test_an_object_with_more_sections_than_the_header_can_count(project):
     need("nvcc")
     filler = 'asm(".macro filler\\n.section .filler.\\\\@\\n.endm\\n.rept 66000\\nfiller\\n.endr\\n.text");\n'

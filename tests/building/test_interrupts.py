@@ -86,6 +86,7 @@ def test_an_input_that_is_saved_while_its_generator_runs_is_not_lost(project, ga
     assert project.run("app") == "3"
 
 
+@pytest.mark.slow
 def test_a_header_that_a_generator_does_not_declare_is_tracked_and_named(project):
     script = 'touch $2/v.h; date +%N > $2/run.log; echo "#define V $(cat $1)" > $2/extra.h'
     files = {"make.sh": script, "in.txt": "1", "main.c": PRINTS.replace("v.h", "extra.h")}
@@ -203,6 +204,7 @@ def test_a_build_does_not_wait_for_its_own_steps(project):
     assert "Waiting" not in project.buildpy("build", "clean") + project.ninja("clean")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ninja", ["ninja", "system ninja"])
 def test_under_make_two_builds_share_its_jobs(project, tmp_path, ninja):
     log = tmp_path / "log"
@@ -222,6 +224,7 @@ STATE = ("inputs", "graph.json", "plan.json", "runs.json", "probes.json", "made.
 STATE += ("records", "stamps", "digests", "variables", "watcher.so", "watcher.key")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["deleted", "halved", "zeroed"])
 def test_a_damaged_output_folder_is_made_good(project, damage):
     project.write({"buildpy.yaml": APP.replace("executable", "test"), "main.c": MAIN}).build()
@@ -235,6 +238,7 @@ def test_a_damaged_output_folder_is_made_good(project, damage):
         assert "1 passed" in project.buildpy("test"), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("nested", "gone"), [(True, "build"), (False, "out/.buildpy")])
 def test_when_the_settings_are_deleted_the_error_gives_the_command(project, nested, gone):
     if nested:
@@ -247,6 +251,7 @@ def test_when_the_settings_are_deleted_the_error_gives_the_command(project, nest
     project.run("app")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unwritable", [".inputs.tmp", ".graph.json.tmp", "checked/x"])
 def test_a_configure_that_cannot_write_changes_no_setting(project, unwritable):
     recipe = "options: {v: {type: int, default: 1}}\ntargets: {app: {kind: executable, sources: m.c, defines: {V: '${{ v }}'}}}"

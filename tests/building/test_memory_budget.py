@@ -81,6 +81,7 @@ def plain_ninja(project):
     return done.stdout.decode()
 
 
+@pytest.mark.slow
 def test_going_between_ninja_and_build_rebuilds_nothing(project):
     project.write({"a.cpp": "int a;\n", "b c.cpp": "int b;\n", "main.cpp": MAIN})
     project.write("targets: {app: {kind: executable, sources: '*.cpp'}}")
@@ -92,12 +93,14 @@ def test_going_between_ninja_and_build_rebuilds_nothing(project):
     assert project.buildpy("build") == "ninja: no work to do.\n"
 
 
+@pytest.mark.slow
 def test_jobs_are_limited_and_used(project):
     staged(project, {f"s{number}": "0 0.4" for number in range(5)})
     project.buildpy("build", "-j3", "--memory", "64G")
     assert most_at_once(project, "start") == 3
 
 
+@pytest.mark.slow
 def test_recorded_peaks_decide_how_many_run_together(project):
     staged(project, {f"s{number}": "100 0.5" for number in range(4)})
     project.buildpy("build", "-j4", "--memory", "64G")
@@ -111,6 +114,7 @@ def test_recorded_peaks_decide_how_many_run_together(project):
     assert most_at_once(project) == 2
 
 
+@pytest.mark.slow
 def test_compiles_that_outgrow_their_stated_need_wait_for_each_other(project):
     staged(project, {f"s{number}": "150 0.1" for number in range(3)}, "memory: 20M")
     project.buildpy("build", "-j3", "--memory", "330M")
@@ -118,6 +122,7 @@ def test_compiles_that_outgrow_their_stated_need_wait_for_each_other(project):
     assert (project.out / "lib/libparts.a").exists()
 
 
+@pytest.mark.slow
 def test_a_compile_is_ended_and_run_again_when_another_needs_its_memory(project):
     staged(project, {"a": "250 0.3", "b": "100 1.5"}, "memory: 120M")
     said = project.buildpy("build", "-j2", "--memory", "360M")
@@ -189,6 +194,7 @@ def test_progress_stays_on_one_line_on_a_terminal_and_a_kill_is_still_seen(proje
     assert b"trying again" in shown and re.search(rb"\x1b\[K\r\[2/2\]", shown)
 
 
+@pytest.mark.slow
 def test_nvcc_threads_take_their_jobs_from_the_same_budget(project):
     """nvcc runs the host compiler once for each arch, which here notes how many such runs overlap."""
     nvcc = need("wheel nvcc")  # CUDA 12 has no jobserver

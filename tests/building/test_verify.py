@@ -1,3 +1,4 @@
+import pytest
 from machine import need
 from project import MAIN
 
@@ -11,6 +12,7 @@ KERNEL = "__global__ void %s() {}"
 FILES = {"buildpy.yaml": RECIPE, "lib.cu": KERNEL % "a", "app.cu": KERNEL % "b", "main.cpp": MAIN}
 
 
+@pytest.mark.slow
 def test_verify_catches_archs_that_the_plan_does_not_name(project):
     need("nvcc"), need("hipcc"), need("cuobjdump")
     project.write(FILES | {"k.hip": "#include <hip/hip_runtime.h>\n" + KERNEL % "c"})
@@ -24,6 +26,7 @@ def test_verify_catches_archs_that_the_plan_does_not_name(project):
     assert "bin/app holds sm_75" in message and "lib/libamd.so holds gfx908" in message and "0 of 3" in message
 
 
+@pytest.mark.slow
 def test_it_reads_the_objects_of_clangs_new_offload_driver(project):
     project.write("targets: {k: {kind: static_library, sources: k.hip, rdc: true, hip_flags: --offload-new-driver}}")
     project.write({"k.hip": "#include <hip/hip_runtime.h>\n" + KERNEL % "k"})
@@ -39,6 +42,7 @@ def test_machine_code_that_a_device_link_makes_of_ptx_is_planned(project):
     assert "planned archs: 1 of 1" in project.buildpy("build", "--verify")
 
 
+@pytest.mark.slow
 def test_a_source_with_no_kernel_needs_no_device_code(project):
     project.write("targets: {k: {kind: static_library, sources: [{files: k.hip, archs: [gfx90a]}, plain.hip]}}")
     project.write({"k.hip": "#include <hip/hip_runtime.h>\n" + KERNEL % "k", "plain.hip": "int plain() { return 1; }"})

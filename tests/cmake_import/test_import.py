@@ -55,6 +55,7 @@ CUDA = {
 }
 
 
+@pytest.mark.slow
 def test_a_cuda_project_becomes_recipes_that_build_the_same(project):
     report = import_project(project.write(CUDA), f"-DCMAKE_CUDA_COMPILER={need('nvcc')}")
     assert "Compared 5 compiles with CMake's: 5 alike, 0 not" in report
@@ -151,6 +152,7 @@ HOST = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
 def test_an_imported_project_passes_its_tests_and_the_report_lists_the_rest(project, generator):
     need("make")
@@ -167,6 +169,7 @@ def test_an_imported_project_passes_its_tests_and_the_report_lists_the_rest(proj
     assert (project.root / "prefix/include/lib/inlined.h").exists()
 
 
+@pytest.mark.slow
 def test_googletest_is_imported_with_every_compile_alike(project):
     shutil.copytree(need("googletest sources"), project.root, dirs_exist_ok=True)
     report = import_project(project, "-Dgtest_build_samples=ON")
@@ -242,6 +245,7 @@ def test_unity_builds_precompiled_headers_and_sonames_carry_over(project):
     assert "[libk.so.5]" in run("readelf", "-d", project.out / "lib/libk.so.2.1")
 
 
+@pytest.mark.slow
 def test_a_test_above_a_gpu_backend_runs_with_or_without_a_gpu(project):
     script = """
         project(p CXX CUDA)

@@ -10,6 +10,7 @@ from project import MAIN, Project, run
 PRINT = '#include <stdio.h>\n{}\nint main(void) {{ printf("{}", {}); return 0; }}\n'
 
 
+@pytest.mark.slow
 def test_an_edit_of_what_a_file_is_generated_from_reaches_the_program(project):
     script = r"""
         project(gen VERSION 3.1 LANGUAGES C)
@@ -83,6 +84,7 @@ def test_private_public_and_interface_stay_as_they_were_written(project):
     assert "libextra" not in next(line for line in project.commands("core").splitlines() if "-o lib/libcore" in line)
 
 
+@pytest.mark.slow
 def test_found_and_fetched_packages_become_externals_and_other_paths_options(project, tmp_path_factory):
     need("googletest sources")
     tiny = Project(tmp_path_factory.mktemp("tiny")).write(

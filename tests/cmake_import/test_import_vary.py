@@ -41,6 +41,7 @@ OPTIONS = """
 SOURCES = {"core.c": "int core;", "fast.c": "int fast;", "tool.c": "int main(void) { return TILE; }"}
 
 
+@pytest.mark.slow
 def test_options_keep_their_names_and_hold_in_a_combination_that_was_not_tried(project):
     folder = configure_cmake(project.write({"CMakeLists.txt": START + OPTIONS, **SOURCES}))
     before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
@@ -78,6 +79,7 @@ def test_what_cannot_vary_is_refused_and_nothing_is_written(project, vary, messa
     assert not (project.root / "buildpy.yaml").exists()
 
 
+@pytest.mark.slow
 def test_a_list_of_archs_gives_selectors_and_filters(project):
     script = """
         set(MY_ARCHS 80 CACHE STRING "The GPUs")
@@ -132,6 +134,7 @@ CHECKED = """
 """
 
 
+@pytest.mark.slow
 def test_the_check_names_each_kind_of_difference_and_writes_nothing(project):
     files = {"part.c": "int part;", "core.c": "int core;", "app.c": "int main(void) {}", "size.h.in": "int s = @SIZE@;"}
     folder = configure_cmake(project.write({"CMakeLists.txt": START + CHECKED, **files}))
@@ -157,6 +160,7 @@ def test_the_check_names_each_kind_of_difference_and_writes_nothing(project):
         assert all(part in said for part in expected.split("; ")), expected
 
 
+@pytest.mark.slow
 def test_the_check_compares_the_symbols_of_libraries_that_both_have_built(project):
     project.write({"CMakeLists.txt": START + "project(p C)\nadd_library(core SHARED core.c)", "core.c": "int kept;"})
     folder = configure_cmake(project)
@@ -170,6 +174,7 @@ def test_the_check_compares_the_symbols_of_libraries_that_both_have_built(projec
     )
 
 
+@pytest.mark.slow
 def test_generated_text_follows_the_options_as_cmake_has_it(project):
     script = """
         project(p C)

@@ -37,6 +37,7 @@ def either_ninja(request, project, tmp_path):
     project.env["PATH"] = f"{tmp_path / 'bin'}:{os.environ['PATH']}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at_root", [False, True])
 def test_plain_ninja_follows_every_change(project, either_ninja, at_root):
     if at_root:
@@ -192,6 +193,7 @@ def test_the_manifest_does_not_depend_on_hash_seed_locale_or_file_order(tmp_path
     assert len(manifests) == 1
 
 
+@pytest.mark.slow
 def test_two_checkouts_give_the_same_commands_and_a_copy_watches_itself(tmp_path):
     first = Project(tmp_path / "a").write(APP)
     first.build()
@@ -214,6 +216,7 @@ def test_configures_at_once_take_turns(project):
     project.rebuild()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["os._exit(9)", "(_ for _ in ()).throw(OSError(28, 'No space left on device'))"])
 def test_a_configure_that_dies_at_any_write_is_made_good_by_plain_ninja(project, how):
     project.write(APP).build()

@@ -2,6 +2,7 @@ import os
 import re
 import sys
 
+import pytest
 from machine import need
 from project import MAIN, run
 
@@ -10,6 +11,7 @@ def doctor(folder, status=0, **env):
     return run(sys.executable, "-m", "buildpy", "doctor", cwd=folder, status=status, env=env)
 
 
+@pytest.mark.slow
 def test_it_shows_the_compilers_their_archs_and_the_tools(tmp_path):
     need("nvcc"), need("hipcc"), need("ccache")
     report = doctor(tmp_path, CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
@@ -19,6 +21,7 @@ def test_it_shows_the_compilers_their_archs_and_the_tools(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_broken_compiler_fails_with_a_way_to_mend_it(project):
     assert re.search(
         r"error +C\+\+ +/bin/false does not work.*\n +hint: .*--cxx", doctor(project.root, 1, CXX="/bin/false")
@@ -28,6 +31,7 @@ def test_a_broken_compiler_fails_with_a_way_to_mend_it(project):
     assert "the CUDA compiler '/missing/nvcc' was not found" in project.buildpy("doctor", status=1)
 
 
+@pytest.mark.slow
 def test_a_device_or_driver_that_does_not_fit_the_compiler_is_an_error(tmp_path):
     need("nvcc")
     (tmp_path / "nvidia-smi").write_text(

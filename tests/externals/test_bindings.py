@@ -137,6 +137,7 @@ def test_mistakes_have_their_place(keys, message):
     assert message in str(error) and error.at.line == 1
 
 
+@pytest.mark.slow
 def test_a_downgrade_of_torch_recompiles_its_users_though_its_files_are_older(project, site):
     project.env["PYTHONPATH"] = str(site)
     project.write(FILES).write(
@@ -165,6 +166,7 @@ BINDINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BINDINGS)
 def test_a_module_is_built_with(project, name):
     need(name)
@@ -174,6 +176,7 @@ def test_a_module_is_built_with(project, name):
     assert run(sys.executable, "-c", load, cwd=project.root, env=project.env) == "42\n"
 
 
+@pytest.mark.slow
 def test_a_wheel_finds_the_real_torch_beside_it(project, tmp_path):
     torch = need("torch")
     source = """

@@ -107,6 +107,7 @@ def test_a_bad_download_is_a_clear_error_and_leaves_nothing(project, serve, tmp_
     )
 
 
+@pytest.mark.slow
 def test_git_at_a_tag_or_a_commit(project, tmp_path):
     upstream = Project(tmp_path / "upstream").write(LIBRARY)
     git = ["git", "-C", upstream.root, "-c", "user.name=Test", "-c", "user.email=test@example.com"]
@@ -150,6 +151,7 @@ def test_a_python_package_is_found_without_being_run(project, tmp_path):
     project.run("app", status=8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["{pkg_config: v}", "{cmake: v}"])
 def test_a_package_s_flags_reach_nvcc(project, tmp_path, way):
     need("nvcc"), need("cmake" if "cmake" in way else "pkg-config")
@@ -183,6 +185,7 @@ def test_built_in_externals(project):
     project.run("app", status=3)
 
 
+@pytest.mark.slow
 def test_googletest_builds_from_its_own_sources(project):
     way = f"{{path: {need('googletest sources')}, recipe: googletest.yaml, targets: gtest_main}}"
     overlay = Path(REPOSITORY, "recipes/hopper_tests/googletest.yaml").read_text()
@@ -196,6 +199,7 @@ def test_googletest_builds_from_its_own_sources(project):
     ).configure(status=2)
 
 
+@pytest.mark.slow
 def test_the_pc_files_behind_requires_are_watched_and_so_are_new_ones_that_hide_them(project, tmp_path):
     need("pkg-config")
     pc = "Name: x\nDescription: x\nVersion: 1\n%s\n"

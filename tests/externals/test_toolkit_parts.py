@@ -51,6 +51,7 @@ def toolchain(language, path):
     return Compilers(Settings(compilers={language: str(path)}), ProbeCache(os.devnull, "")).need_gpu(language)
 
 
+@pytest.mark.slow
 def test_every_cuda_name_of_cmake_has_the_same_files_and_folders(tmp_path):
     real, kit = Path(need("wheel nvcc")).parent.parent, Project(tmp_path / "cuda")
     kit.link(
@@ -122,6 +123,7 @@ def test_a_hip_library_is_found_whatever_the_case_of_its_file(project, tmp_path)
     project.run("app", status=4)
 
 
+@pytest.mark.slow
 def test_a_cmake_package_that_brings_hip_device_serves_hip_and_host_sources(project):
     need("hipcc"), need("rocprim"), need("cmake")
     recipe = """

@@ -1,5 +1,6 @@
 """Generated files: at build time, at configure time, and from templates."""
 
+import pytest
 from project import MAIN, run
 
 MANY = """
@@ -11,6 +12,7 @@ MANY = """
 """
 
 
+@pytest.mark.slow
 def test_a_generator_of_thousands_of_sources_runs_only_when_its_inputs_change(project, tmp_path):
     recipe = f"""
         filters: [{{match: "*_{{dtype}}.c"}}]
@@ -40,6 +42,7 @@ def test_a_generator_of_thousands_of_sources_runs_only_when_its_inputs_change(pr
     assert log.read_text() == "run\n" * 4
 
 
+@pytest.mark.slow
 def test_a_generated_recipe_is_read_as_an_included_one(project):
     script = """
         import pathlib, sys
@@ -56,6 +59,7 @@ def test_a_generated_recipe_is_read_as_an_included_one(project):
     project.run("made", status=5)
 
 
+@pytest.mark.slow
 def test_a_built_tool_generates_a_header_and_a_source(project):
     recipe = """
         targets:

@@ -150,6 +150,7 @@ def test_components_are_built_and_installed_apart(project, tmp_path):
     assert "did you mean 'tools'?" in project.buildpy("install", "--component", "tool", status=2)
 
 
+@pytest.mark.slow
 def test_ninja_install_stages_under_destdir_and_rewrites_only_what_changed(project, tmp_path):
     project.write(SMALL).configure(f"-DCMAKE_INSTALL_PREFIX={tmp_path}/opt")
     project.env["DESTDIR"] = str(tmp_path / "stage")
@@ -312,6 +313,7 @@ def cuda_users(tmp_path_factory):
     return [folder / f"user/out/{tool}_{kind}" for tool in ("cmake", "make") for kind in kinds]
 
 
+@pytest.mark.slow
 def test_cmake_and_make_link_installed_cuda_libraries(cuda_users):
     assert [run(program, env={"CUDA_VISIBLE_DEVICES": ""}) for program in cuda_users] == ["-1"] * 8
 
@@ -321,6 +323,7 @@ def test_installed_cuda_libraries_run_their_kernels_on_a_gpu(request):
     assert [run(program) for program in request.getfixturevalue("cuda_users")] == ["42"] * 8
 
 
+@pytest.mark.slow
 def test_a_host_compiler_links_an_installed_hip_library_with_rdc(tmp_path):
     need("hipcc")
     header = "#include <hip/hip_runtime.h>\n__device__ int twice(int x)"

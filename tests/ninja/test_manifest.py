@@ -9,6 +9,7 @@ from project import MAIN, run
 from buildpy import own_templates
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", ["1", "'\"a  -b $c\"'", "'\" -\"'"])
 def test_a_command_is_the_same_whatever_flags_it_shares_with_others(project, value):
     def target(name, defines):

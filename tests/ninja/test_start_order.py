@@ -32,6 +32,7 @@ def order(output):
     return re.findall(r"(?:CXX|NVCC) \.\./(\w+)", output)
 
 
+@pytest.mark.slow
 def test_recorded_times_decide(project):
     slowed = 'case "$*" in *main.cpp\\ *) sleep 1;; *c.cpp\\ *) sleep 0.5;; esac'
     project.write({"buildpy.yaml": RECIPE, "slow++": f'#!/bin/sh\n{slowed}\nexec {need("c++")} "$@"\n'})

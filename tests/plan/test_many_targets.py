@@ -47,6 +47,7 @@ targets:
 """
 
 
+@pytest.mark.slow
 def test_ninja_notices_a_new_folder_a_new_variant_and_a_new_version(project):
     body = '#include <stdio.h>\nint main(void) { printf("%zu %d", sizeof(TYPE), N); }\n'
     project.write({"t/a.c": f"// %PARAM% TYPE t char:int\r\n// %PARAM% N n -1\r\n{body}", "t/plain.c": MAIN})

@@ -19,6 +19,7 @@ def at_root(project):
     return Project(project.root, project.root, project.root / "build")
 
 
+@pytest.mark.slow
 def test_an_editable_install_is_incremental(project, tmp_path):
     there = Environment(tmp_path / "v", inherits=True)
     project.write(FILES | {"fast_ops/_C.abi3.so": "left by setup.py"})
@@ -35,6 +36,7 @@ def test_an_editable_install_is_incremental(project, tmp_path):
     assert compiled(at_root(project).buildpy("build")) == ["value.c"] and there.run(SHOW) == "3"
 
 
+@pytest.mark.slow
 def test_data_and_modules_outside_the_packages_are_found(project, tmp_path):
     project.write(FILES | {"top.c": module_source("top"), "table.txt": "1"})
     made = 'table: {kind: command, run: [cp, table.txt, "${{ outputs }}"], inputs: table.txt, outputs: t.txt, install: {to: fast_ops/data}}'
@@ -53,6 +55,7 @@ def test_data_and_modules_outside_the_packages_are_found(project, tmp_path):
     assert not (project.root / "fast_ops/data/t.txt").is_symlink()
 
 
+@pytest.mark.slow
 def test_the_links_to_data_stay_out_of_archives_and_follow_a_move_to_any_folder(project, tmp_path):
     table = ', t: {kind: files, sources: "t/*", install: {to: fast_ops/data}}}'
     hook(project.write(FILES | {"t/a.csv": "1"}).write(RECIPE[:-1] + table), "build_editable")
@@ -74,6 +77,7 @@ def test_a_build_for_pip_has_a_budget_of_memory_with_no_setting(project):
     assert 0 < history.load(Folder(str(project.root)).layout).budget < psutil.virtual_memory().total
 
 
+@pytest.mark.slow
 def test_max_jobs_limits_a_build(project):
     alone = '#!/bin/sh\nmkdir "$0.busy" || exit 1\nsleep 0.2\n"$@" && rmdir "$0.busy"\n'
     project.write(FILES | {"alone": alone}).root.joinpath("alone").chmod(0o755)
@@ -92,6 +96,7 @@ def requirement(tmp_path_factory):
     return f"buildpy @ {next(folder.glob('*.whl')).as_uri()}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frontend", ["pip", "uv"])
 def test_an_isolated_editable_install_is_incremental_too(project, tmp_path, requirement, frontend):
     """Each install has a new environment in another folder. The header stands for torch's."""
@@ -111,6 +116,7 @@ def test_an_isolated_editable_install_is_incremental_too(project, tmp_path, requ
     assert at_root(project.write({"csrc/newer.c": ""})).compiled() == ["newer.c"]
 
 
+@pytest.mark.slow
 def test_init_writes_a_package_that_builds_from_its_sdist_and_passes_its_test(tmp_path):
     need("nvcc"), need("build")
     run(sys.executable, "-m", "buildpy", "init", "--python", "--cuda", tmp_path / "3d-ops")

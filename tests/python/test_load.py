@@ -53,6 +53,7 @@ def test_a_killed_process_blocks_nobody(package, tmp_path):
     wait_for(lambda: not psutil.pid_exists(int((tmp_path / "hangs").read_text())), 30)
 
 
+@pytest.mark.slow
 def test_one_process_sees_edits_options_and_their_variables(package, monkeypatch):
     package.write("options: {n: {type: int, env: FAST_N}}\n" + RECIPE.replace("}}", ', defines: "N=${{ n }}"}}'))
     first = buildpy.load(package.root, "ops")

@@ -17,6 +17,7 @@ PLATFORM = sysconfig.get_platform().replace("-", "_")
 NO_COMPILERS = {"CC": "/no/cc", "CXX": "/no/cxx", "CUDACXX": "/no/nvcc"}
 
 
+@pytest.mark.slow
 def test_a_wheel_works_with_the_checkout_gone_and_auditwheel_takes_it(project, tmp_path):
     project.write(FILES | {"csrc/value.c": "int core(void), plugin(void);\n" + returning("core() + plugin()")})
     project.write({"core.c": "int deep(void), blob(void);\nint core(void) { return deep() + blob(); }"})
@@ -73,6 +74,7 @@ def test_abi3_gives_the_suffix_the_macro_and_the_tag(project, tmp_path):
     assert Environment(tmp_path / "v").unpack(wheel).run("import fast_ops; print(hex(fast_ops.value))") == "0x30a0000"
 
 
+@pytest.mark.slow
 def test_a_wheel_takes_the_runtime_from_nvidias_wheel_and_never_holds_the_drivers_stub(project, tmp_path):
     nvcc = need("nvcc 12")
     kernel = '#include <cuda.h>\n__global__ void k() {}\nextern "C" int value() { int v = 0; cudaRuntimeGetVersion(&v); return v; }'
@@ -99,6 +101,7 @@ def test_a_library_from_elsewhere_is_named(project, tmp_path):
     assert f"warning: fast_ops/_C{SUFFIX} needs libv.so from {tmp_path}" in project.said
 
 
+@pytest.mark.slow
 def test_nothing_stale_gets_in_and_the_bytes_repeat(project):
     project.write(FILES | {".gitignore": "*.log\n*.tbl\n", "fast_ops/sub/a.py": "", "fast_ops/py.typed": ""})
     settings = {"build-dir": "kept"}
@@ -110,6 +113,7 @@ def test_nothing_stale_gets_in_and_the_bytes_repeat(project):
     assert hook(project, "build_wheel", settings).read_bytes() == first and compiled(project.said) == []
 
 
+@pytest.mark.slow
 def test_an_sdist_holds_every_input_and_gives_the_same_wheel(project, tmp_path):
     inputs = [
         "k_sm120.cu",

@@ -52,6 +52,7 @@ def test_a_located_error(project, recipe, said):
     assert re.match(r"\w+\.yaml:\d+:\d+: error: ", output) and said in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe",
     [
@@ -76,6 +77,7 @@ def test_a_glob_enters_each_folder_of_a_maze_of_links_once(project):
     assert {each["path"] for each in project.plan()["targets"]["k"]["sources"]} == {f"p/{n}/a.c" for n in numbers}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["buildpy.yaml", "src", "docs"])
 def test_a_date_in_the_future_hides_no_later_change(project, path):
     project.write("targets: {k: {kind: executable, sources: 'src/*.c'}}").write({"src/a.c": MAIN, "docs/x": ""}).build()

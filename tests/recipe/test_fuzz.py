@@ -5,6 +5,7 @@ import os
 import random
 import re
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from planning import plan
@@ -59,6 +60,7 @@ def plans_or_refuses(recipe):
     return True
 
 
+@pytest.mark.slow
 def test_recipes_of_real_keys_with_any_values():
     rng, planned = random.Random(1), 0
     for _ in range(EXAMPLES * 3):
@@ -75,6 +77,7 @@ def test_recipes_of_real_keys_with_any_values():
     assert planned > EXAMPLES // 10  # else it would test the first checks alone
 
 
+@pytest.mark.slow
 def test_the_example_recipes_with_bytes_changed():
     rng = random.Random(2)
     samples = [
@@ -96,6 +99,7 @@ TOKENS = ["1", "0", "'a'", "[", "]", "(", ")", "{", "}", ",", ":", ".", "|", "+"
           "regex_replace", "default", "none", "namespace", "=", "'('"]  # fmt: skip
 
 
+@pytest.mark.slow
 @settings(max_examples=EXAMPLES)
 @given(st.lists(st.sampled_from(TOKENS), max_size=7).map("".join))
 @example("has_arch('x')")
@@ -104,6 +108,7 @@ def test_any_expression(expression):
     plans_or_refuses(json.dumps({"targets": {"k": target}}).encode())
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(
     st.lists(

@@ -79,6 +79,7 @@ def test_the_page_has_the_critical_path_the_slowest_and_the_sizes_and_loads_noth
     assert not [tag for tag, attributes in page.tags if tag == "script" or {"src", "href"} & set(attributes)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ninja", ["ninja", "system ninja"])
 def test_the_trace_holds_the_last_build_alone(shop, ninja):
     run(need(ninja), cwd=shop.ninja_dir)
@@ -107,6 +108,7 @@ def test_a_folder_that_was_never_built_has_no_report(shop):
     assert not (shop.out / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_nvidia_code_is_measured_for_each_arch(project, tmp_path):
     need("nvcc")
     project.write({"k.cu": "__global__ void k(int* x) { *x = 1; }\n"})
@@ -119,6 +121,7 @@ def test_nvidia_code_is_measured_for_each_arch(project, tmp_path):
     assert set(shown) == {"80", "90a"} and all(size.endswith("kB") for size in shown.values())
 
 
+@pytest.mark.slow
 def test_amd_code_is_measured_for_each_arch(project):
     need("hipcc")
     big = "__attribute__((device)) int big[50000] = {1};"

@@ -74,6 +74,7 @@ def test_the_environment_is_read_once_and_remembered(mixed):
     assert "-ccbin=../tools/host-c++" in lines["CUDA"]
 
 
+@pytest.mark.slow
 def test_toolkits_are_found_by_their_variables(mixed):
     root = Hip.probe(need("hipcc"), Search()).root
     (mixed.root / "tools/rocm").mkdir(parents=True)

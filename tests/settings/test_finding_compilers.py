@@ -15,6 +15,7 @@ def conda():
     return Path(need("nvcc 12")).parent.parent
 
 
+@pytest.mark.slow
 def test_an_activated_conda_environment_builds_with_no_warning(project):
     need("gtest"), need("pkg-config")
     recipe = """
@@ -50,6 +51,7 @@ def test_a_glob_stays_out_of_an_environment_in_the_project(project):
     assert [source["path"] for source in project.plan()["targets"]["a"]["sources"]] == ["a.c"]
 
 
+@pytest.mark.slow
 def test_a_compiler_by_another_path_compiles_nothing_and_another_behind_its_link_does(project, tmp_path):
     wheel = Path(need("wheel nvcc")).parent.parent
     links = Project(tmp_path / "modules").link({"cuda": wheel, "gcc/g++": need("g++")})
@@ -61,6 +63,7 @@ def test_a_compiler_by_another_path_compiles_nothing_and_another_behind_its_link
     assert project.compiled() == ["k.cu"] and "CUDA     12." in project.configure()
 
 
+@pytest.mark.slow
 def test_a_script_around_a_compiler_may_print_what_it_likes(project):
     script = '#!/bin/sh\necho "Loading the module"; %s "$@"; status=$?; echo; exit $status\n'
     for name in ("hipcc", "nvcc", "g++"):
@@ -70,6 +73,7 @@ def test_a_script_around_a_compiler_may_print_what_it_likes(project):
     project.run("app")
 
 
+@pytest.mark.slow
 def test_the_chosen_rocms_headers_win_over_the_systems(project, tmp_path):
     need("hipcc")
     version = Path("/usr/include/hip/hip_version.h").read_text() + "#define CHOSEN 0\n"
@@ -93,6 +97,7 @@ def test_a_variable_that_names_no_toolkit_is_an_error(project, variable, archs, 
     project.write("targets: {k: {kind: static_library, sources: k.cu, language: c}}").configure()  # nothing needs it
 
 
+@pytest.mark.slow
 def test_clang_compiles_cuda_with_rdc_ptx_and_binaries(project):
     recipe = """
         targets:

@@ -56,6 +56,7 @@ def value(number):
     return {"second/value.h": f"#define VALUE {number}\n"}
 
 
+@pytest.mark.slow
 def test_a_touch_runs_nothing_and_a_file_that_is_replaced_by_an_older_one_is_noticed(project, either_ninja):
     built(project).write(FILES)
     assert project.built() == []
@@ -71,6 +72,7 @@ def test_bytes_that_plain_ninja_compiled_in_between_are_not_forgotten(project):
     project.run("app", status=1)
 
 
+@pytest.mark.slow
 def test_going_back_finds_the_last_two_objects(project):
     built(project)
     for number, compiles in [(2, True), (1, False), (3, True), (4, True), (1, False), (2, True)]:
@@ -79,6 +81,7 @@ def test_going_back_finds_the_last_two_objects(project):
     assert len(list(project.out.glob("obj/_earlier/*"))) == 2
 
 
+@pytest.mark.slow
 def test_an_earlier_object_comes_back_with_its_headers_but_not_past_a_header_that_hides_one(project):
     alone = {"a.c": "int a(void) { return 9; }"}
     built(project).write(alone).built()
@@ -101,6 +104,7 @@ def test_a_fresh_checkout_beside_a_restored_build_folder_compiles_what_differs(p
     fresh.run("app", status=5)
 
 
+@pytest.mark.slow
 def test_a_compiler_that_is_installed_again_compiles_nothing_unless_it_differs(project):
     script = f'#!/bin/sh\nexec {need("gcc")} "$@"'
     (project.write({"my-cc": script}).root / "my-cc").chmod(0o755)
@@ -113,6 +117,7 @@ def test_a_changed_command_runs_though_its_files_were_only_touched(project):
     assert {"CC ../a.c", "CC ../b.c"} < set(project.built())
 
 
+@pytest.mark.slow
 def test_an_older_file_is_noticed_by_links_commands_and_the_objects_of_other_settings(project):
     recipe = """
         options: {n: {type: int, default: 0}}
@@ -148,6 +153,7 @@ def test_a_source_that_is_saved_while_it_compiles_is_compiled_again(project, eit
     project.run("app", status=21)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [".ninja_log", ".ninja_deps"])
 def test_a_record_that_is_cut_short_costs_at_most_time(project, name):
     path = built(project).out / name
@@ -164,6 +170,7 @@ def test_a_touch_of_the_outputs_runs_nothing(project):
     assert project.built() == []
 
 
+@pytest.mark.slow
 def test_the_report_shows_only_the_steps_that_ran(project):
     built(project).write(FILES | value(2)).built()
     project.buildpy("report", "--trace")

@@ -17,6 +17,7 @@ def value(number):
     return f"#define V {number}\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("included", "old", "new"),
     [
@@ -41,6 +42,7 @@ def test_a_new_header_that_hides_another_recompiles_just_its_users(project, incl
     assert project.write({new: None}).rebuild() and project.run("app") == "1"
 
 
+@pytest.mark.slow
 def test_a_new_header_may_hide_one_of_the_system_or_answer_has_include(project):
     asks = '#if __has_include("local.h")\n#include "local.h"\n#endif\n#ifndef V\n#define V 1\n#endif\n'
     project.write(APP % "").write({"src/main.c": PRINTS % "<iso646.h>\n#include <asks.h>", "second/asks.h": asks})
@@ -53,6 +55,7 @@ def test_a_new_header_may_hide_one_of_the_system_or_answer_has_include(project):
     assert project.run("app") == "3"
 
 
+@pytest.mark.slow
 def test_a_header_that_was_only_asked_for_may_go(project):
     asks = '#if __has_include("flag.h")\n#define V 2\n#else\n#define V 1\n#endif\n'
     project.write(APP % "").write({"src/main.c": PRINTS % "<v.h>", "second/v.h": asks, "first/flag.h": ""}).build()
@@ -65,6 +68,7 @@ def test_an_include_folder_beside_the_project_is_watched_too(project):
     assert project.write({"../beside/v.h": value(2)}).compiled() == ["main.c"] and project.run("app") == "2"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "key", ["include_dirs: ../sdk/current", "system_include_dirs: ../sdk/current", "include_dirs: in"]
 )
@@ -77,6 +81,7 @@ def test_a_link_outside_the_project_may_lead_elsewhere(project, key):
         assert project.run("app") == number
 
 
+@pytest.mark.slow
 def test_a_new_header_reaches_the_objects_of_earlier_settings(project):
     project.write(APP % "").write({"src/main.c": PRINTS % "<v.h>", "second/v.h": value(1)}).build()
     project.build("--build-type", "debug")
@@ -85,6 +90,7 @@ def test_a_new_header_reaches_the_objects_of_earlier_settings(project):
     assert project.run("app") == "2"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at", ["build", "configure"])
 def test_a_newly_generated_header_may_hide_another(project, at):
     recipe = """
@@ -99,6 +105,7 @@ def test_a_newly_generated_header_may_hide_another(project, at):
     assert project.run("app") == "2"
 
 
+@pytest.mark.slow
 def test_ccache_does_not_bring_back_the_object_from_before_a_new_header(project, tmp_path):
     project.env |= {
         "CCACHE_DIR": str(tmp_path / "ccache"),
@@ -137,6 +144,7 @@ def test_a_link_that_leads_to_another_old_header_is_noticed(project, key, links,
     assert project.run("app") == "2"
 
 
+@pytest.mark.slow
 def test_links_to_sources_recipes_and_other_inputs_are_noticed(project):
     recipe = """
         targets:
@@ -163,6 +171,7 @@ def test_a_source_behind_a_link_finds_headers_above_its_real_folder(project, tmp
     assert project.compiled() == ["main.c"] and project.run("app") == "2"
 
 
+@pytest.mark.slow
 def test_the_output_folder_may_be_a_link_to_another_disk(project, tmp_path):
     project.ninja_dir, project.out = project.root, project.root / "build"
     project.write(APP % "").write({"src/main.c": PRINTS % "<v.h>", "first/v.h": value(1)})
@@ -194,6 +203,7 @@ COPIED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "how"), [*product(COPIED, ["copy", "move"]), ("a generator", "copy in a folder like /tmp")]
 )
@@ -218,6 +228,7 @@ def test_a_copied_or_moved_checkout_builds_its_own_files_and_leaves_the_original
     assert copy.rebuild() == []
 
 
+@pytest.mark.slow
 def test_settings_that_name_a_place_in_the_checkout_follow_it(project, tmp_path):
     recipe = """
         options: {where: {type: path}}
@@ -233,6 +244,7 @@ def test_settings_that_name_a_place_in_the_checkout_follow_it(project, tmp_path)
     assert f"-I{copy.root}/in -I{project.root}2 " in copy.commands()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at", ["configure", "build"])
 def test_in_a_copy_a_generator_runs_again_and_only_its_changed_files_are_compiled(project, tmp_path, at):
     recipe = f"""

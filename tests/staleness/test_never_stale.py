@@ -202,6 +202,7 @@ WEIGHTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("compiler", "extension", "steps"), [("gcc", "c", 16), ("nvcc", "cu", 2), ("hipcc", "hip", 3)])
 def test_an_incremental_build_equals_a_clean_one(project, tmp_path, monkeypatch, compiler, extension, steps):
     need(compiler), need("pkill"), need("pkg-config")

@@ -12,6 +12,7 @@ from random_project import RandomProject
 from traced import TracedChanges, private_system
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("compiler", "way", "steps"),
     [

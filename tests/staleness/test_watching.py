@@ -74,6 +74,7 @@ def test_a_link_follows_a_file_that_its_command_does_not_name(project, way):
     assert gives(project, 2) == ["LINK bin/app"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cache", ["none", "ccache", "sccache"])
 @pytest.mark.parametrize(
     ("source", "variable"),
@@ -140,6 +141,7 @@ def test_a_compiler_that_cannot_be_watched_goes_by_its_depfile(project):
     assert project.write({"v.h": "#define V 2"}).rebuild() == []
 
 
+@pytest.mark.slow
 def test_a_library_that_the_user_preloads_still_works(project):
     redirects = """
         #define _GNU_SOURCE
@@ -164,6 +166,7 @@ FOUND_LATER = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", FOUND_LATER)
 def test_an_external_that_is_installed_later_is_found(project, tmp_path, way):
     find, files = FOUND_LATER[way]
@@ -180,6 +183,7 @@ def test_an_external_that_is_installed_later_is_found(project, tmp_path, way):
     gives(project, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["into a folder on PATH", "with another PATH"])
 def test_a_compiler_that_is_installed_later_is_found(project, tmp_path, how):
     tools = Project(tmp_path / "tools")
@@ -195,6 +199,7 @@ def test_a_compiler_that_is_installed_later_is_found(project, tmp_path, how):
     assert project.compiled() == ["k.hip"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "keys", "side"),
     [
@@ -219,6 +224,7 @@ def test_side_files_stay_in_step_with_their_object(project, source, keys, side):
     assert project.compiled() == [source] and holds("a")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cache", ["none", "ccache"])
 def test_a_profile_is_found_and_a_new_one_is_used(project, tmp_path, cache):
     project.env["CCACHE_DIR"] = str(tmp_path / "cc")
@@ -241,6 +247,7 @@ def test_a_data_file_that_becomes_a_program_is_copied_again(project):
     project.buildpy("test")
 
 
+@pytest.mark.slow
 def test_a_damaged_record_runs_its_step_again(project):
     """Seeded damage to each file of the check, both before and after the logs are read."""
     dice = random.Random(1)
@@ -260,6 +267,7 @@ def test_a_damaged_record_runs_its_step_again(project):
         gives(project.write({"a/v.h": None}), number)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cache", ["ccache", "sccache"])
 @pytest.mark.parametrize("way", ["embedded", "bitcode"])
 def test_a_cache_follows_a_binary_file_that_a_compile_reads(project, tmp_path, request, way, cache):
@@ -278,6 +286,7 @@ def test_a_cache_follows_a_binary_file_that_a_compile_reads(project, tmp_path, r
         gives(project, number)
 
 
+@pytest.mark.slow
 def test_a_cmake_package_beside_a_folder_that_joins_the_path_is_found(project, tmp_path):
     need("cmake")
     late = "  late: {kind: external, required: false, find: {cmake: late}}"

@@ -105,6 +105,7 @@ def test_with_no_c_compiler_commands_go_by_their_inputs(project, tmp_path):
         assert (project.out / "gen/made/m").read_text() == text and "no work" in project.ninja("made")
 
 
+@pytest.mark.slow
 def test_a_command_may_run_the_compiler_and_link_to_a_program(project):
     """`buildpy build` adds to nvcc's variables, and a hard link changes a file's stamp."""
     made = """  made: {kind: command, deps: app, outputs: [k.ptx, app], run: [sh, make.sh, "${{ output_of('app') }}", "${{ gen_dir }}"]}"""
@@ -133,6 +134,7 @@ def test_a_generator_follows_a_link_to_the_folder_that_it_reads_from(project, st
     gives(project.link({"links/now": "../2"}), 2)
 
 
+@pytest.mark.slow
 def test_a_generator_notices_a_folder_in_place_of_a_file_and_a_link_to_nothing(project):
     start = "import os\nvalue = len(list(os.walk('data'))) + os.path.islink('other/link')"
     gives(generates(project.write({"data/x": "", "other/y": ""}), start), 1)
@@ -140,6 +142,7 @@ def test_a_generator_notices_a_folder_in_place_of_a_file_and_a_link_to_nothing(p
     gives(project.link({"other/link": "nowhere"}), 3)
 
 
+@pytest.mark.slow
 def test_a_generator_follows_the_programs_that_another_path_gives(project, tmp_path):
     """Two environments hold links to one program, which tells them apart by its own path."""
     start = "import shutil, subprocess\nvalue = int(subprocess.check_output(['tool'])) if shutil.which('tool') else 1"
@@ -151,6 +154,7 @@ def test_a_generator_follows_the_programs_that_another_path_gives(project, tmp_p
         gives(project, number)
 
 
+@pytest.mark.slow
 def test_a_generator_follows_a_library_that_a_worker_loads(project):
     start = "import ctypes, os\nif not os.fork():\n try: os._exit(ctypes.CDLL('lib/v').v())\n finally: os._exit(1)\n"
     gives(generates(project.write({"lib/v.c": ""}), start + "value = os.wait()[1] >> 8"), 1)
@@ -193,7 +197,9 @@ def test_a_file_that_an_argument_happens_to_name_may_go(project, at):
 
 
 def test_a_word_of_a_test_script_follows_the_file_that_it_names(project):
-    project.write("targets: {t: {kind: test, run: [sh, -c, 'test $0 = word', word], workdir: '${{ build_dir }}'}}").build()
+    project.write(
+        "targets: {t: {kind: test, run: [sh, -c, 'test $0 = word', word], workdir: '${{ build_dir }}'}}"
+    ).build()
     project.buildpy("test")
     project.write({"word": ""}).buildpy("test", status=1)  # it now stands for that file's path
     project.write({"word": None}).buildpy("test")

@@ -243,6 +243,9 @@ class TracedChanges:
             Project(clean.out).write({".buildpy/batches.json": grouping})
             works = clean.status_of("configure", *self._arguments) == 0
             (clean.out / ".buildpy/seen").mkdir(exist_ok=True)  # the check would make it, but has no say here
+            if works:  # nor has the watcher, so that any effect of its own on a program would show
+                manifest = clean.out / "build.ninja"
+                manifest.write_bytes(re.sub(rb'LD_PRELOAD="[^"]*" BUILDPY_WATCH=\S+ ', b"", manifest.read_bytes()))
             works = works and self._ninja(clean, "-f", ".buildpy/unchecked.ninja")
             self._known[state] = self._products(clean) if works else None
         return self._known[state]

@@ -24,6 +24,7 @@ RECIPE = """
 """
 
 
+@pytest.mark.slow
 def test_results_are_gathered_and_a_slowdown_fails(project, tmp_path):
     need("benchmark")
     project.write({"buildpy.yaml": RECIPE, "b.cpp": SOURCE % 0.002, "plain.c": "int main(void) { return 0; }"})

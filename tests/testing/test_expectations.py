@@ -44,6 +44,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 def test_buildpy_and_ctest_judge_expectations_alike(project):
     runs = "".join(f"\n      {name}: {{args: {args}, expect: {expect}}}" for name, (args, expect, _) in CASES.items())
     project.write({"act.c": ACT}).write(f"targets:\n  t:\n    kind: test\n    sources: act.c\n    runs:{runs}")
@@ -154,6 +155,7 @@ targets:
 """
 
 
+@pytest.mark.slow
 def test_each_run_gets_fresh_copies_of_its_data(project, tmp_path):
     def printed(folder=project, *args):
         folder.buildpy("test", "blur", *args)
@@ -186,6 +188,7 @@ targets:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ending", "tool", "args"),
     [

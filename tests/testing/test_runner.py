@@ -160,6 +160,7 @@ def test_fractions_share_a_gpu(project, four_gpus):
     assert "2 passed" in project.buildpy("test", "-j", "2")
 
 
+@pytest.mark.slow
 def test_a_test_gets_a_gpu_that_can_run_its_archs(project, four_gpus):
     need("nvcc")
     tests = {

@@ -65,6 +65,7 @@ def cache(request, tmp_path):
         redis.wait()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build_type", ["release", "relwithdebinfo"])
 def test_a_second_checkout_hits_the_cache_and_is_never_stale(tmp_path, cache, build_type):
     launcher, env, counts = cache
@@ -91,6 +92,7 @@ def test_a_second_checkout_hits_the_cache_and_is_never_stale(tmp_path, cache, bu
     assert b"second text" in (second.out / "bin/app").read_bytes()
 
 
+@pytest.mark.slow
 def test_cuda_compiles_are_distributed_and_fall_back_when_the_server_dies(project, tmp_path, sccache):
     need("sccache-dist"), need("bwrap")
     if os.geteuid():
@@ -117,6 +119,7 @@ def test_cuda_compiles_are_distributed_and_fall_back_when_the_server_dies(projec
                 os.kill(int(path.read_text()), signal.SIGKILL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["after env", "as a link", "in a script"])
 def test_ccache_sees_an_edit_to_host_code_however_it_is_reached(project, tmp_path, way):
     ccache, nvcc = need("ccache"), need("nvcc")
@@ -136,6 +139,7 @@ def test_ccache_sees_an_edit_to_host_code_however_it_is_reached(project, tmp_pat
     project.run("m", status=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["g++", "clang++-19"])
 def test_sccache_notices_a_define_in_a_precompiled_header(project, sccache, compiler):
     project.env |= sccache

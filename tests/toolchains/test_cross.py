@@ -44,6 +44,7 @@ def is_for_arm(path):
     return "AArch64" in run("readelf", "-h", path)
 
 
+@pytest.mark.slow
 def test_a_generator_is_built_for_this_machine_and_the_tests_for_the_target(project):
     project.write(GENERATED).write(FILES).commit().build(*cross())
     assert printed(project, "both") == "x861 arm" and is_for_arm(project.out / "bin/maker")
@@ -56,6 +57,7 @@ def test_a_generator_is_built_for_this_machine_and_the_tests_for_the_target(proj
     assert "is for aarch64; configure with --emulator" in project.buildpy("test", status=1)
 
 
+@pytest.mark.slow
 def test_clang_is_told_its_target_by_a_flag(project):
     need("aarch64-linux-gnu-g++")
     project.env |= dict.fromkeys(["CFLAGS", "CXXFLAGS"], "--target=aarch64-linux-gnu")
@@ -63,6 +65,7 @@ def test_clang_is_told_its_target_by_a_flag(project):
     assert printed(project, "both") == "x861 arm"
 
 
+@pytest.mark.slow
 def test_nvcc_learns_clangs_target_from_its_name_and_not_from_a_flag(project):
     need("nvcc"), need("aarch64-linux-gnu-g++")
     source = "static_assert(char(-1) > 0);\n__global__ void k() {}\nint main() {}"
@@ -74,6 +77,7 @@ def test_nvcc_learns_clangs_target_from_its_name_and_not_from_a_flag(project):
     assert "warning" not in project.ninja() and is_for_arm(project.out / "bin/app")
 
 
+@pytest.mark.slow
 def test_cuda_with_rdc_mixed_archs_and_an_install(project, tmp_path):
     need("nvcc")
     recipe = """

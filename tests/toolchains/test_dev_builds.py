@@ -12,6 +12,7 @@ KERNELS = "".join(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["wheel nvcc", "nvcc 12"])
 def test_dev_compiles_kernels_fast_unless_a_recipe_sets_their_level(project, compiler):
     flags = ["-lineinfo", "-Ofc=0", "-G", "-Xptxas, -O3", "--ptxas-options=-O2"]
@@ -39,6 +40,7 @@ def test_bench_warns_of_a_dev_build(project):
     assert "warning: this is a dev build" in project.buildpy("bench", "--repetitions", "1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flag", "splits"), [("-lineinfo", ["8"]), ("-Xptxas=--split-compile=2", ["2"])])
 def test_build_lets_ptxas_use_idle_cores_and_the_machine_code_stays_the_same(project, flag, splits):
     project.write({"k.cu": KERNELS}).write(

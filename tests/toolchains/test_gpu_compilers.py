@@ -13,6 +13,7 @@ KERNEL = "__global__ void %s(int* p) { *p = 1; }\n"
 HIP = "#include <hip/hip_runtime.h>\n"
 
 
+@pytest.mark.slow
 def test_one_build_holds_exactly_the_planned_archs_of_both_vendors(project):
     need("nvcc"), need("hipcc")
     recipe = """
@@ -38,6 +39,7 @@ def test_one_build_holds_exactly_the_planned_archs_of_both_vendors(project):
         project.run(name)
 
 
+@pytest.mark.slow
 def test_clang_builds_newer_and_generic_amd_archs(project):
     arguments, _ = use(project, "clang as hipcc")
     project.write(
@@ -51,6 +53,7 @@ VALUES = ["a b", "pair<int,int>", '"say \\"hi\\", it\'s"', "$HOME ${HOME} $(touc
           '"back\\\\slash\\n"', '"größe 核"', "lib.a", "x.cpp", "*", "~", "a=b", '"$"', "!"]  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "compiler", ["g++", "clang++-19", "wheel nvcc", "nvcc 12", "clang as nvcc", "hipcc", "clang as hipcc"]
 )
@@ -88,6 +91,7 @@ def test_defines_and_awkward_paths_reach_the_program_unchanged(tmp_path, compile
     project.run("k", status=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("compiler", "archs", "guard"),
     [
@@ -107,6 +111,7 @@ def test_a_header_that_one_arch_alone_reads_is_tracked(project, compiler, archs,
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["nvcc", "hipcc", "clang as hipcc"])
 def test_a_diamond_of_rdc_libraries_links_under_every_kind_of_binary(project, compiler):
     arguments, language = use(project, compiler)
@@ -147,6 +152,7 @@ def test_a_diamond_of_rdc_libraries_links_under_every_kind_of_binary(project, co
     assert held == {arguments[-1]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["g++", "nvcc", "hipcc"])
 def test_thousands_of_include_folders(project, compiler):
     arguments, language = use(project, compiler)
@@ -163,6 +169,7 @@ def test_thousands_of_include_folders(project, compiler):
     project.run("k", status=11)
 
 
+@pytest.mark.slow
 def test_the_wheel_s_nvcc_is_found_and_links_a_shared_runtime(project):
     folder = os.path.dirname(os.path.dirname(need("wheel nvcc")))
     recipe = "targets: {k: {kind: executable, sources: k.cu, cuda_runtime: shared, rdc: true}}"
@@ -222,6 +229,7 @@ def test_has_flag_asks_the_compiler(project):
     assert "-Wall" in project.commands() and "gnu" not in project.commands()
 
 
+@pytest.mark.slow
 def test_code_objects_and_cubins_are_embedded(project):
     need("nvcc"), need("hipcc")
     recipe = """
@@ -244,6 +252,7 @@ def test_code_objects_and_cubins_are_embedded(project):
     assert project.run("app") == "ELF 1 1 three 5"
 
 
+@pytest.mark.slow
 def test_a_hip_program_builds_against_rocprim(project):
     need("hipcc"), need("rocprim")
     source = """

@@ -38,6 +38,7 @@ def ninja_of(version):
     return need(f"ninja {version}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_the_newer_ninja_tracks_headers_below_a_hash_and_an_ampersand(tmp_path, compiler):
     tool, ending, args = COMPILERS[compiler]
@@ -45,6 +46,7 @@ def test_the_newer_ninja_tracks_headers_below_a_hash_and_an_ampersand(tmp_path, 
     is_tracked(below("r&d #1?", tmp_path, ending, ninja_of("1.13")), *args)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("folder", "compiler"), [("c#$x", "gcc"), ("c#", "nvcc"), ("r&d", "hipcc")])
 def test_an_older_ninja_tracks_what_it_can(tmp_path, folder, compiler):
     tool, ending, args = COMPILERS[compiler]

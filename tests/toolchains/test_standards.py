@@ -48,6 +48,7 @@ def test_a_compilers_default_is_read_from_its_macros(language, standard, year):
     assert standards.default_year(macros) == year
 
 
+@pytest.mark.slow
 def test_hips_default_is_the_one_that_its_compiles_get(project):
     year = Hip.probe(need("hipcc"), Search()).default_std
     project.write({"a.hip": f'static_assert(__cplusplus / 100 == {year}, "");\n'})

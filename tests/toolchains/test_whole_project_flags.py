@@ -9,6 +9,7 @@ from planning import plan, refusal
 from project import MAIN, cuda_archs, run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("compiler", "keys", "is_inlined"),
     [
@@ -34,6 +35,7 @@ def test_the_flag_for_lto_needs_a_device_link():
     assert "lto: true" in error.hint
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["nvcc", "clang as nvcc", "hipcc"])
 def test_pedantic_errors_host_lto_and_openmp(project, compiler):
     arguments, language = use(project, compiler)
@@ -71,6 +73,7 @@ def test_a_standard_that_nvcc_lacks_is_lowered_for_its_sources_alone():
     assert "has no c++23, so its sources are compiled as c++20" in planned.notices
 
 
+@pytest.mark.slow
 def test_cxx23_host_code_links_with_cuda(project):
     need("nvcc")
     main = "#include <expected>\nint zero();\nint main() { return *std::expected<int, int>(zero()); }"
@@ -79,6 +82,7 @@ def test_cxx23_host_code_links_with_cuda(project):
     project.run("app")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("asked", ["90a", "90a-real;80-virtual"])
 def test_the_images_are_those_of_cmake(project, asked):
     lists = "cmake_minimum_required(VERSION 3.24)\nproject(p CUDA)\nadd_library(k STATIC k.cu)\n"
@@ -92,6 +96,7 @@ def test_the_images_are_those_of_cmake(project, asked):
     assert images == cuda_archs(project.root / "theirs/libk.a") and all(images)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("linker", ["bfd", "lld-19"])
 def test_device_code_and_embedded_files_lie_after_all_that_code_reaches_by_distance(project, linker):
     need("nvcc"), need("hipcc"), need(f"ld.{linker}")
