@@ -60,13 +60,21 @@ def run_if_needed(job: Job, mentioned: list[str], layout: Layout) -> list[str]:
     path, key = _record_path(layout, job.name), ascii([job.argv, job.folder, job.outputs, job.inputs, job.out])
     record = _load_record(path, job)
     seen = Observed.unpack(record.seen) if record and record.key == key else None
-    outputs_untouched = record and all(signature(made) == then for made, (_, then) in record.made.items())
-    if not (record and seen and outputs_untouched and tracked.record_if_unchanged(seen)):
+    if not (record and seen and _outputs_are_untouched(record, path) and tracked.record_if_unchanged(seen)):
         record, seen = _run(job, [*job.inputs, *filter(os.path.isfile, mentioned)], layout, record)
         seen.found.update((each, Disk(layout).contents(each)) for each in seen.updated)
         _save_record(path, job, replace(record, key=key, seen=seen.pack()))
         tracked.note(seen)
     return list(record.made)
+
+
+def _outputs_are_untouched(record: _Record, record_path: str) -> bool:
+    """An edit can keep a file's time and size, but not its ctime. So only a file with a later ctime is hashed."""
+    saved = os.stat(record_path).st_mtime_ns
+    return all(
+        signature(path) == then and (os.stat(path).st_ctime_ns < saved or digest(path) == content)
+        for path, (content, then) in record.made.items()
+    )
 
 
 def run_for_ninja(job: Job, layout: Layout) -> Observed:

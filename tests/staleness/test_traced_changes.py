@@ -1,6 +1,7 @@
 """After a change to any path that a clean build touches, plain ninja or `buildpy build` gives what a clean build gives.
 
-BUILDPY_MODEL_STEPS makes the runs longer, and BUILDPY_MODEL_SEED gives others.
+BUILDPY_MODEL_STEPS makes the runs longer, and BUILDPY_MODEL_SEED gives others. BUILDPY_MODEL_RECIPES sets the
+project's size: each recipe has a library and a program.
 """
 
 import os
@@ -22,7 +23,8 @@ from traced import TracedChanges, private_system
 )
 def test_a_build_after_a_traced_change_equals_a_clean_one(tmp_path, compiler, way, steps):
     project, seed = Project(tmp_path / "sandbox/project"), int(os.environ.get("BUILDPY_MODEL_SEED", 1))
-    model = RandomProject(project, seed, {"gcc": "c", "nvcc": "cu", "hipcc": "hip"}[compiler])
+    recipes = int(os.environ.get("BUILDPY_MODEL_RECIPES", 3))
+    model = RandomProject(project, seed, {"gcc": "c", "nvcc": "cu", "hipcc": "hip"}[compiler], recipes)
     for _ in range(3 if compiler == "gcc" else 1):  # so that there are batches
         model.add_source("part0")
     compilers = {"--cc": ("my-gcc", need("gcc")), "--cxx": ("my-g++", need("g++"))}

@@ -203,3 +203,14 @@ def test_a_word_of_a_test_script_follows_the_file_that_it_names(project):
     project.buildpy("test")
     project.write({"word": ""}).buildpy("test", status=1)  # it now stands for that file's path
     project.write({"word": None}).buildpy("test")
+
+
+@pytest.mark.parametrize("at", ["build", "configure"])
+def test_an_output_that_is_edited_but_keeps_its_size_and_date_is_made_again(project, at):
+    project.write(MADE % ("sh, gen.sh", f", at: {at}"))
+    project.write({"main.c": f'#include "v.h"\n{RETURNS}', "gen.sh": 'echo "#define V 3" > "$1"'}).build()
+    output = project.out / "gen/made/v.h"
+    before = output.stat()
+    project.write({output: "#define V 4\n"})
+    os.utime(output, ns=(before.st_atime_ns, before.st_mtime_ns))
+    gives(project, 3)

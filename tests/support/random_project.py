@@ -50,7 +50,7 @@ HEADERS = 5
 
 
 class RandomProject:
-    def __init__(self, project, seed, extension="c"):
+    def __init__(self, project, seed, extension="c", recipes=3):
         self.project, self.random, self.extension = project, random.Random(seed), extension
         self.sources, self.serial, self.settings = [], 0, {}
         self.parts = []
@@ -64,7 +64,7 @@ class RandomProject:
             files["runtime.cpp"] = GPU[extension][2]
         project.write(files).link({"include/variant.h": "../chosen/variant.h", "chosen": "variants/a"})
         project.env["PKG_CONFIG_PATH"] = "pc"
-        for _ in range(3):
+        for _ in range(recipes):
             self.add_recipe()
         if extension in GPU:
             self.settings["--archs"] = GPU[extension][1][2]
