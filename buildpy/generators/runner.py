@@ -103,7 +103,7 @@ def run_for_ninja(job: Job, layout: Layout) -> Observed:
                     describe("warning", cause, hint="list all that is compiled or included in `outputs`"),
                     file=sys.stderr,
                 )
-        elif was:
+        elif was and was[0] <= time.time_ns():  # a time in the future would rebuild the users on every run
             newest = was[0]
         _save_record(path, job, record)
         files.write(finished, b"", time=newest)

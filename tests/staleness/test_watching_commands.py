@@ -214,3 +214,11 @@ def test_an_output_that_is_edited_but_keeps_its_size_and_date_is_made_again(proj
     project.write({output: "#define V 4\n"})
     os.utime(output, ns=(before.st_atime_ns, before.st_mtime_ns))
     gives(project, 3)
+
+
+def test_a_command_whose_mark_is_dated_tomorrow_does_not_keep_that_date(project):
+    project.write(MADE % ("sh, gen.sh", ""))
+    project.write({"main.c": f'#include "v.h"\n{RETURNS}', "gen.sh": 'echo "#define V 3" > "$1"'}).build()
+    mark = project.out / ".buildpy/finished/made"
+    os.utime(mark, (mark.stat().st_ctime + 86400,) * 2)
+    gives(project.write({"gen.sh": 'echo "#define V 4" > "$1"'}), 4)
