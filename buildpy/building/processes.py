@@ -29,9 +29,7 @@ class Processes:
         self._members: dict[int, tuple[psutil.Process, int]] = {}
         self._unrelated = {ninja}
         self._stopped: set[int] = set()
-        self._paused_memory: dict[
-            int, tuple[int, int]
-        ] = {}  # the memory of stopped processes, which need not be read again
+        self._paused_memory: dict[int, tuple[int, int]] = {}  # by process; it cannot change, so is not read again
         nothing = subprocess.DEVNULL
         self._guard = subprocess.Popen(
             [sys.executable, "-I", "-S", guard.__file__, str(os.getpid()), str(ninja)],

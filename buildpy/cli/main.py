@@ -34,6 +34,7 @@ COMMANDS = {
     "schema": "print the JSON Schema of recipes",
     "completion": "print a script for shell completion",
 }
+_MODULES = {"import": "import_cmake"}  # a module cannot be named for a keyword
 # These are in cli/internal/.
 _INTERNAL = ("_regenerate", "_command", "_isolate", "_check_link", "_test", "_job", "_batch_failed")
 
@@ -96,7 +97,7 @@ def parser_of(name: str) -> tuple[ModuleType, ArgumentParser]:
 
     if name not in COMMANDS and name not in _INTERNAL:
         raise UserError(f"unknown command '{name}'", hint=suggest(name, COMMANDS))
-    module = f"internal.{name[1:]}" if name in _INTERNAL else "import_cmake" if name == "import" else name
+    module = f"internal.{name[1:]}" if name in _INTERNAL else _MODULES.get(name, name)
     command = import_module(f"buildpy.cli.{module}")
     parser = ArgumentParser(prog=f"buildpy {name}", description=command.__doc__, allow_abbrev=False)
     parser.add_argument("-B", dest="build_dir", default=".", metavar="DIR", help="the folder where you run ninja")
