@@ -41,6 +41,9 @@ DIRECTIONS: dict[str, Callable[[int], Files]] = {
     "folders under a glob": lambda n: _one("sources: 's/**/*.c'") | _files(n, "s/d#/f.c"),
     "globs in one folder": _listed("sources", "'s/f#_*.c'", "s/f#_a.c"),
     "globs for the ends of names": _listed("sources", "'s/*_f#.c'", "s/a_f#.c"),
+    "globs with `**`": _listed("sources", "'s/**/f#_*.c'", "s/d#/f#_a.c"),
+    "globs with `**` before a folder": _listed("sources", "'s/**/d#/*.c'", "s/e#/d#/f.c"),
+    "globs with `*` for a folder": _listed("sources", "'s/*/f#_*.c'", "s/d#/f#_a.c"),
     "source sets": _listed("sources", "{files: s/f#.c, defines: N=#}", "s/f#.c"),
     "`exclude`": lambda n: _one(f"sources: 's/*.c', exclude: [{_each(n // 2, 's/f#.c')}]") | _files(n, "s/f#.c"),
     "globs in `exclude`": lambda n: (
@@ -104,6 +107,10 @@ DIRECTIONS: dict[str, Callable[[int], Files]] = {
         | _files(n, "r/d#/buildpy.yaml", "targets: {t#: {kind: static_library, sources: ../../a.c}}")
     ),
     "commands": lambda n: _many(n // 2, f"c#: {{{_COPY}, outputs: o#.h}}\n  {_LIBRARY}, deps: c#}}"),
+    "a chain of commands": lambda n: {
+        "": "targets:\n"
+        + "".join(f"  c{i}: {{{_COPY}, outputs: o.txt, deps: [{f'c{i - 1}' * bool(i)}]}}\n" for i in range(n))
+    },
     "templates that list the targets": lambda n: (
         _many(n // 2, f"c#: {{kind: command, render: x.h.j2}}\n  {_LIBRARY}, deps: c#}}")
         | {"x.h.j2": "// {{ targets[name].kind }}\n"}

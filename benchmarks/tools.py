@@ -70,7 +70,7 @@ class Build:
         found: set[tuple[object, ...]] = set()
         for edge in self.edges():
             command, name = edge["command"], os.path.basename(edge["output"])
-            if name.endswith(".o"):
+            if name.endswith(".o") and not edge["file"].endswith(".o"):  # else it is an object's isolated copy
                 parts = (r"\bsm_(\w+)", r"-D(BENCH_\w+|NDEBUG)", r"-I\S*?/(\w+)/include\b", r" -O(\d)", r"\bs?ccache ")
                 found.add((os.path.basename(edge["file"]), *(frozenset(re.findall(each, command)) for each in parts)))
             elif name.endswith(".a") or re.search(rf"-o {re.escape(edge['output'])}( |$)", command):

@@ -67,6 +67,7 @@ def configure(
         strict=strict,
         fresh=fresh,
         unity=unity,
+        is_by_user=True,
     )
     return configure_folder(as_text(build_dir), request).planned.plan
 

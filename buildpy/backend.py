@@ -2,11 +2,10 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.errors import BuildError, UserError
 from buildpy.python import archives, editable, wheel
 from buildpy.python.building import built
@@ -27,7 +26,8 @@ def prepare_metadata_for_build_wheel(
 ) -> str:
     with _project(config_settings) as project:
         for name, data in archives.dist_info(project).items():
-            files.write(os.path.join(metadata_directory, name), data)
+            with owned.granted(path := os.path.join(metadata_directory, name)):
+                files.write(path, data)
         return f"{project.stem}.dist-info"
 
 
@@ -42,7 +42,7 @@ def build_sdist(sdist_directory: str, config_settings: Mapping[str, Given] | Non
 def build_wheel(
     wheel_directory: str, config_settings: Mapping[str, Given] | None = None, metadata_directory: str | None = None
 ) -> str:
-    with _project(config_settings) as project, tempfile.TemporaryDirectory(prefix="buildpy-") as work:
+    with _project(config_settings) as project, owned.scratch() as work:
         kept = project.settings.build_dir
         with built(project, kept or f"{work}/out", is_kept=bool(kept)) as result:
             contents = wheel.contents(project, result, work)

@@ -60,6 +60,21 @@ def test_the_search_for_compilers_and_externals_is_on_record():
     assert [name for name in searching if name not in downloading and unseen.search(MODULES[name])] == []
 
 
+def test_only_one_module_deletes_or_overwrites():
+    destroys = re.compile(
+        r"os\.(unlink|remove|replace|rename)\(|rmtree|shutil\.move|TemporaryDirectory|(?<!fd)open\(.*\"w"
+    )
+    # These write only a temporary file of `owned`, an archive in a scratch folder, or a fixed name in .buildpy/.
+    harmless = re.compile(r"open\((temporary|layout\.state\(|fileobj=)")
+    found = {
+        name
+        for name, text in MODULES.items()
+        for line in text.splitlines()
+        if destroys.search(line) and not harmless.search(line)
+    }
+    assert found == {"builddir/owned.py", "staleness/quick.py"}  # the quick check can import nothing
+
+
 def test_each_folder_of_tests_mirrors_a_package():
     folders = {path.parent.name for path in REPOSITORY.glob("tests/*/test_*.py")}
     assert folders - {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == {"long"}

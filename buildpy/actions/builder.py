@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from buildpy.builddir.install import InstallFolders
 from buildpy.errors import UserError
 from buildpy.graph.actions import NATIVE, AnyStep, Compile, Flags
 from buildpy.graph.model import Tool
@@ -17,7 +18,9 @@ class BuildSettings(Struct, frozen=True, kw_only=True):
 
     build_type: str
     build_type_was_asked: bool
-    flags: Mapping[str, Sequence[str]]  # by language, and "link"
+    flags: Mapping[str, Sequence[str]]  # as in the folder's settings
+    standards: Mapping[str, str]
+    install_folders: InstallFolders
     launchers: Mapping[str, Sequence[str]]
     memory: int
     is_for_wheel: bool

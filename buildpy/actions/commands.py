@@ -39,7 +39,9 @@ def add(
             cause = f"no target makes '{relative(path, paths.root)}', an input of '{target.name}'"
             raise UserError(cause, target.at, "check its path")
     inputs = [paths(job_file), *map(paths, target.inputs)]
-    inputs += [path for dep in reach(target.deps, lambda each: each.deps) for path in _made_by(dep, products, paths)]
+    # Another command has waited for its own deps. If this one reads their files, the watcher sees that.
+    deps = reach(target.deps, lambda each: () if each.job else each.deps)
+    inputs += [path for dep in deps for path in _made_by(dep, products, paths)]
     inputs += [path for path in map(paths, target.mentions) if path in builder.producer_of]
     # A program that it runs by its path loads shared libraries, whose edits do not relink that program.
     producer_of = [builder.producer_of[path] for path in inputs if path in builder.producer_of]

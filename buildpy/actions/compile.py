@@ -9,12 +9,14 @@ from hashlib import blake2b
 from itertools import filterfalse
 
 from msgspec import Struct
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from buildpy.actions import include_stubs, unity
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.precompiled import Precompiler
 from buildpy.actions.usage import Usage
+from buildpy.builddir import batches
 from buildpy.builddir.files import signature
 from buildpy.builddir.layout import plain_name, relative
 from buildpy.builddir.paths import Paths
@@ -27,9 +29,9 @@ from buildpy.plan.model import File, Target
 from buildpy.recipe.document import text_at
 from buildpy.recipe.keys import FileKeys
 from buildpy.settings.compilers import Compilers
-from buildpy.toolchains import standards
+from buildpy.staleness.watcher import step_name
+from buildpy.toolchains import common_flags, standards
 from buildpy.toolchains.base import PreparedCompile, Toolchain, is_plain_path
-from buildpy.toolchains.common_flags import refuse_reserved
 from buildpy.toolchains.file_kinds import ENDINGS
 from buildpy.toolchains.host.compiler import Host
 from buildpy.toolchains.languages import C
@@ -64,6 +66,7 @@ class Compiler:
         self._prepared: dict[tuple[bytes, int | None], PreparedCompile] = {}
         self._batcher, self._batch_flags = batcher, dict[Flags, Flags]()
         self._precompiler = Precompiler(builder, paths)
+        self._kept: dict[tuple[str, str], str] = {}  # the output that keeps files, by their folder and stem
         self._spelled: dict[str, str] = {}
         self._unusual: dict[str, Place] = {}  # spelled paths that a compiler or ninja may refuse
 
@@ -79,16 +82,19 @@ class Compiler:
             if config is None or file.language != language or file.archs is not archs:
                 language, archs, config = file.language, file.archs, self._config(common, target, file, usage)
             source = self._paths(file.path)
-            if size and '"' not in source:
+            # A profile is named for its object, which must then be the same in every build.
+            if size and '"' not in source and not config.prepared.is_profiled:
                 configs[config.prepared.flags] = config
                 alike.setdefault((config.prepared.flags, size), {})[source] = file
             else:
                 made[file.path] = self._alone(config, file, source, target, usage)
+        places = {file.path: place for place, file in enumerate(target.files)} if alike else {}
         for (flags, size), files in alike.items():
             alone = {
                 source: self._name(configs[flags].prepared, file.path, source, target) for source, file in files.items()
             }
-            for first, *others in self._batcher.divide(target, size, alone):
+            order = {source: places[file.path] for source, file in files.items()}
+            for first, *others in self._batcher.divide(target, size, alone, order):
                 if others:
                     new = self._batch(configs[flags], {each: files[each] for each in (first, *others)}, target, usage)
                 else:
@@ -120,7 +126,9 @@ class Compiler:
         """
         config = target.name.encode() if prepared.is_profiled else prepared.digest
         tag = blake2b(config + source.encode(errors="surrogateescape"), digest_size=6).hexdigest()
-        return f"{self._paths.out}obj/{plain_name(self._paths.below(path))}.{tag}.o"
+        stem = f"{self._paths.out}obj/{plain_name(self._paths.below(path))}.{tag}"
+        # The files that a compiler keeps are named for the source, so each compile gets a folder for them.
+        return f"{stem}/{os.path.basename(stem)}.o" if prepared.keeps_files else f"{stem}.o"
 
     def _alone(self, config: CompileConfig, file: File, source: str, target: Target, usage: Usage) -> Object:
         output = self._name(config.prepared, file.path, source, target)
@@ -128,15 +136,26 @@ class Compiler:
 
     def _batch(self, config: CompileConfig, files: Mapping[str, File], target: Target, usage: Usage) -> Object:
         paths, first = self._paths, next(iter(files.values()))
-        text = include_stubs.text(files, paths.state("unity/NAME"), paths)
+        text = include_stubs.batch_text(files, paths)
         stem = plain_name(os.path.splitext(os.path.basename(first.path))[0])[:60]
         name = f"{stem}+{len(files) - 1}-{blake2b(text, digest_size=4).hexdigest()}.{ENDINGS[first.language]}"
-        stub = paths.state(f"unity/{name}")
+        stub = paths.state(f"{include_stubs.BATCHES}/{name}")
         self._builder.files[paths.absolute(stub)] = text
         prepared, output = (
             config.prepared,
             self._name(config.prepared, f"{paths.layout.out}/_unity/{name}", stub, target),
         )
+        job = batches.Job(
+            sources=list(files),
+            stub=stub,
+            way_back=include_stubs.way_back(paths),
+            language=first.language,
+            compiler=config.tool.path,
+            command=[*config.tool.direct(paths), *prepared.flags.args],
+            batch_flags=include_stubs.batch_flags(config.tool, paths),
+        )
+        job_path = paths.layout.state(f"{include_stubs.BATCHES}/{step_name(output)}.json")
+        self._builder.files[job_path] = encode(job, enc_hook=str.__str__)
         parts = [self._action(config.tool, prepared, file, each, output, target, usage) for each, file in files.items()]
         if (own := prepared.flags) not in self._batch_flags:
             flags = self._batch_flags[own] = replace(own, rule=own.rule + BATCH, memory=own.memory * BATCH_MEMORY)
@@ -189,8 +208,20 @@ class Compiler:
         if not is_plain_path(source):
             tool.check_source(source, target.at)
             self._builder.special_characters.setdefault(tool.name, set()).update(special_characters(source))
+        if prepared.keeps_files:
+            self._claim_kept_files(prepared, source, output, target)
         size = (signature(file.path) or (0, 0))[1] if file.archs else 0
         return tool.compile(prepared.flags, source, output, target.name, usage.after, size)
+
+    def _claim_kept_files(self, prepared: PreparedCompile, source: str, output: str, target: Target) -> None:
+        """Refuse two compiles that would write, and read back, files of the same names in one folder."""
+        folder = common_flags.folder_for_kept_files(prepared.unit.user_flags) or os.path.dirname(output)
+        stem = os.path.splitext(os.path.basename(source))[0]
+        if self._kept.setdefault((os.path.normpath(folder), stem), output) != output:
+            cause = (
+                f"two compiles of a source named {stem} would keep their temporary files in {folder}, and mix them up"
+            )
+            raise UserError(cause, target.at, "leave out --keep-dir, and each keeps them beside its object")
 
     def _add(self, action: Compile) -> Artifact:
         return self._builder.add_compile(action).output
@@ -225,18 +256,27 @@ class Compiler:
         own, used, language = file.keys, usage.keys, file.language
         given = self._settings.flags.get(language, ())
         weak_flags: Sequence[str] = ()
-        flags: Sequence[str] = (*given, *used.flags_for(language), *own.flags_for(language))
+        for_type = self._flags_for_build_type(language)
+        flags: Sequence[str] = (*given, *for_type, *used.flags_for(language), *own.flags_for(language))
         if flags:
-            refuse_reserved(flags)
+            common_flags.refuse_reserved(flags)
         # As in CMake, a build type that was asked for wins over the -O2 that distributions put in CXXFLAGS.
         if given and self._settings.build_type_was_asked and not file.archs:
             weak_flags, flags = given, flags[len(given) :]
         default = (weak_flags and standards.named_in(weak_flags)) or tool.default_std
-        std = standards.choose(language == C.name, own.std, used.std + _own_minimum(target), default)
+        asked = self._settings.standards.get(language)
+        std = standards.choose(
+            language == C.name, (asked, *own.std) if asked else own.std, used.std + _own_minimum(target), default
+        )
         if std and (nearest := tool.standard_for(std)) != std:
             what = f"{tool.LANGUAGE.title} {tool.version} has no {std}, so its sources are compiled as {nearest}"
             self._builder.notes[what], std = None, nearest
         return replace(common, language=language, archs=file.archs, std=std, flags=flags, weak_flags=weak_flags)
+
+    def _flags_for_build_type(self, language: str) -> Sequence[str]:
+        """Those of CMAKE_CXX_FLAGS_RELEASE and its kin. As in CMake, asserts are on unless they turn them off."""
+        given = self._settings.flags.get(f"{language}_{self._settings.build_type}")
+        return () if given is None else ("-UNDEBUG", *given)
 
     def _spell(self, paths: Sequence[str], at: Place) -> tuple[str, ...]:
         known = self._spelled

@@ -12,7 +12,6 @@ from buildpy.actions.mixed_archs import MixedArchs
 from buildpy.binaries import dynamic_section
 from buildpy.builddir.layout import is_vendored, target_path
 from buildpy.builddir.paths import Paths
-from buildpy.errors import place_of
 from buildpy.gpu.arch import Arch, normalize
 from buildpy.graph.actions import Archive, Artifact, Interface, Symlink
 from buildpy.plan import products
@@ -92,7 +91,7 @@ class Linker:
             shared=shared,
             soname=soname,
             position_independent=all(each.file.keys.pic for each in contents.objects),
-            given_flags=self._given_flags(contents),
+            given_flags=self._given_flags(target, contents),
             flags=self._with_files(flags, own.inputs) if flags else flags,
             objects=objects,
             dep_libraries=line.args,
@@ -110,7 +109,7 @@ class Linker:
         paths = self._paths
         if vendored := [folder for folder in folders if is_vendored(folder, paths.root, paths.layout)]:
             folders = [*vendored, *folders, f"{paths.out}lib"]
-        if folders and (target.keys.install or self._installed_apart):
+        if folders and (target.keys.install or self._installed_apart or self._settings.install_folders.moved):
             folders += self._installed_run_paths(target, path, folders)
         if self._settings.is_for_wheel:
             folders = [*folders, f"{paths.layout.out}/lib{dynamic_section.PADDING}"]
@@ -119,21 +118,22 @@ class Linker:
     def _installed_run_paths(self, target: Target, path: str, folders: list[str]) -> list[str]:
         """The run paths for after an install.
 
-        A prefix mirrors the output folder, unless `to` moves a binary or a library.
+        A prefix mirrors the output folder, unless `to` or the user moves a binary or a library.
         """
-        out, to = self._paths.out, target.install.to
+        out, to, placed = self._paths.out, target.install.to, self._settings.install_folders
         apart = self._installed_apart
         wanted = [apart[dep] for dep in reach(target.deps, linked_deps) if dep in apart] if apart else []
-        if to:
+        if to or placed.moved:
             wanted += [folder.removeprefix(out) for folder in folders if not folder.startswith("/")]
-        start = to or os.path.dirname(path.removeprefix(out))
-        return [f"$ORIGIN/{os.path.relpath(f'/{folder}', f'/{start}')}" for folder in wanted]
+        start = placed(to or os.path.dirname(path.removeprefix(out)))
+        return [f"$ORIGIN/{os.path.relpath(f'/{placed(folder)}', f'/{start}')}" for folder in wanted]
 
-    def _given_flags(self, contents: TargetObjects) -> list[str]:
+    def _given_flags(self, target: Target, contents: TargetObjects) -> list[str]:
         """LDFLAGS, after CFLAGS and CXXFLAGS: sanitizers, coverage and -m32 bear on the link too."""
         given = self._settings.flags
         has_c = C.name in given and any(each.file.language == C.name for each in contents.objects)
-        return [*(given[C.name] if has_c else ()), *given.get(CXX.name, ()), *given.get("link", ())]
+        roles = (*([C.name] if has_c else ()), CXX.name, f"{CXX.name}_{self._settings.build_type}", "link")
+        return [flag for role in (*roles, f"link_{target.kind.product.name.lower()}") for flag in given.get(role, ())]
 
     def _with_files(self, flags: list[str], inputs: list[str]) -> list[str]:
         """Respell the files in link flags, such as a version script, which start from their recipe.
@@ -142,8 +142,7 @@ class Linker:
         """
 
         def spell(flag: str, name: str) -> str | None:
-            at = place_of(flag)
-            path = os.path.normpath(os.path.join(os.path.dirname(at.name) if at else self._paths.root, name))
+            path = link_flags.path_of(flag, name, self._paths.root)
             spelled = self._paths(path)
             if spelled not in self._builder.producer_of and not tracked.is_file(path):
                 return None

@@ -13,10 +13,11 @@ from buildpy.builddir.mixed_archs import Linked, LinkedObject, ObjectList, Part
 from buildpy.builddir.paths import Paths
 from buildpy.gpu.arch import Arch
 from buildpy.graph.actions import Artifact, CheckLink, Isolate
+from buildpy.plan import installing
 from buildpy.plan.model import Target, linked_deps, reach
 from buildpy.settings.compilers import Compilers
 
-ISOLATE_VERSION = 1  # raise this when binaries/isolate.py changes, so that every object is isolated again
+ISOLATE_VERSION = 2  # raise this when isolation changes, so that every object is isolated again
 
 
 class MixedArchs:
@@ -24,7 +25,10 @@ class MixedArchs:
         self._builder, self._compilers, self._paths = builder, compilers, paths
         self._mixed = _mixed(built)
         # A library is built once, so its objects are isolated if any of its users has mixed archs.
-        self._isolated = {*self._mixed, *reach([dep for each in self._mixed for dep in _linked(each)], linked_deps)}
+        self._in_mixed = {*self._mixed, *reach([dep for each in self._mixed for dep in _linked(each)], linked_deps)}
+        # What an installed library will be linked with is not known.
+        installed = [each for each in built if each.kind.is_library and installing.is_installed(each)]
+        self._isolated = self._in_mixed.union(reach(installed, linked_deps))
         self._lists: dict[Target, str] = {}
 
     def objects(self, target: Target, objects: list[Object]) -> list[Object]:
@@ -55,8 +59,18 @@ class MixedArchs:
     def _isolate(self, target: Target, compiled: Object) -> Object:
         path, folder = compiled.artifact.path, f"{self._paths.out}obj/"
         output = replace(compiled.artifact, path=f"{folder}_own/{path.removeprefix(folder)}")
-        registration = self._compilers.need_gpu(compiled.file.language).REGISTRATION
-        args = [relative(compiled.file.path, self._paths.root), registration]
+        tool, link = (
+            self._compilers.need_gpu(compiled.file.language),
+            "mixed" if target in self._in_mixed else "unknown",
+        )
+        args = [
+            relative(compiled.file.path, self._paths.root),
+            tool.REGISTRATION,
+            link,
+            " ".join(tool.WITHOUT_INLINING),
+        ]
+        # Targets share the step, and one with a mixed link must not lose its stricter form.
+        args = known.args if (known := self._builder.steps.get(output.path)) and "mixed" in known.args[2] else args
         self._builder.add(Isolate(output, [path], args, _report_of(output), self._stamp()), target.name)
         return Object(compiled.file, output)
 

@@ -5,15 +5,17 @@ from collections.abc import Container
 
 from msgspec.structs import replace
 
+from buildpy.actions import include_stubs
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.builddir.paths import Paths
-from buildpy.graph.actions import BATCH, BATCH_LOG, NATIVE, Embed, Link, Rule, ToolchainStep
+from buildpy.graph.actions import BATCH, BATCH_LOG, NATIVE, WATCH, Embed, Link, Rule, ToolchainStep
 from buildpy.graph.model import Tool
-from buildpy.ninja import program
+from buildpy.ninja import program, quoting
 from buildpy.own_paths import PACKAGE, own_command
 from buildpy.settings.compilers import Compilers
 from buildpy.staleness import scripts
 from buildpy.toolchains import caches
+from buildpy.toolchains.base import Toolchain
 from buildpy.toolchains.languages import CXX
 
 _NEED_CXX = (Link, Embed, ToolchainStep)
@@ -36,8 +38,12 @@ def describe(
     """
     used = {flags.rule: flags.language for flags in {each.flags for each in builder.compiles.values()}}
     used |= {step.rule: step.language for step in builder.steps.values() if isinstance(step, ToolchainStep)}
+    # A batch that fails falls back on the plain rule, and on the linker.
+    batched = {name.removesuffix(BATCH): language for name, language in used.items() if name.endswith(BATCH)}
+    used |= batched
     languages = set(used.values())
     linked = {step.output.owner in natives for step in builder.steps.values() if isinstance(step, _NEED_CXX)}
+    linked |= {language.startswith(NATIVE) for language in batched.values()}
     languages |= {NATIVE + CXX.name if is_native else CXX.name for is_native in linked}
     rules: dict[str, Rule] = {}
     variables = {"ar": ["ar"]}  # a host compiler names its own
@@ -45,11 +51,11 @@ def describe(
         tool, launcher = compilers.need(language), settings.launchers.get(language.removeprefix(NATIVE), ())
         odd = builder.special_characters.get(language, ())
         own = tool.rules(launcher)
-        own |= {name + BATCH: _for_batches(rule) for name, rule in own.items() if name + BATCH in used}
+        own |= {name + BATCH: _for_batches(own[name], tool, paths) for name in batched.keys() & own}
         rules |= {name: tool.rule_for_paths(rule, odd) for name, rule in own.items() if name in used}
         variables |= tool.variables(launcher, paths)
         read = {*tool.VARIABLES, *(name for path in tool.files for name in scripts.variables_of(path))}
-        builder.tools[language] = Tool(tuple(map(paths, tool.files)), tuple(sorted(read)))
+        builder.tools[language] = Tool(tuple(map(paths, tool.files)), tuple(sorted(read)), tuple(tool.direct(paths)))
         if caches.caches_in([*launcher, tool.path]):
             builder.files |= caches.support_files(paths, language, tool.files, sorted(read))
         builder.files |= tool.support_files(paths)
@@ -58,8 +64,11 @@ def describe(
     return rules, variables
 
 
-def _for_batches(rule: Rule) -> Rule:
-    """The rule for a unity batch. It saves the compiler's errors, which show what sources to split off."""
-    log = f"$out{BATCH_LOG}"
-    ending = f"status=$$?; cat {log}; if [ $$status = 0 ]; then rm {log}; else $buildpy _batch_failed $out; fi"
-    return replace(rule, command=f"{{ {rule.command} ; }} > {log} 2>&1; {ending}; (exit $$status)")
+def _for_batches(rule: Rule, tool: Toolchain, paths: Paths) -> Rule:
+    """The rule for a unity batch. It is checked first, and its errors are saved, as they show what to split off."""
+    log, job = f"$out{BATCH_LOG}", paths.state(f"{include_stubs.BATCHES}/$step.json")
+    command = rule.command.replace("$flags", f"$flags {quoting.command(include_stubs.batch_flags(tool, paths))}")
+    attempt = f"{{ $buildpy _check_batch {job} $out {WATCH}&& {command} ; }} > {log} 2>&1"
+    return replace(
+        rule, command=f"if {attempt}; then cat {log} && rm {log}; else $buildpy _batch_failed $out {WATCH}; fi"
+    )

@@ -8,7 +8,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import cached_property
 
 from msgspec import Struct
@@ -24,6 +24,8 @@ from buildpy.plan.model import Target
 from buildpy.recipe.keys import FileKeys
 from buildpy.recipe.listing import Listing
 from buildpy.staleness import facts
+from buildpy.toolchains.languages import C
+from buildpy.unity import text
 
 AUTO_SIZE = -1  # the batch size for `unity: true`, which buildpy chooses
 # The range of that size. Twelve sources in one compile already save eleven twelfths of what can be saved.
@@ -33,6 +35,7 @@ REJOIN_BATCH_AFTER_NS = 24 * 3600 * 10**9  # after a source's last edit
 MAX_SHARED_SECONDS = 10  # the most seconds of a compile that are assumed to go on shared headers
 MIN_EXTRA_SECONDS = 5  # seconds that a batch may always take beyond reading those headers
 HEAVY_FACTOR = 4  # a compile this many times longer than reading the headers stays alone, as it would gain little
+_PLAIN, _HAS_MAIN, _RUNS_AT_START, _SORTED_BY_LINKER = range(4)  # each asks more of a batch than the last
 
 
 class Cost(Struct, frozen=True):
@@ -77,10 +80,24 @@ def pack(costs: Mapping[str, Cost], limits: Limits) -> list[list[str]]:
     return made
 
 
+def _in_order(members: Sequence[str], order: Mapping[str, int], starters: Container[str]) -> list[list[str]]:
+    """Cut a batch so that the code before main runs in the link's order: none of it may pass another object."""
+    parts: list[list[str]] = []
+    for source in members:
+        if not parts or (source in starters and order[source] != order[parts[-1][0]] + len(parts[-1])):
+            parts.append([])
+        parts[-1].append(source)
+    return parts
+
+
 class Batcher:
-    def __init__(self, paths: Paths, listing: Listing, asked: bool | None, memory: int, sources: int) -> None:
-        """`asked` is --unity or --no-unity, if either was given. `sources` is the number in the whole project."""
-        self._paths, self._listing, self._asked, self._memory, self._sources = paths, listing, asked, memory, sources
+    def __init__(
+        self, paths: Paths, listing: Listing, asked: bool | None, memory: int, built: Sequence[Target]
+    ) -> None:
+        """`asked` is --unity or --no-unity, if either was given."""
+        self._paths, self._listing, self._asked, self._memory = paths, listing, asked, memory
+        self._sources = sum(len(each.files) for each in built)
+        self._made_later = {path for each in built if each.job or each.keys.render for path in each.outputs}
         self._cores = len(os.sched_getaffinity(0))
 
     def size(self, keys: FileKeys) -> int:
@@ -90,35 +107,45 @@ class Batcher:
             return 0
         return AUTO_SIZE if stated is None or stated is True else int(stated)
 
-    def divide(self, target: Target, size: int, objects: Mapping[str, str]) -> list[list[str]]:
-        """Split sources with equal flags into batches. `objects` maps each to the object that it would make alone."""
+    def divide(
+        self, target: Target, size: int, objects: Mapping[str, str], order: Mapping[str, int]
+    ) -> list[list[str]]:
+        """Split sources with equal flags into batches.
+
+        `objects` maps each to the object that it would make alone, and `order` to that object's place in the link.
+        """
         if len(objects) == 1:  # a target may have thousands of such groups
             return [list(objects)]
         known, paths = self._known, self._paths
         stored = known.groups.setdefault(f"{target.name} {size}", [])
         placed = {source for batch in stored for source in batch}
         new = {source: self._cost(each) for source, each in objects.items() if source not in placed}
-        # Keep a library's main() out of batches: a program with its own main must be able to leave that object out.
-        for source in [each for each in new if target.kind.product is Product.ARCHIVE and self._has_main(each)]:
-            stored.append([source])
-            del new[source]
+        # A link takes from an archive only the objects that it needs, so it must be able to leave these out.
+        may_be_left = target.kind.product is Product.ARCHIVE and not target.keys.whole_archive
+        is_c = target.files[next(iter(order.values()))].language == C.name
+        roles = {source: self._role(source, is_c) for source in objects}
+        apart = {source for source, role in roles.items() if role >= (_HAS_MAIN if may_be_left else _SORTED_BY_LINKER)}
+        new = {source: cost for source, cost in new.items() if source not in apart}
         if new:
             stored += pack(new, self._limits(size, is_timed=all(each.seconds for each in new.values())))
-        edited, made = objects.keys() & known.edited, []
+        apart |= objects.keys() & known.edited
+        made = []
         for batch in stored:
-            members = [source for source in batch if source in objects and source not in edited]
-            made += [members] if members else []
+            members = sorted(
+                (source for source in batch if source in objects and source not in apart), key=order.__getitem__
+            )
+            made += _in_order(members, order, {source for source in members if roles[source] == _RUNS_AT_START})
             for source in members if len(members) > 1 else ():
                 if not is_inside(path := paths.absolute(source), paths.layout.out):  # nobody edits a generated file
                     self._listing.watch(path)
                     if source not in known.texts:
                         known.texts[source] = signature(path), facts.digest(path)
-        return made + [[source] for source in sorted(edited)]
+        return made + [[source] for source in sorted(apart)]
 
     def why_alone(self, source: str) -> str:
         if source in self._known.edited:
             return "has left its batch, as it is being edited"
-        return "is in no batch: it is heavy, new, a library's main or alone with its flags; or it clashed"
+        return "is in no batch: it is heavy, new or alone with its flags; the link needs its own object; or it clashed"
 
     def to_write(self) -> dict[str, bytes]:
         is_used = "_known" in self.__dict__
@@ -154,9 +181,17 @@ class Batcher:
     def _seconds(self) -> float:
         return sum(each.seconds for each in self._costs.values())
 
-    def _has_main(self, source: str) -> bool:
-        path = self._paths.absolute(source)
-        return os.path.isfile(path) and bool(re.search(rb"\bint\s+main\s*\(", files.read(path)))
+    def _role(self, source: str, is_c: bool) -> int:
+        """What a source's object means to a link, besides the symbols that others use."""
+        path, roles = self._paths.absolute(source), self._known.roles
+        if path in self._made_later:
+            return _RUNS_AT_START  # a command may write anything into it
+        if source not in roles or roles[source][0] != signature(path):
+            then, code = signature(path), files.read(path).decode("latin-1")
+            role = _HAS_MAIN if re.search(r"\bint\s+main\s*\(", code) else _PLAIN
+            role = _RUNS_AT_START if text.runs_at_start(code, is_c=is_c) else role
+            roles[source] = then, _SORTED_BY_LINKER if text.depends_on_the_link(code) else role
+        return roles[source][1]
 
     def _cost(self, output: str) -> Cost:
         return self._costs.get(history.family(output), Cost())

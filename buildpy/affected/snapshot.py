@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections import defaultdict
 
 import msgspec
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 
 from buildpy.actions import embed
 from buildpy.affected.since import Since
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.layout import Layout, is_inside
 from buildpy.builddir.settings import Settings
 from buildpy.configuring.pipeline import open_stages
@@ -37,8 +36,8 @@ class Snapshot:
         self.generated = {
             path.removeprefix(prefix): data.replace(os.fsencode(prefix), b"") for path, data in made.items()
         }
-        runs_of = defaultdict(list)
-        for run in run_list.collect(project, graph, paths):
+        self.runs, runs_of = run_list.collect(project, graph, paths), defaultdict(list)
+        for run in self.runs:
             runs_of[run.target].append(run)
         self.recipes: dict[str, str] = {}  # by target: a text of all that decides how it is built and run
         for target in project.built:
@@ -58,8 +57,7 @@ class Snapshot:
 
 def of_revision(since: Since, layout: Layout, settings: Settings) -> Snapshot:
     """Plan an earlier revision with today's settings, in a temporary copy that is laid out as the checkout is."""
-    with tempfile.TemporaryDirectory(prefix="buildpy-") as folder:
-        work = os.path.realpath(folder)
+    with owned.scratch() as work:
         since.export(work)
         copy = Layout(work + layout.ninja_dir, work + layout.out)
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping, Sequence
 
 from buildpy.affected import snapshot
 from buildpy.affected.change import Change
@@ -9,6 +10,7 @@ from buildpy.affected.recorded import Recorded
 from buildpy.affected.since import Since
 from buildpy.builddir import lock
 from buildpy.builddir.folder import Folder
+from buildpy.builddir.runs import Run
 from buildpy.configuring.pipeline import open_stages
 from buildpy.errors import UserError, describe, some
 from buildpy.plan.model import Target
@@ -42,6 +44,7 @@ def affected(folder: Folder, revision: str) -> list[str]:
         }
     change = Change(planned, paths, changed, since.top)
     recorded = Recorded(folder, change.is_changed, since.added_or_deleted)
+    earlier = _run_before(now.runs, {target.name: target for target in built})
     reached: set[Target] = set()
     spreading: set[Target] = set()  # targets whose users are affected too
     while True:  # a command may read another's output without listing it as a dep, so go on until nothing is added
@@ -50,7 +53,7 @@ def affected(folder: Folder, revision: str) -> list[str]:
             own = target not in reached and (
                 target.name in redefined or change.touches(target, recorded.why_affected(target.name))
             )
-            through = any(dep in spreading for dep in target.deps)
+            through = any(dep in spreading for dep in (*target.deps, *earlier.get(target.name, ())))
             if own or through:
                 reached.add(target)
                 change.paths.update(map(paths.absolute, planned.lowered.graph.nodes[target.name].products))
@@ -63,3 +66,11 @@ def affected(folder: Folder, revision: str) -> list[str]:
             for doubt, counted in change.doubts.items():
                 print(describe("note", f"{doubt}, so these count: {some(counted)}"), file=sys.stderr)
             return [name for name in planned.project.targets if name in names]
+
+
+def _run_before(runs: Sequence[Run], targets: Mapping[str, Target]) -> dict[str, set[Target]]:
+    """For each test, those that it comes `after`. It may read what they leave."""
+    owners, found = {run.name: targets[run.target] for run in runs}, dict[str, set[Target]]()
+    for run in runs:
+        found.setdefault(run.target, set()).update(map(owners.__getitem__, run.after))
+    return found

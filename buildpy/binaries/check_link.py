@@ -1,12 +1,12 @@
 """Refuses a mixed-arch link in which one symbol would lead to the kernels of two objects with different archs."""
 
-import subprocess
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import combinations
 
 from buildpy.binaries import elf
+from buildpy.binaries.demangle import readable
 from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import Launchers, Linked, LinkedObject, ObjectList, Part
 from buildpy.errors import Problems, UserError
@@ -59,6 +59,10 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
             "give both sources the same archs; or make the class or variable differ between them, "
             "with a template argument or an unnamed namespace"
         )
+        yield name, [first, second], cause, hint
+    for name, first, second in _pairs({each: each.launchers.statics for each in members}):
+        cause = f"{{}} is used where a kernel is set up, and {first} and {second} would share it, but not the kernel"
+        hint = "give both the same archs; or make it a static inside that function, with no forced inlining"
         yield name, [first, second], cause, hint
 
 
@@ -116,6 +120,5 @@ def _taken(members: list[_Member]) -> set[_Member]:
 
 
 def _readable(name: str) -> str:
-    # c++filt comes with the linker.
-    shown = subprocess.run(["c++filt", "--", name], capture_output=True, errors="replace").stdout.strip() or name
+    shown = readable(name)
     return f"'{shown}'" if len(shown) <= 600 else f"'{shown[:600]}...'"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 MAGIC = b"\x7fELF\x02\x01"
 X86_64, AARCH64 = 62, 183  # machines
 SYMTAB, RELA, GROUP, SYMTAB_SHNDX = 2, 4, 17, 18  # types of section
-ALLOCATED, EXECUTABLE, MERGED = 0x2, 0x4, 0x10  # flags of a section
+WRITABLE, ALLOCATED, EXECUTABLE, MERGED = 0x1, 0x2, 0x4, 0x10  # flags of a section
 LOCAL, WEAK = 0, 2  # bindings of a symbol
 OBJECT, FUNCTION, SECTION, THREAD_LOCAL = 1, 2, 3, 6  # types of symbol
 HIDDEN = 2

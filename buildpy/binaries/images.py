@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from buildpy.builddir import files
 from buildpy.gpu.arch import Arch, Nvidia
@@ -14,7 +15,9 @@ _AMD_ARCH = rb"(gfx[0-9a-f]+(?:(?:-[0-9])?-generic)?(?::(?:xnack|sramecc)[+-])*)
 _HIP_BUNDLE = re.compile(rb"hip(?:v4)?-amdgcn-amd-amdhsa-+" + _AMD_ARCH)
 # With rdc, clang's new offload driver leaves a container for each arch. Its strings follow a short header.
 _HIP_CONTAINER = re.compile(rb"\x10\xff\x10\xad.{0,400}?\0" + _AMD_ARCH + rb"\0", re.S)
-UNREADABLE, UNREADABLE_HINT = "with CUDA code could not be read", "install the cuobjdump of the same toolkit"
+_COMPRESSED = re.compile(rb"CCOB([\x01-\x0f])\0([\0\x01])\0")  # with its version, and zlib or zstd
+_HEADER_SIZES, _LIST_SIZE = {1: 20, 2: 24, 3: 32}, 1 << 16
+UNREADABLE_HINT = "for CUDA, install the cuobjdump of the same toolkit; for HIP, leave out --offload-compress"
 # these can change the archs without the plan knowing
 HIDDEN_FLAGS = "NVCC_APPEND_FLAGS, a launcher, or a compiler's wrapper"
 
@@ -40,10 +43,16 @@ class Reader:
         places += (f"{entry}/nvidia/cu13/bin" for entry in sys.path)
         self._cuobjdump = shutil.which("cuobjdump", path=os.pathsep.join(places))
 
-    def read(self, path: str, expected: Iterable[Arch]) -> set[str] | None:
+    def read(self, path: str, expected: Collection[Arch]) -> set[str] | None:
         """The names of a binary's images, or None if no tool can list them."""
-        data = files.read(path)
-        names = {found.decode() for form in (_HIP_BUNDLE, _HIP_CONTAINER) for found in form.findall(data)}
+        data, planned = files.read(path), names_of(expected)
+        try:
+            texts = [data, *_unpacked_starts(data)]
+        except ValueError:
+            return None
+        names = {
+            found.decode() for text in texts for form in (_HIP_BUNDLE, _HIP_CONTAINER) for found in form.findall(text)
+        }
         if any(isinstance(arch, Nvidia) for arch in expected):
             if not self._cuobjdump:
                 return None
@@ -53,5 +62,26 @@ class Reader:
                 return None
             found = re.findall(r"^Fatbin (elf|ptx|nvvm) code:\n=+\narch = sm_(\d+a?)", listed, re.M)
             # Code for link-time optimization, nvvm, stands for the machine code that it will become.
-            names |= {f"{'compute' if kind == 'ptx' else 'sm'}_{code}" for kind, code in found}
+            for kind, code in found:
+                is_ptx = kind == "ptx" or (
+                    kind == "nvvm" and {f"sm_{code}", f"compute_{code}"} & planned == {f"compute_{code}"}
+                )
+                names.add(f"{'compute' if is_ptx else 'sm'}_{code}")
         return names
+
+
+def _unpacked_starts(data: bytes) -> Iterator[bytes]:
+    """The start of each compressed bundle, which lists its archs. Raises ValueError for one that cannot be read."""
+    for found in _COMPRESSED.finditer(data):
+        import zstandard
+
+        if (header := _HEADER_SIZES.get(found[1][0])) is None:
+            raise ValueError("a later version of the format")
+        packed = data[found.start() + header : found.start() + header + (1 << 20)]
+        try:
+            if found[2] == b"\0":
+                yield zlib.decompressobj().decompress(packed, _LIST_SIZE)
+            else:
+                yield zstandard.ZstdDecompressor().stream_reader(packed).read(_LIST_SIZE)
+        except (zlib.error, zstandard.ZstdError) as error:
+            raise ValueError(error) from None

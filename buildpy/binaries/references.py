@@ -23,6 +23,7 @@ _WITH_CONSTANT = b"\x69\x6b\x80\x81\x83\xc6\xc7\xf6\xf7"
 # The opcodes before a four-byte distance: call, jump, conditional jump and lea. And those before a one-byte distance.
 _FAR = re.compile(rb"(?=(?:[\xe8\xe9]|\x0f[\x80-\x8f]|\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d])(....))", re.S)
 _NEAR = re.compile(rb"(?=[\xeb\x70-\x7f](.))", re.S)
+_CALLS, _ARM_CALLS = b"\xe8\xe9", (282, 283)  # the opcodes of call and jump; the relocations of B and BL
 _TAKES_LIST = "__asan_register_globals"
 
 
@@ -45,6 +46,7 @@ class References:
             cuts[section].add(offset)
         self._cuts = {section: sorted(offsets) for section, offsets in cuts.items()}
         self.uses: dict[Part, set[Part]] = defaultdict(set)
+        self.addresses: dict[Part, set[Part]] = defaultdict(set)  # of those uses, the ones that are not calls
         self.callers: dict[int, set[Part]] = defaultdict(set)  # of each undefined symbol
         for table in self.tables:
             self._read(table)
@@ -92,7 +94,9 @@ class References:
                 # Data that points into the middle of a function is that function's own table of jumps.
                 functions = self._functions.get(symbol.section)
                 if is_code or not functions or target in functions:
-                    self.uses[user].add(self.part_at(symbol.section, target))
+                    self.uses[user].add(used := self.part_at(symbol.section, target))
+                    if not (code[offset - 1] in _CALLS if code else kind in _ARM_CALLS):
+                        self.addresses[user].add(used)
 
     def _branches(self, section: int, functions: dict[int, Symbol]) -> Iterator[tuple[int, int]]:
         """Calls within a section have no relocation. Any bytes that would lead to a function's start count as one."""

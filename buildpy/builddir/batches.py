@@ -15,6 +15,7 @@ class Batches(Stored, kw_only=True):
     groups: dict[str, list[list[str]]] = {}
     texts: dict[str, tuple[Signature, str]] = {}  # each source's signature and digest when it joined its batch
     edited: list[str] = []  # sources that have changed since then, and so are compiled alone
+    roles: dict[str, tuple[Signature, int]] = {}  # what each source's text meant to the link when it was last read
 
     def split(self, parts: Sequence[Sequence[str]]) -> None:
         """Split every batch that holds all the sources of `parts` into those parts, and the rest."""
@@ -29,6 +30,25 @@ class Batches(Stored, kw_only=True):
         for name, earlier in before.groups.items():
             for batch in (each for each in earlier if not set(each).isdisjoint(sources)):
                 self.groups[name] = [*(each for each in self.groups[name] if each[0] not in batch), batch]
+
+
+class Job(Stored, kw_only=True):
+    """What the check of one batch needs."""
+
+    sources: list[str]
+    stub: str  # includes them, one on each line
+    way_back: str  # what stands before their paths when the stub has included them
+    language: str
+    compiler: str
+    command: list[str]  # that compiles one of them, with no launcher, source or output. It may start with variables.
+    batch_flags: list[str]
+
+
+class Parts(Stored, kw_only=True):
+    """What the check leaves when it fails: the groups of sources that can share a compile, and why."""
+
+    parts: list[list[str]]
+    reason: str
 
 
 def load(layout: Layout) -> Batches:

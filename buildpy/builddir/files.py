@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TypeVar
 
 import msgspec
 
+from buildpy.builddir import owned
 from buildpy.errors import UserError
 
 T = TypeVar("T")
@@ -44,20 +45,15 @@ def write_lines(path: str, lines: Sequence[str]) -> None:
 
 
 def write_parts(path: str, parts: Iterable[bytes], *, if_changed: bool = False, time: int | None = None) -> None:
-    folder, name = os.path.split(path)
-    os.makedirs(folder or ".", exist_ok=True)
-    temporary = os.path.join(folder, f".{name[:200]}.tmp")  # a fixed name, so that the next run replaces a leftover
     try:
-        with open(temporary, "wb", buffering=1 << 18) as file:
-            file.writelines(parts)
-        if time is not None:
-            os.utime(temporary, ns=(time, time))
-        if if_changed and _are_equal(temporary, path):
-            remove(temporary)
-        else:
-            os.replace(temporary, path)
+        with owned.replacing(path) as temporary:
+            with open(temporary, "wb", buffering=1 << 18) as file:
+                file.writelines(parts)
+            if time is not None:
+                os.utime(temporary, ns=(time, time))
+            if if_changed and _are_equal(temporary, path):
+                owned.remove(temporary)
     except OSError as error:
-        remove(temporary)
         raise OSError(error.errno, error.strerror, path) from None
 
 
@@ -71,11 +67,6 @@ def _are_equal(first: str, second: str) -> bool:
 def write_if_changed(path: str, data: bytes) -> None:
     if not (os.path.isfile(path) and os.path.getsize(path) == len(data) and read(path) == data):
         write(path, data)
-
-
-def remove(path: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(path)
 
 
 def save(path: str, value: object) -> None:

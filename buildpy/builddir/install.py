@@ -1,19 +1,48 @@
 """install.json: the files that `buildpy install` copies, and the flags that the installed packages give their users."""
 
+import os
 from functools import cached_property
 
 from msgspec import Struct, field
 
 from buildpy.builddir.files import Stored
+from buildpy.builddir.layout import is_inside
+from buildpy.builddir.settings import Settings
+from buildpy.errors import UserError
 from buildpy.kinds import KINDS, Kind
 
 NAME = "install.json"
+PREFIX = "\0"
 
 
 class File(Struct, frozen=True, omit_defaults=True, gc=False):
     destination: str  # from the prefix
     source: str = ""  # absolute, or from the output folder
     link: str = ""  # what it points to, if it is a symbolic link
+
+
+class InstallFolders(Struct, frozen=True):
+    """Call it with a usual path from the prefix, such as lib/libm.a, for the one that the user has asked for."""
+
+    moved: dict[str, str] = {}  # by the usual folder. One that lies outside the prefix is absolute.
+
+    @staticmethod
+    def of(settings: Settings) -> "InstallFolders":
+        prefix = settings.prefix.rstrip("/")
+        asked = {} if settings.is_for_wheel else settings.install_folders
+        moved = {usual: "." if to == prefix else to.removeprefix(f"{prefix}/") for usual, to in asked.items()}
+        return InstallFolders({usual: to for usual, to in moved.items() if to not in ("", usual)})
+
+    def __call__(self, path: str) -> str:
+        usual = max((each for each in self.moved if is_inside(path, each)), key=len, default=None)
+        if usual is None:
+            return path
+        if self.moved[usual].startswith("/"):
+            cause = f"{usual}/ would be installed as {self.moved[usual]}, which lies outside the prefix"
+            raise UserError(cause, hint="give configure a --prefix that holds it, or name the folder from the prefix")
+        # The variable for documents names the project's own folder, which a usual path has after share/doc.
+        below = path[len(usual) :].split("/")[2 if usual == "share/doc" else 1 :]
+        return os.path.normpath("/".join([self.moved[usual], *below]))
 
 
 class Usage(Struct, omit_defaults=True, gc=False):
@@ -41,7 +70,8 @@ class Part(Struct, omit_defaults=True, gc=False):
     deps: tuple[str, ...] = ()
     public_deps: tuple[str, ...] = ()
     usage: Usage | None = None
-    link_flags: tuple[str, ...] = ()
+    link_flags: tuple[str, ...] = ()  # PREFIX starts the path of a file that is installed for them
+    device_link_flags: tuple[str, ...] = ()
     link: tuple[str, ...] = ()  # libraries: -l flags, and paths as in Usage
     whole_archive: bool = False
     headers_to: str = "include"  # where the headers below `header_dirs` are installed
@@ -81,6 +111,7 @@ class Module(Struct, gc=False):
 
 class Install(Stored, kw_only=True, dict=True):
     parts: dict[str, Part] = {}  # each after its deps
+    folders: InstallFolders = InstallFolders()  # the parts' paths have been through it
     versions: dict[str, str] = {}  # by project
     packages: dict[str, Package] = {}  # by project, if it has a `package` key
     # Toolkit folders that may differ on a user's machine, by their keys in toolchains/installed_packages.py.

@@ -1,17 +1,17 @@
 """made.json: the files that buildpy made in the output folder, so that it deletes those and no others."""
 
 import os
-import shutil
+from collections.abc import Iterable
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.files import Stored
-from buildpy.builddir.layout import Layout, is_inside
+from buildpy.builddir.layout import Layout
 
 NAME = "made.json"
 
 
 class Made(Stored, kw_only=True):
-    """Paths start at the output folder. Object files are not listed, as `clean` deletes all of obj/."""
+    """Paths start at the output folder. Object files are not listed, as the check's records have them."""
 
     built: list[str] = []  # by ninja
     configured: list[str] = []
@@ -21,16 +21,8 @@ def load(layout: Layout) -> Made:
     return files.load_cache(layout.state(NAME), Made) or Made()
 
 
-def remove(layout: Layout, names: set[str]) -> None:
+def remove(layout: Layout, names: Iterable[str]) -> None:
     """Delete these files. Folders, and paths that lead out of the output folder, are left."""
-    for name in names:
-        path = os.path.normpath(os.path.join(layout.out, name))
-        if is_inside(os.path.realpath(os.path.dirname(path)), os.path.realpath(layout.out)) and not (
-            os.path.isdir(path) and not os.path.islink(path)
-        ):
-            files.remove(path)
-
-
-def clean(layout: Layout) -> None:
-    remove(layout, set(load(layout).built))
-    shutil.rmtree(f"{layout.out}/obj", ignore_errors=True)
+    for path in (os.path.normpath(os.path.join(layout.out, name)) for name in names):
+        if (os.path.isfile(path) or os.path.islink(path)) and owned.is_ours(path):
+            owned.remove(path)

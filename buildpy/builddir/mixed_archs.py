@@ -15,6 +15,7 @@ class Launchers(Stored, kw_only=True):
     functions: dict[str, bool] = {}  # isolation has given the object its own copy of these
     kernels: dict[str, bool] = {}  # the functions that are kernels
     data: dict[str, bool] = {}  # such as vtables. These stay shared.
+    statics: dict[str, bool] = {}  # variables that stay shared too, though they may hold a kernel's state
 
 
 class LinkedObject(Struct, array_like=True):

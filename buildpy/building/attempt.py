@@ -64,7 +64,7 @@ def _keep_within_budget(
 ) -> None:
     last, pause = time.monotonic(), FAST_POLL
     while ninja.poll() is None and not outcome.interrupted:
-        relay.pump(max(last + pause - time.monotonic(), 0))
+        relay.pump(max(last + pause - time.monotonic(), 0.001))
         now = time.monotonic()
         if now < last + pause:
             continue

@@ -4,10 +4,10 @@ import os
 import re
 import stat
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from buildpy.builddir import owned
 from buildpy.errors import describe
 
 MAX_TOKENS = 4096  # what the smallest pipe holds
@@ -75,7 +75,7 @@ def parent() -> Parent | None:
 @contextmanager
 def serve(jobs: int) -> Iterator[Jobserver]:
     # Not in the build folder, whose path may hold a space, which MAKEFLAGS cannot.
-    with tempfile.TemporaryDirectory(prefix="buildpy-") as folder:
+    with owned.scratch() as folder:
         path = f"{folder}/jobs"
         os.mkfifo(path)
         handle = os.open(path, os.O_RDWR | os.O_NONBLOCK)

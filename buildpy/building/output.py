@@ -5,6 +5,8 @@ import re
 import select
 import sys
 import termios
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
 _ESCAPES = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
@@ -17,6 +19,7 @@ _OUT_OF_MEMORY = re.compile(
     re.M,
 ).search
 _MAX_KEPT = 16 << 20
+_MAX_WAITING = 64  # pieces of output, each of at most 64 kB
 
 
 class OutputRelay:
@@ -36,9 +39,19 @@ class OutputRelay:
             self._outlet, self.inlet = os.pipe()
         self._kept = bytearray()  # from the first failure on
         self._tail = b""
+        # A thread writes, as the reader may pause, and the caller must go on watching memory meanwhile.
+        self._writer, self._waiting = ThreadPoolExecutor(1), deque[Future[None]]()
 
     def pump(self, seconds: float) -> bool:
-        """Pass on the output that arrives within that time. Returns whether there was any."""
+        """Pass on the output that arrives within that time. Returns whether there may be more.
+
+        With no time, it waits for the reader if need be.
+        """
+        while self._waiting and self._waiting[0].done():
+            self._waiting.popleft().result()
+        if len(self._waiting) >= _MAX_WAITING:  # ninja must wait too
+            wait([self._waiting[0]], seconds or None)
+            return True
         if not select.select([self._outlet], [], [], seconds)[0]:
             return False
         data = _ANNOUNCEMENT.sub(b"", os.read(self._outlet, 1 << 16))
@@ -47,14 +60,15 @@ class OutputRelay:
         elif b"FAILED: " in self._tail + data:
             self._kept += self._tail + data
         self._tail = (self._tail + data)[-16:]
-        with suppress(BlockingIOError):
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
+        self._waiting.append(self._writer.submit(_show, data))
         return True
 
     def close(self) -> None:
         os.close(self._outlet)
         os.close(self.inlet)
+        self._writer.shutdown()
+        for written in self._waiting:
+            written.result()
 
     def failures(self) -> dict[str, bool]:
         """Whether each failed step ran out of memory, by its output.
@@ -66,3 +80,9 @@ class OutputRelay:
             output: code == "137" or bool(_OUT_OF_MEMORY(said)) or not (code or said)
             for code, output, said in _FAILED.findall(text)
         }
+
+
+def _show(data: bytes) -> None:
+    with suppress(BlockingIOError):
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()

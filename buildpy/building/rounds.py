@@ -37,13 +37,13 @@ class Rounds:
                 break
             suspects = set()
             for batch in failed:
-                say("note", f"{short_names(batch.members)} do not compile as one file; trying them apart")
+                say("note", f"{short_names(batch.members)} cannot be compiled as one file; trying them apart")
                 suspects |= {(source, *batch.flags.args) for source in splitter.split_failed(batch)}
             if status := self._ninja.regenerate():
                 return status
             compiles = self._folder.graph().compiles
             alone = [path for path, each in compiles.items() if (each.source, *each.flags.args) in suspects]
-            status = self._round(alone, [*self._args, KEEP_GOING])
+            status = self._round(alone, [*self._args, KEEP_GOING]) if alone else 0
             if status and keeps_going:
                 broken |= {each.source for each in self._failures()}
             if not status or (keeps_going and self._failed):

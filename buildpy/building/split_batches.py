@@ -1,4 +1,4 @@
-"""Splits the unity batches that do not compile, or that take too much time or memory."""
+"""Splits the unity batches that cannot be compiled as one file, or that take too much time or memory."""
 
 import os
 import re
@@ -7,33 +7,35 @@ from collections.abc import Iterable, Sequence
 from buildpy.builddir import batches, files, history
 from buildpy.builddir.paths import Paths
 from buildpy.errors import some
-from buildpy.graph.actions import BATCH_LOG, Compile
+from buildpy.graph.actions import BATCH_LOG, BATCH_PARTS, Compile
 from buildpy.graph.model import Graph
 
 LONG = 30  # seconds. A shorter batch is never split for its time.
-_DIAGNOSTIC = re.compile(r"(?:([^/\s]*)\([0-9]+\))?: (?:fatal |catastrophic )?(error|warning|note)\b").search
+_DIAGNOSTIC = re.compile(r": (?:fatal |catastrophic )?(error|warning|note)\b").search
 
 
-def blamed_sources(batch: Compile, paths: Paths) -> list[str]:
-    """The sources of a failed batch that the compiler's errors point to, directly or through a header."""
-    log = paths.absolute(batch.output.path + BATCH_LOG)
+def clash_of(batch: Compile, paths: Paths) -> tuple[list[list[str]], str]:
+    """How to split a batch that failed, and why. The sources that the failure points to come last."""
+    path = paths.absolute(batch.output.path)
+    if checked := files.load_cache(path + BATCH_PARTS, batches.Parts):
+        return sorted(checked.parts, key=len, reverse=True), checked.reason
+    alone = _blamed(batch, _text(path + BATCH_LOG))
+    rest = [source for source in batch.members if source not in alone]
+    parts = [rest, *([source] for source in alone)] if alone else [*map(list, _halves(rest[1:])), rest[:1]]
+    return list(filter(None, parts)), "the compiler fails on it"
+
+
+def _blamed(batch: Compile, log: str) -> list[str]:
+    """The sources that the compiler's errors point to, directly or through a header."""
     ends = {"/" + re.sub(r"^(\.\./|/)+", "", source): source for source in batch.members}
     named = re.compile(f"({'|'.join(map(re.escape, sorted(ends, key=len, reverse=True)))})[:(][0-9]").search
-    found, headers, current = set(), set(), None
-    for line in _text(log).splitlines():
+    found, current = set(), None
+    for line in log.splitlines():
         if place := named(line):  # such as an "In file included from" line
             current = ends[place[1]]
         if verdict := _DIAGNOSTIC(line):
-            if verdict[2] == "error":
-                found.add(current)
-                headers |= set() if current else {verdict[1]}
+            found |= {current} if verdict[1] == "error" else set()
             current = None
-    # An error that names only a header likely means that it has no include guard. Blame its later includers.
-    texts = {source: _text(paths.absolute(source)) for source in batch.members if headers}
-    for header in filter(None, headers):
-        includes = re.compile(rf"""#\s*include\s*["<](?:.*/)?{re.escape(header)}[">]""").search
-        users = [source for source, text in texts.items() if includes(text)]
-        found.update(users[1:] or users)
     return [source for source in batch.members if source in found]
 
 
@@ -53,10 +55,9 @@ class BatchSplitter:
 
     def split_failed(self, batch: Compile) -> list[str]:
         """Split a batch that failed. Returns the sources to compile first, as the error may be their own."""
-        alone = blamed_sources(batch, self._paths)
-        rest = [source for source in batch.members if source not in alone]
-        self._split([[source] for source in alone] + [rest] if alone else [rest[:1], *_halves(rest[1:])])
-        return alone or rest[:1]
+        parts, _ = clash_of(batch, self._paths)
+        self._split(parts)
+        return [part[0] for part in parts if len(part) == 1]
 
     def split_heavy(self, graph: Graph, due: Iterable[str], memory: int) -> list[Compile]:
         """Halve those batches that are about to be compiled, and last took more than their share of the machine."""

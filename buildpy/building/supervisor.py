@@ -118,6 +118,7 @@ class Supervisor:
         with jobserver.serve(jobs) as server:
             makeflags = (make or server).makeflags if is_client or self._thread_sharing else ""
             env = {**os.environ, **self._thread_sharing, "MAKEFLAGS": makeflags, batches.SPLITS: "1"}
+            env["BUILDPY_LINK_MAKEFLAGS"] = ""  # for the rule in templates/link.ninja.j2
             self._began.append(time.time_ns())
             argv += ["--", *more_goals, *self._goals]
             hold_tokens = None if is_client else server.hold_tokens

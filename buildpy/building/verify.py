@@ -14,7 +14,7 @@ from buildpy.kinds import KINDS, Product
 def verify(folder: Folder, names: Iterable[str]) -> int:
     """Print what is wrong, and return the exit status."""
     graph, paths, reader = folder.graph(), folder.paths, images.Reader(folder.settings.compiler_paths)
-    checked = wrong = unread = 0
+    checked = wrong = 0
     for name in graph.reach(names):
         node = graph.nodes[name]
         if not KINDS[node.kind].is_binary and KINDS[node.kind].product is not Product.ARCHIVE:
@@ -31,10 +31,12 @@ def verify(folder: Folder, names: Iterable[str]) -> int:
         if not possible:
             continue
         held = reader.read(paths.absolute(product.path), possible)
-        if held is None:
-            unread += 1
-            continue
         checked += 1
+        if held is None:
+            wrong += 1
+            cause = f"the device code of {product.path.removeprefix(paths.out)} could not be read"
+            print(describe("error", cause, hint=images.UNREADABLE_HINT), file=sys.stderr)
+            continue
         missing = images.names_of(product.archs) - held
         if missing:  # some compilers make no device code at all of a source that has no kernel
             objects = (graph.artifact(path) for part in parts for path in part.compiles)
@@ -49,8 +51,6 @@ def verify(folder: Folder, names: Iterable[str]) -> int:
             cause = f"{product.path.removeprefix(paths.out)} {' and '.join(problems)}, against the plan"
             hint = f"look for flags that the plan does not see: {images.HIDDEN_FLAGS}"
             print(describe("error", cause, hint=hint), file=sys.stderr)
-    if unread:
-        print(describe("warning", f"{unread} {images.UNREADABLE}", hint=images.UNREADABLE_HINT), file=sys.stderr)
     print(f"Binaries that hold the planned archs: {checked - wrong} of {checked}")
     return 1 if wrong else 0
 

@@ -77,17 +77,17 @@ def main(args: Namespace) -> int:
     gpu = next((each.gpu for each in measured if each.gpu), None)
     revision = since.revision(chosen.folder.root)
     new = Benchmarks(revision=revision, archs=plan.archs, build_type=plan.build_type, gpu=gpu, benchmarks=measured)
-    output = args.output or f"{layout.out}/{BENCHMARKS}"
-    if old and not args.output and os.path.realpath(args.compare) == output:
-        output = f"{layout.out}/new-{BENCHMARKS}"  # the baseline must outlive a slow run
-    (named or Destination(output)).write(msgspec.json.encode(new) + b"\n")
 
     from buildpy.testing import compare
 
-    if old:
-        if not compare.compare(old, new, args.threshold / 100):
-            status = 1
-    else:
+    if not old:
         compare.show(new)
+    elif not compare.compare(old, new, args.threshold / 100):
+        status = 1
+    output = args.output or f"{layout.out}/{BENCHMARKS}"
+    is_baseline = old and os.path.isfile(output) and os.path.samefile(args.compare, output)
+    if is_baseline and (status or not named):  # only a run that passes, and that asks to, replaces its baseline
+        output, named = f"{layout.out}/new-{os.path.basename(output)}", None
+    (named or Destination(output)).write(msgspec.json.encode(new) + b"\n")
     print(f"The results are in {output}")
     return status

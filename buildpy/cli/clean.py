@@ -2,7 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from buildpy.builddir import lock, made, settings
+from buildpy.builddir import lock
+from buildpy.builddir.folder import Folder
+from buildpy.building.clean import clean
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -10,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    layout, _ = settings.open_folder(args.build_dir)
-    with lock.held(layout, "clean"):
-        made.clean(layout)
+    folder = Folder(args.build_dir)
+    with lock.held(folder.layout, "clean"):
+        clean(folder)
     return 0

@@ -50,7 +50,7 @@ def request_of(args: Namespace) -> Request:
             f"buildpy has no generator '{args.generator}'", hint="it writes build.ninja alone; leave out -G"
         )
     values = {name: getattr(args, name) for name in Request.__struct_fields__ if name in args}
-    return Request(**{**values, "source": args.source or args.source_flag})
+    return Request(**{**values, "source": args.source or args.source_flag, "is_by_user": True})
 
 
 def main(args: Namespace) -> int:

@@ -5,13 +5,12 @@ No file is ever replaced, and CMake's folder stays as it is.
 
 import os
 import shlex
-import tempfile
 import textwrap
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from buildpy.builddir import layout
+from buildpy.builddir import layout, owned
 from buildpy.errors import UserError, count, some
 
 if TYPE_CHECKING:  # the shell's completion loads this module, and needs only its arguments
@@ -36,7 +35,7 @@ def main(args: Namespace) -> int:
 
     if args.check and args.vary:
         raise UserError("--check writes no recipe, so nothing can vary", hint="check each CMake folder by itself")
-    with tempfile.TemporaryDirectory() as work:
+    with owned.scratch() as work:
         scratch = Scratch(args.cmake_dir, work)
         if args.check:
             return _check(scratch, args)

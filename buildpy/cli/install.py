@@ -36,6 +36,6 @@ def _install(folder: Folder, args: Namespace) -> int:
     prefix = os.path.abspath(os.path.expanduser(args.prefix or folder.settings.prefix))
     if staging := os.environ.get("DESTDIR"):
         prefix = os.path.abspath(staging).rstrip("/") + prefix
-    for path, written in installer.install_into(prefix, folder.layout, stored, names):
+    for path, written in installer.install_into(prefix, folder, stored, names):
         print(f"{'Installed' if written else 'Unchanged'} {path}")
     return 0

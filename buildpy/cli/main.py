@@ -36,7 +36,7 @@ COMMANDS = {
 }
 _MODULES = {"import": "import_cmake"}  # a module cannot be named for a keyword
 # These are in cli/internal/.
-_INTERNAL = ("_regenerate", "_command", "_isolate", "_check_link", "_test", "_job", "_batch_failed")
+_INTERNAL = ("_regenerate", "_command", "_isolate", "_check_link", "_test", "_job", "_check_batch", "_batch_failed")
 
 
 def run() -> None:

@@ -39,10 +39,11 @@ def change(layout: Layout, disk: Disk, root: str = "/") -> str:
         from buildpy.staleness.reasons import why
 
         return why(fact, seen, disk, root)
-    now = Listing()
-    for pattern, (folders, result) in searches.items():
+    now, groups = Listing(), {id(folders): folders for visited, _ in searches.values() for folders in visited}
+    touched = {key for key, folders in groups.items() if [*map(disk.stamp, folders)] != [*folders.values()]}
+    for pattern, (visited, result) in searches.items() if touched else ():
         # An editor's save changes a folder's stamp too, so run the glob again and compare its results.
-        if [*map(disk.stamp, folders)] != [*folders.values()]:
+        if not touched.isdisjoint(map(id, visited)):
             now.glob(pattern)
             if now.searches[pattern][1] != result:
                 return f"{pattern.removeprefix(root + '/')} finds other files"

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from msgspec import Struct
 
 from buildpy import __version__
-from buildpy.builddir import files, graph, layout, lock, settings
+from buildpy.builddir import files, graph, layout, lock, owned, settings
 from buildpy.builddir.layout import RECIPE_NAME, Layout
 from buildpy.builddir.paths import Paths
 from buildpy.configuring import freshness, write_folder
@@ -16,7 +16,7 @@ from buildpy.configuring.stages import Planned, Stages
 from buildpy.errors import NotFound, UserError
 from buildpy.externals import find
 from buildpy.settings.compilers import Compilers
-from buildpy.settings.environment import from_environment
+from buildpy.settings.environment import apply_changes, from_environment
 from buildpy.settings.probe_cache import ProbeCache
 from buildpy.settings.request import AppliedRequest, Request
 from buildpy.staleness import check, tracked, watcher
@@ -71,11 +71,11 @@ def _settings_kept_on_failure(place: Layout) -> Iterator[None]:
         yield
     except BaseException:
         if before and files.read(path) != before:
-            files.remove(place.state(freshness.NAME))
-            os.replace(copy, path)
+            owned.remove(place.state(freshness.NAME))
+            owned.move(copy, path)
         raise
     finally:
-        files.remove(copy)
+        owned.remove(copy)
 
 
 def open_stages(place: Layout, request: Request, commit: str = "") -> Stages:
@@ -95,7 +95,10 @@ def _apply(place: Layout, request: Request) -> tuple[str, AppliedRequest]:
     root = _root(place, request, current.source or (_source_of(place) if known else ""))
     if current.root not in ("", root) and current.source == os.path.relpath(root, place.out):
         settings.follow_move(current, root)
+    variables = apply_changes(current, os.environ) if request.is_by_user else []
     changes = AppliedRequest(current, request)
+    if variables:
+        changes.notices.append(f"read again, as the environment has changed: {', '.join(variables)}")
     current.source, current.root = os.path.relpath(root, place.out), root
     return root, changes
 

@@ -16,12 +16,11 @@ from buildpy.errors import Place, Problems, UserError, suggest
 from buildpy.plan.model import ResolvedProject, Target
 from buildpy.recipe.expressions import expression
 from buildpy.recipe.expressions.as_text import show
-from buildpy.recipe.expressions.limits import deadline
+from buildpy.recipe.expressions.limits import MAX_TEXT, bounded
 from buildpy.recipe.listing import Listing
 from buildpy.toolchains.languages import GPU_LANGUAGES
 
 MAX_SECONDS = 10
-MAX_CHARACTERS = 100 << 20
 # CMake templates often test these names in upper case, which must stay undefined unless the recipe defines them.
 _ONLY_AS_SPELLED = {"read", "output_of", *(f"{language}_root" for language in GPU_LANGUAGES)}
 
@@ -36,32 +35,31 @@ def render_all(project: ResolvedProject, plan: Plan, listing: Listing, problems:
     for target in project.built:
         if path := target.keys.render:
             with problems:
-                data = listing.read(str(path), MAX_CHARACTERS)
-                if len(data) > MAX_CHARACTERS:
-                    raise UserError(f"the template is over the limit of {MAX_CHARACTERS >> 20} MB", path.at, "split it")
+                data = listing.read(str(path), MAX_TEXT)
+                if len(data) > MAX_TEXT:
+                    raise UserError(f"the template is over the limit of {MAX_TEXT >> 20} MB", path.at, "split it")
                 source = data.decode("utf-8-sig", "surrogateescape")
                 is_jinja = target.keys.syntax == "jinja" if target.keys.syntax else not path.endswith(".in")
-                text = _jinja(source, path, target, targets) if is_jinja else _cmake(source, path, target)
-                rendered[target.outputs[0]] = os.fsencode(text)
+                text = _jinja(source, path, target, targets) if is_jinja else os.fsencode(_cmake(source, path, target))
+                rendered[target.outputs[0]] = text
     problems.check()
     return rendered
 
 
-def _jinja(source: str, path: str, target: Target, targets: Callable[[], dict[str, Any]]) -> str:
+def _jinja(source: str, path: str, target: Target, targets: Callable[[], dict[str, Any]]) -> bytes:
     from jinja2 import TemplateSyntaxError
 
     try:
         values = expression.template_values(source, target.names)
         if re.search(r"\btargets\b", source):
             values.setdefault("targets", targets())
-        pieces, size = [], 0
-        with deadline(MAX_SECONDS):
-            for piece in _compiled(source).generate(values):
-                pieces.append(piece)
-                size += len(piece)
-                if size > MAX_CHARACTERS:
-                    raise ValueError(f"its text is over the limit of {MAX_CHARACTERS >> 20} MB")
-        return "".join(pieces)
+        template, text = _compiled(source), bytearray()
+        with bounded(MAX_SECONDS):
+            for piece in template.generate(values):
+                text += piece.encode(errors="surrogateescape")
+                if len(text) > MAX_TEXT:
+                    raise ValueError(f"its text is over the limit of {MAX_TEXT >> 20} MB")
+        return bytes(text)
     except UserError:
         raise
     except Exception as error:  # a template can raise whatever the methods of its values can

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from buildpy.actions.builder import BuildSettings
 from buildpy.actions.lower import Lowered, lower
 from buildpy.actions.unity import Batcher
+from buildpy.builddir.install import InstallFolders
 from buildpy.builddir.paths import Paths
 from buildpy.builddir.plan import Plan
 from buildpy.configuring import render, write_folder
@@ -77,6 +78,7 @@ class Stages:
         self.choices = choices = Choices(changes, root)
         self.revision = Revision(root, self.listing, commit)
         self.externals = Externals(
+            choices=choices,
             packages=Packages(choices, compilers, probes),
             compilers=compilers,
             listing=self.listing,
@@ -117,15 +119,16 @@ class Stages:
                 build_type=choices.build_type,
                 build_type_was_asked=choices.asked_build_type is not None,
                 flags=choices.settings.flags,
+                standards=choices.settings.standards,
+                install_folders=InstallFolders.of(choices.settings),
                 launchers=choices.settings.launchers,
                 memory=choices.settings.memory or memory.available(),
                 is_for_wheel=choices.settings.is_for_wheel,
                 is_watched=os.path.isfile(self.paths.layout.state(watcher.LIBRARY)),
                 precompiles=not as_written,
             )
-            sources = sum(len(each.files) for each in project.built)
             unity = False if as_written else choices.settings.unity
-            batcher = Batcher(self.paths, self.listing, unity, build.memory, sources)
+            batcher = Batcher(self.paths, self.listing, unity, build.memory, project.built)
             lowered = lower(project, self.compilers, build, self.paths, batcher, problems)
             self.compilers.check_machines()
         except UserError as error:
@@ -150,6 +153,7 @@ class Stages:
             self.paths,
             self._finder,
             self.compilers.used_for_gpus(),
+            planned.build.install_folders,
             problems,
             is_for_wheel=planned.build.is_for_wheel,
         )

@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from buildpy.actions.lower import Lowered
-from buildpy.builddir import files, made
+from buildpy.builddir import files, made, owned
 from buildpy.builddir import graph as stored_graph
 from buildpy.builddir import plan as stored_plan
 from buildpy.builddir import runs as stored_runs
 from buildpy.builddir import settings as stored_settings
-from buildpy.builddir.layout import MARK, UNCHECKED, Layout, has_mark
+from buildpy.builddir.layout import UNCHECKED, Layout, has_mark
 from buildpy.builddir.paths import Paths
 from buildpy.configuring import freshness
 from buildpy.configuring.compile_commands import compile_commands
@@ -42,13 +42,10 @@ class Results(Struct, frozen=True, kw_only=True):
 
 
 def refuse_foreign_manifest(layout: Layout) -> None:
-    """Never overwrite another tool's build.ninja. One that a crash left empty or full of zeros counts as ours."""
+    """Refuse another tool's build.ninja before anything is written beside it."""
     for path in (layout.manifest, f"{layout.out}/build.ninja"):
-        if os.path.lexists(path) and not has_mark(path):
-            with open(path, "rb") as file:
-                if not MARK.startswith(file.read(len(MARK)).rstrip(b"\0")):
-                    hint = "remove it, or name another folder with -B"
-                    raise UserError(f"{path} was not written by buildpy", hint=hint)
+        if os.path.lexists(path) and not owned.is_our_manifest(path):
+            raise UserError(f"{path} was not written by buildpy", hint="remove it, or name another folder with -B")
 
 
 def write_all(results: Results, paths: Paths, seen: Observed, listing: Listing, was_at: str) -> None:
@@ -60,7 +57,7 @@ def write_all(results: Results, paths: Paths, seen: Observed, listing: Listing, 
         lines.append(f"ninja_required_version = {results.lowered.oldest_ninja}\n")
 
     # Nothing below can fail for a mistake in a recipe.
-    files.remove(layout.state(freshness.NAME))
+    owned.remove(layout.state(freshness.NAME))
     _remove_stale(graph, paths, [*results.generated, *results.command_outputs])
     for path, data in results.generated.items():
         files.write_if_changed(path, data)
@@ -102,7 +99,7 @@ def _remove_stale(graph: Graph, paths: Paths, configured: list[str]) -> None:
     before = made.load(layout)
     for path, step in graph.steps.items():  # a library that lost its version would be written through its old link
         if isinstance(step, Link) and ".so" in path and os.path.islink(paths.absolute(path)):
-            files.remove(paths.absolute(path))
+            owned.remove(paths.absolute(path))
     made.remove(layout, set(before.configured).intersection(now.built))  # else ninja would think that it had built them
     # Files in .buildpy/, gen/ and obj/ mostly stay: if they were written again later, their users would rebuild.
     gone = {*before.built, *before.configured}.difference(now.built, now.configured)

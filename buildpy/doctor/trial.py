@@ -2,12 +2,11 @@
 
 import re
 import subprocess
-import tempfile
 from collections.abc import Mapping
 
 import msgspec
 
-from buildpy.builddir import files, settings
+from buildpy.builddir import files, owned, settings
 from buildpy.builddir.layout import RECIPE_NAME, STATE
 from buildpy.builddir.settings import Settings
 from buildpy.configuring.pipeline import configure_folder
@@ -23,7 +22,7 @@ def failure(chosen: Settings, tool: Toolchain) -> str:
     language, archs = tool.LANGUAGE, list(map(str, tool.archs()[-1:])) if isinstance(tool, GpuToolchain) else []
     target = {"kind": "executable", "sources": "trial", "language": language.name}
     targets: Mapping[str, object] = {"plain": target, **({"rdc": {**target, "rdc": True}} if archs else {})}
-    with tempfile.TemporaryDirectory() as work:
+    with owned.scratch() as work:
         files.write(f"{work}/{RECIPE_NAME}", msgspec.json.encode({"targets": targets}))
         files.write(f"{work}/trial", language.sample.encode())
         own = msgspec.structs.replace(

@@ -15,7 +15,7 @@ from typing import IO
 
 from msgspec import Struct
 
-from buildpy.builddir import files
+from buildpy.builddir import owned
 from buildpy.builddir.layout import is_inside
 from buildpy.errors import UserError
 from buildpy.recipe.document import Text
@@ -97,11 +97,11 @@ def _write(url: Text, member: _Member, place: str, folder: str) -> None:
         raise UserError(f"{url} holds '{member.name}', which is a device or a pipe", url.at, "use a sound archive")
     os.makedirs(place if stat.S_ISDIR(member.mode) else os.path.dirname(place), exist_ok=True)
     if member.same_as:
-        files.remove(place)
+        owned.remove(place)
         os.link(_place(url, folder, member.same_as), place)
     elif member.contents and stat.S_ISREG(member.mode):
-        files.remove(place)
-        with open(place, "wb") as file:
+        owned.remove(place)
+        with open(place, "xb") as file:
             shutil.copyfileobj(member.contents, file)
         os.chmod(place, 0o755 if member.mode & 0o100 else 0o644)
 

@@ -3,11 +3,10 @@
 import hashlib
 import os
 import re
-import shutil
 import sys
 from collections.abc import Callable
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.layout import cache_dir
 from buildpy.errors import UserError
 from buildpy.recipe.document import Text
@@ -37,15 +36,13 @@ def repository(url: Text, rev: Text, folder: str, *, download: bool) -> str | No
 def _cached(name: str, download: bool, fill: Callable[[str], str]) -> str | None:
     folder = f"{cache_dir()}/{name}"
     if download and not os.path.isdir(folder):
-        import tempfile
-
         with files.locked(cache_dir()):
             for entry in os.listdir(cache_dir()):
                 if entry.startswith(".partial-"):  # from a download that was killed
-                    shutil.rmtree(f"{cache_dir()}/{entry}")
+                    owned.remove_tree(f"{cache_dir()}/{entry}")
             if not os.path.isdir(folder):
-                with tempfile.TemporaryDirectory(prefix=".partial-", dir=cache_dir()) as work:
-                    os.rename(fill(work), folder)
+                with owned.scratch(cache_dir(), ".partial-") as work:
+                    owned.move(fill(work), folder)
     return folder if tracked.is_dir(folder) else None
 
 
@@ -64,7 +61,7 @@ def _download(url: Text, sha256: Text, work: str) -> str:
         "{task.description}", BarColumn(), DownloadColumn(), TransferSpeedColumn(), console=Console(stderr=True)
     )
     try:
-        with urlopen(url, timeout=60) as response, open(path, "wb") as file, progress:
+        with urlopen(url, timeout=60) as response, open(path, "xb") as file, progress:
             total = int(response.headers.get("Content-Length") or 0)
             task = progress.add_task(escape(url.rpartition("/")[2]), total=total or None)
             while chunk := response.read(1 << 16):

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from buildpy.builddir.layout import is_inside
 from buildpy.errors import NotFound, Problems, UserError
 from buildpy.externals import bindings, builtins, fetch
 from buildpy.externals.packages import Packages
@@ -15,6 +16,7 @@ from buildpy.recipe.expressions.expression import Names, holds
 from buildpy.recipe.keys import PUBLIC, Way, merge
 from buildpy.recipe.listing import Listing
 from buildpy.recipe.shapes import Block, Reader
+from buildpy.settings.choices import Choices
 from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
 
@@ -55,6 +57,7 @@ def may_download(ways: tuple[Block, ...]) -> bool:
 
 
 class Externals(Struct, frozen=True, kw_only=True):
+    choices: Choices
     packages: Packages
     compilers: Compilers
     listing: Listing
@@ -80,8 +83,20 @@ class Externals(Struct, frozen=True, kw_only=True):
                         raise NotFound("nothing is named")
                     return self._try(Way(**values), how, block.folder, names)
                 except NotFound as error:
+                    if kind == "path" and what:
+                        self._refuse_if_given(name, what, block.folder, error)
                     tried.append(f"{how}: {error}")
         raise NotFound("; ".join(tried) or "no way to find it passes its `when`")
+
+    def _refuse_if_given(self, external: str, path: Text, recipe_folder: str, error: NotFound) -> None:
+        """A folder that the user has named must serve. Another way would give a copy that they did not ask for."""
+        options = self.choices.options
+        for name in sorted(options.chosen):
+            if isinstance(value := options.values[name], str) and value:
+                given = os.path.normpath(os.path.join(recipe_folder, value))
+                if path == given or (is_inside(path, given) and not tracked.is_dir(given)):
+                    cause = f"the option '{name}' names {given} for the external '{external}': {error}"
+                    raise UserError(cause, path.at, f"correct it; with -D {name}= the other ways are tried")
 
     def _try(self, way: Way, how: str, recipe_folder: str, names: Names) -> Found:
         if way.pkg_config or way.cmake:

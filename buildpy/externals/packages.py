@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.errors import NotFound
 from buildpy.graph.unit import DEV
 from buildpy.settings.choices import Choices
@@ -126,11 +126,10 @@ target_link_libraries(probe PRIVATE ${PROBE_TARGETS})
 
 def _ask_cmake(argv: list[str]) -> _Package:
     """Let CMake plan a program that uses the package, and read what it would pass through its File API."""
-    import tempfile
 
     from buildpy.ninja.program import ninja_program
 
-    with tempfile.TemporaryDirectory() as work, tracked.recording(but_for=work):
+    with owned.scratch() as work, tracked.recording(but_for=work):
         api = f"{work}/out/.cmake/api/v1"
         files.write(f"{work}/CMakeLists.txt", _PROBE_PROJECT)
         for path in (f"{work}/probe.cpp", f"{api}/query/codemodel-v2"):

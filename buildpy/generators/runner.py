@@ -7,11 +7,10 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import suppress
 
 from msgspec.structs import replace
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.files import Signature, Stored, signature
 from buildpy.builddir.layout import STATE, Layout, is_inside, is_text, relative
 from buildpy.errors import UserError, describe, some
@@ -82,7 +81,7 @@ def run_for_ninja(job: Job, layout: Layout) -> Observed:
     path, finished = _record_path(layout, job.name), finished_path(layout, job.name)
     with files.locked(layout.state(f"running/{job.name}")):  # two runs of plain ninja know nothing of each other
         before, was = _load_record(path, job), signature(finished)
-        files.remove(finished)
+        owned.remove(finished)
         record, seen = _run(job, job.inputs, layout, before)
         extra, old_extra = _undeclared(job, record), _undeclared(job, before) if before else {}
         newest = max([LONG_AGO, *(time for _, time in extra.values())])
@@ -143,7 +142,7 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
     """Run the command. Repeat it if a file that it read was saved meanwhile, as it may have read the old text."""
     # A file that was edited since may have been compiled in that state, so its old time must not come back.
     before = {path: made for path, made in record.made.items() if signature(path) == made[1]} if record else {}
-    files.remove(_record_path(layout, job.name))
+    owned.remove(_record_path(layout, job.name))
     self_written, changed_in_every_run = set(record.own_inputs if record else ()), set(declared)
     for run in range(1, RUNS + 1):
         disk = Disk(layout)
@@ -218,20 +217,40 @@ def _is_input(path: str, value: str, job: Job) -> bool:
 
 
 def _run_once(job: Job, environment: dict[str, str]) -> None:
-    shutil.rmtree(job.gen_dir, ignore_errors=True)  # so that a file it no longer writes does not linger
-    with suppress(FileNotFoundError):
-        os.unlink(job.gen_dir)  # a file or a link in its place
+    owned.remove_tree(job.gen_dir)  # so that a file it no longer writes does not linger
     os.makedirs(job.gen_dir)
+    _refuse_links_outside(job, are_its_own=False)
     for path in job.outputs:
-        files.remove(path)
+        owned.remove(path)
         os.makedirs(os.path.dirname(path), exist_ok=True)
     shown = shlex.join(job.argv)[:2000]
     try:
         status = subprocess.run(job.argv, cwd=job.folder, stdin=subprocess.DEVNULL, env=environment).returncode
     except OSError as error:
         raise UserError(f"the command '{job.name}' cannot start: {error.strerror}", hint=f"it is: {shown}") from None
+    finally:
+        _refuse_links_outside(job, are_its_own=True)
     if status:
         raise UserError(f"the command '{job.name}' failed with status {status}", hint=f"in {job.folder}: {shown}")
     if missing := [path for path in job.outputs if not os.path.isfile(path)]:
         hint = "it runs in the recipe's folder; pass it ${{ outputs }} or ${{ gen_dir }}"
         raise UserError(f"the command '{job.name}' did not write {some(missing)}", hint=hint)
+
+
+def _refuse_links_outside(job: Job, *, are_its_own: bool) -> None:
+    """Refuse an output behind a link that leaves the output folder: ninja, too, deletes a command's outputs.
+
+    The links that the command itself has just made are removed.
+    """
+    outside = [
+        path for path in {os.path.dirname(each): each for each in job.outputs}.values() if not owned.is_ours(path)
+    ]
+    if not outside:
+        return
+    cause = f"the output {outside[0]} of the command '{job.name}' is {os.path.realpath(outside[0])}, by way of a link"
+    for link in outside if are_its_own else ():
+        while not owned.is_ours(link) and is_inside(link, job.out):
+            link = os.path.dirname(link)
+        if os.path.islink(link):
+            owned.remove(link)
+    raise UserError(cause, hint="outputs are deleted before each run, so link or copy the file, and not its folder")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from buildpy.gpu.arch import SUFFIXES, Amd, Arch, Nvidia, in_family, machine_code_runs, normalize
+from buildpy.gpu.arch import SUFFIXES, Amd, Arch, Nvidia, in_family, machine_code_runs, normalize, runs_on
 from buildpy.gpu.selector import NvidiaSelector, Selector, covered
 
 
@@ -48,7 +48,7 @@ def _members(arch: Arch, supported: Collection[int]) -> list[Arch]:
 def _code_for(
     gpu: Arch, only: Sequence[tuple[Selector, ...]], tuned: Sequence[Arch], supported: Collection[int]
 ) -> Arch | None:
-    fitting = [entry for entry in tuned if machine_code_runs(entry, gpu)]
+    fitting = [entry for entry in tuned if runs_on(entry, gpu)]
     if tuned and not fitting:
         return None
     if isinstance(gpu, Amd):
@@ -59,7 +59,13 @@ def _code_for(
     best = max(entries, key=lambda entry: (entry.number, SUFFIXES.index(entry.suffix)), default=None)
     # A source whose selector names `a` has no code for any other GPU, so it cannot move to a lower entry.
     if best and best.number in supported and "a" not in named:
-        number, suffix = best.number, max([best.suffix, *named], key=SUFFIXES.index)
+        by_machine_code = best.real and machine_code_runs(best, gpu)
+        if best.ptx and (by_machine_code or not any(named)):
+            return Nvidia(
+                best.number, max([best.suffix, *named], key=SUFFIXES.index), by_machine_code and gpu.real, True
+            )
+        if by_machine_code:
+            number, suffix = best.number, max([best.suffix, *named], key=SUFFIXES.index)
     # Drop the PTX if a selector added the suffix a, as such PTX runs on no later GPU. An explicit 90a+ptx keeps it.
     is_useless = suffix == "a" and gpu.suffix != "a" and gpu.real
     return Nvidia(number, suffix, gpu.real, gpu.ptx and not is_useless)

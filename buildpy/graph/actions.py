@@ -29,7 +29,9 @@ class Rule(Struct, frozen=True):
 
 WATCH = "$watch "
 NATIVE = "native_"  # in a cross build, the prefix of the compilers for the machine that builds
-BATCH, BATCH_LOG = "_batch", ".log"  # suffixes for a unity batch's rule, and for the file with its errors
+BATCH = "_batch"  # the suffix of a unity batch's rule
+# Beside the object of a batch that failed: the compiler's errors, and the groups that can share a compile.
+BATCH_LOG, BATCH_PARTS = ".log", ".parts"
 DEPFILE, PRINTED = "depfile", "printed"  # how a compiler tells ninja which headers it read
 
 

@@ -1,10 +1,12 @@
 """The types of the whole build graph, and of each target's part of it. A graph never changes once it is made."""
 
+import re
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from buildpy.graph.actions import AnyStep, Artifact, Compile, Rule
+from buildpy.graph.actions import WATCH, AnyStep, Artifact, Compile, Flags, Rule
 from buildpy.graph.goals import AnyGoal
 
 
@@ -27,6 +29,7 @@ class Tool(Struct, frozen=True):
 
     files: tuple[str, ...]  # the program first
     variables: tuple[str, ...]
+    command: tuple[str, ...] = ()  # starts it with no launcher. Variables to set may come first, as in a shell.
 
 
 class Graph(Struct, frozen=True, kw_only=True):
@@ -42,6 +45,15 @@ class Graph(Struct, frozen=True, kw_only=True):
 
     def artifact(self, path: str) -> Artifact:
         return (self.compiles.get(path) or self.steps[path]).output
+
+    def command_of(self, rule: str, flags: Flags, source: str, output: str) -> str:
+        """The shell's command for a compile that ninja does not run. It still has WATCH before each tool."""
+        values = {**self.variables, "flags": flags.args, "source": [source], "out": [output]}
+
+        def filled(found: re.Match[str]) -> str:
+            return "$" if found[1] == "$" else found[0] if found[0] == WATCH.strip() else shlex.join(values[found[1]])
+
+        return re.sub(r"\$(\w+|\$)", filled, self.rules[rule].command)
 
     def reach(self, starts: Iterable[str], through: Callable[[Node], bool] | None = None) -> list[str]:
         """`starts`, and their deps at any depth. With `through`, only the deps that pass it count."""

@@ -1,14 +1,16 @@
 """At configure time, works out the contents of install.json: the files to copy, and the packages' flags."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import msgspec
+from msgspec.structs import replace
 
 from buildpy.builddir import install
-from buildpy.builddir.install import File, Module, Part, Usage
-from buildpy.builddir.layout import is_inside, is_vendored, relative
+from buildpy.builddir.install import PREFIX, File, InstallFolders, Module, Part, Usage
+from buildpy.builddir.layout import is_inside, is_vendored, relative, target_path
 from buildpy.builddir.paths import Paths
 from buildpy.errors import Problems, UserError
 from buildpy.externals import builtins
@@ -19,8 +21,10 @@ from buildpy.plan.installing import installed_in, is_installed, linked_by_users,
 from buildpy.plan.model import NO_PUBLIC_KEYS, ResolvedProject, Target, reach
 from buildpy.plan.products import linked, main_files
 from buildpy.recipe.keys import Package
+from buildpy.staleness import tracked
 from buildpy.toolchains.file_kinds import is_header
 from buildpy.toolchains.gpu_base import GpuToolchain
+from buildpy.toolchains.host import link_flags
 from buildpy.toolchains.languages import LANGUAGES, C
 
 
@@ -30,18 +34,19 @@ def manifest(
     paths: Paths,
     finder: FileFinder,
     toolchains: Mapping[str, GpuToolchain],
+    folders: InstallFolders,
     problems: Problems,
     *,
     is_for_wheel: bool,
 ) -> dict[str, bytes]:
     """The file to write, by its absolute path."""
-    stored = install.Install()
+    stored = install.Install(folders=folders)
     if chosen := list(filter(is_installed, project.built)):
         parts = _Parts(graph, paths, finder, toolchains, set(linked_by_users(chosen)))
         needed = reach(chosen, needed_by)[::-1]
         for target in needed:
             with problems:
-                stored.parts[target.name] = parts.of(target)
+                stored.parts[target.name] = _placed(parts.of(target), folders)
         problems.check()
         if any(target.keys.export_name for target in needed):
             _refuse_shared_names(stored, needed, problems)
@@ -119,9 +124,10 @@ class _Parts:
         part.whole_archive = keys.whole_archive
         if resolved := self._graph.nodes[target.name].installed:
             part.products = (File(part.products[0].destination, resolved.removeprefix(self._paths.out)),)
-        part.link_flags = target.keys_for_users.link_flags
+        self._offer_link_flags(target, part)
         link: list[str] = []
-        for library in target.keys_for_users.libs:
+        toolkit = self._toolchains.get(builtins.toolkit_of(target.name))
+        for library in map(toolkit.for_a_package if toolkit else str, target.keys_for_users.libs):
             if not library.startswith("/"):
                 link.append(library if library.startswith("-") else f"-l{library}")
             elif self._is_vendored(library):
@@ -138,9 +144,26 @@ class _Parts:
                 languages = {builtins.toolkit_of(target.name)}
             for language in sorted(languages - {C.name, ""}):
                 link += self._runtime(language, bool(keys.shared_runtime))
+            for file in [file for file in target.files if file.archs and file.keys.lto and resolved][:1]:
+                part.device_link_flags = self._toolchains[file.language].LTO_FLAGS
         part.link = tuple(link)
         if public is not NO_PUBLIC_KEYS or target.kind.generates or part.headers:
             self._offer_headers(target, part)
+
+    def _offer_link_flags(self, target: Target, part: Part) -> None:
+        """The files of the project that the flags name, such as a version script, are installed too."""
+
+        def spell(flag: str, name: str) -> str | None:
+            path = link_flags.path_of(flag, name, self._paths.root)
+            if not (is_inside(path, self._out) or tracked.is_file(path)):
+                return None
+            if not self._is_ours(target, path):
+                return path
+            destination = f"lib/{target.scope.project.name}/{target_path(target.name)}/{os.path.basename(path)}"
+            part.needed_to_link += (File(destination, path),)
+            return PREFIX + destination
+
+        part.link_flags = tuple(link_flags.spell_files(target.keys_for_users.link_flags, spell))
 
     def _offer_headers(self, target: Target, part: Part) -> None:
         keys, public = target.keys, target.public
@@ -197,8 +220,11 @@ class _Parts:
 
     def _is_ours(self, target: Target, path: str) -> bool:
         """Whether a path belongs to the project, and so is copied. The rest is used where it is."""
-        homes = (self._out,) if target.kind.is_external else (self._out, self._paths.root, target.scope.root_dir)
-        return any(is_inside(path, home) for home in homes)
+        if target.kind.is_external:
+            return is_inside(path, self._out) or (
+                bool(target.keys.find) and is_vendored(f"{path}/", self._paths.root, self._paths.layout)
+            )
+        return any(is_inside(path, home) for home in (self._out, self._paths.root, target.scope.root_dir))
 
     def _runtime(self, language: str, shared: bool) -> list[str]:
         """The runtime libraries of a language, which a user's link with a C compiler would lack."""
@@ -227,6 +253,22 @@ def _refuse_shared_names(stored: install.Install, targets: Sequence[Target], pro
         if stored.parts[target.name].is_in_package and (other := owners.setdefault(name, target)) is not target:
             at = (target.keys.export_name or other.keys.export_name or target).at
             problems.add(UserError(f"'{other.name}' and '{target.name}' would both be {name}", at, "rename one"))
+
+
+def _placed(part: Part, placed: InstallFolders) -> Part:
+    """Move each of a part's paths to the folder that the user has asked for."""
+    if placed.moved:
+        for name in ("products", "needed_to_run", "needed_to_link", "headers", "files"):
+            setattr(
+                part, name, tuple(replace(each, destination=placed(each.destination)) for each in getattr(part, name))
+            )
+        part.link, part.headers_to = tuple(map(placed, part.link)), placed(part.headers_to)
+        marked = re.compile(f"(?<={PREFIX})[^,]+")
+        part.link_flags = tuple(marked.sub(lambda found: placed(found[0]), flag) for flag in part.link_flags)
+        if usage := part.usage:
+            usage.include_dirs = tuple(map(placed, usage.include_dirs))
+            usage.force_includes = tuple(map(placed, usage.force_includes))
+    return part
 
 
 def _move_headers(part: Part, to: str) -> None:

@@ -1,17 +1,18 @@
 """Copies built files, with the libraries and headers that they need, into an install prefix."""
 
-import filecmp
 import os
+import re
 import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from buildpy.binaries import dynamic_section
-from buildpy.builddir import files, install
-from buildpy.builddir.install import File, Install
-from buildpy.builddir.layout import STATE, Layout, is_inside
+from buildpy.builddir import files, install, owned
+from buildpy.builddir.folder import Folder
+from buildpy.builddir.install import File, Install, InstallFolders, Part, Usage
+from buildpy.builddir.layout import STATE, Layout, is_inside, is_vendored
 from buildpy.errors import UserError, some, suggest
-from buildpy.install.packages import closure, package_files
+from buildpy.install.packages import closure, package_files, pkg_config_path
+from buildpy.install.prefix import Prefix
 from buildpy.toolchains.file_kinds import is_header
 
 _NOT_FOR_USERS = (".in", ".j2", ".md", ".txt", ".yaml", "~")
@@ -33,33 +34,28 @@ def chosen(stored: Install, components: Sequence[str]) -> list[str]:
     return [name for name, part in stored.parts.items() if part.component in (components or known)]
 
 
-def install_into(prefix: str, layout: Layout, stored: Install, names: list[str]) -> Iterator[tuple[str, bool]]:
+def install_into(prefix: str, folder: Folder, stored: Install, names: list[str]) -> Iterator[tuple[str, bool]]:
     """Yields each path, and whether it had to be written. Nothing is written unless all of it can be."""
-    root = os.path.realpath(prefix)
-    if is_inside(layout.out, root) and os.path.relpath(layout.out, root).split("/")[0] in (
-        ".",
-        "bin",
-        "lib",
-        "include",
-    ):
-        raise UserError(f"installing into {prefix} would write into the build folder", hint="name another --prefix")
+    root, layout = os.path.realpath(prefix), folder.layout
     copies = _by_destination(layout, list(_files(stored, names, root)))
-    texts = _packages(stored, names, root)
+    tops = {".", "bin", "lib", "include", *(destination.split("/")[0] for destination in copies)}
+    if is_inside(layout.out, root) and os.path.relpath(layout.out, root).split("/")[0] in tops:
+        raise UserError(f"installing into {prefix} would write into the build folder", hint="name another --prefix")
     if missing := [file.source for file in copies.values() if not file.link and not os.path.isfile(file.source)]:
         raise UserError(f"{some(missing, 3)} has not been built", hint="run `ninja`, or leave out --no-build")
-    for destination in (*copies, *texts):
-        _check(root, destination)
+    texts = _packages(stored, names, root, copies, folder)
     in_sources = {os.path.dirname(path) for part in stored.parts.values() for path in part.vendored}
-    with tempfile.TemporaryDirectory() as work:
-        for destination, file in copies.items():
+    with owned.scratch() as work:
+        for number, (destination, file) in enumerate(copies.items()):
             found = dynamic_section.read(file.source) if in_sources and not file.link else None
             if found and not in_sources.isdisjoint(found.run_paths):
-                file = File(destination, shutil.copy(file.source, f"{work}/binary"))
-                dynamic_section.drop_run_paths(file.source, in_sources)
-            yield os.path.join(prefix, destination), _put(f"{root}/{destination}", file)
+                copies[destination] = File(destination, shutil.copy(file.source, f"{work}/{number}"))
+                dynamic_section.drop_run_paths(copies[destination].source, in_sources)
         for destination, text in texts.items():
-            files.write(f"{work}/text", os.fsencode(text))
-            yield os.path.join(prefix, destination), _put(f"{root}/{destination}", File(destination, f"{work}/text"))
+            files.write(f"{work}/{destination}", os.fsencode(text))
+            copies[destination] = File(destination, f"{work}/{destination}")
+        for destination, written in Prefix(root, folder).put(copies.values()):
+            yield os.path.join(prefix, destination), written
 
 
 def destinations(stored: Install) -> set[str]:
@@ -95,7 +91,7 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
     for name in closure(stored, names, lambda part: part.deps):
         part = parts[name]
         yield from part.needed_to_run
-        yield from _with_needed_libraries(part.vendored)
+        yield from _with_needed_libraries(part.vendored, stored.folders)
         if name in wanted:
             yield from part.files
         if name in wanted or name in linked:
@@ -122,7 +118,7 @@ def _headers_in(top: str, to: str, root: str) -> Iterator[File]:
                 yield File(os.path.normpath(f"{to}/{os.path.relpath(path, top)}"), path)
 
 
-def _with_needed_libraries(libraries: Sequence[str]) -> Iterator[File]:
+def _with_needed_libraries(libraries: Sequence[str], placed: InstallFolders) -> Iterator[File]:
     """Prebuilt libraries under their link name and SONAME, with the libraries beside them that they load."""
     todo, seen = list(libraries), set(libraries)
     while todo:
@@ -131,9 +127,9 @@ def _with_needed_libraries(libraries: Sequence[str]) -> Iterator[File]:
             raise UserError(f"{path} is gone", hint="install where the sources are")
         (folder, name), found = os.path.split(path), dynamic_section.read(path)
         loaded = os.path.basename(found.soname) if found and found.soname else name
-        yield File(f"lib/{loaded}", os.path.realpath(path))
+        yield File(placed(f"lib/{loaded}"), os.path.realpath(path))
         if loaded != name:
-            yield File(f"lib/{name}", link=loaded)
+            yield File(placed(f"lib/{name}"), link=loaded)
         beside = {f"{folder}/{needed}" for needed in found.needed} - seen if found else set()
         todo += filter(os.path.isfile, sorted(beside))
         seen |= beside
@@ -157,63 +153,45 @@ def _by_destination(layout: Layout, found: list[File]) -> dict[str, File]:
     return copies
 
 
-def _packages(stored: Install, names: list[str], root: str) -> dict[str, str]:
+def _packages(stored: Install, names: list[str], root: str, copies: Iterable[str], folder: Folder) -> dict[str, str]:
     """The CMake and pkg-config files. They also cover the components that were installed there earlier."""
     parts, wanted, texts = stored.parts, set(names), dict[str, str]()
+    filled = {"/".join(path.split("/")[:end]) for path in copies for end in range(1, path.count("/") + 2)}
+
+    def is_there(path: str) -> bool:
+        return path in filled or os.path.exists(os.path.join(root, path))
+
     for project in dict.fromkeys(parts[name].project for name in names if parts[name].description.is_linked_by_users):
         members = [
             name
             for name, part in parts.items()
             if part.project == project
             and part.is_in_package
-            and (name in wanted or _is_there(stored, project, name, root))
+            and (name in wanted or os.path.exists(f"{root}/{_mark_of(stored, project, name)}"))
         ]
+        for name in closure(stored, members, lambda part: part.user_deps):
+            _keep_to_installed(name, parts[name], is_there, folder)
         texts |= package_files(stored, project, members)
     return texts
 
 
-def _is_there(stored: Install, project: str, name: str, root: str) -> bool:
+def _mark_of(stored: Install, project: str, name: str) -> str:
+    """A file that shows that a target has been installed."""
     part = stored.parts[name]
-    mark = f"lib/pkgconfig/{project}-{name}.pc" if part.is_linked else part.products[0].destination
-    return os.path.exists(f"{root}/{mark}")
+    return pkg_config_path(stored, f"{project}-{name}") if part.is_linked else part.products[0].destination
 
 
-def _check(root: str, destination: str) -> None:
-    path = os.path.join(root, destination)
-    folder = os.path.realpath(os.path.dirname(path))
-    if not is_inside(folder, root):
-        hint = "remove the symbolic link, or name another --prefix"
-        raise UserError(f"{path} leads outside the prefix, to {folder}", hint=hint)
-    if os.path.isdir(path) and not os.path.islink(path):
-        raise UserError(f"{path} is a folder", hint="remove it")
-    while not os.path.lexists(folder):
-        folder = os.path.dirname(folder)
-    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
-        raise UserError(f"cannot write into {folder}", hint="name another --prefix, or set DESTDIR")
-
-
-def _put(path: str, file: File) -> bool:
-    """Install one file if it differs.
-
-    It is renamed into place, so a running program keeps its file and an old link is not followed.
-    """
-    mode = 0o755 if file.link or os.stat(file.source).st_mode & 0o100 else 0o644
-    if os.path.islink(path):
-        if os.readlink(path) == file.link:
-            return False
-    elif not file.link and os.path.isfile(path) and os.stat(path).st_mode & 0o777 == mode:
-        filecmp.clear_cache()
-        if filecmp.cmp(file.source, path, shallow=False):
-            return False  # its time stays, so its users do not rebuild
-    before = os.umask(0o022)
-    try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-    finally:
-        os.umask(before)
-    with tempfile.TemporaryDirectory(dir=os.path.dirname(path), prefix=".") as work:
-        if file.link:
-            os.symlink(file.link, f"{work}/new")
-        else:
-            os.chmod(shutil.copyfile(file.source, f"{work}/new"), mode)
-        os.replace(f"{work}/new", path)
-    return True
+def _keep_to_installed(name: str, part: Part, is_there: Callable[[str], bool], folder: Folder) -> None:
+    """See that a package will name no file but those in the prefix, and those of other packages on this machine."""
+    usage = part.usage or Usage()
+    usage.include_dirs = tuple(filter(is_there, usage.include_dirs))  # CMake refuses a folder that got no header
+    named = [*(file.destination for file in part.products), *usage.force_includes, *part.link]
+    if missing := [path for path in named if not path.startswith("-") and not is_there(path)]:
+        hint = "install its component too, or remove the earlier install"
+        raise UserError(f"the package of '{name}' would name {some(missing)}, which is not installed", hint=hint)
+    for word in (*named, *part.link_flags, *(flag for each in usage.flags.values() for flag in each)):
+        for top in () if word.startswith("-D") else (folder.layout.out, folder.root):
+            found = re.search(rf"(?:^(?:-\w+)?|[=,@])({re.escape(top)}(?:/[^,]*)?)(?:,|$)", word)
+            if found and (top != folder.root or is_vendored(f"{found[1]}/", top, folder.layout)):
+                hint = "list it under include_dirs, force_includes or libs, whose files are installed"
+                raise UserError(f"the package of '{name}' would name {found[1]}, which is not installed", hint=hint)

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Sequence
 
 from buildpy import own_templates
-from buildpy.builddir.install import Install, Part, Usage
+from buildpy.builddir.install import PREFIX, Install, Part, Usage
 from buildpy.kinds import Product
 from buildpy.ninja import quoting
 from buildpy.toolchains import standards
@@ -41,18 +41,26 @@ def package_files(stored: Install, project: str, names: list[str]) -> dict[str, 
     text = "".join(value for target in targets for value in target[2].values())
     toolkit = [(FOLDERS[key], quoting.cmake(path)) for key, path in stored.toolkit_folders.items()]
     toolkit = [(folder, path) for folder, path in toolkit if f"${{_{folder.variable}}}" in text]
-    folder = f"lib/cmake/{project}/{project}"
-    written = {
-        f"{folder}Config.cmake": own_templates.render("package/config.cmake.j2", targets=targets, toolkit=toolkit)
-    }
+    folder = stored.folders(f"lib/cmake/{project}/{project}")
+    text = own_templates.render("package/config.cmake.j2", targets=targets, toolkit=toolkit, up=_to_prefix(folder))
+    written = {f"{folder}Config.cmake": text}
     if numbers := re.match(r"[0-9]+(\.[0-9]+){0,3}", version):
         compatibility = stored.packages[project].compatibility if project in stored.packages else "same_major"
         same = [*map(int, f"{numbers[0]}.0.0".split("."))][: _SAME_PARTS[compatibility]]
         text = own_templates.render("package/version.cmake.j2", version=numbers[0], same=same)
         written[f"{folder}ConfigVersion.cmake"] = text
     for package, members in {project: libraries, **{f"{project}-{name}": [name] for name in libraries}}.items():
-        written[f"lib/pkgconfig/{package}.pc"] = _pkg_config(stored, package, version, members)
+        written[pkg_config_path(stored, package)] = _pkg_config(stored, package, version, members)
     return written
+
+
+def pkg_config_path(stored: Install, package: str) -> str:
+    return stored.folders(f"lib/pkgconfig/{package}.pc")
+
+
+def _to_prefix(path: str) -> str:
+    """The way from an installed file's folder up to the prefix."""
+    return "/".join([".."] * path.count("/"))
 
 
 def _anchor(stored: Install, path: str) -> tuple[str, str]:
@@ -63,10 +71,6 @@ def _anchor(stored: Install, path: str) -> tuple[str, str]:
         if folder and not folder.startswith(("/usr/lib", "/usr/include")) and f"{path}/".startswith(f"{folder}/"):
             return FOLDERS[key].variable, path[len(folder) :]
     return "", path
-
-
-def _is_path(part: Part, word: str) -> bool:
-    return word.startswith("/") or any(word == file.destination for file in part.needed_to_link)
 
 
 def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, dict[str, str]]:
@@ -90,7 +94,7 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
     part = stored.parts[name]
     usage, own = part.usage or Usage(), imported(name)
     location = [path(file.destination) for file in part.products[:1]]
-    links = [path(word) if _is_path(part, word) else text(word) for word in part.link]
+    links = [text(word) if word.startswith("-") else path(word) for word in part.link]
     if not part.is_linked:
         is_program = part.description.is_program
         command = f"add_executable({own} IMPORTED)" if is_program else f"add_library({own} MODULE IMPORTED)"
@@ -112,7 +116,7 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
         for name in LANGUAGES
         if ("++" in std) != (name == C.name)
     ]
-    link_flags = text(shlex.join(part.link_flags), "[>,;$]")
+    link_flags = text(shlex.join(part.link_flags), "[>,;$]").replace(PREFIX, "${_prefix}/")
     sonames = [os.path.basename(file.destination) for file in part.products[:2]]
     properties = {
         "IMPORTED_LOCATION": [] if kind == "INTERFACE" else location,
@@ -121,7 +125,10 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
         "INTERFACE_COMPILE_DEFINITIONS": [text(define) for define in usage.defines if define not in awkward],
         "INTERFACE_COMPILE_FEATURES": features,
         "INTERFACE_COMPILE_OPTIONS": options,
-        "INTERFACE_LINK_OPTIONS": [f"$<HOST_LINK:SHELL:{link_flags}>"] if link_flags else [],
+        "INTERFACE_LINK_OPTIONS": [
+            *([f"$<HOST_LINK:SHELL:{link_flags}>"] if link_flags else ()),
+            *(f"$<DEVICE_LINK:{flag}>" for flag in part.device_link_flags),
+        ],
         "INTERFACE_LINK_LIBRARIES": [*whole, *deps, *links],
     }
     command = f"add_library({own} {kind} IMPORTED)"
@@ -151,7 +158,7 @@ def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -
         cflags |= dict.fromkeys(f"-include {path(header)}" for header in usage.force_includes)
         # Not every compiler takes -pthread, which for a compile means only this.
         cflags |= dict.fromkeys("-D_REENTRANT" if f == "-pthread" else text(f) for f in usage.flags.get("host", ()))
-    libs, needs = [], []
+    libs, needs, for_device_link = [], [], dict[str, None]()
     for name in closure(stored, names, lambda part: part.user_deps):
         part = stored.parts[name]
         if part.whole_archive:
@@ -161,8 +168,9 @@ def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -
             libs += [f"-L{path(folder)}", f"-l{text(file[3:-3])}"]
         else:  # by its path, as -l would take a shared library of the same name
             libs += [path(file.destination) for file in part.products]
-        needs.append(tuple(map(text, part.link_flags)))
-        needs.append(tuple(path(word) if _is_path(part, word) else text(word) for word in part.link))
+        needs.append(tuple(text(flag).replace(PREFIX, "${prefix}/") for flag in part.link_flags))
+        needs.append(tuple(text(word) if word.startswith("-") else path(word) for word in part.link))
+        for_device_link |= dict.fromkeys(part.device_link_flags)
     words = [word for group in reversed(dict.fromkeys(reversed(needs))) for word in group]
     libs += ["-lpthread" if word == "-pthread" else word for word in words]
     used = " ".join([*cflags, *libs])
@@ -172,6 +180,9 @@ def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -
         name=package,
         version=text("".join(version.split())) or "0",
         toolkit=[(variable, folder) for variable, folder in toolkit if f"${{{variable}}}" in used],
+        up=_to_prefix(pkg_config_path(stored, package)),
+        folders={name: text(stored.folders(name)) for name in ("lib", "include")},
+        for_device_link=for_device_link,
         cflags=cflags,
         libs=libs,
     )

@@ -38,16 +38,20 @@ class Requirements:
     def __init__(self, choices: Choices, archs: ArchRequest, compilers: Compilers, diagnostics: Diagnostics) -> None:
         self._choices, self._archs, self._compilers, self._where = choices, archs, compilers, diagnostics.where
         self._verdicts: dict[tuple[object, ...], Verdict] = {}
+        self._compilable: set[tuple[object, ...]] = set()
         self._narrowed: dict[tuple[object, ...], Narrowed] = {}
         # The last reason made for each condition, with the values that it was for. One may fail for thousands of files.
         self._refusals: dict[Place, tuple[tuple[object, ...], dict[str, Any], Reason]] = {}
 
-    def check_names(self, values: Mapping[str, Any], scope: Scope) -> None:
-        """Refuse an arch or a dtype that does not exist, even where nothing is built with it."""
+    def check_names(self, values: Mapping[str, Any], scope: Scope, *, are_used: bool) -> None:
+        """Refuse an arch or a dtype that does not exist, even where nothing is built with it.
+
+        Only a `when` excuses an arch, which may be one of a later compiler: `are_used` says that none is false.
+        """
         for limit in values.get("dtypes", ()):
             for text in limit.written:
                 scope.dtypes.parse(text, text.at)
-        for key in ("archs", "exclude_archs", "tuned_for", "fixed_archs"):
+        for key in ("archs", "exclude_archs", "tuned_for", "fixed_archs") if are_used else ():
             for limit in values.get(key, ()):
                 for text, entry in zip(limit.written, limit.parsed, strict=True):
                     self._check_selector(text, selector_of(entry) if key in ("tuned_for", "fixed_archs") else entry)
@@ -136,8 +140,11 @@ class Requirements:
         hint = f"--dtypes {','.join([*(self._choices.asked_dtypes or ()), *{choice[0]: 0 for choice in off}])}"
         return [Reason(f"needs dtype {' or '.join(choice)} ({self._where(at)})", hint) for choice, at in off.items()]
 
-    def archs(self, language: str, keys: FileKeys, at: Place) -> Verdict:
-        """The archs of a GPU source. For anything else, just whether some requested GPU passes its selectors."""
+    def archs(self, language: str, keys: FileKeys, at: Place, *, is_dropped: bool = False) -> Verdict:
+        """The archs of a GPU source. For anything else, just whether some requested GPU passes its selectors.
+
+        A source that `is_dropped` for another reason may name archs that this compiler lacks.
+        """
         on_gpu = language in GPU_LANGUAGES
         if not (on_gpu or keys.archs or keys.exclude_archs):
             return _HOST
@@ -153,8 +160,13 @@ class Requirements:
                 if self._choices.settings.python and not self._archs.get().archs:  # pip would hide a mere note
                     raise UserError(f"a source is {wanted.title}, and {cause}", at, hint)
             return Verdict(reasons=(Reason(f"is {wanted.title}, and {cause} ({self._where(at)})", hint),))
-        if keys.fixed_archs and verdict.archs:
+        if is_dropped or not verdict.archs:
+            return verdict
+        if keys.fixed_archs:
             return self._fixed(language, keys.fixed_archs[-1], verdict)
+        if (limits := keys.archs or keys.exclude_archs or keys.tuned_for) and question not in self._compilable:
+            self._compilers.need_gpu(language).check_selected(verdict.archs, limits[0].at)
+            self._compilable.add(question)
         return verdict
 
     def _fixed(self, language: str, limit: Limit, verdict: Verdict) -> Verdict:
@@ -190,8 +202,6 @@ class Requirements:
             for (key, limit), lost in zip(layers, result.lost, strict=False)
         ]
         if result.archs:
-            if language and layers:
-                self._compilers.need_gpu(language).check_selected(result.archs, layers[0][1].at)
             return Verdict(result.archs if language else (), (), tuple(text for text, _ in why))
         known = requested.known_numbers
         candidates = [gpu for gpu in example_gpus(known) if language in ("", language_of(gpu).name)]

@@ -86,7 +86,7 @@ class Expander:
         for scope in scopes:  # all are counted before any is made, so that too many are refused quickly
             for block in (*scope.filters, *scope.templates.values()):
                 with problems:
-                    self._gates.check_names(block.values, scope)
+                    self._gates.check_names(block.values, scope, are_used=False)
             for name, block in scope.targets:
                 try:
                     entries.append(self._entry(scope, name, block))
@@ -260,7 +260,7 @@ class Expander:
             why += [f"is the variant with {each.define}={each.value} ({where(each.define.at)})" for each in variant]
         public = Public(**exported) if exported else NO_PUBLIC_KEYS
         if not values.keys().isdisjoint(_CHECKED_NAMES):
-            self._gates.check_names(values, scope)
+            self._gates.check_names(values, scope, are_used=not reasons)
         keys = TargetKeys(**values)
         target = Declared(names.name, name.at, kind, keys, scope, names, public, () if reasons else tuple(why), reasons)
         if keys.install and not kind.has_install_folder:

@@ -21,22 +21,24 @@ _OWN_FILES = ("build.ninja", "compile_commands.json", "CTestTestfile.cmake", ".g
 class _Exclusions:
     """A list of `exclude` entries, indexed by folder, as there may be thousands."""
 
-    def __init__(self, entries: Iterable[tuple[str, list[str]]]) -> None:
-        """Each entry is a fixed start, and the segments after it."""
-        self._segments: list[list[str]] = []
+    def __init__(self, entries: Iterable[list[tuple[str, list[str]]]]) -> None:
+        """Each entry is as `Listing.forms` gives it."""
+        self._forms: list[tuple[int, list[str]]] = []  # each with the number of its entry
         self._starts: dict[str, int] = {}
         self._below: dict[str, globs.Index] = defaultdict(globs.Index)
-        for number, (start, segments) in enumerate(entries):
-            self._segments.append([*segments, "**"])
-            self._starts.setdefault(start, number)
-            self._below[start].add(self._segments[-1][0], number)
+        for number, forms in enumerate(entries):
+            for start, segments in forms:
+                self._starts.setdefault(start, number)
+                self._below[start].add([*segments, "**"][0], len(self._forms))
+                self._forms.append((number, [*segments, "**"]))
 
     def first(self, path: str) -> int | None:
         found, above = [self._starts[path]] if path in self._starts else [], path
         while "/" in above:
             above, _, name = above.rpartition("/")
-            for number in self._below[above].candidates(name) if above in self._below else ():
-                found += [number] if globs.matches(self._segments[number], path[len(above) + 1 :]) else []
+            for candidate in self._below[above].candidates(name) if above in self._below else ():
+                number, segments = self._forms[candidate]
+                found += [number] if globs.fits_segments(segments, path[len(above) + 1 :].split("/")) else []
         return min(found, default=None)
 
 
@@ -59,7 +61,7 @@ class FileFinder:
         # What a build step will write is not on disk yet. A glob from outside the output folder never enters it.
         may_be_made = generated if generated and is_inside(start, self.layout.out) else ()
         below = [path for path in may_be_made if path.startswith(start + "/")]
-        made = [path for path in below if globs.matches(segments, path[len(start) + 1 :])]
+        made = [path for path in below if globs.matches("/".join(segments), path[len(start) + 1 :])]
         found = made if below else listing.glob(str(entry))
         for path in filterfalse(is_text, found):
             raise UserError(f"the name of {self._diagnostics.shown(path)!a} is not UTF-8", entry.at, "rename it")
@@ -92,7 +94,7 @@ class FileFinder:
             return None
         if exclusions is not self._last[0]:
             if (key := tuple(exclusions)) not in self._exclusions:
-                self._exclusions[key] = _Exclusions(map(self._listing.split, key))
+                self._exclusions[key] = _Exclusions(map(self._listing.forms, key))
             self._last = exclusions, self._exclusions[key]
         if (number := self._last[1].first(path)) is None:
             return None

@@ -68,8 +68,7 @@ class _Pattern:
         self._groups = globs.with_groups(marked) if names else []
         self.is_plain = not names and not self.captures
         self.plain = plain = _NAMED.sub("[A-Za-z0-9]*", marked)
-        segments = plain.split("/")
-        self.fits = (lambda path: globs.matches(segments, path)) if self.by_path else globs.name_matcher(plain)
+        self.fits = (lambda path: globs.matches(plain, path)) if self.by_path else globs.name_matcher(plain)
         # A quick first test, as looking for archs and dtypes takes far longer.
         self.may_fit = bool if self.by_path else globs.name_matcher(re.sub("[\x01\x02]", "*", plain))
 

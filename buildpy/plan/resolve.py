@@ -225,7 +225,7 @@ class Planner:
         command = self._commands.plan(target, deps) if kind.generates else _NO_COMMAND
         runs = self._runs.plan(target, deps) if kind.runs_as else _NO_RUNS
         if kind.is_library and not kind.compiles:
-            self._chooser.warn_of_sources(target, selection, deps)
+            self._chooser.check_for_sources(target, selection, deps)
         return Target(
             name=target.name,
             at=target.at,

@@ -53,6 +53,7 @@ class SourceChooser:
     def __init__(self, finder: FileFinder, gates: Requirements, matcher: Matcher, diagnostics: Diagnostics) -> None:
         self._finder, self._gates, self._matcher, self._diagnostics = finder, gates, matcher, diagnostics
         self._macros: dict[Block, set[str]] = {}  # by the filter whose define_if_excluded asks for them
+        self._checked: set[Block] = set()  # the filters and source sets whose archs are known to exist
         self._left_out: dict[str, set[str]] = {}  # files, by the arch in their names
 
     def choose(self, target: Declared, into: Selection, commands: Sequence[Target]) -> None:
@@ -87,13 +88,19 @@ class SourceChooser:
             self._note_exclusions_of_skipped(target, paths)
         into.dropped += [(path, reasons) for path in paths]
 
-    def warn_of_sources(self, library: Declared, into: Selection, deps: Sequence[Target]) -> None:
-        """Warn of sources in a header library, which neither compiles them nor hands them to its users."""
-        paths = [*self._list(library, into, library.keys.sources, {}, quiet=True)]
-        paths += [path for dep in deps for path in dep.outputs]
-        if sources := [os.path.basename(path) for path in paths if language_of_file(path)]:
-            cause = f"the header library '{library.name}' does not compile {some(sources)}"
-            self._diagnostics.warn(cause, library.at, "make it a static_library or an object_library")
+    def check_for_sources(self, library: Declared, into: Selection, deps: Sequence[Target]) -> None:
+        """Refuse sources in a header library, which neither compiles them nor hands them to its users.
+
+        A dep's generated sources get only a warning, as another target may compile them.
+        """
+        listed = self._list(library, into, library.keys.sources, {}, quiet=True)
+        own = [path for path in listed if not self._finder.excluded_by(library.keys.exclude, path)]
+        for paths in (own, [path for dep in deps for path in dep.outputs]):
+            if sources := [os.path.basename(path) for path in paths if language_of_file(path)]:
+                cause = f"the header library '{library.name}' does not compile {some(sources)}"
+                if paths is own:
+                    raise UserError(cause, library.at, "make it a static_library, or take them out of `sources`")
+                self._diagnostics.warn(cause, library.at, "make it a static_library or an object_library")
 
     @staticmethod
     def own_file(target: Declared) -> str | None:
@@ -130,7 +137,7 @@ class SourceChooser:
             if isinstance(entry, Block):
                 values = entry.values if quiet else entry.resolve(target.names, ["files", "exclude"])
                 patterns, exclusions, sets = values.get("files", ()), values.get("exclude", ()), (entry,)
-                self._gates.check_names(entry.values, target.scope)
+                self._gates.check_names(entry.values, target.scope, are_used=False)
                 # Its files may be missing on purpose where the set is switched off.
                 optional = quiet or bool(self._gates.conditions(_plain_conditions(entry), target.names))
             else:
@@ -182,7 +189,7 @@ class SourceChooser:
                 continue
             # A file that is dropped anyway must not make a host-only build ask for archs.
             needless = reasons and not self._gates.archs_are_known
-            verdict = None if needless else self._gates.archs(language, keys, how.at)
+            verdict = None if needless else self._gates.archs(language, keys, how.at, is_dropped=bool(reasons))
             if verdict is None or reasons or verdict.reasons:
                 into.dropped.append((path, (*reasons, *(verdict.reasons if verdict else ()))))
                 self._note_exclusions(target, path, hits if verdict else ())
@@ -221,8 +228,9 @@ class SourceChooser:
             merge(values, _file_keys(block, names, reasons))
         keys = FileKeys(**values)
         for block, seen in blocks:
-            if block.late and not reasons:
-                self._gates.check_names(block.resolve(seen, _GATES), target.scope)
+            if not reasons and (block.late or block not in self._checked):
+                self._gates.check_names(block.resolve(seen, _GATES), target.scope, are_used=True)
+                self._checked.add(block)
         if reasons := reasons + self._gates.dtypes(keys.dtypes, target.scope):
             return keys, reasons, ()
         where = self._diagnostics.where

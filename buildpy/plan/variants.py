@@ -7,7 +7,7 @@ from buildpy.errors import Place, UserError
 from buildpy.plan.files import FileFinder
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.expressions.expression import MAX_SECONDS
-from buildpy.recipe.expressions.limits import TooCostly, deadline
+from buildpy.recipe.expressions.limits import TooCostly, bounded
 from buildpy.recipe.outline import MAX_BYTES
 from buildpy.recipe.values import macro_name, one_line
 
@@ -27,7 +27,7 @@ def axes_of(path: str, pattern: Text, finder: FileFinder) -> list[list[Choice]]:
         raise UserError(cause, pattern.at, "give that file a target of its own")
     text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     try:
-        with deadline(MAX_SECONDS):
+        with bounded(MAX_SECONDS):
             matches = list(re.finditer(pattern, text, re.M))
     except TooCostly as error:
         raise UserError(f"cannot search {path}: {error}", pattern.at, "simplify the pattern") from None

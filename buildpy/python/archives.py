@@ -5,7 +5,6 @@ import io
 import os
 import stat
 import tarfile
-import tempfile
 import time
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +13,7 @@ from contextlib import contextmanager
 from wheel.wheelfile import WheelFile
 
 from buildpy import __version__
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.layout import relative
 from buildpy.python.pyproject import Project
 
@@ -74,9 +73,9 @@ def write_sdist(folder: str, project: Project, paths: Sequence[str]) -> str:
 def _whole(folder: str, name: str) -> Iterator[str]:
     """Yield a temporary path, and move it into place only on success, so that half a file is never published."""
     os.makedirs(folder, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as work:
-        yield os.path.join(work, name)
-        os.replace(os.path.join(work, name), os.path.join(folder, name))
+    with owned.scratch(folder, ".") as work, owned.granted(path := os.path.join(folder, name)):
+        yield f"{work}/{name}"
+        owned.move(f"{work}/{name}", path)
 
 
 def _date() -> int:

@@ -13,7 +13,7 @@ import sysconfig
 import venv
 from importlib.metadata import Distribution, distributions
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.layout import cache_dir
 
 # Matches the temporary environments of pip, build, pdm and uv.
@@ -41,7 +41,7 @@ def keep(out: str) -> tuple[str, dict[str, str]]:
     site = sysconfig.get_path("purelib", "posix_prefix", {"base": home})
     with files.locked(home):
         before = files.load_cache(record, _Kept)
-        files.remove(record)  # so that a copy which is cut short is made anew
+        owned.remove(record)  # so that a copy which is cut short is made anew
         if before is None:
             venv.create(home, clear=True, symlinks=True)
         installed = {each.name: each for each in reversed(list(distributions(path=_folders())))}
@@ -78,16 +78,16 @@ def _described(package: Distribution) -> _Package:
 
 def _remove(site: str, paths: list[str]) -> None:
     for path in paths:
-        files.remove(f"{site}/{path}")
+        owned.remove(f"{site}/{path}")
     for folder in sorted({os.path.dirname(path) for path in paths if "/" in path and path[0] != "."}, reverse=True):
-        shutil.rmtree(f"{site}/{folder}/__pycache__", ignore_errors=True)
+        owned.remove_tree(f"{site}/{folder}/__pycache__")
         if os.path.isdir(f"{site}/{folder}") and not os.listdir(f"{site}/{folder}"):
             os.removedirs(f"{site}/{folder}")  # an empty one could still be imported
 
 
 def _copy(source: str, copy: str, python: str) -> None:
     os.makedirs(os.path.dirname(copy), exist_ok=True)
-    files.remove(copy)
+    owned.remove(copy)
     if os.path.dirname(copy) == os.path.dirname(python) and (text := files.read(source)).startswith(b"#!"):
         files.write(copy, text.replace(os.fsencode(sys.executable), os.fsencode(python)))
         shutil.copymode(source, copy)

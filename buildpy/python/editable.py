@@ -1,9 +1,9 @@
 """Editable installs: makes Python import the packages from the source tree, and the compiled modules from the build."""
 
 import os
-import shutil
 
 from buildpy import own_templates
+from buildpy.builddir import owned
 from buildpy.builddir.layout import STATE, is_inside
 from buildpy.errors import UserError
 from buildpy.python.building import Built
@@ -39,11 +39,12 @@ def _link_data(packages: dict[str, str], built: Built) -> None:
     """Code looks for a package's data beside __file__, so files with `install: {to: …}` need links in the sources."""
     own = built.folder.layout.out + _LINKS
     modules = {module.file.destination for module in built.stored.modules.values()}
-    shutil.rmtree(own, ignore_errors=True)
+    owned.remove_tree(own)
     os.makedirs(own)
     for folder, _, names in (each for top in packages.values() for each in os.walk(top)):
         for link in filter(is_data_link, (f"{folder}/{name}" for name in names)):
-            os.unlink(link)
+            with owned.granted(link):
+                owned.remove(link)
     for name, path in built.files().items():
         if name not in modules:
             _link(own + name, path)

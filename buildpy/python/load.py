@@ -8,7 +8,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from types import ModuleType
 from typing import Any
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.files import Signature
 from buildpy.builddir.folder import Folder
 from buildpy.builddir.layout import cache_dir
@@ -73,12 +73,12 @@ def _import(plan: Plan, target: str, out: str) -> ModuleType:
         return _modules[key]
     # Load under a new name and path, as Python, the loader and pybind11 would each return what they first loaded.
     again = f"{path}.{os.getpid()}.{len(_modules)}"
-    files.remove(again)
+    owned.remove(again)
     os.link(path, again)
     try:
         _modules[key] = _import_file(f"_buildpy_{len(_modules)}.{name}", again)
     finally:
-        os.unlink(again)
+        owned.remove(again)
     return _modules[key]
 
 

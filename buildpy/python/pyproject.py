@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from glob import escape, iglob
@@ -13,7 +12,7 @@ import msgspec
 from packaging.version import InvalidVersion, Version
 from pyproject_metadata import ConfigurationError, StandardMetadata
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.layout import RECIPE_NAME, Layout, is_inside
 from buildpy.builddir.settings import as_text
 from buildpy.errors import Place, UserError, some, suggest
@@ -111,7 +110,7 @@ class Project:
     def _recipe_version(self) -> Version:
         from buildpy.configuring.pipeline import open_stages
 
-        with tempfile.TemporaryDirectory() as work:
+        with owned.scratch() as work:
             stages = open_stages(Layout(work, work), Request(source=self.root, **self.settings.configure))
             scopes = stages.declarations.tree.add(f"{self.root}/{RECIPE_NAME}")
             stages.diagnostics.problems.check()

@@ -1,19 +1,20 @@
-"""Matches paths against globs: `*`, `?`, `[ab]` and `{a,b}` within a name, and `**` for any number of folders."""
+"""Matches paths against globs: `*`, `?` and `[ab]` within a name, `**` for any number of folders, and `{a,b}`."""
 
+import os
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
 from fnmatch import translate
 from functools import cached_property, lru_cache
-from itertools import islice, product
 
 from buildpy.errors import UserError
 
 MAX_ALTERNATIVES = 100
 _WILDCARDS = {"*": "[^/]*?", "?": "[^/]", "**/": "(?:[^/]+/)*?", "/**": "(?:/.*)?"}
 has_magic = re.compile(r"[*?]|\[.+\]|\{[^{}]*,[^{}]*\}").search
-
-
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+# Braces that hold a slash, a `**` or more braces; or an alternative that is empty or starts with a dot.
+_BEYOND_A_NAME = re.compile(r"\{(?:[^{}]*(?:/|\*\*|\{)|(?:[^{}]*,)?[.,}])").search
 _FIXED_START, _FIXED_END = re.compile(r"[^*?[{\x01\x02]*").match, re.compile(r"[^*?\]}\x01\x02]*").match
 
 
@@ -89,12 +90,39 @@ def _starting(names: list[str], start: str) -> range:
 
 
 def _alternatives(pattern: str) -> list[str]:
-    pieces = re.split(r"\{([^{}]*,[^{}]*)\}", pattern)
-    choices = [piece.split(",") if index % 2 else [piece] for index, piece in enumerate(pieces)]
-    forms = list(islice(product(*choices), MAX_ALTERNATIVES + 1))
-    if len(forms) > MAX_ALTERNATIVES:
-        raise UserError(f"'{pattern[:60]}' is over the limit of {MAX_ALTERNATIVES} alternatives", hint="list them")
-    return ["".join(form) for form in forms]
+    """The pattern with its braces written out, which may nest. `[^a]` becomes `[!a]`, the one that fnmatch knows."""
+    forms = [pattern.replace("[^", "[!")]
+    while any(map(_BRACES.search, forms)):
+        forms = list(dict.fromkeys(each for form in forms for each in _opened(form)))
+        if len(forms) > MAX_ALTERNATIVES:
+            raise UserError(f"'{pattern[:60]}' is over the limit of {MAX_ALTERNATIVES} alternatives", hint="list them")
+    return forms
+
+
+def _opened(form: str) -> list[str]:
+    found = _BRACES.search(form)
+    if not found:
+        return [form]
+    return [form[: found.start()] + each + form[found.end() :] for each in found[1].split(",", MAX_ALTERNATIVES)]
+
+
+@lru_cache(maxsize=4096)
+def forms(pattern: str) -> list[list[str]]:
+    """A relative pattern as lists of segments, each of which stands for one name or is `**`.
+
+    There are several if its braces hold more than a part of a name, as those of `{.,a/b}/*.c` do.
+    """
+    written = _alternatives(pattern) if _BEYOND_A_NAME(pattern) else [pattern]
+    return [os.path.normpath(f"./{each}").split("/") for each in written]
+
+
+def normal(path: str) -> str:
+    """As normpath, which must not cancel a `..` against a part of some braces."""
+    head, brace, rest = path.partition("{")
+    if not brace or not _BEYOND_A_NAME(path):
+        return os.path.normpath(path)
+    folder, name = os.path.split(head)
+    return os.path.join(os.path.normpath(folder), name + brace + rest.rstrip("/"))
 
 
 def with_groups(pattern: str) -> list[re.Pattern[str]]:
@@ -111,9 +139,13 @@ def with_groups(pattern: str) -> list[re.Pattern[str]]:
     return [re.compile(re.sub(token, convert, form, flags=re.S)) for form in _alternatives(pattern)]
 
 
-def matches(segments: Sequence[str], path: str) -> bool:
-    """Whether a relative path fits a pattern that is split at its slashes."""
+def matches(pattern: str, path: str) -> bool:
+    """Whether a relative path fits a relative pattern."""
     names = path.split("/")
+    return any(fits_segments(segments, names) for segments in forms(pattern))
+
+
+def fits_segments(segments: Sequence[str], names: Sequence[str]) -> bool:
     reached = {0}  # how many names the segments so far can have used
     for segment in segments:
         if segment == "**":

@@ -2,8 +2,7 @@
 
 import errno
 import os
-from collections import deque
-from functools import cached_property
+from collections import defaultdict, deque
 from zlib import crc32
 
 from msgspec import Struct
@@ -13,31 +12,41 @@ from buildpy.recipe import globs
 from buildpy.staleness import tracked
 from buildpy.staleness.quick import Stamp, stamp
 
-# The stamps of the folders that a glob visited and of the links in them, and a checksum of what it found.
-Search = tuple[dict[str, Stamp | None], int]
+Stamps = dict[str, Stamp | None]  # of folders, and of the links in them, as a broken link may come to work
+# The folders that a glob visited, in groups that other globs share; and a checksum of what it found.
+Search = tuple[list[Stamps], int]
 
 
-class _Folder(Struct, dict=True):
-    stamps: dict[str, Stamp | None]  # of the folder and of its links, as a broken link may come to work
+class _Folder(Struct):
+    stamps: Stamps
     files: dict[str, None]
     folders: dict[str, None]
     is_output: bool = False
     is_environment: bool = False
 
-    @cached_property
-    def file_names(self) -> globs.Names:
-        return globs.Names(self.files)
 
-    @cached_property
-    def folder_names(self) -> globs.Names:
-        return globs.Names(self.folders)
+class _Level:
+    """The folders that the first segments of a glob lead to. All the globs that start alike share it."""
 
+    def __init__(self, folders: dict[str, _Folder]) -> None:
+        self.folders = folders
+        self.below: dict[str, _Level] = {}  # by the next segment
+        self.stamps: Stamps = {
+            str.__str__(path): then for each in folders.values() for path, then in each.stamps.items()
+        }
+        self.checksum = crc32(os.fsencode("\0".join(sorted(self.stamps))))
+        self._indexes: dict[bool, tuple[globs.Names, dict[str, list[str]]]] = {}
 
-class _Walk(Struct):
-    found: set[str]
-    visited: dict[str, Stamp | None]
-    entered: set[tuple[str, int]]  # the real folders that a ** has entered, each with the segments that were left
-    links: deque[tuple[str, list[str]]]  # yet to be entered
+    def fitting(self, segment: str, *, are_files: bool) -> list[str]:
+        """The paths of the files, or else of the folders, that lie in these folders and fit a segment."""
+        if are_files not in self._indexes:
+            holders = defaultdict(list)
+            for path, folder in self.folders.items():
+                for name in folder.files if are_files else folder.folders:
+                    holders[name].append(path)
+            self._indexes[are_files] = globs.Names(holders), holders
+        names, held_by = self._indexes[are_files]
+        return [f"{path}/{name}" for name in names.fitting(segment) for path in held_by[name]]
 
 
 class Listing:
@@ -45,6 +54,7 @@ class Listing:
         self.watched: set[str] = set()
         self.searches: dict[str, Search] = {}
         self._folders: dict[str, _Folder] = {}
+        self._starts: dict[str, _Level] = {}
         self._results: dict[str, list[str]] = {}
 
     def watch(self, path: str) -> None:
@@ -72,6 +82,7 @@ class Listing:
     def forget(self, folder: str) -> None:
         """Drop the cached listings below `folder`, where a generator has just written."""
         self._folders = {path: known for path, known in self._folders.items() if not path.startswith(folder)}
+        self._starts = {path: known for path, known in self._starts.items() if not path.startswith(folder)}
         self._results = {pattern: found for pattern, found in self._results.items() if not pattern.startswith(folder)}
 
     def split(self, pattern: str) -> tuple[str, list[str]]:
@@ -79,67 +90,85 @@ class Listing:
         if not globs.has_magic(pattern):
             return pattern, []
         folder, _, last = pattern.rpartition("/")
-        if not globs.has_magic(folder) and globs.has_magic(last):  # as most are
+        if "{" not in folder and not globs.has_magic(folder) and globs.has_magic(last):  # as most are
             listed = self._list(folder)
             return (pattern, []) if last in listed.files or last in listed.folders else (folder, [last])
         names = pattern.split("/")
         for index, name in enumerate(names):
-            if globs.has_magic(name) and not os.path.lexists("/".join(names[: index + 1])):
+            if ("{" in name or globs.has_magic(name)) and not os.path.lexists("/".join(names[: index + 1])):
                 return "/".join(names[:index]), names[index:]
         return pattern, []
+
+    def forms(self, pattern: str) -> list[tuple[str, list[str]]]:
+        """As `split`, for each of the patterns that braces with folders in them stand for."""
+        start, segments = self.split(pattern)
+        if not any("{" in each for each in segments):
+            return [(start, segments)]
+        return [self.split(os.path.normpath("/".join([start, *form]))) for form in globs.forms("/".join(segments))]
 
     def glob(self, pattern: str) -> list[str]:
         """The files that fit an absolute pattern, sorted. With a closing slash, the folders."""
         if pattern not in self._results:
-            start, segments = self.split(pattern.removesuffix("/"))
-            if segments[-1:] == ["**"]:
-                segments.append("*")
-            if pattern.endswith("/"):
-                segments.append("")
             found: set[str] = set()
-            visited: dict[str, Stamp | None] = {}
-            # Links are followed last, so that a folder which is also reached without one is known by its own name.
-            walk = _Walk(found, visited, set(), deque([(start, segments)]))
-            while walk.links:
-                path, left = walk.links.popleft()
-                self._walk(path, os.path.realpath(path or "/") if "**" in left else path, left, walk)
-            while not any(visited.values()):  # the start may be made later, in the nearest folder that exists
-                start = os.path.dirname(start) or "/"
-                visited = {start: stamp(start)}
+            visited: list[_Level] = []
+            for start, segments in self.forms(pattern.removesuffix("/")):
+                found.update(self._search(start, segments, visited, are_files=not pattern.endswith("/")))
             self._results[pattern] = sorted(found)
-            checksum = crc32(os.fsencode("\0".join([*self._results[pattern], *sorted(visited)])))
-            self.searches[str.__str__(pattern)] = {str.__str__(path): each for path, each in visited.items()}, checksum
+            checksum = crc32(
+                os.fsencode("\0".join([*self._results[pattern], *(str(each.checksum) for each in visited)]))
+            )
+            self.searches[str.__str__(pattern)] = [each.stamps for each in visited], checksum
         return self._results[pattern]
 
-    def _walk(self, path: str, real: str, segments: list[str], walk: _Walk) -> None:
+    def _search(self, start: str, segments: list[str], visited: list[_Level], *, are_files: bool) -> list[str]:
+        above = start if segments else os.path.dirname(start)
+        level = nearest = self._start_at(above)
+        while not any(nearest.stamps.values()):  # the start may be made later, in the nearest folder that exists
+            nearest = self._start_at(above := os.path.dirname(above))
+        visited.append(nearest)
         if not segments:
-            walk.found.update([path] if self.is_file(path) else [])
-            return
-        segment, *rest = segments
-        if not segment and not rest:
-            walk.found.update([path] if os.path.isdir(path) else [])
-            return
-        if segment == "**":
-            if (real, len(rest)) in walk.entered:
-                return
-            walk.entered.add((real, len(rest)))
-        folder = self._list(path)
-        walk.visited.update(folder.stamps)
-        if not rest:
-            walk.found.update([f"{path}/{name}" for name in folder.file_names.fitting(segment)])
-            return
-        if segment == "**":
-            self._walk(path, real, rest, walk)
-        for name in folder.folder_names.fitting(segment):
-            below, left = f"{path}/{name}", segments if segment == "**" else rest
-            if self._list(below).is_output:
-                continue
-            if segment == "**" and self._list(below).is_environment:
-                continue
-            if not os.path.islink(below):
-                self._walk(below, f"{real}/{name}", left, walk)
-            elif segment != "**" or not is_inside(real, os.path.realpath(below)):  # else it leads back up
-                walk.links.append((below, left))
+            return [start] if (self.is_file(start) if are_files else os.path.isdir(start)) else []
+        segments = [*segments, "*"] if segments[-1] == "**" else segments
+        for segment in segments[:-1] if are_files else segments:
+            if segment not in level.below:
+                paths = self._trees(level) if segment == "**" else level.fitting(segment, are_files=False)
+                level.below[segment] = _Level(
+                    {path: self._list(path) for path in paths if self._is_entered(path, level)}
+                )
+            visited.append(level := level.below[segment])
+        return level.fitting(segments[-1], are_files=True) if are_files else list(level.folders)
+
+    def _start_at(self, folder: str) -> _Level:
+        if folder not in self._starts:
+            self._starts[folder] = _Level({folder: self._list(folder)})
+        return self._starts[folder]
+
+    def _is_entered(self, path: str, level: _Level) -> bool:
+        return path in level.folders or not self._list(path).is_output
+
+    def _trees(self, level: _Level) -> list[str]:
+        """The folders that a ** reaches, each real one once.
+
+        Links are followed last, so that a folder which is also reached without one is known by its own name.
+        """
+        found: dict[str, str] = {}  # by real path
+        tops = deque(sorted(level.folders, key=lambda path: (os.path.realpath(path or "/") != path, path)))
+        while tops:
+            todo = [(top := tops.popleft(), os.path.realpath(top or "/"))]
+            while todo:
+                path, real = todo.pop()
+                if real in found:
+                    continue
+                found[real], folder = path, self._list(path)
+                for name in sorted(name for name in folder.folders if name[0] != "."):
+                    below = f"{path}/{name}"
+                    if self._list(below).is_output or self._list(below).is_environment:
+                        continue
+                    if below not in folder.stamps:  # which only a link is
+                        todo.append((below, f"{real}/{name}"))
+                    elif not is_inside(real, os.path.realpath(below)):  # else it leads back up
+                        tops.append(below)
+        return list(found.values())
 
     def _list(self, path: str) -> _Folder:
         folder = self._folders.get(path)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, get_type_hints
 from zlib import crc32
 
 from buildpy.errors import Place, Problems, UserError, suggest
+from buildpy.recipe import globs
 from buildpy.recipe.document import Map, Node, Seq, Text, is_empty, text_at
 from buildpy.recipe.expressions import expression
 from buildpy.recipe.expressions.expression import BOOLEANS, Names
@@ -172,8 +173,10 @@ class Path(Scalar):
             text = node
         else:
             text = check_path(super().convert(node, reader))
+        if text.startswith("{") and re.match(r"\{(?:[^}]*,)?/", text):
+            raise UserError(f"'{text[:80]}' has an absolute path in its braces", text.at, "write the paths as a list")
         path = text if text.startswith("/") else f"{reader.folder}/{text}"
-        return text_at(os.path.normpath(path) if "/." in path or "//" in path or path[-1] == "/" else path, text.at)
+        return text_at(globs.normal(path) if "/." in path or "//" in path or path[-1] == "/" else path, text.at)
 
 
 def check_path(text: Text) -> Text:

@@ -173,11 +173,11 @@ def _gpus(text: Text) -> float | str:
     return OPTIONAL if text.lower() == OPTIONAL else _number(text)
 
 
-def _standard(text: Text) -> str:
-    standard = f"c++{text}" if text.isdigit() else text.lower()
-    if not re.fullmatch(r"(c|gnu)(\+\+(98|03|11|14|17|2[0-9a-c])|89|9[09]|1[178]|2[3x])", standard):
-        raise UserError(f"unknown standard '{text}'", text.at, "write one such as c++17, gnu++20 or c11")
-    return standard
+def standard(text: str) -> str:
+    name = f"c++{text}" if text.isdigit() else text.lower()
+    if not re.fullmatch(r"(c|gnu)(\+\+(98|03|11|14|17|2[0-9a-c])|89|9[09]|1[178]|2[3x])", name):
+        raise UserError(f"unknown standard '{text}'", place_of(text), "write one such as c++17, gnu++20 or c11")
+    return name
 
 
 def _version(text: Text) -> Text:
@@ -323,7 +323,7 @@ SELECTORS = limits(parse_selector)
 ARCH_LIST = ListOf(Scalar(_requested_archs), lambda items, _: tuple(word for words in items for word in words))
 NUMBER = Scalar(_number, {"type": "number", "minimum": 0})
 SIZE = Scalar(lambda text: parse_size(text, text.at))
-STANDARDS = ListOf(Scalar(_standard))
+STANDARDS = ListOf(Scalar(standard))
 VERSION = Scalar(_version)
 PATTERNS = ListOf(Scalar(_regex))
 VARIANTS = Scalar(_variants)

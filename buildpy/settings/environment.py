@@ -1,7 +1,4 @@
-"""Reads variables such as CXX and CUDAFLAGS into the settings of a new build folder.
-
-Later configures do not read them.
-"""
+"""Reads variables such as CXX and CUDAFLAGS into the settings of a build folder."""
 
 import os
 import shlex
@@ -23,6 +20,8 @@ _FOLDERS = (
     *("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT", "ROCM_PATH", "HIP_DEVICE_LIB_PATH"),
     *("PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH"),
 )
+# The compiler that must be looked for again when a variable changes.
+_FINDS = {"CXX": "c", "ROCM_PATH": "hip", **dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"), "cuda")}
 # Every variable that is read here.
 VARIABLES = (*_COMPILERS, *_FLAGS, *_FOLDERS, PREPENDED, "CUDAARCHS", *torch_archs.ARCH_VARIABLES.values())
 TOOLCHAIN_FILE_HINT = "say what it says with --cxx aarch64-linux-gnu-g++, --sysroot, --cuda-target and --emulator"
@@ -35,6 +34,7 @@ def from_environment(environment: Mapping[str, str]) -> Settings:
         raise UserError(cause, hint=f"unset it, and {TOOLCHAIN_FILE_HINT}")
     searched = {name: filter(None, given[name].split(":")) for name in _FOLDERS if name in given}
     settings = Settings(environment={name: ":".join(map(os.path.abspath, each)) for name, each in searched.items()})
+    settings.variables = {name: environment[name] for name in VARIABLES if name in environment}
     for name, role in _FLAGS.items():
         if name in given:
             settings.flags[role] = words_of(given[name], name)
@@ -55,6 +55,33 @@ def from_environment(environment: Mapping[str, str]) -> Settings:
         settings.environment_archs = [with_cmake_meaning(word) for word in split_list(given["CUDAARCHS"])]
     settings.torch_variables = {name: given[name] for name in torch_archs.ARCH_VARIABLES.values() if name in given}
     return settings
+
+
+def apply_changes(settings: Settings, environment: Mapping[str, str]) -> list[str]:
+    """Apply the variables that are set, and differ from when the folder last read them. Returns their names.
+
+    One that is not set changes nothing, so that a shell without a conda environment keeps that environment's settings.
+    """
+    # An option reads its variable again where none is remembered.
+    stored = settings.option_variables
+    settings.option_variables = {name: then for name, then in stored.items() if environment.get(name, then) == then}
+    seen = settings.variables
+    changed = {
+        name: environment[name] for name in VARIABLES if environment.get(name, seen.get(name, "")) != seen.get(name, "")
+    }
+    if not changed:
+        return []
+    before, now = from_environment(seen), from_environment(seen | changed)
+    for field in ("compilers", "flags", "launchers", "environment", "torch_variables"):
+        kept, old, new = (getattr(each, field) for each in (settings, before, now))
+        for key in (key for key in {*old, *new} if old.get(key) != new.get(key)):
+            kept.update({key: new[key]}) if key in new else kept.pop(key, None)
+    if "CUDAARCHS" in changed:
+        settings.environment_archs = now.environment_archs
+    for name in changed.keys() & _FINDS:
+        settings.found_compilers.pop(_FINDS[name], None)
+    settings.variables = now.variables
+    return list(changed)
 
 
 def _host_compiler(named: str) -> str:

@@ -1,6 +1,7 @@
 """Applies the flags of one configure, with CMake's -D variables, to the build folder's settings."""
 
 import os
+import re
 import shlex
 
 from msgspec import Struct
@@ -8,14 +9,34 @@ from msgspec import Struct
 from buildpy.builddir.settings import Settings
 from buildpy.errors import UserError, suggest
 from buildpy.gpu.arch import KEYWORDS, parse_arch, split_list, with_cmake_meaning
+from buildpy.recipe.expressions.expression import is_true
 from buildpy.recipe.keys import BUILD_TYPES
 from buildpy.recipe.shapes import boolean
+from buildpy.recipe.values import standard
 from buildpy.settings.environment import TOOLCHAIN_FILE_HINT, absolute_program, launcher_of, words_of
 from buildpy.system.size import parse_size
-from buildpy.toolchains.languages import LANGUAGES
+from buildpy.toolchains.languages import LANGUAGES, C
 from buildpy.toolchains.machine import cpu_named
 
 _AMD_VARIABLES = ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "GPU_ARCHS", "AMDGPU_TARGETS")
+_LINKED = {"exe": "program", "shared": "shared_library", "module": "module"}
+# GNUInstallDirs' variables, and the usual folder that each one moves.
+_INSTALL_FOLDERS = {
+    **{f"{name}dir": name for name in ("bin", "sbin", "lib", "libexec", "include")},
+    **{f"{name}dir": f"share/{name}" for name in ("info", "locale", "man", "doc")},
+    **{"datadir": "share", "datarootdir": "share", "sysconfdir": "etc", "localstatedir": "var"},
+}
+# Variables that change what CMake builds, each with the way to say it here.
+_FOR_A_RECIPE = {
+    r"INTERPROCEDURAL_OPTIMIZATION\w*": "put -flto into CFLAGS and CXXFLAGS, or write `lto: true` for kernels",
+    r"CUDA_SEPARABLE_COMPILATION": "write `rdc: true` in the recipe",
+    r"CUDA_RUNTIME_LIBRARY": "write `cuda_runtime` in the recipe",
+    r"\w+_VISIBILITY_PRESET|VISIBILITY_INLINES_HIDDEN": "write `visibility` in the recipe, or give the flag",
+    r"(INSTALL|BUILD)_RPATH": "put -Wl,-rpath,FOLDER into LDFLAGS",
+    r"(EXE|SHARED|MODULE)_LINKER_FLAGS_\w+|LINKER_TYPE": "put the flags into LDFLAGS",
+    r"\w+_OUTPUT_DIRECTORY\w*": "programs go into bin/ and libraries into lib/, in the output folder",
+    r"\w+_POSTFIX": "write `output_name` in the recipe",
+}
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -41,6 +62,7 @@ class Request(Struct, frozen=True, kw_only=True):
     unity: bool | None = None
     fetch: bool = False
     fresh: bool = False
+    is_by_user: bool = False  # then variables are read. A configure that a build starts keeps the settings.
     python: str = ""  # these two have no flag; they are as in the settings
     is_for_wheel: bool = False
 
@@ -154,7 +176,9 @@ class AppliedRequest:
         elif name == "CMAKE_INSTALL_PREFIX":
             self._prefix(value)
         elif name == "CMAKE_PREFIX_PATH":
-            settings.environment[name] = ":".join(os.path.abspath(part) for part in value.split(";") if part)
+            settings.environment[name] = ":".join(_folder(part, name) for part in re.split("[;:]", value) if part)
+        elif language == "install" and what in _INSTALL_FOLDERS:
+            settings.install_folders[_INSTALL_FOLDERS[what]] = _install_folder(value, name)
         elif name == "CMAKE_TOOLCHAIN_FILE" and value:
             raise UserError(f"buildpy does not read a toolchain file such as {value}", hint=TOOLCHAIN_FILE_HINT)
         elif name == "CMAKE_SYSTEM_NAME" and value not in ("", "Linux"):
@@ -176,9 +200,18 @@ class AppliedRequest:
             settings.launchers[language] = launcher_of(shlex.join(filter(None, value.split(";"))))
         elif language in LANGUAGES and what == "flags":
             settings.flags[language] = words_of(value, name)
+        elif language in LANGUAGES and what.startswith("flags_"):
+            settings.flags[f"{language}_{what.removeprefix('flags_')}"] = words_of(value, name)
+        elif language in LANGUAGES and what == "standard":
+            # CMake, too, turns the extensions on. nvcc has none, and is given the plain standard.
+            settings.standards[language] = value and standard(f"gnu{value}" if language == C.name else f"gnu++{value}")
+        elif language in _LINKED and what == "linker_flags":
+            settings.flags[f"link_{_LINKED[language]}"] = words_of(value, name)
         else:
-            why = "use LDFLAGS, or `link_flags`" if what == "linker_flags" else "it has no meaning in buildpy"
-            self.notices.append(f"{name} is ignored: {why}")
+            for pattern, key in _FOR_A_RECIPE.items():
+                if re.fullmatch(f"CMAKE_({pattern})", name) and is_true(value):
+                    raise UserError(f"buildpy does not read {name}, which would change what is built", hint=key)
+            self.notices.append(f"{name} is ignored: it has no meaning in buildpy")
 
 
 def is_cmake_variable(name: str) -> bool:
@@ -190,4 +223,11 @@ def _folder(path: str, named_by: str) -> str:
     folder = os.path.abspath(os.path.expanduser(path)) if path else ""
     if folder and not os.path.isdir(folder):
         raise UserError(f"{named_by} names {path}, which is no folder", hint="check the path")
+    return folder
+
+
+def _install_folder(path: str, named_by: str) -> str:
+    folder = path and os.path.normpath(path)
+    if folder.split("/")[0] == ".." or not folder.isprintable():
+        raise UserError(f"{named_by} is {path!r}, which is not below the prefix", hint="write a folder such as lib64")
     return folder

@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.layout import CHECKED, Layout
 from buildpy.builddir.paths import Paths
 from buildpy.graph.model import Graph
@@ -78,7 +78,7 @@ def reload_manifest(layout: Layout) -> None:
 def _store(verdicts: Verdicts) -> None:
     verdicts.records.save()
     for path in verdicts.recorder.logs:
-        files.remove(path)
+        owned.remove(path)
     os.makedirs(verdicts.paths.layout.state(quick.LOGS), exist_ok=True)
     watcher.report_unwatched(verdicts.paths.layout, verdicts.recorder.unwatched)
 
@@ -113,7 +113,7 @@ def _swap_objects(verdicts: Verdicts, output: str) -> None:
         known.has_changed = True
     for record in kept[MAX_KEPT:]:
         for number in range(len(record.outputs + record.side_files)):
-            files.remove(disk.absolute(verdicts.kept_path(record, number)))
+            owned.remove(disk.absolute(verdicts.kept_path(record, number)))
             disk.changed_by_us(verdicts.kept_path(record, number))
     if kept or back:
         known.earlier[output] = kept[:MAX_KEPT]
@@ -121,7 +121,7 @@ def _swap_objects(verdicts: Verdicts, output: str) -> None:
 
 def _move(disk: Disk, source: str, target: str, value: str) -> None:
     os.makedirs(os.path.dirname(disk.absolute(target)), exist_ok=True)
-    os.replace(disk.absolute(source), disk.absolute(target))
+    owned.move(disk.absolute(source), disk.absolute(target))
     disk.changed_by_us(source)
     disk.changed_by_us(target, value)
 

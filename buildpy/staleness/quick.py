@@ -17,7 +17,7 @@ LOGS = "seen"  # the folder of the watcher's logs that no check has read yet
 Stamp = tuple[int, int, int, int, int]
 INODE, SIZE, MTIME, CTIME, MODE = range(5)  # its parts. No program can set the inode or the ctime.
 SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")  # for these, only the file that a search finds matters
-_VERSION = 1  # of the format of packed files; another version's are discarded
+_VERSION = 2  # of the format of packed files; another version's are discarded
 # Variables of the terminal, the login or the build itself. Tools read them, but they do not change the outputs.
 _SESSION = {"_", "HOME", "USER", "LOGNAME", "SHELL", "SHLVL", "PWD", "OLDPWD", "HOSTNAME", "LANG", "LANGUAGE", "CI"}
 _SESSION |= {"TMP", "TMPDIR", "TEMP", "TEMPDIR", "COLUMNS", "LINES", "DISPLAY", "PAGER", "EDITOR"}

@@ -23,6 +23,7 @@ from buildpy.staleness.ninja_deps import DepsLog
 from buildpy.staleness.quick import CTIME, MTIME, SIZE
 
 NAME = "records"
+EARLIER = "_earlier"  # the folder in obj/ for objects that are put aside
 Action = Compile | AnyStep
 Output = tuple[str, str, int]  # a path, its value as in a fact, and its time
 

@@ -61,8 +61,9 @@ class Verdicts:
         return record.outputs + tuple(each for each in record.side_files if self._writers[each[0]] < 2)
 
     def kept_path(self, record: Record, number: int) -> str:
-        """Where an earlier object is kept. That is below obj/, so `clean` removes it."""
-        return f"{self.paths.out}obj/_earlier/{watcher.step_name(record.outputs[0][0])}.{record.ended}.{number}"
+        """Where an earlier object is kept."""
+        name = f"{watcher.step_name(record.outputs[0][0])}.{record.ended}.{number}"
+        return f"{self.paths.out}obj/{records.EARLIER}/{name}"
 
     def needs(self) -> dict[str, list[str]]:
         """For each step that is up to date, the files of other steps for which ninja is to run it again."""

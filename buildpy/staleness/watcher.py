@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import blake2b
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.layout import Layout, cache_dir
 from buildpy.builddir.paths import Paths
 from buildpy.errors import describe
@@ -44,7 +44,7 @@ def provide(layout: Layout, compilers: Iterable[str]) -> bool:
         with suppress(OSError), files.locked(os.path.dirname(shared)):  # a home folder may be read-only
             facts.save(shared, files.read(library))
     else:
-        files.remove(library)
+        owned.remove(library)
         _report(layout, {"the build": "no C compiler here builds the watcher"})
         return False
     files.write(layout.state(_KEY), f"{_key()} {facts.digest(library)}".encode())
@@ -55,7 +55,7 @@ def _compile(compiler: str, layout: Layout) -> bool:
     """Compile the watcher and check that it loads, which a cross compiler's does not."""
     import subprocess
 
-    files.remove(library := layout.state(LIBRARY))
+    owned.remove(library := layout.state(LIBRARY))
     argv = [compiler, *_FLAGS, f"{TEMPLATES}/watcher.c", "-o", library, "-ldl"]
     with suppress(OSError), watching(layout, dict(os.environ)) as (environment, log):
         if subprocess.run(argv, capture_output=True).returncode == 0:
@@ -89,11 +89,11 @@ def watching(layout: Layout, environment: dict[str, str]) -> Iterator[tuple[dict
     """Watch programs that buildpy itself starts. Yields their environment, and the path of a temporary log."""
     import tempfile
 
-    folder, (log, path) = os.open(layout.state(""), os.O_RDONLY), tempfile.mkstemp(prefix="buildpy-")
+    folder, log = os.open(layout.state(""), os.O_RDONLY), tempfile.TemporaryFile()  # noqa: SIM115
     handles = f"/proc/{os.getpid()}/fd"
     own = {
         "LD_PRELOAD": f"{environment.get('LD_PRELOAD', '')} {handles}/{folder}/{LIBRARY}",
-        "BUILDPY_WATCH": f"{handles}/{log}",
+        "BUILDPY_WATCH": f"{handles}/{log.fileno()}",
         # As in watcher.c, for a program that has default options of its own.
         "ASAN_OPTIONS": f"{environment.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0".lstrip(":"),
         "CCACHE_NODIRECT": "1",  # else a hit starts no compiler, and no header is seen
@@ -104,8 +104,7 @@ def watching(layout: Layout, environment: dict[str, str]) -> Iterator[tuple[dict
         yield environment | own, own["BUILDPY_WATCH"]
     finally:
         os.close(folder)
-        os.close(log)
-        files.remove(path)
+        log.close()
 
 
 def report_unwatched(layout: Layout, unwatched: Iterable[str]) -> None:

@@ -7,7 +7,7 @@ import os
 import sys
 from contextlib import suppress
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 
 _STDOUT, _STDERR = 1, 2
 
@@ -27,9 +27,12 @@ class Destination:
     def write(self, data: bytes) -> None:
         try:
             os.makedirs(os.path.dirname(self.path) or ".", exist_ok=True)
-            # Use the open handle: opening by name would empty a log that the shell appends to.
-            with open(self.path if self._handle is None else os.dup(self._handle), "wb") as file:
-                file.write(data)
+            if self._handle is not None:  # opening it by name would empty a log that the shell appends to
+                with os.fdopen(os.dup(self._handle), "wb") as file:
+                    file.write(data)
+                return
+            with owned.granted(self.path):  # a failed write must not cost the earlier result
+                (files.write if self._can_be_replaced() else owned.overwrite)(self.path, data)
         except OSError as error:
             raise OSError(error.errno, error.strerror, self.path) from None
 
@@ -37,8 +40,16 @@ class Destination:
         """Remove an earlier result, or empty it if the path is a link or a mount."""
         path = self.path
         if self._handle is None and os.path.isfile(path) and not os.path.abspath(path).startswith(("/dev/", "/proc/")):
-            is_only_name = not os.path.islink(path) and os.stat(path).st_nlink == 1 and not os.path.ismount(path)
-            files.remove(path) if is_only_name else self.write(b"")
+            with owned.granted(path):
+                owned.remove(path) if self._can_be_replaced() else self.write(b"")
+
+    def _can_be_replaced(self) -> bool:
+        """Whether the path is free, or is the only name of a plain file in a folder that may be changed."""
+        path = self.path
+        if not os.path.lexists(path):
+            return True
+        is_plain = os.path.isfile(path) and not os.path.islink(path) and not os.path.ismount(path)
+        return is_plain and os.stat(path).st_nlink == 1 and os.access(os.path.dirname(path) or ".", os.W_OK)
 
 
 def _is_open_as(path: str, handle: int) -> bool:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 
+from buildpy.builddir import owned
 from buildpy.errors import UserError, some
 
 
@@ -18,5 +19,6 @@ def create(texts: Mapping[str, str], hint: str) -> None:
                 file.write(os.fsencode(text))
     except OSError as error:
         for each in written:
-            os.unlink(each)
+            with owned.granted(each):
+                owned.remove(each)
         raise UserError(f"cannot write {path}: {error.strerror}", hint="use a folder that you may write in") from None

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.results import Benchmark, Measurement
 from buildpy.builddir.runs import Run
 from buildpy.errors import UserError
@@ -27,7 +27,7 @@ def framework_of(program: str) -> str:
 
 
 def runs_for(run: Run, framework: str, path: str, repetitions: int) -> list[Run]:
-    files.remove(path)
+    owned.remove(path)
     if framework == "nvbench":  # it repeats until its own noise criterion is met
         return [replace(run, args=("--json", path, *run.args))]
     if framework == "google":  # of two equal flags the later counts

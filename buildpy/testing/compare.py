@@ -49,8 +49,9 @@ def compare(old: Benchmarks, new: Benchmarks, threshold: float) -> bool:
         [name, _duration(then.seconds), "", "", "", "not run"] for name, then in before.items() if name not in after
     ]
     _print(["Benchmark", "Old", "New", "Change", "Noise", "Verdict"], rows)
-    if old.gpu != new.gpu:
-        print(f"warning: the old results are from {old.gpu or 'no GPU'}, and these from {new.gpu or 'no GPU'}")
+    if old.gpu and new.gpu and old.gpu != new.gpu:
+        print(f"error: the old results are from {old.gpu}, and these from {new.gpu}, so they cannot be compared")
+        return False
     print(
         f"{verdicts.count('SLOWER')} slower, of {len(verdicts)} compared"
         if verdicts

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
@@ -115,12 +114,7 @@ def _expect(given: keys.Expect) -> Expect:
 def _of_compile(run: Run, action: Compile, graph: Graph, paths: Paths) -> Run:
     """The run for a test that must not compile. It repeats the compile each time, as a failed one lists no headers."""
     output = f"{paths.out}{work_folder(run.name)}/object.o"
-    values = {**graph.variables, "flags": action.flags.args, "source": [action.source], "out": [output]}
-    command = re.sub(
-        r"\$(\w+)",
-        lambda found: shlex.join(values[found[1]]),
-        graph.rules[action.flags.rule].command.replace(WATCH, ""),
-    )
+    command = graph.command_of(action.flags.rule, action.flags, action.source, output).replace(WATCH, "")
     compiler = next(word for word in graph.variables[action.flags.language] if not re.match(r"\w+=", word))
     return replace(
         run,

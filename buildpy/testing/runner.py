@@ -15,6 +15,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
+from buildpy.builddir import owned
 from buildpy.builddir.layout import Layout
 from buildpy.builddir.runs import Run, Runs
 from buildpy.errors import count
@@ -158,7 +159,8 @@ class Runner:
             if self._watches and run.script and run.kind == TEST and not run.needs and not run.launcher:
                 environment = watch.enter_context(reads.watching(self._layout, run.name, environment))
             # A file, not a pipe: a child that outlives the test would hold a pipe open.
-            with open(log, "wb") as file:
+            owned.remove(log)
+            with open(log, "xb") as file:
                 process = subprocess.Popen(
                     self._starter.command(run),
                     cwd=self._starter.prepare_folder(run),

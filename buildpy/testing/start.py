@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Sequence
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.layout import is_inside
 from buildpy.builddir.runs import Run, Runs, data_folder, replace_folder, work_folder
 from buildpy.testing.verdict import FAILED, PASSED, SKIPPED
@@ -61,6 +61,8 @@ class RunPreparer:
 def _mirror(source: str, names: Sequence[str], copy: str) -> None:
     """Make `copy` hold just these files of `source`. One that has kept its time and size is not copied again."""
     wanted = set(names)
+    if os.path.islink(copy):  # the last run may have left anything here
+        owned.remove(copy)
     for folder, below, found in os.walk(copy, topdown=False):
         for path in (f"{folder}/{name}" for name in (*found, *below)):
             name = path[len(copy) + 1 :]
@@ -70,7 +72,7 @@ def _mirror(source: str, names: Sequence[str], copy: str) -> None:
             elif name in wanted and files.signature(path) == files.signature(f"{source}/{name}"):
                 wanted.remove(name)
             else:
-                os.remove(path)
+                owned.remove(path)
     os.makedirs(copy, exist_ok=True)
     for name in wanted:
         os.makedirs(os.path.dirname(f"{copy}/{name}"), exist_ok=True)

@@ -1,7 +1,7 @@
 """The base class of toolchains. A toolchain is one installed compiler; its fields are what probing it found."""
 
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from hashlib import blake2b
 from typing import ClassVar
@@ -19,6 +19,7 @@ from buildpy.toolchains import caches, common_flags, machine
 from buildpy.toolchains.languages import Language
 
 is_plain_path = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./+-]{0,150}").fullmatch  # such a path needs no further check
+Run = Callable[[Sequence[str]], tuple[str, str]]  # runs a command, and returns its output and its errors
 
 
 class Search(Struct, frozen=True):
@@ -42,6 +43,7 @@ class PreparedCompile(Struct, frozen=True, gc=False):
     full_args: list[str]  # as `flags.args`, but with none moved to a response file
     response_file: tuple[str, bytes] | None  # its path and contents
     is_profiled: bool  # it writes or reads one of gcc's profiles
+    keeps_files: bool  # it leaves its temporary files
 
 
 class Fault(Struct, frozen=True):
@@ -100,6 +102,13 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
         """The variables that make its threads take tokens from a jobserver, if it can do that."""
         return {}
 
+    @classmethod
+    def preprocess(cls, command: Sequence[str], source: str, run: Run) -> tuple[list[str], list[str]]:
+        """The text of each pass of the preprocessor; and the toolkit's folders, if they are no system folders."""
+        text = re.sub(r"(?m)^// __CLANG_OFFLOAD_BUNDLE__.*", "", run([*command, "-E", source])[0])
+        first, *passes = re.split(r'(?m)^(?=# 1 "<built-in>" 1\n# 1 "<built-in>" 3$)', text)
+        return passes or [first], []
+
     def describe(self) -> str:
         raise NotImplementedError
 
@@ -128,10 +137,14 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
             rest = replace(unit, defines=(), include_dirs=(), system_include_dirs=(), force_includes=())
             args = self.arguments(self.with_response_file(rest, path), threads)
             implicit += (path,)
+        if keeps_files := common_flags.keeps_files(text):
+            rule, args = self.keeping_apart(rule, args)
         rdc = unit.rdc and bool(unit.archs) and not unit.binary
         memory, is_stated = (unit.memory or self.LANGUAGE.memory) * threads, unit.memory is not None
         flags = Flags(rule, self.name, args, unit.archs, rdc, unit.binary, threads, memory, is_stated, implicit)
-        return PreparedCompile(flags, unit, digest, full_args, response_file, common_flags.is_profiled(text))
+        return PreparedCompile(
+            flags, unit, digest, full_args, response_file, common_flags.is_profiled(text), keeps_files
+        )
 
     def compile(self, flags: Flags, source: str, output: str, owner: str, after: tuple[str, ...], size: int) -> Compile:
         """Make the action for one source. `size` is the source's, in bytes, for a guess at the time."""
@@ -156,6 +169,14 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
 
     def rule_for(self, unit: Unit) -> str:
         return self.name
+
+    def keeping_apart(self, rule: str, args: list[str]) -> tuple[str, list[str]]:
+        """The rule and arguments by which a compile keeps its temporary files in its object's folder."""
+        return rule, common_flags.beside_the_object(args)
+
+    def for_host(self, flag: str) -> str:
+        """A flag of gcc and clang, as this compiler takes it."""
+        return flag
 
     def standard_for(self, std: str) -> str:
         """The nearest supported standard to the one that a recipe asks for."""
@@ -189,6 +210,10 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
         cache = ["CCACHE_NOHASHDIR=1", *self.CCACHE_SETTINGS] if caches.CCACHE in used else []
         cache += caches.wrapper_args(paths, name, self.PREPROCESS, self.assembler, launcher) if used else []
         return {name: environment + program, f"{name}_launched": [*environment, *cache, *launcher, *program]}
+
+    def direct(self, paths: Paths) -> list[str]:
+        """What starts a compile with no launcher. Variables to set may come first, as in a shell."""
+        return [*(f"{name}={value}" for name, value in self.ENVIRONMENT.items()), *self.program(paths)]
 
     def program(self, paths: Paths) -> list[str]:
         return [paths.program(self.path)]

@@ -23,6 +23,7 @@ _SEARCH_FLAG = re.compile(
     r"|(--?include|--?imacros|--pre-include))=?(.*)"
 )
 _PROFILED = re.compile(rb"-fprofile-(generate|use|arcs)").search
+_KEEPS = re.compile(rb"\0--?(keep|save-temps(=\w+)?)(\0|$)").search
 _FORWARDED = re.compile(r"-Wp,|(?:-X\w+|--compiler-options)(?:=|$)")
 _NAMED_HEADER = re.compile(r"""-D\w+=\\?["<]?([\w./ +-]+\.\w+)\\?[">]? ?$""")
 
@@ -45,6 +46,21 @@ def asks_for_lto(flag: str) -> bool:
 
 def is_profiled(command: bytes) -> bool:
     return (b"-fprofile-" in command and bool(_PROFILED(command))) or b"-fbranch-probabilities" in command
+
+
+def keeps_files(command: bytes) -> bool:
+    """Whether a compile leaves its temporary files, as with --keep or -save-temps."""
+    return (b"keep" in command or b"save-temps" in command) and bool(_KEEPS(command))
+
+
+def beside_the_object(args: Sequence[str]) -> list[str]:
+    """gcc's or clang's arguments, with the temporary files kept beside the object and not in the working folder."""
+    return ["-save-temps=obj" if re.fullmatch(r"--?save-temps(=cwd)?", each) else each for each in args]
+
+
+def folder_for_kept_files(flags: Sequence[str]) -> str:
+    """The folder that the flags name for them, if any."""
+    return "".join(re.findall(r"\0--?keep-dir[=\0]([^\0]+)", "\0".join(["", *flags]))[-1:])
 
 
 def preprocessor_flags(unit: Unit) -> list[str]:

@@ -47,6 +47,9 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
     REPLACES_OBJECTS: ClassVar[bool]
     # Patterns for the compile flags that a device link needs too: those that stand alone, and those with a value.
     DEVICE_LINK_FLAGS: ClassVar[tuple[str, str]]
+    # Added to a compile's flags, these leave every function of the host's code whole.
+    WITHOUT_INLINING: ClassVar[tuple[str, ...]] = ("-Xarch_host", "-fno-inline", "-w")
+    LTO_FLAGS: ClassVar[tuple[str, ...]] = ()  # what a device link needs for objects that have `lto`
     # The prefix of the runtime's functions that register an object's kernels and device variables.
     REGISTRATION: ClassVar[str]
 
@@ -86,6 +89,10 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
     def cmake_variables(self) -> dict[str, str]:
         """The CMake variables that make a package find this same toolkit."""
         return {}
+
+    def for_a_package(self, library: str) -> str:
+        """How an installed package names a library of the toolkit, which may be a file that buildpy made."""
+        return library
 
     def package_folders(self) -> dict[str, str]:
         """Its folders that may differ on the machine of a package's user, by their keys in installed_packages.py."""

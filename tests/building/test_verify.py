@@ -57,3 +57,15 @@ def test_an_arch_that_a_launcher_takes_away_is_missed(project):
     project.write({"drop": '#!/bin/bash\nexec "${@/*compute_80*/-DDROPPED}"\n'}).root.joinpath("drop").chmod(0o755)
     project.configure("--archs", "80,90", "--compiler-launcher", project.root / "drop")
     assert "lib/libk.a lacks sm_80" in project.buildpy("build", "--verify", status=1)
+
+
+@pytest.mark.slow
+def test_it_reads_compressed_bundles(project):
+    project.write("targets: {k: {kind: shared_library, sources: k.hip, hip_flags: --offload-compress}}")
+    project.write({"k.hip": "#include <hip/hip_runtime.h>\n" + KERNEL % "k"})
+    project.env["HIP_DEVICE_LIB_PATH"] = need("device libs")
+    project.configure("--hipcc", need("clang++-19"), "--archs", "gfx90a,gfx1100")
+    assert "planned archs: 1 of 1" in project.buildpy("build", "--verify")
+    assert b"CCOB" in (project.out / "lib/libk.so").read_bytes()
+    project.env["CCC_OVERRIDE_OPTIONS"] = "s/gfx90a/gfx908/"
+    assert "lacks gfx90a and holds gfx908" in project.buildpy("build", "--verify", status=1)

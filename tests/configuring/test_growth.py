@@ -12,6 +12,10 @@ from buildpy.recipe import globs
 ONCE_QUADRATIC = [
     "globs in one folder",
     "globs for the ends of names",
+    "globs with `**`",
+    "globs with `**` before a folder",
+    "globs with `*` for a folder",
+    "a chain of commands",
     "`exclude`",
     "globs in `exclude`",
     "`filters`",

@@ -34,3 +34,14 @@ def test_ctest_keeps_the_order(project):
 def test_an_unknown_name_and_a_cycle_are_errors(project, after, message):
     said = project.write({"buildpy.yaml": RECIPE.replace('"writes:slowly"', after)}).configure(status=2)
     assert message in said and "buildpy.yaml:" in said
+
+
+def test_a_change_reaches_the_tests_that_come_after_one_that_it_reaches(project):
+    project.write({f"{name}.c": "int main(void) { return 0; }" for name in "abcd"}).write("""
+        targets:
+          c: {kind: test, sources: c.c, runs: {one: {}, two: {after: b}}}
+          b: {kind: test, sources: b.c, after: "a:last"}
+          a: {kind: test, sources: a.c, runs: {last: {}}}
+          d: {kind: test, sources: d.c}
+    """).commit().configure()
+    assert project.write({"a.c": "int main(void) {}"}).buildpy("affected", "--since", "HEAD").split() == ["c", "b", "a"]

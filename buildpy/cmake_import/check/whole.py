@@ -1,12 +1,11 @@
 """Runs every comparison of the imported recipes with the CMake project."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 
 import msgspec
 
-from buildpy.builddir import install
+from buildpy.builddir import install, owned
 from buildpy.cmake_import import installs
 from buildpy.cmake_import.check import compiles
 from buildpy.cmake_import.check.links import Links
@@ -19,7 +18,7 @@ from buildpy.install.installer import destinations
 
 def compare(model: Model, defines: Sequence[str], built: str) -> list[Comparison]:
     """`built` is an output folder of the recipes, if there is one."""
-    with tempfile.TemporaryDirectory() as work:
+    with owned.scratch() as work:
         sides = Sides(model, work, defines)
         links = Links(sides)
         found = [compiles.compare(sides), links.compare(), compiles.compare_rendered(sides), Runs(sides).compare()]

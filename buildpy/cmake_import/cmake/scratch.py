@@ -8,7 +8,7 @@ from collections.abc import Container, Mapping
 from glob import escape, glob
 from typing import NamedTuple
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.layout import is_inside
 from buildpy.builddir.runs import replace_folder
 from buildpy.cmake_import.cmake import file_api, trace
@@ -63,7 +63,7 @@ class Scratch:
         argv += ["--trace-expand", "--trace-format=json-v1", f"--trace-redirect={folder}/trace"]
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", cwd=folder)
         traced = trace.read(f"{folder}/trace", self.cache["CMAKE_ROOT"].value, build, f"{folder}/hook.cmake")
-        files.remove(f"{folder}/trace")
+        owned.remove(f"{folder}/trace")
         written = (event.written(build) for event in traced.of("configure_file", "file"))
         in_sources = {
             path: files.read(path) for path in written if is_inside(path, self.source) and os.path.isfile(path)

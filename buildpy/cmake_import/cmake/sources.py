@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterator
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.layout import STATE
 
 _LARGEST_FILE, _MAX_BYTES = 1 << 20, 256 << 20
@@ -39,14 +39,17 @@ class Sources:
         """
         for path, now in list(self._listed()):
             if now != self._before.get(path) and (path in written or _names(path, scratch)):
-                if path in self._texts and not os.path.islink(path):
-                    with open(path, "wb") as file:
-                        file.write(self._texts[path])
-                    os.utime(path, ns=(self._before[path][0],) * 2)
-                elif path in self._links or path not in self._before:
-                    os.remove(path)
-                    if path in self._links:
-                        os.symlink(self._links[path], path)
+                with owned.granted(path):
+                    self._restore(path)
+
+    def _restore(self, path: str) -> None:
+        if path in self._texts and not os.path.islink(path):
+            owned.overwrite(path, self._texts[path])
+            os.utime(path, ns=(self._before[path][0],) * 2)
+        elif path in self._links or path not in self._before:
+            owned.remove(path)
+            if path in self._links:
+                os.symlink(self._links[path], path)
 
 
 def _names(path: str, folder: str) -> bool:

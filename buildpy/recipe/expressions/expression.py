@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from buildpy.errors import Place, UserError, suggest
 from buildpy.recipe.document import Text
 from buildpy.recipe.expressions.as_text import show
-from buildpy.recipe.expressions.limits import deadline, size_of
+from buildpy.recipe.expressions.limits import bounded, size_of
 
 if TYPE_CHECKING:
     from buildpy.recipe.expressions.sandbox import Sandbox
@@ -72,7 +72,7 @@ class Expression:
             if self._is_quick:
                 value = self._function(values)
             else:
-                with deadline(MAX_SECONDS):
+                with bounded(MAX_SECONDS):
                     value = self._function(values)
             size_of(value)
         except UserError as error:

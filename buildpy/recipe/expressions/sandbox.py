@@ -1,7 +1,7 @@
 """A Jinja2 environment in which a recipe can reach no Python object, and cannot use up time or memory."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import wraps
 from operator import itemgetter
 from typing import Any
@@ -14,7 +14,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
 from buildpy.recipe.expressions.as_text import show
-from buildpy.recipe.expressions.limits import TooCostly, check_size, size_of
+from buildpy.recipe.expressions.limits import MAX_TEXT, TooCostly, check_size, size_of
 
 # Left out: filters that are random or write HTML, and methods that pad to any width.
 _FILTERS = (
@@ -86,7 +86,7 @@ class _Generator(CodeGenerator):
 
 class Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = _Generator
-    intercepted_binops = frozenset({"*", "**", "%"})
+    intercepted_binops = frozenset({"+", "*", "**", "%"})
 
     def __init__(self) -> None:
         # The optimizer would work out constants while compiling, where no limit applies.
@@ -95,6 +95,14 @@ class Sandbox(ImmutableSandboxedEnvironment):
         allowed |= {"join": _join, "regex_replace": _regex_replace, "regex_findall": _regex_findall, "string": show}
         self.filters = {name: _guarded(name, function) for name, function in allowed.items()}
         self.globals = {"range": lambda *args: list(_safe_range(*args)), "namespace": Namespace}
+
+    @staticmethod
+    def concat(pieces: Iterable[str]) -> str:
+        """Joins the text of a macro or of a `set` block."""
+        pieces = list(pieces)
+        if sum(map(len, pieces)) > MAX_TEXT:
+            raise TooCostly(f"its text is over the limit of {MAX_TEXT >> 20} MB")
+        return "".join(pieces)
 
     def read_expression(self, source: str) -> tuple[list[str], Callable[[Mapping[str, Any]], Any]]:
         """The names that an expression uses, and a function from their values to its own."""
@@ -145,6 +153,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if operator == "%" and isinstance(left, str):
             _check_growth("format", left, [right])
+        elif operator == "+" and isinstance(left, Sized) and isinstance(right, Sized):
+            check_size(len(left) + len(right))
         elif operator == "**" and isinstance(right, int):
             check_size(size_of(left) * right * 16)
         elif operator == "*" and isinstance(left, int) != isinstance(right, int):

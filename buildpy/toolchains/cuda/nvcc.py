@@ -15,9 +15,9 @@ from buildpy.graph.unit import DEV, FATBIN, OPTIMIZATION, OPTIX_IR, Unit
 from buildpy.staleness import tracked
 from buildpy.system import probe as probing
 from buildpy.toolchains import standards
-from buildpy.toolchains.base import Fault, Search
+from buildpy.toolchains.base import Fault, Run, Search
 from buildpy.toolchains.caches import SCCACHE, caches_in
-from buildpy.toolchains.common_flags import code_flags
+from buildpy.toolchains.common_flags import code_flags, folder_for_kept_files
 from buildpy.toolchains.cuda import nvcc_layout
 from buildpy.toolchains.cuda import nvcc_quoting as quoting
 from buildpy.toolchains.cuda.nvcc_flags import (
@@ -38,6 +38,7 @@ from buildpy.toolchains.machine import cpu_of_library, target_flags
 
 MAX_THREADS = 8
 MAX_NAME = 200  # bytes. nvcc adds some 55 to it for its temporary files, and a name may have 255.
+_KEEPING = "_keeping"  # the suffix of the rules for --keep
 _RENAMED = {101: 110, 110: 101}
 _CCCL = ("thrust", "cub", "cuda/std")
 _HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")
@@ -64,6 +65,8 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
     VARIABLES = (*HostCxx.VARIABLES, PREPENDED, APPENDED, "NVCC_CCBIN", "PTXAS_FLAGS", "CUDAFE_FLAGS", "NVVM_FLAGS")
     PREPROCESS = "-M"  # -E runs one pass alone
     ID = "nvcc"
+    WITHOUT_INLINING = ("-Xcompiler=-O0,-fno-inline,-w",)
+    LTO_FLAGS = ("-dlto",)
     UNUSABLE_IN_PATHS = "$'\""  # it hands paths to a shell
     DEVICE_LINK_FLAGS = (
         r"-G|--device-debug|-lineinfo|--generate-line-info|--?no-compress|-res-usage|--resource-usage",
@@ -154,6 +157,14 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
             added.append(f"-Xptxas=--split-compile={MAX_THREADS}")
         return {APPENDED: " ".join(added).lstrip()}
 
+    @classmethod
+    def preprocess(cls, command: Sequence[str], source: str, run: Run) -> tuple[list[str], list[str]]:
+        """nvcc's own -E runs one pass, so this runs those that a compile would."""
+        steps = run([*command, "--dryrun", "-c", source, "-o", os.devnull])[1]
+        commands = dict.fromkeys(re.findall(r'(?m)^#\$ (.* -E .*) -o "[^"]*" *$', steps))
+        folders = re.findall(r'-(?:I|isystem" ")([^"]+)', "".join(re.findall(r"(?m)^#\$ \w*INCLUDES=.*", steps)))
+        return [run(["/bin/sh", "-c", each])[0] for each in commands], folders
+
     def trial(self, flag: str) -> list[str]:
         return [self.path, "-x", "cu", "--dryrun", "-c", flag, os.devnull]
 
@@ -194,6 +205,15 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         # Only a recipe's `memory` lowers the threads, so that other commands are the same on every machine.
         fitting = max(budget // unit.memory, 1) if unit.memory else MAX_THREADS
         return min(archs, MAX_THREADS, fitting)
+
+    def keeping_apart(self, rule: str, args: list[str]) -> tuple[str, list[str]]:
+        return (rule if folder_for_kept_files(args) else rule + _KEEPING), args
+
+    def for_host(self, flag: str) -> str:
+        return quoting.to_host(flag)
+
+    def direct(self, paths: Paths) -> list[str]:
+        return ([] if self.prepended is None else [f"{PREPENDED}={self.prepended}"]) + super().direct(paths)
 
     def standard_for(self, std: str) -> str:
         return std if standards.year(std) <= self.newest_std else f"c++{self.newest_std % 100}"
@@ -252,12 +272,20 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         source = "-c $source"
         if self._fixed_source(launcher):  # the seed keeps the symbols of each object apart, as the source's name would
             source = "--frandom-seed=$out -include '\"'$source'\"' -c $cuda_anchor"
-        return {
+        compiles = {
             "cuda": Rule("NVCC", f"{start} {source} -o $out", DEPFILE),
             "cuda_binary": Rule("CUBIN", f"{start} -cubin $source -o $out", DEPFILE),
             "cuda_ptx": Rule("PTX", f"{start} -ptx $source -o $out", DEPFILE),
             f"cuda_{FATBIN}": Rule("FATBIN", f"{start} -fatbin $source -o $out", DEPFILE),
             f"cuda_{OPTIX_IR}": Rule("OPTIX", f"{start} -optix-ir $source -o $out", DEPFILE),
+        }
+        beside = '$flags --keep-dir="$$(dirname $out)"'
+        return {
+            **compiles,
+            **{
+                name + _KEEPING: replace(each, command=each.command.replace("$flags", beside))
+                for name, each in compiles.items()
+            },
             "cuda_link": Rule("DLINK", f"{WATCH}$cuda -dlink $args -o $out", long_args="--options-file $out.rsp"),
             "cuda_link_nvvm": Rule("DLINK", f"{_WITH_NVVM} -dlink $args -o $out", long_args="--options-file $out.rsp"),
             "cuda_unmark": Rule(
@@ -306,7 +334,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         args += [f"-L{paths(folder)}" for folder in self.lib_dirs if not folder.endswith("/stubs")]
         output, rule = Artifact(request.output, request.owner, archs), "cuda_link"
         if request.lto or any(flag in LTO for flags in request.flags for flag in flags):
-            args.append("-dlto")
+            args += self.LTO_FLAGS
             if self.nvvm_library:
                 args, rule = [*args, *map(quoting.include_dir, self.include_dirs)], "cuda_link_nvvm"
         return DeviceLink(output, request.inputs, [*args, *request.inputs], CUDA.name, rule)

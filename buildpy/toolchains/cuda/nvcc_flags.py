@@ -31,7 +31,7 @@ def gencode(archs: tuple[Arch, ...], form: str = "sm") -> tuple[str, ...]:
     flags = []
     for arch in archs:
         assert isinstance(arch, Nvidia)
-        if arch.real:
+        if arch.real or form == "lto":  # a device link makes machine code for every arch, also for one of PTX alone
             flags.append(f"--generate-code=arch=compute_{arch.code},code={form}_{arch.code}")
         if arch.ptx:
             flags.append(f"--generate-code=arch=compute_{arch.code},code=compute_{arch.code}")

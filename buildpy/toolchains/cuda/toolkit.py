@@ -12,7 +12,7 @@ from buildpy.staleness import tracked
 from buildpy.system import probe
 from buildpy.toolchains.base import Fault
 from buildpy.toolchains.common_flags import preprocessor_flags
-from buildpy.toolchains.cuda import libraries
+from buildpy.toolchains.cuda import driver_stub, libraries
 from buildpy.toolchains.gpu_base import GpuToolchain, Library
 from buildpy.toolchains.host.compiler import HostCxx
 from buildpy.toolchains.languages import CUDA
@@ -79,7 +79,9 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
             raise NotFound("it is a program, and the key `embed` does its job")
         main, *deps = map(self._file_of, libraries.with_deps(name))
         if not main:
-            raise NotFound(f"the toolkit at {self.root} has no lib{libraries.part(name).file or name}")
+            cause = f"the toolkit at {self.root} has no lib{libraries.part(name).file or name}"
+            how = ", which comes with the GPU driver; install that, or a toolkit with stubs, such as conda's"
+            raise NotFound(cause + how * (name in libraries.FROM_DRIVER))
         apart = [f"{top}/include" for top in self._extras() if main.startswith(f"{top}/")]
         if name == "sanitizer":  # its headers include CUPTI's
             apart += [f"{top}/include" for top in self._extras() if top.endswith("/CUPTI")]
@@ -92,7 +94,9 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
                 return stub
             # NVIDIA's wheels have no stubs.
             _, printed = probe.run([self.host.path, *self.host.machine.flags, f"-print-file-name=lib{part.file}.so.1"])
-            return os.path.normpath(printed.strip()) if printed.startswith("/") else None
+            if printed.startswith("/"):
+                return os.path.normpath(printed.strip())
+            return driver_stub.provide(self.include_dirs[0], self.host) if part.file == "cuda" else None
         forms = (True,) if part.is_archive else (False, True)
         found = (
             self.library(file, static=static, stub=stub)
@@ -101,6 +105,9 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
             for static in forms
         )
         return next(filter(None, found), None)
+
+    def for_a_package(self, library: str) -> str:
+        return f"-l:{driver_stub.SONAME}" if driver_stub.is_stub(library) else library
 
     def cmake_variables(self) -> dict[str, str]:
         return {"CUDAToolkit_ROOT": self.root}

@@ -216,9 +216,14 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
 
     def variables(self, launcher: Sequence[str], paths: Paths) -> dict[str, list[str]]:
         variables = super().variables(launcher, paths)
-        if self.lacks_wavefront_size:
-            variables["hip_launched"] += ("-include", paths.state("tools/wavefront.h"))
+        variables["hip_launched"] += self._wavefront_flags(paths)
         return variables
+
+    def direct(self, paths: Paths) -> list[str]:
+        return super().direct(paths) + self._wavefront_flags(paths)
+
+    def _wavefront_flags(self, paths: Paths) -> list[str]:
+        return ["-include", paths.state("tools/wavefront.h")] if self.lacks_wavefront_size else []
 
     def support_files(self, paths: Paths) -> dict[str, bytes]:
         return {paths.layout.state("tools/wavefront.h"): _WAVEFRONT_HEADER} if self.lacks_wavefront_size else {}

@@ -1,10 +1,13 @@
 """Parses the link flags that a user wrote, to find which words are files and which are libraries."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
 
 from msgspec import Struct
+
+from buildpy.errors import place_of
 
 # Options of GNU ld, gold, lld and the compiler drivers, without their dashes. The value of these is a file to read.
 _READS = (
@@ -49,6 +52,12 @@ def spell_files(flags: Sequence[str], spell: Callable[[str, str], str | None]) -
         if is_file and text and (spelled := spell(flag, text)):
             result[value.flag] = result[value.flag][: value.start] + spelled + result[value.flag][value.end :]
     return result
+
+
+def path_of(flag: str, name: str, root: str) -> str:
+    """The absolute path of a file that a flag names. It starts from the recipe in which the flag is written."""
+    at = place_of(flag)
+    return os.path.normpath(os.path.join(os.path.dirname(at.name) if at else root, name))
 
 
 def first_library(flags: Sequence[str]) -> int:

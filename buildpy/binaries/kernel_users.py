@@ -1,0 +1,74 @@
+"""Finds the parts of an object that lead to its kernels and device variables."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from buildpy.binaries import elf
+from buildpy.binaries.elf import Elf, Symbol
+from buildpy.binaries.references import WHOLE, Part, References
+
+_ENTRY = ".offloading.entry."
+
+
+class KernelUsers:
+    def __init__(self, file: Elf, registration: str) -> None:
+        """`registration` is the prefix of the runtime's functions that register kernels."""
+        self.file, self.references = file, References(file)
+        self.named: dict[Part, dict[int, Symbol]] = defaultdict(dict)  # the symbols that other objects can see
+        self._variables: set[Part] = set()
+        for number, symbol in enumerate(file.symbols):
+            if symbol.section > 0:
+                part = self.references.part_at(symbol.section, symbol.value)
+                self.named[part] |= {number: symbol} if symbol.binding != elf.LOCAL else {}
+                if symbol.type in (elf.OBJECT, elf.THREAD_LOCAL) and file.sections[symbol.section].flags & elf.WRITABLE:
+                    self._variables.add(part)
+        self.users_of: dict[Part, list[Part]] = defaultdict(list)
+        for user, used in self.references.uses.items():
+            for part in used:
+                self.users_of[part].append(user)
+        self.registered = self._registered(registration)  # the parts that stand for them on the host
+        self.leading: set[Part] = set(self.registered)  # all that can reach one
+        self.functions: set[Part] = set()  # of those, the inline and template functions
+        self.data: set[Part] = set()  # and the data that other objects may define too, such as vtables
+        self._follow()
+
+    def names(self, parts: Iterable[Part]) -> dict[str, bool]:
+        """Their symbols, each with whether it is hidden."""
+        named = (each for part in sorted(parts) for each in self.named[part].values())
+        return {self.file.name_at(each.name): each.is_hidden for each in named}
+
+    def is_writable(self, part: Part) -> bool:
+        return part in self._variables
+
+    def _is_data(self, part: Part) -> bool:
+        return any(symbol.type in (elf.OBJECT, elf.THREAD_LOCAL) for symbol in self.named[part].values())
+
+    def _registered(self, start: str) -> set[Part]:
+        file, references = self.file, self.references
+        registrars = {
+            part
+            for number, callers in references.callers.items()
+            if file.name_at(file.symbols[number].name).startswith(start)
+            for part in callers
+        }
+        # Some compilers leave those calls to the device link, and write an entry for each kernel and variable instead.
+        registrars |= {part for part in list(self.named) if any(each.startswith(_ENTRY) for each in self.names([part]))}
+        parts = {part for registrar in registrars for part in references.uses[registrar]} & references.named
+        # Relocatable code has one of each device variable. A kernel's handle may be data too, but points to code.
+        return {part for part in parts if not self._is_data(part) or references.uses.get(part)}
+
+    def _follow(self) -> None:
+        todo = list(self.registered)
+        while todo:
+            part = todo.pop()
+            if self.named[part]:
+                if part[1] != WHOLE:
+                    continue  # an ordinary function. The program has one, so all its callers agree.
+                # A function's static that starts out with a kernel's address goes with that function.
+                is_static = all(name.startswith("_ZZ") for name in self.names([part]))
+                if self._is_data(part) and part not in self.registered and not is_static:
+                    self.data.add(part)
+                    continue
+                self.functions.add(part)
+            todo += [user for user in self.users_of[part] if user not in self.leading]
+            self.leading.update(self.users_of[part])

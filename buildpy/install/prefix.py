@@ -1,0 +1,104 @@
+"""Writes files into an install prefix. Inside the project's checkout, it replaces only what an install has written."""
+
+import filecmp
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from hashlib import sha256
+
+from buildpy.builddir import files, owned
+from buildpy.builddir.folder import Folder
+from buildpy.builddir.install import File
+from buildpy.builddir.layout import cache_dir, is_inside
+from buildpy.errors import UserError, some
+from buildpy.staleness.facts import digest
+
+
+class _Installed(files.Stored, kw_only=True):
+    contents: dict[str, str] = {}  # by real path
+
+
+class Prefix:
+    def __init__(self, root: str, folder: Folder) -> None:
+        """`root` is the prefix's real path."""
+        self._root, self._checkout, self._out = root, os.path.realpath(folder.root), os.path.realpath(folder.layout.out)
+        # Not in the prefix, which may be packaged; and not in the build folder, as a prefix outlives it.
+        self._record = f"{cache_dir()}/installed/{sha256(os.fsencode(root)).hexdigest()[:24]}.json"
+        self._installed = files.load_cache(self._record, _Installed) or _Installed()
+
+    def put(self, wanted: Collection[File]) -> Iterator[tuple[str, bool]]:
+        """Yields each destination, and whether it had to be written. Nothing is written unless all of it can be."""
+        paths = {file: self._checked(file.destination) for file in wanted}
+        in_checkout = {path for path in paths.values() if self._is_in_checkout(path)}
+        due = {file for file, path in paths.items() if not _holds(path, file, by_mode=path not in in_checkout)}
+        if theirs := sorted(paths[file] for file in due if paths[file] in in_checkout and self._is_theirs(paths[file])):
+            cause = (
+                f"installing would replace {some(theirs, 3)} in the project's own folder, which no install has written"
+            )
+            raise UserError(cause, hint="name another --prefix; or delete what may go")
+        try:
+            for file, path in paths.items():
+                if file in due:
+                    _write(path, file)
+                    self._installed.contents |= {path: _contents(path)} if path in in_checkout else {}
+                yield file.destination, file in due
+        finally:
+            if self._installed.contents:
+                with suppress(OSError):  # a home folder may be read-only. The next install then refuses.
+                    files.save(self._record, self._installed)
+
+    def _is_in_checkout(self, path: str) -> bool:
+        return is_inside(path, self._checkout) and not is_inside(path, self._out)
+
+    def _is_theirs(self, path: str) -> bool:
+        return os.path.lexists(path) and self._installed.contents.get(path) != _contents(path)
+
+    def _checked(self, destination: str) -> str:
+        """The real path of a destination that can be written."""
+        path = os.path.join(self._root, destination)
+        above = folder = os.path.realpath(os.path.dirname(path))
+        if not is_inside(folder, self._root):
+            hint = "remove the symbolic link, or name another --prefix"
+            raise UserError(f"{path} leads outside the prefix, to {folder}", hint=hint)
+        if os.path.isdir(path) and not os.path.islink(path):
+            raise UserError(f"{path} is a folder", hint="remove it")
+        while not os.path.lexists(above):
+            above = os.path.dirname(above)
+        if not os.path.isdir(above) or not os.access(above, os.W_OK):
+            raise UserError(f"cannot write into {above}", hint="name another --prefix, or set DESTDIR")
+        return os.path.join(folder, os.path.basename(path))
+
+
+def _contents(path: str) -> str:
+    return f"-> {os.readlink(path)}" if os.path.islink(path) else digest(path)
+
+
+def _mode(file: File) -> int:
+    return 0o755 if os.stat(file.source).st_mode & 0o100 else 0o644
+
+
+def _holds(path: str, file: File, *, by_mode: bool) -> bool:
+    """Whether a file is installed already. Its time then stays, so its users do not rebuild."""
+    if os.path.islink(path):
+        return os.readlink(path) == file.link
+    if file.link or not os.path.isfile(path):
+        return False
+    filecmp.clear_cache()
+    differing = (os.stat(path).st_mode ^ _mode(file)) & (0o777 if by_mode else 0o100)
+    return not differing and filecmp.cmp(file.source, path, shallow=False)
+
+
+def _write(path: str, file: File) -> None:
+    """The file is renamed into place, so a running program keeps its own and an old link is not followed."""
+    before = os.umask(0o022)
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    finally:
+        os.umask(before)
+    with owned.scratch(os.path.dirname(path), ".") as work, owned.granted(path):
+        if file.link:
+            os.symlink(file.link, f"{work}/new")
+        else:
+            os.chmod(shutil.copyfile(file.source, f"{work}/new"), _mode(file))
+        owned.move(f"{work}/new", path)

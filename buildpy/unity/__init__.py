@@ -1,0 +1,1 @@
+"""Checks that sources mean in a unity batch what they mean alone."""

@@ -1,0 +1,90 @@
+"""Preprocesses a batch and each of its sources, and divides them into groups that can share a compile."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from buildpy.builddir import files, owned
+from buildpy.builddir.batches import Job
+from buildpy.toolchains import registry
+from buildpy.toolchains.languages import LANGUAGES, C
+from buildpy.unity import clashes, text
+from buildpy.unity.clashes import Alone
+
+
+class Divider:
+    def __init__(self, job: Job, watching: Mapping[str, str]) -> None:
+        """`watching` holds the variables that start the watcher."""
+        self._job, self._watching, self._is_c = job, watching, job.language == C.name
+        self._tool = registry.toolchain_for(LANGUAGES[job.language], job.compiler)
+        self._paths = {source: os.path.normpath(source) for source in job.sources}
+        self._alone: dict[str, list[Alone]] = {}  # for each pass; none if the preprocessor fails
+        self.reasons: dict[str, None] = {}
+
+    def divide(self) -> list[list[str]]:
+        for source in self._job.sources:
+            passes = self._read(source, self._job.command, self._watching)
+            self._alone[source] = [Alone(source, each, is_c=self._is_c) for each in passes]
+            if not passes:
+                self.reasons[f"{os.path.basename(source)} has an error of its own"] = None
+        parts = [[source] for source in self._job.sources if not self._alone[source]]
+        left = [source for source in self._job.sources if self._alone[source]]
+        while left:
+            parts.append(self._group(left))
+            left = [source for source in left if source not in parts[-1]]
+        return parts
+
+    def _group(self, sources: Sequence[str]) -> list[str]:
+        """The first source, and those of the others that can follow it."""
+        first, *others = sources
+        group = [first]
+        for source in others:
+            pairs = (pair for each in group for pair in zip(self._alone[each], self._alone[source], strict=True))
+            if reason := next(filter(None, (clashes.between(*pair) for pair in pairs)), ""):
+                self.reasons[reason] = None
+            else:
+                group.append(source)
+        while len(group) > 1 and (changed := self._changed_in(group)):
+            self.reasons |= dict.fromkeys(changed.values())
+            kept = [source for source in group if self._paths[source] not in changed]
+            group = kept if kept[:1] == [first] else [first]
+        return group
+
+    def _changed_in(self, group: list[str]) -> dict[str, str]:
+        job = self._job
+        lines = dict(zip(job.sources, files.read(job.stub).splitlines(keepends=True), strict=True))
+        stub = f"{os.path.dirname(job.stub)}/{os.getpid()}.{os.path.basename(job.stub)}"
+        files.write(stub, b"".join(map(lines.__getitem__, group)))
+        try:
+            passes = self._read(stub, [*job.command, *job.batch_flags], {})
+        finally:
+            owned.remove(stub)
+        if not passes:
+            return {self._paths[group[-1]]: "the preprocessor fails on the batch"}
+        found: dict[str, str] = {}
+        for number, each in enumerate(passes):
+            found |= clashes.changed_by(each, {self._paths[source]: self._alone[source][number] for source in group})
+        return found
+
+    def _read(self, source: str, command: Sequence[str], variables: Mapping[str, str]) -> list[text.Text]:
+        settings = command[: _program_at(command)]
+        # The date is fixed, as __TIME__ would differ from run to run.
+        environment = {**os.environ, **variables, "SOURCE_DATE_EPOCH": "0", "CCACHE_DISABLE": "1"}
+        environment |= dict(word.split("=", 1) for word in settings)
+
+        def run(argv: Sequence[str]) -> tuple[str, str]:
+            done = subprocess.run(argv, env=environment, capture_output=True, check=True)
+            return done.stdout.decode("latin-1"), os.fsdecode(done.stderr)
+
+        try:
+            passes, folders = self._tool.preprocess(command[len(settings) :], source, run)
+        except subprocess.CalledProcessError:
+            return []
+        # A batch reaches its sources by a longer way, which a link may make another path.
+        passes = [each.replace(f' "{self._job.way_back}', ' "') for each in passes]
+        return [text.read(each, self._paths.values(), folders, is_c=self._is_c) for each in passes]
+
+
+def _program_at(command: Sequence[str]) -> int:
+    return next(at for at, word in enumerate(command) if not re.match(r"\w+=", word))

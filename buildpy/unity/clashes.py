@@ -1,0 +1,155 @@
+"""The rules by which two sources cannot share a compile, as one would change what the other means."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from buildpy.unity.declaration import Kind, called_in, words_in
+from buildpy.unity.text import Item, Text
+
+
+class Alone:
+    """What a source declares and uses in one pass, when it is compiled alone."""
+
+    def __init__(self, source: str, text: Text, *, is_c: bool) -> None:
+        self.source, self.name, self.is_c = os.path.normpath(source), os.path.basename(source), is_c
+        self.items, self.library_lines = dict.fromkeys(item for item, _ in text.items), text.library_lines
+        self.counts = Counter(item for item, _ in text.items)
+        self.by_name: dict[str, list[Item]] = defaultdict(list)
+        for item in self.items:
+            for name in item.declaration.names:
+                self.by_name[name].append(item)
+        self.namespaces = {name for item in self.items for name in item.scope}
+        self.used, self.words = self._used()
+
+    def _used(self) -> tuple[set[Item], set[str]]:
+        """The declarations that its code can reach, going by names alone, and the words in them."""
+        leads_to: dict[str, list[Item]] = defaultdict(list)
+        todo = []
+        for item in self.items:
+            each = item.declaration
+            is_operator = any(name.startswith("operator") for name in each.names)  # it is used by way of its types
+            for name in (*each.names, *each.member_of, *(words_in(each.signature) if is_operator else ())):
+                leads_to[name].append(item)
+            is_code = each.is_definition and not {Kind.FUNCTION, Kind.VARIABLE}.isdisjoint(each.names.values())
+            is_lazy = (
+                item.is_internal
+                or each.is_template
+                or any("inline" in word or word == "constexpr" for word in each.specifiers)
+            )
+            todo += [item] if item.file == self.source or (is_code and not is_lazy) else []
+        used, words = set(todo), set[str]()
+        while todo:
+            new = todo.pop().declaration.words - words
+            words |= new
+            found = {item for word in new for item in leads_to.get(word, ())} - used
+            used |= found
+            todo += found
+        return used, words
+
+    @cached_property
+    def called(self) -> set[str]:
+        return called_in(" ".join(item.declaration.text for item in self.used))
+
+    @cached_property
+    def library_text(self) -> str:
+        return "\n".join(self.library_lines)
+
+    @cached_property
+    def library_functions(self) -> set[str]:
+        return called_in(self.library_text)
+
+    @cached_property
+    def library_words(self) -> set[str]:
+        return words_in(self.library_text)
+
+    @cached_property
+    def header_words(self) -> set[str]:
+        return set[str]().union(*(item.declaration.words for item in self.items if item.file != self.source))
+
+
+def between(first: Alone, second: Alone) -> str:
+    """Why two sources cannot share a compile; or nothing."""
+    reasons = (_shared_state(first, second), _foreign_names(first, second), _foreign_names(second, first))
+    return next((reason for each in reasons for reason in each), "")
+
+
+def _shared_state(first: Alone, second: Alone) -> Iterator[str]:
+    """Alone, each source has its own copy of a header's static variable. A batch would have one."""
+    for item in first.items:
+        if item.is_internal and item in second.items:
+            each = item.declaration
+            classes = (other.declaration for name in each.object_types for other in first.by_name.get(name, ()))
+            runs = each.calls_at_start or any(other.is_definition and "(" in other.text for other in classes)
+            if runs or (item in first.used and item in second.used and each.has_state):
+                yield f"{first.name} and {second.name} each have their own {_named(item)}"
+
+
+def _foreign_names(user: Alone, other: Alone) -> Iterator[str]:
+    """A declaration that only `other` has must not be one that the code of `user` could find."""
+    for item in other.items:
+        if item in user.items or not all(
+            not name or name in user.namespaces or name in user.words for name in item.scope
+        ):
+            continue
+        for name, kind in item.declaration.names.items():
+            own = user.by_name.get(name, [])
+            alike = [each for each in own if _are_alike(each, item)]
+            if item.declaration.is_definition and any(each.declaration.is_definition for each in alike):
+                yield f"{user.name} and {other.name} each define '{name}'"
+            elif not any(_is_one_thing(each, item, other) for each in alike) and _may_find(
+                user, name, kind, item, other
+            ):
+                yield f"{user.name} would see the '{name}' of {os.path.basename(item.file)}"
+
+
+def _are_alike(first: Item, second: Item) -> bool:
+    return first.scope == second.scope and first.declaration.signature == second.declaration.signature
+
+
+def _is_one_thing(own: Item, foreign: Item, other: Alone) -> bool:
+    """Whether a foreign declaration only repeats or defines what the user has declared itself."""
+    return own in other.items or not (own.is_internal or foreign.is_internal)
+
+
+def _may_find(user: Alone, name: str, kind: Kind, item: Item, other: Alone) -> bool:
+    is_operator = name.startswith("operator") and not name.isidentifier()
+    if name not in user.words and not is_operator:
+        return False
+    types = words_in(item.declaration.signature) if kind is not Kind.ALIAS else set()
+    for unknown in types - user.by_name.keys():  # an overload or specialization for a class that the user lacks
+        if any(each.declaration.names[unknown] is Kind.TYPE for each in other.by_name.get(unknown, ())):
+            return False
+    if is_operator:
+        return not types.isdisjoint(user.words)
+    if user.by_name.get(name):
+        return True
+    # Otherwise the user's word is a library's, or a local's or a member's, or it compiles only by luck.
+    if kind is Kind.FUNCTION:
+        return name in user.called and (name in user.library_functions or name not in user.header_words)
+    is_specialization = item.declaration.signature.startswith("template<")
+    return (any(item.scope) or is_specialization) and name in user.library_words
+
+
+def changed_by(batch: Text, members: Mapping[str, Alone]) -> dict[str, str]:
+    """The sources whose text in a batch is not their text alone, as by another's macro or pragma, each with why."""
+    found, counts, seen = {}, Counter(item for item, _ in batch.items), Counter[Item]()
+    for item, source in batch.items:
+        seen[item] += 1
+        member = members.get(source) or next(iter(members.values()))
+        if item not in member.items:
+            found[member.source] = f"{_named(item)} would be other code in a batch"
+        elif seen[item] > member.counts[item] and item.declaration.is_definition:
+            found[member.source] = f"{os.path.basename(item.file)} has no include guard"
+    for member in members.values():
+        if lost := next((item for item in member.items if item not in counts), None):
+            found.setdefault(member.source, f"{_named(lost)} would be other code in a batch")
+        elif not member.library_lines <= batch.library_lines:
+            found.setdefault(member.source, f"the system's headers would give {member.name} other code in a batch")
+    return found
+
+
+def _named(item: Item) -> str:
+    name = next(iter(item.declaration.names), item.declaration.text[:40])
+    return f"'{name}' of {os.path.basename(item.file)}"

@@ -1,0 +1,242 @@
+"""Reads one declaration of C or C++ just far enough to know its names, its linkage and whether it holds state.
+
+It knows no types, so where the syntax leaves a doubt, it takes the reading that keeps sources apart.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from functools import cached_property
+
+_TOKENS = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'|[\w$]+|::|->|[<>=!]=|\S""").findall
+_WORDS = re.compile(r"(?<![\w$.])(?<!->)[A-Za-z_$][\w$]*").findall  # a member's name is looked up in its class alone
+_CALLED = re.compile(r"(?<![\w$.])(?<!->)([A-Za-z_$][\w$]*)\s*[(<]").findall
+_LOCAL_STATICS = re.compile(r"\b(?:static|thread_local)\b((?:[^=;({]|\(\(\w+\)\))*)").findall
+_CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}
+_CLASS_KEYS = {"struct", "class", "union", "enum"}
+# Each of these is followed by parentheses that are no list of parameters.
+_ATTRIBUTES = {"__attribute__", "__attribute", "alignas", "_Alignas", "__align__", "__launch_bounds__", "_Pragma"}
+_ATTRIBUTES |= {"__cluster_dims__", "noexcept", "throw", "asm", "__asm", "__asm__", "requires"}
+_OPERANDS = {"decltype", "typeof", "__typeof", "__typeof__", "sizeof", "alignof", "_Atomic"}
+_QUALIFIERS = {"const", "volatile", "restrict", "__restrict", "__restrict__", "typename", *_CLASS_KEYS}
+_SPECIFIERS = {"static", "extern", "inline", "__inline", "__inline__", "constexpr", "constinit", "thread_local"}
+_SPECIFIERS |= {"typedef", "__thread", "_Thread_local", "__extension__", "__device__", "__constant__", "__managed__"}
+_is_basic_type = re.compile(
+    r"void|bool|_Bool|char|short|int|long|float|double|(un)?signed|auto|(u?int\w*|s?size|ptrdiff|w?char\d*)_t"
+).fullmatch
+
+
+class Kind(Enum):
+    FUNCTION = auto()
+    VARIABLE = auto()
+    TYPE = auto()  # a class or an enum
+    ALIAS = auto()  # also a using-declaration, or an enumerator
+
+
+def words_in(text: str) -> set[str]:
+    return set(_WORDS(text))
+
+
+def called_in(text: str) -> set[str]:
+    return set(_CALLED(text))
+
+
+def _is_word(token: str) -> bool:
+    return token[0].isalpha() or token[0] in "_$"
+
+
+def _grouped(tokens: Sequence[str], *, with_angles: bool = True) -> list[str]:
+    """The tokens, with each bracketed part as one. Angles do not count inside other brackets, or after `=`."""
+    found: list[str] = []
+    expected: list[str] = []
+    start, is_value = 0, False
+    for at, token in enumerate(tokens):
+        opens = token in _CLOSING
+        if token == "<":
+            follows_name = at and _is_word(tokens[at - 1]) and tokens[at - 1] != "operator"
+            opens = bool(with_angles and follows_name and not is_value and expected[-1:] in ([], [">"]))
+        if opens:
+            start = start if expected else at
+            expected.append(_CLOSING[token])
+        elif not expected:
+            found.append(token)
+            is_value = (is_value or token == "=") and token != ","
+        elif token == expected[-1]:
+            expected.pop()
+            found += [] if expected else [" ".join(tokens[start : at + 1])]
+    # An angle that never closes was a comparison.
+    return _grouped(tokens, with_angles=False) if ">" in expected else found
+
+
+def _split(tokens: Sequence[str], separator: str = ",") -> Iterator[list[str]]:
+    part: list[str] = []
+    for token in tokens:
+        if token == separator:
+            yield part
+            part = []
+        else:
+            part.append(token)
+    yield part
+
+
+def _inside(group: str) -> list[str]:
+    return _grouped(_TOKENS(group[1:-1]))
+
+
+def _parameter_types(group: str) -> str:
+    """A list of parameters without their names and defaults, as those differ between declarations of one function."""
+    types = []
+    for parameter in _split(_inside(group)):
+        tokens = next(_split(parameter, "="))
+        tokens = [each for each in tokens if each not in _QUALIFIERS or (each == "const" and {"*", "&"} & {*tokens})]
+        if len(tokens) > 1 and _is_word(tokens[-1]) and not _is_basic_type(tokens[-1]) and tokens[-2] != "::":
+            tokens.pop()
+        types.append(" ".join(tokens))
+    return ",".join(types).removeprefix("void") if types == ["void"] else ",".join(types)
+
+
+class Declaration:
+    """What a declaration's text says, wherever it stands. `outline` is that text with the braces emptied."""
+
+    def __init__(self, text: str, outline: str, *, is_c: bool) -> None:
+        self.text, self._is_c = text, is_c
+        self.names: dict[str, Kind] = {}  # those that it adds to its namespace
+        self.signature = ""  # tells overloads and specializations apart
+        self.member_of: list[str] = []  # the classes or namespaces before a qualified name
+        self.is_definition = self.is_mutable = self.is_template = False
+        self.calls_at_start = False  # a variable's first value comes from a call; or it is a macro, and may be anything
+        self.object_types: set[str] = set()  # the names in a variable's type, whose constructor may do anything
+        self.attributes: set[str] = set()
+        tokens = self._without_attributes(_grouped(_TOKENS(outline.removesuffix(";"))))
+        self.specifiers = _SPECIFIERS.intersection(tokens)
+        self.is_static = "static" in self.specifiers or bool(self.attributes & {"asm", "__asm", "__asm__"})
+        tokens = [each for each in tokens if each not in _SPECIFIERS and each[0] != '"']
+        while tokens[:1] == ["template"]:
+            if not tokens[1:] or tokens[1][0] != "<":
+                return  # an explicit instantiation declares nothing
+            self.is_template, self.signature = True, "template" + ("<>" if tokens[1] == "< >" else "")
+            tokens = tokens[2:]
+        if tokens and tokens[0] not in ("static_assert", "_Static_assert"):
+            self._read(tokens)
+
+    @cached_property
+    def words(self) -> set[str]:
+        return words_in(self.text)
+
+    @cached_property
+    def has_state(self) -> bool:
+        """Whether it is a variable that can change, or has a static one in its body."""
+        found = _LOCAL_STATICS(self.text.partition("{")[2]) if "{" in self.text else ()
+        return self.is_mutable or any("shared" not in each and _can_change(_TOKENS(each)) for each in found)
+
+    def _without_attributes(self, tokens: list[str]) -> list[str]:
+        kept: list[str] = []
+        for before, token in zip(["", *tokens], tokens, strict=False):
+            if token in _ATTRIBUTES or token.startswith("[ [") or (before in _ATTRIBUTES and token[0] == "("):
+                self.attributes |= words_in(token)
+            elif before in _OPERANDS and token[0] == "(":
+                kept[-1] = "auto"
+            else:
+                kept.append(token)
+        return kept
+
+    def _read(self, tokens: list[str]) -> None:
+        if tokens[0] in ("using", "namespace", "concept"):
+            named = next(_split(tokens, "="))
+            self.names = {} if tokens[1:2] == ["namespace"] else {named[-1]: Kind.ALIAS}
+            self.signature = " ".join(tokens)
+            return
+        key = next((at for at, token in enumerate(tokens) if token in _CLASS_KEYS), len(tokens))
+        body = next((at for at, token in enumerate(tokens) if token[0] in "{(="), len(tokens))
+        has_body = tokens[body : body + 1] == ["{ }"]
+        if key < body and (
+            has_body or len([*filter(_is_word, tokens[key:])]) == 2 + (tokens[key + 1 :][:1] == ["class"])
+        ):
+            self._read_type(tokens[key:body], has_body)
+            if not tokens[body + 1 :]:
+                return
+            tokens = [*tokens[:key], *(list(self.names)[:1] or ["auto"]), *tokens[body + 1 :]]
+        type_tokens: list[str] = []
+        for declarator in _split(tokens):
+            type_tokens = self._read_declarator([*type_tokens, *declarator])
+            if self.is_definition and Kind.FUNCTION in self.names.values():
+                break  # any further commas are between a constructor's initializers
+
+    def _read_type(self, head: list[str], has_body: bool) -> None:
+        named = [each for each in next(_split(head, ":")) if each not in _CLASS_KEYS and each != "final"]
+        words = list(filter(_is_word, named))
+        self.names, self.member_of = dict.fromkeys(words[-1:], Kind.TYPE), words[:-1]
+        self.signature += "".join(each for each in named if each[0] == "<")
+        self.is_definition = has_body
+        if has_body and head[0] == "enum" and _CLASS_KEYS.isdisjoint(head[1:]):
+            listed = _split(_grouped(_TOKENS(self.text.partition("{")[2].rpartition("}")[0]), with_angles=False))
+            self.names |= {each[0]: Kind.ALIAS for each in listed if each}
+
+    def _read_declarator(self, tokens: list[str]) -> list[str]:
+        """Returns the type, which the next declarator after a comma shares."""
+        if "operator" in tokens:
+            at = tokens.index("operator")
+            end = next((each for each in range(at + 2, len(tokens)) if tokens[each][0] == "("), len(tokens))
+            tokens = [*tokens[:at], "".join(tokens[at:end]), *tokens[end:]]
+        end = next((at for at, token in enumerate(tokens) if token[0] in "([{="), len(tokens))
+        head, rest = tokens[:end], tokens[end:]
+        if rest and rest[0].startswith(("( *", "( &")) and rest[1:2] and rest[1][0] in "([":  # a pointer to a function
+            head, rest = [*head, *_inside(rest[0])], rest[2:]
+        at = max((at for at, token in enumerate(head) if _is_word(token)), default=-1)
+        if at < 0:
+            return []
+        name, first = head[at], at
+        while first and (head[first - 1] == "::" or (head[first] == "::" and _is_word(head[first - 1]))):
+            first -= 1
+            first -= bool(first and head[first] == "::" and head[first - 1][0] == "<") * 2
+        before, owners = head[:first], list(filter(_is_word, head[first:at]))
+        if "typedef" in self.specifiers:
+            kind, self.signature = Kind.ALIAS, self.text
+        elif rest and rest[0][0] == "(" and ("{ }" in rest or self._are_parameters(rest[0], before)):
+            kind = Kind.FUNCTION
+            self.signature += "" if self._is_c else "".join(head[at + 1 :]) + _parameter_types(rest[0])
+            self.is_definition |= "{ }" in rest or "=" in rest
+            self.calls_at_start |= not before and not owners
+        else:
+            kind = Kind.VARIABLE
+            self.signature += "".join(head[at + 1 :])
+            self._read_variable(before, rest)
+        self.member_of += owners
+        # What has a qualified name is declared already, unless it is a specialization.
+        self.names |= {name: kind} if not owners or self.signature.startswith("template<>") else {}
+        return [each for each in before if each not in "*&"]
+
+    def _are_parameters(self, group: str, type_tokens: list[str]) -> bool:
+        """Whether `T name(…);` declares a function, and not an object with arguments."""
+        parts = [next(_split(each, "=")) for each in _split(_inside(group))]
+        if self._is_c or parts == [[]] or all(map(_is_basic_type, filter(_is_word, type_tokens))):
+            return True
+        return all(
+            part and part[0] not in ("&", "new") and (_is_word(part[0]) or part[0] in ".::") for part in parts
+        ) and any(
+            _is_basic_type(part[-1]) or (len(part) > 1 and part[-2] != "::" and part[-1][0] != "(") for part in parts
+        )
+
+    def _read_variable(self, type_tokens: list[str], rest: list[str]) -> None:
+        value = next((token for token in rest if token[0] != "["), "")
+        if "extern" in self.specifiers and not value:
+            return
+        is_constant = "constexpr" in self.specifiers or not _can_change(type_tokens)
+        self.is_definition, self.is_mutable = True, self.is_mutable or not is_constant
+        self.is_static |= is_constant and not self._is_c and self.specifiers.isdisjoint({"extern", "inline"})
+        on_device = {"device", "constant", "managed"} & {
+            each.strip("_") for each in (*self.attributes, *self.specifiers)
+        }
+        if self._is_c or on_device or {"constexpr", "constinit"} & self.specifiers:
+            return
+        found = re.search(r"=.*|[({].*", self.text if "{ }" in rest else " ".join(rest), re.S)
+        calls = re.findall(r"([\w$]+|[>\]}])\s*\(", found[0]) if found and value else ()
+        self.calls_at_start |= any(each not in _OPERANDS and not _is_basic_type(each) for each in calls)
+        if "*" not in type_tokens and "std" not in type_tokens:
+            named = {each for each in filter(_is_word, type_tokens) if each not in _QUALIFIERS}
+            self.object_types |= {each for each in named if not _is_basic_type(each)}
+
+
+def _can_change(type_tokens: list[str]) -> bool:
+    outer = list(_split(type_tokens, "*"))[-1]
+    return "const" not in outer and "constexpr" not in type_tokens

@@ -1,0 +1,196 @@
+"""Cuts the text of a source, with or without its headers, into the declarations at the level of namespaces."""
+
+import os
+import re
+from bisect import bisect_right
+from collections.abc import Container, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from buildpy.unity.declaration import Declaration, Kind
+
+_LINE_MARKER = re.compile(r'^# [0-9]+ "(.*)"(.*)\n', re.M)
+_OUTSIDE_BODIES, _INSIDE_BODIES = re.compile(r"""[{}();"'#]""").search, re.compile(r"""[{}"'#]""").search
+_LITERAL = r"""(?<=R)"([^()\s"]*)\((?s:.*?)\)\1"|"(?:\\.|[^"\\\n])*"|'(?:\\.[^'\n]*|[^'\\\n])'"""
+_SKIPPED = re.compile(rf"{_LITERAL}|#.*|.").match
+_NOT_CODE = re.compile(rf"{_LITERAL}|(?P<gone>//.*|/\*(?s:.*?)\*/|^[ \t]*#(?:.*\\\r?\n)*.*)", re.M)
+_OPENS_SCOPE = re.compile(r'\s*(?:(?:inline\s+)?namespace\b\s*([\w:]*)[^=]*|extern\s*"C(?:\+\+)?"\s*)').fullmatch
+_GOES_ON = re.compile(r"\s*[,;{(]").match
+# Pragmas that change no code, or only the statement that follows.
+_HARMLESS = re.compile(
+    r"#\s*(?!\s|pragma)|#\s*pragma\s+(?:once|message|warning|mark|(end)?region|(no)?unroll|omp|acc|ivdep|(push|pop)_macro"
+    r"|nv_(diag|exec_check)|diag_|hd_warning|(GCC|clang)\s+(diagnostic|system_header|warning|poison|unroll|ivdep|loop))"
+).match
+_AT_LINK = {"constructor", "destructor", "weak", "section"}
+UNNAMED = ""  # the name of a namespace that has none
+
+
+class Item(NamedTuple):
+    """A declaration in its place. Two are equal only if they mean the same."""
+
+    declaration: Declaration
+    file: str
+    scope: tuple[str, ...]  # its namespaces
+    context: tuple[str, ...]  # the pragmas, using-directives and `extern "C"` that are in force
+
+    @property
+    def is_internal(self) -> bool:
+        """Whether each source that has it has its own."""
+        return self.declaration.is_static or UNNAMED in self.scope
+
+
+class Text(NamedTuple):
+    """One pass of the preprocessor."""
+
+    items: list[tuple[Item, str]]  # of the project's files, each with the source that it came by
+    library_lines: set[str]  # of the system's and the toolkit's headers, which are compared but not read
+
+
+@cache
+def _declaration(text: str, outline: str, is_c: bool) -> Declaration:
+    return Declaration(text, outline, is_c=is_c)
+
+
+def read(preprocessed: str, sources: Container[str], library_folders: Sequence[str], *, is_c: bool) -> Text:
+    """`sources` are normalized paths."""
+    first, *parts = _LINE_MARKER.split(preprocessed)
+    own, library, places, starts, source = [first], [], [("", "")], [0], ""
+    known: dict[str, tuple[str, bool]] = {}
+    for name, flags, piece in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        if name not in known:
+            path = re.sub(r"\\([0-7]{3}|.)", lambda found: chr(int(found[1], 8)) if found[1][1:] else found[1], name)
+            path = os.path.normpath(os.fsdecode(path.encode("latin-1")))
+            is_library = ("3" in flags and path[0] == "/") or name.startswith(tuple(library_folders))
+            known[name] = path, is_library
+        path, is_library = known[name]
+        source = path if path in sources else source
+        if is_library:
+            library.append(piece)
+        else:
+            starts.append(starts[-1] + len(own[-1]))
+            own.append(piece)
+            places.append((path, source))
+    items = []
+    for end, declaration, scope, context in _cut("".join(own), is_c):
+        path, source = places[bisect_right(starts, end - 1) - 1]
+        items.append((Item(declaration, path, scope, context), source))
+    return Text(items, set(map(str.strip, "".join(library).splitlines())))
+
+
+def runs_at_start(source: str, *, is_c: bool) -> bool:
+    """Whether a source that is not preprocessed may run code before main."""
+    return any(
+        each.calls_at_start or each.object_types or not each.text for _, each, _, _ in _cut(_code_of(source), is_c)
+    )
+
+
+def depends_on_the_link(source: str) -> bool:
+    """Whether it has a constructor, a weak symbol or a section of its own. The linker sorts those out, by object."""
+    lists = re.findall(r"__attribute(?:__)?\s*\((.*)|\[\[(.*)|#\s*pragma(\s+weak)", source)
+    return any(word.strip("_") in _AT_LINK for found in lists for word in re.findall(r"\w+", "".join(found)))
+
+
+def _code_of(source: str) -> str:
+    return _NOT_CODE.sub(lambda found: " " if found["gone"] else found[0], source.removeprefix("\xef\xbb\xbf"))
+
+
+class _InForce:
+    """The pragmas and using-directives that bear on what follows them."""
+
+    def __init__(self) -> None:
+        self._pragmas: list[list[str]] = [[]]  # a stack
+        self._directives: dict[tuple[tuple[str, ...], str], None] = {}  # each with the namespace that it stands in
+
+    def pragma(self, line: str) -> None:
+        words = "".join(line.split())
+        if _HARMLESS(line):
+            return
+        if "pop" in words and len(self._pragmas) > 1:
+            self._pragmas.pop()
+        elif words.endswith("pack()"):
+            self._pragmas[-1] = [each for each in self._pragmas[-1] if "pack(" not in each]
+        elif "push" in words:
+            self._pragmas.append([*self._pragmas[-1], words])
+        else:
+            self._pragmas[-1].append(words)
+
+    def directive(self, scope: tuple[str, ...], text: str) -> None:
+        self._directives[tuple(filter(None, scope)), text] = None
+
+    def at(self, scope: tuple[str, ...]) -> tuple[str, ...]:
+        named = tuple(filter(None, scope))
+        directives = {text for where, text in self._directives if named[: len(where)] == where}
+        return (*self._pragmas[-1], *sorted(directives))
+
+
+def _cut(code: str, is_c: bool) -> Iterator[tuple[int, Declaration, tuple[str, ...], tuple[str, ...]]]:
+    """Yields each declaration with its end, its scope and its context. An empty one says that braces did not match."""
+    in_force, opened = _InForce(), list[tuple[tuple[str, ...], tuple[str, ...]]]()
+    scope, linkage = tuple[str, ...](), tuple[str, ...]()
+    start = at = outlined = depth = 0
+    outline = ""  # of the code from `start` up to `outlined`
+    while found := _OUTSIDE_BODIES(code, at):
+        mark, at, is_whole = found[0], found.end(), False
+        if mark in "\"'#":
+            at = _skip(code, found.start(), in_force)
+            if mark == "#":
+                outline, outlined = outline + code[outlined : found.start()], at
+                start = start if outline.strip() else at
+        elif mark in "()":
+            depth += 1 if mark == "(" else -1
+        elif mark == "}":
+            scope, linkage = opened.pop() if opened else (scope, linkage)
+            start, outlined, outline, depth = at, at, "", 0
+        elif mark == ";":
+            is_whole = depth <= 0
+        elif not depth and (head := _OPENS_SCOPE(outline + code[outlined : at - 1])):
+            opened.append((scope, linkage))
+            scope, linkage = (
+                (scope, (head[0].strip(),)) if head[1] is None else ((*scope, *head[1].split("::")), linkage)
+            )
+            start, outlined, outline = at, at, ""
+        else:
+            outline += code[outlined : at - 1] + "{}"
+            at = outlined = _end_of_body(code, at, in_force)
+            if not at:
+                yield len(code), _declaration("", "", is_c), scope, ()
+                at = outlined = len(code)
+            is_whole = not at - len(code) or (depth <= 0 and not _GOES_ON(code, at) and _is_function(outline, is_c))
+        if is_whole:
+            text, outline = " ".join(code[start:at].split()), " ".join((outline + code[outlined:at]).split())
+            if text.startswith("using namespace "):
+                in_force.directive(scope, text)
+            elif text != ";":
+                yield at, _declaration(text, outline, is_c), scope, (*linkage, *in_force.at(scope))
+            start, outlined, outline, depth = at, at, "", 0
+    if text := " ".join(code[start:].split()):  # such as a macro's call, with no semicolon
+        yield len(code), _declaration(text, text, is_c), scope, ()
+
+
+@cache
+def _is_function(outline: str, is_c: bool) -> bool:
+    """Whether a declaration ends with its braces. That of a class or a variable goes on to a semicolon."""
+    read = Declaration(outline, outline, is_c=is_c)
+    return (
+        "(" in outline and not {Kind.TYPE, Kind.VARIABLE} & {*read.names.values()} and "typedef" not in read.specifiers
+    )
+
+
+def _skip(code: str, at: int, in_force: _InForce) -> int:
+    """The end of the literal or the directive that starts there."""
+    found = _SKIPPED(code, at)
+    assert found
+    if code[at] == "#":
+        in_force.pragma(found[0])
+    return found.end()
+
+
+def _end_of_body(code: str, at: int, in_force: _InForce) -> int:
+    """Where the braces close that opened just before `at`; 0 if they never do."""
+    depth = 1
+    while depth and (found := _INSIDE_BODIES(code, at)):
+        if (mark := found[0]) in "{}":
+            depth, at = depth + (1 if mark == "{" else -1), found.end()
+        else:
+            at = _skip(code, found.start(), in_force)
+    return 0 if depth else at

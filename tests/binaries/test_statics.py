@@ -1,0 +1,174 @@
+"""The statics that hold a kernel's state go with each object's kernel. All others stay one for the program."""
+
+import shlex
+
+import fake_runtimes
+import pytest
+from compilers import use
+from machine import need
+from project import run
+
+HEADER = """
+    #ifdef __HIP__
+    #include <hip/hip_runtime.h>
+    #endif
+    #include <cstdio>
+    #include <mutex>
+    void set_up(const void* kernel);
+    template <class T> __global__ void kernel(T* p) { *p = 1; }
+    inline long& total() { static long n; return n; }
+    inline bool& verbose() { static bool on; return on; }
+    template <class T> void flagged(T* p) {
+        static bool once = false;
+        if (!once) set_up((const void*)kernel<T>), once = true;
+        total()++, verbose() ^= 1;
+        kernel<<<1, 1>>>(p);
+    }
+    template <class T> void guarded(T* p) {
+        static int done = (set_up((const void*)kernel<T>), std::printf("%s", ""));
+        kernel<<<1, 1>>>(p + done);
+    }
+    template <class T> void called_once(T* p) {
+        static std::once_flag flag;
+        std::call_once(flag, [] { set_up((const void*)kernel<T>); });
+    }
+    template <class T> void stored(T* p) {
+        static void (*volatile late)(T*);
+        static void (*volatile early)(T*) = kernel<T>;
+        if (!late) late = kernel<T>;
+        set_up((const void*)late), set_up((const void*)early);
+    }
+    struct Plan { Plan() { static thread_local int n; if (!n++) set_up((const void*)kernel<long>); } };
+    inline int counted() { static int calls; kernel<int><<<1, 1>>>(nullptr); return ++calls; }
+"""
+USER = """
+    #include "shared.h"
+    void NAME() {
+        flagged<int>(nullptr), guarded<char>(nullptr), called_once<short>(nullptr), stored<float>(nullptr), Plan();
+        int calls = counted();
+        std::printf("%d %ld %d\\n", calls, total(), verbose());
+    }
+"""
+MAIN = "void set_up(const void* kernel) { launch(kernel); }\nvoid first(), second();\nint main() { first(); second(); }"
+SOURCES = {"shared.h": HEADER, **{f"{name}.cu": USER.replace("NAME", name) for name in ("first", "second")}}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("compiler", "build_type"),
+    [
+        ("nvcc", "release"),
+        ("nvcc", "debug"),
+        ("nvcc 12", "release"),
+        ("clang as nvcc", "release"),
+        ("hipcc", "release"),
+    ],
+)
+def test_each_kernel_is_set_up_once_and_singletons_and_counters_stay_one(project, compiler, build_type):
+    arguments, language = use(project, compiler)
+    first, second = ("80", "90") if language == "cuda" else ("gfx908", "gfx90a")
+    sources = [
+        f"{{files: {name}.cu, archs: [{arch}], language: {language}}}"
+        for name, arch in (("first", first), ("second", second))
+    ]
+    project.write(SOURCES | {"main.cpp": getattr(fake_runtimes, language.upper()) + MAIN})
+    project.write(f"targets: {{app: {{kind: executable, sources: [main.cpp, {', '.join(sources)}], deps: threads}}}}")
+    project.build(*arguments, "--archs", f"{first},{second}", "--build-type", build_type)
+    first, second = (f"{arch.removeprefix('gfx')} " * 9 for arch in (first, second))
+    assert project.run("app") == f"{first}1 1 1\n{second}2 2 0\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ("template <class T> struct Op { static inline bool once; static void go() { SET_UP } };", "Op<int>::once"),
+        (
+            "template <class T> struct Op { __forceinline__ static void go() { static bool once; SET_UP } };",
+            "go()::once",
+        ),
+    ],
+)
+def test_a_flag_that_cannot_be_told_from_the_programs_own_state_is_refused(project, code, name):
+    need("nvcc")
+    start = "void set_up(const void*);\ntemplate <class T> __global__ void kernel(T*) {}\n"
+    code = start + code.replace("SET_UP", "if (!once) set_up((const void*)kernel<T>), once = true;")
+    project.write({f"{each}.cu": f"{code}\nvoid {each}() {{ Op<int>::go(); }}" for each in "ab"})
+    project.write("targets: {k: {kind: shared_library, sources: [a.cu, {files: b.cu, archs: [90]}]}}").configure(
+        "--archs", "80,90"
+    )
+    assert f"{name}' is used where a kernel is set up" in project.ninja(status=None)
+
+
+INSTALLED = """
+    project: {name: ops}
+    defaults: {install: true}
+    targets:
+      first: {kind: %s_library, sources: first.cu, archs: [%s]}
+      second: {kind: %s_library, sources: second.cu, archs: [90a]}
+"""
+
+
+def link_installed(project, kind, archs):
+    """Install two libraries that no target of the project links together, and link main.cpp with them."""
+    project.write(INSTALLED % (kind, archs, kind)).configure("--archs", "80,90")
+    project.buildpy("install", "--prefix", prefix := project.root.parent / "prefix")
+    flags = run(
+        need("pkg-config"), "--libs", "ops-first", "ops-second", env={"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig"}
+    )
+    run("c++", "main.cpp", *shlex.split(flags), f"-Wl,-rpath,{prefix}/lib", "-o", "app", cwd=project.root)
+    return run(project.root / "app")
+
+
+@pytest.mark.slow
+def test_installed_libraries_keep_their_kernels_in_another_tools_link(project):
+    need("nvcc")
+    project.write(SOURCES | {"main.cpp": fake_runtimes.CUDA + MAIN})
+    assert link_installed(project, "static", "80") == f"{'80 ' * 9}1 1 1\n{'90 ' * 9}2 2 0\n"
+
+
+ON_A_GPU = """
+    #include <cstdio>
+    template <class T> __global__ void kernel(T* p) {
+        extern __shared__ int room[];
+        room[20000] = 0;
+    #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+        *p = 1 + room[20000];
+    #else
+        *p = 2 + room[20000];
+    #endif
+    }
+    template <class T> void fill(T* p) {
+        static bool once = false;
+        if (!once) cudaFuncSetAttribute(kernel<T>, cudaFuncAttributeMaxDynamicSharedMemorySize, 100000), once = true;
+        kernel<<<1, 1, 100000>>>(p);
+    }
+    template <class T> void by_pointer(T* p) {
+        static void (*volatile chosen)(T*);
+        if (!chosen) chosen = kernel<T>;
+        chosen<<<1, 1, 100000>>>(p);
+    }
+    void NAME() {
+        int* p;
+        cudaMallocManaged(&p, 8);
+        p[0] = p[1] = 0;
+        fill(p), by_pointer(p + 1), cudaDeviceSynchronize();
+        std::printf("%d %d %s\\n", p[0], p[1], cudaGetErrorName(cudaGetLastError()));
+    }
+"""
+
+
+@pytest.mark.parametrize("link", ["own", "static", "shared"])
+def test_each_kernel_gets_its_shared_memory_and_its_stored_pointer_on_a_gpu(project, link):
+    need("nvcc"), need("gpu")
+    project.write({f"{name}.cu": ON_A_GPU.replace("NAME", name) for name in ("first", "second")})
+    project.write({"main.cpp": "void first(), second();\nint main() { first(); second(); }"})
+    right = "2 2 cudaSuccess\n1 1 cudaSuccess\n"
+    if link != "own":
+        assert link_installed(project, link, "80, 90") == right
+        return
+    project.write("targets: {app: {kind: executable, sources: [main.cpp, first.cu, {files: second.cu, archs: [90a]}]}}")
+    project.build("--archs", "80,90")
+    assert project.run("app") == right
+    as_compiled = project.commands("app").splitlines()[-1].replace("obj/_own/", "obj/")
+    assert run("sh", "-c", f"{as_compiled} && bin/app", cwd=project.out) != right

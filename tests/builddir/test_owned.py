@@ -1,0 +1,110 @@
+"""buildpy destroys only what it made."""
+
+import contextlib
+import os
+import random
+import re
+
+import pytest
+from project import MAIN
+
+from buildpy.builddir import files, owned
+from buildpy.errors import UserError
+
+
+def contents(folder):
+    return {
+        path: path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file() and "out" not in path.relative_to(folder).parts
+    }
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_path_through_any_links_destroys_a_file_outside_the_output_folder(tmp_path, seed):
+    pick, out, names = random.Random(seed), tmp_path / "out", "abc"
+    (out / ".buildpy").mkdir(parents=True)
+    for path in (tmp_path / "user" / first / second for first in names for second in names):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("theirs")
+    before, refused = contents(tmp_path), 0
+    for _ in range(150):
+        path = str(out.joinpath(*pick.choices([*names, *names, ".."], k=pick.randrange(1, 4))))
+        if not os.path.normpath(path).startswith(f"{out}/"):
+            path = str(tmp_path / "user/a/b")
+        try:
+            with contextlib.suppress(OSError):
+                action = pick.randrange(5)
+                if action < 2:
+                    os.symlink(pick.choice([tmp_path / "user", tmp_path / "user/a", out, tmp_path / "user/b/c"]), path)
+                else:
+                    (owned.remove, owned.remove_tree, lambda path: files.write(path, b"ours"))[action - 2](path)
+        except UserError:
+            refused += 1
+    assert refused and before.items() <= contents(tmp_path).items()
+
+
+def test_a_command_cannot_put_its_outputs_behind_a_link_to_the_checkout(project):
+    recipe = (
+        "targets: {c: {kind: command, run: [sh, go.sh, '${{ build_dir }}/d'], outputs: '${{ build_dir }}/d/t.txt'}}"
+    )
+    project.write({"buildpy.yaml": recipe, "d/t.txt": "mine", "go.sh": 'rmdir "$1"; ln -s "$PWD/d" "$1"'}).configure()
+    for _ in range(2):
+        assert "by way of a link" in project.ninja(status=None)
+        project.ninja("-t", "clean")
+    project.link({"out/d": "../d"})
+    assert "by way of a link" in project.ninja(status=None)
+    project.buildpy("clean")
+    assert (project.root / "d/t.txt").read_text() == "mine"
+
+
+def test_a_test_that_leaves_a_link_for_its_folder_costs_no_file(project):
+    script = 'here=$PWD; cd ..; rm -r "$here"; ln -s "$0" "$here"'
+    project.write({"d/a": "", "keep/b": "mine"}).write(
+        f"targets: {{t: {{kind: test, run: [sh, -c, '{script}', '${{{{ source_dir }}}}/keep'], data: d/a}}}}"
+    )
+    project.buildpy("test", "--repeat", "2", "-j", "1")
+    assert os.listdir(project.root / "keep") == ["b"]
+
+
+def test_clean_takes_what_steps_made_under_any_settings_and_nothing_else(project):
+    project.write({"a.c": MAIN}).write(
+        "targets: {a: {kind: executable, sources: a.c, c_flags: [-g, -gsplit-dwarf]}}"
+    ).build()
+    project.write({"a.c": MAIN + "int edited;"}).build("-DCMAKE_C_FLAGS=--coverage")
+    project.write({"a.c": MAIN}).ninja()
+    project.run("a")
+    project.write({"out/obj/notes.txt": "", "out/bin/mine": ""}).buildpy("clean")
+    left = [path for top in ("obj", "bin") for path in (project.out / top).rglob("*") if path.is_file()]
+    assert sorted(path.suffix for path in left) == ["", ".gcda", ".txt"]
+
+
+@pytest.mark.parametrize("prefix", [".", "vendor", "../link"])
+def test_an_install_into_the_checkout_replaces_only_what_an_install_wrote(project, prefix):
+    recipe = "project: {name: p}\ntargets: {k: {kind: static_library, sources: k.c, public: {include_dirs: api}, install: true}}"
+    header = "vendor/include/k.h" if prefix == "vendor" else "include/k.h"
+    project.write({"buildpy.yaml": recipe, "k.c": "", "api/k.h": "// 1", header: "// mine"}).link(
+        {"../link": project.root}
+    ).configure()
+    before = contents(project.root)
+    assert "include/k.h in the project's own folder" in project.buildpy("install", "--prefix", prefix, status=2)
+    assert contents(project.root) == before
+    project.write({header: None}).buildpy("install", "--prefix", prefix)
+    project.write({"api/k.h": "// 2"}).buildpy("install", "--prefix", prefix)
+    assert (project.root / header).read_text() == "// 2"
+    project.write({header: "// edited"}).buildpy("install", "--prefix", prefix, status=2)
+
+
+def test_only_a_run_that_passes_replaces_its_baseline(project):
+    project.write({"b.c": MAIN}).write("targets: {b: {kind: benchmark, sources: b.c}}").link(
+        {"alias.json": "base.json"}
+    )
+    baseline, arguments = project.root / "base.json", ("--repetitions", "1", "--compare", "base.json", "-o")
+    project.buildpy("bench", "--repetitions", "1", "-o", "base.json")
+    baseline.write_text(before := re.sub(r'"seconds":[^,}]+', '"seconds":1e-9', baseline.read_text()))
+    for name in ("base.json", "alias.json"):
+        assert f"out/new-{name}" in project.buildpy("bench", *arguments, name, status=1)
+        assert baseline.read_text() == before
+    baseline.write_text(before.replace("1e-9", "1e9"))
+    project.buildpy("bench", *arguments, "base.json")
+    assert "1e9" not in baseline.read_text()

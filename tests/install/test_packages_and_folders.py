@@ -1,0 +1,139 @@
+"""An installed package names only what is installed, in the folders that the user asks for."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+from machine import need
+from project import Project, run
+
+RECIPE = """
+    project: {name: demo, version: 1.0.0}
+    defaults: {install: true}
+    targets:
+      tiny: {kind: external, find: {path: vendor, public: {include_dirs: include}}}
+      base: {kind: shared_library, sources: base.c, version: 1.0.0, public: {include_dirs: include, deps: tiny}}
+      core:
+        kind: static_library
+        sources: core.c
+        link_flags: "-Wl,--dynamic-list=exports/syms.list"
+        libs: vendor/libv.so
+        public: {deps: base, include_dirs: empty/include}
+      tool: {kind: executable, sources: tool.c, deps: base}
+      plugin: {kind: shared_library, sources: base.c, install: {to: lib/plugins}}
+      notes: {kind: files, sources: notes.txt}
+      manual: {kind: files, sources: notes.txt, install: {to: share/doc/demo}}
+"""
+FILES = {
+    "buildpy.yaml": RECIPE,
+    "vendor/include/tiny.h": "#define TINY 1",
+    "vendor/v.c": "int v(void) { return 2; }",
+    "include/base.h": "#include <tiny.h>\nint base(void), core(void);",
+    "base.c": "int base(void) { return 4; }",
+    "core.c": "#include <base.h>\nint v(void);\nint core(void) { return base() + v(); }",
+    "tool.c": "#include <base.h>\nint main(void) { return base(); }",
+    "exports/syms.list": "{ core; };",
+    "empty/include/.keep": "",
+    "notes.txt": "",
+}
+USER = {
+    "CMakeLists.txt": """
+        cmake_minimum_required(VERSION 3.18)
+        project(user C)
+        find_package(demo REQUIRED)
+        add_executable(user user.c)
+        target_link_libraries(user PRIVATE demo::core)
+    """,
+    "user.c": "#include <base.h>\nint main(void) { return core() + TINY; }",
+}
+USUAL = {"BINDIR": "bin", "LIBDIR": "lib", "INCLUDEDIR": "include", "DATADIR": "share", "DOCDIR": "share/doc/demo"}
+MOVED = {
+    "BINDIR": "tools/x",
+    "LIBDIR": "lib/x86_64-linux-gnu",
+    "INCLUDEDIR": "inc/v1",
+    "DATADIR": "data",
+    "DOCDIR": "doc",
+}
+
+
+@pytest.mark.parametrize("folders", [pytest.param(USUAL, marks=pytest.mark.slow), MOVED], ids=["usual", "moved"])
+def test_the_tree_serves_both_kinds_of_user_with_the_checkout_gone(project, tmp_path, folders):
+    run("cc", "-shared", "-fPIC", "v.c", "-o", "libv.so", cwd=project.write(FILES).root / "vendor")
+    given = {**folders, "LIBDIR": f"/opt/demo/{folders['LIBDIR']}", "SYSCONFDIR": "/etc"}
+    project.configure("--prefix", "/opt/demo", *(f"-DCMAKE_INSTALL_{name}={to}" for name, to in given.items()))
+    project.env["DESTDIR"] = str(tmp_path / "stage")
+    project.buildpy("install")
+    shutil.rmtree(project.root)
+    prefix = (tmp_path / "stage/opt/demo").rename(tmp_path / "moved")
+    lib = prefix / folders["LIBDIR"]
+    named = [
+        "BINDIR/tool",
+        "LIBDIR/plugins/libplugin.so",
+        "INCLUDEDIR/base.h",
+        "DATADIR/demo/notes.txt",
+        "DOCDIR/notes.txt",
+    ]
+    assert all((prefix / re.sub("[A-Z]+", lambda found: folders[found[0]], each)).is_file() for each in named)
+    assert {path.name for path in prefix.iterdir()} == {each.split("/")[0] for each in folders.values()}
+    run(prefix / folders["BINDIR"] / "tool", status=4)
+    user = Project(tmp_path / "user").write(USER)
+    flags = run(need("pkg-config"), "--cflags", "--libs", "demo-core", env={"PKG_CONFIG_PATH": f"{lib}/pkgconfig"})
+    run("cc", "user.c", *shlex.split(flags), f"-Wl,-rpath,{lib}", "-o", "by_hand", cwd=user.root)
+    run(user.root / "by_hand", status=7)
+    run(need("cmake"), "-GNinja", "-S", user.root, "-B", user.out, f"-Ddemo_DIR={lib}/cmake/demo")
+    user.ninja()
+    run(user.out / "user", status=7)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "public: {c_flags: '-I${{ source_dir }}/api'}",
+        "public: {host_flags: [-include, '${{ source_dir }}/api/k.h']}",
+        "link_flags: '-L${{ build_dir }}/lib'",
+    ],
+)
+def test_a_flag_that_would_lead_users_into_the_checkout_is_refused(project, tmp_path, keys):
+    project.write(
+        f"project: {{name: p}}\ntargets: {{k: {{kind: static_library, sources: k.c, install: true, {keys}}}}}"
+    )
+    project.write({"k.c": "", "api/k.h": ""}).configure()
+    assert "which is not installed" in project.buildpy("install", "--prefix", tmp_path / "prefix", status=2)
+    assert not (tmp_path / "prefix").exists()
+
+
+@pytest.mark.parametrize("folder", ["/elsewhere/lib", "../lib"])
+def test_a_folder_outside_the_prefix_is_refused(project, folder):
+    project.write({"k.c": ""}).write(
+        "project: {name: p}\ntargets: {k: {kind: static_library, sources: k.c, install: true}}"
+    )
+    assert "the prefix" in project.configure(f"-DCMAKE_INSTALL_LIBDIR={folder}", status=2)
+
+
+@pytest.mark.slow
+def test_a_user_of_an_lto_library_gets_the_flag_for_its_device_link(project, tmp_path):
+    nvcc = need("nvcc 12")
+    project.write(
+        "project: {name: dev}\ntargets: {math: {kind: static_library, sources: f.cu, lto: true, install: true}}"
+    )
+    project.write({"f.cu": "__device__ int f(int x) { return x + 1; }"}).configure("--archs", "80", "--nvcc", nvcc)
+    project.buildpy("install", "--prefix", tmp_path / "prefix")
+    cmake = """
+        cmake_minimum_required(VERSION 3.18)
+        project(user CXX CUDA)
+        find_package(dev REQUIRED)
+        add_executable(user main.cu)
+        set_target_properties(user PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+        target_link_libraries(user PRIVATE dev::math)
+    """
+    source = "__device__ int f(int);\n__global__ void k(int* p) { *p = f(*p); }\nint main() {}"
+    user = Project(tmp_path / "user").write({"CMakeLists.txt": cmake, "main.cu": source})
+    defines = [
+        f"-DCMAKE_PREFIX_PATH={tmp_path}/prefix",
+        f"-DCMAKE_CUDA_COMPILER={nvcc}",
+        "-DCMAKE_CUDA_ARCHITECTURES=80-real",
+    ]
+    run(need("cmake"), "-GNinja", "-S", user.root, "-B", user.out, *defines, "-DCMAKE_CUDA_HOST_COMPILER=/usr/bin/g++")
+    user.ninja()
+    assert "device_link_flags=-dlto" in (tmp_path / "prefix/lib/pkgconfig/dev.pc").read_text()

@@ -1,0 +1,234 @@
+"""A unity build gives the program that a plain build gives, whatever its sources do to one another."""
+
+import os
+import random
+import re
+
+import pytest
+from compilers import use
+from machine import need
+from project import Project
+
+from buildpy.unity import text
+from buildpy.unity.declaration import Kind
+
+HEADERS = {
+    "count.h": "#pragma once\nstatic int counter;\nstatic inline int next(void) { return ++counter; }",
+    "local.h": "#pragma once\nstatic inline int tick(void) { static int n; return ++n; }",
+    "mode.h": "#pragma once\n#ifndef MODE\n#define MODE 1\n#endif\nstatic inline int mode(void) { return MODE; }",
+    "pair.h": "#pragma once\nstruct pair { char a; int b; };",
+    "pick.h": "#pragma once\ninline int pick(double) { return 1; }\nnamespace fast { inline int pick(int) { return 2; } }",
+    "more.h": "#pragma once\ninline int pick(long) { return 3; }",
+    "trait.h": "#pragma once\ntemplate <class T> struct trait { enum { value = 1 }; };\nstruct tag { operator int() { return 1; } };",
+    "start.h": '#pragma once\n#include <cstdio>\nstruct Start { Start() { std::puts("start"); } };\nstatic Start start;',
+}
+# Pairs of what stands in two sources, each with the value that its function returns. The first changes the second.
+C_CASES = {
+    "tentative statics": [("static int n;", "++n")] * 2,
+    "a macro": [("#define WARPS 4", "WARPS"), ("#ifndef WARPS\n#define WARPS 1\n#endif", "WARPS")],
+    "a macro that adds code": [("#define EXTRA", "0"), ("static int e;\n#ifdef EXTRA\nstatic int e = 2;\n#endif", "e")],
+    "a macro before a guard": [
+        ('#define MODE 2\n#include "mode.h"\n#undef MODE', "mode()"),
+        ('#include "mode.h"', "mode()"),
+    ],
+    "a header's variable": [('#include "count.h"', "next()")] * 2,
+    "a header's local static": [('#include "local.h"', "tick()")] * 2,
+    "packing": [("#pragma pack(1)", "0"), ("struct own { char a; int b; };", "sizeof(struct own)")],
+    "packing of a header": [
+        ('#pragma pack(push, 1)\n#include "pair.h"\n#pragma pack(pop)', "sizeof(struct pair)"),
+        ('#include "pair.h"', "sizeof(struct pair)"),
+    ],
+    "a static for an extern": [
+        ("static int outside(void) { return 9; }", "outside()"),
+        ("int outside(void);", "outside()"),
+    ],
+    "a static for a library's": [
+        ("static int atoi(const char* s) { return 9; }", 'atoi("")'),
+        ("int atoi(const char*);", 'atoi("3")'),
+    ],
+    "the counter": [("", "__COUNTER__")] * 2,
+    "constructors": [
+        ('int puts(const char*);\n__attribute__((constructor)) static void init_@(void) { puts("@"); }', "0")
+    ]
+    * 2,
+}
+CXX_CASES = {
+    "an overload": [("static int pick(int) { return 4; }", "pick(1)"), ('#include "pick.h"', "pick(1)")],
+    "an unnamed namespace": [
+        ("namespace { int pick(int) { return 5; } }", "pick(1)"),
+        ('#include "pick.h"', "pick(1)"),
+    ],
+    "a using-directive": [('#include "pick.h"\nusing namespace fast;', "pick(1)"), ('#include "pick.h"', "pick(1)")],
+    "a using-declaration": [('#include "pick.h"\nusing fast::pick;', "pick(1)"), ('#include "pick.h"', "pick(1)")],
+    "another header's overload": [('#include "more.h"', "pick(1L)"), ('#include "pick.h"', "pick(1L)")],
+    "a specialization": [
+        ('#include "trait.h"\ntemplate <class T> struct trait<T*> { enum { value = 2 }; };', "0"),
+        ('#include "trait.h"', "trait<int*>::value"),
+    ],
+    "an operator": [
+        ('#include "trait.h"\nstatic int operator+(tag, int) { return 9; }', "tag() + 1"),
+        ('#include "trait.h"', "tag() + 1"),
+    ],
+    "a name that hides another": [
+        ("namespace in { const int size = 2; }", "in::size"),
+        ("const int size = 1;\nnamespace in { int get_@() { return size; } }", "in::get_@()"),
+    ],
+    "a header's object": [('#include "start.h"', "0")] * 2,
+    "an overload of a library's function": [
+        ("static int toupper(char) { return 9; }", "toupper('a')"),
+        ("#include <ctype.h>", "toupper('a')"),
+    ],
+}
+HARMLESS = [
+    ("#include <stdlib.h>\nstatic int own_@;", "abs(++own_@)"),
+    ("#include <string.h>\n#define OWN_@ 3", "OWN_@ + strlen(__FILE__)"),
+    ('#include "pair.h"\n#include "count.h"\nint shared(struct pair* p, int n);', "sizeof(struct pair)"),
+    ("#pragma pack(push, 1)\nstruct s_@ { char a; int b; };\n#pragma pack(pop)", "sizeof(struct s_@)"),
+    ("#include <assert.h>\n#include <stdio.h>\nenum { FIRST_@, SECOND_@ };", "SECOND_@"),
+]
+
+
+def write(project, groups, ending):
+    """A library for each list of parts, and a program that prints every part's value."""
+    files, names = dict(HEADERS), []
+    for number, parts in enumerate(groups):
+        for letter, (before, value) in zip("abcdefgh", parts, strict=False):
+            names.append(name := f"{letter}{number}")
+            code = f"{before}\nint {name}(void) {{ return {value}; }}\n"
+            files[f"lib{number}/{name}.{ending}"] = code.replace("@", name)
+    calls = "".join(f'int {name}(void); printf("{name} %d\\n", {name}());' for name in names)
+    files[f"main.{ending}"] = f"#include <stdio.h>\nint outside(void) {{ return 1; }}\nint main(void) {{ {calls} }}"
+    return project.write(files).write(f"""
+        defaults: {{include_dirs: .}}
+        targets:
+          "parts.${{{{ file.name }}}}": {{kind: object_library, foreach: "lib*/", sources: "${{{{ file.path }}}}/*", unity: 8}}
+          app: {{kind: executable, sources: main.{ending}, deps: parts}}
+    """)
+
+
+def plain_output(project):
+    plain = Project(project.root, project.root / "plain")
+    plain.env, plain.probes = project.env, project.probes
+    plain.build("--no-unity", "--build-type", "debug")
+    return plain.run("app")
+
+
+@pytest.mark.parametrize(("cases", "ending"), [(C_CASES, "c"), pytest.param(CXX_CASES, "cpp", marks=pytest.mark.slow)])
+def test_each_way_in_which_a_source_changes_its_neighbour_is_seen(project, cases, ending):
+    expected = plain_output(write(project, cases.values(), ending))
+    project.build("--build-type", "debug")
+    assert project.run("app") == expected
+    project.buildpy("clean")
+    project.built()
+    assert project.run("app") == expected
+    joined = re.findall(r"-c \S*/unity/a(\d+)\+", project.commands())
+    assert [list(cases)[int(number)] for number in joined] == []
+
+
+@pytest.mark.parametrize(
+    ("ending", "compiler"), [("c", "gcc"), ("cpp", "gcc"), pytest.param("cpp", "clang++-19", marks=pytest.mark.slow)]
+)
+def test_sources_that_leave_one_another_alone_share_a_batch_and_keep_their_own_path(project, ending, compiler):
+    expected = plain_output(write(project, [HARMLESS], ending))
+    project.configure(*(["--cxx", need(compiler)] if compiler != "gcc" else []))
+    assert len(project.built()) == 3 and project.run("app") == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "seed", range(int(os.environ.get("BUILDPY_MODEL_SEED", 0)), int(os.environ.get("BUILDPY_MODEL_SEED", 0)) + 3)
+)
+def test_random_neighbours_and_edits_never_change_the_program(project, seed):
+    pick = random.Random(seed)
+    cases = [*C_CASES.items(), *CXX_CASES.items()]
+    parts = [part for name, pair in cases if "extern" not in name and "a library's" not in name for part in pair]
+    parts = [part for part in parts if "static int e;" not in part[0] and "trait<T*>" not in part[0]]
+    groups = [pick.sample(parts + HARMLESS * 3, 6) for _ in range(3)]
+    expected = plain_output(write(project, groups, "cpp"))
+    project.configure("--build-type", "debug")
+    for _ in range(4):
+        pick.choice([project.built, project.rebuild])()
+        assert project.run("app") == expected
+        source = pick.choice(sorted(project.root.glob("lib*/*")))
+        project.write({source: source.read_text() + "// a comment\n"})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compiler", ["nvcc", "clang as nvcc", "hipcc", "clang as hipcc"])
+def test_a_macro_of_the_device_pass_alone_is_seen_and_plain_kernels_share_a_batch(project, compiler):
+    arguments, language = use(project, compiler)
+    start = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n"
+    kernel = "#ifndef TILE\n#define TILE 1\n#endif\n__global__ void %s(int* p) { *p = TILE; }\n#undef TILE\n"
+    files = {f"{name}.cu": start + kernel % name for name in "abd"}
+    files["c.cu"] = start + "#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)\n#define TILE 4\n#endif\n"
+    project.write(files).write(
+        f"targets: {{k: {{kind: shared_library, sources: '*.cu', unity: 4, language: {language}}}}}"
+    )
+    project.configure(*arguments, "--archs", "80,90" if language == "cuda" else "gfx908,gfx90a")
+    assert "'d' of d.cu would be other code" in project.ninja() and project.rebuild() == []
+    project.buildpy("clean")
+    project.built()
+    assert "is in the batch of a.cu, b.cu, c.cu\n" in project.buildpy("explain", "a.cu")
+
+
+def test_code_before_main_runs_in_the_order_of_the_link_and_only_for_the_objects_that_it_takes(project):
+    starter = 'extern "C" int puts(const char*);\nstatic int ran_@ = puts("@");\nint @() { return 0; }'
+    files = {f"{name}.cpp": starter.replace("@", name) for name in "abcdxy"}
+    project.write(files | {"main.cpp": "int x();\nint main() { return x(); }"}).write("""
+        defaults: {unity: 8}
+        targets:
+          some: {kind: static_library, sources: [x.cpp, y.cpp]}
+          app: {kind: executable, sources: [d.cpp, c.cpp, b.cpp, a.cpp, main.cpp], deps: some}
+    """).build()
+    assert project.run("app").split() == list("dcbax") and "batch of d.cpp, c.cpp" in project.buildpy(
+        "explain", "a.cpp"
+    )
+    project.write({"c.cpp": files["c.cpp"] + "// edited"}).rebuild()
+    assert project.run("app").split() == list("dcbax")
+
+
+@pytest.mark.parametrize(
+    ("code", "names"),
+    [
+        ("static int n, *p = &n, a[2] = {1, 2};", {"n": "VARIABLE", "p": "VARIABLE", "a": "VARIABLE"}),
+        ("static int (*callback)(int, int);", {"callback": "VARIABLE"}),
+        ("struct point* make(void) { return 0; }", {"make": "FUNCTION"}),
+        ("struct alignas(8) S final : Base<decltype(a)> { int x; } one;", {"S": "TYPE", "one": "VARIABLE"}),
+        ("typedef struct { int x; } pair_t;", {"pair_t": "ALIAS"}),
+        ("enum color { RED = f(1, 2), GREEN };", {"color": "TYPE", "RED": "ALIAS", "GREEN": "ALIAS"}),
+        ("enum class mode : int { FAST };", {"mode": "TYPE"}),
+        ("class Later;", {"Later": "TYPE"}),
+        ("template <class T, int N = 2> std::pair<T, int> f(T x) noexcept(true) { return {}; }", {"f": "FUNCTION"}),
+        ("template <int N> enable_if_t<N < 4> g() {}", {"g": "FUNCTION"}),
+        ("bool operator<(const A& a, const A& b) { return '}' < 1'000; }", {"operator<": "FUNCTION"}),
+        ("A::A(int x) : a{x}, b(2) {}", {}),
+        ('template <class T> int Box<T>::get() const { return R"(})"[0]; }', {}),
+        ("template <> int f<int>(int) { return 1; }", {"f": "FUNCTION"}),
+        ("template void f<2>(int);", {}),
+        ("using ns::helper;", {"helper": "ALIAS"}),
+        ("static auto twice = [](int x) { return 2 * x; };", {"twice": "VARIABLE"}),
+        ('static Registrar r("name", make);', {"r": "VARIABLE"}),
+        ("__attribute__((global)) static void __launch_bounds__(1) k(int* p) {}", {"k": "FUNCTION"}),
+    ],
+)
+def test_the_names_of_a_declaration_are_read(code, names):
+    first, last = text.read(f"{code}\nint last;", (), (), is_c=False).items
+    assert first[0].declaration.names == {name: Kind[kind] for name, kind in names.items()}
+    assert last[0].declaration.text == "int last;"
+
+
+@pytest.mark.parametrize(
+    ("code", "runs"),
+    [
+        ("TEST(suite, name) { go(); }", True),
+        ("REGISTER(op)\nint f() { return 1; }", True),
+        ("namespace { Registrar one; }", True),
+        ("const int id = next_id();", True),
+        ("static Entry table[] = {{make(1)}};", True),
+        ("#if A\nvoid f() {\n#else\nvoid f(int) {\n#endif\n}", True),
+        ('// Registrar r;\n#define M(x) \\\n  Registrar x;\nstatic const char* name = "a(b)"; int f(Foo* p);', False),
+        ("constexpr int n = g(2); static std::vector<int> v; __constant__ Params p; int A::f() { return 1; }", False),
+    ],
+)
+def test_a_source_that_may_run_code_before_main_is_known_by_its_text(code, runs):
+    assert text.runs_at_start(code, is_c=False) is runs
