@@ -35,6 +35,7 @@ OF_VENDORS = (
     "binaries/images.py",
     "system/gpu",
     "externals/torch.py",
+    "unity/text.py",
     "settings/torch_archs.py",
 )
 SPELLED_WORDS = re.compile(r'"(cuda_runtime|cuda_dirs|(cuda|hip)::\w+|gfx\{arch\})"')

@@ -17,11 +17,12 @@ _granted: list[str] = []
 
 
 def is_ours(path: str) -> bool:
-    path = os.path.abspath(path)
+    # After a link, `..` does not lead where its spelling says.
+    folder, path = path if path.endswith(("/", "/.", "/..")) else os.path.dirname(path), os.path.abspath(path)
     if path in _granted or (path.endswith("/build.ninja") and is_our_manifest(path)):
         return True
     home = _home_of(path)
-    return bool(home) and is_inside(os.path.realpath(os.path.dirname(path)), os.path.realpath(home))
+    return bool(home) and is_inside(os.path.realpath(folder), os.path.realpath(home))
 
 
 def is_our_manifest(path: str) -> bool:

@@ -89,7 +89,8 @@ def main(argv: list[str]) -> int:
 
 def _dispatch(name: str, rest: list[str]) -> int:
     command, parser = parser_of(name)
-    return int(command.main(parser.parse_intermixed_args(rest)))
+    parse = parser.parse_args if name in _INTERNAL else parser.parse_intermixed_args  # the latter forgets a `--`
+    return int(command.main(parse(rest)))
 
 
 def parser_of(name: str) -> tuple[ModuleType, ArgumentParser]:

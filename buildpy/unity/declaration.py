@@ -103,7 +103,7 @@ class Declaration:
         self.names: dict[str, Kind] = {}  # those that it adds to its namespace
         self.signature = ""  # tells overloads and specializations apart
         self.member_of: list[str] = []  # the classes or namespaces before a qualified name
-        self.is_definition = self.is_mutable = self.is_template = False
+        self.is_definition = self.is_mutable = self.is_template = self._is_function = False
         self.calls_at_start = False  # a variable's first value comes from a call; or it is a macro, and may be anything
         self.object_types: set[str] = set()  # the names in a variable's type, whose constructor may do anything
         self.attributes: set[str] = set()
@@ -159,7 +159,7 @@ class Declaration:
         type_tokens: list[str] = []
         for declarator in _split(tokens):
             type_tokens = self._read_declarator([*type_tokens, *declarator])
-            if self.is_definition and Kind.FUNCTION in self.names.values():
+            if self._is_function and "{ }" in tokens:
                 break  # any further commas are between a constructor's initializers
 
     def _read_type(self, head: list[str], has_body: bool) -> None:
@@ -193,7 +193,7 @@ class Declaration:
         if "typedef" in self.specifiers:
             kind, self.signature = Kind.ALIAS, self.text
         elif rest and rest[0][0] == "(" and ("{ }" in rest or self._are_parameters(rest[0], before)):
-            kind = Kind.FUNCTION
+            kind, self._is_function = Kind.FUNCTION, True
             self.signature += "" if self._is_c else "".join(head[at + 1 :]) + _parameter_types(rest[0])
             self.is_definition |= "{ }" in rest or "=" in rest
             self.calls_at_start |= not before and not owners

@@ -287,9 +287,11 @@ def test_help_and_plan_import_nothing_heavy(project):
 
 def test_python_takes_every_flag_of_configure(project):
     renamed = {"defines": "options"}
-    assert {renamed.get(name, name) for name in Request.__struct_fields__} - {"python", "is_for_wheel"} < set(
-        signature(buildpy.configure).parameters
-    )
+    assert {renamed.get(name, name) for name in Request.__struct_fields__} - {
+        "python",
+        "is_for_wheel",
+        "is_by_user",
+    } < set(signature(buildpy.configure).parameters)
     project.write({"a.cpp": "", "b.cpp": ""}).write(
         "targets: {a: {kind: static_library, sources: '*.cpp', memory: 1G}}"
     )

@@ -38,7 +38,8 @@ def test_kept_text_is_rendered_again_when_its_values_or_a_template_change(tmp_pa
     folder = shutil.copytree(own_templates.TEMPLATES, tmp_path / "templates")
     monkeypatch.setattr(own_templates, "TEMPLATES", str(folder))
     monkeypatch.setattr(own_templates, "_environment", own_templates._environment.__wrapped__)
-    kept = tmp_path / "kept.json"
+    (tmp_path / ".buildpy").mkdir()
+    kept = tmp_path / ".buildpy/kept.json"
 
     def rendered(message):
         return own_templates.render_cached(str(kept), "elsewhere.ninja.j2", message=message)

@@ -188,7 +188,7 @@ def test_default_archs_may_come_from_an_option():
     assert planned.plan.archs == ["90"] and "MY_ARCHS does not choose the archs" in planned.notices
 
 
-def test_an_options_variable_is_read_once_and_yields_to_what_is_typed(project):
+def test_an_options_variable_is_read_when_it_changes_and_yields_to_what_is_typed(project):
     def value(*args, **variables):
         project.env = variables
         project.configure(*args)
@@ -199,7 +199,7 @@ def test_an_options_variable_is_read_once_and_yields_to_what_is_typed(project):
         presets: {p: {options: {sizes: 4}}}
         targets: {m: {kind: executable, sources: m.c}}
         """)
-    assert value() == ["1"] == value(MY_SIZES="2")
+    assert value() == ["1"] and value(MY_SIZES="2") == ["2"] == value()
     assert value("--fresh", MY_SIZES="2;3") == ["2", "3"] == value()
     assert value("--preset", "p") == ["4"] and value("-D", "sizes=3") == ["3"]
     project.env = {"MY_SIZES": "9"}

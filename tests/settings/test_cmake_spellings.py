@@ -109,7 +109,7 @@ def test_prefixes_and_the_rest(project, tmp_path):
           x: {kind: external, find: {pkg_config: in_prefix}}
     """
     project.write({"buildpy.yaml": recipe, "a.cpp": MAIN, "deps/lib/pkgconfig/in_prefix.pc": pc})
-    prefixes = [f"-DCMAKE_PREFIX_PATH=/missing;{project.root}/deps", f"-DCMAKE_INSTALL_PREFIX:PATH={tmp_path}/to"]
+    prefixes = [f"-DCMAKE_PREFIX_PATH={tmp_path};{project.root}/deps", f"-DCMAKE_INSTALL_PREFIX:PATH={tmp_path}/to"]
     output = project.configure(*prefixes, "-DCMAKE_VERBOSE_MAKEFILE=ON", "-GNinja")
     assert "CMAKE_VERBOSE_MAKEFILE is ignored" in output and output.count("ignored") == 1
     assert "-DFROM_PREFIX" in project.commands("app")
