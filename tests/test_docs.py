@@ -75,7 +75,7 @@ def test_the_workflow_passes_actionlint(tmp_path):
 
 def test_the_table_of_archs_is_true():
     rows = re.findall(r"\| `([^`]+)` \| `(\w+: .+)` \| `(.+)` \|$", text_of("archs.md"), re.M)
-    assert len(rows) == 12
+    assert len(rows) == 13
     for requested, written, compiled in rows:
         name = "k.hip" if "gfx" in requested else "k.cu"
         planned = plan(f"targets: {{k: {{kind: static_library, sources: {name}, {written}}}}}", [name], archs=requested)

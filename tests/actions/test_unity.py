@@ -111,7 +111,8 @@ def test_an_edited_file_leaves_its_batch_but_a_touched_one_and_a_whole_pull_do_n
 def test_a_batch_that_does_not_compile_is_split_for_good_and_plain_ninja_names_the_file(project):
     clash = "static int twice(void) { return 2; }"
     library(project, a=clash, c=clash).configure()
-    assert "keep c.c out with `unity: false`" in project.ninja(status=1)
+    assert "keep c.c out with `unity: false`" in project.ninja()
+    project.buildpy("clean")
     assert "trying them apart" in project.buildpy("build")
     assert batches(project) == ["abd", "c", "efgh"] and project.rebuild() == []
     project.run("app", status=8)
@@ -125,7 +126,7 @@ def test_the_sources_that_share_a_header_with_no_guard_are_named_though_nvcc_doe
         {f"src/{name}.cu": '#include "../bare.h"' * (name != "c") for name in "abcd"} | {"bare.h": "struct S {};"}
     )
     project.write("targets: {parts: {kind: object_library, sources: 'src/*', unity: 4}}").configure("--archs", "80")
-    assert "keep b.cu, d.cu out" in project.ninja(status=None)
+    assert "keep b.cu, d.cu out" in project.ninja()
 
 
 @pytest.mark.slow

@@ -234,3 +234,17 @@ def test_a_build_that_configures_first_lets_go_of_the_steps(project):
         "print('kept', sum(type(each).__name__ in ('Builder', 'Lowered') for each in gc.get_objects()))"
     )
     assert "kept 0" in run(sys.executable, "-c", call, cwd=project.root, env=project.env)
+
+
+@pytest.mark.slow
+def test_the_budget_holds_while_nobody_reads_the_output(project):
+    staged(project, {f"s{number}": "150 0.1" for number in range(3)}, "memory: 20M")
+    project.write({"a.cpp": "#warning more than a pipe holds\n" * 3000})
+    project.configure()
+    command = [sys.executable, "-m", "buildpy", "build", "-j4", "--memory", "330M"]
+    with subprocess.Popen(command, cwd=project.root, env=os.environ | project.env, stdout=subprocess.PIPE) as build:
+        deadline = time.monotonic() + 60
+        while [what for what, _, _ in events(project)].count("end") < 3 and time.monotonic() < deadline:
+            time.sleep(0.1)
+        assert build.communicate()[0].count(b"warning: #warning") == 3000
+    assert build.returncode == 0 and most_at_once(project) == 1

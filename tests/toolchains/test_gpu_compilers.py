@@ -267,3 +267,13 @@ def test_a_hip_program_builds_against_rocprim(project):
     recipe = "targets: {k: {kind: executable, sources: k.hip, std: c++17, deps: 'hip::rocprim'}}"
     project.write({"buildpy.yaml": recipe, "k.hip": source}).build("--archs", "gfx90a")
     assert hip_archs(project.out / "bin/k") == {"gfx90a"}
+
+
+@pytest.mark.slow
+def test_clang_refuses_a_kernel_whose_clusters_it_would_drop(project):
+    arguments, _ = use(project, "clang as nvcc")
+    project.write({"k.cu": KERNEL % "k", "c.cu": "__global__ void __cluster_dims__(2, 1, 1) c() {}"})
+    project.write("targets: {k: {kind: object_library, sources: k.cu}, c: {kind: object_library, sources: c.cu}}")
+    project.configure(*arguments, "--archs", "90")
+    project.ninja("k")
+    assert "clang ignores __cluster_dims__" in project.ninja("c", status=1)

@@ -20,6 +20,16 @@ from buildpy.toolchains.cuda.nvcc import Nvcc
 from buildpy.toolchains.cuda.toolkit import CudaToolchain
 from buildpy.toolchains.gpu_base import DeviceLinkRequest
 
+# Clang compiles a kernel that has one of these as if it had none, and the kernel is then launched in another shape.
+_REFUSALS = "".join(
+    f'#undef {name}\n#define {name}(...) _Pragma("GCC error \\"clang ignores {name}; {instead}, or use nvcc\\"")\n'
+    for name, instead in {
+        "__cluster_dims__": "give the size to cudaLaunchKernelEx",
+        "__block_size__": "give the size at the launch",
+    }.items()
+)
+_REFUSALS_FILE = "editor/buildpy_refusals.h"
+
 
 class ClangCuda(CudaToolchain, frozen=True, kw_only=True):
     nvcc: Nvcc
@@ -141,7 +151,11 @@ class ClangCuda(CudaToolchain, frozen=True, kw_only=True):
         return [self.openmp_library] if self.openmp_library else []
 
     def program(self, paths: Paths) -> list[str]:
-        return [paths.program(self.path), *self.locating_flags, f"-idirafter{self.stub_headers(paths)}"]
+        headers = [f"-idirafter{self.stub_headers(paths)}", "-include", paths.state(_REFUSALS_FILE)]
+        return [paths.program(self.path), *self.locating_flags, *headers]
+
+    def support_files(self, paths: Paths) -> dict[str, bytes]:
+        return super().support_files(paths) | {paths.layout.state(_REFUSALS_FILE): _REFUSALS.encode()}
 
     def variables(self, launcher: Sequence[str], paths: Paths) -> dict[str, list[str]]:
         linker = self.nvcc.variables((), paths)
