@@ -48,7 +48,7 @@ C_CASES = {
     ],
     "the counter": [("", "__COUNTER__")] * 2,
     "constructors": [
-        ('int puts(const char*);\n__attribute__((constructor)) static void init_@(void) { puts("@"); }', "0")
+        ('#include <stdio.h>\n__attribute__((constructor)) static void init_@(void) { puts("@"); }', "0")
     ]
     * 2,
 }
