@@ -1,6 +1,7 @@
 """The rules by which two sources cannot share a compile, as one would change what the other means."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -21,6 +22,7 @@ class Alone:
             for name in item.declaration.names:
                 self.by_name[name].append(item)
         self.namespaces = {name for item in self.items for name in item.scope}
+        self.contexts = {entry for item in self.items for entry in item.context}
         self.used, self.words = self._used()
 
     def _used(self) -> tuple[set[Item], set[str]]:
@@ -47,6 +49,16 @@ class Alone:
             used |= found
             todo += found
         return used, words
+
+    def lacks(self, name: str) -> bool:
+        """Whether it has no such class; or only a header's word that there is one, which its own code does not use."""
+        own = [item.declaration for item in self.by_name.get(name, ())]
+        is_bare = all(each.names[name] is Kind.TYPE and not each.is_definition for each in own)
+        return not own or (is_bare and name not in self.own_words)
+
+    @cached_property
+    def own_words(self) -> set[str]:
+        return set[str]().union(*(item.declaration.words for item in self.items if item.file == self.source))
 
     @cached_property
     def called(self) -> set[str]:
@@ -118,8 +130,8 @@ def _may_find(user: Alone, name: str, kind: Kind, item: Item, other: Alone) -> b
     if name not in user.words and not is_operator:
         return False
     types = words_in(item.declaration.signature) if kind is not Kind.ALIAS else set()
-    for unknown in types - user.by_name.keys():  # an overload or specialization for a class that the user lacks
-        if any(each.declaration.names[unknown] is Kind.TYPE for each in other.by_name.get(unknown, ())):
+    for word in types:  # an overload or specialization for a class that the user lacks
+        if any(each.declaration.names[word] is Kind.TYPE for each in other.by_name.get(word, ())) and user.lacks(word):
             return False
     if is_operator:
         return not types.isdisjoint(user.words)
@@ -134,20 +146,46 @@ def _may_find(user: Alone, name: str, kind: Kind, item: Item, other: Alone) -> b
 
 def changed_by(batch: Text, members: Mapping[str, Alone]) -> dict[str, str]:
     """The sources whose text in a batch is not their text alone, as by another's macro or pragma, each with why."""
-    found, counts, seen = {}, Counter(item for item, _ in batch.items), Counter[Item]()
-    for item, source in batch.items:
-        seen[item] += 1
+    found, seen, names = {}, Counter[Item](), _names_in_namespaces(batch)
+    for whole, source in batch.items:
         member = members.get(source) or next(iter(members.values()))
+        item = whole if whole in member.items else _without_idle_directives(whole, member, names)
+        seen[item] += 1
         if item not in member.items:
             found[member.source] = f"{_named(item)} would be other code in a batch"
         elif seen[item] > member.counts[item] and item.declaration.is_definition:
             found[member.source] = f"{os.path.basename(item.file)} has no include guard"
     for member in members.values():
-        if lost := next((item for item in member.items if item not in counts), None):
+        if lost := next((item for item in member.items if item not in seen), None):
             found.setdefault(member.source, f"{_named(lost)} would be other code in a batch")
         elif not member.library_lines <= batch.library_lines:
             found.setdefault(member.source, f"the system's headers would give {member.name} other code in a batch")
     return found
+
+
+def _names_in_namespaces(batch: Text) -> dict[str, set[str]]:
+    """What a using-directive for each of the project's namespaces brings. None is listed that may bring more."""
+    names, open_ended = defaultdict[str, set[str]](set), set(batch.lending)
+    for item, _ in batch.items:
+        for at, namespace in enumerate(item.scope):
+            names[namespace].update(item.scope[at + 1 :], item.declaration.names)
+    open_ended.update(re.findall(r"namespace\s+(\w+)", "\n".join(batch.library_lines)))
+    return {
+        namespace: brought
+        for namespace, brought in names.items()
+        if namespace not in open_ended and not any(name.startswith("operator") for name in brought)
+    }
+
+
+def _without_idle_directives(item: Item, member: Alone, names: Mapping[str, set[str]]) -> Item:
+    """Leave out the directives of other sources that bring no name which the item uses."""
+
+    def is_idle(entry: str) -> bool:
+        found = re.fullmatch(r"using namespace (?:.*::)? ?(\w+) ?;", entry)
+        brought = names.get(found[1]) if found else None
+        return entry not in member.contexts and brought is not None and brought.isdisjoint(item.declaration.words)
+
+    return item._replace(context=tuple(entry for entry in item.context if not is_idle(entry)))
 
 
 def _named(item: Item) -> str:

@@ -194,7 +194,7 @@ class Declaration:
             kind, self.signature = Kind.ALIAS, self.text
         elif rest and rest[0][0] == "(" and ("{ }" in rest or self._are_parameters(rest[0], before)):
             kind, self._is_function = Kind.FUNCTION, True
-            self.signature += "" if self._is_c else "".join(head[at + 1 :]) + _parameter_types(rest[0])
+            self.signature += "" if self._is_c else f"{''.join(head[at + 1 :])}({_parameter_types(rest[0])})"
             self.is_definition |= "{ }" in rest or "=" in rest
             self.calls_at_start |= not before and not owners
         else:

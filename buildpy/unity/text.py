@@ -44,6 +44,7 @@ class Text(NamedTuple):
 
     items: list[tuple[Item, str]]  # of the project's files, each with the source that it came by
     library_lines: set[str]  # of the system's and the toolkit's headers, which are compared but not read
+    lending: set[str]  # the namespaces that hold a using-directive
 
 
 @cache
@@ -70,17 +71,18 @@ def read(preprocessed: str, sources: Container[str], library_folders: Sequence[s
             starts.append(starts[-1] + len(own[-1]))
             own.append(piece)
             places.append((path, source))
-    items = []
-    for end, declaration, scope, context in _cut("".join(own), is_c):
+    items, in_force = [], _InForce()
+    for end, declaration, scope, context in _cut("".join(own), is_c, in_force):
         path, source = places[bisect_right(starts, end - 1) - 1]
         items.append((Item(declaration, path, scope, context), source))
-    return Text(items, set(map(str.strip, "".join(library).splitlines())))
+    return Text(items, set(map(str.strip, "".join(library).splitlines())), in_force.lending())
 
 
 def runs_at_start(source: str, *, is_c: bool) -> bool:
     """Whether a source that is not preprocessed may run code before main."""
     return any(
-        each.calls_at_start or each.object_types or not each.text for _, each, _, _ in _cut(_code_of(source), is_c)
+        each.calls_at_start or each.object_types or not each.text
+        for _, each, _, _ in _cut(_code_of(source), is_c, _InForce())
     )
 
 
@@ -117,15 +119,20 @@ class _InForce:
     def directive(self, scope: tuple[str, ...], text: str) -> None:
         self._directives[tuple(filter(None, scope)), text] = None
 
+    def lending(self) -> set[str]:
+        return {name for scope, _ in self._directives for name in scope}
+
     def at(self, scope: tuple[str, ...]) -> tuple[str, ...]:
         named = tuple(filter(None, scope))
         directives = {text for where, text in self._directives if named[: len(where)] == where}
         return (*self._pragmas[-1], *sorted(directives))
 
 
-def _cut(code: str, is_c: bool) -> Iterator[tuple[int, Declaration, tuple[str, ...], tuple[str, ...]]]:
+def _cut(
+    code: str, is_c: bool, in_force: _InForce
+) -> Iterator[tuple[int, Declaration, tuple[str, ...], tuple[str, ...]]]:
     """Yields each declaration with its end, its scope and its context. An empty one says that braces did not match."""
-    in_force, opened = _InForce(), list[tuple[tuple[str, ...], tuple[str, ...]]]()
+    opened = list[tuple[tuple[str, ...], tuple[str, ...]]]()
     scope, linkage = tuple[str, ...](), tuple[str, ...]()
     start = at = outlined = depth = 0
     outline = ""  # of the code from `start` up to `outlined`

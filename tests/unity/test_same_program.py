@@ -47,9 +47,7 @@ C_CASES = {
         ("int atoi(const char*);", 'atoi("3")'),
     ],
     "the counter": [("", "__COUNTER__")] * 2,
-    "constructors": [
-        ('#include <stdio.h>\n__attribute__((constructor)) static void init_@(void) { puts("@"); }', "0")
-    ]
+    "constructors": [('#include <stdio.h>\n__attribute__((constructor)) static void init_@(void) { puts("@"); }', "0")]
     * 2,
 }
 CXX_CASES = {
@@ -59,6 +57,10 @@ CXX_CASES = {
         ('#include "pick.h"', "pick(1)"),
     ],
     "a using-directive": [('#include "pick.h"\nusing namespace fast;', "pick(1)"), ('#include "pick.h"', "pick(1)")],
+    "a directive that leads to another": [
+        ('#include "pick.h"\nnamespace via { int other; using namespace fast; }\nusing namespace via;', "pick(1)"),
+        ('#include "pick.h"', "pick(1)"),
+    ],
     "a using-declaration": [('#include "pick.h"\nusing fast::pick;', "pick(1)"), ('#include "pick.h"', "pick(1)")],
     "another header's overload": [('#include "more.h"', "pick(1L)"), ('#include "pick.h"', "pick(1L)")],
     "a specialization": [
@@ -80,6 +82,7 @@ CXX_CASES = {
     ],
 }
 HARMLESS = [
+    ("#ifdef __cplusplus\nnamespace in_@ { int only_@; }\nusing namespace in_@;\n#endif", "0"),
     ("#include <stdlib.h>\nstatic int own_@;", "abs(++own_@)"),
     ("#include <string.h>\n#define OWN_@ 3", "OWN_@ + strlen(__FILE__)"),
     ('#include "pair.h"\n#include "count.h"\nint shared(struct pair* p, int n);', "sizeof(struct pair)"),
