@@ -150,7 +150,6 @@ class Compiler:
             stub=stub,
             way_back=include_stubs.way_back(paths),
             language=first.language,
-            compiler=config.tool.path,
             command=[*config.tool.direct(paths), *prepared.flags.args],
             batch_flags=include_stubs.batch_flags(config.tool, paths),
         )

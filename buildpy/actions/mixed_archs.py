@@ -17,7 +17,7 @@ from buildpy.plan import installing
 from buildpy.plan.model import Target, linked_deps, reach
 from buildpy.settings.compilers import Compilers
 
-ISOLATE_VERSION = 2  # raise this when isolation changes, so that every object is isolated again
+ISOLATE_VERSION = 3  # raise this when isolation changes, so that every object is isolated again
 
 
 class MixedArchs:
@@ -68,6 +68,7 @@ class MixedArchs:
             tool.REGISTRATION,
             link,
             " ".join(tool.WITHOUT_INLINING),
+            ",".join(map(str, compiled.artifact.archs)),
         ]
         # Targets share the step, and one with a mixed link must not lose its stricter form.
         args = known.args if (known := self._builder.steps.get(output.path)) and "mixed" in known.args[2] else args

@@ -99,7 +99,7 @@ class Elf:
         return _RELOCATION.iter_unpack(self.contents(table))
 
     def with_aliases(self, numbers: list[int], suffix: str, groups: dict[int, int], tables: list[int]) -> bytes:
-        """A copy in which some symbols have a second, hidden name, which the relocations in `tables` then use.
+        """A copy in which some symbols have a second name, which the relocations in `tables` then use.
 
         Each of `groups` is named after the new name of a symbol. Nothing moves: tables that grow are added at the end.
         """
@@ -107,10 +107,10 @@ class Elf:
         symbols, names = bytearray(self.contents(self._symtab)), bytearray(self._names)
         alias = {number: len(entries) + order for order, number in enumerate(numbers)}
         for number in numbers:
-            name, info, _, section, value, size = entries[number]
+            name, info, visibility, section, value, size = entries[number]
             # Every object's copy is now kept, so the old name must give way when another object has it too.
-            symbols[number * _SYMBOL.size + 4] = info = WEAK << 4 | info & 15
-            symbols += _SYMBOL.pack(len(names), info, HIDDEN, section, value, size)
+            symbols[number * _SYMBOL.size + 4] = WEAK << 4 | info & 15
+            symbols += _SYMBOL.pack(len(names), info, visibility, section, value, size)
             names += self._names[name : self._names.index(0, name)] + suffix.encode() + b"\0"
         for table in tables:
             for order, (_, _, symbol, _) in enumerate(self.relocations(table)):

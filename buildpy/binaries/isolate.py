@@ -4,7 +4,6 @@ A linker keeps one copy of such a function for the whole program. That copy laun
 came from, which may have been compiled for other archs.
 """
 
-from collections.abc import Callable
 from zlib import crc32
 
 import msgspec
@@ -16,22 +15,23 @@ from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import Launchers
 
 
-def isolate(data: bytes, registration: str, output: str, report: str, without_inlining: Callable[[], bytes]) -> None:
+def isolate(data: bytes, registration: str, archs: str, output: str, report: str, source: statics.Source) -> None:
     """Write an isolated copy of an object, and a report of its symbols.
 
-    `registration` is the prefix of the runtime's functions that register kernels. `without_inlining` compiles the
-    source again, and is called only if a static variable is in doubt.
+    `registration` is the prefix of the runtime's functions that register kernels. Objects with equal `archs` get
+    equal names, and so share all that they would in a plain link.
     """
     if not has_machine_code(data):
         files.write(output, data)
         files.write(report, msgspec.json.encode(Launchers()))
         return
     users = KernelUsers(Elf(data), registration)
-    variables, shared = statics.sort_out(users, lambda: KernelUsers(Elf(without_inlining()), registration))
+    variables, shared = statics.sort_out(users, source)
+    users.include_users_of(variables)
     own = users.functions | variables
     numbers = sorted(number for part in own for number in users.named[part])
     groups = {part[0]: min(users.named[part]) for part in own}
-    suffix = f".own.{crc32(output.encode())}"  # debuggers show this form as a clone of the function
+    suffix = f".own.{crc32(archs.encode())}"  # debuggers show this form as a clone of the function
     files.write(output, users.file.with_aliases(numbers, suffix, groups, users.references.tables) if own else data)
     found = Launchers(
         functions=users.names(users.functions),

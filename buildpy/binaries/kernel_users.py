@@ -13,7 +13,7 @@ _ENTRY = ".offloading.entry."
 class KernelUsers:
     def __init__(self, file: Elf, registration: str) -> None:
         """`registration` is the prefix of the runtime's functions that register kernels."""
-        self.file, self.references = file, References(file)
+        self.file, self.references, self.registration = file, References(file), registration
         self.named: dict[Part, dict[int, Symbol]] = defaultdict(dict)  # the symbols that other objects can see
         self._variables: set[Part] = set()
         for number, symbol in enumerate(file.symbols):
@@ -30,7 +30,7 @@ class KernelUsers:
         self.leading: set[Part] = set(self.registered)  # all that can reach one
         self.functions: set[Part] = set()  # of those, the inline and template functions
         self.data: set[Part] = set()  # and the data that other objects may define too, such as vtables
-        self._follow()
+        self._follow(list(self.registered))
 
     def names(self, parts: Iterable[Part]) -> dict[str, bool]:
         """Their symbols, each with whether it is hidden."""
@@ -57,8 +57,13 @@ class KernelUsers:
         # Relocatable code has one of each device variable. A kernel's handle may be data too, but points to code.
         return {part for part in parts if not self._is_data(part) or references.uses.get(part)}
 
-    def _follow(self) -> None:
-        todo = list(self.registered)
+    def include_users_of(self, variables: Iterable[Part]) -> None:
+        """Count these variables as the kernels' own, so that the functions which use them lead to a kernel."""
+        found = {user for part in variables for user in self.users_of[part]} - self.leading
+        self.leading |= found
+        self._follow(list(found))
+
+    def _follow(self, todo: list[Part]) -> None:
         while todo:
             part = todo.pop()
             if self.named[part]:

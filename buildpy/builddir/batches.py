@@ -39,7 +39,6 @@ class Job(Stored, kw_only=True):
     stub: str  # includes them, one on each line
     way_back: str  # what stands before their paths when the stub has included them
     language: str
-    compiler: str
     command: list[str]  # that compiles one of them, with no launcher, source or output. It may start with variables.
     batch_flags: list[str]
 

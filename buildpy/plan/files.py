@@ -67,6 +67,11 @@ class FileFinder:
             raise UserError(f"the name of {self._diagnostics.shown(path)!a} is not UTF-8", entry.at, "rename it")
         if not found and not quiet:
             self._diagnostics.warn(f"'{self._diagnostics.shown(entry)}' finds no file", entry.at)
+        elif not quiet and "{" in (rest := "/".join(segments)):
+            # Braces with no wildcard list files, unless they offer a choice of endings.
+            listed = [] if ".{" in rest else [each for each in globs.alternatives(rest) if not globs.has_magic(each)]
+            for path in sorted({os.path.normpath(f"{start}/{each}") for each in listed}.difference(found)):
+                self._diagnostics.warn(f"'{self._diagnostics.shown(path)}' does not exist", entry.at)
         return start, found
 
     def folders(self, entry: Text) -> tuple[str, list[str]]:

@@ -43,7 +43,7 @@ def name_matcher(pattern: str) -> Callable[[str], object]:
 
 @lru_cache(maxsize=4096)
 def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile("|".join(map(translate, _alternatives(pattern))))
+    return re.compile("|".join(map(translate, alternatives(pattern))))
 
 
 class Index:
@@ -89,7 +89,7 @@ def _starting(names: list[str], start: str) -> range:
     return range(bisect_left(names, start), bisect_left(names, start + "\U0010ffff"))
 
 
-def _alternatives(pattern: str) -> list[str]:
+def alternatives(pattern: str) -> list[str]:
     """The pattern with its braces written out, which may nest. `[^a]` becomes `[!a]`, the one that fnmatch knows."""
     forms = [pattern.replace("[^", "[!")]
     while any(map(_BRACES.search, forms)):
@@ -112,7 +112,7 @@ def forms(pattern: str) -> list[list[str]]:
 
     There are several if its braces hold more than a part of a name, as those of `{.,a/b}/*.c` do.
     """
-    written = _alternatives(pattern) if _BEYOND_A_NAME(pattern) else [pattern]
+    written = alternatives(pattern) if _BEYOND_A_NAME(pattern) else [pattern]
     return [os.path.normpath(f"./{each}").split("/") for each in written]
 
 
@@ -136,7 +136,7 @@ def with_groups(pattern: str) -> list[re.Pattern[str]]:
         return _WILDCARDS.get(found[0]) or re.escape(found[0])
 
     token = r"<(?P<name>\w+)>|(?P<set>\[!?.[^]]*\])|\*\*/|/\*\*$|."
-    return [re.compile(re.sub(token, convert, form, flags=re.S)) for form in _alternatives(pattern)]
+    return [re.compile(re.sub(token, convert, form, flags=re.S)) for form in alternatives(pattern)]
 
 
 def matches(pattern: str, path: str) -> bool:

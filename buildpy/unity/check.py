@@ -1,14 +1,13 @@
 """Preprocesses a batch and each of its sources, and divides them into groups that can share a compile."""
 
 import os
-import re
 import subprocess
 from collections.abc import Mapping, Sequence
 
 from buildpy.builddir import files, owned
 from buildpy.builddir.batches import Job
-from buildpy.toolchains import registry
-from buildpy.toolchains.languages import LANGUAGES, C
+from buildpy.toolchains.direct import Direct
+from buildpy.toolchains.languages import C
 from buildpy.unity import clashes, text
 from buildpy.unity.clashes import Alone
 
@@ -17,7 +16,6 @@ class Divider:
     def __init__(self, job: Job, watching: Mapping[str, str]) -> None:
         """`watching` holds the variables that start the watcher."""
         self._job, self._watching, self._is_c = job, watching, job.language == C.name
-        self._tool = registry.toolchain_for(LANGUAGES[job.language], job.compiler)
         self._paths = {source: os.path.normpath(source) for source in job.sources}
         self._alone: dict[str, list[Alone]] = {}  # for each pass; none if the preprocessor fails
         self.reasons: dict[str, None] = {}
@@ -68,23 +66,10 @@ class Divider:
         return found
 
     def _read(self, source: str, command: Sequence[str], variables: Mapping[str, str]) -> list[text.Text]:
-        settings = command[: _program_at(command)]
-        # The date is fixed, as __TIME__ would differ from run to run.
-        environment = {**os.environ, **variables, "SOURCE_DATE_EPOCH": "0", "CCACHE_DISABLE": "1"}
-        environment |= dict(word.split("=", 1) for word in settings)
-
-        def run(argv: Sequence[str]) -> tuple[str, str]:
-            done = subprocess.run(argv, env=environment, capture_output=True, check=True)
-            return done.stdout.decode("latin-1"), os.fsdecode(done.stderr)
-
         try:
-            passes, folders = self._tool.preprocess(command[len(settings) :], source, run)
+            passes, folders = Direct(command, self._job.language, variables).preprocess(source)
         except subprocess.CalledProcessError:
             return []
         # A batch reaches its sources by a longer way, which a link may make another path.
         passes = [each.replace(f' "{self._job.way_back}', ' "') for each in passes]
         return [text.read(each, self._paths.values(), folders, is_c=self._is_c) for each in passes]
-
-
-def _program_at(command: Sequence[str]) -> int:
-    return next(at for at, word in enumerate(command) if not re.match(r"\w+=", word))

@@ -65,6 +65,16 @@ class Alone:
         return called_in(" ".join(item.declaration.text for item in self.used))
 
     @cached_property
+    def called_unqualified(self) -> set[str]:
+        code = " ".join(item.declaration.text for item in self.used)
+        return called_in(re.sub(r"(?<=[\w>])::", ".", code))
+
+    @cached_property
+    def library_usings(self) -> set[str]:
+        """The names that the system's headers bring out of std, as <math.h> does with the overloads of <cmath>."""
+        return set(re.findall(r"(?m)^using std::(\w+);", self.library_text))
+
+    @cached_property
     def library_text(self) -> str:
         return "\n".join(self.library_lines)
 
@@ -93,13 +103,17 @@ def _shared_state(first: Alone, second: Alone) -> Iterator[str]:
         if item.is_internal and item in second.items:
             each = item.declaration
             classes = (other.declaration for name in each.object_types for other in first.by_name.get(name, ()))
-            runs = each.calls_at_start or any(other.is_definition and "(" in other.text for other in classes)
+            runs = each.calls_at_start or any(
+                other.is_definition and ("(" in other.text or "mutable" in other.words) for other in classes
+            )
             if runs or (item in first.used and item in second.used and each.has_state):
                 yield f"{first.name} and {second.name} each have their own {_named(item)}"
 
 
 def _foreign_names(user: Alone, other: Alone) -> Iterator[str]:
     """A declaration that only `other` has must not be one that the code of `user` could find."""
+    if brought := other.library_usings - user.library_usings:
+        yield from (f"{user.name} would see std::{name}" for name in sorted(brought & user.called_unqualified))
     for item in other.items:
         if item in user.items or not all(
             not name or name in user.namespaces or name in user.words for name in item.scope
@@ -140,6 +154,8 @@ def _may_find(user: Alone, name: str, kind: Kind, item: Item, other: Alone) -> b
     # Otherwise the user's word is a library's, or a local's or a member's, or it compiles only by luck.
     if kind is Kind.FUNCTION:
         return name in user.called and (name in user.library_functions or name not in user.header_words)
+    if re.fullmatch(r"using [^=]*", item.declaration.text) and name in user.called_unqualified:
+        return True
     is_specialization = item.declaration.signature.startswith("template<")
     return (any(item.scope) or is_specialization) and name in user.library_words
 

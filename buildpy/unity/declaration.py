@@ -11,7 +11,7 @@ from functools import cached_property
 _TOKENS = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'|[\w$]+|::|->|[<>=!]=|\S""").findall
 _WORDS = re.compile(r"(?<![\w$.])(?<!->)[A-Za-z_$][\w$]*").findall  # a member's name is looked up in its class alone
 _CALLED = re.compile(r"(?<![\w$.])(?<!->)([A-Za-z_$][\w$]*)\s*[(<]").findall
-_LOCAL_STATICS = re.compile(r"\b(?:static|thread_local)\b((?:[^=;({]|\(\(\w+\)\))*)").findall
+_LOCAL_STATICS = re.compile(r"\b(?:static|thread_local)\b((?:[^=;({]|\(\(\w+\)\))*)(?=([^;]*))").findall
 _CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _CLASS_KEYS = {"struct", "class", "union", "enum"}
 # Each of these is followed by parentheses that are no list of parameters.
@@ -127,7 +127,7 @@ class Declaration:
     def has_state(self) -> bool:
         """Whether it is a variable that can change, or has a static one in its body."""
         found = _LOCAL_STATICS(self.text.partition("{")[2]) if "{" in self.text else ()
-        return self.is_mutable or any("shared" not in each and _can_change(_TOKENS(each)) for each in found)
+        return self.is_mutable or any(_holds_state(*each) for each in found)
 
     def _without_attributes(self, tokens: list[str]) -> list[str]:
         kept: list[str] = []
@@ -154,6 +154,10 @@ class Declaration:
         ):
             self._read_type(tokens[key:body], has_body)
             if not tokens[body + 1 :]:
+                if tokens[key] == "union" and not self.names:  # its members are variables
+                    members = words_in(self.text.partition("{")[2])
+                    self.names = {each: Kind.VARIABLE for each in members if not _is_basic_type(each)}
+                    self.is_mutable = True
                 return
             tokens = [*tokens[:key], *(list(self.names)[:1] or ["auto"]), *tokens[body + 1 :]]
         type_tokens: list[str] = []
@@ -232,6 +236,7 @@ class Declaration:
         found = re.search(r"=.*|[({].*", self.text if "{ }" in rest else " ".join(rest), re.S)
         calls = re.findall(r"([\w$]+|[>\]}])\s*\(", found[0]) if found and value else ()
         self.calls_at_start |= any(each not in _OPERANDS and not _is_basic_type(each) for each in calls)
+        self.calls_at_start |= "new" in rest
         if "*" not in type_tokens and "std" not in type_tokens:
             named = {each for each in filter(_is_word, type_tokens) if each not in _QUALIFIERS}
             self.object_types |= {each for each in named if not _is_basic_type(each)}
@@ -240,3 +245,11 @@ class Declaration:
 def _can_change(type_tokens: list[str]) -> bool:
     outer = list(_split(type_tokens, "*"))[-1]
     return "const" not in outer and "constexpr" not in type_tokens
+
+
+def _holds_state(head: str, value: str) -> bool:
+    """Whether a local static may differ between two copies of its function. A constant may start from an argument."""
+    tokens = _grouped(_TOKENS(head))
+    if "constexpr" in tokens or "__shared__" in tokens or "((shared))" in head:
+        return False
+    return _can_change(tokens) or not value or bool(words_in(re.sub(r'"(?:\\.|[^"\\])*"', "", value)))

@@ -135,6 +135,7 @@ def _cut(
     opened = list[tuple[tuple[str, ...], tuple[str, ...]]]()
     scope, linkage = tuple[str, ...](), tuple[str, ...]()
     start = at = outlined = depth = 0
+    statics: set[tuple[tuple[str, ...], str]] = set()  # a function that was declared static stays so
     outline = ""  # of the code from `start` up to `outlined`
     while found := _OUTSIDE_BODIES(code, at):
         mark, at, is_whole = found[0], found.end(), False
@@ -168,7 +169,13 @@ def _cut(
             if text.startswith("using namespace "):
                 in_force.directive(scope, text)
             elif text != ";":
-                yield at, _declaration(text, outline, is_c), scope, (*linkage, *in_force.at(scope))
+                read = _declaration(text, outline, is_c)
+                functions = {(scope, name) for name, kind in read.names.items() if kind is Kind.FUNCTION}
+                if read.is_static:
+                    statics |= functions
+                elif functions & statics:
+                    read = _declaration(f"static {text}", f"static {outline}", is_c)
+                yield at, read, scope, (*linkage, *in_force.at(scope))
             start, outlined, outline, depth = at, at, "", 0
     if text := " ".join(code[start:].split()):  # such as a macro's call, with no semicolon
         yield len(code), _declaration(text, text, is_c), scope, ()

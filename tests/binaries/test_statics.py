@@ -38,13 +38,17 @@ HEADER = """
         if (!late) late = kernel<T>;
         set_up((const void*)late), set_up((const void*)early);
     }
-    struct Plan { Plan() { static thread_local int n; if (!n++) set_up((const void*)kernel<long>); } };
+    struct Plan { Plan() { static thread_local int n; if (!n) set_up((const void*)kernel<long>), n = 1; } };
+    template <class T> void ensure(void (*given)(T*)) { static bool once; if (!once) set_up((const void*)given), once = true; }
+    template <class T> void cache(void (*given)(T*)) { static auto first = given; set_up((const void*)first); }
+    template <class T> void passed(T*) { static std::mutex lock; std::lock_guard<std::mutex> held(lock); ensure(kernel<T>), cache(kernel<T>); }
     inline int counted() { static int calls; kernel<int><<<1, 1>>>(nullptr); return ++calls; }
 """
 USER = """
     #include "shared.h"
     void NAME() {
         flagged<int>(nullptr), guarded<char>(nullptr), called_once<short>(nullptr), stored<float>(nullptr), Plan();
+        passed<double>(nullptr);
         int calls = counted();
         std::printf("%d %ld %d\\n", calls, total(), verbose());
     }
@@ -74,7 +78,7 @@ def test_each_kernel_is_set_up_once_and_singletons_and_counters_stay_one(project
     project.write(SOURCES | {"main.cpp": getattr(fake_runtimes, language.upper()) + MAIN})
     project.write(f"targets: {{app: {{kind: executable, sources: [main.cpp, {', '.join(sources)}], deps: threads}}}}")
     project.build(*arguments, "--archs", f"{first},{second}", "--build-type", build_type)
-    first, second = (f"{arch.removeprefix('gfx')} " * 9 for arch in (first, second))
+    first, second = (f"{arch.removeprefix('gfx')} " * 11 for arch in (first, second))
     assert project.run("app") == f"{first}1 1 1\n{second}2 2 0\n"
 
 
@@ -86,6 +90,20 @@ def test_each_kernel_is_set_up_once_and_singletons_and_counters_stay_one(project
         (
             "template <class T> struct Op { __forceinline__ static void go() { static bool once; SET_UP } };",
             "go()::once",
+        ),
+        (
+            "template <class T> bool& done() { static bool flag; return flag; }\n"
+            "template <class T> struct Op { static void go() { bool& once = done<T>(); SET_UP } };",
+            "done<int>()::flag",
+        ),
+        (
+            "template <class T> struct Op { static int go() { static int n; bool once = 0; SET_UP return n++; } };",
+            "::n",
+        ),
+        (
+            "template <class T> struct Op { int n; Op() { bool once = 0; SET_UP } "
+            "static Op& go() { static Op one; return one; } };",
+            "go()::one",
         ),
     ],
 )
@@ -124,7 +142,35 @@ def link_installed(project, kind, archs):
 def test_installed_libraries_keep_their_kernels_in_another_tools_link(project):
     need("nvcc")
     project.write(SOURCES | {"main.cpp": fake_runtimes.CUDA + MAIN})
-    assert link_installed(project, "static", "80") == f"{'80 ' * 9}1 1 1\n{'90 ' * 9}2 2 0\n"
+    assert link_installed(project, "static", "80") == f"{'80 ' * 11}1 1 1\n{'90 ' * 11}2 2 0\n"
+
+
+ONE_FOR_THE_PROGRAM = """
+    #include <thrust/execution_policy.h>
+    #include <thrust/fill.h>
+    template <class T> __global__ void kernel(T*) {}
+    struct Pool { int* data = nullptr; Pool() { if (data) thrust::fill(thrust::device, data, data + 1, 0); } };
+    inline Pool& pool() { static Pool one; return one; }
+    inline int next(int* p) {
+        static long id;
+        if (p) cudaLaunchKernel((const void*)kernel<int>, 1, 1, (void**)&p, 0, 0);
+        return ++id;
+    }
+    void* NAME(int* id) { return *id = next(pool().data), &pool(); }
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "archs"), [("static", "80"), ("static", "90a"), ("shared", "90a")])
+def test_singletons_and_counters_beside_kernels_stay_one_in_installed_libraries(project, kind, archs):
+    need("nvcc")
+    code = ONE_FOR_THE_PROGRAM
+    if archs == "90a":  # with equal archs, even one that sets a kernel up
+        code = code.replace("Pool() {", "Pool() { cudaFuncSetCacheConfig(kernel<int>, cudaFuncCachePreferL1);")
+    project.write({f"{name}.cu": code.replace("NAME", name) for name in ("first", "second")})
+    main = "#include <cstdio>\nvoid *first(int*), *second(int*);\nint main() { int id; void* one = first(&id);"
+    project.write({"main.cpp": main + ' bool same = one == second(&id); std::printf("%d %d", same, id); }'})
+    assert link_installed(project, kind, archs) == "1 2"
 
 
 ON_A_GPU = """

@@ -22,6 +22,18 @@ HEADERS = {
     "trait.h": "#pragma once\ntemplate <class T> struct trait { enum { value = 1 }; };\nstruct tag { operator int() { return 1; } };",
     "start.h": '#pragma once\n#include <cstdio>\nstruct Start { Start() { std::puts("start"); } };\nstatic Start start;',
 }
+STATES = {
+    "a smart pointer": "static int F(int) { static std::shared_ptr<int> n(new int(0)); return ++*n; }",
+    "a constant from an argument": "static int F(int x) { static const int first = x; return first; }",
+    "a function declared static": "static int F(int);\nint F(int) { static int n; return ++n; }",
+    "a map with constant keys": "static int F(int) { static std::map<const int, int> n; return ++n[0]; }",
+    "a constant pointer": "static int* const F_n = new int(0);\nstatic int F(int) { return ++*F_n; }",
+    "an unnamed union": "static union { int F_n; };\nstatic int F(int) { return ++F_n; }",
+    "a mutable member": "struct F_t { mutable int n; };\nstatic const F_t F_v{};\nstatic int F(int) { return ++F_v.n; }",
+}
+for number, code in enumerate(STATES.values()):
+    included = "".join(f"#include <{name}>\n" for word, name in (("_ptr", "memory"), ("map", "map")) if word in code)
+    HEADERS[f"state{number}.h"] = f"#pragma once\n{included}{code.replace('F', f'state{number}')}"
 # Pairs of what stands in two sources, each with the value that its function returns. The first changes the second.
 C_CASES = {
     "tentative statics": [("static int n;", "++n")] * 2,
@@ -80,6 +92,15 @@ CXX_CASES = {
         ("static int toupper(char) { return 9; }", "toupper('a')"),
         ("#include <ctype.h>", "toupper('a')"),
     ],
+    "a library's overloads, by a using-declaration": [
+        ("#include <cmath>\nusing std::sqrt;", "0"),
+        ("#include <cmath>", "sizeof(sqrt(1.f))"),
+    ],
+    "a library's overloads, by its header": [("#include <math.h>", "0"), ("#include <cmath>", "sizeof(sqrt(1.f))")],
+    **{
+        name: [(f'#include "state{number}.h"', f"state{number}({argument})") for argument in (1, 2)]
+        for number, name in enumerate(STATES)
+    },
 }
 HARMLESS = [
     ("#ifdef __cplusplus\nnamespace in_@ { int only_@; }\nusing namespace in_@;\n#endif", "0"),

@@ -3,15 +3,18 @@
 import shlex
 import subprocess
 from argparse import ArgumentParser, Namespace
-from functools import partial
+from typing import TYPE_CHECKING
 
 from buildpy.binaries.isolate import has_machine_code, isolate
 from buildpy.builddir import files, owned
 from buildpy.errors import UserError
 
+if TYPE_CHECKING:
+    from buildpy.toolchains.direct import Direct
+
 
 def add_arguments(parser: ArgumentParser) -> None:
-    for name in ("source", "registration", "link", "without_inlining", "object", "output", "report"):
+    for name in ("source", "registration", "link", "without_inlining", "archs", "object", "output", "report"):
         parser.add_argument(name)
 
 
@@ -20,29 +23,37 @@ def main(args: Namespace) -> int:
     if args.link == "mixed" and not has_machine_code(data):
         cause = f"{args.source} is linked with code for other archs, but its object holds no machine code for the host"
         raise UserError(cause, hint="move -flto to its host_flags")
-    isolate(data, args.registration, args.output, args.report, partial(_compile_again, args))
+    isolate(data, args.registration, args.archs, args.output, args.report, _Source(args))
     return 0
 
 
-def _compile_again(args: Namespace) -> bytes:
-    from buildpy.builddir.folder import Folder
-    from buildpy.toolchains.common_flags import keeps_files
+class _Source:
+    def __init__(self, args: Namespace) -> None:
+        self._args = args
 
-    graph = Folder(args.build_dir).graph()
-    action = graph.compiles[args.object]
-    flags = [flag for flag in action.flags.args if not keeps_files(f"\0{flag}".encode(errors="surrogateescape"))]
-    command = [
-        "env",
-        "CCACHE_DISABLE=1",
-        *graph.tools[action.role].command,
-        *flags,
-        *shlex.split(args.without_inlining),
-    ]
-    with owned.scratch() as work:
-        done = subprocess.run(
-            [*command, "-c", action.source, "-o", f"{work}/o.o"], capture_output=True, errors="replace"
-        )
-        if done.returncode:
-            cause = f"{args.source} does not compile without inlining, which shows whose its static variables are"
-            raise UserError(f"{cause}:\n{done.stderr[-2000:]}", hint="give all the sources of its link the same archs")
-        return files.read(f"{work}/o.o")
+    def _compiler(self) -> tuple["Direct", str]:
+        from buildpy.builddir.folder import Folder
+        from buildpy.toolchains.direct import Direct
+
+        graph = Folder(self._args.build_dir).graph()
+        action = graph.compiles[self._args.object]
+        return Direct.of(graph, action), action.source
+
+    def without_inlining(self) -> bytes:
+        args, (compiler, source) = self._args, self._compiler()
+        with owned.scratch() as work:
+            try:
+                compiler.run(
+                    [*compiler.command, *shlex.split(args.without_inlining), "-c", source, "-o", f"{work}/o.o"]
+                )
+            except subprocess.CalledProcessError as error:
+                cause = f"{args.source} does not compile without inlining, which shows whose its static variables are"
+                printed = error.stderr[-2000:].decode(errors="replace")
+                raise UserError(
+                    f"{cause}:\n{printed}", hint="give all the sources of its link the same archs"
+                ) from None
+            return files.read(f"{work}/o.o")
+
+    def preprocessed(self) -> str:
+        compiler, source = self._compiler()
+        return "".join(compiler.preprocess(source)[0])
