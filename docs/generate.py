@@ -145,14 +145,15 @@ def commands_page() -> list[str]:
         HEAD.format("the modules in buildpy/cli/", "Commands"),
         table(["Command", "Job"], [[f"[`{name}`](#{name})", job] for name, job in COMMANDS.items()]),
         "Every command takes `--help`, and `-B DIR` for the [build folder](build-folder.md), which is by default the "
-        "current one. A mistake in a recipe or an argument exits with status 2, and a failed build or test with "
+        "current one. With `--preset NAME` it works in that [preset](../start/recipes.md#options)'s folder. "
+        "A mistake in a recipe or an argument exits with status 2, and a failed build or test with "
         "another status above 0. A fault in buildpy itself is reported in one line; `BUILDPY_TRACEBACK=1` shows where "
         "it arose.",
     ]
     for name in COMMANDS:
         parser = parser_of(name)[1]
         arguments = [
-            each for each in parser._actions if each.dest not in ("help", "build_dir")
+            each for each in parser._actions if each.dest not in ("help", "build_dir", "preset")
         ]  # it has no public list
         parts += [f"## {name}", " ".join(parser.description.split())]
         if arguments and name != "fetch":

@@ -58,18 +58,24 @@ class Snapshot:
 def of_revision(since: Since, layout: Layout, settings: Settings) -> Snapshot:
     """Plan an earlier revision with today's settings, in a temporary copy that is laid out as the checkout is."""
     with owned.scratch() as work:
-        since.export(work)
-        copy = Layout(work + layout.ninja_dir, work + layout.out)
-
-        def moved(values: dict[str, str]) -> dict[str, str]:
-            def place(path: str) -> str:
-                return work + path if is_inside(path, since.top) and os.path.exists(work + path) else path
-
-            return {name: ":".join(map(place, value.split(":"))) for name, value in values.items()}
-
-        # A search path or an option that names a folder of the checkout must find that folder as it was.
-        then = replace(settings, root="", environment=moved(settings.environment), options=moved(settings.options))
-        then.option_variables = moved(settings.option_variables)
-        files.save(copy.state("settings.json"), then)
-        files.write(copy.state("probes.json"), files.read(layout.state("probes.json")))
+        copy = copy_of_revision(since, layout, settings, work)
         return Snapshot(open_stages(copy, Request(), since.commit), work)
+
+
+def copy_of_revision(since: Since, layout: Layout, settings: Settings, work: str) -> Layout:
+    """Write its files below `work`, with a build folder that holds the settings."""
+    since.export(work)
+    copy = Layout(work + layout.ninja_dir, work + layout.out)
+
+    def moved(values: dict[str, str]) -> dict[str, str]:
+        def place(path: str) -> str:
+            return work + path if is_inside(path, since.top) and os.path.exists(work + path) else path
+
+        return {name: ":".join(map(place, value.split(":"))) for name, value in values.items()}
+
+    # A search path or an option that names a folder of the checkout must find that folder as it was.
+    then = replace(settings, root="", environment=moved(settings.environment), options=moved(settings.options))
+    then.option_variables = moved(settings.option_variables)
+    files.save(copy.state("settings.json"), then)
+    files.write(copy.state("probes.json"), files.read(layout.state("probes.json")))
+    return copy

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 MAGIC = b"\x7fELF\x02\x01"
 X86_64, AARCH64 = 62, 183  # machines
-SYMTAB, RELA, GROUP, SYMTAB_SHNDX = 2, 4, 17, 18  # types of section
+GPUS = (190, 224)  # the machines of device code
+SYMTAB, RELA, NOTE, GROUP, SYMTAB_SHNDX = 2, 4, 7, 17, 18  # types of section
 WRITABLE, ALLOCATED, EXECUTABLE, MERGED = 0x1, 0x2, 0x4, 0x10  # flags of a section
 LOCAL, WEAK = 0, 2  # bindings of a symbol
 OBJECT, FUNCTION, SECTION, THREAD_LOCAL = 1, 2, 3, 6  # types of symbol
@@ -40,6 +41,7 @@ class Symbol(NamedTuple):
     section: int
     value: int
     size: int
+    other: int
 
 
 def sections_of(data: bytes | bytearray | mmap) -> list[Section]:
@@ -55,6 +57,7 @@ class Elf:
     def __init__(self, data: bytes) -> None:
         self._data = data
         self.machine: int = struct.unpack_from("<H", data, 18)[0]
+        self.is_linked = struct.unpack_from("<H", data, 16)[0] != 1
         self._headers: int = struct.unpack_from("<Q", data, 40)[0]
         self.sections = sections_of(data)
         self._symtab = next(iter(self.of_type(SYMTAB)), 0)
@@ -67,6 +70,28 @@ class Elf:
         section = self.sections[number]
         return self._data[section.offset : section.offset + section.size] if number else b""
 
+    def view(self, number: int) -> memoryview:
+        """As `contents`, with no copy."""
+        section = self.sections[number]
+        return memoryview(self._data)[section.offset : section.offset + section.size]
+
+    def section_numbers(self) -> dict[str, int]:
+        """By name."""
+        (table,) = struct.unpack_from("<H", self._data, 62)
+        names = self.contents(self.sections[0].link if table == _EXTENDED else table)
+        starts = (each.name for each in self.sections)
+        return {names[at : names.index(0, at)].decode(errors="backslashreplace"): n for n, at in enumerate(starts)}
+
+    def notes(self) -> Iterator[tuple[int, bytes]]:
+        """The type and the contents of each."""
+        for data in map(self.contents, self.of_type(NOTE)):
+            at = 0
+            while at + 12 <= len(data):
+                owner, size, kind = struct.unpack_from("<III", data, at)
+                at += 12 + owner + -owner % 4
+                yield kind, data[at : at + size]
+                at += size + -size % 4
+
     def name_at(self, offset: int) -> str:
         return self._names[offset : self._names.index(0, offset)].decode(errors="backslashreplace")
 
@@ -77,7 +102,7 @@ class Elf:
         for number, (name, info, other, section, value, size) in enumerate(self._entries()):
             if section >= _RESERVED:
                 section = extended[number] if section == _EXTENDED else NOWHERE
-            found.append(Symbol(name, info >> 4, info & 15, other & 3 in (1, HIDDEN), section, value, size))
+            found.append(Symbol(name, info >> 4, info & 15, other & 3 in (1, HIDDEN), section, value, size, other))
         return found
 
     def _entries(self) -> Iterator[tuple[int, ...]]:

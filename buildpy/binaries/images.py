@@ -4,9 +4,9 @@ import os
 import re
 import shutil
 import sys
-import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
+from buildpy.binaries import device_code
 from buildpy.builddir import files
 from buildpy.gpu.arch import Arch, Nvidia
 from buildpy.system import probe
@@ -15,8 +15,7 @@ _AMD_ARCH = rb"(gfx[0-9a-f]+(?:(?:-[0-9])?-generic)?(?::(?:xnack|sramecc)[+-])*)
 _HIP_BUNDLE = re.compile(rb"hip(?:v4)?-amdgcn-amd-amdhsa-+" + _AMD_ARCH)
 # With rdc, clang's new offload driver leaves a container for each arch. Its strings follow a short header.
 _HIP_CONTAINER = re.compile(rb"\x10\xff\x10\xad.{0,400}?\0" + _AMD_ARCH + rb"\0", re.S)
-_COMPRESSED = re.compile(rb"CCOB([\x01-\x0f])\0([\0\x01])\0")  # with its version, and zlib or zstd
-_HEADER_SIZES, _LIST_SIZE = {1: 20, 2: 24, 3: 32}, 1 << 16
+_LIST_SIZE = 1 << 16  # a bundle lists its archs at its start
 UNREADABLE_HINT = "for CUDA, install the cuobjdump of the same toolkit; for HIP, leave out --offload-compress"
 # these can change the archs without the plan knowing
 HIDDEN_FLAGS = "NVCC_APPEND_FLAGS, a launcher, or a compiler's wrapper"
@@ -36,18 +35,23 @@ def names_of(archs: Iterable[Arch]) -> set[str]:
     return names
 
 
+def toolkit_program(name: str, near: Iterable[str]) -> str | None:
+    """Looks beside a compiler's files, then in PATH, then among NVIDIA's wheels."""
+    places = [*(os.path.dirname(os.path.realpath(each)) for each in near if each), os.environ.get("PATH", "")]
+    places += (f"{entry}/nvidia/cu13/bin" for entry in sys.path)
+    return shutil.which(name, path=os.pathsep.join(places))
+
+
 class Reader:
     def __init__(self, compilers: Mapping[str, str]) -> None:
         """`compilers` holds the path of each language's compiler."""
-        places = [os.path.dirname(os.path.realpath(compilers.get("cuda", ""))), os.environ.get("PATH", "")]
-        places += (f"{entry}/nvidia/cu13/bin" for entry in sys.path)
-        self._cuobjdump = shutil.which("cuobjdump", path=os.pathsep.join(places))
+        self._cuobjdump = toolkit_program("cuobjdump", [compilers.get("cuda", "")])
 
     def read(self, path: str, expected: Collection[Arch]) -> set[str] | None:
         """The names of a binary's images, or None if no tool can list them."""
         data, planned = files.read(path), names_of(expected)
         try:
-            texts = [data, *_unpacked_starts(data)]
+            texts = [data, *device_code.unpacked_bundles(data, _LIST_SIZE)]
         except ValueError:
             return None
         names = {
@@ -68,20 +72,3 @@ class Reader:
                 )
                 names.add(f"{'compute' if is_ptx else 'sm'}_{code}")
         return names
-
-
-def _unpacked_starts(data: bytes) -> Iterator[bytes]:
-    """The start of each compressed bundle, which lists its archs. Raises ValueError for one that cannot be read."""
-    for found in _COMPRESSED.finditer(data):
-        import zstandard
-
-        if (header := _HEADER_SIZES.get(found[1][0])) is None:
-            raise ValueError("a later version of the format")
-        packed = data[found.start() + header : found.start() + header + (1 << 20)]
-        try:
-            if found[2] == b"\0":
-                yield zlib.decompressobj().decompress(packed, _LIST_SIZE)
-            else:
-                yield zstandard.ZstdDecompressor().stream_reader(packed).read(_LIST_SIZE)
-        except (zlib.error, zstandard.ZstdError) as error:
-            raise ValueError(error) from None

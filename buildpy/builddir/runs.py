@@ -20,6 +20,7 @@ class Expect(Struct, frozen=True, omit_defaults=True, gc=False):
     skip: tuple[str, ...] = ()
     compile_error: str = ""
     any_status: bool = False  # in place of `exit`; a signal still fails
+    time: str = ""  # a regular expression for the time that a benchmark prints
 
 
 class Run(Struct, frozen=True, omit_defaults=True, gc=False):

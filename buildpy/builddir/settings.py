@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from buildpy.builddir import files, layout
 from buildpy.builddir.layout import Layout
@@ -25,6 +26,7 @@ class Settings(files.Stored, kw_only=True):
     option_variables: dict[str, str] = {}  # the variables that options read with `env`, as first seen; empty if unset
     build_type: str | None = None
     preset: str | None = None
+    from_preset: dict[str, tuple[Any, Any]] = {}  # what the preset's flags have set: the value before, and theirs
     compilers: dict[str, str] = {}  # as named by the user, by role
     found_compilers: dict[str, str] = {}
     launchers: dict[str, list[str]] = {}

@@ -1,6 +1,7 @@
 """The entry point of `buildpy build`. It imports little, as most often there is nothing to do."""
 
 import os
+import sys
 from collections.abc import Sequence
 
 from buildpy.builddir import lock
@@ -27,3 +28,18 @@ def build(
         from buildpy.building.rounds import Rounds
 
         return Rounds(folder, jobs, memory or folder.settings.memory, ninja_args).run(goals or ["all"])
+
+
+def build_aside(folder: Folder, goals: Sequence[str]) -> int:
+    """As `build`, for a command whose own result goes to standard output. With nothing to do it says nothing."""
+    if not has_work(folder.layout, goals):
+        return 0
+    sys.stdout.flush()
+    output = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        return build(folder, goals)
+    finally:
+        sys.stdout.flush()
+        os.dup2(output, 1)
+        os.close(output)

@@ -1,16 +1,19 @@
 """Configure if need be, then run ninja within a number of jobs and an amount of memory."""
 
+import os
 from argparse import ArgumentParser, Namespace
 
+from buildpy.builddir.folder import Folder
 from buildpy.builddir.timings import record_sources
 from buildpy.building.build import build
 from buildpy.cli import shared
+from buildpy.errors import UserError
 from buildpy.selecting import choose, shard
 from buildpy.system.size import parse_size
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    shared.add_arguments(parser, "targets")
+    shared.add_arguments(parser, "targets", "targets, groups, globs, or sources to compile alone")
     add = parser.add_argument
     add("-j", dest="jobs", type=shared.positive, metavar="N", help="jobs at once, counting the compilers' threads")
     add("--memory", metavar="SIZE", help="the memory to stay within, such as 8G; by default what is at hand")
@@ -25,7 +28,11 @@ def main(args: Namespace) -> int:
     memory = parse_size(args.memory) if args.memory else None
     share, timings = args.shard and shard.parse(args.shard), shard.read_timings(args.timings)
     folder = shared.up_to_date(args.build_dir)
-    goals = args.names
+    goals, objects = args.names, list[str]()
+    if goals:
+        goals, objects = _with_sources(folder, goals)
+        if objects and (args.since is not None or share or args.list):
+            raise UserError("--since, --shard and --list choose among targets, and not among files")
     if args.since is not None or share or args.list:
         plan = folder.plan()
         goals = choose.targets(plan, goals or ["all"])
@@ -41,6 +48,7 @@ def main(args: Namespace) -> int:
         plan = folder.plan()
         own = {"check", "install", "clean", *plan.groups, *(name for name in goals if name.startswith("test-"))}
         goals = [each for name in goals for each in ([name] if name in own else choose.targets(plan, [name]))]
+    goals += objects
     if args.dry_run:
         from buildpy.explain.due import steps_due
 
@@ -57,3 +65,16 @@ def main(args: Namespace) -> int:
         named = [name for name in goals if name in plan.targets or name in plan.groups] if goals else ["all"]
         return verify(folder, choose.targets(plan, named))
     return status
+
+
+def _with_sources(folder: Folder, names: list[str]) -> tuple[list[str], list[str]]:
+    """The names that are no sources; and the objects of those that are, one for each way that they are compiled."""
+    plan = folder.plan()
+    sources = {name: choose.source(plan, folder.root, name) for name in names if "." in name}
+    spelled = {folder.paths(os.path.normpath(f"{folder.root}/{each}")): each for each in sources.values() if each}
+    objects = []
+    for action in folder.graph().compiles.values() if spelled else ():
+        objects += [] if spelled.keys().isdisjoint(action.members or (action.source,)) else [action.output.path]
+    if spelled and not objects:
+        raise UserError(f"{next(iter(spelled.values()))} is not compiled by itself", hint="name its target")
+    return [name for name in names if not sources.get(name)], objects

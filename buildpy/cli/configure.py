@@ -22,7 +22,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-D", dest="defines", action="append", default=[], metavar="NAME=VALUE", help="set an option")
     add("--build-type", metavar="TYPE", help="release (the default), dev, debug, relwithdebinfo or minsizerel")
     add("--unity", action=BooleanOptionalAction, help="compile sources in batches, or none even where a recipe asks")
-    add("--preset", metavar="NAME", help="a preset of the root recipe; '' for none")
     add("--nvcc", metavar="PATH", help="the CUDA compiler: nvcc or clang++")
     add("--hipcc", metavar="PATH", help="the HIP compiler: hipcc, amdclang++ or clang++")
     add("--cxx", metavar="PATH", help="the C++ compiler, which is nvcc's host compiler too")

@@ -8,7 +8,7 @@ import sys
 from importlib import import_module
 
 from buildpy import __version__
-from buildpy.errors import UserError, describe, suggest
+from buildpy.errors import BuildError, UserError, describe, suggest
 
 TYPE_CHECKING = False  # importing typing would slow every start
 if TYPE_CHECKING:
@@ -18,8 +18,11 @@ if TYPE_CHECKING:
 COMMANDS = {
     "configure": "read the recipes and write build.ninja",
     "build": "configure if need be, then run ninja",
+    "run": "build and start a program, a test or a benchmark, on the terminal",
     "test": "build and run tests",
     "bench": "build and run benchmarks, and compare their results",
+    "kernels": "show each kernel's registers, spills and memory",
+    "asm": "show the machine code or PTX of a source's kernels",
     "plan": "show what is built, and for which archs",
     "explain": "say why a target or a file is in or out",
     "graph": "write the targets and their deps as DOT or Mermaid",
@@ -66,6 +69,9 @@ def main(argv: list[str]) -> int:
         return 0
     try:
         return _dispatch(argv[0], argv[1:])
+    except BuildError as error:
+        print(error, file=sys.stderr)
+        return 1
     except UserError as error:
         print(error, file=sys.stderr)
         return 2
@@ -89,8 +95,16 @@ def main(argv: list[str]) -> int:
 
 def _dispatch(name: str, rest: list[str]) -> int:
     command, parser = parser_of(name)
+    end = rest.index("--") if "--" in rest and hasattr(command, "TAKES_ARGUMENTS") else len(rest)
     parse = parser.parse_args if name in _INTERNAL else parser.parse_intermixed_args  # the latter forgets a `--`
-    return int(command.main(parse(rest)))
+    args = parse(rest[:end])
+    args.arguments = rest[end + 1 :]  # for the program that it starts
+    if args.preset:
+        from buildpy.cli.preset import use_preset
+
+        use_preset(name, args)
+    args.build_dir = "." if args.build_dir is None else args.build_dir
+    return int(command.main(args))
 
 
 def parser_of(name: str) -> tuple[ModuleType, ArgumentParser]:
@@ -101,6 +115,7 @@ def parser_of(name: str) -> tuple[ModuleType, ArgumentParser]:
     module = f"internal.{name[1:]}" if name in _INTERNAL else _MODULES.get(name, name)
     command = import_module(f"buildpy.cli.{module}")
     parser = ArgumentParser(prog=f"buildpy {name}", description=command.__doc__, allow_abbrev=False)
-    parser.add_argument("-B", dest="build_dir", default=".", metavar="DIR", help="the folder where you run ninja")
+    parser.add_argument("-B", dest="build_dir", metavar="DIR", help="the folder where you run ninja")
+    parser.add_argument("--preset", metavar="NAME", help="a preset of the root recipe, and its folder; '' for none")
     command.add_arguments(parser)
     return command, parser

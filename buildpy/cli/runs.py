@@ -1,21 +1,21 @@
 """The arguments that `test` and `bench` share, and the choosing and building of their runs."""
 
-import os
 import re
-import shlex
-import shutil
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from msgspec.structs import replace
 
 from buildpy.builddir import files, runs
 from buildpy.builddir.folder import Folder
 from buildpy.cli import shared
 from buildpy.errors import UserError
 from buildpy.selecting import choose, shard
+from buildpy.testing.launchers import Launcher
 from buildpy.testing.runner import Runner
 
 
 def add_arguments(parser: ArgumentParser, what: str) -> None:
-    shared.add_arguments(parser, what)
+    shared.add_arguments(parser, what, "targets, groups or globs; more arguments for them follow a --")
     add = parser.add_argument
     add(
         "--label",
@@ -44,9 +44,14 @@ class SelectedRuns:
         if share:
             mine = shard.take((run.name for run in self.runs), share, timings.tests)
             self.runs = [run for run in self.runs if run.name in mine]
-        self._every = stored.runs
-        self.keep(self.runs)
-        self.runner = Runner(self.folder.layout.out, stored, _launcher(args.launcher), args.timeout)
+        # Those that only must come first do not get the arguments.
+        given = {run.name: replace(run, args=(*run.args, *args.arguments)) for run in self.runs if not run.needs}
+        self._every = [given.get(run.name, run) for run in stored.runs]
+        self.keep([given.get(run.name, run) for run in self.runs])
+        launcher = Launcher(args.launcher, self.folder.settings.compiler_paths.values())
+        if launcher.is_debugger and "-batch" not in args.launcher:
+            raise UserError(f"{launcher.name} needs the terminal", hint="use `buildpy run NAME --launcher`")
+        self.runner = Runner(self.folder.layout.out, stored, launcher, args.timeout)
         self._args = args
 
     def keep(self, wanted: list[runs.Run]) -> None:
@@ -68,19 +73,3 @@ def _seconds(text: str) -> float:
     if not re.fullmatch(r"[0-9]{0,9}\.?[0-9]+", text) or not float(text):
         raise ArgumentTypeError(f"'{text}' is not a number of seconds above 0")
     return float(text)
-
-
-def _launcher(text: str) -> list[str]:
-    try:
-        words = shlex.split(text)
-    except ValueError as error:
-        raise UserError(f"cannot split --launcher into arguments: {error}", hint="close its quotes") from None
-    if not words:
-        return []
-    program = shutil.which(words[0])
-    if not program:
-        raise UserError(f"the launcher '{words[0]}' was not found", hint="install it, or give its full path")
-    # These two report errors and still exit with 0, which would pass.
-    if os.path.basename(program) in ("compute-sanitizer", "valgrind") and "--error-exitcode" not in text:
-        words.insert(1, "--error-exitcode=1")
-    return [os.path.abspath(program), *words[1:]]

@@ -1,4 +1,4 @@
-"""The arguments that `build`, `test` and `bench` share, and opening a build folder that is up to date."""
+"""The arguments that commands share, and opening a build folder that is up to date."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from buildpy.builddir import layout, lock
 from buildpy.builddir.folder import Folder
 from buildpy.configuring import freshness
-from buildpy.errors import UserError
+from buildpy.errors import UserError, some
 
 
 def positive(text: str) -> int:
@@ -16,12 +16,23 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_arguments(parser: ArgumentParser, what: str) -> None:
+def add_arguments(parser: ArgumentParser, what: str, names: str = "targets, groups or globs") -> None:
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="targets, groups or globs")
+    add("names", nargs="*", metavar="NAME", help=names)
     add("--since", metavar="REV", help=f"only the {what} that changes since this git revision can reach")
     add("--shard", metavar="I/N", help=f"only the I-th of N shares of the {what}, from 1")
     add("--timings", action="append", default=[], metavar="FILE", help="balance the shards by an earlier timings.json")
+
+
+def add_kernel_filters(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--kernel", action="append", default=[], metavar="GLOB", help="only the kernels whose names fit")
+    add("--arch", action="append", default=[], metavar="A", help="only these archs")
+
+
+def no_kernel(sources: list[str]) -> UserError:
+    hint = "a template has code only where it is used; and an #if may leave a kernel out for an arch"
+    return UserError(f"there is no kernel in {some(dict.fromkeys(sources))}", hint=hint)
 
 
 def up_to_date(build_dir: str) -> Folder:

@@ -13,6 +13,8 @@ from buildpy.system.destination import Destination
 from buildpy.testing import progress
 from buildpy.testing.runner import Result
 
+TAKES_ARGUMENTS = True
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     runs.add_arguments(parser, "tests")

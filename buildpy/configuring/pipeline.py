@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from buildpy import __version__
 from buildpy.builddir import files, graph, layout, lock, owned, settings
@@ -15,6 +16,8 @@ from buildpy.configuring import freshness, write_folder
 from buildpy.configuring.stages import Planned, Stages
 from buildpy.errors import NotFound, UserError
 from buildpy.externals import find
+from buildpy.recipe.keys import Preset
+from buildpy.settings import presets
 from buildpy.settings.compilers import Compilers
 from buildpy.settings.environment import apply_changes, from_environment
 from buildpy.settings.probe_cache import ProbeCache
@@ -31,7 +34,7 @@ class Configured(Struct, frozen=True):
     planned: Planned
 
 
-def configure_folder(build_dir: str, request: Request) -> Configured:
+def configure_folder(build_dir: str, request: Request, commit: str = "") -> Configured:
     place = layout.choose(build_dir)
     write_folder.refuse_foreign_manifest(place)
     _apply(place, request)  # refuses a bad argument before any folder is made
@@ -42,7 +45,7 @@ def configure_folder(build_dir: str, request: Request) -> Configured:
             files.write_if_changed(f"{place.out}/.gitignore", b"*\n")
             _record_what_has_run(place)
             for _ in range(ATTEMPTS):
-                configured = _configure(place, request)
+                configured = _configure(place, request, commit)
                 if not (change := freshness.change(place, Disk(place), configured.stages.paths.root)):
                     return configured
             raise UserError(
@@ -85,7 +88,7 @@ def open_stages(place: Layout, request: Request, commit: str = "") -> Stages:
     if request.fresh:
         probes.forget()
     compilers = Compilers(changes.settings, probes)
-    return Stages(Paths(root, place), changes, compilers, probes, download=request.fetch, commit=commit)
+    return Stages(Paths(root, place), changes, compilers, probes, download=changes.may_download, commit=commit)
 
 
 def _apply(place: Layout, request: Request) -> tuple[str, AppliedRequest]:
@@ -96,7 +99,14 @@ def _apply(place: Layout, request: Request) -> tuple[str, AppliedRequest]:
     if current.root not in ("", root) and current.source == os.path.relpath(root, place.out):
         settings.follow_move(current, root)
     variables = apply_changes(current, os.environ) if request.is_by_user else []
+    name = current.preset if request.preset is None else request.preset
+    preset = presets.read(root, name) if name else Preset()
+    if preset.fresh and request.preset and not request.fresh:
+        return _apply(place, replace(request, fresh=True))
+    if name or current.from_preset:
+        current = presets.apply(current, preset, root, is_named=request.preset is not None)
     changes = AppliedRequest(current, request)
+    changes.may_download = request.fetch or bool(preset.fetch)
     if variables:
         changes.notices.append(f"read again, as the environment has changed: {', '.join(variables)}")
     current.source, current.root = os.path.relpath(root, place.out), root
@@ -126,8 +136,8 @@ def _root(place: Layout, request: Request, remembered: str) -> str:
     return root
 
 
-def _configure(place: Layout, request: Request) -> Configured:
-    stages = open_stages(place, request)
+def _configure(place: Layout, request: Request, commit: str) -> Configured:
+    stages = open_stages(place, request, commit)
     current = stages.choices.settings
     was_at = os.path.normpath(os.path.join(place.out, current.ninja_dir))
     current.ninja_dir = os.path.relpath(place.ninja_dir, place.out)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import ClassVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -44,6 +45,8 @@ class Nvidia(Struct, frozen=True, order=True, array_like=True, tag=True):
     real: bool = True  # machine code
     ptx: bool = False
 
+    HAS_PTX: ClassVar[bool] = True  # its compilers can write it
+
     @property
     def code(self) -> str:
         return f"{self.number}{self.suffix}"
@@ -55,6 +58,13 @@ class Nvidia(Struct, frozen=True, order=True, array_like=True, tag=True):
 class Amd(Struct, frozen=True, order=True, array_like=True, tag=True):
     processor: str
     features: tuple[str, ...] = ()
+
+    HAS_PTX: ClassVar[bool] = False
+    real: ClassVar[bool] = True
+
+    @property
+    def code(self) -> str:
+        return str(self)
 
     def __str__(self) -> str:
         return ":".join((self.processor, *self.features))

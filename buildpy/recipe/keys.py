@@ -28,6 +28,7 @@ from buildpy.recipe.values import (
     SIZE,
     STANDARDS,
     TEXTS,
+    TIME,
     VARIABLE,
     VARIANTS,
     VERSION,
@@ -141,6 +142,9 @@ class Expect(Struct, frozen=True, kw_only=True):
     output: Annotated[Texts, Key(PATTERNS, "Regular expressions that the output must match.")] = ()
     not_output: Annotated[Texts, Key(PATTERNS, "Regular expressions that the output must not match.")] = ()
     skip: Annotated[Texts, Key(PATTERNS, "The run is skipped if its output matches, whatever its status.")] = ()
+    time: Annotated[Text | None, Key(TIME, "A regular expression whose group is the time that a benchmark prints.")] = (
+        None
+    )
     compile_error: Annotated[Text | None, Key(MESSAGE, "The compile must fail with this text.")] = None
 
 
@@ -313,10 +317,26 @@ class Option(Struct, frozen=True, kw_only=True):
 
 
 class Preset(Struct, frozen=True, kw_only=True):
+    extends: Annotated[Texts, Key(TEXTS, "Presets whose values it takes, where it gives none.")] = ()
+    build_dir: Annotated[Text | None, Key(TEXT, "As `-B`. This and the other paths start from the root.")] = None
     archs: Annotated[Texts, Key(ARCH_LIST, "As `--archs`.")] = ()
     dtypes: Annotated[Texts, Key(TEXTS, "As `--dtypes`.")] = ()
     build_type: Annotated[str | None, Key(choice("build type", *BUILD_TYPES), "As `--build-type`.")] = None
-    options: Annotated[tuple[tuple[Text, Texts], ...], Key(MapOf(TEXTS, ()), "Values of options, as `-D`.")] = ()
+    options: Annotated[tuple[tuple[Text, Texts], ...], Key(MapOf(TEXTS, ()), "Options and variables, as `-D`.")] = ()
+    nvcc: Annotated[Text | None, Key(TEXT, "As `--nvcc`.")] = None
+    hipcc: Annotated[Text | None, Key(TEXT, "As `--hipcc`.")] = None
+    cxx: Annotated[Text | None, Key(TEXT, "As `--cxx`.")] = None
+    cc: Annotated[Text | None, Key(TEXT, "As `--cc`.")] = None
+    sysroot: Annotated[Text | None, Key(TEXT, "As `--sysroot`.")] = None
+    cuda_target: Annotated[Text | None, Key(TEXT, "As `--cuda-target`.")] = None
+    emulator: Annotated[Text | None, Key(TEXT, "As `--emulator`.")] = None
+    compiler_launcher: Annotated[Text | None, Key(TEXT, "As `--compiler-launcher`.")] = None
+    prefix: Annotated[Text | None, Key(TEXT, "As `--prefix`.")] = None
+    memory: Annotated[Text | None, Key(TEXT, "As `--memory`.")] = None
+    strict: Annotated[bool | None, Key(BOOL, "As `--strict`.")] = None
+    unity: Annotated[bool | None, Key(BOOL, "As `--unity`.")] = None
+    fetch: Annotated[bool | None, Key(BOOL, "As `--fetch`.")] = None
+    fresh: Annotated[bool | None, Key(BOOL, "As `--fresh`.")] = None
 
 
 class RecipeKeys(Struct, frozen=True, kw_only=True):

@@ -195,6 +195,12 @@ def _requested_archs(text: Text) -> list[Text]:
     return words
 
 
+def _time_pattern(text: Text) -> Text:
+    if re.compile(_regex(text)).groups != 1:
+        raise UserError(f"'{text}' must have one group", text.at, r"it holds a number and its unit: 'took (\S+ ms)'")
+    return text
+
+
 def _regex(text: Text) -> Text:
     if not text:
         raise UserError("an empty pattern matches every text", text.at, "write one, or remove the key")
@@ -326,6 +332,7 @@ SIZE = Scalar(lambda text: parse_size(text, text.at))
 STANDARDS = ListOf(Scalar(standard))
 VERSION = Scalar(_version)
 PATTERNS = ListOf(Scalar(_regex))
+TIME = Scalar(_time_pattern)
 VARIANTS = Scalar(_variants)
 GPUS = Scalar(_gpus, {"anyOf": [{"type": "number", "minimum": 0}, {"const": OPTIONAL}]})
 EXIT_STATUS = Scalar(

@@ -11,13 +11,16 @@ from msgspec import Struct
 
 from buildpy import own_templates
 from buildpy.binaries import device_code
-from buildpy.builddir.files import signature
+from buildpy.builddir.files import load_cache, signature
 from buildpy.builddir.folder import Folder
+from buildpy.builddir.results import SWEEP, Benchmarks, Kernel
 from buildpy.graph.actions import Command, Compile, Embed
 from buildpy.report.timeline import Span, Timeline, critical_path
+from buildpy.testing import compare
+from buildpy.testing.ranking import rankings
 from buildpy.toolchains.languages import GPU_LANGUAGES
 
-MAX_COMPILES = 12
+MAX_COMPILES, MAX_KERNELS = 12, 2000
 
 
 class Style(Struct, frozen=True, order=True):
@@ -32,7 +35,8 @@ class Total(Struct):
     size: int = 0
 
 
-def page(folder: Folder, timeline: Timeline) -> bytes:
+def page(folder: Folder, timeline: Timeline, kernels: Sequence[tuple[str, Kernel]] = ()) -> bytes:
+    sweep = load_cache(folder.layout.state(SWEEP), Benchmarks)
     last, compiles = timeline.last, [span for span in timeline.every if span.is_compile]
     length = max(max(span.end for span in last), 0.001)
     critical = critical_path(last)
@@ -50,6 +54,11 @@ def page(folder: Folder, timeline: Timeline) -> bytes:
         targets=_by_target(folder, timeline.every),
         archs=_by_arch(folder, compiles),
         legend=[(style.title, style.css) for style in sorted(set(map(_style, last)))],
+        kernels=kernels[:MAX_KERNELS],
+        kernel_count=len(kernels),
+        sweep=sweep,
+        rankings=rankings(sweep) if sweep else {},
+        short_time=compare.duration,
         style=_style,
         duration=_duration,
         size=_size,

@@ -63,7 +63,8 @@ def read(folder: Folder) -> Timeline:
     dated = [span for span in every if isinstance(span.action, Compile) or not span.action.KEEPS_OLD_TIME] or every
     newest = max((log.steps[span.output] for span in dated), key=lambda logged: logged.stamp)
     began = newest.stamp - (newest.start if log.stamps_start else newest.end) * 1_000_000
-    is_ours = bool(past.began) and newest.stamp <= past.ended
+    # A last build in which every step failed has logged nothing.
+    is_ours = bool(past.began) and past.began[0] - CLOCK_STEP <= newest.stamp <= past.ended
     runs = past.began if is_ours else [began]
     last = []
     for span in every:

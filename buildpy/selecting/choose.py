@@ -1,12 +1,14 @@
-"""Turns the names, groups and globs on a command line into targets and runs."""
+"""Turns the names, groups and globs on a command line into targets, sources and runs."""
 
+import os
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from graphlib import TopologicalSorter
 
+from buildpy.builddir.layout import relative
 from buildpy.builddir.plan import Plan
 from buildpy.builddir.runs import Run
-from buildpy.errors import UserError, suggest
+from buildpy.errors import UserError, some, suggest
 
 
 def targets(plan: Plan, names: Sequence[str]) -> list[str]:
@@ -25,6 +27,30 @@ def targets(plan: Plan, names: Sequence[str]) -> list[str]:
             raise UserError(f"'{name}' is skipped{reasons}", hint=f"see `buildpy explain {meant[0]}`")
         chosen.update(dict.fromkeys(built))
     return list(chosen)
+
+
+def source(plan: Plan, root: str, name: str) -> str:
+    """The source that a name means, from the root; or nothing, if it is no file's name.
+
+    The name is a path from here or from the root, or the end of one source's path.
+    """
+    if name in plan.targets or name in plan.groups:
+        return ""
+    compiled = {each.path for target in plan.targets.values() if target.status == "built" for each in target.sources}
+    folder, last = os.path.split(name)
+    here = [relative(each, root) for each in (os.path.abspath(name), os.path.join(os.path.realpath(folder), last))]
+    paths = here if os.path.isfile(name) else [*here, os.path.normpath(name)]
+    if found := next((each for each in paths if each in compiled), None):
+        return found
+    if existing := next((each for each in paths if os.path.isfile(os.path.join(root, each))), None):
+        hint = f"name a source that includes it, or see `buildpy explain {existing}`"
+        raise UserError(f"no target that is built compiles {existing}", hint=hint)
+    ending = sorted(each for each in compiled if each.endswith(f"/{name}"))
+    if ending[1:]:
+        raise UserError(f"'{name}' may mean {some(ending)}", hint="give more of its path")
+    if not ending and os.path.splitext(name)[1] in {os.path.splitext(each)[1] for each in compiled} and "*" not in name:
+        raise UserError(f"there is no source {name}", hint=suggest(name, compiled, "`buildpy plan -v` lists them"))
+    return "".join(ending)
 
 
 def runs(plan: Plan, every: Sequence[Run], kind: str, names: Sequence[str], labels: Sequence[str]) -> list[Run]:

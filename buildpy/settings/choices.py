@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from buildpy.errors import UserError, suggest
 from buildpy.recipe.keys import Preset
 from buildpy.recipe.shapes import Block
+from buildpy.settings import presets
 from buildpy.settings.options import Options
-from buildpy.settings.request import AppliedRequest
+from buildpy.settings.request import AppliedRequest, is_cmake_variable
 
 
 class Choices:
@@ -21,15 +21,8 @@ class Choices:
         settings, named = self.settings, self._changes.named
         if settings.preset is None:
             return
-        presets: dict[str, Block] = dict(recipe.values.get("presets", ()))
-        if settings.preset not in presets:
-            hint = f"{suggest(settings.preset, presets)}; --preset '' uses none"
-            raise UserError(f"the root recipe has no preset '{settings.preset}'", hint=hint)
-        block = presets[settings.preset]
-        for key in block.late:
-            raise UserError("a preset cannot hold an expression", block.place_of(key), "write the value out")
-        self._preset = preset = Preset(**block.values)
-        values = {name.lower(): (name, value) for name, value in preset.options}
+        self._preset = preset = presets.resolve(recipe, settings.preset)
+        values = {name.lower(): (name, value) for name, value in preset.options if not is_cmake_variable(name)}
         if "preset" in named:
             if preset.archs and "archs" not in named:
                 settings.archs = None

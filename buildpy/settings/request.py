@@ -75,6 +75,7 @@ class AppliedRequest:
         self.options: dict[str, str] = {}  # by lower-case name, as typed
         self.named: set[str] = set()
         self.notices: list[str] = []
+        self.may_download = request.fetch
         for define in request.defines:
             self._define(define)
         if request.archs is not None:

@@ -36,6 +36,9 @@ class Destination:
         except OSError as error:
             raise OSError(error.errno, error.strerror, self.path) from None
 
+    def is_same_as(self, other: str) -> bool:
+        return os.path.isfile(self.path) and os.path.samefile(self.path, other)
+
     def discard(self) -> None:
         """Remove an earlier result, or empty it if the path is a link or a mount."""
         path = self.path

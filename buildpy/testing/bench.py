@@ -2,6 +2,8 @@
 
 import json
 import mmap
+import re
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import mean, median, stdev
@@ -16,6 +18,7 @@ from buildpy.errors import UserError
 from buildpy.testing.runner import Result
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
+_TIME = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) *([num]?s)").fullmatch
 
 
 def framework_of(program: str) -> str:
@@ -43,6 +46,9 @@ def runs_for(run: Run, framework: str, path: str, repetitions: int) -> list[Run]
 
 def gather(results: Sequence[Result], framework: str, path: str) -> Benchmark:
     name, gpu = results[0].run.name, next((gpu.name for gpu in results[0].gpus), None)
+    if (expect := results[0].run.expect) and expect.time:
+        samples = [seconds for result in results for seconds in _printed_times(result, expect.time)]
+        return Benchmark(name, framework, gpu, [_of_samples("printed time", samples)])
     if framework == "none":
         return Benchmark(name, framework, gpu, [_of_samples("whole program", [result.seconds for result in results])])
     try:
@@ -53,6 +59,20 @@ def gather(results: Sequence[Result], framework: str, path: str) -> Benchmark:
     if not measurements:
         raise UserError(f"{name} measured nothing", hint=f"its output is in {results[0].log}")
     return Benchmark(name, framework, gpu, measurements, raw)
+
+
+def _printed_times(result: Result, pattern: str) -> list[float]:
+    name, hint = result.run.name, f"its output is in {result.log}"
+    found = []
+    for text in re.findall(pattern, result.output(sys.maxsize), re.M):
+        if not (time := _TIME(text.replace("\u00b5", "u").replace("\u03bc", "u").strip())):
+            raise UserError(
+                f"{name} printed '{text[:40]}' for its time, and not a number with s, ms, us or ns", hint=hint
+            )
+        found.append(float(time[1]) * _UNITS[time[2]])
+    if not found:
+        raise UserError(f"{name} printed no time that matches '{pattern}'", hint=hint)
+    return found
 
 
 def _of_samples(name: str, seconds: Sequence[float]) -> Measurement:

@@ -1,4 +1,4 @@
-"""Prints benchmark results, alone or compared with earlier ones."""
+"""Prints benchmark results, alone, ranked, or compared with earlier ones."""
 
 from math import hypot
 
@@ -7,13 +7,14 @@ from rich.table import Table
 from rich.text import Text
 
 from buildpy.builddir.results import Benchmarks, Measurement
+from buildpy.testing.ranking import rankings
 
 
 def _by_name(results: Benchmarks) -> dict[str, Measurement]:
     return {f"{each.name}: {one.name}": one for each in results.benchmarks for one in each.measurements}
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     scale, unit = next((pair for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "us")) if seconds >= pair[0]), (1e-9, "ns"))
     return f"{seconds / scale:.2f} {unit}"
 
@@ -27,8 +28,22 @@ def _print(titles: list[str], rows: list[list[str]]) -> None:
 
 
 def show(results: Benchmarks) -> None:
-    rows = [[name, _duration(one.seconds), f"{one.noise:.1%}"] for name, one in _by_name(results).items()]
+    rows = [[name, duration(one.seconds), f"{one.noise:.1%}"] for name, one in _by_name(results).items()]
     _print(["Benchmark", "Time", "Noise"], rows)
+
+
+def show_ranked(results: Benchmarks) -> None:
+    for name, places in rankings(results).items():
+        print(f"\n{name}".rstrip(" "), end="\n" if name else "")
+        rows = []
+        for each in places:
+            own, figures = each.measurement, (each.benchmark.registers, each.benchmark.spill_bytes)
+            known = ["", ""] if figures[0] is None else [str(figures[0]), f"{figures[1]} B" if figures[1] else "0"]
+            timed = [duration(own.seconds), f"{each.ratio:.2f}x", f"{own.noise:.1%}"]
+            rows.append([str(each.rank), each.benchmark.name, *timed, *known, each.remark])
+        _print(["", "Variant", "Time", "Ratio", "Noise", "Registers", "Spills", ""], rows)
+    if results.unmeasured:
+        print("\nNot ranked:\n" + "".join(f"  {name} {why}\n" for name, why in results.unmeasured.items()), end="")
 
 
 def compare(old: Benchmarks, new: Benchmarks, threshold: float) -> bool:
@@ -38,15 +53,15 @@ def compare(old: Benchmarks, new: Benchmarks, threshold: float) -> bool:
     for name, now in after.items():
         then = before.get(name)
         if not then or not then.seconds:
-            rows.append([name, "", _duration(now.seconds), "", "", "new"])
+            rows.append([name, "", duration(now.seconds), "", "", "new"])
             continue
         change, noise = now.seconds / then.seconds - 1, hypot(now.noise, then.noise)
         verdicts.append("same" if abs(change) <= max(threshold, noise) else "SLOWER" if change > 0 else "faster")
         rows.append(
-            [name, _duration(then.seconds), _duration(now.seconds), f"{change:+.1%}", f"{noise:.1%}", verdicts[-1]]
+            [name, duration(then.seconds), duration(now.seconds), f"{change:+.1%}", f"{noise:.1%}", verdicts[-1]]
         )
     rows += [
-        [name, _duration(then.seconds), "", "", "", "not run"] for name, then in before.items() if name not in after
+        [name, duration(then.seconds), "", "", "", "not run"] for name, then in before.items() if name not in after
     ]
     _print(["Benchmark", "Old", "New", "Change", "Noise", "Verdict"], rows)
     if old.gpu and new.gpu and old.gpu != new.gpu:

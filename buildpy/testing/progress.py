@@ -9,7 +9,9 @@ from buildpy.builddir.runs import Run
 from buildpy.testing.runner import Result, Runner
 
 
-def watch(runner: Runner, runs: Sequence[Run], jobs: int, results: list[Result]) -> None:
+def watch(
+    runner: Runner, runs: Sequence[Run], jobs: int, results: list[Result], *, stops_at_failure: bool = False
+) -> None:
     """Run, adding to `results`, which therefore holds what had finished if the run is interrupted."""
     running: list[str] = []
     with ExitStack() as stack:
@@ -38,8 +40,10 @@ def watch(runner: Runner, runs: Sequence[Run], jobs: int, results: list[Result])
             refresh()
             detail = "; ".join(filter(None, [result.reason, f"{result.seconds:.2f} s" if result.log else ""]))
             print(f"[{len(results)}/{len(runs)}] {result.status.upper():<7} {result.run.name} ({detail})", flush=True)
-            if result.status == "failed" and (output := result.output().rstrip()):
+            if (result.status == "failed" or runner.is_under_a_tool) and (output := result.output().rstrip()):
                 print(output, flush=True)
+            if stops_at_failure and result.status != "passed":
+                return
 
 
 def conclude(results: Sequence[Result], kind: str, *, strict: bool) -> int:

@@ -108,7 +108,8 @@ def _run(target: Target, planned: PlannedRun, program: str, archs: tuple[str, ..
 def _expect(given: keys.Expect) -> Expect:
     output, not_output, skip = (tuple(map(str, each)) for each in (given.output, given.not_output, given.skip))
     status = given.exit if isinstance(given.exit, int) else None
-    return Expect(status, output, not_output, skip, str(given.compile_error or ""), given.exit == ANY_STATUS)
+    error, time = str(given.compile_error or ""), str(given.time or "")
+    return Expect(status, output, not_output, skip, error, given.exit == ANY_STATUS, time)
 
 
 def _of_compile(run: Run, action: Compile, graph: Graph, paths: Paths) -> Run:

@@ -25,6 +25,7 @@ from buildpy.staleness import watcher
 from buildpy.system import gpus
 from buildpy.system.gpus import Gpu
 from buildpy.testing import reads
+from buildpy.testing.launchers import Launcher
 from buildpy.testing.start import RunPreparer
 from buildpy.testing.verdict import judge
 
@@ -50,7 +51,7 @@ class Result(Struct):
         return f"[the first {cut:,} bytes are in {self.log}]\n{text}" if cut else text
 
 
-class _GpuPool:
+class GpuPool:
     def __init__(self, present: list[Gpu]) -> None:
         self._free = dict.fromkeys(present, 1.0)
 
@@ -90,8 +91,10 @@ class _GpuPool:
 
 
 class Runner:
-    def __init__(self, out: str, stored: Runs, launcher: Sequence[str] = (), timeout: float | None = None) -> None:
-        self._out, self._starter, self._timeout = out, RunPreparer(out, stored, launcher), timeout
+    def __init__(self, out: str, stored: Runs, launcher: Launcher | None = None, timeout: float | None = None) -> None:
+        self.is_under_a_tool = bool(launcher and launcher.is_tool)  # a profiler or a sanitizer
+        self._starter = RunPreparer(out, stored, launcher, keeps_launcher_here=self.is_under_a_tool)
+        self._out, self._timeout = out, timeout
         self._running: dict[subprocess.Popen[bytes], Run] = {}
         self._finished: queue.Queue[tuple[subprocess.Popen[bytes], Result]] = queue.Queue()
         self._logs: dict[str, int] = {}
@@ -114,7 +117,7 @@ class Runner:
     def _results(
         self, runs: Sequence[Run], jobs: int, on_start: Callable[[Run], None]
     ) -> Generator[Result, None, None]:
-        pool = _GpuPool(gpus.visible() if any(run.gpus for run in runs) else [])
+        pool = GpuPool(gpus.visible() if any(run.gpus for run in runs) else [])
         waiting = []
         for run in runs:
             if verdict := self._starter.verdict_without_start(run):
@@ -124,7 +127,7 @@ class Runner:
             else:
                 waiting.append(run)
         try:
-            with _interrupted_by(signal.SIGTERM, signal.SIGHUP):
+            with interrupted_by(signal.SIGTERM, signal.SIGHUP):
                 while waiting or self._running:
                     for run in list(waiting):
                         if len(self._running) >= jobs:
@@ -180,7 +183,7 @@ class Runner:
         return None
 
     def _wait(self, process: subprocess.Popen[bytes], result: Result, watch: ExitStack) -> None:
-        limit, began = self._timeout or result.run.timeout, time.monotonic()
+        limit, began = self._timeout or (None if self.is_under_a_tool else result.run.timeout), time.monotonic()
         try:
             status = process.wait(limit or None)
         except subprocess.TimeoutExpired:
@@ -206,7 +209,7 @@ def _end_groups(processes: Sequence[subprocess.Popen[bytes]]) -> None:
 
 
 @contextmanager
-def _interrupted_by(*kinds: signal.Signals) -> Iterator[None]:
+def interrupted_by(*kinds: signal.Signals) -> Iterator[None]:
     """A CI system cancels a job with SIGTERM; that must clean up as Ctrl-C does."""
     before = [signal.signal(kind, signal.default_int_handler) for kind in kinds]
     try:

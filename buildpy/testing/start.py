@@ -10,13 +10,18 @@ from collections.abc import Sequence
 from buildpy.builddir import files, owned
 from buildpy.builddir.layout import is_inside
 from buildpy.builddir.runs import Run, Runs, data_folder, replace_folder, work_folder
+from buildpy.testing.launchers import Launcher
 from buildpy.testing.verdict import FAILED, PASSED, SKIPPED
 from buildpy.toolchains import machine
 
 
 class RunPreparer:
-    def __init__(self, out: str, stored: Runs, wrapper: Sequence[str] = ()) -> None:
-        self._out, self._configured_at, self._wrapper = out, stored.out, wrapper
+    def __init__(
+        self, out: str, stored: Runs, launcher: Launcher | None = None, *, keeps_launcher_here: bool = False
+    ) -> None:
+        """A launcher that is kept here leaves its files in the user's folder, while the program runs in its own."""
+        self._out, self._configured_at = out, stored.out
+        self._launcher, self._keeps_launcher_here = launcher, keeps_launcher_here
         # A cross build's folder may have been copied to the machine that it is for.
         self._foreign_cpu = stored.cpu if stored.cpu and not machine.runs_here(stored.cpu) else ""
         self._emulator = stored.emulator if self._foreign_cpu else []
@@ -35,21 +40,27 @@ class RunPreparer:
         return (SKIPPED, f"needs a GPU beside an {self._foreign_cpu} CPU") if needs_gpu else None
 
     def command(self, run: Run) -> list[str]:
-        wrapper = () if run.needs else self._wrapper  # a sanitizer is not meant for the compiler
+        wrapper: Sequence[str] = ()
+        if self._launcher and not run.needs:  # a sanitizer is not meant for the compiler
+            wrapper = self._launcher.words(self._folder(run) if self._starts_here(run) else "")
         return list(map(self._moved, run.command(self._configured_at, wrapper, self._emulator)))
 
     def environment(self, run: Run) -> dict[str, str]:
         return os.environ | {name: self._moved(value) for name, value in run.env}
 
     def prepare_folder(self, run: Run) -> str:
-        """Restore the run's copy of its data, and return its working folder."""
+        """Restore the run's copy of its data, and return the folder to start its command in."""
         own = f"{self._out}/{work_folder(run.name)}"
         if run.data or run.needs:
             _mirror(f"{self._out}/{data_folder(run.target)}", run.data, own)
         folder = self._folder(run)
         if is_inside(folder, self._out):
             os.makedirs(folder, exist_ok=True)
-        return folder
+        return "." if self._starts_here(run) else folder
+
+    def _starts_here(self, run: Run) -> bool:
+        is_kept = self._launcher and self._keeps_launcher_here and not run.needs and not run.launcher
+        return bool(is_kept) and os.path.realpath(self._folder(run)) != os.getcwd()
 
     def _folder(self, run: Run) -> str:
         return os.path.normpath(self._moved(run.workdir or self._configured_at))

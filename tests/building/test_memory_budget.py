@@ -242,7 +242,7 @@ def test_the_budget_holds_while_nobody_reads_the_output(project):
     project.write({"a.cpp": "#warning more than a pipe holds\n" * 3000})
     project.configure()
     command = [sys.executable, "-m", "buildpy", "build", "-j4", "--memory", "330M"]
-    with subprocess.Popen(command, cwd=project.root, env=os.environ | project.env, stdout=subprocess.PIPE) as build:
+    with subprocess.Popen(command, cwd=project.out, env=os.environ | project.env, stdout=subprocess.PIPE) as build:
         deadline = time.monotonic() + 60
         while [what for what, _, _ in events(project)].count("end") < 3 and time.monotonic() < deadline:
             time.sleep(0.1)

@@ -31,6 +31,7 @@ _SPECIAL = {
     "nvcc": lambda: _first(Nvcc.candidates(Search(os.environ))),
     "hipcc": lambda: _first(Hip.candidates(Search(os.environ))),
     "cuobjdump": lambda: _first(["cuobjdump", f"{_package('nvidia')}/cu13/bin/cuobjdump"]),
+    "nvdisasm": lambda: _first(["nvdisasm", f"{_package('nvidia')}/cu13/bin/nvdisasm"]),
     "wheel nvcc": lambda: _first([f"{_package('nvidia')}/cu13/bin/nvcc"]),
     "nvcc 12": lambda: _first([os.environ.get("BUILDPY_TEST_NVCC12")]),
     "device libs": lambda: _existing(os.environ.get("BUILDPY_TEST_DEVICE_LIBS")),

@@ -13,7 +13,7 @@ from buildpy.errors import UserError
 from buildpy.kinds import BENCHMARK, KINDS, TEST
 
 # The commands that take names, and what a target must run as to be one of them.
-_RUNS = {"test": TEST, "bench": BENCHMARK, "build": "", "explain": "", "graph": ""}
+_RUNS = {"test": TEST, "bench": BENCHMARK, **dict.fromkeys(("build", "run", "kernels", "explain", "graph"), "")}
 
 
 def complete() -> None:
@@ -51,7 +51,7 @@ def _values(command: str, argument: str, parsed_args: Namespace, **_: object) ->
     if fixed := {"build_type": [*OPTIMIZATION], "compiler_launcher": ["ccache", "sccache", "none"]}.get(argument):
         return fixed
     with suppress(UserError):  # the folder is not configured
-        folder = Folder(os.path.expanduser(parsed_args.build_dir))
+        folder = Folder(os.path.expanduser(parsed_args.build_dir or "."))
         if argument == "component":
             parts = files.load(folder.layout.state(install.NAME), install.Install).parts
             return [part.component for part in parts.values() if part.component]
