@@ -17,6 +17,7 @@ class Line(NamedTuple):
     text: str  # an instruction, or a label with its colon
     address: str = ""
     origin: tuple[str, int] | None = None  # a file and a line
+    note: str = ""
 
 
 Listings = dict[str, list[Line]]  # by symbol
@@ -63,7 +64,8 @@ def of_machine_code(image: bytes, arch: Arch, program: str) -> Listings:
         elif path:
             origin = path, int(line)
         elif not label.startswith(".text."):
-            found[symbol].append(Line(label or " ".join(instruction.split()), address, origin))
+            text, is_noted, note = " ".join(instruction.split()).partition(' (*"')  # as in (*"SpillRefill"*)
+            found[symbol].append(Line(label or text, address, origin, note[:-3] if is_noted else ""))
     return dict(found)
 
 

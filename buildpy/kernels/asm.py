@@ -85,7 +85,8 @@ def text(shown: Sequence[Function], root: str, ninja_dir: str) -> Iterator[str]:
                 name = relative(path, root) if is_inside(path, root) else os.path.basename(path)
                 yield f"// {name}:{origin[1]}  {linecache.getline(path, origin[1]).strip()}".rstrip()
             for line in lines:
-                yield line.text if line.text.endswith(":") else f"  {line.address:>6}  {line.text}"
+                note = f"  // {line.note}" if line.note else ""
+                yield line.text if line.text.endswith(":") else f"  {line.address:>6}  {line.text}{note}"
         yield ""
 
 

@@ -1,5 +1,6 @@
 """Prints the figures of kernels, worst first, with what has changed."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -33,8 +34,9 @@ def text(pairs: Sequence[Pair]) -> str:
     if all(each.scalar_registers is not None for each in kernels):
         titles = {"registers": "VGPRs", "stack": "scratch", "shared": "LDS"}
         columns = {titles.get(title, title): cells for title, cells in columns.items()}
-    if len({each.source for each in kernels}) > 1:
-        columns["source"] = [each.source for each in kernels]
+    if len(sources := {each.source for each in kernels}) > 1:
+        common = len(os.path.commonprefix([each for each in sources if each.startswith("../")]).rpartition("/")[0])
+        columns["source"] = [each.source[common + 1 :] if each.source[:3] == "../" else each.source for each in kernels]
     if max(Counter(source for source, _ in {(each.source, each.targets[0]) for each in kernels}).values()) > 1:
         columns["target"] = [some(each.targets, 2) for each in kernels]
     form = "  ".join(f"{{:<{max(map(len, (title, *cells)))}}}" for title, cells in columns.items())

@@ -58,7 +58,7 @@ def _operations(lines):
 
 
 def shown(listing):
-    return _operations(re.findall(r"^ +[0-9a-f]+  (.*)", listing, re.M))
+    return _operations(re.findall(r"^ +[0-9a-f]+  (.*?)(?:  //.*)?$", listing, re.M))
 
 
 def sass_of(path, arch):
