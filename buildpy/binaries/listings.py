@@ -66,7 +66,7 @@ def of_machine_code(image: bytes, arch: Arch, program: str) -> Listings:
         elif not label.startswith(".text."):
             text, is_noted, note = " ".join(instruction.split()).partition(' (*"')  # as in (*"SpillRefill"*)
             found[symbol].append(Line(label or text, address, origin, note[:-3] if is_noted else ""))
-    return dict(found)
+    return {symbol: lines for symbol, lines in found.items() if symbol != ".text"}  # padding
 
 
 def of_ptx(text: str) -> Listings:

@@ -125,7 +125,8 @@ def _sweep(chosen: runs.SelectedRuns, args: Namespace, into: Benchmarks) -> int:
         not os.path.lexists(output) or (os.path.isfile(output) and not os.path.islink(output))
     )
     with interrupted_by(signal.SIGTERM, signal.SIGHUP):
-        for run in _left(chosen.runs, into):
+        for number, run in enumerate(left := _left(chosen.runs, into), 1):
+            print(f"Variant {number} of {len(left)}", flush=True)
             summary, measured = _measure(chosen, run, args.repetitions, into)
             if measured:
                 figures.add_to(measured, run.target, summary.gpus)

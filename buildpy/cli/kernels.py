@@ -1,5 +1,6 @@
 """Show the registers, spills and memory of each kernel, worst first, and what the last edit changed."""
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -32,6 +33,8 @@ def main(args: Namespace) -> int:
         raise UserError("--compare and --since each name the old side", hint="give one of them")
     hint = "--compare takes a file that `buildpy kernels -o` wrote"
     old = files.load(args.compare, Kernels, hint).kernels if args.compare else None
+    if args.output and os.path.isdir(args.output):
+        raise UserError(f"{args.output} is a folder", hint="give -o a file's name")
     destination = Destination(args.output) if args.output else None
     folder = shared.up_to_date(args.build_dir)
     chosen = units.chosen(folder, args.names, args.arch)

@@ -99,7 +99,7 @@ def _dispatch(name: str, rest: list[str]) -> int:
     parse = parser.parse_args if name in _INTERNAL else parser.parse_intermixed_args  # the latter forgets a `--`
     args = parse(rest[:end])
     args.arguments = rest[end + 1 :]  # for the program that it starts
-    if args.preset:
+    if args.preset or (args.preset == "" and name not in ("configure", "fetch")):
         from buildpy.cli.preset import use_preset
 
         use_preset(name, args)

@@ -21,14 +21,18 @@ def use_preset(command: str, args: Namespace) -> None:
             root = Folder(args.build_dir or ".").root
     root = os.path.realpath(os.path.dirname(root) if os.path.isfile(root) else root)
     if args.build_dir is None:
-        args.build_dir = presets.folder_of(presets.read(root, args.preset), root)
+        args.build_dir = presets.folder_of(presets.read(root, args.preset), root) if args.preset else "."
     if command in _CONFIGURE_NOTHING:
         if command in ("configure", "fetch") and not source:
             args.source = root
         return
     with suppress(UserError):
-        if Folder(args.build_dir).settings.preset == args.preset:
+        if Folder(args.build_dir).settings.preset == (args.preset or None):
             return
+    if getattr(args, "no_build", False):
+        raise UserError(
+            f"{args.build_dir} is not configured with the preset '{args.preset}'", hint="leave out --no-build"
+        )
 
     from buildpy.cli.configure import summarize
     from buildpy.configuring.pipeline import configure_folder

@@ -41,6 +41,9 @@ def up_to_date(build_dir: str) -> Folder:
         layout.find(build_dir)
     except UserError:
         if not os.path.isfile(layout.RECIPE_NAME):
+            above = (os.getcwd().rsplit("/", up)[0] for up in range(1, os.getcwd().count("/")))
+            if build_dir == "." and (found := next((it for it in above if layout.has_mark(f"{it}/build.ninja")), None)):
+                return up_to_date(found)
             raise
     else:
         folder = Folder(build_dir)

@@ -17,13 +17,21 @@ def paired(new: Sequence[Kernel], old: Sequence[Kernel]) -> list[Pair]:
         by_name[each.name, each.arch].append(each)
         by_symbol[each.symbol, each.arch].append(each)
 
-    def earlier(now: Kernel) -> Kernel:
-        alike = by_name[now.name, now.arch] or by_symbol[now.symbol, now.arch]
-        return max(
-            alike, key=lambda each: (each.source == now.source, bool({*each.targets} & {*now.targets})), default=NEW
-        )
-
-    return [(each, earlier(each)) for each in new]
+    found: dict[int, Kernel] = {}
+    taken: set[int] = set()
+    # The sure matches come first, so that a renamed target is not compared with another one's kernel.
+    for is_match in (
+        lambda now, then: now.source == then.source and not {*now.targets}.isdisjoint(then.targets),
+        lambda now, then: now.checksum == then.checksum and id(then) not in taken,
+        lambda now, then: now.source == then.source and id(then) not in taken,
+        lambda now, then: id(then) not in taken,
+    ):
+        for at, now in enumerate(new):
+            alike = () if at in found else by_name[now.name, now.arch] or by_symbol[now.symbol, now.arch]
+            if then := next((each for each in alike if is_match(now, each)), None):  # type: ignore[no-untyped-call]
+                found[at] = then
+                taken.add(id(then))
+    return [(each, found.get(at, NEW)) for at, each in enumerate(new)]
 
 
 def regressions(pairs: Sequence[Pair]) -> Iterator[str]:
@@ -31,7 +39,7 @@ def regressions(pairs: Sequence[Pair]) -> Iterator[str]:
     for now, before in pairs:
         if before is None or before is NEW:
             continue
-        what = f"{short[now.name]} ({now.source}, {now.arch})"
+        what = f"{short[now.name]} ({now.source}, {now.arch}) in {now.targets[0]}"
         if now.all_spill_bytes > before.all_spill_bytes:
             yield f"{what} spills {now.all_spill_bytes} B, where it spilled {before.all_spill_bytes} B"
         then, fitting = (before.warps, now.warps) if before.warps else (_warps(before), _warps(now))

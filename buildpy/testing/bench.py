@@ -69,6 +69,8 @@ def _printed_times(result: Result, pattern: str) -> list[float]:
             raise UserError(
                 f"{name} printed '{text[:40]}' for its time, and not a number with s, ms, us or ns", hint=hint
             )
+        if not float(time[1]):
+            raise UserError(f"{name} printed a time of zero", hint=hint)
         found.append(float(time[1]) * _UNITS[time[2]])
     if not found:
         raise UserError(f"{name} printed no time that matches '{pattern}'", hint=hint)

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 from buildpy.errors import UserError
 
 _DEBUGGERS = re.compile(r"(cuda-|roc)?gdb").fullmatch
-_TOOLS = re.compile(r"ncu|nv-nsight-cu-cli|nsys|compute-sanitizer|rocprof(v\d|-compute|-sys-run)?|valgrind").fullmatch
+# These follow a program that a shell starts. Any other launcher might look at the shell, and find it fine.
+_TOOLS = re.compile(r"ncu|nv-nsight-cu-cli|nsys|compute-sanitizer|rocprof(v\d|-compute|-sys-run)?").fullmatch
 
 
 class Launcher:
@@ -45,10 +46,10 @@ class Launcher:
         if self.is_debugger:
             moving = ["-ex", f"set cwd {folder}"] if folder else []
             return [words[0], *moving, *(each for each in words[1:] if each != "--args"), "--args"]
-        if not folder:
+        if not folder or not self.is_tool:
             return words
         # The program is now a child, which older versions pass over by default.
-        following = {"valgrind": ["--trace-children=yes"]}.get(self.name, [])
+        following = []
         if self.name in ("ncu", "nv-nsight-cu-cli", "compute-sanitizer"):
             following = [] if any("--target-processes" in each for each in words) else ["--target-processes", "all"]
         return [words[0], *following, *words[1:], shutil.which("sh") or "sh", "-c", 'cd "$0" && exec "$@"', folder]

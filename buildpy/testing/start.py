@@ -59,8 +59,12 @@ class RunPreparer:
         return "." if self._starts_here(run) else folder
 
     def _starts_here(self, run: Run) -> bool:
-        is_kept = self._launcher and self._keeps_launcher_here and not run.needs and not run.launcher
-        return bool(is_kept) and os.path.realpath(self._folder(run)) != os.getcwd()
+        launcher = self._launcher
+        if not launcher or not self._keeps_launcher_here or run.needs or run.launcher:
+            return False
+        # A launcher that is not known takes the program along, if that has no folder of its own.
+        can_stay = launcher.is_tool or launcher.is_debugger or not run.workdir
+        return can_stay and os.path.realpath(self._folder(run)) != os.getcwd()
 
     def _folder(self, run: Run) -> str:
         return os.path.normpath(self._moved(run.workdir or self._configured_at))

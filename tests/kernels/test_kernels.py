@@ -121,7 +121,7 @@ def test_an_edit_shows_as_a_change_and_fails_both_gates(project):
     project.write({"size.h": "#define N 100"})
     for _ in range(2):  # the object that was built before is the baseline
         assert re.search(r"^tuned +80 +64 \(\+\d+\) +\d+ B \(new\)", project.buildpy("kernels", "k.cu"), re.M)
-    assert "tuned (k.cu, 80) spills" in project.buildpy("kernels", "--since", "HEAD", status=1)
+    assert "tuned (k.cu, 80) in k spills" in project.buildpy("kernels", "--since", "HEAD", status=1)
     project.buildpy("kernels", "-o", "large.json")
     project.write({"size.h": ""})
     assert re.search(r"^tuned +80 +\d+ \(-\d+\) +0 \(-", project.buildpy("kernels", "--compare", "large.json"), re.M)
@@ -235,3 +235,19 @@ def test_the_figures_are_those_that_the_driver_gives_on_a_gpu(project):
     assert len(found) == 8
     for each in found:
         assert project.run(*each["targets"]) == f"{each['registers']} {each['threads']} {each['stack_bytes']}"
+
+
+@pytest.mark.slow
+def test_the_old_side_reads_no_file_of_today_and_a_renamed_target_keeps_its_own_past(project):
+    need("nvcc")
+    recipe = f"""
+        defaults: {{include_dirs: "{project.root}/inc"}}
+        targets:
+          large: {{kind: object_library, sources: k.cu, defines: {{LARGE: 1}}}}
+          small: {{kind: object_library, sources: k.cu}}
+    """
+    size = "#ifdef LARGE\n#define N 100\n#else\n#define N %d\n#endif"
+    project.write({"k.cu": '#include "n.h"\n' + TUNED, "inc/n.h": size % 4}).write(recipe).commit()
+    project.configure("--archs", "80")
+    project.write({"inc/n.h": size % 90}).write(recipe.replace("small:", "renamed:"))
+    assert "in renamed spills" in project.buildpy("kernels", "--since", "HEAD", status=1)

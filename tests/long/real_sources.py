@@ -30,6 +30,7 @@ ARCHIVES = {
         "llama_cpp_python-0.3.38.tar.gz",
         "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f",
     ),
+    "vllm": ("vllm-0.22.0.tar.gz", "6d41581a9e5288cd69278518a550c6d7ce510ae27a506556a3427d01284be7fe"),
     "nvidia-cutlass": (
         "nvidia_cutlass-4.2.0.0-py3-none-any.whl",
         "f9599ada45c7bcb6bf53f7d3f0a7d154183e53451c01bfa59eecd37dd4a693f6",

@@ -58,12 +58,17 @@ def test_a_program_is_built_and_gets_the_terminal_its_arguments_and_its_status(p
     assert (programs.out / "logs/cases%3Aone.log").read_text().startswith("[1][extra]")
 
 
-@pytest.mark.parametrize(("command", "tool"), [("run", "ncu"), ("run", "own"), ("test", "nsys"), ("test", "rocprofv3")])
+@pytest.mark.parametrize(("command", "tool"), [("run", "ncu"), ("test", "nsys"), ("test", "rocprofv3")])
 def test_a_profiler_has_no_time_limit_and_leaves_its_files_where_the_user_stands(programs, command, tool):
     programs.write({f"tools/{tool}": PROFILER})
     (programs.root / "tools" / tool).chmod(0o755)
     said = programs.buildpy(command, "cases:slow", "--launcher", f"tools/{tool}")
     assert "profiled\n fast data" in said and (programs.root / "report.txt").exists()
+
+
+def test_any_other_launcher_is_given_the_program_itself(programs):
+    for name in ("first", "cases:one"):
+        assert f"\n{programs.out}/bin/" in "\n" + programs.buildpy("run", name, "--launcher", "echo")
 
 
 def test_a_debugger_is_given_the_program_and_its_folder(programs):
@@ -105,7 +110,7 @@ SWEEP = r"""
 def test_a_sweep_goes_on_past_each_kind_of_failure_and_never_runs_an_old_program(project):
     project.write({"tile.c": TILE}).write(SWEEP).build()
     project.configure("-D", "broken=3")
-    said = project.buildpy("bench", "tile", "--rank").rpartition("Variant")[2]
+    said = project.buildpy("bench", "tile", "--rank").rpartition("Variant ")[2]
     assert [line.split()[:5] for line in said.splitlines()[1:4]] == [
         ["1", "tile.6", "4.50", "us", "1.00x"],
         ["2", "tile.2", "8.50", "us", "1.89x"],
