@@ -8,12 +8,12 @@ TYPE_CHECKING = False  # importing typing would slow every start
 if TYPE_CHECKING:
     import os
     from collections.abc import Iterable, Mapping
-    from types import ModuleType
+    from typing import Any
 
     from buildpy.builddir.plan import Plan
 
 __version__ = "0.2.0"
-__all__ = ["BuildError", "UserError", "build", "configure", "load"]
+__all__ = ["BuildError", "UserError", "build", "configure", "load", "load_inline"]
 
 
 def configure(
@@ -103,8 +103,8 @@ def load(
     jobs: int | None = None,
     memory: str | int | None = None,
     verbose: bool = False,
-) -> ModuleType:
-    """Build a python_module of the project in `source`, in the user's cache, and import it.
+) -> Any:
+    """Build a target of the project in `source`, in the user's cache, and return its module or its ctypes.CDLL.
 
     Only what has changed is compiled, once for all the processes that ask. A failure raises BuildError.
     """
@@ -121,3 +121,21 @@ def load(
         "build_type": build_type,
     }
     return load.load(request, target, job.budget(jobs, memory), show=verbose)
+
+
+def load_inline(
+    name: str,
+    sources: Mapping[str, str],
+    *,
+    archs: str | Iterable[str | int] | None = None,
+    build_type: str | None = None,
+    jobs: int | None = None,
+    memory: str | int | None = None,
+    verbose: bool = False,
+    **keys: Any,
+) -> Any:
+    """As `load`, for sources in strings, by their file names. `keys` are those of a target, such as `deps`."""
+    from buildpy.python.load import write_inline
+
+    folder = write_inline(name, sources, keys)
+    return load(folder, name, archs=archs, build_type=build_type, jobs=jobs, memory=memory, verbose=verbose)

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from buildpy.builddir import files, owned
 from buildpy.errors import BuildError, UserError
@@ -42,9 +42,11 @@ def build_sdist(sdist_directory: str, config_settings: Mapping[str, Given] | Non
 def build_wheel(
     wheel_directory: str, config_settings: Mapping[str, Given] | None = None, metadata_directory: str | None = None
 ) -> str:
-    with _project(config_settings) as project, owned.scratch() as work:
-        kept = project.settings.build_dir
-        with built(project, kept or f"{work}/out", is_kept=bool(kept)) as result:
+    with _project(config_settings) as project, owned.scratch() as work, ExitStack() as stack:
+        # Inside the project, the commands are the same wherever that lies: so are the bytes, and a cache hits.
+        kept, is_writable = project.settings.build_dir, os.access(project.root, os.W_OK)
+        folder = kept or stack.enter_context(owned.scratch(project.root if is_writable else work, ".buildpy-wheel-"))
+        with built(project, folder, is_kept=bool(kept)) as result:
             contents = wheel.contents(project, result, work)
             return archives.write_wheel(wheel_directory, project, wheel.tag(result), contents)
 

@@ -152,7 +152,7 @@ _ENTRIES = (
     Kind(
         name="command",
         product=Product.GENERATED_FILES,
-        keys=_ANY | {"run", "render", "syntax", "inputs", "outputs", "at", "public", "defines", "install"},
+        keys=_ANY | {"run", "render", "syntax", "inputs", "outputs", "at", "env", "public", "defines", "install"},
         compiles=False,
     ),
     Kind(

@@ -4,6 +4,7 @@ An object is named by its source and its command, so equal compiles in several t
 """
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 from itertools import filterfalse
@@ -235,7 +236,12 @@ class Compiler:
         defines = [name if value is None else f"{name}={value}" for name, value in values.items()]
         # Naming the default folder would move it ahead of the C++ library's, and break #include_next.
         system = [path for path in own.system_include_dirs + used.system_include_dirs if path != "/usr/include"]
-        forced = used.force_includes + own.force_includes
+        forced, host_flags = used.force_includes + own.force_includes, used.host_flags + own.host_flags
+        if self._settings.is_for_wheel:  # torch's headers put __FILE__ into their messages
+            sites = {
+                found[0] for path in self._spell(system, target.at) if (found := re.match(r"/[^=]*-packages/", path))
+            }
+            host_flags += tuple(text_at(f"-fmacro-prefix-map={each}=", target.at) for each in sorted(sites))
         return Unit(
             language="",
             build_type=self._settings.build_type,
@@ -243,7 +249,7 @@ class Compiler:
             include_dirs=self._spell(includes, target.at),
             system_include_dirs=self._spell(system, target.at) if system else (),
             force_includes=self._spell(forced, target.at) if forced else (),
-            host_flags=used.host_flags + own.host_flags,
+            host_flags=host_flags,
             pic=own.pic,
             rdc=own.rdc or own.lto,
             lto=own.lto,

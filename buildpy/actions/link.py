@@ -5,15 +5,19 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 
+from msgspec.json import encode
+from msgspec.structs import replace
+
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.device_link import DeviceLinker, paths_of
 from buildpy.actions.link_line import Library, LinkLine, LinkLines, TargetObjects
 from buildpy.actions.mixed_archs import MixedArchs
 from buildpy.binaries import dynamic_section
+from buildpy.builddir import batches
 from buildpy.builddir.layout import is_vendored, target_path
 from buildpy.builddir.paths import Paths
 from buildpy.gpu.arch import Arch, normalize
-from buildpy.graph.actions import Archive, Artifact, Interface, Symlink
+from buildpy.graph.actions import Archive, Artifact, CheckOverrides, Interface, Symlink
 from buildpy.plan import products
 from buildpy.plan.model import Target, linked_deps, reach
 from buildpy.settings.compilers import Compilers
@@ -33,6 +37,7 @@ class Linker:
         self._builder, self._compilers, self._settings, self._paths = builder, compilers, settings, paths
         self._mixed = mixed
         self._installed_apart: dict[Target, str] = {}  # the shared libraries that have `install: {to: …}`
+        self._batches: dict[str, dict[str, list[str]]] = {}  # by archive: the sources of each batch in it
         self.lines = LinkLines(compilers, paths)
         self.device = DeviceLinker(builder, compilers, settings, paths)
 
@@ -49,6 +54,10 @@ class Linker:
             members = list(dict.fromkeys([*members, *paths_of(covered)]))
         path = self._products(target)[0]
         self._builder.add(Archive(Artifact(path, target.name, _archs_in(contents), rdc), members, [], checks))
+        if self._builder.batching and not target.keys.whole_archive:
+            made = (self._builder.compiles.get(each.replace("obj/_own/", "obj/", 1)) for each in members)
+            if held := {os.path.basename(it.output.path): list(it.members) for it in made if it and it.members}:
+                self._batches[path] = held
         self.lines.add(target, Library(path, contents, contents.runtimes, rdc))
         return [path]
 
@@ -98,11 +107,26 @@ class Linker:
             own_libraries=first.args + own.args,
             run_paths=self._run_paths(target, path, line.run_paths + first.run_paths + own.run_paths),
             inputs=objects + line.inputs + own.inputs,
-            checks=self._mixed.check(target, contents, self.lines.libraries, line.unresolved),
+            checks=self._mixed.check(target, contents, self.lines.libraries, line.unresolved)
+            + self._check_overrides(target, objects + line.inputs + own.inputs),
             has_device_code=bool(runtimes),
             has_embedded_files=line.embeds or bool(contents.others),
         )
-        return self._builder.add(self._compilers.cxx().link(request, self._paths))
+        step = self._compilers.cxx().link(request, self._paths)
+        is_imported_here = target.kind.is_module and not self._compilers.machine().is_cross
+        return self._builder.add(replace(step, is_module=True) if is_imported_here else step)
+
+    def _check_overrides(self, target: Target, inputs: list[str]) -> tuple[str, ...]:
+        """The step that must pass first, if the link takes unity batches from archives."""
+        if not self._batches or self._batches.keys().isdisjoint(inputs):
+            return ()
+        held = {name: sources for path in inputs for name, sources in self._batches.get(path, {}).items()}
+        shared = {each.interface: each.path for each in self.lines.libraries.values() if each.interface}
+        linked = batches.Linked(batches=held, inputs=[shared.get(path, path) for path in inputs])
+        job, name = self._paths.state(f"overrides/{target_path(target.name)}.json"), target_path(target.name)
+        self._builder.files[self._paths.absolute(job)] = encode(linked, enc_hook=str.__str__)
+        passed = Artifact(f"{self._paths.out}obj/_overrides/{name}.txt", target.name)
+        return (self._builder.add(CheckOverrides(passed, [*inputs, job], [job])),)
 
     def _run_paths(self, target: Target, path: str, folders: list[str]) -> list[str]:
         """A binary's run paths. Those of vendored libraries come first, so that `install` can cut them off."""
@@ -112,7 +136,10 @@ class Linker:
         if folders and (target.keys.install or self._installed_apart or self._settings.install_folders.moved):
             folders += self._installed_run_paths(target, path, folders)
         if self._settings.is_for_wheel:
-            folders = [*folders, f"{paths.layout.out}/lib{dynamic_section.PADDING}"]
+            # The whole has one length in every folder, and so the wheel has the same bytes.
+            folders, last = list(dict.fromkeys(folders)), f"{paths.layout.out}/lib{dynamic_section.PADDING}"
+            length = sum(len(os.fsencode(each)) for each in (*folders, last) if each[0] == "/")
+            folders.append(last + "/" * (-length % 3000))
         return list(dict.fromkeys(folders))
 
     def _installed_run_paths(self, target: Target, path: str, folders: list[str]) -> list[str]:

@@ -93,15 +93,18 @@ class _Judge:
             self.unclear |= {name} if is_flag and callers & self._handlers and "<" in readable(name) else set()
             return
         use = _Use(self._text, readable(name).rpartition("::")[2].partition("[")[0])
-        is_object = (
-            use.is_given_out or (size > 8 and not use.is_array) or (is_guarded and size > 1 and not use.has_value)
-        )
+        is_object = use.is_object or (size > 8 and not use.is_array) or (is_guarded and size > 1 and not use.has_value)
         only_launches = users.isdisjoint(self._setting_up) and not users.isdisjoint(self._launching)
         # A helper that is given many kernels keeps them apart in a table.
         if use.is_lock or (use.counts and only_launches) or (is_object and is_received and not is_handled):
             return
         # A function that is always inlined may be a singleton's.
-        is_clear = not (use.counts or is_object or self._functions.isdisjoint(_possible_owners(name)))
+        # And a flag may guard the program's own variables besides.
+        others = self._users.names({part for user in users for part in self._used_by(user)} & _variables(self._users))
+        guards_more = any(
+            readable(it).rpartition("::")[2] in use.assigned for it in others if not it.startswith(("_ZZ", _GUARD))
+        )
+        is_clear = not (use.counts or is_object or guards_more or self._functions.isdisjoint(_possible_owners(name)))
         (self.own if is_clear else self.unclear).add(name)
 
     @cached_property
@@ -136,7 +139,9 @@ class _Use:
         self.has_value = all(each[2] == "=" for each in found)
         steps = r"\+\+|--"
         self.counts = bool(re.search(rf"({steps})\s*{word}|{word}(\[[^]]*\])?\s*({steps}|[-+]=|\.fetch_[as])", code))
-        self.is_given_out = bool(re.search(rf"\breturn\s*[&*]\s*{word}|{word}\s*=\s*new\b", code))
+        has_members = rf"{word}(\.|->)(?!load|store|exchange|compare_|test|clear|at\b|fill)\w"
+        self.is_object = bool(re.search(rf"\breturn\s*[&*]\s*{word}|{word}\s*=\s*new\b|{has_members}", code))
+        self.assigned = set(re.findall(r"(?<![\w.>])(\w+)\s*=(?!=)", code))  # in the rest of its function
 
 
 def _rest_of_block(text: str, start: int) -> str:

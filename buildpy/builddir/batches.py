@@ -43,6 +43,13 @@ class Job(Stored, kw_only=True):
     batch_flags: list[str]
 
 
+class Linked(Stored, kw_only=True):
+    """What the check of a link needs, if it takes batches from archives."""
+
+    batches: dict[str, list[str]]  # their sources, by the name of their object in the archive
+    inputs: list[str]
+
+
 class Parts(Stored, kw_only=True):
     """What the check leaves when it fails: the groups of sources that can share a compile, and why."""
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from buildpy.builddir import graph as stored_graph
 from buildpy.builddir import history
+from buildpy.builddir.batches import NAME as BATCHES
+from buildpy.builddir.files import signature
 from buildpy.builddir.folder import Folder
 from buildpy.building import dry_run
 from buildpy.building.dry_run import NOTHING, Ninja
@@ -23,9 +25,16 @@ class Rounds:
         self._graph: Graph
         self._graph_stamp: Stamp | None = None
         self._failed: list[str] = []  # the outputs that failed in the last round
-        self._may_split_heavy = True
+        self._may_split_heavy, self._was_split = True, False
 
     def run(self, goals: Sequence[str]) -> int:
+        """Build; and again for as long as the check of a link takes sources out of their unity batches."""
+        while True:
+            self._was_split = False
+            if not (status := self._run(goals)) or not self._was_split:
+                return status
+
+    def _run(self, goals: Sequence[str]) -> int:
         """Build. If a unity batch fails, split it, compile the suspected sources alone, and build again."""
         status = self._round(goals, self._args)
         if not any(each.members for each in self._failures()):
@@ -86,8 +95,10 @@ class Rounds:
         untried = len(set(batches).difference(history.read_log(folder.layout).steps)) if batches else 0
         args = [f"-k{untried + 1}", *args] if untried else args
         supervisor = Supervisor(folder, graph, ninja.program, goals, due, budget, args)
+        batched = signature(folder.layout.state(BATCHES))
         try:
             status = supervisor.run(self._jobs)
+            self._was_split |= signature(folder.layout.state(BATCHES)) != batched
             self._failed = supervisor.failed
             return status
         finally:  # what was compiled before an interrupt counts too

@@ -26,6 +26,7 @@ from buildpy.plan.expand import Expander
 from buildpy.plan.files import FileFinder
 from buildpy.plan.filters import Matcher
 from buildpy.plan.groups import Registry
+from buildpy.plan.hipified import Hipified
 from buildpy.plan.includes import RecipeTree
 from buildpy.plan.model import ResolvedProject
 from buildpy.plan.names.git_rev import Revision
@@ -105,7 +106,15 @@ class Stages:
         packages = Packages(choices, native, probes)
         natives = replace(self.externals, packages=packages, compilers=native)
         self._planner = Planner(
-            self.declarations, gates, chooser, commands, starts, self.externals, natives, diagnostics
+            self.declarations,
+            gates,
+            chooser,
+            commands,
+            starts,
+            self.externals,
+            natives,
+            Hipified(root, layout, self.listing),
+            diagnostics,
         )
 
     def plan(self, *, as_written: bool = False) -> Planned:

@@ -27,7 +27,15 @@ NAMES = (*_VERSION_FILES, TORCH_PYTHON, *TORCH_GPU.values())
 
 def installed_torch(listing: Listing) -> torch.Torch | None:
     folder = _folder(TORCH, listing)
-    return torch.read(folder) if folder else None
+    return _torch(folder) if folder else None
+
+
+def _torch(python_folder: str) -> torch.Torch:
+    """An editable torch keeps its Python files in its checkout, and what it has built in site-packages."""
+    spec = find_spec(TORCH)
+    others = [*((spec and spec.submodule_search_locations) or ()), *(f"{entry}/{TORCH}" for entry in sys.path if entry)]
+    built = (each for each in (python_folder, *others) if tracked.exists(f"{each}/lib/libtorch_cpu.so"))
+    return torch.read(next(built, python_folder), python_folder)
 
 
 def find(name: str, compilers: Compilers, listing: Listing, diagnostics: Diagnostics) -> tuple[str, dict[str, Any]]:
@@ -37,14 +45,14 @@ def find(name: str, compilers: Compilers, listing: Listing, diagnostics: Diagnos
     if not folder:
         raise NotFound(f"not installed for {sys.executable}; a build by pip sees only what [build-system] requires")
     if name == TORCH_PYTHON:
-        return folder, {"libs": (torch.read(folder).library("torch_python"),)}
+        return folder, {"libs": (_torch(folder).library("torch_python"),)}
     if part:
-        installed, tool = torch.read(folder), compilers.need_gpu(part)
+        installed, tool = _torch(folder), compilers.need_gpu(part)
         if risk := installed.mismatch(tool):
             diagnostics.warn(risk.cause, None, risk.hint)
         return folder, installed.gpu_keys(tool) | {"deps": (f"{part}::runtime",)}
     if name == TORCH:
-        keys = torch.read(folder).host_keys()
+        keys = _torch(folder).host_keys()
     else:
         inside = ("include", "ext/robin_map/include") if name == NANOBIND else ("include",)
         keys = {"system_include_dirs": tuple(f"{folder}/{each}" for each in inside), "std": ("c++17",)}
@@ -53,10 +61,12 @@ def find(name: str, compilers: Compilers, listing: Listing, diagnostics: Diagnos
 
 def _folder(package: str, listing: Listing) -> str:
     spec = find_spec(package)
-    folder = os.path.dirname(os.path.abspath(spec.origin)) if spec and spec.origin else ""
-    if folder and tracked.is_file(f"{folder}/{_VERSION_FILES[package]}"):
-        listing.watch(f"{folder}/{_VERSION_FILES[package]}")
-        return folder
+    if spec and spec.origin:
+        folder = os.path.dirname(os.path.abspath(spec.origin))
+        for place in (folder, *(spec.submodule_search_locations or ())):
+            if tracked.is_file(f"{place}/{_VERSION_FILES[package]}"):
+                listing.watch(f"{place}/{_VERSION_FILES[package]}")
+                return folder if package == TORCH else place
     import sysconfig
 
     for entry in filter(None, sys.path):

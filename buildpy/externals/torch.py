@@ -12,7 +12,7 @@ from buildpy.settings.torch_archs import ARCH_VARIABLES
 from buildpy.staleness import tracked
 from buildpy.toolchains.base import Fault
 from buildpy.toolchains.gpu_base import GpuToolchain
-from buildpy.toolchains.languages import CUDA, HIP, LANGUAGES
+from buildpy.toolchains.languages import HIP, LANGUAGES
 
 # These keep the toolkit's operators for 16-bit floats from clashing with torch's own.
 _CUDA_GUARDS = ("HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS", "HALF2_OPERATORS")
@@ -21,7 +21,8 @@ _MATH_HEADERS = {"cublas": "cublas_v2.h", "cusparse": "cusparse.h", "cusolver": 
 
 
 class Torch(Struct, frozen=True):
-    folder: str
+    folder: str  # of its headers and libraries
+    python_folder: str  # another one, in an editable install
     version: str
     language: str  # the GPU language that it was built for; empty for a CPU build
     toolkit: str  # the toolkit version that it was built with
@@ -37,11 +38,30 @@ class Torch(Struct, frozen=True):
             "defines": (
                 ("TORCH_API_INCLUDE_EXTENSION_H", None),
                 *re.findall(r"-D(_GLIBCXX_USE_CXX11_ABI)=([01])", config)[:1],
+                *self._pybind11_macros(),
             ),
-            "std": (f"c++{(re.findall(r'CXX_STANDARD ([0-9]+)', config) or ['17'])[0]}",),
+            "std": (f"c++{(re.findall(r'(?:CXX_STANDARD |cxx_std_)([0-9]+)', config) or ['17'])[0]}",),
             # No symbol comes from this one. It loads the others, which register their operators.
             "libs": ("-Wl,--push-state,--no-as-needed", self.library("torch"), "-Wl,--pop-state", *libraries),
         }
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.version)[:2]))
+
+    def _pybind11_macros(self) -> list[tuple[str, str]]:
+        """Up to 2.8, a module shares torch's types only if it names its registry as torch's compiler did."""
+        if self.release >= (2, 9) or not tracked.is_file(path := self.library("torch_python")):
+            return []
+        tracked.depend_on(path)
+        found = re.search(rb"__pybind11_internals_v\d+(_[a-z]+)(_libstdcpp|_libcpp)(_cxxabi\d+)", files.read(path))
+        parts = zip(("COMPILER_TYPE", "STDLIB", "BUILD_ABI"), found.groups() if found else (), strict=False)
+        return [(f"PYBIND11_{name}", f'"{value.decode()}"') for name, value in parts]
+
+    def named_archs(self) -> dict[str, str]:
+        """What Hopper and its kin mean in TORCH_CUDA_ARCH_LIST, which differs between versions."""
+        text = _text(f"{self.python_folder}/utils/cpp_extension.py").partition("named_arches = ")[2].partition("])")[0]
+        return {name.lower(): archs for name, archs in re.findall(r"""['"]([\w+]+)['"], *['"](\d[^'"]*)""", text)}
 
     def gpu_keys(self, tool: GpuToolchain) -> dict[str, Any]:
         """The further keys for a target that has GPU code."""
@@ -50,7 +70,8 @@ class Torch(Struct, frozen=True):
         keys: dict[str, Any] = {"libs": tuple(map(self.library, names))}
         if language == HIP.name:
             defines = (("USE_ROCM", "1"), ("HIPBLAS_V2", None))
-            return keys | {"defines": defines, "hip_flags": (*_HIP_FLAGS, "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1")}
+            newer = ["-DHIP_ENABLE_WARP_SYNC_BUILTINS=1"] if self.release >= (2, 8) else []
+            return keys | {"defines": defines, "hip_flags": (*_HIP_FLAGS, *newer)}
         flags = [f"-D__CUDA_NO_{name}__" for name in _CUDA_GUARDS]
         if tool.ID == "nvcc":
             flags.append("--expt-relaxed-constexpr")
@@ -78,8 +99,8 @@ class Torch(Struct, frozen=True):
         cause += f", but {tool.path} compiles for {title} {tool.version}"
         theirs, mine = self.toolkit.split("."), tool.version.split(".")
         if self.language != tool.LANGUAGE.name:
-            raise UserError(cause, hint=f"{hint}; buildpy does not translate sources from one language to the other")
-        if self.language == CUDA.name and theirs[:2] != mine[:2]:
+            raise UserError(cause, hint=hint)
+        if theirs[:2] != mine[:2]:
             hint += f", or name a compiler of {title} {self.toolkit} with {tool.LANGUAGE.option}"
             if theirs[0] != mine[0]:
                 raise UserError(cause, hint=hint)
@@ -90,11 +111,17 @@ class Torch(Struct, frozen=True):
         return f"{self.folder}/lib/lib{name}.so"
 
 
-def read(folder: str) -> Torch:
+def read(folder: str, python_folder: str) -> Torch:
     """Read torch's version.py as text, as importing torch takes seconds."""
-    values = dict(re.findall(r"""^(\w+)[^=\n]*= *['"](.*)['"]""", _text(f"{folder}/version.py"), re.M))
+    values = dict(
+        re.findall(
+            r"""^(\w+)[^=\n]*= *['"](.*)['"]""",
+            _text(f"{folder}/version.py") or _text(f"{python_folder}/version.py"),
+            re.M,
+        )
+    )
     language = next((name for name in ARCH_VARIABLES if name in values), "")
-    return Torch(folder, values.get("__version__", ""), language, values.get(language, ""))
+    return Torch(folder, python_folder, values.get("__version__", ""), language, values.get(language, ""))
 
 
 def _text(path: str) -> str:

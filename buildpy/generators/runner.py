@@ -56,7 +56,7 @@ def run_if_needed(job: Job, mentioned: list[str], layout: Layout) -> list[str]:
     Returns the files that the command made.
     """
     _refuse_recursion(job)
-    path, key = _record_path(layout, job.name), ascii([job.argv, job.folder, job.outputs, job.inputs, job.out])
+    path, key = _record_path(layout, job.name), ascii([job.argv, job.folder, job.outputs, job.inputs, job.out, job.env])
     record = _load_record(path, job)
     seen = Observed.unpack(record.seen) if record and record.key == key else None
     if not (record and seen and _outputs_are_untouched(record, path) and tracked.record_if_unchanged(seen)):
@@ -180,10 +180,12 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
 
 def _watch(job: Job, layout: Layout) -> Observed:
     # Python's cache files would change the source folders, and go stale within a second.
-    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "PWD": job.folder}
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "PWD": job.folder, **dict(job.env)}
     environment[_RUNNING] = f"{os.environ.get(_RUNNING, '')}\n{job.gen_dir}"
     environment.pop("MAKEFLAGS", None)  # under `buildpy build` it names a jobserver that older makes die on
-    program = shutil.which(os.path.join(job.folder, job.argv[0]) if "/" in job.argv[0] else job.argv[0])
+    program = shutil.which(
+        os.path.join(job.folder, job.argv[0]) if "/" in job.argv[0] else job.argv[0], path=environment.get("PATH")
+    )
     if not os.path.isfile(layout.state(watcher.LIBRARY)):
         _run_once(job, environment)
         return Observed(unwatched={program or ""})

@@ -136,8 +136,14 @@ class Archive(Step, frozen=True):
 class Link(Step, frozen=True):
     linker: str  # the name of the toolchain
     checks: tuple[str, ...] = ()  # the outputs of steps that must pass first
+    is_module: bool = False  # it is then checked for symbols that nothing defines
 
     RULE = "link"
+    OF_MODULE = "link_module"
+
+    @property
+    def rule(self) -> str:
+        return self.OF_MODULE if self.is_module else self.RULE
 
     @property
     def after(self) -> tuple[str, ...]:
@@ -202,6 +208,12 @@ class CheckLink(Step, frozen=True):
         return self.output.owner
 
 
+class CheckOverrides(CheckLink, frozen=True):
+    """Fails if a unity batch would bring a symbol into a link that has another of that name."""
+
+    RULE = "check_overrides"
+
+
 class Symlink(Step, frozen=True):
     points_to: str
 
@@ -263,4 +275,17 @@ class Command(Step, frozen=True):
         return self.output.owner
 
 
-AnyStep = Archive | Link | DeviceLink | Rewrite | Isolate | CheckLink | Symlink | Interface | Embed | Copy | Command
+AnyStep = (
+    Archive
+    | Link
+    | DeviceLink
+    | Rewrite
+    | Isolate
+    | CheckLink
+    | CheckOverrides
+    | Symlink
+    | Interface
+    | Embed
+    | Copy
+    | Command
+)

@@ -35,7 +35,7 @@ def text(pairs: Sequence[Pair]) -> str:
         titles = {"registers": "VGPRs", "stack": "scratch", "shared": "LDS"}
         columns = {titles.get(title, title): cells for title, cells in columns.items()}
     if len(sources := {each.source for each in kernels}) > 1:
-        common = len(os.path.commonprefix([each for each in sources if each.startswith("../")]).rpartition("/")[0])
+        common = len(os.path.commonpath([os.path.dirname(each) for each in sources if each[:3] == "../"] or [""]))
         columns["source"] = [each.source[common + 1 :] if each.source[:3] == "../" else each.source for each in kernels]
     if max(Counter(source for source, _ in {(each.source, each.targets[0]) for each in kernels}).values()) > 1:
         columns["target"] = [some(each.targets, 2) for each in kernels]

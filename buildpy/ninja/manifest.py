@@ -116,7 +116,12 @@ def _compiles(compiles: Sequence[Compile], texts: dict[Flags, str], pools: Mappi
 def _steps(graph: Graph) -> list[str]:
     lines = []
     goals = {goal.name for goal in graph.goals}
-    have_long_form = {Archive.RULE, Link.RULE, *(name for name, rule in graph.rules.items() if rule.long_args)}
+    have_long_form = {
+        Archive.RULE,
+        Link.RULE,
+        Link.OF_MODULE,
+        *(name for name, rule in graph.rules.items() if rule.long_args),
+    }
     made = {path for step in graph.steps.values() for path in step.outputs}.union(graph.compiles)
     for step in graph.steps.values():
         # The check goes by the contents of the files that no step makes.

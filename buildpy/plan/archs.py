@@ -88,11 +88,13 @@ class ArchRequest:
         """The archs from torch's variable for its own vendor. Scripts often set those of both."""
         variables = self._choices.settings.torch_variables
         languages = [language for language, name in torch_archs.ARCH_VARIABLES.items() if name in variables]
-        if languages and (installed := bindings.installed_torch(self._listing)) and installed.language:
+        installed = bindings.installed_torch(self._listing) if languages else None
+        named = installed.named_archs() if installed else {}
+        if installed and installed.language:
             languages = [language for language in languages if language == installed.language]
         elif len(languages) > 1:
             languages = [language for language in languages if self._compilers.gpu(language)]
-        return [word for language in languages for word in torch_archs.archs_in(variables, language)]
+        return [word for language in languages for word in torch_archs.archs_in(variables, language, named)]
 
     @property
     def is_known(self) -> bool:

@@ -41,6 +41,8 @@ class Commands:
         outputs, patterns = self._outputs(target)
         if keys.render:
             return PlannedCommand([str(keys.render)], outputs)
+        for name in (name for name, _ in keys.env if not name or "=" in name):
+            raise UserError(f"'{name}' cannot name an environment variable", name.at, "write NAME: value")
         job = Job(
             name=target.name,
             argv=[str(word) for word in keys.run],
@@ -49,6 +51,7 @@ class Commands:
             inputs=self._finder.inputs(keys.inputs),
             outputs=outputs,
             out=out,
+            env=[(str(name), str(value)) for name, value in keys.env],
         )
         mentioned = self._mentioned(job)
         if runs_at_configure(target):

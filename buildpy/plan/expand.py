@@ -53,7 +53,7 @@ class Expander:
     def __init__(
         self, finder: FileFinder, gates: Requirements, matcher: Matcher, outputs: Outputs, diagnostics: Diagnostics
     ) -> None:
-        self._outputs = outputs
+        self.outputs = outputs
         self.unfinished: dict[Declared, tuple[_Entry, tuple[Choice, ...]]] = {}  # targets that call output_of
         self._finder, self._gates, self._matcher, self._diagnostics = finder, gates, matcher, diagnostics
         self._count = 0
@@ -62,7 +62,7 @@ class Expander:
         self.empty_groups: list[str] = []  # the groups of entries that made no target
 
     def expand(self, scopes: Sequence[Scope]) -> list[Declared]:
-        self._outputs.is_early = True
+        self.outputs.is_early = True
         try:
             targets = self._expand(scopes)
             for library in [each for each in targets if each.keys.check_headers and each.kind.is_library]:
@@ -71,7 +71,7 @@ class Expander:
                         targets.append(forms.header_check(library, self._defaults(library.scope)))
             return targets
         finally:
-            self._outputs.is_early = False
+            self.outputs.is_early = False
 
     def finish(self, target: Declared) -> Declared:
         """An `unfinished` target with the real paths of its deps' files. Those deps must be decided."""
@@ -99,7 +99,7 @@ class Expander:
         for entry in entries:
             try:
                 if entry.axes is None:
-                    names = TargetNames(entry.scope, self._finder, self._outputs, {}, None)
+                    names = TargetNames(entry.scope, self._finder, self.outputs, {}, None)
                     targets.append(self._target(entry, entry.layers, names))
                 elif instances := list(self._instances(entry, entry.axes)):
                     if entry.files[0]:
@@ -200,7 +200,7 @@ class Expander:
                     with_templates = self._templates(entry.scope, settings, dict.fromkeys(layers), ())
                     layers += (*with_templates, settings)[len(layers) :]
             for variant in product(*entry.variants[file]) if entry.variants else [()]:
-                names = TargetNames(entry.scope, self._finder, self._outputs, values, file)
+                names = TargetNames(entry.scope, self._finder, self.outputs, values, file)
                 yield self._target(entry, layers, names, variant)
 
     def _target(
@@ -265,7 +265,7 @@ class Expander:
         target = Declared(names.name, name.at, kind, keys, scope, names, public, () if reasons else tuple(why), reasons)
         if keys.install and not kind.has_install_folder:
             forms.refuse_install_without_folder(target, own)
-        if names.name in self._outputs.asked_early:
+        if names.name in self.outputs.asked_early:
             self.unfinished[target] = entry, variant
         return target
 

@@ -1,6 +1,7 @@
 """Adds the macros, sources and deps that Python modules need, and targets that link torch, pybind11 or nanobind."""
 
 import sys
+import sysconfig
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -46,9 +47,12 @@ class Modules:
         languages = {file.language for each in (files, *(dep.files for dep in linked)) for file in each}
         languages.update(map(builtins.toolkit_of, built_in))
         parts = [name for language, name in TORCH_GPU.items() if language in languages]
-        return parts + [TORCH_PYTHON] * (target.kind.is_module and not target.keys.abi3)
+        is_stable = target.keys.abi3 and not sysconfig.get_config_var("Py_GIL_DISABLED")
+        return parts + [TORCH_PYTHON] * (target.kind.is_module and not is_stable)
 
     def finish(self, module: Target) -> Target:
+        if module.keys.abi3 and sysconfig.get_config_var("Py_GIL_DISABLED"):  # such a Python has no stable ABI
+            module = replace(module, keys=replace(module.keys, abi3=None))
         keys, macros = module.keys, []
         built_in = {each.name: each for each in self._reach(module.deps) if is_built_in(each)}
         if keys.module and keys.output_name:

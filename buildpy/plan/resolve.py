@@ -15,6 +15,7 @@ from buildpy.plan.commands import Commands, PlannedCommand, runs_at_configure
 from buildpy.plan.conditions import Requirements
 from buildpy.plan.declarations import Declarations
 from buildpy.plan.groups import Dep
+from buildpy.plan.hipified import Hipified
 from buildpy.plan.model import Declared, Reason, Resolved, ResolvedProject, Skipped, Target, TargetBase
 from buildpy.plan.modules import Modules, is_built_in
 from buildpy.plan.runs import PlannedRuns, Runs
@@ -53,8 +54,10 @@ class Planner:
         runs: Runs,
         externals: Externals,
         native_externals: Externals,
+        hipified: Hipified,
         diagnostics: Diagnostics,
     ) -> None:
+        self._hipified = hipified
         self._declarations, self._registry = declarations, declarations.registry
         self._gates, self._chooser, self._commands, self._externals = gates, chooser, commands, externals
         self._diagnostics, self._problems = diagnostics, diagnostics.problems
@@ -177,6 +180,8 @@ class Planner:
             if dep.target not in self._done and not dep.target.kind.is_external:
                 yield dep
         if target in self._declarations.expander.unfinished:
+            asked = self._declarations.expander.outputs.folders_asked.get(target.name, ())
+            yield from self._wait_for(work, [dep for dep in work.deps if dep.target.local_name in asked])
             target = work.target = self._declarations.expander.finish(target)
         if target.kind.compiles or target.kind.copies:
             self._choose_sources(work)
@@ -287,7 +292,11 @@ class Planner:
                     languages = {file.language for file in library.files}
                     selection.user_language = languages.pop() if len(languages) == 1 else ""
                     generators += tuple(dep for dep in library.public_deps if dep.kind.generates)
+            if bindings.TORCH in self._registry.targets:
+                selection.languages = self._hipified.languages(work.deps, self._built(work.deps))
             self._chooser.choose(target, selection, generators)
+            if selection.languages:
+                selection.files = self._hipified.translate(selection.files, self._built(work.deps))
             if not selection.copies and (selection.dropped or not selection.files):
                 work.reasons += self._reasons_if_empty(work)
             if target.kind.must_not_compile and len(selection.files) != 1 and not work.reasons:

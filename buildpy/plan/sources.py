@@ -22,6 +22,7 @@ from buildpy.plan.names.target_names import Found, TargetNames
 from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.expressions import expression
+from buildpy.recipe.globs import name_matcher
 from buildpy.recipe.keys import FileKeys, merge
 from buildpy.recipe.shapes import Block
 from buildpy.toolchains.file_kinds import is_header, language_of_file, language_of_header
@@ -45,6 +46,7 @@ class Selection(Struct, gc=False):
     embedded: Sequence[File] = ()
     copies: dict[str, str] | None = None  # as in `Target`
     user_language: str = ""  # for a check of headers: the one language of their library's sources, if it has one
+    languages: dict[str, str] | None = None  # those that take the place of what a file's ending says
     dropped: list[Dropped] = []
     excluded: list[Excluded] = []
 
@@ -180,6 +182,8 @@ class SourceChooser:
             if hits or how.sets:
                 keys, reasons, why = self._layered(target, path, how, hits)
             language = "" if embedding else keys.language or language_of_file(path)
+            if into.languages and not keys.language and language:
+                language = into.languages.get(language, language)
             if checks_headers:
                 language = keys.language or language_of_header(path, into.user_language)
             if language is None:
@@ -195,7 +199,27 @@ class SourceChooser:
                 self._note_exclusions(target, path, hits if verdict else ())
             else:
                 kept.append(File(path, language, verdict.archs, keys, why + verdict.why))
+        if exclusions:
+            self._warn_of_names_meant_for_any_folder(target, exclusions, kept)
         return kept
+
+    def _warn_of_names_meant_for_any_folder(
+        self, target: Declared, exclusions: Sequence[Text], kept: list[File]
+    ) -> None:
+        """A filter's `*_test.cpp` matches at any depth. In `exclude` it is a path, and may then leave out nothing."""
+        for entry in exclusions:
+            folder, _, name = entry.rpartition("/")
+            if (
+                folder == target.scope.folder
+                and not self._finder.expand(entry, quiet=True)[1]
+                and not os.path.isdir(entry)
+            ):
+                fits = name_matcher(name)
+                if found := next(
+                    (it.path for it in kept if any(map(fits, relative(it.path, folder).split("/")))), None
+                ):
+                    cause = f"'{name}' excludes nothing, and {self._diagnostics.shown(found)} is compiled"
+                    self._diagnostics.warn(cause, entry.at, f"write **/{name} for any folder")
 
     def _layered(
         self, target: Declared, path: str, how: _Listed, hits: Sequence[Hit]

@@ -32,7 +32,7 @@ def dist_info(project: Project) -> dict[str, bytes]:
     )
     if text := "\n".join(sections):
         found["entry_points.txt"] = text.encode()
-    for path in metadata.license_files or filter(None, [getattr(metadata.license, "file", None)]):
+    for path in project.licences():
         whole = os.path.normpath(os.path.join(project.root, path))
         found[f"licenses/{relative(whole, project.root)}"] = files.read(whole)
     return {f"{project.stem}.dist-info/{name}": data for name, data in found.items()}

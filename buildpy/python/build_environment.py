@@ -34,7 +34,7 @@ def is_temporary() -> bool:
 
 
 def keep(out: str) -> tuple[str, dict[str, str]]:
-    """Bring the copy for an output folder up to date. Returns its Python, and the variables to start that with."""
+    """Renew the copy for an output folder or a project. Returns its Python, and the variables to start that with."""
     key = hashlib.sha256(os.fsencode(f"{out}\0{sys.base_prefix}\0{sys.version}")).hexdigest()[:24]
     home = f"{cache_dir()}/environments/{key}"
     python, record = f"{home}/bin/python", f"{home}/kept.json"

@@ -36,6 +36,10 @@ def built(project: Project, build_dir: str, *, is_kept: bool) -> Iterator[Built]
     settings, python, env = project.settings, "", None
     if is_kept and build_environment.is_temporary():
         python, env = build_environment.keep(place.out)
+    elif build_environment.is_temporary() and settings.configure.get("compiler_launcher", "none") != "none":
+        python, env = build_environment.keep(project.plain_name)  # a cache misses if the headers have moved
+    if not is_kept:  # compilers write this into line numbers and debug information, in place of the folder
+        env = (env or job.own_environment()) | {"PWD": "/proc/self/cwd"}
     request = settings.configure | {"source": project.root, "fresh": True, "fetch": True, "is_for_wheel": True}
     request["python"] = python or sys.executable
     memory = settings.configure.get("memory")

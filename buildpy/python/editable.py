@@ -1,5 +1,6 @@
 """Editable installs: makes Python import the packages from the source tree, and the compiled modules from the build."""
 
+import glob
 import os
 
 from buildpy import own_templates
@@ -36,7 +37,7 @@ def is_data_link(path: str) -> bool:
 
 
 def _link_data(packages: dict[str, str], built: Built) -> None:
-    """Code looks for a package's data beside __file__, so files with `install: {to: …}` need links in the sources."""
+    """Code looks for a package's data and libraries beside __file__, so what the build makes gets links there."""
     own = built.folder.layout.out + _LINKS
     modules = {module.file.destination for module in built.stored.modules.values()}
     owned.remove_tree(own)
@@ -46,13 +47,15 @@ def _link_data(packages: dict[str, str], built: Built) -> None:
             with owned.granted(link):
                 owned.remove(link)
     for name, path in built.files().items():
-        if name not in modules:
-            _link(own + name, path)
-            for link in (top + name[len(package) :] for package, top in packages.items() if is_inside(name, package)):
-                if not os.path.lexists(link):
-                    _link(link, own + name)
-                elif os.path.realpath(link) != os.path.realpath(path):
-                    raise UserError(f"{link} is in the way of a link to {path}", hint="remove it, if a build left it")
+        _link(own + name, path)
+        for link in (top + name[len(package) :] for package, top in packages.items() if is_inside(name, package)):
+            start = glob.escape(os.path.join(os.path.dirname(link), os.path.basename(link).partition(".")[0]))
+            for old in (*glob.glob(f"{start}.so"), *glob.glob(f"{start}.*.so")) if name in modules else ():
+                raise UserError(f"{old} would be found in place of the new module", hint="remove it; setup.py left it")
+            if not os.path.lexists(link):
+                _link(link, own + name)
+            elif os.path.realpath(link) != os.path.realpath(path):
+                raise UserError(f"{link} is in the way of a link to {path}", hint="remove it, if a build left it")
 
 
 def _link(link: str, target: str) -> None:

@@ -42,7 +42,7 @@ def run(job: Job, *, show: bool, python: str = "", env: Mapping[str, str] | None
         start = [python, "-I", "-m", "buildpy"]
     else:
         start = own_command()
-        env = own_environment()
+        env = env or own_environment()
     argv, kept = [*start, "_job", msgspec.json.encode(job).decode()], ""
     pipe = subprocess.PIPE
     with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=env, errors="replace") as child:

@@ -6,11 +6,12 @@ import sys
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from glob import escape, iglob
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from packaging.version import InvalidVersion, Version
-from pyproject_metadata import ConfigurationError, StandardMetadata
+from pyproject_metadata import ConfigurationError, License, StandardMetadata
 
 from buildpy.builddir import files, owned
 from buildpy.builddir.layout import RECIPE_NAME, Layout, is_inside
@@ -31,14 +32,16 @@ NAME = "pyproject.toml"
 _COMPILERS = tuple(language.option.removeprefix("--") for language in LANGUAGES.values())
 _OF_CONFIGURE = ("archs", "dtypes", "build-type", "preset", *_COMPILERS, "compiler-launcher", "memory")
 _HOMES = ("src/", "", "python/")  # where packages are looked for
+_IS_LICENCE = re.compile(r"(LICEN[CS]E|COPYING|NOTICE|AUTHORS)(?!.*(~|\.(py|bak))$)").match
 _LISTS = ("packages", "include", "exclude")
-_KEYS = (*_OF_CONFIGURE, *_LISTS, "build-dir", "jobs", "unity")
+_KEYS = (*_OF_CONFIGURE, *_LISTS, "build-dir", "jobs", "unity", "strip")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     configure: dict[str, Any]  # the fields of a `Request`
     build_dir: str
     jobs: int | None
+    strip: bool | None  # by default as the build type says
     packages: list[str] | None
     include: list[str]
     exclude: list[str]
@@ -65,7 +68,21 @@ class Project:
             raise UserError(f"{some(others)} cannot be dynamic", self._place("dynamic"), hint)
         if found.dynamic:
             found.version = self._recipe_version()
+        if found.license_files is None and not isinstance(found.license, License):  # setuptools packs these too
+            found.license_files = list(map(Path, _usual_licences(self.root))) or None
+        found.metadata_version = max(found.auto_metadata_version, "2.4" if found.license_files else "2.2")
         return found
+
+    def licences(self) -> list[str]:
+        """From the root. With the older form of `license`, a table, the metadata cannot list them."""
+        if self.metadata.license_files is not None:
+            return list(map(str, self.metadata.license_files))
+        named = [
+            os.path.relpath(os.path.join(self.root, it), self.root)
+            for it in [getattr(self.metadata.license, "file", None)]
+            if it
+        ]
+        return sorted({*named, *_usual_licences(self.root)})
 
     @property
     def plain_name(self) -> str:
@@ -148,6 +165,9 @@ class Project:
             configure=configure,
             build_dir=os.path.expanduser(texts.get("build-dir", "")),
             jobs=int(texts["jobs"]) if "jobs" in texts else None,
+            strip=boolean(texts["strip"], None if "strip" in given else self._place("strip"))
+            if "strip" in texts
+            else None,
             packages=lists.get("packages"),
             include=lists.get("include", []),
             exclude=lists.get("exclude", []),
@@ -163,3 +183,7 @@ def _items(value: object) -> list[str]:
     """A setting as a list. Text is split at commas, except those inside a glob's braces."""
     items = value if isinstance(value, list) else re.split(r",(?![^{]*\})", str(value))
     return [text for item in items if (text := str(item).strip())]
+
+
+def _usual_licences(root: str) -> list[str]:
+    return sorted(name for name in os.listdir(root) if _IS_LICENCE(name) and os.path.isfile(f"{root}/{name}"))

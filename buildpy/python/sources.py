@@ -4,14 +4,16 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from glob import escape
 
 from pathspec import GitIgnoreSpec
 
 from buildpy.builddir import files
 from buildpy.builddir.layout import RECIPE_NAME, STATE, has_mark, is_inside, relative
 from buildpy.errors import Problems, UserError, describe
+from buildpy.python import imports
 from buildpy.python.editable import is_data_link
 from buildpy.python.pyproject import NAME, Project
 from buildpy.recipe.document import Text
@@ -33,8 +35,10 @@ _HEADER_FOLDERS = ("include_dirs", "system_include_dirs")
 class SourceTree:
     """The project's files, less those that git ignores and those that builds make."""
 
-    def __init__(self, project: Project) -> None:
-        self._root = root = project.root
+    def __init__(self, project: Project, made: Collection[str] = ()) -> None:
+        """`made` are the names of the files that the build adds to a wheel."""
+        self._root, self._made = project.root, made
+        root = project.root
         self._wanted = [path for entry in project.settings.include for path in _included(root, entry)]
         try:
             self._unwanted = GitIgnoreSpec.from_lines(project.settings.exclude)
@@ -44,19 +48,42 @@ class SourceTree:
         self._is_sdist = os.path.isfile(f"{root}/PKG-INFO")
         tracked = _listed_by_git(root, "--recurse-submodules")
         self._tracked = {*tracked, *(path[: slash.end()] for path in tracked for slash in re.finditer("/", path))}
+        modules = (each.partition("\t")[2] for each in _listed_by_git(root, "--stage") if each.startswith("160000 "))
+        paths = (f"{root}/{each}/" for each in modules)
+        self._empty_submodules = [path for path in paths if not os.path.isdir(path) or not os.listdir(path)]
         # git also reads ignore files above the project. They may well ignore all of it, and then do not count.
         ignored = _listed_by_git(root, "--others", "--ignored", "--exclude-standard", "--directory")
         self._ignored_by_git = set() if self._is_sdist or {"./", NAME} & ignored else ignored
-        made = ["/build/", "/dist/", "/wheelhouse/", f"{project.plain_name}-*.tar.gz", f"{project.plain_name}-*.whl"]
+        outputs = ["/build/", "/dist/", "/wheelhouse/", f"{project.plain_name}-*.tar.gz", f"{project.plain_name}-*.whl"]
         hidden = ["/.*"] if self._is_sdist else [".*", "*.cpython-*.so", "*.abi3.so"]
-        self._unless_tracked = GitIgnoreSpec.from_lines(made + hidden)
+        self._unless_tracked = GitIgnoreSpec.from_lines(outputs + hidden)
 
     def files(self, top: str) -> list[str]:
         """The files below a folder of the project, sorted."""
         names = relative(top, self._root).split("/") if top != self._root else []
         above = ["/".join([self._root, *names[:end]]) for end in range(len(names))]
+        for path in self.without_excluded({each for each in self._empty_submodules if is_inside(each, top)}):
+            hint = "run `git submodule update --init --recursive`, or name it in `exclude` under [tool.buildpy]"
+            raise UserError(
+                f"the submodule {relative(path[:-1], self._root)} is empty, so it cannot be packed", hint=hint
+            )
         found = set(self._walk(top, [rule for folder in above for rule in self._rules(folder)], ()))
         return self.without_excluded(found.union(path for path in self._wanted if is_inside(path, top)))
+
+    def of_packages(self, packages: Mapping[str, str]) -> dict[str, str]:
+        """Their files, by name in a wheel. One that git ignores is among them if the others import it."""
+        packed, ignored = dict[str, str](), dict[str, str]()
+        for name, top in packages.items():
+            packed |= {name + path[len(top) :]: path for path in (self.files(top) if os.path.isdir(top) else [top])}
+            others = self.without_excluded(set(Listing().glob(f"{escape(top)}/**/*")) - set(packed.values()))
+            ignored |= {name + path[len(top) :]: path for path in others if self._is_only_ignored(path)}
+        return packed | imports.needed_among(
+            {name: it for name, it in ignored.items() if name not in self._made}, packed
+        )
+
+    def _is_only_ignored(self, path: str) -> bool:
+        name = relative(path, self._root)
+        return not (_LEFTOVERS.match_file(name) or self._unless_tracked.match_file(name) or is_data_link(path))
 
     def without_excluded(self, paths: set[str]) -> list[str]:
         return sorted(path for path in paths if not self._unwanted.match_file(relative(path, self._root)))
@@ -105,7 +132,7 @@ def _included(root: str, entry: str) -> list[str]:
 def sdist_files(project: Project) -> list[str]:
     """The files of an sdist. They do not depend on the archs, dtypes, options or compilers."""
     root, tree = project.root, SourceTree(project)
-    found = set(tree.files(root))
+    found = {*tree.files(root), *tree.of_packages(project.packages(_folders_of_packages(root))).values()}
     recipes = [f"{root}/{RECIPE_NAME}"]
     for recipe in recipes:  # the loop appends to this list
         for path in _named_in(recipe):
@@ -118,9 +145,14 @@ def sdist_files(project: Project) -> list[str]:
             if os.path.basename(path) == RECIPE_NAME and path not in recipes:
                 recipes.append(path)
     metadata = project.metadata
-    described = [getattr(metadata.readme, "file", None), getattr(metadata.license, "file", None)]
-    needed = [NAME, RECIPE_NAME, *filter(None, described), *(metadata.license_files or ())]
+    needed = [NAME, RECIPE_NAME, *filter(None, [getattr(metadata.readme, "file", None)]), *project.licences()]
     return sorted({*tree.without_excluded(found), *(os.path.normpath(os.path.join(root, path)) for path in needed)})
+
+
+def _folders_of_packages(root: str) -> list[str]:
+    """Stands in for the names of the modules, which only a configure knows."""
+    found = (path for home in ("", "src/", "python/") for path in Listing().glob(f"{root}/{home}*/__init__.py"))
+    return [f"{path.split('/')[-2]}._" for path in found]
 
 
 def _named_in(recipe: str) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Collects the files of a wheel, and chooses its tag."""
 
-import os
 import re
 import sys
 import sysconfig
@@ -9,6 +8,8 @@ from packaging import tags
 
 from buildpy.builddir import files
 from buildpy.errors import UserError, describe
+from buildpy.graph.unit import OPTIMIZATION
+from buildpy.python import imports
 from buildpy.python.building import Built
 from buildpy.python.libraries import Libraries
 from buildpy.python.pyproject import Project
@@ -29,16 +30,19 @@ def tag(built: Built) -> str:
 
 def contents(project: Project, built: Built, work: str) -> dict[str, str]:
     """Each file's path, by its name in the wheel. `work` is a folder for the binaries that must be changed."""
-    tree, made, modules = SourceTree(project), built.files(), built.stored.modules
-    found: dict[str, str] = {}
-    for name, top in project.packages(modules).items():
-        found |= {name + path[len(top) :]: path for path in (tree.files(top) if os.path.isdir(top) else [top])}
+    made, modules, packages = built.files(), built.stored.modules, project.packages(built.stored.modules)
+    found = SourceTree(project, made).of_packages(packages)
     for name, module in modules.items():
         start = name.replace(".", "/")
         is_stale = re.compile(rf"{start}(\.[^./]+)?\.so").fullmatch  # a leftover of an in-place build
         found = {path: source for path, source in found.items() if not is_stale(path)}
         _check(name, made[module.file.destination], found)
-    return Libraries(built, found | made, f"{project.plain_name}.libs").relocated(list(made), work)
+    imports.check(found | made, [name.removesuffix(".py") for name in packages])
+    is_stripped = project.settings.strip
+    if is_stripped is None:
+        is_stripped = "-g" not in OPTIMIZATION[built.folder.plan().build_type]
+    libraries = Libraries(built, found | made, project, is_stripped=is_stripped)
+    return libraries.relocated(list(made), work)
 
 
 def _check(module: str, binary: str, sources: dict[str, str]) -> None:

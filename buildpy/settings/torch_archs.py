@@ -20,13 +20,15 @@ _NAMED_ARCHS = {
     "hopper": "90+ptx",
     "blackwell": "100 103 120 121+ptx",
     "blackwell+tegra": "110",
+    "rubin": "107+ptx",
 }
 
 
-def archs_in(variables: Mapping[str, str], language: str) -> list[str]:
-    """The words for --archs that a language's variable stands for."""
+def archs_in(variables: Mapping[str, str], language: str, named: Mapping[str, str]) -> list[str]:
+    """The words for --archs that a language's variable stands for. `named` are those of the installed torch."""
     name = ARCH_VARIABLES[language]
-    words = [each for word in split_list(variables[name]) for each in _NAMED_ARCHS.get(word.lower(), word).split()]
+    named = {**_NAMED_ARCHS, **named}
+    words = [each for word in split_list(variables[name]) for each in split_list(named.get(word.lower(), word))]
     try:
         return [word.lower() if word.lower() in KEYWORDS else str(parse_arch(word)) for word in words]
     except UserError as error:

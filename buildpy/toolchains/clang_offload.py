@@ -13,6 +13,8 @@ from buildpy.toolchains.common_flags import OPENMP, asks_for_lto
 # Clang's depfile covers only the host pass. These make every pass print its headers.
 # They do not go by -Xclang, which would stop sccache from caching the compile.
 LIST_HEADERS = "-Xpreprocessor --show-includes -Xpreprocessor -sys-header-deps"
+# By default clang names an object's private symbols after the absolute path of its source.
+OWN_ID = "-cuid=$out"
 UNTRACKABLE = Untrackable(always="\\")  # clang prints one path on each line, so few characters break it
 
 

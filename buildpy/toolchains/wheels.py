@@ -32,3 +32,8 @@ def folder_of(library: str, toolkits: Mapping[str, str]) -> str | None:
 def is_from_driver(library: str) -> bool:
     """Whether a library comes with the GPU driver. A toolkit has only stubs of these."""
     return library.startswith(("libcuda.so", "libnvidia-ml.so"))
+
+
+def brings(requirement: str, package: str) -> bool:
+    """Whether installing a distribution brings a package of another name."""
+    return package == "nvidia" and requirement in ("torch", "cuda-toolkit")

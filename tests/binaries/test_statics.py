@@ -105,6 +105,16 @@ def test_each_kernel_is_set_up_once_and_singletons_and_counters_stay_one(project
             "static Op& go() { static Op one; return one; } };",
             "go()::one",
         ),
+        (
+            "template <class T> struct Op { int n; bool ready; "
+            "static Op& go() { static Op c; bool& once = c.ready; SET_UP return c; } };",
+            "go()::c",
+        ),
+        (
+            "inline int* all; template <class T> struct Op { "
+            "static void go() { static bool once; if (!once) all = new int; SET_UP } };",
+            "go()::once",
+        ),
     ],
 )
 def test_a_flag_that_cannot_be_told_from_the_programs_own_state_is_refused(project, code, name):

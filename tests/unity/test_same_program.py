@@ -256,3 +256,18 @@ def test_the_names_of_a_declaration_are_read(code, names):
 )
 def test_a_source_that_may_run_code_before_main_is_known_by_its_text(code, runs):
     assert text.runs_at_start(code, is_c=False) is runs
+
+
+@pytest.mark.parametrize("rival", ["sources: [main.c, mock.c], deps: core", "sources: main.c, deps: [real, core]"])
+def test_a_batch_in_an_archive_does_not_bring_a_source_that_something_else_stands_in_for(project, rival):
+    files = {f"core/{name}.c": f"int {name}(void) {{ return 1; }}" for name in ("age", "now", "year")}
+    main = "int age(void), now(void);\nint main(void) { return age() + now(); }"
+    project.write(files | {"mock.c": "int now(void) { return 40; }", "main.c": main}).write(f"""
+        targets:
+          core: {{kind: static_library, sources: "core/*.c", unity: 4}}
+          real: {{kind: shared_library, sources: mock.c}}
+          app: {{kind: executable, {rival}}}
+    """).configure()
+    project.built()
+    project.run("app", status=41)
+    assert "batch of age.c, year.c" in project.buildpy("explain", "age.c")

@@ -54,6 +54,8 @@ class TargetNames:
                 return [relative(path, self.scope.folder) for path in self._paths(name)]
             if name == "output_of" and self.name:
                 return Placed(lambda _, dep: self.outputs.of(self.name, dep))
+            if name == "folder_of" and self.name:
+                return Placed(lambda _, dep: self.outputs.folder_of(self.name, dep))
         return self.scope.lookup(name)
 
     def _paths(self, key: str) -> list[str]:

@@ -34,6 +34,7 @@ IN_EVERY_EXPRESSION = {
 IN_A_TARGET = {
     "name": "The target's name.",
     "gen_dir": "The absolute path of the folder for this target's generated files.",
+    "folder_of": '`folder_of("cutlass")`: the absolute path of the folder of this dep, which is an external.',
     "output_of": '`output_of("solver")`: the absolute path of the file that this dep makes; a list if it makes '
     "several.",
 }

@@ -163,7 +163,7 @@ class ClangCuda(CudaToolchain, frozen=True, kw_only=True):
         return linker | {"cuda_launched": super().variables(launcher, paths)["cuda_launched"]}
 
     def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
-        start = f"{WATCH}$cuda_launched $flags {clang_offload.LIST_HEADERS}"
+        start = f"{WATCH}$cuda_launched $flags {clang_offload.OWN_ID} {clang_offload.LIST_HEADERS}"
         return self.nvcc.rules(()) | {
             "cuda": Rule("CUDA", f"{start} -c $source -o $out", PRINTED),
             "cuda_binary": Rule("CUBIN", f"{start} -c $source -o $out", PRINTED),

@@ -270,10 +270,17 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
     def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
         start = f"{WATCH}$cuda_launched $flags -MD -MF $out.d"
         source = "-c $source"
+        # nvcc puts the source's absolute path, its process ID and the names of temporary files into an object.
+        named, beside_it = "-Xcudafe=--orig_src_path_name=$out -Xcicc=--orig_src_path_name=$out", " -objtemp"
+        named += " --frandom-seed=$out" if self.release >= (12, 9) else ""
+        if SCCACHE in caches_in(launcher):  # it runs nvcc's steps itself, in a folder of its own
+            beside_it = ""
+        else:
+            start = f"{start} {named}"
         if self._fixed_source(launcher):  # the seed keeps the symbols of each object apart, as the source's name would
             source = "--frandom-seed=$out -include '\"'$source'\"' -c $cuda_anchor"
         compiles = {
-            "cuda": Rule("NVCC", f"{start} {source} -o $out", DEPFILE),
+            "cuda": Rule("NVCC", f"{start}{beside_it} {source} -o $out", DEPFILE),
             "cuda_binary": Rule("CUBIN", f"{start} -cubin $source -o $out", DEPFILE),
             "cuda_ptx": Rule("PTX", f"{start} -ptx $source -o $out", DEPFILE),
             f"cuda_{FATBIN}": Rule("FATBIN", f"{start} -fatbin $source -o $out", DEPFILE),
@@ -283,7 +290,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         return {
             **compiles,
             **{
-                name + _KEEPING: replace(each, command=each.command.replace("$flags", beside))
+                name + _KEEPING: replace(each, command=each.command.replace("$flags", beside).replace(" -objtemp", ""))
                 for name, each in compiles.items()
             },
             "cuda_link": Rule("DLINK", f"{WATCH}$cuda -dlink $args -o $out", long_args="--options-file $out.rsp"),

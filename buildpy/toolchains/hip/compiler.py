@@ -229,7 +229,9 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
         return {paths.layout.state("tools/wavefront.h"): _WAVEFRONT_HEADER} if self.lacks_wavefront_size else {}
 
     def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
-        compile_command = f"{WATCH}$hip_launched $flags {clang_offload.LIST_HEADERS} -c $source -o $out"
+        compile_command = (
+            f"{WATCH}$hip_launched $flags {clang_offload.OWN_ID} {clang_offload.LIST_HEADERS} -c $source -o $out"
+        )
         # hipcc cannot write a relocatable object itself, as it adds shared libraries to every other kind of link.
         link_command = (
             f"rm -f $out.ar && {WATCH}$hip -fgpu-rdc --hip-link --emit-static-lib $args -o $out.ar"

@@ -1,0 +1,27 @@
+"""What build.ninja runs before a link that takes unity batches from an archive."""
+
+from argparse import ArgumentParser, Namespace
+
+from buildpy.builddir import batches, files, settings
+from buildpy.building.split_batches import short_names
+from buildpy.errors import UserError
+from buildpy.unity.overrides import overridden
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("linked")
+    parser.add_argument("passed")
+
+
+def main(args: Namespace) -> int:
+    if found := list(overridden(files.load(args.linked, batches.Linked))):
+        layout, _ = settings.open_folder(args.build_dir)
+        with files.locked(layout.state("splitting")):
+            known = batches.load(layout)
+            for _, alone, _ in found:
+                known.split([[source] for source in alone])
+            files.save(layout.state(batches.NAME), known)
+        cause = f"the link has another '{found[0][2]}', so {short_names(found[0][1])} must leave a unity batch"
+        raise UserError(cause, hint="that is done; `buildpy build` goes on by itself, and ninja must be run again")
+    files.write(args.passed, b"")
+    return 0

@@ -1,0 +1,87 @@
+"""Reads a package's Python files for the files that they need, so that none is left out in silence."""
+
+import ast
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+
+from buildpy.builddir import files
+from buildpy.errors import Place, UserError
+
+
+def _imports(tree: ast.AST, package: str, is_sure: bool = True) -> Iterator[tuple[str, bool, bool, int]]:
+    """Each imported name as a path; whether it must be a module; whether the import always runs; and its line."""
+    for node in ast.iter_child_nodes(tree):
+        if isinstance(node, ast.Import):
+            yield from ((each.name.replace(".", "/"), True, is_sure, node.lineno) for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            above = package.split("/")[: package.count("/") + 2 - node.level] if node.level else []
+            start = "/".join([*above, *filter(None, (node.module or "").split("."))])
+            yield start, True, is_sure, node.lineno
+            yield from ((f"{start}/{each.name}", False, is_sure, node.lineno) for each in node.names)
+        elif isinstance(node, ast.stmt | ast.ExceptHandler):
+            yield from _imports(node, package, is_sure=False)
+
+
+def _parsed(text: bytes) -> ast.AST:
+    with suppress(SyntaxError, ValueError):  # a template, or code for another Python
+        return ast.parse(text)
+    return ast.Module([], [])
+
+
+def needed_among(ignored: Mapping[str, str], packed: Mapping[str, str]) -> dict[str, str]:
+    """The files that git ignores and that the packed code imports. Both have paths, by their names in a wheel.
+
+    One that the code only may use could be private, so its user must choose.
+    """
+    left, needed = dict(ignored), dict[str, str]()
+    todo = [(name, path) for name, path in packed.items() if name.endswith(".py")]
+    for user, path in todo if left else ():  # the loop appends to this list
+        words = {
+            name: os.fsencode(os.path.basename(name.removesuffix("/__init__.py").removesuffix(".py"))) for name in left
+        }
+        text = files.read(path)
+        if not (mentioned := [name for name, word in words.items() if word in text]):
+            continue
+        tree = _parsed(text)
+        imported = list(_imports(tree, os.path.dirname(user)))
+        strings = [it for it in ast.walk(tree) if isinstance(it, ast.Constant) and isinstance(it.value, str)]
+        for name in mentioned:
+            module = name.removesuffix("/__init__.py").removesuffix(".py")
+            uses = [(is_sure, line) for each, _, is_sure, line in imported if f"{each}/".startswith(f"{module}/")]
+            uses += [(False, it.lineno) for it in strings if os.path.basename(str(it.value)) == os.path.basename(name)]
+            if any(is_sure for is_sure, _ in uses) or (uses and "version" in os.path.basename(name).lower()):
+                needed[name] = left.pop(name)
+                todo += [(name, needed[name])] if name.endswith(".py") else []
+            elif uses:
+                cause = f"this may use {name}, which git ignores, so it would not be packed"
+                raise UserError(
+                    cause, Place(path, uses[0][1] - 1), "name it in `include` or `exclude`, under [tool.buildpy]"
+                )
+    return needed
+
+
+def check(contents: Mapping[str, str], tops: Collection[str]) -> None:
+    """Refuse a wheel whose packages would fail at their import, for want of a module of their own."""
+    modules = {re.sub(r"(/__init__)?(\.py|(\.[^./]+)?\.so)$", "", name): name for name in contents}
+    folders = {name[: slash.start()] for name in contents for slash in re.finditer("/", name)}
+    todo = [modules[top] for top in tops if top in modules]
+    for user in todo:  # the loop appends to this list
+        tree = _parsed(text := files.read(contents[user]) if user.endswith(".py") else b"")
+        if re.search(rb"sys\.(modules|meta_path)|__path__", text):
+            return  # it may make modules of its own
+        for name, is_module, is_sure, line in _imports(tree, os.path.dirname(user)):
+            if not is_sure or not any(f"{name}/".startswith(f"{top}/") for top in tops):
+                continue
+            if name in modules:
+                todo += [] if modules[name] in todo else [modules[name]]
+            # A compiled module may have submodules.
+            elif (
+                is_module
+                and name not in folders
+                and not any(name.startswith(f"{each}/") for each, file in modules.items() if file.endswith(".so"))
+            ):
+                hint = "give the target that makes it `module` or `install: {to: …}`, and see that it is not skipped"
+                cause = f"the wheel could not be imported, as it lacks {name.replace('/', '.')}"
+                raise UserError(cause, Place(contents[user], line - 1), hint)
