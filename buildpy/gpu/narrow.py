@@ -62,7 +62,7 @@ def _code_for(
         by_machine_code = best.real and machine_code_runs(best, gpu)
         if best.ptx and (by_machine_code or not any(named)):
             return Nvidia(
-                best.number, max([best.suffix, *named], key=SUFFIXES.index), by_machine_code and gpu.real, True
+                best.number, max([best.suffix, *named], key=SUFFIXES.index), best.real and gpu.real, True
             )
         if by_machine_code:
             number, suffix = best.number, max([best.suffix, *named], key=SUFFIXES.index)

@@ -28,7 +28,7 @@ def overridden(linked: Linked) -> Iterator[tuple[list[str], list[str], str]]:
     with owned.scratch() as work:
         files.write(f"{work}/inputs", os.fsencode(objects))
         printed = subprocess.run([*command, f"@{work}/inputs"], capture_output=True, errors="replace").stdout
-    holders, strong = defaultdict(set), defaultdict(list)
+    holders, strong = defaultdict[str, set[str]](set), defaultdict[str, list[str]](list)
     for place, symbol, kind in _DEFINITION.findall(printed):
         member = re.split(r"[\[/]", place.removesuffix("]"))[-1]  # one object may be in two archives
         holders[symbol].add(member)

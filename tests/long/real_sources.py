@@ -96,3 +96,16 @@ def cutlass():
             shutil.copy(script, new / script.relative_to(older))
         new.rename(folder)
     return folder
+
+
+def vllm():
+    return unpacked("vllm") / "vllm-0.22.0"
+
+
+def cutlass_of_vllm():
+    """The commit of 4.4.2. No archive on PyPI has it with its CMake, so this one needs GitHub."""
+    folder = FOLDER / "cutlass442"
+    if not folder.exists():
+        clone = ["git", "clone", "-q", "--depth=1", "--branch=v4.4.2", "https://github.com/NVIDIA/cutlass"]
+        subprocess.run([*clone, folder], check=True)
+    return folder
