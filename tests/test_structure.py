@@ -40,6 +40,8 @@ OF_VENDORS = (
     "testing/launchers.py",
     "system/gpu",
     "externals/torch.py",
+    "externals/hipify.py",
+    "plan/hipified.py",
     "unity/text.py",
     "settings/torch_archs.py",
 )
@@ -61,7 +63,7 @@ def test_compilers_and_vendors_are_named_only_by_toolchains_and_in_what_users_ty
 def test_the_search_for_compilers_and_externals_is_on_record():
     """A look at the disk by any other way would not be noticed when its answer changes."""
     searching = [name for name in MODULES if name.startswith(("toolchains/", "externals/", "settings/compilers.py"))]
-    downloading = ("externals/archives.py", "externals/fetch.py")
+    downloading = ("externals/archives.py", "externals/fetch.py", "externals/hipify.py")  # they look at their own files
     unseen = re.compile(r"os\.path\.(isfile|isdir|exists)|shutil\.which|os\.(listdir|scandir|walk)")
     assert [name for name in searching if name not in downloading and unseen.search(MODULES[name])] == []
 

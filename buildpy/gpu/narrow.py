@@ -61,9 +61,7 @@ def _code_for(
     if best and best.number in supported and "a" not in named:
         by_machine_code = best.real and machine_code_runs(best, gpu)
         if best.ptx and (by_machine_code or not any(named)):
-            return Nvidia(
-                best.number, max([best.suffix, *named], key=SUFFIXES.index), best.real and gpu.real, True
-            )
+            return Nvidia(best.number, max([best.suffix, *named], key=SUFFIXES.index), best.real and gpu.real, True)
         if by_machine_code:
             number, suffix = best.number, max([best.suffix, *named], key=SUFFIXES.index)
     # Drop the PTX if a selector added the suffix a, as such PTX runs on no later GPU. An explicit 90a+ptx keeps it.

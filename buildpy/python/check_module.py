@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from buildpy.builddir.folder import Folder
 
 _MAX_SHOWN = 5
-_is_preloaded = re.compile(r"__(\w{1,3}san|sanitizer)_").match  # clang leaves a sanitizer's runtime to the program
+_is_preloaded = re.compile(r"__(\w{1,3}san|sanitizer)_").match  # a sanitizer's runtime may come with the program
 
 
 def check(path: str, build_dir: str) -> None:

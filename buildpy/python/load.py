@@ -117,7 +117,7 @@ def _load(folder: Folder, target: str) -> Any:
 def _own_copy(path: str, libraries: Mapping[str, str | None], folder: Folder) -> str:
     """A copy that is named by its contents, as the loader returns what it first loaded from a path.
 
-    gcc marks an inline function's statics as one for the whole process. In the copy, they are its own.
+    An inline function's statics may be marked as one for the whole process. In the copy, they are its own.
     """
     beside, name = os.path.split(path)
     record, signature = folder.layout.state(f"loaded/{_hash(name)}"), ascii(files.signature(path))

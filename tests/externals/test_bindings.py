@@ -6,18 +6,24 @@ tests/long/test_real_packages.py uses a real one.
 
 import importlib
 import os
+import shutil
 import sys
+import sysconfig
+from pathlib import Path
 
 import planning
 import pytest
 from machine import need
 from planning import plan, refusal
-from project import Project, run
+from project import Project, hip_archs, run
 from python_package import FILES, RECIPE, Environment, compiled, hook
+from torch_oracle import check_against_cpp_extension
 
 from buildpy.gpu.arch import Nvidia
 from buildpy.settings.environment import from_environment
 from buildpy.system import gpus
+from buildpy.toolchains.base import Search
+from buildpy.toolchains.hip.compiler import Hip
 
 MODULE = "targets: {ops: {kind: python_module, module: fast.ops._C, sources: [a.cpp, k.cu], deps: torch}}"
 SOURCES = ["a.cpp", "k.cu", "k.hip"]
@@ -75,7 +81,10 @@ def test_a_torch_for_rocm(site, variables):
     planned = plan(MODULE.replace("k.cu", "k.hip"), SOURCES)
     assert planned.plan.archs == ["gfx90a", "gfx942"] and "-DUSE_ROCM=1" in planned.flags("a.cpp")
     assert {"c10_hip", "torch_hip"} < libraries(planned, ".so")
-    assert "built with HIP 6.4.1, but /cuda/nvcc compiles for CUDA" in str(refusal(MODULE, SOURCES, archs="90"))
+    as_cuda = MODULE.replace("k.cu", "{files: k.cu, language: cuda}")
+    assert "built with HIP 6.4.1, but /cuda/nvcc compiles for CUDA" in str(refusal(as_cuda, SOURCES, archs="90"))
+    write_torch(site, cuda=None, hip="99.1")
+    assert "built with HIP 99.1" in str(refusal(MODULE.replace("k.cu", "k.hip"), SOURCES))
 
 
 def test_another_major_version_of_cuda_is_an_error_and_another_minor_one_a_warning(site):
@@ -188,3 +197,44 @@ def test_a_wheel_finds_the_real_torch_beside_it(project, tmp_path):
     assert "cannot open shared object file" in there.run("try: import fast_ops\nexcept ImportError as e: print(e)")
     (there.site / "torch").symlink_to(torch)
     assert there.run("import fast_ops; print(fast_ops.value)") == "7"
+
+
+def test_the_flags_are_those_of_the_installed_cpp_extension():
+    check_against_cpp_extension(Path(need("torch")))
+
+
+@pytest.mark.parametrize(("version", "has_macros"), [("2.6.0", True), ("2.9.0", False)])
+def test_an_older_torch_names_its_registry_of_types(site, version, has_macros):
+    write_torch(site, version)
+    (site / "torch/lib/libtorch_python.so").write_text("__pybind11_internals_v5_clang_libcpp_cxxabi1002__")
+    flags = plan(MODULE, SOURCES, archs="90").flags("a.cpp")
+    assert ('-DPYBIND11_BUILD_ABI="_cxxabi1002"' in flags) == has_macros
+
+
+def test_a_free_threaded_python_has_no_stable_abi(site, monkeypatch):
+    real = sysconfig.get_config_var
+    monkeypatch.setattr(sysconfig, "get_config_var", lambda name: name == "Py_GIL_DISABLED" or real(name))
+    planned = plan(MODULE.replace("deps:", "abi3: 3.10, deps:"), SOURCES, archs="90")
+    assert "Py_LIMITED_API" not in " ".join(planned.flags("a.cpp")) and "torch_python" in libraries(planned, ".so")
+
+
+@pytest.mark.slow
+def test_cuda_sources_go_through_hipify_into_the_build_folder(project, tmp_path):
+    version = Hip.probe(need("hipcc"), Search(os.environ)).version
+    write_torch(tmp_path / "site", cuda=None, hip=version)
+    shutil.copytree(f"{need('torch')}/utils/hipify", tmp_path / "site/torch/utils/hipify")
+    project.env["PYTHONPATH"] = f"{tmp_path}/site:{os.environ.get('PYTHONPATH', '')}"
+    launch = "void start(cudaStream_t stream) { kernel<<<1, 1, 0, stream>>>(nullptr); }"
+    project.write(
+        {
+            "include/cuda_ops.h": "#include <cuda_runtime.h>\nvoid start(cudaStream_t);",
+            "csrc/size.cuh": "#define SIZE 3",
+            "csrc/k.cu": f'#include <cuda_ops.h>\n#include "size.cuh"\n__global__ void kernel(int* p) {{ *p = SIZE; }}\n{launch}',
+            "csrc/host.cpp": '#include "cuda_ops.h"\nvoid go() { start(cudaStream_t()); }',
+        }
+    ).write("targets: {ops: {kind: python_module, sources: 'csrc/*.{cu,cpp}', include_dirs: include, deps: torch}}")
+    project.build("--archs", "gfx90a")
+    assert hip_archs(next(project.out.glob("lib/*.so"))) == {"gfx90a"}
+    assert sorted(each.name for each in project.root.glob("[ci]*/*")) == ["cuda_ops.h", "host.cpp", "k.cu", "size.cuh"]
+    assert project.write({"csrc/size.cuh": "#define SIZE 4"}).compiled() == ["k.cu"]
+    assert "size.cuh" in project.write({"csrc/size.cuh": None}).ninja(status=None)

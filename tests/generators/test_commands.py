@@ -217,3 +217,24 @@ def test_a_command_runs_again_when_a_dep_is_rendered_anew_and_shares_no_state_wi
     project.write({"buildpy.yaml": recipe, "text.in": "@v@"}).build()
     project.build("-D", "v=2")
     assert (project.out / "gen/copy.made/o").read_text() == "2"
+
+
+@pytest.mark.parametrize("at", ["configure", "build"])
+def test_a_command_gets_its_variables_and_the_folder_of_an_external(project, at):
+    recipe = """
+        targets:
+          tools: {kind: external, find: {path: vendor}}
+          made:
+            kind: command
+            at: %s
+            deps: tools
+            env: {FROM: "${{ folder_of('tools') }}", MORE: %s}
+            run: [sh, -c, 'echo "int main() { return $(cat "$FROM/value") + $MORE; }" > "$0"', "${{ outputs }}"]
+            outputs: main.c
+          app: {kind: executable, deps: made}
+    """
+    for more in (1, 2):
+        project.write({"vendor/value": "40"}).write(recipe % (at, more)).build()
+        project.run("app", status=40 + more)
+    said = project.write((recipe % (at, 1)).replace("deps: tools", "")).configure(status=2)
+    assert "which is no dep of 'made'" in said

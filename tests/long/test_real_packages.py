@@ -121,3 +121,18 @@ def test_a_narrowed_wheel_of_flash_attention_loads(attention):
 def test_a_narrowed_wheel_of_flash_attention_matches_torch_on_a_gpu(attention):
     need("gpu")
     run(sys.executable, "-c", ATTENTION, cwd=attention)
+
+
+def test_causal_conv1d_gives_the_same_wheel_in_another_folder_and_compiles_once_with_ccache(tmp_path):
+    def wheel(folder, *settings):
+        checkout = converted(real_sources.causal_conv1d(), "causal_conv1d", tmp_path / folder / "checkout")
+        flags = [f"--config-settings={each}" for each in ("archs=90", *settings)]
+        run(*PIP, "wheel", "--no-build-isolation", "--no-deps", "-w", checkout.parent, *flags, checkout, env=cache)
+        return next(checkout.parent.glob("*.whl")).read_bytes()
+
+    cache = {"CCACHE_DIR": str(tmp_path / "ccache")}
+    first = wheel("a", "compiler-launcher=ccache")
+    run(need("ccache"), "--zero-stats", env=cache)
+    assert wheel("some/other", "compiler-launcher=ccache") == first
+    assert "\ncache_miss\t0\n" in run("ccache", "--print-stats", env=cache)
+    assert wheel("and/a/third") == first

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 import real_sources
+from machine import need
 from project import Project, run
-from test_real_packages import converted
+from test_real_packages import converted, installed
 
 # These download other projects, and build their modules.
 OTHERS = ("triton_kernels", "deepgemm", "flashmla", "qutlass", "vllm_flash_attn")
@@ -58,3 +59,26 @@ def test_each_source_has_the_archs_that_its_cmake_gives_it(tmp_path, archs):
     assert len(theirs) > 80
     assert {key: (ours.get(key), theirs.get(key)) for key in {*ours, *theirs} if ours.get(key) != theirs.get(key)} == {}
     print(len(theirs), "sources")
+
+
+# vLLM asks these of the modules that a narrowed wheel lacks, as soon as it is imported.
+STAND_IN = """
+import torch
+for name in ("scaled_mm_supports_fp8", "scaled_mm_supports_block_fp8", "scaled_mm_supports_fp4", "group_gemm_supported"):
+    setattr(torch.ops._C, f"cutlass_{name}", lambda capability: False)
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    checkout = converted(real_sources.vllm(), "vllm", tmp_path_factory.mktemp("vllm") / "checkout")
+    cutlass = f"D.VLLM_CUTLASS_SRC_DIR={real_sources.cutlass_of_vllm()}"
+    return installed(checkout, "archs=90", "D.modules=_moe_C", "D.with_marlin=false", cutlass)[1]
+
+
+def test_its_own_tests_of_a_narrowed_wheel_pass_on_a_gpu(site):
+    """They need the packages of vLLM's requirements/common.txt."""
+    need("gpu")
+    Project(site).write({"vllm/_C.py": STAND_IN, "vllm/_C_stable_libtorch.py": ""})
+    test = shutil.copy(real_sources.vllm() / "tests/kernels/moe/test_fused_topk.py", site)
+    assert re.search(r"\b720 passed", run(sys.executable, "-m", "pytest", "-q", test, cwd=site))

@@ -22,7 +22,7 @@ def at_root(project):
 @pytest.mark.slow
 def test_an_editable_install_is_incremental(project, tmp_path):
     there = Environment(tmp_path / "v", inherits=True)
-    project.write(FILES | {"fast_ops/_C.abi3.so": "left by setup.py"})
+    project.write(FILES)
 
     def install():
         flags = ["-v", "--no-index", "--no-build-isolation", "-e", project.root]

@@ -1,14 +1,16 @@
 """`buildpy.build` and `buildpy.load`."""
 
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
-from project import wait_for
-from python_package import FILES, RECIPE, returning
+from project import run, wait_for
+from python_package import FILES, RECIPE, module_source, returning
 
 import buildpy
 
@@ -72,8 +74,7 @@ def test_a_changed_shared_library_is_not_loaded_in_silence(package):
     package.write({"csrc/value.c": returning(2)})
     with pytest.raises(buildpy.UserError, match=r"another build of libchanging\.so"):
         buildpy.load(package.root, "ops")
-    with pytest.raises(buildpy.UserError, match="'changing' is not a python_module"):
-        buildpy.load(package.root, "changing")
+    assert buildpy.load(package.root, "changing").value() == 2
 
 
 def test_build_works_from_any_thread_and_raises_with_the_compilers_error(project, capsys):
@@ -89,3 +90,45 @@ def test_build_works_from_any_thread_and_raises_with_the_compilers_error(project
     assert isinstance(bad, buildpy.BuildError) and "bad.c:1:9: error" in str(bad) and bad.output.startswith("FAILED")
     with pytest.raises(buildpy.UserError, match="did you mean 'ops'"):
         buildpy.build(project.out, "opz")
+
+
+def test_each_variant_and_each_correction_runs_its_own_code(package):
+    shared = 'inline int& size() { static int n = SIZE; return n; }\nextern "C" int value() { return size(); }'
+    sources = {"m.c": module_source("sized"), "v.cpp": shared}
+    assert [buildpy.load_inline("sized", sources, defines={"SIZE": n}).value for n in (1, 2, 1)] == [1, 2, 1]
+    package.write({"csrc/module.c": module_source().replace("return module;", "return NULL;")})
+    with pytest.raises(SystemError):
+        buildpy.load(package.root, "ops")
+    package.write({"csrc/module.c": module_source()})
+    assert buildpy.load(package.root, "ops").value == 1
+    with pytest.raises(buildpy.UserError, match="cannot name a source"):
+        buildpy.load_inline("sized", {"../m.c": ""})
+
+
+@pytest.mark.parametrize("kind", ["shared_library", "python_module"])
+def test_a_library_with_no_module_in_it_is_loaded_with_ctypes(package, kind):
+    assert [buildpy.load_inline("plain", {"v.c": returning(n)}, kind=kind).value() for n in (5, 6)] == [5, 6]
+
+
+def test_a_changed_prebuilt_library_is_not_loaded_in_silence(package):
+    def prebuild(value):
+        package.write({"v.c": returning(value), "vendor/libprebuilt.so": b""})
+        (package.root / "vendor/libprebuilt.so").unlink()
+        run("cc", "-shared", "-fPIC", "v.c", "-o", "vendor/libprebuilt.so", cwd=package.root)
+
+    package.write(RECIPE.replace('"csrc/*.c"', "csrc/module.c, libs: vendor/libprebuilt.so"))
+    prebuild(3)
+    assert buildpy.load(package.root, "ops").value == 3
+    prebuild(4)
+    with pytest.raises(buildpy.UserError, match=r"another build of libprebuilt\.so"):
+        buildpy.load(package.root, "ops")
+
+
+def test_a_warm_cache_serves_in_an_image_with_new_dates_and_no_compiler_until_a_source_changes(package, tmp_path):
+    assert start(package).communicate()[0] == "1\n"
+    shutil.rmtree(tmp_path / "tools")
+    for path in (*package.root.rglob("*"), *Path(package.env["BUILDPY_CACHE_DIR"]).glob("modules/**/*")):
+        os.utime(path, (1e9, 1e9), follow_symlinks=False)
+    assert start(package).communicate()[0] == "1\n"
+    package.write({"csrc/value.c": returning(2)})
+    assert start(package).communicate()[0] == ""

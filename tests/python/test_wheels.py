@@ -98,7 +98,7 @@ def test_a_library_from_elsewhere_is_named(project, tmp_path):
     project.write(FILES | {"csrc/value.c": "", "v.c": returning(1)}).write(RECIPE.replace("}}", ", libs: ../libv.so}}"))
     run("cc", "-shared", "-fPIC", "v.c", "-o", "../libv.so", cwd=project.root)
     hook(project, "build_wheel")
-    assert f"warning: fast_ops/_C{SUFFIX} needs libv.so from {tmp_path}" in project.said
+    assert f"warning: the wheel needs libv.so from {tmp_path}" in project.said
 
 
 @pytest.mark.slow
