@@ -16,8 +16,8 @@ from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.references import WHOLE, Part
 
 _LOCAL, _GUARD = "_ZZ", "_ZGV"  # how the names start of a function's static, and of the flag that it is initialized
-# Not a program's own variables: the compiler's, the standard library's, and Thrust's and CUB's, which name the archs.
-_is_foreign = re.compile(r"_ZT|DW\.ref|_Z(GV)?Z*NK?St|.*_SM_[0-9]").match
+# Not a program's own variables: the compiler's, the standard library's, torch's, and Thrust's, which name the archs.
+_is_foreign = re.compile(r"_ZT|DW\.ref|_Z(GV)?Z*NK?(St|3c10|2at|5torch|8pybind11)|.*_SM_[0-9]").match
 # These libraries see to the set-up of their own kernels.
 _is_of_library = re.compile(r"_ZZ?NK?(6thrust|3cub|7rocprim|4cuda)").match
 _sets_up = re.compile(r"[a-z]{2,4}(Func|Occupancy|Kernel|Graph|\w*Symbol)").match  # of the runtime's functions

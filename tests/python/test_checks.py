@@ -100,7 +100,7 @@ PRIVATE = """
 @pytest.mark.parametrize(
     ("compiler", "keys"),
     [
-        *(("nvcc", keys) for keys in ("rdc: false", "rdc: true")),
+        *(("nvcc", keys) for keys in ("rdc: false", "rdc: true", "lto: true")),
         *(
             ("nvcc 12", "rdc: false"),
             ("clang as nvcc", "rdc: true"),

@@ -39,6 +39,7 @@ from buildpy.toolchains.machine import cpu_of_library, target_flags
 MAX_THREADS = 8
 MAX_NAME = 200  # bytes. nvcc adds some 55 to it for its temporary files, and a name may have 255.
 _KEEPING = "_keeping"  # the suffix of the rules for --keep
+_FOR_LTO = "cuda_for_lto"
 _RENAMED = {101: 110, 110: 101}
 _CCCL = ("thrust", "cub", "cuda/std")
 _HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")
@@ -206,6 +207,10 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         fitting = max(budget // unit.memory, 1) if unit.memory else MAX_THREADS
         return min(archs, MAX_THREADS, fitting)
 
+    def rule_for(self, unit: Unit) -> str:
+        has_lines = any(flag in ("-G", "--device-debug") or "line" in flag for flag in unit.flags)
+        return _FOR_LTO if unit.lto and not unit.binary and not has_lines else super().rule_for(unit)
+
     def keeping_apart(self, rule: str, args: list[str]) -> tuple[str, list[str]]:
         return (rule if folder_for_kept_files(args) else rule + _KEEPING), args
 
@@ -286,6 +291,10 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
             f"cuda_{FATBIN}": Rule("FATBIN", f"{start} -fatbin $source -o $out", DEPFILE),
             f"cuda_{OPTIX_IR}": Rule("OPTIX", f"{start} -optix-ir $source -o $out", DEPFILE),
         }
+        # Code for LTO holds the working folder, which the compiler takes from this variable.
+        compiles[_FOR_LTO] = replace(
+            compiles["cuda"], command=compiles["cuda"].command.replace(WATCH, f"{WATCH}PWD=/proc/self/cwd ", 1)
+        )
         beside = '$flags --keep-dir="$$(dirname $out)"'
         return {
             **compiles,
