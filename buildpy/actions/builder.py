@@ -27,7 +27,7 @@ class BuildSettings(Struct, frozen=True, kw_only=True):
     is_watched: bool
     precompiles: bool = True  # if False, precompiled headers are included as plain text
 
-    def for_this_machine(self) -> "BuildSettings":
+    def for_build_machine(self) -> "BuildSettings":
         """For the programs that run during a cross build."""
         flags = {role.removeprefix(NATIVE): words for role, words in self.flags.items() if role.startswith(NATIVE)}
         return replace(self, flags=flags)
@@ -54,7 +54,7 @@ class Builder:
         self.compiles_of.setdefault(new.output.owner, []).append(path)
         known = self.compiles.setdefault(path, new)
         if known is not new:
-            # What a recipe states counts for more than a guess, and then the larger need wins.
+            # Prefer a recipe's figure for memory to an estimate; otherwise take the larger.
             best = max(known, new, key=lambda each: (each.flags.memory_is_stated, each.flags.memory))
             after = tuple(dict.fromkeys(known.after + new.after))
             known = self.compiles[path] = replace(best, output=known.output, after=after)

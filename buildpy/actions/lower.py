@@ -47,7 +47,9 @@ def lower(
     builder = Builder()
     lowering = native = _Lowering(project, builder, compilers, settings, paths, batcher)
     if any(target.scope.is_native for target in project.built):
-        native = _Lowering(project, builder, compilers.for_this_machine(), settings.for_this_machine(), paths, batcher)
+        native = _Lowering(
+            project, builder, compilers.for_build_machine(), settings.for_build_machine(), paths, batcher
+        )
         native.products = lowering.products
     for target in project.built:
         try:

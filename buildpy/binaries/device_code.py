@@ -100,14 +100,15 @@ def _fatbin_entries(data: Data, archs: Sequence[Nvidia]) -> Iterator[_Entry]:
             kind, header, size, packed, number, flags, unpacked = struct.unpack_from("<H2xIQI8xI8xQ8xQ", data, at)
             suffix = "".join(letter for flag, letter in _SUFFIXES.items() if flags & flag)
             fitting = [each for each in archs if each.number == number and (each.ptx if kind == _PTX else each.real)]
-            for arch in sorted(fitting, key=lambda each: each.suffix != suffix)[:1]:  # not every version marks it
+            # Some versions of nvcc leave out the suffix's flag, so a match is preferred but not required.
+            for arch in sorted(fitting, key=lambda each: each.suffix != suffix)[:1]:
                 yield _Entry(arch, kind != _MACHINE_CODE, at + header, size, flags, packed, unpacked)
             at += max(header + size, 32)
 
 
 def _bundle_entries(data: Data, archs: Sequence[Arch]) -> Iterator[_Entry]:
     start, by_name = data.find(_BUNDLE), {str(arch).encode(): arch for arch in archs}
-    # With rdc there is no bundle, and the mark starts the names of sections.
+    # With rdc, the magic string appears only in the names of sections; skip those.
     while start >= 0 and data[start + len(_BUNDLE) : start + len(_BUNDLE) + 4] in (b"hip-", b"hipv", b"host"):
         start = data.find(_BUNDLE, start + 1)
     if start < 0:

@@ -65,7 +65,7 @@ def make_weak(path: str, names: Collection[str]) -> None:
 
 
 def renew_build_id(path: str) -> None:
-    """Make it a hash of what the file holds now. The linker's hashed the paths that have since been replaced."""
+    """Compute the build ID again, as the linker's covered the old run paths."""
     with _mapped(path, "r+b") as data:
         for section in (each for each in elf.sections_of(data) if each.type == elf.NOTE):
             owner, size, kind = struct.unpack_from("<III", data, section.offset)

@@ -1,4 +1,4 @@
-"""Gives an object its own copy of each inline or template function that leads to one of its kernels.
+"""Gives an object its own copy of each inline or template function that launches its kernels, directly or by calls.
 
 A linker keeps one copy of such a function for the whole program. That copy launches the kernel of the object that it
 came from, which may have been compiled for other archs.
@@ -26,7 +26,7 @@ def isolate(data: bytes, registration: str, archs: str, output: str, report: str
         files.write(report, msgspec.json.encode(Launchers()))
         return
     users = KernelUsers(Elf(data), registration)
-    variables, shared = statics.sort_out(users, source)
+    variables, shared = statics.copied_and_unclear(users, source)
     users.include_users_of(variables)
     own = users.functions | variables
     numbers = sorted(number for part in own for number in users.named[part])

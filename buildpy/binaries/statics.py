@@ -31,7 +31,7 @@ class Source(Protocol):
     def preprocessed(self) -> str: ...
 
 
-def sort_out(users: KernelUsers, source: Source) -> tuple[set[Part], set[Part]]:
+def copied_and_unclear(users: KernelUsers, source: Source) -> tuple[set[Part], set[Part]]:
     """The variables to copy with the kernels, and those that can be neither copied nor shared."""
     doubtful = {name: part for part in _variables(users) for name in users.names([part]) if not _is_foreign(name)}
     if not doubtful:

@@ -1,4 +1,4 @@
-"""Merges the drafts of several configurations. A target or setting that only some of them have gets a condition."""
+"""Merges the targets that were imported from several configurations. What only some of them have gets a condition."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -9,13 +9,13 @@ from buildpy.cmake_import.options import BUILD_TYPE
 from buildpy.cmake_import.reading import Reading
 from buildpy.gpu.arch import Arch, Nvidia
 
-_OF_ONE_KIND = ("version", "soversion", "whole_archive", "resolve_device_symbols")
+_KIND_SPECIFIC_KEYS = ("version", "soversion", "whole_archive", "resolve_device_symbols")
 
 
 class Merger:
     def __init__(self, readings: Sequence[Reading], conditions: Conditions) -> None:
         self._readings, self._conditions = readings, conditions
-        self.filled_in: set[str] = set()  # the options whose values stand in settings
+        self.filled_in: set[str] = set()  # the options whose values were replaced by expressions
 
     def drafts(self) -> list[Draft]:
         versions: dict[str, dict[int, Draft]] = {}
@@ -67,12 +67,12 @@ class Merger:
     def _settings(self, versions: Mapping[int, list[Setting]]) -> list[Setting]:
         if len(self._readings) == 1:
             return list(versions[0])
-        having = _having(self._with_values(versions))
+        having = _configs_by_setting(self._with_values(versions))
         kinds = {index: [each for each in settings if each.key == "kind"] for index, settings in versions.items()}
         merged = []
         for setting, yes in having.items():
             among: Collection[int] = versions.keys()
-            if setting.key in _OF_ONE_KIND:
+            if setting.key in _KIND_SPECIFIC_KEYS:
                 among = [index for index in among if any(kinds[index] == kinds[other] for other in yes)]
             elif setting.key.startswith("runs/") and setting.key.count("/") > 1:
                 among = having[Setting("/".join(setting.key.split("/")[:2]), ("",))]
@@ -89,7 +89,11 @@ class Merger:
                 index: [_filled(each, axis.values[tried[index][at]], axis.name) for each in settings]
                 for index, settings in versions.items()
             }
-            general = {s for s, yes in _having(filled).items() if len({tried[i][at] for i in yes}) == len(axis.values)}
+            general = {
+                s
+                for s, yes in _configs_by_setting(filled).items()
+                if len({tried[i][at] for i in yes}) == len(axis.values)
+            }
             if any(
                 new in general and new != old for i in versions for new, old in zip(filled[i], versions[i], strict=True)
             ):
@@ -101,7 +105,7 @@ class Merger:
         return versions
 
 
-def _having(versions: Mapping[int, list[Setting]]) -> dict[Setting, set[int]]:
+def _configs_by_setting(versions: Mapping[int, list[Setting]]) -> dict[Setting, set[int]]:
     having: dict[Setting, set[int]] = {}
     for index, settings in versions.items():
         for setting in settings:

@@ -89,7 +89,7 @@ class Stages:
         )
         self._archs = ArchRequest(choices, compilers, self.listing, diagnostics)
         self._finder = finder = FileFinder(self.listing, layout, diagnostics)
-        native = compilers.for_this_machine()
+        native = compilers.for_build_machine()
         names, native_names = (
             global_names(layout.out, choices, self._archs, each, self.revision, self.listing)
             for each in (compilers, native)

@@ -17,7 +17,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from typing import Any
 
 from buildpy.builddir import files, owned
-from buildpy.builddir.layout import Layout, is_inside
+from buildpy.builddir.layout import HIPIFIED, Layout, is_inside
 from buildpy.errors import UserError
 from buildpy.staleness import tracked
 
@@ -27,7 +27,7 @@ _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)'
 class Mirror:
     def __init__(self, torch_folder: str, root: str, layout: Layout) -> None:
         self._package, self._root, self._layout = f"{torch_folder}/utils/hipify", root, layout
-        self._top = f"{layout.out}/gen/_hipified"
+        self._top = f"{layout.out}/gen/{HIPIFIED}"
         self._done: dict[str, list[tuple[bytes, bytes]]] = {}  # what each file includes
 
     def place_of(self, path: str) -> str:

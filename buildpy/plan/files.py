@@ -49,7 +49,7 @@ class FileFinder:
         self._last: tuple[Sequence[Text], _Exclusions] = (), _Exclusions(())
 
     def expand(self, entry: Text, generated: Collection[str] = (), *, quiet: bool = False) -> tuple[str, list[str]]:
-        """The fixed start of an entry, and its files. A missing file is an error, and an empty glob a warning."""
+        """The folder before any wildcard, and the files. A missing file is an error, and an empty glob a warning."""
         listing = self._listing
         if listing.is_file(entry) or entry in generated:
             return entry.rpartition("/")[0], [str(entry)]
@@ -68,7 +68,7 @@ class FileFinder:
         if not found and not quiet:
             self._diagnostics.warn(f"'{self._diagnostics.shown(entry)}' finds no file", entry.at)
         elif not quiet and "{" in (rest := "/".join(segments)):
-            # Braces with no wildcard list files, unless they offer a choice of endings.
+            # Warn of each missing file in {a,b}.cu, but not in a.{cu,cpp}.
             listed = [] if ".{" in rest else [each for each in globs.alternatives(rest) if not globs.has_magic(each)]
             for path in sorted({os.path.normpath(f"{start}/{each}") for each in listed}.difference(found)):
                 self._diagnostics.warn(f"'{self._diagnostics.shown(path)}' does not exist", entry.at)

@@ -126,7 +126,7 @@ class Planner:
         command = self._done.get(self._registry.targets[name]) if name in self._registry.targets else None
         return isinstance(command, Target) and RECIPE_NAME in map(os.path.basename, command.outputs)
 
-    def _for_this_machine(self, dep: Dep, command: Declared) -> Dep:
+    def _for_build_machine(self, dep: Dep, command: Declared) -> Dep:
         """In a cross build, the program that a command runs is planned again, with all its deps, for this machine."""
         is_run = dep.target.kind.is_program and command.keys.run[:1] == (dep.target.local_name,)
         if not is_run or dep.target.scope.is_native or not self._externals.compilers.machine().is_cross:
@@ -172,7 +172,7 @@ class Planner:
             return self._skip(work)
         work.deps = self._registry.deps_of(target)
         if target.keys.run and target.kind.generates and not runs_at_configure(target):
-            work.deps = [self._for_this_machine(dep, target) for dep in work.deps]
+            work.deps = [self._for_build_machine(dep, target) for dep in work.deps]
         if target.keys.sources_from:
             yield from self._borrow_folder(work, target.keys.sources_from)
         # Externals come last, so that none is looked for on behalf of a target that is skipped anyway.

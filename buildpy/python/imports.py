@@ -30,6 +30,23 @@ def _parsed(text: bytes) -> ast.AST:
     return ast.Module([], [])
 
 
+def _may_define(text: bytes, package: str, name: str) -> bool:
+    """Whether a package's __init__.py may have an attribute of that name, other than by importing its submodule."""
+    tree = _parsed(text)
+    own = {
+        line for each, is_module, _, line in _imports(tree, package) if each == f"{package}/{name}" and not is_module
+    }
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            bound = [] if node.lineno in own else [each.asname or each.name for each in node.names]
+        else:
+            is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
+            bound = [getattr(node, "id", "")] if is_stored else [getattr(node, "name", "")] * isinstance(node, ast.stmt)
+        if not {name, "*", "__getattr__"}.isdisjoint(bound):
+            return True
+    return bool(re.search(rb"\b(globals|setattr|exec|vars)\(", text))
+
+
 def needed_among(ignored: Mapping[str, str], packed: Mapping[str, str]) -> dict[str, str]:
     """The files that git ignores and that the packed code imports. Both have paths, by their names in a wheel.
 
@@ -74,6 +91,9 @@ def check(contents: Mapping[str, str], tops: Collection[str]) -> None:
         for name, is_module, is_sure, line in _imports(tree, os.path.dirname(user)):
             if not is_sure or not any(f"{name}/".startswith(f"{top}/") for top in tops):
                 continue
+            package, _, last = name.rpartition("/")
+            if not is_module and last != "*" and (start := contents.get(f"{package}/__init__.py")):
+                is_module = not _may_define(files.read(start), package, last)
             if name in modules:
                 todo += [] if modules[name] in todo else [modules[name]]
             # A compiled module may have submodules.
@@ -82,6 +102,6 @@ def check(contents: Mapping[str, str], tops: Collection[str]) -> None:
                 and name not in folders
                 and not any(name.startswith(f"{each}/") for each, file in modules.items() if file.endswith(".so"))
             ):
-                hint = "give the target that makes it `module` or `install: {to: …}`, and see that it is not skipped"
+                hint = "see that it is not in `exclude`, or that its target is built, with `module` or `install`"
                 cause = f"the wheel could not be imported, as it lacks {name.replace('/', '.')}"
                 raise UserError(cause, Place(contents[user], line - 1), hint)

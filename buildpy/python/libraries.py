@@ -5,14 +5,16 @@ import re
 import shutil
 import subprocess
 import sys
+from glob import escape, glob
 from itertools import groupby
 
 from packaging.utils import canonicalize_name
 
 from buildpy.binaries import dynamic_section
 from buildpy.builddir import files
-from buildpy.builddir.layout import is_inside, is_vendored
+from buildpy.builddir.layout import is_inside, is_vendored, relative
 from buildpy.errors import UserError, describe, some
+from buildpy.graph.actions import Link
 from buildpy.python.building import Built
 from buildpy.python.pyproject import Project
 from buildpy.toolchains import wheels
@@ -36,6 +38,7 @@ class Libraries:
         self._folder, self._toolkits, self._is_stripped = built.folder, built.stored.toolkits, is_stripped
         self._files, self._bundle = dict(contents), f"{project.plain_name}.libs"
         self._required = {canonicalize_name(each.name) for each in project.metadata.dependencies}
+        self._placed: set[str] = set()
         self._outside: dict[str, str] = {}  # where the wheel expects each library that it does not hold
 
     def relocated(self, names: list[str], work: str) -> dict[str, str]:
@@ -70,6 +73,9 @@ class Libraries:
                 dynamic_section.set_run_paths(changed[name], entries)
                 if is_ours:
                     self._finish(name, changed[name])
+        for library in self._placed:  # another binary loads it first
+            self._outside.pop(library, None)
+        self._refuse_those_of_the_project()
         for place, group in groupby(sorted(self._outside, key=self._outside.__getitem__), self._outside.get):
             cause = f"the wheel needs {some(list(group), 20)} from {place}, and does not hold it"
             hint = "list the package that has it under `dependencies`, or have `auditwheel repair` copy it in"
@@ -79,6 +85,25 @@ class Libraries:
                 cause = f"the wheel would hold {name}, and so hide the GPU driver's own library"
                 raise UserError(cause, hint="leave it out, as with `exclude` under [tool.buildpy]")
         return self._files | changed
+
+    def _refuse_those_of_the_project(self) -> None:
+        """Refuse a wheel that needs a library of the checkout, and would not find it."""
+        folder = self._folder
+        links = (each for each in folder.graph().steps.values() if isinstance(each, Link)) if self._outside else ()
+        named = {
+            it[2:] if it[:2] == "-L" else os.path.dirname(it)
+            for each in links
+            for it in each.args
+            if it[:2] == "-L" or ".so" in it
+        }
+        for library in self._outside:
+            files_of = (
+                glob(escape(f"{folder.paths.absolute(it)}/{library.partition('.so')[0]}.so") + "*") for it in named
+            )
+            for path in (it for found in files_of for it in found if is_vendored(it, folder.root, folder.layout)):
+                cause = f"the wheel needs {library}, and would not find {relative(path, folder.root)}"
+                hint = "name it by its path in `libs`, with that file name, after `link_flags: -Wl,--no-as-needed`"
+                raise UserError(cause, hint=hint)
 
     def _finish(self, name: str, path: str) -> None:
         if self._is_stripped:
@@ -103,6 +128,7 @@ class Libraries:
             if is_inside(path, layout.out) or is_vendored(path, root, layout):
                 same = (name for name, other in self._files.items() if os.path.basename(name) == library)
                 name = next((each for each in same if os.path.samefile(self._files[each], path)), None)
+                self._placed.add(library)
                 if name is None:
                     self._files[name := f"{self._bundle}/{library}"] = path
                 return os.path.dirname(name) or "."

@@ -104,6 +104,8 @@ def _load(folder: Folder, target: str) -> Any:
     path, name = f"{folder.layout.out}/{output}", output.removeprefix("lib/").partition(".")[0].replace("/", ".")
     libraries = loader.libraries(path)
     _refuse_changed_libraries(libraries)
+    if (binary := dynamic_section.read(path)) and binary.soname:  # a module that needs it will be given this one
+        _libraries.setdefault(binary.soname, (os.path.realpath(path), files.signature(path)))
     if (copy := _own_copy(path, libraries, folder)) not in _loaded:
         if not any(each.name.startswith("PyInit") and each.is_defined for each in dynamic_section.symbols(copy)):
             _loaded[copy] = ctypes.CDLL(copy)

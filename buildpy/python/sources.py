@@ -4,12 +4,13 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from glob import escape
 
 from pathspec import GitIgnoreSpec
 
+from buildpy.binaries import loader
 from buildpy.builddir import files
 from buildpy.builddir.layout import RECIPE_NAME, STATE, has_mark, is_inside, relative
 from buildpy.errors import Problems, UserError, describe
@@ -29,6 +30,7 @@ _READ_BY_A_BUILD = (
     *("include", "recipe", "sources", "files", "foreach", "embed", "inputs", "render", "data", "libs"),
     *("headers", "check_headers", "force_includes", "precompiled_headers"),
 )
+_INCLUDED = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"\n\0]+)"', re.M).findall
 _HEADER_FOLDERS = ("include_dirs", "system_include_dirs")
 
 
@@ -144,9 +146,25 @@ def sdist_files(project: Project) -> list[str]:
             found.add(path)
             if os.path.basename(path) == RECIPE_NAME and path not in recipes:
                 recipes.append(path)
+    found |= _loaded_or_included_by(found, root)
     metadata = project.metadata
     needed = [NAME, RECIPE_NAME, *filter(None, [getattr(metadata.readme, "file", None)]), *project.licences()]
     return sorted({*tree.without_excluded(found), *(os.path.normpath(os.path.join(root, path)) for path in needed)})
+
+
+def _loaded_or_included_by(paths: set[str], root: str) -> set[str]:
+    """The project's headers and libraries that those files lead to by a relative path, though git may ignore them."""
+    found, todo = set(paths), list(paths)
+    for path in todo:  # the loop appends to this list
+        named: Iterable[str | None] = ()
+        if is_header(path) or language_of_file(path):
+            named = (os.path.join(os.path.dirname(path), os.fsdecode(each)) for each in _INCLUDED(files.read(path)))
+        elif ".so" in os.path.basename(path):
+            named = loader.libraries(path).values()
+        new = {it for each in named if each and is_inside(it := os.path.normpath(each), root) and os.path.isfile(it)}
+        todo += new - found
+        found |= new
+    return found
 
 
 def _folders_of_packages(root: str) -> list[str]:
@@ -174,6 +192,8 @@ def _named_in(recipe: str) -> Iterator[str]:
                     yield from filter(is_header, listing.glob(f"{folder}/*") if is_inside(folder, os.getcwd()) else ())
             elif key in _HEADER_FOLDERS and is_inside(value, os.getcwd()):
                 yield from filter(is_header, listing.glob(f"{value}/**/*"))
+            elif key in _HEADER_FOLDERS:
+                yield value
 
 
 def _listed_by_git(root: str, *flags: str) -> set[str]:

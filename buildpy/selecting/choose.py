@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from graphlib import TopologicalSorter
 
-from buildpy.builddir.layout import relative
+from buildpy.builddir.layout import HIPIFIED, relative
 from buildpy.builddir.plan import Plan
 from buildpy.builddir.runs import Run
 from buildpy.errors import UserError, some, suggest
@@ -41,6 +41,8 @@ def source(plan: Plan, root: str, name: str) -> str:
     here = [relative(each, root) for each in (os.path.abspath(name), os.path.join(os.path.realpath(folder), last))]
     paths = here if os.path.isfile(name) else [*here, os.path.normpath(name)]
     if found := next((each for each in paths if each in compiled), None):
+        return found
+    if found := next((each for each in compiled if each.partition(f"gen/{HIPIFIED}/")[2] in paths), None):
         return found
     if existing := next((each for each in paths if os.path.isfile(os.path.join(root, each))), None):
         hint = f"name a source that includes it, or see `buildpy explain {existing}`"

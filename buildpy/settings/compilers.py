@@ -31,7 +31,7 @@ class Compilers:
         self.used: dict[str, Toolchain] = {}
         self.located: dict[str, str] = {}  # as named or found; commands may spell a path otherwise
 
-    def for_this_machine(self) -> "Compilers":
+    def for_build_machine(self) -> "Compilers":
         """A view in which each language has its native compiler, for the programs that a cross build runs."""
         view = copy(self)
         view._prefix = NATIVE

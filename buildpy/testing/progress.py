@@ -1,4 +1,4 @@
-"""Shows results as they come: under a live line on a terminal, and as plain lines in a log."""
+"""Prints the results of tests and benchmarks as they come, and then their count, which decides the exit status."""
 
 import sys
 from collections import Counter

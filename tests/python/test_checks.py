@@ -144,3 +144,19 @@ def test_an_editable_has_its_module_beside_the_package_and_refuses_an_old_one(pr
     assert there.run(code) == "1"
     assert not any(name.endswith(".so") for name in names_in(hook(project, "build_sdist")))
     assert subprocess.run([sys.executable, "-c", "import fast_ops"], cwd=project.root).returncode == 0
+
+
+@pytest.mark.parametrize(("start", "is_fine"), [("from . import _gpu", False), ("_gpu = 1\nfrom . import _gpu", True)])
+def test_a_module_that_is_imported_from_its_package_must_be_there(project, start, is_fine):
+    project.write(FILES | {"fast_ops/__init__.py": start})
+    hook(project, "build_wheel", status=0 if is_fine else 1)
+    assert ("it lacks fast_ops._gpu" in project.said) != is_fine
+
+
+def test_ignored_headers_and_libraries_that_a_build_needs_are_packed_or_named(project):
+    project.write(FILES | {"csrc/value.c": '#include "made/v.h"\n' + returning("near()"), ".gitignore": "made/\n*.so"})
+    project.write({"csrc/made/v.h": "int near(void);", "vendor/near.c": "int near(void) { return 1; }"}).commit()
+    run("cc", "-shared", "-fPIC", "near.c", "-o", "libnear.so", cwd=project.root / "vendor")
+    assert "csrc/made/v.h" in names_in(hook(project, "build_sdist"))
+    project.write(RECIPE.replace("}}", ", libs: near, link_flags: '-L${{ root_dir }}/vendor'}}"))
+    assert "would not find vendor/libnear.so" in hook(project, "build_wheel", status=1)

@@ -132,3 +132,12 @@ def test_a_warm_cache_serves_in_an_image_with_new_dates_and_no_compiler_until_a_
     assert start(package).communicate()[0] == "1\n"
     package.write({"csrc/value.c": returning(2)})
     assert start(package).communicate()[0] == ""
+
+
+def test_a_library_that_was_loaded_by_itself_does_not_serve_a_module_of_another_build(package):
+    library = "deps: first}, first: {kind: shared_library, sources: csrc/value.c}}"
+    package.write(RECIPE.replace('"csrc/*.c"}}', f"csrc/module.c, {library}"))
+    assert buildpy.load(package.root, "first").value() == 1
+    package.write({"csrc/value.c": returning(2)})
+    with pytest.raises(buildpy.UserError, match=r"another build of libfirst\.so"):
+        buildpy.load(package.root, "ops")

@@ -1,4 +1,4 @@
-"""The base class of the CUDA compilers. It finds the toolkit's headers and libraries, which both compilers share."""
+"""What both CUDA compilers share: the toolkit's headers and libraries, the driver's check, and flags for editors."""
 
 import os
 import re
