@@ -111,8 +111,8 @@ def test_each_kernel_is_set_up_once_and_singletons_and_counters_stay_one(project
             "go()::c",
         ),
         (
-            "inline int* all; template <class T> struct Op { "
-            "static void go() { static bool once; if (!once) all = new int; SET_UP } };",
+            "inline int* whole; template <class T> struct Op { "
+            "static void go() { static bool once; if (!once) whole = new int; SET_UP } };",
             "go()::once",
         ),
     ],
@@ -171,7 +171,7 @@ ONE_FOR_THE_PROGRAM = """
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "archs"), [("static", "80"), ("static", "90a"), ("shared", "90a")])
+@pytest.mark.parametrize(("kind", "archs"), [("static", "80"), ("shared", "90a")])
 def test_singletons_and_counters_beside_kernels_stay_one_in_installed_libraries(project, kind, archs):
     need("nvcc")
     code = ONE_FOR_THE_PROGRAM

@@ -243,7 +243,7 @@ def test_the_budget_holds_while_nobody_reads_the_output(project):
     project.configure()
     command = [sys.executable, "-m", "buildpy", "build", "-j4", "--memory", "330M"]
     with subprocess.Popen(command, cwd=project.out, env=os.environ | project.env, stdout=subprocess.PIPE) as build:
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 8  # ninja may have to wait for the reader before it starts them all
         while [what for what, _, _ in events(project)].count("end") < 3 and time.monotonic() < deadline:
             time.sleep(0.1)
         assert build.communicate()[0].count(b"warning: #warning") == 3000

@@ -83,7 +83,8 @@ def test_a_wheel_takes_the_runtime_from_nvidias_wheel_and_never_holds_the_driver
     project.env["TORCH_CUDA_ARCH_LIST"] = "Ampere"
     there = Environment(tmp_path / "v").unpack(wheel := hook(project, "build_wheel", {"nvcc": nvcc}))
     module = there.site / f"fast_ops/_C{SUFFIX}"
-    assert names_in(wheel) == {"fast_ops/__init__.py", f"fast_ops/_C{SUFFIX}"} and "warning" not in project.said
+    assert names_in(wheel) == {"fast_ops/__init__.py", f"fast_ops/_C{SUFFIX}"}
+    assert "the wheel needs libcudart.so.12 from nvidia/cuda_runtime/lib" in project.said  # it is no dependency
     binary = dynamic_section.read(str(module))
     assert binary.run_paths == ["$ORIGIN/../nvidia/cuda_runtime/lib"] and "libcuda.so.1" in binary.needed
     assert cuda_archs(module) == ({"80", "86"}, {"86"})
@@ -106,10 +107,10 @@ def test_nothing_stale_gets_in_and_the_bytes_repeat(project):
     project.write(FILES | {".gitignore": "*.log\n*.tbl\n", "fast_ops/sub/a.py": "", "fast_ops/py.typed": ""})
     settings = {"build-dir": "kept"}
     first = hook(project, "build_wheel", settings).read_bytes()
-    project.write(RECIPE.replace("fast_ops._C", "fast_ops.old._C"))
+    project.write(RECIPE.replace("fast_ops._C", "fast_ops.old._C")).write({"fast_ops/__init__.py": ""})
     hook(project, "build_wheel", settings)
     left = ("_C.so", "_C.cpython-39-x86_64-linux-gnu.so", "__pycache__/a.pyc", "run.log", ".secret", "sub/a.py~")
-    project.write(RECIPE).write({f"fast_ops/{name}": "" for name in left})
+    project.write(FILES).write({f"fast_ops/{name}": "" for name in left})
     assert hook(project, "build_wheel", settings).read_bytes() == first and compiled(project.said) == []
 
 

@@ -67,6 +67,8 @@ def test_recipes_of_real_keys_with_any_values():
         targets = {name: {"kind": rng.choice(list(KINDS)), "sources": rng.choice(FILES[:4])} for name in "kj"}
         recipe = {"targets": targets}
         for target in targets.values():
+            if target["kind"] == "header_library":
+                del target["sources"]
             if target["kind"] in ("command", "external"):
                 del target["sources"]
                 target |= {"run": "x", "outputs": "o.h"} if target["kind"] == "command" else {"find": {"path": "sub"}}

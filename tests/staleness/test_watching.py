@@ -205,7 +205,7 @@ def test_a_compiler_that_is_installed_later_is_found(project, tmp_path, how):
     [
         ("main.c", "c_flags: [-g, -gsplit-dwarf]", "obj/*.dwo"),
         ("main.c", "c_flags: --coverage, link_flags: --coverage", "obj/*.gcno"),
-        ("main.cu", "cuda_flags: --keep", "main.cpp4.ii"),
+        ("main.cu", "cuda_flags: --keep", "obj/**/main.cpp4.ii"),
     ],
 )
 def test_side_files_stay_in_step_with_their_object(project, source, keys, side):

@@ -273,10 +273,10 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         return [paths.program(self.path), f"-ccbin={paths.program(self.host.path)}", *self.machine_flags]
 
     def rules(self, launcher: Sequence[str]) -> dict[str, Rule]:
-        start = f"{WATCH}$cuda_launched $flags -MD -MF $out.d"
+        start = plain = f"{WATCH}$cuda_launched $flags -MD -MF $out.d"  # for OptiX, those below would undo nvcc's own
         source = "-c $source"
         # nvcc puts the source's absolute path, its process ID and the names of temporary files into an object.
-        named, beside_it = "-Xcudafe=--orig_src_path_name=$out -Xcicc=--orig_src_path_name=$out", " -objtemp"
+        named, beside_it = "-Xcudafe=--orig_src_path_name=$out", " -objtemp"
         named += " --frandom-seed=$out" if self.release >= (12, 9) else ""
         if SCCACHE in caches_in(launcher):  # it runs nvcc's steps itself, in a folder of its own
             beside_it = ""
@@ -289,7 +289,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
             "cuda_binary": Rule("CUBIN", f"{start} -cubin $source -o $out", DEPFILE),
             "cuda_ptx": Rule("PTX", f"{start} -ptx $source -o $out", DEPFILE),
             f"cuda_{FATBIN}": Rule("FATBIN", f"{start} -fatbin $source -o $out", DEPFILE),
-            f"cuda_{OPTIX_IR}": Rule("OPTIX", f"{start} -optix-ir $source -o $out", DEPFILE),
+            f"cuda_{OPTIX_IR}": Rule("OPTIX", f"{plain} -optix-ir $source -o $out", DEPFILE),
         }
         # Code for LTO holds the working folder, which the compiler takes from this variable.
         compiles[_FOR_LTO] = replace(
