@@ -31,7 +31,6 @@ class Meter:
         self._bench, self._folder = bench, bench.folder
         self._history = cache(lambda unit: History(self._folder, unit))
         self._figures = cache(self._read)
-        self._names: dict[str, str] = {}
 
     def measure(self, units: Sequence[Unit]) -> list[Pair]:
         """A named file has only its device side compiled, unless its object is up to date or must be linked."""
