@@ -106,10 +106,10 @@ _ANY = frozenset({"kind", "when", "dtypes", "archs", "exclude_archs", "extends",
 _ANY |= {"exclude", "filters", "deps", "optional_deps", "build_by_default", "variants"}
 _SOURCES = _ANY | {"sources", "sources_from", "on_empty", "public"}
 _OBJECTS = _SOURCES | {"embed", "link_flags", "libs", "cuda_runtime"}
-_FILE = _OBJECTS | {"output_name", "install", "headers", "export_name"}
+_FILE = _OBJECTS | {"output_name", "install", "headers", "export_name", "after_link"}
 _LIBRARY = frozenset({"check_headers", "export_name", "interface"})
 _JUDGED = frozenset({"expect", "labels", "timeout"})
-_STARTED = _JUDGED | {"run", "runs", "args", "env", "gpus", "workdir", "launcher", "data", "after"}
+_STARTED = _JUDGED | {"run", "runs", "args", "env", "gpus", "workdir", "launcher", "data", "after", "follows"}
 _RUN = _FILE | _STARTED
 
 _ENTRIES = (

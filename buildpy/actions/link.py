@@ -53,7 +53,9 @@ class Linker:
             covered = [each for each in theirs if each.artifact.rdc and not self.device.replaces(each.file.language)]
             members = list(dict.fromkeys([*members, *paths_of(covered)]))
         path = self._products(target)[0]
-        self._builder.add(Archive(Artifact(path, target.name, _archs_in(contents), rdc), members, [], checks))
+        then, needs = self._after_link(target)
+        artifact = Artifact(path, target.name, _archs_in(contents), rdc)
+        self._builder.add(Archive(artifact, members, [], checks + needs, then))
         if self._builder.batching and not target.keys.whole_archive:
             made = (self._builder.compiles.get(each.replace("obj/_own/", "obj/", 1)) for each in members)
             if held := {os.path.basename(it.output.path): list(it.members) for it in made if it and it.members}:
@@ -113,8 +115,19 @@ class Linker:
             has_embedded_files=line.embeds or bool(contents.others),
         )
         step = self._compilers.cxx().link(request, self._paths)
+        if keys.after_link:
+            then, needs = self._after_link(target)
+            step = replace(step, checks=step.checks + needs, then=then)
         is_imported_here = target.kind.is_module and not self._compilers.machine().is_cross
         return self._builder.add(replace(step, is_module=True) if is_imported_here else step)
+
+    def _after_link(self, target: Target) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The command of `after_link`, and the files of the deps, which it may run or read."""
+        if not target.keys.after_link:
+            return (), ()
+        layout = self._paths.layout
+        needs = [path for dep in target.deps for path in products.main_files(dep, layout)]
+        return ("env", "-C", self._paths(layout.out), "--", *target.keys.after_link), tuple(map(self._paths, needs))
 
     def _check_overrides(self, target: Target, inputs: list[str]) -> tuple[str, ...]:
         """The step that must pass first, if the link takes unity batches from archives."""

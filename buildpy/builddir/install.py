@@ -19,6 +19,7 @@ class File(Struct, frozen=True, omit_defaults=True, gc=False):
     destination: str  # from the prefix
     source: str = ""  # absolute, or from the output folder
     link: str = ""  # what it points to, if it is a symbolic link
+    mode: int | None = None  # if the recipe gives one
 
 
 class InstallFolders(Struct, frozen=True):
@@ -101,6 +102,8 @@ class Part(Struct, omit_defaults=True, gc=False):
 class Package(Struct, gc=False):
     namespace: str
     compatibility: str
+    folder: str = ""  # if it is not the usual one
+    targets_files: tuple[str, ...] = ()  # if the project has a config file of its own, which includes these
 
 
 class Module(Struct, gc=False):

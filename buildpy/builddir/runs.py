@@ -21,6 +21,8 @@ class Expect(Struct, frozen=True, omit_defaults=True, gc=False):
     compile_error: str = ""
     any_status: bool = False  # in place of `exit`; a signal still fails
     time: str = ""  # a regular expression for the time that a benchmark prints
+    skip_status: int | None = SKIP_STATUS
+    fails: bool = False  # it must miss one of the other expectations
 
 
 class Run(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -43,6 +45,7 @@ class Run(Struct, frozen=True, omit_defaults=True, gc=False):
     made: tuple[str, ...] = ()  # for `check_headers`, which runs nothing: it has passed if these objects exist
     after: tuple[str, ...] = ()  # the runs that must pass first
     is_gpu_optional: bool = False  # where no GPU can run it, it runs with none
+    follows: tuple[str, ...] = ()  # the runs that end first if they run too
 
     def command(self, out: str, wrapper: Sequence[str], emulator: Sequence[str] = ()) -> list[str]:
         """The command line.

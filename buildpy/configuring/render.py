@@ -11,12 +11,14 @@ from typing import Any
 
 import msgspec
 
+from buildpy import own_templates
 from buildpy.builddir.plan import Plan
 from buildpy.errors import Place, Problems, UserError, suggest
 from buildpy.plan.model import ResolvedProject, Target
 from buildpy.recipe.expressions import expression
 from buildpy.recipe.expressions.as_text import show
 from buildpy.recipe.expressions.limits import MAX_TEXT, bounded
+from buildpy.recipe.keys import Package
 from buildpy.recipe.listing import Listing
 from buildpy.toolchains.languages import GPU_LANGUAGES
 
@@ -89,6 +91,10 @@ def _cmake(source: str, path: str, target: Target) -> str:
     version = dict(zip(("MAJOR", "MINOR", "PATCH"), [*project.version.split("."), "", ""], strict=False))
     given: dict[str, Any] = {"PROJECT_NAME": project.name, "PROJECT_VERSION": project.version}
     given |= {f"PROJECT_VERSION_{part}": value for part, value in version.items()}
+    if "@PACKAGE_INIT@" in source:
+        package = Package(**project.package.resolve(target.scope)) if project.package else Package()
+        up = os.path.relpath(".", target.install.to or package.folder or f"lib/cmake/{project.name}")
+        given["PACKAGE_INIT"] = own_templates.render("package/init.cmake.j2", up=up)
     given |= {name: "1" if value is None else value for name, value in target.keys.defines}
 
     def lookup(name: str) -> Any:

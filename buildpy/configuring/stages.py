@@ -1,6 +1,7 @@
 """Creates the objects that one configure needs, and runs them in order: plan, make the graph, collect the results."""
 
 import os
+import shlex
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -42,12 +43,13 @@ from buildpy.recipe.listing import Listing
 from buildpy.recipe.outline_cache import OutlineCache
 from buildpy.settings.choices import Choices
 from buildpy.settings.compilers import Compilers
+from buildpy.settings.environment import launcher_of
 from buildpy.settings.probe_cache import ProbeCache
 from buildpy.settings.request import AppliedRequest
 from buildpy.staleness import watcher
 from buildpy.system import memory
 from buildpy.testing import run_list
-from buildpy.toolchains.languages import CXX
+from buildpy.toolchains.languages import CXX, LANGUAGES
 
 
 class Planned(Struct, frozen=True):
@@ -130,7 +132,7 @@ class Stages:
                 flags=choices.settings.flags,
                 standards=choices.settings.standards,
                 install_folders=InstallFolders.of(choices.settings),
-                launchers=choices.settings.launchers,
+                launchers=_launchers(project, choices.settings.launchers),
                 memory=choices.settings.memory or memory.available(),
                 is_for_wheel=choices.settings.is_for_wheel,
                 is_watched=os.path.isfile(self.paths.layout.state(watcher.LIBRARY)),
@@ -177,3 +179,15 @@ class Stages:
             toolchains=self.compilers.used,
             memory=planned.build.memory,
         )
+
+
+def _launchers(project: ResolvedProject, given: dict[str, list[str]]) -> dict[str, list[str]]:
+    """The words before each language's compiler: the project's own, and then the user's."""
+    if not (words := project.root.project.compile_with):
+        return given
+    program = os.path.join(project.root.folder, words[0]) if "/" in words[0] else words[0]
+    try:
+        own = launcher_of(shlex.join([program, *words[1:]]))
+    except UserError as error:
+        raise UserError(error.cause, words[0].at, error.hint) from None
+    return {language: [*own, *given.get(language, ())] for language in LANGUAGES}

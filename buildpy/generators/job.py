@@ -11,6 +11,7 @@ class Job(Stored, kw_only=True):
     gen_dir: str
     inputs: list[str]  # listed here so that removing one changes the job, which then runs again
     outputs: list[str]  # those named one by one, which must exist afterwards
+    trees: list[str] = []  # the folders outside `gen_dir` in which globs find its outputs
     env: list[tuple[str, str]] = []
     out: str  # the output folder, spelled as in the paths above
 

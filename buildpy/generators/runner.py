@@ -56,7 +56,8 @@ def run_if_needed(job: Job, mentioned: list[str], layout: Layout) -> list[str]:
     Returns the files that the command made.
     """
     _refuse_recursion(job)
-    path, key = _record_path(layout, job.name), ascii([job.argv, job.folder, job.outputs, job.inputs, job.out, job.env])
+    path = _record_path(layout, job.name)
+    key = ascii([job.argv, job.folder, job.outputs, job.trees, job.inputs, job.out, job.env])
     record = _load_record(path, job)
     seen = Observed.unpack(record.seen) if record and record.key == key else None
     if not (record and seen and _outputs_are_untouched(record, path) and tracked.record_if_unchanged(seen)):
@@ -143,6 +144,9 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
     # A file that was edited since may have been compiled in that state, so its old time must not come back.
     before = {path: made for path, made in record.made.items() if signature(path) == made[1]} if record else {}
     owned.remove(_record_path(layout, job.name))
+    for path in record.made if record and job.trees else ():  # so that a file it no longer writes does not linger
+        if owned.is_ours(path):
+            owned.remove(path)
     self_written, changed_in_every_run = set(record.own_inputs if record else ()), set(declared)
     for run in range(1, RUNS + 1):
         disk = Disk(layout)
@@ -161,6 +165,10 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
             seen.found = {fact for fact in seen.found if fact[0] not in self_written}
     watcher.report_unwatched(layout, seen.unwatched)
     written = [f"{folder}/{name}" for folder, _, names in os.walk(job.gen_dir) for name in names]
+    # Other targets may have files in a tree too. Only the watcher can tell which are this command's.
+    beside = [f"{folder}/{name}" for tree in job.trees for folder, _, names in os.walk(tree) for name in names]
+    own = set(map(os.path.normpath, (*seen.kept, *seen.written)))
+    written += [path for path in beside if path in own or seen.unwatched]
     made = {}
     for path in sorted({*filter(os.path.isfile, written), *job.outputs}):
         if not is_text(path):
@@ -224,7 +232,8 @@ def _run_once(job: Job, environment: dict[str, str]) -> None:
     _refuse_links_outside(job, are_its_own=False)
     for path in job.outputs:
         owned.remove(path)
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+    for folder in (*map(os.path.dirname, job.outputs), *job.trees):
+        os.makedirs(folder, exist_ok=True)
     shown = shlex.join(job.argv)[:2000]
     try:
         status = subprocess.run(job.argv, cwd=job.folder, stdin=subprocess.DEVNULL, env=environment).returncode

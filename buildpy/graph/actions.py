@@ -125,6 +125,7 @@ class Step(Struct, frozen=True, array_like=True, tag=True, gc=False):
 
 class Archive(Step, frozen=True):
     checks: tuple[str, ...] = ()  # the outputs of steps that must pass first
+    then: tuple[str, ...] = ()  # a command to run afterwards
 
     RULE = "archive"
 
@@ -137,6 +138,7 @@ class Link(Step, frozen=True):
     linker: str  # the name of the toolchain
     checks: tuple[str, ...] = ()  # the outputs of steps that must pass first
     is_module: bool = False  # it is then checked for symbols that nothing defines
+    then: tuple[str, ...] = ()  # a command to run afterwards
 
     RULE = "link"
     OF_MODULE = "link_module"

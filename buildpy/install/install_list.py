@@ -21,6 +21,7 @@ from buildpy.plan.installing import installed_in, is_installed, linked_by_users,
 from buildpy.plan.model import NO_PUBLIC_KEYS, ResolvedProject, Target, reach
 from buildpy.plan.products import linked, main_files
 from buildpy.recipe.keys import Package
+from buildpy.recipe.values import below_prefix
 from buildpy.staleness import tracked
 from buildpy.toolchains.file_kinds import is_header
 from buildpy.toolchains.gpu_base import GpuToolchain
@@ -96,6 +97,8 @@ class _Parts:
             placed = [os.path.normpath(f"{to}/{os.path.basename(name)}") for name in names] if to else names
             links = [File(name, link=os.path.basename(before)) for before, name in pairwise(placed)]
             part.products = (*map(File, placed[:1], names), *links)
+        if is_installed(target):
+            _apply_mode_and_links(target, part)
         if keys.export_name:
             part.export_name = _package_of(target).namespace + keys.export_name
         if target.libs:
@@ -242,7 +245,20 @@ def _package_keys(target: Target) -> Package:
 
 def _package_of(target: Target) -> install.Package:
     project, keys = target.scope.project, _package_keys(target)
-    return install.Package(f"{project.name}::" if keys.namespace is None else keys.namespace, keys.compatibility)
+    namespace = f"{project.name}::" if keys.namespace is None else keys.namespace
+    return install.Package(namespace, keys.compatibility, keys.folder or "", keys.targets_files)
+
+
+def _apply_mode_and_links(target: Target, part: Part) -> None:
+    given = target.install
+    if given.mode is not None:
+        part.files, part.products = (
+            tuple(replace(file, mode=given.mode) for file in each) for each in (part.files, part.products)
+        )
+    for name, held in given.links:
+        if not held:
+            raise UserError(f"the link '{name}' holds nothing", name.at, "write PATH: WHAT IT POINTS TO")
+        part.files += (File(below_prefix(name), link=held),)
 
 
 def _refuse_shared_names(stored: install.Install, targets: Sequence[Target], problems: Problems) -> None:

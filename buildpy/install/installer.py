@@ -3,7 +3,9 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from buildpy.binaries import dynamic_section
 from buildpy.builddir import files, install, owned
@@ -49,7 +51,7 @@ def install_into(prefix: str, folder: Folder, stored: Install, names: list[str])
         for number, (destination, file) in enumerate(copies.items()):
             found = dynamic_section.read(file.source) if in_sources and not file.link else None
             if found and not in_sources.isdisjoint(found.run_paths):
-                copies[destination] = File(destination, shutil.copy(file.source, f"{work}/{number}"))
+                copies[destination] = replace(file, source=shutil.copy(file.source, f"{work}/{number}"))
                 dynamic_section.drop_run_paths(copies[destination].source, in_sources)
         for destination, text in texts.items():
             files.write(f"{work}/{destination}", os.fsencode(text))
@@ -58,10 +60,10 @@ def install_into(prefix: str, folder: Folder, stored: Install, names: list[str])
             yield os.path.join(prefix, destination), written
 
 
-def destinations(stored: Install) -> set[str]:
-    """Where every component's files are installed, leaving out the CMake and pkg-config files."""
+def destinations(stored: Install) -> dict[str, File]:
+    """Every component's files, by where they are installed. The package files that buildpy writes are left out."""
     names = [name for name, part in stored.parts.items() if part.component]
-    return {file.destination for file in _files(stored, names, "")}
+    return {file.destination: file for file in _files(stored, names, "")}
 
 
 def wheel_files(stored: Install, layout: Layout) -> dict[str, str]:
@@ -69,7 +71,7 @@ def wheel_files(stored: Install, layout: Layout) -> dict[str, str]:
     found = [module.file for module in stored.modules.values()]
     modules = {module.target for module in stored.modules.values()}
     for part in (stored.parts[name] for name in stored.in_wheel if name not in modules):
-        found += part.files
+        found += (file for file in part.files if not file.link)
         if part.products:
             # A wheel holds no links, so a library has the one name by which it is loaded.
             loaded = part.products[1 if len(part.products) > 2 else 0]
@@ -145,7 +147,7 @@ def _holds_sources(folder: str, root: str) -> bool:
 def _by_destination(layout: Layout, found: list[File]) -> dict[str, File]:
     copies: dict[str, File] = {}
     for each in found:
-        file = File(each.destination, each.source and os.path.join(layout.out, each.source), each.link)
+        file = replace(each, source=each.source and os.path.join(layout.out, each.source))
         other = copies.setdefault(file.destination, file)
         if other != file:
             cause = f"{other.source or other.link} and {file.source or file.link} would both be {file.destination}"
@@ -153,7 +155,7 @@ def _by_destination(layout: Layout, found: list[File]) -> dict[str, File]:
     return copies
 
 
-def _packages(stored: Install, names: list[str], root: str, copies: Iterable[str], folder: Folder) -> dict[str, str]:
+def _packages(stored: Install, names: list[str], root: str, copies: Collection[str], folder: Folder) -> dict[str, str]:
     """The CMake and pkg-config files. They also cover the components that were installed there earlier."""
     parts, wanted, texts = stored.parts, set(names), dict[str, str]()
     filled = {"/".join(path.split("/")[:end]) for path in copies for end in range(1, path.count("/") + 2)}
@@ -171,8 +173,8 @@ def _packages(stored: Install, names: list[str], root: str, copies: Iterable[str
         ]
         for name in closure(stored, members, lambda part: part.user_deps):
             _keep_to_installed(name, parts[name], is_there, folder)
-        texts |= package_files(stored, project, members)
-    return texts
+        texts |= package_files(stored, project, members, copies)
+    return {path: text for path, text in texts.items() if path not in copies}  # the project's own file stands
 
 
 def _mark_of(stored: Install, project: str, name: str) -> str:

@@ -3,16 +3,17 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from buildpy import own_templates
-from buildpy.builddir.install import PREFIX, Install, Part, Usage
+from buildpy.builddir.install import PREFIX, Install, Package, Part, Usage
 from buildpy.kinds import Product
 from buildpy.ninja import quoting
 from buildpy.toolchains import standards
 from buildpy.toolchains.installed_packages import FOLDERS
 from buildpy.toolchains.languages import LANGUAGES, C
 
+CONFIG_FILE = re.compile(r"([^/]+)(Config|-config)\.cmake$")
 _CMAKE_LANGUAGES = {name: name.upper() for name in LANGUAGES}
 _CMAKE_LANGUAGES["host"] = ",".join(name.upper() for name, each in LANGUAGES.items() if not each.host_flag_prefix)
 _CMAKE_TYPES = {Product.ARCHIVE: "STATIC", Product.SHARED_LIBRARY: "SHARED"}
@@ -32,8 +33,11 @@ def closure(stored: Install, names: Sequence[str], onward: Callable[[Part], Sequ
     return sorted(seen, key=stored.rank.__getitem__, reverse=True)
 
 
-def package_files(stored: Install, project: str, names: list[str]) -> dict[str, str]:
-    """The text of each file, by its path from the prefix. `names` are the project's installed targets."""
+def package_files(stored: Install, project: str, names: list[str], copies: Collection[str]) -> dict[str, str]:
+    """The text of each file, by its path from the prefix.
+
+    `names` are the project's installed targets, and `copies` the other files, among which may be its own config file.
+    """
     libraries = [name for name in names if stored.parts[name].is_linked]
     version = stored.versions[project]
     exported = closure(stored, names, lambda part: part.user_deps)[::-1]
@@ -41,14 +45,17 @@ def package_files(stored: Install, project: str, names: list[str]) -> dict[str, 
     text = "".join(value for target in targets for value in target[2].values())
     toolkit = [(FOLDERS[key], quoting.cmake(path)) for key, path in stored.toolkit_folders.items()]
     toolkit = [(folder, path) for folder, path in toolkit if f"${{_{folder.variable}}}" in text]
-    folder = stored.folders(f"lib/cmake/{project}/{project}")
-    text = own_templates.render("package/config.cmake.j2", targets=targets, toolkit=toolkit, up=_to_prefix(folder))
-    written = {f"{folder}Config.cmake": text}
+    own = stored.packages.get(project, Package("", "same_major"))
+    folder = stored.folders(own.folder or f"lib/cmake/{project}")
+    up = _to_prefix(f"{folder}/")
+    text = own_templates.render("package/config.cmake.j2", targets=targets, toolkit=toolkit, up=up)
+    config = next((path for path in copies if os.path.dirname(path) == folder and CONFIG_FILE.search(path)), "")
+    written = {f"{folder}/{name}": text for name in own.targets_files or ([] if config else [f"{project}Config.cmake"])}
     if numbers := re.match(r"[0-9]+(\.[0-9]+){0,3}", version):
-        compatibility = stored.packages[project].compatibility if project in stored.packages else "same_major"
-        same = [*map(int, f"{numbers[0]}.0.0".split("."))][: _SAME_PARTS[compatibility]]
+        same = [*map(int, f"{numbers[0]}.0.0".split("."))][: _SAME_PARTS[own.compatibility]]
         text = own_templates.render("package/version.cmake.j2", version=numbers[0], same=same)
-        written[f"{folder}ConfigVersion.cmake"] = text
+        stem = config.removesuffix(".cmake") or f"{folder}/{project}Config"
+        written[f"{stem}{'-version' if stem.endswith('-config') else 'Version'}.cmake"] = text
     for package, members in {project: libraries, **{f"{project}-{name}": [name] for name in libraries}}.items():
         written[pkg_config_path(stored, package)] = _pkg_config(stored, package, version, members)
     return written
@@ -165,7 +172,7 @@ def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -
             libs.append(f"-Wl,--whole-archive,{path(part.products[0].destination)},--no-whole-archive")
         elif part.description.is_shared_library:
             folder, file = os.path.split(part.products[-1].destination)
-            libs += [f"-L{path(folder)}", f"-l{text(file[3:-3])}"]
+            libs += [f"-L{path(folder)}", f"-l{text(file[3:-3] if file.startswith('lib') else f':{file}')}"]
         else:  # by its path, as -l would take a shared library of the same name
             libs += [path(file.destination) for file in part.products]
         needs.append(tuple(text(flag).replace(PREFIX, "${prefix}/") for flag in part.link_flags))

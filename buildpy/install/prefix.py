@@ -75,6 +75,8 @@ def _contents(path: str) -> str:
 
 
 def _mode(file: File) -> int:
+    if file.mode is not None:
+        return file.mode
     return 0o755 if os.stat(file.source).st_mode & 0o100 else 0o644
 
 

@@ -56,7 +56,7 @@ def actions(graph: Graph, paths: Paths, compiles: Sequence[Compile], pools: Mapp
     )
     lines = [head, *(f"pool {pool.name}\n  depth = {pool.depth}\n" for pool in sorted(set(pools.values())))]
     lines += _compiles(compiles, texts, pools)
-    lines += _steps(graph)
+    lines += _steps(graph, watch)
     folder = quoting.path(paths.state("goals"))
     lines += [_goal(goal, folder) for goal in graph.goals]
     return lines
@@ -113,7 +113,7 @@ def _compiles(compiles: Sequence[Compile], texts: dict[Flags, str], pools: Mappi
     return lines
 
 
-def _steps(graph: Graph) -> list[str]:
+def _steps(graph: Graph, watch: str) -> list[str]:
     lines = []
     goals = {goal.name for goal in graph.goals}
     have_long_form = {
@@ -137,6 +137,9 @@ def _steps(graph: Graph) -> list[str]:
         lines.append(f"build {quoting.paths(step.outputs)}: {rule} {inputs}{after}\n  step = {name}\n")
         if args:
             lines.append(f"  args = {args}\n")
+        if isinstance(step, Archive | Link) and step.then:
+            # An edge's variables cannot see one another, so the step's name is filled in here.
+            lines.append(f"  then = $ && {watch.replace('$step', name)}{quoting.command(step.then)}\n")
         if graph.nodes[step.output.owner].is_native:
             lines.append(f"  cxx = ${NATIVE}cxx\n  ar = ${NATIVE}ar\n")
         if step.title:

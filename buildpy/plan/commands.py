@@ -43,13 +43,15 @@ class Commands:
             return PlannedCommand([str(keys.render)], outputs)
         for name in (name for name, _ in keys.env if not name or "=" in name):
             raise UserError(f"'{name}' cannot name an environment variable", name.at, "write NAME: value")
+        gen_dir = self._layout.gen_dir(target.name)
         job = Job(
             name=target.name,
             argv=[str(word) for word in keys.run],
             folder=target.scope.folder,
-            gen_dir=self._layout.gen_dir(target.name),
+            gen_dir=gen_dir,
             inputs=self._finder.inputs(keys.inputs),
             outputs=outputs,
+            trees=sorted({self._listing.split(each)[0] for each in patterns if not is_inside(each, gen_dir)}),
             out=out,
             env=[(str(name), str(value)) for name, value in keys.env],
         )
@@ -110,7 +112,8 @@ class Commands:
             made = runner.run_if_needed(job, mentioned, self._layout)
         except UserError as error:
             raise UserError(error.cause, target.keys.run[0].at, error.hint) from None
-        self._listing.forget(job.gen_dir)
+        for folder in (job.gen_dir, *job.trees):
+            self._listing.forget(folder)
         for path in (*made, *filter(os.path.isfile, mentioned)):
             self._listing.watch(path)
         return made

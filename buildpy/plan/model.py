@@ -111,7 +111,7 @@ class Target(TargetBase, frozen=True, eq=False, kw_only=True):
 
     @property
     def import_name(self) -> str:
-        return str(self.keys.module or self.file_name)
+        return str(self.keys.module or self.file_name.removesuffix(".so"))
 
     @property
     def keys_for_users(self) -> Public | TargetKeys:

@@ -19,13 +19,16 @@ def linked(target: Target) -> list[str]:
         return [f"bin/{private}{name}"]
     if product is Product.ARCHIVE:
         return [f"lib/{private}lib{name}.a"]
+    is_whole = bool(keys.output_name) and name.endswith(".so")
+    if product is Product.MODULE and is_whole:
+        return [f"lib/{private}{name}"]
     if product is Product.MODULE:
         from importlib.machinery import EXTENSION_SUFFIXES
 
         path = keys.module.replace(".", "/") if keys.module else name
         return [f"lib/{private}{path}{'.abi3.so' if keys.abi3 else EXTENSION_SUFFIXES[0]}"]
     if product is Product.SHARED_LIBRARY:
-        plain = f"lib/{private}lib{name}.so"
+        plain = f"lib/{private}{name}" if is_whole else f"lib/{private}lib{name}.so"
         versions = (keys.version, keys.soversion or (keys.version or "").partition(".")[0])
         return list(dict.fromkeys([*(f"{plain}.{version}" for version in versions if version), plain]))
     return []

@@ -25,7 +25,8 @@ from buildpy.recipe.expressions import expression
 from buildpy.recipe.globs import name_matcher
 from buildpy.recipe.keys import FileKeys, merge
 from buildpy.recipe.shapes import Block
-from buildpy.toolchains.file_kinds import is_header, language_of_file, language_of_header
+from buildpy.toolchains.file_kinds import assembly_dialect, is_header, language_of_file, language_of_header
+from buildpy.toolchains.languages import C
 
 _GATES = ("when", "dtypes", "archs", "exclude_archs", "tuned_for", "fixed_archs")
 _INHERITED = tuple(FILE_KEYS - {"dtypes"})  # the target's own `dtypes` has been checked already
@@ -186,6 +187,9 @@ class SourceChooser:
                 language = into.languages.get(language, language)
             if checks_headers:
                 language = keys.language or language_of_header(path, into.user_language)
+            if language is None and (dialect := assembly_dialect(path)):
+                flags = (text_at("-x", how.at), text_at(dialect, how.at), *keys.c_flags)
+                language, keys = C.name, replace(keys, c_flags=flags, unity=False, precompiled_headers=())
             if language is None:
                 hint = "set `language` for it, leave it out with `exclude`, or list it under `embed`"
                 cause = f"'{self._diagnostics.shown(path)}' is in no known language"

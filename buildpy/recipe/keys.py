@@ -19,6 +19,7 @@ from buildpy.recipe.values import (
     GPUS,
     IMPORT_NAME,
     MESSAGE,
+    MODE,
     NAME,
     NUMBER,
     PATHS,
@@ -26,6 +27,7 @@ from buildpy.recipe.values import (
     PYTHON_VERSION,
     SELECTORS,
     SIZE,
+    SKIP_STATUS,
     STANDARDS,
     TEXTS,
     TIME,
@@ -40,6 +42,7 @@ from buildpy.recipe.values import (
     PathOrFolders,
     limits,
     macro_name,
+    one_line,
 )
 
 FORMAT = 1
@@ -68,6 +71,7 @@ Launcher = Annotated[Texts, Key(TEXTS, "Words before the program and any `--laun
 Expects = Annotated[Blocks, Key(ListOf(BlockOf(lambda: Expect, "`expect`")), "What must happen for it to pass.")]
 Data = Annotated[Texts, Key(PATHS, "Files that it reads. It runs in a folder that holds copies of them.")]
 After = Annotated[Texts, Key(TEXTS, "Tests or runs that must pass first, such as one that writes its input.")]
+Follows = Annotated[Texts, Key(TEXTS, "Tests or runs that end first if they run too, whatever their verdicts.")]
 LinkFlags = Annotated[Texts, Key(FLAGS, "Arguments for the link, which the C++ compiler runs.")]
 Libs = Annotated[Texts, Key(ListOf(Library()), "Libraries to link: names, as for `-l`, or paths.")]
 Deps = Annotated[Texts, Key(TEXTS, "Targets, groups and built-in externals. A skipped one skips this target.")]
@@ -142,6 +146,8 @@ class Expect(Struct, frozen=True, kw_only=True):
     output: Annotated[Texts, Key(PATTERNS, "Regular expressions that the output must match.")] = ()
     not_output: Annotated[Texts, Key(PATTERNS, "Regular expressions that the output must not match.")] = ()
     skip: Annotated[Texts, Key(PATTERNS, "The run is skipped if its output matches, whatever its status.")] = ()
+    skip_status: Annotated[int | str, Key(SKIP_STATUS, "The exit status that skips the run, or `none`.")] = 77
+    fails: Annotated[bool, Key(BOOL, "It must miss one of the other expectations. A signal still fails it.")] = False
     time: Annotated[Text | None, Key(TIME, "A regular expression whose group is the time that a benchmark prints.")] = (
         None
     )
@@ -159,6 +165,7 @@ class RunKeys(Struct, frozen=True, kw_only=True):
     expect: Expects = ()
     data: Data = ()
     after: After = ()
+    follows: Follows = ()
 
 
 class NamedRun(RunKeys, frozen=True, kw_only=True):
@@ -168,6 +175,13 @@ class NamedRun(RunKeys, frozen=True, kw_only=True):
 class Install(Struct, frozen=True, kw_only=True):
     to: Annotated[Text | None, Key(BELOW_PREFIX, "The folder below the prefix, in place of the usual one.")] = None
     component: Annotated[str, Key(NAME, "The name for `buildpy install --component`.")] = "default"
+    mode: Annotated[int | None, Key(MODE, "Its files' mode, in octal; by default 644, or 755 for one that runs.")] = (
+        None
+    )
+    links: Annotated[
+        tuple[tuple[Text, Text], ...],
+        Key(MapOf(TEXT), "Symbolic links to make: each one's path from the prefix, and what it holds."),
+    ] = ()
 
 
 class Way(Struct, frozen=True, kw_only=True):
@@ -224,11 +238,17 @@ class TargetKeys(FileKeys, frozen=True, kw_only=True):
     cuda_runtime: Annotated[
         str | None, Key(choice("runtime", "static", "shared"), "How CUDA's runtime is linked; by default static.")
     ] = None
+    after_link: Annotated[
+        Texts,
+        Key(ListOf(Scalar(one_line)), "A program and its arguments, to run in the output folder after each link."),
+    ] = ()
     version: Annotated[Text | None, Key(VERSION, "A shared library's version.")] = None
     soversion: Annotated[
         Text | None, Key(VERSION, "The SONAME's version; by default the first number of `version`.")
     ] = None
-    output_name: Annotated[Text | None, Key(NAME, "The file's name, without `lib` and the extension.")] = None
+    output_name: Annotated[
+        Text | None, Key(NAME, "The file's name, without `lib` and the extension; or all of a name that ends in `.so`.")
+    ] = None
     module: Annotated[Text | None, Key(IMPORT_NAME, "The name that Python imports it by, in a wheel too.")] = None
     abi3: Annotated[Text | None, Key(PYTHON_VERSION, "Use Python's stable ABI, from this version on.")] = None
     args: Args = ()
@@ -241,6 +261,7 @@ class TargetKeys(FileKeys, frozen=True, kw_only=True):
     expect: Expects = ()
     data: Data = ()
     after: After = ()
+    follows: Follows = ()
     runs: Annotated[NamedBlocks, Key(MapOf(BlockOf(lambda: NamedRun, "a run")), "Several runs, by name.")] = ()
     install: Annotated[
         bool | Block, Key(Either(BlockOf(lambda: Install, "`install`"), BOOL), "Whether to install it, or where.")
@@ -290,6 +311,10 @@ class Package(Struct, frozen=True, kw_only=True):
     headers: Annotated[
         str, Key(choice("value", "public", "listed"), "Install all public headers, or only those listed.")
     ] = "public"
+    folder: Annotated[Text | None, Key(BELOW_PREFIX, "Where it is installed; by default `lib/cmake/PROJECT`.")] = None
+    targets_files: Annotated[
+        Texts, Key(ListOf(NAME), "For a config file of your own: the files that it includes to get the targets.")
+    ] = ()
 
 
 _DTYPES = Either(MapOf(ListOf(NAME), ()), ListOf(NAME))
@@ -304,6 +329,7 @@ class Project(Struct, frozen=True, kw_only=True):
         Key(_DTYPES, "Replaces the list of dtypes. A map gives each its aliases."),
     ] = ()
     package: Annotated[Block | None, Key(BlockOf(lambda: Package, "`package`"), "The installed CMake package.")] = None
+    compile_with: Annotated[Texts, Key(TEXTS, "A program that starts every compile, ahead of a user's launcher.")] = ()
 
 
 class Option(Struct, frozen=True, kw_only=True):
@@ -347,6 +373,7 @@ class RecipeKeys(Struct, frozen=True, kw_only=True):
     include: Annotated[Texts, Key(PATHS, "Recipes to read: folders, files and globs.")] = ()
     options: Annotated[NamedBlocks, Key(MapOf(BlockOf(lambda: Option, "an option")), "What `-D` can set.")] = ()
     presets: Annotated[NamedBlocks, Key(MapOf(BlockOf(lambda: Preset, "a preset")), "Named sets of choices.")] = ()
+    refuse: Annotated[Texts, Key(TEXTS, "Reasons to stop configure, each as `{when: CONDITION, then: TEXT}`.")] = ()
     vars: Annotated[Vars, Key(MapOf(Raw(), expand_keys=False), "Named values for expressions.")] = ()
     defaults: Annotated[Block | None, Key(TARGET, "Settings for every target that compiles.")] = None
     templates: Annotated[NamedBlocks, Key(MapOf(TARGET, expand_keys=False), "Reusable parts of targets.")] = ()

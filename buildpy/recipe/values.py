@@ -33,7 +33,7 @@ _MACRO = re.compile(r"[^\W\d](\w|\{arch\})*(\([\w ,.]*\))?")
 _RELATIVE_FOLDER = re.compile(r"(-I|-L|-isystem|-iquote) ?[\w.]\S*").match
 _NEXT_FLAG = re.compile(r"\s(-[DUILOWfmgl]\S*|--\w\S*|-(?:std|isystem|include|pthread|X)\S*)").search
 _NEXT_MACRO = re.compile(r"\s(-D\S+|[A-Za-z_]\w*=(?!=)\S*)").search
-NONZERO, ANY_STATUS, OPTIONAL = "nonzero", "any", "optional"
+NONZERO, ANY_STATUS, NO_STATUS, OPTIONAL = "nonzero", "any", "none", "optional"
 _NAME = re.compile(r"\w[\w.+@-]*")
 
 
@@ -220,12 +220,22 @@ def _variants(text: Text) -> Text:
     return text
 
 
-def _exit_status(text: Text) -> int | str:
-    if text.lower() in (NONZERO, ANY_STATUS):
-        return text.lower()
-    if not re.fullmatch(r"[0-9]{1,3}", text) or int(text) > 255:
-        raise UserError(f"'{text}' is not an exit status", text.at, "write a number from 0 to 255, nonzero or any")
-    return int(text)
+def _status(*words: str) -> Scalar:
+    def convert(text: Text) -> int | str:
+        if text.lower() in words:
+            return text.lower()
+        if not re.fullmatch(r"[0-9]{1,3}", text) or int(text) > 255:
+            hint = f"write a number from 0 to 255, {' or '.join(words)}"
+            raise UserError(f"'{text}' is not an exit status", text.at, hint)
+        return int(text)
+
+    return Scalar(convert, {"anyOf": [{"type": "integer", "minimum": 0, "maximum": 255}, {"enum": list(words)}]})
+
+
+def _mode(text: Text) -> int:
+    if not re.fullmatch(r"0?[0-7]{3}", text):
+        raise UserError(f"'{text}' is not a file's mode", text.at, "write three octal digits, such as 640")
+    return int(text, 8)
 
 
 def _message(text: Text) -> Text:
@@ -234,7 +244,7 @@ def _message(text: Text) -> Text:
     return text
 
 
-def _below_prefix(text: Text) -> Text:
+def below_prefix(text: Text) -> Text:
     folder = os.path.normpath(check_path(text))
     if not text or folder.split("/")[0] in ("", "..", "~"):
         raise UserError(f"'{text}' is not a folder below the prefix", text.at, "write one such as share/plugins, or .")
@@ -335,11 +345,10 @@ PATTERNS = ListOf(Scalar(_regex))
 TIME = Scalar(_time_pattern)
 VARIANTS = Scalar(_variants)
 GPUS = Scalar(_gpus, {"anyOf": [{"type": "number", "minimum": 0}, {"const": OPTIONAL}]})
-EXIT_STATUS = Scalar(
-    _exit_status, {"anyOf": [{"type": "integer", "minimum": 0, "maximum": 255}, {"enum": [NONZERO, ANY_STATUS]}]}
-)
+EXIT_STATUS, SKIP_STATUS = _status(NONZERO, ANY_STATUS), _status(NO_STATUS)
+MODE = Scalar(_mode, {"type": ["integer", "string"]})
 MESSAGE = Scalar(_message)
-BELOW_PREFIX = Scalar(_below_prefix)
+BELOW_PREFIX = Scalar(below_prefix)
 CMAKE_NAME = Scalar(_cmake_name)
 VARIABLE = Scalar(_variable)
 IMPORT_NAME = Scalar(_import_name)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from buildpy.builddir import files
 from buildpy.builddir.layout import STATE, is_inside
 from buildpy.builddir.paths import Paths
-from buildpy.graph.actions import AnyStep, Command, Compile, Flags, Interface, Link, Symlink
+from buildpy.graph.actions import AnyStep, Archive, Command, Compile, Flags, Interface, Link, Symlink
 from buildpy.graph.model import Graph, Tool
 from buildpy.staleness import facts, log, quick, watcher
 from buildpy.staleness.disk import Disk
@@ -69,7 +69,8 @@ class Steps:
                 self._texts[action.flags] = self._text(action.flags.rule, action.flags.language, action.flags.args)
             text = "\0".join([self._texts[action.flags], action.source, *action.after])
         else:
-            text = self._text(action.rule, action.role, [*action.args, *action.inputs])
+            then = action.then if isinstance(action, Archive | Link) else ()
+            text = self._text(action.rule, action.role, [*action.args, *action.inputs, *then])
         return blake2b(text.encode(errors="surrogateescape"), digest_size=8).hexdigest()
 
     def _text(self, name: str, role: str, args: Iterable[str]) -> str:

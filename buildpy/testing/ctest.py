@@ -2,7 +2,7 @@
 
 import os
 
-from buildpy.builddir.runs import SKIP_STATUS, Run, Runs, replace_folder
+from buildpy.builddir.runs import SKIP_STATUS, Expect, Run, Runs, replace_folder
 from buildpy.kinds import TEST
 from buildpy.ninja import quoting
 from buildpy.own_paths import own_command
@@ -23,7 +23,9 @@ def ctest_file(runs: Runs) -> bytes:
             name = quoting.cmake(run.name)
             words = _judged_by_buildpy(run, runs.out)
             workdir = runs.out if words else run.workdir or runs.out
-            properties = f"SKIP_RETURN_CODE {SKIP_STATUS} WORKING_DIRECTORY {quote(workdir)}"
+            skipped_by = run.expect.skip_status if run.expect and not words else SKIP_STATUS
+            properties = "" if skipped_by is None else f"SKIP_RETURN_CODE {skipped_by} "
+            properties += f"WORKING_DIRECTORY {quote(workdir)}"
             if run.labels:
                 properties += f" LABELS {listed(sorted(run.labels, key=_swallows))}"
             variables, start = [f"{key}={value}" for key, value in run.env], []
@@ -35,6 +37,8 @@ def ctest_file(runs: Runs) -> bytes:
                 properties += f" FIXTURES_SETUP {listed([run.name])}"
             if run.after:
                 properties += f" FIXTURES_REQUIRED {listed([*run.after])}"
+            if run.follows:
+                properties += f" DEPENDS {listed([*run.follows])}"
             if run.timeout:
                 properties += f" TIMEOUT {run.timeout}"
             if run.gpus >= 1:
@@ -46,7 +50,10 @@ def ctest_file(runs: Runs) -> bytes:
 
 def _judged_by_buildpy(run: Run, out: str) -> list[str]:
     """A command by which buildpy judges a run. ctest has other regular expressions, and fails every crash."""
-    if run.made or run.expect or run.data:
+    is_plain = not run.expect or (
+        run.expect == Expect(skip_status=run.expect.skip_status) and run.expect.skip_status != 0
+    )
+    if run.made or run.data or not is_plain:
         return [*own_command(), "_test", "-B", out, "--", run.name]
     return []
 

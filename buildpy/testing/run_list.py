@@ -46,28 +46,31 @@ def collect(project: ResolvedProject, graph: Graph, paths: Paths) -> list[Run]:
             program = node.products[0].removeprefix(paths.out) if node.products else ""
             named = tuple(map(str, normalize(archs))) if archs else ()
             runs += [_run(target, each, program, named) for each in target.runs]
-    return _ordered(runs) if any(run.after for run in runs) else runs
+    return _ordered(runs) if any(run.after or run.follows for run in runs) else runs
 
 
 def _ordered(runs: list[Run]) -> list[Run]:
-    """Resolve each `after` to names of runs, and refuse a cycle. A target's name stands for all its runs."""
+    """Resolve `after` and `follows` to names of runs, and refuse a cycle. A target's name stands for all its runs."""
     meant: dict[str, list[Run]] = {}
     for run in runs:
         for name in dict.fromkeys((run.name, run.target)):
             meant.setdefault(name, []).append(run)
-    before: dict[str, list[str]] = {}
-    for run in runs:
-        for name in run.after:
+
+    def resolved(run: Run, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
             if name not in meant or meant[name][0].kind != run.kind:
                 cause = f"'{run.name}' comes after '{name}', which is no {run.kind} of this build"
                 raise UserError(cause, place_of(name), suggest(name, meant, "if it is skipped, use the same `when`"))
-            before.setdefault(run.name, []).extend(each.name for each in meant[name])
+        return tuple(each.name for name in names for each in meant[name])
+
+    result = [replace(run, after=resolved(run, run.after), follows=resolved(run, run.follows)) for run in runs]
     try:
-        TopologicalSorter(before).prepare()
+        TopologicalSorter({run.name: (*run.after, *run.follows) for run in result}).prepare()
     except CycleError as error:
-        cause = f"these wait for one another: {' -> '.join(error.args[1])}"
-        raise UserError(cause, place_of(meant[error.args[1][0]][0].after[0]), "take one out of `after`") from None
-    return [replace(run, after=tuple(before[run.name])) if run.after else run for run in runs]
+        cause, first = f"these wait for one another: {' -> '.join(error.args[1])}", meant[error.args[1][0]][0]
+        hint = f"take one out of `{'after' if first.after else 'follows'}`"
+        raise UserError(cause, place_of((first.after or first.follows)[0]), hint) from None
+    return result
 
 
 def _archs_of_deps(target: Target) -> list[Arch]:
@@ -102,6 +105,7 @@ def _run(target: Target, planned: PlannedRun, program: str, archs: tuple[str, ..
         planned.data,
         after=given.after,
         is_gpu_optional=given.gpus == OPTIONAL,
+        follows=given.follows,
     )
 
 
@@ -109,7 +113,8 @@ def _expect(given: keys.Expect) -> Expect:
     output, not_output, skip = (tuple(map(str, each)) for each in (given.output, given.not_output, given.skip))
     status = given.exit if isinstance(given.exit, int) else None
     error, time = str(given.compile_error or ""), str(given.time or "")
-    return Expect(status, output, not_output, skip, error, given.exit == ANY_STATUS, time)
+    skip_status = given.skip_status if isinstance(given.skip_status, int) else None
+    return Expect(status, output, not_output, skip, error, given.exit == ANY_STATUS, time, skip_status, given.fails)
 
 
 def _of_compile(run: Run, action: Compile, graph: Graph, paths: Paths) -> Run:

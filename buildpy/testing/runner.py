@@ -132,7 +132,7 @@ class Runner:
                     for run in list(waiting):
                         if len(self._running) >= jobs:
                             break
-                        if any(self._unfinished[name] for name in run.after):
+                        if any(self._unfinished[name] for name in (*run.after, *run.follows)):
                             continue
                         if name := next((name for name in run.after if name in self._not_passed), None):
                             waiting.remove(run)

@@ -4,10 +4,11 @@ import re
 import signal
 from collections.abc import Callable
 
-from buildpy.builddir.runs import SKIP_STATUS, Expect
+from buildpy.builddir.runs import Expect
 
 PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
 _PLAIN = Expect()
+_DID_NOT_FAIL = "it was expected to fail, and did not"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 # Compilers quote source lines, behind a bar or above a caret. The expected text may stand in one, in a static_assert.
 _QUOTED = re.compile(r"^ *[0-9]* \| .*$|^.*\n[ \t~]*\^[ ~^]*$", re.M)
@@ -30,22 +31,30 @@ def judge(expect: Expect | None, status: int, read_output: Callable[[], str]) ->
     for pattern in expect.skip:
         if re.search(pattern, output, re.M):
             return SKIPPED, f"its output matches '{pattern}'"
-    if status == SKIP_STATUS != expect.exit:
+    if status == expect.skip_status != expect.exit:
         return SKIPPED, ended
-    if expect.any_status:
-        if status < 0:
-            return FAILED, ended
-    elif expect.exit is None and not status:
-        return FAILED, "it was expected to fail, and did not"
-    elif expect.exit not in (None, status if status >= 0 else 128 - status):  # as a shell reports a signal
-        return FAILED, f"{ended}, where {expect.exit} was expected" if expect.exit else ended
+    if status < 0 and (expect.any_status or expect.fails):
+        return FAILED, ended
+    missed = _missed(expect, status, ended, output)
+    if expect.fails:
+        return (PASSED, "") if missed else (FAILED, _DID_NOT_FAIL)
+    return FAILED if missed else PASSED, missed
+
+
+def _missed(expect: Expect, status: int, ended: str, output: str) -> str:
+    """The first expectation that the run has not met."""
+    if not expect.any_status:
+        if expect.exit is None and not status:
+            return _DID_NOT_FAIL
+        if expect.exit not in (None, status if status >= 0 else 128 - status):  # as a shell reports a signal
+            return f"{ended}, where {expect.exit} was expected" if expect.exit else ended
     for pattern in expect.output:
         if not re.search(pattern, output, re.M):
-            return FAILED, f"its output does not match '{pattern}'"
+            return f"its output does not match '{pattern}'"
     for pattern in expect.not_output:
         if found := re.search(pattern, output, re.M):
-            return FAILED, f"its output has '{found[0][:80]}', which matches '{pattern}'"
-    return PASSED, ""
+            return f"its output has '{found[0][:80]}', which matches '{pattern}'"
+    return ""
 
 
 def _judge_compile(wanted: str, status: int, output: str) -> tuple[str, str]:

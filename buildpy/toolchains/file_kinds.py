@@ -7,12 +7,18 @@ _LANGUAGES = {
     "hip": "hip",
 }
 ENDINGS = {"c": "c", "cxx": "cpp", "cuda": "cu", "hip": "hip"}  # the usual extension of each language
+_ASSEMBLY = {"s": "assembler", "S": "assembler-with-cpp", "sx": "assembler-with-cpp"}  # with their names for -x
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".txx", ".tcc", ".def")
 _NOT_READ = (".md", ".rst", ".html", ".pdf", ".pyc", ".log", ".tmp", ".stamp", "~")
 
 
 def language_of_file(path: str) -> str | None:
     return _LANGUAGES.get(path.rpartition(".")[2])
+
+
+def assembly_dialect(path: str) -> str:
+    """Empty for a file that is no assembly source. The C compiler takes those."""
+    return _ASSEMBLY.get(path.rpartition(".")[2], "")
 
 
 def language_of_header(path: str, of_library: str) -> str:

@@ -30,7 +30,7 @@ def _installed(sides: Sides) -> Comparison:
     stored = msgspec.json.decode(sides.results.generated[sides.place.state(install.NAME)], type=install.Install)
     cmakes = installed.read(model)
     files = [*(file for _, file in cmakes.of_targets), *cmakes.other_files]
-    theirs, ours = {file.destination for file in files if not file.is_of_package}, destinations(stored)
+    theirs, ours = {file.destination for file in files if not file.is_of_package}, set(destinations(stored))
     theirs |= {f"the package {name}" for name in installs.packages(model, files).values()}
     # buildpy writes a package in any case, and brings along the libraries that the installed ones need.
     ours |= theirs & {f"the package {name}" for name in stored.versions}
