@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from buildpy.binaries import elf
-from buildpy.gpu.arch import Arch, Nvidia
+from buildpy.gpu.arch import Arch, Nvidia, parse_arch
 
 _FATBIN = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # its magic number, version and header's size
 _PTX, _MACHINE_CODE = 1, 2  # kinds of a fatbin's entry
@@ -30,6 +30,7 @@ class _Entry(NamedTuple):
     flags: int = 0
     packed_size: int = 0
     unpacked_size: int = 0
+    is_opaque: bool = False  # it is neither PTX nor machine code, but for link-time optimization
 
 
 def sizes(path: str, archs: Sequence[Arch]) -> Counter[str]:
@@ -52,6 +53,17 @@ def machine_code(data: bytes, archs: Sequence[Arch]) -> Iterator[tuple[Arch, byt
         for entry in _entries(whole, archs):
             if not entry.is_ptx and (image := _unpack(entry, whole)).startswith(elf.MAGIC):
                 yield entry.arch, image
+
+
+def images(data: bytes) -> Iterator[tuple[str, bytes]]:
+    """Each image in the containers of a file, unpacked, with its arch's name. The archs need not be known."""
+    any_nvidia = [Nvidia(number, "", True, True) for number in range(30, 200)] if _FATBIN in data else []
+    for whole in (data, *unpacked_bundles(data)):
+        named = (found.decode() for found in set(re.findall(rb"amdhsa-+(gfx[0-9a-f]+(?::\w+[+-])*)", whole)))
+        of_vendors: list[Sequence[Arch]] = [any_nvidia, list(map(parse_arch, named))]
+        for archs in filter(None, of_vendors):
+            for entry in _entries(whole, archs):
+                yield entry.arch.code, b"" if entry.is_opaque else _unpack(entry, whole)
 
 
 def unpacked_bundles(data: bytes, limit: int = 0) -> Iterator[bytes]:
@@ -102,7 +114,9 @@ def _fatbin_entries(data: Data, archs: Sequence[Nvidia]) -> Iterator[_Entry]:
             fitting = [each for each in archs if each.number == number and (each.ptx if kind == _PTX else each.real)]
             # Some versions of nvcc leave out the suffix's flag, so a match is preferred but not required.
             for arch in sorted(fitting, key=lambda each: each.suffix != suffix)[:1]:
-                yield _Entry(arch, kind != _MACHINE_CODE, at + header, size, flags, packed, unpacked)
+                yield _Entry(
+                    arch, kind != _MACHINE_CODE, at + header, size, flags, packed, unpacked, kind > _MACHINE_CODE
+                )
             at += max(header + size, 32)
 
 

@@ -77,10 +77,13 @@ class Elf:
 
     def section_numbers(self) -> dict[str, int]:
         """By name."""
+        return {name: number for number, name in enumerate(self.section_names())}
+
+    def section_names(self) -> list[str]:
         (table,) = struct.unpack_from("<H", self._data, 62)
         names = self.contents(self.sections[0].link if table == _EXTENDED else table)
         starts = (each.name for each in self.sections)
-        return {names[at : names.index(0, at)].decode(errors="backslashreplace"): n for n, at in enumerate(starts)}
+        return [names[at : names.index(0, at)].decode(errors="backslashreplace") for at in starts]
 
     def notes(self) -> Iterator[tuple[int, bytes]]:
         """The type and the contents of each."""

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -40,8 +41,20 @@ _ALIASES = {
     "--compiler-bindir": "-ccbin",
 }
 _OWN = ("-o", "-MF", "-MT", "-ccbin", "-t", "--rocm-path", "--rocm-device-lib-path", "-mcode-object-version")
-_VALUED = {*_PATH_FLAGS, *_ALIASES.values(), *_OWN, "-D", "-x"}
+_VALUED = {*_PATH_FLAGS, *_ALIASES.values(), *_OWN, "-D", "-U", "-x"}
 _PASSING = re.compile(r"-X[\w-]+|-mllvm|--[\w-]+-options").fullmatch  # flags whose value is a flag for another tool
+_LTO = Setting("lto", ("true",))
+# Flags of different names that can undo one another.
+_FAMILIES = {
+    "math": re.compile(r"-Ofast|-f[\w-]*(math|fp-|signed-zeros|signaling-nans|honor-|excess-precision|cx-)").match,
+    "machine": re.compile(r"-m(?!axrreg)").match,
+    "debug": re.compile(r"-g").match,
+    "sanitizers": re.compile(r"-f(no-)?sanitize").match,
+    "stack": re.compile(r"-f(no-)?stack-protector").match,
+    "char": re.compile(r"-f(no-)?(un)?signed-char").match,
+    "overflow": re.compile(r"-f(no-)?(wrapv|trapv|strict-overflow)").match,
+    "lto": re.compile(r"-f(no-)?lto").match,
+}
 _IMPLIED = re.compile(r"-c|-MM?D|-fPI[CE]|-fpi[ce]|--?forward-unknown-to-host-compiler|-Winvalid-pch").fullmatch
 
 
@@ -64,10 +77,12 @@ def read(language: str, words: Sequence[str], folder: str, build_type: str) -> C
                 result.toolkit = toolkit
             elif path != "/usr/include" and "/cmake_pch." not in path:
                 found.setdefault((flag == "-include", path), Setting(_PATH_FLAGS[flag], (path,)))
-        elif flag == "-D":
-            found["-D" + value.partition("=")[0]] = Setting("defines", (value,))
-        elif flag == "-UNDEBUG" and "-DNDEBUG" in found:
-            del found["-DNDEBUG"]
+        elif flag in ("-D", "-U"):
+            name = value.partition("=")[0]
+            undone = Setting(f"{language}_flags", (f"-U{name}",))
+            was_undone = found.get(f"-D{name}", Setting("", ())).words[:1] == undone.words  # the compiler may define it
+            again = undone._replace(words=(*undone.words, f"-D{value}"))
+            found[f"-D{name}"] = undone if flag == "-U" else again if was_undone else Setting("defines", (value,))
         elif flag == "-std":
             found[flag] = Setting("std", (value.replace("++1z", "++17").replace("++1y", "++14").replace("0x", "11"),))
         elif flag == "-arch" and value in KEYWORDS:
@@ -75,7 +90,10 @@ def read(language: str, words: Sequence[str], folder: str, build_type: str) -> C
         elif flag == "-arch":
             archs += [] if has_code else [value, value.replace("sm_", "compute_")]
         elif flag in ("-gencode", "-code"):
-            archs += re.findall(r"(?:sm|compute)_\w+", re.sub(r"arch=\w+", "", value))
+            archs += re.findall(r"(?:sm|compute)_\w+", re.sub(r"arch=\w+", "", value).replace("lto_", "sm_"))
+            found |= {"lto": _LTO} if "lto_" in value else {}
+        elif flag in ("-dlto", "--dlink-time-opt"):
+            found["lto"] = _LTO
         elif flag == "--offload-arch":
             archs += value.split(",")
         elif flag in ("-rdc", "-dc", "--device-c", "-fgpu-rdc"):
@@ -95,10 +113,32 @@ def read(language: str, words: Sequence[str], folder: str, build_type: str) -> C
         for form in (flag, f"-Xcompiler={flag}")
     }
     implied |= {Setting("defines", ("NDEBUG",))} if "-DNDEBUG" in CMAKE_OPTIMIZATION.get(build_type, ()) else set()
-    result.settings = [setting for setting in found.values() if setting not in implied]
+    implied |= {Setting("rdc", ("true",))} if "lto" in found else set()
+    result.settings = [setting for setting in _in_order(found.values()) if setting not in implied]
     result.keyword = next((word for word in archs if word in KEYWORDS), result.keyword)
     result.archs = normalize(parse_arch(word) for word in archs if word not in KEYWORDS)
     return result
+
+
+def _in_order(settings: Iterable[Setting]) -> list[Setting]:
+    """Join the flags whose order matters into one setting, so that moving settings to a template cannot change it."""
+    joined: dict[object, Setting] = {}
+    for each in settings:
+        subject = _subject(each.words) if each.key.endswith("_flags") else each.key == "force_includes"
+        first = joined.setdefault((each.key, subject) if subject else each, each)
+        if first is not each:
+            joined[each.key, subject] = first._replace(words=first.words + each.words)
+    return list(joined.values())
+
+
+def _subject(words: tuple[str, ...]) -> str:
+    """What a flag decides, if another flag may decide it otherwise."""
+    passed_to, _, flag = " ".join(words).removeprefix("-Xcompiler=").partition("=" if words[0][:2] == "-X" else " ")
+    if not (passed_to.startswith(("-X", "-mllvm")) and flag):
+        passed_to, flag = "", words[0].removeprefix("-Xcompiler=")
+        if family := next((name for name, fits in _FAMILIES.items() if fits(flag)), ""):
+            return family
+    return passed_to + re.sub(r"^(-[fW])(no-)?(error=)?", r"\1", flag).partition("=")[0]
 
 
 def _units(words: Iterable[str]) -> Iterator[tuple[str, ...]]:
@@ -114,7 +154,7 @@ def _units(words: Iterable[str]) -> Iterator[tuple[str, ...]]:
                 yield from ((name, each) for each in re.split(r"[, ]+(?=-)", value.strip()))
             else:
                 yield name, value
-        elif joined := re.fullmatch(r"(-[DI]|-isystem|-x)(.+)", word, re.S):
+        elif joined := re.fullmatch(r"(-[DIU]|-isystem|-x)(.+)", word, re.S):
             yield joined.groups()
         elif left and (_PASSING(word) or not left[-1].startswith("-")):
             yield word, left.pop()
@@ -122,6 +162,7 @@ def _units(words: Iterable[str]) -> Iterator[tuple[str, ...]]:
             yield (word,)
 
 
+@cache
 def _toolkit_of(folder: str) -> str:
     folder = folder.removesuffix("/cccl")
     if folder == "/usr/include":
@@ -143,7 +184,7 @@ def applies_to(setting: Setting, language: str) -> bool:
     """Whether a setting on a target reaches its sources of a language."""
     if setting.key == "std":
         return ("++" in setting.words[0]) != (language == "c")
-    if setting.key in ("rdc", "archs"):
+    if setting.key in ("rdc", "lto", "archs", "fixed_archs"):
         return language in ("cuda", "hip")
     return not setting.key.endswith("_flags") or setting.key == f"{language}_flags"
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from itertools import combinations, product
 
-from buildpy.cmake_import.options import BUILD_TYPE, Axis
+from buildpy.cmake_import.options import ANY_VALUE, BUILD_TYPE, Axis
 from buildpy.gpu.arch import Nvidia, parse_arch, split_list
 
 _Term = tuple[frozenset[int], ...]  # the values that it allows of each axis
@@ -72,7 +72,8 @@ def _literal(axis: Axis, inside: list[str], outside: list[str]) -> str:
     name = axis.name
     if name == BUILD_TYPE:
         name, inside, outside = "build_type", [*map(str.lower, inside)], [*map(str.lower, outside)]
-    if len(outside) < len(inside) or (len(outside) == len(inside) == 1 and axis.values[0] in inside):
+    is_negative = len(outside) < len(inside) or (len(outside) == len(inside) == 1 and axis.values[0] in inside)
+    if ANY_VALUE in inside if axis.is_of_environment else is_negative:
         return f"{name} != {json.dumps(outside[0])}" if len(outside) == 1 else f"{name} not in {json.dumps(outside)}"
     return f"{name} == {json.dumps(inside[0])}" if len(inside) == 1 else f"{name} in {json.dumps(inside)}"
 

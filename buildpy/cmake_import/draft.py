@@ -1,7 +1,8 @@
 """`Draft`: a target on its way from CMake to a recipe. Paths are absolute until they are written."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
@@ -19,6 +20,10 @@ def expression(text: str) -> str:
 
 def safe_name(text: str) -> str:
     return re.sub(r"^\W|[^\w.+@-]", "_", text)
+
+
+def common_start(texts: Iterable[str]) -> str:
+    return os.path.commonprefix(list(texts))  # noqa: RUF071 (by characters, as is meant)
 
 
 def claim(name: str, taken: set[str], ending: str) -> str:
@@ -47,6 +52,8 @@ class Draft(Struct, eq=False):
     settings: list[Setting] = []  # a key of a nested map has slashes, as in public/defines
     inherited: set[Setting] = set()  # what CMake says came from a library that it links
     toolkits: set[str] = set()  # the GPU toolkits whose headers its host sources search
+    order: list[str] = []  # its sources as CMake links them
+    title: str = ""  # if it makes several targets: their name, with an expression. `name` is then their group.
 
     def add(self, key: str, *words: str) -> None:
         if words and Setting(key, words) not in self.settings:
@@ -70,20 +77,33 @@ class Notes:
 
     def __init__(self) -> None:
         self._found: dict[str, dict[str, str]] = {}
+        self._unseen: set[str] = set()
 
     def add(self, place: str, text: str, subject: str = "") -> None:
+        """Note what changes no product here, or what the comparison would show if it did."""
         self._found.setdefault(text, {}).setdefault(subject or place, place)
 
+    def lose(self, place: str, text: str, subject: str = "") -> None:
+        """Note what may change a product in a way that only a build can show."""
+        self.add(place, text, subject)
+        self._unseen.add(text)
+
     def take(self, other: "Notes") -> None:
+        self._unseen |= other._unseen
         for text, subjects in other._found.items():
             self._found[text] = subjects | self._found.get(text, {})
 
     def lines(self) -> list[str]:
-        lines = []
-        for text, subjects in self._found.items():
-            named = [name if name == place else f"{name} ({place})" for name, place in subjects.items()]
-            lines.append(f"{some(named, 3)}: {text}")
-        return lines
+        return [f"{', '.join(self._named(text))}: {text}" for text in self._found]
+
+    def unseen(self) -> dict[str, list[str]]:
+        return {text: self._named(text) for text in self._found if text in self._unseen}
+
+    def _named(self, text: str) -> list[str]:
+        by_place: dict[str, list[str]] = {}
+        for name, place in self._found[text].items():
+            by_place.setdefault(place, []).append(name)
+        return [place if names == [place] else f"{some(names, 3)} ({place})" for place, names in by_place.items()]
 
 
 class Recipe(Struct):

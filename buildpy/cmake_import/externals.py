@@ -15,7 +15,7 @@ from buildpy.cmake_import.targets import name_for
 _BUILT_IN = {
     r"Threads::Threads|-?l?pthread": "threads",
     r"OpenMP::.*": "openmp",
-    r"Python3?::Module": "python",
+    r"Python3?::(SABI)?Module": "python",
     r"CUDA::(cudart|cudart_static|toolkit)": "cuda::runtime",
     r"CUDA::cuda_driver": "cuda::driver",
     r"CUDA::(\w+)": r"cuda::\1",

@@ -1,67 +1,144 @@
-"""Writes targets that differ in one word as one entry, with `foreach` or `matrix`."""
+"""Writes targets that differ in one word, or in one path, as one entry with `foreach` or `matrix`."""
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from buildpy.cmake_import.draft import common_start
+
 Entry = dict[str, Any]
 _MIN_MEMBERS = 3
-_MARK = "\0"
-_MAY_DIFFER = ("sources", "defines", "include_dirs", "args", "output_name", "public", "deps")
+_MIN_FOR_A_NAME = 8  # items of a list that is worth a var or a group
+_ITEM, _STEM = "\1", "file.stem"  # the first stands for the axis, until that has its name
+_FIXED = ("kind", "extends", "when", "filters", "find")
+_EXPRESSION = r"\$\{\{.*?\}\}"
 
 
-def merge_similar(entries: dict[str, Entry], as_globs: Callable[[list[str]], Any]) -> dict[str, Entry]:
-    """Replace similar entries by one with `foreach` or `matrix`. `as_globs` names files as briefly as it can."""
+def shorten(entries: dict[str, Entry], as_foreach: Callable[[list[str]], Entry]) -> tuple[dict[str, Entry], Entry]:
+    """The entries with similar ones joined, and the vars that they need. `as_foreach` names files briefly."""
     families: dict[tuple[bool, str, str], tuple[Entry, dict[str, str]]] = {}
     for name, entry in entries.items():
         for is_matrix, pattern, keys, value in _forms(name, entry):
             families.setdefault((is_matrix, pattern, repr(keys)), (keys, {}))[1][name] = value
-    left, result = dict(entries), dict[str, tuple[str, Entry]]()
-    for (is_matrix, pattern, _), (keys, every) in sorted(families.items(), key=lambda f: (-len(f[1][1]), f[0][0])):
+    left, result, joined = dict(entries), dict[str, tuple[str, Entry]](), list[tuple[Entry, list[str]]]()
+    large = [each for each in families.items() if len(each[1][1]) >= _MIN_MEMBERS]
+    for (is_matrix, pattern, _), (keys, every) in sorted(large, key=lambda f: (-len(f[1][1]), f[0][0], -len(f[0][1]))):
         members = {name: value for name, value in every.items() if name in left}
-        taken = {name for name, _ in result.values()}
-        template = keys.get("extends")
-        candidate_names = ["item", *([template] if isinstance(template, str) and template.isidentifier() else ())]
-        candidate_names += [f"item{number}" for number in range(2, len(taken) + 3)]
-        axis = next(each for each in candidate_names if _fill(pattern, each) not in taken)
-        title = _fill(pattern, axis if is_matrix else "file.stem")
-        if len(members) >= _MIN_MEMBERS and title not in taken:
-            values = list(members.values())
-            more = {"matrix": {axis: values}} if is_matrix else {"foreach": as_globs(values)}
-            result[next(iter(members))] = title, _fill(keys, axis) | more
+        if len(members) < _MIN_MEMBERS:
+            continue
+        # Two entries cannot have one key, so the second gets another axis, or another spelling.
+        taken, values = {name for name, _ in result.values()}, list(members.values())
+        numbered = ["", *map(str, range(2, len(taken) + 3))]
+        ways = [f"item{each}" for each in numbered] if is_matrix else [_STEM, "file.name.rpartition('.')[0]"]
+        axis = next((each for each in ways if _fill(pattern, each) not in taken), "")
+        more = {"matrix": {axis: values}} if is_matrix else as_foreach(values)
+        if axis:
+            result[next(iter(members))] = _fill(pattern, axis), (entry := _fill(keys, axis) | more)
+            joined.append((entry, list(members)))
             for name in members:
                 del left[name]
-    return dict(result.get(name) or (name, entries[name]) for name in entries if name in result or name in left)
+    short = dict(result.get(name) or (name, entries[name]) for name in entries if name in result or name in left)
+    for entry, names in joined:
+        _use_group(entry, names, short)
+    return short, _share_lists([entry["matrix"] for entry, _ in joined if "matrix" in entry])
 
 
 def _forms(name: str, entry: Entry) -> Iterator[tuple[bool, str, Entry, str]]:
     """Each way to generalize an entry: whether by `matrix`, its name and keys with a part marked, and that part."""
     source = entry.get("sources")
-    if not source or entry.get("kind") == "files":
+    if entry.get("kind") in ("files", "external") or {"foreach", "matrix"} & entry.keys():
         return
     if isinstance(source, str) and not re.search(r"[*$]", source) and not {"filters", "exclude"} & entry.keys():
         stem = os.path.splitext(os.path.basename(source))[0]
         if stem in name:
-            yield False, _MARK.join(name.rsplit(stem, 1)), {k: v for k, v in entry.items() if k != "sources"}, source
+            keys = _with_word({key: value for key, value in entry.items() if key != "sources"}, stem)
+            yield False, f"${{{{ {_ITEM} }}}}".join(name.rsplit(stem, 1)), keys, source
     parts = re.split(r"([_.-])", name)
-    spans = ("".join(parts[start:end]) for start in range(0, len(parts), 2) for end in (start + 1, len(parts)))
+    spans = (
+        "".join(parts[start:end]) for start in range(0, len(parts), 2) for end in range(start + 1, len(parts) + 1, 2)
+    )
     for word in dict.fromkeys(spans):
         if word and not re.fullmatch(r"0\d+|true|false", word, re.I):  # a matrix would read these as other values
-            keys = {key: _marked(value, word) if key in _MAY_DIFFER else value for key, value in entry.items()}
-            yield True, _marked(name, word), keys, word
+            yield True, _marked(name, word), _with_word(entry, word), word
+    folders = os.path.dirname(source).split("/") if isinstance(source, str) else []
+    for last in (folders[-size:] for size in (2, 3) if len(folders) >= size):
+        if found := re.fullmatch("(.*?)" + "(.*?)".join(map(re.escape, last)) + "(.*)", name):
+            *before, end = found.groups()
+            pattern = "".join(f"{text}${{{{ {_ITEM}.split('/')[{at}] }}}}" for at, text in enumerate(before)) + end
+            yield True, pattern, _with_word(entry, "/".join(last)), "/".join(last)
 
 
-def _marked(value: Any, word: str) -> Any:
-    whole = rf"\$\{{\{{.*?\}}\}}|(?<![A-Za-z0-9]){re.escape(word)}(?![A-Za-z0-9])"
-    return _mapped(value, lambda text: re.sub(whole, lambda found: _MARK if found[0] == word else found[0], text))
+def _with_word(entry: Entry, word: str) -> Entry:
+    return {
+        key: value if key in _FIXED else _mapped(value, lambda text: _marked(text, word), key)
+        for key, value in entry.items()
+    }
+
+
+def _marked(text: str, word: str) -> str:
+    if word not in text:
+        return text
+    whole = rf"(?<![A-Za-z0-9]){re.escape(word)}(?![A-Za-z0-9])"
+
+    def changed(found: re.Match[str]) -> str:
+        if found[0] == word:
+            return f"${{{{ {_ITEM} }}}}"
+        joined = re.sub(r"(?<=output_of\(')[^']*", lambda name: re.sub(whole, f"' ~ {_ITEM} ~ '", name[0]), found[0])
+        return joined.replace(" ~ '')", ")")
+
+    return re.sub(f"{_EXPRESSION}|{whole}", changed, text)
 
 
 def _fill(value: Any, axis: str) -> Any:
-    return _mapped(value, lambda text: text.replace(_MARK, f"${{{{ {axis} }}}}"))
+    return _mapped(value, lambda text: text.replace(_ITEM, axis))
 
 
-def _mapped(value: Any, change: Callable[[str], str]) -> Any:
+def _mapped(value: Any, change: Callable[[str], str], key: str = "") -> Any:
     if isinstance(value, dict):
-        return {key: item if key == "when" else _mapped(item, change) for key, item in value.items()}
+        return {
+            change(name) if key == "runs" else name: item if name == "when" else _mapped(item, change, name)
+            for name, item in value.items()
+        }
     return [_mapped(item, change) for item in value] if isinstance(value, list) else change(value)
+
+
+def _use_group(family: Entry, names: list[str], entries: dict[str, Entry]) -> None:
+    """Where a list of deps names all the members of a large family, name their group."""
+    start, end = common_start(names), common_start([name[::-1] for name in names])[::-1]
+    group = "_".join(re.findall(r"[A-Za-z0-9]+(?=[_.-])|all$", f"{start} {end.partition('_')[2]}_all"))
+    taken = {*entries, *(each.get("groups") for each in entries.values())}
+    while group in taken or group == "all":
+        group += "_too" if group != "all" else "_parts"
+    members = set(names)
+
+    def visit(value: Any, is_deps: bool) -> None:
+        if isinstance(value, dict):
+            for key, item in value.items():
+                visit(item, is_deps or key == "deps")
+        elif isinstance(value, list) and is_deps:
+            if members.issubset(item for item in value if isinstance(item, str)):
+                first = min(map(value.index, names))
+                value[first:] = [
+                    group,
+                    *(item for item in value[first:] if not isinstance(item, str) or item not in members),
+                ]
+                family["groups"] = group
+            for item in value:
+                visit(item, is_deps)
+
+    for entry in entries.values() if len(names) >= _MIN_FOR_A_NAME else ():
+        visit(entry, False)
+
+
+def _share_lists(matrices: list[Entry]) -> Entry:
+    """Make a var of each long list that several axes have."""
+    uses = Counter(tuple(values) for matrix in matrices for values in matrix.values())
+    shared = [values for values, times in uses.items() if times > 1 and len(values) >= _MIN_FOR_A_NAME]
+    names = {values: "items" + f"_{number + 1}" * bool(number) for number, values in enumerate(shared)}
+    for matrix in matrices:
+        matrix.update(
+            {axis: f"${{{{ {names[tuple(each)]} }}}}" for axis, each in matrix.items() if tuple(each) in names}
+        )
+    return {name: list(values) for values, name in names.items()}

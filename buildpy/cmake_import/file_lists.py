@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from buildpy.builddir.layout import is_inside
@@ -17,6 +17,7 @@ _FILES_FOR_AN_EXCLUSION = 4
 class FileLists:
     def __init__(self, model: Model) -> None:
         self._build, self._listing = model.users_build, Listing()
+        self._results: dict[str, dict[str, None]] = {}
         self._written: dict[str, None] = {}  # the project's own globs
         for event in model.trace.of("file"):
             if event.is_own and event.args[0] in ("GLOB", "GLOB_RECURSE"):
@@ -24,36 +25,63 @@ class FileLists:
                     folder, name = os.path.split(os.path.normpath(os.path.join(event.folder, word)))
                     self._written[f"{folder}/{'**/' * (event.args[0] != 'GLOB')}{name}"] = None
 
-    def named(
-        self, paths: list[str], folder: str, others: Collection[str] | None = None
-    ) -> tuple[list[str], list[str]]:
-        """Globs and files, and the files to exclude. Without `others`, a glob finds just `paths`.
+    def in_order(self, paths: list[str], folder: str, every: Sequence[str] | None) -> tuple[list[str], list[str]]:
+        """Globs and files that give `paths` in this order, and the files to exclude.
 
-        With them, it may also find those, which the target lists elsewhere, and a few that are then excluded.
+        `every` has all the target's sources. With it, a glob may find earlier ones again, and a few that are excluded.
         """
-        left, named, excluded = dict.fromkeys(paths), list[str](), list[str]()
-        allowed = {*paths, *(others or ())}
-        for pattern in self._written:
-            found = [path for path in self._listing.glob(pattern) if not is_header(path) or path in left]
-            new, foreign = [path for path in found if path in left], [path for path in found if path not in allowed]
-            has_few_foreign = len(foreign) * _FILES_FOR_AN_EXCLUSION <= (0 if others is None else len(new))
-            if new and has_few_foreign and len(new) * 2 >= len(found):
-                named.append(pattern)
-                excluded += foreign
-                for path in new:
-                    del left[path]
+        allowed, named, excluded = set(every or paths), list[str](), list[str]()
+        done, at = set(every[: every.index(paths[0])] if every and paths else ()), 0
+        while at < len(paths):
+            path = paths[at]
+            best, covered, extra = path, 1, list[str]()
+            own = [each for each in self._written if path in self._found(each)]
+            for pattern in (*own, *_patterns(path, folder, self._build)) if path[0] == "/" else ():
+                found = [
+                    each
+                    for each in self._found(pattern)
+                    if each not in done and (each in allowed or not is_header(each))
+                ]
+                new, foreign = (
+                    [each for each in found if each in allowed],
+                    [each for each in found if each not in allowed],
+                )
+                may_exclude = len(new) // _FILES_FOR_AN_EXCLUSION if every and pattern in own else 0
+                is_better = len(new) > covered or (pattern in own and best == path)
+                if is_better and len(foreign) <= may_exclude and new == paths[at : at + len(new)]:
+                    best, covered, extra = pattern, len(new), foreign
+            named.append(best)
+            excluded += extra
+            done.update(paths[at : at + covered], extra)
+            at += covered
+        return named, excluded
+
+    def _found(self, pattern: str) -> dict[str, None]:
+        if pattern not in self._results:
+            self._results[pattern] = dict.fromkeys(self._listing.glob(pattern))
+        return self._results[pattern]
+
+    def unordered(
+        self, paths: list[str], folder: str, excluded: list[str] | None = None
+    ) -> tuple[list[str], list[str]]:
+        """Globs and files that find just `paths`. With `excluded`, a glob may find a few more, which go there."""
+        left, named = dict.fromkeys(paths), list[str]()
         for path in paths:
             if path in left:
-                best, covered = path, [path]
-                for pattern in _patterns(path, folder, self._build) if path[0] == "/" else ():
-                    found = self._listing.glob(pattern)
-                    new = [each for each in found if each in left]
-                    if len(new) > len(covered) and path in new and allowed.issuperset(found):
-                        best, covered = pattern, new
+                best, gain, extra = path, 0, list[str]()
+                own = [each for each in self._written if path in self._found(each)]
+                for pattern in (*own, *_patterns(path, folder, self._build)) if path[0] == "/" else ():
+                    found = self._found(pattern)
+                    foreign = list(found.keys() - paths - set(excluded or ()))
+                    saved = len(found.keys() & left) - 1 - 2 * len(foreign)
+                    if saved > gain and path in found and (excluded is not None or not foreign):
+                        best, gain, extra = pattern, saved, sorted(foreign)
                 named.append(best)
-                for each in covered:
-                    del left[each]
-        return named, list(dict.fromkeys(excluded))
+                if excluded is not None:
+                    excluded += extra
+                for each in (path, *(self._found(best) if gain else ())):
+                    left.pop(each, None)
+        return named, excluded or []
 
 
 def shared_pattern(paths: list[str], others: Collection[str]) -> str:

@@ -1,31 +1,109 @@
-"""Lists the CMake calls that the import does not carry over, for its closing notes."""
+"""Accounts for the rest of the trace: each command and property that is not carried over gets a note."""
 
 import os
-from collections.abc import Container
+import re
+from collections.abc import Container, Iterator
+from glob import escape, glob
 
+from buildpy.builddir.layout import is_inside
+from buildpy.cmake_import.cmake import text
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.cmake.trace import Event
 from buildpy.cmake_import.draft import Notes
 from buildpy.graph.unit import CMAKE_OPTIMIZATION
+from buildpy.toolchains.caches import caches_in
 
-_OF_DISCOVERY = ("EXTRA_ARGS", "PROPERTIES", "TEST_FILTER", "WORKING_DIRECTORY")
+# Other modules read these commands, and note what they leave.
+_READ_ELSEWHERE = re.compile(
+    r"project|add_(library|executable|test|dependencies)|(cmake_dependent_)?option|install|fetchcontent_declare"
+    r"|write_basic_package_version_file|pkg_\w+|\w+_discover_tests"
+).fullmatch
+_ONLY_COMPUTES = re.compile(r"GLOB.*|\w+_PATH|MAKE_DIRECTORY|LOCK|REMOVE.*|READ_SYMLINK").fullmatch  # forms of file()
+_READS = re.compile(r"READ|STRINGS|SIZE|TIMESTAMP|MD5|SHA.*").fullmatch
+# Properties whose whole effect shows in the commands, file names, tests or install scripts that are compared.
+_SHOWN = re.compile(
+    r"(INTERFACE|IMPORTED|MAP_IMPORTED|COMPILE|LINK|LINKER|INCLUDE|STATIC_LIBRARY|PRECOMPILE|UNITY|SKIP|EXPORT)_?\w*"
+    r"|\w*(OUTPUT_NAME|OUTPUT_DIRECTORY|POSTFIX|RPATH|STANDARD|EXTENSIONS|VISIBILITY|ARCHITECTURES|EXCLUDE_FROM)\w*"
+    r"|(SO)?VERSION|PREFIX|SUFFIX|NO_\w+|SOURCES|LANGUAGE|GENERATED|HEADER_\w+|(PUBLIC|PRIVATE)_HEADER|SYSTEM"
+    r"|CUDA_(SEPARABLE_COMPILATION|RESOLVE_DEVICE_SYMBOLS|RUNTIME_LIBRARY)|POSITION_INDEPENDENT_CODE|DEFINE_SYMBOL"
+    r"|INTERPROCEDURAL_OPTIMIZATION\w*|ENABLE_EXPORTS|EXTERNAL_OBJECT|OBJECT_DEPENDS|DISABLE_PRECOMPILE_HEADERS"
+    r"|RULE_LAUNCH_COMPILE|LANG_COMPILER_LAUNCHER|TEST_(INCLUDE_FILES?|LAUNCHER)|CROSSCOMPILING_EMULATOR|LABELS"
+).fullmatch
+# Properties for other platforms and for editors, and those that only say how CMake goes about its work.
+_WITHOUT_EFFECT = re.compile(
+    r"(VS|XCODE|MACOSX?|MACHO|OSX|WIN32|WINDOWS|MSVC|ANDROID|AIX|PDB|FRAMEWORK|BUNDLE|DEBUGGER|JOB_POOLS?|Fortran|Swift"
+    r"|IMPORT|FIND|ADDITIONAL|CMAKE|CLEAN|COMPATIBLE|DEBUG|GLOBAL|TARGET|PREDEFINED|REPORT|VERIFY|ENABLED|DISABLED)_?\w*"
+    r"|(USE_)?FOLDERS?|PROJECT_LABEL|INSTALL_NAME_DIR|BUILD_WITH_INSTALL_NAME_DIR|RULE_MESSAGES|SYMBOLIC|RESOURCE"
+    r"|OPTIMIZE_DEPENDENCIES|CXX_SCAN_FOR_MODULES|DEPRECATION|ALLOW_DUPLICATE_CUSTOM_TARGETS|PACKAGES_\w+|PCH_\w+"
+).fullmatch
+_CHECKER = re.compile(r"LANG_(CLANG_TIDY\w*|CPPCHECK|CPPLINT|INCLUDE_WHAT_YOU_USE|ICSTAT)").fullmatch
 
 
 def add_notes(model: Model, carried: Container[Event], notes: Notes) -> None:
+    documented = {
+        os.path.basename(path).removesuffix(".rst"): "/prop_tgt/" in path
+        for kind in ("gbl", "dir", "sf", "inst", "tgt")
+        for path in glob(f"{escape(model.cache['CMAKE_ROOT'])}/Help/prop_{kind}/*.rst")
+    }
     for event in model.trace.events:
-        if not event.is_own or event in carried or model.download_of(event.folder):
+        if not event.is_own or event in carried or model.download_of(event.folder) or _READ_ELSEWHERE(event.command):
             continue
         place, command, words = model.place(event), event.command, event.words
-        if command == "execute_process":
+        if command.startswith("set"):
+            for name, value in _properties(event, documented):
+                _note_property(place, name, value, notes)
+        elif command == "execute_process":
             notes.add(place, "execute_process; what it gave is fixed", os.path.basename(event.after("COMMAND")))
         elif command.startswith(("check_", "try_")):
             notes.add(place, "checks of the compiler or the system; their results are fixed")
         elif command == "externalproject_add":
-            notes.add(place, "ExternalProject_Add; write an `external`", words[0])
-        elif command == "file" and words[0] in ("DOWNLOAD", "CREATE_LINK", "ARCHIVE_EXTRACT"):
-            notes.add(place, f"file({words[0]}); write a `command`")
-        elif command == "gtest_discover_tests" and any(word in _OF_DISCOVERY for word in words):
-            notes.add(place, "the settings of gtest_discover_tests; give it `args`, `env` or `workdir`", words[0])
+            notes.lose(place, "ExternalProject_Add; write an `external`", words[0])
+        elif command == "export":
+            notes.add(place, "export(); use the installed package")
+        elif command == "file":
+            _note_file(model, event, notes)
+        else:
+            notes.lose(place, f"{command}()")
     if model.build_type not in CMAKE_OPTIMIZATION:
         subject = f"the build type {model.build_type}" if model.build_type else "having no build type"
-        notes.add(subject, "release, the default, adds -O3 -DNDEBUG; --build-type debug keeps assertions")
+        notes.add(subject, "it is compared with debug; release, the default, adds -O3 -DNDEBUG")
+
+
+def _note_file(model: Model, event: Event, notes: Notes) -> None:
+    form, place = event.words[0], model.place(event)
+    if _READS(form):
+        path = os.path.normpath(os.path.join(event.folder, event.args[1]))
+        if is_inside(path, model.source) and not path.endswith((".cmake", ".in")):
+            notes.add(place, "a file that CMake's code reads; what it gave is fixed", model.shown(path))
+    elif not _ONLY_COMPUTES(form):
+        notes.lose(place, f"file({form}); write a `command`")
+
+
+def _properties(event: Event, documented: dict[str, bool]) -> Iterator[tuple[str, str]]:
+    """The properties of CMake's own that a call sets, with their values. `documented` says which are a target's."""
+    args = event.args
+    if event.command == "set":
+        pairs = [(args[0].removeprefix("CMAKE_"), "".join(args[1:2]))]
+    elif "PROPERTIES" in args:
+        rest = args[args.index("PROPERTIES") + 1 :]
+        pairs = list(zip(rest[::2], rest[1::2], strict=False))
+    elif "PROPERTY" in args and args[0] not in ("CACHE", "TEST"):
+        name, *values = args[args.index("PROPERTY") + 1 :]
+        pairs = [(name, " ".join(values))]
+    else:
+        pairs = []
+    for name, value in pairs:
+        general = re.sub(r"^(C|CXX|CUDA|HIP|ASM)_", "LANG_", name)
+        known = next((each for each in (name, general) if each in documented), "")
+        if documented.get(known) if event.command == "set" else known or not documented:
+            yield known or general, value
+
+
+def _note_property(place: str, name: str, value: str, notes: Notes) -> None:
+    is_cache = "LAUNCH" in name and caches_in(text.items(value.replace(" ", ";")))
+    if _SHOWN(name) or _WITHOUT_EFFECT(name) or is_cache or not text.is_true(value):
+        return
+    if _CHECKER(name):
+        notes.add(place, "a tool that checks the sources as they are compiled", name)
+    else:
+        notes.lose(place, f"the property {name}")

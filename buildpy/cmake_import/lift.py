@@ -10,12 +10,18 @@ from collections.abc import Mapping
 from itertools import combinations
 
 from buildpy.builddir.layout import RECIPE_NAME, is_inside
+from buildpy.builddir.runs import SKIP_STATUS
+from buildpy.cmake_import import header_checks
 from buildpy.cmake_import.arguments import Setting
 from buildpy.cmake_import.draft import UNCOMPILED, Draft, Recipe
+from buildpy.cmake_import.tests import SKIP_KEY
 from buildpy.recipe.keys import FileKeys
+from buildpy.recipe.values import NO_STATUS
 
 _DEFAULT_KEYS = frozenset(FileKeys.__struct_fields__) - {"when"}
-_NOT_FOR_TEMPLATES = re.compile(r"runs/.*|run|render|outputs|find|sources").fullmatch  # keys that no template takes
+_NOT_FOR_TEMPLATES = re.compile(
+    r"runs/.*|run|render|outputs|find|sources|foreach|matrix/.*|after_link"
+).fullmatch  # keys that no template takes
 _MAX_TEMPLATES = 40
 _MAX_COMPARED = 25
 _MIN_SMALL_FOLDERS = 3
@@ -40,11 +46,28 @@ def build_recipe_tree(drafts: list[Draft], source: str, projects: Mapping[str, l
 
 def hoist_shared_settings(root: Recipe) -> None:
     _to_defaults(root)
+    _share_skip_status(root)
+    for draft in (each for each in root.below() if each.values(header_checks.KEY)):
+        header_checks.finish(draft)
     # What several folders have as their defaults may become a template too.
     holders = {id(each): Draft("", "", each.folder, settings=each.defaults) for each in _with_inheriting(root)}
-    _to_templates(root, [*holders.values(), *(draft for draft in root.below() if draft.groups)])
+    _to_templates(
+        root, [*holders.values(), *(draft for draft in root.below() if draft.groups or draft.kind not in UNCOMPILED)]
+    )
     for each in _with_inheriting(root):
         each.defaults = holders[id(each)].settings
+
+
+def _share_skip_status(root: Recipe) -> None:
+    """Most of CTest's tests have no status that skips them. Say so once, and say nothing of buildpy's own."""
+    usual, none = Setting(SKIP_KEY, (str(SKIP_STATUS),)), Setting(SKIP_KEY, (NO_STATUS,))
+    scripts = {draft for draft in root.below() if draft.values("run")}  # `defaults` do not reach them
+    is_default = sum(none in draft.settings for draft in root.below() if draft not in scripts) > 2
+    root.defaults += [none] * is_default
+    for draft in root.below():
+        implied = none if is_default and draft not in scripts else usual
+        is_implied = re.compile(rf"(runs/[^/]+/)?{SKIP_KEY}").fullmatch
+        draft.settings = [s for s in draft.settings if not (is_implied(s.key) and s.words == implied.words)]
 
 
 def _with_inheriting(recipe: Recipe) -> list[Recipe]:
@@ -55,7 +78,7 @@ def _gather_small_folders(drafts: list[Draft], roots: set[str]) -> None:
     """Where several sibling folders each hold only a target or two, move those into the parent's recipe."""
     sizes = Counter(draft.folder for draft in drafts)
     # commands run in their recipe's folder, so these cannot move
-    fixed = {draft.folder for draft in drafts if draft.values("run", "render")} | roots
+    fixed = {draft.folder for draft in drafts if draft.values("run", "render") and not draft.values("workdir")} | roots
     fixed |= {os.path.dirname(folder) for folder in sizes}
     small = {folder for folder, size in sizes.items() if size <= _MAX_IN_SMALL_FOLDER} - fixed
     siblings = Counter(map(os.path.dirname, small))

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from itertools import chain
 from typing import NamedTuple
 
 from buildpy.builddir.layout import is_inside
@@ -10,11 +11,23 @@ from buildpy.builddir.runs import replace_folder
 from buildpy.cmake_import.arguments import PATH_KEYS, Setting
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.draft import Draft, Notes, expression
+from buildpy.system import probe
+from buildpy.toolchains.cuda import nvcc_layout
 
 _PATH = re.compile(r"""(?:^|(?<=[=,:"' ])|(?<=^-[LIB]))/[^/,:"' \0][^,:"' \0]*""")
 _ON_EVERY_MACHINE = ("/", "/dev/null", "/dev/zero", "/dev/stdin", "/dev/stdout", "/dev/urandom", "/tmp")
 GENERATED_SUBFOLDER = "cmake"  # where generated files go if their paths would be buildpy's own
-FILE_KEYS = (*PATH_KEYS, "libs", "sources", "exclude", "inputs", "render", "workdir")  # a whole word is one path
+FILE_KEYS = (
+    *PATH_KEYS,
+    "libs",
+    "sources",
+    "exclude",
+    "inputs",
+    "render",
+    "workdir",
+    "foreach",
+    "files",
+)  # a whole word is one path
 
 
 class PathOption(NamedTuple):
@@ -33,9 +46,15 @@ class MachinePaths:
             if value.count("/") > 1 and value[0] == "/" and name.isidentifier() and not name.startswith(("CMAKE_", "_"))
             if not re.search(r"_(SOURCE|BINARY)_DIR$|^FIND_PACKAGE_", name)
         }
-        compiler = model.cache.get("CMAKE_CUDA_COMPILER", "")
-        root = os.path.dirname(os.path.dirname(os.path.realpath(compiler))) if compiler[:1] == "/" else "/usr"
-        self._cuda_root = "" if root == "/usr" else root
+        self._nvcc = model.cache.get("CMAKE_CUDA_COMPILER", "") if model.compiler_ids.get("CUDA") == "NVIDIA" else ""
+        layout = (
+            nvcc_layout.read(probe.run([self._nvcc, "--dryrun", "-E", "-xcu", os.devnull])[1], "")
+            if self._nvcc
+            else None
+        )
+        self._cuda_root = (
+            layout.root if layout and not is_inside(layout.root, "/usr/lib") and layout.root != "/usr" else ""
+        )
 
     def remove_from(self, draft: Draft, place: str) -> None:
         def changed(setting: Setting) -> Setting | None:
@@ -46,15 +65,19 @@ class MachinePaths:
             return setting._replace(words=tuple(self._word(word, key, draft, place) for word in setting.words))
 
         wanted: list[str] = []
+        listed = {path for group in draft.groups for path in group.files}
         draft.change(changed)
         for key in wanted if draft.kind != "python_module" else ():
             draft.add(key, "python")
         for group in draft.groups:
             group.files = [self._word(path, "sources", draft, place) for path in group.files]
+        draft.order = [self._word(path, "sources", draft, place) for path in draft.order if path in listed]
 
     def _word(self, word: str, key: str, draft: Draft, place: str) -> str:
-        if key == "find":
+        if key == "find" or key == "install":
             return word
+        if key == "run" and self._nvcc and word == self._model.cuda_version:
+            return expression("cuda_version")
         if key in FILE_KEYS or (word[:1] == "/" and os.path.exists(word)):
             word = self._path(word, key, draft, place) if word[:1] == "/" else word
         elif self._model.source not in word and self._model.build not in word:  # these two may hold spaces
@@ -62,11 +85,13 @@ class MachinePaths:
         return self._in_build(word)
 
     def _in_build(self, word: str) -> str:
-        for path, name in self._model.by_file.items() if self._model.build in word else ():
+        def moved(name: str, path: str) -> str:
             folder = "bin" if self._model.targets[name]["type"] == "EXECUTABLE" else "lib"
-            if path in word:
-                word = replace_folder(word, path, f"{expression('build_dir')}/{folder}/{os.path.basename(path)}")
-        return replace_folder(word, self._model.build, self._build)
+            return f"{expression('build_dir')}/{folder}/{os.path.basename(path)}"
+
+        if self._model.build not in word:
+            return word
+        return replace_folder(self._model.replace_built(word, moved), self._model.build, self._build)
 
     def in_template(self, text: str) -> str:
         return re.sub("\0(.*?)\0", r"{{ \1 }}", self._in_build(text))
@@ -76,13 +101,15 @@ class MachinePaths:
         package = model.download_of(path)
         if draft.folder == model.downloads[package] if package else self._is_near(path):
             return path
+        if path == self._nvcc and self._cuda_root:
+            return f"{expression('cuda_root')}/bin/nvcc"
+        if self._cuda_root and is_inside(path, self._cuda_root):
+            return expression("cuda_root") + path[len(self._cuda_root) :]
         if os.path.isfile(path) and os.access(path, os.X_OK) and key not in FILE_KEYS and ".so" not in name:
             if re.fullmatch(r"python[0-9.]*", name):
                 return expression("python")
             if shutil.which(name):
                 return name
-        if self._cuda_root and is_inside(path, self._cuda_root):
-            return expression("cuda_root") + path[len(self._cuda_root) :]
         if path in _ON_EVERY_MACHINE or is_inside(path, "/proc") or path.startswith("/*"):
             return path
         start = max((each for each in self._variables if is_inside(path, each)), key=len, default="")
@@ -101,7 +128,7 @@ class MachinePaths:
     def _is_near(self, path: str) -> bool:
         """In the project, or beside it, as when one folder of a repository is built alone."""
         model = self._model
-        if any(is_inside(path, folder) for folder in (model.build, *model.folders)):
+        if any(is_inside(path, folder) for folder in chain((model.build, model.source), model.folders)):
             return True
         is_named = any(is_inside(path, each) for each in self._variables)
         shared = os.path.commonpath([path, model.source])

@@ -8,13 +8,16 @@ from buildpy.cmake_import.draft import Draft, Group, expression
 from buildpy.cmake_import.options import BUILD_TYPE
 from buildpy.cmake_import.reading import Reading
 from buildpy.gpu.arch import Arch, Nvidia
+from buildpy.gpu.narrow import narrow
+from buildpy.gpu.selector import parse_selector
 
 _KIND_SPECIFIC_KEYS = ("version", "soversion", "whole_archive", "resolve_device_symbols")
 
 
 class Merger:
-    def __init__(self, readings: Sequence[Reading], conditions: Conditions) -> None:
-        self._readings, self._conditions = readings, conditions
+    def __init__(self, readings: Sequence[Reading], conditions: Conditions, *, archs_matter: bool) -> None:
+        """`archs_matter` says whether the project's code looks at the archs, and so may choose among them."""
+        self._readings, self._conditions, self._archs_matter = readings, conditions, archs_matter
         self.filled_in: set[str] = set()  # the options whose values were replaced by expressions
 
     def drafts(self) -> list[Draft]:
@@ -26,7 +29,8 @@ class Merger:
 
     def _draft(self, versions: dict[int, Draft]) -> Draft:
         first = next(iter(versions.values()))
-        draft = Draft(first.name, first.kind, first.folder)
+        draft = Draft(first.name, first.kind, first.folder, title=first.title)
+        draft.order = _interleaved([each.order for each in versions.values()])
         draft.settings = self._settings({index: each.settings for index, each in versions.items()})
         files: dict[str, dict[int, Group]] = {}
         for index, each in versions.items():
@@ -47,27 +51,46 @@ class Merger:
                 group.settings.remove(selector)
             draft.settings.insert(1, selector)
             when = "" if when == _condition_of(selector) else when
+        on_gpu = [group for group in draft.groups if group.language in ("cuda", "hip")]
+        fixed = {tuple(each for each in group.settings if each.key == "fixed_archs") for group in on_gpu}
+        for setting in fixed.pop() if len(fixed) == 1 else ():
+            draft.settings.append(setting)
+            for group in on_gpu:
+                group.settings.remove(setting)
         if when and draft.kind != "external":  # an external is looked for only if it is needed
             draft.settings.insert(1, Setting("when", (when,)))
         return draft
 
     def _group(self, found: dict[int, Group], among: Collection[int]) -> Group:
-        settings = self._settings({index: group.settings for index, group in found.items()})
-        when = self._conditions.between(found.keys(), among)
-        own = {index: _selectors(group.archs) for index, group in found.items()}
-        if any(own[index] != self._requested(index, group.archs) for index, group in found.items() if group.archs):
-            selector = Setting("archs", tuple(dict.fromkeys(word for each in own.values() for word in each)))
-            settings.append(selector)
+        versions, when = (
+            {i: group.settings for i, group in found.items()},
+            self._conditions.between(found.keys(), among),
+        )
+        own = {index: group.archs for index, group in found.items() if group.archs}
+        odd = [index for index, archs in own.items() if archs != self._requested(index, archs)]
+        selector = Setting("archs", _selectors(arch for archs in own.values() for arch in archs))
+        if odd and self._archs_matter and all(self._selects(selector, index, archs) for index, archs in own.items()):
+            versions = {index: [*settings, selector] for index, settings in versions.items()}
             when = "" if when == _condition_of(selector) else when
-        return Group(next(iter(found.values())).language, [], settings, when=when)
+        else:  # in CMake too, they stay as they are whatever is asked for
+            is_constant = odd and len(set(own.values())) == 1 and not self._archs_matter
+            for index in own if is_constant else odd:
+                versions[index] = [*versions[index], Setting("fixed_archs", tuple(map(str, own[index])))]
+        return Group(next(iter(found.values())).language, [], self._settings(versions), when=when)
 
-    def _requested(self, index: int, like: tuple[Arch, ...]) -> tuple[str, ...]:
-        return _selectors(arch for arch in self._readings[index].archs if type(arch) is type(like[0]))
+    def _requested(self, index: int, like: tuple[Arch, ...]) -> tuple[Arch, ...]:
+        return tuple(arch for arch in self._readings[index].archs if type(arch) is type(like[0]))
+
+    def _selects(self, selector: Setting, index: int, archs: tuple[Arch, ...]) -> bool:
+        only = tuple(map(parse_selector, selector.words))
+        return narrow(self._requested(index, archs), [only], (), (), ()).archs == archs
 
     def _settings(self, versions: Mapping[int, list[Setting]]) -> list[Setting]:
         if len(self._readings) == 1:
             return list(versions[0])
         having = _configs_by_setting(self._with_values(versions))
+        if all(len(yes) == len(versions) for yes in having.values()):
+            return list(having)
         kinds = {index: [each for each in settings if each.key == "kind"] for index, settings in versions.items()}
         merged = []
         for setting, yes in having.items():
@@ -89,10 +112,12 @@ class Merger:
                 index: [_filled(each, axis.values[tried[index][at]], axis.name) for each in settings]
                 for index, settings in versions.items()
             }
+            values = {tried[index][at] for index in versions} if axis.is_of_environment else ()
+            needed = {each for each in values or range(len(axis.values)) if axis.values[each]}
             general = {
-                s
-                for s, yes in _configs_by_setting(filled).items()
-                if len({tried[i][at] for i in yes}) == len(axis.values)
+                setting
+                for setting, yes in _configs_by_setting(filled).items()
+                if len(needed) > (not axis.is_of_environment) and needed <= {tried[index][at] for index in yes}
             }
             if any(
                 new in general and new != old for i in versions for new, old in zip(filled[i], versions[i], strict=True)
@@ -103,6 +128,18 @@ class Merger:
                     for index, settings in versions.items()
                 }
         return versions
+
+
+def _interleaved(lists: list[list[str]]) -> list[str]:
+    """One list with the items of all, each after the one that it follows in its own."""
+    merged = list(lists[0])
+    for other in (each for each in lists[1:] if each != merged):
+        known, following, before = set(merged), dict[str, list[str]](), ""
+        for item in other:
+            following.setdefault(before, []).extend([item] * (item not in known))
+            before = item if item in known else before
+        merged = [each for item in ("", *merged) for each in (item, *following.get(item, ())) if each]
+    return merged
 
 
 def _configs_by_setting(versions: Mapping[int, list[Setting]]) -> dict[Setting, set[int]]:

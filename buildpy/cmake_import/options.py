@@ -15,6 +15,7 @@ from buildpy.settings.request import is_cmake_variable
 
 MAX_CONFIGURATIONS = 100
 BUILD_TYPE = "CMAKE_BUILD_TYPE"
+ANY_VALUE = "90210"  # stands for every value that a project does not test for
 _ARCH = re.compile(r"(sm_?)?(\d\d\d?|\d\d?\.\d)[af]?(-real|-virtual|\+ptx)?|gfx\w+(:\w+[+-])*", re.I).fullmatch
 
 
@@ -34,6 +35,11 @@ class Axis(Struct):
     help: str = ""
     is_bool: bool = False
     is_archs: bool = False
+    is_of_environment: bool = False  # the import varies it by itself, and never together with another
+
+    @property
+    def variable(self) -> str:
+        return f"ENV{{{self.name}}}" if self.is_of_environment else self.name
 
 
 def declared_in(model: Model) -> dict[str, Declared]:
@@ -55,6 +61,17 @@ def declared_in(model: Model) -> dict[str, Declared]:
     return found
 
 
+def _are_archs(name: str, words: list[str]) -> bool:
+    return bool(re.search("ARCH|GPU|_SM", name.upper()) and words and all(map(_ARCH, words)))
+
+
+def arch_variables(model: Model) -> dict[str, list[str]]:
+    """The variables by which a user chooses archs, with the archs in each."""
+    found = {name: words for name, value in model.cache.items() if _are_archs(name, words := split_list(value))}
+    at_end = list(filter(_ARCH, split_list(model.trace.archs)))
+    return found | {f"CMAKE_{name}_ARCHITECTURES": at_end for name in ("CUDA", "HIP")}
+
+
 def at_default(model: Model, declared: dict[str, Declared]) -> set[str]:
     return {name for name, each in declared.items() if model.cache.get(name) == each.default}
 
@@ -72,7 +89,7 @@ def axes_of(given: Sequence[str], model: Model, declared: dict[str, Declared]) -
         axis.values = list(dict.fromkeys([*axis.values, *values]))
     for axis in axes.values():
         words = [word for value in axis.values for word in split_list(value)]
-        axis.is_archs = bool(re.search("ARCH|GPU|_SM", axis.name.upper()) and words and all(map(_ARCH, words)))
+        axis.is_archs = _are_archs(axis.name, words)
         if is_cmake_variable(axis.name) and not axis.is_archs and axis.name != BUILD_TYPE:
             hint = f"of CMake's own variables, {BUILD_TYPE} and the lists of archs can vary"
             raise UserError(f"{axis.name} cannot become an option", hint=hint)
@@ -120,7 +137,8 @@ def configurations(axes: Sequence[Axis]) -> list[tuple[int, ...]]:
 
 def _changed(axes: Sequence[Axis], size: int) -> Iterator[tuple[int, ...]]:
     for chosen in combinations(range(len(axes)), size):
-        yield from product(*(range(1, len(axis.values)) if at in chosen else [0] for at, axis in enumerate(axes)))
+        if size < 2 or not any(axes[at].is_of_environment for at in chosen):
+            yield from product(*(range(1, len(axis.values)) if at in chosen else [0] for at, axis in enumerate(axes)))
 
 
 def not_varied(declared: dict[str, Declared], varied: Sequence[str]) -> list[str]:

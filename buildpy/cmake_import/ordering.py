@@ -1,12 +1,13 @@
 """Adds the deps that order a build: the commands whose files a target uses, and the programs that it waits for."""
 
 import os
+from collections.abc import Iterator
 
 from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import.arguments import PATH_KEYS, Setting
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.draft import Draft, Notes
-from buildpy.cmake_import.generated import Generated
+from buildpy.cmake_import.generated.commands import Generated
 from buildpy.toolchains.file_kinds import is_header, language_of_file
 
 
@@ -14,15 +15,19 @@ class Ordering:
     def __init__(self, model: Model, drafts: dict[str, Draft], generated: Generated, notes: Notes) -> None:
         self._model, self._drafts, self._generated, self._notes = model, drafts, generated, notes
         self._by_name = {draft.name: draft for draft in (*drafts.values(), *generated.places)}
+        made = generated.producer_of
+        self._late_headers = {path: each for path, each in made.items() if is_header(path) and self._is_late(path)}
+        self._holding = {parent for folder in {*map(os.path.dirname, made)} for parent in _with_parents(folder)}
 
     def deps_of(self, draft: Draft) -> list[Draft]:
         return [self._by_name[n] for n in draft.values("deps", "public/deps", "interface/deps") if n in self._by_name]
 
     def reach(self, first: Draft) -> list[Draft]:
         """A draft and all its deps, at any depth."""
-        found = [first]
+        found, seen = [first], {first}
         for draft in found:  # the loop appends to this list
-            found += [dep for dep in dict.fromkeys(self.deps_of(draft)) if dep not in found]
+            found += (new := [dep for dep in dict.fromkeys(self.deps_of(draft)) if dep not in seen])
+            seen.update(new)
         return found
 
     def needs(self, first: Draft, second: Draft) -> bool:
@@ -38,16 +43,22 @@ class Ordering:
             self._drop_made_sources(name, draft)
 
     def _add_named(self, name: str, draft: Draft) -> None:
-        model, producer_of = self._model, self._generated.producer_of
+        model, producer_of, needed = self._model, self._generated.producer_of, dict[Draft, None]()
         for path in (*model.sources_of(name), *draft.values("libs", "public/libs")):
-            if path in producer_of and (self._is_late(path) or not is_header(path)):
-                self._attach(name, producer_of[path])
-        for other in model.waits_for(name):
+            command = producer_of.get(path)
+            if command and command not in self._generated.by_glob and (self._is_late(path) or not is_header(path)):
+                needed[command] = None
+        for command in needed:
+            self._attach(name, command)
+        others = list(model.waits_for[name])
+        for other in others:  # the loop appends to this list
             made = (producer_of.get(path.removesuffix(".rule")) for path in model.sources_of(other))
             dep = self._drafts.get(other)
             if dep is None:
-                for command in filter(None, (self._generated.of_targets.get(other), *made)):
-                    self._attach(name, command)
+                others += [each for each in model.waits_for[other] if each not in others]
+                for command in dict.fromkeys((self._generated.of_targets.get(other), *made)):
+                    if command and command not in self._generated.by_glob:
+                        self._attach(name, command)
             elif dep.kind in ("executable", "python_module"):
                 draft.add("deps", dep.name)
             elif dep.groups and not self.needs(draft, dep):
@@ -57,12 +68,11 @@ class Ordering:
         settings = [*draft.settings, *(each for group in draft.groups for each in group.settings)]
         searched = [each for each in settings if each.key.rpartition("/")[2] in PATH_KEYS]
         beside = {*map(os.path.dirname, self._model.sources_of(name))}
-        for path, command in self._generated.producer_of.items():
-            if is_header(path) and self._is_late(path):
-                keys = [each.key for each in searched if is_inside(path, each.words[0])]
-                is_beside = not self._model.is_generated(path) and os.path.dirname(path) in beside
-                if (keys or is_beside) and not self.needs(command, draft):
-                    self._attach(name, command, is_public=any("/" in key for key in keys))
+        for path, command in self._late_headers.items():
+            keys = [each.key for each in searched if any(is_inside(path, word) for word in each.words)]
+            is_beside = not self._model.is_generated(path) and os.path.dirname(path) in beside
+            if (keys or is_beside) and not self.needs(command, draft):
+                self._attach(name, command, is_public=any("/" in key for key in keys))
 
     def _is_late(self, path: str) -> bool:
         """Whether only a dep makes the file available: it is made by the build, or lies in the command's own folder."""
@@ -75,23 +85,32 @@ class Ordering:
         draft.settings = [each for each in draft.settings if each != Setting("deps", (command.name,))]
         draft.add("public/deps" if is_public else "deps", command.name)
         own = set(self._model.sources_of(name))
-        for path in filter(language_of_file, command.values("outputs")):
-            if path not in own and path[0] == "/":
+        for path in (path for path, each in self._generated.producer_of.items() if each is command):
+            if path not in own and language_of_file(path) and self._model.is_generated(path):
                 draft.add("exclude", path)
 
     def _drop_made_sources(self, name: str, draft: Draft) -> None:
         """A command's sources are compiled without being listed, unless they have settings of their own."""
         model, producer_of = self._model, self._generated.producer_of
         for group in draft.groups:
-            for path in list(group.files):
-                if model.is_generated(path) and path not in producer_of:
+            kept, by_glob = [], []
+            for path in group.files:
+                if producer_of.get(path) in self._generated.by_glob:
+                    by_glob.append(path)
+                elif model.is_generated(path) and path not in producer_of:
                     text = "a source with no known maker; write a `command`"
                     self._notes.add(model.place_of(name), text, model.shown(path))
-                    group.files.remove(path)
-                elif path in producer_of and not group.settings:
-                    group.files.remove(path)
+                elif path not in producer_of or group.settings:
+                    kept.append(path)
+            group.files = kept + self._generated.globs(by_glob)
 
     def _is_empty_folder(self, setting: Setting) -> bool:
         path = setting.words[0]
         is_made = setting.key.endswith("include_dirs") and self._model.is_generated(path)
-        return is_made and not any(is_inside(each, path) for each in self._generated.producer_of)
+        return is_made and path not in self._holding and not self._generated.has_unnamed_outputs
+
+
+def _with_parents(folder: str) -> Iterator[str]:
+    while folder != "/":
+        yield folder
+        folder = os.path.dirname(folder)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from buildpy.builddir.layout import is_inside
@@ -15,8 +16,36 @@ from buildpy.cmake_import.draft import Draft, Group, Recipe, expression
 from buildpy.cmake_import.file_lists import FileLists, shared_pattern
 from buildpy.cmake_import.machine_paths import FILE_KEYS
 
-_BARE = ("std", "extends", "deps", "sources", "exclude", "inputs", "outputs", "after", "output", "not_output", "skip")
-_LISTS = (*_BARE, *PATH_KEYS, "defines", "libs", "archs", "default_archs", "run", "args", "launcher", "labels", "find")
+_BARE = (
+    "std",
+    "extends",
+    "deps",
+    "sources",
+    "exclude",
+    "inputs",
+    "outputs",
+    "after",
+    "follows",
+    "foreach",
+    "files",
+    "output",
+    "not_output",
+    "skip",
+)
+_LISTS: tuple[str, ...] = (
+    *_BARE,
+    *PATH_KEYS,
+    "defines",
+    "libs",
+    "run",
+    "args",
+    "launcher",
+    "labels",
+    "find",
+    "item",
+    "refuse",
+)
+_LISTS += ("archs", "default_archs", "fixed_archs", "after_link", "compile_with", "targets_files")
 _ORDER = (
     "kind",
     "extends",
@@ -45,42 +74,60 @@ class Writer:
     def texts(self, recipe: Recipe, root: str, options: dict[str, Any]) -> Iterator[tuple[str, str]]:
         root = recipe.folder if recipe.project else root
         self._folder, self._root = recipe.folder, root
-        entries = {draft.name: self._target(draft) for draft in recipe.targets}
+        entries = {self._text(draft.title) or draft.name: self._target(draft) for draft in recipe.targets}
+        entries, shared = families.shorten(entries, self._as_globs)
         sections = {
-            "project": self._keys(recipe.project),
+            "project": self._keys([each for each in recipe.project if each.key != "refuse"]),
             "options": options,
+            **self._keys([each for each in recipe.project if each.key == "refuse"]),
+            "vars": shared,
             "include": [os.path.relpath(child.folder, recipe.folder) for child in recipe.children],
             "defaults": self._keys(recipe.defaults),
             "templates": {name: self._keys(settings) for name, settings in recipe.templates.items()},
-            "targets": {name: _ordered(keys) for name, keys in families.merge_similar(entries, self._as_globs).items()},
+            "targets": {name: _ordered(keys) for name, keys in entries.items()},
         }
         yield recipe.path, yaml_text.document(sections)
         for child in recipe.children:
             yield from self.texts(child, root, {})
 
-    def _as_globs(self, paths: list[str]) -> Any:
-        return _bare(self._files([os.path.normpath(f"{self._folder}/{path}") for path in paths]))
+    def _as_globs(self, paths: list[str]) -> dict[str, Any]:
+        named, excluded = self._lists.unordered(
+            [os.path.normpath(f"{self._folder}/{path}") for path in paths], self._folder, []
+        )
+        keys = {"foreach": named, "exclude": excluded}
+        return {key: _bare(list(map(self._path, found))) for key, found in keys.items() if found}
 
     def _files(self, paths: list[str]) -> list[str]:
-        return list(map(self._path, self._lists.named(paths, self._folder)[0]))
+        return list(map(self._path, self._lists.unordered(paths, self._folder)[0]))
 
     def _target(self, draft: Draft) -> dict[str, Any]:
-        every = [path for group in draft.groups for path in group.files]
-        common, sets, filters = list[str](), list[Any](), list[Any]()
+        """The sources keep CMake's order, which is that of their start-up code, and decides among weak symbols."""
+        rank = {path: at for at, path in enumerate(draft.order)}
+        every = sorted(
+            (path for group in draft.groups for path in group.files), key=lambda path: rank.get(path, len(rank))
+        )
+        set_of, sets, filters = dict[str, int](), list[tuple[list[str], dict[str, Any]]](), list[Any]()
         for group in (each for each in draft.groups if each.files):
             keys = self._set_keys(group)
             is_gate = bool(keys) and keys.keys() <= {"when", "archs"}
             if pattern := shared_pattern(group.files, set(every) - set(group.files)) if is_gate else "":
                 filters.append({"match": pattern, **keys})
-            if pattern or not keys:
-                common += group.files
-            else:
-                sets.append({"files": _bare(self._files(group.files)), **keys})
-        named, excluded = self._lists.named(common, self._folder, every)
-        keys = self._keys([*draft.settings, *(Setting("exclude", (path,)) for path in excluded)])
-        if named or sets:
-            keys["sources"] = _bare([*map(self._path, named), *sets])
-        return _ordered(keys | ({"filters": filters} if filters else {}))
+            elif keys:
+                set_of |= dict.fromkeys(group.files, len(sets))
+                sets.append((group.files, keys))
+        stretches = [(number, list(paths)) for number, paths in groupby(every, set_of.get)]
+        in_place = sum(number is not None for number, _ in stretches) == len(sets)
+        sources, excluded = list[Any](), list[str]()
+        for number, paths in stretches if in_place else [(None, every)]:
+            named, left_out = self._lists.in_order(paths, self._folder, every if number is None else None)
+            spelled = list(map(self._path, named))
+            sources += spelled if number is None else [{"files": _bare(spelled), **sets[number][1]}]
+            excluded += left_out
+        sources += [{"files": _bare(self._files(paths)), **keys} for paths, keys in sets if not in_place]
+        keys = self._keys([*draft.settings, *(Setting("exclude", (path,)) for path in dict.fromkeys(excluded))])
+        return _ordered(
+            keys | ({"sources": _bare(sources)} if sources else {}) | ({"filters": filters} if filters else {})
+        )
 
     def _set_keys(self, group: Group) -> dict[str, Any]:
         return ({"when": group.when} if group.when else {}) | self._keys(group.settings)
@@ -109,7 +156,11 @@ class Writer:
         for setting in settings:
             by_condition.setdefault(setting.when, []).extend(setting.words)
         for when, words in by_condition.items():
-            by_condition[when] = self._files(words) if key == "sources" else [self._word(key, each) for each in words]
+            by_condition[when] = (
+                self._files(words)
+                if key in ("sources", "foreach", "files")
+                else [self._word(key, each) for each in words]
+            )
         items = by_condition.pop("")
         for when in sorted(by_condition, key=_is_negative):
             if when in by_condition:
@@ -121,7 +172,8 @@ class Writer:
     def _single(self, key: str, settings: list[Setting]) -> Any:
         first, *rest = sorted(settings, key=lambda each: _is_negative(each.when))
         words = first.words
-        value = dict(zip(words[::2], words[1::2], strict=True)) if len(words) > 1 else self._word(key, words[0])
+        pairs = zip(words[::2], words[1::2], strict=False)
+        value = {k: json.loads(v) if k == "links" else v for k, v in pairs} or self._word(key, words[0])
         if not first.when:
             return value
         if len(rest) == 1 and rest[0].when == opposite(first.when):

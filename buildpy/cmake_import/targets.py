@@ -1,17 +1,17 @@
 """Makes a draft of each of CMake's targets, with every setting still spelled out for each source."""
 
 import re
-import shlex
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import import arguments
 from buildpy.cmake_import.arguments import Setting
-from buildpy.cmake_import.cmake.file_api import Json, Model, real_sources
+from buildpy.cmake_import.cmake.file_api import Json, Model, real_sources, split
 from buildpy.cmake_import.draft import Draft, Group, Notes, expression, safe_name
 from buildpy.externals import builtins
 from buildpy.plan.groups import BUILT_IN, COMMANDS
-from buildpy.toolchains.file_kinds import language_of_file
+from buildpy.toolchains.file_kinds import assembly_dialect, language_of_file
 
 _KINDS = {
     "EXECUTABLE": "executable",
@@ -21,7 +21,7 @@ _KINDS = {
     "OBJECT_LIBRARY": "object_library",
     "INTERFACE_LIBRARY": "header_library",
 }
-_MIN_EXPORTS = 3
+_MIN_SHARING = 3
 
 
 def name_for(cmake_name: str, others: Collection[str]) -> str:
@@ -43,7 +43,6 @@ class Reader:
     def __init__(self, model: Model, notes: Notes, names: Collection[str]) -> None:
         self._model, self._notes, self._names = model, notes, names
         self.keywords: dict[str, None] = {}  # such as `native`, in place of archs
-        self._by_default = set(" ".join(re.findall(r"^build (?:.*/)?all: phony (.*)$", model.manifest, re.M)).split())
         self._resolved = set(re.findall(r"^build \S*CMakeFiles/([^/]+)\.dir/cmake_device_link", model.manifest, re.M))
         self._files: set[tuple[str, str]] = set()
 
@@ -71,9 +70,10 @@ class Reader:
         draft.groups = [
             group for each in target.get("compileGroups", ()) for group in self._groups(draft, target, each)
         ]
+        draft.order = [each for path in model.sources_of(name) for each in real_sources(path)]
         if "nameOnDisk" in target:
             path = target["artifacts"][0]["path"]
-            if re.fullmatch(r"[^ $:]+", path) and path not in self._by_default:
+            if re.fullmatch(r"[^ $:]+", path) and path not in model.by_default:
                 draft.add("build_by_default", "false")
         if draft.kind == "static_library" and name in self._resolved:
             draft.add("resolve_device_symbols", "true")
@@ -95,6 +95,8 @@ class Reader:
         model, language = self._model, group["language"].lower()
         paths = [model.in_source(target["sources"][index]["path"]) for index in group["sourceIndexes"]]
         paths = [each for path in paths if "/cmake_pch." not in path for each in real_sources(path)]
+        is_assembly = language == "asm" and all(map(assembly_dialect, paths))
+        language = "c" if is_assembly else language
         if language not in ("c", "cxx", "cuda", "hip"):
             self._notes.add(model.place_of(target["name"]), f"its {group['language']} sources", draft.name)
             return
@@ -102,7 +104,7 @@ class Reader:
         pieces += [
             (each, ["-isystem" if each.get("isSystem") else "-I", each["path"]]) for each in group.get("includes", ())
         ]
-        pieces += [(each, shlex.split(each["fragment"])) for each in group.get("compileCommandFragments", ())]
+        pieces += [(each, split(each["fragment"])) for each in group.get("compileCommandFragments", ())]
         words = [word for _, each in pieces for word in each]
         command = model.commands.get((target["name"], paths[0])) if paths else None
         if command and {"-rdc=true", "-dc"} & {*command.words}:
@@ -119,7 +121,7 @@ class Reader:
             self.keywords[whole.keyword] = None
         by_need: dict[bool, list[str]] = {}
         for path in paths:
-            by_need.setdefault(language_of_file(path) != whole.language, []).append(path)
+            by_need.setdefault(language_of_file(path) != whole.language and not is_assembly, []).append(path)
         for needs_language, found in by_need.items():
             settings = [Setting("language", (whole.language,))] if needs_language else []
             yield Group(whole.language, found, settings + whole.settings, whole.archs)
@@ -130,6 +132,11 @@ class Reader:
         name = on_disk if draft.kind == "executable" else library[1] if library else None
         if module := re.fullmatch(r"(\w+)\.cpython-[\w-]+\.so", on_disk):
             draft.kind, name = "python_module", module[1]
+        elif (module := re.fullmatch(r"(\w+)\.abi3\.so", on_disk)) and (stable := _stable_abi(draft)):
+            draft.kind, name = "python_module", module[1]
+            draft.add("abi3", stable)
+        elif name is None and (whole := re.fullmatch(r"(\w[\w.+-]*\.so)[0-9.]*", on_disk)):
+            name = whole[1]
         if name is None or (name != draft.name and (draft.kind, name) in self._files):
             self._notes.add(self._model.place_of(cmake_name), "its file's name", on_disk)
         elif name != draft.name:
@@ -137,14 +144,31 @@ class Reader:
             draft.add("output_name", name)
 
 
-def share_export_macros(drafts: list[Draft]) -> None:
-    """Write CMake's NAME_EXPORTS macro as an expression, so that a template can hold it."""
-    macros = {draft: (re.sub(r"\W", "_", draft.name) + "_EXPORTS",) for draft in drafts if "." not in draft.name}
-    having = [draft for draft, words in macros.items() if any(each.words == words for each in draft.settings)]
-    shared = (expression("name.replace('-', '_')") + "_EXPORTS",)
-    for draft in having if len(having) >= _MIN_EXPORTS else ():
-        if not re.search(r"[^\w-]", draft.name):
-            draft.settings = [s._replace(words=shared) if s.words == macros[draft] else s for s in draft.settings]
+def _stable_abi(draft: Draft) -> str:
+    """The oldest Python that a module is for, by its macro."""
+    macros = " ".join(each.words[0] for group in draft.groups for each in group.settings if each.key == "defines")
+    found = re.search(r"\bPy_LIMITED_API=(?:0x0?3([0-9a-fA-F]{2}))?", macros)
+    return f"3.{int(found[1] or '2', 16)}" if found else ""
+
+
+def use_own_names(drafts: list[Draft]) -> None:
+    """Write a target's name in its settings as an expression, where a template can then hold them."""
+
+    def general(draft: Draft, setting: Setting) -> Setting:
+        if setting.key not in ("defines", "args") or "." in draft.name:
+            return setting
+        macro, own = draft.name.replace("-", "_") + "_EXPORTS", rf"(?<![A-Za-z0-9]){re.escape(draft.name)}(?![\w-])"
+        if setting.words == (macro,):
+            return setting._replace(words=(expression("name.replace('-', '_')") + "_EXPORTS",))
+        words = (
+            word if "\0" in word or "/" in word else re.sub(own, expression("name"), word) for word in setting.words
+        )
+        return setting._replace(words=tuple(words))
+
+    pairs = {draft: [(each, general(draft, each)) for each in draft.settings] for draft in drafts}
+    uses = Counter(new for found in pairs.values() for old, new in found if new != old)
+    for draft, found in pairs.items():
+        draft.settings = [new if uses[new] >= _MIN_SHARING else old for old, new in found]
 
 
 def _command_of(target: Json, item: Json) -> str:

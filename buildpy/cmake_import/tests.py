@@ -6,23 +6,28 @@ from collections import Counter
 from itertools import pairwise
 
 from buildpy.builddir.layout import is_inside
-from buildpy.cmake_import import shell
+from buildpy.builddir.runs import Expect
 from buildpy.cmake_import.arguments import Setting
 from buildpy.cmake_import.cmake import ctest
 from buildpy.cmake_import.cmake.ctest import Test
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.draft import Draft, Notes, claim, expression
-from buildpy.cmake_import.generated import Generated
+from buildpy.cmake_import.generated import shell
+from buildpy.cmake_import.generated.commands import Generated
 from buildpy.cmake_import.ordering import Ordering
 from buildpy.cmake_import.targets import home_of, name_for
+from buildpy.recipe.values import NO_STATUS
 from buildpy.system import gpus
 from buildpy.toolchains.file_kinds import is_header, language_of_file
 
 _CARRIED = re.compile(
     r"_.*|LABELS|ENVIRONMENT.*|TIMEOUT|WORKING_DIRECTORY|WILL_FAIL|(PASS|FAIL|SKIP)_REGULAR_EXPRESSION|DISABLED"
-    r"|DEPENDS|FIXTURES_.*|COST"
+    r"|DEPENDS|FIXTURES_.*|COST|SKIP_RETURN_CODE|RESOURCE_LOCK"
 ).fullmatch
-_USUAL_SKIP = ("SKIP_RETURN_CODE", "77")
+_DECIDES_VERDICT = re.compile(r"REQUIRED_FILES|TIMEOUT_AFTER_MATCH|TIMEOUT_SIGNAL.*|RESOURCE_GROUPS").fullmatch
+_OF_EACH_CASE = ("WILL_FAIL", "PASS_REGULAR_EXPRESSION")
+_OF_ONE_RUN = ("when", "args", "launcher", "after", "follows")
+SKIP_KEY, _ANY_ERROR = "expect/skip_status", "error"
 
 
 class Tests:
@@ -32,15 +37,17 @@ class Tests:
         self._model, self._drafts, self._generated, self._notes = model, drafts, generated, notes
         self._ordering = ordering
         self.scripts: dict[Draft, str] = {}  # with their places
-        paths = "|".join(map(re.escape, sorted(model.by_file, key=len, reverse=True)))
-        self._built = re.compile(rf"(?:{paths or '(?!)'})(?![\w./+-])")
+        self._data = [path for path in generated.producer_of if not is_header(path) and not language_of_file(path)]
+        self._data += generated.filled
 
     def add(self, tests: list[Test], taken: set[str]) -> None:
         for test in filter(self._drives_cmake, tests):
-            self._notes.add(
-                test.place, "a test that uses CMake's build folder; see `expect: {compile_error}`", test.name
-            )
-        tests = [test for test in tests if not self._drives_cmake(test)]
+            if error := compile_error(self._model, test):
+                self._must_not_compile(test, self._drafts[test.built_target], error)
+            elif not must_compile(self._model, test):
+                self._notes.add(test.place, "a test that uses CMake's build folder", test.name)
+        tests = [test for test in tests if not self._drives_cmake(test) or must_compile(self._model, test)]
+        order = ctest.order_of(tests)
         every = {*taken, *(test.label for test in tests)}
         owners = {test.label: self._owner(test, taken, every) for test in tests}
         runs = Counter(draft for draft, _ in owners.values())
@@ -54,7 +61,8 @@ class Tests:
             draft.kind = "test"
             draft.settings += [Setting(start[:-1], ("",))] if start else []
             settings = self._settings(test, draft, index)
-            settings += [Setting("after", (names[n],)) for n in ctest.earlier(test, tests) if n not in disabled]
+            for key, labels in zip(("after", "follows"), order[test.label], strict=True):
+                settings += [Setting(key, (names[label],)) for label in labels if label not in disabled]
             draft.settings += [each._replace(key=start + each.key) for each in settings if each.words]
             self._note_the_rest(test)
         for draft in runs:
@@ -62,6 +70,12 @@ class Tests:
             near, far = [draft, *self._ordering.deps_of(draft)], self._ordering.reach(draft)
             if _has_kernels(far) and not _has_kernels(near):
                 draft.add("gpus", "optional")
+
+    def _must_not_compile(self, test: Test, draft: Draft, error: str) -> None:
+        draft.kind = "test"
+        draft.settings = [each for each in draft.settings if each.key not in ("build_by_default", "output_name")]
+        draft.add("expect/compile_error", error)
+        draft.settings += [Setting("labels", (label,)) for label in test.listed("LABELS")]
 
     def _drives_cmake(self, test: Test) -> bool:
         pairs = pairwise(test.command if shell.needs_cmake(test.command) else ())
@@ -85,7 +99,10 @@ class Tests:
         def spelled(*words: str) -> tuple[str, ...]:
             return tuple(self._spelled(word, draft) for word in words)
 
-        if index < 0:
+        if must_compile(self._model, test):
+            settings = [Setting("run", ("true",)), Setting("deps", (self._drafts[test.built_target].name,))]
+            settings.append(Setting("gpus", ("0",)))
+        elif index < 0:
             words = spelled(*shell.without_cmake(test.command))
             # In `run`, a word that names a file beside the recipe would become that file's path.
             end = 1 if any(os.path.isfile(f"{draft.folder}/{word}") for word in words[1:]) else len(words)
@@ -101,22 +118,23 @@ class Tests:
         if index < 0 or folder != self._model.build or self._generated.uses_subfolder:
             settings.append(Setting("workdir", (folder,)))
         expect = test.expect
-        if expect.any_status or expect.exit is None:
-            settings.append(Setting("expect/exit", ("any" if expect.any_status else "nonzero",)))
+        settings += [Setting("expect/exit", ("any",))] * expect.any_status
+        settings += [Setting("expect/fails", ("true",))] * expect.fails
+        settings.append(Setting(SKIP_KEY, (NO_STATUS if expect.skip_status is None else str(expect.skip_status),)))
         settings += [Setting(f"expect/{key}", getattr(expect, key)) for key in ("output", "not_output", "skip")]
         return settings + [Setting("when", ("false",))] * test.is_on("DISABLED")
 
     def _spelled(self, word: str, draft: Draft) -> str:
-        def output(found: re.Match[str]) -> str:
-            used = self._drafts[self._model.by_file[found[0]]]
+        def output(name: str, path: str) -> str:
+            used = self._drafts[name]
             if self._ordering.needs(used, draft):  # a dep would make a cycle
-                return found[0]
+                return path
             draft.add("deps", used.name)
             return expression(f"output_of('{used.name}')")
 
         if maker := self._generated.producer_of.get(word.rpartition("=")[2]):
             self._need(draft, maker)
-        return self._built.sub(output, word)
+        return self._model.replace_built(word, output)
 
     def _need(self, draft: Draft, command: Draft) -> None:
         if command.values("run") and not command.values("at"):  # the others have run before any build
@@ -137,8 +155,10 @@ class Tests:
             ):
                 draft.add("deps", *[used.name] * (not self._ordering.needs(used, draft)))
                 return f"{expression('build_dir')}/bin"
-        made = (path for path in self._generated.producer_of if not is_header(path) and not language_of_file(path))
-        beside = any(is_inside(path, folder) for path in made)
+        beside = [path for path in self._data if is_inside(path, folder)]
+        for command in dict.fromkeys(filter(None, map(self._generated.producer_of.get, beside))):
+            if not command.values("build_by_default") and not self._ordering.needs(command, draft):
+                self._need(draft, command)  # CTest runs after the whole build
         if beside or any(word.startswith(("./", "../")) for word in test.command):
             return folder
         named = (os.path.normpath(word.rpartition("=")[2]) for word in (*test.command, *test.env.values()))
@@ -149,22 +169,55 @@ class Tests:
         return model.build
 
     def _note_the_rest(self, test: Test) -> None:
-        lost = [key for key, value in test.properties.items() if not _CARRIED(key) and (key, value) != _USUAL_SKIP]
+        lost = [key for key in test.properties if _DECIDES_VERDICT(key) or (test.discovery and key in _OF_EACH_CASE)]
         lost += ["ENVIRONMENT_MODIFICATION"] * bool(test.unread_changes)
-        for key in (*lost, *(name for name in test.env if name in gpus.VARIABLES)):
+        for key in lost:
+            self._notes.lose(test.place, f"the test's {key}", test.name)
+        others = [key for key in test.properties if not _CARRIED(key) and key not in lost]
+        for key in (*others, *(name for name in test.env if name in gpus.VARIABLES)):
             self._notes.add(test.place, f"the test's {key}", test.name)
-        if shell.needs_cmake(shell.without_cmake(test.command)):
+        if test.discovery == ctest.UNKNOWN_DISCOVERY:
+            self._notes.lose(
+                test.place, "its cases are listed after the build; it now runs with no argument", test.name
+            )
+        if shell.needs_cmake(shell.without_cmake(test.command)) and not test.built_target:
             self._notes.add(test.place, "it still runs CMake, for a script", test.name)
+
+
+def compile_error(model: Model, test: Test) -> str:
+    """The text with which a test's compile must fail, if it is a test of that kind and a recipe can say so."""
+    sources = [source for target, source in model.commands if target == test.built_target] if test.built_target else []
+    patterns = test.listed("PASS_REGULAR_EXPRESSION")
+    if len(sources) != 1 or len(patterns) + test.is_on("WILL_FAIL") != 1 or test.listed("FAIL_REGULAR_EXPRESSION"):
+        return ""
+    literal = re.sub(r"^\.\*|\.\*$", "", patterns[0]) if patterns else _ANY_ERROR
+    return "" if re.search(r"[][*+?|()^$]", re.sub(r"\\.", "", literal)) else re.sub(r"\\(.)", r"\1", literal)
+
+
+def must_compile(model: Model, test: Test) -> bool:
+    """Whether all that a test asks is that a program can be built."""
+    is_program = model.targets.get(test.built_target, {}).get("type") == "EXECUTABLE"
+    return is_program and test.expect == Expect(skip_status=None)
 
 
 def _has_kernels(drafts: list[Draft]) -> bool:
     return any(group.language in ("cuda", "hip") for draft in drafts for group in draft.groups)
 
 
-def inline_single_runs(draft: Draft) -> None:
-    """Drop `runs` from a program that has one run with about its own name."""
+def simplify_runs(draft: Draft) -> None:
+    """Move up what all the runs have. Drop `runs` from a program that has one run with about its own name."""
     marks = [each for each in draft.settings if re.fullmatch(r"runs/[^/]+", each.key)]
-    if len(marks) == 1 and not marks[0].when and not draft.values(f"{marks[0].key}/when"):
-        name, start = marks[0].key[5:], f"{marks[0].key}/"
-        if name in draft.name or draft.name in name:
-            draft.settings = [s._replace(key=s.key.removeprefix(start)) for s in draft.settings if s is not marks[0]]
+    name = marks[0].key[5:] if len(marks) == 1 and not marks[0].when else ""
+    if name and not draft.values(f"runs/{name}/when") and _is_like(name, draft.name):
+        start = f"runs/{name}/"
+        draft.settings = [s._replace(key=s.key.removeprefix(start)) for s in draft.settings if s is not marks[0]]
+    elif marks:
+        bare = {s: s._replace(key=s.key.split("/", 2)[2]) for s in draft.settings if re.match(r"runs/.*/", s.key)}
+        uses = Counter(bare.values())
+        shared = [each for each, times in uses.items() if times == len(marks) and each.key not in _OF_ONE_RUN]
+        draft.settings = [each for each in draft.settings if bare.get(each) not in shared] + shared
+
+
+def _is_like(first: str, second: str) -> bool:
+    """Whether one name holds the other, or they differ only in their first words."""
+    return first in second or second in first or "" != first.partition("_")[2] in second

@@ -39,6 +39,11 @@ class Usage:
         self._model, self._drafts, self._externals, self._notes = model, drafts, externals, notes
         self._uses = {name: self._written_links(name) for name in drafts}
         self._break_cycles()
+        self._lines = {
+            name: link_line.of_cmake(model, name) for name in drafts if "link" in model.targets.get(name, ())
+        }
+        self._always_whole = {dep for line in self._lines.values() for dep in line.own}
+        self._always_whole -= {dep for line in self._lines.values() for dep, whole in line.own.items() if not whole}
 
     def apply(self) -> None:
         drafts = self._drafts
@@ -57,13 +62,15 @@ class Usage:
                 )
             return is_free or plain(setting) in has[name]
 
+        for name in (each for each, draft in drafts.items() if not draft.kind.endswith("_library")):
+            written[name] = []  # nothing can use a program
         for user, deps in seen.items():
             for dep in deps:
                 written[dep] = [setting for setting in written[dep] if takes(user, setting)]
         for name, draft in drafts.items():
             given = {plain(s) for each in (name, *seen[name]) for s in written[each] if s.key != "std"}
             draft.settings = [setting for setting in draft.settings if plain(setting) not in given]
-            for setting in written[name] if draft.kind.endswith("_library") else ():
+            for setting in written[name]:
                 draft.add(f"{'public' if takes(name, setting) else 'interface'}/{setting.key}", *setting.words)
             self._link(name, draft)
 
@@ -74,11 +81,13 @@ class Usage:
         uses, model = _Uses(), self._model
         public = self._property(name, "INTERFACE_LINK_LIBRARIES") if self._drafts[name].kind != "executable" else []
         private = self._property(name, "LINK_LIBRARIES")
+        exported = set(_with_modes(public))
         if self._drafts[name].kind != "header_library":
             uses.for_users_alone = {model.trace.aliases.get(item, item) for item in public if item not in private}
-        for written in (*private, *public):
-            item = written.lstrip(genex.LINK_ONLY)
-            is_public, item = item in public, model.trace.aliases.get(item, item)
+        for written in (*_with_modes(private), *_with_modes(public)):
+            is_public = written.lstrip(genex.LINK_ONLY) in exported
+            item, _, modes = written.lstrip(genex.LINK_ONLY).partition("\2")
+            item = model.trace.aliases.get(item, item)
             if item in self._drafts:
                 uses.targets[item] = is_public
             elif item in model.trace.imported or item in ("-pthread", "pthread", "-lpthread"):
@@ -90,7 +99,7 @@ class Usage:
                 uses.flags[item] = is_public
             elif not item.startswith("::@") and item not in ("optimized", "debug", "general"):
                 words = shlex.split(item) if item[0] == "-" else [item if "/" in item else f"-l{item}"]
-                line = link_line.read(words, model.build, model.by_file, model.build)
+                line = link_line.read([*modes.split(), *words], model.build, model.by_file, model.build)
                 uses.targets |= dict.fromkeys(line.own, is_public)
                 uses.libs |= dict.fromkeys(line.outside.values(), is_public)
                 uses.flags |= dict.fromkeys(line.flags, is_public)
@@ -111,8 +120,9 @@ class Usage:
             for dep in list(self._uses[path[-1]].targets):
                 if dep in path:
                     del self._uses[path[-1]].targets[dep]
-                    cycle = ", ".join(sorted(path[path.index(dep) :]))
-                    self._notes.add(self._model.place_of(dep), f"a cycle of static libraries: {cycle}; merge them")
+                    cycle = [each for each in path[path.index(dep) :] if self._drafts[each].kind == "static_library"]
+                    if len(cycle) > 1:  # as CMake does, name them again
+                        self._uses[path[-1]].libs |= dict.fromkeys(map(self._model.file_of, cycle), False)
                 elif dep not in done:
                     visit([*path, dep])
             done.add(path[-1])
@@ -163,13 +173,14 @@ class Usage:
                     group.settings = [each for each in group.settings if each.words[0] not in flags]
 
     def _link(self, name: str, draft: Draft) -> None:
-        uses, line = self._uses[name], link_line.Line()
-        if "link" in self._model.targets.get(name, ()):
-            line = link_line.of_cmake(self._model, name)
+        uses, line = self._uses[name], self._lines.get(name, link_line.Line())
+        if name in self._lines:
             self._add_unexplained(name, line)
-        for dep, is_whole in line.own.items():
-            if is_whole:
+        for dep in (each for each, is_whole in line.own.items() if is_whole):
+            if dep in self._always_whole:
                 self._drafts[dep].add("whole_archive", "true")
+            else:  # before the objects, where nothing has taken a member from it yet
+                draft.add("link_flags", f"-Wl,--whole-archive,{self._model.file_of(dep)},--no-whole-archive")
         is_given = any(self._uses[dep].has_shared_runtime for dep in self._reach(name, only_public=False))
         if "cudart_static" not in line.outside and (
             uses.has_shared_runtime or ("cudart" in line.outside and not is_given)
@@ -183,13 +194,34 @@ class Usage:
         for library, is_public in uses.libs.items():
             is_builtin, spelled = _library(library)
             (deps if is_builtin else libs)[spelled] = is_public
+        if self._order_matters(name):
+            draft.add("deps", *deps)
+            deps = {dep: True for dep, is_public in deps.items() if is_public}
         for key, found in (("deps", deps | uses.packages), ("libs", libs)):
             for each, is_public in found.items():
                 draft.add(f"public/{key}" if is_public or draft.kind == "header_library" else key, each)
-        draft.add("public/link_flags", *(flag for flag, is_public in uses.flags.items() if is_public))
-        draft.add("link_flags", *(flag for flag, is_public in uses.flags.items() if not is_public))
-        if "link" in self._model.targets.get(name, ()):
-            draft.add("link_flags", *self._unexplained_flags(name, line))
+        own = [flag for flag, is_public in uses.flags.items() if not is_public]
+        for key, flags in (
+            ("public/link_flags", [flag for flag in uses.flags if flag not in own]),
+            ("link_flags", own),
+            ("link_flags", self._unexplained_flags(name, line) if name in self._lines else ()),
+        ):
+            draft.add(key, *(word for flag in flags for word in link_line.spelled(flag)))
+        if any(
+            each.get("targetId") == self._model.targets.get(name, {}).get("id", "") for each in self._model.installers
+        ):
+            folders = link_line.read(
+                [f"-Wl,-rpath,{each}" for each in self._property(name, "INSTALL_RPATH")], "/", {}, self._model.build
+            )
+            draft.add("link_flags", *folders.flags if name in self._lines else ())
+
+    def _order_matters(self, name: str) -> bool:
+        """Whether a link names two archives of which neither needs the other. Of two definitions, the first wins."""
+        archives = [dep for dep in self._uses[name].targets if self._drafts[dep].kind == "static_library"]
+        if name not in self._lines or len(archives) < 2:
+            return False
+        behind = {each for dep in archives for each in self._reach(dep, only_public=False)}
+        return len(set(archives) - behind) > 1
 
     def _add_unexplained(self, name: str, line: link_line.Line) -> None:
         """Add what CMake's link has and the project's calls did not show, such as an imported target's libraries."""
@@ -225,6 +257,17 @@ def _to_target(draft: Draft) -> None:
         group.settings = [setting for setting in group.settings if setting not in shared]
 
 
+def _with_modes(items: list[str]) -> Iterator[str]:
+    """The items of a link, with each library that is named after -Bstatic or --whole-archive joined to that flag."""
+    modes: list[str] = []
+    for item in items:
+        bare = item.lstrip(genex.LINK_ONLY)
+        if link_line.is_mode(bare):
+            modes.append(bare)
+        else:
+            yield f"{item}\2{' '.join(modes)}" if modes else item
+
+
 def _words(option: str) -> list[str]:
     if option.startswith("LINKER:"):
         rest = option.removeprefix("LINKER:")
@@ -235,6 +278,8 @@ def _words(option: str) -> list[str]:
 def _library(library: str) -> tuple[bool, str]:
     """Whether a built-in external stands for it, and how a recipe spells it."""
     name, folder = link_line.name_of(library), os.path.dirname(library)
+    if library.startswith("-l:"):
+        return False, library
     if name in link_line.RUNTIMES:
         return True, "hip::runtime" if name == "amdhip64" else "cuda::runtime"
     if name == "cuda" or (folder and link_line.is_toolkit(folder)):

@@ -24,6 +24,7 @@ _FOLDERS = (
 _FINDS = {"CXX": "c", "ROCM_PATH": "hip", **dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"), "cuda")}
 # Every variable that is read here.
 VARIABLES = (*_COMPILERS, *_FLAGS, *_FOLDERS, PREPENDED, "CUDAARCHS", *torch_archs.ARCH_VARIABLES.values())
+SETS_FLAGS = (*_FLAGS, "CUDAARCHS")
 TOOLCHAIN_FILE_HINT = "say what it says with --cxx aarch64-linux-gnu-g++, --sysroot, --cuda-target and --emulator"
 
 

@@ -1,50 +1,52 @@
-"""Compares the compiles, file by file, and the files that templates give."""
+"""Compares the compiles, file by file."""
 
 import os
 import re
 from collections.abc import Iterator
-from itertools import filterfalse
+from itertools import filterfalse, pairwise
 
-from buildpy.builddir import files
-from buildpy.cmake_import import arguments
+from buildpy.cmake_import import arguments, search_order
 from buildpy.cmake_import.arguments import PATH_KEYS, Compile, Setting
 from buildpy.cmake_import.check.sides import Comparison, Sides, describe_differences
+from buildpy.cmake_import.reading import own_launchers
 from buildpy.toolchains.file_kinds import is_header
 
 _SPELLED = {"defines": "-D", "include_dirs": "-I", "force_includes": "-include ", "std": "-std="}
 # These change no code, or each tool adds its own for the toolkit.
 _PASSED_OVER = re.compile(r"-O0|-UNDEBUG|(-Xcompiler=)?-pthread|-D__HIP_(PLATFORM_\w+|ROCclr__)(=1?)?").fullmatch
 _GENERATED, _PYTHON = "-I for generated headers", " for Python's headers"
+_OF_ONE_FILE = {"-o", "-MF", "-MT"}
 
 
 def compare(sides: Sides) -> Comparison:
-    model, graph, result = sides.model, sides.graph, Comparison("compile")
-    ours = {
-        (name, sides.source_name(sides.absolute(each.source))): each.flags
-        for name, node in graph.nodes.items()
-        for each in map(graph.compiles.__getitem__, node.compiles)
-    }
-    build_type = sides.planned.plan.build_type
-    unmatched = "" if build_type == model.build_type else build_type  # the import's notes tell of its flags
-    for (target, path), command in model.commands.items():
-        if "/cmake_pch." in path or sides.is_unused(target):
+    model, result, known = sides.model, Comparison("compile"), dict[object, list[str]]()
+    unmatched = "" if model.like_type == model.build_type else model.like_type  # it adds only -g
+    launchers = [" ".join(map(sides.normalize_paths, words)) for words in own_launchers(model)]
+    own_launcher = " ".join(map(sides.normalize_paths, sides.launcher))
+    for subject, command, action in sides.compiles:
+        if not (command and action):
+            result.add(subject, [f"only {'CMake' if command else 'buildpy'} compiles it"])
             continue
-        source = sides.source_name(path)
-        if flags := ours.pop((sides.names.get(target, ""), source), None):
-            words = sides.planned.lowered.prepared[flags].full_args
-            mine = arguments.read(flags.language, words, sides.place.ninja_dir, unmatched)
-            theirs = arguments.read(flags.language, [*command.words, *command.precompiled], command.folder, "")
-            result.add(f"{source} ({target})", _differences(mine, theirs, sides))
-        else:
-            result.add(f"{source} ({target})", ["only CMake compiles it"])
-    for target, source in ours:
-        result.add(f"{source} ({target})", ["only buildpy compiles it"])
+        pairs = pairwise(["", *command.words])
+        words = (*(pair[1] for pair in pairs if _OF_ONE_FILE.isdisjoint(pair)), *command.precompiled)
+        words += ("-include", header) if (header := sides.checked_headers.get(command.output)) else ()
+        if (key := (action.flags, words)) not in known:
+            language, given = action.flags.language, sides.planned.lowered.prepared[action.flags].full_args
+            mine = arguments.read(language, given, sides.place.ninja_dir, unmatched)
+            theirs = arguments.read(language, words, command.folder, model.like_type if unmatched else "")
+            known[key] = list(_differences(mine, theirs, sides))
+            if launchers != [own_launcher]:
+                known[key] += describe_differences(
+                    filter(None, launchers), filter(None, [own_launcher]), "starts it with"
+                )
+                known[key] += ["CMake starts only some compiles so"] * (not known[key])
+        result.add(subject, known[key])
     return result
 
 
 def _differences(mine: Compile, theirs: Compile, sides: Sides) -> Iterator[str]:
     ours, cmakes = ([_spelled(each, mine.language, sides) for each in side.settings] for side in (mine, theirs))
-    searched = [each.words[0] for each in theirs.settings if each.key.endswith("include_dirs")]
+    searched = search_order.searched(theirs.settings)
     if _GENERATED in ours or not any(_holds_headers(each, sides) for each in searched if sides.is_generated(each)):
         ours, cmakes = [*ours, _GENERATED], [*cmakes, _GENERATED]
     cmakes += [each for each in ours if each == f"-I{_PYTHON}"]  # every Python module gets them
@@ -54,8 +56,9 @@ def _differences(mine: Compile, theirs: Compile, sides: Sides) -> Iterator[str]:
     if mine.archs != theirs.archs and not theirs.keyword:
         first_archs, second_archs = (", ".join(map(str, each.archs)) or "none" for each in (theirs, mine))
         yield f"the archs are {first_archs} in CMake and {second_archs} in buildpy"
-    first_found, then_found = _winners(mine, sides), _winners(theirs, sides)
-    if any(then_found.get(name, folder) != folder for name, folder in first_found.items()):
+    order = [os.path.realpath(sides.as_cmakes(each)) for each in search_order.searched(mine.settings)]
+    pairs = ([os.path.realpath(each) for each in pair] for pair in search_order.contested(searched))
+    if any(first in order and second in order and order.index(first) > order.index(second) for first, second in pairs):
         yield "include folders that hold a header of the same name are searched in another order"
 
 
@@ -70,40 +73,8 @@ def _spelled(setting: Setting, language: str, sides: Sides) -> str:
     if key == "include_dirs" and sides.is_generated(text):
         return _GENERATED
     if key in PATH_KEYS:
-        text = _PYTHON if os.path.isfile(f"{text}/Python.h") else sides.source_name(text)
+        text = _PYTHON if os.path.isfile(f"{text}/Python.h") else " ".join(map(sides.source_name, words))
     elif language == "cuda":  # the two tools escape nvcc's arguments in different ways
         text = re.sub(r"\\+(?=[,\"$`])", "", text)
-        text = re.sub(r"^-Xcompiler=(?=-[fWm])", "", text)  # nvcc forwards these to the host compiler anyway
+        text = re.sub(r"(?<!\S)-Xcompiler=(?=-[fWm])", "", text)  # nvcc forwards these to the host compiler anyway
     return _SPELLED.get(key, "" if key.endswith("_flags") else f"{key}=") + sides.normalize_paths(text)
-
-
-def _winners(compile: Compile, sides: Sides) -> dict[str, str]:
-    """The folder in which each top-level header is found."""
-    keys = ("include_dirs", "system_include_dirs")
-    folders = [os.path.realpath(each.words[0]) for key in keys for each in compile.settings if each.key == key]
-    return {
-        name: folder
-        for folder in reversed(folders)
-        for name in (os.listdir(folder) if os.path.isdir(folder) and not sides.is_generated(folder) else ())
-        if is_header(name)
-    }
-
-
-def compare_rendered(sides: Sides) -> Comparison:
-    model, result = sides.model, Comparison("configured file")
-    ours: dict[str, list[str]] = {}
-    for path, data in sides.results.generated.items():
-        ours.setdefault(os.path.basename(path), []).append(sides.normalize_paths(os.fsdecode(data)))
-    written = (model.written_by(event) for event in model.trace.of("configure_file", "file"))
-    for path in dict.fromkeys(
-        each
-        for each in written
-        if os.path.basename(each) in ours and (each in model.in_sources or os.path.isfile(each))
-    ):
-        theirs = sides.normalize_paths(os.fsdecode(model.in_sources.get(path) or files.read(path))).splitlines()
-        differences = (
-            list(describe_differences(map(repr, theirs), map(repr, each.splitlines())))
-            for each in ours[os.path.basename(path)]
-        )
-        result.add(model.shown(path), sorted(differences, key=len)[0])
-    return result

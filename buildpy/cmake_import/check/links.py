@@ -7,7 +7,9 @@ from collections.abc import Iterator
 
 from buildpy.cmake_import import link_line
 from buildpy.cmake_import.check.sides import Comparison, Sides, describe_differences
+from buildpy.cmake_import.cmake.file_api import real_sources
 from buildpy.cmake_import.link_line import Line
+from buildpy.cmake_import.tests import compile_error
 from buildpy.graph.actions import Link
 
 _OF_BUILDPY = re.compile(r"-Wl,-T,.*\.buildpy/.*|-Wl,--no-relax").fullmatch
@@ -19,14 +21,20 @@ class Links:
         self._theirs = {name: link_line.of_cmake(sides.model, name) for name in sides.model.by_file.values()}
         self._made = {path for target in sides.planned.project.built for path in target.outputs}
         self._sources: dict[str, list[str]] = {}
-        for name, path in sides.model.commands:
-            if "/cmake_pch." not in path:
-                self._sources.setdefault(name, []).append(sides.source_name(path))
+        for name in sides.model.targets:
+            paths = (
+                each
+                for path in sides.model.sources_of(name)
+                for each in real_sources(path)
+                if "/cmake_pch." not in each
+            )
+            self._sources[name] = [sides.source_name(path) for path in paths if (name, path) in sides.model.commands]
+        self._only_compiled = {test.built_target for test in sides.reading.tests if compile_error(sides.model, test)}
 
     def compare(self) -> Comparison:
         result, names = Comparison("link"), self._sides.names
         for name in self._theirs:
-            if not self._sides.is_unused(name):
+            if not self._sides.is_unused(name) and name not in self._only_compiled:
                 result.add(name, self._differences(name) if name in names else ["only CMake builds it"])
         paired = set(names.values())
         for name, node in self._graph.nodes.items():
@@ -45,13 +53,27 @@ class Links:
         listed = (self._model.by_object.get(path, name) for path in self._model.sources_of(name))
         owners = [*listed, *self._theirs[name].objects]
         objects = [source for owner in dict.fromkeys([name, *owners]) for source in self._sources.get(owner, ())]
-        yield from describe_differences(objects, self._sources_in(step.inputs), "links")
+        linked = list(self._sources_in(step.inputs))
+        yield from describe_differences(objects, linked, "links")
+        # Start-up code runs in this order. Generated sources come in the order of their names.
+        own = {each for each in self._sources[name] if not each.startswith("generated ")}.intersection(linked)
+        if [each for each in self._sources[name] if each in own] != [
+            each for each in dict.fromkeys(linked) if each in own
+        ]:
+            yield "its sources are linked in another order"
+        yield from describe_differences(
+            self._after_link(name), ["a command after the link"] * bool(getattr(step, "then", ()))
+        )
         if isinstance(step, Link):
             mine = link_line.read(step.args, sides.place.ninja_dir, sides.built, sides.place.out)
             yield from self._line_differences(self._theirs[name], mine)
             ours = next((each.removeprefix("-Wl,-soname,") for each in step.args if "-soname," in each), "")
             if (theirs := self._model.link_variables.get(name, {}).get("SONAME", ours)) != ours:
                 yield f"its SONAME is {theirs} in CMake and {ours} in buildpy"
+
+    def _after_link(self, name: str) -> list[str]:
+        draft = next((each for each in self._sides.reading.drafts if each.name == self._sides.names[name]), None)
+        return ["a command after the link"] if draft and draft.values("after_link") else []
 
     def _sources_in(self, inputs: list[str]) -> Iterator[str]:
         """The sources behind a link's inputs, also where a step rewrites an object first."""
@@ -76,7 +98,11 @@ class Links:
 
     def _items(self, line: Line) -> list[str]:
         own = [f"all of {name}" if is_whole else name for name, is_whole in line.own.items()]
-        outside = [f"-l{name}" for name in line.outside if name not in link_line.OF_COMPILERS]
+        outside = [
+            f"-l{name}" + " as an archive" * (word.endswith(".a") and not name.endswith("_static"))
+            for name, word in line.outside.items()
+            if name not in link_line.OF_COMPILERS
+        ]
         # A run path may be needed in one layout alone.
         flags = (each for each in line.flags if not _OF_BUILDPY(each) and not each.startswith("-Wl,-rpath"))
         return [*own, *outside, *(self._with_files(each) for each in flags)]

@@ -3,21 +3,23 @@
 import os
 import re
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from buildpy.builddir import layout
 from buildpy.builddir.runs import replace_folder
-from buildpy.cmake_import import arguments
+from buildpy.cmake_import import header_checks
 from buildpy.cmake_import.cmake import text
-from buildpy.cmake_import.cmake.file_api import Model
+from buildpy.cmake_import.cmake.file_api import Command, Model
 from buildpy.cmake_import.externals import checkout_option
 from buildpy.cmake_import.machine_paths import GENERATED_SUBFOLDER
-from buildpy.cmake_import.reading import request_for
+from buildpy.cmake_import.reading import Reading
 from buildpy.cmake_import.targets import name_for
 from buildpy.configuring.pipeline import open_stages
-from buildpy.graph.unit import CMAKE_OPTIMIZATION
+from buildpy.graph.actions import Compile
 from buildpy.settings.request import Request, is_cmake_variable
 
 _USUAL_COMPILERS = {"C": "cc", "CXX": "c++", "CUDA": "nvcc", "HIP": "hipcc"}
@@ -27,6 +29,7 @@ class Comparison(Struct):
     noun: str
     same: int = 0
     different: dict[str, list[str]] = {}  # the subjects, by their difference
+    passed_over: Counter[str] = field(default_factory=Counter)  # how many could not be compared, by the reason
 
     def add(self, subject: str, differences: Iterable[str]) -> None:
         if difference := "; ".join(differences):
@@ -44,7 +47,7 @@ def describe_differences(cmakes: Iterable[str], ours: Iterable[str], verb: str =
 
 def tool_defines(model: Model) -> list[str]:
     """The arguments for -D that make buildpy use CMake's compilers, build type and packages."""
-    defines = [f"CMAKE_BUILD_TYPE={model.build_type}"] if model.build_type in list(CMAKE_OPTIMIZATION)[1:] else []
+    defines = [f"CMAKE_BUILD_TYPE={model.like_type}"] * (model.like_type != "release")
     for language, usual in _USUAL_COMPILERS.items():
         used = model.cache.get(f"CMAKE_{language}_COMPILER") if language in model.compiler_ids else None
         if used and os.path.realpath(shutil.which(used) or used) != os.path.realpath(shutil.which(usual) or "/"):
@@ -63,23 +66,58 @@ def tool_defines(model: Model) -> list[str]:
 
 
 class Sides:
-    def __init__(self, model: Model, work: str, defines: Sequence[str]) -> None:
-        self.model, self.place = model, layout.choose(work)
-        request = Request(source=model.source, defines=[*tool_defines(model), *defines], archs=_archs(model) or None)
-        stages = open_stages(self.place, request)
+    def __init__(self, reading: Reading, defines: Sequence[str]) -> None:
+        self.reading, self.model = reading, (model := reading.model)
+        # A path of the same length as that of CMake's folder, so that one in a macro gives data of the same size.
+        os.makedirs(work := f"{os.path.dirname(model.build)}/other", exist_ok=True)
+        self.place, self.prefix = layout.choose(work), model.cache["CMAKE_INSTALL_PREFIX"]
+        archs = ",".join((*reading.keywords, *map(str, reading.archs)))
+        self.request = Request(source=model.source, defines=[*tool_defines(model), *defines], archs=archs or None)
+        stages = open_stages(self.place, self.request)
         settings = stages.choices.settings
         # CMake has read these from the environment already, so they are in the recipes.
-        settings.flags, settings.environment_archs = {}, None
+        settings.flags, settings.environment_archs, settings.launchers = {}, None, {}
         known = {name.lower(): value for name, value in model.cache.items() if not is_cmake_variable(name)}
         known |= {checkout_option(name).lower(): folder for name, folder in model.downloads.items()}
         settings.options.update(known | settings.options)
         self.planned = stages.plan()
-        self.results, self.absolute = stages.results(self.planned), stages.paths.absolute
-        self.graph = self.planned.lowered.graph
+        self.options = [
+            f"{name}={known[name.lower()]}" for name in stages.choices.options.declared if name.lower() in known
+        ]
+        self.results, self.paths, self.absolute = stages.results(self.planned), stages.paths, stages.paths.absolute
+        self.graph, self.launcher = self.planned.lowered.graph, self.planned.project.root.project.compile_with
+        self.generated_at = self.place.out + f"/{GENERATED_SUBFOLDER}" * reading.uses_subfolder
+        self.header_checks = header_checks.find(model)
+        self.checked_headers = {
+            model.commands[name, source].output: header
+            for name, headers in self.header_checks.items()
+            for source, header in headers.items()
+        }
         self.names = self._pairs()  # buildpy's name for each CMake target
         self.built = dict(model.by_file)  # CMake's name for each program and library, by its files on either side
         for name in self.names.keys() & model.by_file.values():
             self.built |= dict.fromkeys(map(self.absolute, self.graph.nodes[self.names[name]].products), name)
+        self._by_name: dict[str, list[str]] = {}
+        for path in reading.generated:
+            self._by_name.setdefault(os.path.basename(path), []).append(path)
+        self._source_names: dict[str, str] = {}
+
+    @cached_property
+    def compiles(self) -> list[tuple[str, Command | None, Compile | None]]:
+        """Each source of each target, with its compile on either side."""
+        ours = {}
+        for name, node in self.graph.nodes.items():
+            for each in map(self.graph.compiles.__getitem__, node.compiles):
+                forced = self.planned.lowered.prepared[each.flags].unit.force_includes
+                is_check = name.endswith(".headers") and self.is_generated(self.absolute(each.source)) and forced
+                source = self.source_name(self.absolute(forced[-1] if is_check else each.source))
+                ours[name.removesuffix(".headers") if is_check else name, source] = each
+        found: list[tuple[str, Command | None, Compile | None]] = []
+        for (target, path), command in self.model.commands.items():
+            if "/cmake_pch." not in path and not self.is_unused(target):
+                source = self.source_name(self.checked_headers.get(command.output, path))
+                found.append((f"{source} ({target})", command, ours.pop((self.names.get(target, ""), source), None)))
+        return found + [(f"{source} ({target})", None, action) for (target, source), action in ours.items()]
 
     def _pairs(self) -> dict[str, str]:
         """Pair the targets by name, or else by the name of the file that each makes."""
@@ -103,36 +141,46 @@ class Sides:
     def is_generated(self, path: str) -> bool:
         return self.model.is_generated(path) or layout.is_inside(path, self.place.out)
 
+    def is_unused_file(self, path: str) -> bool:
+        """Whether a generated file is that of a downloaded package, whose recipe is read only if it is needed."""
+        return any(layout.is_inside(path, self.model.folders.get(each, "/-")) for each in self.model.downloads.values())
+
+    def as_cmakes(self, path: str) -> str:
+        """CMake's path for a file or folder of buildpy's. One in a command's own folder goes by its name."""
+        if not layout.is_inside(path, self.place.out):
+            return path
+        if layout.is_inside(path, f"{self.place.out}/gen"):
+            named = self._by_name.get(os.path.basename(path), [path])
+            return next((each for each in named if not self.model.is_generated(each)), named[0])
+        start = self.generated_at if layout.is_inside(path, self.generated_at) else self.place.out
+        return self.model.build + path[len(start) :]
+
     def source_name(self, path: str) -> str:
-        """A source's name for comparing. A generated file may lie in different folders in the two builds."""
-        if self.is_generated(path):
-            return f"generated {os.path.basename(path)}"
-        return os.path.relpath(os.path.realpath(path), os.path.realpath(self.model.source))
+        """A source's name for comparing."""
+        if path not in self._source_names:
+            theirs = self.as_cmakes(path)
+            is_generated, real = self.is_generated(theirs), os.path.realpath
+            name = self.model.shown(theirs) if is_generated else os.path.relpath(real(theirs), real(self.model.source))
+            self._source_names[path] = "generated " * is_generated + name
+        return self._source_names[path]
 
     def normalize_paths(self, given: str) -> str:
         """Text with each side's folders replaced by the same placeholders."""
-        if self.model.build in given or self.place.out in given:
-            for path, name in self.built.items():
-                given = replace_folder(given, path, f"<{name}>") if path in given else given
+        if "/" not in given:
+            return given
+        own = f"(?:{re.escape(self.model.build)}|{re.escape(self.place.out)})" + r"[\w./+@~-]*"
+        given = re.sub(own, lambda found: f"<{self.built[found[0]]}>" if found[0] in self.built else found[0], given)
         for folder in (self.model.build, f"{self.place.out}/{GENERATED_SUBFOLDER}", self.place.out):
             given = replace_folder(given, folder, "BUILD")
         for folder in (os.path.realpath(self.model.source), self.model.source):
             given = replace_folder(given, folder, "SOURCE")
+        given = re.sub(r"\$\{pcfiledir\}(/\.\.)*", self.prefix, given)
         given = re.sub(r"(?<![\w./])(/[\w.+-]+)+", lambda found: _as_tool(found[0]), given)
         return re.sub(r"SOURCE/[^\s\"']*", lambda found: os.path.normpath(found[0]), given)
 
 
+@cache
 def _as_tool(path: str) -> str:
     """A program's path made comparable, as each build finds its own."""
     is_program = os.path.isfile(path) and os.access(path, os.X_OK)
     return re.sub(r"^python[0-9.]*$", "python", os.path.basename(path)) if is_program else path
-
-
-def _archs(model: Model) -> str:
-    distinct = {  # most compiles differ only in their outputs
-        tuple(word for word in command.words if not word.endswith((".o", ".o.d"))): command.folder
-        for command in model.commands.values()
-    }
-    read = [arguments.read("cuda", words, folder, "") for words, folder in distinct.items()]
-    words = [*(each.keyword for each in read if each.keyword), *map(str, request_for([each.archs for each in read]))]
-    return ",".join(dict.fromkeys(words))

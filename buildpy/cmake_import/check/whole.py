@@ -1,41 +1,66 @@
-"""Runs every comparison of the imported recipes with the CMake project."""
+"""Runs every comparison of the recipes with the CMake project."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-import msgspec
-
-from buildpy.builddir import install, owned
-from buildpy.cmake_import import installs
-from buildpy.cmake_import.check import compiles
+from buildpy.builddir import owned
+from buildpy.cmake_import.check import compiles, generated, installs, products
+from buildpy.cmake_import.check.building import Builds
 from buildpy.cmake_import.check.links import Links
 from buildpy.cmake_import.check.runs import Runs
 from buildpy.cmake_import.check.sides import Comparison, Sides
-from buildpy.cmake_import.cmake import installed
-from buildpy.cmake_import.cmake.file_api import Model
-from buildpy.install.installer import destinations
+from buildpy.cmake_import.cmake.scratch import Scratch
+from buildpy.cmake_import.generated.at_configure import serves_cmake
+from buildpy.cmake_import.generated.commands import files_in
+from buildpy.cmake_import.progress import Progress
+from buildpy.cmake_import.reading import Reading
 
 
-def compare(model: Model, defines: Sequence[str], built: str) -> list[Comparison]:
-    """`built` is an output folder of the recipes, if there is one."""
-    with owned.scratch() as work:
-        sides = Sides(model, work, defines)
-        links = Links(sides)
-        found = [compiles.compare(sides), links.compare(), compiles.compare_rendered(sides), Runs(sides).compare()]
-        return [*found, _installed(sides), *([links.compare_symbols(built)] if built else ())]
+def compare(
+    scratch: Scratch,
+    reading: Reading,
+    defines: Sequence[str],
+    progress: Progress,
+    built: str,
+    names: Sequence[str] | None,
+) -> Iterator[Comparison]:
+    """`built` is an output folder of the recipes, if there is one. With `names`, build those targets; if empty, all."""
+    progress.say("Comparing the two builds")
+    sides = Sides(reading, defines)
+    links, runs = Links(sides), Runs(sides)
+    builds = None if names is None else Builds(sides, names)
+    yield from (compiles.compare(sides), links.compare(), generated.before_a_build(sides), runs.compare())
+    yield installs.as_planned(sides)
+    if built:
+        yield links.compare_symbols(built)
+    if builds:
+        yield from _products(scratch, sides, runs, builds, progress)
+    if names is None or names:  # a whole build has shown what these do
+        yield Comparison(
+            "other command", different={f"not carried over: {k}": v for k, v in reading.notes.unseen().items()}
+        )
 
 
-def _installed(sides: Sides) -> Comparison:
-    model, result = sides.model, Comparison("installed file")
-    stored = msgspec.json.decode(sides.results.generated[sides.place.state(install.NAME)], type=install.Install)
-    cmakes = installed.read(model)
-    files = [*(file for _, file in cmakes.of_targets), *cmakes.other_files]
-    theirs, ours = {file.destination for file in files if not file.is_of_package}, set(destinations(stored))
-    theirs |= {f"the package {name}" for name in installs.packages(model, files).values()}
-    # buildpy writes a package in any case, and brings along the libraries that the installed ones need.
-    ours |= theirs & {f"the package {name}" for name in stored.versions}
-    brought = {file.destination for part in stored.parts.values() if not part.component for file in part.products}
-    for name in sorted(theirs | (ours - brought)):
-        who = "" if name in theirs and name in ours else "CMake" if name in theirs else "buildpy"
-        result.add(os.path.normpath(name), [f"only {who} installs it"] if who else [])
-    return result
+def _products(scratch: Scratch, sides: Sides, runs: Runs, builds: Builds, progress: Progress) -> Iterator[Comparison]:
+    model, result = sides.model, Comparison("build")
+    before = set(files_in(model.build))
+    try:
+        progress.say("Building with CMake")
+        theirs = builds.cmakes()
+        made = [path for path in files_in(model.build) if path not in before and not serves_cmake(path)]
+        progress.say("Building with buildpy")
+        ours = builds.ours()
+        failed = [f"{who}'s failed: {error}" for who, error in (("CMake", theirs), ("buildpy", ours)) if error]
+        result.add(" ".join(builds.names) or "all", failed)
+        progress.say("Comparing what they made")
+        yield from (result, products.objects(sides), products.binaries(sides))
+        own = (path for path in made if os.path.realpath(path) not in model.by_file and "/." not in model.shown(path))
+        yield generated.after_a_build(sides, (path for path in own if not os.path.basename(path).startswith(".ninja")))
+        progress.say("Running the tests")
+        yield products.verdicts(sides, runs, builds, model.cache["CMAKE_CTEST_COMMAND"])
+        if not builds.names and not failed:
+            progress.say("Installing")
+            with owned.scratch() as work:
+                yield from installs.as_installed(sides, builds, scratch.cmake, work)
+    finally:
+        scratch.restore(model)

@@ -4,7 +4,8 @@ import os
 import re
 import shlex
 from collections import defaultdict
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property
 from glob import escape, glob
 from typing import Any
 
@@ -14,6 +15,7 @@ from msgspec import Struct
 from buildpy.builddir import files
 from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import.cmake.trace import Event, Trace
+from buildpy.graph.unit import CMAKE_OPTIMIZATION
 
 Json = dict[str, Any]
 _API, _QUERY = ".cmake/api/v1", "codemodel-v2"
@@ -23,6 +25,7 @@ class Command(Struct, frozen=True):
     folder: str
     words: list[str]
     precompiled: list[str]  # the forced includes that a precompiled header stands for
+    output: str
 
 
 class Model(Struct, frozen=True, dict=True):
@@ -52,6 +55,15 @@ class Model(Struct, frozen=True, dict=True):
     def written_by(self, event: Event) -> str:
         return event.written(self.build_of(event))
 
+    def is_own(self, path: str) -> bool:
+        """Whether a path lies among the project's sources or generated files, and not in a package."""
+        return (is_inside(path, self.source) or is_inside(path, self.build)) and not self.download_of(path)
+
+    @property
+    def like_type(self) -> str:
+        """The build type of buildpy's that gives the same code. With none, CMake does not optimize."""
+        return self.build_type if self.build_type in CMAKE_OPTIMIZATION else "debug"
+
     def is_generated(self, path: str) -> bool:
         return is_inside(path, self.build) and not self.download_of(path)
 
@@ -61,8 +73,10 @@ class Model(Struct, frozen=True, dict=True):
         found = {}
         for event in self.trace.of("fetchcontent_declare"):
             name = event.words[0].lower()
-            folder = self.cache.get(f"FETCHCONTENT_SOURCE_DIR_{name.upper()}") or f"{self.build}/_deps/{name}-src"
-            if os.path.isdir(folder):
+            folder = self.cache.get(f"FETCHCONTENT_SOURCE_DIR_{name.upper()}") or event.after("SOURCE_DIR")
+            folder = folder or f"{self.build}/_deps/{name}-src"
+            is_own = is_inside(folder, self.source) and not is_inside(folder, self.users_build)
+            if os.path.isdir(folder) and not (is_own and folder == event.after("SOURCE_DIR")):
                 found[name] = os.path.normpath(folder)
         return found
 
@@ -70,16 +84,25 @@ class Model(Struct, frozen=True, dict=True):
         return next((name for name, folder in self.downloads.items() if is_inside(path, folder)), "")
 
     @cached_property
+    def _of_compilers(self) -> str:
+        paths = sorted(glob(f"{escape(self.build)}/CMakeFiles/*/CMake*Compiler.cmake"))
+        return os.fsdecode(b"".join(map(files.read, paths)))
+
+    @cached_property
     def compiler_ids(self) -> dict[str, str]:
         """The compiler's ID for each enabled language, as CMake spells them."""
-        reported = b"".join(map(files.read, sorted(glob(f"{escape(self.build)}/CMakeFiles/*/CMake*Compiler.cmake"))))
-        return dict(re.findall(r'^set\(CMAKE_(\w+)_COMPILER_ID "(.*)"', os.fsdecode(reported), re.M))
+        return dict(re.findall(r'^set\(CMAKE_(\w+)_COMPILER_ID "(.*)"', self._of_compilers, re.M))
+
+    @cached_property
+    def cuda_version(self) -> str:
+        return "".join(re.findall(r'^set\(CMAKE_CUDA_COMPILER_VERSION "(.*)"', self._of_compilers, re.M))
 
     @cached_property
     def manifest_outputs(self) -> list[str]:
         """The files that custom commands make."""
         found = re.findall(r"^build ([^|\n]*?)(?: \|.*)?: CUSTOM_COMMAND", self.manifest, re.M)
-        return [self.in_build(word) for words in found for word in words.split()]
+        words = (word for each in found for word in re.findall(r"(?:\$.|[^ ])+", each))
+        return [self.in_build(re.sub(r"\$(.)", r"\1", word)) for word in words if "CMakeFiles/" not in word]
 
     @cached_property
     def link_variables(self) -> dict[str, dict[str, str]]:
@@ -97,10 +120,38 @@ class Model(Struct, frozen=True, dict=True):
     def sources_of(self, name: str) -> list[str]:
         return [self.in_source(each["path"]) for each in self.targets.get(name, {}).get("sources", ())]
 
-    def waits_for(self, name: str) -> list[str]:
-        """The targets that add_dependencies has named for it."""
-        calls = (event.words for event in self.trace.of("add_dependencies") if event.words[0] == name)
-        return [self.trace.aliases.get(word, word) for words in calls for word in words[1:]]
+    @cached_property
+    def waits_for(self) -> dict[str, list[str]]:
+        """The targets that add_dependencies has named for each."""
+        found = defaultdict[str, list[str]](list)
+        for name, *others in (event.words for event in self.trace.of("add_dependencies")):
+            found[name] += [self.trace.aliases.get(word, word) for word in others]
+        return found
+
+    @cached_property
+    def by_default(self) -> set[str]:
+        """The files and custom targets that a plain build makes, as the manifest spells them."""
+        return set(" ".join(re.findall(r"^build (?:.*/)?all: phony (.*)$", self.manifest, re.M)).split())
+
+    @cached_property
+    def launchers(self) -> set[tuple[str, ...]]:
+        """The words that come before the compiler, for each way in which compiles are started."""
+        rules = os.fsdecode(files.read(f"{self.build}/CMakeFiles/rules.ninja"))
+        compilers = "|".join(re.escape(self.cache.get(f"CMAKE_{name}_COMPILER") or "/") for name in self.compiler_ids)
+        commands = re.findall(r"^rule (\w+_COMPILER__.*)\n(?:  .*\n)*?  command = (.*)", rules, re.M)
+        starts = {name: re.split(rf"\$\{{LAUNCHER\}}|{compilers}", command)[0] for name, command in commands}
+        edges = re.findall(r"^build [^\n]*?: (\w+_COMPILER__\S+) .*\n((?:  .*\n)+)", self.manifest, re.M)
+        given = {starts[rule] + "".join(re.findall(r"^  LAUNCHER = (.*)", text, re.M)) for rule, text in edges}
+        return {tuple(split(each)) for each in given}
+
+    def replace_built(self, text: str, other: Callable[[str, str], str]) -> str:
+        """Replace the path of each program and library in a text. `other` gets its target and that path."""
+        if self.build not in text:
+            return text
+        if text in self.by_file:
+            return other(self.by_file[text], text)
+        path = re.escape(self.build) + r"[\w./+@~-]*"
+        return re.sub(path, lambda it: other(self.by_file[it[0]], it[0]) if it[0] in self.by_file else it[0], text)
 
     @cached_property
     def by_file(self) -> dict[str, str]:
@@ -162,24 +213,36 @@ def describe(build: str, users_build: str, cache: dict[str, str], trace: Trace, 
     )
 
 
+def split(command: str) -> list[str]:
+    """As a shell would. shlex is too slow for thousands of long commands, so it gets only the words with quotes."""
+    words = re.findall(r"""(?:[^\s"'\\]+|\\.|"(?:[^"\\]|\\.)*"|'[^']*')+""", command)
+    return [_unquoted(word) if '"' in word or "\\" in word or "'" in word else word for word in words]
+
+
+@cache
+def _unquoted(word: str) -> str:
+    return shlex.split(word)[0]
+
+
 def _commands(path: str) -> dict[tuple[str, str], Command]:
     found = {}
     for entry in msgspec.json.decode(files.read(path)) if os.path.isfile(path) else ():
         if target := re.search(r" -o .*?CMakeFiles/([^/]+)\.dir/", entry["command"]):
-            words, given = [], iter(shlex.split(entry["command"])[1:])
+            words, given = [], iter(split(entry["command"])[1:])
             for word in given:
                 if word == "--options-file" or (word.startswith("@") and word.endswith(".rsp")):
                     response = os.path.join(entry["directory"], word[1:] if word[0] == "@" else next(given))
-                    words += shlex.split(os.fsdecode(files.read(response)))
+                    words += split(os.fsdecode(files.read(response)))
                 elif word != entry["file"]:
                     words.append(word)
+            output = os.path.normpath(os.path.join(entry["directory"], words[words.index("-o") + 1]))
             for source in real_sources(os.path.normpath(entry["file"])):
-                found[target[1], source] = Command(entry["directory"], words, _precompiled(words))
+                found[target[1], source] = Command(entry["directory"], words, _precompiled(words), output)
     return found
 
 
 def _precompiled(words: list[str]) -> list[str]:
-    header = next((word for word in words if re.search(r"/cmake_pch\.h(xx)?$", word)), None)
+    header = next((word for word in words if word.endswith(("/cmake_pch.h", "/cmake_pch.hxx"))), None)
     names = re.findall(r'^#include ["<](.*)[">]', os.fsdecode(files.read(header)), re.M) if header else []
     return [word for name in names for word in ("-include", name)]
 

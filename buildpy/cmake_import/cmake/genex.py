@@ -8,6 +8,7 @@ from buildpy.cmake_import.cmake.file_api import Model
 
 LINK_ONLY = "\1"  # starts an item that a library's users link, and do not compile with
 _TOKEN = re.compile(r"\$<|[>:,]|[^$>:,]+|\$")
+_OF_FILE = re.compile(r"TARGET_(?:LINKER_|SONAME_)?FILE(_DIR|_NAME|_BASE_NAME|)").fullmatch
 _CONSTANTS = {"ANGLE-R": ">", "COMMA": ",", "SEMICOLON": ";", "QUOTE": '"'}
 _PASSED_ON = ("1", "BUILD_INTERFACE", "BUILD_LOCAL_INTERFACE", "HOST_LINK", "COMPILE_ONLY", "TARGET_NAME", "GENEX_EVAL")
 
@@ -16,7 +17,13 @@ def items(model: Model, value: str, language: str = "CXX") -> list[str]:
     return text.items(evaluate(model, value, language))
 
 
-def evaluate(model: Model, value: str, language: str = "CXX") -> str:
+def is_known(model: Model, value: str) -> bool:
+    return "\0" not in evaluate(model, value, unknown="\0")
+
+
+def evaluate(model: Model, value: str, language: str = "CXX", unknown: str = "") -> str:
+    if "$<" not in value:
+        return value
     stack = [[""]]  # of each open expression: its name, and then its arguments
     for token in _TOKEN.findall(value):
         top = stack[-1]
@@ -24,7 +31,7 @@ def evaluate(model: Model, value: str, language: str = "CXX") -> str:
             stack.append([""])
         elif len(stack) > 1 and token == ">":
             name, *args = stack.pop()
-            stack[-1][-1] += _apply(model, language, name, args)
+            stack[-1][-1] += _apply(model, language, name, args, unknown)
         elif len(stack) > 1 and token == (":" if len(top) == 1 else ","):
             top.append("")
         else:
@@ -32,7 +39,7 @@ def evaluate(model: Model, value: str, language: str = "CXX") -> str:
     return stack[0][0]
 
 
-def _apply(model: Model, language: str, name: str, args: list[str]) -> str:
+def _apply(model: Model, language: str, name: str, args: list[str], unknown: str) -> str:
     whole = ",".join(args)
     if name in _PASSED_ON or name == "TARGET_OBJECTS":  # among libraries, that stands for its target
         return whole
@@ -44,16 +51,29 @@ def _apply(model: Model, language: str, name: str, args: list[str]) -> str:
         return args[1] if args[0] == "1" else args[2]
     if name == "JOIN" and args:
         return ",".join(args[1:]).join(text.items(args[0]))
+    if name in ("LOWER_CASE", "UPPER_CASE"):
+        return whole.lower() if name[0] == "L" else whole.upper()
     if name == "TARGET_PROPERTY" and len(args) == 2:
-        return evaluate(model, model.trace.properties.get(args[0], {}).get(args[1], ""), language)
-    if name.startswith("TARGET_FILE") and (target := model.trace.aliases.get(whole, whole)) in model.targets:
+        return evaluate(model, model.trace.properties.get(args[0], {}).get(args[1], unknown), language, unknown)
+    target = model.trace.aliases.get(whole, whole)
+    if (part := _OF_FILE(name)) and "artifacts" in model.targets.get(target, ()):
         folder, file = os.path.split(model.file_of(target))
-        return {"TARGET_FILE_DIR": folder, "TARGET_FILE_NAME": file}.get(name, f"{folder}/{file}")
-    facts = {"CONFIG": model.build_type, "PLATFORM_ID": "Linux", "COMPILE_LANGUAGE": language, "LINK_LANGUAGE": "CXX"}
+        base = re.sub(r"^lib|\.(a|so[0-9.]*)$", "", file) if model.targets[target]["type"] != "EXECUTABLE" else file
+        return {"_DIR": folder, "_NAME": file, "_BASE_NAME": base}.get(part[1], f"{folder}/{file}")
+    config = model.cache.get("CMAKE_BUILD_TYPE", "")
+    facts = {
+        "CONFIG": config,
+        "CONFIGURATION": config,
+        "PLATFORM_ID": "Linux",
+        "COMPILE_LANGUAGE": language,
+        "LINK_LANGUAGE": "CXX",
+    }
     fact = model.compiler_ids.get(name.partition("_")[0], "") if name.endswith("_COMPILER_ID") else facts.get(name)
     if fact is not None:
         return str(int(fact.lower() in map(str.lower, args))) if args else fact
     holds = _holds(model, language, name, args) if args else None
+    if holds is None and name not in (*_CONSTANTS, "0", "INSTALL_INTERFACE"):
+        return unknown
     return _CONSTANTS.get(name, "") if holds is None else str(int(holds))
 
 

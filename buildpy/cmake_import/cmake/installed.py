@@ -9,7 +9,12 @@ from buildpy.cmake_import.cmake import text
 from buildpy.cmake_import.cmake.file_api import Model
 
 _PREFIX, _SCRIPT = "${CMAKE_INSTALL_PREFIX}", "cmake_install.cmake"
-_AFTER_FILES = ("FILES_MATCHING", "REGEX", "USE_SOURCE_PERMISSIONS")
+_KEYWORDS = {
+    *("DESTINATION", "TYPE", "FILES", "RENAME", "FILES_MATCHING", "REGEX", "EXCLUDE", "OPTIONAL", "PERMISSIONS"),
+    *("DIR_PERMISSIONS", "USE_SOURCE_PERMISSIONS", "MESSAGE_NEVER", "MESSAGE_LAZY", "MESSAGE_ALWAYS"),
+}
+_LINKS = re.compile(r"create_symlink|-[fn]*s[fn]*").fullmatch  # the word before what a link holds, and its path
+_BITS = [f"{who}_{what}" for who in ("WORLD", "GROUP", "OWNER") for what in ("EXECUTE", "WRITE", "READ")]
 
 
 class Installed(NamedTuple):
@@ -18,13 +23,13 @@ class Installed(NamedTuple):
     component: str  # empty for the default one
     folder: str  # the source folder whose rule it is
     top: str = ""  # the folder that is installed as a whole
-    is_made: bool = False
+    mode: int | None = None  # if it is not the one that buildpy gives by itself
+    link: str = ""  # what it holds, if it is a symbolic link
+    is_written_anew: bool = False  # an export or a version file, for which buildpy writes its own
 
     @property
-    def is_of_package(self) -> bool:
-        """Whether it is a package file that buildpy writes by itself. Other .cmake files are installed as they are."""
-        is_config = re.search(r"(Config|-config)(Version|-version)?\.cmake$", self.destination)
-        return bool(is_config) or (self.is_made and self.destination.endswith((".cmake", ".pc")))
+    def serves_ctest(self) -> bool:
+        return os.path.basename(self.destination).startswith("CTestTestfile.")
 
 
 def below_prefix(model: Model, destination: str) -> str:
@@ -37,13 +42,21 @@ class Installs(NamedTuple):
     of_targets: list[tuple[str, Installed]]  # with the name of each one's target
     other_files: list[Installed]
 
+    @property
+    def copied(self) -> list[Installed]:
+        """Those of the other files that the recipes install too."""
+        return [each for each in self.other_files if not (each.is_written_anew or each.serves_ctest)]
+
 
 def read(model: Model) -> Installs:
     scripts = _scripts(model)
     copied = list(_copied(model, scripts))
-    built = [(model.by_file[file.source], file) for file in copied if file.source in model.by_file]
-    others = [file for file in copied if file.source not in model.by_file]
-    return Installs(scripts.keys(), [*_of_targets(model, scripts), *built], others)
+    of_targets = {file.destination: (name, file) for name, file in _of_targets(model, scripts)}
+    of_targets |= {
+        each.destination: (model.by_file[each.source], each) for each in copied if each.source in model.by_file
+    }
+    others = {file.destination: file for file in copied if file.destination not in of_targets}
+    return Installs(scripts.keys(), list(of_targets.values()), list(others.values()))
 
 
 def _scripts(model: Model) -> dict[str, str]:
@@ -68,44 +81,92 @@ def _of_targets(model: Model, folders: Collection[str]) -> Iterator[tuple[str, I
                 yield name, Installed(model.in_build(path), os.path.normpath(destination), component, folder)
 
 
+def made_link(model: Model, command: text.Command) -> tuple[str, str] | None:
+    """The path from the prefix of a link that a command of an install script makes, and what the link holds."""
+    args = command.args
+    if command.name == "file" and args[0] == "CREATE_LINK" and "SYMBOLIC" in args:
+        held, path = args[1:3]
+    elif command.name == "execute_process" and (at := next((n for n, w in enumerate(args) if _LINKS(w)), 0)):
+        held, path = [*args[at + 1 :], "", ""][:2]
+        folder = args[args.index("WORKING_DIRECTORY") + 1] if "WORKING_DIRECTORY" in args else ""
+        path = os.path.join(folder, path) if path[:1] not in "$/" else path
+    else:
+        return None
+    given = path.removeprefix("$ENV{DESTDIR}")
+    path = below_prefix(model, given)
+    is_plain = path != os.path.normpath(given) and "$" not in held + path and not held.startswith("/")
+    return (path, held) if is_plain else None
+
+
 def _copied(model: Model, scripts: dict[str, str]) -> Iterator[Installed]:
     """The files that install rules copy, from the install scripts, as the File API lacks a folder's patterns."""
+    exports = any(each["type"] == "export" for each in model.installers)  # else buildpy may write no package
+    versions = model.trace.of("write_basic_package_version_file") if exports else []
+    anew = {os.path.normpath(os.path.join(model.build_of(event), event.words[0])) for event in versions}
     for folder, script in scripts.items():
         component = ""
-        for command, args, _ in text.commands(script):
-            if command == "if" and "CMAKE_INSTALL_COMPONENT" in "".join(args[:1]) and len(args) > 2:
+        for command in text.commands(script):
+            args = command.args
+            if command.name == "if" and "CMAKE_INSTALL_COMPONENT" in "".join(args[:1]) and len(args) > 2:
                 component = re.sub(r"^x(.*)x$", r"\1", args[2]) if args[0][0] == "x" else args[2]
-            elif command == "file" and args[:2] == ["INSTALL", "DESTINATION"]:
-                for source, name, top in _files(args):
+                component = component.removeprefix("Unspecified")
+            elif link := made_link(model, command):
+                yield Installed("", link[0], component, folder, link=link[1])
+            elif command.name == "file" and args[:2] == ["INSTALL", "DESTINATION"]:
+                sections = text.sections(args, _KEYWORDS)
+                for source, name, top, mode in _files(sections):
                     destination = os.path.normpath(os.path.join(below_prefix(model, args[2]), name))
-                    yield Installed(
-                        source,
-                        destination,
-                        component.removeprefix("Unspecified"),
-                        folder,
-                        top,
-                        model.is_generated(source),
-                    )
+                    is_built, held = source in model.by_file, os.readlink(source) if os.path.islink(source) else ""
+                    usual = 0o755 if is_built or _runs(source) else 0o644
+                    is_anew = source in anew or "/CMakeFiles/Export/" in source
+                    own = None if mode == usual or held or (is_built and "PERMISSIONS" not in args) else mode
+                    yield Installed(source, destination, component, folder, top, own, held, is_anew)
 
 
-def _files(args: list[str]) -> Iterator[tuple[str, str, str]]:
-    if args[4] not in ("FILE", "PROGRAM", "DIRECTORY") or "FILES" not in args:
-        return
-    rest = args[args.index("FILES") + 1 :]
-    paths = rest[: next((index for index, word in enumerate(rest) if word in _AFTER_FILES), None)]
-    rules = [(rest[at + 1], rest[at + 2 : at + 3] == ["EXCLUDE"]) for at, word in enumerate(rest) if word == "REGEX"]
-    for path in filter(None, paths):
+def _runs(path: str) -> bool:
+    return os.path.isfile(path) and bool(os.stat(path).st_mode & 0o100)
+
+
+def _files(sections: list[tuple[str, list[str]]]) -> Iterator[tuple[str, str, str, int]]:
+    """Each file's path, its name below the destination, the folder that it comes with, and its mode."""
+    first_rule = next((at for at, (key, _) in enumerate(sections) if key == "REGEX"), len(sections))
+    given, rules = dict(sections[:first_rule]), list[_Rule]()
+    for key, words in sections[first_rule:]:
+        if key == "REGEX":
+            rules.append(_Rule(words[0]))
+        elif key in ("EXCLUDE", "PERMISSIONS"):
+            rules[-1] = rules[-1]._replace(excludes=True) if key == "EXCLUDE" else rules[-1]._replace(mode=_mode(words))
+    kind, keys = given["TYPE"][0], {key for key, _ in sections}
+    usual = 0o755 if kind in ("PROGRAM", "EXECUTABLE") else 0o644
+
+    def mode_of(path: str) -> int:
+        if "PERMISSIONS" in given:
+            return _mode(given["PERMISSIONS"])
+        return os.stat(path).st_mode & 0o777 if "USE_SOURCE_PERMISSIONS" in keys and os.path.exists(path) else usual
+
+    for path in filter(None, given.get("FILES", ())):
         top = os.path.normpath(path)
-        if args[4] != "DIRECTORY":
-            yield top, args[args.index("RENAME") + 1] if "RENAME" in args else os.path.basename(path), ""
-        for folder, below, names in os.walk(top) if args[4] == "DIRECTORY" else ():
-            below[:] = sorted(name for name in below if True not in _verdicts(f"{folder}/{name}", rules))
+        if kind != "DIRECTORY" and (os.path.lexists(top) or "OPTIONAL" not in keys):
+            yield top, given.get("RENAME", [os.path.basename(path)])[0], "", mode_of(top)
+        for folder, below, names in os.walk(top) if kind == "DIRECTORY" else ():
+            names += [name for name in below if os.path.islink(f"{folder}/{name}")]
+            below[:] = sorted(n for n in below if not any(each.excludes for each in _fitting(f"{folder}/{n}", rules)))
             for file in (f"{folder}/{name}" for name in sorted(names)):
-                verdicts = _verdicts(file, rules)
-                if True not in verdicts and (verdicts or "FILES_MATCHING" not in rest):
-                    yield file, os.path.relpath(file, os.path.dirname(path)), top
+                fitting = _fitting(file, rules)
+                if not any(each.excludes for each in fitting) and (fitting or "FILES_MATCHING" not in keys):
+                    mode = next((each.mode for each in fitting if each.mode), mode_of(file))
+                    yield file, os.path.relpath(file, os.path.dirname(path)), top, mode
 
 
-def _verdicts(path: str, rules: list[tuple[str, bool]]) -> list[bool]:
-    """For each rule that matches a path, whether it excludes it."""
-    return [excludes for pattern, excludes in rules if re.search(pattern, path)]
+class _Rule(NamedTuple):
+    pattern: str
+    excludes: bool = False
+    mode: int = 0
+
+
+def _mode(permissions: list[str]) -> int:
+    return sum(1 << bit for bit, name in enumerate(_BITS) if name in permissions)
+
+
+def _fitting(path: str, rules: list[_Rule]) -> list[_Rule]:
+    return [rule for rule in rules if re.search(rule.pattern, path)]

@@ -21,6 +21,10 @@ from buildpy.ninja.program import ninja_program
 _HOOK = "CMAKE_PROJECT_INCLUDE_BEFORE"
 
 
+class Refused(UserError):
+    """CMake has failed to configure the project."""
+
+
 class Entry(NamedTuple):
     type: str
     value: str
@@ -47,10 +51,16 @@ class Scratch:
         cmake = shutil.which(cache["CMAKE_COMMAND"].value) or shutil.which("cmake")
         if not cmake:
             raise UserError("cmake was not found", hint="importing runs it; put it on the PATH")
-        self._cmake, self._sources = cmake, Sources(self.source)
+        self.cmake, self._sources = cmake, Sources(self.source)
 
     def configure(self, label: str, changed: Mapping[str, str], forgotten: Container[str] = ()) -> Model:
-        """The variables in `forgotten` get their defaults again, which may follow from those that are `changed`."""
+        """The variables in `forgotten` get their defaults again, which may follow from those that are `changed`.
+
+        Among those, ENV{NAME} is a variable of the environment.
+        """
+        variables = {name[4:-1]: value for name, value in changed.items() if name.startswith("ENV{")}
+        environment = {name: value for name, value in os.environ.items() if name not in variables}
+        environment |= {name: value for name, value in variables.items() if value}
         folder = f"{self._work}/{label}"
         build = f"{folder}/build"
         files.write(f"{folder}/cache.cmake", os.fsencode(self._settings(folder, changed, forgotten)))
@@ -59,23 +69,33 @@ class Scratch:
         files.write(f"{folder}/hook.cmake", os.fsencode(trace.HOOK + includes))
         files.write(f"{folder}/trace", b"")
         file_api.ask(build)
-        argv = [self._cmake, "-GNinja", "-C", f"{folder}/cache.cmake", "-S", self.source, "-B", build]
+        argv = [self.cmake, "-GNinja", "-C", f"{folder}/cache.cmake", "-S", self.source, "-B", build]
         argv += ["--trace-expand", "--trace-format=json-v1", f"--trace-redirect={folder}/trace"]
-        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", cwd=folder)
-        traced = trace.read(f"{folder}/trace", self.cache["CMAKE_ROOT"].value, build, f"{folder}/hook.cmake")
+        done = subprocess.run(
+            argv, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", cwd=folder, env=environment
+        )
+        traced = trace.read(
+            f"{folder}/trace", self.cache["CMAKE_ROOT"].value, self.source, build, f"{folder}/hook.cmake"
+        )
         owned.remove(f"{folder}/trace")
         written = (event.written(build) for event in traced.of("configure_file", "file"))
         in_sources = {
-            path: files.read(path) for path in written if is_inside(path, self.source) and os.path.isfile(path)
+            path: files.read(path)
+            for path in written
+            if is_inside(path, self.source) and os.path.isfile(path) and not os.path.islink(path)
         }
         self._sources.restore(in_sources, folder)
         if done.returncode:
             message = " ".join(done.stderr[max(done.stderr.find("CMake Error"), 0) :].split())[:400]
             given = "".join(f" -D{name}={value}" for name, value in changed.items())
             hint = "vary only values that configure here" if changed else "it must configure in a new folder too"
-            raise UserError(f"CMake could not configure {self.source}{given}: {message}", hint=hint)
+            raise Refused(f"CMake could not configure {self.source}{given}: {message}", hint=hint)
         cache = {name: entry.value for name, entry in read_cache(build).items()}
         return file_api.describe(build, self._build, cache, traced, in_sources)
+
+    def restore(self, model: Model) -> None:
+        """Put back what a build of a scratch folder has written into the sources."""
+        self._sources.restore([*model.in_sources, *model.manifest_outputs], os.path.dirname(model.build))
 
     def _settings(self, folder: str, changed: Mapping[str, str], forgotten: Container[str]) -> str:
         entries = {}
@@ -89,7 +109,8 @@ class Scratch:
             name = f"FETCHCONTENT_SOURCE_DIR_{os.path.basename(path).removesuffix('-src').upper()}"
             if not entries.get(name, Entry("", "")).value:
                 entries[name] = Entry("PATH", path)
-        given = {"CMAKE_MAKE_PROGRAM": ninja_program(), "CMAKE_EXPORT_COMPILE_COMMANDS": "ON", **changed}
+        given = {"CMAKE_MAKE_PROGRAM": ninja_program(), "CMAKE_EXPORT_COMPILE_COMMANDS": "ON"}
+        given |= {name: value for name, value in changed.items() if not name.startswith("ENV{")}
         given |= {_HOOK: f"{folder}/hook.cmake", "FETCHCONTENT_BASE_DIR": f"{folder}/build/_deps"}
         entries |= {name: Entry("STRING", value) for name, value in given.items()}
         return "".join(

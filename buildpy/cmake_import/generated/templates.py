@@ -2,19 +2,26 @@
 
 import os
 import re
+from collections.abc import Mapping
 
 from buildpy.builddir import files
 from buildpy.builddir.layout import is_inside
+from buildpy.builddir.runs import replace_folder
 from buildpy.cmake_import.arguments import Setting
 from buildpy.cmake_import.cmake import text
-from buildpy.cmake_import.cmake.file_api import Model
+from buildpy.cmake_import.cmake.file_api import Json, Model
+from buildpy.cmake_import.cmake.installed import below_prefix
 from buildpy.cmake_import.cmake.trace import Event
+from buildpy.cmake_import.draft import expression
 
 _SHORTEST_READ = 20  # characters; a shorter text may stand in a file by chance
 _BUILT_IN = ("cuda", "hip", "python", "name", "project", "archs", "dtypes", "build_type")
 
 
-def settings_for(model: Model, event: Event, source: str) -> list[Setting]:
+def settings_for(model: Model, event: Event, source: str, instead: Mapping[str, str] = {}) -> list[Setting]:
+    """The keys of a command that does what a configure_file did. `instead` has other values for some variables."""
+    if "COPYONLY" in event.words:
+        return [Setting("run", ("cp", source, expression("outputs"))), Setting("at", ("configure",))]
     template = os.fsdecode(files.read(source))
     has_braces = "@ONLY" not in event.words and bool(re.search(r"\$\{\w+\}", template))
     filled = {*re.findall(r"@(\w+)@", template), *(re.findall(r"\$\{(\w+)\}", template) if has_braces else ())}
@@ -23,9 +30,13 @@ def settings_for(model: Model, event: Event, source: str) -> list[Setting]:
     settings = [Setting("render", (source,))]
     if has_braces or not source.endswith(".in"):
         settings.append(Setting("syntax", ("cmake" if has_braces else "cmake_at_only",)))
-    for name, value in event.variables.items():
+    output = model.written_by(event)
+    for name, value in {**event.variables, **instead}.items():
         is_on = text.is_true(value)
+        if name == "PACKAGE_INIT" and value:  # `render` has its own
+            continue
         if name in filled:
+            value = relocatable(model, output, value)
             value = value.replace('"', '\\"') if "ESCAPE_QUOTES" in event.words else value
             settings.append(Setting("defines", (f"{name}={value if is_on or name not in switches else 0}",)))
         # A switch that is off can be left out, unless an option or a built-in name would take its place.
@@ -34,9 +45,22 @@ def settings_for(model: Model, event: Event, source: str) -> list[Setting]:
     return settings
 
 
+def relocatable(model: Model, output: str, value: str) -> str:
+    """For a pkg-config file: a value with the install prefix spelled from the file's own place."""
+    to = next((each["destination"] for each in model.installers if _holds(model, each, output)), "")
+    if not output.endswith(".pc") or (folder := below_prefix(model, to)).startswith(("/", ".")):
+        return value
+    return replace_folder(value, model.cache["CMAKE_INSTALL_PREFIX"], f"${{pcfiledir}}/{os.path.relpath('.', folder)}")
+
+
+def _holds(model: Model, installer: Json, path: str) -> bool:
+    named = (each for each in installer.get("paths", ()) if isinstance(each, str))
+    return path.endswith(".pc") and installer["type"] == "file" and path in map(model.in_source, named)
+
+
 def from_text(model: Model, path: str, folder: str) -> tuple[str, str]:
     """The path and the text of a template that gives this file. What CMake read from the sources, it reads too."""
-    content = os.fsdecode(files.read(path))
+    content = relocatable(model, path, os.fsdecode(files.read(path)))
     up = os.path.relpath(model.source, folder)
     names = {model.source: "source_dir" if up == "." else f"source_dir ~ '/{up}'"}
     for event in model.trace.of("file"):

@@ -1,0 +1,56 @@
+"""Compares the files that commands and templates make."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from buildpy.builddir import files
+from buildpy.cmake_import.check import machine_code
+from buildpy.cmake_import.check.sides import Comparison, Sides, describe_differences
+
+
+def before_a_build(sides: Sides) -> Comparison:
+    """Compare the texts that both sides have by now. Of the other files, see that some command makes each."""
+    model, result = sides.model, Comparison("generated file")
+    planned = {sides.as_cmakes(path): path for target in sides.planned.project.built for path in target.outputs}
+    for path in (each for each in sides.reading.generated if not each.endswith(".log")):
+        ours = planned.get(path, "")
+        if not ours:
+            result.add(model.shown(path), ["only CMake makes it"] * (not sides.is_unused_file(path)))
+        elif (path in model.in_sources or os.path.isfile(path)) and (
+            ours in sides.results.generated or os.path.isfile(ours)
+        ):
+            mine = sides.results.generated[ours] if ours in sides.results.generated else files.read(ours)
+            result.add(
+                model.shown(path), differences(model.in_sources.get(path) or files.read(path), mine, path, sides)
+            )
+        else:
+            result.add(model.shown(path), ())
+    return result
+
+
+def after_a_build(sides: Sides, made: Iterable[str]) -> Comparison:
+    """`made` are the files that have appeared in CMake's folder while it was built."""
+    result, out = Comparison("built file"), sides.place.out
+    planned = {sides.as_cmakes(path): path for target in sides.planned.project.built for path in target.outputs}
+    for path in made:
+        below = os.path.relpath(path, sides.model.build)
+        places = (planned.get(path, ""), *(f"{out}/{start}{below}" for start in ("", "cmake/")))
+        beside = (f"{out}/{start}/{os.path.basename(path)}" for start in ("bin", "lib"))
+        if ours := next(filter(os.path.lexists, (*places, *beside)), ""):
+            are_files = os.path.isfile(path) and os.path.isfile(ours)
+            result.add(below, differences(files.read(path), files.read(ours), path, sides) if are_files else ())
+        else:
+            result.add(below, ["only CMake makes it"])
+    return result
+
+
+def differences(theirs: bytes, ours: bytes, name: str, sides: Sides) -> Iterator[str]:
+    if theirs == ours or name.endswith(".cmake"):  # a package is judged by what its users get
+        return
+    if b"\0" in theirs:
+        if machine_code.of_file(theirs, sides) != machine_code.of_file(ours, sides):
+            yield "its bytes differ"
+        return
+    first, second = (sides.normalize_paths(os.fsdecode(each)).splitlines() for each in (theirs, ours))
+    if first != second:
+        yield from list(describe_differences(map(repr, first), map(repr, second))) or ["its lines are in another order"]

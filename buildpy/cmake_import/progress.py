@@ -1,0 +1,12 @@
+"""Tells the user what an import is doing, as one may take minutes."""
+
+import sys
+import time
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+
+    def say(self, step: str) -> None:
+        print(f"[{time.monotonic() - self._began:3.0f} s] {step}", file=sys.stderr, flush=True)
