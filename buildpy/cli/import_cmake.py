@@ -48,6 +48,7 @@ def main(args: Namespace) -> int:
         raise UserError("--check writes no recipe, so nothing can vary", hint="check each CMake folder by itself")
     if args.build is not None and not args.check:
         raise UserError("--build compares the recipes that exist", hint="import first, and then use --check --build")
+    os.environ.setdefault("PYTHONHASHSEED", "0")  # a generator that walks a set then writes the same for both sides
     with owned.scratch() as work:
         scratch, progress = Scratch(args.cmake_dir, work), Progress()
         if args.check:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection
+from itertools import chain
 
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.options import ANY_VALUE, Axis
@@ -13,14 +14,14 @@ MAX_TRIALS = 12
 _OF_THE_MACHINE = re.compile(
     r"\w*(PATH|HOME|ROOT|DIR|PREFIX|FLAGS|CACHE)\w*|CC|CXX|(CUDA|HIP|ROCM|CMAKE|CPM|CONDA|VIRTUAL)\w*|USER|SHELL|TERM"
 ).fullmatch
-_VARIABLE = re.compile(r"ENV\{(\w+)\}")
+_VARIABLE = re.compile(r"(?:^|\$)ENV\{(\w+)\}")
 
 
 def places(model: Model) -> dict[str, str]:
     """Each variable that the project's code reads, with the first place where it does."""
     found: dict[str, str] = {}
     for place, command in own_code(model):
-        for name in _VARIABLE.findall(" ".join(command.args[command.name in ("set", "unset") :])):
+        for name in chain(*map(_VARIABLE.findall, command.args[command.name in ("set", "unset") :])):
             if name != "DESTDIR":
                 found.setdefault(name, place)
     return found

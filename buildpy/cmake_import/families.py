@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from operator import methodcaller
 from typing import Any
 
 from buildpy.cmake_import.draft import common_start
@@ -39,6 +40,7 @@ def shorten(entries: dict[str, Entry], as_foreach: Callable[[list[str]], Entry])
             joined.append((entry, list(members)))
             for name in members:
                 del left[name]
+    _follow_paths(result)
     short = dict(result.get(name) or (name, entries[name]) for name in entries if name in result or name in left)
     for entry, names in joined:
         _use_group(entry, names, short)
@@ -80,15 +82,23 @@ def _with_word(entry: Entry, word: str) -> Entry:
 def _marked(text: str, word: str) -> str:
     if word not in text:
         return text
-    whole = rf"(?<![A-Za-z0-9]){re.escape(word)}(?![A-Za-z0-9])"
+    parts = re.split(f"({_EXPRESSION})", text)
+    parts[::2] = [_replaced(each, word, f"${{{{ {_ITEM} }}}}") for each in parts[::2]]
+    parts[1::2] = [
+        re.sub(r"(?<=output_of\(')[^']*", lambda name: _replaced(name[0], word, f"' ~ {_ITEM} ~ '"), each).replace(
+            " ~ '')", ")"
+        )
+        for each in parts[1::2]
+    ]
+    return "".join(parts)
 
-    def changed(found: re.Match[str]) -> str:
-        if found[0] == word:
-            return f"${{{{ {_ITEM} }}}}"
-        joined = re.sub(r"(?<=output_of\(')[^']*", lambda name: re.sub(whole, f"' ~ {_ITEM} ~ '", name[0]), found[0])
-        return joined.replace(" ~ '')", ")")
 
-    return re.sub(f"{_EXPRESSION}|{whole}", changed, text)
+def _replaced(text: str, word: str, other: str) -> str:
+    """Replace a word where no letter or digit touches it."""
+    result, *rest = text.split(word)
+    for after in rest:
+        result += (word if result[-1:].isalnum() or after[:1].isalnum() else other) + after
+    return result
 
 
 def _fill(value: Any, axis: str) -> Any:
@@ -102,6 +112,20 @@ def _mapped(value: Any, change: Callable[[str], str], key: str = "") -> Any:
             for name, item in value.items()
         }
     return [_mapped(item, change) for item in value] if isinstance(value, list) else change(value)
+
+
+def _follow_paths(families: dict[str, tuple[str, Entry]]) -> None:
+    """Where one family's words are the middles of the names that another's paths give, use those paths for both."""
+    axes = {key: next(iter(entry["matrix"].items())) for key, (_, entry) in families.items() if "matrix" in entry}
+    for key, (axis, paths) in axes.items():
+        if middle := re.search(r"\$\{\{ \w+\.split.*\}\}", families[key][0]):
+            words = [re.sub(r"\$\{\{ .*?\[(\d)\] \}\}", r"{\1}", middle[0]).format(*path.split("/")) for path in paths]
+            for other, (own_axis, values) in axes.items():
+                (name, entry), plain = families[other], f"${{{{ {own_axis} }}}}"
+                if values == words and f"~ {own_axis}" not in repr(entry):
+                    change = methodcaller("replace", plain, middle[0])
+                    entry.update(_mapped(entry, change), matrix={axis: paths})
+                    families[other] = change(name), entry
 
 
 def _use_group(family: Entry, names: list[str], entries: dict[str, Entry]) -> None:

@@ -12,6 +12,7 @@ from buildpy.toolchains.file_kinds import is_header
 
 KEY = "check_headers/files"
 _ONLY_INCLUDES = re.compile(r'(?:\s*#\s*include\s*["<]([^">]+)[">])+\s*').fullmatch
+_OF_LINKS = ("output_name", "libs", "link_flags", "cuda_runtime", "version", "soversion", "resolve_device_symbols")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.S)
 
 
@@ -23,7 +24,12 @@ def find(model: Model) -> dict[str, dict[str, str]]:
     found: dict[str, dict[str, str]] = {}
     for name, target in model.targets.items():
         groups = target.get("compileGroups", ())
-        if target["type"] == "OBJECT_LIBRARY" and target["id"] not in linked and len(groups) == 1:
+        if (
+            target["type"].endswith("_LIBRARY")
+            and "install" not in target
+            and target["id"] not in linked
+            and len(groups) == 1
+        ):
             folders = ["/", *(each["path"] for each in groups[0].get("includes", ()))]
             sources = [model.sources_of(name)[index] for index in groups[0]["sourceIndexes"]]
             if all(map(model.is_generated, sources)):
@@ -43,7 +49,6 @@ def _header_of(model: Model, source: str, folders: list[str]) -> str:
 def mark(draft: Draft, headers: dict[str, str]) -> None:
     """It stays a target that compiles until `finish`, as `defaults` apply to it too."""
     draft.settings += [Setting(KEY, (path,)) for path in headers.values()]
-    draft.settings = [each for each in draft.settings if each.key not in ("build_by_default", "language")]
     draft.add("check_headers/language", draft.groups[0].language)
     draft.groups[0].files = []
 
@@ -55,4 +60,5 @@ def finish(draft: Draft) -> None:
         is_of_files = setting.key in FileKeys.__struct_fields__ and setting.key != "when"
         return setting._replace(key=f"check_headers/{setting.key}") if is_of_files else setting
 
-    draft.kind, draft.groups, draft.settings = "header_library", [], list(map(moved, draft.settings))
+    kept = (each for each in draft.settings if each.key not in ("build_by_default", "language", *_OF_LINKS))
+    draft.kind, draft.groups, draft.settings = "header_library", [], list(map(moved, kept))

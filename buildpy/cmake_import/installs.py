@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import.arguments import Setting
@@ -18,6 +18,7 @@ from buildpy.cmake_import.targets import home_of
 from buildpy.install.packages import CONFIG_FILE
 from buildpy.recipe.listing import Listing
 
+_FILES_FOR_AN_EXCLUSION = 4
 _COMPATIBILITY = {"AnyNewerVersion": "any_newer", "SameMinorVersion": "same_minor", "ExactVersion": "exact"}
 
 
@@ -85,8 +86,8 @@ def add_links(model: Model, installs: Installs, drafts: Iterable[Draft], notes: 
 def of_files(model: Model, files: list[Installed], generated: Generated, taken: set[str], notes: Notes) -> list[Draft]:
     """A target for each folder that gets files. A file that is installed under another name is copied first."""
     events, drafts = {event.folder: event for event in model.trace.of("install")}, []
-    groups: dict[tuple[str, ...], list[str]] = {}
-    for file, pattern, to in _patterns([each for each in files if not each.link], model.is_generated):
+    groups: dict[tuple[str, ...], list[Setting]] = {}
+    for file, settings, to in _patterns([each for each in files if not each.link], model):
         keys, name = _keys(to, file.component, file.mode), os.path.basename(file.destination)
         if (model.is_generated(file.source) and file.source not in generated.producer_of) or to[0] == "/":
             problem = "an installed file that has no known maker, or lies outside the prefix"
@@ -96,36 +97,54 @@ def of_files(model: Model, files: list[Installed], generated: Generated, taken: 
             copy.add("run", "cp", file.source, expression("outputs"))
             copy.add("install", *keys)
         else:
-            groups.setdefault((file.folder, *keys), []).append(pattern)
-    for (folder, *keys), patterns in groups.items():
+            groups.setdefault((file.folder, *keys), []).extend(settings)
+    for (folder, *keys), settings in groups.items():
         start = model.name if folder == model.source else os.path.basename(folder)
         name = safe_name(f"{start}-{'files' if keys[1] == '.' else keys[1]}".replace("/", "-").replace(".", "_"))
         drafts.append(draft := Draft(claim(name, taken, "_files"), "files", home_of(model, folder)))
-        for pattern in patterns:
-            maker = generated.producer_of.get(pattern)
-            draft.settings.append(Setting("sources", (pattern,)))
-            if maker and model.is_generated(pattern):
-                draft.add("deps", maker.name)
+        draft.settings += settings
+        for path in filter(model.is_generated, draft.values("sources")):
+            draft.add("deps", generated.producer_of[path].name)
         draft.add("install", *keys)
     return drafts
 
 
-def _patterns(files: list[Installed], is_generated: Callable[[str], bool]) -> Iterator[tuple[Installed, str, str]]:
-    """With each pattern, a file that it finds and the folder that it is installed to."""
+def _patterns(files: list[Installed], model: Model) -> Iterator[tuple[Installed, list[Setting], str]]:
+    """The `sources` and `exclude` that find some files, with one of those files and the folder that they go to."""
     trees: dict[tuple[str, str, str, int | None], list[Installed]] = defaultdict(list)
     for file in files:
-        below = os.path.relpath(file.source, file.top) if file.top else os.path.basename(file.destination)
-        trees[file.top, os.path.normpath(file.destination.removesuffix(below)), file.component, file.mode].append(file)
+        top, to = file.source, file.destination
+        while os.path.basename(top) == os.path.basename(to) and (
+            top == file.source or ("/" in to and model.is_own(os.path.dirname(top)))
+        ):
+            top, to = os.path.dirname(top), os.path.dirname(to)
+        trees[top, to or ".", file.component, file.mode].append(file)
     listing = Listing()
     for (top, to, *_), members in trees.items():
         wanted = {each.source for each in members}
+        below = os.path.relpath(os.path.commonpath([os.path.dirname(each) for each in wanted]), top)
+        top, to = (os.path.normpath(f"{each}/{below}") for each in (top, to))
         endings = sorted({f"{top}/**/*{os.path.splitext(path)[1]}" for path in wanted})
-        choices = ([f"{top}/**"], endings) if top and not any(map(is_generated, wanted)) else ()
-        exact = next((c for c in choices if {path for each in c for path in listing.glob(each)} == wanted), None)
-        if exact:
-            yield from ((members[0], pattern, to) for pattern in exact)
+        is_tree = (
+            os.path.isdir(top) and not model.is_generated(top) and any(os.path.dirname(each) != top for each in wanted)
+        )
+        found = [
+            (patterns, {path for each in patterns for path in listing.glob(each)})
+            for patterns in ([f"{top}/**"], endings)
+            if is_tree
+        ]
+        fitting = [(patterns, sorted(paths - wanted)) for patterns, paths in found if paths >= wanted]
+        patterns, others = min(fitting, key=lambda each: len(each[0]) + len(each[1]), default=([], []))
+        if patterns and len(others) * _FILES_FOR_AN_EXCLUSION <= len(wanted):
+            settings = [
+                *(Setting("sources", (each,)) for each in patterns),
+                *(Setting("exclude", (each,)) for each in others),
+            ]
+            yield members[0], settings, to
         else:
-            yield from ((each, each.source, os.path.dirname(each.destination) or ".") for each in members)
+            yield from (
+                (it, [Setting("sources", (it.source,))], os.path.dirname(it.destination) or ".") for it in members
+            )
 
 
 def packages(files: Iterable[Installed]) -> dict[str, Installed]:

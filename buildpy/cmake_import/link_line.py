@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 
 from msgspec import Struct
 
@@ -116,11 +117,13 @@ def name_of(library: str) -> str:
     return re.sub(r"^-l(:lib)?|^.*/(lib)?|\.(a|so[0-9.]*)$", "", library)
 
 
+@cache
 def is_toolkit(folder: str) -> bool:
-    folder = folder.removesuffix("/stubs")
-    return not is_system(folder) and any(os.path.exists(f"{folder}/lib{n}") for n in ("cudart_static.a", "amdhip64.so"))
+    folder = re.sub(r"/lib64$", "/lib", given := folder.removesuffix("/stubs"))  # conda's toolkit has no lib64
+    found = (f"{each}/lib{name}" for each in (given, folder) for name in ("cudart_static.a", "amdhip64.so"))
+    return not is_system(folder) and any(map(os.path.exists, found))
 
 
 def _is_implied_folder(folder: str, out: str) -> bool:
-    is_own = folder.startswith(out) or folder in ("$ORIGIN", "$ORIGIN/../lib")
+    is_own = folder.startswith(out) or folder in ("$ORIGIN", "$ORIGIN/../lib", "$ORIGIN/../lib64")
     return bool(is_own or is_system(folder) or is_toolkit(folder))

@@ -48,7 +48,7 @@ class MachinePaths:
         }
         self._nvcc = model.cache.get("CMAKE_CUDA_COMPILER", "") if model.compiler_ids.get("CUDA") == "NVIDIA" else ""
         layout = (
-            nvcc_layout.read(probe.run([self._nvcc, "--dryrun", "-E", "-xcu", os.devnull])[1], "")
+            nvcc_layout.read(probe.run([self._nvcc, "--dryrun", "-E", "-x", "cu", os.devnull])[1], "")
             if self._nvcc
             else None
         )
@@ -98,13 +98,13 @@ class MachinePaths:
 
     def _path(self, path: str, key: str, draft: Draft, place: str) -> str:
         model, name = self._model, os.path.basename(path)
+        if path == self._nvcc and self._cuda_root:
+            return f"{expression('cuda_root')}/bin/nvcc"
+        if self._cuda_root and is_inside(path, self._cuda_root) and not model.is_own(path):
+            return expression("cuda_root") + path[len(self._cuda_root) :]
         package = model.download_of(path)
         if draft.folder == model.downloads[package] if package else self._is_near(path):
             return path
-        if path == self._nvcc and self._cuda_root:
-            return f"{expression('cuda_root')}/bin/nvcc"
-        if self._cuda_root and is_inside(path, self._cuda_root):
-            return expression("cuda_root") + path[len(self._cuda_root) :]
         if os.path.isfile(path) and os.access(path, os.X_OK) and key not in FILE_KEYS and ".so" not in name:
             if re.fullmatch(r"python[0-9.]*", name):
                 return expression("python")

@@ -1,9 +1,9 @@
 """Adds the deps that order a build: the commands whose files a target uses, and the programs that it waits for."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 
-from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import.arguments import PATH_KEYS, Setting
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.draft import Draft, Notes
@@ -16,7 +16,17 @@ class Ordering:
         self._model, self._drafts, self._generated, self._notes = model, drafts, generated, notes
         self._by_name = {draft.name: draft for draft in (*drafts.values(), *generated.places)}
         made = generated.producer_of
-        self._late_headers = {path: each for path, each in made.items() if is_header(path) and self._is_late(path)}
+        self._outputs = defaultdict[Draft, list[str]](list)
+        # The commands whose headers only a dep makes available: by each header and the folders above it, and for one
+        # that CMake writes among the sources, by its folder.
+        self._late_below, self._late_beside = (defaultdict[str, dict[Draft, None]](dict) for _ in range(2))
+        for path, command in made.items():
+            self._outputs[command].append(path)
+            if is_header(path) and self._is_late(path):
+                for above in _with_parents(path):
+                    self._late_below[above][command] = None
+                if not model.is_generated(path):
+                    self._late_beside[os.path.dirname(path)][command] = None
         self._holding = {parent for folder in {*map(os.path.dirname, made)} for parent in _with_parents(folder)}
 
     def deps_of(self, draft: Draft) -> list[Draft]:
@@ -67,12 +77,15 @@ class Ordering:
     def _add_searched(self, name: str, draft: Draft) -> None:
         settings = [*draft.settings, *(each for group in draft.groups for each in group.settings)]
         searched = [each for each in settings if each.key.rpartition("/")[2] in PATH_KEYS]
-        beside = {*map(os.path.dirname, self._model.sources_of(name))}
-        for path, command in self._late_headers.items():
-            keys = [each.key for each in searched if any(is_inside(path, word) for word in each.words)]
-            is_beside = not self._model.is_generated(path) and os.path.dirname(path) in beside
-            if (keys or is_beside) and not self.needs(command, draft):
-                self._attach(name, command, is_public=any("/" in key for key in keys))
+        found: dict[Draft, bool] = {}  # whether a public folder holds its headers
+        for setting in searched:
+            for command in (each for word in setting.words for each in self._late_below.get(word, ())):
+                found[command] = found.get(command, False) or "/" in setting.key
+        for folder in {*map(os.path.dirname, self._model.sources_of(name))}:
+            found = dict.fromkeys(self._late_beside.get(folder, ()), False) | found
+        for command, is_public in found.items():
+            if not self.needs(command, draft):
+                self._attach(name, command, is_public=is_public)
 
     def _is_late(self, path: str) -> bool:
         """Whether only a dep makes the file available: it is made by the build, or lies in the command's own folder."""
@@ -85,7 +98,7 @@ class Ordering:
         draft.settings = [each for each in draft.settings if each != Setting("deps", (command.name,))]
         draft.add("public/deps" if is_public else "deps", command.name)
         own = set(self._model.sources_of(name))
-        for path in (path for path, each in self._generated.producer_of.items() if each is command):
+        for path in self._outputs[command]:
             if path not in own and language_of_file(path) and self._model.is_generated(path):
                 draft.add("exclude", path)
 

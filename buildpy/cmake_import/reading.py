@@ -10,9 +10,11 @@ from buildpy.cmake_import.cmake import ctest, installed
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.draft import Draft, Notes
 from buildpy.cmake_import.externals import Externals
+from buildpy.cmake_import.generated import alike
 from buildpy.cmake_import.generated.at_build import BuildRules
 from buildpy.cmake_import.generated.at_configure import ConfiguredFiles
 from buildpy.cmake_import.generated.commands import Generated
+from buildpy.cmake_import.generated.templates import with_loops
 from buildpy.cmake_import.machine_paths import MachinePaths, PathOption
 from buildpy.cmake_import.options import arch_variables
 from buildpy.cmake_import.ordering import Ordering
@@ -52,6 +54,7 @@ def read(model: Model) -> Reading:
     named = [*(word for test in tests for word in test.command), *(file.source for file in to_install.copied)]
     ConfiguredFiles(generated, named).read()
     of_files = installs.of_files(model, to_install.copied, generated, taken, notes)
+    alike.join(generated)
     generated.finish()
     externals = Externals(model, taken, options, notes)
     archs = _request(model, [group.archs for draft in drafts.values() for group in draft.groups])
@@ -81,7 +84,7 @@ def read(model: Model) -> Reading:
         draft.settings.insert(0, Setting("kind", (draft.kind,)))
     projects[model.source] += root.settings
     leftovers.add_notes(model, generated.carried, notes)
-    templates = {name: paths.in_template(text) for name, text in generated.templates.items()}
+    templates = {name: with_loops(paths.in_template(text)) for name, text in generated.templates.items()}
     made = list(generated.producer_of)
     return Reading(
         model,

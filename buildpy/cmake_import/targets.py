@@ -1,7 +1,7 @@
 """Makes a draft of each of CMake's targets, with every setting still spelled out for each source."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 from buildpy.builddir.layout import is_inside
@@ -62,6 +62,7 @@ class Reader:
         for group in groups:
             if group.language == "cuda":
                 group.settings = [gnu.get(s.words[0], s) if s.key == "std" else s for s in group.settings]
+        _as_flags_of_a_language([draft for draft in drafts.values() if self._model.is_own(draft.folder)])
         return drafts
 
     def _draft(self, name: str, reported: dict[str, str]) -> Draft:
@@ -144,6 +145,20 @@ class Reader:
             draft.add("output_name", name)
 
 
+def _as_flags_of_a_language(drafts: list[Draft]) -> None:
+    """Write a macro that all the sources of one language have, and no others, as a flag. A default can then hold it."""
+    groups = [group for draft in drafts for group in draft.groups]
+    sizes, having = Counter(group.language for group in groups), defaultdict[Setting, list[Group]](list)
+    for group in groups if any(len({each.language for each in draft.groups}) > 1 for draft in drafts) else ():
+        for setting in (each for each in group.settings if each.key == "defines"):
+            having[setting].append(group)
+    for setting, found in having.items():
+        language = found[0].language
+        is_of_language = len(found) == sizes[language] >= _MIN_SHARING and all(it.language == language for it in found)
+        for group in found if is_of_language and re.fullmatch(r"\w+(=\w*)?", setting.words[0]) else ():
+            group.settings[group.settings.index(setting)] = Setting(f"{language}_flags", (f"-D{setting.words[0]}",))
+
+
 def _stable_abi(draft: Draft) -> str:
     """The oldest Python that a module is for, by its macro."""
     macros = " ".join(each.words[0] for group in draft.groups for each in group.settings if each.key == "defines")
@@ -155,15 +170,15 @@ def use_own_names(drafts: list[Draft]) -> None:
     """Write a target's name in its settings as an expression, where a template can then hold them."""
 
     def general(draft: Draft, setting: Setting) -> Setting:
-        if setting.key not in ("defines", "args") or "." in draft.name:
+        if setting.key not in ("defines", "args") or "." in draft.name or re.search("[/\0]", "".join(setting.words)):
             return setting
-        macro, own = draft.name.replace("-", "_") + "_EXPORTS", rf"(?<![A-Za-z0-9]){re.escape(draft.name)}(?![\w-])"
-        if setting.words == (macro,):
+        if setting.words == (draft.name.replace("-", "_") + "_EXPORTS",):
             return setting._replace(words=(expression("name.replace('-', '_')") + "_EXPORTS",))
-        words = (
-            word if "\0" in word or "/" in word else re.sub(own, expression("name"), word) for word in setting.words
-        )
-        return setting._replace(words=tuple(words))
+        words = setting.words
+        for text, spelled in ((draft.name, "name"), (draft.name.partition("_")[2], "name.partition('_')[2]")):
+            own = re.compile(rf"(?<![A-Za-z0-9\0]){re.escape(text or draft.name)}(?![\w\0-])")
+            words = tuple(word if "\0" in word else own.sub(expression(spelled), word) for word in words)
+        return setting._replace(words=words)
 
     pairs = {draft: [(each, general(draft, each)) for each in draft.settings] for draft in drafts}
     uses = Counter(new for found in pairs.values() for old, new in found if new != old)

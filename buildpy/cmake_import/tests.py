@@ -220,4 +220,5 @@ def simplify_runs(draft: Draft) -> None:
 
 def _is_like(first: str, second: str) -> bool:
     """Whether one name holds the other, or they differ only in their first words."""
+    first, second = first.lower(), second.lower()
     return first in second or second in first or "" != first.partition("_")[2] in second

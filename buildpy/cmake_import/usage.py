@@ -98,7 +98,9 @@ class Usage:
             elif item in _OPENMP:
                 uses.flags[item] = is_public
             elif not item.startswith("::@") and item not in ("optimized", "debug", "general"):
-                words = shlex.split(item) if item[0] == "-" else [item if "/" in item else f"-l{item}"]
+                words = (
+                    shlex.split(item.replace("$$", "$")) if item[0] == "-" else [item if "/" in item else f"-l{item}"]
+                )
                 line = link_line.read([*modes.split(), *words], model.build, model.by_file, model.build)
                 uses.targets |= dict.fromkeys(line.own, is_public)
                 uses.libs |= dict.fromkeys(line.outside.values(), is_public)

@@ -30,6 +30,7 @@ class Links:
             )
             self._sources[name] = [sides.source_name(path) for path in paths if (name, path) in sides.model.commands]
         self._only_compiled = {test.built_target for test in sides.reading.tests if compile_error(sides.model, test)}
+        self._only_compiled.update(sides.header_checks)
 
     def compare(self) -> Comparison:
         result, names = Comparison("link"), self._sides.names
@@ -38,7 +39,12 @@ class Links:
                 result.add(name, self._differences(name) if name in names else ["only CMake builds it"])
         paired = set(names.values())
         for name, node in self._graph.nodes.items():
-            if name not in paired and node.products and node.kind not in ("command", "object_library"):
+            if (
+                name not in paired
+                and node.products
+                and node.kind not in ("command", "object_library")
+                and name.removesuffix(".headers") not in paired
+            ):
                 result.add(name, ["only buildpy builds it"])
         return result
 
@@ -91,6 +97,7 @@ class Links:
             todo += [each for each in self._theirs[name].own if each not in todo]
             behind |= {*self._items(self._theirs[name]), *self._theirs[name].own}
         behind |= {"-lcudart", "-lcudart_static"} if behind & {"-lcudart", "-lcudart_static"} else set()
+        behind.add("-lcudart_static")  # it comes with the toolkit's headers, and adds nothing unless it is called
         cmakes, ours = self._items(theirs), self._items(mine)
         yield from describe_differences(
             cmakes, (each for each in ours if each in cmakes or each not in behind), "links"

@@ -118,7 +118,13 @@ class Model(Struct, frozen=True, dict=True):
         return {self.in_build(a["path"]): name for name, each in libraries.items() for a in each.get("artifacts", ())}
 
     def sources_of(self, name: str) -> list[str]:
-        return [self.in_source(each["path"]) for each in self.targets.get(name, {}).get("sources", ())]
+        return self._sources.get(name, [])
+
+    @cached_property
+    def _sources(self) -> dict[str, list[str]]:
+        return {
+            name: [self.in_source(each["path"]) for each in it.get("sources", ())] for name, it in self.targets.items()
+        }
 
     @cached_property
     def waits_for(self) -> dict[str, list[str]]:

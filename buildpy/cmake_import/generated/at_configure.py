@@ -2,12 +2,10 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
 from buildpy.builddir.layout import is_inside
-from buildpy.cmake_import.arguments import Setting
 from buildpy.cmake_import.cmake import rules
 from buildpy.cmake_import.cmake.rules import Rule
 from buildpy.cmake_import.cmake.trace import Event
@@ -22,7 +20,6 @@ serves_cmake = re.compile(
 ).search
 _NOW_A_TEMPLATE = "text that CMake's code put together is now a template"
 _CLOCK_TICK = 0.011  # a file's time may lag by so much
-_MIN_ALIKE = 3
 
 
 class ConfiguredFiles:
@@ -47,10 +44,8 @@ class ConfiguredFiles:
                 and not model.download_of(event.folder)
             ):
                 self._copied(event)
-        wanted = {path: events for path, events in self._writers.items() if self._is_wanted(path, events[0])}
-        self._alike({path: each[0] for path, each in wanted.items() if len(each) == 1 and self._template_of(each[0])})
-        for path, events in wanted.items():
-            if path not in generated.producer_of:
+        for path, events in self._writers.items():
+            if path not in generated.producer_of and self._is_wanted(path, events[0]):
                 self._written(path, *events)
         for event in model.trace.of("execute_process"):
             self._process(event)
@@ -87,36 +82,6 @@ class ConfiguredFiles:
         path = os.path.normpath(os.path.join(event.folder, event.words[0])) if event.command == "configure_file" else ""
         is_projects = event.is_own or is_inside(path, self._model.source)
         return path if is_projects and os.path.isfile(path) and not self._model.is_generated(path) else ""
-
-    def _alike(self, configured: dict[str, Event]) -> None:
-        """Make one entry of a template that is filled in for many headers, or for many values."""
-        families: dict[tuple[str, str, str, str], dict[str, str]] = defaultdict(dict)
-        for path, event in configured.items():
-            for name, value in event.variables.items() if self._model.is_generated(path) else ():
-                before, found, after = path.rpartition(value) if re.fullmatch(r"\w[\w./-]*", value) else ("", "", "")
-                if found and len(before) > len(self._model.build):
-                    others = sorted(pair for pair in event.variables.items() if pair[0] != name)
-                    families[name, before, after, repr([event.folder, self._template_of(event), others])][path] = value
-        for (name, before, after, *_), members in sorted(families.items(), key=lambda each: -len(each[1])):
-            members = {path: value for path, value in members.items() if path not in self._generated.producer_of}
-            if len(members) >= _MIN_ALIKE:
-                self._family(configured[next(iter(members))], name, members, f"{before}\1{after}")
-
-    def _family(self, event: Event, variable: str, members: dict[str, str], output: str) -> None:
-        template, values = self._template_of(event), list(members.values())
-        stem = safe_name(os.path.basename(template).partition(".")[0])
-        draft = self._generated.new(event, list(members), stem)
-        draft.settings = templates.settings_for(self._model, event, template, {variable: "\1"})
-        if all(os.path.isfile(f"{draft.folder}/{each}") for each in values):
-            draft.settings += [Setting("foreach", (f"{draft.folder}/{each}",)) for each in values]
-            value = "file.path"
-        else:
-            draft.settings += [Setting("matrix/item", (each,)) for each in values]
-            value = "item"
-        draft.add("outputs", output)
-        draft.change(lambda each: each._replace(words=tuple(w.replace("\1", expression(value)) for w in each.words)))
-        is_path = any("/" in each for each in values)
-        draft.title = f"{draft.name}." + expression(f"{value}.replace('/', '.')" if is_path else value)
 
     def _written(self, path: str, first: Event, *later: Event) -> None:
         generated, model, template = self._generated, self._model, self._template_of(first)

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import count
 
 from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import.arguments import PATH_KEYS
@@ -49,12 +50,8 @@ class Generated:
 
     def new(self, event: Event, outputs: Sequence[str], name: str = "", *, by_glob: bool = False) -> Draft:
         """A command with no `run` yet. An output that is not absolute lies in the command's own folder."""
-        wish = name_for(name or safe_name(os.path.basename(outputs[0])).replace(".", "_"), ())
-        names = (wish + f"_{number}" * (number > 1) for number in range(1, len(self._taken) + 2))
-        draft = Draft(
-            next(each for each in names if each not in self._taken), "command", home_of(self.model, event.folder)
-        )
-        self._taken.add(draft.name)
+        wish = name or safe_name(os.path.basename(outputs[0])).replace(".", "_")
+        draft = Draft(self.name(wish), "command", home_of(self.model, event.folder))
         if by_glob:
             self.by_glob[draft] = list(outputs)
             draft.add("at", "configure")
@@ -64,6 +61,11 @@ class Generated:
         self.places[draft] = self.model.place(event)
         self.carried.add(event)
         return draft
+
+    def name(self, wish: str) -> str:
+        names = (name_for(wish, ()) + f"_{number}" * (number > 1) for number in count(1))
+        self._taken.add(name := next(each for each in names if each not in self._taken))
+        return name
 
     def _moved(self, path: str, event: Event) -> str:
         """What CMake writes among the sources goes into the command's own folder, under the name that includes it."""

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+import textwrap
+from itertools import groupby
 
 from buildpy.builddir import files
 from buildpy.builddir.layout import is_inside
@@ -12,14 +13,15 @@ from buildpy.cmake_import.cmake import text
 from buildpy.cmake_import.cmake.file_api import Json, Model
 from buildpy.cmake_import.cmake.installed import below_prefix
 from buildpy.cmake_import.cmake.trace import Event
-from buildpy.cmake_import.draft import expression
+from buildpy.cmake_import.draft import common_start, expression
 
 _SHORTEST_READ = 20  # characters; a shorter text may stand in a file by chance
+_MIN_FOR_A_LOOP = 20
 _BUILT_IN = ("cuda", "hip", "python", "name", "project", "archs", "dtypes", "build_type")
 
 
-def settings_for(model: Model, event: Event, source: str, instead: Mapping[str, str] = {}) -> list[Setting]:
-    """The keys of a command that does what a configure_file did. `instead` has other values for some variables."""
+def settings_for(model: Model, event: Event, source: str) -> list[Setting]:
+    """The keys of a command that does what a configure_file did."""
     if "COPYONLY" in event.words:
         return [Setting("run", ("cp", source, expression("outputs"))), Setting("at", ("configure",))]
     template = os.fsdecode(files.read(source))
@@ -31,7 +33,7 @@ def settings_for(model: Model, event: Event, source: str, instead: Mapping[str, 
     if has_braces or not source.endswith(".in"):
         settings.append(Setting("syntax", ("cmake" if has_braces else "cmake_at_only",)))
     output = model.written_by(event)
-    for name, value in {**event.variables, **instead}.items():
+    for name, value in event.variables.items():
         is_on = text.is_true(value)
         if name == "PACKAGE_INIT" and value:  # `render` has its own
             continue
@@ -71,3 +73,30 @@ def from_text(model: Model, path: str, folder: str) -> tuple[str, str]:
     names |= {mark: repr(mark) for mark in ("{{", "{%", "{#")}
     pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     return f"{folder}/{os.path.basename(path)}.j2", re.sub(pattern, lambda m: f"{{{{ {names[m[0]]} }}}}", content)
+
+
+def with_loops(template: str) -> str:
+    """A template in which each long run of lines that differ in their last word is a loop. Runs share their lists."""
+    lists: list[list[str]] = []
+    result: list[str] = []
+    split = (re.split(r"([\w./-]+)(?=[^\w./}-]*$)", line, maxsplit=1) for line in template.splitlines(keepends=True))
+    for around, found in groupby(split, lambda parts: parts[::2]):
+        lines = list(found)
+        if len(lines) < _MIN_FOR_A_LOOP or len(around) == 1:
+            result += map("".join, lines)
+            continue
+        folder = re.sub(r"[^/]*$", "", common_start(each[1] for each in lines))
+        words = [each[1].removeprefix(folder) for each in lines]
+        as_names = [[re.sub(r"\W", "_", word) for word in each] for each in lists]
+        is_name = words not in lists and words in as_names
+        if not is_name and words not in lists:
+            lists.append(words)
+            tag = f"{{% set items{len(lists)} = {words} %}}"
+            result.append(textwrap.fill(tag, 120, break_on_hyphens=False, break_long_words=False))
+        number, item = (
+            (as_names.index(words), r"item | regex_replace('\W', '_')") if is_name else (lists.index(words), "item")
+        )
+        result.append(
+            f"{{% for item in items{number + 1} %}}{around[0]}{folder}{{{{ {item} }}}}{around[1]}{{% endfor %}}"
+        )
+    return "".join(result)
