@@ -165,7 +165,8 @@ class _Lowering:
         if self._object_libraries and any(dep.kind.passes_objects for dep in target.deps):
             passed = reach(target.deps, lambda dep: dep.deps if dep.kind.passes_objects else ())
             if parts := [self._object_libraries[dep] for dep in passed if dep in self._object_libraries]:
-                objects += [each for part in parts for each in part.objects]
+                # They come first, as in CMake, so that their start-up code has run before their user's.
+                objects = [*(each for part in parts for each in part.objects), *objects]
                 objects = list({each.artifact.path: each for each in objects}.values())
                 others = list(dict.fromkeys(path for part in parts for path in part.others))
         if target.embeds:

@@ -98,6 +98,8 @@ def _report(results: Iterable["Comparison"]) -> bool:
         different = sum(map(len, result.different.values()))
         if total := result.same + different:
             print(f"Compared {count(total, result.noun)} with CMake's: {result.same:,} alike, {different:,} not")
+        if outcomes := [f"{number:,} {outcome}" for outcome, number in result.outcomes.items() if number]:
+            print(f"  on both sides: {', '.join(outcomes)}")
         for difference, subjects in result.different.items():
             print(f"  {some(subjects, 10)}:\n    {difference}")
         for reason, number in result.passed_over.items():

@@ -100,7 +100,7 @@ class Tests:
             return tuple(self._spelled(word, draft) for word in words)
 
         if must_compile(self._model, test):
-            settings = [Setting("run", ("true",)), Setting("deps", (self._drafts[test.built_target].name,))]
+            settings = [Setting("run", spelled("test", "-f", self._model.file_of(test.built_target)))]
             settings.append(Setting("gpus", ("0",)))
         elif index < 0:
             words = spelled(*shell.without_cmake(test.command))
@@ -159,6 +159,11 @@ class Tests:
         for command in dict.fromkeys(filter(None, map(self._generated.producer_of.get, beside))):
             if not command.values("build_by_default") and not self._ordering.needs(command, draft):
                 self._need(draft, command)  # CTest runs after the whole build
+        for writer in self._generated.filled.get(folder, ()):
+            if writer.kind == "command" and not self._ordering.needs(writer, draft):
+                self._need(draft, writer)
+            elif writer.kind in ("executable", "test") and not draft.groups:  # a script
+                draft.add("deps", writer.name)
         if beside or any(word.startswith(("./", "../")) for word in test.command):
             return folder
         named = (os.path.normpath(word.rpartition("=")[2]) for word in (*test.command, *test.env.values()))

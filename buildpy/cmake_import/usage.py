@@ -19,6 +19,7 @@ from buildpy.cmake_import.externals import Externals
 from buildpy.recipe.keys import CompileKeys
 
 _LANGUAGES = ("C", "CXX", "CUDA", "HIP")
+_HOLD_OBJECTS = ("static_library", "object_library")
 _OPENMP = ("-fopenmp", "-fopenmp=libomp", "-Xcompiler=-fopenmp")
 
 
@@ -218,9 +219,9 @@ class Usage:
             draft.add("link_flags", *folders.flags if name in self._lines else ())
 
     def _order_matters(self, name: str) -> bool:
-        """Whether a link names two archives of which neither needs the other. Of two definitions, the first wins."""
-        archives = [dep for dep in self._uses[name].targets if self._drafts[dep].kind == "static_library"]
-        if name not in self._lines or len(archives) < 2:
+        """Whether a link names two libraries of which neither needs the other. Of two definitions, the first wins."""
+        archives = [dep for dep in self._uses[name].targets if self._drafts[dep].kind in _HOLD_OBJECTS]
+        if "nameOnDisk" not in self._model.targets.get(name, ()) or len(archives) < 2:
             return False
         behind = {each for dep in archives for each in self._reach(dep, only_public=False)}
         return len(set(archives) - behind) > 1

@@ -7,6 +7,8 @@ from buildpy.builddir import files
 from buildpy.cmake_import.check import machine_code
 from buildpy.cmake_import.check.sides import Comparison, Sides, describe_differences
 
+_REORDERED = "its lines are in another order"
+
 
 def before_a_build(sides: Sides) -> Comparison:
     """Compare the texts that both sides have by now. Of the other files, see that some command makes each."""
@@ -20,12 +22,23 @@ def before_a_build(sides: Sides) -> Comparison:
             ours in sides.results.generated or os.path.isfile(ours)
         ):
             mine = sides.results.generated[ours] if ours in sides.results.generated else files.read(ours)
-            result.add(
-                model.shown(path), differences(model.in_sources.get(path) or files.read(path), mine, path, sides)
+            theirs = model.in_sources.get(path) or files.read(path)
+            _add(
+                result,
+                model.shown(path),
+                list(differences(theirs, mine, path, sides)),
+                is_run=ours not in sides.results.generated,
             )
         else:
             result.add(model.shown(path), ())
     return result
+
+
+def _add(result: Comparison, name: str, found: list[str], *, is_run: bool = True) -> None:
+    if is_run and found == [_REORDERED]:  # as one that walks a set does, from one run to the next
+        result.passed_over["its generator has written the same lines in another order"] += 1
+    else:
+        result.add(name, found)
 
 
 def after_a_build(sides: Sides, made: Iterable[str]) -> Comparison:
@@ -38,7 +51,7 @@ def after_a_build(sides: Sides, made: Iterable[str]) -> Comparison:
         beside = (f"{out}/{start}/{os.path.basename(path)}" for start in ("bin", "lib"))
         if ours := next(filter(os.path.lexists, (*places, *beside)), ""):
             are_files = os.path.isfile(path) and os.path.isfile(ours)
-            result.add(below, differences(files.read(path), files.read(ours), path, sides) if are_files else ())
+            _add(result, below, list(differences(files.read(path), files.read(ours), path, sides)) if are_files else [])
         else:
             result.add(below, ["only CMake makes it"])
     return result
@@ -53,4 +66,6 @@ def differences(theirs: bytes, ours: bytes, name: str, sides: Sides) -> Iterator
         return
     first, second = (sides.normalize_paths(os.fsdecode(each)).splitlines() for each in (theirs, ours))
     if first != second:
-        yield from list(describe_differences(map(repr, first), map(repr, second))) or ["its lines are in another order"]
+        yield from list(describe_differences(map(repr, first), map(repr, second))) or [
+            _REORDERED if sorted(first) == sorted(second) else "it repeats other lines"
+        ]

@@ -62,10 +62,12 @@ class Links:
         linked = list(self._sources_in(step.inputs))
         yield from describe_differences(objects, linked, "links")
         # Start-up code runs in this order. Generated sources come in the order of their names.
-        own = {each for each in self._sources[name] if not each.startswith("generated ")}.intersection(linked)
-        if [each for each in self._sources[name] if each in own] != [
-            each for each in dict.fromkeys(linked) if each in own
-        ]:
+        parts = (self._model.by_object.get(path) for path in self._model.sources_of(name))
+        in_order = dict.fromkeys(
+            each for owner in dict.fromkeys([*parts, name]) for each in self._sources.get(owner or "", ())
+        )
+        both = {each for each in in_order if not each.startswith("generated ")}.intersection(linked)
+        if [each for each in in_order if each in both] != [each for each in dict.fromkeys(linked) if each in both]:
             yield "its sources are linked in another order"
         yield from describe_differences(
             self._after_link(name), ["a command after the link"] * bool(getattr(step, "then", ()))

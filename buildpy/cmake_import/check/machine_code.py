@@ -10,7 +10,8 @@ from buildpy.binaries import demangle, device_code, elf
 from buildpy.cmake_import.check.sides import Sides
 from buildpy.errors import some
 
-_NO_BITS = 8  # a type of section
+_NO_BITS, _INIT_ARRAY = 8, 14  # types of section
+_FILE = 4  # a type of symbol
 # nvcc and clang give the private names of a source a hash of its path or of its command, and nvcc its process's number.
 _HASHED = re.compile(
     rb"(?<=_)[0-9a-f]{8}(?=_\d+_\w)|(?<=_cu_)[0-9a-f]{8}(_\d+)?|(?<=tmpxft_)[0-9a-f_]{17}|(?<=[_.])[0-9a-f]{14,16}(?![0-9a-f])"
@@ -78,6 +79,25 @@ def symbols(data: bytes) -> set[str]:
             if is_strong and symbol.type in (elf.FUNCTION, elf.OBJECT) and not _OWN_TO_A_LINK(name) and "@" not in name:
                 found.add(f"{_plain(name)} ({symbol.size} B)")
     return found
+
+
+def start_up(data: bytes) -> list[tuple[str, str]]:
+    """The functions that a linked file runs before main, in their order, each with the name of its source."""
+    file = elf.Elf(data) if data.startswith(elf.MAGIC) else None
+    if not file:
+        return []
+    named, source = {}, ""
+    for symbol in file.symbols:
+        if symbol.type == _FILE:
+            source = re.sub(r"^tmpxft_\w+-\d+_(.*?)(\.compute_\w+)?\.cudafe1\.cpp", r"\1.cu", file.name_at(symbol.name))
+        elif symbol.type == elf.FUNCTION and not _OWN_TO_A_LINK(name := file.name_at(symbol.name)):
+            named[symbol.value] = (source if symbol.binding == elf.LOCAL else name, _plain(name))
+    filled = {offset: addend for table in file.of_type(elf.RELA) for offset, _, _, addend in file.relocations(table)}
+    found = []
+    for number in file.of_type(_INIT_ARRAY):
+        for at, address in enumerate(memoryview(file.contents(number)).cast("Q")):
+            found.append(named.get(filled.get(file.sections[number].address + 8 * at, address)))
+    return [each for each in found if each and not re.search("cudaRegister|hip_module_ctor", each[1])]
 
 
 def members(data: bytes) -> Iterator[bytes]:

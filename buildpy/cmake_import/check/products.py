@@ -3,7 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from xml.etree import ElementTree
 
 import msgspec
@@ -19,6 +20,7 @@ from buildpy.cmake_import.cmake.file_api import Json
 from buildpy.graph.actions import Link
 
 _OF_COMPILERS = re.compile(r"lib(stdc\+\+|m|gcc_s|c|dl|rt|pthread)\.so|ld-linux").match  # buildpy links as C++
+_NO_GPU = "it needs a GPU"
 _RESULT = re.compile(r"^ *\d+/\d+ Test +#(\d+): .*?(?:   (Passed)|\*\*\*(Skipped|Not Run \(Disabled\))|\*\*\*)", re.M)
 
 
@@ -64,6 +66,14 @@ def _of_binary(name: str, theirs: str, ours: str, sides: Sides) -> Iterator[str]
             needed[0], [each for each in needed[1] if each in needed[0] or each not in behind], "loads"
         )
     yield from _other_winners(name, sides)
+    generated = {os.path.basename(path) for path in sides.reading.generated}  # these come in the order of their names
+    early = [
+        [each for each in machine_code.start_up(files.read(path)) if each[0] not in generated]
+        for path in (theirs, ours)
+    ]
+    orders = [[each for each in own if each in early[0] and each in early[1]] for own in early]
+    if pair := next((pair for pair in zip(*orders, strict=False) if pair[0] != pair[1]), None):
+        yield f"its start-up code runs in another order: CMake's has {pair[0][0]} where buildpy's has {pair[1][0]}"
 
 
 def _loaded(name: str, sides: Sides) -> list[str]:
@@ -100,33 +110,39 @@ def verdicts(sides: Sides, runs: Runs, builds: Builds, ctest: str) -> Comparison
     listed = builds.run(*start, "--show-only=json-v1")[1]
     found: list[Json] = msgspec.json.decode(listed[listed.index('{\n  "backtraceGraph"') :])["tests"]
     wanted = {sides.model.file_of(name) for name in builds.names if "nameOnDisk" in sides.model.targets[name]}
-    numbers: dict[str, list[int]] = defaultdict(list)  # ctest's, by the run that stands for them
+    numbers: dict[tuple[str, ...], list[int]] = defaultdict(list)  # ctest's, by the runs that stand for them
     for number, test in enumerate(found, 1):
         command = test.get("command", [])
         if builds.names and not any(word.rpartition("=")[2] in wanted for word in command):
             continue
-        if run := runs.paired_with(test["name"], command):
-            numbers[run].append(number)
-        elif run is None:
+        if names := runs.paired_with(test["name"], command):
+            numbers[names].append(number)
+        elif names is None:
             result.add(test["name"], ["only CTest finds it"])
     if not numbers:
         return result
     report = f"{sides.place.out}/verdicts.xml"
-    builds.buildpy("test", "--no-build", "-j1", "--junit", report, "--", *numbers)
-    ours = {name: verdict for name, *verdict in _read(report)}
-    for run in [name for name in numbers if "GPU" in ours.get(name, ["", ""])[1] and ours[name][0] == "skipped"]:
-        result.passed_over["it needs a GPU"] += 1
-        del numbers[run]
-    chosen = ",".join(str(number) for each in numbers.values() for number in each)
-    said = builds.run(*start, "-I", f"0,0,0,{chosen}")[1] if numbers else ""
+    builds.buildpy("test", "--no-build", "-j1", "--junit", report, *chain(*numbers))
+    ours = {
+        name: _NO_GPU if verdict == "skipped" and "GPU" in reason else verdict
+        for name, verdict, reason in _read(report)
+    }
+    for names in [each for each in numbers if _NO_GPU in map(ours.get, each)]:
+        result.passed_over[_NO_GPU] += 1
+        del numbers[names]
+    said = builds.run(*start, "-I", ",".join(map(str, chain((0, 0, 0), *numbers.values()))))[1] if numbers else ""
     theirs = {
         int(number): "passed" if ok else "skipped" if off else "failed" for number, ok, off in _RESULT.findall(said)
     }
-    for run, members in numbers.items():
-        seen = {theirs.get(number, "not run") for number in members}
-        cmakes, mine = min(seen, key=["failed", "not run", "passed", "skipped"].index), ours.get(run, ["not run"])[0]
-        result.add(run, [f"it has {cmakes} under CTest and {mine} under buildpy"] * (cmakes != mine))
+    for names, members in numbers.items():
+        cmakes, mine = _worst(map(theirs.get, members)), _worst(map(ours.get, names))
+        result.add(" ".join(names), [f"it has {cmakes} under CTest and {mine} under buildpy"] * (cmakes != mine))
+        result.outcomes[cmakes] += cmakes == mine
     return result
+
+
+def _worst(verdicts: Iterable[str | None]) -> str:
+    return min((each or "not run" for each in verdicts), key=["failed", "not run", "passed", "skipped"].index)
 
 
 def _read(junit: str) -> Iterator[tuple[str, str, str]]:

@@ -15,7 +15,9 @@ class Runs:
     def __init__(self, sides: Sides) -> None:
         self._sides = sides
         self._paired: dict[str, str] = {}  # the name of the run for each of CTest's tests
-        self._whole: dict[str, str] = {}  # the same for the programs whose cases CTest lists, by their files
+        self._whole: dict[
+            str, tuple[str, ...]
+        ] = {}  # the same for the programs whose cases CTest lists, by their files
 
     def compare(self) -> Comparison:
         sides, result, out = self._sides, Comparison("test"), self._sides.place.out
@@ -42,7 +44,8 @@ class Runs:
                 nearest = min(alike, key=lambda name: (len({*alike[name]} ^ {*theirs}), not name.endswith(test.label)))
                 result.add(test.name, describe_differences(theirs, alike.pop(nearest)))
                 self._paired[test.name] = nearest
-                self._whole |= {test.command[0]: nearest} if test.discovery else {}
+                if test.discovery:
+                    self._whole[test.command[0]] = (*self._whole.get(test.command[0], ()), nearest)
             else:
                 result.add(test.name, [f"only CMake runs {commands[test.label]}"])
         for command, left in ours.items():
@@ -50,26 +53,24 @@ class Runs:
                 result.add(name, [f"only buildpy runs {command}"])
         return result
 
-    def paired_with(self, name: str, command: Sequence[str]) -> str | None:
-        """The run for a test that ctest lists after a build. Empty if `compare` has found none; None for a new test."""
-        whole = next((self._whole[word] for word in command if word in self._whole), None)
-        return self._paired.get(name, whole)
+    def paired_with(self, name: str, command: Sequence[str]) -> tuple[str, ...] | None:
+        """The runs for a test that ctest lists after a build: none if `compare` found none, and None for a new test."""
+        if name in self._paired:
+            return tuple(filter(None, [self._paired[name]]))
+        return next((self._whole[word] for word in command if word in self._whole), None)
 
     def _of_run(self, run: Run) -> str:
         if run.expect and run.expect.compile_error:
             return f"a compile of {run.target} that fails with '{run.expect.compile_error}'"
-        deps = self._sides.graph.nodes[run.target].deps
-        return (
-            f"a build of {deps[0]}"
-            if run.script == ("true",) and deps
-            else self._command(run.command(self._sides.place.out, ()))
-        )
+        return self._command(run.command(self._sides.place.out, ()))
 
     def _of_test(self, test: ctest.Test) -> str:
         model, target = self._sides.model, self._sides.names.get(test.built_target)
         if error := compile_error(model, test):
             return f"a compile of {target} that fails with '{error}'"
-        return f"a build of {target}" if must_compile(model, test) else self._command(test.command)
+        return self._command(
+            ["test", "-f", model.file_of(test.built_target)] if must_compile(model, test) else test.command
+        )
 
     def _of_compile(self, labels: Sequence[str]) -> list[str]:
         return [f"the label {label}" for label in labels]

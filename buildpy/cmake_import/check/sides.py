@@ -30,6 +30,7 @@ class Comparison(Struct):
     same: int = 0
     different: dict[str, list[str]] = {}  # the subjects, by their difference
     passed_over: Counter[str] = field(default_factory=Counter)  # how many could not be compared, by the reason
+    outcomes: Counter[str] = field(default_factory=Counter)  # of those that are alike, as both may have failed
 
     def add(self, subject: str, differences: Iterable[str]) -> None:
         if difference := "; ".join(differences):

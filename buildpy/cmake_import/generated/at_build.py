@@ -96,7 +96,8 @@ class BuildRules:
             self._note_expressions(rule, draft)
             commands += [["cd", rule.folder]] * (rule.folder != folder)
             commands += generated.words(draft, replace(rule, commands=self._beside_the_binary(rule)))
-            generated.filled.add(folder := rule.folder)
+            folder = rule.folder
+            generated.filled[folder][draft] = None
         if draft and commands:
             is_verbatim = all(rule.is_verbatim for rule in found)
             draft.settings.append(Setting("after_link", tuple(shell.as_script(commands, found[0].folder, is_verbatim))))
@@ -111,7 +112,7 @@ class BuildRules:
             if "nameOnDisk" in (target := model.targets.get(model.trace.aliases.get(name, name), {})):
                 theirs = os.path.dirname(model.file_of(target["name"]))
                 ours = expression("build_dir") + ("/bin" if target["type"] == "EXECUTABLE" else "/lib")
-                self._generated.filled.add(theirs)
+                self._generated.filled.setdefault(theirs, {})
                 changed = []
                 for words in commands:
                     *start, last = words

@@ -16,7 +16,7 @@ from buildpy.toolchains.file_kinds import is_header
 
 # Files that only CMake, CTest or a person reads, unless something names them.
 serves_cmake = re.compile(
-    r"\.(cmake|pc|log)(\.in)?$|/CMakeLists\.txt$|/CMakeFiles/|/_deps/[^/]*-(subbuild|src)/"
+    r"\.(cmake|pc|log)(\.in)?$|/CMakeLists\.txt$|/CMakeFiles/|/cmake_\w+\.json$|/_deps/[^/]*-(subbuild|src)/"
 ).search
 _NOW_A_TEMPLATE = "text that CMake's code put together is now a template"
 _CLOCK_TICK = 0.011  # a file's time may lag by so much

@@ -34,7 +34,8 @@ class Generated:
         self.carried: set[Event] = set()  # the calls that have become commands
         self.of_targets: dict[str, Draft] = {}  # the commands that were custom targets, by their names
         self.by_glob: dict[Draft, list[str]] = {}  # the commands whose outputs are globs, with their files
-        self.filled: set[str] = set()  # the folders in which a command may write files that it does not name
+        # The folders in which files may be written that nothing names, with the targets that write them.
+        self.filled = defaultdict[str, dict[Draft, None]](dict)
         self.has_unnamed_outputs = False
         self.replaced: set[str] = set()  # the files for which the recipes have no need
         self._beside = defaultdict[str, set[str]](set)  # every generated file, by its folder
@@ -98,7 +99,7 @@ class Generated:
         commands = self.words(draft, rule)
         if not rule.outputs:
             commands.append(["touch", expression("gen_dir") + "/done"])
-            self.filled.add(rule.folder)
+            self.filled[rule.folder][draft] = None
             self.has_unnamed_outputs = True
         # The working folder matters little to a command whose arguments say where to write.
         is_told = all(folder in "\0".join(commands[0]) for folder in set(map(os.path.dirname, rule.outputs)))
