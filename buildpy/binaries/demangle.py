@@ -1,7 +1,10 @@
 """Turns a symbol's name into the one in the source."""
 
+import re
 import subprocess
 from collections.abc import Sequence
+
+_NO_BRACKETS = re.compile(r"\(anonymous namespace\)::|\[abi:\w+\]|(?<=\boperator)(?:\(\)|\[\]|[^\w\s(]+)|->")
 
 
 def readable(name: str) -> str:
@@ -13,3 +16,19 @@ def all_readable(names: Sequence[str]) -> list[str]:
     command, lines = ["c++filt", "--no-recurse-limit"], "".join(f"{name}\n" for name in names)
     found = subprocess.run(command, input=lines, capture_output=True, errors="replace").stdout.splitlines()
     return [*found, *names[len(found) :]]
+
+
+def words_of(name: str) -> list[str]:
+    """The words of a readable name that stand outside all brackets: its return type, its scopes and its own."""
+    words, depth = [], 0
+    for token in re.findall(r"[\w$]+|[<({\[\]})>]", _NO_BRACKETS.sub("", name)):
+        if token in "<({[]})>":
+            depth = depth + 1 if token in "<({[" else max(depth - 1, 0)
+        elif not depth and token not in ("const", "volatile"):
+            words.append(token)
+    return words
+
+
+def base_name(name: str) -> str:
+    """The word by which a source declares it: `run` for `void ns::Op<int>::run<2>(int*) const`."""
+    return "".join(words_of(name)[-1:])

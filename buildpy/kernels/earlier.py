@@ -53,9 +53,10 @@ def counterparts(bench: Workbench, units: Sequence[Unit], folder: Folder) -> lis
     """The copy's units for the same sources, and for those that have left the same targets."""
     sources, targets = {each.source for each in units}, {name for each in units for name in each.targets}
     archs, remaining = {arch.code for each in units for arch in each.archs}, every_unit(folder)
-    gone = {each.source for each in every_unit(bench.folder)} - {each.source for each in remaining}
+    earlier = every_unit(bench.folder)
+    gone = {each.source for each in earlier} - {each.source for each in remaining}
     found, known = [], {name for each in remaining for name in each.targets}
-    for unit in every_unit(bench.folder):
+    for unit in earlier:
         is_in_targets = not targets.isdisjoint(unit.targets)
         was_renamed = known.isdisjoint(unit.targets)
         if (unit.source in sources and (is_in_targets or was_renamed)) or (unit.source in gone and is_in_targets):

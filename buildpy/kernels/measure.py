@@ -8,6 +8,7 @@ from functools import cache
 from msgspec.structs import asdict, replace
 
 from buildpy.binaries import kernel_figures
+from buildpy.binaries.demangle import base_name
 from buildpy.binaries.kernel_figures import Figures
 from buildpy.builddir import files
 from buildpy.builddir.files import Signature
@@ -39,9 +40,10 @@ class Meter:
         built = [each for each in units if not each.is_named or each.links or not has_work(layout, each.holders)]
         self._bench.build(path for each in built for path in each.holders)
         unread = [(unit, arch) for unit in built for arch in unit.archs if not self._take_from_build(unit, arch, True)]
-        jobs = [*unread, *((unit, arch) for unit in set(units).difference(built) for arch in unit.archs)]
+        unbuilt = set(units).difference(built)
+        jobs = [*unread, *((unit, arch) for unit in unbuilt for arch in unit.archs)]
         for (unit, arch), kernels in zip(jobs, self._bench.for_each(jobs, self.compiled), strict=True):
-            version = Version(kernels, self._text(unit), self._holders(unit), unit in built)
+            version = Version(kernels, self._text(unit), self._holders(unit), unit not in unbuilt)
             self._history(unit).add(arch.code, version)
         pairs: list[Pair] = []
         for unit in units:
@@ -123,7 +125,7 @@ class Meter:
         texts = {path: set(re.findall(rb"\w+", files.read(absolute(path)))) for path in unit.action.members}
         own = []
         for each in figures:
-            word = re.split(r"[<(]", named[each.symbol])[0].rpartition("::")[2].encode()
+            word = base_name(named[each.symbol]).encode()
             users = [path for path, words in texts.items() if word in words]
             if len(users) != 1 and not unit.links:
                 return None

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 from zlib import crc32
 
-from buildpy.binaries.demangle import all_readable
+from buildpy.binaries.demangle import all_readable, base_name
 
 MAX_LENGTH, _MAX_PART = 64, 36
 # Compilers put a hash of the file or of its text into the symbols of static kernels.
@@ -42,8 +42,7 @@ def _without_parameters(text: str) -> str:
 
 def fits(globs: Sequence[str], name: str, *others: str) -> bool:
     """Whether a glob fits a name, with or without its namespaces and its template's arguments."""
-    base = re.split(r"[<(]", name)[0]
-    forms = {name, base, base.rpartition("::")[2], _NOISE.sub("", name), *others}
+    forms = {name, re.split(r"[<(]", name)[0], base_name(name), _NOISE.sub("", name), *others}
     return not globs or any(each in forms or any(fnmatchcase(form, each) for form in forms) for each in globs)
 
 

@@ -11,7 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from buildpy.binaries import dynamic_section, loader
-from buildpy.binaries.demangle import all_readable
+from buildpy.binaries.demangle import all_readable, base_name
 from buildpy.errors import Problems, UserError, count
 
 if TYPE_CHECKING:
@@ -61,8 +61,8 @@ def _errors(folder: "Folder", target: str, missing: list[str]) -> Iterator[UserE
                 dropped[each.path] = each, set(re.findall(r"\w+", file.read()))
     for name in all_readable(missing[:_MAX_SHOWN]):
         cause = f"the module '{target}' could not be imported, as nothing defines '{name[:600]}'"
-        word = re.findall(r"\w+", re.split(r"[<(\[]", name.replace("(anonymous", "anonymous"))[0])[-1:]
-        likely = [(each, words) for each, words in dropped.values() if words.issuperset(word)]
+        word = base_name(name)
+        likely = [(each, words) for each, words in dropped.values() if word in words]
         # Of a template's instances, the one that shares most words with the symbol.
         likely.sort(key=lambda pair: -len(pair[1].intersection(re.findall(r"\w+", name))))
         if likely:

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from buildpy.binaries import dynamic_section, loader
-from buildpy.binaries.demangle import readable
+from buildpy.binaries.demangle import all_readable, base_name, readable
 from buildpy.builddir import files, owned
 from buildpy.builddir.batches import Linked
 
@@ -35,6 +35,6 @@ def overridden(linked: Linked) -> Iterator[tuple[list[str], list[str], str]]:
         strong[member] += [symbol] if kind not in "WVC" else []
     for member, sources in linked.batches.items():
         if twice := [each for each in strong[member] if len(holders[each]) > 1 or each in elsewhere]:
-            words = {re.findall(r"\w+", re.split(r"[<(\[]", readable(each))[0])[-1] for each in twice[:20]}
+            words = set(map(base_name, all_readable(twice[:20])))
             named = [it for it in sources if not words.isdisjoint(re.findall(r"\w+", os.fsdecode(files.read(it))))]
             yield sources, named or sources, readable(twice[0])
