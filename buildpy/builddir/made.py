@@ -13,7 +13,7 @@ NAME = "made.json"
 class Made(Stored, kw_only=True):
     """Paths start at the output folder. Object files are not listed, as the check's records have them."""
 
-    built: list[str] = []  # by ninja
+    built: list[str] = []  # by ninja, if their steps have run
     configured: list[str] = []
 
 

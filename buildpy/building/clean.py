@@ -9,7 +9,7 @@ from buildpy.builddir.folder import Folder
 from buildpy.builddir.layout import is_inside
 from buildpy.errors import UserError
 from buildpy.graph.actions import BATCH_LOG, BATCH_PARTS
-from buildpy.staleness import check, records
+from buildpy.staleness import check, records, written
 
 # What rules leave beside an output when they fail, or as a folder of their own.
 _BESIDE = (".d", ".rsp", ".ar", ".all", ".new", ".nvvm", BATCH_LOG, BATCH_PARTS)
@@ -21,7 +21,7 @@ def clean(folder: Folder) -> None:
     with suppress(UserError):  # without a graph, the last records and ninja's log must do
         check.read_logs(folder.paths, folder.graph)
     outputs = {path for path in map(folder.paths.absolute, _written(folder)) if is_inside(path, objects)}
-    made.remove(layout, [*made.load(layout).built, *outputs])
+    made.remove(layout, [*written.left_by_steps(folder.paths, made.load(layout).built), *outputs])
     for path in (f"{objects}/{records.EARLIER}", *(output + ending for output in outputs for ending in _BESIDE)):
         if os.path.lexists(path) and owned.is_ours(path):
             owned.remove_tree(path)

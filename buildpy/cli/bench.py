@@ -84,8 +84,11 @@ def main(args: Namespace) -> int:
     elif not old and not args.rank:
         compare.show(new)
     # Only a run that passes, and that asks to, replaces its baseline.
-    if old and destination.is_same_as(args.compare) and (status or not named):
-        destination = Destination(f"{layout.out}/new-{os.path.basename(destination.path)}")
+    if old and destination.is_same_as(args.compare):
+        if not status and named and (whole := compare.renewed(old, new)):
+            new = whole
+        else:
+            destination = Destination(f"{layout.out}/new-{os.path.basename(destination.path)}")
     destination.write(msgspec.json.encode(new) + b"\n")
     print(f"The results are in {destination.path}")
     return status

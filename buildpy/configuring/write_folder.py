@@ -24,7 +24,7 @@ from buildpy.graph.model import Graph
 from buildpy.ninja import manifest, pools
 from buildpy.own_paths import own_files
 from buildpy.recipe.listing import Listing
-from buildpy.staleness import check, tracked, watcher
+from buildpy.staleness import check, tracked, watcher, written
 from buildpy.staleness.log import Observed
 from buildpy.testing import ctest
 from buildpy.toolchains.base import Toolchain
@@ -103,9 +103,10 @@ def _remove_stale(graph: Graph, paths: Paths, configured: list[str]) -> None:
     made.remove(layout, set(before.configured).intersection(now.built))  # else ninja would think that it had built them
     # Files in .buildpy/, gen/ and obj/ mostly stay: if they were written again later, their users would rebuild.
     gone = {*before.built, *before.configured}.difference(now.built, now.configured)
-    made.remove(layout, {name for name in gone if not name.startswith((".buildpy/", "gen/", "obj/"))})
+    stale = {name for name in gone if not name.startswith((".buildpy/", "gen/", "obj/"))}
     owners = {name.split("/")[1] for name in (*now.built, *now.configured) if name.startswith("gen/")}
-    made.remove(layout, {name for name in gone if name.startswith("gen/") and name.split("/")[1] in owners})
+    stale |= {name for name in gone if name.startswith("gen/") and name.split("/")[1] in owners}
+    made.remove(layout, stale.intersection(before.configured) | written.left_by_steps(paths, stale))
     left = {name for name in gone if os.path.lexists(f"{layout.out}/{name}")}
     now.built += sorted(left.intersection(before.built))
     now.configured += sorted(left.intersection(before.configured))

@@ -22,7 +22,7 @@ class _Installed(files.Stored, kw_only=True):
 class Prefix:
     def __init__(self, root: str, folder: Folder) -> None:
         """`root` is the prefix's real path."""
-        self._root, self._checkout, self._out = root, os.path.realpath(folder.root), os.path.realpath(folder.layout.out)
+        self._root, self._checkout, self._out = root, _checkout_of(folder.root), os.path.realpath(folder.layout.out)
         # Not in the prefix, which may be packaged; and not in the build folder, as a prefix outlives it.
         self._record = f"{cache_dir()}/installed/{sha256(os.fsencode(root)).hexdigest()[:24]}.json"
         self._installed = files.load_cache(self._record, _Installed) or _Installed()
@@ -34,7 +34,7 @@ class Prefix:
         due = {file for file, path in paths.items() if not _holds(path, file, by_mode=path not in in_checkout)}
         if theirs := sorted(paths[file] for file in due if paths[file] in in_checkout and self._is_theirs(paths[file])):
             cause = (
-                f"installing would replace {some(theirs, 3)} in the project's own folder, which no install has written"
+                f"installing would replace {some(theirs, 3)} in the project's checkout, which no install has written"
             )
             raise UserError(cause, hint="name another --prefix; or delete what may go")
         try:
@@ -68,6 +68,16 @@ class Prefix:
         if not os.path.isdir(above) or not os.access(above, os.W_OK):
             raise UserError(f"cannot write into {above}", hint="name another --prefix, or set DESTDIR")
         return os.path.join(folder, os.path.basename(path))
+
+
+def _checkout_of(project: str) -> str:
+    """The outermost repository that holds a project, as it may be a subfolder or a submodule; or its own folder."""
+    found = below = os.path.realpath(project)
+    while (folder := os.path.dirname(below)) != below:
+        if any(os.path.lexists(f"{folder}/{mark}") for mark in (".git", ".hg", ".jj", ".svn")):
+            found = folder
+        below = folder
+    return found
 
 
 def _contents(path: str) -> str:

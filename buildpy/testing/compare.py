@@ -2,11 +2,13 @@
 
 from math import hypot
 
+from msgspec.structs import replace
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from buildpy.builddir.results import Benchmarks, Measurement
+from buildpy.errors import some
 from buildpy.testing.ranking import rankings
 
 
@@ -73,3 +75,24 @@ def compare(old: Benchmarks, new: Benchmarks, threshold: float) -> bool:
         else "error: nothing could be compared"
     )
     return bool(verdicts) and "SLOWER" not in verdicts
+
+
+def renewed(old: Benchmarks, new: Benchmarks) -> Benchmarks | None:
+    """What may replace a baseline: the new results, and each old one that was not measured again.
+
+    None if the two are of different builds, so that one file cannot hold both.
+    """
+    measured = _by_name(new)
+    if not (left := [name for name in _by_name(old) if name not in measured]):
+        return new
+    if (old.archs, old.build_type) != (new.archs, new.build_type):
+        print(f"The baseline stays, as it is of another build and has {some(left, 3)}")
+        return None
+    print(f"The baseline keeps its results for {some(left, 3)}")
+    merged = {each.name: each for each in (*old.benchmarks, *new.benchmarks)}
+    for each in old.benchmarks:
+        if (now := merged[each.name]) is not each:
+            kept = [one for one in each.measurements if f"{each.name}: {one.name}" not in measured]
+            merged[each.name] = replace(now, measurements=now.measurements + kept)
+    unmeasured = {name: why for name, why in new.unmeasured.items() if name not in merged}
+    return replace(new, gpu=new.gpu or old.gpu, benchmarks=list(merged.values()), unmeasured=unmeasured)

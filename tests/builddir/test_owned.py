@@ -1,12 +1,13 @@
 """buildpy destroys only what it made."""
 
 import contextlib
+import json
 import os
 import random
 import re
 
 import pytest
-from project import MAIN
+from project import MAIN, run
 
 from buildpy.builddir import files, owned
 from buildpy.errors import UserError
@@ -79,15 +80,32 @@ def test_clean_takes_what_steps_made_under_any_settings_and_nothing_else(project
     assert sorted(path.suffix for path in left) == ["", ".gcda", ".txt"]
 
 
-@pytest.mark.parametrize("prefix", [".", "vendor", "../link"])
+@pytest.mark.parametrize("remover", ["clean", "configure"])
+def test_a_file_at_a_planned_path_goes_only_if_its_step_left_it_there(project, remover):
+    command = "{kind: command, run: [touch, '${{ outputs }}'], outputs: '${{ build_dir }}/%s'}"
+    project.write(
+        {"buildpy.yaml": "targets:\n" + "".join(f"  {name}: {command % (name + '.bin')}\n" for name in "abc")}
+    )
+    project.configure()
+    project.ninja("a", "b")
+    project.write({"out/b.bin": "replaced", "out/c.bin": "never made"})
+    if remover == "configure":
+        project.write("targets: {d: {kind: header_library}}")
+    project.buildpy(remover)
+    assert sorted(path.name for path in project.out.glob("*.bin")) == ["b.bin", "c.bin"]
+
+
+@pytest.mark.parametrize("prefix", [".", "vendor", "../link", ".."])
 def test_an_install_into_the_checkout_replaces_only_what_an_install_wrote(project, prefix):
     recipe = "project: {name: p}\ntargets: {k: {kind: static_library, sources: k.c, public: {include_dirs: api}, install: true}}"
-    header = "vendor/include/k.h" if prefix == "vendor" else "include/k.h"
+    header = f"{prefix}/include/k.h" if prefix in ("vendor", "..") else "include/k.h"
+    if prefix == "..":
+        run("git", "init", "-q", project.root.parent)
     project.write({"buildpy.yaml": recipe, "k.c": "", "api/k.h": "// 1", header: "// mine"}).link(
         {"../link": project.root}
     ).configure()
     before = contents(project.root)
-    assert "include/k.h in the project's own folder" in project.buildpy("install", "--prefix", prefix, status=2)
+    assert "include/k.h in the project's checkout" in project.buildpy("install", "--prefix", prefix, status=2)
     assert contents(project.root) == before
     project.write({header: None}).buildpy("install", "--prefix", prefix)
     project.write({"api/k.h": "// 2"}).buildpy("install", "--prefix", prefix)
@@ -108,3 +126,10 @@ def test_only_a_run_that_passes_replaces_its_baseline(project):
     baseline.write_text(before.replace("1e-9", "1e9"))
     project.buildpy("bench", *arguments, "base.json")
     assert "1e9" not in baseline.read_text()
+    stored = json.loads(baseline.read_text())
+    (first,) = stored["benchmarks"]
+    first["measurements"] = [{"name": name, "seconds": 1e9, "noise": 0} for name in ("whole program", "filtered")]
+    baseline.write_text(json.dumps(stored | {"benchmarks": [first, first | {"name": "not run"}]}))
+    project.buildpy("bench", *arguments, "base.json")
+    kept = json.loads(baseline.read_text())["benchmarks"]
+    assert [[one["seconds"] == 1e9 for one in each["measurements"]] for each in kept] == [[False, True], [True, True]]
