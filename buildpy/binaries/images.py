@@ -3,10 +3,11 @@
 import os
 import re
 import shutil
+import struct
 import sys
 from collections.abc import Collection, Iterable, Mapping
 
-from buildpy.binaries import device_code
+from buildpy.binaries import device_code, elf
 from buildpy.builddir import files
 from buildpy.gpu.arch import Arch, Nvidia
 from buildpy.system import probe
@@ -15,6 +16,9 @@ _AMD_ARCH = rb"(gfx[0-9a-f]+(?:(?:-[0-9])?-generic)?(?::(?:xnack|sramecc)[+-])*)
 _HIP_BUNDLE = re.compile(rb"hip(?:v4)?-amdgcn-amd-amdhsa-+" + _AMD_ARCH)
 # With rdc, clang's new offload driver leaves a container for each arch. Its strings follow a short header.
 _HIP_CONTAINER = re.compile(rb"\x10\xff\x10\xad.{0,400}?\0" + _AMD_ARCH + rb"\0", re.S)
+_CODE_OBJECT = re.compile(rb"amdhsa\.target.{1,3}?amdgcn-amd-amdhsa-+" + _AMD_ARCH, re.S)
+_PTX = re.compile(rb"(?:\s|//.*\n)*\.version .*\s+\.target sm_(\d+a?)").match
+_OPTIX_IR = re.compile(rb"\xedCN\x7f.{8}\x18\0.{10}\x01\0(..)", re.S).match  # its first field is the arch, times ten
 _LIST_SIZE = 1 << 16  # a bundle lists its archs at its start
 UNREADABLE_HINT = "for CUDA, install the cuobjdump of the same toolkit; for HIP, leave out --offload-compress"
 # these can change the archs without the plan knowing
@@ -42,6 +46,28 @@ def toolkit_program(name: str, near: Iterable[str]) -> str | None:
     return shutil.which(name, path=os.pathsep.join(places))
 
 
+def _bare_images(data: bytes, planned: Collection[str]) -> set[str]:
+    """The names of the image that a file is, if it has no container around it."""
+
+    def named(kind: str, number: int) -> str:  # for a header that does not tell the suffix
+        return f"{kind}_{number}a" if f"{kind}_{number}a" in planned else f"{kind}_{number}"
+
+    if found := _PTX(data):
+        return {f"compute_{found[1].decode()}"}
+    if found := _OPTIX_IR(data):  # it stands for machine code and for PTX alike
+        return {named(each.partition("_")[0], int.from_bytes(found[1], "little") // 10) for each in planned}
+    if not data.startswith(elf.MAGIC) or len(data) < 64:
+        return set()
+    version, machine, flags = struct.unpack_from("<8xB9xH28xI", data)
+    if machine not in elf.GPUS:
+        return set()
+    if machine != elf.GPUS[0]:
+        return {each.decode() for each in _CODE_OBJECT.findall(data)}
+    number = flags >> (8 if version >= 8 else 0) & 0xFF
+    found = re.search(rb"-arch (sm_%da?)" % number, data)  # ptxas notes its command
+    return {found[1].decode() if found else named("sm", number)}
+
+
 class Reader:
     def __init__(self, compilers: Mapping[str, str]) -> None:
         """`compilers` holds the path of each language's compiler."""
@@ -50,6 +76,8 @@ class Reader:
     def read(self, path: str, expected: Collection[Arch]) -> set[str] | None:
         """The names of a binary's images, or None if no tool can list them."""
         data, planned = files.read(path), names_of(expected)
+        if bare := _bare_images(data, planned):
+            return bare
         try:
             texts = [data, *device_code.unpacked_bundles(data, _LIST_SIZE)]
         except ValueError:

@@ -92,6 +92,7 @@ def test_a_fatbin_holds_every_arch_and_optix_ir_is_for_the_lowest(project, tmp_p
     need("nvcc")
     project.write(FORMATS).write({"k.cu": KERNEL, "n.h": "#define N 7\n"}).build("--archs", "80,90+ptx")
     assert cuda_archs(project.out / "gen/fat/k.fatbin") == ({"80", "90"}, {"90"})
+    assert "planned archs: 2 of 2" in project.buildpy("build", "--verify")
     rays = project.plan()["targets"]["rays"]
     assert rays["outputs"] == ["gen/rays/k.optixir"] and rays["sources"][0]["archs"] == ["80-virtual"]
     before = (project.out / "gen/rays/k.optixir").read_bytes()

@@ -69,3 +69,18 @@ def test_it_reads_compressed_bundles(project):
     assert b"CCOB" in (project.out / "lib/libk.so").read_bytes()
     project.env["CCC_OVERRIDE_OPTIONS"] = "s/gfx90a/gfx908/"
     assert "lacks gfx90a and holds gfx908" in project.buildpy("build", "--verify", status=1)
+
+
+@pytest.mark.slow
+def test_each_file_of_a_device_binary_is_read(project):
+    need("nvcc"), need("cuobjdump")
+    project.write({"k.cu": KERNEL % "k"}).write("""
+        targets:
+          single: {kind: device_binary, sources: k.cu}
+          fat: {kind: device_binary, sources: k.cu, format: fatbin}
+          rays: {kind: device_binary, sources: k.cu, format: optix_ir}
+    """)
+    project.write({"swap": '#!/bin/bash\nexec "${@//_80/_86}"\n'}).root.joinpath("swap").chmod(0o755)
+    project.configure("--archs", "80+ptx", "--compiler-launcher", project.root / "swap")
+    message = project.buildpy("build", "--verify", status=1)
+    assert "k_sm80.cubin lacks sm_80 and holds sm_86" in message and "0 of 4" in message

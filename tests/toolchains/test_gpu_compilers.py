@@ -248,6 +248,7 @@ def test_code_objects_and_cubins_are_embedded(project):
     files = {"k.cu": KERNEL % "k", "h.hip": HIP + KERNEL % "k", "data/a b_sm80.bin": "one", "data/a_sm90.bin": ""}
     project.write({"buildpy.yaml": recipe, "main.c": main, **files}).build("--archs", "80+ptx,gfx90a")
     assert project.run("app") == "ELF 1 1 one 3" and "a_sm90" not in run("nm", project.out / "bin/app")
+    assert "planned archs: 3 of 3" in project.buildpy("build", "--verify", "images")
     assert project.write({"data/a b_sm80.bin": "three"}).compiled() == []
     assert project.run("app") == "ELF 1 1 three 5"
 
