@@ -17,7 +17,7 @@ from buildpy.plan import installing
 from buildpy.plan.model import Target, linked_deps, reach
 from buildpy.settings.compilers import Compilers
 
-ISOLATE_VERSION = 3  # raise this when isolation changes, so that every object is isolated again
+ISOLATE_VERSION = 4  # raise this when isolation changes, so that every object is isolated again
 
 
 class MixedArchs:

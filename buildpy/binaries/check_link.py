@@ -61,8 +61,11 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
         )
         yield name, [first, second], cause, hint
     for name, first, second in _pairs({each: each.launchers.statics for each in members}):
-        cause = f"{{}} is used where a kernel is set up, and {first} and {second} would share it, but not the kernel"
-        hint = "give both the same archs, or define its function in one source; or make it a `static bool` there"
+        cause = f"{{}} is used where a kernel is set up or chosen, and {first} and {second} would share it"
+        hint = (
+            "give both the same archs, or define its function in one source; "
+            "or keep the kernel's flag or pointer in a plain static of that function, apart from the program's state"
+        )
         yield name, [first, second], cause, hint
 
 

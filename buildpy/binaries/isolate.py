@@ -13,6 +13,7 @@ from buildpy.binaries.elf import Elf
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import Launchers
+from buildpy.gpu.arch import parse_arch
 
 
 def isolate(data: bytes, registration: str, archs: str, output: str, report: str, source: statics.Source) -> None:
@@ -26,7 +27,7 @@ def isolate(data: bytes, registration: str, archs: str, output: str, report: str
         files.write(report, msgspec.json.encode(Launchers()))
         return
     users = KernelUsers(Elf(data), registration)
-    variables, shared = statics.copied_and_unclear(users, source)
+    variables, shared = statics.copied_and_unclear(users, source, list(map(parse_arch, archs.split(","))))
     users.include_users_of(variables)
     own = users.functions | variables
     numbers = sorted(number for part in own for number in users.named[part])

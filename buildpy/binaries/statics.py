@@ -1,27 +1,31 @@
 """Decides which static variables belong with an object's own kernels.
 
-`static bool once` around the set-up of a kernel, or a stored pointer to one, must be copied with that kernel. The
-static of a singleton must stay one for the program. Inlining mixes both into one function, so they are told apart in a
-second object, compiled without it. A variable that may be either is reported, and a link that needs both is refused.
+A variable is copied with a kernel only if it is tied to it: its value comes from the kernel, or it decides whether the
+kernel is set up. It stays one for the program only if it has no such tie. Any other is reported, and a link that needs
+both is refused. A second object, compiled without inlining, shows which functions could make a tie; their text shows
+whether they do.
 """
 
 import re
-from collections.abc import Callable, Iterable
-from functools import cached_property
-from typing import Protocol
+from collections import defaultdict
+from collections.abc import Iterator, Sequence, Set
+from enum import Enum, auto
+from functools import cache, cached_property
+from typing import NamedTuple, Protocol
 
-from buildpy.binaries import elf
-from buildpy.binaries.demangle import readable
+from buildpy.binaries import elf, static_use
+from buildpy.binaries.demangle import all_readable
+from buildpy.binaries.kernel_ties import LAUNCH, KernelTies, closure, named_in_source, sets_up
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.references import WHOLE, Part
+from buildpy.binaries.static_use import LAUNCHED, Use, words_in, written_in
+from buildpy.gpu.arch import Arch
 
 _LOCAL, _GUARD = "_ZZ", "_ZGV"  # how the names start of a function's static, and of the flag that it is initialized
 # Not a program's own variables: the compiler's, the standard library's, torch's, and Thrust's, which name the archs.
 _is_foreign = re.compile(r"_ZT|DW\.ref|_Z(GV)?Z*NK?(St|3c10|2at|5torch|8pybind11)|.*_SM_[0-9]").match
-# These libraries see to the set-up of their own kernels.
-_is_of_library = re.compile(r"_ZZ?NK?(6thrust|3cub|7rocprim|4cuda)").match
-_sets_up = re.compile(r"[a-z]{2,4}(Func|Occupancy|Kernel|Graph|\w*Symbol)").match  # of the runtime's functions
-_launches = re.compile(r"[a-z]{2,4}(Ext)?Launch").match
+_asks_about_device = re.compile(r"[a-z]{2,4}(DeviceGet|GetDevice)").match
+_POINTER_SIZE = 8
 
 
 class Source(Protocol):
@@ -31,132 +35,198 @@ class Source(Protocol):
     def preprocessed(self) -> str: ...
 
 
-def copied_and_unclear(users: KernelUsers, source: Source) -> tuple[set[Part], set[Part]]:
+class _Verdict(Enum):
+    SHARED = auto()
+    OWN = auto()
+    UNCLEAR = auto()
+
+
+class _Variable(NamedTuple):
+    symbol: str
+    words: tuple[str, ...]  # its own name comes last, after that of its function or class
+    is_of_template: bool
+    size: int
+    is_guarded: bool  # its first value is computed when the program runs
+    users: frozenset[Part]
+
+
+def copied_and_unclear(users: KernelUsers, source: Source, archs: Sequence[Arch]) -> tuple[set[Part], set[Part]]:
     """The variables to copy with the kernels, and those that can be neither copied nor shared."""
     doubtful = {name: part for part in _variables(users) for name in users.names([part]) if not _is_foreign(name)}
     if not doubtful:
         return set(), set()
-    judge = _Judge(KernelUsers(elf.Elf(source.without_inlining()), users.registration), source)
-    named = [(name.replace(_GUARD, "_Z", 1), part) for name, part in doubtful.items()]
-    copied = {part for name, part in named if name in judge.own}
-    return copied, {part for name, part in named if name in judge.unclear} - copied
+    verdicts = _Judge(KernelTies(source.without_inlining(), users.registration, archs), source).verdicts()
+    judged = [(verdicts.get(name.replace(_GUARD, "_Z", 1)), part) for name, part in doubtful.items()]
+    copied = {part for verdict, part in judged if verdict is _Verdict.OWN}
+    return copied, {part for verdict, part in judged if verdict is _Verdict.UNCLEAR} - copied
 
 
 def _variables(users: KernelUsers) -> set[Part]:
     """The variables that other objects may define too, and that code on the way to a kernel can reach."""
-    used = _closure(users.leading, lambda part: users.references.uses.get(part, ()))
+    used = closure(users.leading, lambda part: users.references.uses.get(part, ()))
     return {part for part in used - users.registered if part[1] == WHOLE and users.is_writable(part)}
 
 
-class _Judge:
-    def __init__(self, users: KernelUsers, source: Source) -> None:
-        self._users, self._source = users, source
-        file, references = users.file, users.references
-        self._name_of = {
-            references.part_at(each.section, each.value): file.name_at(each.name)
-            for each in file.symbols
-            if each.section > 0 and each.size
-        }
-        self._functions = {_plain(file.name_at(each.name)) for each in file.symbols if each.type == elf.FUNCTION}
-        self._skipped = _closure(users.registered, self._used_by)  # the stubs, which launch a kernel
-        self._skipped |= {part for part, name in self._name_of.items() if _is_of_library(name)}
-        takers = {part for part, taken in references.addresses.items() if not taken.isdisjoint(users.registered)}
-        # The functions that take the address of a kernel or device variable; their callers; and what they call.
-        self._handlers = self._callers(takers)
-        self._setting_up, self._launching = self._callers_of(_sets_up), self._callers_of(_launches)
-        called = _closure(takers - self._skipped, lambda part: self._used_by(part) - self._skipped)
-        self._receivers = {
-            part for part in called if part in self._setting_up or "PFv" in self._name_of.get(part, "")
-        }  # PFv stands for a pointer to a function that returns nothing
-        self._has_device_variables = any(map(users.is_writable, users.registered - self._of_libraries()))
-        self.own, self.unclear = set[str](), set[str]()
-        sizes = {
-            file.name_at(each.name): each.size for part in _variables(users) for each in users.named[part].values()
-        }
-        for part in _variables(users):
-            for name in users.names([part]):
-                if not name.startswith(_GUARD) and not _is_foreign(name):
-                    self._judge(name, set(users.users_of[part]), sizes[name], _GUARD + name.removeprefix("_Z") in sizes)
+def _described(users: KernelUsers) -> Iterator[_Variable]:
+    symbols = ((part, each) for part in _variables(users) for each in users.named[part].values())
+    found = {users.file.name_at(each.name): (part, each.size) for part, each in symbols}
+    names = [name for name in found if not name.startswith(_GUARD) and not _is_foreign(name)]
+    for name, shown in zip(names, all_readable(names), strict=True):
+        (part, size), is_guarded = found[name], _GUARD + name.removeprefix("_Z") in found
+        yield _Variable(name, named_in_source(shown), "<" in shown, size, is_guarded, frozenset(users.users_of[part]))
 
-    def _judge(self, name: str, users: set[Part], size: int, is_guarded: bool) -> None:
-        is_handled, is_received = not users.isdisjoint(self._handlers), not users.isdisjoint(self._receivers)
-        if not name.startswith(_LOCAL):
-            self.unclear |= {name} if (is_handled or is_received) and "<" in readable(name) else set()
-            return
-        # A kernel that is launched only once may fill a device variable, which each object has its own of.
-        may_fill = (
-            self._has_device_variables and (size == 1 or is_guarded) and not users.isdisjoint(self._users.leading)
-        )
-        if not (is_handled or is_received or may_fill):
-            callers = {caller for user in users for caller in self._users.users_of[user]}
-            is_flag = size <= 8 and not is_guarded  # behind a function that returns it, with one for each type
-            self.unclear |= {name} if is_flag and callers & self._handlers and "<" in readable(name) else set()
-            return
-        use = _Use(self._text, readable(name).rpartition("::")[2].partition("[")[0])
-        is_object = use.is_object or (size > 8 and not use.is_array) or (is_guarded and size > 1 and not use.has_value)
-        only_launches = users.isdisjoint(self._setting_up) and not users.isdisjoint(self._launching)
+
+class _Judge:
+    def __init__(self, ties: KernelTies, source: Source) -> None:
+        self._ties, self._source, file = ties, source, ties.users.file
+        self._functions = {_plain(file.name_at(each.name)) for each in file.symbols if each.type == elf.FUNCTION}
+        self._named = cache(lambda name: static_use.functions_named(self._text, name))
+        self._kernels, self._uses = ties.words(ties.kernels), cache(self._read)
+
+    def verdicts(self) -> dict[str, _Verdict]:
+        """By symbol. A flag goes with the statics that it guards, so those of one function are judged twice."""
+        variables = list(_described(self._ties.users))
+        copied = defaultdict[tuple[str, ...], set[str]](set)
+        for each in variables:
+            if self._judge(each, None) is _Verdict.OWN:
+                copied[each.words[:-1]].add(each.words[-1])
+        return {each.symbol: self._judge(each, copied[each.words[:-1]] - {each.words[-1]}) for each in variables}
+
+    def _judge(self, variable: _Variable, copied: Set[str] | None) -> _Verdict:
+        ties, users = self._ties, variable.users
+        is_handled = not users.isdisjoint(ties.handlers) or not users.isdisjoint(ties.receivers)
+        if not variable.symbol.startswith(_LOCAL):
+            is_tied = (variable.is_of_template and is_handled) or self._is_set_by(users, variable.words[-1], variable)
+        elif is_handled or self._may_be_tied(users):
+            found = {self._judge_use(variable, use, copied) for use in self._uses(variable)}
+            return found.pop() if len(found) == 1 else _Verdict.UNCLEAR
+        else:  # behind a function that returns it
+            callers = {caller for user in users for caller in ties.users.users_of[user]}
+            is_flag = variable.size <= _POINTER_SIZE and not variable.is_guarded and variable.is_of_template
+            is_tied = is_flag and not callers.isdisjoint(ties.handlers)
+            is_tied = is_tied or self._is_set_by(callers, "".join(variable.words[-2:-1]), variable)
+        return _Verdict.UNCLEAR if is_tied else _Verdict.SHARED
+
+    def _may_be_tied(self, users: Set[Part]) -> bool:
+        """Whether functions that take no kernel's address can tie a static to one all the same."""
+        ties = self._ties
+        if users & ties.pointing or users & ties.given_launchers:
+            return True
+        # A launch may fill a device variable, which each object has its own of.
+        return bool(users & ties.users.leading and ties.device_variables)
+
+    def _is_set_by(self, functions: Set[Part], name: str, variable: _Variable) -> bool:
+        """Whether a function that is copied stores its kernel in a variable outside it, or that it has set one up."""
+        ties = self._ties
+        for part in filter(ties.is_inline, functions & (ties.handlers | ties.pointing)):
+            reached = ties.reached({part})
+            addresses = ties.words(reached & (ties.kernels | ties.pointed))
+            addresses |= ties.words(reached & ties.pointing) if variable.size == _POINTER_SIZE else set()
+            for function in self._named(ties.written_in(part)):
+                use = Use(function, name, self._kernels, LAUNCH)
+                if variable.size >= _POINTER_SIZE and words_in(use.assigned) & use.with_derived(addresses):
+                    return True
+                if name in written_in(" ; ".join(use.gated)) and words_in(use.gated) & self._binding({part}, use):
+                    return True
+        return False
+
+    def _read(self, variable: _Variable) -> list[Use]:
+        *owners, name = variable.words
+        for owner in reversed(owners):
+            if found := [each for each in self._named(owner) if static_use.declaration_in(each, name)]:
+                return [Use(each, name, self._kernels, LAUNCH) for each in found]
+        return []
+
+    def _judge_use(self, variable: _Variable, use: Use, copied: Set[str] | None) -> _Verdict:
+        """`copied` names the other statics of its function that go with the kernel, once those are known."""
+        ties, users, size = self._ties, variable.users, variable.size
+        is_handled, is_received = bool(users & ties.handlers), bool(users & ties.receivers)
+        is_object = use.is_object or (size > _POINTER_SIZE and not use.is_array)
+        is_object |= variable.is_guarded and size > 1 and not use.has_value
         # A helper that is given many kernels keeps them apart in a table.
-        if use.is_lock or (use.counts and only_launches) or (is_object and is_received and not is_handled):
-            return
+        is_helper = is_received and not users & ties.users.leading
+        if use.is_lock or (is_object and is_helper and not users & (ties.given_launchers - ties.setting_up)):
+            return _Verdict.SHARED
+        may_point = size >= _POINTER_SIZE and not use.is_number
+        values, gated, binding = words_in(use.values), words_in(use.gated), self._binding(users, use)
+        points = may_point and bool(values & self._pointers(users, use))
+        is_computed = points or bool(values & (binding | use.with_derived(copied or set())))
+        guards = bool(gated & binding or written_in(" ; ".join(use.gated)) & (copied or set()))
+        fills = self._fills(users, use)
+        if use.evolves and not points:  # the program's own state, unless a caller may set a kernel up by it
+            only_launches = not users & ties.setting_up and users & ties.launching
+            is_free = not guards and fills is False and (only_launches or not (is_handled or is_received))
+            return _Verdict.SHARED if is_free else _Verdict.UNCLEAR
         # A function that is always inlined may be a singleton's.
-        # And a flag may guard the program's own variables besides.
-        others = self._users.names({part for user in users for part in self._used_by(user)} & _variables(self._users))
-        guards_more = any(
-            readable(it).rpartition("::")[2] in use.assigned for it in others if not it.startswith(("_ZZ", _GUARD))
-        )
-        is_clear = not (use.counts or is_object or guards_more or self._functions.isdisjoint(_possible_owners(name)))
-        (self.own if is_clear else self.unclear).add(name)
+        is_inlined = self._functions.isdisjoint(_possible_owners(variable.symbol))
+        if is_inlined and (is_handled or is_received):
+            return _Verdict.UNCLEAR
+        if not (is_computed or guards or fills):
+            is_certain = use.is_closed or not (is_helper or self._hides(variable, use, may_point))
+            return _Verdict.SHARED if is_certain and fills is False else _Verdict.UNCLEAR
+        # Memory, a stream or an object may be the program's besides; and so may what a flag guards.
+        is_plain = not (is_object or use.allocates or is_inlined)
+        if not points:
+            is_plain &= not (is_computed and use.is_always_assigned) and (is_computed or not may_point)
+            is_plain &= not use.is_data_pointer or any(map(sets_up, values))
+        is_plain &= copied is None or not self._guards_more(variable, use, copied)
+        return _Verdict.OWN if is_plain else _Verdict.UNCLEAR
+
+    def _binding(self, users: Set[Part], use: Use) -> set[str]:
+        """The words by which code takes hold of a kernel or a device variable, or sets one up."""
+        ties, reached = self._ties, self._ties.reached(users) - users
+        found = ties.words(reached & (ties.handlers | ties.setting_up | ties.receivers | ties.users.registered))
+        found |= {word for word in use.words if sets_up(word)}
+        return use.with_derived(found | (use.parameters if users & ties.receivers else set()))
+
+    def _pointers(self, users: Set[Part], use: Use) -> set[str]:
+        """The words by which a value may get the address of a kernel, or of a function that leads to one."""
+        ties, reached = self._ties, self._ties.reached(users) - users
+        found = ties.words(reached & (ties.kernels | ties.pointed | ties.pointing))
+        if users & ties.pointing and use.has_lambda:
+            found |= ties.words(reached & ties.users.leading) | {LAUNCHED + each for each in self._kernels}
+        return use.with_derived(found | (use.parameters if users & (ties.given_launchers | ties.receivers) else set()))
+
+    def _fills(self, users: Set[Part], use: Use) -> bool | None:
+        """Whether the kernels that are launched by it fill a device variable. None if that cannot be told."""
+        ties, code = self._ties, [*use.values, *use.gated]
+        if not self._writable:
+            return False
+        words = words_in(code)
+        called = {part for part in (ties.reached(users) - users) & ties.users.leading if ties.words([part]) & words}
+        kernels = ties.words(ties.reached(called) & ties.kernels)
+        kernels |= {word.removeprefix(LAUNCHED) for word in words if word.startswith(LAUNCHED)}
+        if not kernels:
+            return None if any("<<<" in each for each in code) else False
+        written = ({name for it in self._named(each) for name in written_in(it.body)} for each in kernels)
+        return all(names & self._writable for names in written) or None
+
+    def _hides(self, variable: _Variable, use: Use, may_point: bool) -> bool:
+        """Whether its function can make a tie by a name that its text does not hold."""
+        ties = self._ties
+        parts = ties.handlers | ties.receivers | ties.kernels if variable.users & ties.handlers else set()
+        parts |= ties.pointing | ties.pointed if may_point else set()
+        parts |= ties.users.leading if self._writable else set()
+        return bool(ties.words(ties.named_by(variable.users) & parts).difference(use.words, variable.words))
+
+    def _guards_more(self, variable: _Variable, use: Use, copied: Set[str]) -> bool:
+        """Whether the code that it guards sets a variable of the program. To ask about the device again is harmless."""
+        written = written_in(" ; ".join(use.gated)) - copied - {use.name}
+        if not any(map(static_use.allocates, words_in(use.gated))):
+            written -= use.with_derived({word for word in use.words if _asks_about_device(word)})
+        return bool(written and written & self._ties.variables_of(variable.users))
+
+    @cached_property
+    def _writable(self) -> set[str]:
+        """The device variables that a kernel can write."""
+        if not self._ties.device_variables:
+            return set()
+        constant = re.findall(r"\(\(constant\)\)([^;={]*)", self._text)
+        return self._ties.device_variables - words_in(constant)
 
     @cached_property
     def _text(self) -> str:
         return self._source.preprocessed()
-
-    def _of_libraries(self) -> set[Part]:
-        names = self._name_of.items()
-        return {part for part, name in names if re.search(r"_ZN(\d+_INTERNAL_\w+)?(6thrust|4cuda|3cub)", name)}
-
-    def _used_by(self, part: Part) -> set[Part]:
-        return self._users.references.uses.get(part, set())
-
-    def _callers(self, parts: set[Part]) -> set[Part]:
-        return _closure(parts - self._skipped, lambda part: set(self._users.users_of.get(part, ())) - self._skipped)
-
-    def _callers_of(self, fits: Callable[[str], object]) -> set[Part]:
-        file, callers = self._users.file, self._users.references.callers
-        found = (parts for number, parts in callers.items() if fits(file.name_at(file.symbols[number].name)))
-        return self._callers(set[Part]().union(*found))
-
-
-class _Use:
-    """How the source declares and uses the statics of one name. An object file knows only their size."""
-
-    def __init__(self, text: str, name: str) -> None:
-        word = rf"(?<![\w.>]){re.escape(name)}\b"
-        found = list(re.finditer(rf"\b(?:static|thread_local)\b([^;=(){{}}]*){word}\s*(.)", text))
-        code = " ".join(_rest_of_block(text, each.start()) for each in found)
-        self.is_lock = bool(found) and all("mutex" in each[1] for each in found)
-        self.is_array = all(each[2] == "[" or "array" in each[1] for each in found)
-        self.has_value = all(each[2] == "=" for each in found)
-        steps = r"\+\+|--"
-        self.counts = bool(re.search(rf"({steps})\s*{word}|{word}(\[[^]]*\])?\s*({steps}|[-+]=|\.fetch_[as])", code))
-        has_members = rf"{word}(\.|->)(?!load|store|exchange|compare_|test|clear|at\b|fill)\w"
-        self.is_object = bool(re.search(rf"\breturn\s*[&*]\s*{word}|{word}\s*=\s*new\b|{has_members}", code))
-        self.assigned = set(re.findall(r"(?<![\w.>])(\w+)\s*=(?!=)", code))  # in the rest of its function
-
-
-def _rest_of_block(text: str, start: int) -> str:
-    depth = 0
-    for brace in re.compile("[{}]").finditer(text, start):
-        if (depth := depth + (1 if brace[0] == "{" else -1)) < 0:
-            return text[start : brace.start()]
-    return ""  # it is in no function
-
-
-def _closure(start: set[Part], onward: Callable[[Part], Iterable[Part]]) -> set[Part]:
-    found, new = set(start), start
-    while new := {each for part in new for each in onward(part)} - found:
-        found |= new
-    return found
 
 
 def _plain(name: str) -> str:

@@ -47,8 +47,8 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
     REPLACES_OBJECTS: ClassVar[bool]
     # Patterns for the compile flags that a device link needs too: those that stand alone, and those with a value.
     DEVICE_LINK_FLAGS: ClassVar[tuple[str, str]]
-    # Added to a compile's flags, these leave every function of the host's code whole.
-    WITHOUT_INLINING: ClassVar[tuple[str, ...]] = ("-Xarch_host", "-fno-inline", "-w")
+    # Added to a compile's flags, these leave every function of the host's code whole, and give every call a relocation.
+    WITHOUT_INLINING: ClassVar[tuple[str, ...]] = ("-Xarch_host", "-fno-inline", "-ffunction-sections", "-w")
     LTO_FLAGS: ClassVar[tuple[str, ...]] = ()  # what a device link needs for objects that have `lto`
     # The prefix of the runtime's functions that register an object's kernels and device variables.
     REGISTRATION: ClassVar[str]
@@ -77,6 +77,11 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
     def runtime(self, *, shared: bool) -> list[str]:
         """The paths and flags with which a host compiler links its objects."""
         raise NotImplementedError
+
+    @classmethod
+    def flag_for_another_runtime(cls, flags: Sequence[str]) -> str:
+        """The compile flag that asks its own link not to take the static runtime, if there is one."""
+        return ""
 
     def openmp_runtime(self) -> list[str]:
         """What a link with OpenMP needs for its objects, beyond the host compiler's library."""

@@ -1,5 +1,7 @@
 """The statics that hold a kernel's state go with each object's kernel. All others stay one for the program."""
 
+import json
+import re
 import shlex
 
 import fake_runtimes
@@ -42,14 +44,17 @@ HEADER = """
     template <class T> void ensure(void (*given)(T*)) { static bool once; if (!once) set_up((const void*)given), once = true; }
     template <class T> void cache(void (*given)(T*)) { static auto first = given; set_up((const void*)first); }
     template <class T> void passed(T*) { static std::mutex lock; std::lock_guard<std::mutex> held(lock); ensure(kernel<T>), cache(kernel<T>); }
+    template <class T> void launcher(T* p) { kernel<<<1, 1>>>(p); }
+    inline void tuned() { static void (*volatile best)(int*); if (!best) best = launcher<int>; best(nullptr); }
+    inline bool toggled() { static bool odd; kernel<int><<<1, 1>>>(nullptr); return odd = !odd; }
     inline int counted() { static int calls; kernel<int><<<1, 1>>>(nullptr); return ++calls; }
 """
 USER = """
     #include "shared.h"
     void NAME() {
         flagged<int>(nullptr), guarded<char>(nullptr), called_once<short>(nullptr), stored<float>(nullptr), Plan();
-        passed<double>(nullptr);
-        int calls = counted();
+        passed<double>(nullptr), tuned();
+        int calls = counted() + 10 * toggled();
         std::printf("%d %ld %d\\n", calls, total(), verbose());
     }
 """
@@ -78,8 +83,8 @@ def test_each_kernel_is_set_up_once_and_singletons_and_counters_stay_one(project
     project.write(SOURCES | {"main.cpp": getattr(fake_runtimes, language.upper()) + MAIN})
     project.write(f"targets: {{app: {{kind: executable, sources: [main.cpp, {', '.join(sources)}], deps: threads}}}}")
     project.build(*arguments, "--archs", f"{first},{second}", "--build-type", build_type)
-    first, second = (f"{arch.removeprefix('gfx')} " * 11 for arch in (first, second))
-    assert project.run("app") == f"{first}1 1 1\n{second}2 2 0\n"
+    first, second = (f"{arch.removeprefix('gfx')} " * 13 for arch in (first, second))
+    assert project.run("app") == f"{first}11 1 1\n{second}2 2 0\n"
 
 
 @pytest.mark.slow
@@ -125,7 +130,91 @@ def test_a_flag_that_cannot_be_told_from_the_programs_own_state_is_refused(proje
     project.write("targets: {k: {kind: shared_library, sources: [a.cu, {files: b.cu, archs: [90]}]}}").configure(
         "--archs", "80,90"
     )
-    assert f"{name}' is used where a kernel is set up" in project.ninja(status=None)
+    assert f"{name}' is used where a kernel is set up or chosen" in project.ninja(status=None)
+
+
+START = """
+    #include <cstdlib>
+    #include <mutex>
+    #include <vector>
+    #define LAUNCH kernel<int><<<1, 1>>>(p);
+    #define BY_ADDRESS cudaLaunchKernel((const void*)kernel<int>, 1, 1, (void**)&p, 0, 0);
+    #define SET_UP cudaFuncSetAttribute((const void*)kernel<int>, cudaFuncAttributeMaxDynamicSharedMemorySize, n);
+    using Fn = void (*)(int*);
+    void use(const void*), set_up(const void*);
+    static __device__ int table[4];
+    template <class T> __global__ void kernel(T* p) { *p = table[0]; }
+    template <class T> __global__ void fill(T n) { table[0] = n; }
+    template <int N> void launch(int* p) { LAUNCH }
+    inline Fn pick(int n) { return n ? launch<1> : launch<2>; }
+    struct Traits { static constexpr auto entry = kernel<int>; };
+"""
+# Bodies of an inline function of `p` and `n`, and what stands before it. The verdict is that on `v`.
+VERDICTS = {
+    "shared": [
+        "static bool v; v = !v; kernel<int><<<1, 1>>>(p + v);",
+        "static bool v; if (v) v = false; else v = true; BY_ADDRESS use(p + v);",
+        "static long v; const long mine = v; v = mine + 4; BY_ADDRESS",
+        "static void* v = std::malloc(n); LAUNCH use(v);",
+        "static void* v; if (!v) v = std::malloc(n); SET_UP BY_ADDRESS use(v);",
+        "static std::vector<int> v(16); kernel<int><<<1, 1>>>(p + v.size());",
+        'static const bool v = std::getenv("V"); if (v) SET_UP LAUNCH',
+        "static int* v; use(v); v = p; BY_ADDRESS",
+        "static bool v; if (!v) { use(p); v = true; } pick(n)(p); SET_UP",
+        "static std::once_flag v; std::call_once(v, [&] { use(p); }); LAUNCH",
+        "static int v; static bool once; if (!once) { cudaGetDevice(&v); SET_UP once = true; } use(p + v);",
+    ],
+    "own": [
+        "static Fn v; if (!v) v = n ? launch<1> : launch<2>; v(p);",
+        "static const Fn v = n ? launch<1> : launch<2>; v(p);",
+        "static const auto v = pick(n); v(p);",
+        "static Fn v; if (!v) v = [](int* p) { LAUNCH }; use(&p), v(p + n), use((void*)v);",
+        "static Fn f; static bool v; if (!v) { f = pick(n); v = true; } f(p);",
+        "static Fn f; static std::once_flag v; std::call_once(v, [&] { f = pick(n); }); f(p);",
+        "static bool v; if (v) return; v = true; SET_UP",
+        "static bool v[8]; bool& done = v[n]; if (!done) { SET_UP done = true; }",
+        "static int v; if (n > v) { SET_UP v = n; }",
+        "auto k = kernel<int>; static bool v = (set_up((const void*)k), true); use(p + v);",
+        "static bool v; if (!v) fill<<<1, 1>>>(n), v = true; LAUNCH",
+        "static int sms; static bool v; if (!v) { cudaGetDevice(&sms); SET_UP v = true; } use(p + sms);",
+    ],
+    "refused": [
+        "static int v; if (v++ == 0) set_up((const void*)kernel<int>); BY_ADDRESS",
+        "static void* v; if (!v) { v = std::malloc(n); SET_UP } use(v);",
+        "static void* w; static bool v; if (!v) { w = std::malloc(n); SET_UP v = true; } use(w);",
+        "static bool v; if (!v) { LAUNCH v = true; }",
+        "static bool v; if (!v) set_up((const void*)Traits::entry), v = true;",
+        "static std::vector<Fn> v; if (v.empty()) v.push_back(launch<1>); v[0](p);",
+        "template <class T> struct S { static inline Fn v; }; | Fn& f = S<int>::v; if (!f) f = pick(n); f(p);",
+        "inline Fn v; | if (!v) v = launch<1>; v(p + n), use((void*)v);",
+        "inline Fn& slot() { static Fn v; return v; } | if (!slot()) slot() = pick(n); slot()(p);",
+    ],
+}
+
+
+@pytest.mark.slow
+def test_a_static_is_copied_only_if_it_is_tied_to_a_kernel_and_shared_only_if_it_is_not(project):
+    arguments, _ = use(project, "nvcc")
+    cases, code = [(verdict, body) for verdict, bodies in VERDICTS.items() for body in bodies], START
+    for number, (_, case) in enumerate(cases):
+        before, _, body = case.rpartition(" | ")
+        code += f"namespace case{number} {{ {before} inline void f{number}(int* p, int n) {{ {body} }}\n"
+        code += f"void call(int* p, int n) {{ f{number}(p, n); }} }}\n"
+    recipe = "targets: {k: {kind: static_library, sources: k.cu, install: true}}"
+    project.write({"k.cu": code, "buildpy.yaml": "project: {name: p}\n" + recipe}).configure(*arguments)
+    project.ninja()
+    (report,) = project.out.glob("obj/_own/*.r")
+    symbols = {
+        "own": re.findall(r"(\S+)\.own\.", run("nm", report.with_suffix(".o"))),
+        "refused": json.loads(report.read_text())["statics"],
+    }
+    found = {
+        int(number): verdict
+        for verdict, names in symbols.items()
+        for number in re.findall(r"(?m)^case(\d+).*::v$", run("c++filt", "_", *names))
+    }
+    judged = [(found.get(number, "shared"), body) for number, (_, body) in enumerate(cases)]
+    assert [each for each in judged if each not in cases] == []
 
 
 INSTALLED = """
@@ -152,7 +241,7 @@ def link_installed(project, kind, archs):
 def test_installed_libraries_keep_their_kernels_in_another_tools_link(project):
     need("nvcc")
     project.write(SOURCES | {"main.cpp": fake_runtimes.CUDA + MAIN})
-    assert link_installed(project, "static", "80") == f"{'80 ' * 11}1 1 1\n{'90 ' * 11}2 2 0\n"
+    assert link_installed(project, "static", "80") == f"{'80 ' * 13}11 1 1\n{'90 ' * 13}2 2 0\n"
 
 
 ONE_FOR_THE_PROGRAM = """

@@ -24,6 +24,7 @@ from buildpy.toolchains.cuda.nvcc_flags import (
     APPENDED,
     LTO,
     PREPENDED,
+    asked_runtime,
     asked_threads,
     fit_for_host,
     gencode,
@@ -66,7 +67,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
     VARIABLES = (*HostCxx.VARIABLES, PREPENDED, APPENDED, "NVCC_CCBIN", "PTXAS_FLAGS", "CUDAFE_FLAGS", "NVVM_FLAGS")
     PREPROCESS = "-M"  # -E runs one pass alone
     ID = "nvcc"
-    WITHOUT_INLINING = ("-Xcompiler=-O0,-fno-inline,-w",)
+    WITHOUT_INLINING = ("-Xcompiler=-O0,-fno-inline,-ffunction-sections,-w",)
     LTO_FLAGS = ("-dlto",)
     UNUSABLE_IN_PATHS = "$'\""  # it hands paths to a shell
     DEVICE_LINK_FLAGS = (
@@ -165,6 +166,11 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         commands = dict.fromkeys(re.findall(r'(?m)^#\$ (.* -E .*) -o "[^"]*" *(?:>.*)?$', steps))
         folders = re.findall(r'-(?:I|isystem" ")([^"]+)', "".join(re.findall(r"(?m)^#\$ \w*INCLUDES=.*", steps)))
         return [run(["/bin/sh", "-c", each])[0] for each in commands], folders
+
+    @classmethod
+    def flag_for_another_runtime(cls, flags: Sequence[str]) -> str:
+        asked = asked_runtime(flags)
+        return f"-cudart {asked}" if asked != "static" else ""
 
     def trial(self, flag: str) -> list[str]:
         return [self.path, "-x", "cu", "--dryrun", "-c", flag, os.devnull]

@@ -69,6 +69,11 @@ def asked_threads(flags: Sequence[str]) -> int | None:
     return asked
 
 
+def asked_runtime(flags: Sequence[str]) -> str:
+    """The value of the last -cudart."""
+    return str(["static", *re.findall(r"\0--?cudart[=\0]([^\0]+)", "\0".join(["", *flags]))][-1])
+
+
 def split_host_compiler(text: str) -> tuple[str, str]:
     """The last host compiler that the text of NVCC_PREPEND_FLAGS names, and the rest of that text."""
     return "".join(_HOST_COMPILER.findall(text)[-1:]), _HOST_COMPILER.sub("", text).strip()
