@@ -11,6 +11,7 @@ from buildpy.actions.device_link import paths_of
 from buildpy.actions.link import Linker
 from buildpy.actions.link_line import TargetObjects
 from buildpy.actions.mixed_archs import MixedArchs
+from buildpy.actions.runtime_flags import RuntimeFlags
 from buildpy.actions.unity import Batcher
 from buildpy.actions.usage import Usages
 from buildpy.builddir.paths import Paths
@@ -123,6 +124,7 @@ class _Lowering:
         self._object_libraries: dict[Target, TargetObjects] = {}
         self._mixed = MixedArchs(project.built, builder, compilers, paths)
         self.linker = Linker(builder, compilers, settings, paths, self._mixed)
+        self._runtime_flags = RuntimeFlags(builder, compilers, self.linker.lines)
         self.products: dict[Target, list[str]] = {}
 
     def nothing(self, target: Target) -> list[str]:
@@ -161,7 +163,9 @@ class _Lowering:
         return outputs if target.job else []
 
     def _contents(self, target: Target) -> TargetObjects:
-        objects, others = self._mixed.objects(target, self._compiler.objects(target, self._usages.of(target))), []
+        compiled = self._compiler.objects(target, self._usages.of(target))
+        self._runtime_flags.check(target, compiled)
+        objects, others = self._mixed.objects(target, compiled), []
         if self._object_libraries and any(dep.kind.passes_objects for dep in target.deps):
             passed = reach(target.deps, lambda dep: dep.deps if dep.kind.passes_objects else ())
             if parts := [self._object_libraries[dep] for dep in passed if dep in self._object_libraries]:

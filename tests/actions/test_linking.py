@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from planning import plan, refusal
 from project import MAIN, run
 
 
@@ -120,3 +121,25 @@ def test_a_library_among_the_link_flags_follows_the_objects(project):
     flags = '["-L${{ source_dir }}", "-Wl,-Bstatic", -lk, "-Wl,-Bdynamic"]'
     project.write(f"targets: {{app: {{kind: executable, sources: a.c, link_flags: {flags}}}}}").build()
     project.run("app", status=4)
+
+
+@pytest.mark.parametrize(
+    ("flags", "keys", "runtime"),
+    [
+        ("[-cudart, static]", "", "-lcudart_static"),
+        ("[-cudart, shared, -cudart, static]", "", "-lcudart_static"),
+        ("[-cudart, shared]", "cuda_runtime: shared", "-lcudart"),
+        ("[-cudart, shared]", "", None),
+        ("--cudart=none", "cuda_runtime: static", None),
+    ],
+)
+def test_a_flag_that_asks_for_another_runtime_than_the_link_takes_is_refused(flags, keys, runtime):
+    recipe = f"""
+        targets:
+          k: {{kind: static_library, sources: k.cu, cuda_flags: {flags}}}
+          app: {{kind: executable, sources: main.cpp, deps: k, {keys}}}
+    """
+    if runtime:
+        assert runtime in plan(recipe, ["k.cu", "main.cpp"], archs="80").link("app")
+    else:
+        assert "'app' would link the static runtime" in str(refusal(recipe, ["k.cu", "main.cpp"], archs="80"))
