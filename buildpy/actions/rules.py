@@ -19,6 +19,7 @@ from buildpy.toolchains.base import Toolchain
 from buildpy.toolchains.languages import CXX
 
 _NEED_CXX = (Link, Embed, ToolchainStep)
+_BATCH_CHECK_VERSION = 2  # raise this when the check gets stricter, so that every batch is checked again
 
 
 def oldest_ninja(builder: Builder, compilers: Compilers) -> str:
@@ -68,7 +69,7 @@ def _for_batches(rule: Rule, tool: Toolchain, paths: Paths) -> Rule:
     """The rule for a unity batch. It is checked first, and its errors are saved, as they show what to split off."""
     log, job = f"$out{BATCH_LOG}", paths.state(f"{include_stubs.BATCHES}/$step.json")
     command = rule.command.replace("$flags", f"$flags {quoting.command(include_stubs.batch_flags(tool, paths))}")
-    attempt = f"{{ $buildpy _check_batch {job} $out {WATCH}&& {command} ; }} > {log} 2>&1"
+    attempt = f"{{ $buildpy _check_batch {_BATCH_CHECK_VERSION} {job} $out {WATCH}&& {command} ; }} > {log} 2>&1"
     return replace(
         rule, command=f"if {attempt}; then cat {log} && rm {log}; else $buildpy _batch_failed $out {WATCH}; fi"
     )

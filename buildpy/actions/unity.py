@@ -6,7 +6,6 @@ compile.
 
 import math
 import os
-import re
 import time
 from collections.abc import Container, Mapping, Sequence
 from functools import cached_property
@@ -15,7 +14,7 @@ from msgspec import Struct
 from msgspec.json import encode
 
 from buildpy.builddir import batches, files, history
-from buildpy.builddir.batches import Batches
+from buildpy.builddir.batches import Batches, Role
 from buildpy.builddir.files import signature
 from buildpy.builddir.layout import is_inside
 from buildpy.builddir.paths import Paths
@@ -25,7 +24,7 @@ from buildpy.recipe.keys import FileKeys
 from buildpy.recipe.listing import Listing
 from buildpy.staleness import facts
 from buildpy.toolchains.languages import C
-from buildpy.unity import text
+from buildpy.unity import roles
 
 AUTO_SIZE = -1  # the batch size for `unity: true`, which buildpy chooses
 # The range of that size. Twelve sources in one compile already save eleven twelfths of what can be saved.
@@ -35,7 +34,6 @@ REJOIN_BATCH_AFTER_NS = 24 * 3600 * 10**9  # after a source's last edit
 MAX_SHARED_SECONDS = 10  # the most seconds of a compile that are assumed to go on shared headers
 MIN_EXTRA_SECONDS = 5  # seconds that a batch may always take beyond reading those headers
 HEAVY_FACTOR = 4  # a compile this many times longer than reading the headers stays alone, as it would gain little
-_PLAIN, _HAS_MAIN, _RUNS_AT_START, _SORTED_BY_LINKER = range(4)  # each asks more of a batch than the last
 
 
 class Cost(Struct, frozen=True):
@@ -123,8 +121,9 @@ class Batcher:
         # A link takes from an archive only the objects that it needs, so it must be able to leave these out.
         may_be_left = target.kind.product is Product.ARCHIVE and not target.keys.whole_archive
         is_c = target.files[next(iter(order.values()))].language == C.name
-        roles = {source: self._role(source, is_c) for source in objects}
-        apart = {source for source, role in roles.items() if role >= (_HAS_MAIN if may_be_left else _SORTED_BY_LINKER)}
+        role_of = {source: self._role(source, is_c) for source in objects}
+        highest = Role.PLAIN if may_be_left else Role.RUNS_AT_START
+        apart = {source for source, role in role_of.items() if role > highest}
         new = {source: cost for source, cost in new.items() if source not in apart}
         if new:
             stored += pack(new, self._limits(size, is_timed=all(each.seconds for each in new.values())))
@@ -134,7 +133,11 @@ class Batcher:
             members = sorted(
                 (source for source in batch if source in objects and source not in apart), key=order.__getitem__
             )
-            made += _in_order(members, order, {source for source in members if roles[source] == _RUNS_AT_START})
+            for part in _in_order(members, order, {each for each in members if role_of[each] == Role.RUNS_AT_START}):
+                made.append(part)
+                for number, source in enumerate(part if len(part) > 1 else ()):
+                    allowed = highest if order[source] == order[part[0]] + number else min(highest, Role.HAS_MAIN)
+                    known.allowed[source] = min(allowed, known.allowed.get(source, allowed))  # targets share objects
             for source in members if len(members) > 1 else ():
                 if not is_inside(path := paths.absolute(source), paths.layout.out):  # nobody edits a generated file
                     self._listing.watch(path)
@@ -154,6 +157,7 @@ class Batcher:
     @cached_property
     def _known(self) -> Batches:
         known, now = batches.load(self._paths.layout), {}
+        known.allowed = {}
         for source, (then, digest) in known.texts.items():
             if (found := signature(path := self._paths.absolute(source))) and found != then:
                 now[source] = found, facts.digest(path)
@@ -181,17 +185,18 @@ class Batcher:
     def _seconds(self) -> float:
         return sum(each.seconds for each in self._costs.values())
 
-    def _role(self, source: str, is_c: bool) -> int:
-        """What a source's object means to a link, besides the symbols that others use."""
-        path, roles = self._paths.absolute(source), self._known.roles
+    @cached_property
+    def _found_roles(self) -> dict[str, Role]:
+        return batches.found_roles(self._paths.layout)
+
+    def _role(self, source: str, is_c: bool) -> Role:
+        path, guessed = self._paths.absolute(source), self._known.roles
+        found = self._found_roles.get(source, Role.PLAIN)
         if path in self._made_later:
-            return _RUNS_AT_START  # a command may write anything into it
-        if source not in roles or roles[source][0] != signature(path):
-            then, code = signature(path), files.read(path).decode("latin-1")
-            role = _HAS_MAIN if re.search(r"\bint\s+main\s*\(", code) else _PLAIN
-            role = _RUNS_AT_START if text.runs_at_start(code, is_c=is_c) else role
-            roles[source] = then, _SORTED_BY_LINKER if text.depends_on_the_link(code) else role
-        return roles[source][1]
+            return max(found, Role.RUNS_AT_START)  # a command may write anything into it
+        if source not in guessed or guessed[source][0] != signature(path):
+            guessed[source] = signature(path), roles.guess(files.read(path).decode("latin-1"), is_c=is_c)
+        return max(found, guessed[source][1])
 
     def _cost(self, output: str) -> Cost:
         return self._costs.get(history.family(output), Cost())

@@ -1,6 +1,7 @@
 """batches.json: which sources share a compile in a unity build. Paths are spelled as in commands."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from enum import IntEnum
 
 from buildpy.builddir import files
 from buildpy.builddir.files import Signature, Stored
@@ -8,6 +9,20 @@ from buildpy.builddir.layout import Layout
 
 NAME = "batches.json"  # changing this file makes the next build configure again
 SPLITS = "BUILDPY_SPLITS_BATCHES"  # `buildpy build` sets this variable, as it splits a failed batch itself
+_FOUND = "roles.json"
+
+
+class Role(IntEnum):
+    """What a source's object means to a link. Each asks more of a batch than the last."""
+
+    PLAIN = 0
+    HAS_MAIN = 1
+    RUNS_AT_START = 2
+    SORTED_BY_LINKER = 3  # it has a constructor attribute, a weak symbol or a section of its own
+
+
+class _Found(Stored, kw_only=True):
+    roles: dict[str, Role] = {}
 
 
 class Batches(Stored, kw_only=True):
@@ -15,7 +30,8 @@ class Batches(Stored, kw_only=True):
     groups: dict[str, list[list[str]]] = {}
     texts: dict[str, tuple[Signature, str]] = {}  # each source's signature and digest when it joined its batch
     edited: list[str] = []  # sources that have changed since then, and so are compiled alone
-    roles: dict[str, tuple[Signature, int]] = {}  # what each source's text meant to the link when it was last read
+    roles: dict[str, tuple[Signature, Role]] = {}  # as guessed from each source's text when it was last read
+    allowed: dict[str, Role] = {}  # the highest role that each source may have where it is now
 
     def split(self, parts: Sequence[Sequence[str]]) -> None:
         """Split every batch that holds all the sources of `parts` into those parts, and the rest."""
@@ -55,7 +71,29 @@ class Parts(Stored, kw_only=True):
 
     parts: list[list[str]]
     reason: str
+    needs_own_objects: bool = False  # to compile them apart and join the objects would not do
 
 
 def load(layout: Layout) -> Batches:
     return files.load_cache(layout.state(NAME), Batches) or Batches()
+
+
+def found_roles(layout: Layout) -> dict[str, Role]:
+    """What the checks of batches have seen. It has a file of its own, as news of it alone need not configure again."""
+    return (files.load_cache(layout.state(_FOUND), _Found) or _Found()).roles
+
+
+def note_roles(layout: Layout, roles: Mapping[str, Role]) -> None:
+    """A role never falls, as an object of the source's earlier text may be brought back."""
+    with files.locked(layout.state("splitting")):
+        known = found_roles(layout)
+        if higher := {source: role for source, role in roles.items() if role > known.get(source, Role.PLAIN)}:
+            files.save(layout.state(_FOUND), _Found(roles=known | higher))
+
+
+def split_now(layout: Layout, parts: Sequence[Sequence[str]]) -> None:
+    """Split a batch from within a step, while others may do so too."""
+    with files.locked(layout.state("splitting")):
+        known = load(layout)
+        known.split(parts)
+        files.save(layout.state(NAME), known)

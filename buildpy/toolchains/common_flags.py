@@ -44,6 +44,10 @@ def asks_for_lto(flag: str) -> bool:
     return flag == "-flto" or flag.startswith("-flto=")
 
 
+def asks_for_rdc(flag: str) -> bool:
+    return flag in ("-rdc=true", "-fgpu-rdc")
+
+
 def is_profiled(command: bytes) -> bool:
     return (b"-fprofile-" in command and bool(_PROFILED(command))) or b"-fbranch-probabilities" in command
 

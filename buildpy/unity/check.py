@@ -2,32 +2,44 @@
 
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from buildpy.builddir import files, owned
-from buildpy.builddir.batches import Job
+from buildpy.builddir.batches import Job, Role
+from buildpy.toolchains.common_flags import asks_for_rdc
 from buildpy.toolchains.direct import Direct
 from buildpy.toolchains.languages import C
-from buildpy.unity import clashes, text
+from buildpy.unity import clashes, roles, text
 from buildpy.unity.clashes import Alone
 
 
 class Divider:
     def __init__(self, job: Job, watching: Mapping[str, str]) -> None:
         """`watching` holds the variables that start the watcher."""
-        self._job, self._watching, self._is_c = job, watching, job.language == C.name
+        self._job, self._is_c = job, job.language == C.name
         self._paths = {source: os.path.normpath(source) for source in job.sources}
         self._alone: dict[str, list[Alone]] = {}  # for each pass; none if the preprocessor fails
         self.reasons: dict[str, None] = {}
-
-    def divide(self) -> list[list[str]]:
-        for source in self._job.sources:
-            passes = self._read(source, self._job.command, self._watching)
-            self._alone[source] = [Alone(source, each, is_c=self._is_c) for each in passes]
+        rdc = any(map(asks_for_rdc, job.command))
+        for source in job.sources:
+            passes = self._read(source, job.command, watching)
+            self._alone[source] = [Alone(source, each, is_c=self._is_c, rdc=rdc) for each in passes]
             if not passes:
                 self.reasons[f"{os.path.basename(source)} has an error of its own"] = None
-        parts = [[source] for source in self._job.sources if not self._alone[source]]
-        left = [source for source in self._job.sources if self._alone[source]]
+
+    def roles(self) -> dict[str, Role]:
+        """What each source's object would mean to a link."""
+        read = {source: passes for source, passes in self._alone.items() if passes}
+        return {
+            source: max(
+                roles.in_batch(each, [it[number] for it in read.values()]) for number, each in enumerate(passes)
+            )
+            for source, passes in read.items()
+        }
+
+    def divide(self, apart: Container[str]) -> list[list[str]]:
+        left = [source for source in self._job.sources if self._alone[source] and source not in apart]
+        parts = [[source] for source in self._job.sources if source not in left]
         while left:
             parts.append(self._group(left))
             left = [source for source in left if source not in parts[-1]]

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from buildpy.unity.declaration import Kind, called_in, words_in
-from buildpy.unity.text import Item, Text
+from buildpy.unity.text import UNNAMED, Item, Text
 
 
 class Alone:
     """What a source declares and uses in one pass, when it is compiled alone."""
 
-    def __init__(self, source: str, text: Text, *, is_c: bool) -> None:
+    def __init__(self, source: str, text: Text, *, is_c: bool, rdc: bool) -> None:
+        self._rdc = rdc
         self.source, self.name, self.is_c = os.path.normpath(source), os.path.basename(source), is_c
         self.items, self.library_lines = dict.fromkeys(item for item, _ in text.items), text.library_lines
         self.counts = Counter(item for item, _ in text.items)
@@ -24,6 +25,26 @@ class Alone:
         self.namespaces = {name for item in self.items for name in item.scope}
         self.contexts = {entry for item in self.items for entry in item.context}
         self.used, self.words = self._used()
+
+    def has_its_own(self, item: Item) -> bool:
+        """Whether each source that has it has a copy. Without rdc, no device code is shared between sources."""
+        return item.is_internal or (not self._rdc and item.declaration.has_device_state)
+
+    def is_variable(self, item: Item) -> bool:
+        """Whether it defines one. For `T name(…);` that depends on the source's other declarations."""
+        each = item.declaration
+        if not each.arguments:
+            return each.is_definition and (Kind.VARIABLE in each.names.values() or not (each.names or each.is_function))
+        first = re.findall(r"(?:^|,) ?(?::: )?(?:\w+ :: )*(\w+)", each.arguments)
+        kinds = [{it.declaration.names[word] for it in self.by_name.get(word, ())} for word in first]
+        if not each.is_function:
+            return each.is_definition and not (kinds and all(Kind.TYPE in it for it in kinds))
+        if each.is_template:
+            return False
+        if "static" in each.specifiers or UNNAMED in item.scope:  # such a function would have a body somewhere
+            others = (it.declaration for name in (*each.names, *each.member_of) for it in self.by_name.get(name, ()))
+            return not each.member_of and not any(it.is_function and it.is_definition for it in others)
+        return any(it == {Kind.VARIABLE} or it == {Kind.FUNCTION} for it in kinds)
 
     def _used(self) -> tuple[set[Item], set[str]]:
         """The declarations that its code can reach, going by names alone, and the words in them."""
@@ -36,7 +57,7 @@ class Alone:
                 leads_to[name].append(item)
             is_code = each.is_definition and not {Kind.FUNCTION, Kind.VARIABLE}.isdisjoint(each.names.values())
             is_lazy = (
-                item.is_internal
+                self.has_its_own(item)
                 or each.is_template
                 or any("inline" in word or word == "constexpr" for word in each.specifiers)
             )
@@ -100,13 +121,14 @@ def between(first: Alone, second: Alone) -> str:
 def _shared_state(first: Alone, second: Alone) -> Iterator[str]:
     """Alone, each source has its own copy of a header's static variable. A batch would have one."""
     for item in first.items:
-        if item.is_internal and item in second.items:
+        if first.has_its_own(item) and item in second.items:
             each = item.declaration
             classes = (other.declaration for name in each.object_types for other in first.by_name.get(name, ()))
             runs = each.calls_at_start or any(
                 other.is_definition and ("(" in other.text or "mutable" in other.words) for other in classes
             )
-            if runs or (item in first.used and item in second.used and each.has_state):
+            runs |= each.is_function and first.is_variable(item)  # its type and its value are not known
+            if runs or (item in first.used and item in second.used and (each.has_state or each.has_device_state)):
                 yield f"{first.name} and {second.name} each have their own {_named(item)}"
 
 
@@ -136,7 +158,7 @@ def _are_alike(first: Item, second: Item) -> bool:
 
 def _is_one_thing(own: Item, foreign: Item, other: Alone) -> bool:
     """Whether a foreign declaration only repeats or defines what the user has declared itself."""
-    return own in other.items or not (own.is_internal or foreign.is_internal)
+    return own in other.items or not (other.has_its_own(own) or other.has_its_own(foreign))
 
 
 def _may_find(user: Alone, name: str, kind: Kind, item: Item, other: Alone) -> bool:

@@ -12,6 +12,9 @@ _TOKENS = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'|[\w$]+|::|->|[<
 _WORDS = re.compile(r"(?<![\w$.])(?<!->)[A-Za-z_$][\w$]*").findall  # a member's name is looked up in its class alone
 _CALLED = re.compile(r"(?<![\w$.])(?<!->)([A-Za-z_$][\w$]*)\s*[(<]").findall
 _LOCAL_STATICS = re.compile(r"\b(?:static|thread_local)\b((?:[^=;({]|\(\(\w+\)\))*)(?=([^;]*))").findall
+_STRINGS = re.compile(r'"(?:\\.|[^"\\])*"')
+_DEVICE_BODIES = re.compile(r"\(\((?:device|global)\)\)[^;{}]*\{").finditer
+_ACTS = re.compile(r"\bnew\b|\+\+|--|[-+*/|&^]=").search  # in a first value, with no call
 _CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _CLASS_KEYS = {"struct", "class", "union", "enum"}
 # Each of these is followed by parentheses that are no list of parameters.
@@ -103,10 +106,12 @@ class Declaration:
         self.names: dict[str, Kind] = {}  # those that it adds to its namespace
         self.signature = ""  # tells overloads and specializations apart
         self.member_of: list[str] = []  # the classes or namespaces before a qualified name
-        self.is_definition = self.is_mutable = self.is_template = self._is_function = False
+        self.is_definition = self.is_mutable = self.is_template = self.is_function = False
         self.calls_at_start = False  # a variable's first value comes from a call; or it is a macro, and may be anything
         self.object_types: set[str] = set()  # the names in a variable's type, whose constructor may do anything
         self.attributes: set[str] = set()
+        self.value = ""  # a variable's first value, unless it is certainly constant
+        self.arguments = ""  # of `T name(…);`, which only the meaning of its names makes a function or a variable
         tokens = self._without_attributes(_grouped(_TOKENS(outline.removesuffix(";"))))
         self.specifiers = _SPECIFIERS.intersection(tokens)
         self.is_static = "static" in self.specifiers or bool(self.attributes & {"asm", "__asm", "__asm__"})
@@ -128,6 +133,18 @@ class Declaration:
         """Whether it is a variable that can change, or has a static one in its body."""
         found = _LOCAL_STATICS(self.text.partition("{")[2]) if "{" in self.text else ()
         return self.is_mutable or any(_holds_state(*each) for each in found)
+
+    @cached_property
+    def has_device_state(self) -> bool:
+        """Whether it is a variable of the device, or has a static one in device code."""
+        if self._is_on_device and not self.is_function and Kind.VARIABLE in self.names.values():
+            return self.is_mutable or "=" not in self.text  # the host can fill a constant that has no value
+        bodies = (_block(self.text, each.end()) for each in _DEVICE_BODIES(self.text)) if "static" in self.text else ()
+        return any(_holds_state(head, "0") for body in bodies for head, _ in _LOCAL_STATICS(body))
+
+    @property
+    def _is_on_device(self) -> bool:
+        return any(each.strip("_") in ("device", "constant", "managed") for each in self.attributes | self.specifiers)
 
     def _without_attributes(self, tokens: list[str]) -> list[str]:
         kept: list[str] = []
@@ -163,7 +180,7 @@ class Declaration:
         type_tokens: list[str] = []
         for declarator in _split(tokens):
             type_tokens = self._read_declarator([*type_tokens, *declarator])
-            if self._is_function and "{ }" in tokens:
+            if self.is_function and "{ }" in tokens:
                 break  # any further commas are between a constructor's initializers
 
     def _read_type(self, head: list[str], has_body: bool) -> None:
@@ -194,10 +211,12 @@ class Declaration:
             first -= 1
             first -= bool(first and head[first] == "::" and head[first - 1][0] == "<") * 2
         before, owners = head[:first], list(filter(_is_word, head[first:at]))
+        if not self._is_c and len(rest) == 1 and rest[0][0] == "(" and "typedef" not in self.specifiers:
+            self.arguments = rest[0][1:-1].strip()
         if "typedef" in self.specifiers:
             kind, self.signature = Kind.ALIAS, self.text
         elif rest and rest[0][0] == "(" and ("{ }" in rest or self._are_parameters(rest[0], before)):
-            kind, self._is_function = Kind.FUNCTION, True
+            kind, self.is_function = Kind.FUNCTION, True
             self.signature += "" if self._is_c else f"{''.join(head[at + 1 :])}({_parameter_types(rest[0])})"
             self.is_definition |= "{ }" in rest or "=" in rest
             self.calls_at_start |= not before and not owners
@@ -213,11 +232,11 @@ class Declaration:
     def _are_parameters(self, group: str, type_tokens: list[str]) -> bool:
         """Whether `T name(…);` declares a function, and not an object with arguments."""
         parts = [next(_split(each, "=")) for each in _split(_inside(group))]
-        if self._is_c or parts == [[]] or all(map(_is_basic_type, filter(_is_word, type_tokens))):
+        if self._is_c or parts == [[]]:
             return True
-        return all(
-            part and part[0] not in ("&", "new") and (_is_word(part[0]) or part[0] in ".::") for part in parts
-        ) and any(
+        if any(map(_is_expression, parts)):
+            return False
+        return all(map(_is_basic_type, filter(_is_word, type_tokens))) or any(
             _is_basic_type(part[-1]) or (len(part) > 1 and part[-2] != "::" and part[-1][0] != "(") for part in parts
         )
 
@@ -228,18 +247,34 @@ class Declaration:
         is_constant = "constexpr" in self.specifiers or not _can_change(type_tokens)
         self.is_definition, self.is_mutable = True, self.is_mutable or not is_constant
         self.is_static |= is_constant and not self._is_c and self.specifiers.isdisjoint({"extern", "inline"})
-        on_device = {"device", "constant", "managed"} & {
-            each.strip("_") for each in (*self.attributes, *self.specifiers)
-        }
-        if self._is_c or on_device or {"constexpr", "constinit"} & self.specifiers:
+        if self._is_c or self._is_on_device or {"constexpr", "constinit"} & self.specifiers:
             return
         found = re.search(r"=.*|[({].*", self.text if "{ }" in rest else " ".join(rest), re.S)
-        calls = re.findall(r"([\w$]+|[>\]}])\s*\(", found[0]) if found and value else ()
+        self.value += _STRINGS.sub('""', found[0]) if found and value else ""
+        calls = re.findall(r"([\w$]+|[>\]}])\s*\(", self.value)
         self.calls_at_start |= any(each not in _OPERANDS and not _is_basic_type(each) for each in calls)
-        self.calls_at_start |= "new" in rest
+        self.calls_at_start |= bool(_ACTS(self.value.replace("+ +", "++").replace("- -", "--")))
         if "*" not in type_tokens and "std" not in type_tokens:
             named = {each for each in filter(_is_word, type_tokens) if each not in _QUALIFIERS}
             self.object_types |= {each for each in named if not _is_basic_type(each)}
+
+
+def _is_expression(tokens: list[str]) -> bool:
+    """Whether what stands between two commas can be no parameter."""
+    if not tokens or tokens[0] in ("new", "true", "false", "nullptr", "sizeof"):
+        return True
+    if not (_is_word(tokens[0]) or tokens[0] in ".::" or tokens[0].startswith("[ [")):
+        return True
+    return any(each[0] in "0123456789\"'+-/%|^?!{" for each in tokens)
+
+
+def _block(text: str, at: int) -> str:
+    """Up to where the braces close that opened just before `at`."""
+    depth = 1
+    for brace in re.compile("[{}]").finditer(text, at):
+        if not (depth := depth + (1 if brace[0] == "{" else -1)):
+            return text[at : brace.start()]
+    return text[at:]
 
 
 def _can_change(type_tokens: list[str]) -> bool:
@@ -252,4 +287,4 @@ def _holds_state(head: str, value: str) -> bool:
     tokens = _grouped(_TOKENS(head))
     if "constexpr" in tokens or "__shared__" in tokens or "((shared))" in head:
         return False
-    return _can_change(tokens) or not value or bool(words_in(re.sub(r'"(?:\\.|[^"\\])*"', "", value)))
+    return _can_change(tokens) or not value or bool(words_in(_STRINGS.sub("", value)))

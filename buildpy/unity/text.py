@@ -21,7 +21,7 @@ _HARMLESS = re.compile(
     r"#\s*(?!\s|pragma)|#\s*pragma\s+(?:once|message|warning|mark|(end)?region|(no)?unroll|omp|acc|ivdep|(push|pop)_macro"
     r"|nv_(diag|exec_check)|diag_|hd_warning|(GCC|clang)\s+(diagnostic|system_header|warning|poison|unroll|ivdep|loop))"
 ).match
-_AT_LINK = {"constructor", "destructor", "weak", "section"}
+AT_LINK = {"constructor", "destructor", "weak", "section", "init_priority"}  # attributes
 UNNAMED = ""  # the name of a namespace that has none
 
 
@@ -86,10 +86,18 @@ def runs_at_start(source: str, *, is_c: bool) -> bool:
     )
 
 
+def members_of(whole: Declaration) -> Iterator[Declaration]:
+    """What a class declares, with the members of the classes in it."""
+    body = re.sub(r"\b(?:public|protected|private) ?:(?!:)", "", whole.text.partition("{")[2].rpartition("}")[0])
+    for _, each, _, _ in _cut(body, False, _InForce()):
+        yield each
+        yield from members_of(each) if Kind.TYPE in each.names.values() and each.is_definition else ()
+
+
 def depends_on_the_link(source: str) -> bool:
     """Whether it has a constructor, a weak symbol or a section of its own. The linker sorts those out, by object."""
     lists = re.findall(r"__attribute(?:__)?\s*\((.*)|\[\[(.*)|#\s*pragma(\s+weak)", source)
-    return any(word.strip("_") in _AT_LINK for found in lists for word in re.findall(r"\w+", "".join(found)))
+    return any(word.strip("_") in AT_LINK for found in lists for word in re.findall(r"\w+", "".join(found)))
 
 
 def _code_of(source: str) -> str:

@@ -9,7 +9,8 @@ from compilers import use
 from machine import need
 from project import Project
 
-from buildpy.unity import text
+from buildpy.builddir.batches import Role
+from buildpy.unity import clashes, roles, text
 from buildpy.unity.declaration import Kind
 
 HEADERS = {
@@ -29,6 +30,7 @@ STATES = {
     "a map with constant keys": "static int F(int) { static std::map<const int, int> n; return ++n[0]; }",
     "a constant pointer": "static int* const F_n = new int(0);\nstatic int F(int) { return ++*F_n; }",
     "an unnamed union": "static union { int F_n; };\nstatic int F(int) { return ++F_n; }",
+    "a number in parentheses": "static int F_n(0);\nstatic int F(int) { return ++F_n; }",
     "a mutable member": "struct F_t { mutable int n; };\nstatic const F_t F_v{};\nstatic int F(int) { return ++F_v.n; }",
 }
 for number, code in enumerate(STATES.values()):
@@ -215,6 +217,7 @@ def test_code_before_main_runs_in_the_order_of_the_link_and_only_for_the_objects
     ("code", "names"),
     [
         ("static int n, *p = &n, a[2] = {1, 2};", {"n": "VARIABLE", "p": "VARIABLE", "a": "VARIABLE"}),
+        ("static std::vector<int> v(N * 2), w(SEED + 1);", {"v": "VARIABLE", "w": "VARIABLE"}),
         ("static int (*callback)(int, int);", {"callback": "VARIABLE"}),
         ("struct point* make(void) { return 0; }", {"make": "FUNCTION"}),
         ("struct alignas(8) S final : Base<decltype(a)> { int x; } one;", {"S": "TYPE", "one": "VARIABLE"}),
@@ -256,6 +259,80 @@ def test_the_names_of_a_declaration_are_read(code, names):
 )
 def test_a_source_that_may_run_code_before_main_is_known_by_its_text(code, runs):
     assert text.runs_at_start(code, is_c=False) is runs
+
+
+def alone(name, header, code, rdc=False):
+    lines = f'# 1 "shared.h"\n{header}\n# 1 "{name}"\n{code}\n'
+    return clashes.Alone(name, text.read(lines, [name], (), is_c=False), is_c=False, rdc=rdc)
+
+
+@pytest.mark.parametrize(
+    ("header", "rdc", "clash"),
+    [
+        ("const int k = 2; static long v(k * k);", True, True),
+        ("static const std::shared_ptr<int> v(new int{});", True, True),
+        ("__attribute__((constant)) float v;", False, True),
+        ("extern __attribute__((device)) float v;", False, True),
+        ("extern __attribute__((device)) float v;", True, False),
+        ("struct v { __attribute__((device)) int next() { static int n; return ++n; } };", False, True),
+        ("struct v { __attribute__((device)) int f() { return 1; } static int g(); };", False, False),
+        ("__attribute__((constant)) const float v = 1;", False, False),
+        ("__attribute__((constant)) float unused; int v();", False, False),
+        ("struct S {}; static int v(S* s); static int v(S* s) { return 1; }", False, False),
+    ],
+)
+def test_sources_clash_if_each_has_its_own_copy_of_a_headers_variable(header, rdc, clash):
+    pair = (alone(f"{name}.cu", header, f"void {name}() {{ use(v); }}", rdc) for name in "ab")
+    assert bool(clashes.between(*pair)) is clash
+
+
+@pytest.mark.parametrize(
+    ("header", "code", "role"),
+    [
+        ("", "namespace ops { static int r = add(); }", "RUNS_AT_START"),
+        ("", "class B { public: struct C { static inline int r = add(); }; };", "RUNS_AT_START"),
+        ("extern int n;", "int r = ++n;", "RUNS_AT_START"),
+        ("extern int n;", "int r = n;", "RUNS_AT_START"),
+        ("int add();", "int r(add());", "RUNS_AT_START"),
+        ("struct R { R(); }; struct Outer { R r; };", "Outer one;", "RUNS_AT_START"),
+        (
+            "template <class T> struct R { static inline int r = add(); };",
+            "int b() { return R<int>::r; }",
+            "RUNS_AT_START",
+        ),
+        (
+            "template <class T> struct R { static int r; }; template <class T> int R<T>::r = add();",
+            "R<int>* b();",
+            "RUNS_AT_START",
+        ),
+        ("template <class T> struct R { static inline int r = add(); };", "int b();", "PLAIN"),
+        ("inline int in_all = add();", "int b();", "PLAIN"),
+        ("struct P { int x; }; enum E { A }; extern int n;", "P p = {1}; E e = A; int* q = &n; P make(E);", "PLAIN"),
+        ("", "struct S { static inline int f() { return g(); } }; int section, weak;", "PLAIN"),
+        ("", "int main() {}", "HAS_MAIN"),
+        ("", "__attribute__((used, constructor)) static void init() {}", "SORTED_BY_LINKER"),
+    ],
+)
+def test_what_a_source_means_to_the_link_is_read_in_its_preprocessed_text(header, code, role):
+    members = [alone("a.cpp", header, "int a();"), alone("b.cpp", header, code)]
+    assert roles.in_batch(members[1], members) is Role[role]
+
+
+@pytest.mark.slow
+def test_code_before_main_that_only_a_macro_shows_keeps_its_place_under_plain_ninja_too(project):
+    header = 'extern "C" int puts(const char*);\n#define START(n) static int ran_##n = puts(#n);'
+    files = {f"{name}.cpp": f'#include "{name}.inc"\nint {name}() {{ return 0; }}' for name in "abcxy"}
+    files |= {f"{name}.inc": f"{header}\nSTART({name})" for name in "abcy"} | {"x.inc": ""}
+    project.write(files | {"main.cpp": "int x();\nint main() { return x(); }"}).write("""
+        defaults: {unity: 8}
+        targets:
+          some: {kind: static_library, sources: [x.cpp, y.cpp]}
+          app: {kind: executable, sources: [a.cpp, {files: b.cpp, defines: B}, c.cpp, main.cpp], deps: some}
+    """).configure()
+    assert "y.cpp may run code before main" in project.ninja("some", status=1)
+    project.ninja("some")
+    project.built()
+    assert project.run("app").split() == list("abc")
 
 
 @pytest.mark.parametrize("rival", ["sources: [main.c, mock.c], deps: core", "sources: main.c, deps: [real, core]"])

@@ -1,6 +1,7 @@
 """What build.ninja runs when the sources of a unity batch cannot be compiled as one file.
 
-`buildpy build` splits the batch itself. Under plain ninja, this compiles them one by one and joins the objects.
+`buildpy build` splits the batch itself. Under plain ninja, this compiles them one by one and joins the objects;
+or, where the link needs each object by itself, splits the batch and stops.
 """
 
 import os
@@ -10,7 +11,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from buildpy.builddir import files, owned
-from buildpy.builddir.batches import SPLITS
+from buildpy.builddir.batches import SPLITS, Parts, split_now
 from buildpy.builddir.folder import Folder
 from buildpy.building.split_batches import clash_of, short_names
 from buildpy.errors import describe
@@ -35,6 +36,10 @@ def main(args: Namespace) -> int:
     cause = f"{short_names(batch.members, 99)} cannot be compiled as one file: {reason}"
     apart = short_names([source for part in parts[1:] for source in part], 99)
     hint = f"keep {apart} out with `unity: false`; or run `buildpy build`, which splits the batch"
+    if (checked := files.load_cache(output + BATCH_PARTS, Parts)) and checked.needs_own_objects:
+        split_now(folder.layout, parts)
+        print(describe("error", cause, hint="the batch is split now; run ninja again, or use `buildpy build`"))
+        return 1
     if batch.flags.rdc:  # a device link cannot read objects that were joined
         sys.stdout.buffer.write(log)
         print(describe("error", cause, hint=hint))

@@ -16,11 +16,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     if found := list(overridden(files.load(args.linked, batches.Linked))):
         layout, _ = settings.open_folder(args.build_dir)
-        with files.locked(layout.state("splitting")):
-            known = batches.load(layout)
-            for _, alone, _ in found:
-                known.split([[source] for source in alone])
-            files.save(layout.state(batches.NAME), known)
+        for _, alone, _ in found:
+            batches.split_now(layout, [[source] for source in alone])
         cause = f"the link has another '{found[0][2]}', so {short_names(found[0][1])} must leave a unity batch"
         raise UserError(cause, hint="that is done; `buildpy build` goes on by itself, and ninja must be run again")
     files.write(args.passed, b"")
