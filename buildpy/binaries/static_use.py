@@ -136,10 +136,17 @@ class Use:
         """Those names, and the variables that get their values from them."""
         flows = [(target, words_in([value])) for target, _, value in self._assignments]
         flows += ((target, words_in([call])) for target, call in self._filled)
-        found = set(names)
+        # A checking macro declares its status anew each time, so one name stands for many.
+        statuses = re.findall(r"(?i:error|status|result)\w*\s+(\w+)\s*=", self._body)
+        flows, found = [each for each in flows if each[0] not in statuses], set(names)
         while new := {target for target, words in flows if target not in found and not words.isdisjoint(found)}:
             found |= new
         return found
+
+    @cached_property
+    def declared_within(self) -> set[str]:
+        """The variables that are local to its values and to the code that it gates."""
+        return set(re.findall(r"\b(?!else\b)\w+[\s*&]+(\w+)\s*=(?!=)", " ; ".join(self.values + self.gated)))
 
     @cached_property
     def values(self) -> list[str]:

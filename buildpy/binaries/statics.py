@@ -177,7 +177,8 @@ class _Judge:
         ties, reached = self._ties, self._ties.reached(users) - users
         found = ties.words(reached & (ties.handlers | ties.setting_up | ties.receivers | ties.users.registered))
         found |= {word for word in use.words if sets_up(word)}
-        return use.with_derived(found | (use.parameters if users & ties.receivers else set()))
+        found |= use.parameters if users & ties.receivers else set()
+        return found | (use.with_derived(found) - use.declared_within)
 
     def _pointers(self, users: Set[Part], use: Use) -> set[str]:
         """The words by which a value may get the address of a kernel, or of a function that leads to one."""

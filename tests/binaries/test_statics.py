@@ -140,6 +140,7 @@ START = """
     #define LAUNCH kernel<int><<<1, 1>>>(p);
     #define BY_ADDRESS cudaLaunchKernel((const void*)kernel<int>, 1, 1, (void**)&p, 0, 0);
     #define SET_UP cudaFuncSetAttribute((const void*)kernel<int>, cudaFuncAttributeMaxDynamicSharedMemorySize, n);
+    #define CHECK(call) { auto e = call if (e) std::abort(); }
     using Fn = void (*)(int*);
     void use(const void*), set_up(const void*);
     static __device__ int table[4];
@@ -159,6 +160,7 @@ VERDICTS = {
         "static void* v; if (!v) v = std::malloc(n); SET_UP BY_ADDRESS use(v);",
         "static std::vector<int> v(16); kernel<int><<<1, 1>>>(p + v.size());",
         'static const bool v = std::getenv("V"); if (v) SET_UP LAUNCH',
+        "static bool v; if (!v) { CHECK(cudaMemset(p, 0, n);) v = true; } CHECK(SET_UP)",
         "static int* v; use(v); v = p; BY_ADDRESS",
         "static bool v; if (!v) { use(p); v = true; } pick(n)(p); SET_UP",
         "static std::once_flag v; std::call_once(v, [&] { use(p); }); LAUNCH",
