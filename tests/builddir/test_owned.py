@@ -80,6 +80,7 @@ def test_clean_takes_what_steps_made_under_any_settings_and_nothing_else(project
     assert sorted(path.suffix for path in left) == ["", ".gcda", ".txt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("remover", ["clean", "configure"])
 def test_a_file_at_a_planned_path_goes_only_if_its_step_left_it_there(project, remover):
     command = "{kind: command, run: [touch, '${{ outputs }}'], outputs: '${{ build_dir }}/%s'}"
@@ -95,7 +96,7 @@ def test_a_file_at_a_planned_path_goes_only_if_its_step_left_it_there(project, r
     assert sorted(path.name for path in project.out.glob("*.bin")) == ["b.bin", "c.bin"]
 
 
-@pytest.mark.parametrize("prefix", [".", "vendor", "../link", ".."])
+@pytest.mark.parametrize("prefix", [".", "vendor", "../link", pytest.param("..", marks=pytest.mark.slow)])
 def test_an_install_into_the_checkout_replaces_only_what_an_install_wrote(project, prefix):
     recipe = "project: {name: p}\ntargets: {k: {kind: static_library, sources: k.c, public: {include_dirs: api}, install: true}}"
     header = f"{prefix}/include/k.h" if prefix in ("vendor", "..") else "include/k.h"
