@@ -55,7 +55,9 @@ _FAMILIES = {
     "overflow": re.compile(r"-f(no-)?(wrapv|trapv|strict-overflow)").match,
     "lto": re.compile(r"-f(no-)?lto").match,
 }
-_IMPLIED = re.compile(r"-c|-MM?D|-fPI[CE]|-fpi[ce]|--?forward-unknown-to-host-compiler|-Winvalid-pch").fullmatch
+_IMPLIED = re.compile(
+    r"-c|-MM?D|-fPI[CE]|-fpi[ce]|--?forward-unknown-to-host-compiler|-Winvalid-pch|-fmodules-ts|-f(module-mapper|deps-\w+)=.*|@.*\.modmap"
+).fullmatch
 
 
 def read(language: str, words: Sequence[str], folder: str, build_type: str) -> Compile:
@@ -156,7 +158,7 @@ def _units(words: Iterable[str]) -> Iterator[tuple[str, ...]]:
                 yield name, value
         elif joined := re.fullmatch(r"(-[DIU]|-isystem|-x)(.+)", word, re.S):
             yield joined.groups()
-        elif left and (_PASSING(word) or not left[-1].startswith("-")):
+        elif left and (_PASSING(word) or not left[-1].startswith(("-", "@"))):
             yield word, left.pop()
         else:
             yield (word,)

@@ -62,18 +62,23 @@ class FileLists:
         return self._results[pattern]
 
     def unordered(
-        self, paths: list[str], folder: str, excluded: list[str] | None = None
+        self, paths: list[str], folder: str, excluded: list[str] | None = None, every: Collection[str] = ()
     ) -> tuple[list[str], list[str]]:
-        """Globs and files that find just `paths`. With `excluded`, a glob may find a few more, which go there."""
-        left, named = dict.fromkeys(paths), list[str]()
+        """Globs and files that find `paths`, and else only some of `every`.
+
+        With `excluded`, a glob may find a few more, which are added to it.
+        """
+        left, named, allowed = dict.fromkeys(paths), list[str](), {*paths, *every}
         for path in paths:
             if path in left:
                 best, gain, extra = path, 0, list[str]()
                 own = [each for each in self._written if path in self._found(each)]
                 for pattern in (*own, *_patterns(path, folder, self._build)) if path[0] == "/" else ():
                     found = self._found(pattern)
-                    foreign = list(found.keys() - paths - set(excluded or ()))
-                    saved = len(found.keys() & left) - 1 - 2 * len(foreign)
+                    foreign = [
+                        each for each in found.keys() - allowed - set(excluded or ()) if not (every and is_header(each))
+                    ]
+                    saved = len(found.keys() & left) - 1 - 2 * len(foreign) + (pattern in own)
                     if saved > gain and path in found and (excluded is not None or not foreign):
                         best, gain, extra = pattern, saved, sorted(foreign)
                 named.append(best)

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -22,7 +23,7 @@ from buildpy.cmake_import.reading import Reading
 from buildpy.cmake_import.recipes import Writer
 from buildpy.cmake_import.targets import use_own_names
 from buildpy.cmake_import.tests import simplify_runs
-from buildpy.errors import UserError
+from buildpy.errors import UserError, some
 from buildpy.gpu.arch import Nvidia, normalize, parse_arch, split_list, with_cmake_meaning
 from buildpy.settings.request import is_cmake_variable
 from buildpy.system import git, new_files
@@ -137,7 +138,10 @@ def ignored_by_git(paths: Sequence[str], folder: str) -> list[str]:
         "\0"
     )
     rules = zip(*(words[at::4] for at in range(4)), strict=False)
-    return [f"{os.path.relpath(path, folder)} ({file}:{line})" for file, line, rule, path in rules if rule[:1] != "!"]
+    ignored = defaultdict[str, list[str]](list)
+    for file, line, _, path in (each for each in rules if each[2][:1] != "!"):
+        ignored[f"{file}:{line}"].append(os.path.relpath(path, folder))
+    return [f"{some(paths, 3)}, by {place}" for place, paths in ignored.items()]
 
 
 def _templates(readings: Sequence[Reading]) -> dict[str, str]:

@@ -17,7 +17,7 @@ _IMPLIED = re.compile(
     r"|-Wl,(--(push|pop)-state|-rpath-link.*|-soname,.*|--dependency-file=.*)|-pthread|-[Og]\w*"
 ).fullmatch
 _FOR_BOTH = re.compile(r"-f(sanitize|lto|openmp|profile|use-ld)|-m32|-stdlib|-p|--cov").match  # compile and link
-_LIBRARY = re.compile(r"-l.+|[^-].*\.(a|o|so[0-9.]*)", re.S).fullmatch
+_LIBRARY = re.compile(r"-l.+|[^-].*\.(a|o|so(\.[0-9][\w.-]*)?)", re.S).fullmatch
 is_system = re.compile(r"(/usr)?/lib(64)?(/[\w-]+-linux-gnu)?|/usr/lib/gcc/.*").fullmatch
 _WHOLE = "-Wl,--whole-archive"
 # The flags that say how the libraries after them are taken: whether whole, and whether as archives.
@@ -49,7 +49,14 @@ def of_cmake(model: Model, name: str) -> Line:
     compiled += [of_language, model.cache.get(f"CMAKE_{target.get('link', {}).get('language')}_FLAGS", "")]
     repeated = {word for each in compiled for word in split(each) if not re.match("-Wl,|-l|-L|-static", word)}
     repeated = {word for word in repeated if not _FOR_BOTH(word)} | {*CMAKE_OPTIMIZATION.get(model.build_type, ())}
-    texts = [of_language, *(each["fragment"] for each in fragments)] if "link" in target else []
+    texts = (
+        [
+            of_language,
+            *(each["fragment"] for each in fragments if "backtrace" in each or not model.is_implicit(each["fragment"])),
+        ]
+        if "link" in target
+        else []
+    )
     words = [re.sub(r"\\?\$\$", "$", word) for each in texts for word in split(each) if word not in repeated]
     words += [path for path in model.sources_of(name) if path.endswith(".o")]
     line = read(words, model.build, model.by_file, model.build)
@@ -114,7 +121,7 @@ def spelled(flag: str) -> list[str]:
 
 
 def name_of(library: str) -> str:
-    return re.sub(r"^-l(:lib)?|^.*/(lib)?|\.(a|so[0-9.]*)$", "", library)
+    return re.sub(r"^-l(:lib)?|^.*/(lib)?|\.(a|so(\.[0-9][\w.-]*)?)$", "", library)
 
 
 @cache

@@ -15,6 +15,7 @@ from buildpy.cmake_import.conditions import opposite
 from buildpy.cmake_import.draft import Draft, Group, Recipe, expression
 from buildpy.cmake_import.file_lists import FileLists, shared_pattern
 from buildpy.cmake_import.machine_paths import FILE_KEYS
+from buildpy.toolchains.file_kinds import is_header
 
 _BARE = (
     "std",
@@ -101,7 +102,7 @@ class Writer:
         return list(map(self._path, self._lists.unordered(paths, self._folder)[0]))
 
     def _target(self, draft: Draft) -> dict[str, Any]:
-        """The sources keep CMake's order, which is that of their start-up code, and decides among weak symbols."""
+        """The sources in `draft.order` keep their order."""
         rank = {path: at for at, path in enumerate(draft.order)}
         every = sorted(
             (path for group in draft.groups for path in group.files), key=lambda path: rank.get(path, len(rank))
@@ -109,6 +110,8 @@ class Writer:
         set_of, sets, filters = dict[str, int](), list[tuple[list[str], dict[str, Any]]](), list[Any]()
         for group in (each for each in draft.groups if each.files):
             keys = self._set_keys(group)
+            if any(map(is_header, group.files)):  # only a source set's own `language` has a header compiled
+                keys["language"] = group.language
             is_gate = bool(keys) and keys.keys() <= {"when", "archs"}
             if pattern := shared_pattern(group.files, set(every) - set(group.files)) if is_gate else "":
                 filters.append({"match": pattern, **keys})
@@ -116,10 +119,17 @@ class Writer:
                 set_of |= dict.fromkeys(group.files, len(sets))
                 sets.append((group.files, keys))
         stretches = [(number, list(paths)) for number, paths in groupby(every, set_of.get)]
+        if not rank:  # any order will do
+            stretches = [(None, [path for path in every if path not in set_of]), *enumerate(paths for paths, _ in sets)]
         in_place = sum(number is not None for number, _ in stretches) == len(sets)
         sources, excluded = list[Any](), list[str]()
         for number, paths in stretches if in_place else [(None, every)]:
-            named, left_out = self._lists.in_order(paths, self._folder, every if number is None else None)
+            if rank:
+                named, left_out = self._lists.in_order(paths, self._folder, every if number is None else None)
+            else:
+                named, left_out = self._lists.unordered(
+                    paths, self._folder, [] if number is None else None, every if number is None else ()
+                )
             spelled = list(map(self._path, named))
             sources += spelled if number is None else [{"files": _bare(spelled), **sets[number][1]}]
             excluded += left_out

@@ -1,11 +1,12 @@
 """Makes a draft of each of CMake's targets, with every setting still spelled out for each source."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 from buildpy.builddir.layout import is_inside
-from buildpy.cmake_import import arguments
+from buildpy.cmake_import import arguments, source_order
 from buildpy.cmake_import.arguments import Setting
 from buildpy.cmake_import.cmake.file_api import Json, Model, real_sources, split
 from buildpy.cmake_import.draft import Draft, Group, Notes, expression, safe_name
@@ -43,7 +44,12 @@ class Reader:
     def __init__(self, model: Model, notes: Notes, names: Collection[str]) -> None:
         self._model, self._notes, self._names = model, notes, names
         self.keywords: dict[str, None] = {}  # such as `native`, in place of archs
-        self._resolved = set(re.findall(r"^build \S*CMakeFiles/([^/]+)\.dir/cmake_device_link", model.manifest, re.M))
+        self._resolved = {
+            os.path.basename(os.path.dirname(path)).removesuffix(".dir")
+            for each in model.edges
+            for path in each.outputs
+            if "/cmake_device_link" in path
+        }
         self._files: set[tuple[str, str]] = set()
 
     def read(self) -> dict[str, Draft]:
@@ -71,7 +77,7 @@ class Reader:
         draft.groups = [
             group for each in target.get("compileGroups", ()) for group in self._groups(draft, target, each)
         ]
-        draft.order = [each for path in model.sources_of(name) for each in real_sources(path)]
+        draft.order = source_order.kept(model, name)
         if "nameOnDisk" in target:
             path = target["artifacts"][0]["path"]
             if re.fullmatch(r"[^ $:]+", path) and path not in model.by_default:
@@ -106,12 +112,10 @@ class Reader:
             (each, ["-isystem" if each.get("isSystem") else "-I", each["path"]]) for each in group.get("includes", ())
         ]
         pieces += [(each, split(each["fragment"])) for each in group.get("compileCommandFragments", ())]
-        words = [word for _, each in pieces for word in each]
+        # The File API leaves out some flags, and is wrong where a folder has a build type of its own.
         command = model.commands.get((target["name"], paths[0])) if paths else None
-        if command and {"-rdc=true", "-dc"} & {*command.words}:
-            words.append("-rdc=true")  # the File API omits it
-        words += command.precompiled if command else []
-        whole = arguments.read(language, words, model.build, model.build_type)
+        words = [*command.words, *command.precompiled] if command else []
+        whole = arguments.read(language, words, command.folder if command else model.build, model.build_type)
         whole.settings += arguments.undoing(whole.language, words, model.build_type)
         linked = [
             word for each, given in pieces if _command_of(target, each) == "target_link_libraries" for word in given

@@ -147,6 +147,7 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
     for path in record.made if record and job.trees else ():  # so that a file it no longer writes does not linger
         if owned.is_ours(path):
             owned.remove(path)
+    of_others = _in_trees(job)  # other targets may have files there too
     self_written, changed_in_every_run = set(record.own_inputs if record else ()), set(declared)
     for run in range(1, RUNS + 1):
         disk = Disk(layout)
@@ -165,10 +166,7 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
             seen.found = {fact for fact in seen.found if fact[0] not in self_written}
     watcher.report_unwatched(layout, seen.unwatched)
     written = [f"{folder}/{name}" for folder, _, names in os.walk(job.gen_dir) for name in names]
-    # Other targets may have files in a tree too. Only the watcher can tell which are this command's.
-    beside = [f"{folder}/{name}" for tree in job.trees for folder, _, names in os.walk(tree) for name in names]
-    own = set(map(os.path.normpath, (*seen.kept, *seen.written)))
-    written += [path for path in beside if path in own or seen.unwatched]
+    written += [path for path, now in _in_trees(job).items() if of_others.get(path) != now]
     made = {}
     for path in sorted({*filter(os.path.isfile, written), *job.outputs}):
         if not is_text(path):
@@ -184,6 +182,12 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
     seen.kept |= made.keys()
     seen.updated |= elsewhere.keys()
     return _Record(key="", made=made, own_inputs=sorted(self_written), elsewhere=elsewhere), seen
+
+
+def _in_trees(job: Job) -> dict[str, int]:
+    """The files below a command's globs, each with the time of its last change."""
+    paths = (f"{folder}/{name}" for tree in job.trees for folder, _, names in os.walk(tree) for name in names)
+    return {path: os.stat(path).st_ctime_ns for path in paths if os.path.isfile(path)}
 
 
 def _watch(job: Job, layout: Layout) -> Observed:

@@ -5,7 +5,7 @@ import shutil
 from textwrap import dedent
 
 import pytest
-from importing import START, configure_cmake, import_project, recipe
+from importing import START, configure_cmake, import_project, is_alike, recipe
 from machine import need
 from project import MAIN, cuda_archs, run
 
@@ -68,15 +68,15 @@ def test_a_cuda_project_becomes_recipes_that_build_the_same(project):
         targets:
           math:
             kind: static_library
-            sources: "math/*.cu"
+            sources: [math/twice.cu, math/kernel.cu]
             rdc: true
             public: {include_dirs: [../include], defines: [ANSWER=42]}
 
           hopper:
             kind: static_library
             sources: hopper.cu
-            archs: [90a]
             cuda_flags: [-Xcompiler=-Wall, -Xcompiler=-Wextra, -Xptxas=-O2]
+            fixed_archs: [90a]
 
           api: {kind: shared_library, sources: api.cpp, defines: [api_EXPORTS], version: 2.1.0, deps: hopper, install: true}
         targets:
@@ -87,6 +87,7 @@ def test_a_cuda_project_becomes_recipes_that_build_the_same(project):
             args: [51]
             labels: [fast, gpu]
             timeout: 30
+            expect: {skip_status: none}
     """)
     project.build()
     project.run("sums", 51)
@@ -188,6 +189,7 @@ def test_a_difference_is_reported_and_no_file_is_replaced(project):
         add_library(b STATIC a.cpp)
         target_include_directories(b PRIVATE second first)
         set(CMAKE_CXX_COMPILE_OBJECT "${CMAKE_CXX_COMPILE_OBJECT} -DBEHIND_THE_API")
+        set_property(TARGET b PROPERTY RULE_LAUNCH_COMPILE env)
         include_directories(first second)
         add_subdirectory(sub)
     """
@@ -197,10 +199,10 @@ def test_a_difference_is_reported_and_no_file_is_replaced(project):
     assert "so as not to replace" in project.buildpy("import", "build", status=2)
     assert recipe(project, "sub") == "mine" and not (project.root / "buildpy.yaml").exists()
     report = project.write({"sub/buildpy.yaml": None}).buildpy("import", "build")
-    assert "0 alike, 3 not" in report and "only CMake has -DBEHIND_THE_API" in report
-    assert "a.cpp (b):\n    only CMake has -DBEHIND_THE_API; include folders that hold a header of the same" in report
+    assert "BEHIND_THE_API" in recipe(project) and "include_dirs: [second, first]" in recipe(project)
+    assert "only CMake starts it with env" in report and "The builds differ" in report
     assert "having no build type" in report
-    assert "Next: buildpy configure -B buildpy-out && ninja -C buildpy-out" in report
+    assert "Next: buildpy configure -B buildpy-out -DCMAKE_BUILD_TYPE=debug && ninja -C buildpy-out" in report
 
 
 def test_a_folder_that_cmake_has_not_configured_is_refused(project):
@@ -239,7 +241,7 @@ def test_unity_builds_precompiled_headers_and_sonames_carry_over(project):
     """
     files = {"a.cpp": "std::vector<int> a;", "b.cpp": "", "x.cpp": "", "main.cpp": MAIN}
     report = import_project(project.write({"CMakeLists.txt": START + script, **files}))
-    assert "a cycle of static libraries: x, y" in report and "data.txt" not in report
+    assert is_alike(report)
     assert "unity" not in recipe(project)
     project.build()
     assert "[libk.so.5]" in run("readelf", "-d", project.out / "lib/libk.so.2.1")

@@ -80,6 +80,28 @@ def test_what_cannot_vary_is_refused_and_nothing_is_written(project, vary, messa
 
 
 @pytest.mark.slow
+def test_what_cmake_refused_or_was_never_tried_is_refused_and_git_is_heeded(project):
+    script = """
+        project(p C)
+        option(BY_A "" ON)
+        option(BY_B "" OFF)
+        if(BY_A AND BY_B)
+          message(FATAL_ERROR "choose one")
+        endif()
+        add_executable(app app.c)
+        target_compile_definitions(app PRIVATE $<$<BOOL:${BY_A}>:N=1> $<$<BOOL:${BY_B}>:N=2> $<$<CONFIG:Debug>:SLOW>)
+    """
+    project.write({"CMakeLists.txt": START + script, "app.c": "int main(void) { return N; }", ".gitignore": "build*"})
+    project.commit()
+    assert "buildpy.yaml, by .gitignore:1" in import_project(project, vary=["BY_A", "BY_B"])
+    assert "CMake did not configure with these options" in project.configure("-DBY_B=ON", status=2)
+    assert "looks at the build type" in project.configure("--build-type", "debug", status=2)
+    project.configure("-DBY_B=ON", "-DBY_A=OFF")
+    project.ninja()
+    project.run("app", status=2)
+
+
+@pytest.mark.slow
 def test_a_list_of_archs_gives_selectors_and_filters(project):
     script = """
         set(MY_ARCHS 80 CACHE STRING "The GPUs")
@@ -99,9 +121,10 @@ def test_a_list_of_archs_gives_selectors_and_filters(project):
     assert is_alike(import_project(project, f"-DCMAKE_CUDA_COMPILER={need('nvcc')}", vary=["MY_ARCHS=90"]))
     text = recipe(project)
     assert """{match: "*ampere*", when: 'has_arch("80")'}""" in text and "archs: [90a]" in text
-    project.configure("-DMY_ARCHS=89;90")
+    assert "the import tried only 80 and 80,90 and 90, not 89,90" in project.configure("-DMY_ARCHS=89;90", status=2)
+    project.configure("-DMY_ARCHS=90")
     project.ninja()
-    assert cuda_archs(project.out / "lib/liball_gpus.a")[0] == {"89", "90"} and "ampere" not in project.commands()
+    assert cuda_archs(project.out / "lib/liball_gpus.a")[0] == {"90"} and "ampere" not in project.commands()
     assert cuda_archs(project.out / "lib/libhopper.a")[0] == {"90a"}
 
 

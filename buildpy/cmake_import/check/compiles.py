@@ -13,7 +13,9 @@ from buildpy.toolchains.file_kinds import is_header
 
 _SPELLED = {"defines": "-D", "include_dirs": "-I", "force_includes": "-include ", "std": "-std="}
 # These change no code, or each tool adds its own for the toolkit.
-_PASSED_OVER = re.compile(r"-O0|-UNDEBUG|(-Xcompiler=)?-pthread|-D__HIP_(PLATFORM_\w+|ROCclr__)(=1?)?").fullmatch
+_PASSED_OVER = re.compile(
+    r"-O0|-UNDEBUG|(-Xcompiler=|-Xarch_host )?-pthread|-D__HIP_(PLATFORM_\w+|ROCclr__)(=1?)?"
+).fullmatch
 _GENERATED, _PYTHON = "-I for generated headers", " for Python's headers"
 _OF_ONE_FILE = {"-o", "-MF", "-MT"}
 

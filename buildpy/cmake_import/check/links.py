@@ -5,7 +5,7 @@ import re
 import subprocess
 from collections.abc import Iterator
 
-from buildpy.cmake_import import link_line
+from buildpy.cmake_import import link_line, source_order
 from buildpy.cmake_import.check.sides import Comparison, Sides, describe_differences
 from buildpy.cmake_import.cmake.file_api import real_sources
 from buildpy.cmake_import.link_line import Line
@@ -59,15 +59,15 @@ class Links:
         listed = (self._model.by_object.get(path, name) for path in self._model.sources_of(name))
         owners = [*listed, *self._theirs[name].objects]
         objects = [source for owner in dict.fromkeys([name, *owners]) for source in self._sources.get(owner, ())]
-        linked = list(self._sources_in(step.inputs))
+        linked = dict.fromkeys(self._sources_in(step.inputs))
         yield from describe_differences(objects, linked, "links")
-        # Start-up code runs in this order. Generated sources come in the order of their names.
+        # Start-up code runs in this order.
         parts = (self._model.by_object.get(path) for path in self._model.sources_of(name))
+        owners = [*filter(None, dict.fromkeys(parts)), name]
         in_order = dict.fromkeys(
-            each for owner in dict.fromkeys([*parts, name]) for each in self._sources.get(owner or "", ())
+            sides.source_name(path) for owner in owners for path in source_order.kept(self._model, owner)
         )
-        both = {each for each in in_order if not each.startswith("generated ")}.intersection(linked)
-        if [each for each in in_order if each in both] != [each for each in dict.fromkeys(linked) if each in both]:
+        if [each for each in in_order if each in linked] != [each for each in linked if each in in_order]:
             yield "its sources are linked in another order"
         yield from describe_differences(
             self._after_link(name), ["a command after the link"] * bool(getattr(step, "then", ()))

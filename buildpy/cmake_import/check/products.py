@@ -11,7 +11,7 @@ import msgspec
 
 from buildpy.binaries import dynamic_section
 from buildpy.builddir import files
-from buildpy.cmake_import import link_line
+from buildpy.cmake_import import link_line, source_order
 from buildpy.cmake_import.check import machine_code
 from buildpy.cmake_import.check.building import Builds
 from buildpy.cmake_import.check.runs import Runs
@@ -42,17 +42,19 @@ def objects(sides: Sides) -> Comparison:
 
 def binaries(sides: Sides) -> Comparison:
     result, model = Comparison("linked file"), sides.model
+    ordered = {os.path.basename(path) for name in model.targets for path in source_order.kept(model, name)}
     for path, name in model.by_file.items():
         products = sides.graph.nodes[sides.names[name]].products if name in sides.names else ()
         if os.path.isfile(path) and products:
             ours = sides.absolute(products[0])
             result.add(
-                name, _of_binary(name, path, ours, sides) if os.path.isfile(ours) else ["only CMake has built it"]
+                name,
+                _of_binary(name, path, ours, ordered, sides) if os.path.isfile(ours) else ["only CMake has built it"],
             )
     return result
 
 
-def _of_binary(name: str, theirs: str, ours: str, sides: Sides) -> Iterator[str]:
+def _of_binary(name: str, theirs: str, ours: str, ordered: set[str], sides: Sides) -> Iterator[str]:
     first, second = (sorted(machine_code.symbols(files.read(path))) for path in (theirs, ours))
     yield from describe_differences(first, second, "defines")
     cmakes, mine = dynamic_section.read(theirs), dynamic_section.read(ours)
@@ -66,10 +68,8 @@ def _of_binary(name: str, theirs: str, ours: str, sides: Sides) -> Iterator[str]
             needed[0], [each for each in needed[1] if each in needed[0] or each not in behind], "loads"
         )
     yield from _other_winners(name, sides)
-    generated = {os.path.basename(path) for path in sides.reading.generated}  # these come in the order of their names
     early = [
-        [each for each in machine_code.start_up(files.read(path)) if each[0] not in generated]
-        for path in (theirs, ours)
+        [each for each in machine_code.start_up(files.read(path)) if each[0] in ordered] for path in (theirs, ours)
     ]
     orders = [[each for each in own if each in early[0] and each in early[1]] for own in early]
     if pair := next((pair for pair in zip(*orders, strict=False) if pair[0] != pair[1]), None):

@@ -18,6 +18,7 @@ from buildpy.cmake_import.cmake.trace import Event, Trace
 from buildpy.graph.unit import CMAKE_OPTIMIZATION
 
 Json = dict[str, Any]
+_EDGE = re.compile(r"^build ([^:$\n]*(?:\$.[^:$\n]*)*): (\S+)(.*)\n((?:  .*\n)*)", re.M)
 _API, _QUERY = ".cmake/api/v1", "codemodel-v2"
 
 
@@ -26,6 +27,19 @@ class Command(Struct, frozen=True):
     words: list[str]
     precompiled: list[str]  # the forced includes that a precompiled header stands for
     output: str
+
+
+class Edge(Struct, frozen=True):
+    """A build statement of CMake's manifest."""
+
+    outputs: list[str]
+    rule: str
+    inputs: str
+    bindings: str
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return dict(re.findall(r"^  (\w+) = (.*)", self.bindings, re.M))
 
 
 class Model(Struct, frozen=True, dict=True):
@@ -93,22 +107,37 @@ class Model(Struct, frozen=True, dict=True):
         """The compiler's ID for each enabled language, as CMake spells them."""
         return dict(re.findall(r'^set\(CMAKE_(\w+)_COMPILER_ID "(.*)"', self._of_compilers, re.M))
 
+    def is_implicit(self, word: str) -> bool:
+        """Whether one of the compilers links this library, or searches this folder, by itself."""
+        return word[:2] in ("-l", "-L") and word[2:] in self._implicit
+
+    @cached_property
+    def _implicit(self) -> set[str]:
+        lists = re.findall(r'^set\(CMAKE_\w+_IMPLICIT_LINK_(?:LIBRARIES|DIRECTORIES) "(.*)"', self._of_compilers, re.M)
+        return {*";".join(lists).split(";")}
+
     @cached_property
     def cuda_version(self) -> str:
         return "".join(re.findall(r'^set\(CMAKE_CUDA_COMPILER_VERSION "(.*)"', self._of_compilers, re.M))
 
     @cached_property
+    def edges(self) -> list[Edge]:
+        found = []
+        for outputs, rule, inputs, variables in re.findall(_EDGE, self.manifest):
+            words = re.findall(r"(?:\$.|[^ $]+)+", outputs.partition(" | ")[0])
+            found.append(Edge([re.sub(r"\$(.)", r"\1", word) for word in words], rule, inputs, variables))
+        return found
+
+    @cached_property
     def manifest_outputs(self) -> list[str]:
         """The files that custom commands make."""
-        found = re.findall(r"^build ([^|\n]*?)(?: \|.*)?: CUSTOM_COMMAND", self.manifest, re.M)
-        words = (word for each in found for word in re.findall(r"(?:\$.|[^ ])+", each))
-        return [self.in_build(re.sub(r"\$(.)", r"\1", word)) for word in words if "CMakeFiles/" not in word]
+        paths = (path for each in self.edges if each.rule == "CUSTOM_COMMAND" for path in each.outputs)
+        return [self.in_build(path) for path in paths if "CMakeFiles/" not in path]
 
     @cached_property
     def link_variables(self) -> dict[str, dict[str, str]]:
         """The ninja variables of each link in CMake's manifest, by target."""
-        edges = re.findall(r"^build .*: \w+_(?:LIBRARY|EXECUTABLE)_LINKER__.*\n((?:  .*\n)+)", self.manifest, re.M)
-        found = (dict(re.findall(r"^  (\w+) = (.*)", edge, re.M)) for edge in edges)
+        found = (each.variables for each in self.edges if re.match(r"\w+_(LIBRARY|EXECUTABLE)_LINKER__", each.rule))
         return {os.path.basename(each.get("OBJECT_DIR", "").strip('"')).removesuffix(".dir"): each for each in found}
 
     @cached_property
@@ -137,7 +166,9 @@ class Model(Struct, frozen=True, dict=True):
     @cached_property
     def by_default(self) -> set[str]:
         """The files and custom targets that a plain build makes, as the manifest spells them."""
-        return set(" ".join(re.findall(r"^build (?:.*/)?all: phony (.*)$", self.manifest, re.M)).split())
+        return {
+            word for each in self.edges if os.path.basename(each.outputs[0]) == "all" for word in each.inputs.split()
+        }
 
     @cached_property
     def launchers(self) -> set[tuple[str, ...]]:
@@ -146,8 +177,7 @@ class Model(Struct, frozen=True, dict=True):
         compilers = "|".join(re.escape(self.cache.get(f"CMAKE_{name}_COMPILER") or "/") for name in self.compiler_ids)
         commands = re.findall(r"^rule (\w+_COMPILER__.*)\n(?:  .*\n)*?  command = (.*)", rules, re.M)
         starts = {name: re.split(rf"\$\{{LAUNCHER\}}|{compilers}", command)[0] for name, command in commands}
-        edges = re.findall(r"^build [^\n]*?: (\w+_COMPILER__\S+) .*\n((?:  .*\n)+)", self.manifest, re.M)
-        given = {starts[rule] + "".join(re.findall(r"^  LAUNCHER = (.*)", text, re.M)) for rule, text in edges}
+        given = {starts[it.rule] + it.variables.get("LAUNCHER", "") for it in self.edges if it.rule in starts}
         return {tuple(split(each)) for each in given}
 
     def replace_built(self, text: str, other: Callable[[str, str], str]) -> str:

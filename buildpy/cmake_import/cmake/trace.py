@@ -222,7 +222,7 @@ def _is_wanted(command: str, args: list[str], is_own: bool, functions: Container
         return is_option or args[0].startswith("CMAKE_")
     if command in functions:
         return bool(_OF_MODULES(command)) or command.startswith("check_")
-    return not _ACCOUNTED(command.lstrip("_"))  # with _, the command that a function of the project has replaced
+    return command[0] != "_" and not _ACCOUNTED(command)  # with _, a function calls the command that it has replaced
 
 
 def _lines(path: str) -> Iterator[_Line]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ class BuildRules:
     def __init__(self, generated: Generated) -> None:
         self._generated, self._model, self._notes = generated, generated.model, generated.notes
         self._rules = rules.of_build(self._model)
+        self._made = {*self._model.targets, *self._model.by_file, *self._model.manifest_outputs}
         self._running = self._targets_that_run()
 
     def _targets_that_run(self) -> set[str]:
@@ -47,6 +49,7 @@ class BuildRules:
                     after_link.setdefault(given["TARGET"][0], []).append(rule)
             elif rule.is_target and not rule.outputs and event.words[0] not in self._running:
                 self._notes.add(model.place(event), _BY_HAND, event.words[0])
+                self._generated.named_by_hand.update(each.rpartition("=")[2] for each in chain(*rule.commands))
             elif rule.is_target or not listed.isdisjoint(rule.outputs):  # else CMake never runs it
                 is_run = event.words[0] in self._running if rule.is_target else not wanted.isdisjoint(rule.outputs)
                 self._command(rule, is_run=is_run)
@@ -62,8 +65,7 @@ class BuildRules:
             return
         named = [word for words in rule.commands for word in words]
         needs = [*given.get("DEPENDS", ()), *given.get("MAIN_DEPENDENCY", ()), *model.waits_for.get(name, ())]
-        made = {*model.targets, *model.by_file, *model.manifest_outputs}.difference(rule.outputs)
-        is_long = len(rule.outputs) > MAX_NAMED_OUTPUTS and made.isdisjoint([*named, *needs])
+        is_long = len(rule.outputs) > MAX_NAMED_OUTPUTS and self._made.isdisjoint({*named, *needs} - {*rule.outputs})
         script = next((os.path.basename(word)[:-3] for word in named if word.endswith((".py", ".sh"))), "")
         draft = generated.new(event, rule.outputs or ["done"], name or script * is_long, by_glob=is_long)
         generated.run(draft, rule)

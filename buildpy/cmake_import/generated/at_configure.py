@@ -70,12 +70,16 @@ class ConfiguredFiles:
 
     @cached_property
     def _read_again(self) -> set[str]:
-        """The files that are only a step on the way to another, or a trial for the compiler."""
+        """The files that are only a step on the way to another, or serve a trial or a tool that is not run."""
         events = self._model.trace.of("configure_file", "file", "try_compile", "try_run")
         paths = {each.after("INPUT") for each in events if each.args[0] in ("GENERATE", "READ")}
         paths |= {each.args[1] for each in events if each.args[0] in ("READ", "STRINGS")}
         paths |= {each.args[0] for each in events if each.command == "configure_file"}
-        return paths | {word for each in events if each.command.startswith("try_") for word in each.words}
+        return (
+            paths
+            | self._generated.named_by_hand
+            | {word for each in events if each.command.startswith("try_") for word in each.words}
+        )
 
     def _template_of(self, event: Event) -> str:
         """The project's file that a configure_file reads, if it is one."""

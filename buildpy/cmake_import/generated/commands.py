@@ -37,6 +37,7 @@ class Generated:
         # The folders in which files may be written that nothing names, with the targets that write them.
         self.filled = defaultdict[str, dict[Draft, None]](dict)
         self.has_unnamed_outputs = False
+        self.named_by_hand: set[str] = set()  # the words of the custom targets that are not carried over
         self.replaced: set[str] = set()  # the files for which the recipes have no need
         self._beside = defaultdict[str, set[str]](set)  # every generated file, by its folder
         groups = [group for draft in drafts.values() for group in draft.groups]
@@ -52,6 +53,7 @@ class Generated:
     def new(self, event: Event, outputs: Sequence[str], name: str = "", *, by_glob: bool = False) -> Draft:
         """A command with no `run` yet. An output that is not absolute lies in the command's own folder."""
         wish = name or safe_name(os.path.basename(outputs[0])).replace(".", "_")
+        wish += "_command" * (f"{self.model.build}/{wish}" in outputs)  # ninja has one name for a goal and a file
         draft = Draft(self.name(wish), "command", home_of(self.model, event.folder))
         if by_glob:
             self.by_glob[draft] = list(outputs)
