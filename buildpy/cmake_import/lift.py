@@ -20,7 +20,7 @@ from buildpy.recipe.values import NO_STATUS
 
 _DEFAULT_KEYS = frozenset(FileKeys.__struct_fields__) - {"when"}
 _NOT_FOR_TEMPLATES = re.compile(
-    r"runs/.*|run|render|outputs|find|sources|foreach|matrix/.*|after_link"
+    r"(runs|vars)/.*|run|render|outputs|find|sources|foreach|matrix/.*|after_link"
 ).fullmatch  # keys that no template takes
 _MAX_TEMPLATES = 40
 _MAX_COMPARED = 25

@@ -76,12 +76,13 @@ class Writer:
         root = recipe.folder if recipe.project else root
         self._folder, self._root = recipe.folder, root
         entries = {self._text(draft.title) or draft.name: self._target(draft) for draft in recipe.targets}
+        texts = {name: text for keys in entries.values() for name, text in keys.pop("vars", {}).items()}
         entries, shared = families.shorten(entries, self._as_globs)
         sections = {
             "project": self._keys([each for each in recipe.project if each.key != "refuse"]),
             "options": options,
             **self._keys([each for each in recipe.project if each.key == "refuse"]),
-            "vars": shared,
+            "vars": texts | shared,
             "include": [os.path.relpath(child.folder, recipe.folder) for child in recipe.children],
             "defaults": self._keys(recipe.defaults),
             "templates": {name: self._keys(settings) for name, settings in recipe.templates.items()},
@@ -154,7 +155,7 @@ class Writer:
                 holder = holder.setdefault(name, {})
             if above == ["runs"]:
                 holder.setdefault(last, {}).update({"when": found[0].when} if found[0].when else {})
-            elif above[-1:] != ["env"] and (last in _LISTS or last.endswith("_flags")):
+            elif above[-1:] not in (["env"], ["vars"]) and (last in _LISTS or last.endswith("_flags")):
                 items = self._list(last, found)
                 holder[last] = _bare(items) if last in _BARE else items
             else:
@@ -193,6 +194,8 @@ class Writer:
     def _word(self, key: str, word: str) -> Any:
         if key == "find":
             return {name: self._text(v) if isinstance(v, str) else v for name, v in json.loads(word).items()}
+        if key == "defines" and re.fullmatch(r"\w+=.*\s(-D|\w+=).*", word):  # as one item, it would be taken for two
+            return {word.partition("=")[0]: self._text(word.partition("=")[2])}
         return self._path(word) if key in FILE_KEYS else word if key == "when" else self._text(word)
 
     def _path(self, path: str) -> str:

@@ -12,6 +12,7 @@ from buildpy.cmake_import.cmake.rules import Rule
 from buildpy.cmake_import.draft import Draft, expression
 from buildpy.cmake_import.generated import shell
 from buildpy.cmake_import.generated.commands import MAX_NAMED_OUTPUTS, Generated
+from buildpy.errors import UserError
 
 _BY_HAND = "a custom target that only runs when it is asked for"
 
@@ -59,6 +60,9 @@ class BuildRules:
     def _command(self, rule: Rule, *, is_run: bool) -> None:
         generated, model, event, given = self._generated, self._model, rule.event, rule.given
         name = event.words[0] if rule.is_target else ""
+        if any(word.startswith("generated_cubin_file:") for word in chain(*rule.commands)):
+            cause = f"{model.place(event)} compiles CUDA through the FindCUDA module, whose commands only CMake can run"
+            raise UserError(cause, hint="add CUDA to project(LANGUAGES), and use add_library or add_executable")
         if not all(map(model.is_generated, rule.outputs)):
             note = self._notes.lose if is_run else self._notes.add
             note(model.place(event), "a custom command that writes among the sources", model.shown(rule.outputs[0]))

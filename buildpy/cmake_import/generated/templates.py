@@ -37,7 +37,9 @@ def settings_for(model: Model, event: Event, source: str) -> list[Setting]:
         is_on = text.is_true(value)
         if name == "PACKAGE_INIT" and value:  # `render` has its own
             continue
-        if name in filled:
+        if name in filled and "\n" in value:  # `defines` takes no line break
+            settings.append(Setting(f"vars/{name}", (value,)))
+        elif name in filled:
             value = relocatable(model, output, value)
             value = value.replace('"', '\\"') if "ESCAPE_QUOTES" in event.words else value
             settings.append(Setting("defines", (f"{name}={value if is_on or name not in switches else 0}",)))
