@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from buildpy.builddir.install import InstallFolders
 from buildpy.errors import UserError
-from buildpy.graph.actions import NATIVE, AnyStep, Compile, Flags
+from buildpy.graph.actions import NATIVE, AnyStep, Compile, Flags, Part
 from buildpy.graph.model import Tool
 from buildpy.plan.model import Target
 from buildpy.toolchains.base import PreparedCompile
@@ -26,6 +26,7 @@ class BuildSettings(Struct, frozen=True, kw_only=True):
     is_for_wheel: bool
     is_watched: bool
     precompiles: bool = True  # if False, precompiled headers are included as plain text
+    divides: bool = True  # if False, every compile is one command
 
     def for_build_machine(self) -> "BuildSettings":
         """For the programs that run during a cross build."""
@@ -36,6 +37,8 @@ class BuildSettings(Struct, frozen=True, kw_only=True):
 class Builder:
     def __init__(self) -> None:
         self.compiles: dict[str, Compile] = {}  # by output
+        self.parts: dict[str, tuple[Part, ...]] = {}  # as in `Graph`
+        self.undivided: dict[str, str] = {}  # why a HIP compile for several archs has no parts, by output
         self.steps: dict[str, AnyStep] = {}
         self.prepared: dict[Flags, PreparedCompile] = {}
         self.files: dict[str, bytes] = {}  # for configure to write, by absolute path

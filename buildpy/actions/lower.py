@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Mapping
 
 from msgspec import Struct
 
-from buildpy.actions import commands, embed, goals, installed_archives, rules
+from buildpy.actions import commands, embed, goals, installed_archives, parts, rules
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.compile import Compiler
 from buildpy.actions.device_link import paths_of
@@ -32,6 +32,7 @@ class Lowered(Struct, frozen=True):
     prepared: Mapping[Flags, PreparedCompile]  # details of each command line that the stored graph leaves out
     precompiled: Container[str]  # the outputs that are precompiled headers
     batching: Mapping[tuple[str, str], str]  # what a unity build does with a source, by target and path
+    undivided: Mapping[str, str]  # why a HIP compile for several archs has no parts, by output
     notes: list[str]
     oldest_ninja: str  # the ninja version that it requires, if that is newer than usual
 
@@ -83,6 +84,7 @@ def lower(
         )
         for target in project.built
     }
+    parts.add(project.built, builder, compilers, settings, paths)
     natives = {name for name, node in nodes.items() if node.is_native}
     used_rules, variables = rules.describe(builder, compilers, settings, paths, natives)
     graph = Graph(
@@ -95,9 +97,11 @@ def lower(
         variables=variables,
         tools=builder.tools,
         is_watched=settings.is_watched,
+        parts=builder.parts,
     )
     files, oldest = builder.files | batcher.to_write(), rules.oldest_ninja(builder, compilers)
-    return Lowered(graph, files, builder.prepared, builder.precompiled, builder.batching, list(builder.notes), oldest)
+    notes = list(builder.notes)
+    return Lowered(graph, files, builder.prepared, builder.precompiled, builder.batching, builder.undivided, notes, oldest)
 
 
 def _copy_data(test: Target, builder: Builder, paths: Paths) -> tuple[str, ...]:

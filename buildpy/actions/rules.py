@@ -37,6 +37,7 @@ def describe(
     `natives` are the targets that a cross build makes for this machine.
     """
     used = {flags.rule: flags.language for flags in {each.flags for each in builder.compiles.values()}}
+    used |= {part.flags.rule: part.flags.language for parts in builder.parts.values() for part in parts}
     used |= {step.rule: step.language for step in builder.steps.values() if isinstance(step, ToolchainStep)}
     # A batch that fails falls back on the plain rule, and on the linker.
     batched = {name.removesuffix(BATCH): language for name, language in used.items() if name.endswith(BATCH)}

@@ -37,7 +37,7 @@ class Recorded:
         """None if the target's records show no changed file. Otherwise a doubt, or CERTAIN."""
         node = self._graph.nodes.get(target)
         records = (
-            [self._records[each] for each in (*node.compiles, *node.steps) if each in self._records] if node else []
+            [self._records[each] for each in self._graph.outputs_of(node) if each in self._records] if node else []
         )
         if any(self._is_changed(self._paths.absolute(path)) for record in records for path in record.needs):
             return CERTAIN

@@ -1,7 +1,7 @@
 """graph.json: the build graph, stored for the commands that run after configure."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import msgspec
 from msgspec import Struct
@@ -9,7 +9,7 @@ from msgspec import Struct
 from buildpy.builddir import files
 from buildpy.builddir.files import Stored
 from buildpy.builddir.layout import Layout
-from buildpy.graph.actions import AnyStep, Artifact, Compile, Flags, Rule
+from buildpy.graph.actions import AnyStep, Artifact, Compile, Flags, Part, Rule
 from buildpy.graph.goals import AnyGoal
 from buildpy.graph.model import Graph, Node, Tool
 
@@ -26,6 +26,16 @@ class _Compile(Struct, array_like=True, gc=False):
     members: tuple[str, ...] = ()
 
 
+class _Part(Struct, array_like=True, gc=False):
+    whole: str  # the output of its compile
+    output: str
+    flags: int
+    seconds: float
+    side: str
+    args: tuple[str, ...]
+    reads: tuple[str, ...]
+
+
 class _Graph(Stored, kw_only=True):
     nodes: dict[str, Node]
     flags: list[Flags]
@@ -37,16 +47,22 @@ class _Graph(Stored, kw_only=True):
     variables: dict[str, list[str]]
     tools: dict[str, Tool] = {}
     is_watched: bool = False
+    parts: list[_Part] = []
 
 
 def encode(graph: Graph) -> Iterator[bytes]:
     """Yield the file in small parts, which is quicker than allocating memory for all of it."""
     numbers: dict[Flags, int] = {}
-    for each in graph.compiles.values():
+    for each in chain(graph.compiles.values(), *graph.parts.values()):
         numbers.setdefault(each.flags, len(numbers))
     compiles = (
         _Compile(path, each.output.owner, each.source, numbers[each.flags], each.after, each.seconds, each.members)
         for path, each in graph.compiles.items()
+    )
+    parts = (
+        _Part(path, each.output.path, numbers[each.flags], each.seconds, each.side, each.args, each.reads)
+        for path, own in graph.parts.items()
+        for each in own
     )
     # msgspec knows only plain str, and text from a recipe is a subclass that remembers its line.
     as_json = msgspec.json.Encoder(enc_hook=str.__str__).encode
@@ -58,7 +74,8 @@ def encode(graph: Graph) -> Iterator[bytes]:
     }
     short |= {"tools": graph.tools, "is_watched": graph.is_watched}
     yield as_json({"format": files.FORMAT, "nodes": graph.nodes, **short}).removesuffix(b"}")
-    for key, items in (("flags", iter(numbers)), ("compiles", compiles), ("steps", iter(graph.steps.values()))):
+    long: dict[str, Iterator[object]] = {"flags": iter(numbers), "compiles": compiles, "parts": parts}
+    for key, items in (*long.items(), ("steps", iter(graph.steps.values()))):
         yield f',"{key}":['.encode()
         separator = b""
         while some := list(islice(items, 100)):
@@ -75,6 +92,12 @@ def load(layout: Layout) -> Graph:
         flags = stored.flags[each.flags]
         output = Artifact(each.output, each.owner, flags.archs, flags.rdc)
         compiles[each.output] = Compile(output, each.source, flags, each.after, each.seconds, each.members)
+    parts: dict[str, tuple[Part, ...]] = {}
+    for part in stored.parts:
+        whole, flags = compiles[part.whole], stored.flags[part.flags]
+        output = whole.output if part.output == part.whole else Artifact(part.output, whole.output.owner, flags.archs)
+        new = Part(output, whole.source, flags, whole.after, part.seconds, (), part.side, part.args, part.reads)
+        parts[part.whole] = (*parts.get(part.whole, ()), new)
     return Graph(
         nodes=stored.nodes,
         compiles=compiles,
@@ -85,4 +108,5 @@ def load(layout: Layout) -> Graph:
         variables=stored.variables,
         tools=stored.tools,
         is_watched=stored.is_watched,
+        parts=parts,
     )

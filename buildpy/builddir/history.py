@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from buildpy.builddir import files
 from buildpy.builddir.files import Stored
-from buildpy.builddir.layout import CHECKED, NESTED, STATE, Layout
+from buildpy.builddir.layout import CHECKED, NESTED, PARTS, STATE, Layout
 
 NAME = "history.json"
 LOG = ".ninja_log"
@@ -63,7 +63,12 @@ def read_log(layout: Layout) -> Log:
 
 def family(output: str) -> str:
     """An object's path without its hash of flags, which is the same for every object of one source."""
-    return output.rsplit(".", 2)[0] if output.endswith(".o") else output
+    return output.rsplit(".", 2)[0] if output.endswith(".o") or is_part(output) else output
+
+
+def is_part(output: str) -> bool:
+    """Whether a file passes between the parts of one compile."""
+    return f"obj/{PARTS}/" in output
 
 
 def timer(history: History, log: Log) -> Callable[[str, float], float]:

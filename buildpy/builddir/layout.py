@@ -7,6 +7,7 @@ from buildpy.errors import UserError
 
 STATE = ".buildpy"  # its presence marks an output folder
 NESTED = "build"
+PARTS = "_parts"  # in obj/: the files that pass between the parts of a compile
 CHECKED = "checked"  # in STATE: the output of the check's edge in build.ninja
 UNCHECKED = "unchecked.ninja"  # in STATE: build.ninja by another name, for which ninja runs no check
 MARK = b"# Written by buildpy."  # the first bytes of every manifest that buildpy writes

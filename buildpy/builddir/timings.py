@@ -1,7 +1,7 @@
 """Keeps timings.json up to date: the seconds that each test and source took, by which shards are balanced."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 
 from buildpy.builddir import batches, files, graph, history, settings
 from buildpy.builddir.layout import Layout, plain_name
@@ -21,6 +21,8 @@ def record(layout: Layout, *, tests: Mapping[str, float] | None = None, plan: Pl
         by_object = {history.family(output).partition("obj/")[2]: seconds_of(output, 0) for output in log.steps}
         if os.path.exists(layout.state(batches.NAME)):
             by_object |= _shares_of_batches(layout, log.steps, seconds_of)
+        if any(map(history.is_part, log.steps)):
+            by_object |= _sums_of_parts(layout, log.steps, seconds_of)
         for source in (source for target in plan.targets.values() for source in target.sources):
             if (seconds := by_object.get(plain_name(source.path))) is not None:
                 timings.sources[source.path] = seconds
@@ -36,6 +38,14 @@ def _shares_of_batches(
         plain_name(paths.below(paths.absolute(source))): seconds_of(batch.output.path, 0) / len(batch.members)
         for batch in filter(None, map(graph.load(layout).compiles.get, made))
         for source in batch.members
+    }
+
+
+def _sums_of_parts(layout: Layout, made: Container[str], seconds_of: Callable[[str, float], float]) -> dict[str, float]:
+    return {
+        history.family(output).partition("obj/")[2]: sum(seconds_of(each.output.path, 0) for each in parts)
+        for output, parts in graph.load(layout).parts.items()
+        if output in made
     }
 
 

@@ -66,7 +66,7 @@ class MemoryEstimates:
 
     def learn(self, output: str, peak: int) -> None:
         self._peaks[output] = self._peaks[family(output)] = peak
-        if step := self._compiles.get(output):
+        if (step := self._compiles.get(output)) and step.role:  # a join of parts says nothing of a compile
             self._peers[step.flags.language].append(peak // step.flags.threads)
 
     def known(self, output: str) -> int | None:

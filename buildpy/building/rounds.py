@@ -63,7 +63,7 @@ class Rounds:
         return status
 
     def _failures(self) -> list[Compile]:
-        return [self._graph.compiles[output] for output in self._failed if output in self._graph.compiles]
+        return [self._graph.jobs[output] for output in self._failed if output in self._graph.jobs]
 
     def _check(self) -> bool:
         """Run the staleness check. Returns False instead if the folder must be configured again."""
@@ -83,7 +83,7 @@ class Rounds:
         if commands == NOTHING:
             print(NOTHING.decode(), end="", flush=True)
             return 0
-        due, budget = dry_run.due_among(graph.compiles, commands), memory_budget(self._memory)
+        due, budget = dry_run.due_among(graph.jobs, commands), memory_budget(self._memory)
         if self._may_split_heavy and any(each.members for each in graph.compiles.values()):
             self._may_split_heavy = False
             if heavy := BatchSplitter(folder.paths).split_heavy(graph, due, budget):
@@ -91,7 +91,7 @@ class Rounds:
                     say("note", f"{short_names(batch.members)} took too much time or memory as one file; halving them")
                 return self._round(goals, args)
         # A new batch may well fail, so let ninja go on past that many failures.
-        batches = [each for each in due if graph.compiles[each].members]
+        batches = [each for each in due if graph.jobs[each].members]
         untried = len(set(batches).difference(history.read_log(folder.layout).steps)) if batches else 0
         args = [f"-k{untried + 1}", *args] if untried else args
         supervisor = Supervisor(folder, graph, ninja.program, goals, due, budget, args)

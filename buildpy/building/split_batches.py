@@ -63,7 +63,7 @@ class BatchSplitter:
         """Halve those batches that are about to be compiled, and last took more than their share of the machine."""
         past, log = history.load(self._paths.layout), history.read_log(self._paths.layout)
         seconds = history.timer(past, log)
-        share = sum(seconds(output, 0) for output in graph.compiles) / len(os.sched_getaffinity(0))
+        share = sum(seconds(output, 0) for output in graph.jobs) / len(os.sched_getaffinity(0))
         heavy = [
             each
             for each in filter(None, map(graph.compiles.get, due))

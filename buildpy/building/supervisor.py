@@ -52,7 +52,7 @@ class Supervisor:
         self._layout, self._ninja, self._goals, self._args = folder.layout, program, goals, args
         self._graph, self._paths, self._due, self._budget = graph, folder.paths, set(due), budget
         self.failed: list[str] = []  # the outputs of the steps that failed in the end
-        self._outputs = {*self._graph.compiles, *self._graph.steps}
+        self._outputs = {*self._graph.jobs, *self._graph.steps}
         self._history = history.load(self._layout)
         self._began: list[int] = []
         launchers = list(filter(None, folder.settings.launchers.values()))
@@ -111,7 +111,7 @@ class Supervisor:
                 say("note", f"{self._named(killed)} was killed for memory; trying again with {count(jobs, 'job')}")
 
     def _attempt(self, jobs: int, make: jobserver.Parent | None) -> Outcome:
-        layout, needs = self._layout, MemoryEstimates(self._graph.compiles, self._history.steps)
+        layout, needs = self._layout, MemoryEstimates(self._graph.jobs, self._history.steps)
         copy, more_goals = self._write_manifest(self._pools(needs, jobs))
         is_client = self._is_client  # -j would turn its jobserver client off
         argv = [self._ninja, "-f", copy, *([] if is_client else [f"-j{jobs}"]), *self._args]
@@ -129,7 +129,7 @@ class Supervisor:
     def _pausable(self) -> dict[str, str]:
         """The output of each step that runs a compiler here, by the step's name. Only these are paused for memory."""
         links = (path for path, step in self._graph.steps.items() if isinstance(step, Link | DeviceLink | Embed))
-        return {} if self._runs_in_server else {step_name(output): output for output in (*self._graph.compiles, *links)}
+        return {} if self._runs_in_server else {step_name(output): output for output in (*self._graph.jobs, *links)}
 
     def _write_manifest(self, pool_of: dict[str, Pool]) -> tuple[str, list[str]]:
         """Write a manifest with this run's own pools and order. Returns its path, and goals to put before the user's.
@@ -150,7 +150,7 @@ class Supervisor:
             return pools.by_memory(self._graph, self._budget, jobs)
         # Pausing jobs is what keeps the budget. These pools only stop ninja from filling its slots with paused jobs.
         chosen = {}
-        for output, each in self._graph.compiles.items():
+        for output, each in self._graph.jobs.items():
             need = needs.known(output)
             wanted = self._budget // (need or each.flags.memory // 4 or 1) + 1  # those that fit, and the next in line
             depth = min(wanted if wanted < 8 else 1 << (wanted - 1).bit_length(), jobs)
@@ -185,8 +185,8 @@ class Supervisor:
             files.save(self._layout.state(history.NAME), past)
 
     def _named(self, outputs: Sequence[str]) -> str:
-        compiles = self._graph.compiles
-        return some((compiles[output].source if output in compiles else output for output in outputs), 3)
+        jobs = self._graph.jobs
+        return some(dict.fromkeys(jobs[output].source if output in jobs else output for output in outputs), 3)
 
 
 def say(level: str, text: str, hint: str = "") -> None:

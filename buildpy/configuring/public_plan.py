@@ -51,6 +51,12 @@ def public_plan(
         for file, shown in zip(each.files, target.sources, strict=True) if lowered.batching else ():
             if batching := lowered.batching.get((each.name, file.path)):
                 shown.why += (batching,)
+        if lowered.undivided:
+            wholes = (graph.compiles[output] for output in node.compiles if output in lowered.undivided)
+            causes = {path: lowered.undivided[it.output.path] for it in wholes for path in it.members or it.inputs}
+            for file, shown in zip(each.files, target.sources, strict=True):
+                if cause := causes.get(paths(file.path)):
+                    shown.why += (f"has its archs compiled one after another, as {cause}",)
         target.embedded = tuple(map(source, each.embedded))
         if each.kind.generates:
             target.inputs = tuple(relative(path, root) for path in each.inputs)

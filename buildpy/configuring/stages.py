@@ -120,7 +120,7 @@ class Stages:
         )
 
     def plan(self, *, as_written: bool = False) -> Planned:
-        """Plan the project and make its graph. `as_written` turns off unity batches and precompiled headers."""
+        """Plan the project and make its graph. `as_written` turns off batches, precompiled headers and parts."""
         problems, choices = self.diagnostics.problems, self.choices
         self.compilers.start([CXX.name])
         try:
@@ -137,6 +137,7 @@ class Stages:
                 is_for_wheel=choices.settings.is_for_wheel,
                 is_watched=os.path.isfile(self.paths.layout.state(watcher.LIBRARY)),
                 precompiles=not as_written,
+                divides=not as_written,
             )
             unity = False if as_written else choices.settings.unity
             batcher = Batcher(self.paths, self.listing, unity, build.memory, project.built)

@@ -32,6 +32,7 @@ NATIVE = "native_"  # in a cross build, the prefix of the compilers for the mach
 BATCH = "_batch"  # the suffix of a unity batch's rule
 # Beside the object of a batch that failed: the compiler's errors, and the groups that can share a compile.
 BATCH_LOG, BATCH_PARTS = ".log", ".parts"
+HOST = "host"  # the side of a GPU compile that is for no arch
 DEPFILE, PRINTED = "depfile", "printed"  # how a compiler tells ninja which headers it read
 
 
@@ -79,6 +80,22 @@ class Compile(Struct, frozen=True, gc=False):
     @property
     def role(self) -> str:
         return self.flags.language
+
+
+class Part(Compile, frozen=True):
+    """One of the commands that ninja runs in place of a compile. The last of them makes that compile's object."""
+
+    side: str = ""  # the arch that it compiles, or HOST. Empty if it only joins other parts.
+    args: tuple[str, ...] = ()  # its own, beyond the `flags` that it shares
+    reads: tuple[str, ...] = ()  # the outputs of other parts
+
+    @property
+    def implicit(self) -> tuple[str, ...]:
+        return (*self.flags.implicit, *self.after, *self.reads)
+
+    @property
+    def role(self) -> str:
+        return self.flags.language if self.side else ""
 
 
 class Step(Struct, frozen=True, array_like=True, tag=True, gc=False):

@@ -3,10 +3,11 @@
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 
 from msgspec import Struct
 
-from buildpy.graph.actions import WATCH, AnyStep, Artifact, Compile, Flags, Rule
+from buildpy.graph.actions import WATCH, AnyStep, Artifact, Compile, Flags, Part, Rule
 from buildpy.graph.goals import AnyGoal
 
 
@@ -32,7 +33,7 @@ class Tool(Struct, frozen=True):
     command: tuple[str, ...] = ()  # starts it with no launcher. Variables to set may come first, as in a shell.
 
 
-class Graph(Struct, frozen=True, kw_only=True):
+class Graph(Struct, frozen=True, kw_only=True, dict=True):
     nodes: Mapping[str, Node]  # by target, each after its deps
     compiles: Mapping[str, Compile]  # by output
     steps: Mapping[str, AnyStep]  # by first output
@@ -42,6 +43,23 @@ class Graph(Struct, frozen=True, kw_only=True):
     variables: Mapping[str, list[str]]  # the arguments that each of the rules' variables stands for
     tools: Mapping[str, Tool] = {}  # by role
     is_watched: bool = False  # this machine could build the watcher
+    parts: Mapping[str, tuple[Part, ...]] = {}  # by the output of a compile that is divided; each after those it reads
+
+    @cached_property
+    def jobs(self) -> Mapping[str, Compile]:
+        """The compiles as ninja runs them, by output: each one whole, or else its parts."""
+        if not self.parts:
+            return self.compiles
+        return {job.output.path: job for path, each in self.compiles.items() for job in self.parts.get(path, (each,))}
+
+    def jobs_of(self, outputs: Iterable[str]) -> list[str]:
+        """The outputs of some compiles, with those of their parts."""
+        parts = self.parts
+        return [job.output.path for path in outputs for job in parts.get(path) or (self.compiles[path],)]
+
+    def outputs_of(self, node: Node) -> list[str]:
+        """The first output of each command that ninja runs for a target."""
+        return [*(self.jobs_of(node.compiles) if self.parts else node.compiles), *node.steps]
 
     def artifact(self, path: str) -> Artifact:
         return (self.compiles.get(path) or self.steps[path]).output

@@ -38,7 +38,7 @@ def build_each(folder: Folder, targets: Sequence[str]) -> dict[str, str]:
     for target in targets:
         if ninja.commands([target]) != NOTHING:  # an older program may still be there
             nodes = [graph.nodes[each] for each in graph.reach([target])]
-            outputs = [path for node in nodes for path in (*node.compiles, *node.steps)]
+            outputs = [path for node in nodes for path in graph.outputs_of(node)]
             own = "".join(text for named, text in steps if any(f" {path} " in f" {named} " for path in outputs))
             error = _ERROR.search(own or said)
             failed[target] = "does not compile" + (f": {(error[1] or error[2])[:160]}" if error else "")

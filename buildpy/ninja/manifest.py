@@ -7,7 +7,7 @@ from collections.abc import Container, Mapping, Sequence
 from buildpy import own_templates
 from buildpy.builddir.layout import CHECKED, Layout
 from buildpy.builddir.paths import Paths
-from buildpy.graph.actions import LONG_COMMAND, NATIVE, Archive, Compile, Flags, Link
+from buildpy.graph.actions import LONG_COMMAND, NATIVE, Archive, Compile, Flags, Link, Part
 from buildpy.graph.goals import Alias, AnyGoal, Task
 from buildpy.graph.model import Graph
 from buildpy.ninja import order, quoting
@@ -37,7 +37,7 @@ def ending(paths: Paths) -> str:
 
 
 def actions(graph: Graph, paths: Paths, compiles: Sequence[Compile], pools: Mapping[str, Pool]) -> list[str]:
-    """The rules, edges and goals. `compiles` are the graph's, in the order to start them; `pools` is by output."""
+    """The rules, edges and goals. `compiles` are the graph's jobs, in the order to start them; `pools` is by output."""
     texts = {flags: quoting.command(flags.args) for flags in {each.flags for each in compiles}}
     starts = _common_starts(texts)
     for flags, text in texts.items():
@@ -103,12 +103,16 @@ def _compiles(compiles: Sequence[Compile], texts: dict[Flags, str], pools: Mappi
                 lines.append(f"f{number} = {value}\n")
                 value = names[flags] = f"$f{number}"
         others = f" {quoting.paths(each.implicit)}" if flags.implicit or each.after or each.members else ""
+        own = ""
+        if isinstance(each, Part):
+            others = f" {quoting.paths(each.implicit)}".rstrip()
+            own = f"  args = {quoting.command(each.args)}\n" + f"  side = {each.side}\n" * bool(flags.archs)
         pool, step, argument = pools[output].name, watcher.step_name(output), quoting.command([source])
         if quoting.needs_escape(output + source):
             output, source = quoting.path(output), quoting.path(source)
         lines.append(
             f"build {output}: {flags.rule} || {source}{others}\n"
-            f"  source = {argument}\n  flags = {value}\n  pool = {pool}\n  step = {step}\n"
+            f"  source = {argument}\n  flags = {value}\n  pool = {pool}\n  step = {step}\n{own}"
         )
     return lines
 

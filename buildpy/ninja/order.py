@@ -18,12 +18,12 @@ CHAIN_LENGTH = 12  # edges in the priority chain: more than usually lie between 
 def longest_first(graph: Graph, layout: Layout) -> list[Compile]:
     """The compiles, longest first, by earlier builds or else by guesses. ninja starts ties in manifest order."""
     seconds = history.timer(history.load(layout), history.read_log(layout))
-    return sorted(graph.compiles.values(), key=lambda each: -seconds(each.output.path, each.seconds))
+    return sorted(graph.jobs.values(), key=lambda each: -seconds(each.output.path, each.seconds))
 
 
 def prioritized_by_default(graph: Graph, compiles: Sequence[Compile]) -> list[str]:
     """The outputs of the first of those `compiles` that plain `ninja` builds."""
-    wanted = {path for name in graph.reach(graph.default) for path in graph.nodes[name].compiles}
+    wanted = {path for name in graph.reach(graph.default) for path in graph.outputs_of(graph.nodes[name])}
     first = list(islice((each.output.path for each in compiles if each.output.path in wanted), MAX_PRIORITIZED))
     return first if len(first) > 2 else []  # ninja's default -j starts two at once anyway
 

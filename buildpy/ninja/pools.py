@@ -15,8 +15,8 @@ class Pool(Struct, frozen=True, order=True):
 
 def by_memory(graph: Graph, budget: int, jobs: int) -> dict[str, Pool]:
     """The pool of each compile, by its output."""
-    pools = share((each.flags.memory for each in graph.compiles.values()), budget, jobs)
-    return {output: pools[each.flags.memory] for output, each in graph.compiles.items()}
+    pools = share((each.flags.memory for each in graph.jobs.values()), budget, jobs)
+    return {output: pools[each.flags.memory] for output, each in graph.jobs.items()}
 
 
 def share(needs: Iterable[int], budget: int, jobs: int) -> dict[int, Pool]:

@@ -43,7 +43,7 @@ def change(out: str, target: str) -> str:
     disk = Disk(folder.layout)
     records = Verdicts(folder.paths, graph, disk).records.last
     nodes = [graph.nodes[each] for each in graph.reach([target])] if target in graph.nodes else []
-    steps = [path for node in nodes for path in (*node.compiles, *node.steps) if not os.path.islink(f"{out}/{path}")]
+    steps = [path for node in nodes for path in graph.outputs_of(node) if not os.path.islink(f"{out}/{path}")]
     if not configured or not nodes or not all(map(records.__contains__, steps)):
         return "it has not been built"
     if any(

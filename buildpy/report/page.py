@@ -14,7 +14,7 @@ from buildpy.binaries import device_code
 from buildpy.builddir.files import load_cache, signature
 from buildpy.builddir.folder import Folder
 from buildpy.builddir.results import SWEEP, Benchmarks, Kernel
-from buildpy.graph.actions import Command, Compile, Embed
+from buildpy.graph.actions import HOST, Command, Compile, Embed, Part
 from buildpy.report.timeline import Span, Timeline, critical_path
 from buildpy.testing import compare
 from buildpy.testing.ranking import rankings
@@ -92,10 +92,11 @@ def _style(span: Span) -> Style:
 
 def _by_target(folder: Folder, spans: Sequence[Span]) -> list[Total]:
     totals: dict[str, Total] = defaultdict(Total)
+    objects = folder.graph().compiles
     for span in spans:
         for name in span.targets:
             total = totals[name]
-            total.compiles += 1 if span.is_compile else 0
+            total.compiles += 1 if span.output in objects else 0
             total.seconds += span.seconds / len(span.targets)
     planned = folder.plan().targets
     for name, total in totals.items():
@@ -108,8 +109,10 @@ def _by_arch(folder: Folder, compiles: Sequence[Span]) -> list[Total]:
     totals: dict[str, Total] = {}
     for span in compiles:
         path = os.path.join(folder.layout.ninja_dir, span.output)
-        archs = span.archs or ["host"]
-        if span.archs and isinstance(span.action, Compile) and not span.action.flags.binary:
+        archs = span.archs or [HOST]
+        if isinstance(span.action, Part):  # the host side's object holds the other sides too
+            sizes = {span.action.side: _bytes(path) if span.action.flags.archs else 0}
+        elif span.archs and isinstance(span.action, Compile) and not span.action.flags.binary:
             sizes = dict(device_code.sizes(path, span.action.output.archs))
         else:  # a host object, or device code by itself
             sizes = dict.fromkeys(archs, _bytes(path) // len(archs))

@@ -11,7 +11,7 @@ from buildpy.builddir import history
 from buildpy.builddir.folder import Folder
 from buildpy.builddir.history import CLOCK_STEP, History, Log
 from buildpy.errors import UserError
-from buildpy.graph.actions import AnyStep, Compile
+from buildpy.graph.actions import AnyStep, Compile, Part
 
 
 class Span(Struct, eq=False):
@@ -32,10 +32,14 @@ class Span(Struct, eq=False):
 
     @property
     def kind(self) -> str:
-        return self.action.flags.language if isinstance(self.action, Compile) else self.action.rule
+        if isinstance(self.action, Compile):
+            return self.action.role or self.action.flags.rule
+        return self.action.rule
 
     @property
     def archs(self) -> list[str]:
+        if isinstance(self.action, Part):
+            return [self.action.side] if self.action.side else []
         return [str(arch) for arch in self.action.output.archs] if self.is_compile else []
 
     @property
@@ -44,7 +48,7 @@ class Span(Struct, eq=False):
 
     @property
     def is_compile(self) -> bool:
-        return isinstance(self.action, Compile)
+        return isinstance(self.action, Compile) and bool(self.action.role)
 
 
 class Timeline(Struct):
@@ -81,10 +85,10 @@ def _spans(folder: Folder, past: History, log: Log) -> list[Span]:
     graph = folder.graph()
     users: dict[str, list[str]] = {}
     for name, node in graph.nodes.items():
-        for output in (*node.compiles, *node.steps):
+        for output in graph.outputs_of(node):
             users.setdefault(output, []).append(name)
     spans = []
-    actions: dict[str, Compile | AnyStep] = {**graph.compiles, **graph.steps}
+    actions: dict[str, Compile | AnyStep] = {**graph.jobs, **graph.steps}
     for output, action in actions.items():
         if logged := log.steps.get(output):
             record = past.steps.get(output, history.Record(0))
@@ -112,7 +116,8 @@ def critical_path(spans: Sequence[Span]) -> list[Span]:
     best: dict[str, tuple[float, Span]] = {}
     before: dict[Span, Span | None] = {}
     for span in sorted(spans, key=lambda span: (span.start, span.end)):
-        ready = (best[path] for path in (*span.action.inputs, *span.action.after) if path in best)
+        reads = span.action.reads if isinstance(span.action, Part) else ()
+        ready = (best[path] for path in (*span.action.inputs, *span.action.after, *reads) if path in best)
         seconds, before[span] = max(ready, key=lambda each: each[0], default=(0.0, None))
         best.update(dict.fromkeys(span.action.outputs, (seconds + span.seconds, span)))
     path = []

@@ -12,12 +12,15 @@ from msgspec.structs import replace
 from buildpy.builddir.settings import Settings
 from buildpy.errors import UserError, suggest
 from buildpy.graph.actions import NATIVE
+from buildpy.graph.unit import Unit
 from buildpy.settings.probe_cache import CompilerPaths, ProbeCache
 from buildpy.staleness import tracked
 from buildpy.system import probe
 from buildpy.toolchains import registry
 from buildpy.toolchains.base import Search, Toolchain
 from buildpy.toolchains.gpu_base import GpuToolchain
+from buildpy.toolchains.hip.compiler import Hip
+from buildpy.toolchains.hip.division import Division
 from buildpy.toolchains.host.compiler import HostCxx
 from buildpy.toolchains.languages import CXX, LANGUAGES, ROLES
 from buildpy.toolchains.machine import Machine, runs_here
@@ -28,6 +31,7 @@ class Compilers:
         self._settings, self._probes, self._prefix = settings, probes, ""
         self._locks = {role: threading.Lock() for role in ROLES}
         self._results: dict[str, Toolchain | UserError | None] = {}
+        self._divisions: dict[tuple[str, ...], Division] = {}
         self.used: dict[str, Toolchain] = {}
         self.located: dict[str, str] = {}  # as named or found; commands may spell a path otherwise
 
@@ -122,6 +126,14 @@ class Compilers:
             return False
         argv = tool.trial(flag.replace("-Wno-", "-W", 1))  # some compilers accept any -Wno-x in silence
         return self._probes.remember(argv, bool, lambda: probe.run(argv, tool.ENVIRONMENT)[0], lambda _: tool.files)
+
+    def division(self, tool: Hip, unit: Unit) -> Division:
+        """How a unit can be compiled in parts."""
+        args = tool.arguments_to_divide(unit)
+        if (question := ("parts", tool.path, *args)) not in self._divisions:
+            found = self._probes.remember(question, Division, lambda: tool.divide(args, unit.archs), lambda _: tool.files)
+            self._divisions[question] = found
+        return self._divisions[question]
 
     def _result(self, role: str) -> Toolchain | UserError | None:
         with self._locks[role]:

@@ -106,7 +106,8 @@ def _swap_objects(verdicts: Verdicts, output: str) -> None:
     if back:
         for number, (path, value, _) in enumerate(verdicts.files_of(back)):
             _move(disk, verdicts.kept_path(back, number), path, value)
-        if not last or back.ended != last.ended:  # give it a new time, so that its users relink
+        is_other = not last or back.ended != last.ended
+        if is_other and output not in verdicts.steps.passed:  # give it a new time, so that its users relink
             dated = tuple((path, value, _set_mtime(disk, path, value)) for path, value, _ in back.outputs)
             back = back._replace(outputs=dated, ended=dated[0][2])
         known.last[output] = verdicts.to_restore[output] = back

@@ -53,6 +53,7 @@ class Disk:
         self.stamps: dict[str, Stamp | None] = {}
         self.kinds: dict[str, int] = {}  # for paths of which only the type, or the absence, matters
         self.values: dict[str, str] = {}  # the variables that were read
+        self.expected: dict[str, str] = {}  # the contents to answer with, for files that are about to be restored
         self._held: set[Fact] = set()
         self._changes: dict[int, Fact | None] = {}  # by the identity of a group, which `_groups` keeps alive
         self._groups: list[object] = []
@@ -78,6 +79,8 @@ class Disk:
         return load(self.layout.state(_DIGESTS)) or {}
 
     def contents(self, path: str) -> str:
+        if path in self.expected:
+            return self.expected[path]
         if not (found := self.stamp(path)):
             return MISSING
         then, value = self.digests.get(path) or (None, UNKNOWN)

@@ -51,7 +51,9 @@ def _time(verdicts: Verdicts, path: str) -> float:
     """The time that an output will have after the check."""
     first = verdicts.steps.producer_of[path].output.path
     record, back = verdicts.records.last.get(first), verdicts.to_restore.get(first)
-    if back and (not record or back.ended != record.ended):
+    if back and first in verdicts.steps.passed:
+        record = back
+    elif back and (not record or back.ended != record.ended):
         return float("inf")
     return next((time for name, _, time in record.outputs if name == path), 0) if record else 0
 

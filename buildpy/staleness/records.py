@@ -13,7 +13,7 @@ from typing import NamedTuple
 from buildpy.builddir import files
 from buildpy.builddir.layout import STATE, is_inside
 from buildpy.builddir.paths import Paths
-from buildpy.graph.actions import AnyStep, Archive, Command, Compile, Flags, Interface, Link, Symlink
+from buildpy.graph.actions import AnyStep, Archive, Command, Compile, Flags, Interface, Link, Part, Symlink
 from buildpy.graph.model import Graph, Tool
 from buildpy.staleness import facts, log, quick, watcher
 from buildpy.staleness.disk import Disk
@@ -56,10 +56,12 @@ class Steps:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.all: dict[str, Action] = {**graph.compiles, **graph.steps}
+        self.all: dict[str, Action] = {**graph.jobs, **graph.steps}
         self.checked = {path: each for path, each in self.all.items() if not isinstance(each, Symlink)}
-        self.producer_of: dict[str, Action] = {**graph.compiles}
+        self.producer_of: dict[str, Action] = {**graph.jobs}
         self.producer_of |= {path: each for each in graph.steps.values() for path in each.outputs}
+        # The files that pass between the parts of a compile. They are judged by their contents, and keep their times.
+        self.passed = {path for parts in graph.parts.values() for each in parts for path in each.reads}
         self._texts: dict[Flags | tuple[str, str], str] = {}
 
     def command(self, action: Action) -> str:
@@ -67,7 +69,8 @@ class Steps:
         if isinstance(action, Compile):
             if action.flags not in self._texts:
                 self._texts[action.flags] = self._text(action.flags.rule, action.flags.language, action.flags.args)
-            text = "\0".join([self._texts[action.flags], action.source, *action.after])
+            own = action.args if isinstance(action, Part) else ()
+            text = "\0".join([self._texts[action.flags], action.source, *action.after, *own])
         else:
             then = action.then if isinstance(action, Archive | Link) else ()
             text = self._text(action.rule, action.role, [*action.args, *action.inputs, *then])
@@ -119,7 +122,8 @@ class Recorder:
         declared = (*action.inputs, *action.implicit, *entry[1], *tool.files)
         reader.declare(seen, filterfalse(producer_of.__contains__, declared), began)
         if isinstance(action, Compile):
-            reader.declare(seen, filter(producer_of.__contains__, entry[1]), ended)
+            reads = action.reads if isinstance(action, Part) else ()
+            reader.declare(seen, filter(producer_of.__contains__, (*entry[1], *reads)), ended)
         found, missed, needs = self._inputs(action, seen)
         is_copy = status.st_ctime_ns != ended
         in_obj = all(self._graph_path(each).startswith(f"{self._paths.out}obj/") for each in (output, *seen.kept))

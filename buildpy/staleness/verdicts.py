@@ -7,7 +7,7 @@ from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 
 from buildpy.builddir.paths import Paths
-from buildpy.graph.actions import Compile
+from buildpy.graph.actions import Compile, Part
 from buildpy.graph.model import Graph
 from buildpy.staleness import records, watcher
 from buildpy.staleness.disk import Disk
@@ -34,14 +34,20 @@ class Verdicts:
         )
 
     def judge(self) -> "Verdicts":
+        """A part is judged after those that it reads, by what they will hold when the check has ended."""
         for output, action in self.steps.checked.items():
             record = self.records.last.get(output)
-            if fault := self._why_stale(action, record) if record else (output, NEVER_RAN):
+            if isinstance(action, Part) and (faults := [self.stale[it] for it in action.reads if it in self.stale]):
+                self.stale[output] = faults[0]
+            elif fault := self._why_stale(action, record) if record else (output, NEVER_RAN):
                 kept = self.records.earlier.get(output, ())
                 if earlier := next((each for each in kept if not self._why_stale(action, each, is_kept=True)), None):
                     self.to_restore[output] = earlier
+                    if output in self.steps.passed:
+                        self.disk.expected[output] = earlier.outputs[0][1]
                 else:
                     self.stale[output] = fault
+        self.disk.expected.clear()
         return self
 
     def _why_stale(self, action: Action, record: Record, *, is_kept: bool = False) -> Fact | None:

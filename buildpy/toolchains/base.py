@@ -132,8 +132,9 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
         response_file = None
         if len(text) > LONG_COMMAND:
             # Named by its contents, so that a compiler cache sees a change in the command.
-            path = paths.state(f"flags/{digest.hex()}.rsp")
-            response_file = paths.absolute(path), common_flags.response_text(unit)
+            held = common_flags.response_text(unit)
+            path = paths.state(f"flags/{blake2b(held, digest_size=16).hexdigest()}.rsp")
+            response_file = paths.absolute(path), held
             rest = replace(unit, defines=(), include_dirs=(), system_include_dirs=(), force_includes=())
             args = self.arguments(self.with_response_file(rest, path), threads)
             implicit += (path,)

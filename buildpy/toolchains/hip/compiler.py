@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from buildpy.builddir.paths import Paths
 from buildpy.errors import NotFound, UserError, some
 from buildpy.gpu.arch import AMD_GENERIC, Amd, Arch, check_features, normalize
@@ -11,10 +13,11 @@ from buildpy.graph.actions import PRINTED, WATCH, Artifact, DeviceLink, Rule
 from buildpy.graph.unit import OPTIX_IR, Unit
 from buildpy.staleness import tracked
 from buildpy.system import probe as probing
-from buildpy.toolchains import clang_offload, standards
+from buildpy.toolchains import caches, clang_offload, standards
 from buildpy.toolchains.base import Fault, Search
 from buildpy.toolchains.common_flags import code_flags, preprocessor_flags
 from buildpy.toolchains.gpu_base import DeviceLinkRequest, GpuToolchain, Library
+from buildpy.toolchains.hip import division
 from buildpy.toolchains.languages import HIP
 from buildpy.toolchains.machine import this_cpu
 
@@ -26,6 +29,9 @@ _HOST_PASS = ("--cuda-host-only", "-nogpulib", "-Wno-macro-redefined", "-D__AMDG
 _VERSION_HEADER = "include/hip/hip_version.h"
 _RUNTIME_NAMES = ("runtime", "host", "device", "amdhip64")  # the link adds the runtime itself
 _NEW_DRIVER = "--offload-new-driver"  # the default from clang 23
+# sccache-dist would send a compile out without the files that it needs, and drop the flag that takes in the device code.
+# It keeps a compile here if any argument is -v. As the name of a last include folder, that means nothing to clang.
+_NOT_DISTRIBUTED = ("-idirafter", "-v")
 _WAVEFRONT_SIZE = "__AMDGCN_WAVEFRONT_SIZE"  # clang 22 no longer defines it, and HIP's headers before 7 need it
 _WAVEFRONT_HEADER = f"""\
 #pragma clang system_header
@@ -56,7 +62,10 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
         *("HIP_CLANG_PATH", "HIP_PATH", "ROCM_PATH", "HIP_ROCCLR_HOME", "HIP_LIB_PATH", "HIP_COMPILE_CXX_AS_HIP"),
         *("HIP_DEVICE_LIB_PATH", "DEVICE_LIB_PATH", "HIP_CLANG_HCC_COMPAT_MODE", "HIP_CLANG_LAUNCHER"),
     )
-    CCACHE_SETTINGS = ("CCACHE_NODEPEND=1",)  # depend mode would trust a list of the host pass's headers
+    # Depend mode would trust a list of the host pass's headers. A compile of preprocessed text would lose the flag
+    # that takes in the device code.
+    CCACHE_SETTINGS = ("CCACHE_NODEPEND=1", "CCACHE_CPP2=1")
+    DEVICE_RULE, HOST_RULE, JOIN_RULE = "hip_device", "hip_host", "hip_join"  # for the parts of a compile
     REPLACES_OBJECTS = True
     REGISTRATION = "__hipRegister"
     DEVICE_LINK_FLAGS = (  # with rdc, machine code is made at the device link
@@ -211,12 +220,31 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
         # hipcc takes any argument that ends like a file for one. Space at the end of a macro's value means nothing.
         return [f"{f} " if f.startswith("-D") and re.search(r"\.\w{1,4}$", f) else f for f in [*args, *unit.flags]]
 
+    def arguments_to_divide(self, unit: Unit) -> list[str]:
+        """A unit's arguments without its macros and folders, so that most units of a project ask the same question."""
+        pairs = zip(["", *unit.flags], unit.flags, strict=False)
+        flags = [flag for before, flag in pairs if not re.match(r"-[DUI].", flag) or re.match(r"-X|-mllvm$", before)]
+        bare = replace(unit, defines=(), include_dirs=(), system_include_dirs=(), force_includes=(), flags=flags)
+        return list(map(str.__str__, self.arguments(bare, 1)))
+
+    def divide(self, args: Sequence[str], archs: Sequence[Arch]) -> division.Division:
+        """Ask the compiler. It runs in /, so that a flag which needs a relative path always keeps a compile whole."""
+        for name in self.VARIABLES:
+            tracked.depend_on_variable(name)
+
+        def ask(commands: Sequence[Sequence[str]]) -> list[tuple[bool, str]]:
+            return probing.run_all([[self.path, *each] for each in commands], self.ENVIRONMENT, "/", with_errors=True)
+
+        return division.divide(args, list(map(str, archs)), ask)
+
     def editor_arguments(self, unit: Unit, args: list[str], paths: Paths) -> list[str]:
         return [*_HOST_PASS, *(flag for flag in args if not flag.startswith(_DEVICE_ONLY))]
 
     def variables(self, launcher: Sequence[str], paths: Paths) -> dict[str, list[str]]:
         variables = super().variables(launcher, paths)
         variables["hip_launched"] += self._wavefront_flags(paths)
+        if caches.SCCACHE in caches.caches_in([*launcher, self.path]):
+            variables["hip_launched"] += _NOT_DISTRIBUTED
         return variables
 
     def direct(self, paths: Paths) -> list[str]:
@@ -232,6 +260,7 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
         compile_command = (
             f"{WATCH}$hip_launched $flags {clang_offload.OWN_ID} {clang_offload.LIST_HEADERS} -c $source -o $out"
         )
+        part_command = compile_command.replace(clang_offload.OWN_ID, "$args")
         # hipcc cannot write a relocatable object itself, as it adds shared libraries to every other kind of link.
         link_command = (
             f"rm -f $out.ar && {WATCH}$hip -fgpu-rdc --hip-link --emit-static-lib $args -o $out.ar"
@@ -240,6 +269,9 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
         return {
             "hip": Rule("HIP", compile_command, PRINTED),
             "hip_binary": Rule("HSACO", compile_command, PRINTED),
+            self.DEVICE_RULE: Rule("HIP[$side]", part_command, PRINTED),
+            self.HOST_RULE: Rule("HIP", part_command, PRINTED),
+            self.JOIN_RULE: Rule("BUNDLE", f"{WATCH}$args", PRINTED),
             "hip_link": Rule("DLINK", link_command, long_args="@$out.rsp"),
             # With the new driver, --emit-static-lib only makes an archive, and links no device code.
             "hip_link_new": Rule(
