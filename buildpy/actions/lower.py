@@ -101,7 +101,9 @@ def lower(
     )
     files, oldest = builder.files | batcher.to_write(), rules.oldest_ninja(builder, compilers)
     notes = list(builder.notes)
-    return Lowered(graph, files, builder.prepared, builder.precompiled, builder.batching, builder.undivided, notes, oldest)
+    return Lowered(
+        graph, files, builder.prepared, builder.precompiled, builder.batching, builder.undivided, notes, oldest
+    )
 
 
 def _copy_data(test: Target, builder: Builder, paths: Paths) -> tuple[str, ...]:

@@ -1,7 +1,6 @@
 """Divides each HIP compile for several archs into parts: one for each arch, the host side, and what joins them."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
@@ -24,9 +23,7 @@ JOIN_MEMORY = 128 << 20
 JOIN_SECONDS = 0.1
 
 
-def add(
-    built: Sequence[Target], builder: Builder, compilers: Compilers, settings: BuildSettings, paths: Paths
-) -> None:
+def add(built: Sequence[Target], builder: Builder, compilers: Compilers, settings: BuildSettings, paths: Paths) -> None:
     """Call it when every compile is known, with all that it waits for."""
     if not settings.divides or not isinstance(tool := compilers.used.get(HIP.name), Hip):
         return
@@ -97,14 +94,10 @@ class _Divider:
                 tag = identity if own.archs else _tag(identity, *map(str, whole.flags.archs))
                 output = Artifact(f"{stem}.{side}.{tag}{piece.ending}", whole.output.owner, own.archs)
             made.append(output.path)
-            words = [
-                re.sub(r"\{(\d+)\}", lambda it: made[int(it[1])], word).replace(division.OUTPUT, output.path)
-                for word in piece.words
-            ]
-            if piece.side:
-                words, seconds = [f"-cuid={identity}", *words], whole.seconds / len(whole.flags.archs)
-            else:
-                words[0], seconds = paths.program(words[0]) if os.path.isabs(words[0]) else words[0], JOIN_SECONDS
+            words = piece.filled(made, identity)
+            if os.path.isabs(words[0]):
+                words[0] = paths.program(words[0])
+            seconds = JOIN_SECONDS if piece.is_light else whole.seconds / len(whole.flags.archs)
             reads = tuple(made[each] for each in piece.reads)
             yield Part(output, whole.source, own, whole.after, seconds, (), piece.side, tuple(words), reads)
 

@@ -131,7 +131,9 @@ class Compilers:
         """How a unit can be compiled in parts."""
         args = tool.arguments_to_divide(unit)
         if (question := ("parts", tool.path, *args)) not in self._divisions:
-            found = self._probes.remember(question, Division, lambda: tool.divide(args, unit.archs), lambda _: tool.files)
+            found = self._probes.remember(
+                question, Division, lambda: tool.divide(args, unit.archs), lambda _: tool.files
+            )
             self._divisions[question] = found
         return self._divisions[question]
 

@@ -9,8 +9,11 @@ from pathlib import Path
 import fake_runtimes
 import pytest
 from compilers import ACROSS, LTO, device_functions
+from hip_parts import WAYS, equal_to_whole, with_ways
 from machine import need
 from project import REPOSITORY, activated, hip_archs, run
+
+from benchmarks import hip_archs as hip_archs_benchmark
 
 TOOLS = Path(os.environ["BUILDPY_TEST_TOOLS"])
 
@@ -153,3 +156,39 @@ def test_current_hip(project, tmp_path, clang, flags):
         assert code_objects(path) == archs == hip_archs(path), path
     assert project.run("plain") == "942 120 "
     assert "4 of 4" in project.buildpy("build", "--verify")
+    assert equal_to_whole(project) == {"low", "app"}
+
+
+WITH_RDC = {"rdc", "rdc_debug"}
+
+
+@pytest.mark.parametrize(
+    ("clang", "flags", "divided"),
+    [
+        ("clang++-19", "--offload-new-driver", set(WAYS)),
+        ("clang20", "", set(WAYS)),
+        ("clang20", "--offload-new-driver", set(WAYS)),
+        ("clang22", "", set(WAYS)),
+        ("clang22", "--offload-new-driver", set(WAYS) - {"fatbin"}),
+        ("clang23", "-fno-offload-lto", {*WITH_RDC, "fatbin"}),
+        ("clang23", "--no-offload-new-driver", set(WAYS)),
+    ],
+)
+def test_current_hip_makes_in_parts_what_it_makes_whole(project, clang, flags, divided):
+    if clang == "clang++-19":
+        project.env["HIP_DEVICE_LIB_PATH"], path = need("device libs"), need(clang)
+    else:
+        project.env["ROCM_PATH"], path = str(TOOLS / "rocm"), TOOLS / clang / "bin/clang++"
+    if clang == "clang23":
+        project.env["PATH"] = f"{TOOLS}/clang22/bin:{os.environ['PATH']}"
+    with_ways(project, WAYS, f"-Wno-error=unused-command-line-argument, {flags}")
+    project.build("--hipcc", path, "--archs", "gfx90a:xnack+,gfx90a:xnack-,gfx1100")
+    assert equal_to_whole(project) == divided
+
+
+@pytest.mark.parametrize("rdc", ["false", "true"])
+def test_a_source_of_rocprim_is_the_same_in_parts(project, rdc):
+    need("rocprim")
+    project.write(f"targets: {{sort: {{kind: object_library, sources: sort.hip, std: c++17, rdc: {rdc}}}}}")
+    project.write({"sort.hip": hip_archs_benchmark.SOURCE}).build("--hipcc", need("hipcc"), "--archs", "gfx908,gfx1030")
+    assert equal_to_whole(project) == {"sort"}

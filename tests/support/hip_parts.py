@@ -1,7 +1,5 @@
 """A HIP project whose objects are made in parts, and the check that they are what one compile makes."""
 
-import re
-
 from project import run
 
 from buildpy.builddir.folder import Folder
@@ -14,8 +12,10 @@ SOURCE = """
     struct dim3 { unsigned x, y, z; dim3(unsigned n) : x(n), y(1), z(1) {} };
     extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
     extern "C" int __hipPushCallConfiguration(dim3, dim3, unsigned long = 0, void* = 0);
-    #if __has_include("gfx908.h") && defined(__gfx908__)
+    #ifdef __gfx908__
+    #if __has_include("gfx908.h")
     #include "gfx908.h"
+    #endif
     #endif
     static __device__ int own = 1;
     static __global__ void add(int* p) { *p += own++; }
@@ -23,6 +23,14 @@ SOURCE = """
     __attribute__((used)) static void* launch(int* p) { add<<<1, 1>>>(p); set<<<1, 1>>>(p); return &own; }
 """
 RECIPE = "defaults: {hip_flags: [-nogpuinc, -Werror, %s]}\ntargets:\n"
+WAYS = {
+    "plain": "host_flags: -Wall",
+    "debug": "hip_flags: [-g, -O0]",
+    "rdc": "rdc: true",
+    "rdc_debug": "rdc: true, hip_flags: -g",
+    "compressed": "hip_flags: --offload-compress",
+    "fatbin": "kind: device_binary, format: fatbin",
+}
 
 
 def with_ways(project, ways, flags=""):
@@ -38,7 +46,7 @@ def equal_to_whole(project):
     for output, parts in graph.parts.items():
         whole = graph.compiles[output]
         command = graph.command_of(whole.flags.rule, whole.flags, whole.source, "whole.o").replace(WATCH, "")
-        command = re.sub(r"/bin/sh \S+/cached.sh .*?ccache ", "", command).replace("-cuid=whole.o", parts[0].args[0])
+        command = command.replace("-cuid=whole.o", parts[0].args[0])
         run("sh", "-c", command, cwd=project.ninja_dir, env=project.env)
         assert (project.ninja_dir / output).read_bytes() == (project.ninja_dir / "whole.o").read_bytes(), output
         found.add(whole.output.owner)

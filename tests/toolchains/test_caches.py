@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 from machine import need
-from project import REPOSITORY, Project, cuda_archs, run
+from project import REPOSITORY, Project, cuda_archs, hip_archs, run
 from servers import free_port
 
 HOST_ONLY = "#ifndef __CUDA_ARCH__\nint value() { return %d; }\n#endif\n__global__ void k(int* p) { *p = 1; }\n"
@@ -77,7 +77,7 @@ def test_a_second_checkout_hits_the_cache_and_is_never_stale(tmp_path, cache, bu
         "--hipcc",
         need("hipcc"),
         "--archs",
-        "80,90,gfx90a",
+        "80,90,gfx908,gfx90a",
     ]
     first, second = Project(tmp_path / "first").write(FILES), Project(tmp_path / "deeper/second one").write(FILES)
     first.env = second.env = env
@@ -89,7 +89,7 @@ def test_a_second_checkout_hits_the_cache_and_is_never_stale(tmp_path, cache, bu
     second.write({"src/k.cu": HOST_ONLY % 2, "include/device.h": '#define TEXT "second text"'})
     assert second.compiled() == ["h.hip", "k.cu"]
     second.run("app", status=2)
-    assert b"second text" in (second.out / "bin/app").read_bytes()
+    assert (second.out / "bin/app").read_bytes().count(b"second text") == 2  # once for each AMD arch
 
 
 @pytest.mark.slow
@@ -101,14 +101,16 @@ def test_cuda_compiles_are_distributed_and_fall_back_when_the_server_dies(projec
     project.env = env = sccache | {"SCCACHE_CONF": str(folder / "client.toml")}
     try:
         run(REPOSITORY / "docs/examples/local-sccache-dist.sh", folder, free_port(), free_port(), env=env)
-        project.write({name: text for name, text in FILES.items() if not name.endswith(".hip")})
-        project.configure("--compiler-launcher", "sccache", "--nvcc", need("wheel nvcc"), "--archs", "80")
+        project.write(FILES).env["HIP_DEVICE_LIB_PATH"] = need("device libs")  # on the server, HIP would fail
+        compilers = ["--nvcc", need("wheel nvcc"), "--hipcc", need("clang++-19")]
+        project.configure("--compiler-launcher", "sccache", *compilers, "--archs", "80,gfx908,gfx90a")
         project.ninja("-j1")  # of two compiles that upload one toolchain at once, sccache may run one locally
         assert project.rebuild() == []
         stats = sccache_stats(env)
         # More than the one C++ source: nvcc's steps went out too.
         assert sum(stats["dist_compiles"].values()) >= 3 and stats["dist_errors"] == 0
         project.run("app", status=1)
+        assert hip_archs(project.out / "bin/app") == {"gfx908", "gfx90a"}
         os.kill(int((folder / "server.pid").read_text()), signal.SIGKILL)
         project.write({"src/k.cu": HOST_ONLY % 2}).rebuild()
         project.run("app", status=2)

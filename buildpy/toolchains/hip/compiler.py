@@ -29,8 +29,8 @@ _HOST_PASS = ("--cuda-host-only", "-nogpulib", "-Wno-macro-redefined", "-D__AMDG
 _VERSION_HEADER = "include/hip/hip_version.h"
 _RUNTIME_NAMES = ("runtime", "host", "device", "amdhip64")  # the link adds the runtime itself
 _NEW_DRIVER = "--offload-new-driver"  # the default from clang 23
-# sccache-dist would send a compile out without the files that it needs, and drop the flag that takes in the device code.
-# It keeps a compile here if any argument is -v. As the name of a last include folder, that means nothing to clang.
+# sccache-dist would send a compile out without the files that it needs, and drop the flag that takes in the device
+# code. It keeps a compile here if any argument is -v. As the name of a last include folder, that does nothing.
 _NOT_DISTRIBUTED = ("-idirafter", "-v")
 _WAVEFRONT_SIZE = "__AMDGCN_WAVEFRONT_SIZE"  # clang 22 no longer defines it, and HIP's headers before 7 need it
 _WAVEFRONT_HEADER = f"""\

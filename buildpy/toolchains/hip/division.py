@@ -13,27 +13,34 @@ from msgspec import Struct
 from buildpy.graph.actions import HOST
 
 ARCH = "--offload-arch="
-OUTPUT = "{out}"
+OUTPUT, ID = "{out}", "{id}"
 _QUIET = "-Qunused-arguments"  # a part has no use for the flags of the others
 _DEVICE = ("--cuda-device-only", "--no-gpu-bundle-output", _QUIET)
-# From clang 22, the new driver makes bitcode for each arch, and clang-linker-wrapper makes the machine code.
-_FORMS = ((), ("-emit-llvm",), ("-emit-llvm", "-foffload-lto"))
+# The new driver of clang 22 makes bitcode for each arch, and clang-linker-wrapper makes the machine code.
+_FORMS = ((), ("-emit-llvm",))
 _JOINER = re.compile(r"(clang-offload-(bundler|packager)|llvm-offload-binary|clang-linker-wrapper)(-\d+)?").fullmatch
-_EMBEDS = ("-fcuda-include-gpubinary", "-fembed-offload-object=")
-_OBJECT, _PART = "buildpy-object", "buildpy-part"
+# What the driver may not give the host side when that is compiled alone: the device code, and before clang 20 the id.
+_GPU_BINARY = "-fcuda-include-gpubinary"
+_HANDED = (_GPU_BINARY, "-fembed-offload-object=", "-cuid=")
+_OBJECT, _PART, _ID = "buildpy-object", "buildpy-part", "buildpy-id"
 
 Ask = Callable[[Sequence[Sequence[str]]], list[tuple[bool, str]]]  # runs the compiler with each list of arguments
 
 
 class Piece(Struct, frozen=True):
-    """One command. In its words, {0} is the output of the first piece, and OUTPUT is its own."""
+    """One command. In its words, {0} is the output of the first piece, OUTPUT is its own, and ID the object's id."""
 
     side: str  # the arch that it compiles, or HOST. Empty for a program that joins other pieces.
     flags: list[str]  # the compiler's, beyond those of the whole
-    words: list[str]  # for the host side, the flags that take the device code in; for a join, its command
+    words: list[str]  # more flags, which differ from source to source; for a join, its command
     reads: list[int]
     ending: str  # of its output. The packager tells bitcode from machine code by it.
     is_light: bool = False  # it only copies its inputs
+
+    def filled(self, outputs: Sequence[str], identity: str) -> list[str]:
+        """Its words for one object. `outputs` are those of the pieces up to this one."""
+        names = {OUTPUT: outputs[-1], ID: identity, **{f"{{{number}}}": outputs[number] for number in self.reads}}
+        return _renamed(self.words, names)
 
 
 class Division(Struct, frozen=True):
@@ -48,7 +55,7 @@ def arguments_of(side: str, flags: Sequence[str], whole: Sequence[str]) -> list[
 
 def divide(args: Sequence[str], archs: Sequence[str], ask: Ask) -> Division:
     def jobs_of(*commands: tuple[Sequence[str], str]) -> list["_Jobs"]:
-        asked = [[*words, "-cuid=0", "-###", "-c", os.devnull, "-o", f"{name}.o"] for words, name in commands]
+        asked = [[*words, f"-cuid={_ID}", "-###", "-c", os.devnull, "-o", f"{name}.o"] for words, name in commands]
         return [_Jobs(printed if works else "") for works, printed in ask(asked)]
 
     (whole,) = jobs_of((args, _OBJECT))
@@ -58,14 +65,16 @@ def divide(args: Sequence[str], archs: Sequence[str], ask: Ask) -> Division:
     pieces: dict[str, Piece] = {}  # by their outputs in the whole compile
     for form in _FORMS:
         flags = [*_DEVICE, *form]
-        if whole.find(*jobs_of((arguments_of(archs[0], flags, args), _PART))):
+        (first,) = jobs_of((arguments_of(archs[0], flags, args), _PART))
+        if whole.find(first):
             break
     else:
         return differs
-    for arch, jobs in zip(archs, jobs_of(*((arguments_of(each, flags, args), _PART) for each in archs)), strict=True):
+    others = jobs_of(*((arguments_of(each, flags, args), _PART) for each in archs[1:]))
+    for arch, jobs in zip(archs, (first, *others), strict=True):
         if not (output := whole.find(jobs)) or output in pieces:
             return differs
-        pieces[output] = Piece(arch, flags, [], [], os.path.splitext(output)[1])
+        pieces[output] = Piece(arch, flags, [f"-cuid={ID}"], [], os.path.splitext(output)[1])
     covered = whole.behind(pieces)
     for output, words in whole.by_output.items():
         if output in covered:
@@ -74,7 +83,7 @@ def divide(args: Sequence[str], archs: Sequence[str], ask: Ask) -> Division:
         if not pieces.keys() >= set(inputs):
             return differs
         numbers, ending = {path: list(pieces).index(path) for path in inputs}, os.path.splitext(output)[1]
-        names = {output: OUTPUT, **{path: f"{{{number}}}" for path, number in numbers.items()}}
+        names = {output: OUTPUT, _ID: ID, **{path: f"{{{number}}}" for path, number in numbers.items()}}
         if joiner := _JOINER(os.path.basename(words[0])):
             command = _renamed(words, names)
             if any(_OBJECT in word for word in command):  # it would write another file, named for the object
@@ -82,12 +91,12 @@ def divide(args: Sequence[str], archs: Sequence[str], ask: Ask) -> Division:
             pieces[output] = Piece("", [], command, [*numbers.values()], ending, "linker" not in joiner[0])
             continue
         # They do not go by -Xclang, which would stop sccache from caching the compile.
-        embeds = [each for word in _embedding(words)[0] for each in ("-Xpreprocessor", word)]
+        handed = [each for word in _handed(words)[0] for each in ("-Xpreprocessor", word)]
         flags = ["--cuda-host-only", *([] if whole.warns_of_unused else [_QUIET])]
-        (host,) = jobs_of(([*args, *flags, *embeds], _OBJECT if output == whole.last else _PART))
-        if len(host.by_output) != 1 or _embedding(host.unnamed(host.last)) != _embedding(whole.unnamed(output)):
+        (host,) = jobs_of(([*args, *flags, *handed], _OBJECT if output == whole.last else _PART))
+        if len(host.by_output) != 1 or _handed(host.unnamed(host.last)) != _handed(whole.unnamed(output)):
             return differs
-        pieces[output] = Piece(HOST, flags, _renamed(embeds, names), [*numbers.values()], ending)
+        pieces[output] = Piece(HOST, flags, _renamed([f"-cuid={_ID}", *handed], names), [*numbers.values()], ending)
     return Division(list(pieces.values())) if list(pieces)[-1] == whole.last == f"{_OBJECT}.o" else differs
 
 
@@ -96,9 +105,7 @@ class _Jobs:
 
     def __init__(self, printed: str) -> None:
         lines = re.findall(r'^ ".*', "" if re.search(r"^\S*: error:", printed, re.M) else printed, re.M)
-        commands = [
-            [re.sub(r"\\(.)", r"\1", it) for it in re.findall(r'"((?:\\.|[^"\\])*)"', line)] for line in lines
-        ]
+        commands = [[re.sub(r"\\(.)", r"\1", it) for it in re.findall(r'"((?:\\.|[^"\\])*)"', line)] for line in lines]
         self.by_output = {_output_of(words): words for words in commands}
         if "" in self.by_output or len(self.by_output) < len(commands):
             self.by_output = {}
@@ -140,8 +147,10 @@ def _renamed(words: Sequence[str], names: dict[str, str]) -> list[str]:
     return [re.sub(pattern, lambda found: names[found[0]], word) if names else word for word in words]
 
 
-def _embedding(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The arguments by which the host side takes in the device code, and the others."""
-    starts = {at for at, word in enumerate(words) if word.startswith(_EMBEDS)}
-    places = starts | {at + 1 for at in starts if "=" not in words[at]}
-    return [words[at] for at in sorted(places)], [word for at, word in enumerate(words) if at not in places]
+def _handed(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Those of the host side's arguments that are in _HANDED, each once; and the others."""
+    starts = {at for at, word in enumerate(words) if word.startswith(_HANDED)}
+    places = starts | {at + 1 for at in starts if words[at] == _GPU_BINARY}
+    ids = sorted({words[at] for at in places if words[at].startswith("-cuid=")})
+    handed = [words[at] for at in sorted(places) if words[at] not in ids]
+    return [*ids, *handed], [word for at, word in enumerate(words) if at not in places]
