@@ -38,7 +38,7 @@ class Builder:
     def __init__(self) -> None:
         self.compiles: dict[str, Compile] = {}  # by output
         self.parts: dict[str, tuple[Part, ...]] = {}  # as in `Graph`
-        self.undivided: dict[str, str] = {}  # why a HIP compile for several archs has no parts, by output
+        self.undivided: dict[str, str] = {}  # why a compile was left whole by parts.py, by output
         self.steps: dict[str, AnyStep] = {}
         self.prepared: dict[Flags, PreparedCompile] = {}
         self.files: dict[str, bytes] = {}  # for configure to write, by absolute path

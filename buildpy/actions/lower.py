@@ -32,7 +32,7 @@ class Lowered(Struct, frozen=True):
     prepared: Mapping[Flags, PreparedCompile]  # details of each command line that the stored graph leaves out
     precompiled: Container[str]  # the outputs that are precompiled headers
     batching: Mapping[tuple[str, str], str]  # what a unity build does with a source, by target and path
-    undivided: Mapping[str, str]  # why a HIP compile for several archs has no parts, by output
+    undivided: Mapping[str, str]  # as in `Builder`
     notes: list[str]
     oldest_ninja: str  # the ninja version that it requires, if that is newer than usual
 

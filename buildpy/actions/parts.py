@@ -1,4 +1,4 @@
-"""Divides each HIP compile for several archs into parts: one for each arch, the host side, and what joins them."""
+"""Divides compiles for several archs into parts: one for each arch, the host side, and what joins them."""
 
 import os
 from collections import Counter
@@ -10,14 +10,12 @@ from msgspec.structs import replace
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.builddir.layout import PARTS, plain_name
 from buildpy.builddir.paths import Paths
-from buildpy.graph.actions import HOST, Artifact, Compile, Flags, Part
+from buildpy.graph.actions import Artifact, Compile, Flags, Part
 from buildpy.plan.model import Target
 from buildpy.settings.compilers import Compilers
 from buildpy.toolchains import caches
-from buildpy.toolchains.hip import division
-from buildpy.toolchains.hip.compiler import Hip
-from buildpy.toolchains.hip.division import Division, Piece
-from buildpy.toolchains.languages import HIP
+from buildpy.toolchains.gpu_base import GpuToolchain
+from buildpy.toolchains.pieces import Division, Piece
 
 JOIN_MEMORY = 128 << 20
 JOIN_SECONDS = 0.1
@@ -25,24 +23,23 @@ JOIN_SECONDS = 0.1
 
 def add(built: Sequence[Target], builder: Builder, compilers: Compilers, settings: BuildSettings, paths: Paths) -> None:
     """Call it when every compile is known, with all that it waits for."""
-    if not settings.divides or not isinstance(tool := compilers.used.get(HIP.name), Hip):
-        return
-    divider = _Divider(tool, builder, compilers, settings, paths)
-    targets = (each for each in built if not each.kind.only_compiles)
-    for output in dict.fromkeys(path for each in targets for path in builder.compiles_of.get(each.name, ())):
-        whole = builder.compiles[output]
-        if whole.role == HIP.name and len(whole.flags.archs) > 1:
-            divider.divide(whole)
+    for tool in (each for each in compilers.used_for_gpus().values() if each.DIVIDES and settings.divides):
+        divider = _Divider(tool, builder, compilers, settings, paths)
+        targets = (each for each in built if not each.kind.only_compiles)
+        for output in dict.fromkeys(path for each in targets for path in builder.compiles_of.get(each.name, ())):
+            whole = builder.compiles[output]
+            if whole.role == tool.name and len(whole.flags.archs) > 1:
+                divider.divide(whole)
 
 
 class _Divider:
     def __init__(
-        self, tool: Hip, builder: Builder, compilers: Compilers, settings: BuildSettings, paths: Paths
+        self, tool: GpuToolchain, builder: Builder, compilers: Compilers, settings: BuildSettings, paths: Paths
     ) -> None:
         self._tool, self._builder, self._compilers, self._paths = tool, builder, compilers, paths
         self._ways: dict[Flags, tuple[Division, list[Flags]]] = {}
         self._alike = Counter[str]()
-        launcher = settings.launchers.get(HIP.name, ())
+        launcher = settings.launchers.get(tool.name, ())
         # Only templates/cached.sh tells a cache, or a compiler elsewhere, that the host side reads the device code.
         is_cached = bool(caches.caches_in([*launcher, tool.path]))
         self._is_launched_blind = not settings.is_watched if is_cached else bool(launcher)
@@ -65,20 +62,17 @@ class _Divider:
         return self._compilers.division(self._tool, self._builder.prepared[whole.flags].unit)
 
     def _flags(self, piece: Piece, whole: Flags) -> Flags:
-        if not piece.side:
-            join = replace(whole, rule=Hip.JOIN_RULE, args=[], archs=(), implicit=())
-            return replace(join, memory=JOIN_MEMORY, memory_is_stated=True) if piece.is_light else join
-        rule = Hip.HOST_RULE if piece.side == HOST else Hip.DEVICE_RULE
         archs = tuple(each for each in whole.archs if str(each) == piece.side)
-        return replace(whole, rule=rule, args=division.arguments_of(piece.side, piece.flags, whole.args), archs=archs)
+        flags = replace(self._tool.flags_of(piece, whole), archs=archs)
+        return replace(flags, memory=JOIN_MEMORY, memory_is_stated=True) if piece.is_light else flags
 
     def _identity(self, whole: Compile) -> str:
-        """What clang names the object's private symbols after.
+        """What the compiler names the object's private symbols after.
 
         It leaves out the archs, so that one arch's part stays as it is when another comes. Objects that differ in
         their archs alone may meet in a link, so those are numbered.
         """
-        words = [each for each in self._builder.prepared[whole.flags].full_args if not each.startswith(division.ARCH)]
+        words = self._tool.without_archs(self._builder.prepared[whole.flags].full_args)
         first = _tag(whole.source, *words)
         self._alike[first] += 1
         return _tag(first, str(self._alike[first]))

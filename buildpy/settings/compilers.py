@@ -19,11 +19,10 @@ from buildpy.system import probe
 from buildpy.toolchains import registry
 from buildpy.toolchains.base import Search, Toolchain
 from buildpy.toolchains.gpu_base import GpuToolchain
-from buildpy.toolchains.hip.compiler import Hip
-from buildpy.toolchains.hip.division import Division
 from buildpy.toolchains.host.compiler import HostCxx
 from buildpy.toolchains.languages import CXX, LANGUAGES, ROLES
 from buildpy.toolchains.machine import Machine, runs_here
+from buildpy.toolchains.pieces import Division
 
 
 class Compilers:
@@ -127,7 +126,7 @@ class Compilers:
         argv = tool.trial(flag.replace("-Wno-", "-W", 1))  # some compilers accept any -Wno-x in silence
         return self._probes.remember(argv, bool, lambda: probe.run(argv, tool.ENVIRONMENT)[0], lambda _: tool.files)
 
-    def division(self, tool: Hip, unit: Unit) -> Division:
+    def division(self, tool: GpuToolchain, unit: Unit) -> Division:
         """How a unit can be compiled in parts."""
         args = tool.arguments_to_divide(unit)
         if (question := ("parts", tool.path, *args)) not in self._divisions:

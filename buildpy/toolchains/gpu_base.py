@@ -9,8 +9,10 @@ from msgspec import Struct
 from buildpy.builddir.paths import Paths
 from buildpy.errors import Place
 from buildpy.gpu.arch import Arch
-from buildpy.graph.actions import DeviceLink, Rewrite
+from buildpy.graph.actions import DeviceLink, Flags, Rewrite
+from buildpy.graph.unit import Unit
 from buildpy.toolchains.base import Fault, Toolchain
+from buildpy.toolchains.pieces import Division, Piece
 
 
 class Relocatable(Struct, frozen=True):
@@ -52,6 +54,7 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
     LTO_FLAGS: ClassVar[tuple[str, ...]] = ()  # what a device link needs for objects that have `lto`
     # The prefix of the runtime's functions that register an object's kernels and device variables.
     REGISTRATION: ClassVar[str]
+    DIVIDES: ClassVar[bool] = False  # it has the methods that make each arch of a compile a step of its own
 
     def archs(self) -> Sequence[Arch]:
         """The GPUs that it can compile for."""
@@ -97,6 +100,21 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
     def package_folders(self) -> dict[str, str]:
         """Its folders that may differ on the machine of a package's user, by their keys in installed_packages.py."""
         return {}
+
+    def arguments_to_divide(self, unit: Unit) -> list[str]:
+        """Those of a unit's arguments that may bear on its division. Most units of a project have the same."""
+        raise NotImplementedError
+
+    def divide(self, args: Sequence[str], archs: Sequence[Arch]) -> Division:
+        """Probe how a compile with those arguments can be done in parts."""
+        raise NotImplementedError
+
+    def flags_of(self, piece: Piece, whole: Flags) -> Flags:
+        """`whole`, with the rule and the arguments of one piece."""
+        raise NotImplementedError
+
+    def without_archs(self, args: Sequence[str]) -> list[str]:
+        raise NotImplementedError
 
     def device_link(self, request: DeviceLinkRequest, paths: Paths) -> DeviceLink:
         raise NotImplementedError

@@ -106,7 +106,7 @@ class Moves:
         self.build()
         self.project.write({})
         disturb()
-        assert not [step for step in self.build() if step.split()[0] in COMPILES]
+        assert not [step for step in self.build() if re.split(r"[ \[]", step)[0] in COMPILES]
 
     def _tracked(self):
         names = run("git", "ls-files", "-z", cwd=self.project.root).split("\0")[:-1]

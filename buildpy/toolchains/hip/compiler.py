@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from buildpy.builddir.paths import Paths
 from buildpy.errors import NotFound, UserError, some
 from buildpy.gpu.arch import AMD_GENERIC, Amd, Arch, check_features, normalize
-from buildpy.graph.actions import PRINTED, WATCH, Artifact, DeviceLink, Rule
+from buildpy.graph.actions import HOST, PRINTED, WATCH, Artifact, DeviceLink, Flags, Rule
 from buildpy.graph.unit import OPTIX_IR, Unit
 from buildpy.staleness import tracked
 from buildpy.system import probe as probing
@@ -20,6 +20,7 @@ from buildpy.toolchains.gpu_base import DeviceLinkRequest, GpuToolchain, Library
 from buildpy.toolchains.hip import division
 from buildpy.toolchains.languages import HIP
 from buildpy.toolchains.machine import this_cpu
+from buildpy.toolchains.pieces import Division, Piece
 
 # Without an arch, hipcc looks for a GPU. Every HIP compiler knows this one.
 _ANY_ARCH = "--offload-arch=gfx90a"
@@ -65,7 +66,7 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
     # Depend mode would trust a list of the host pass's headers. A compile of preprocessed text would lose the flag
     # that takes in the device code.
     CCACHE_SETTINGS = ("CCACHE_NODEPEND=1", "CCACHE_CPP2=1")
-    DEVICE_RULE, HOST_RULE, JOIN_RULE = "hip_device", "hip_host", "hip_join"  # for the parts of a compile
+    DIVIDES = True
     REPLACES_OBJECTS = True
     REGISTRATION = "__hipRegister"
     DEVICE_LINK_FLAGS = (  # with rdc, machine code is made at the device link
@@ -221,13 +222,12 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
         return [f"{f} " if f.startswith("-D") and re.search(r"\.\w{1,4}$", f) else f for f in [*args, *unit.flags]]
 
     def arguments_to_divide(self, unit: Unit) -> list[str]:
-        """A unit's arguments without its macros and folders, so that most units of a project ask the same question."""
         pairs = zip(["", *unit.flags], unit.flags, strict=False)
         flags = [flag for before, flag in pairs if not re.match(r"-[DUI].", flag) or re.match(r"-X|-mllvm$", before)]
         bare = replace(unit, defines=(), include_dirs=(), system_include_dirs=(), force_includes=(), flags=flags)
         return list(map(str.__str__, self.arguments(bare, 1)))
 
-    def divide(self, args: Sequence[str], archs: Sequence[Arch]) -> division.Division:
+    def divide(self, args: Sequence[str], archs: Sequence[Arch]) -> Division:
         """Ask the compiler. It runs in /, so that a flag which needs a relative path always keeps a compile whole."""
         for name in self.VARIABLES:
             tracked.depend_on_variable(name)
@@ -236,6 +236,15 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
             return probing.run_all([[self.path, *each] for each in commands], self.ENVIRONMENT, "/", with_errors=True)
 
         return division.divide(args, list(map(str, archs)), ask)
+
+    def flags_of(self, piece: Piece, whole: Flags) -> Flags:
+        if not piece.side:
+            return replace(whole, rule="hip_join", args=[], implicit=())
+        rule = "hip_host" if piece.side == HOST else "hip_device"
+        return replace(whole, rule=rule, args=division.arguments_of(piece.side, piece.flags, whole.args))
+
+    def without_archs(self, args: Sequence[str]) -> list[str]:
+        return [each for each in args if not each.startswith(division.ARCH)]
 
     def editor_arguments(self, unit: Unit, args: list[str], paths: Paths) -> list[str]:
         return [*_HOST_PASS, *(flag for flag in args if not flag.startswith(_DEVICE_ONLY))]
@@ -269,9 +278,9 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
         return {
             "hip": Rule("HIP", compile_command, PRINTED),
             "hip_binary": Rule("HSACO", compile_command, PRINTED),
-            self.DEVICE_RULE: Rule("HIP[$side]", part_command, PRINTED),
-            self.HOST_RULE: Rule("HIP", part_command, PRINTED),
-            self.JOIN_RULE: Rule("BUNDLE", f"{WATCH}$args", PRINTED),
+            "hip_device": Rule("HIP[$side]", part_command, PRINTED),
+            "hip_host": Rule("HIP", part_command, PRINTED),
+            "hip_join": Rule("BUNDLE", f"{WATCH}$args", PRINTED),
             "hip_link": Rule("DLINK", link_command, long_args="@$out.rsp"),
             # With the new driver, --emit-static-lib only makes an archive, and links no device code.
             "hip_link_new": Rule(

@@ -8,12 +8,10 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from msgspec import Struct
-
 from buildpy.graph.actions import HOST
+from buildpy.toolchains.pieces import ID, OUTPUT, Division, Piece, renamed
 
 ARCH = "--offload-arch="
-OUTPUT, ID = "{out}", "{id}"
 _QUIET = "-Qunused-arguments"  # a part has no use for the flags of the others
 _DEVICE = ("--cuda-device-only", "--no-gpu-bundle-output", _QUIET)
 # The new driver of clang 22 makes bitcode for each arch, and clang-linker-wrapper makes the machine code.
@@ -25,27 +23,6 @@ _HANDED = (_GPU_BINARY, "-fembed-offload-object=", "-cuid=")
 _OBJECT, _PART, _ID = "buildpy-object", "buildpy-part", "buildpy-id"
 
 Ask = Callable[[Sequence[Sequence[str]]], list[tuple[bool, str]]]  # runs the compiler with each list of arguments
-
-
-class Piece(Struct, frozen=True):
-    """One command. In its words, {0} is the output of the first piece, OUTPUT is its own, and ID the object's id."""
-
-    side: str  # the arch that it compiles, or HOST. Empty for a program that joins other pieces.
-    flags: list[str]  # the compiler's, beyond those of the whole
-    words: list[str]  # more flags, which differ from source to source; for a join, its command
-    reads: list[int]
-    ending: str  # of its output. The packager tells bitcode from machine code by it.
-    is_light: bool = False  # it only copies its inputs
-
-    def filled(self, outputs: Sequence[str], identity: str) -> list[str]:
-        """Its words for one object. `outputs` are those of the pieces up to this one."""
-        names = {OUTPUT: outputs[-1], ID: identity, **{f"{{{number}}}": outputs[number] for number in self.reads}}
-        return _renamed(self.words, names)
-
-
-class Division(Struct, frozen=True):
-    pieces: list[Piece]  # each after those that it reads; none if the compile must stay whole
-    why_whole: str = ""
 
 
 def arguments_of(side: str, flags: Sequence[str], whole: Sequence[str]) -> list[str]:
@@ -85,7 +62,7 @@ def divide(args: Sequence[str], archs: Sequence[str], ask: Ask) -> Division:
         numbers, ending = {path: list(pieces).index(path) for path in inputs}, os.path.splitext(output)[1]
         names = {output: OUTPUT, _ID: ID, **{path: f"{{{number}}}" for path, number in numbers.items()}}
         if joiner := _JOINER(os.path.basename(words[0])):
-            command = _renamed(words, names)
+            command = renamed(words, names)
             if any(_OBJECT in word for word in command):  # it would write another file, named for the object
                 return differs
             pieces[output] = Piece("", [], command, [*numbers.values()], ending, "linker" not in joiner[0])
@@ -96,7 +73,7 @@ def divide(args: Sequence[str], archs: Sequence[str], ask: Ask) -> Division:
         (host,) = jobs_of(([*args, *flags, *handed], _OBJECT if output == whole.last else _PART))
         if len(host.by_output) != 1 or _handed(host.unnamed(host.last)) != _handed(whole.unnamed(output)):
             return differs
-        pieces[output] = Piece(HOST, flags, _renamed([f"-cuid={_ID}", *handed], names), [*numbers.values()], ending)
+        pieces[output] = Piece(HOST, flags, renamed([f"-cuid={_ID}", *handed], names), [*numbers.values()], ending)
     return Division(list(pieces.values())) if list(pieces)[-1] == whole.last == f"{_OBJECT}.o" else differs
 
 
@@ -134,17 +111,12 @@ class _Jobs:
         return next((output for output in self.by_output if self._making(output) == wanted), "")
 
     def _making(self, output: str) -> str:
-        return repr(_renamed(self.unnamed(output), {path: self._making(path) for path in self.inputs_of(output)}))
+        return repr(renamed(self.unnamed(output), {path: self._making(path) for path in self.inputs_of(output)}))
 
 
 def _output_of(words: Sequence[str]) -> str:
     found = re.findall(r"\0(?:-o\0|-outputs?=)([^\0]+)", "\0".join(words))
     return found[0] if len(found) == 1 else ""
-
-
-def _renamed(words: Sequence[str], names: dict[str, str]) -> list[str]:
-    pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    return [re.sub(pattern, lambda found: names[found[0]], word) if names else word for word in words]
 
 
 def _handed(words: Sequence[str]) -> tuple[list[str], list[str]]:
