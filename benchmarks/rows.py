@@ -240,7 +240,7 @@ class Rows:
             print("hipcc is not on the PATH, so the `hip` row is left out", file=sys.stderr)
             return
         folder, root = self._scratch / "hip", Path(__file__).resolve().parent.parent / "recipes/filtered_examples"
-        run([*BUILDPY, "configure", "-B", folder, "--archs", "gfx908,gfx90a"], root)
+        run([*BUILDPY, "configure", "-B", folder, "--archs", "gfx90a"], root)
         run(["ninja"], folder)
         commands = run(["ninja", "-t", "commands"], folder).output.splitlines()
         listing = clang_offload.LIST_HEADERS
