@@ -19,6 +19,7 @@ from buildpy.toolchains.pieces import Division, Piece
 
 JOIN_MEMORY = 128 << 20
 JOIN_SECONDS = 0.1
+MAX_STEM = 160  # of a file's name, which may have 255 bytes. The rest is for the arch, the hash and endings.
 
 
 def add(built: Sequence[Target], builder: Builder, compilers: Compilers, settings: BuildSettings, paths: Paths) -> None:
@@ -79,7 +80,8 @@ class _Divider:
 
     def _parts(self, whole: Compile, pieces: Sequence[Piece], flags: Sequence[Flags]) -> Iterator[Part]:
         paths, identity, made = self._paths, self._identity(whole), list[str]()
-        stem = f"{paths.out}obj/{PARTS}/{plain_name(paths.below(paths.absolute(whole.source)))}"
+        folder, name = os.path.split(plain_name(paths.below(paths.absolute(whole.source))))
+        stem = os.path.join(f"{paths.out}obj/{PARTS}", folder, name[:MAX_STEM])
         for number, (piece, own) in enumerate(zip(pieces, flags, strict=True)):
             if piece is pieces[-1]:
                 output = whole.output

@@ -67,5 +67,5 @@ def test_it_reads_compressed_bundles(project):
     project.configure("--hipcc", need("clang++-19"), "--archs", "gfx90a,gfx1100")
     assert "planned archs: 1 of 1" in project.buildpy("build", "--verify")
     assert b"CCOB" in (project.out / "lib/libk.so").read_bytes()
-    project.env["CCC_OVERRIDE_OPTIONS"] = "s/gfx90a/gfx908/"
+    project.env["CCC_OVERRIDE_OPTIONS"] = "s/=gfx90a/=gfx908/"
     assert "lacks gfx90a and holds gfx908" in project.buildpy("build", "--verify", status=1)
