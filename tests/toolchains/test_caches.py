@@ -15,6 +15,7 @@ from servers import free_port
 
 HOST_ONLY = "#ifndef __CUDA_ARCH__\nint value() { return %d; }\n#endif\n__global__ void k(int* p) { *p = 1; }\n"
 DEVICE_ONLY = '#ifdef __HIP_DEVICE_COMPILE__\n#include "device.h"\n#else\n#define TEXT ""\n#endif\n__attribute__((device)) char text[16] = TEXT;\n'
+QUICK_HIP = "-DCMAKE_HIP_FLAGS=-nogpuinc"  # each part would spend a second on HIP's headers
 FILES = {
     "buildpy.yaml": "targets: {app: {kind: executable, sources: 'src/**', include_dirs: include, defines: {PAIR: 'a,b'}}}",
     "src/main.cpp": "int value(); int main() { return value(); }",
@@ -66,8 +67,8 @@ def cache(request, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("build_type", ["release", "relwithdebinfo"])
-def test_a_second_checkout_hits_the_cache_and_is_never_stale(tmp_path, cache, build_type):
+@pytest.mark.parametrize(("build_type", "amd"), [("release", ["gfx908", "gfx90a"]), ("relwithdebinfo", ["gfx90a"])])
+def test_a_second_checkout_hits_the_cache_and_is_never_stale(tmp_path, cache, build_type, amd):
     launcher, env, counts = cache
     arguments = [
         "--compiler-launcher",
@@ -77,7 +78,8 @@ def test_a_second_checkout_hits_the_cache_and_is_never_stale(tmp_path, cache, bu
         "--hipcc",
         need("hipcc"),
         "--archs",
-        "80,90,gfx908,gfx90a",
+        ",".join(["80", "90", *amd]),
+        *([QUICK_HIP] if amd[1:] else []),
     ]
     first, second = Project(tmp_path / "first").write(FILES), Project(tmp_path / "deeper/second one").write(FILES)
     first.env = second.env = env
@@ -89,7 +91,7 @@ def test_a_second_checkout_hits_the_cache_and_is_never_stale(tmp_path, cache, bu
     second.write({"src/k.cu": HOST_ONLY % 2, "include/device.h": '#define TEXT "second text"'})
     assert second.compiled() == ["h.hip", "k.cu"]
     second.run("app", status=2)
-    assert (second.out / "bin/app").read_bytes().count(b"second text") == 2  # once for each AMD arch
+    assert (second.out / "bin/app").read_bytes().count(b"second text") == len(amd)
 
 
 @pytest.mark.slow
@@ -103,7 +105,7 @@ def test_cuda_compiles_are_distributed_and_fall_back_when_the_server_dies(projec
         run(REPOSITORY / "docs/examples/local-sccache-dist.sh", folder, free_port(), free_port(), env=env)
         project.write(FILES).env["HIP_DEVICE_LIB_PATH"] = need("device libs")  # on the server, HIP would fail
         compilers = ["--nvcc", need("wheel nvcc"), "--hipcc", need("clang++-19")]
-        project.configure("--compiler-launcher", "sccache", *compilers, "--archs", "80,gfx908,gfx90a")
+        project.configure("--compiler-launcher", "sccache", *compilers, QUICK_HIP, "--archs", "80,gfx908,gfx90a")
         project.ninja("-j1")  # of two compiles that upload one toolchain at once, sccache may run one locally
         assert project.rebuild() == []
         stats = sccache_stats(env)
