@@ -8,7 +8,7 @@ from pathlib import Path
 
 import fake_runtimes
 import pytest
-from compilers import ACROSS, LTO, device_functions
+from compilers import ACROSS, LTO, device_functions, use
 from hip_parts import WAYS, equal_to_whole, with_ways
 from machine import need
 from project import REPOSITORY, activated, hip_archs, run
@@ -186,9 +186,12 @@ def test_current_hip_makes_in_parts_what_it_makes_whole(project, clang, flags, d
     assert equal_to_whole(project) == divided
 
 
-@pytest.mark.parametrize("rdc", ["false", "true"])
-def test_a_source_of_rocprim_is_the_same_in_parts(project, rdc):
+@pytest.mark.parametrize(("compiler", "rdc"), [("hipcc", "false"), ("clang as hipcc", "true")])
+def test_a_source_of_rocprim_is_the_same_in_parts(project, compiler, rdc):
+    """With rdc, hipcc 5.2 lists the kernels in another order each time, so two whole compiles differ too."""
     need("rocprim")
     project.write(f"targets: {{sort: {{kind: object_library, sources: sort.hip, std: c++17, rdc: {rdc}}}}}")
-    project.write({"sort.hip": hip_archs_benchmark.SOURCE}).build("--hipcc", need("hipcc"), "--archs", "gfx908,gfx1030")
+    project.write({"sort.hip": hip_archs_benchmark.SOURCE}).build(
+        *use(project, compiler)[0], "--archs", "gfx908,gfx1030"
+    )
     assert equal_to_whole(project) == {"sort"}
