@@ -40,11 +40,37 @@ def shorten(entries: dict[str, Entry], as_foreach: Callable[[list[str]], Entry])
             joined.append((entry, list(members)))
             for name in members:
                 del left[name]
+    for first, (name, entry, members) in _variants(left).items():
+        if name not in {each for each, _ in result.values()}:
+            result[first] = name, entry
+            left = {key: value for key, value in left.items() if key not in members}
     _follow_paths(result)
     short = dict(result.get(name) or (name, entries[name]) for name in entries if name in result or name in left)
     for entry, names in joined:
         _use_group(entry, names, short)
     return short, _share_lists([entry["matrix"] for entry, _ in joined if "matrix" in entry])
+
+
+def _variants(entries: dict[str, Entry]) -> dict[str, tuple[str, Entry, list[str]]]:
+    """Join the targets that compile the same sources in several ways. Each way's own keys go into the matrix."""
+    alike: dict[str, list[str]] = {}
+    for name, entry in entries.items():
+        if "sources" in entry and entry.get("kind") != "files" and not {"foreach", "matrix", "when"} & entry.keys():
+            alike.setdefault(repr([entry["sources"], entry.get("kind")]), []).append(name)
+    found = {}
+    for names in (each for each in alike.values() if len(each) > 1):
+        start = re.sub(r"[^.]*$" if "." in common_start(names) else r"[^_-]*$", "", common_start(names))
+        if start and all(_is_text(name[len(start) :]) for name in names):
+            shared = {
+                key: value
+                for key, value in entries[names[0]].items()
+                if all(entries[n].get(key) == value for n in names)
+            }
+            ways = {name[len(start) :]: {k: v for k, v in entries[name].items() if k not in shared} for name in names}
+            # A template in the matrix would come after the target's own keys, and its lists after theirs.
+            if all("extends" not in way for way in ways.values()) or shared.keys() <= {"sources", "kind"}:
+                found[names[0]] = start + "${{ way }}", shared | {"matrix": {"way": ways}}, names
+    return found
 
 
 def _forms(name: str, entry: Entry) -> Iterator[tuple[bool, str, Entry, str]]:
@@ -62,7 +88,7 @@ def _forms(name: str, entry: Entry) -> Iterator[tuple[bool, str, Entry, str]]:
         "".join(parts[start:end]) for start in range(0, len(parts), 2) for end in range(start + 1, len(parts) + 1, 2)
     )
     for word in dict.fromkeys(spans):
-        if word and not re.fullmatch(r"0\d+|true|false", word, re.I):  # a matrix would read these as other values
+        if _is_text(word):
             yield True, _marked(name, word), _with_word(entry, word), word
     folders = os.path.dirname(source).split("/") if isinstance(source, str) else []
     for last in (folders[-size:] for size in (2, 3) if len(folders) >= size):
@@ -70,6 +96,11 @@ def _forms(name: str, entry: Entry) -> Iterator[tuple[bool, str, Entry, str]]:
             *before, end = found.groups()
             pattern = "".join(f"{text}${{{{ {_ITEM}.split('/')[{at}] }}}}" for at, text in enumerate(before)) + end
             yield True, pattern, _with_word(entry, "/".join(last)), "/".join(last)
+
+
+def _is_text(word: str) -> bool:
+    """Whether a matrix gives it back as it is written."""
+    return not re.fullmatch(r"|0\d+|true|false", word, re.I)
 
 
 def _with_word(entry: Entry, word: str) -> Entry:
@@ -116,7 +147,11 @@ def _mapped(value: Any, change: Callable[[str], str], key: str = "") -> Any:
 
 def _follow_paths(families: dict[str, tuple[str, Entry]]) -> None:
     """Where one family's words are the middles of the names that another's paths give, use those paths for both."""
-    axes = {key: next(iter(entry["matrix"].items())) for key, (_, entry) in families.items() if "matrix" in entry}
+    axes = {
+        key: next(iter(entry["matrix"].items()))
+        for key, (_, entry) in families.items()
+        if "matrix" in entry and "way" not in entry["matrix"]
+    }
     for key, (axis, paths) in axes.items():
         if middle := re.search(r"\$\{\{ \w+\.split.*\}\}", families[key][0]):
             words = [re.sub(r"\$\{\{ .*?\[(\d)\] \}\}", r"{\1}", middle[0]).format(*path.split("/")) for path in paths]

@@ -76,7 +76,9 @@ def _vary(
         except Refused as error:
             return error
 
-    with ThreadPoolExecutor(1 if first.model.in_sources else len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(
+        1 if first.model.in_sources or scratch.sources.were_written else len(os.sched_getaffinity(0))
+    ) as pool:
         try:
             outcomes = dict(zip(configurations, pool.map(read, configurations), strict=True))
         finally:

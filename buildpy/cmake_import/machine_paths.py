@@ -14,7 +14,7 @@ from buildpy.cmake_import.draft import Draft, Notes, expression
 from buildpy.system import probe
 from buildpy.toolchains.cuda import nvcc_layout
 
-_PATH = re.compile(r"""(?:^|(?<=[=,:"' ])|(?<=^-[LIB]))/[^/,:"' \0][^,:"' \0]*""")
+_PATH = re.compile(r"""(?:^|(?<=[=,;:"' ])|(?<=^-[LIB]))/[^/,;:"' \0][^,;:"' \0]*""")
 _ON_EVERY_MACHINE = ("/", "/dev/null", "/dev/zero", "/dev/stdin", "/dev/stdout", "/dev/urandom", "/tmp")
 GENERATED_SUBFOLDER = "cmake"  # where generated files go if their paths would be buildpy's own
 FILE_KEYS = (

@@ -9,4 +9,4 @@ class Progress:
         self._began = time.monotonic()
 
     def say(self, step: str) -> None:
-        print(f"[{time.monotonic() - self._began:3.0f} s] {step}", file=sys.stderr, flush=True)
+        sys.stderr.write(f"[{time.monotonic() - self._began:3.0f} s] {step}\n")  # in one piece, as threads share it

@@ -24,7 +24,7 @@ _CARRIED = re.compile(
     r"_.*|LABELS|ENVIRONMENT.*|TIMEOUT|WORKING_DIRECTORY|WILL_FAIL|(PASS|FAIL|SKIP)_REGULAR_EXPRESSION|DISABLED"
     r"|DEPENDS|FIXTURES_.*|COST|SKIP_RETURN_CODE|RESOURCE_LOCK"
 ).fullmatch
-_DECIDES_VERDICT = re.compile(r"REQUIRED_FILES|TIMEOUT_AFTER_MATCH|TIMEOUT_SIGNAL.*|RESOURCE_GROUPS").fullmatch
+_DECIDES_VERDICT = re.compile(r"REQUIRED_FILES|TIMEOUT_AFTER_MATCH|TIMEOUT_SIGNAL.*").fullmatch
 _OF_EACH_CASE = ("WILL_FAIL", "PASS_REGULAR_EXPRESSION")
 _OF_ONE_RUN = ("when", "args", "launcher", "after", "follows")
 SKIP_KEY, _ANY_ERROR = "expect/skip_status", "error"
@@ -41,6 +41,7 @@ class Tests:
         self._data += generated.filled
 
     def add(self, tests: list[Test], taken: set[str]) -> None:
+        tests = [test for test in tests if not test.only_cleans]
         for test in filter(self._drives_cmake, tests):
             if error := compile_error(self._model, test):
                 self._must_not_compile(test, self._drafts[test.built_target], error)

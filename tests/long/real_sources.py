@@ -109,3 +109,28 @@ def cutlass_of_vllm():
         clone = ["git", "clone", "-q", "--depth=1", "--branch=v4.4.2", "https://github.com/NVIDIA/cutlass"]
         subprocess.run([*clone, folder], check=True)
     return folder
+
+
+REPOSITORIES = {
+    "NVIDIA/cutlass": "7107b05535f8977f5ecb9d01ee203205b1fd9bc4",
+    "NVIDIA/cccl": "571f2fc3bc53cd710e306ad43d58995c1fe4219f",
+    "NVIDIA/cuda-samples": "c94ff366aed18c797b8a85dfaac7817b0228b420",
+    "NVIDIA/NVTX": "09e0d23a61ae86cc381eef85d012afc3a2e6eeea",
+    "ROCm/composable_kernel": "8e22e1ae31bbf7086f69d8724e027676791d351a",
+    "catchorg/Catch2": "fa43b77429ba76c462b1898d6cd2f2d7a9416b14",
+    "rapidsai/rapids-cmake": "6c639ca87831fd0b04c8d65450373eb362d9bc1d",
+}
+
+
+def checkout(repository):
+    """The pinned commit from GitHub. A folder of that name below `FOLDER`, such as a local clone, takes its place."""
+    folder = FOLDER / repository
+    if not folder.exists():
+        subprocess.run(["git", "init", "-q", f"{folder}.new"], check=True)
+        git = ["git", "-C", f"{folder}.new"]
+        subprocess.run(
+            [*git, "fetch", "-q", "--depth=1", f"https://github.com/{repository}", REPOSITORIES[repository]], check=True
+        )
+        subprocess.run([*git, "checkout", "-q", "FETCH_HEAD"], check=True)
+        os.rename(f"{folder}.new", folder)
+    return folder

@@ -1,10 +1,7 @@
 """Real CMake projects are imported, moved, and built with no edit. `.ci/long imports` runs this."""
 
-import json
 import os
 import re
-import shlex
-import shutil
 from pathlib import Path
 
 import pytest
@@ -12,8 +9,8 @@ import real_sources
 from importing import is_alike
 from machine import find, need
 from project import Project, run
+from real_import import HIP, Import
 
-TOOLS = Path(os.environ["BUILDPY_TEST_TOOLS"])
 LLAMA = ["-DGGML_CUDA=ON", "-DCMAKE_CUDA_ARCHITECTURES=90-real", "-DCMAKE_CUDA_HOST_COMPILER=g++", "-DGGML_CCACHE=OFF"]
 LLAMA += ["-DGGML_NATIVE=OFF", "-DLLAMA_OPENSSL=OFF", "-DLLAMA_USE_PREBUILT_UI=OFF"]
 LLAMA_VARIED = ["GGML_CUDA", "BUILD_SHARED_LIBS", "GGML_OPENMP", "GGML_CUDA_FA_QUANTS=f16-f16,all"]
@@ -22,10 +19,6 @@ LEFT_OUT = re.compile(
     "download|eval-callback|thread-safety|context-model|ggml-vocabs|arg-parser|jinja-py|conversion|scales"
 )
 SLOW = "test-llama-context:test-llama-context"  # over half an hour in a dev build
-# This HIP runtime comes without the libraries behind it.
-HIP = [f"-DCMAKE_{kind}_LINKER_FLAGS=-Wl,--allow-shlib-undefined" for kind in ("EXE", "SHARED")]
-HIP += [f"-DCMAKE_HIP_COMPILER={TOOLS}/clang20/bin/clang++", f"-DCMAKE_HIP_COMPILER_ROCM_ROOT={TOOLS}/rocm"]
-HIP += [f"-DCMAKE_PREFIX_PATH={TOOLS}/rocm;{TOOLS}/hipcub/usr", "-DCMAKE_HIP_PLATFORM=amd"]
 DEEPMD = [*HIP, "-DCMAKE_HIP_ARCHITECTURES=gfx90a", "-DUSE_ROCM_TOOLKIT=ON", "-DALLOW_NO_BACKEND=ON"]
 # The package, its CMake folder, CMake's arguments, the options to vary, and the number of its tests.
 OTHERS = {
@@ -34,53 +27,6 @@ OTHERS = {
     "lightgbm": ("lightgbm", ".", [], ["USE_OPENMP"], 0),
     "deepmd": ("deepmd-kit", "source", DEEPMD, [], 0),
 }
-
-
-class Import:
-    def __init__(self, sources, below, work, arguments, varied):
-        self.work, self.below, self.arguments = work, below, arguments
-        self.project = Project(shutil.copytree(sources, work / "first") / below, work / "out")
-        self.project.env["ROCM_PATH"] = str(TOOLS / "rocm")
-        trace = ["--trace-format=json-v1", f"--trace-redirect={work}/trace"]
-        self.report = self.project.buildpy("import", self.cmake("cmake", *trace), *(f"--vary={e}" for e in varied))
-
-    def cmake(self, name, *more):
-        usual = ["-GNinja", "-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_POLICY_VERSION_MINIMUM=3.5"]
-        run(
-            "cmake",
-            "-S",
-            self.project.root,
-            "-B",
-            self.work / name,
-            *usual,
-            *self.arguments,
-            *more,
-            env=self.project.env,
-        )
-        return self.work / name
-
-    def lines(self):
-        """Of the files that the import wrote, and of the project's CMake code that ran."""
-        root = self.project.root
-        written = [root / path for path in re.findall(r"^Wrote (.*)", self.report, re.M)]
-        calls = [json.loads(line) for line in (self.work / "trace").read_text().splitlines()[1:]]
-        own = [each for each in calls if each["file"].startswith(str(root))]
-        ran = {
-            (each["file"], line) for each in own for line in range(each["line"], each.get("line_end", each["line"]) + 1)
-        }
-        counts = sum(len(path.read_text().splitlines()) for path in written), len(ran)
-        print(f"{root}: {counts[0]} lines for {counts[1]}")
-        return counts
-
-    def moved(self, *more):
-        """Built elsewhere, as the report's last line says, with CMake's folder gone."""
-        shutil.rmtree(self.work / "cmake")
-        (self.work / "first").rename(self.work / "moved")
-        project = Project(self.work / "moved" / self.below, self.work / "out")
-        project.env = self.project.env
-        project.configure(*(word for word in shlex.split(self.report.splitlines()[-1]) if word[:2] == "-D"), *more)
-        project.built()
-        return project
 
 
 @pytest.mark.parametrize("name", OTHERS)
@@ -95,9 +41,9 @@ def test_a_project_passes_the_check_and_builds_with_no_edit(name, tmp_path):
     assert "Installed" in project.buildpy("install", "--prefix", tmp_path / "prefix")
 
 
-def test_assembly_sources_are_named_as_the_cause_of_a_difference(tmp_path):
+def test_a_project_with_assembly_sources_builds_alike(tmp_path):
     imported = Import(real_sources.only_folder("blosc"), "blosc/c-blosc", tmp_path, [], [])
-    assert "its ASM sources" in imported.report and "187 alike, 3 not" in imported.report
+    assert is_alike(imported.project.buildpy("import", "--check", tmp_path / "cmake", "--build", "blosc_shared"))
 
 
 @pytest.fixture(scope="module")

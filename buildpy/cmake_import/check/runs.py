@@ -22,7 +22,7 @@ class Runs:
     def compare(self) -> Comparison:
         sides, result, out = self._sides, Comparison("test"), self._sides.place.out
         runs = [run for run in sides.results.runs.runs if run.kind == TEST and not run.made]
-        tests = [test for test in sides.reading.tests if not test.is_on("DISABLED")]
+        tests = [test for test in sides.reading.tests if not (test.is_on("DISABLED") or test.only_cleans)]
         self._paired = {test.name: "" for test in sides.reading.tests}
         commands = {run.name: self._of_run(run) for run in runs}
         ours: dict[str, dict[str, list[str]]] = {}

@@ -74,6 +74,11 @@ class Test(Struct):
         return (f"(?s){joined}" if re.search(r"(?<!\\)\.", joined) else joined,) if joined else ()
 
     @property
+    def only_cleans(self) -> bool:
+        """Whether it removes CMake's objects, so that a test of a compile is made again. buildpy's always is."""
+        return self.command[1:3] in (["-E", "rm"], ["-E", "remove"]) and "/CMakeFiles/" in "".join(self.command)
+
+    @property
     def built_target(self) -> str:
         """The target that it has CMake build, as a test of code that must or must not compile does."""
         words = self.command

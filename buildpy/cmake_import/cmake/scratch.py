@@ -51,7 +51,7 @@ class Scratch:
         cmake = shutil.which(cache["CMAKE_COMMAND"].value) or shutil.which("cmake")
         if not cmake:
             raise UserError("cmake was not found", hint="importing runs it; put it on the PATH")
-        self.cmake, self._sources = cmake, Sources(self.source)
+        self.cmake, self.sources = cmake, Sources(self.source)
 
     def configure(self, label: str, changed: Mapping[str, str], forgotten: Container[str] = ()) -> Model:
         """The variables in `forgotten` get their defaults again, which may follow from those that are `changed`.
@@ -84,7 +84,7 @@ class Scratch:
             for path in written
             if is_inside(path, self.source) and os.path.isfile(path) and not os.path.islink(path)
         }
-        self._sources.restore(in_sources, folder)
+        self.sources.restore(in_sources, folder)
         if done.returncode:
             message = " ".join(done.stderr[max(done.stderr.find("CMake Error"), 0) :].split())[:400]
             given = "".join(f" -D{name}={value}" for name, value in changed.items())
@@ -95,7 +95,7 @@ class Scratch:
 
     def restore(self, model: Model) -> None:
         """Put back what a build of a scratch folder has written into the sources."""
-        self._sources.restore([*model.in_sources, *model.manifest_outputs], os.path.dirname(model.build))
+        self.sources.restore([*model.in_sources, *model.manifest_outputs], os.path.dirname(model.build))
 
     def _settings(self, folder: str, changed: Mapping[str, str], forgotten: Container[str]) -> str:
         entries = {}

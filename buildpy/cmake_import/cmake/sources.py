@@ -15,6 +15,7 @@ class Sources:
         self._before = dict(self._listed())
         self._links = {path: os.readlink(path) for path in self._before if os.path.islink(path)}
         self._texts: dict[str, bytes] = {}
+        self.were_written = False
         left = _MAX_BYTES
         # newest first, as those are CMake's
         for path, (_, size) in sorted(self._before.items(), key=lambda each: -each[1][0]):
@@ -39,6 +40,7 @@ class Sources:
         """
         for path, now in list(self._listed()):
             if now != self._before.get(path) and (path in written or _names(path, scratch)):
+                self.were_written = True
                 with owned.granted(path):
                     self._restore(path)
 

@@ -28,7 +28,7 @@ class ConfiguredFiles:
         self._generated, self._model = generated, generated.model
         words = [*named, *(word for each in generated.places for word in each.values("run", "inputs"))]
         words += (word for each in generated.drafts.values() for word in each.values("after_link"))
-        self._text = "\0".join(word for word in dict.fromkeys(words) if self._model.build in word)
+        self._text = "\0".join(word for word in dict.fromkeys(words) if self._model.build in word).replace("/./", "/")
         self._writers: dict[str, list[Event]] = {}  # of each file: the last call that made it, and those that add to it
         for event in self._model.trace.of("configure_file", "file"):
             if path := self._model.written_by(event):
