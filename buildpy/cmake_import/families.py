@@ -40,10 +40,10 @@ def shorten(entries: dict[str, Entry], as_foreach: Callable[[list[str]], Entry])
             joined.append((entry, list(members)))
             for name in members:
                 del left[name]
-    for first, (name, entry, members) in _variants(left).items():
+    for first, (name, entry, ways_of) in _variants(left).items():
         if name not in {each for each, _ in result.values()}:
             result[first] = name, entry
-            left = {key: value for key, value in left.items() if key not in members}
+            left = {key: value for key, value in left.items() if key not in ways_of}
     _follow_paths(result)
     short = dict(result.get(name) or (name, entries[name]) for name in entries if name in result or name in left)
     for entry, names in joined:

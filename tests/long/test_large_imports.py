@@ -62,7 +62,7 @@ def test_thrust_with_its_tests(tmp_path):
 def test_cub_with_its_tests(tmp_path):
     imported = Import(checkout("NVIDIA/cccl"), ".", tmp_path, cccl("CUB"), [])
     imported.lines()
-    assert re.search(r"on both sides: \d+ passed\n", proved(imported, ["cub.test.util_math"])) or not find("gpu")
+    assert re.search(r"on both sides: \d+ passed\n", proved(imported, ["cub.test.util.math"])) or not find("gpu")
 
 
 def test_all_of_cuda_samples_links_and_a_sample_runs(tmp_path):

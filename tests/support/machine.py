@@ -37,6 +37,7 @@ _SPECIAL = {
     "device libs": lambda: _existing(os.environ.get("BUILDPY_TEST_DEVICE_LIBS")),
     "arm cuda": lambda: _existing(os.environ.get("BUILDPY_TEST_ARM_CUDA")),
     "libomp": lambda: _existing("/usr/lib/llvm-15/lib/libomp.so", "/opt/rocm/llvm/lib/libomp.so"),
+    "gpu": lambda: any(gpu.variable.startswith("CUDA") for gpu in gpus.visible()) and "gpu",
     "system ninja": lambda: _first(["/usr/bin/ninja"]),
     "googletest sources": lambda: _existing("/usr/src/googletest"),
     "gtest": lambda: _existing("/usr/include/gtest"),
@@ -58,10 +59,6 @@ def find(name):
 
 def need(name):
     """The path of a program or library, by a name above or by the program's own."""
-    if name == "gpu":
-        if not any(gpu.variable.startswith("CUDA") for gpu in gpus.visible()):
-            pytest.skip("needs an NVIDIA GPU")
-        return "gpu"
     if not find(name):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}")
+        (pytest.fail if os.environ.get("CI") and name != "gpu" else pytest.skip)(f"needs {name}")
     return find(name)

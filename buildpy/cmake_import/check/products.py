@@ -113,7 +113,7 @@ def verdicts(sides: Sides, runs: Runs, builds: Builds, ctest: str) -> Comparison
     numbers: dict[tuple[str, ...], list[int]] = defaultdict(list)  # ctest's, by the runs that stand for them
     for number, test in enumerate(found, 1):
         command = test.get("command", [])
-        if builds.names and not any(word.rpartition("=")[2] in wanted for word in command):
+        if builds.names and wanted.isdisjoint(chain(command, re.split("[=;]", ";".join(command)))):
             continue
         if names := runs.paired_with(test["name"], command):
             numbers[names].append(number)
