@@ -77,16 +77,16 @@ class Notes:
 
     def __init__(self) -> None:
         self._found: dict[str, dict[str, str]] = {}
-        self._unseen: set[str] = set()
+        self._unseen: dict[str, bool] = {}  # whether a build of both sides shows each
 
     def add(self, place: str, text: str, subject: str = "") -> None:
         """Note what changes no product here, or what the comparison would show if it did."""
         self._found.setdefault(text, {}).setdefault(subject or place, place)
 
-    def lose(self, place: str, text: str, subject: str = "") -> None:
-        """Note what may change a product in a way that only a build can show."""
+    def lose(self, place: str, text: str, subject: str = "", *, shows: bool = True) -> None:
+        """Note what may change a product in a way that only a build can show, or not even that."""
         self.add(place, text, subject)
-        self._unseen.add(text)
+        self._unseen[text] = shows
 
     def take(self, other: "Notes") -> None:
         self._unseen |= other._unseen
@@ -96,8 +96,8 @@ class Notes:
     def lines(self) -> list[str]:
         return [f"{', '.join(self._named(text))}: {text}" for text in self._found]
 
-    def unseen(self) -> dict[str, list[str]]:
-        return {text: self._named(text) for text in self._found if text in self._unseen}
+    def unseen(self, *, is_built: bool) -> dict[str, list[str]]:
+        return {text: self._named(text) for text, shows in self._unseen.items() if not (shows and is_built)}
 
     def _named(self, text: str) -> list[str]:
         by_place: dict[str, list[str]] = {}

@@ -10,6 +10,7 @@ from typing import Any
 from buildpy.cmake_import.draft import common_start
 
 Entry = dict[str, Any]
+_PART_OF_PATH = r"\$\{\{ \w+\.split\('/'\)\[(\d)\] \}\}"
 _MIN_MEMBERS = 3
 _MIN_FOR_A_NAME = 8  # items of a list that is worth a var or a group
 _ITEM, _STEM = "\1", "file.stem"  # the first stands for the axis, until that has its name
@@ -153,8 +154,8 @@ def _follow_paths(families: dict[str, tuple[str, Entry]]) -> None:
         if "matrix" in entry and "way" not in entry["matrix"]
     }
     for key, (axis, paths) in axes.items():
-        if middle := re.search(r"\$\{\{ \w+\.split.*\}\}", families[key][0]):
-            words = [re.sub(r"\$\{\{ .*?\[(\d)\] \}\}", r"{\1}", middle[0]).format(*path.split("/")) for path in paths]
+        if middle := re.search(rf"{_PART_OF_PATH}(?:[\w.+-]*{_PART_OF_PATH})*", families[key][0]):
+            words = [re.sub(_PART_OF_PATH, r"{\1}", middle[0]).format(*path.split("/")) for path in paths]
             for other, (own_axis, values) in axes.items():
                 (name, entry), plain = families[other], f"${{{{ {own_axis} }}}}"
                 if values == words and f"~ {own_axis}" not in repr(entry):

@@ -1,6 +1,7 @@
 """The entry point of an import: reads each configuration, merges them, and writes the recipes."""
 
 import os
+import re
 import subprocess
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,7 +24,7 @@ from buildpy.cmake_import.reading import Reading
 from buildpy.cmake_import.recipes import Writer
 from buildpy.cmake_import.targets import use_own_names
 from buildpy.cmake_import.tests import simplify_runs
-from buildpy.errors import UserError, some
+from buildpy.errors import UserError, count, some
 from buildpy.gpu.arch import Nvidia, normalize, parse_arch, split_list, with_cmake_meaning
 from buildpy.settings.request import is_cmake_variable
 from buildpy.system import git, new_files
@@ -47,7 +48,7 @@ def import_folder(scratch: Scratch, vary: Sequence[str], progress: Progress) -> 
     axes = options.axes_of(vary, model, declared)
     axes += environment.axes(model, [axis.name for axis in axes])
     configurations = options.configurations(axes)
-    progress.say(f"Reading {len(model.targets):,} targets")
+    progress.say(f"Reading {count(len(model.targets), 'target')}")
     first = reading.read(model)
     if not any(draft.groups or draft.kind == "header_library" for draft in first.drafts):
         raise UserError(f"{model.users_build} has no library or program", hint="turn on the options that add them")
@@ -106,7 +107,7 @@ def _merged(axes: Sequence[Axis], outcomes: _Outcomes) -> Imported:
     projects = {folder: list(keys) for each in readings[::-1] for folder, keys in each.projects.items()}
     root = projects[model.source]
     root += _default_archs(readings, axes, notes)
-    root += _refusals(readings, conditions)
+    root += _refusals(readings, conditions, [each for each in outcomes.values() if isinstance(each, Refused)])
     declarations = _declarations(axes, conditions.used, merger.filled_in, root, notes)
     for name, place in environment.places(model).items():
         if name not in declarations:
@@ -119,12 +120,16 @@ def _merged(axes: Sequence[Axis], outcomes: _Outcomes) -> Imported:
     return Imported(readings[0], texts, notes, not_varied, defines, len(defines) < len(paths))
 
 
-def _refusals(readings: Sequence[Reading], conditions: Conditions) -> list[Setting]:
+def _refusals(readings: Sequence[Reading], conditions: Conditions, errors: Sequence[Refused]) -> list[Setting]:
     """Recipes refuse what CMake refused, and the archs and build types for which the import cannot speak."""
     model, found = readings[0].model, []
     if failed := range(len(readings), len(conditions.tried)):
         when = conditions.between(failed, range(len(conditions.tried)))
-        found.append(Setting("refuse", ("CMake did not configure with these options",), when))
+        said = (
+            re.search(r"CMake Error at (\S+) \(message\): (.*?)(?= Call Stack| CMake Err|$)", str(e)) for e in errors
+        )
+        reasons = dict.fromkeys(f": {each[2]} ({each[1]})" for each in said if each and model.build not in each[0])
+        found.append(Setting("refuse", (f"CMake did not configure with these options{''.join(reasons)}",), when))
     if not any(each.keywords for each in readings):
         tried = [
             [arch.code if isinstance(arch, Nvidia) else arch.processor for arch in each.archs] for each in readings

@@ -5,18 +5,20 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import.arguments import Setting
 from buildpy.cmake_import.cmake import text
 from buildpy.cmake_import.cmake.file_api import Model
-from buildpy.cmake_import.cmake.installed import Installed, Installs, made_link
+from buildpy.cmake_import.cmake.installed import Installed, Installs, below_prefix, made_link
 from buildpy.cmake_import.cmake.trace import Event
 from buildpy.cmake_import.draft import Draft, Notes, claim, expression, safe_name
 from buildpy.cmake_import.generated.commands import Generated
 from buildpy.cmake_import.targets import home_of
 from buildpy.install.packages import CONFIG_FILE
 from buildpy.recipe.listing import Listing
+from buildpy.toolchains.file_kinds import language_of_file
 
 _FILES_FOR_AN_EXCLUSION = 4
 _COMPATIBILITY = {"AnyNewerVersion": "any_newer", "SameMinorVersion": "same_minor", "ExactVersion": "exact"}
@@ -42,7 +44,11 @@ def mark_targets(model: Model, installs: Installs, drafts: dict[str, Draft], not
         if event.words[0] in ("CODE", "SCRIPT") and not _only_links(model, event):
             notes.lose(model.place(event), f"install({event.words[0]})")
         elif event.words[:2] == ["DIRECTORY", "DESTINATION"]:
-            notes.add(model.place(event), "an empty folder in the install")
+            notes.lose(model.place(event), "an empty folder in the install")
+        elif "EXCLUDE_FROM_ALL" in event.words:
+            notes.add(model.place(event), "EXCLUDE_FROM_ALL on an install; a plain install now has these files too")
+        elif event.words[0] == "DIRECTORY" and any(_is_filled_later(model, each) for each in _folders(event)):
+            notes.lose(model.place(event), "an installed folder that the build fills; give the command `install`")
         elif event.words[0] in ("IMPORTED_RUNTIME_ARTIFACTS", "RUNTIME_DEPENDENCY_SET", "PACKAGE_INFO"):
             notes.lose(model.place(event), f"install({event.words[0]})")
     if for_ctest := next((each for each in installs.other_files if each.serves_ctest), None):
@@ -51,6 +57,33 @@ def mark_targets(model: Model, installs: Installs, drafts: dict[str, Draft], not
         exported = model.trace.properties[name]["EXPORT_NAME"] or name
         if exported != draft.name and draft.values("install"):
             draft.add("export_name", exported)
+        for key in _lost_in_package(model.trace.properties[name]) if draft.values("install") else ():
+            notes.lose(model.place_of(name), f"its {key} in the installed package", name)
+
+
+def _lost_in_package(properties: dict[str, str]) -> Iterator[str]:
+    """An installed target gives its users what it gives them in the build."""
+    for key in ("INTERFACE_COMPILE_DEFINITIONS", "INTERFACE_COMPILE_OPTIONS", "INTERFACE_LINK_OPTIONS"):
+        yield from [f"$<INSTALL_INTERFACE> of {key}"] * ("$<INSTALL_INTERFACE:" in properties[key])
+    sources = re.sub(r"\$<BUILD_INTERFACE:[^>]*>", "", properties["INTERFACE_SOURCES"])
+    yield from ["INTERFACE_SOURCES"] * any(map(language_of_file, re.split("[;>]", sources)))
+    yield from ["EXPORT_PROPERTIES"] * bool(properties["EXPORT_PROPERTIES"])
+
+
+def _folders(event: Event) -> list[str]:
+    named = takewhile(lambda word: word not in ("DESTINATION", "TYPE"), event.words[1:])
+    return [os.path.normpath(os.path.join(event.folder, word)) for word in named]
+
+
+def _is_filled_later(model: Model, folder: str) -> bool:
+    is_filled = not os.path.isdir(folder) or any(is_inside(path, folder) for path in model.manifest_outputs)
+    return model.is_generated(folder) and is_filled
+
+
+def empty_folders(model: Model) -> list[str]:
+    """Those that install rules make on purpose, from the prefix."""
+    events = (each for each in model.trace.of("install") if each.words[:2] == ["DIRECTORY", "DESTINATION"])
+    return [below_prefix(model, each.words[2]) for each in events]
 
 
 def _only_links(model: Model, event: Event) -> bool:

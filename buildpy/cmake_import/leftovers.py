@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
 from glob import escape, glob
 
 from buildpy.builddir.layout import is_inside
@@ -10,8 +10,10 @@ from buildpy.cmake_import.cmake import text
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.cmake.trace import Event
 from buildpy.cmake_import.draft import Notes
+from buildpy.cmake_import.targets import usual_folder
 from buildpy.graph.unit import CMAKE_OPTIMIZATION
 from buildpy.toolchains.caches import caches_in
+from buildpy.toolchains.file_kinds import is_header, language_of_file
 
 # Other modules read these commands, and note what they leave.
 _READ_ELSEWHERE = re.compile(
@@ -67,6 +69,21 @@ def add_notes(model: Model, carried: Container[Event], notes: Notes) -> None:
     if model.build_type not in CMAKE_OPTIMIZATION:
         subject = f"the build type {model.build_type}" if model.build_type else "having no build type"
         notes.add(subject, "it is compared with debug; release, the default, adds -O3 -DNDEBUG")
+
+
+def note_layout(model: Model, made: Collection[str], notes: Notes) -> None:
+    """A project that chooses its binaries' folders may have them look for files beside themselves."""
+    data = {os.path.dirname(path) for path in made if not is_header(path) and not language_of_file(path)}
+    for path, name in model.by_file.items():
+        folder, target = os.path.dirname(path), model.targets[name]
+        if folder not in (usual_folder(model, name), model.in_build(target["paths"]["build"])):
+            has_data = (
+                target["type"] == "EXECUTABLE" and folder != model.build and any(is_inside(e, folder) for e in data)
+            )
+            if has_data or (target["type"] == "MODULE_LIBRARY" and not re.search(r"\.(cpython|abi3)", path)):
+                notes.lose(
+                    model.place_of(name), "its output folder, where a program may look for files", name, shows=False
+                )
 
 
 def _note_file(model: Model, event: Event, notes: Notes) -> None:

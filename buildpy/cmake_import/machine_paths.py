@@ -74,7 +74,8 @@ class MachinePaths:
         draft.order = [self._word(path, "sources", draft, place) for path in draft.order if path in listed]
 
     def _word(self, word: str, key: str, draft: Draft, place: str) -> str:
-        if key == "find" or key == "install":
+        is_for_later = word.startswith("-Wl,-rpath,/") and not os.path.exists(word.rpartition(",")[2])
+        if key in ("find", "install") or (is_for_later and self._model.build not in word):
             return word
         if key == "run" and self._nvcc and word == self._model.cuda_version:
             return expression("cuda_version")

@@ -51,3 +51,11 @@ def keep(draft: Draft, kept: list[Setting]) -> None:
     """Make each of `kept` one setting of the draft's own, which no template or default then takes apart."""
     singles = {Setting(each.key, (path,)) for each in kept for path in each.words}
     draft.settings = [*kept, *(each for each in draft.settings if each not in singles)]
+    order = searched(kept)
+    public = [
+        s for s in draft.settings if s.key.removeprefix("public/") in _KEYS and s not in kept and s.words[0] in order
+    ]
+    if tuple(each.words[0] for each in public) != order[: len(public)]:  # its own public folders would come first
+        draft.settings = [
+            s._replace(key=s.key.replace("public", "interface")) if s in public else s for s in draft.settings
+        ]

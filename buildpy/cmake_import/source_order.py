@@ -19,11 +19,11 @@ def kept(model: Model, target: str) -> list[str]:
     paths = [path for path in dict.fromkeys(paths) if not model.is_generated(path)]
     if len(paths) <= _ALWAYS_KEPT:
         return paths
-    ordered = filter(_may_depend_on_order, paths)
+    ordered = filter(may_depend_on_order, paths)
     return paths if next(ordered, "") and next(ordered, "") else []
 
 
 @cache
-def _may_depend_on_order(path: str) -> bool:
+def may_depend_on_order(path: str) -> bool:
     text = files.read(path).decode("latin-1") if os.path.isfile(path) else ""
     return roles.guess(text, is_c=path.endswith(".c")) is not Role.PLAIN

@@ -40,6 +40,11 @@ def home_of(model: Model, folder: str) -> str:
     return folder if is_inside(folder, model.source) and not is_inside(folder, model.build) else model.source
 
 
+def usual_folder(model: Model, name: str) -> str:
+    """Where the recipes put a program or a library, as a path in CMake's folder."""
+    return f"{model.build}/{'bin' if model.targets[name]['type'] == 'EXECUTABLE' else 'lib'}"
+
+
 class Reader:
     def __init__(self, model: Model, notes: Notes, names: Collection[str]) -> None:
         self._model, self._notes, self._names = model, notes, names
@@ -84,6 +89,8 @@ class Reader:
                 draft.add("build_by_default", "false")
         if draft.kind == "static_library" and name in self._resolved:
             draft.add("resolve_device_symbols", "true")
+        if reported["TYPE"] == "EXECUTABLE" and reported["VERSION"]:
+            self._notes.add(model.place_of(name), "a program's VERSION, which renames it and adds a link", name)
         if reported["TYPE"] == "SHARED_LIBRARY":
             self._version(
                 name, draft, reported["VERSION"] or reported["SOVERSION"], reported["SOVERSION"] or reported["VERSION"]
@@ -173,11 +180,13 @@ def _stable_abi(draft: Draft) -> str:
 def use_own_names(drafts: list[Draft]) -> None:
     """Write a target's name in its settings as an expression, where a template can then hold them."""
 
+    has_hyphen = any("-" in draft.name for draft in drafts if draft.kind == "shared_library")
+
     def general(draft: Draft, setting: Setting) -> Setting:
         if setting.key not in ("defines", "args") or "." in draft.name or re.search("[/\0]", "".join(setting.words)):
             return setting
         if setting.words == (draft.name.replace("-", "_") + "_EXPORTS",):
-            return setting._replace(words=(expression("name.replace('-', '_')") + "_EXPORTS",))
+            return setting._replace(words=(expression("name" + ".replace('-', '_')" * has_hyphen) + "_EXPORTS",))
         words = setting.words
         for text, spelled in ((draft.name, "name"), (draft.name.partition("_")[2], "name.partition('_')[2]")):
             own = re.compile(rf"(?<![A-Za-z0-9\0]){re.escape(text or draft.name)}(?![\w\0-])")

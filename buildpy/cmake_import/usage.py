@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from buildpy.cmake_import import arguments, link_line
+from buildpy.cmake_import import arguments, link_line, link_order
 from buildpy.cmake_import.arguments import Setting, applies_to, plain
 from buildpy.cmake_import.cmake import genex
 from buildpy.cmake_import.cmake.file_api import Model
@@ -189,20 +189,30 @@ class Usage:
             uses.has_shared_runtime or ("cudart" in line.outside and not is_given)
         ):
             draft.add("cuda_runtime", "shared")
-        deps = {self._externals.dep_for(draft, self._drafts[dep]): public for dep, public in uses.targets.items()}
+        in_order = self._in_cmakes_order(name, line)
+        deps = {
+            self._externals.dep_for(draft, self._drafts[dep]): uses.targets.get(dep, False)
+            for dep in in_order or uses.targets
+        }
         for dep in (each for each in uses.targets if each in uses.for_users_alone):
             draft.add("interface/deps", spelled := self._externals.dep_for(draft, self._drafts[dep]))
             deps.pop(spelled, None)
         libs: dict[str, bool] = {}
         for library, is_public in uses.libs.items():
-            is_builtin, spelled = _library(library)
+            is_builtin, spelled = _library(self._model.in_toolkit(library))
             (deps if is_builtin else libs)[spelled] = is_public
-        if self._order_matters(name):
+        if in_order:  # public deps would come first
+            draft.add("deps", *deps)
+            draft.add("interface/deps", *(dep for dep, is_public in deps.items() if is_public))
+            deps = {}
+        elif self._order_matters(name):
             draft.add("deps", *deps)
             deps = {dep: True for dep, is_public in deps.items() if is_public}
         for key, found in (("deps", deps | uses.packages), ("libs", libs)):
             for each, is_public in found.items():
                 draft.add(f"public/{key}" if is_public or draft.kind == "header_library" else key, each)
+        if {"-Wl,--no-as-needed", "-Wl,--as-needed"} <= uses.flags.keys():
+            self._notes.lose(self._model.place_of(name), "--no-as-needed for only some of its libraries", name)
         own = [flag for flag, is_public in uses.flags.items() if not is_public]
         for key, flags in (
             ("public/link_flags", [flag for flag in uses.flags if flag not in own]),
@@ -217,6 +227,22 @@ class Usage:
                 [f"-Wl,-rpath,{each}" for each in self._property(name, "INSTALL_RPATH")], "/", {}, self._model.build
             )
             draft.add("link_flags", *folders.flags if name in self._lines else ())
+
+    def _in_cmakes_order(self, name: str, line: link_line.Line) -> list[str]:
+        """Its deps and those behind them as CMake links them, if the usual order may give another program."""
+        own = self._uses[name].targets
+        usual = link_order.of_deps(sorted(own, key=lambda dep: not own[dep]), lambda dep: self._uses[dep].targets)
+        if not link_order.difference(self._model, line.own, usual):
+            return []
+        seen = self._reach(name, only_public=True)
+
+        def adds_nothing(dep: str) -> bool:
+            uses = self._uses[dep]
+            is_public = any([*uses.targets.values(), *uses.packages.values()])
+            return dep in seen or not (is_public or any(self._written_settings(dep)))
+
+        libraries = [dep for dep in line.own if dep in own or adds_nothing(dep)]
+        return [*libraries, *(dep for dep in own if dep not in libraries)]
 
     def _order_matters(self, name: str) -> bool:
         """Whether a link names two libraries of which neither needs the other. Of two definitions, the first wins."""

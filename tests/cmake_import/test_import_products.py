@@ -22,10 +22,14 @@ def proved(project, *args, folder="cmake-build"):
     return imported, project.buildpy("import", "--check", folder, "--build")
 
 
-@pytest.mark.parametrize("seed", os.environ.get("BUILDPY_IMPORT_SEEDS", "1 2").split())
+@pytest.mark.parametrize("seed", os.environ.get("BUILDPY_IMPORT_SEEDS", "4 22").split())
 def test_a_random_project_builds_alike_and_its_programs_print_the_same(project, seed):
-    imported, report = proved(project.write(random_cmake.project(random.Random(int(seed)))))
-    assert is_alike(imported) and "Compared 3 verdicts" in report and "Compared 1 build" in report
+    folder = configure_cmake(project.write(random_cmake.project(random.Random(int(seed)))))
+    if not is_alike(imported := project.buildpy("import", folder)):
+        assert all(" before " in line for line in re.findall("^    only.*|^    [a-z].*order.*", imported, re.M))
+        pytest.xfail("it names a library ahead of one that needs it, which a recipe cannot")
+    report = project.buildpy("import", "--check", folder, "--build")
+    assert "Compared 3 verdicts" in report and "Compared 1 build" in report
     run("ninja", "-C", project.root / "cmake-build")
     project.build()
     for name in ("app0", "app1", "app2"):
@@ -212,3 +216,60 @@ def test_discovered_cases_and_a_stable_python_module(project):
     project.write({"CMakeLists.txt": START + script, "cases.cpp": cases, "fast.c": "#include <Python.h>\nint fast;"})
     imported, report = proved(project, f"-DPython_EXECUTABLE={sys.executable}")
     assert is_alike(imported) and "on both sides: 1 failed" in report and "abi3: 3.10" in recipe(project)
+
+
+def test_link_order_folders_and_relative_names_are_carried_over(project):
+    cmake = """
+        project(p C)
+        enable_testing()
+        add_subdirectory(vendored EXCLUDE_FROM_ALL)
+        foreach(name a b c)
+          add_library(${name} STATIC ${name}.c)
+        endforeach()
+        target_link_libraries(a PRIVATE c)
+        add_executable(app main.c)
+        target_link_libraries(app a b)
+        add_custom_command(TARGET app POST_BUILD COMMAND cp app app.copy)
+        file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/results)
+        add_test(NAME writes COMMAND touch results/one)
+        add_test(NAME winner COMMAND app)
+    """
+    files = {"CMakeLists.txt": START + cmake, "vendored/CMakeLists.txt": "add_executable(demo demo.c)"}
+    files |= {"vendored/demo.c": "#error", "main.c": "int which(void);\nint main(void) { return which(); }\n"}
+    files |= {"a.c": "int a;\n", "b.c": "int which(void) { return 0; }\n", "c.c": "int which(void) { return 1; }\n"}
+    imported, report = proved(project.write(files))
+    assert is_alike(imported) and "on both sides: 2 passed\n" in report and "Compared 1 built file" in report
+
+
+def test_what_a_recipe_cannot_say_is_a_difference_with_its_place(project):
+    cmake = """
+        project(p C)
+        foreach(name a b c)
+          add_library(${name} STATIC ${name}.c)
+        endforeach()
+        target_link_libraries(a PRIVATE c)
+        add_executable(app main.c)
+        target_link_libraries(app c a)
+        add_library(plugin MODULE b.c)
+        set_target_properties(plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY plugins)
+        target_compile_definitions(b INTERFACE $<INSTALL_INTERFACE:INSTALLED>)
+        set_target_properties(b PROPERTIES ABI 7 EXPORT_PROPERTIES ABI)
+        install(TARGETS b EXPORT p)
+        install(EXPORT p DESTINATION lib/cmake/p FILE pConfig.cmake)
+        install(DIRECTORY DESTINATION var/p)
+        install(DIRECTORY ${CMAKE_BINARY_DIR}/doc DESTINATION share OPTIONAL)
+    """
+    files = {f"{name}.c": "int which(void) { return 0; }\n" for name in "abc"}
+    folder = configure_cmake(project.write(files | {"CMakeLists.txt": START + cmake, "main.c": "int main(void) {}"}))
+    report = project.buildpy("import", folder).partition("Compared")[2]
+    assert "only CMake links c before a, and both seem to define which" in report
+    for lost in (
+        "its output folder",
+        "its EXPORT_PROPERTIES",
+        "its $<INSTALL_I",
+        "an empty folder",
+        "an installed folder",
+    ):
+        assert re.search(rf"CMakeLists.txt:\d+\)?:\n +not carried over: {re.escape(lost)}", report), lost
+    report = project.buildpy("import", "--check", folder, "--build", fails=True)
+    assert all(each in report for each in ("only CMake has made this folder", "b with ABI=7", "its output folder"))

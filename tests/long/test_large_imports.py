@@ -62,7 +62,8 @@ def test_thrust_with_its_tests(tmp_path):
 def test_cub_with_its_tests(tmp_path):
     imported = Import(checkout("NVIDIA/cccl"), ".", tmp_path, cccl("CUB"), [])
     imported.lines()
-    assert re.search(r"on both sides: \d+ passed\n", proved(imported, ["cub.test.util.math"])) or not find("gpu")
+    report = proved(imported, ["cub.test.util.math", "generate_ctest_json"])  # the second is a fixture's
+    assert re.search(r"on both sides: \d+ passed\n", report) or not find("gpu")
 
 
 def test_all_of_cuda_samples_links_and_a_sample_runs(tmp_path):

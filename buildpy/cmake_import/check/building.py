@@ -61,12 +61,14 @@ class Builds:
     def _ninja(self, folder: str, goals: Sequence[str]) -> str:
         is_done, said = self.run(ninja_program(), "-C", folder, "-k0", "--", *goals)
         lines = [
-            line for line in said.splitlines() if len(line) < 400 and re.search(r"error|undefined|not found", line)
+            line
+            for line in said.splitlines()
+            if len(line) < 400 and re.search(r"^(?!ninja: build stop).*(error|undefined|not found|No such)", line)
         ]
         return "" if is_done else (lines or said.splitlines()[-1:])[0].strip()
 
     def _even_out(self) -> None:
-        """Give CMake's compiles what buildpy's always have: -fPIC, and relative paths in __FILE__."""
+        """Give CMake's compiles what buildpy's always have: -fPIC, relative paths in __FILE__, and nvcc's seed."""
         model, paths = self._model, self._sides.paths
         spelled = {
             model.source: paths(f"{model.source}/x")[:-1],
@@ -74,9 +76,12 @@ class Builds:
         }
         flags = ["-fPIC", *(f"-fmacro-prefix-map={folder}/={start}" for folder, start in spelled.items())]
 
+        has_seed = [int(part) for part in re.findall(r"\d+", model.cuda_version)] >= [12, 9]
+
         def changed(edge: re.Match[str]) -> str:
             for_nvcc = edge[1] == "CUDA" and model.compiler_ids["CUDA"] == "NVIDIA"
             added = quoting.command([f"-Xcompiler={flag}" if for_nvcc else flag for flag in flags])
+            added += f" --frandom-seed={edge.start()}" * (for_nvcc and has_seed)
             text = re.sub(r"(?m)^  INCLUDES = .*", _without_dots, edge[0])
             given = "".join(re.findall(r"(?m)^  FLAGS = (.*)", text))
             return f"{text}  FLAGS = {given} {added}\n"

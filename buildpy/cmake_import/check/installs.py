@@ -76,6 +76,9 @@ def as_installed(sides: Sides, builds: Builds, cmake: str, work: str) -> list[Co
             result.add(name, _differences(first + path, second + path, theirs[path], ours[path], sides))
         else:
             result.add(name, [f"only {'CMake' if path in theirs else 'buildpy'} has installed it"])
+    for name in installs.empty_folders(sides.model):
+        made = [os.path.isdir(root + os.path.join(prefix, name)) for root in (first, second)]
+        result.add(name, ["only CMake has made this folder"] * (made == [True, False]))
     users = Comparison("package")
     for name, config in installs.packages(cmakes.other_files).items():
         folders = (f"{root}{prefix}/{os.path.dirname(config.destination)}" for root in (first, second))
@@ -118,7 +121,12 @@ def _as_a_user(package: str, folder: str, work: str, builds: Builds, cmake: str,
     """What a project gets from a package: variables, functions, targets and their macros, and which of them link."""
     model, work = sides.model, f"{work}-{package}"
     languages = ["C", "CXX", *(each for each in ("CUDA", "HIP") if each in model.compiler_ids)]
-    text = own_templates.render("package/user.cmake.j2", package=package, languages=languages)
+    exported = {
+        name for each in model.trace.properties.values() for name in re.findall(r"\w+", each["EXPORT_PROPERTIES"])
+    }
+    text = own_templates.render(
+        "package/user.cmake.j2", package=package, languages=languages, exported=sorted(exported)
+    )
     files.write(f"{work}/CMakeLists.txt", os.fsencode(text))
     kept = re.compile(
         r"CMAKE_(\w+_COMPILER(_ROCM_ROOT)?|PREFIX_PATH|\w+_ARCHITECTURES|EXE_LINKER_FLAGS)|HIP_PLATFORM"
@@ -134,5 +142,6 @@ def _as_a_user(package: str, folder: str, work: str, builds: Builds, cmake: str,
     for entry in (each for path in commands for each in msgspec.json.decode(files.read(path))):
         number = int(re.findall(r"user_(\d+)\.dir", entry["command"])[0])
         found += [f"{targets[number]} with {word}" for word in split(entry["command"]) if word.startswith("-D")]
+        found.append(f"{targets[number]} with the source {os.path.basename(entry['file'])}")
         found += [f"{targets[number]}, which links"] * os.path.isfile(f"{work}/out/user_{number}")
     return found

@@ -5,7 +5,7 @@ import re
 import subprocess
 from collections.abc import Iterator
 
-from buildpy.cmake_import import link_line, source_order
+from buildpy.cmake_import import link_line, link_order, source_order
 from buildpy.cmake_import.check.sides import Comparison, Sides, describe_differences
 from buildpy.cmake_import.cmake.file_api import real_sources
 from buildpy.cmake_import.link_line import Line
@@ -75,6 +75,7 @@ class Links:
         if isinstance(step, Link):
             mine = link_line.read(step.args, sides.place.ninja_dir, sides.built, sides.place.out)
             yield from self._line_differences(self._theirs[name], mine)
+            yield from filter(None, [link_order.difference(self._model, self._theirs[name].own, mine.own)])
             ours = next((each.removeprefix("-Wl,-soname,") for each in step.args if "-soname," in each), "")
             if (theirs := self._model.link_variables.get(name, {}).get("SONAME", ours)) != ours:
                 yield f"its SONAME is {theirs} in CMake and {ours} in buildpy"

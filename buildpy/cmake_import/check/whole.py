@@ -35,10 +35,8 @@ def compare(
         yield links.compare_symbols(built)
     if builds:
         yield from _products(scratch, sides, runs, builds, progress)
-    if names is None or names:  # a whole build has shown what these do
-        yield Comparison(
-            "other command", different={f"not carried over: {k}": v for k, v in reading.notes.unseen().items()}
-        )
+    lost = reading.notes.unseen(is_built=names is not None and not names)
+    yield Comparison("other command", different={f"not carried over: {text}": at for text, at in lost.items()})
 
 
 def _products(scratch: Scratch, sides: Sides, runs: Runs, builds: Builds, progress: Progress) -> Iterator[Comparison]:

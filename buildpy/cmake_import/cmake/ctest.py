@@ -194,6 +194,7 @@ class _Reader:
             test.properties = dict(zip(pairs[::2], pairs[1::2], strict=False))
             test.properties |= {key: given[key][0] for key in ["WORKING_DIRECTORY"] if given.get(key)}
             for key in ("TIMEOUT", "SKIP_REGULAR_EXPRESSION"):  # they are for one case
-                test.properties.pop(key, None)
+                if key in test.properties:
+                    test.properties[f"{key} for each case"] = test.properties.pop(key)
             test.place, test.discovery = model.place(event), event.command
         return test

@@ -111,6 +111,13 @@ class Model(Struct, frozen=True, dict=True):
         """Whether one of the compilers links this library, or searches this folder, by itself."""
         return word[:2] in ("-l", "-L") and word[2:] in self._implicit
 
+    def in_toolkit(self, library: str) -> str:
+        """The path of a -lNAME that is found only as CMake's links search the CUDA toolkit; else the word itself."""
+        folders = (each for each in sorted(self._implicit) if os.path.isfile(f"{each}/libcudart_static.a"))
+        own = (each for each in folders if library[:2] == "-l" and not each.startswith("/usr/lib"))
+        paths = (f"{folder}/lib{library[2:]}.{ending}" for folder in own for ending in ("so", "a"))
+        return next(filter(os.path.isfile, paths), library)
+
     @cached_property
     def _implicit(self) -> set[str]:
         lists = re.findall(r'^set\(CMAKE_\w+_IMPLICIT_LINK_(?:LIBRARIES|DIRECTORIES) "(.*)"', self._of_compilers, re.M)
@@ -166,9 +173,11 @@ class Model(Struct, frozen=True, dict=True):
     @cached_property
     def by_default(self) -> set[str]:
         """The files and custom targets that a plain build makes, as the manifest spells them."""
-        return {
-            word for each in self.edges if os.path.basename(each.outputs[0]) == "all" for word in each.inputs.split()
-        }
+        goals = {each.outputs[0]: each.inputs for each in self.edges if os.path.basename(each.outputs[0]) == "all"}
+        found = ["all"]
+        for word in found:  # the loop appends to this list
+            found += goals.pop(word, "").split()
+        return set(found)
 
     @cached_property
     def launchers(self) -> set[tuple[str, ...]]:

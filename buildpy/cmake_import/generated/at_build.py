@@ -12,6 +12,7 @@ from buildpy.cmake_import.cmake.rules import Rule
 from buildpy.cmake_import.draft import Draft, expression
 from buildpy.cmake_import.generated import shell
 from buildpy.cmake_import.generated.commands import MAX_NAMED_OUTPUTS, Generated
+from buildpy.cmake_import.targets import usual_folder
 from buildpy.errors import UserError
 
 _BY_HAND = "a custom target that only runs when it is asked for"
@@ -101,12 +102,22 @@ class BuildRules:
                 continue
             self._note_expressions(rule, draft)
             commands += [["cd", rule.folder]] * (rule.folder != folder)
-            commands += generated.words(draft, replace(rule, commands=self._beside_the_binary(rule)))
+            own = generated.words(draft, replace(rule, commands=self._beside_the_binary(rule)))
+            commands += self._with_binary_in_reach(name, rule, own)
             folder = rule.folder
             generated.filled[folder][draft] = None
         if draft and commands:
             is_verbatim = all(rule.is_verbatim for rule in found)
             draft.settings.append(Setting("after_link", tuple(shell.as_script(commands, found[0].folder, is_verbatim))))
+
+    def _with_binary_in_reach(self, name: str, rule: Rule, commands: list[list[str]]) -> list[list[str]]:
+        """Commands may name the binary from their folder. It lies elsewhere now, so a link stands in while they run."""
+        path = self._model.file_of(name)
+        near = os.path.relpath(path, rule.folder)
+        named = [word for words in commands if words[0] != "echo" for word in words]
+        if {near, f"./{near}"}.isdisjoint(named) or os.path.dirname(path) == usual_folder(self._model, name):
+            return commands
+        return [["mkdir", "-p", os.path.dirname(near) or "."], ["ln", "-sfn", path, near], *commands, ["rm", near]]
 
     def _beside_the_binary(self, rule: Rule) -> list[list[str]]:
         """A rule's commands, with $<TARGET_FILE_DIR> as buildpy's folder for that binary.

@@ -10,7 +10,7 @@ from buildpy.cmake_import.cmake import rules
 from buildpy.cmake_import.cmake.rules import Rule
 from buildpy.cmake_import.cmake.trace import Event
 from buildpy.cmake_import.draft import expression, safe_name
-from buildpy.cmake_import.generated import templates
+from buildpy.cmake_import.generated import shell, templates
 from buildpy.cmake_import.generated.commands import MAX_NAMED_OUTPUTS, Generated, files_in
 from buildpy.toolchains.file_kinds import is_header
 
@@ -49,8 +49,22 @@ class ConfiguredFiles:
                 self._written(path, *events)
         for event in model.trace.of("execute_process"):
             self._process(event)
+        self._empty_folders()
         # What nothing uses has no effect.
         generated.carried.update(event for events in self._writers.values() for event in events if event.is_own)
+
+    def _empty_folders(self) -> None:
+        """A test may write into a folder that the project has made for it."""
+        generated, model = self._generated, self._model
+        filled = {os.path.dirname(path) for path in (*model.manifest_outputs, *model.by_file)}
+        made = (each for each in generated.folders - filled if model.is_generated(each) and os.path.isdir(each))
+        folders = sorted(each for each in made if not os.listdir(each) and not serves_cmake(f"{each}/"))
+        if folders and model.trace.of("add_test"):
+            event = next(each for each in model.trace.of("file") if each.is_own and each.args[0] == "MAKE_DIRECTORY")
+            steps = [["mkdir", "-p", *folders], ["touch", expression("gen_dir") + "/done"]]
+            draft = generated.new(event, ["done"], "folders")
+            draft.add("run", *shell.as_script(steps, model.build))
+            draft.add("at", "configure")
 
     def _is_used(self, path: str) -> bool:
         is_searched = is_header(path) and any(is_inside(path, folder) for folder in self._generated.searched)

@@ -1,0 +1,55 @@
+"""Decides whether the order of a link's libraries can change the program: of two definitions, the first wins.
+
+It reads the text of their sources, so it misses a definition that a macro or a header makes. A build shows those.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from itertools import combinations
+
+from buildpy.builddir import files
+from buildpy.cmake_import import source_order
+from buildpy.cmake_import.cmake.file_api import Model
+
+# A function or a variable that is defined at the start of a line, and that other objects can see.
+_DEFINITION = re.compile(
+    r"^(?!static\b|inline\b|template\b|const(?:expr)? \w+ \w+ =|using\b|namespace\b|typedef\b)"
+    r'[A-Za-z_][\w:<>,*&" ]{0,200}[ *&]([\w:]+) ?(?:\([^;{}()]{0,500}\)[\w\s]{0,30}\{|= )',
+    re.M,
+)
+
+
+def of_deps(deps: Sequence[str], onward: Callable[[str], Iterable[str]]) -> list[str]:
+    """The order that recipes give: each before its own deps, and otherwise as listed."""
+    done: dict[str, None] = {}
+
+    def visit(names: Sequence[str]) -> None:
+        for name in reversed(names):
+            if name not in done:
+                visit(list(onward(name)))
+                done[name] = None
+
+    visit(deps)
+    return list(done)[::-1]
+
+
+def difference(model: Model, cmakes: Iterable[str], ours: Iterable[str]) -> str:
+    """Why two orders of the project's libraries may give different programs; empty if they cannot be seen to."""
+    rank = {name: at for at, name in enumerate(ours)}
+    for pair in combinations([name for name in cmakes if name in rank], 2):
+        if rank[pair[0]] > rank[pair[1]]:
+            first, second = (tuple(path for path in model.sources_of(n) if (n, path) in model.commands) for n in pair)
+            start = f"only CMake links {pair[0]} before {pair[1]}, and both"
+            if shared := _defined(first) & _defined(second):
+                return f"{start} seem to define {min(shared)}"
+            if all(any(map(source_order.may_depend_on_order, each)) for each in (first, second)):
+                return f"{start} may run code before main"
+    return ""
+
+
+@cache
+def _defined(paths: tuple[str, ...]) -> frozenset[str]:
+    texts = (files.read(path).decode("latin-1") for path in paths if os.path.isfile(path))
+    return frozenset(name for text in texts for name in _DEFINITION.findall(text))
