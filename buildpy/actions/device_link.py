@@ -29,8 +29,13 @@ class DeviceLinker:
         """Whether the output of a language's device link takes the place of its inputs."""
         return self._compilers.need_gpu(language).REPLACES_OBJECTS
 
-    def resolve(self, target: Target, own: Sequence[Object], archives: Mapping[str, Sequence[Object]]) -> list[str]:
-        """The objects that stand for `own` once their device code is linked, with that of some archives."""
+    def resolve(
+        self, target: Target, own: Sequence[Object], archives: Mapping[str, Sequence[Object]], outside: Sequence[str]
+    ) -> list[str]:
+        """The objects that stand for `own` once their device code is linked, with that of some archives.
+
+        Those from `outside` the project may hold some too, as the static cuFFT does for its callbacks.
+        """
         result = paths_of(own)
         for language in GPU_LANGUAGES:
             mine = relocatable(own, language)
@@ -44,7 +49,7 @@ class DeviceLinker:
                 result = [linked.output.path, *(path for path in result if path not in members)]
             else:  # an object that two archives hold would be defined twice, so then the objects are named
                 inputs = [*paths_of(mine), *theirs] if len(members) == len(objects) else list(members)
-                result.append(self.link(target, language, objects, inputs).output.path)
+                result.append(self.link(target, language, objects, [*inputs, *outside]).output.path)
         return result
 
     def link(self, target: Target, language: str, objects: Sequence[Object], inputs: list[str]) -> DeviceLink:

@@ -46,7 +46,7 @@ class Linker:
         checks: tuple[str, ...] = ()
         if target.keys.resolve_device_symbols:
             unresolved = self.lines.of(target.deps).unresolved
-            members, rdc = self._resolved(target, contents, unresolved), False
+            members, rdc = self._resolved(target, contents, unresolved, ()), False
             checks = self._mixed.check(target, contents, self.lines.libraries, unresolved)
             # The device link's object and those that it covers refer to one another, so they must share an archive.
             theirs = [each for dep in unresolved for each in self.lines.libraries[dep].contents.objects]
@@ -85,8 +85,8 @@ class Linker:
 
     def _link(self, target: Target, contents: TargetObjects, path: str, *, shared: bool, soname: str = "") -> str:
         keys, line, own = target.keys, self.lines.of(target.own_deps), LinkLine()
-        objects = self._resolved(target, contents, line.unresolved)
         self.lines.add_libraries(own, keys.libs)
+        objects = self._resolved(target, contents, line.unresolved, line.archives + own.archives)
         shared_runtime = line.shared_runtime if keys.shared_runtime is None else keys.shared_runtime
         flags = [flag for group in dict.fromkeys([*line.flags, keys.link_flags]) for flag in group]
         runtimes, first = sorted(line.runtimes | contents.runtimes), LinkLine()
@@ -194,13 +194,15 @@ class Linker:
     def _products(self, target: Target) -> list[str]:
         return [self._builder.claim(self._paths.out + name, target) for name in products.linked(target)]
 
-    def _resolved(self, target: Target, contents: TargetObjects, unresolved: Sequence[Target]) -> list[str]:
+    def _resolved(
+        self, target: Target, contents: TargetObjects, unresolved: Sequence[Target], outside: Sequence[str]
+    ) -> list[str]:
         """The target's own objects, with its relocatable device code and that of `unresolved` linked."""
         if not unresolved and not contents.has_rdc:
             return paths_of(contents.objects) + contents.others
         libraries = [self.lines.libraries[dep] for dep in unresolved]
         archives = {library.path: library.contents.objects for library in libraries}
-        return self.device.resolve(target, contents.objects, archives) + contents.others
+        return self.device.resolve(target, contents.objects, archives, list(dict.fromkeys(outside))) + contents.others
 
 
 def _archs_in(contents: TargetObjects) -> tuple[Arch, ...]:

@@ -49,6 +49,7 @@ class LinkLine(Struct):
     inputs: list[str] = []
     flags: list[tuple[str, ...]] = []  # the link flags of each dep
     run_paths: list[str] = []  # folders: absolute, or spelled as in commands for the project's own
+    archives: list[str] = []  # those from outside the project
     runtimes: set[str] = set()
     shared_runtime: bool = False
     embeds: bool = False
@@ -120,6 +121,8 @@ class LinkLines:
             is_nameless = ".so" in name and not is_inside(library, out) and self._has_no_soname(library)
             line.args += [f"-L{paths(folder)}", f"-l:{name}"] if is_nameless else [spelled]
             line.inputs.append(spelled)
+            if name.endswith(".a") and not is_inside(library, out):
+                line.archives.append(spelled)
             # A stub stands in for the driver's library while linking, and must never be loaded.
             if ".so" in name and not folder.endswith("/stubs") and not _is_system(folder):
                 line.run_paths.append(paths(folder) if is_inside(folder, out) else folder)

@@ -153,8 +153,9 @@ def _follow_paths(families: dict[str, tuple[str, Entry]]) -> None:
         for key, (_, entry) in families.items()
         if "matrix" in entry and "way" not in entry["matrix"]
     }
+    middles = {key: re.search(rf"{_PART_OF_PATH}(?:[\w.+-]*{_PART_OF_PATH})*", families[key][0]) for key in axes}
     for key, (axis, paths) in axes.items():
-        if middle := re.search(rf"{_PART_OF_PATH}(?:[\w.+-]*{_PART_OF_PATH})*", families[key][0]):
+        if middle := middles[key]:
             words = [re.sub(_PART_OF_PATH, r"{\1}", middle[0]).format(*path.split("/")) for path in paths]
             for other, (own_axis, values) in axes.items():
                 (name, entry), plain = families[other], f"${{{{ {own_axis} }}}}"

@@ -76,7 +76,8 @@ def note_layout(model: Model, made: Collection[str], notes: Notes) -> None:
     data = {os.path.dirname(path) for path in made if not is_header(path) and not language_of_file(path)}
     for path, name in model.by_file.items():
         folder, target = os.path.dirname(path), model.targets[name]
-        if folder not in (usual_folder(model, name), model.in_build(target["paths"]["build"])):
+        is_own = name in model.declarations and not model.download_of(model.declarations[name].file)
+        if is_own and folder not in (usual_folder(model, name), model.in_build(target["paths"]["build"])):
             has_data = (
                 target["type"] == "EXECUTABLE" and folder != model.build and any(is_inside(e, folder) for e in data)
             )

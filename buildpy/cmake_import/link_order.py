@@ -10,8 +10,8 @@ from functools import cache
 from itertools import combinations
 
 from buildpy.builddir import files
-from buildpy.cmake_import import source_order
 from buildpy.cmake_import.cmake.file_api import Model
+from buildpy.cmake_import.source_order import may_depend_on_order
 
 # A function or a variable that is defined at the start of a line, and that other objects can see.
 _DEFINITION = re.compile(
@@ -44,9 +44,16 @@ def difference(model: Model, cmakes: Iterable[str], ours: Iterable[str]) -> str:
             start = f"only CMake links {pair[0]} before {pair[1]}, and both"
             if shared := _defined(first) & _defined(second):
                 return f"{start} seem to define {min(shared)}"
-            if all(any(map(source_order.may_depend_on_order, each)) for each in (first, second)):
+            if _start_in_link_order(model, *pair) and all(any(map(may_depend_on_order, e)) for e in (first, second)):
                 return f"{start} may run code before main"
     return ""
+
+
+def _start_in_link_order(model: Model, first: str, second: str) -> bool:
+    """A shared library starts before whatever loads it, wherever the link names it."""
+    one, other = model.targets[first], model.targets[second]
+    is_loaded = one["type"] != "STATIC_LIBRARY" and any(it["id"] == one["id"] for it in other.get("dependencies", ()))
+    return bool(one["type"] == other["type"] and not is_loaded)
 
 
 @cache

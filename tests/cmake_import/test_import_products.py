@@ -271,5 +271,5 @@ def test_what_a_recipe_cannot_say_is_a_difference_with_its_place(project):
         "an installed folder",
     ):
         assert re.search(rf"CMakeLists.txt:\d+\)?:\n +not carried over: {re.escape(lost)}", report), lost
-    report = project.buildpy("import", "--check", folder, "--build", fails=True)
+    report = project.buildpy("import", "--check", folder, "--build", status=1)
     assert all(each in report for each in ("only CMake has made this folder", "b with ABI=7", "its output folder"))
