@@ -97,6 +97,7 @@ class Linker:
             own.args += runtime.args
             own.inputs += runtime.inputs
             own.run_paths += runtime.run_paths
+        ahead = self.lines.ahead(target) if keys.link_first else LinkLine()
         request = LinkRequest(
             output=Artifact(path, target.name, _archs_in(contents)),
             shared=shared,
@@ -105,12 +106,12 @@ class Linker:
             given_flags=self._given_flags(target, contents),
             flags=self._with_files(flags, own.inputs) if flags else flags,
             objects=objects,
-            dep_libraries=line.args,
+            dep_libraries=ahead.args + line.args,
             own_libraries=first.args + own.args,
             run_paths=self._run_paths(target, path, line.run_paths + first.run_paths + own.run_paths),
             inputs=objects + line.inputs + own.inputs,
             checks=self._mixed.check(target, contents, self.lines.libraries, line.unresolved)
-            + self._check_overrides(target, objects + line.inputs + own.inputs),
+            + self._check_overrides(target, objects + ahead.inputs + line.inputs + own.inputs),
             has_device_code=bool(runtimes),
             has_embedded_files=line.embeds or bool(contents.others),
         )

@@ -98,6 +98,18 @@ class LinkLines:
                     self._add_dep(line, dep, dep in inside, dep in resolved)
         return line
 
+    def ahead(self, target: Target) -> LinkLine:
+        """The libraries of `link_first`. They keep their usual places too, for the libraries that need them."""
+        linked = (dep for dep in self._reach(target.own_deps) if dep in self.libraries)
+        by_name, line = {dep.name.removeprefix(target.scope.prefix): dep for dep in linked}, LinkLine()
+        for name in target.keys.link_first:
+            if (dep := by_name.get(name)) is None or dep.keys.whole_archive:
+                cause = f"'{name}' is not a library that the link of '{target.name}' searches"
+                raise UserError(cause, name.at, "name a static or shared library among its deps, without whole_archive")
+            line.args.append(self.libraries[dep].path)
+            line.inputs.append(self.libraries[dep].interface or self.libraries[dep].path)
+        return line
+
     def runtime(self, language: str, shared: bool) -> LinkLine:
         if (language, shared) not in self._runtimes:
             line = LinkLine()

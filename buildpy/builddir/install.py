@@ -77,6 +77,7 @@ class Part(Struct, omit_defaults=True, gc=False):
     whole_archive: bool = False
     headers_to: str = "include"  # where the headers below `header_dirs` are installed
     files: tuple[File, ...] = ()  # other files, such as a command's outputs
+    folders: tuple[str, ...] = ()  # to make, even if they stay empty
     export_name: str = ""  # in the CMake package, with its namespace
 
     @property

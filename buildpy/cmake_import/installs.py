@@ -43,8 +43,6 @@ def mark_targets(model: Model, installs: Installs, drafts: dict[str, Draft], not
                 drafts[name].add("install", "true")
         if event.words[0] in ("CODE", "SCRIPT") and not _only_links(model, event):
             notes.lose(model.place(event), f"install({event.words[0]})")
-        elif event.words[:2] == ["DIRECTORY", "DESTINATION"]:
-            notes.lose(model.place(event), "an empty folder in the install")
         elif "EXCLUDE_FROM_ALL" in event.words:
             notes.add(model.place(event), "EXCLUDE_FROM_ALL on an install; a plain install now has these files too")
         elif event.words[0] == "DIRECTORY" and any(_is_filled_later(model, each) for each in _folders(event)):
@@ -80,10 +78,15 @@ def _is_filled_later(model: Model, folder: str) -> bool:
     return model.is_generated(folder) and is_filled
 
 
-def empty_folders(model: Model) -> list[str]:
-    """Those that install rules make on purpose, from the prefix."""
-    events = (each for each in model.trace.of("install") if each.words[:2] == ["DIRECTORY", "DESTINATION"])
-    return [below_prefix(model, each.words[2]) for each in events]
+def empty_folders(model: Model, installs: Installs) -> list[Installed]:
+    """Those that install rules make on purpose, and in which no file goes."""
+    filled = [each.destination for each in (*installs.copied, *(file for _, file in installs.of_targets))]
+    found = (
+        Installed("", below_prefix(model, each.words[2]), each.after("COMPONENT"), each.folder)
+        for each in model.trace.of("install")
+        if each.words[:2] == ["DIRECTORY", "DESTINATION"] and each.folder in installs.folders
+    )
+    return [each for each in found if not any(path.startswith(f"{each.destination}/") for path in filled)]
 
 
 def _only_links(model: Model, event: Event) -> bool:
@@ -101,19 +104,22 @@ def _keys(to: str, component: str, mode: int | None) -> list[str]:
     return [word for pair in keys.items() if pair[1] for word in pair]
 
 
-def add_links(model: Model, installs: Installs, drafts: Iterable[Draft], notes: Notes) -> None:
-    """Give the symbolic links of each component to one of its targets."""
+def add_links_and_folders(model: Model, installs: Installs, drafts: Iterable[Draft], notes: Notes) -> None:
+    """Give the symbolic links and the empty folders of each component to one of its targets."""
     by_component: dict[str, list[Installed]] = defaultdict(list)
-    for file in (each for each in installs.copied if each.link and each.destination[0] != "/"):
-        by_component[file.component and safe_name(file.component)].append(file)
+    for file in (*(each for each in installs.copied if each.link), *empty_folders(model, installs)):
+        if file.destination[0] != "/":
+            by_component[file.component and safe_name(file.component)].append(file)
     for draft in drafts if by_component else ():
         for at, setting in enumerate(draft.settings):
             keys = dict(zip(setting.words[::2], setting.words[1::2], strict=False))
-            if setting.key == "install" and (links := by_component.pop(keys.get("component", ""), None)):
-                keys["links"] = json.dumps({each.destination: each.link for each in links})
+            if setting.key == "install" and (found := by_component.pop(keys.get("component", ""), None)):
+                links = {each.destination: each.link for each in found if each.link}
+                more = {"links": links, "folders": [each.destination for each in found if not each.link]}
+                keys |= {key: json.dumps(value) for key, value in more.items() if value}
                 draft.settings[at] = setting._replace(words=tuple(word for pair in keys.items() for word in pair))
-    for file in (each for links in by_component.values() for each in links):
-        notes.add(_places(model)[file.folder], "a link in a component that installs no file", file.destination)
+    for file in (each for found in by_component.values() for each in found):
+        notes.add(_places(model)[file.folder], "a link or folder in a component with no file", file.destination)
 
 
 def of_files(model: Model, files: list[Installed], generated: Generated, taken: set[str], notes: Notes) -> list[Draft]:

@@ -37,7 +37,7 @@ def of_deps(deps: Sequence[str], onward: Callable[[str], Iterable[str]]) -> list
 
 def difference(model: Model, cmakes: Iterable[str], ours: Iterable[str]) -> str:
     """Why two orders of the project's libraries may give different programs; empty if they cannot be seen to."""
-    rank = {name: at for at, name in enumerate(ours)}
+    rank = {name: at for at, name in enumerate(dict.fromkeys(ours))}
     for pair in combinations([name for name in cmakes if name in rank], 2):
         if rank[pair[0]] > rank[pair[1]]:
             first, second = (tuple(path for path in model.sources_of(n) if (n, path) in model.commands) for n in pair)

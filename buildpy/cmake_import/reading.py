@@ -70,7 +70,7 @@ def read(model: Model) -> Reading:
     installs.mark_targets(model, to_install, drafts, notes)
     places = {draft: model.place_of(name) for name, draft in drafts.items() if _is_of_use(draft, drafts)}
     places = generated.places | places | runs.scripts | dict.fromkeys([*of_files, *externals.drafts()], "")
-    installs.add_links(model, to_install, places, notes)
+    installs.add_links_and_folders(model, to_install, places, notes)
     has_libraries = any(draft.kind.endswith("_library") and draft.values("install") for draft in places)
     projects = installs.projects(model, to_install, has_libraries)
     at_root = [draft for draft in places if installs.owner(draft.folder, projects) == model.source]

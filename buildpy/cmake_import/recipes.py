@@ -27,6 +27,7 @@ _BARE = (
     "outputs",
     "after",
     "follows",
+    "link_first",
     "foreach",
     "files",
     "output",
@@ -184,7 +185,7 @@ class Writer:
         first, *rest = sorted(settings, key=lambda each: _is_negative(each.when))
         words = first.words
         pairs = zip(words[::2], words[1::2], strict=False)
-        value = {k: json.loads(v) if k == "links" else v for k, v in pairs} or self._word(key, words[0])
+        value = {k: json.loads(v) if k in ("links", "folders") else v for k, v in pairs} or self._word(key, words[0])
         if not first.when:
             return value
         if len(rest) == 1 and rest[0].when == opposite(first.when):

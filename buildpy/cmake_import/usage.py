@@ -189,11 +189,8 @@ class Usage:
             uses.has_shared_runtime or ("cudart" in line.outside and not is_given)
         ):
             draft.add("cuda_runtime", "shared")
-        in_order = self._in_cmakes_order(name, line)
-        deps = {
-            self._externals.dep_for(draft, self._drafts[dep]): uses.targets.get(dep, False)
-            for dep in in_order or uses.targets
-        }
+        deps = {self._externals.dep_for(draft, self._drafts[dep]): public for dep, public in uses.targets.items()}
+        draft.add("link_first", *(self._externals.dep_for(draft, self._drafts[dep]) for dep in self._ahead(name, line)))
         for dep in (each for each in uses.targets if each in uses.for_users_alone):
             draft.add("interface/deps", spelled := self._externals.dep_for(draft, self._drafts[dep]))
             deps.pop(spelled, None)
@@ -201,11 +198,7 @@ class Usage:
         for library, is_public in uses.libs.items():
             is_builtin, spelled = _library(self._model.in_toolkit(library))
             (deps if is_builtin else libs)[spelled] = is_public
-        if in_order:  # public deps would come first
-            draft.add("deps", *deps)
-            draft.add("interface/deps", *(dep for dep, is_public in deps.items() if is_public))
-            deps = {}
-        elif self._order_matters(name):
+        if self._order_matters(name):
             draft.add("deps", *deps)
             deps = {dep: True for dep, is_public in deps.items() if is_public}
         for key, found in (("deps", deps | uses.packages), ("libs", libs)):
@@ -228,21 +221,16 @@ class Usage:
             )
             draft.add("link_flags", *folders.flags if name in self._lines else ())
 
-    def _in_cmakes_order(self, name: str, line: link_line.Line) -> list[str]:
-        """Its deps and those behind them as CMake links them, if the usual order may give another program."""
-        own = self._uses[name].targets
-        usual = link_order.of_deps(sorted(own, key=lambda dep: not own[dep]), lambda dep: self._uses[dep].targets)
-        if not link_order.difference(self._model, line.own, usual):
-            return []
-        seen = self._reach(name, only_public=True)
+    def _ahead(self, name: str, line: link_line.Line) -> list[str]:
+        """The libraries to name first, if the usual order may give another program than CMake's."""
 
-        def adds_nothing(dep: str) -> bool:
-            uses = self._uses[dep]
-            is_public = any([*uses.targets.values(), *uses.packages.values()])
-            return dep in seen or not (is_public or any(self._written_settings(dep)))
+        def deps_of(user: str) -> list[str]:
+            own = self._uses[user].targets
+            return sorted(own, key=lambda dep: not own[dep])  # the public ones come first
 
-        libraries = [dep for dep in line.own if dep in own or adds_nothing(dep)]
-        return [*libraries, *(dep for dep in own if dep not in libraries)]
+        usual, searched = link_order.of_deps(deps_of(name), deps_of), [d for d, whole in line.own.items() if not whole]
+        starts = (searched[:size] for size in range(len(searched) + 1))
+        return next((it for it in starts if not link_order.difference(self._model, searched, [*it, *usual])), [])
 
     def _order_matters(self, name: str) -> bool:
         """Whether a link names two libraries of which neither needs the other. Of two definitions, the first wins."""

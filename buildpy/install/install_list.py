@@ -255,6 +255,7 @@ def _apply_mode_and_links(target: Target, part: Part) -> None:
         part.files, part.products = (
             tuple(replace(file, mode=given.mode) for file in each) for each in (part.files, part.products)
         )
+    part.folders = tuple(map(str, given.folders))
     for name, held in given.links:
         if not held:
             raise UserError(f"the link '{name}' holds nothing", name.at, "write PATH: WHAT IT POINTS TO")

@@ -58,6 +58,8 @@ def install_into(prefix: str, folder: Folder, stored: Install, names: list[str])
             copies[destination] = File(destination, f"{work}/{destination}")
         for destination, written in Prefix(root, folder).put(copies.values()):
             yield os.path.join(prefix, destination), written
+    for made in (each for name in names for each in stored.parts[name].folders):
+        os.makedirs(os.path.join(root, made), exist_ok=True)
 
 
 def destinations(stored: Install) -> dict[str, File]:

@@ -182,6 +182,9 @@ class Install(Struct, frozen=True, kw_only=True):
         tuple[tuple[Text, Text], ...],
         Key(MapOf(TEXT), "Symbolic links to make: each one's path from the prefix, and what it holds."),
     ] = ()
+    folders: Annotated[
+        Texts, Key(ListOf(BELOW_PREFIX), "Folders to make below the prefix, even if they stay empty.")
+    ] = ()
 
 
 class Way(Struct, frozen=True, kw_only=True):
@@ -238,6 +241,9 @@ class TargetKeys(FileKeys, frozen=True, kw_only=True):
     cuda_runtime: Annotated[
         str | None, Key(choice("runtime", "static", "shared"), "How CUDA's runtime is linked; by default static.")
     ] = None
+    link_first: Annotated[
+        Texts, Key(TEXTS, "Libraries among its deps, at any depth, that its link searches ahead of the others.")
+    ] = ()
     after_link: Annotated[
         Texts,
         Key(ListOf(Scalar(one_line)), "A program and its arguments, to run in the output folder after each link."),

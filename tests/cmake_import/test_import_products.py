@@ -22,14 +22,10 @@ def proved(project, *args, folder="cmake-build"):
     return imported, project.buildpy("import", "--check", folder, "--build")
 
 
-@pytest.mark.parametrize("seed", os.environ.get("BUILDPY_IMPORT_SEEDS", "4 22").split())
+@pytest.mark.parametrize("seed", os.environ.get("BUILDPY_IMPORT_SEEDS", "5 22").split())
 def test_a_random_project_builds_alike_and_its_programs_print_the_same(project, seed):
-    folder = configure_cmake(project.write(random_cmake.project(random.Random(int(seed)))))
-    if not is_alike(imported := project.buildpy("import", folder)):
-        assert all(" before " in line for line in re.findall("^    only.*|^    [a-z].*order.*", imported, re.M))
-        pytest.xfail("it names a library ahead of one that needs it, which a recipe cannot")
-    report = project.buildpy("import", "--check", folder, "--build")
-    assert "Compared 3 verdicts" in report and "Compared 1 build" in report
+    imported, report = proved(project.write(random_cmake.project(random.Random(int(seed)))))
+    assert is_alike(imported) and "Compared 3 verdicts" in report and "Compared 1 build" in report
     run("ninja", "-C", project.root / "cmake-build")
     project.build()
     for name in ("app0", "app1", "app2"):
@@ -233,43 +229,44 @@ def test_link_order_folders_and_relative_names_are_carried_over(project):
         file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/results)
         add_test(NAME writes COMMAND touch results/one)
         add_test(NAME winner COMMAND app)
+        add_executable(other main.c)
+        target_link_libraries(other c b a)
+        add_test(NAME loser COMMAND other)
+        set_tests_properties(loser PROPERTIES WILL_FAIL ON)
+        install(TARGETS app)
+        install(DIRECTORY DESTINATION var/p)
     """
     files = {"CMakeLists.txt": START + cmake, "vendored/CMakeLists.txt": "add_executable(demo demo.c)"}
     files |= {"vendored/demo.c": "#error", "main.c": "int which(void);\nint main(void) { return which(); }\n"}
     files |= {"a.c": "int a;\n", "b.c": "int which(void) { return 0; }\n", "c.c": "int which(void) { return 1; }\n"}
     imported, report = proved(project.write(files))
-    assert is_alike(imported) and "on both sides: 2 passed\n" in report and "Compared 1 built file" in report
+    assert is_alike(imported) and "on both sides: 3 passed\n" in report and "Compared 1 built file" in report
+    assert "Compared 2 prefix files" in report
+    project.write({"buildpy.yaml": re.sub(r"link_first: c\b", "link_first: b", recipe(project))})
+    report = project.buildpy("import", "--check", project.root / "cmake-build", status=1)
+    assert "only CMake links c before b, and both seem to define which" in report
 
 
 def test_what_a_recipe_cannot_say_is_a_difference_with_its_place(project):
     cmake = """
         project(p C)
-        foreach(name a b c)
-          add_library(${name} STATIC ${name}.c)
-        endforeach()
-        target_link_libraries(a PRIVATE c)
-        add_executable(app main.c)
-        target_link_libraries(app c a)
+        add_library(b STATIC b.c)
         add_library(plugin MODULE b.c)
         set_target_properties(plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY plugins)
         target_compile_definitions(b INTERFACE $<INSTALL_INTERFACE:INSTALLED>)
         set_target_properties(b PROPERTIES ABI 7 EXPORT_PROPERTIES ABI)
         install(TARGETS b EXPORT p)
         install(EXPORT p DESTINATION lib/cmake/p FILE pConfig.cmake)
-        install(DIRECTORY DESTINATION var/p)
         install(DIRECTORY ${CMAKE_BINARY_DIR}/doc DESTINATION share OPTIONAL)
     """
-    files = {f"{name}.c": "int which(void) { return 0; }\n" for name in "abc"}
-    folder = configure_cmake(project.write(files | {"CMakeLists.txt": START + cmake, "main.c": "int main(void) {}"}))
+    folder = configure_cmake(project.write({"CMakeLists.txt": START + cmake, "b.c": "int b;\n"}))
     report = project.buildpy("import", folder).partition("Compared")[2]
-    assert "only CMake links c before a, and both seem to define which" in report
     for lost in (
         "its output folder",
         "its EXPORT_PROPERTIES",
         "its $<INSTALL_I",
-        "an empty folder",
         "an installed folder",
     ):
         assert re.search(rf"CMakeLists.txt:\d+\)?:\n +not carried over: {re.escape(lost)}", report), lost
     report = project.buildpy("import", "--check", folder, "--build", status=1)
-    assert all(each in report for each in ("only CMake has made this folder", "b with ABI=7", "its output folder"))
+    assert all(each in report for each in ("b with ABI=7", "its output folder"))

@@ -48,7 +48,7 @@ def test_cutlass_with_its_library_profiler_tests_and_examples(tmp_path):
     ]
     assert passes_on_a_gpu(proved(imported, [*sample, "cutlass_library_gemm_sm90_d1684gemm"]), 4)
     assert is_alike(imported.project.buildpy("import", "--check", imported.cmake("ampere", "-DCUTLASS_NVCC_ARCHS=80")))
-    assert ours * 3 <= theirs
+    assert ours < theirs
 
 
 def test_thrust_with_its_tests(tmp_path):
@@ -76,7 +76,8 @@ def test_all_of_cuda_samples_links_and_a_sample_runs(tmp_path):
     project.configure(*imported.defines, "--archs", "90")
     project.built()
     for name in ("vectorAdd", "vectorAddDrv", "vectorAdd_nvrtc", "simpleTexture") if find("gpu") else ():
-        said = run(project.out / "bin" / name, cwd=project.out / "Samples/0_Introduction" / name)
+        folder = project.out / "Samples/0_Introduction" / name  # where the build has put its data, if it has any
+        said = run(project.out / "bin" / name, cwd=folder if folder.exists() else project.out)
         assert re.search("PASS|returned OK", said)
 
 

@@ -278,3 +278,15 @@ def test_clang_refuses_a_kernel_whose_clusters_it_would_drop(project):
     project.configure(*arguments, "--archs", "90")
     project.ninja("k")
     assert "clang ignores __cluster_dims__" in project.ninja("c", status=1)
+
+
+@pytest.mark.slow
+def test_a_device_link_takes_the_device_code_of_an_archive_from_outside(project):
+    arguments, _ = use(project, "nvcc")
+    user = "extern __device__ int leaf();\n__global__ void k(int* p) { *p = leaf(); }\n" + MAIN
+    recipe = "targets: {app: {kind: executable, sources: user.cu, rdc: true, libs: vendor/libleaf.a}}"
+    project.write({"buildpy.yaml": recipe, "user.cu": user, "vendor/leaf.cu": "__device__ int leaf() { return 1; }\n"})
+    run(need("nvcc"), "-lib", "-rdc=true", "-arch=sm_80", "leaf.cu", "-o", "libleaf.a", cwd=project.root / "vendor")
+    project.configure(*arguments)
+    project.built()
+    assert project.run("app") == ""

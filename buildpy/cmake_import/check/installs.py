@@ -46,6 +46,9 @@ def as_planned(sides: Sides) -> Comparison:
             result.add(name, () if is_of_target else describe_differences(*facts))
         else:
             result.add(name, [f"only {'CMake' if name in theirs else 'buildpy'} installs it"])
+    folders = {name for part in stored.parts.values() for name in part.folders}
+    for name in (each.destination for each in installs.empty_folders(sides.model, cmakes)):
+        result.add(name, ["only CMake makes this folder"] * (name not in folders))
     for name, file in installs.packages(cmakes.other_files).items():
         if file.is_written_anew:
             result.add(f"the package {name}", ["only CMake installs it"] * (name not in stored.versions))
@@ -76,9 +79,8 @@ def as_installed(sides: Sides, builds: Builds, cmake: str, work: str) -> list[Co
             result.add(name, _differences(first + path, second + path, theirs[path], ours[path], sides))
         else:
             result.add(name, [f"only {'CMake' if path in theirs else 'buildpy'} has installed it"])
-    for name in installs.empty_folders(sides.model):
-        made = [os.path.isdir(root + os.path.join(prefix, name)) for root in (first, second)]
-        result.add(name, ["only CMake has made this folder"] * (made == [True, False]))
+    for name in (each.destination for each in installs.empty_folders(sides.model, cmakes)):
+        result.add(name, ["only CMake has made it"] * (not os.path.isdir(second + os.path.join(prefix, name))))
     users = Comparison("package")
     for name, config in installs.packages(cmakes.other_files).items():
         folders = (f"{root}{prefix}/{os.path.dirname(config.destination)}" for root in (first, second))

@@ -75,7 +75,8 @@ class Links:
         if isinstance(step, Link):
             mine = link_line.read(step.args, sides.place.ninja_dir, sides.built, sides.place.out)
             yield from self._line_differences(self._theirs[name], mine)
-            yield from filter(None, [link_order.difference(self._model, self._theirs[name].own, mine.own)])
+            searched = (dep for dep, is_whole in self._theirs[name].own.items() if not is_whole)
+            yield from filter(None, [link_order.difference(self._model, searched, mine.own)])
             ours = next((each.removeprefix("-Wl,-soname,") for each in step.args if "-soname," in each), "")
             if (theirs := self._model.link_variables.get(name, {}).get("SONAME", ours)) != ours:
                 yield f"its SONAME is {theirs} in CMake and {ours} in buildpy"
