@@ -190,7 +190,12 @@ class Usage:
         ):
             draft.add("cuda_runtime", "shared")
         deps = {self._externals.dep_for(draft, self._drafts[dep]): public for dep, public in uses.targets.items()}
-        draft.add("link_first", *(self._externals.dep_for(draft, self._drafts[dep]) for dep in self._ahead(name, line)))
+        first = {
+            self._drafts[dep]: self._externals.dep_for(draft, self._drafts[dep]) for dep in self._ahead(name, line)
+        }
+        draft.add(
+            "link_first", *(it if it == dep.name or "::" in it else f"{it}::{dep.name}" for dep, it in first.items())
+        )
         for dep in (each for each in uses.targets if each in uses.for_users_alone):
             draft.add("interface/deps", spelled := self._externals.dep_for(draft, self._drafts[dep]))
             deps.pop(spelled, None)
