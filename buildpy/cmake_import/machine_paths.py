@@ -104,6 +104,9 @@ class MachinePaths:
         if self._cuda_root and is_inside(path, self._cuda_root) and not model.is_own(path):
             return expression("cuda_root") + path[len(self._cuda_root) :]
         package = model.download_of(path)
+        is_in_sources = model.is_own(path) and not model.is_generated(path)
+        if model.download_of(draft.folder) and is_in_sources and key != "render":  # its paths start in the download
+            return expression("project.top_dir") + path[len(model.source) :]
         if draft.folder == model.downloads[package] if package else self._is_near(path):
             return path
         if os.path.isfile(path) and os.access(path, os.X_OK) and key not in FILE_KEYS and ".so" not in name:

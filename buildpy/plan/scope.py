@@ -171,6 +171,7 @@ class Scope:
             "name": str(self.project.name),
             "version": str(self.project.version),
             "is_root": self.root_dir == self.shared.root,
+            "top_dir": self.shared.root,
         }
         dtypes = AnySpelling(self.enabled_dtypes, self.dtypes.parse)
         return {"source_dir": self.folder, "root_dir": self.root_dir, "project": project, "dtypes": dtypes}

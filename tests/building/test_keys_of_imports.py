@@ -2,7 +2,10 @@
 
 import os
 
+import pytest
 from project import MAIN
+
+pytestmark = pytest.mark.slow
 
 
 def test_verdicts_can_be_turned_round_and_skipped_by_any_status(project):

@@ -10,7 +10,7 @@ import pytest
 import random_cmake
 from importing import START, configure_cmake, is_alike, recipe
 from machine import need
-from project import MAIN, run
+from project import MAIN, Project, run
 
 pytestmark = pytest.mark.slow
 
@@ -270,3 +270,30 @@ def test_what_a_recipe_cannot_say_is_a_difference_with_its_place(project):
         assert re.search(rf"CMakeLists.txt:\d+\)?:\n +not carried over: {re.escape(lost)}", report), lost
     report = project.buildpy("import", "--check", folder, "--build", status=1)
     assert all(each in report for each in ("b with ABI=7", "its output folder"))
+
+
+def test_a_download_still_finds_the_projects_headers_after_a_move(project, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("download")
+    (outside / "CMakeLists.txt").write_text("add_library(far STATIC far.c)\n")
+    (outside / "far.c").write_text('#include "own.h"\nint far(void) { return OWN; }\n')
+    cmake = """
+        project(p C)
+        include_directories(include)
+        include(FetchContent)
+        FetchContent_Declare(far GIT_REPOSITORY https://example.com/far GIT_TAG v1)
+        FetchContent_MakeAvailable(far)
+        add_executable(app main.c)
+        target_link_libraries(app far)
+    """
+    files = {"include/own.h": "#define OWN 0\n", "main.c": "int far(void);\nint main(void) { return far(); }\n"}
+    given = f"-DFETCHCONTENT_SOURCE_DIR_FAR={outside}"
+    assert is_alike(
+        project.buildpy("import", configure_cmake(project.write(files | {"CMakeLists.txt": START + cmake}), given))
+    )
+    moved = Project(
+        shutil.copytree(project.root, tmp_path_factory.mktemp("moved") / "p", ignore=shutil.ignore_patterns("*build"))
+    )
+    shutil.rmtree(project.root / "include")
+    moved.configure(given)
+    moved.built()
+    assert moved.run("app") == ""

@@ -88,6 +88,7 @@ def test_composable_kernel(tmp_path):
         f"-DCMAKE_CXX_COMPILER={TOOLS}/clang20/bin/clang++",
         f"-DGPU_TARGETS={arch}",
         "-DHIP_PLATFORM=amd",
+        "-DCMAKE_HIP_FLAGS=-Wl,--allow-shlib-undefined",  # else CMake cannot tell that it is clang, and omits -x hip
     ]
     arguments += [f"-DCMAKE_HIP_ARCHITECTURES={arch}", f"-DFETCHCONTENT_SOURCE_DIR_GTEST={need('googletest sources')}"]
     imported = Import(checkout("ROCm/composable_kernel"), ".", tmp_path, arguments, [])

@@ -4,7 +4,8 @@ The modules in plan/names/, and plan/scope.py, compute their values.
 """
 
 IN_EVERY_EXPRESSION = {
-    "project": "`.name`, `.version`, and `.is_root`, which is false in a project that another includes.",
+    "project": "`.name`, `.version`; `.is_root`, which is false in a project that another includes; and "
+    "`.top_dir`, the folder of the root recipe, also in the recipe of an external.",
     "build_type": "Such as `release`.",
     "archs": 'The requested archs. `==` and `in` take any spelling: `"sm_90" in archs` holds for `90+ptx`, but not '
     "for `90a`.",
