@@ -107,7 +107,9 @@ class Scope:
                 self._declare(name, option)
         keys = RecipeKeys(**block.resolve(self))
         for reason in () if self.is_native else keys.refuse:
-            problems.add(UserError(str(reason), reason.at, "choose other settings, or remove this entry"))
+            problems.add(
+                UserError(str(reason) or "this is refused", reason.at, "choose other settings, or remove this entry")
+            )
         self.defaults: Blocks = (base.defaults if base else ()) + ((keys.defaults,) if keys.defaults else ())
         self.templates: MutableMapping[str, Block] = _merged(base.templates if base else {}, dict(keys.templates))
         self.filters: Blocks = (base.filters if base else ()) + keys.filters
