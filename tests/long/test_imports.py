@@ -33,7 +33,9 @@ OTHERS = {
 def test_a_project_passes_the_check_and_builds_with_no_edit(name, tmp_path):
     package, below, arguments, varied, tests = OTHERS[name]
     imported = Import(real_sources.only_folder(package), below, tmp_path, arguments, varied)
-    assert is_alike(imported.project.buildpy("import", "--check", tmp_path / "cmake"))
+    has_script = name == "libdeflate"  # for its install, which makes a hard link
+    report = imported.project.buildpy("import", "--check", tmp_path / "cmake", status=int(has_script))
+    assert "install(CODE)\nThe builds differ in 1 place" in report if has_script else is_alike(report)
     ours, theirs = imported.lines()
     assert ours < theirs
     project = imported.moved()
