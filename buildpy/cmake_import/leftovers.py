@@ -77,7 +77,7 @@ def note_layout(model: Model, made: Collection[str], notes: Notes) -> None:
     for path, name in model.by_file.items():
         folder, target = os.path.dirname(path), model.targets[name]
         is_own = name in model.declarations and not model.download_of(model.declarations[name].file)
-        if is_own and folder not in (usual_folder(model, name), model.in_build(target["paths"]["build"])):
+        if is_own and folder not in map(model.in_build, (usual_folder(model, name), target["paths"]["build"])):
             has_data = (
                 target["type"] == "EXECUTABLE" and folder != model.build and any(is_inside(e, folder) for e in data)
             )

@@ -5,7 +5,7 @@ It reads the text of their sources, so it misses a definition that a macro or a 
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from itertools import combinations
 
@@ -19,20 +19,6 @@ _DEFINITION = re.compile(
     r'[A-Za-z_][\w:<>,*&" ]{0,200}[ *&]([\w:]+) ?(?:\([^;{}()]{0,500}\)[\w\s]{0,30}\{|= )',
     re.M,
 )
-
-
-def of_deps(deps: Sequence[str], onward: Callable[[str], Iterable[str]]) -> list[str]:
-    """The order that recipes give: each before its own deps, and otherwise as listed."""
-    done: dict[str, None] = {}
-
-    def visit(names: Sequence[str]) -> None:
-        for name in reversed(names):
-            if name not in done:
-                visit(list(onward(name)))
-                done[name] = None
-
-    visit(deps)
-    return list(done)[::-1]
 
 
 def difference(model: Model, cmakes: Iterable[str], ours: Iterable[str]) -> str:

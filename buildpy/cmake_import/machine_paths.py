@@ -11,6 +11,7 @@ from buildpy.builddir.runs import replace_folder
 from buildpy.cmake_import.arguments import PATH_KEYS, Setting
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.draft import Draft, Notes, expression
+from buildpy.cmake_import.targets import usual_folder
 from buildpy.system import probe
 from buildpy.toolchains.cuda import nvcc_layout
 
@@ -87,8 +88,7 @@ class MachinePaths:
 
     def _in_build(self, word: str) -> str:
         def moved(name: str, path: str) -> str:
-            folder = "bin" if self._model.targets[name]["type"] == "EXECUTABLE" else "lib"
-            return f"{expression('build_dir')}/{folder}/{os.path.basename(path)}"
+            return f"{expression('build_dir')}/{usual_folder(self._model, name)}/{os.path.basename(path)}"
 
         if self._model.build not in word:
             return word

@@ -41,8 +41,8 @@ def home_of(model: Model, folder: str) -> str:
 
 
 def usual_folder(model: Model, name: str) -> str:
-    """Where the recipes put a program or a library, as a path in CMake's folder."""
-    return f"{model.build}/{'bin' if model.targets[name]['type'] == 'EXECUTABLE' else 'lib'}"
+    """Where the recipes put a program or a library, below the output folder."""
+    return "bin" if model.targets[name]["type"] == "EXECUTABLE" else "lib"
 
 
 class Reader:

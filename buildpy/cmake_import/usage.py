@@ -16,6 +16,7 @@ from buildpy.cmake_import.cmake import genex
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.draft import Draft, Notes
 from buildpy.cmake_import.externals import Externals
+from buildpy.plan.model import reach
 from buildpy.recipe.keys import CompileKeys
 
 _LANGUAGES = ("C", "CXX", "CUDA", "HIP")
@@ -193,9 +194,7 @@ class Usage:
         first = {
             self._drafts[dep]: self._externals.dep_for(draft, self._drafts[dep]) for dep in self._ahead(name, line)
         }
-        draft.add(
-            "link_first", *(it if it == dep.name or "::" in it else f"{it}::{dep.name}" for dep, it in first.items())
-        )
+        draft.add("link_first", *(it if it == dep.name else f"{it}::{dep.name}" for dep, it in first.items()))
         for dep in (each for each in uses.targets if each in uses.for_users_alone):
             draft.add("interface/deps", spelled := self._externals.dep_for(draft, self._drafts[dep]))
             deps.pop(spelled, None)
@@ -233,7 +232,7 @@ class Usage:
             own = self._uses[user].targets
             return sorted(own, key=lambda dep: not own[dep])  # the public ones come first
 
-        usual, searched = link_order.of_deps(deps_of(name), deps_of), [d for d, whole in line.own.items() if not whole]
+        usual, searched = reach(deps_of(name), deps_of), [d for d, whole in line.own.items() if not whole]
         starts = (searched[:size] for size in range(len(searched) + 1))
         return next((it for it in starts if not link_order.difference(self._model, searched, [*it, *usual])), [])
 

@@ -5,6 +5,7 @@ A recipe's entry becomes one or more `Declared` targets. The planner turns each 
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -17,6 +18,7 @@ from buildpy.recipe.expressions.expression import Names
 from buildpy.recipe.keys import Expect, FileKeys, Install, Public, RunKeys, TargetKeys
 from buildpy.recipe.shapes import Block
 
+_Node = TypeVar("_Node")
 NO_PUBLIC_KEYS = Public()
 _USUAL_INSTALL = Install()
 
@@ -148,10 +150,10 @@ def linked_deps(target: Target) -> Sequence[Target]:
     return target.deps if target.kind.is_linked_by_users else ()
 
 
-def reach(starts: Sequence[Target], onward: Callable[[Target], Sequence[Target]]) -> list[Target]:
+def reach(starts: Sequence[_Node], onward: Callable[[_Node], Sequence[_Node]]) -> list[_Node]:
     """Everything reachable, in a linker's order: each before its own deps, and otherwise as listed."""
     order, seen = [], set()
-    todo: list[tuple[Target, bool]] = [(target, False) for target in starts]
+    todo: list[tuple[_Node, bool]] = [(target, False) for target in starts]
     while todo:
         target, finished = todo.pop()
         if finished:

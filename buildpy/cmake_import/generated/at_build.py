@@ -115,7 +115,8 @@ class BuildRules:
         path = self._model.file_of(name)
         near = os.path.relpath(path, rule.folder)
         named = [word for words in commands if words[0] != "echo" for word in words]
-        if {near, f"./{near}"}.isdisjoint(named) or os.path.dirname(path) == usual_folder(self._model, name):
+        stays = os.path.dirname(path) == self._model.in_build(usual_folder(self._model, name))
+        if stays or {near, f"./{near}"}.isdisjoint(named):
             return commands
         return [["mkdir", "-p", os.path.dirname(near) or "."], ["ln", "-sfn", path, near], *commands, ["rm", near]]
 
@@ -128,7 +129,7 @@ class BuildRules:
         for name in dict.fromkeys(re.findall(r"\$<TARGET_FILE_DIR:([^>]+)>", " ".join(rule.event.args))):
             if "nameOnDisk" in (target := model.targets.get(model.trace.aliases.get(name, name), {})):
                 theirs = os.path.dirname(model.file_of(target["name"]))
-                ours = expression("build_dir") + ("/bin" if target["type"] == "EXECUTABLE" else "/lib")
+                ours = f"{expression('build_dir')}/{usual_folder(model, target['name'])}"
                 self._generated.filled.setdefault(theirs, {})
                 changed = []
                 for words in commands:
