@@ -116,7 +116,7 @@ _ENTRIES = (
     Kind(
         name="static_library",
         product=Product.ARCHIVE,
-        keys=_FILE | _LIBRARY | {"resolve_device_symbols", "whole_archive"},
+        keys=_FILE - {"link_first"} | _LIBRARY | {"resolve_device_symbols", "whole_archive"},
         is_library=True,
     ),
     Kind(

@@ -18,7 +18,6 @@ from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.precompiled import Precompiler
 from buildpy.actions.usage import Usage
 from buildpy.builddir import batches
-from buildpy.builddir.files import signature
 from buildpy.builddir.layout import plain_name, relative
 from buildpy.builddir.paths import Paths
 from buildpy.errors import Place, UserError, place_of, some
@@ -95,7 +94,7 @@ class Compiler:
                 source: self._name(configs[flags].prepared, file.path, source, target) for source, file in files.items()
             }
             order = {source: places[file.path] for source, file in files.items()}
-            for first, *others in self._batcher.divide(target, size, alone, order):
+            for first, *others in self._batcher.divide(target, flags, size, alone, order):
                 if others:
                     new = self._batch(configs[flags], {each: files[each] for each in (first, *others)}, target, usage)
                 else:
@@ -140,7 +139,7 @@ class Compiler:
         text = include_stubs.batch_text(files, paths)
         stem = plain_name(os.path.splitext(os.path.basename(first.path))[0])[:60]
         name = f"{stem}+{len(files) - 1}-{blake2b(text, digest_size=4).hexdigest()}.{ENDINGS[first.language]}"
-        stub = paths.state(f"{include_stubs.BATCHES}/{name}")
+        stub = paths.state(f"{batches.STUBS}/{name}")
         self._builder.files[paths.absolute(stub)] = text
         prepared, output = (
             config.prepared,
@@ -154,7 +153,7 @@ class Compiler:
             command=[*config.tool.direct(paths), *prepared.flags.args],
             batch_flags=include_stubs.batch_flags(config.tool, paths),
         )
-        job_path = paths.layout.state(f"{include_stubs.BATCHES}/{step_name(output)}.json")
+        job_path = paths.layout.state(batches.job_name(step_name(output)))
         self._builder.files[job_path] = encode(job, enc_hook=str.__str__)
         parts = [self._action(config.tool, prepared, file, each, output, target, usage) for each, file in files.items()]
         if (own := prepared.flags) not in self._batch_flags:
@@ -210,8 +209,7 @@ class Compiler:
             self._builder.special_characters.setdefault(tool.name, set()).update(special_characters(source))
         if prepared.keeps_files:
             self._claim_kept_files(prepared, source, output, target)
-        size = (signature(file.path) or (0, 0))[1] if file.archs else 0
-        return tool.compile(prepared.flags, source, output, target.name, usage.after, size)
+        return tool.compile(prepared.flags, source, output, target.name, usage.after)
 
     def _claim_kept_files(self, prepared: PreparedCompile, source: str, output: str, target: Target) -> None:
         """Refuse two compiles that would write, and read back, files of the same names in one folder."""

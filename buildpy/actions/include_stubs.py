@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterable
 
+from buildpy.builddir.batches import STUBS
 from buildpy.builddir.paths import Paths
 from buildpy.toolchains.base import Toolchain
-
-BATCHES = "unity"  # the folder of their stubs, in .buildpy/
 
 
 def text(included: Iterable[str], path: str, paths: Paths) -> bytes:
@@ -30,7 +29,7 @@ def batch_text(sources: Iterable[str], paths: Paths) -> bytes:
 
 def way_back(paths: Paths) -> str:
     """What the compiler sees before the path of a batch's source."""
-    return os.path.join(paths.state(BATCHES), _up(paths))
+    return os.path.join(paths.state(STUBS), _up(paths))
 
 
 def batch_flags(tool: Toolchain, paths: Paths) -> list[str]:
@@ -42,5 +41,5 @@ def batch_flags(tool: Toolchain, paths: Paths) -> list[str]:
 def _up(paths: Paths) -> str:
     """The way from the stubs of batches to the folder where ninja runs."""
     layout = paths.layout
-    is_linked = os.path.realpath(layout.state(BATCHES)) != layout.state(BATCHES)  # .. would lead to the other disk
-    return f"{layout.ninja_dir}/./" if is_linked else f"{os.path.relpath(layout.ninja_dir, layout.state(BATCHES))}/"
+    is_linked = os.path.realpath(layout.state(STUBS)) != layout.state(STUBS)  # .. would lead to the other disk
+    return f"{layout.ninja_dir}/./" if is_linked else f"{os.path.relpath(layout.ninja_dir, layout.state(STUBS))}/"

@@ -8,6 +8,7 @@ from itertools import pairwise
 from msgspec.json import encode
 from msgspec.structs import replace
 
+from buildpy.actions import mixed_archs
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.device_link import DeviceLinker, paths_of
 from buildpy.actions.link_line import Library, LinkLine, LinkLines, TargetObjects
@@ -38,6 +39,7 @@ class Linker:
         self._mixed = mixed
         self._installed_apart: dict[Target, str] = {}  # the shared libraries that have `install: {to: …}`
         self._batches: dict[str, dict[str, list[str]]] = {}  # by archive: the sources of each batch in it
+        self._whole: dict[str, dict[str, list[str]]] = {}  # the same for the archives that are linked whole
         self.lines = LinkLines(compilers, paths)
         self.device = DeviceLinker(builder, compilers, settings, paths)
 
@@ -56,10 +58,8 @@ class Linker:
         then, needs = self._after_link(target)
         artifact = Artifact(path, target.name, _archs_in(contents), rdc)
         self._builder.add(Archive(artifact, members, [], checks + needs, then))
-        if self._builder.batching and not target.keys.whole_archive:
-            made = (self._builder.compiles.get(each.replace("obj/_own/", "obj/", 1)) for each in members)
-            if held := {os.path.basename(it.output.path): list(it.members) for it in made if it and it.members}:
-                self._batches[path] = held
+        if self._builder.batching and (held := self._batches_among(contents)):
+            (self._whole if target.keys.whole_archive else self._batches)[path] = held
         self.lines.add(target, Library(path, contents, contents.runtimes, rdc))
         return [path]
 
@@ -98,24 +98,27 @@ class Linker:
             own.inputs += runtime.inputs
             own.run_paths += runtime.run_paths
         ahead = self.lines.ahead(target) if keys.link_first else LinkLine()
+        given = self._given_flags(target, contents)
         request = LinkRequest(
             output=Artifact(path, target.name, _archs_in(contents)),
             shared=shared,
             soname=soname,
             position_independent=all(each.file.keys.pic for each in contents.objects),
-            given_flags=self._given_flags(target, contents),
+            given_flags=given,
             flags=self._with_files(flags, own.inputs) if flags else flags,
             objects=objects,
             dep_libraries=ahead.args + line.args,
             own_libraries=first.args + own.args,
             run_paths=self._run_paths(target, path, line.run_paths + first.run_paths + own.run_paths),
             inputs=objects + line.inputs + own.inputs,
-            checks=self._mixed.check(target, contents, self.lines.libraries, line.unresolved)
-            + self._check_overrides(target, objects + ahead.inputs + line.inputs + own.inputs),
+            checks=self._mixed.check(target, contents, self.lines.libraries, line.unresolved),
             has_device_code=bool(runtimes),
             has_embedded_files=line.embeds or bool(contents.others),
         )
         step = self._compilers.cxx().link(request, self._paths)
+        if self._builder.batching:
+            words = [*given, *flags, *line.args, *own.args]
+            step = replace(step, checks=step.checks + self._check_overrides(target, contents, request.inputs, words))
         if keys.after_link:
             then, needs = self._after_link(target)
             step = replace(step, checks=step.checks + needs, then=then)
@@ -130,13 +133,28 @@ class Linker:
         needs = [path for dep in target.deps for path in products.main_files(dep, layout)]
         return ("env", "-C", self._paths(layout.out), "--", *target.keys.after_link), tuple(map(self._paths, needs))
 
-    def _check_overrides(self, target: Target, inputs: list[str]) -> tuple[str, ...]:
-        """The step that must pass first, if the link takes unity batches from archives."""
-        if not self._batches or self._batches.keys().isdisjoint(inputs):
-            return ()
+    def _batches_among(self, contents: TargetObjects) -> dict[str, list[str]]:
+        """The sources of each unity batch, by the name of its object."""
+        made = (
+            self._builder.compiles[mixed_archs.compiled(each.artifact.path, self._paths)] for each in contents.objects
+        )
+        return {os.path.basename(each.output.path): list(each.members) for each in made if each.members}
+
+    def _check_overrides(
+        self, target: Target, contents: TargetObjects, inputs: Sequence[str], words: Sequence[str]
+    ) -> tuple[str, ...]:
+        """The step that must pass first, if the link takes unity batches from archives, or may wrap a symbol of one."""
         held = {name: sources for path in inputs for name, sources in self._batches.get(path, {}).items()}
+        wrapped, whole = link_flags.wrapped(words), {}
+        if wrapped:
+            whole = {name: sources for path in inputs for name, sources in self._whole.get(path, {}).items()}
+            whole |= self._batches_among(contents)
+        if not held and not whole:
+            return ()
         shared = {each.interface: each.path for each in self.lines.libraries.values() if each.interface}
-        linked = batches.Linked(batches=held, inputs=[shared.get(path, path) for path in inputs])
+        linked = batches.Linked(
+            batches=held, whole=whole, wrapped=wrapped, inputs=[shared.get(it, it) for it in inputs]
+        )
         job, name = self._paths.state(f"overrides/{target_path(target.name)}.json"), target_path(target.name)
         self._builder.files[self._paths.absolute(job)] = encode(linked, enc_hook=str.__str__)
         passed = Artifact(f"{self._paths.out}obj/_overrides/{name}.txt", target.name)

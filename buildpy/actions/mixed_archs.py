@@ -8,16 +8,19 @@ from msgspec.structs import replace
 from buildpy.actions.builder import Builder
 from buildpy.actions.compile import Object
 from buildpy.actions.link_line import Library, TargetObjects, static_deps
-from buildpy.builddir.layout import relative, target_path
-from buildpy.builddir.mixed_archs import Linked, LinkedObject, ObjectList, Part
+from buildpy.builddir.layout import is_inside, relative, target_path
+from buildpy.builddir.mixed_archs import ISOLATED, Linked, LinkedObject, ObjectList, Part
 from buildpy.builddir.paths import Paths
 from buildpy.gpu.arch import Arch
 from buildpy.graph.actions import Artifact, CheckLink, Isolate
 from buildpy.plan import installing
 from buildpy.plan.model import Target, linked_deps, reach
 from buildpy.settings.compilers import Compilers
+from buildpy.staleness import tracked
 
 ISOLATE_VERSION = 4  # raise this when isolation changes, so that every object is isolated again
+_COPIES = "_own/"  # below obj/
+_NAMES_WITHIN = 16 << 20  # bytes
 
 
 class MixedArchs:
@@ -28,7 +31,9 @@ class MixedArchs:
         self._in_mixed = {*self._mixed, *reach([dep for each in self._mixed for dep in _linked(each)], linked_deps)}
         # What an installed library will be linked with is not known.
         installed = [each for each in built if each.kind.is_library and installing.is_installed(each)]
-        self._isolated = self._in_mixed.union(reach(installed, linked_deps))
+        # Such a library offers its launchers by their plain names too, and its users' copies must not lose to them.
+        users = _users_of_isolated(built, paths.layout.out)
+        self._isolated = self._in_mixed.union(reach([*installed, *users], linked_deps))
         self._lists: dict[Target, str] = {}
 
     def objects(self, target: Target, objects: list[Object]) -> list[Object]:
@@ -56,24 +61,24 @@ class MixedArchs:
         inputs += [job, self._stamp(), *(part.list for part in parts)]
         return (self._builder.add(CheckLink(Artifact(passed, target.name), inputs, [job])),)
 
-    def _isolate(self, target: Target, compiled: Object) -> Object:
-        path, folder = compiled.artifact.path, f"{self._paths.out}obj/"
-        output = replace(compiled.artifact, path=f"{folder}_own/{path.removeprefix(folder)}")
+    def _isolate(self, target: Target, made: Object) -> Object:
+        path, folder = made.artifact.path, f"{self._paths.out}obj/"
+        output = replace(made.artifact, path=folder + _COPIES + path.removeprefix(folder))
         tool, link = (
-            self._compilers.need_gpu(compiled.file.language),
+            self._compilers.need_gpu(made.file.language),
             "mixed" if target in self._in_mixed else "unknown",
         )
         args = [
-            relative(compiled.file.path, self._paths.root),
+            relative(made.file.path, self._paths.root),
             tool.REGISTRATION,
             link,
             " ".join(tool.WITHOUT_INLINING),
-            ",".join(map(str, compiled.artifact.archs)),
+            ",".join(map(str, made.artifact.archs)),
         ]
         # Targets share the step, and one with a mixed link must not lose its stricter form.
         args = known.args if (known := self._builder.steps.get(output.path)) and "mixed" in known.args[2] else args
         self._builder.add(Isolate(output, [path], args, _report_of(output), self._stamp()), target.name)
-        return Object(compiled.file, output)
+        return Object(made.file, output)
 
     def _list(self, target: Target, contents: TargetObjects) -> str:
         if target not in self._lists:
@@ -99,6 +104,12 @@ class MixedArchs:
         return self._paths.state(name)
 
 
+def compiled(path: str, paths: Paths) -> str:
+    """The compile's own output, for an object that may be an isolated copy of it."""
+    folder = f"{paths.out}obj/"
+    return folder + path.removeprefix(folder).removeprefix(_COPIES)
+
+
 def _report_of(isolated: Artifact) -> str:
     return f"{isolated.path.removesuffix('.o')}.r"
 
@@ -122,3 +133,27 @@ def _mixed(built: Sequence[Target]) -> dict[Target, None]:
         for target, archs in held.items()
         if len(archs) > 1 and (target.kind.is_binary or target.kind.is_library)
     }
+
+
+def _users_of_isolated(built: Sequence[Target], out: str) -> list[Target]:
+    """The targets that link both GPU code of their own and a prebuilt library which holds isolated objects."""
+    prebuilt: dict[Target, set[str]] = {}
+    has_kernels = set[Target]()
+    for target in built if any(each.libs for each in built) else ():
+        deps = _linked(target)
+        is_built_in = target.kind.is_external and not target.keys.find
+        own = (path for path in target.libs if path[0] == "/" and not is_built_in and not is_inside(path, out))
+        prebuilt[target] = set(map(str, own)).union(*map(prebuilt.__getitem__, deps))
+        if not has_kernels.isdisjoint(deps) or any(file.archs for file in target.files):
+            has_kernels.add(target)
+    isolated = set(filter(_holds_isolated, set[str]().union(*map(prebuilt.__getitem__, has_kernels))))
+    return [target for target in prebuilt if target in has_kernels and not isolated.isdisjoint(prebuilt[target])]
+
+
+def _holds_isolated(library: str) -> bool:
+    """By its table of names, which stands near the start of an archive and of a shared library."""
+    if not tracked.is_file(library):
+        return False
+    tracked.depend_on(library)
+    with open(library, "rb") as file:
+        return ISOLATED.encode() in file.read(_NAMES_WITHIN)

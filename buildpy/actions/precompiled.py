@@ -38,7 +38,7 @@ class Precompiler:
             self._added.add((output, owner))
             self._builder.files[paths.absolute(stub)] = include_stubs.text(headers, stub, paths)
             maker = prepare(tool, replace(unit, precompiles=True))
-            self._builder.add_compile(tool.compile(maker.flags, stub, output, owner, after, 0))
+            self._builder.add_compile(tool.compile(maker.flags, stub, output, owner, after))
             self._builder.precompiled.add(output)
         if plain.flags not in self._users:
             spelled = stub if tool.precompiles_movably else paths.absolute(stub)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from buildpy.actions import include_stubs
 from buildpy.actions.builder import Builder, BuildSettings
+from buildpy.builddir import batches
 from buildpy.builddir.paths import Paths
 from buildpy.graph.actions import BATCH, BATCH_LOG, NATIVE, WATCH, Embed, Link, Rule, ToolchainStep
 from buildpy.graph.model import Tool
@@ -19,7 +20,7 @@ from buildpy.toolchains.base import Toolchain
 from buildpy.toolchains.languages import CXX
 
 _NEED_CXX = (Link, Embed, ToolchainStep)
-_BATCH_CHECK_VERSION = 2  # raise this when the check gets stricter, so that every batch is checked again
+_BATCH_CHECK_VERSION = 3  # raise this when the check gets stricter, so that every batch is checked again
 
 
 def oldest_ninja(builder: Builder, compilers: Compilers) -> str:
@@ -68,7 +69,7 @@ def describe(
 
 def _for_batches(rule: Rule, tool: Toolchain, paths: Paths) -> Rule:
     """The rule for a unity batch. It is checked first, and its errors are saved, as they show what to split off."""
-    log, job = f"$out{BATCH_LOG}", paths.state(f"{include_stubs.BATCHES}/$step.json")
+    log, job = f"$out{BATCH_LOG}", paths.state(batches.job_name("$step"))
     command = rule.command.replace("$flags", f"$flags {quoting.command(include_stubs.batch_flags(tool, paths))}")
     attempt = f"{{ $buildpy _check_batch {_BATCH_CHECK_VERSION} {job} $out {WATCH}&& {command} ; }} > {log} 2>&1"
     return replace(

@@ -1,7 +1,7 @@
 """Decides which sources of a unity build share a compile.
 
-Batches are packed once, from earlier times and memory if those are known. They are then kept, as any change costs a
-compile.
+Batches are packed once, from earlier times and memory, or else from a forecast. They are then kept, as any change
+costs a compile.
 """
 
 import math
@@ -18,8 +18,10 @@ from buildpy.builddir.batches import Batches, Role
 from buildpy.builddir.files import signature
 from buildpy.builddir.layout import is_inside
 from buildpy.builddir.paths import Paths
+from buildpy.forecast import MAX_SHARED_SECONDS, Forecast
+from buildpy.graph.actions import Flags
 from buildpy.kinds import Product
-from buildpy.plan.model import Target
+from buildpy.plan.model import Target, reach
 from buildpy.recipe.keys import FileKeys
 from buildpy.recipe.listing import Listing
 from buildpy.staleness import facts
@@ -31,7 +33,7 @@ AUTO_SIZE = -1  # the batch size for `unity: true`, which buildpy chooses
 MAX_BATCH, MIN_BATCH = 12, 4
 MAX_EDITED = 8  # if more sources change at once, it is a pull or a branch switch, and they stay in their batches
 REJOIN_BATCH_AFTER_NS = 24 * 3600 * 10**9  # after a source's last edit
-MAX_SHARED_SECONDS = 10  # the most seconds of a compile that are assumed to go on shared headers
+GPU_SECONDS = 5  # a guess for the lightest of some GPU sources
 MIN_EXTRA_SECONDS = 5  # seconds that a batch may always take beyond reading those headers
 HEAVY_FACTOR = 4  # a compile this many times longer than reading the headers stays alone, as it would gain little
 
@@ -94,9 +96,10 @@ class Batcher:
     ) -> None:
         """`asked` is --unity or --no-unity, if either was given."""
         self._paths, self._listing, self._asked, self._memory = paths, listing, asked, memory
+        self._built = built
         self._sources = sum(len(each.files) for each in built)
         self._made_later = {path for each in built if each.job or each.keys.render for path in each.outputs}
-        self._cores = len(os.sched_getaffinity(0))
+        self._cores, self._forecast = len(os.sched_getaffinity(0)), Forecast(paths)
 
     def size(self, keys: FileKeys) -> int:
         """How many sources may share a compile: a number, CHOSEN, or 0 if each is compiled alone."""
@@ -106,7 +109,7 @@ class Batcher:
         return AUTO_SIZE if stated is None or stated is True else int(stated)
 
     def divide(
-        self, target: Target, size: int, objects: Mapping[str, str], order: Mapping[str, int]
+        self, target: Target, flags: Flags, size: int, objects: Mapping[str, str], order: Mapping[str, int]
     ) -> list[list[str]]:
         """Split sources with equal flags into batches.
 
@@ -117,16 +120,14 @@ class Batcher:
         known, paths = self._known, self._paths
         stored = known.groups.setdefault(f"{target.name} {size}", [])
         placed = {source for batch in stored for source in batch}
-        new = {source: self._cost(each) for source, each in objects.items() if source not in placed}
-        # A link takes from an archive only the objects that it needs, so it must be able to leave these out.
-        may_be_left = target.kind.product is Product.ARCHIVE and not target.keys.whole_archive
+        new = {source: self._cost(source, each) for source, each in objects.items() if source not in placed}
         is_c = target.files[next(iter(order.values()))].language == C.name
         role_of = {source: self._role(source, is_c) for source in objects}
-        highest = Role.PLAIN if may_be_left else Role.RUNS_AT_START
+        highest = Role.PLAIN if target in self._may_be_left else Role.RUNS_AT_START
         apart = {source for source, role in role_of.items() if role > highest}
         new = {source: cost for source, cost in new.items() if source not in apart}
         if new:
-            stored += pack(new, self._limits(size, is_timed=all(each.seconds for each in new.values())))
+            stored += self._pack(new, flags, size)
         apart |= objects.keys() & known.edited
         made = []
         for batch in stored:
@@ -153,6 +154,15 @@ class Batcher:
     def to_write(self) -> dict[str, bytes]:
         is_used = "_known" in self.__dict__
         return {self._paths.layout.state(batches.NAME): encode(self._known, enc_hook=str.__str__)} if is_used else {}
+
+    @cached_property
+    def _may_be_left(self) -> set[Target]:
+        """The targets whose objects go into an archive, from which a link takes only those that it needs."""
+        archives = [it for it in self._built if it.kind.product is Product.ARCHIVE and not it.keys.whole_archive]
+        passed = reach(
+            [dep for it in archives for dep in it.deps], lambda it: it.deps if it.kind.passes_objects else ()
+        )
+        return {*archives, *(it for it in passed if it.kind.product is Product.OBJECTS)}
 
     @cached_property
     def _known(self) -> Batches:
@@ -183,7 +193,7 @@ class Batcher:
 
     @cached_property
     def _seconds(self) -> float:
-        return sum(each.seconds for each in self._costs.values())
+        return max(sum(each.seconds for each in self._costs.values()), sum(self._forecast.timed.values()))
 
     @cached_property
     def _found_roles(self) -> dict[str, Role]:
@@ -198,14 +208,21 @@ class Batcher:
             guessed[source] = signature(path), roles.guess(files.read(path).decode("latin-1"), is_c=is_c)
         return max(found, guessed[source][1])
 
-    def _cost(self, output: str) -> Cost:
-        return self._costs.get(history.family(output), Cost())
+    def _cost(self, source: str, output: str) -> Cost:
+        return self._costs.get(history.family(output)) or Cost(self._forecast.given(source) or 0)
 
-    def _limits(self, size: int, *, is_timed: bool) -> Limits:
+    def _pack(self, costs: dict[str, Cost], flags: Flags, size: int) -> list[list[str]]:
+        unknown = [source for source, cost in costs.items() if not cost.seconds]
+        if unknown and flags.archs:
+            lightest = min((cost.seconds for cost in costs.values() if cost.seconds), default=GPU_SECONDS)
+            weights = dict(zip(costs, self._forecast.weights([(source, flags) for source in costs]), strict=True))
+            costs |= {source: Cost(lightest * weights[source]) for source in unknown}
+        total = max(self._seconds, sum(cost.seconds for cost in costs.values()))
+        return pack(costs, self._limits(size, total, is_timed=not unknown))
+
+    def _limits(self, size: int, seconds: float, *, is_timed: bool) -> Limits:
         """Aim at two batches for each core, so that the cores finish together. Known times do that by themselves."""
         if size != AUTO_SIZE:
             return Limits(size, math.inf, self._memory // self._cores)
         fitting = math.ceil(self._sources / self._cores / (1 if is_timed else 2))
-        return Limits(
-            min(max(fitting, MIN_BATCH), MAX_BATCH), self._seconds / self._cores / 2, self._memory // self._cores
-        )
+        return Limits(min(max(fitting, MIN_BATCH), MAX_BATCH), seconds / self._cores / 2, self._memory // self._cores)

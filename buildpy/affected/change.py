@@ -83,6 +83,8 @@ class Change:
             words = [*run.launcher, *run.script, *run.keys.args, *dict(run.keys.env).values(), run.keys.workdir or ""]
             if self._args_name_changed_path(words, run.workdir or self._out):
                 return True
+        if target.keys.after_link and self._args_name_changed_path([*target.keys.after_link], self._out):
+            return True
         if target.runs and target.inputs:
             reasons |= self._doubts_of_scripts(target)
         if target.kind.generates and not target.job and self.has_changed_data_output(target):

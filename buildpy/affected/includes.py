@@ -11,7 +11,8 @@ from buildpy.builddir import files
 _COMMENT = rb"/\*[^*]*\*+(?:[^/*][^*]*\*+)*/"
 _GAP = rb"(?:[ \t]|%s)*" % _COMMENT
 _NAMED = re.compile(
-    rb"(?:(?:#|%%:)%s(?:include(_next)?|import|embed)\b|__has_include(?:_next)?\s*\(|\.incbin)%s" % (_GAP, _GAP)
+    rb"(?:(?:#|%%:)%s(?:include(_next)?|import|embed)\b|__has_include(?:_next)?\s*\(|\.incbin|\.include)%s"
+    % (_GAP, _GAP)
     + rb"""(?:\\?"([^"\n\\]+)|<([^>\n]+)|([A-Za-z_]))"""
 )
 # Tells a directive from prose in a comment.

@@ -12,7 +12,7 @@ from buildpy.binaries import elf, statics
 from buildpy.binaries.elf import Elf
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.builddir import files
-from buildpy.builddir.mixed_archs import Launchers
+from buildpy.builddir.mixed_archs import ISOLATED, Launchers
 from buildpy.gpu.arch import parse_arch
 
 
@@ -32,7 +32,7 @@ def isolate(data: bytes, registration: str, archs: str, output: str, report: str
     own = users.functions | variables
     numbers = sorted(number for part in own for number in users.named[part])
     groups = {part[0]: min(users.named[part]) for part in own}
-    suffix = f".own.{crc32(archs.encode())}"  # debuggers show this form as a clone of the function
+    suffix = f"{ISOLATED}{crc32(archs.encode())}"
     files.write(output, users.file.with_aliases(numbers, suffix, groups, users.references.tables) if own else data)
     found = Launchers(
         functions=users.names(users.functions),

@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from enum import IntEnum
+from hashlib import blake2b
 
-from buildpy.builddir import files
+from buildpy.builddir import files, owned
 from buildpy.builddir.files import Signature, Stored
 from buildpy.builddir.layout import Layout
 
 NAME = "batches.json"  # changing this file makes the next build configure again
 SPLITS = "BUILDPY_SPLITS_BATCHES"  # `buildpy build` sets this variable, as it splits a failed batch itself
-_FOUND = "roles.json"
+STUBS = "unity"  # the folder of each batch's source and job
+_FOUND, _PASSED = "roles.json", "passed"
 
 
 class Role(IntEnum):
@@ -60,9 +62,11 @@ class Job(Stored, kw_only=True):
 
 
 class Linked(Stored, kw_only=True):
-    """What the check of a link needs, if it takes batches from archives."""
+    """What the check of a link needs, if it takes batches from archives, or wraps symbols."""
 
     batches: dict[str, list[str]]  # their sources, by the name of their object in the archive
+    whole: dict[str, list[str]]  # the same for those that the link takes in any case
+    wrapped: list[str]
     inputs: list[str]
 
 
@@ -72,6 +76,15 @@ class Parts(Stored, kw_only=True):
     parts: list[list[str]]
     reason: str
     needs_own_objects: bool = False  # to compile them apart and join the objects would not do
+
+
+class _Passed(Stored, kw_only=True):
+    roles: dict[str, Role]
+    log: bytes  # the watcher's, of the check
+
+
+def job_name(step: str) -> str:
+    return f"{STUBS}/{step}.json"
 
 
 def load(layout: Layout) -> Batches:
@@ -89,6 +102,31 @@ def note_roles(layout: Layout, roles: Mapping[str, Role]) -> None:
         known = found_roles(layout)
         if higher := {source: role for source, role in roles.items() if role > known.get(source, Role.PLAIN)}:
             files.save(layout.state(_FOUND), _Found(roles=known | higher))
+
+
+def misplaced(layout: Layout, roles: Mapping[str, Role]) -> list[str]:
+    """The sources whose roles are more than their places in their batches allow."""
+    allowed = load(layout).allowed if roles else {}
+    return [source for source, role in roles.items() if role > allowed.get(source, Role.PLAIN)]
+
+
+def note_passed(layout: Layout, job: Job, group: Sequence[str], roles: dict[str, Role], log: bytes) -> None:
+    """Note that some of a job's sources can share a compile. That holds for this run of `buildpy build` alone."""
+    files.save(_note_of(layout, job, group), _Passed(roles=roles, log=log))
+
+
+def passed(layout: Layout, job: Job) -> bytes | None:
+    """The watcher's log of the check, if a batch has passed it in this run."""
+    note = files.load_cache(_note_of(layout, job, job.sources), _Passed)
+    return note.log if note and not misplaced(layout, note.roles) else None
+
+
+def forget_passed(layout: Layout) -> None:
+    owned.remove_tree(layout.state(_PASSED))
+
+
+def _note_of(layout: Layout, job: Job, group: Sequence[str]) -> str:
+    return layout.state(f"{_PASSED}/{blake2b(ascii((job.command, list(group))).encode(), digest_size=16).hexdigest()}")
 
 
 def split_now(layout: Layout, parts: Sequence[Sequence[str]]) -> None:

@@ -5,6 +5,8 @@ from msgspec import Struct
 from buildpy.builddir.files import Stored
 from buildpy.gpu.arch import Arch
 
+ISOLATED = ".own."  # in the name of an isolated function. Debuggers show this form as a clone.
+
 
 class Launchers(Stored, kw_only=True):
     """An object's symbols that lead to its kernels, and that other objects may define too.

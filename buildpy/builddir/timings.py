@@ -1,57 +1,74 @@
-"""Keeps timings.json up to date: the seconds that each test and source took, by which shards are balanced."""
+"""The seconds that each test and source took: those that a folder records, and those that it is given from another."""
 
 import os
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
-from buildpy.builddir import batches, files, graph, history, settings
-from buildpy.builddir.layout import Layout, plain_name
+from buildpy.builddir import batches, files, graph, history
+from buildpy.builddir.layout import Layout, relative
 from buildpy.builddir.paths import Paths
-from buildpy.builddir.plan import Plan
 from buildpy.builddir.results import TIMINGS, Timings
+from buildpy.errors import UserError
+from buildpy.graph.model import Graph
+
+GIVEN = "given-timings.json"  # changing this file makes the next build configure again
 
 
-def record(layout: Layout, *, tests: Mapping[str, float] | None = None, plan: Plan | None = None) -> None:
-    """Add the times of tests, or those of the plan's sources from ninja's log, to the folder's timings."""
+def read(paths: Sequence[str]) -> Timings:
+    """Merge the files of --timings."""
+    merged = Timings()
+    for path in sorted(paths):
+        one = files.load(path, Timings, f"--timings takes the {TIMINGS} of an earlier build or test")
+        merged.tests.update(one.tests)
+        merged.sources.update(one.sources)
+    return merged
+
+
+def given(layout: Layout) -> dict[str, float]:
+    known = files.load_cache(layout.state(GIVEN), Timings) or Timings()
+    return {source: seconds for source, seconds in known.sources.items() if seconds > 0}
+
+
+def adopt(layout: Layout, timings: Timings) -> None:
+    """Keep the times of sources for this folder's compiles. The unity batches that it never built are made anew."""
+    path, new = layout.state(GIVEN), Timings(sources=timings.sources)
+    if not new.sources or new == files.load_cache(path, Timings):
+        return
+    if (known := batches.load(layout)).groups:
+        built: set[str] = set()
+        with suppress(UserError):  # the graph of a configure that was killed
+            ran = filter(None, map(graph.load(layout).compiles.get, history.read_log(layout).steps))
+            built = {source for each in ran for source in each.members or each.inputs}
+        for group in known.groups.values():
+            group[:] = [batch for batch in group if not built.isdisjoint(batch)]
+        files.save(layout.state(batches.NAME), known)
+    files.save(path, new)
+
+
+def record(layout: Layout, *, tests: Mapping[str, float] = {}, sources: Mapping[str, float] = {}) -> None:
     path = f"{layout.out}/{TIMINGS}"
     timings = files.load_cache(path, Timings) or Timings()
-    timings.tests.update(tests or {})
-    if plan:
-        log = history.read_log(layout)
-        seconds_of = history.timer(history.load(layout), log)
-        by_object = {history.family(output).partition("obj/")[2]: seconds_of(output, 0) for output in log.steps}
-        if os.path.exists(layout.state(batches.NAME)):
-            by_object |= _shares_of_batches(layout, log.steps, seconds_of)
-        if any(map(history.is_part, log.steps)):
-            by_object |= _sums_of_parts(layout, log.steps, seconds_of)
-        for source in (source for target in plan.targets.values() for source in target.sources):
-            if (seconds := by_object.get(plain_name(source.path))) is not None:
-                timings.sources[source.path] = seconds
+    timings.tests.update(tests)
+    timings.sources.update(sources)
     files.save(path, timings)
 
 
-def _shares_of_batches(
-    layout: Layout, made: Iterable[str], seconds_of: Callable[[str, float], float]
-) -> dict[str, float]:
-    """Divide each batch's time equally among its sources."""
-    paths = Paths(settings.root_of(layout.out, settings.load(layout.out)), layout)
-    return {
-        plain_name(paths.below(paths.absolute(source))): seconds_of(batch.output.path, 0) / len(batch.members)
-        for batch in filter(None, map(graph.load(layout).compiles.get, made))
-        for source in batch.members
-    }
-
-
-def _sums_of_parts(layout: Layout, made: Container[str], seconds_of: Callable[[str, float], float]) -> dict[str, float]:
-    return {
-        history.family(output).partition("obj/")[2]: sum(seconds_of(each.output.path, 0) for each in parts)
-        for output, parts in graph.load(layout).parts.items()
-        if output in made
-    }
-
-
-def record_sources(layout: Layout, plan: Callable[[], Plan]) -> None:
+def record_sources(paths: Paths, read_graph: Callable[[], Graph]) -> None:
     """Record the sources' times, unless ninja has run no step since the last call."""
+    layout = paths.layout
     mark, log = layout.state("timed"), repr(files.signature(f"{layout.out}/{history.LOG}")).encode()
     if not (os.path.isfile(f"{layout.out}/{TIMINGS}") and os.path.isfile(mark) and files.read(mark) == log):
-        record(layout, plan=plan())
+        record(layout, sources=_of_sources(paths, read_graph()))
         files.write(mark, log)
+
+
+def _of_sources(paths: Paths, built: Graph) -> dict[str, float]:
+    """A source has the time of its longest compile, with all the parts; or an equal share of its batch's."""
+    log, found = history.read_log(paths.layout), dict[str, float]()
+    seconds_of = history.timer(history.load(paths.layout), log)
+    for output in filter(log.steps.__contains__, built.compiles):
+        sources = built.compiles[output].members or built.compiles[output].inputs
+        seconds = round(sum(seconds_of(job, 0) for job in built.jobs_of([output])) / len(sources), 3)
+        for name in (relative(paths.absolute(source), paths.root) for source in sources):
+            found[name] = max(seconds, found.get(name, 0))
+    return found

@@ -1,16 +1,15 @@
-"""The main loop of `buildpy build`: checks, runs ninja, and builds again after it splits a unity batch that failed."""
+"""The main loop of `buildpy build`: checks, runs ninja, and builds again after it splits a unity batch."""
 
 from collections.abc import Sequence
 
+from buildpy.builddir import batches
 from buildpy.builddir import graph as stored_graph
-from buildpy.builddir import history
-from buildpy.builddir.batches import NAME as BATCHES
 from buildpy.builddir.files import signature
 from buildpy.builddir.folder import Folder
-from buildpy.building import dry_run
+from buildpy.building import check_ahead, dry_run, jobserver
 from buildpy.building.dry_run import NOTHING, Ninja
 from buildpy.building.split_batches import BatchSplitter, short_names
-from buildpy.building.supervisor import KEEP_GOING, Supervisor, memory_budget, say
+from buildpy.building.supervisor import KEEP_GOING, Effort, Supervisor, memory_budget, say
 from buildpy.configuring import freshness
 from buildpy.graph.actions import Compile
 from buildpy.graph.model import Graph
@@ -26,13 +25,20 @@ class Rounds:
         self._graph_stamp: Stamp | None = None
         self._failed: list[str] = []  # the outputs that failed in the last round
         self._may_split_heavy, self._was_split = True, False
+        self._checked: set[str] = set()  # the batches that were checked ahead, by output
+        self._make = None if jobs else jobserver.parent()  # the user's -j outranks it, as it does for ninja
+        self._effort = Effort()
 
     def run(self, goals: Sequence[str]) -> int:
         """Build; and again for as long as the check of a link takes sources out of their unity batches."""
-        while True:
-            self._was_split = False
-            if not (status := self._run(goals)) or not self._was_split:
-                return status
+        batches.forget_passed(self._folder.layout)  # a run that was killed may have left some
+        try:
+            while True:
+                self._was_split = False
+                if not (status := self._run(goals)) or not self._was_split:
+                    return status
+        finally:
+            batches.forget_passed(self._folder.layout)
 
     def _run(self, goals: Sequence[str]) -> int:
         """Build. If a unity batch fails, split it, compile the suspected sources alone, and build again."""
@@ -90,16 +96,26 @@ class Rounds:
                 for batch in heavy:
                     say("note", f"{short_names(batch.members)} took too much time or memory as one file; halving them")
                 return self._round(goals, args)
-        # A new batch may well fail, so let ninja go on past that many failures.
-        batches = [each for each in due if graph.jobs[each].members]
-        untried = len(set(batches).difference(history.read_log(folder.layout).steps)) if batches else 0
-        args = [f"-k{untried + 1}", *args] if untried else args
-        supervisor = Supervisor(folder, graph, ninja.program, goals, due, budget, args)
-        batched = signature(folder.layout.state(BATCHES))
+        batched = signature(folder.layout.state(batches.NAME))
+        self._check_ahead(due, commands, budget)
+        if signature(folder.layout.state(batches.NAME)) != batched:
+            return self._round(goals, args)
+        supervisor = Supervisor(folder, graph, ninja.program, goals, due, budget, args, self._effort)
         try:
-            status = supervisor.run(self._jobs)
-            self._was_split |= signature(folder.layout.state(BATCHES)) != batched
+            status = supervisor.run(self._jobs, self._make)
+            self._was_split |= signature(folder.layout.state(batches.NAME)) != batched
             self._failed = supervisor.failed
             return status
         finally:  # what was compiled before an interrupt counts too
             self._check()
+
+    def _check_ahead(self, due: Sequence[str], commands: bytes, budget: int) -> None:
+        """Check the batches that are due, but for those that wait for a step, such as a generator of headers."""
+        graph = self._graph
+        waiting = [graph.jobs[each] for each in due if graph.jobs[each].members and each not in self._checked]
+        if waiting and len(due) > 1:
+            steps = dry_run.due_among(graph.steps, commands)
+            coming = {*due, *(path for each in steps for path in graph.steps[each].outputs)}
+            if ready := [each for each in waiting if coming.isdisjoint(each.waits_for)]:
+                self._checked.update(each.output.path for each in ready)
+                check_ahead.check(ready, self._folder.paths, self._jobs, self._make, budget)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 
 import psutil
+from msgspec import Struct
 
 from buildpy.builddir import batches, files, history
 from buildpy.builddir.folder import Folder
@@ -37,6 +38,13 @@ def memory_budget(asked: int | None) -> int:
     return asked or min(machine.available(), psutil.virtual_memory().available) * 9 // 10
 
 
+class Effort(Struct):
+    """What one `buildpy build` has done so far, in all its runs of ninja."""
+
+    began: list[int] = []  # when each run did, in nanoseconds
+    cpu: float = 0  # seconds
+
+
 class Supervisor:
     def __init__(
         self,
@@ -47,6 +55,7 @@ class Supervisor:
         due: Sequence[str],
         budget: int,
         args: Sequence[str],
+        effort: Effort,
     ) -> None:
         """`program` is ninja, and `due` holds the outputs that are out of date."""
         self._layout, self._ninja, self._goals, self._args = folder.layout, program, goals, args
@@ -54,7 +63,7 @@ class Supervisor:
         self.failed: list[str] = []  # the outputs of the steps that failed in the end
         self._outputs = {*self._graph.jobs, *self._graph.steps}
         self._history = history.load(self._layout)
-        self._began: list[int] = []
+        self._effort = effort
         launchers = list(filter(None, folder.settings.launchers.values()))
         behind = caches.caches_in(list(folder.settings.compiler_paths.values()))
         self._cached = bool(launchers or behind)
@@ -75,9 +84,8 @@ class Supervisor:
                 tool = registry.toolchain_for(LANGUAGES[language], path)
                 self._thread_sharing |= tool.jobserver_environment(path, [flags.args for flags in ways])
 
-    def run(self, jobs: int | None) -> int:
-        """Build, and return the exit status. The user's `jobs` outranks make's jobserver, as it does for ninja."""
-        make = None if jobs else jobserver.parent()
+    def run(self, jobs: int | None, make: jobserver.Parent | None) -> int:
+        """Build, and return the exit status."""
         jobs = jobs or (make.jobs if make else len(os.sched_getaffinity(0)) + 1)
         while True:
             if make and not (self._is_client and jobs == make.jobs):
@@ -119,11 +127,13 @@ class Supervisor:
             makeflags = (make or server).makeflags if is_client or self._thread_sharing else ""
             env = {**os.environ, **self._thread_sharing, "MAKEFLAGS": makeflags, batches.SPLITS: "1"}
             env["BUILDPY_LINK_MAKEFLAGS"] = ""  # for the rule in templates/link.ninja.j2
-            self._began.append(time.time_ns())
+            self._effort.began.append(time.time_ns())
+            before = _cpu_of_children()
             argv += ["--", *more_goals, *self._goals]
             hold_tokens = None if is_client else server.hold_tokens
             outcome = attempt(argv, layout.ninja_dir, env, self._pausable(), needs, self._budget, hold_tokens)
-        self._record(outcome)
+        self._effort.cpu += _cpu_of_children() - before
+        self._record(outcome, jobs)
         return outcome
 
     def _pausable(self) -> dict[str, str]:
@@ -136,7 +146,7 @@ class Supervisor:
 
         Pools and order are not part of any command, so switching between this and build.ninja rebuilds nothing.
         """
-        compiles = order.longest_first(self._graph, self._layout)
+        compiles = order.longest_first(self._graph, self._paths, self._due)
         lines, goals = manifest.actions(self._graph, self._paths, compiles, pool_of), []
         if due := [each.output.path for each in compiles if each.output.path in self._due]:
             edges, end = order.priority_chain(due, self._paths)
@@ -157,9 +167,9 @@ class Supervisor:
             chosen[output] = Pool(f"run_{depth}", depth)
         return chosen
 
-    def _record(self, outcome: Outcome) -> None:
-        past, log = self._history, history.read_log(self._layout)
-        done = {output: each for output, each in log.steps.items() if each.stamp >= self._began[-1] - CLOCK_STEP}
+    def _record(self, outcome: Outcome, jobs: int) -> None:
+        past, log, began = self._history, history.read_log(self._layout), self._effort.began
+        done = {output: each for output, each in log.steps.items() if each.stamp >= began[-1] - CLOCK_STEP}
         for output, job in outcome.jobs.items():
             if not output:
                 continue
@@ -176,7 +186,9 @@ class Supervisor:
             elif job.evicted or outcome.failures.get(output):
                 past.steps[output] = Record(int(max(job.peak, before) * GROWTH))
         if done or outcome.failures:
-            past.began, past.ended, past.budget = self._began, time.time_ns(), self._budget
+            past.began, past.ended, past.budget = began, time.time_ns(), self._budget
+            past.cores = jobs if self._runs_in_server else min(jobs, len(os.sched_getaffinity(0)))
+            past.cpu = 0 if self._runs_in_server else round(self._effort.cpu, 3)
             past.steps = {
                 output: record
                 for output, record in past.steps.items()
@@ -187,6 +199,11 @@ class Supervisor:
     def _named(self, outputs: Sequence[str]) -> str:
         jobs = self._graph.jobs
         return some(dict.fromkeys(jobs[output].source if output in jobs else output for output in outputs), 3)
+
+
+def _cpu_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def say(level: str, text: str, hint: str = "") -> None:

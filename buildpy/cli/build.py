@@ -3,8 +3,8 @@
 import os
 from argparse import ArgumentParser, Namespace
 
+from buildpy.builddir import timings
 from buildpy.builddir.folder import Folder
-from buildpy.builddir.timings import record_sources
 from buildpy.building.build import build
 from buildpy.cli import shared
 from buildpy.errors import UserError
@@ -26,8 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> int:
     memory = parse_size(args.memory) if args.memory else None
-    share, timings = args.shard and shard.parse(args.shard), shard.read_timings(args.timings)
-    folder = shared.up_to_date(args.build_dir)
+    share, timed = args.shard and shard.parse(args.shard), timings.read(args.timings)
+    folder = shared.up_to_date(args.build_dir, None if args.list or args.dry_run else timed)
     goals, objects = args.names, list[str]()
     if goals:
         goals, objects = _with_sources(folder, goals)
@@ -39,7 +39,7 @@ def main(args: Namespace) -> int:
         if (reached := shared.reached(folder, args)) is not None:
             goals = [name for name in goals if name in reached]
         if share:
-            mine = shard.take(goals, share, shard.target_seconds(plan, timings))
+            mine = shard.take(goals, share, shard.target_seconds(plan, timed))
             goals = [name for name in goals if name in mine]
         if args.list or not goals:
             print("".join(f"{name}\n" for name in goals) if args.list else "No target is chosen.\n", end="")
@@ -57,7 +57,7 @@ def main(args: Namespace) -> int:
         return 0
     ninja_args = [flag for flag, is_given in (("-k0", args.keep_going), ("-v", args.verbose)) if is_given]
     status = build(folder, goals, jobs=args.jobs, memory=memory, ninja_args=ninja_args)
-    record_sources(folder.layout, folder.plan)
+    timings.record_sources(folder.paths, folder.graph)
     if args.verify and not status:
         from buildpy.building.verify import verify
 

@@ -32,6 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--compiler-launcher", metavar="PROGRAM", help="such as ccache or sccache; or none")
     add("--prefix", metavar="DIR", help="where to install")
     add("--memory", metavar="SIZE", help="the memory that ninja's pools are sized for, such as 8G; or auto")
+    add("--timings", action="append", default=[], metavar="FILE", help="order and batch compiles by a timings.json")
     add("--fetch", action="store_true", help="download the externals that need it")
     add("--strict", action=BooleanOptionalAction, help="make an error of every missing compiler or external")
     add("--fresh", action="store_true", help="forget the folder's settings")

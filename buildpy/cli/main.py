@@ -40,7 +40,7 @@ COMMANDS = {
 _MODULES = {"import": "import_cmake"}  # a module cannot be named for a keyword
 # These are in cli/internal/.
 _INTERNAL: tuple[str, ...] = ("_regenerate", "_command", "_isolate", "_test", "_job", "_batch_failed")
-_INTERNAL += ("_check_link", "_check_batch", "_check_module", "_check_overrides")
+_INTERNAL += ("_check_link", "_check_ahead", "_check_batch", "_check_module", "_check_overrides")
 
 
 def run() -> None:

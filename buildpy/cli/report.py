@@ -25,6 +25,7 @@ def main(args: Namespace) -> int:
     destination, built = Destination(path), timeline.read(folder)
     destination.write(page.trace(built) if args.trace else page.page(folder, built, _kernels(folder)))
     how = "; open it at https://ui.perfetto.dev" if args.trace else ""
+    print(page.verdict(built))
     print(f"Wrote {path.removeprefix(os.getcwd() + os.sep)}{how}")
     return 0
 

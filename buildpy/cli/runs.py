@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from msgspec.structs import replace
 
-from buildpy.builddir import files, runs
+from buildpy.builddir import files, runs, timings
 from buildpy.builddir.folder import Folder
 from buildpy.cli import shared
 from buildpy.errors import UserError
@@ -33,16 +33,18 @@ def add_arguments(parser: ArgumentParser, what: str) -> None:
 
 class SelectedRuns:
     def __init__(self, args: Namespace, kind: str) -> None:
-        share, timings = args.shard and shard.parse(args.shard), shard.read_timings(args.timings)
+        share, timed = args.shard and shard.parse(args.shard), timings.read(args.timings)
         untouched = args.no_build and args.since is None
-        self.folder = Folder(args.build_dir) if untouched else shared.up_to_date(args.build_dir)
+        self.folder = (
+            Folder(args.build_dir) if untouched else shared.up_to_date(args.build_dir, None if args.list else timed)
+        )
         self.plan = self.folder.plan()
         stored = files.load(self.folder.layout.state(runs.NAME), runs.Runs)
         self.runs = choose.runs(self.plan, stored.runs, kind, args.names, args.label)
         if (reached := shared.reached(self.folder, args)) is not None:
             self.runs = [run for run in self.runs if run.target in reached]
         if share:
-            mine = shard.take((run.name for run in self.runs), share, timings.tests)
+            mine = shard.take((run.name for run in self.runs), share, timed.tests)
             self.runs = [run for run in self.runs if run.name in mine]
         # Those that only must come first do not get the arguments.
         given = {run.name: replace(run, args=(*run.args, *args.arguments)) for run in self.runs if not run.needs}

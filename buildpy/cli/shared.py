@@ -4,8 +4,9 @@ import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
-from buildpy.builddir import layout, lock
+from buildpy.builddir import layout, lock, timings
 from buildpy.builddir.folder import Folder
+from buildpy.builddir.results import Timings
 from buildpy.configuring import freshness
 from buildpy.errors import UserError, some
 
@@ -21,7 +22,7 @@ def add_arguments(parser: ArgumentParser, what: str, names: str = "targets, grou
     add("names", nargs="*", metavar="NAME", help=names)
     add("--since", metavar="REV", help=f"only the {what} that changes since this git revision can reach")
     add("--shard", metavar="I/N", help=f"only the I-th of N shares of the {what}, from 1")
-    add("--timings", action="append", default=[], metavar="FILE", help="balance the shards by an earlier timings.json")
+    add("--timings", action="append", default=[], metavar="FILE", help="steer compiles and shards by a timings.json")
 
 
 def add_kernel_filters(parser: ArgumentParser) -> None:
@@ -35,15 +36,24 @@ def no_kernel(sources: list[str]) -> UserError:
     return UserError(f"there is no kernel in {some(dict.fromkeys(sources))}", hint=hint)
 
 
-def up_to_date(build_dir: str) -> Folder:
-    """Open a build folder, configuring it first if it is new or stale."""
+def up_to_date(build_dir: str, timed: Timings | None = None) -> Folder:
+    """Open a build folder, configuring it first if it is new or stale, or has not had these timings."""
+    folder = _current(build_dir)
+    if not timed or not timed.sources:
+        return folder
+    with lock.held(folder.layout, "configure"):
+        timings.adopt(folder.layout, timed)
+    return _current(build_dir)
+
+
+def _current(build_dir: str) -> Folder:
     try:
         layout.find(build_dir)
     except UserError:
         if not os.path.isfile(layout.RECIPE_NAME):
             above = (os.getcwd().rsplit("/", up)[0] for up in range(1, os.getcwd().count("/")))
             if build_dir == "." and (found := next((it for it in above if layout.has_mark(f"{it}/build.ninja")), None)):
-                return up_to_date(found)
+                return _current(found)
             raise
     else:
         folder = Folder(build_dir)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from buildpy import __version__
-from buildpy.builddir import files, graph, layout, lock, owned, settings
+from buildpy.builddir import files, graph, layout, lock, owned, settings, timings
 from buildpy.builddir.layout import RECIPE_NAME, Layout
 from buildpy.builddir.paths import Paths
 from buildpy.configuring import freshness, write_folder
@@ -38,12 +38,14 @@ def configure_folder(build_dir: str, request: Request, commit: str = "") -> Conf
     place = layout.choose(build_dir)
     write_folder.refuse_foreign_manifest(place)
     _apply(place, request)  # refuses a bad argument before any folder is made
+    timed = timings.read(request.timings)
     collecting = gc.isenabled()
     gc.disable()  # nearly all that is allocated lives to the end, so collecting only costs time
     try:
         with lock.held(place, "configure"), _settings_kept_on_failure(place):
             files.write_if_changed(f"{place.out}/.gitignore", b"*\n")
             _record_what_has_run(place)
+            timings.adopt(place, timed)
             for _ in range(ATTEMPTS):
                 configured = _configure(place, request, commit)
                 if not (change := freshness.change(place, Disk(place), configured.stages.paths.root)):

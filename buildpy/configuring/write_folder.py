@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from buildpy.actions.lower import Lowered
-from buildpy.builddir import files, made, owned
+from buildpy.builddir import files, made, owned, timings
 from buildpy.builddir import graph as stored_graph
 from buildpy.builddir import plan as stored_plan
 from buildpy.builddir import runs as stored_runs
@@ -81,6 +81,7 @@ def write_all(results: Results, paths: Paths, seen: Observed, listing: Listing, 
     own = [layout.state(part.NAME) for part in (stored_settings, stored_plan, stored_runs, stored_graph)]
     own += [f"{layout.out}/compile_commands.json", f"{layout.out}/CTestTestfile.cmake", *results.generated]
     own += [layout.manifest, layout.state(UNCHECKED), *([layout.state(watcher.LIBRARY)] if graph.is_watched else ())]
+    own.append(layout.state(timings.GIVEN))
     seen.found -= {fact for fact in seen.found.copy() if fact[0] in results.generated}
     for path in (*own, *own_files()):
         tracked.depend_on(path)

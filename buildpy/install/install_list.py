@@ -111,6 +111,8 @@ class _Parts:
             self._offer(target, part)
         if to and target.kind.is_library and not part.products:
             _move_headers(part, to)
+        if is_installed(target) and target.kind.is_library and not part.products:  # its headers are all its files
+            part.headers_mode = target.install.mode
         return part
 
     def _loose(self, target: Target) -> Iterator[tuple[str, str]]:
@@ -213,7 +215,7 @@ class _Parts:
         )
         for entry in keys.headers:
             start, found = self._finder.expand(entry, generated)
-            for path in found:
+            for path in (each for each in found if not self._finder.excluded_by(keys.exclude, each)):
                 root = next(filter(None, (_include_root(path, folders) for folders in searched)), start)
                 yield File(_below(path, root), path)
 
@@ -279,6 +281,7 @@ def _placed(part: Part, placed: InstallFolders) -> Part:
             setattr(
                 part, name, tuple(replace(each, destination=placed(each.destination)) for each in getattr(part, name))
             )
+        part.folders = tuple(map(placed, part.folders))
         part.link, part.headers_to = tuple(map(placed, part.link)), placed(part.headers_to)
         marked = re.compile(f"(?<={PREFIX})[^,]+")
         part.link_flags = tuple(marked.sub(lambda found: placed(found[0]), flag) for flag in part.link_flags)

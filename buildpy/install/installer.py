@@ -56,10 +56,9 @@ def install_into(prefix: str, folder: Folder, stored: Install, names: list[str])
         for destination, text in texts.items():
             files.write(f"{work}/{destination}", os.fsencode(text))
             copies[destination] = File(destination, f"{work}/{destination}")
-        for destination, written in Prefix(root, folder).put(copies.values()):
+        empty = [each for name in names for each in stored.parts[name].folders]
+        for destination, written in Prefix(root, folder).put(copies.values(), empty):
             yield os.path.join(prefix, destination), written
-    for made in (each for name in names for each in stored.parts[name].folders):
-        os.makedirs(os.path.join(root, made), exist_ok=True)
 
 
 def destinations(stored: Install) -> dict[str, File]:
@@ -91,7 +90,7 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
     libraries = [name for name in names if parts[name].description.is_linked_by_users]
     linked = set(closure(stored, libraries, lambda part: part.user_deps))
     included = set(closure(stored, libraries, lambda part: part.public_deps))
-    header_dirs: dict[tuple[str, str], None] = {}
+    header_dirs: dict[tuple[str, str], int | None] = {}  # each with its mode
     for name in closure(stored, names, lambda part: part.deps):
         part = parts[name]
         yield from part.needed_to_run
@@ -103,10 +102,12 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
         elif part.description.is_shared_library:
             yield from part.products[: max(len(part.products) - 1, 1)]  # only a link needs the name with no version
         if (name in wanted and not part.description.generates) or name in included:
-            yield from part.headers
-            header_dirs |= dict.fromkeys((top, part.headers_to) for top in part.header_dirs)
-    for top, to in header_dirs:
-        yield from _headers_in(top, to, root)
+            yield from (replace(file, mode=part.headers_mode) for file in part.headers)
+            for top in part.header_dirs:
+                if header_dirs.get((top, part.headers_to)) is None:
+                    header_dirs[top, part.headers_to] = part.headers_mode
+    for (top, to), mode in header_dirs.items():
+        yield from (replace(file, mode=mode) for file in _headers_in(top, to, root))
 
 
 def _headers_in(top: str, to: str, root: str) -> Iterator[File]:
@@ -151,7 +152,9 @@ def _by_destination(layout: Layout, found: list[File]) -> dict[str, File]:
     for each in found:
         file = replace(each, source=each.source and os.path.join(layout.out, each.source))
         other = copies.setdefault(file.destination, file)
-        if other != file:
+        if None in (other.mode, file.mode) and (other.source, other.link) == (file.source, file.link):
+            copies[file.destination] = file if other.mode is None else other  # two targets may share a header
+        elif other != file:
             cause = f"{other.source or other.link} and {file.source or file.link} would both be {file.destination}"
             raise UserError(cause, hint="rename one, or choose among them with `headers`")
     return copies

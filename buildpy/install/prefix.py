@@ -27,9 +27,10 @@ class Prefix:
         self._record = f"{cache_dir()}/installed/{sha256(os.fsencode(root)).hexdigest()[:24]}.json"
         self._installed = files.load_cache(self._record, _Installed) or _Installed()
 
-    def put(self, wanted: Collection[File]) -> Iterator[tuple[str, bool]]:
+    def put(self, wanted: Collection[File], folders: Collection[str]) -> Iterator[tuple[str, bool]]:
         """Yields each destination, and whether it had to be written. Nothing is written unless all of it can be."""
         paths = {file: self._checked(file.destination) for file in wanted}
+        real_folders = [self._checked_folder(os.path.join(self._root, each)) for each in folders]
         in_checkout = {path for path in paths.values() if self._is_in_checkout(path)}
         due = {file for file, path in paths.items() if not _holds(path, file, by_mode=path not in in_checkout)}
         if theirs := sorted(paths[file] for file in due if paths[file] in in_checkout and self._is_theirs(paths[file])):
@@ -37,6 +38,8 @@ class Prefix:
                 f"installing would replace {some(theirs, 3)} in the project's checkout, which no install has written"
             )
             raise UserError(cause, hint="name another --prefix; or delete what may go")
+        for folder in real_folders:
+            _make_folder(folder)
         try:
             for file, path in paths.items():
                 if file in due:
@@ -57,17 +60,21 @@ class Prefix:
     def _checked(self, destination: str) -> str:
         """The real path of a destination that can be written."""
         path = os.path.join(self._root, destination)
-        above = folder = os.path.realpath(os.path.dirname(path))
+        folder = self._checked_folder(os.path.dirname(path))
+        if os.path.isdir(path) and not os.path.islink(path):
+            raise UserError(f"{path} is a folder", hint="remove it")
+        return os.path.join(folder, os.path.basename(path))
+
+    def _checked_folder(self, path: str) -> str:
+        above = folder = os.path.realpath(path)
         if not is_inside(folder, self._root):
             hint = "remove the symbolic link, or name another --prefix"
             raise UserError(f"{path} leads outside the prefix, to {folder}", hint=hint)
-        if os.path.isdir(path) and not os.path.islink(path):
-            raise UserError(f"{path} is a folder", hint="remove it")
         while not os.path.lexists(above):
             above = os.path.dirname(above)
         if not os.path.isdir(above) or not os.access(above, os.W_OK):
             raise UserError(f"cannot write into {above}", hint="name another --prefix, or set DESTDIR")
-        return os.path.join(folder, os.path.basename(path))
+        return folder
 
 
 def _checkout_of(project: str) -> str:
@@ -101,13 +108,17 @@ def _holds(path: str, file: File, *, by_mode: bool) -> bool:
     return not differing and filecmp.cmp(file.source, path, shallow=False)
 
 
-def _write(path: str, file: File) -> None:
-    """The file is renamed into place, so a running program keeps its own and an old link is not followed."""
+def _make_folder(path: str) -> None:
     before = os.umask(0o022)
     try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        os.makedirs(path, exist_ok=True)
     finally:
         os.umask(before)
+
+
+def _write(path: str, file: File) -> None:
+    """The file is renamed into place, so a running program keeps its own and an old link is not followed."""
+    _make_folder(os.path.dirname(path))
     with owned.scratch(os.path.dirname(path), ".") as work, owned.granted(path):
         if file.link:
             os.symlink(file.link, f"{work}/new")

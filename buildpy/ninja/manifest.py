@@ -17,9 +17,9 @@ from buildpy.staleness import watcher
 
 def body(graph: Graph, paths: Paths, pools: Mapping[str, Pool]) -> list[str]:
     """The lines of build.ninja, except those of `ending`."""
-    compiles = order.longest_first(graph, paths.layout)
+    compiles, prioritized = order.for_plain_ninja(graph, paths)
     lines = actions(graph, paths, compiles, pools)
-    if prioritized := order.prioritized_by_default(graph, compiles):
+    if prioritized:
         edges, end = order.priority_chain(prioritized, paths)
         lines.append(f"{edges}default {quoting.path(end)}\n")
     return lines

@@ -14,7 +14,9 @@ from buildpy.binaries import device_code
 from buildpy.builddir.files import load_cache, signature
 from buildpy.builddir.folder import Folder
 from buildpy.builddir.results import SWEEP, Benchmarks, Kernel
+from buildpy.errors import count as counted
 from buildpy.graph.actions import HOST, Command, Compile, Embed, Part
+from buildpy.report import bound
 from buildpy.report.timeline import Span, Timeline, critical_path
 from buildpy.testing import compare
 from buildpy.testing.ranking import rankings
@@ -48,6 +50,7 @@ def page(folder: Folder, timeline: Timeline, kernels: Sequence[tuple[str, Kernel
         length=length,
         ticks=_ticks(length),
         critical=critical,
+        verdict=verdict(timeline),
         on_path=set(critical),
         slowest=sorted(compiles, key=lambda span: -span.seconds)[:MAX_COMPILES],
         hungriest=sorted((span for span in compiles if span.memory), key=lambda span: -span.memory)[:MAX_COMPILES],
@@ -64,6 +67,19 @@ def page(folder: Folder, timeline: Timeline, kernels: Sequence[tuple[str, Kernel
         size=_size,
     )
     return text.encode(errors="replace")
+
+
+def verdict(timeline: Timeline) -> str:
+    """How far the last build was from its bound, and why."""
+    found = bound.of(timeline)
+    shared = f"{_duration(found.work)} of work on {counted(found.cores, 'core')}"
+    set_by = shared if found.work / found.cores >= found.longest_seconds else f"its longest step, {found.longest.name}"
+    text = f"The last build took {_duration(found.length)}, {found.excess:.0%} over its bound of"
+    text += f" {_duration(found.seconds)}, which is set by {set_by}."
+    if found.blamed and found.excess >= 0.005:
+        text += f" Most of the idle time fell on {found.blamed.name}, which started at {_duration(found.blamed.start)}"
+        text += f" and took {_duration(found.blamed.seconds)}."
+    return text
 
 
 def trace(timeline: Timeline) -> bytes:

@@ -56,6 +56,8 @@ class Timeline(Struct):
     last: list[Span]  # those of the last build, by start
     began: float  # when that was, as time.time() gives it
     budget: int  # its memory budget, if `buildpy build` ran it
+    cores: int
+    cpu: float  # the seconds that its steps worked, if `buildpy build` has measured them
 
 
 def read(folder: Folder) -> Timeline:
@@ -78,7 +80,8 @@ def read(folder: Folder) -> Timeline:
             last.append(span)
     last.sort(key=lambda span: span.start)
     _assign_lanes(last)
-    return Timeline(every, last, runs[0] / 1e9, past.budget if is_ours else 0)
+    ours = past if is_ours else History()
+    return Timeline(every, last, runs[0] / 1e9, ours.budget, ours.cores or len(os.sched_getaffinity(0)), ours.cpu)
 
 
 def _spans(folder: Folder, past: History, log: Log) -> list[Span]:

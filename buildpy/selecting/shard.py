@@ -2,12 +2,11 @@
 
 import heapq
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from statistics import median
 
-from buildpy.builddir import files
 from buildpy.builddir.plan import Plan
-from buildpy.builddir.results import TIMINGS, Timings
+from buildpy.builddir.results import Timings
 from buildpy.errors import UserError
 
 
@@ -19,7 +18,10 @@ def parse(text: str) -> tuple[int, int]:
 
 
 def take(names: Iterable[str], shard: tuple[int, int], seconds: Mapping[str, float]) -> set[str]:
-    """One shard's items. It depends on nothing but the arguments, so every machine agrees on the split."""
+    """One shard's items. It depends on nothing but the arguments, so every machine agrees on the split.
+
+    That is why a folder's own timings are never used here.
+    """
     index, total = shard
     unique = set(names)
     usual = median([seconds[name] for name in unique if name in seconds] or [1.0])
@@ -32,16 +34,6 @@ def take(names: Iterable[str], shard: tuple[int, int], seconds: Mapping[str, flo
         if number == index:
             mine.add(name)
     return mine
-
-
-def read_timings(paths: Sequence[str]) -> Timings:
-    """Merge the files of --timings. The folder's own timings are not used, as machines would then split differently."""
-    merged = Timings()
-    for path in sorted(paths):
-        one = files.load(path, Timings, f"--timings takes the {TIMINGS} of an earlier build or test")
-        merged.tests.update(one.tests)
-        merged.sources.update(one.sources)
-    return merged
 
 
 def target_seconds(plan: Plan, timings: Timings) -> dict[str, float]:

@@ -60,6 +60,7 @@ class Request(Struct, frozen=True, kw_only=True):
     memory: str | None = None
     strict: bool | None = None
     unity: bool | None = None
+    timings: list[str] = []
     fetch: bool = False
     fresh: bool = False
     is_by_user: bool = False  # then variables are read. A configure that a build starts keeps the settings.

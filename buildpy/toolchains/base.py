@@ -147,11 +147,8 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
             flags, unit, digest, full_args, response_file, common_flags.is_profiled(text), keeps_files
         )
 
-    def compile(self, flags: Flags, source: str, output: str, owner: str, after: tuple[str, ...], size: int) -> Compile:
-        """Make the action for one source. `size` is the source's, in bytes, for a guess at the time."""
-        seconds = flags.memory / GIB  # a host compile is short, unless its recipe gives it much `memory`
-        if flags.archs:  # a GPU compile grows with its archs, its memory and its text
-            seconds = max(seconds, len(flags.archs)) * (1 + size / 20_000)
+    def compile(self, flags: Flags, source: str, output: str, owner: str, after: tuple[str, ...]) -> Compile:
+        seconds = max(flags.memory / GIB, len(flags.archs))  # a compile grows with its archs and its `memory`
         return Compile(Artifact(output, owner, flags.archs, flags.rdc), source, flags, after, seconds)
 
     def check_path(self, path: str, at: Place) -> None:

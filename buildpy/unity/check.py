@@ -4,13 +4,21 @@ import os
 import subprocess
 from collections.abc import Container, Mapping, Sequence
 
-from buildpy.builddir import files, owned
-from buildpy.builddir.batches import Job, Role
+from buildpy.builddir import batches, files, owned
+from buildpy.builddir.batches import Job, Parts, Role
+from buildpy.builddir.layout import Layout
+from buildpy.errors import some
 from buildpy.toolchains.common_flags import asks_for_rdc
 from buildpy.toolchains.direct import Direct
 from buildpy.toolchains.languages import C
 from buildpy.unity import clashes, roles, text
 from buildpy.unity.clashes import Alone
+
+_WHY = {
+    Role.HAS_MAIN: "defines main",
+    Role.RUNS_AT_START: "may run code before main",
+    Role.SORTED_BY_LINKER: "has a constructor attribute, a weak symbol or a section of its own",
+}
 
 
 class Divider:
@@ -19,27 +27,40 @@ class Divider:
         self._job, self._is_c = job, job.language == C.name
         self._paths = {source: os.path.normpath(source) for source in job.sources}
         self._alone: dict[str, list[Alone]] = {}  # for each pass; none if the preprocessor fails
-        self.reasons: dict[str, None] = {}
-        rdc = any(map(asks_for_rdc, job.command))
+        self.logs: dict[str, bytes] = {}  # what the watcher saw of each source
+        rdc, log = any(map(asks_for_rdc, job.command)), watching.get("BUILDPY_WATCH", os.devnull)
         for source in job.sources:
+            start = (files.signature(log) or (0, 0))[1]
             passes = self._read(source, job.command, watching)
             self._alone[source] = [Alone(source, each, is_c=self._is_c, rdc=rdc) for each in passes]
-            if not passes:
-                self.reasons[f"{os.path.basename(source)} has an error of its own"] = None
+            self.logs[source] = files.read(log)[start:] if os.path.exists(log) else b""
+        self.broken = [source for source, passes in self._alone.items() if not passes]
+        self.reasons = dict.fromkeys(f"{os.path.basename(source)} has an error of its own" for source in self.broken)
 
-    def roles(self) -> dict[str, Role]:
-        """What each source's object would mean to a link."""
-        read = {source: passes for source, passes in self._alone.items() if passes}
-        return {
+    def verdict(self, layout: Layout) -> Parts:
+        """The groups that can share a compile; only one, if the batch is fine."""
+        found = self.roles([source for source in self._job.sources if source not in self.broken])
+        if found:
+            batches.note_roles(layout, found)
+        misplaced = batches.misplaced(layout, found)
+        parts = self._divide({*misplaced, *self.broken})
+        reason = some([*(f"{os.path.basename(each)} {_WHY[found[each]]}" for each in misplaced), *self.reasons], 3)
+        return Parts(parts=parts, reason=reason, needs_own_objects=bool(misplaced))
+
+    def roles(self, group: Sequence[str]) -> dict[str, Role]:
+        """What the objects of a group would mean to a link, for those that mean more than their symbols."""
+        found = {
             source: max(
-                roles.in_batch(each, [it[number] for it in read.values()]) for number, each in enumerate(passes)
+                roles.in_batch(each, [self._alone[it][number] for it in group])
+                for number, each in enumerate(self._alone[source])
             )
-            for source, passes in read.items()
+            for source in group
         }
+        return {source: role for source, role in found.items() if role > Role.PLAIN}
 
-    def divide(self, apart: Container[str]) -> list[list[str]]:
-        left = [source for source in self._job.sources if self._alone[source] and source not in apart]
-        parts = [[source] for source in self._job.sources if source not in left]
+    def _divide(self, apart: Container[str]) -> list[list[str]]:
+        left = [source for source in self._job.sources if source not in apart]
+        parts = [[source] for source in self._job.sources if source in apart]
         while left:
             parts.append(self._group(left))
             left = [source for source in left if source not in parts[-1]]

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from buildpy.unity.declaration import Kind, called_in, words_in
@@ -24,7 +24,10 @@ class Alone:
                 self.by_name[name].append(item)
         self.namespaces = {name for item in self.items for name in item.scope}
         self.contexts = {entry for item in self.items for entry in item.context}
-        self.used, self.words = self._used()
+        self.used, self.words = self._used(self.items)
+        # A package's headers are read only for what each source has a copy of.
+        self.with_packages = self.items | dict.fromkeys(text.package_items)
+        self.reached = self._used(self.with_packages)[0] if text.package_items else self.used
 
     def has_its_own(self, item: Item) -> bool:
         """Whether each source that has it has a copy. Without rdc, no device code is shared between sources."""
@@ -46,11 +49,11 @@ class Alone:
             return not each.member_of and not any(it.is_function and it.is_definition for it in others)
         return any(it == {Kind.VARIABLE} or it == {Kind.FUNCTION} for it in kinds)
 
-    def _used(self) -> tuple[set[Item], set[str]]:
+    def _used(self, items: Iterable[Item]) -> tuple[set[Item], set[str]]:
         """The declarations that its code can reach, going by names alone, and the words in them."""
         leads_to: dict[str, list[Item]] = defaultdict(list)
         todo = []
-        for item in self.items:
+        for item in items:
             each = item.declaration
             is_operator = any(name.startswith("operator") for name in each.names)  # it is used by way of its types
             for name in (*each.names, *each.member_of, *(words_in(each.signature) if is_operator else ())):
@@ -120,15 +123,18 @@ def between(first: Alone, second: Alone) -> str:
 
 def _shared_state(first: Alone, second: Alone) -> Iterator[str]:
     """Alone, each source has its own copy of a header's static variable. A batch would have one."""
-    for item in first.items:
-        if first.has_its_own(item) and item in second.items:
+    for item in first.with_packages:
+        if first.has_its_own(item) and item in second.with_packages:
             each = item.declaration
             classes = (other.declaration for name in each.object_types for other in first.by_name.get(name, ()))
             runs = each.calls_at_start or any(
                 other.is_definition and ("(" in other.text or "mutable" in other.words) for other in classes
             )
             runs |= each.is_function and first.is_variable(item)  # its type and its value are not known
-            if runs or (item in first.used and item in second.used and (each.has_state or each.has_device_state)):
+            # A template that is given such a type has its own statics in each source.
+            is_tag = UNNAMED in item.scope and Kind.TYPE in each.names.values()
+            is_shared = item in first.reached and item in second.reached
+            if runs or (is_shared and (is_tag or each.has_state or each.has_device_state)):
                 yield f"{first.name} and {second.name} each have their own {_named(item)}"
 
 

@@ -24,6 +24,11 @@ _OPERANDS = {"decltype", "typeof", "__typeof", "__typeof__", "sizeof", "alignof"
 _QUALIFIERS = {"const", "volatile", "restrict", "__restrict", "__restrict__", "typename", *_CLASS_KEYS}
 _SPECIFIERS = {"static", "extern", "inline", "__inline", "__inline__", "constexpr", "constinit", "thread_local"}
 _SPECIFIERS |= {"typedef", "__thread", "_Thread_local", "__extension__", "__device__", "__constant__", "__managed__"}
+# The types of std whose constructors touch nothing else. It does no harm if they run sooner, or in vain.
+_START_EMPTY = {"vector", "list", "deque", "queue", "stack", "map", "set", "unordered_map", "unordered_set", "function"}
+_START_EMPTY |= {"unique_ptr", "shared_ptr", "weak_ptr", "optional"}
+_QUIET = {"std", "string", "wstring", "string_view", "array", "pair", "tuple", "atomic", "atomic_flag", "once_flag"}
+_QUIET |= {"mutex", "recursive_mutex", "shared_mutex", "condition_variable"}
 _is_basic_type = re.compile(
     r"void|bool|_Bool|char|short|int|long|float|double|(un)?signed|auto|(u?int\w*|s?size|ptrdiff|w?char\d*)_t"
 ).fullmatch
@@ -254,8 +259,11 @@ class Declaration:
         calls = re.findall(r"([\w$]+|[>\]}])\s*\(", self.value)
         self.calls_at_start |= any(each not in _OPERANDS and not _is_basic_type(each) for each in calls)
         self.calls_at_start |= bool(_ACTS(self.value.replace("+ +", "++").replace("- -", "--")))
-        if "*" not in type_tokens and "std" not in type_tokens:
-            named = {each for each in filter(_is_word, type_tokens) if each not in _QUALIFIERS}
+        if "*" not in type_tokens:
+            named = set(filter(_is_word, type_tokens))
+            if "std" in named and (value or named.isdisjoint(_START_EMPTY)):  # it may make objects of its arguments
+                named = words_in(" ".join(type_tokens))
+            named -= _QUALIFIERS | (_START_EMPTY | _QUIET if "std" in named else set())
             self.object_types |= {each for each in named if not _is_basic_type(each)}
 
 

@@ -21,6 +21,10 @@ _HARMLESS = re.compile(
     r"#\s*(?!\s|pragma)|#\s*pragma\s+(?:once|message|warning|mark|(end)?region|(no)?unroll|omp|acc|ivdep|(push|pop)_macro"
     r"|nv_(diag|exec_check)|diag_|hd_warning|(GCC|clang)\s+(diagnostic|system_header|warning|poison|unroll|ivdep|loop))"
 ).match
+_OF_THE_COMPILER = re.compile(r"/(?:c\+\+|lib(?:64)?/gcc|clang/[\d.]+)/").search
+_MAY_HAVE_STATICS = re.compile(
+    r"\bstatic\b(?![^;{(=]*\binline\b|[^;{(=]*__inline|\s+constexpr)|\bnamespace\s*\{"
+).search
 AT_LINK = {"constructor", "destructor", "weak", "section", "init_priority"}  # attributes
 UNNAMED = ""  # the name of a namespace that has none
 
@@ -45,6 +49,7 @@ class Text(NamedTuple):
     items: list[tuple[Item, str]]  # of the project's files, each with the source that it came by
     library_lines: set[str]  # of the system's and the toolkit's headers, which are compared but not read
     lending: set[str]  # the namespaces that hold a using-directive
+    package_items: list[Item]  # of the system's headers that are not the compiler's, if they may have a static variable
 
 
 @cache
@@ -57,6 +62,7 @@ def read(preprocessed: str, sources: Container[str], library_folders: Sequence[s
     first, *parts = _LINE_MARKER.split(preprocessed)
     own, library, places, starts, source = [first], [], [("", "")], [0], ""
     known: dict[str, tuple[str, bool]] = {}
+    packages = []
     for name, flags, piece in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         if name not in known:
             path = re.sub(r"\\([0-7]{3}|.)", lambda found: chr(int(found[1], 8)) if found[1][1:] else found[1], name)
@@ -67,6 +73,7 @@ def read(preprocessed: str, sources: Container[str], library_folders: Sequence[s
         source = path if path in sources else source
         if is_library:
             library.append(piece)
+            packages += [] if name.startswith(tuple(library_folders)) or _OF_THE_COMPILER(path) else [piece]
         else:
             starts.append(starts[-1] + len(own[-1]))
             own.append(piece)
@@ -75,7 +82,10 @@ def read(preprocessed: str, sources: Container[str], library_folders: Sequence[s
     for end, declaration, scope, context in _cut("".join(own), is_c, in_force):
         path, source = places[bisect_right(starts, end - 1) - 1]
         items.append((Item(declaration, path, scope, context), source))
-    return Text(items, set(map(str.strip, "".join(library).splitlines())), in_force.lending())
+    code = "".join(packages)
+    cut = _cut(code, is_c, _InForce()) if _MAY_HAVE_STATICS(code) else ()
+    theirs = [Item(declaration, "a system header", scope, ()) for _, declaration, scope, _ in cut]
+    return Text(items, set(map(str.strip, "".join(library).splitlines())), in_force.lending(), theirs)
 
 
 def runs_at_start(source: str, *, is_c: bool) -> bool:

@@ -113,11 +113,28 @@ def test_a_batch_that_does_not_compile_is_split_for_good_and_plain_ninja_names_t
     library(project, a=clash, c=clash).configure()
     assert "keep c.c out with `unity: false`" in project.ninja()
     project.buildpy("clean")
-    assert "trying them apart" in project.buildpy("build")
+    said = project.buildpy("build")
+    assert "a unity batch is split: a.c and c.c each define 'twice'" in said and "FAILED" not in said
     assert batches(project) == ["abd", "c", "efgh"] and project.rebuild() == []
     project.run("app", status=8)
     project.buildpy("clean")
     assert "FAILED" not in project.buildpy("build")
+
+
+def test_a_batch_is_split_before_other_compiles_start_and_what_its_check_read_is_tracked(project):
+    clash, alone = "static int twice(void) { return 2; }", '#if !__INCLUDE_LEVEL__\n#include "../alone.h"\n#endif'
+    library(project, a=clash, c=clash, b=alone).write({"alone.h": ""}).configure()
+    said = project.buildpy("build")
+    assert said.index("is split") < said.index("] CC ") and said.count("] CC ") == 4 and project.rebuild() == []
+    assert "b.c" in project.write({"alone.h": "#error only the check reads this"}).ninja(status=1)
+
+
+def test_a_batch_that_only_the_compiler_fails_on_does_not_wait_for_the_other_compiles(project):
+    label = '__asm__("shared_label: .byte 0");'
+    library(project, "unity: 2", a=label, b=label).configure()
+    started = re.findall(r"\] CC \S*/(\w[+.])", project.buildpy("build", "-j1"))
+    assert started[0] == "a+" and started.index("a.") < started.index("c+")
+    project.run("app", status=8)
 
 
 def test_the_sources_that_share_a_header_with_no_guard_are_named_though_nvcc_does_not(project):
@@ -172,6 +189,28 @@ def test_a_source_that_took_long_stays_alone_and_a_batch_that_did_is_halved_when
     assert project.built() == []
     project.write({"common.h": "//"}).built()
     assert batches(project) == (["abd", "c", "efgh"] if len(os.sched_getaffinity(0)) > 1 else ["abdefgh", "c"])
+
+
+@pytest.mark.parametrize("command", ["configure", "build"])
+def test_given_timings_make_anew_the_batches_that_were_never_built(project, command):
+    def timings(heavy):
+        project.write({"t.json": json.dumps({"sources": {f"src/{n}.c": 60 if n == heavy else 1 for n in NAMES}})})
+        return "--timings", "t.json"
+
+    library(project, "unity: 8").configure()
+    project.buildpy(command, *timings("c"))
+    assert batches(project) == ["abdefgh", "c"]
+    project.built()
+    assert project.built(*timings("d")) == [] and batches(project) == ["abdefgh", "c"]
+
+
+def test_a_kernel_that_includes_much_more_than_its_neighbours_stays_alone(project):
+    need("nvcc")
+    files = {f"src/{name}.cu": '#include "large.h"' * (name in "bd") for name in "abcde"}
+    project.write(files | {"inc/large.h": '#include "more.h"', "inc/more.h": "// kernels\n" * 20_000})
+    project.write("targets: {parts: {kind: object_library, sources: 'src/*', unity: 8, include_dirs: inc}}")
+    project.configure("--archs", "80")
+    assert batches(project) == ["ace", "b", "d"]
 
 
 @pytest.mark.slow

@@ -201,3 +201,13 @@ def test_a_link_that_leads_elsewhere_reaches_its_users(project, link, new):
     project.write({"buildpy.yaml": "targets: {a: {kind: static_library, sources: src/a.c}}", **files})
     project.link({"src": "one", "first.h": "step.h", "step.h": "one/v.h"}).commit()
     assert affected(project.link({link: new})) == {"a"}
+
+
+def test_a_script_after_the_link_and_an_assembler_s_include_count_before_any_build(project):
+    project.write({"main.cpp": MAIN, "start.s": '.include "macros.inc"', "macros.inc": "", "sign.sh": ""}).write("""
+        targets:
+          start: {kind: static_library, sources: start.s, include_dirs: .}
+          app: {kind: executable, sources: main.cpp, after_link: [sh, "${{ root_dir }}/sign.sh"]}
+    """).commit()
+    assert affected(project.write({"macros.inc": "nop"})) == {"start"}
+    assert affected(project.write({"macros.inc": "", "sign.sh": "true"})) == {"app"}

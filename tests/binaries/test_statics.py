@@ -246,6 +246,29 @@ def test_installed_libraries_keep_their_kernels_in_another_tools_link(project):
     assert link_installed(project, "static", "80") == f"{'80 ' * 13}11 1 1\n{'90 ' * 13}2 2 0\n"
 
 
+@pytest.mark.slow
+def test_a_users_library_keeps_its_kernels_behind_an_installed_one(project):
+    need("nvcc")
+    header = (
+        "template <class T> __global__ void kernel(T*) {}\ntemplate <class T> void fill(T* p) { kernel<<<1, 1>>>(p); }"
+    )
+    files = {f"{name}.cu": f"{header}\nvoid {name}() {{ fill<int>(0); }}" for name in ("theirs", "mine")}
+    project.write(files).write(
+        "project: {name: ops}\ntargets: {theirs: {kind: static_library, sources: theirs.cu, install: true}}"
+    )
+    project.configure("--archs", "90", "--build-type", "debug")
+    project.buildpy("install", "--prefix", project.root / "prefix")
+    project.write(
+        {"main.cpp": fake_runtimes.CUDA + "void theirs(), mine();\nint main() { theirs(); mine(); }"}
+    ).write("""
+        targets:
+          ops: {kind: external, find: {path: prefix, public: {libs: lib/libtheirs.a}}}
+          mine: {kind: static_library, sources: mine.cu}
+          app: {kind: executable, sources: main.cpp, deps: [ops, mine]}
+    """).build("--archs", "80")
+    assert project.run("app") == "90 80 "
+
+
 ONE_FOR_THE_PROGRAM = """
     #include <thrust/execution_policy.h>
     #include <thrust/fill.h>

@@ -43,6 +43,8 @@ def test_link_first_chooses_the_definition_and_must_name_a_library(project):
     project.write({"buildpy.yaml": recipe % "bass"})
     said = project.buildpy("configure", project.root, status=2)
     assert "buildpy.yaml:" in said and "'bass' is not a library that the link of 'app' searches" in said
+    project.write((recipe % "base").replace("deps: base}", "deps: base, link_first: base}"))
+    assert "link_first" in project.buildpy("configure", project.root, status=2)
 
 
 def test_an_install_makes_modes_links_and_folders(project, tmp_path_factory):

@@ -137,3 +137,21 @@ def test_a_user_of_an_lto_library_gets_the_flag_for_its_device_link(project, tmp
     run(need("cmake"), "-GNinja", "-S", user.root, "-B", user.out, *defines, "-DCMAKE_CUDA_HOST_COMPILER=/usr/bin/g++")
     user.ninja()
     assert "device_link_flags=-dlto" in (tmp_path / "prefix/lib/pkgconfig/dev.pc").read_text()
+
+
+def test_exclude_and_mode_reach_headers(project):
+    project.write({f"{name}.h": "" for name in ("one/include/a", "one/include/detail/b", "two/include/c")}).write("""
+        project: {name: demo}
+        targets:
+          one: {kind: header_library, headers: "one/include/**", exclude: one/include/detail, install: {mode: 444}}
+          two: {kind: header_library, public: {include_dirs: two/include}, install: {mode: 640}}
+    """).configure()
+    project.buildpy("install", "--prefix", prefix := project.root.parent / "prefix")
+    assert {path.name: path.stat().st_mode & 0o777 for path in prefix.rglob("*.h")} == {"a.h": 0o444, "c.h": 0o640}
+
+
+def test_an_empty_folder_is_not_made_behind_a_link_that_leaves_the_prefix(project, tmp_path):
+    project.write({"notes.txt": ""}).link({"prefix/var": tmp_path})
+    project.write("targets: {notes: {kind: files, sources: notes.txt, install: {folders: var/log}}}").configure()
+    assert "leads outside the prefix" in project.buildpy("install", "--prefix", project.root / "prefix", status=2)
+    assert not (tmp_path / "log").exists() and not (project.root / "prefix/share").exists()

@@ -1,11 +1,12 @@
 """The longest compiles start first, with either generation of ninja."""
 
+import json
 import os
 import re
 
 import pytest
 from machine import need
-from project import MAIN, run
+from project import MAIN, Project, run
 
 # main.cpp has the fewest steps after it, so ninja 1.13 left to itself would start it last.
 RECIPE = """
@@ -52,6 +53,31 @@ def test_a_first_build_starts_what_has_the_most_archs_or_needs_the_most_memory(p
     project.configure("--archs", "80,86,90", "--memory", "64G")
     started = order(ninja(project, "-n", "-f", ".buildpy/unchecked.ninja"))
     assert started[:3] == ["three", "hungry", "one"] and "extra" not in started
+
+
+def test_a_first_build_starts_the_kernels_that_include_the_most(project):
+    need("nvcc")
+    files = {"long.cu": "// code\n" * 2000, "short.cu": "", "instance.cu": "#include <outer.h>"}
+    files |= {"inc/outer.h": '#include "inner.h"', "inc/inner.h": '#include "outer.h"\n' + "// code\n" * 9000}
+    project.write(files | {"sort.cu": "#include <cub/cub.cuh>"})
+    project.write("targets: {k: {kind: static_library, sources: '*.cu', include_dirs: inc}}").configure("--archs", "80")
+    assert order(ninja(project, "-n", "-f", ".buildpy/unchecked.ninja")) == ["sort", "instance", "long", "short"]
+
+
+def test_the_timings_of_another_folder_decide_in_a_fresh_one(project):
+    other = Project(project.root, project.root / "other").write(RECIPE)
+    other.configure()
+    other.built()
+    recorded = json.loads((other.out / "timings.json").read_text())
+    assert sorted(recorded["sources"]) == ["a.cpp", "b.cpp", "c.cpp", "main.cpp"]
+    recorded["sources"] |= {"c.cpp": 90, "main.cpp": 80}
+    project.write({"ci.json": json.dumps(recorded)}).configure("--timings", "ci.json")
+    project.write({"ci.json": None}).configure()
+    assert order(ninja(project, "-n", "-f", ".buildpy/unchecked.ninja"))[:2] == ["c", "main"]
+    recorded["sources"]["b.cpp"] = 99
+    project.write({"ci.json": json.dumps(recorded), "bad.json": "[]"})
+    assert order(project.buildpy("build", "-j1", "--timings", "ci.json")) == ["b", "c", "main", "a"]
+    assert "bad.json" in project.configure("--timings", "bad.json", status=2)
 
 
 def test_only_what_the_goals_need_is_built(project):

@@ -11,6 +11,8 @@ from project import MAIN, run
 
 from buildpy.binaries import device_code
 from buildpy.gpu.arch import Amd, Nvidia
+from buildpy.report import bound
+from buildpy.report.timeline import Span, Timeline
 
 RECIPE = """
 project: {name: shop}
@@ -130,3 +132,25 @@ def test_amd_code_is_measured_for_each_arch(project):
     (made,) = project.out.glob("obj/*.o")
     sizes = device_code.sizes(str(made), [Amd("gfx908"), Amd("gfx90a")])
     assert 0 < sizes["gfx908"] < 50_000 and 200_000 < sizes["gfx90a"] < os.path.getsize(made)
+
+
+@pytest.mark.parametrize(
+    ("steps", "cpu", "seconds", "blamed"),
+    [
+        ({"a": (0, 10), "b": (0, 10), "late": (10, 15)}, 0, 17.5, "late"),
+        ({"long": (0, 30), "a": (0, 10), "b": (10, 10)}, 0, 30, "long"),
+        ({"a": (0, 30), "b": (0, 30), "c": (0, 30)}, 0, 30, None),  # three steps share two cores
+        ({"a": (0, 10), "b": (0, 10), "threads": (10, 15)}, 48, 24, "threads"),
+    ],
+)
+def test_the_bound_is_the_work_of_each_core_or_the_longest_step(steps, cpu, seconds, blamed):
+    spans = [Span(None, name, [], length, 0, 0, start) for name, (start, length) in steps.items()]
+    found = bound.of(Timeline(spans, spans, 0, 0, 2, cpu))
+    assert found.seconds == pytest.approx(seconds) and (found.blamed and found.blamed.name) == blamed
+
+
+def test_the_report_names_the_step_that_sets_the_bound(shop):
+    shop.buildpy("build", "-j2")
+    said = shop.buildpy("report").partition("\n")[0]
+    assert re.match(r"The last build took .*, \d+% over its bound of .*, which is set by ", said)
+    assert said in (shop.out / "report.html").read_text()

@@ -31,6 +31,8 @@ STATES = {
     "a constant pointer": "static int* const F_n = new int(0);\nstatic int F(int) { return ++*F_n; }",
     "an unnamed union": "static union { int F_n; };\nstatic int F(int) { return ++F_n; }",
     "a number in parentheses": "static int F_n(0);\nstatic int F(int) { return ++F_n; }",
+    "a template's member for an unnamed type": "template <class T> struct F_c { static inline int n; };\n"
+    "namespace { struct F_t {}; }\nstatic int F(int) { return ++F_c<F_t>::n; }",
     "a mutable member": "struct F_t { mutable int n; };\nstatic const F_t F_v{};\nstatic int F(int) { return ++F_v.n; }",
 }
 for number, code in enumerate(STATES.values()):
@@ -309,6 +311,10 @@ def test_sources_clash_if_each_has_its_own_copy_of_a_headers_variable(header, rd
         ("inline int in_all = add();", "int b();", "PLAIN"),
         ("struct P { int x; }; enum E { A }; extern int n;", "P p = {1}; E e = A; int* q = &n; P make(E);", "PLAIN"),
         ("", "struct S { static inline int f() { return g(); } }; int section, weak;", "PLAIN"),
+        ("", 'static std::ofstream log("a");', "RUNS_AT_START"),
+        ("struct W { W(); };", "std::vector<W> pool(1);", "RUNS_AT_START"),
+        ("struct W { W(); };", "std::array<W, 2> pool;", "RUNS_AT_START"),
+        ("struct W { W(); };", 'std::map<std::string, W> all; std::mutex m; const std::string s = "a";', "PLAIN"),
         ("", "int main() {}", "HAS_MAIN"),
         ("", "__attribute__((used, constructor)) static void init() {}", "SORTED_BY_LINKER"),
     ],
@@ -348,3 +354,53 @@ def test_a_batch_in_an_archive_does_not_bring_a_source_that_something_else_stand
     project.built()
     project.run("app", status=41)
     assert "batch of age.c, year.c" in project.buildpy("explain", "age.c")
+
+
+LINKS = {
+    "a wrapped call in an archive": ("static_library", "link_flags: '-Wl,--wrap=hook'", "call()", 40),
+    "a wrapped call among objects": ("object_library", "link_flags: [-Xlinker, --wrap, -Xlinker, hook]", "call()", 40),
+    "a weak reference": ("static_library", "defines: WEAK", "other() + (hook ? 10 : 0)", 2),
+}
+
+
+@pytest.mark.parametrize(("kind", "keys", "value", "status"), LINKS.values(), ids=LINKS)
+def test_a_link_treats_a_batch_as_it_treats_single_objects(project, kind, keys, value, status):
+    files = {"core/hook.c": "int hook(void) { return 1; }", "core/other.c": "int other(void) { return 2; }"}
+    files["core/call.c"] = "int hook(void);\nint call(void) { return hook(); }"
+    main = "int call(void), other(void), hook(void) __attribute__((weak));\nint __wrap_hook(void) { return 40; }\n"
+    project.write(files | {"main.c": f"{main}int main(void) {{ return {value}; }}"}).write(f"""
+        targets:
+          core: {{kind: {kind}, sources: "core/*.c", unity: 4}}
+          app: {{kind: executable, sources: main.c, deps: core, {keys}}}
+    """).configure()
+    project.built()
+    project.run("app", status=status)
+
+
+def test_an_object_library_in_an_archive_brings_no_code_before_main_that_nothing_needs(project):
+    files = {
+        "a.cpp": "int a() { return 0; }",
+        "b.cpp": 'extern "C" int puts(const char*);\nstatic int ran = puts("b");',
+    }
+    project.write(files | {"c.cpp": "", "main.cpp": "int a();\nint main() { return a(); }"}).write("""
+        targets:
+          objects: {kind: object_library, sources: [a.cpp, b.cpp], unity: 4}
+          core: {kind: static_library, sources: c.cpp, deps: objects}
+          app: {kind: executable, sources: main.cpp, deps: core}
+    """).build()
+    assert project.run("app") == ""
+
+
+def test_each_source_keeps_its_copy_of_a_static_in_a_system_header(project, tmp_path):
+    (tmp_path / "count.h").write_text('#pragma once\n#include "state.h"\nstatic inline int next(void) { return ++n; }')
+    (tmp_path / "state.h").write_text("static int n;")
+    files = {f"{name}.c": f"#include <count.h>\nint {name}(void) {{ return {it}; }}" for name, it in ("a0", "b1")}
+    files |= {"c.c": "#include <count.h>\nint c(void) { return next(); }"}
+    files |= {"main.c": "#include <count.h>\nint c(void);\nint main(void) { return c() + next(); }"}
+    project.write(files).write(
+        f"targets: {{app: {{kind: executable, sources: '*.c', system_include_dirs: {tmp_path}}}}}"
+    )
+    project.configure("--unity")
+    project.built()
+    project.run("app", status=2)
+    assert "batch of a.c, b.c, c.c\n" in project.buildpy("explain", "a.c")

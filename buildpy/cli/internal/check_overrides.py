@@ -1,4 +1,4 @@
-"""What build.ninja runs before a link that takes unity batches from an archive."""
+"""What build.ninja runs before a link that takes unity batches from an archive, or wraps symbols."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -18,7 +18,8 @@ def main(args: Namespace) -> int:
         layout, _ = settings.open_folder(args.build_dir)
         for _, alone, _ in found:
             batches.split_now(layout, [[source] for source in alone])
-        cause = f"the link has another '{found[0][2]}', so {short_names(found[0][1])} must leave a unity batch"
+        _, alone, symbol = found[0]
+        cause = f"the link replaces, wraps or may leave out '{symbol}', so {short_names(alone)} must leave a batch"
         raise UserError(cause, hint="that is done; `buildpy build` goes on by itself, and ninja must be run again")
     files.write(args.passed, b"")
     return 0

@@ -56,7 +56,8 @@ def binaries(sides: Sides) -> Comparison:
 
 def _of_binary(name: str, theirs: str, ours: str, ordered: set[str], sides: Sides) -> Iterator[str]:
     first, second = (sorted(machine_code.symbols(files.read(path))) for path in (theirs, ours))
-    yield from describe_differences(first, second, "defines")
+    if first != second:
+        yield from describe_differences(*_without_runtime(name, [first, second], sides), "defines")
     cmakes, mine = dynamic_section.read(theirs), dynamic_section.read(ours)
     if cmakes and mine:
         # buildpy also names the libraries behind a shared one.
@@ -74,6 +75,15 @@ def _of_binary(name: str, theirs: str, ours: str, ordered: set[str], sides: Side
     orders = [[each for each in own if each in early[0] and each in early[1]] for own in early]
     if pair := next((pair for pair in zip(*orders, strict=False) if pair[0] != pair[1]), None):
         yield f"its start-up code runs in another order: CMake's has {pair[0][0]} where buildpy's has {pair[1][0]}"
+
+
+def _without_runtime(name: str, lists: list[list[str]], sides: Sides) -> tuple[list[str], list[str]]:
+    """Leave out the reserved names that no input of the project defines. Each compiler links a runtime of its own."""
+    step = sides.graph.steps[sides.graph.nodes[sides.names[name]].products[0]]
+    inputs = (files.read(sides.absolute(path)) for path in step.inputs if path.endswith((".o", ".a")))
+    own = {symbol.partition(" ")[0] for data in inputs for symbol in machine_code.symbols(data)}
+    first, second = ([it for it in each if not it.startswith("__") or it.partition(" ")[0] in own] for each in lists)
+    return first, second
 
 
 def _loaded(name: str, sides: Sides) -> list[str]:

@@ -111,3 +111,9 @@ def _meaning(option: str) -> _Meaning:
     if re.fullmatch(_NOT_READ, option):
         return _Meaning.NOT_A_FILE
     return _Meaning.FILE if re.fullmatch(_READS, option) else _Meaning.UNKNOWN
+
+
+def wrapped(flags: Sequence[str]) -> list[str]:
+    """The symbols of the linker's --wrap."""
+    words = ",".join(flag for flag in flags if flag != "-Xlinker")
+    return re.findall(r",--?wrap[=,](?:-Wl,)?([^,]+)", f",{words}")
