@@ -33,7 +33,8 @@ class MixedArchs:
         installed = [each for each in built if each.kind.is_library and installing.is_installed(each)]
         # Such a library offers its launchers by their plain names too, and its users' copies must not lose to them.
         users = _users_of_isolated(built, paths.layout.out)
-        self._isolated = self._in_mixed.union(reach([*installed, *users], linked_deps))
+        starts = [*installed, *users, *(dep for each in users for dep in _linked(each))]
+        self._isolated = self._in_mixed.union(reach(starts, linked_deps))
         self._lists: dict[Target, str] = {}
 
     def objects(self, target: Target, objects: list[Object]) -> list[Object]:

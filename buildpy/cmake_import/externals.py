@@ -43,6 +43,9 @@ class Externals:
             draft.add("find", json.dumps(way))
         return self._found[imported].name
 
+    def is_built_in(self, dep: str) -> bool:
+        return all(dep != each.name for each in self._found.values())
+
     def _way_to_find(self, imported: str) -> dict[str, Any]:
         for event in self._model.trace.of("pkg_check_modules", "pkg_search_module"):
             if imported == f"PkgConfig::{event.words[0]}":

@@ -44,7 +44,7 @@ def mark_targets(model: Model, installs: Installs, drafts: dict[str, Draft], not
         if event.words[0] in ("CODE", "SCRIPT") and not _only_links(model, event):
             notes.lose(model.place(event), f"install({event.words[0]})")
         elif "EXCLUDE_FROM_ALL" in event.words:
-            notes.add(model.place(event), "EXCLUDE_FROM_ALL on an install; a plain install now has these files too")
+            notes.lose(model.place(event), "EXCLUDE_FROM_ALL on an install; a plain install now has these files too")
         elif event.words[0] == "DIRECTORY" and any(_is_filled_later(model, each) for each in _folders(event)):
             notes.lose(model.place(event), "an installed folder that the build fills; give the command `install`")
         elif event.words[0] in ("IMPORTED_RUNTIME_ARTIFACTS", "RUNTIME_DEPENDENCY_SET", "PACKAGE_INFO"):

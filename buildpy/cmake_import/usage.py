@@ -21,6 +21,7 @@ from buildpy.recipe.keys import CompileKeys
 
 _LANGUAGES = ("C", "CXX", "CUDA", "HIP")
 _HOLD_OBJECTS = ("static_library", "object_library")
+_OF_BUILT_INS = re.compile(r"__HIP_PLATFORM_|Py_").match  # macros
 _OPENMP = ("-fopenmp", "-fopenmp=libomp", "-Xcompiler=-fopenmp")
 
 
@@ -163,6 +164,8 @@ class Usage:
         packages = {*own.packages, *(each for uses in deps for each, is_public in uses.packages.items() if is_public)}
         if packages and not any(uses.is_unclear for uses in (own, *deps)):
             of_packages = draft.inherited - of_project
+            if all(map(self._externals.is_built_in, packages)):  # these read no config file, which may add macros
+                of_packages = {it for it in of_packages if it.key != "defines" or _OF_BUILT_INS(it.words[0])}
             draft.change(lambda each: None if plain(each) in of_packages else each)
         for toolkit in draft.toolkits - {each.partition("::")[0] for each in packages}:
             own.packages[f"{toolkit}::runtime"] = False

@@ -258,6 +258,7 @@ def test_what_a_recipe_cannot_say_is_a_difference_with_its_place(project):
         install(TARGETS b EXPORT p)
         install(EXPORT p DESTINATION lib/cmake/p FILE pConfig.cmake)
         install(DIRECTORY ${CMAKE_BINARY_DIR}/doc DESTINATION share OPTIONAL)
+        install(FILES b.c DESTINATION src COMPONENT extra EXCLUDE_FROM_ALL)
     """
     folder = configure_cmake(project.write({"CMakeLists.txt": START + cmake, "b.c": "int b;\n"}))
     report = project.buildpy("import", folder).partition("Compared")[2]
@@ -266,10 +267,28 @@ def test_what_a_recipe_cannot_say_is_a_difference_with_its_place(project):
         "its EXPORT_PROPERTIES",
         "its $<INSTALL_I",
         "an installed folder",
+        "EXCLUDE_FROM_ALL",
     ):
         assert re.search(rf"CMakeLists.txt:\d+\)?:\n +not carried over: {re.escape(lost)}", report), lost
     report = project.buildpy("import", "--check", folder, "--build", status=1)
     assert all(each in report for each in ("b with ABI=7", "its output folder"))
+
+
+def test_a_file_that_is_named_after_a_binary_lies_beside_it_and_a_built_in_dep_keeps_its_macros(project):
+    cmake = """
+        project(p C)
+        find_package(Threads)
+        set_property(TARGET Threads::Threads PROPERTY INTERFACE_COMPILE_DEFINITIONS STATUS=0)
+        add_executable(app main.c)
+        target_link_libraries(app Threads::Threads)
+        add_custom_command(TARGET app POST_BUILD COMMAND objcopy --only-keep-debug $<TARGET_FILE:app> $<TARGET_FILE:app>.debug)
+        set_target_properties(app PROPERTIES INSTALL_RPATH $ORIGIN/../plugins)
+        install(TARGETS app)
+    """
+    project.write({"CMakeLists.txt": START + cmake, "main.c": "int main(void) { return STATUS; }\n"})
+    assert is_alike(project.buildpy("import", configure_cmake(project)))
+    project.build()
+    assert (project.out / "bin/app.debug").exists() and b"$ORIGIN/../plugins" in (project.out / "bin/app").read_bytes()
 
 
 def test_a_download_still_finds_the_projects_headers_after_a_move(project, tmp_path_factory):

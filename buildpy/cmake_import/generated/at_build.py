@@ -121,7 +121,7 @@ class BuildRules:
         return [["mkdir", "-p", os.path.dirname(near) or "."], ["ln", "-sfn", path, near], *commands, ["rm", near]]
 
     def _beside_the_binary(self, rule: Rule) -> list[list[str]]:
-        """A rule's commands, with $<TARGET_FILE_DIR> as buildpy's folder for that binary.
+        """A rule's commands, with $<TARGET_FILE_DIR> and $<TARGET_FILE>.debug in buildpy's folder for that binary.
 
         A copy also goes where CMake puts it, as tests start there.
         """
@@ -137,6 +137,11 @@ class BuildRules:
                     moved = [*start, ours + last[len(theirs) :]] if f"{last}/".startswith(f"{theirs}/") else words
                     changed += [words] * (moved != words and shell.only_copies(words)) + [moved]
                 commands = changed
+        for name, suffix in re.findall(r"\$<TARGET_FILE:([^>]+)>([.\w-]+)", " ".join(rule.event.args)):
+            if "nameOnDisk" in (target := model.targets.get(model.trace.aliases.get(name, name), {})):
+                theirs = model.file_of(target["name"]) + suffix
+                ours = f"{expression('build_dir')}/{usual_folder(model, target['name'])}/{os.path.basename(theirs)}"
+                commands = [[word.replace(theirs, ours) for word in words] for words in commands]
         return commands
 
     def _note_expressions(self, rule: Rule, draft: Draft) -> None:
