@@ -18,6 +18,7 @@ from benchmarks.table import Row
 from benchmarks.tools import BUILDPY
 
 GOAL = "ggml-cuda"
+BUILDS = ("plain", "unity", "timed", "timed-unity")
 
 
 def worktree(llama: Path, folder: Path, every: int) -> Path:
@@ -36,13 +37,13 @@ def first_build(root: Path, name: str, options: Sequence[str], env: dict[str, st
     return run([*BUILDPY, "build", "-B", name, GOAL], root, env)
 
 
-def bound(root: Path, options: Sequence[str]) -> Iterator[Row]:
+def bound(root: Path, names: Sequence[str], timings: Path | None) -> Iterator[Row]:
     """Each build has its own CPU time in its bound. A batch does not count as the longest step; its sources do."""
-    cores, timings = len(os.sched_getaffinity(0)), root / "0/timings.json"
-    given = ["--timings", str(timings)]
-    for number, flags in enumerate(([], ["--unity"], ["--unity", *given], given)):
-        built = first_build(root, str(number), [*options, *flags])
-        alone = root / f"{number if '--unity' not in flags else 0}/timings.json"
+    cores, timings = len(os.sched_getaffinity(0)), timings or root / "plain/timings.json"
+    for name in names:
+        flags = ["--unity"] * ("unity" in name) + ["--timings", str(timings)] * ("timed" in name)
+        built = first_build(root, name, flags)
+        alone = timings if "unity" in name else root / name / "timings.json"
         # The times of steps are by the clock, while one more step runs than there are cores.
         longest = max(json.loads(alone.read_text())["sources"].values()) * cores / (cores + 1)
         least = max(built.cpu / cores, longest)
@@ -50,11 +51,11 @@ def bound(root: Path, options: Sequence[str]) -> Iterator[Row]:
         beside = f"{built.cpu:,.0f} s of CPU time; the longest source {longest:.0f} s"
         most = 1.07 if "--timings" in flags else 1.15
         yield table.within(work, table.seconds(built.seconds), beside, built.seconds / least, most, 3)
-        yield Row(run([*BUILDPY, "report", "--trace", "-B", str(number)], root).output.partition("\n")[0], "")
+        yield Row(run([*BUILDPY, "report", "--trace", "-B", name], root).output.partition("\n")[0], "")
 
 
-def ccache(llama: Path, scratch: Path, every: int, options: Sequence[str]) -> Iterator[Row]:
-    env, options = {"CCACHE_DIR": f"{scratch}/ccache"}, [*options, "--compiler-launcher", "ccache"]
+def ccache(llama: Path, scratch: Path, every: int) -> Iterator[Row]:
+    env, options = {"CCACHE_DIR": f"{scratch}/ccache"}, ["--compiler-launcher", "ccache"]
     first, second = (first_build(worktree(llama, scratch / name, every), "out", options, env) for name in "ab")
     peer = "the first, which fills the cache"
     yield from table.faster(
@@ -66,17 +67,21 @@ def ccache(llama: Path, scratch: Path, every: int, options: Sequence[str]) -> It
 def main() -> None:
     parser = ArgumentParser(prog="python -m benchmarks.first_builds", description=__doc__)
     parser.add_argument("llama", type=Path, help="a checkout of llama.cpp")
-    parser.add_argument("--rows", default="bound,ccache")
+    parser.add_argument("--rows", default=",".join([*BUILDS, "ccache"]))
+    parser.add_argument(
+        "--timings", type=Path, metavar="FILE", help="those of an earlier row `plain`, if it is left out"
+    )
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every N-th of the CUDA sources")
-    parser.add_argument("--build-type", default="release")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder in which to leave the builds")
     args = parser.parse_args()
     print(table.HEAD, flush=True)
     with tempfile.TemporaryDirectory(prefix="buildpy-benchmark-") as temporary:
-        scratch, options = (args.keep or Path(temporary)).resolve(), ["--build-type", args.build_type]
-        for row in bound(worktree(args.llama, scratch / "ggml", args.every), options) if "bound" in args.rows else ():
+        scratch = (args.keep or Path(temporary)).resolve()
+        names = [name for name in BUILDS if name in args.rows.split(",")]
+        root = worktree(args.llama, scratch / "ggml", args.every)
+        for row in bound(root, names, args.timings and args.timings.resolve()):
             print(row, flush=True)
-        for row in ccache(args.llama, scratch, args.every, options) if "ccache" in args.rows else ():
+        for row in ccache(args.llama, scratch, args.every) if "ccache" in args.rows else ():
             print(row, flush=True)
 
 

@@ -30,11 +30,14 @@ def given(layout: Layout) -> dict[str, float]:
 
 
 def adopt(layout: Layout, timings: Timings) -> None:
-    """Keep the times of sources for this folder's compiles. The unity batches that it never built are made anew."""
+    """Keep the times of sources for this folder's compiles. The unity batches that it never built are made anew.
+
+    The file is written even if empty: to depend on a missing one, the quick check would have to watch a busy folder.
+    """
     path, new = layout.state(GIVEN), Timings(sources=timings.sources)
-    if not new.sources or new == files.load_cache(path, Timings):
+    if (old := files.load_cache(path, Timings)) and (not new.sources or new == old):
         return
-    if (known := batches.load(layout)).groups:
+    if new.sources and (known := batches.load(layout)).groups:
         built: set[str] = set()
         with suppress(UserError):  # the graph of a configure that was killed
             ran = filter(None, map(graph.load(layout).compiles.get, history.read_log(layout).steps))

@@ -49,6 +49,8 @@ def run() -> None:
         from buildpy.cli.internal.complete import complete
 
         complete()
+    if sys.argv[1:2] in (["configure"], ["_regenerate"]):
+        gc.disable()  # nearly all that these allocate lives to the end
     status = main(sys.argv[1:])
     try:
         sys.stdout.flush()

@@ -58,6 +58,14 @@ class Dtypes:
     def _search(self) -> Callable[[str], Iterator[re.Match[str]]]:
         return re.compile(self._pattern, re.ASCII).finditer
 
+    @cached_property
+    def _search_lower_case(self) -> Callable[[str], object]:
+        return re.compile(self._pattern.removeprefix("(?i)")).search
+
+    def occurs_in(self, name: str) -> bool:
+        """A quick test before `find`. Ignoring case would keep the pattern from skipping to a likely letter."""
+        return bool(self._search_lower_case(name.lower()))
+
     def knows(self, text: str) -> bool:
         return text.lower() in self._spellings
 

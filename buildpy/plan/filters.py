@@ -65,6 +65,7 @@ class _Pattern:
             hint = f"a pattern can capture {{arch}}, {{dtype}} and {{any_dtype}}; write <{unknown[0][1:-1]}> for a name"
             raise UserError(f"unknown capture {unknown[0]}", text.at, hint)
         self._marks = [_MARKS[kind] for kind in self.captures]
+        self.needs_dtype = _MARKS["dtype"] in self._marks
         self._groups = globs.with_groups(marked) if names else []
         self.is_plain = not names and not self.captures
         self.plain = plain = _NAMED.sub("[A-Za-z0-9]*", marked)
@@ -75,7 +76,7 @@ class _Pattern:
     def capture(self, subject: str, dtypes: Dtypes) -> Iterator[tuple[str, str]]:
         """Every arch and dtype in `subject` that can stand where the pattern has a capture, and the named parts."""
         marks = self._marks
-        found = dtypes.find(subject) if _MARKS["dtype"] in marks else ()
+        found = dtypes.find(subject) if self.needs_dtype else ()
         spans = [(*span, _MARKS["dtype"]) for span in found] if found else []
         if "arch" in self.captures:
             spans += [(*span, _MARKS["arch"]) for span in find_in_name(subject)]
@@ -111,11 +112,13 @@ class Rules:
         fitted: dict[Block, list[tuple[str, str]]] = {}  # with what each captured
         for rule, pattern in self._candidates(path, name) if self._indexes else self._patterns:
             subject = relative(path, rule.folder) if pattern.by_path else name
+            if pattern.needs_dtype and not dtypes.occurs_in(subject):
+                continue
             if pattern.may_fit(subject) and (is_folder or not pattern.for_folders):
                 captured = [] if pattern.is_plain else list(pattern.capture(subject, dtypes))
                 if captured or (pattern.is_plain and pattern.fits(subject)):
                     fitted.setdefault(rule, []).extend(captured)
-        return list(map(self._hit, fitted, fitted.values()))
+        return list(map(self._hit, fitted, fitted.values())) if fitted else []
 
     def _candidates(self, path: str, name: str) -> list[tuple[Block, _Pattern]]:
         found = (

@@ -14,7 +14,7 @@ _WILDCARDS = {"*": "[^/]*?", "?": "[^/]", "**/": "(?:[^/]+/)*?", "/**": "(?:/.*)
 has_magic = re.compile(r"[*?]|\[.+\]|\{[^{}]*,[^{}]*\}").search
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 # Braces that hold a slash, a `**` or more braces; or an alternative that is empty or starts with a dot.
-_BEYOND_A_NAME = re.compile(r"\{(?:[^{}]*(?:/|\*\*|\{)|(?:[^{}]*,)?[.,}])").search
+spans_names = re.compile(r"\{(?:[^{}]*(?:/|\*\*|\{)|(?:[^{}]*,)?[.,}])").search
 _FIXED_START, _FIXED_END = re.compile(r"[^*?[{\x01\x02]*").match, re.compile(r"[^*?\]}\x01\x02]*").match
 
 
@@ -112,14 +112,14 @@ def forms(pattern: str) -> list[list[str]]:
 
     There are several if its braces hold more than a part of a name, as those of `{.,a/b}/*.c` do.
     """
-    written = alternatives(pattern) if _BEYOND_A_NAME(pattern) else [pattern]
+    written = alternatives(pattern) if spans_names(pattern) else [pattern]
     return [os.path.normpath(f"./{each}").split("/") for each in written]
 
 
 def normal(path: str) -> str:
     """As normpath, which must not cancel a `..` against a part of some braces."""
     head, brace, rest = path.partition("{")
-    if not brace or not _BEYOND_A_NAME(path):
+    if not brace or not spans_names(path):
         return os.path.normpath(path)
     folder, name = os.path.split(head)
     return os.path.join(os.path.normpath(folder), name + brace + rest.rstrip("/"))

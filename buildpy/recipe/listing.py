@@ -102,7 +102,7 @@ class Listing:
     def forms(self, pattern: str) -> list[tuple[str, list[str]]]:
         """As `split`, for each of the patterns that braces with folders in them stand for."""
         start, segments = self.split(pattern)
-        if not any("{" in each for each in segments):
+        if not globs.spans_names("/".join(segments)) and (len(segments) < 2 or "{" not in "".join(segments)):
             return [(start, segments)]
         return [self.split(os.path.normpath("/".join([start, *form]))) for form in globs.forms("/".join(segments))]
 

@@ -5,10 +5,11 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 from machine import need
-from project import Project, run, wait_for
+from project import REPOSITORY, Project, run, wait_for
 
 FILES = {
     "buildpy.yaml": """
@@ -23,6 +24,14 @@ FILES = {
     "second/value.h": "#define VALUE 1\n",
 }
 RELINKED = ["AR lib/libparts.a", "LINK bin/app"]
+
+
+def test_with_nothing_to_do_the_quick_check_is_enough(project):
+    project.write(FILES).build("--unity")
+    project.write({"buildpy.yaml": FILES["buildpy.yaml"] + "# edited"}).rebuild()
+    assert (
+        run(sys.executable, "-I", "-S", REPOSITORY / "buildpy/staleness/quick.py", ".buildpy/", cwd=project.out) == ""
+    )
 
 
 @pytest.fixture(params=["ninja", "system ninja"])

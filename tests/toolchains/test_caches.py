@@ -1,17 +1,15 @@
 """ccache, sccache on a real Redis, and sccache-dist on loopback."""
 
-import json
 import os
 import re
 import signal
 import subprocess
 import time
-from contextlib import suppress
 
 import pytest
 from machine import need
-from project import REPOSITORY, Project, cuda_archs, hip_archs, run
-from servers import free_port
+from project import Project, cuda_archs, hip_archs, run
+from servers import free_port, sccache_farm, sccache_stats
 
 HOST_ONLY = "#ifndef __CUDA_ARCH__\nint value() { return %d; }\n#endif\n__global__ void k(int* p) { *p = 1; }\n"
 DEVICE_ONLY = '#ifdef __HIP_DEVICE_COMPILE__\n#include "device.h"\n#else\n#define TEXT ""\n#endif\n__attribute__((device)) char text[16] = TEXT;\n'
@@ -24,10 +22,6 @@ FILES = {
     "src/h.hip": DEVICE_ONLY,
     "include/device.h": '#define TEXT "first text"',
 }
-
-
-def sccache_stats(env):
-    return json.loads(run("sccache", "--show-stats", "--stats-format=json", env=env))["stats"]
 
 
 @pytest.fixture(params=["ccache", "sccache"])
@@ -96,13 +90,8 @@ def test_a_second_checkout_hits_the_cache_and_is_never_stale(tmp_path, cache, bu
 
 @pytest.mark.slow
 def test_cuda_compiles_are_distributed_and_fall_back_when_the_server_dies(project, tmp_path, sccache):
-    need("sccache-dist"), need("bwrap")
-    if os.geteuid():
-        pytest.skip("sccache-dist's build server needs root")
-    folder = tmp_path / "dist"
-    project.env = env = sccache | {"SCCACHE_CONF": str(folder / "client.toml")}
-    try:
-        run(REPOSITORY / "docs/examples/local-sccache-dist.sh", folder, free_port(), free_port(), env=env)
+    with sccache_farm(folder := tmp_path / "dist", sccache) as env:
+        project.env = env
         project.write(FILES).env["HIP_DEVICE_LIB_PATH"] = need("device libs")  # on the server, HIP would fail
         compilers = ["--nvcc", need("wheel nvcc"), "--hipcc", need("clang++-19")]
         project.configure("--compiler-launcher", "sccache", *compilers, QUICK_HIP, "--archs", "80,gfx908,gfx90a")
@@ -117,10 +106,6 @@ def test_cuda_compiles_are_distributed_and_fall_back_when_the_server_dies(projec
         project.write({"src/k.cu": HOST_ONLY % 2}).rebuild()
         project.run("app", status=2)
         assert sccache_stats(env)["dist_errors"] > 0 and cuda_archs(project.out / "bin/app")[0] == {"80"}
-    finally:
-        for path in folder.glob("*.pid"):
-            with suppress(ProcessLookupError):
-                os.kill(int(path.read_text()), signal.SIGKILL)
 
 
 @pytest.mark.slow

@@ -28,15 +28,21 @@ def main(args: Namespace) -> int:
         raise UserError(f"the settings of {here} have been deleted", hint=hint) from None
     folder = Folder(args.build_dir)
     with lock.held(folder.layout, "configure"):
-        disk, began = check.begin(folder.layout)
-        if freshness.is_current(folder.layout, disk):
-            check.check(folder.paths, folder.graph(), disk, began)
+        if _checked(folder):
             return 0
 
         from buildpy.cli.configure import keep_to_exit, summarize
         from buildpy.configuring.pipeline import configure_folder
         from buildpy.settings.request import Request
 
-        # ninja then loads the new manifest, and runs the check again.
         summarize(keep_to_exit(configure_folder(folder.layout.ninja_dir, Request())))
+        _checked(Folder(args.build_dir))  # ninja then loads the new manifest, and needs only the quick check
     return 0
+
+
+def _checked(folder: Folder) -> bool:
+    """Run the whole check, unless the folder must be configured again."""
+    disk, began = check.begin(folder.layout)
+    if is_current := freshness.is_current(folder.layout, disk):
+        check.check(folder.paths, folder.graph(), disk, began)
+    return is_current
