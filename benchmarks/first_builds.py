@@ -8,14 +8,17 @@ import os
 import shutil
 import tempfile
 from argparse import ArgumentParser
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from statistics import correlation
 
 from benchmarks import table
 from benchmarks.measure import Sample, run
 from benchmarks.real import ARCH, RECIPES
 from benchmarks.table import Row
 from benchmarks.tools import BUILDPY
+from buildpy.builddir.folder import Folder
+from buildpy.forecast import Forecast
 
 GOAL = "ggml-cuda"
 BUILDS = ("plain", "unity", "timed", "timed-unity")
@@ -51,7 +54,19 @@ def bound(root: Path, names: Sequence[str], timings: Path | None) -> Iterator[Ro
         beside = f"{built.cpu:,.0f} s of CPU time; the longest source {longest:.0f} s"
         most = 1.07 if "--timings" in flags else 1.15
         yield table.within(work, table.seconds(built.seconds), beside, built.seconds / least, most, 3)
+        yield from forecast(root / name, json.loads(alone.read_text())["sources"]) if "unity" not in name else ()
         yield Row(run([*BUILDPY, "report", "--trace", "-B", name], root).output.partition("\n")[0], "")
+
+
+def forecast(out: Path, seconds: Mapping[str, float]) -> Iterator[Row]:
+    folder = Folder(str(out))
+    kernels = [each for each in folder.graph().compiles.values() if each.flags.archs]
+    guessed = Forecast(folder.paths).weights([(each.source, each.flags) for each in kernels])
+    taken = [seconds[each.source.removeprefix("../")] for each in kernels]
+    ranks = ([sorted(values).index(each) for each in values] for values in (guessed, taken))
+    yield Row(
+        f"The forecast of {len(kernels)} sources beside their times: rank correlation", f"{correlation(*ranks):.2f}"
+    )
 
 
 def ccache(llama: Path, scratch: Path, every: int) -> Iterator[Row]:

@@ -9,7 +9,7 @@ from servers import sccache_farm, sccache_stats
 
 from buildpy.binaries import elf
 
-KEPT = ("scale.cu", "softmax.cu", "fattn-vec-instance-f16-f16.cu")
+KEPT = ("scale.cu", "softmax.cu", "mmid.cu")
 KERNELS = "ggml/src/ggml-cuda"
 EXECUTABLE = 4  # among the flags of a section
 
@@ -34,11 +34,16 @@ def test_each_change_gives_the_code_of_a_clean_local_build(tmp_path, sccache):
     for folder in ("ggml", "tests"):
         shutil.copytree(real_sources.llama() / folder, root / folder)
     shutil.copy(REPOSITORY / "recipes/real/ggml/buildpy.yaml", root)
-    for path in (each for each in (root / KERNELS).rglob("*.cu") if each.name not in KEPT):
+    for path in (
+        each for each in (root / KERNELS).rglob("*.cu") if each.name not in KEPT and "vec-instance" not in each.name
+    ):
         path.unlink()
     options = ["-DLLAMA_DIR=.", "-DGGML_CUDA_FA_QUANTS=f16-f16", "--archs", "90"]
     header, block = f"{KERNELS}/scale.cuh", "#define CUDA_SCALE_BLOCK_SIZE 256"
-    text, public = (root / header).read_text(), (root / "ggml/include/ggml.h").read_text()
+    text, hiding = (
+        (root / header).read_text(),
+        '#include "../../include/ggml.h"\n#undef GGML_ASSERT\n#define GGML_ASSERT(x)\n',
+    )
     common = (root / KERNELS / "common.cuh").read_text()
     changes = {
         "none": {},
@@ -48,7 +53,7 @@ def test_each_change_gives_the_code_of_a_clean_local_build(tmp_path, sccache):
         "the device pass alone": {
             f"{KERNELS}/common.cuh": f"{common}\n#ifdef __CUDA_ARCH__\n#define expf exp2f\n#endif\n"
         },
-        "a header that hides another": {f"{KERNELS}/ggml.h": public.replace("MAX_SRC            10", "MAX_SRC 12")},
+        "a header that hides another": {f"{KERNELS}/ggml.h": hiding},
     }
     with sccache_farm(tmp_path / "dist", sccache) as far.env:
         far.configure(*options, "--compiler-launcher", "sccache")
@@ -68,4 +73,4 @@ def test_each_change_gives_the_code_of_a_clean_local_build(tmp_path, sccache):
 
 def objects(project):
     listed = (line.partition(": ")[0] for line in project.ninja("-t", "targets", "all").splitlines())
-    return [path for path in listed if ".cu." in path and path.endswith(".o")]
+    return [path for path in listed if path.endswith(".o") and any(f"/{name}." in path for name in KEPT)]
