@@ -40,21 +40,21 @@ def first_build(root: Path, name: str, options: Sequence[str], env: dict[str, st
     return run([*BUILDPY, "build", "-B", name, GOAL], root, env)
 
 
-def bound(root: Path, names: Sequence[str], timings: Path | None) -> Iterator[Row]:
-    """Each build has its own CPU time in its bound. A batch does not count as the longest step; its sources do."""
+def bound(root: Path, names: Sequence[str], timings: Path | None, build_type: str) -> Iterator[Row]:
+    """Each build has its own CPU time in its bound. A batch counts as its sources, and not as one step."""
     cores, timings = len(os.sched_getaffinity(0)), timings or root / "plain/timings.json"
     for name in names:
         flags = ["--unity"] * ("unity" in name) + ["--timings", str(timings)] * ("timed" in name)
-        built = first_build(root, name, flags)
-        alone = timings if "unity" in name else root / name / "timings.json"
+        built = first_build(root, name, [*flags, "--build-type", build_type])
+        seconds = json.loads((root / name / "timings.json").read_text())["sources"]
         # The times of steps are by the clock, while one more step runs than there are cores.
-        longest = max(json.loads(alone.read_text())["sources"].values()) * cores / (cores + 1)
+        longest = max(seconds.values()) * cores / (cores + 1)
         least = max(built.cpu / cores, longest)
         work = f"A first build on {cores} cores" + "".join(f", `{flag}`" for flag in flags if flag[0] == "-")
         beside = f"{built.cpu:,.0f} s of CPU time; the longest source {longest:.0f} s"
         most = 1.07 if "--timings" in flags else 1.15
         yield table.within(work, table.seconds(built.seconds), beside, built.seconds / least, most, 3)
-        yield from forecast(root / name, json.loads(alone.read_text())["sources"]) if "unity" not in name else ()
+        yield from forecast(root / name, seconds) if "unity" not in name else ()
         yield Row(run([*BUILDPY, "report", "--trace", "-B", name], root).output.partition("\n")[0], "")
 
 
@@ -87,6 +87,7 @@ def main() -> None:
         "--timings", type=Path, metavar="FILE", help="those of an earlier row `plain`, if it is left out"
     )
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every N-th of the CUDA sources")
+    parser.add_argument("--build-type", default="release", help="for the rows of the bound")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder in which to leave the builds")
     args = parser.parse_args()
     print(table.HEAD, flush=True)
@@ -94,7 +95,7 @@ def main() -> None:
         scratch = (args.keep or Path(temporary)).resolve()
         names = [name for name in BUILDS if name in args.rows.split(",")]
         root = worktree(args.llama, scratch / "ggml", args.every)
-        for row in bound(root, names, args.timings and args.timings.resolve()):
+        for row in bound(root, names, args.timings and args.timings.resolve(), args.build_type):
             print(row, flush=True)
         for row in ccache(args.llama, scratch, args.every) if "ccache" in args.rows else ():
             print(row, flush=True)
