@@ -39,8 +39,11 @@ def configure(
     strict: bool | None = None,
     fresh: bool = False,
     unity: bool | None = None,
+    timings: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
 ) -> Plan:
     """Do what `buildpy configure` does, and return the plan. A mistake in a recipe or an argument raises UserError."""
+    import os
+
     from buildpy.builddir.settings import as_text
     from buildpy.configuring.pipeline import configure_folder
     from buildpy.settings.request import Request
@@ -67,6 +70,7 @@ def configure(
         strict=strict,
         fresh=fresh,
         unity=unity,
+        timings=[os.fspath(each) for each in ([timings] if isinstance(timings, str | os.PathLike) else timings)],
         is_by_user=True,
     )
     return configure_folder(as_text(build_dir), request).planned.plan

@@ -128,7 +128,8 @@ class _Lowering:
         self._builder, self._paths, self._usages = builder, paths, Usages(paths)
         self._compiler = Compiler(builder, compilers, settings, paths, batcher, project.macros)
         self._object_libraries: dict[Target, TargetObjects] = {}
-        self._mixed = MixedArchs(project.built, builder, compilers, paths)
+        for_links = [flag for role, flags in settings.flags.items() if role.startswith("link") for flag in flags]
+        self._mixed = MixedArchs(project.built, builder, compilers, paths, for_links)
         self.linker = Linker(builder, compilers, settings, paths, self._mixed)
         self._runtime_flags = RuntimeFlags(builder, compilers, self.linker.lines)
         self.products: dict[Target, list[str]] = {}

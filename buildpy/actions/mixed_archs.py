@@ -17,14 +17,19 @@ from buildpy.plan import installing
 from buildpy.plan.model import Target, linked_deps, reach
 from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
+from buildpy.toolchains.host import link_flags
 
 ISOLATE_VERSION = 4  # raise this when isolation changes, so that every object is isolated again
 _COPIES = "_own/"  # below obj/
+_USUAL_FOLDERS = ("/usr/local/lib", "/usr/local/lib64", "/usr/lib", "/usr/lib64")  # that an install fills
 _NAMES_WITHIN = 16 << 20  # bytes
 
 
 class MixedArchs:
-    def __init__(self, built: Sequence[Target], builder: Builder, compilers: Compilers, paths: Paths) -> None:
+    def __init__(
+        self, built: Sequence[Target], builder: Builder, compilers: Compilers, paths: Paths, given: Sequence[str]
+    ) -> None:
+        """`given` are the user's flags for every link."""
         self._builder, self._compilers, self._paths = builder, compilers, paths
         self._mixed = _mixed(built)
         # A library is built once, so its objects are isolated if any of its users has mixed archs.
@@ -32,7 +37,7 @@ class MixedArchs:
         # What an installed library will be linked with is not known.
         installed = [each for each in built if each.kind.is_library and installing.is_installed(each)]
         # Such a library offers its launchers by their plain names too, and its users' copies must not lose to them.
-        users = _users_of_isolated(built, paths.layout.out)
+        users = _users_of_isolated(built, paths, given)
         starts = [*installed, *users, *(dep for each in users for dep in _linked(each))]
         self._isolated = self._in_mixed.union(reach(starts, linked_deps))
         self._lists: dict[Target, str] = {}
@@ -136,15 +141,27 @@ def _mixed(built: Sequence[Target]) -> dict[Target, None]:
     }
 
 
-def _users_of_isolated(built: Sequence[Target], out: str) -> list[Target]:
+def _users_of_isolated(built: Sequence[Target], paths: Paths, given: Sequence[str]) -> list[Target]:
     """The targets that link both GPU code of their own and a prebuilt library which holds isolated objects."""
-    prebuilt: dict[Target, set[str]] = {}
+    naming = [each for each in built if each.libs and (each.keys.find or not each.kind.is_external)]
+    if not naming:
+        return []
+    flags = [*given, *(flag for each in built for flag in (*each.keys.link_flags, *each.libs))]
+    flags += (flag for each in built if each.kind.is_external for flag in each.public.link_flags)
+    folders = [*map(paths.absolute, link_flags.searched_folders(flags)), *_USUAL_FOLDERS]
+    prebuilt = {
+        target: {
+            path
+            for each in target.libs
+            for path in link_flags.files_for(each, folders)
+            if not is_inside(path, paths.layout.out)
+        }
+        for target in naming
+    }
     has_kernels = set[Target]()
-    for target in built if any(each.libs for each in built) else ():
+    for target in built:
         deps = _linked(target)
-        is_built_in = target.kind.is_external and not target.keys.find
-        own = (path for path in target.libs if path[0] == "/" and not is_built_in and not is_inside(path, out))
-        prebuilt[target] = set(map(str, own)).union(*map(prebuilt.__getitem__, deps))
+        prebuilt[target] = prebuilt.get(target, set()).union(*map(prebuilt.__getitem__, deps))
         if not has_kernels.isdisjoint(deps) or any(file.archs for file in target.files):
             has_kernels.add(target)
     isolated = set(filter(_holds_isolated, set[str]().union(*map(prebuilt.__getitem__, has_kernels))))

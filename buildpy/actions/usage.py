@@ -11,7 +11,8 @@ from msgspec import Struct
 from buildpy.builddir.paths import Paths
 from buildpy.generators.job import finished_path
 from buildpy.plan.model import NO_PUBLIC_KEYS, Reach, Target
-from buildpy.recipe.keys import CompileKeys, merge
+from buildpy.recipe.keys import CompileKeys
+from buildpy.recipe.shapes import merge
 from buildpy.toolchains.file_kinds import is_header, language_of_file
 
 _FIELDS = CompileKeys.__struct_fields__

@@ -68,6 +68,7 @@ class Part(Struct, omit_defaults=True, gc=False):
     needed_to_link: tuple[File, ...] = ()
     headers: tuple[File, ...] = ()
     header_dirs: tuple[str, ...] = ()  # every header below these is installed
+    left_out: tuple[str, ...] = ()  # but for these
     headers_mode: int | None = None
     deps: tuple[str, ...] = ()
     public_deps: tuple[str, ...] = ()

@@ -37,8 +37,7 @@ class Configured(Struct, frozen=True):
 def configure_folder(build_dir: str, request: Request, commit: str = "") -> Configured:
     place = layout.choose(build_dir)
     write_folder.refuse_foreign_manifest(place)
-    _apply(place, request)  # refuses a bad argument before any folder is made
-    timed = timings.read(request.timings)
+    timed = timings.read(_apply(place, request)[1].timings)  # refuses a bad argument before any folder is made
     collecting = gc.isenabled()
     gc.disable()  # nearly all that is allocated lives to the end, so collecting only costs time
     try:
@@ -109,6 +108,8 @@ def _apply(place: Layout, request: Request) -> tuple[str, AppliedRequest]:
         current = presets.apply(current, preset, root, is_named=request.preset is not None)
     changes = AppliedRequest(current, request)
     changes.may_download = request.fetch or bool(preset.fetch)
+    if request.preset and not request.timings:
+        changes.timings = [os.path.join(root, os.path.expanduser(each)) for each in preset.timings]
     if variables:
         changes.notices.append(f"read again, as the environment has changed: {', '.join(variables)}")
     current.source, current.root = os.path.relpath(root, place.out), root

@@ -13,9 +13,9 @@ from buildpy.externals.packages import Packages
 from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import Text
 from buildpy.recipe.expressions.expression import Names, holds
-from buildpy.recipe.keys import PUBLIC, Way, merge
+from buildpy.recipe.keys import PUBLIC, Way
 from buildpy.recipe.listing import Listing
-from buildpy.recipe.shapes import Block, Reader
+from buildpy.recipe.shapes import Block, Reader, merge
 from buildpy.settings.choices import Choices
 from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked

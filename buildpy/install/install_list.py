@@ -20,6 +20,7 @@ from buildpy.plan.files import FileFinder
 from buildpy.plan.installing import installed_in, is_installed, linked_by_users, needed_by
 from buildpy.plan.model import NO_PUBLIC_KEYS, ResolvedProject, Target, reach
 from buildpy.plan.products import linked, main_files
+from buildpy.recipe.document import text_at
 from buildpy.recipe.keys import Package
 from buildpy.recipe.values import below_prefix
 from buildpy.staleness import tracked
@@ -183,6 +184,9 @@ class _Parts:
             )
         elif takes_all and not keys.headers:
             part.header_dirs = tuple(dict.fromkeys(_include_root(folder, ours) or folder for folder in ours))
+            for top in part.header_dirs if keys.exclude else ():
+                found = self._finder.expand(text_at(f"{top}/**", target.at), quiet=True)[1]
+                part.left_out += tuple(path for path in found if self._is_left_out(target, path))
         forced = {
             path: File(_below(path, _include_root(path, ours) or os.path.dirname(path)), path)
             for path in public.force_includes
@@ -215,9 +219,13 @@ class _Parts:
         )
         for entry in keys.headers:
             start, found = self._finder.expand(entry, generated)
-            for path in (each for each in found if not self._finder.excluded_by(keys.exclude, each)):
+            for path in (each for each in found if not self._is_left_out(target, each)):
                 root = next(filter(None, (_include_root(path, folders) for folders in searched)), start)
                 yield File(_below(path, root), path)
+
+    def _is_left_out(self, target: Target, header: str) -> bool:
+        """Beside `check_headers`, `exclude` is for the check: a header that does not compile alone is still needed."""
+        return not target.keys.check_headers and bool(self._finder.excluded_by(target.keys.exclude, header))
 
     def _is_vendored(self, library: str) -> bool:
         is_shared = ".so" in os.path.basename(library) and not os.path.dirname(library).endswith("/stubs")

@@ -80,7 +80,7 @@ def wheel_files(stored: Install, layout: Layout) -> dict[str, str]:
         else:
             found += [
                 *part.headers,
-                *(file for top in part.header_dirs for file in _headers_in(top, part.headers_to, "")),
+                *(file for top in part.header_dirs for file in _headers_in(top, part.headers_to, "", part.left_out)),
             ]
     return {name: file.source for name, file in _by_destination(layout, found).items()}
 
@@ -90,7 +90,7 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
     libraries = [name for name in names if parts[name].description.is_linked_by_users]
     linked = set(closure(stored, libraries, lambda part: part.user_deps))
     included = set(closure(stored, libraries, lambda part: part.public_deps))
-    header_dirs: dict[tuple[str, str], int | None] = {}  # each with its mode
+    header_dirs: dict[tuple[str, str, tuple[str, ...], int | None], None] = {}
     for name in closure(stored, names, lambda part: part.deps):
         part = parts[name]
         yield from part.needed_to_run
@@ -104,13 +104,12 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
         if (name in wanted and not part.description.generates) or name in included:
             yield from (replace(file, mode=part.headers_mode) for file in part.headers)
             for top in part.header_dirs:
-                if header_dirs.get((top, part.headers_to)) is None:
-                    header_dirs[top, part.headers_to] = part.headers_mode
-    for (top, to), mode in header_dirs.items():
-        yield from (replace(file, mode=mode) for file in _headers_in(top, to, root))
+                header_dirs[top, part.headers_to, part.left_out, part.headers_mode] = None
+    for top, to, left_out, mode in header_dirs:
+        yield from (replace(file, mode=mode) for file in _headers_in(top, to, root, set(left_out)))
 
 
-def _headers_in(top: str, to: str, root: str) -> Iterator[File]:
+def _headers_in(top: str, to: str, root: str, left_out: Collection[str]) -> Iterator[File]:
     if not os.path.isdir(os.path.dirname(top)):
         raise UserError(f"the headers in {top} are gone", hint="install where the sources are")
     # Take every file of a folder named include. Any other may be a whole source tree, so take only its headers.
@@ -119,7 +118,7 @@ def _headers_in(top: str, to: str, root: str) -> Iterator[File]:
         real = os.path.realpath(folder)
         below[:] = sorted(name for name in below if _holds_sources(os.path.join(real, name), root))
         for path in (os.path.join(folder, name) for name in sorted(found) if name[0] != "."):
-            if is_header(path) or (is_dedicated and not path.endswith(_NOT_FOR_USERS)):
+            if path not in left_out and (is_header(path) or (is_dedicated and not path.endswith(_NOT_FOR_USERS))):
                 yield File(os.path.normpath(f"{to}/{os.path.relpath(path, top)}"), path)
 
 

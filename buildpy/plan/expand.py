@@ -23,8 +23,8 @@ from buildpy.plan.variants import Choice
 from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.expressions import expression
-from buildpy.recipe.keys import Public, TargetKeys, merge
-from buildpy.recipe.shapes import Block, Reader
+from buildpy.recipe.keys import Public, TargetKeys
+from buildpy.recipe.shapes import Block, Reader, merge
 from buildpy.recipe.values import check_name, typed_value
 
 MAX_TARGETS = 100_000

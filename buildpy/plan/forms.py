@@ -8,8 +8,8 @@ from buildpy.kinds import COMPILE_TEST, HEADER_CHECK, KINDS, SCRIPTS, Kind
 from buildpy.plan.model import NO_PUBLIC_KEYS, Declared
 from buildpy.plan.names.target_names import TargetNames
 from buildpy.recipe.document import text_at
-from buildpy.recipe.keys import FileKeys, Public, TargetKeys, merge
-from buildpy.recipe.shapes import Block
+from buildpy.recipe.keys import FileKeys, Public, TargetKeys
+from buildpy.recipe.shapes import Block, merge
 from buildpy.recipe.values import check_name
 
 FILE_KEYS = frozenset(FileKeys.__struct_fields__)

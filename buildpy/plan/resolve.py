@@ -23,7 +23,8 @@ from buildpy.plan.scope import NATIVE_PREFIX, Scope
 from buildpy.plan.sources import Selection, SourceChooser
 from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import Text, text_at
-from buildpy.recipe.keys import Public, merge
+from buildpy.recipe.keys import Public
+from buildpy.recipe.shapes import merge
 
 MAX_GENERATED_DEPTH = 10
 _NO_COMMAND, _NO_RUNS = PlannedCommand(), PlannedRuns()

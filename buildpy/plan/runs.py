@@ -14,8 +14,8 @@ from buildpy.plan.conditions import Requirements
 from buildpy.plan.files import FileFinder
 from buildpy.plan.model import Declared, PlannedRun, Target
 from buildpy.recipe.document import text_at
-from buildpy.recipe.keys import Expect, RunKeys, TargetKeys, merge
-from buildpy.recipe.shapes import Block
+from buildpy.recipe.keys import Expect, RunKeys, TargetKeys
+from buildpy.recipe.shapes import Block, merge
 from buildpy.staleness import tracked
 from buildpy.system import gpus
 

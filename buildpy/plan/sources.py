@@ -23,8 +23,8 @@ from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.expressions import expression
 from buildpy.recipe.globs import name_matcher
-from buildpy.recipe.keys import FileKeys, merge
-from buildpy.recipe.shapes import Block
+from buildpy.recipe.keys import FileKeys
+from buildpy.recipe.shapes import Block, merge
 from buildpy.toolchains.file_kinds import assembly_dialect, is_header, language_of_file, language_of_header
 from buildpy.toolchains.languages import C
 

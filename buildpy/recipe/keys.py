@@ -367,6 +367,7 @@ class Preset(Struct, frozen=True, kw_only=True):
     memory: Annotated[Text | None, Key(TEXT, "As `--memory`.")] = None
     strict: Annotated[bool | None, Key(BOOL, "As `--strict`.")] = None
     unity: Annotated[bool | None, Key(BOOL, "As `--unity`.")] = None
+    timings: Annotated[Texts, Key(TEXTS, "As `--timings`.")] = ()
     fetch: Annotated[bool | None, Key(BOOL, "As `--fetch`.")] = None
     fresh: Annotated[bool | None, Key(BOOL, "As `--fresh`.")] = None
 
@@ -388,13 +389,3 @@ class RecipeKeys(Struct, frozen=True, kw_only=True):
 
 
 RECIPE = BlockOf(lambda: RecipeKeys, "a recipe")
-
-
-def merge(into: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
-    """Lay one layer's values over others. Lists and maps are both tuples, and append; the last scalar wins."""
-    if into.keys().isdisjoint(layer):
-        into.update(layer)
-        return into
-    for key, value in layer.items():
-        into[key] = into[key] + value if type(value) is tuple and key in into else value
-    return into

@@ -312,6 +312,16 @@ class Block:
         return next((written.at for written in self.node if written == key), self.at)
 
 
+def merge(into: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
+    """Lay one layer's values over others. Lists and maps are both tuples, and append; the last scalar wins."""
+    if into.keys().isdisjoint(layer):
+        into.update(layer)
+        return into
+    for key, value in layer.items():
+        into[key] = into[key] + value if type(value) is tuple and key in into else value
+    return into
+
+
 class BlockOf(Shape):
     def __init__(self, record: Callable[[], type], what: str, required: tuple[str, ...] = ()) -> None:
         self._record, self._what, self._required = record, what, required  # lazy, as records refer to one another

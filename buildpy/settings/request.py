@@ -76,7 +76,7 @@ class AppliedRequest:
         self.options: dict[str, str] = {}  # by lower-case name, as typed
         self.named: set[str] = set()
         self.notices: list[str] = []
-        self.may_download = request.fetch
+        self.may_download, self.timings = request.fetch, request.timings
         for define in request.defines:
             self._define(define)
         if request.archs is not None:

@@ -89,6 +89,11 @@ class Alone:
         return called_in(" ".join(item.declaration.text for item in self.used))
 
     @cached_property
+    def local_externs(self) -> set[str]:
+        bodies = " ".join(item.declaration.text.partition("{")[2] for item in self.used)
+        return words_in(" ".join(re.findall(r"\bextern\b[^;]*", bodies)))
+
+    @cached_property
     def called_unqualified(self) -> set[str]:
         code = " ".join(item.declaration.text for item in self.used)
         return called_in(re.sub(r"(?<=[\w>])::", ".", code))
@@ -175,13 +180,16 @@ def _may_find(user: Alone, name: str, kind: Kind, item: Item, other: Alone) -> b
     for word in types:  # an overload or specialization for a class that the user lacks
         if any(each.declaration.names[word] is Kind.TYPE for each in other.by_name.get(word, ())) and user.lacks(word):
             return False
-    if is_operator:
-        return not types.isdisjoint(user.words)
-    if user.by_name.get(name):
+    if is_operator:  # its operands need not be named
+        return True
+    # However a word is used, it may find what another source declares. A header's names are too many for that rule.
+    if user.by_name.get(name) or (item.file == other.source and name in user.own_words):
         return True
     # Otherwise the user's word is a library's, or a local's or a member's, or it compiles only by luck.
     if kind is Kind.FUNCTION:
-        return name in user.called and (name in user.library_functions or name not in user.header_words)
+        return name in user.library_functions or (name in user.called and name not in user.header_words)
+    if name in user.local_externs:
+        return True
     if re.fullmatch(r"using [^=]*", item.declaration.text) and name in user.called_unqualified:
         return True
     is_specialization = item.declaration.signature.startswith("template<")

@@ -208,6 +208,8 @@ class Declaration:
         head, rest = tokens[:end], tokens[end:]
         if rest and rest[0].startswith(("( *", "( &")) and rest[1:2] and rest[1][0] in "([":  # a pointer to a function
             head, rest = [*head, *_inside(rest[0])], rest[2:]
+            if head[-1][0] == "(":  # which this function returns
+                rest.insert(0, head.pop())
         at = max((at for at, token in enumerate(head) if _is_word(token)), default=-1)
         if at < 0:
             return []
@@ -250,7 +252,8 @@ class Declaration:
         if "extern" in self.specifiers and not value:
             return
         is_constant = "constexpr" in self.specifiers or not _can_change(type_tokens)
-        self.is_definition, self.is_mutable = True, self.is_mutable or not is_constant
+        holds_literal = "*" in type_tokens and bool(re.search(r"=.*\) ?\{", self.text))  # as in `&(int){0}`
+        self.is_definition, self.is_mutable = True, self.is_mutable or not is_constant or holds_literal
         self.is_static |= is_constant and not self._is_c and self.specifiers.isdisjoint({"extern", "inline"})
         if self._is_c or self._is_on_device or {"constexpr", "constinit"} & self.specifiers:
             return

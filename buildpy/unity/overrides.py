@@ -1,14 +1,15 @@
 """Finds the sources that must leave their batch, as a link treats their symbols otherwise in objects of their own.
 
 A linker takes from an archive only the objects that it needs. So it lets a mock or a shared library stand in for one,
-and leaves a weak reference empty; but of a batch it would take every source. And --wrap misses calls within one object.
+and leaves a weak reference empty; but of a batch it would take every source, with all that they call. And --wrap misses
+calls within one object.
 """
 
 import os
 import re
 import subprocess
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 
 from buildpy.binaries import dynamic_section, loader
 from buildpy.binaries.demangle import all_readable, base_name, readable
@@ -18,27 +19,59 @@ from buildpy.builddir.batches import Linked
 _SYMBOL = re.compile(r"^(.*): (\S+) ([A-Zwv]) ", re.M)
 
 
-def overridden(linked: Linked) -> Iterator[tuple[list[str], list[str], str]]:
-    """Each batch's sources, those of them that must be compiled alone, and the symbol that shows it."""
+class _Symbols:
+    """Those of a link's objects, by their names without a folder, as one object may be in two archives."""
+
+    def __init__(self, inputs: Iterable[str]) -> None:
+        objects = "".join(f'"{each}"\n' for each in inputs if each.endswith((".o", ".a")))
+        command = ["nm", "--portability", "--print-file-name", "--extern-only"]
+        with owned.scratch() as work:
+            files.write(f"{work}/inputs", os.fsencode(objects))
+            printed = subprocess.run([*command, f"@{work}/inputs"], capture_output=True, errors="replace").stdout
+        self.holders = defaultdict[str, set[str]](set)  # the objects that define each, or refer to it weakly
+        self.strong, self.needed = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+        self.given: set[str] = set()  # the objects that are in no archive
+        for place, symbol, kind in _SYMBOL.findall(printed):
+            member = re.split(r"[\[/]", place.removesuffix("]"))[-1]
+            self.given.update(() if place.endswith("]") else (member,))
+            if kind == "U":
+                self.needed[member].append(symbol)
+            else:
+                self.holders[symbol].add(member)
+                self.strong[member] += [symbol] if kind not in "WVCwv" else []
+
+    def taken(self, starts: Iterable[str], ends: Container[str]) -> set[str]:
+        """The objects that some others bring into the link. What the `ends` need is not followed."""
+        found = set(starts)
+        todo = list(found)
+        while todo:
+            if (member := todo.pop()) not in ends:
+                new = {it for symbol in self.needed[member] for it in self.holders.get(symbol, ())} - found
+                found |= new
+                todo += new
+        return found
+
+
+def overridden(linked: Linked, acts: Callable[[str], bool]) -> Iterator[tuple[list[str], str]]:
+    """For each batch, the sources that must be compiled alone, and the symbol that shows it.
+
+    `acts` says whether an object, by its name, may change the program merely by being in it.
+    """
     shared = [each for each in linked.inputs if re.search(r"\.so(\.|$)", each)]
     shared += filter(None, map(loader.of_the_system, ("libc.so.6", "libm.so.6", "libstdc++.so.6")))
     elsewhere = {each.name for path in shared for each in dynamic_section.symbols(path) if each.is_defined}
-    objects = "".join(f'"{each}"\n' for each in linked.inputs if each.endswith((".o", ".a")))
-    command = ["nm", "--portability", "--print-file-name", "--extern-only"]
-    with owned.scratch() as work:
-        files.write(f"{work}/inputs", os.fsencode(objects))
-        printed = subprocess.run([*command, f"@{work}/inputs"], capture_output=True, errors="replace").stdout
-    holders, strong = defaultdict[str, set[str]](set), defaultdict[str, list[str]](list)
-    for place, symbol, kind in _SYMBOL.findall(printed):
-        member = re.split(r"[\[/]", place.removesuffix("]"))[-1]  # one object may be in two archives
-        if kind != "U":
-            holders[symbol].add(member)
-            strong[member] += [symbol] if kind not in "WVCwv" else []
+    symbols = _Symbols(linked.inputs)
+    roots = {*symbols.given, *linked.whole, *symbols.holders.get("main", ())}
+    possible, certain = symbols.taken(roots, ()), symbols.taken(roots, linked.batches)
+    doubtful = set(filter(acts, possible.difference(certain, linked.batches)))
     for member, sources in (linked.batches | linked.whole).items():
-        twice = [each for each in strong[member] if each in linked.wrapped]
+        found = [each for each in symbols.strong[member] if each in linked.wrapped]
         if member in linked.batches:
-            twice += [each for each in strong[member] if len(holders[each]) > 1 or each in elsewhere]
-        if twice:
-            words = set(map(base_name, all_readable(twice[:20])))
+            found += [each for each in symbols.strong[member] if len(symbols.holders[each]) > 1 or each in elsewhere]
+        if doubtful and member in linked.batches and member in possible:
+            called = ((each, symbols.holders.get(each, ())) for each in symbols.needed[member])
+            found += [each for each, its in called if not doubtful.isdisjoint(symbols.taken(its, linked.batches))]
+        if found:
+            words = set(map(base_name, all_readable(found[:20])))
             named = [it for it in sources if not words.isdisjoint(re.findall(r"\w+", os.fsdecode(files.read(it))))]
-            yield sources, named or sources, readable(twice[0])
+            yield named or sources, readable(found[0])

@@ -165,6 +165,8 @@ def _cut(
         elif mark in "()":
             depth += 1 if mark == "(" else -1
         elif mark == "}":
+            if text := " ".join(code[start : at - 1].split()):  # it was not understood, but its words still count
+                yield at - 1, _declaration(text, text, is_c), scope, (*linkage, *in_force.at(scope))
             scope, linkage = opened.pop() if opened else (scope, linkage)
             start, outlined, outline, depth = at, at, "", 0
         elif mark == ";":

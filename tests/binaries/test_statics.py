@@ -267,6 +267,11 @@ def test_a_users_library_keeps_its_kernels_behind_an_installed_one(project):
           app: {kind: executable, sources: main.cpp, deps: [ops, mine]}
     """).build("--archs", "80")
     assert project.run("app") == "90 80 "
+    recipe = (project.root / "buildpy.yaml").read_text()
+    project.write(recipe.replace("deps: [ops, mine]", "deps: mine, libs: theirs")).configure()
+    assert "_isolate" not in project.commands()
+    project.configure(f"-DCMAKE_EXE_LINKER_FLAGS=-L{project.root}/prefix/lib")
+    assert "_isolate" in project.commands()
 
 
 ONE_FOR_THE_PROGRAM = """

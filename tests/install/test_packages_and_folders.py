@@ -140,14 +140,24 @@ def test_a_user_of_an_lto_library_gets_the_flag_for_its_device_link(project, tmp
 
 
 def test_exclude_and_mode_reach_headers(project):
-    project.write({f"{name}.h": "" for name in ("one/include/a", "one/include/detail/b", "two/include/c")}).write("""
+    project.write(
+        {
+            f"{name}.h": ""
+            for name in ("one/include/a", "one/include/detail/b", "two/include/c", "two/include/d", "three/include/e")
+        }
+    ).write("""
         project: {name: demo}
         targets:
           one: {kind: header_library, headers: "one/include/**", exclude: one/include/detail, install: {mode: 444}}
-          two: {kind: header_library, public: {include_dirs: two/include}, install: {mode: 640}}
+          two: {kind: header_library, public: {include_dirs: two/include}, exclude: two/include/d.h, install: {mode: 640}}
+          three: {kind: header_library, headers: three/include/e.h, check_headers: "**/*.h", exclude: three/include/e.h, install: true}
     """).configure()
     project.buildpy("install", "--prefix", prefix := project.root.parent / "prefix")
-    assert {path.name: path.stat().st_mode & 0o777 for path in prefix.rglob("*.h")} == {"a.h": 0o444, "c.h": 0o640}
+    assert {path.name: path.stat().st_mode & 0o777 for path in prefix.rglob("*.h")} == {
+        "a.h": 0o444,
+        "c.h": 0o640,
+        "e.h": 0o644,
+    }
 
 
 def test_an_empty_folder_is_not_made_behind_a_link_that_leaves_the_prefix(project, tmp_path):

@@ -78,6 +78,9 @@ def test_the_timings_of_another_folder_decide_in_a_fresh_one(project):
     project.write({"ci.json": json.dumps(recorded), "bad.json": "[]"})
     assert order(project.buildpy("build", "-j1", "--timings", "ci.json")) == ["b", "c", "main", "a"]
     assert "bad.json" in project.configure("--timings", "bad.json", status=2)
+    assert "bad.json" in project.write(RECIPE + "presets: {ci: {timings: bad.json}}").configure(
+        "--preset", "ci", status=2
+    )
 
 
 def test_only_what_the_goals_need_is_built(project):

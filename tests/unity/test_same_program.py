@@ -62,6 +62,10 @@ C_CASES = {
         ("static int atoi(const char* s) { return 9; }", 'atoi("")'),
         ("int atoi(const char*);", 'atoi("3")'),
     ],
+    "a static for an extern in a function": [
+        ("static int opterr;", "opterr"),
+        ("static int get_@(void) { extern int opterr; return opterr; }", "get_@()"),
+    ],
     "the counter": [("", "__COUNTER__")] * 2,
     "constructors": [('#include <stdio.h>\n__attribute__((constructor)) static void init_@(void) { puts("@"); }', "0")]
     * 2,
@@ -86,6 +90,14 @@ CXX_CASES = {
     "an operator": [
         ('#include "trait.h"\nstatic int operator+(tag, int) { return 9; }', "tag() + 1"),
         ('#include "trait.h"', "tag() + 1"),
+    ],
+    "a template of an operator": [
+        ('#include "trait.h"\ntemplate <class T> static int operator-(T, int) { return 9; }', "0"),
+        ('#include "trait.h"', "tag() - 1"),
+    ],
+    "a static for a library's function that is passed": [
+        ("namespace in { static int toupper(int) { return 9; } int use_@() { return toupper(1); } }", "0"),
+        ("#include <ctype.h>\nnamespace in { int (*pass_@())(int) { return toupper; } }", "in::pass_@()('a')"),
     ],
     "a name that hides another": [
         ("namespace in { const int size = 2; }", "in::size"),
@@ -170,6 +182,7 @@ def test_random_neighbours_and_edits_never_change_the_program(project, seed):
     pick = random.Random(seed)
     cases = [*C_CASES.items(), *CXX_CASES.items()]
     parts = [part for name, pair in cases if "extern" not in name and "a library's" not in name for part in pair]
+    parts = [part for part in parts if "operator-" not in part[0]]
     parts = [part for part in parts if "static int e;" not in part[0] and "trait<T*>" not in part[0]]
     groups = [pick.sample(parts + HARMLESS * 3, 6) for _ in range(3)]
     expected = plain_output(write(project, groups, "cpp"))
@@ -221,6 +234,7 @@ def test_code_before_main_runs_in_the_order_of_the_link_and_only_for_the_objects
         ("static int n, *p = &n, a[2] = {1, 2};", {"n": "VARIABLE", "p": "VARIABLE", "a": "VARIABLE"}),
         ("static std::vector<int> v(N * 2), w(SEED + 1);", {"v": "VARIABLE", "w": "VARIABLE"}),
         ("static int (*callback)(int, int);", {"callback": "VARIABLE"}),
+        ("static int (*choose(int n))(int) { return 0; }", {"choose": "FUNCTION"}),
         ("struct point* make(void) { return 0; }", {"make": "FUNCTION"}),
         ("struct alignas(8) S final : Base<decltype(a)> { int x; } one;", {"S": "TYPE", "one": "VARIABLE"}),
         ("typedef struct { int x; } pair_t;", {"pair_t": "ALIAS"}),
@@ -273,6 +287,7 @@ def alone(name, header, code, rdc=False):
     [
         ("const int k = 2; static long v(k * k);", True, True),
         ("static const std::shared_ptr<int> v(new int{});", True, True),
+        ("static int* const v = &(int){0};", True, True),
         ("__attribute__((constant)) float v;", False, True),
         ("extern __attribute__((device)) float v;", False, True),
         ("extern __attribute__((device)) float v;", True, False),
@@ -389,6 +404,19 @@ def test_an_object_library_in_an_archive_brings_no_code_before_main_that_nothing
           app: {kind: executable, sources: main.cpp, deps: core}
     """).build()
     assert project.run("app") == ""
+
+
+def test_an_unused_source_of_a_batch_brings_no_code_before_main_that_it_calls(project):
+    files = {f"core/{name}.cpp": f"int {name}() {{ return 0; }}" for name in ("a", "b")}
+    files["core/info.cpp"] = "int backend();\nint info() { return backend(); }"
+    files["core/z.cpp"] = 'extern "C" int puts(const char*);\nstatic int ran = puts("z");\nint backend() { return 0; }'
+    project.write(files | {"main.cpp": "int a();\nint main() { return a(); }"}).write("""
+        targets:
+          core: {kind: static_library, sources: "core/*", unity: 4}
+          app: {kind: executable, sources: main.cpp, deps: core}
+    """).configure()
+    project.built()
+    assert project.run("app") == "" and "batch of a.cpp, b.cpp\n" in project.buildpy("explain", "a.cpp")
 
 
 def test_each_source_keeps_its_copy_of_a_static_in_a_system_header(project, tmp_path):

@@ -1,10 +1,16 @@
 """What build.ninja runs before a link that takes unity batches from an archive, or wraps symbols."""
 
+import os
 from argparse import ArgumentParser, Namespace
+from functools import cache
 
-from buildpy.builddir import batches, files, settings
+from buildpy.builddir import batches, files, graph, settings
+from buildpy.builddir.batches import Role
 from buildpy.building.split_batches import short_names
 from buildpy.errors import UserError
+from buildpy.graph.actions import Compile
+from buildpy.toolchains.languages import C
+from buildpy.unity import roles
 from buildpy.unity.overrides import overridden
 
 
@@ -14,12 +20,23 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    if found := list(overridden(files.load(args.linked, batches.Linked))):
-        layout, _ = settings.open_folder(args.build_dir)
-        for _, alone, _ in found:
+    layout, _ = settings.open_folder(args.build_dir)
+
+    @cache
+    def compiles() -> dict[str, Compile]:
+        return {os.path.basename(path): each for path, each in graph.load(layout).compiles.items()}
+
+    def acts(member: str) -> bool:
+        if not (made := compiles().get(member)):
+            return False
+        guessed = roles.guess(files.read(made.source).decode("latin-1"), is_c=made.role == C.name)
+        return max(guessed, batches.found_roles(layout).get(made.source, Role.PLAIN)) >= Role.RUNS_AT_START
+
+    if found := list(overridden(files.load(args.linked, batches.Linked), acts)):
+        for alone, _ in found:
             batches.split_now(layout, [[source] for source in alone])
-        _, alone, symbol = found[0]
-        cause = f"the link replaces, wraps or may leave out '{symbol}', so {short_names(alone)} must leave a batch"
+        alone, symbol = found[0]
+        cause = f"the link would treat '{symbol}' otherwise in a unity batch, so {short_names(alone)} must leave it"
         raise UserError(cause, hint="that is done; `buildpy build` goes on by itself, and ninja must be run again")
     files.write(args.passed, b"")
     return 0

@@ -117,3 +117,17 @@ def wrapped(flags: Sequence[str]) -> list[str]:
     """The symbols of the linker's --wrap."""
     words = ",".join(flag for flag in flags if flag != "-Xlinker")
     return re.findall(r",--?wrap[=,](?:-Wl,)?([^,]+)", f",{words}")
+
+
+def searched_folders(flags: Sequence[str]) -> list[str]:
+    """The folders of -L."""
+    return list(dict.fromkeys(re.findall(r"(?:\0|\0-Wl,)-L[\0,]?([^\0]+)", "\0".join(["", *flags]))))
+
+
+def files_for(library: str, folders: Sequence[str]) -> list[str]:
+    """The files that an entry of `libs` may mean."""
+    if library.startswith("/"):
+        return [str(library)]
+    name = library.removeprefix("-l")
+    names = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"] * (not name.startswith("-"))
+    return [f"{folder}/{each}" for folder in folders for each in names]
