@@ -1,6 +1,8 @@
 """Adds the steps that let each object launch its own kernels, where a link holds objects with different archs."""
 
+import os
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import msgspec
 from msgspec.structs import replace
@@ -143,29 +145,35 @@ def _mixed(built: Sequence[Target]) -> dict[Target, None]:
 
 def _users_of_isolated(built: Sequence[Target], paths: Paths, given: Sequence[str]) -> list[Target]:
     """The targets that link both GPU code of their own and a prebuilt library which holds isolated objects."""
-    naming = [each for each in built if each.libs and (each.keys.find or not each.kind.is_external)]
-    if not naming:
+    flags = {each: _link_words(each) for each in built if each.libs or each.keys.link_flags or each.keys.find}
+    if not (flags or given) or not any(file.archs for each in built for file in each.files):
         return []
-    flags = [*given, *(flag for each in built for flag in (*each.keys.link_flags, *each.libs))]
-    flags += (flag for each in built if each.kind.is_external for flag in each.public.link_flags)
-    folders = [*map(paths.absolute, link_flags.searched_folders(flags)), *_USUAL_FOLDERS]
-    prebuilt = {
-        target: {
-            path
-            for each in target.libs
-            for path in link_flags.files_for(each, folders)
-            if not is_inside(path, paths.layout.out)
-        }
-        for target in naming
-    }
+    tracked.depend_on_variable("LIBRARY_PATH")
+    named = link_flags.searched_folders([*given, *chain(*flags.values())]) + os.environ.get("LIBRARY_PATH", "").split(
+        ":"
+    )
+    folders = [*map(paths.absolute, filter(None, named)), *_USUAL_FOLDERS]
+
+    def files_of(words: Sequence[str]) -> set[str]:
+        found = (path for word in words for path in link_flags.library_files(word, folders, paths.root))
+        return {path for path in found if not is_inside(path, paths.layout.out)}
+
+    prebuilt, for_all = {target: files_of(words) for target, words in flags.items()}, files_of(given)
     has_kernels = set[Target]()
     for target in built:
         deps = _linked(target)
-        prebuilt[target] = prebuilt.get(target, set()).union(*map(prebuilt.__getitem__, deps))
+        prebuilt[target] = prebuilt.get(target, set()).union(for_all, *map(prebuilt.__getitem__, deps))
         if not has_kernels.isdisjoint(deps) or any(file.archs for file in target.files):
             has_kernels.add(target)
     isolated = set(filter(_holds_isolated, set[str]().union(*map(prebuilt.__getitem__, has_kernels))))
     return [target for target in prebuilt if target in has_kernels and not isolated.isdisjoint(prebuilt[target])]
+
+
+def _link_words(target: Target) -> list[str]:
+    if target.kind.is_external and not target.keys.find:  # a toolkit's libraries are not ours
+        return []
+    libraries = (each if each[0] in "/-" else f"-l{each}" for each in target.libs)
+    return [*libraries, *(target.public if target.kind.is_external else target.keys).link_flags]
 
 
 def _holds_isolated(library: str) -> bool:

@@ -9,6 +9,11 @@ from functools import cached_property
 from buildpy.unity.declaration import Kind, called_in, words_in
 from buildpy.unity.text import UNNAMED, Item, Text
 
+_HAS_BASE = re.compile(r"(?!enum)[^{]*(?<!:):(?!:)[^{]*\{").match
+_IS_PLAIN_DATA = re.compile(
+    r"(?:(?:static|thread_local|inline|unsigned|int|long|char|bool|size_t) )+\w+(?: = \d+)? ?;"
+).fullmatch
+
 
 class Alone:
     """What a source declares and uses in one pass, when it is compiled alone."""
@@ -89,6 +94,12 @@ class Alone:
         return called_in(" ".join(item.declaration.text for item in self.used))
 
     @cached_property
+    def thread_locals(self) -> set[Item]:
+        """Those that code may make or destroy."""
+        found = (it for it in self.items if "thread_local" in it.declaration.specifiers and self.is_variable(it))
+        return set() if self.is_c else {it for it in found if not _IS_PLAIN_DATA(it.declaration.text)}
+
+    @cached_property
     def local_externs(self) -> set[str]:
         bodies = " ".join(item.declaration.text.partition("{")[2] for item in self.used)
         return words_in(" ".join(re.findall(r"\bextern\b[^;]*", bodies)))
@@ -122,6 +133,8 @@ class Alone:
 
 def between(first: Alone, second: Alone) -> str:
     """Why two sources cannot share a compile; or nothing."""
+    if first.thread_locals and second.thread_locals and first.thread_locals != second.thread_locals:
+        return f"{first.name} and {second.name} have thread_local objects, which a batch would make all at once"
     reasons = (_shared_state(first, second), _foreign_names(first, second), _foreign_names(second, first))
     return next((reason for each in reasons for reason in each), "")
 
@@ -147,6 +160,13 @@ def _foreign_names(user: Alone, other: Alone) -> Iterator[str]:
     """A declaration that only `other` has must not be one that the code of `user` could find."""
     if brought := other.library_usings - user.library_usings:
         yield from (f"{user.name} would see std::{name}" for name in sorted(brought & user.called_unqualified))
+    if not user.is_c and (new := other.library_lines - user.library_lines):  # a call's arguments may lead there
+        own_functions = {
+            name for it in user.used for name, kind in it.declaration.names.items() if kind is Kind.FUNCTION
+        }
+        declared = called_in("\n".join(new))
+        for name in sorted(own_functions & user.called_unqualified & declared):
+            yield f"{user.name} would see a library's '{name}'"
     for item in other.items:
         if item in user.items or not all(
             not name or name in user.namespaces or name in user.words for name in item.scope
@@ -157,6 +177,8 @@ def _foreign_names(user: Alone, other: Alone) -> Iterator[str]:
             alike = [each for each in own if _are_alike(each, item)]
             if item.declaration.is_definition and any(each.declaration.is_definition for each in alike):
                 yield f"{user.name} and {other.name} each define '{name}'"
+            elif alike and kind is Kind.TYPE and name in user.words and _HAS_BASE(item.declaration.text):
+                yield f"{user.name} would see the bases of '{name}', which it only declares"
             elif not any(_is_one_thing(each, item, other) for each in alike) and _may_find(
                 user, name, kind, item, other
             ):

@@ -25,9 +25,9 @@ _QUALIFIERS = {"const", "volatile", "restrict", "__restrict", "__restrict__", "t
 _SPECIFIERS = {"static", "extern", "inline", "__inline", "__inline__", "constexpr", "constinit", "thread_local"}
 _SPECIFIERS |= {"typedef", "__thread", "_Thread_local", "__extension__", "__device__", "__constant__", "__managed__"}
 # The types of std whose constructors touch nothing else. It does no harm if they run sooner, or in vain.
-_START_EMPTY = {"vector", "list", "deque", "queue", "stack", "map", "set", "unordered_map", "unordered_set", "function"}
-_START_EMPTY |= {"unique_ptr", "shared_ptr", "weak_ptr", "optional"}
-_QUIET = {"std", "string", "wstring", "string_view", "array", "pair", "tuple", "atomic", "atomic_flag", "once_flag"}
+_QUIET = {"vector", "list", "deque", "queue", "stack", "map", "set", "unordered_map", "unordered_set", "function"}
+_QUIET |= {"unique_ptr", "shared_ptr", "weak_ptr", "optional"}
+_QUIET |= {"std", "string", "wstring", "string_view", "array", "pair", "tuple", "atomic", "atomic_flag", "once_flag"}
 _QUIET |= {"mutex", "recursive_mutex", "shared_mutex", "condition_variable"}
 _is_basic_type = re.compile(
     r"void|bool|_Bool|char|short|int|long|float|double|(un)?signed|auto|(u?int\w*|s?size|ptrdiff|w?char\d*)_t"
@@ -264,9 +264,9 @@ class Declaration:
         self.calls_at_start |= bool(_ACTS(self.value.replace("+ +", "++").replace("- -", "--")))
         if "*" not in type_tokens:
             named = set(filter(_is_word, type_tokens))
-            if "std" in named and (value or named.isdisjoint(_START_EMPTY)):  # it may make objects of its arguments
+            if "std" in named:  # it may make objects of its arguments, and destroys them at the end
                 named = words_in(" ".join(type_tokens))
-            named -= _QUALIFIERS | (_START_EMPTY | _QUIET if "std" in named else set())
+            named -= _QUALIFIERS | (_QUIET if "std" in named else set())
             self.object_types |= {each for each in named if not _is_basic_type(each)}
 
 

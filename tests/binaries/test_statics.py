@@ -272,6 +272,11 @@ def test_a_users_library_keeps_its_kernels_behind_an_installed_one(project):
     assert "_isolate" not in project.commands()
     project.configure(f"-DCMAKE_EXE_LINKER_FLAGS=-L{project.root}/prefix/lib")
     assert "_isolate" in project.commands()
+    project.env["LIBRARY_PATH"] = f"{project.root}/prefix/lib"
+    for flag in ("-ltheirs", "prefix/lib/libtheirs.a"):
+        project.write(recipe.replace("deps: [ops, mine]", f"deps: mine, link_flags: {flag}"))
+        project.configure("-DCMAKE_EXE_LINKER_FLAGS=")
+        assert "_isolate" in project.commands()
 
 
 ONE_FOR_THE_PROGRAM = """

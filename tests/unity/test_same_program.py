@@ -19,6 +19,7 @@ HEADERS = {
     "mode.h": "#pragma once\n#ifndef MODE\n#define MODE 1\n#endif\nstatic inline int mode(void) { return MODE; }",
     "pair.h": "#pragma once\nstruct pair { char a; int b; };",
     "pick.h": "#pragma once\ninline int pick(double) { return 1; }\nnamespace fast { inline int pick(int) { return 2; } }",
+    "base.h": "#pragma once\nstruct base {};\ninline int which(const void*) { return 1; }\ninline int which(const base*) { return 2; }",
     "more.h": "#pragma once\ninline int pick(long) { return 3; }",
     "trait.h": "#pragma once\ntemplate <class T> struct trait { enum { value = 1 }; };\nstruct tag { operator int() { return 1; } };",
     "start.h": '#pragma once\n#include <cstdio>\nstruct Start { Start() { std::puts("start"); } };\nstatic Start start;',
@@ -98,6 +99,21 @@ CXX_CASES = {
     "a static for a library's function that is passed": [
         ("namespace in { static int toupper(int) { return 9; } int use_@() { return toupper(1); } }", "0"),
         ("#include <ctype.h>\nnamespace in { int (*pass_@())(int) { return toupper; } }", "in::pass_@()('a')"),
+    ],
+    "thread_local objects": [
+        (f"int count();\nthread_local int id_@ = count();\n{more}", value)
+        for more, value in (("int count() { static int n; return ++n; }", "0"), ("", "id_@"))
+    ],
+    "the bases of a class": [
+        ('#include "base.h"\nstruct leaf : base {};', "0"),
+        ('#include "base.h"\nstruct leaf;', "which((leaf*)0)"),
+    ],
+    "a library's function, by its argument": [
+        ("#include <iomanip>", "0"),
+        (
+            "#include <string>\nstatic char quoted(const std::string&) { return 0; }\nstd::string s_@;",
+            "sizeof(quoted(s_@))",
+        ),
     ],
     "a name that hides another": [
         ("namespace in { const int size = 2; }", "in::size"),
@@ -182,7 +198,7 @@ def test_random_neighbours_and_edits_never_change_the_program(project, seed):
     pick = random.Random(seed)
     cases = [*C_CASES.items(), *CXX_CASES.items()]
     parts = [part for name, pair in cases if "extern" not in name and "a library's" not in name for part in pair]
-    parts = [part for part in parts if "operator-" not in part[0]]
+    parts = [part for part in parts if "operator-" not in part[0] and "count()" not in part[0]]
     parts = [part for part in parts if "static int e;" not in part[0] and "trait<T*>" not in part[0]]
     groups = [pick.sample(parts + HARMLESS * 3, 6) for _ in range(3)]
     expected = plain_output(write(project, groups, "cpp"))
@@ -328,8 +344,8 @@ def test_sources_clash_if_each_has_its_own_copy_of_a_headers_variable(header, rd
         ("", "struct S { static inline int f() { return g(); } }; int section, weak;", "PLAIN"),
         ("", 'static std::ofstream log("a");', "RUNS_AT_START"),
         ("struct W { W(); };", "std::vector<W> pool(1);", "RUNS_AT_START"),
-        ("struct W { W(); };", "std::array<W, 2> pool;", "RUNS_AT_START"),
-        ("struct W { W(); };", 'std::map<std::string, W> all; std::mutex m; const std::string s = "a";', "PLAIN"),
+        ("struct W { ~W(); };", "std::unique_ptr<W> one;", "RUNS_AT_START"),
+        ("struct W { W(); };", 'std::map<std::string, int> all; std::mutex m; const std::string s = "a";', "PLAIN"),
         ("", "int main() {}", "HAS_MAIN"),
         ("", "__attribute__((used, constructor)) static void init() {}", "SORTED_BY_LINKER"),
     ],

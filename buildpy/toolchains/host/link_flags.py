@@ -124,10 +124,13 @@ def searched_folders(flags: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(re.findall(r"(?:\0|\0-Wl,)-L[\0,]?([^\0]+)", "\0".join(["", *flags]))))
 
 
-def files_for(library: str, folders: Sequence[str]) -> list[str]:
-    """The files that an entry of `libs` may mean."""
-    if library.startswith("/"):
-        return [str(library)]
-    name = library.removeprefix("-l")
-    names = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"] * (not name.startswith("-"))
-    return [f"{folder}/{each}" for folder in folders for each in names]
+def library_files(flag: str, folders: Sequence[str], root: str) -> list[str]:
+    """The libraries that a word of a link may mean."""
+    found = []
+    for word in flag.split(",") if flag.startswith("-Wl,") else [flag]:
+        if word.startswith("-l"):
+            names = [word[3:]] if word.startswith("-l:") else [f"lib{word[2:]}.so", f"lib{word[2:]}.a"]
+            found += [f"{folder}/{name}" for folder in folders for name in names]
+        elif re.fullmatch(r"[^-].*\.(a|so[.\d]*)", word):
+            found.append(str(path_of(flag, word, root)))
+    return found
