@@ -8,7 +8,6 @@ from functools import cached_property
 from itertools import pairwise
 
 from buildpy.builddir import files, timings
-from buildpy.builddir.layout import relative
 from buildpy.builddir.paths import Paths
 from buildpy.graph.actions import Flags
 
@@ -42,11 +41,11 @@ class Forecast:
 
     @cached_property
     def timed(self) -> Mapping[str, float]:
-        """The seconds of `--timings`, by a source's path from the project's root."""
+        """The seconds of `--timings`, by a source's name."""
         return timings.given(self._paths.layout)
 
     def given(self, source: str) -> float | None:
-        return self.timed.get(relative(self._paths.absolute(source), self._paths.root)) if self.timed else None
+        return self.timed.get(timings.name_of(source, self._paths)) if self.timed else None
 
     def weights(self, sources: Collection[tuple[str, Flags]]) -> list[float]:
         """How many times longer each source takes than the lightest of them."""

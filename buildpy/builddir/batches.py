@@ -75,6 +75,7 @@ class Parts(Stored, kw_only=True):
 
     parts: list[list[str]]
     reason: str
+    broken: list[str] = []  # the sources on which the preprocessor fails
     needs_own_objects: bool = False  # to compile them apart and join the objects would not do
 
 

@@ -29,6 +29,7 @@ class History(Stored, kw_only=True):
     began: list[int] = []
     ended: int = 0
     budget: int = 0
+    failed: bool = False
     cores: int = 0  # that it could use
     cpu: float = 0  # the seconds that its steps worked; 0 if a server compiled for them
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from buildpy.builddir import batches, files, graph, history
-from buildpy.builddir.layout import Layout, relative
+from buildpy.builddir.layout import Layout, is_inside, relative
 from buildpy.builddir.paths import Paths
 from buildpy.builddir.results import TIMINGS, Timings
 from buildpy.errors import UserError
@@ -15,13 +15,19 @@ GIVEN = "given-timings.json"  # changing this file makes the next build configur
 
 
 def read(paths: Sequence[str]) -> Timings:
-    """Merge the files of --timings."""
+    """Merge the files of --timings. Of two times, the longer counts."""
     merged = Timings()
-    for path in sorted(paths):
+    for path in paths:
         one = files.load(path, Timings, f"--timings takes the {TIMINGS} of an earlier build or test")
-        merged.tests.update(one.tests)
-        merged.sources.update(one.sources)
+        for known, more in ((merged.tests, one.tests), (merged.sources, one.sources)):
+            known |= {name: max(seconds, known.get(name, 0)) for name, seconds in more.items()}
     return merged
+
+
+def name_of(source: str, paths: Paths) -> str:
+    """A source's name in a file of timings. That of a generated one is the same in every build folder."""
+    path, out = paths.absolute(source), paths.layout.out
+    return f"$build_dir/{relative(path, out)}" if is_inside(path, out) else relative(path, paths.root)
 
 
 def given(layout: Layout) -> dict[str, float]:
@@ -29,13 +35,13 @@ def given(layout: Layout) -> dict[str, float]:
     return {source: seconds for source, seconds in known.sources.items() if seconds > 0}
 
 
-def adopt(layout: Layout, timings: Timings) -> None:
+def adopt(layout: Layout, timings: Timings, *, forget: bool = False) -> None:
     """Keep the times of sources for this folder's compiles. The unity batches that it never built are made anew.
 
     The file is written even if empty: to depend on a missing one, the quick check would have to watch a busy folder.
     """
     path, new = layout.state(GIVEN), Timings(sources=timings.sources)
-    if (old := files.load_cache(path, Timings)) and (not new.sources or new == old):
+    if (old := files.load_cache(path, Timings)) and (not (new.sources or forget) or new == old):
         return
     if new.sources and (known := batches.load(layout)).groups:
         built: set[str] = set()
@@ -72,6 +78,6 @@ def _of_sources(paths: Paths, built: Graph) -> dict[str, float]:
     for output in filter(log.steps.__contains__, built.compiles):
         sources = built.compiles[output].members or built.compiles[output].inputs
         seconds = round(sum(seconds_of(job, 0) for job in built.jobs_of([output])) / len(sources), 3)
-        for name in (relative(paths.absolute(source), paths.root) for source in sources):
+        for name in (name_of(source, paths) for source in sources):
             found[name] = max(seconds, found.get(name, 0))
     return found

@@ -113,7 +113,7 @@ class Rounds:
         """Check the batches that are due, but for those that wait for a step, such as a generator of headers."""
         graph = self._graph
         waiting = [graph.jobs[each] for each in due if graph.jobs[each].members and each not in self._checked]
-        if waiting and len(due) > 1:
+        if waiting:
             steps = dry_run.due_among(graph.steps, commands)
             coming = {*due, *(path for each in steps for path in graph.steps[each].outputs)}
             if ready := [each for each in waiting if coming.isdisjoint(each.waits_for)]:

@@ -57,7 +57,8 @@ class BatchSplitter:
         """Split a batch that failed. Returns the sources to compile first, as the error may be their own."""
         parts, _ = clash_of(batch, self._paths)
         self._split(parts)
-        return [part[0] for part in parts if len(part) == 1]
+        checked = files.load_cache(self._paths.absolute(batch.output.path) + BATCH_PARTS, batches.Parts)
+        return checked.broken if checked else [part[0] for part in parts if len(part) == 1]
 
     def split_heavy(self, graph: Graph, due: Iterable[str], memory: int) -> list[Compile]:
         """Halve those batches that are about to be compiled, and last took more than their share of the machine."""

@@ -187,6 +187,7 @@ class Supervisor:
                 past.steps[output] = Record(int(max(job.peak, before) * GROWTH))
         if done or outcome.failures:
             past.began, past.ended, past.budget = began, time.time_ns(), self._budget
+            past.failed = bool(outcome.status)
             past.cores = jobs if self._runs_in_server else min(jobs, len(os.sched_getaffinity(0)))
             past.cpu = 0 if self._runs_in_server else round(self._effort.cpu, 3)
             past.steps = {

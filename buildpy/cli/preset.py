@@ -26,6 +26,8 @@ def use_preset(command: str, args: Namespace) -> None:
         if command in ("configure", "fetch") and not source:
             args.source = root
         return
+    if args.preset and getattr(args, "timings", None) == []:  # they also decide the shards
+        args.timings = presets.timings_of(presets.read(root, args.preset), root)
     with suppress(UserError):
         if Folder(args.build_dir).settings.preset == (args.preset or None):
             return

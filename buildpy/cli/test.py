@@ -46,6 +46,8 @@ def main(args: Namespace) -> int:
         report.discard()  # after a failed build, the last run's results must not be taken for this one's
     if status := chosen.build(args.jobs):
         return status
+    if not args.no_build:
+        timings.record_sources(chosen.folder.paths, chosen.folder.graph)
     results: list[Result] = []
     try:
         progress.watch(chosen.runner, chosen.runs * args.repeat, args.jobs or len(os.sched_getaffinity(0)), results)

@@ -44,7 +44,7 @@ def configure_folder(build_dir: str, request: Request, commit: str = "") -> Conf
         with lock.held(place, "configure"), _settings_kept_on_failure(place):
             files.write_if_changed(f"{place.out}/.gitignore", b"*\n")
             _record_what_has_run(place)
-            timings.adopt(place, timed)
+            timings.adopt(place, timed, forget=request.fresh)
             for _ in range(ATTEMPTS):
                 configured = _configure(place, request, commit)
                 if not (change := freshness.change(place, Disk(place), configured.stages.paths.root)):
@@ -109,7 +109,7 @@ def _apply(place: Layout, request: Request) -> tuple[str, AppliedRequest]:
     changes = AppliedRequest(current, request)
     changes.may_download = request.fetch or bool(preset.fetch)
     if request.preset and not request.timings:
-        changes.timings = [os.path.join(root, os.path.expanduser(each)) for each in preset.timings]
+        changes.timings = presets.timings_of(preset, root)
     if variables:
         changes.notices.append(f"read again, as the environment has changed: {', '.join(variables)}")
     current.source, current.root = os.path.relpath(root, place.out), root
@@ -148,6 +148,12 @@ def _configure(place: Layout, request: Request, commit: str) -> Configured:
     try:
         with tracked.recording(place) as seen:
             planned = stages.plan()
+            if (timed := timings.given(place)) and not any(
+                timings.name_of(source, stages.paths) in timed
+                for each in planned.lowered.graph.compiles.values()
+                for source in each.members or each.inputs
+            ):
+                stages.diagnostics.note(f"the timings name no source of this build; the first is {next(iter(timed))}")
             stages.compilers.remember_choices()
             stages.outlines.save()
             write_folder.write_all(stages.results(planned), stages.paths, seen, stages.listing, was_at)

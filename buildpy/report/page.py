@@ -71,15 +71,27 @@ def page(folder: Folder, timeline: Timeline, kernels: Sequence[tuple[str, Kernel
 
 def verdict(timeline: Timeline) -> str:
     """How far the last build was from its bound, and why."""
+    if timeline.failed:
+        return "The last build failed or was stopped, so it has no bound. The steps are those that last ended well."
     found = bound.of(timeline)
     shared = f"{_duration(found.work)} of work on {counted(found.cores, 'core')}"
-    set_by = shared if found.work / found.cores >= found.longest_seconds else f"its longest step, {found.longest.name}"
+    set_by = (
+        shared if found.work / found.cores >= found.longest_seconds else f"its longest step, {_named(found.longest)}"
+    )
     text = f"The last build took {_duration(found.length)}, {found.excess:.0%} over its bound of"
     text += f" {_duration(found.seconds)}, which is set by {set_by}."
     if found.blamed and found.excess >= 0.005:
-        text += f" Most of the idle time fell on {found.blamed.name}, which started at {_duration(found.blamed.start)}"
+        text += (
+            f" Most of the idle time fell on {_named(found.blamed)}, which started at {_duration(found.blamed.start)}"
+        )
         text += f" and took {_duration(found.blamed.seconds)}."
     return text
+
+
+def _named(span: Span) -> str:
+    if isinstance(span.action, Part):
+        return f"{span.name} for {span.action.side}" if span.action.side else f"the bundle of {span.name}"
+    return span.name if span.is_compile else f"the {span.kind.replace('_', ' ')} step of {span.action.output.owner}"
 
 
 def trace(timeline: Timeline) -> bytes:

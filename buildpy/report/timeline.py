@@ -58,6 +58,7 @@ class Timeline(Struct):
     budget: int  # its memory budget, if `buildpy build` ran it
     cores: int
     cpu: float  # the seconds that its steps worked, if `buildpy build` has measured them
+    failed: bool = False  # the last `buildpy build`, after which nothing has been built
 
 
 def read(folder: Folder) -> Timeline:
@@ -81,7 +82,9 @@ def read(folder: Folder) -> Timeline:
     last.sort(key=lambda span: span.start)
     _assign_lanes(last)
     ours = past if is_ours else History()
-    return Timeline(every, last, runs[0] / 1e9, ours.budget, ours.cores or len(os.sched_getaffinity(0)), ours.cpu)
+    cores = ours.cores or min(len(os.sched_getaffinity(0)), max(span.lane for span in last) + 1)  # as with ninja -j1
+    failed = past.failed and newest.stamp <= past.ended
+    return Timeline(every, last, runs[0] / 1e9, ours.budget, cores, ours.cpu, failed)
 
 
 def _spans(folder: Folder, past: History, log: Log) -> list[Span]:

@@ -66,6 +66,10 @@ def folder_of(preset: Preset, root: str) -> str:
     return os.path.join(root, os.path.expanduser(preset.build_dir)) if preset.build_dir else "."
 
 
+def timings_of(preset: Preset, root: str) -> list[str]:
+    return [os.path.join(root, os.path.expanduser(each)) for each in preset.timings]
+
+
 def apply(settings: Settings, preset: Preset, root: str, *, is_named: bool) -> Settings:
     """Take back what the preset last set, and set what it says now, so that an edit to it counts.
 

@@ -45,7 +45,7 @@ class Divider:
         misplaced = batches.misplaced(layout, found)
         parts = self._divide({*misplaced, *self.broken})
         reason = some([*(f"{os.path.basename(each)} {_WHY[found[each]]}" for each in misplaced), *self.reasons], 3)
-        return Parts(parts=parts, reason=reason, needs_own_objects=bool(misplaced))
+        return Parts(parts=parts, reason=reason, broken=self.broken, needs_own_objects=bool(misplaced))
 
     def roles(self, group: Sequence[str]) -> dict[str, Role]:
         """What the objects of a group would mean to a link, for those that mean more than their symbols."""

@@ -78,9 +78,28 @@ def test_the_timings_of_another_folder_decide_in_a_fresh_one(project):
     project.write({"ci.json": json.dumps(recorded), "bad.json": "[]"})
     assert order(project.buildpy("build", "-j1", "--timings", "ci.json")) == ["b", "c", "main", "a"]
     assert "bad.json" in project.configure("--timings", "bad.json", status=2)
+    assert "name no source" in project.write({"o.json": '{"sources": {"o.c": 1}}'}).configure("--timings", "o.json")
+    assert "name no source" not in project.configure("--fresh")
     assert "bad.json" in project.write(RECIPE + "presets: {ci: {timings: bad.json}}").configure(
         "--preset", "ci", status=2
     )
+
+
+def test_a_run_of_tests_records_a_generated_source_for_any_folder_and_a_preset_hands_it_on(project):
+    other = Project(project.root, project.root / "other").write("""
+        presets: {ci: {build_dir: out, timings: ci.json}}
+        targets:
+          made: {kind: command, render: main.cpp, outputs: z.cpp}
+          x: {kind: test, sources: [a.cpp, b.cpp], deps: made}
+          y: {kind: test, sources: main.cpp}
+          z: {kind: test, sources: [main.cpp, c.cpp]}
+    """)
+    other.configure()
+    other.buildpy("test")
+    assert "$build_dir/gen/made/z.cpp" in json.loads((other.out / "timings.json").read_text())["sources"]
+    project.write({"ci.json": '{"sources": {"$build_dir/gen/made/z.cpp": 9}, "tests": {"x": 9, "y": 1, "z": 1}}'})
+    assert project.buildpy("test", "--preset", "ci", "--list", "--shard", "1/2").split()[-1:] == ["x"]
+    assert re.search(r"\] CXX (\S+)", project.buildpy("build", "-j1", "x"))[1] == "gen/made/z.cpp"
 
 
 def test_only_what_the_goals_need_is_built(project):

@@ -154,3 +154,5 @@ def test_the_report_names_the_step_that_sets_the_bound(shop):
     said = shop.buildpy("report").partition("\n")[0]
     assert re.match(r"The last build took .*, \d+% over its bound of .*, which is set by ", said)
     assert said in (shop.out / "report.html").read_text()
+    shop.write({"main.cpp": "#error unfinished"}).buildpy("build", status=1)
+    assert shop.buildpy("report").startswith("The last build failed")
