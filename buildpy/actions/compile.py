@@ -67,6 +67,8 @@ class Compiler:
         self._batcher, self._batch_flags = batcher, dict[Flags, Flags]()
         self._precompiler = Precompiler(builder, paths)
         self._kept: dict[tuple[str, str], str] = {}  # the output that keeps files, by their folder and stem
+        self._given: dict[str, tuple[Sequence[str], Sequence[str]]] = {}  # the user's flags, and the build type's
+        self._standards: dict[tuple[str, Sequence[str], Sequence[str]], str | None] = {}
         self._spelled: dict[str, str] = {}
         self._unusual: dict[str, Place] = {}  # spelled paths that a compiler or ninja may refuse
 
@@ -257,24 +259,31 @@ class Compiler:
 
     def _unit(self, tool: Toolchain, common: Unit, target: Target, file: File, usage: Usage) -> Unit:
         own, used, language = file.keys, usage.keys, file.language
-        given = self._settings.flags.get(language, ())
+        if language not in self._given:
+            self._given[language] = self._settings.flags.get(language, ()), self._flags_for_build_type(language)
+        given, for_type = self._given[language]
         weak_flags: Sequence[str] = ()
-        for_type = self._flags_for_build_type(language)
         flags: Sequence[str] = (*given, *for_type, *used.flags_for(language), *own.flags_for(language))
         if flags:
             common_flags.refuse_reserved(flags)
         # As in CMake, a build type that was asked for wins over the -O2 that distributions put in CXXFLAGS.
         if given and self._settings.build_type_was_asked and not file.archs:
             weak_flags, flags = given, flags[len(given) :]
+        if (question := (language, own.std, used.std + _own_minimum(target))) not in self._standards:
+            self._standards[question] = self._standard(tool, *question, weak_flags)
+        std = self._standards[question]
+        return replace(common, language=language, archs=file.archs, std=std, flags=flags, weak_flags=weak_flags)
+
+    def _standard(
+        self, tool: Toolchain, language: str, own: Sequence[str], least: Sequence[str], weak_flags: Sequence[str]
+    ) -> str | None:
         default = (weak_flags and standards.named_in(weak_flags)) or tool.default_std
         asked = self._settings.standards.get(language)
-        std = standards.choose(
-            language == C.name, (asked, *own.std) if asked else own.std, used.std + _own_minimum(target), default
-        )
+        std = standards.choose(language == C.name, (asked, *own) if asked else own, least, default)
         if std and (nearest := tool.standard_for(std)) != std:
             what = f"{tool.LANGUAGE.title} {tool.version} has no {std}, so its sources are compiled as {nearest}"
             self._builder.notes[what], std = None, nearest
-        return replace(common, language=language, archs=file.archs, std=std, flags=flags, weak_flags=weak_flags)
+        return std
 
     def _flags_for_build_type(self, language: str) -> Sequence[str]:
         """Those of CMAKE_CXX_FLAGS_RELEASE and its kin. As in CMake, asserts are on unless they turn them off."""

@@ -25,6 +25,8 @@ class RuntimeFlags:
         for each in objects:
             if each.artifact.archs:
                 flags = self._builder.compiles[each.artifact.path].flags
+                if not self._builder.prepared[flags].unit.flags:  # as with most
+                    continue
                 if flags not in self._found:
                     tool = self._compilers.need_gpu(each.file.language)
                     self._found[flags] = tool.flag_for_another_runtime(flags.args)

@@ -107,9 +107,9 @@ def _compiles(compiles: Sequence[Compile], texts: dict[Flags, str], pools: Mappi
         if isinstance(each, Part):
             others = f" {quoting.paths(each.implicit)}".rstrip()
             own = f"  args = {quoting.command(each.args)}\n" + f"  side = {each.side}\n" * bool(flags.archs)
-        pool, step, argument = pools[output].name, watcher.step_name(output), quoting.command([source])
-        if quoting.needs_escape(output + source):
-            output, source = quoting.path(output), quoting.path(source)
+        pool, step, argument = pools[output].name, watcher.step_name(output), source
+        if not quoting.is_plain(output + source):
+            output, source, argument = quoting.path(output), quoting.path(source), quoting.command([source])
         lines.append(
             f"build {output}: {flags.rule} || {source}{others}\n"
             f"  source = {argument}\n  flags = {value}\n  pool = {pool}\n  step = {step}\n{own}"

@@ -7,6 +7,11 @@ from collections.abc import Sequence
 _PLAIN = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-"
 
 
+def is_plain(word: str) -> bool:
+    """Whether both ninja and the shell take it as it is."""
+    return word.isascii() and not word.encode().translate(None, _PLAIN) and ":" not in word
+
+
 def command(args: Sequence[str]) -> str:
     """Arguments as the value of a ninja variable. Each reaches the program as it is."""
     joined = " ".join(args)

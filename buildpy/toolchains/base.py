@@ -138,14 +138,14 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
             rest = replace(unit, defines=(), include_dirs=(), system_include_dirs=(), force_includes=())
             args = self.arguments(self.with_response_file(rest, path), threads)
             implicit += (path,)
-        if keeps_files := common_flags.keeps_files(text):
+        has_own_flags = bool(unit.flags or unit.host_flags or unit.weak_flags)
+        if keeps_files := has_own_flags and common_flags.keeps_files(text):
             rule, args = self.keeping_apart(rule, args)
         rdc = unit.rdc and bool(unit.archs) and not unit.binary
         memory, is_stated = (unit.memory or self.LANGUAGE.memory) * threads, unit.memory is not None
         flags = Flags(rule, self.name, args, unit.archs, rdc, unit.binary, threads, memory, is_stated, implicit)
-        return PreparedCompile(
-            flags, unit, digest, full_args, response_file, common_flags.is_profiled(text), keeps_files
-        )
+        is_profiled = has_own_flags and common_flags.is_profiled(text)
+        return PreparedCompile(flags, unit, digest, full_args, response_file, is_profiled, keeps_files)
 
     def compile(self, flags: Flags, source: str, output: str, owner: str, after: tuple[str, ...]) -> Compile:
         seconds = max(flags.memory / GIB, len(flags.archs))  # a compile grows with its archs and its `memory`
