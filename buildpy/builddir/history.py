@@ -25,12 +25,13 @@ class Record(Struct, omit_defaults=True, gc=False):
 
 class History(Stored, kw_only=True):
     steps: dict[str, Record] = {}  # by output
-    # For the last `buildpy build` that did any work, in nanoseconds: when each run of ninja began, and when all ended.
+    # For the last `buildpy build` that did any work, in nanoseconds: when each of its runs began, and when all ended.
     began: list[int] = []
     ended: int = 0
     budget: int = 0
     failed: bool = False
     cores: int = 0  # that it could use
+    checking: float = 0  # the seconds that its steps waited for the checks of unity batches
     cpu: float = 0  # the seconds that its steps worked; 0 if a server compiled for them
 
 

@@ -33,7 +33,7 @@ def attempt(
     outputs: Mapping[str, str],
     needs: MemoryEstimates,
     budget: int,
-    on_count: Callable[[int], None] | None,
+    on_count: Callable[[int], None],
 ) -> Outcome:
     """Run ninja to its end. `on_count` is called at each sample with the number of running jobs."""
     outcome = Outcome()
@@ -60,7 +60,7 @@ def _keep_within_budget(
     outcome: Outcome,
     needs: MemoryEstimates,
     budget: int,
-    on_count: Callable[[int], None] | None,
+    on_count: Callable[[int], None],
 ) -> None:
     last, pause = time.monotonic(), FAST_POLL
     while ninja.poll() is None and not outcome.interrupted:
@@ -82,8 +82,7 @@ def _keep_within_budget(
         processes.apply()
         running = sum(not job.paused for job in jobs)
         outcome.most_running = max(outcome.most_running, running)
-        if on_count:
-            on_count(running)
+        on_count(running)
         has_room = jobs and running == len(jobs) and room - sum(job.memory for job in jobs) > len(jobs) << 29
         last, pause = now, SLOW_POLL if has_room else FAST_POLL
 

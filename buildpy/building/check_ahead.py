@@ -25,10 +25,13 @@ def check(due: Sequence[Compile], paths: Paths, jobs: int | None, make: jobserve
 
 
 def _run(due: Sequence[Compile], paths: Paths, width: int) -> None:
+    sources = sum(len(each.members) for each in due)
+
     def run(batch: Compile) -> None:
         job = paths.state(batches.job_name(step_name(batch.output.path)))
+        argv = [*own_command(), "_check_ahead", job, str(max(width * len(batch.members) // sources, 1))]
         # If this fails, so does the batch's own step, which then says why.
-        subprocess.run([*own_command(), "_check_ahead", job], cwd=paths.layout.ninja_dir, stderr=subprocess.DEVNULL)
+        subprocess.run(argv, cwd=paths.layout.ninja_dir, stderr=subprocess.DEVNULL)
 
     pool = ThreadPoolExecutor(width)
     try:

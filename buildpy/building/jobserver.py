@@ -1,4 +1,4 @@
-"""Shares one limit on jobs between ninja and the compilers' threads, by GNU make's jobserver protocol."""
+"""GNU make's jobserver protocol: lends idle job slots to the compilers' threads, and takes slots from a make above."""
 
 import os
 import re
@@ -14,21 +14,24 @@ MAX_TOKENS = 4096  # what the smallest pipe holds
 
 
 class Jobserver:
-    """A pipe with a byte for each job but the first. A client takes one before it starts more work."""
+    """A pipe from which a compiler takes a byte, a token, for each thread but its first.
+
+    ninja's steps take none. nvcc and ptxas take more tokens than they have threads, and keep them to their end, so in
+    a shared pipe they would leave steps waiting beside idle cores.
+    """
 
     def __init__(self, path: str, handle: int, jobs: int) -> None:
-        self._handle, self._taken = handle, 0
-        os.write(handle, b"+" * min(jobs - 1, MAX_TOKENS))
+        self._handle, self._jobs = handle, min(jobs, MAX_TOKENS)
+        self._lent = self._running = 0
         self.makeflags = f" -j{jobs} --jobserver-auth=fifo:{path}"
 
-    def hold_tokens(self, running: int) -> None:
-        """Take tokens for an older ninja, which is no jobserver client, so compilers' threads get only the rest."""
-        owed = max(running - 1, 0) - self._taken
-        if owed < 0:
-            self._taken -= os.write(self._handle, b"+" * -owed)
-        elif owed:
-            with suppress(BlockingIOError):
-                self._taken += len(os.read(self._handle, owed))
+    def lend(self, running: int) -> None:
+        """Offer the slots that the running steps leave idle. Few at a time, or the first compiler would take all."""
+        with suppress(BlockingIOError):
+            self._lent -= len(os.read(self._handle, MAX_TOKENS))
+        if running == self._running:  # otherwise ninja may be about to start more
+            self._lent += os.write(self._handle, b"+" * min(self._jobs - running - self._lent, running))
+        self._running = running
 
 
 class Parent:

@@ -1,5 +1,6 @@
 """The main loop of `buildpy build`: checks, runs ninja, and builds again after it splits a unity batch."""
 
+import time
 from collections.abc import Sequence
 
 from buildpy.builddir import batches
@@ -118,4 +119,6 @@ class Rounds:
             coming = {*due, *(path for each in steps for path in graph.steps[each].outputs)}
             if ready := [each for each in waiting if coming.isdisjoint(each.waits_for)]:
                 self._checked.update(each.output.path for each in ready)
-                check_ahead.check(ready, self._folder.paths, self._jobs, self._make, budget)
+                with self._effort.counting():
+                    check_ahead.check(ready, self._folder.paths, self._jobs, self._make, budget)
+                self._effort.checking += (time.time_ns() - self._effort.began[-1]) / 1e9

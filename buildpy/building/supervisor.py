@@ -7,7 +7,8 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import psutil
 from msgspec import Struct
@@ -39,10 +40,19 @@ def memory_budget(asked: int | None) -> int:
 
 
 class Effort(Struct):
-    """What one `buildpy build` has done so far, in all its runs of ninja."""
+    """What one `buildpy build` has done so far, in all its runs of ninja and of the checks ahead of it."""
 
     began: list[int] = []  # when each run did, in nanoseconds
     cpu: float = 0  # seconds
+    checking: float = 0  # the seconds by the clock that no step ran, as unity batches were being checked
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        self.began.append(time.time_ns())
+        before = os.times()
+        yield
+        after = os.times()
+        self.cpu += after.children_user + after.children_system - before.children_user - before.children_system
 
 
 class Supervisor:
@@ -121,18 +131,16 @@ class Supervisor:
     def _attempt(self, jobs: int, make: jobserver.Parent | None) -> Outcome:
         layout, needs = self._layout, MemoryEstimates(self._graph.jobs, self._history.steps)
         copy, more_goals = self._write_manifest(self._pools(needs, jobs))
-        is_client = self._is_client  # -j would turn its jobserver client off
-        argv = [self._ninja, "-f", copy, *([] if is_client else [f"-j{jobs}"]), *self._args]
-        with jobserver.serve(jobs) as server:
-            makeflags = (make or server).makeflags if is_client or self._thread_sharing else ""
-            env = {**os.environ, **self._thread_sharing, "MAKEFLAGS": makeflags, batches.SPLITS: "1"}
+        argv = [self._ninja, "-f", copy, *([] if make else [f"-j{jobs}"]), *self._args]  # -j turns its client off
+        with jobserver.serve(jobs) as server, self._effort.counting():
+            if make:  # the compilers would see make's pipe, so their threads take no tokens
+                sharing = {"MAKEFLAGS": make.makeflags}
+            else:
+                sharing = {**self._thread_sharing, "MAKEFLAGS": server.makeflags if self._thread_sharing else ""}
+            env = {**os.environ, **sharing, batches.SPLITS: "1"}
             env["BUILDPY_LINK_MAKEFLAGS"] = ""  # for the rule in templates/link.ninja.j2
-            self._effort.began.append(time.time_ns())
-            before = _cpu_of_children()
             argv += ["--", *more_goals, *self._goals]
-            hold_tokens = None if is_client else server.hold_tokens
-            outcome = attempt(argv, layout.ninja_dir, env, self._pausable(), needs, self._budget, hold_tokens)
-        self._effort.cpu += _cpu_of_children() - before
+            outcome = attempt(argv, layout.ninja_dir, env, self._pausable(), needs, self._budget, server.lend)
         self._record(outcome, jobs)
         return outcome
 
@@ -187,7 +195,7 @@ class Supervisor:
                 past.steps[output] = Record(int(max(job.peak, before) * GROWTH))
         if done or outcome.failures:
             past.began, past.ended, past.budget = began, time.time_ns(), self._budget
-            past.failed = bool(outcome.status)
+            past.failed, past.checking = bool(outcome.status), round(self._effort.checking, 3)
             past.cores = jobs if self._runs_in_server else min(jobs, len(os.sched_getaffinity(0)))
             past.cpu = 0 if self._runs_in_server else round(self._effort.cpu, 3)
             past.steps = {
@@ -200,11 +208,6 @@ class Supervisor:
     def _named(self, outputs: Sequence[str]) -> str:
         jobs = self._graph.jobs
         return some(dict.fromkeys(jobs[output].source if output in jobs else output for output in outputs), 3)
-
-
-def _cpu_of_children() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
 
 
 def say(level: str, text: str, hint: str = "") -> None:

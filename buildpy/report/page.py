@@ -80,11 +80,11 @@ def verdict(timeline: Timeline) -> str:
     )
     text = f"The last build took {_duration(found.length)}, {found.excess:.0%} over its bound of"
     text += f" {_duration(found.seconds)}, which is set by {set_by}."
-    if found.blamed and found.excess >= 0.005:
-        text += (
-            f" Most of the idle time fell on {_named(found.blamed)}, which started at {_duration(found.blamed.start)}"
-        )
-        text += f" and took {_duration(found.blamed.seconds)}."
+    if timeline.checking:
+        text += f" Its steps waited {_duration(timeline.checking)} for the checks of unity batches."
+    if (blamed := found.blamed) and found.excess >= 0.005:
+        text += f" Most of the {'other ' * bool(timeline.checking)}idle time fell on {_named(blamed)},"
+        text += f" which started at {_duration(blamed.start)} and took {_duration(blamed.seconds)}."
     return text
 
 

@@ -58,6 +58,7 @@ class Timeline(Struct):
     budget: int  # its memory budget, if `buildpy build` ran it
     cores: int
     cpu: float  # the seconds that its steps worked, if `buildpy build` has measured them
+    checking: float = 0  # the seconds that its steps waited for the checks of unity batches
     failed: bool = False  # the last `buildpy build`, after which nothing has been built
 
 
@@ -84,7 +85,7 @@ def read(folder: Folder) -> Timeline:
     ours = past if is_ours else History()
     cores = ours.cores or min(len(os.sched_getaffinity(0)), max(span.lane for span in last) + 1)  # as with ninja -j1
     failed = past.failed and newest.stamp <= past.ended
-    return Timeline(every, last, runs[0] / 1e9, ours.budget, cores, ours.cpu, failed)
+    return Timeline(every, last, runs[0] / 1e9, ours.budget, cores, ours.cpu, ours.checking, failed)
 
 
 def _spans(folder: Folder, past: History, log: Log) -> list[Span]:

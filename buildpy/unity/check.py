@@ -2,7 +2,10 @@
 
 import os
 import subprocess
+import tempfile
 from collections.abc import Container, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from buildpy.builddir import batches, files, owned
 from buildpy.builddir.batches import Job, Parts, Role
@@ -22,18 +25,14 @@ _WHY = {
 
 
 class Divider:
-    def __init__(self, job: Job, watching: Mapping[str, str]) -> None:
+    def __init__(self, job: Job, watching: Mapping[str, str], threads: int = 1) -> None:
         """`watching` holds the variables that start the watcher."""
         self._job, self._is_c = job, job.language == C.name
         self._paths = {source: os.path.normpath(source) for source in job.sources}
-        self._alone: dict[str, list[Alone]] = {}  # for each pass; none if the preprocessor fails
-        self.logs: dict[str, bytes] = {}  # what the watcher saw of each source
-        rdc, log = any(map(asks_for_rdc, job.command)), watching.get("BUILDPY_WATCH", os.devnull)
-        for source in job.sources:
-            start = (files.signature(log) or (0, 0))[1]
-            passes = self._read(source, job.command, watching)
-            self._alone[source] = [Alone(source, each, is_c=self._is_c, rdc=rdc) for each in passes]
-            self.logs[source] = files.read(log)[start:] if os.path.exists(log) else b""
+        with ThreadPoolExecutor(threads) as pool:
+            read = dict(zip(job.sources, pool.map(partial(self._read_alone, watching), job.sources), strict=True))
+        self._alone = {source: passes for source, (passes, _) in read.items()}  # none if the preprocessor fails
+        self.logs = {source: log for source, (_, log) in read.items()}  # what the watcher saw of each source
         self.broken = [source for source, passes in self._alone.items() if not passes]
         self.reasons = dict.fromkeys(f"{os.path.basename(source)} has an error of its own" for source in self.broken)
 
@@ -97,6 +96,12 @@ class Divider:
         for number, each in enumerate(passes):
             found |= clashes.changed_by(each, {self._paths[source]: self._alone[source][number] for source in group})
         return found
+
+    def _read_alone(self, watching: Mapping[str, str], source: str) -> tuple[list[Alone], bytes]:
+        with tempfile.TemporaryFile() as log:
+            variables = {**watching, "BUILDPY_WATCH": f"/proc/{os.getpid()}/fd/{log.fileno()}"}
+            passes, rdc = self._read(source, self._job.command, variables), any(map(asks_for_rdc, self._job.command))
+            return [Alone(source, each, is_c=self._is_c, rdc=rdc) for each in passes], log.read()
 
     def _read(self, source: str, command: Sequence[str], variables: Mapping[str, str]) -> list[text.Text]:
         try:

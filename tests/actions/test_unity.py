@@ -126,6 +126,7 @@ def test_a_batch_is_split_before_other_compiles_start_and_what_its_check_read_is
     library(project, a=clash, c=clash, b=alone).write({"alone.h": ""}).configure()
     said = project.buildpy("build")
     assert said.index("is split") < said.index("] CC ") and said.count("] CC ") == 4 and project.rebuild() == []
+    assert "for the checks of unity batches" in project.buildpy("report")
     assert "b.c" in project.write({"alone.h": "#error only the check reads this"}).ninja(status=1)
 
 

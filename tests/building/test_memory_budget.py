@@ -212,6 +212,34 @@ def test_nvcc_threads_take_their_jobs_from_the_same_budget(project):
     assert most_at_once(project, "start") == 2
 
 
+@pytest.mark.slow
+def test_a_compiler_that_keeps_every_token_makes_no_step_wait(project):
+    """nvcc and ptxas take more tokens than they use. Here the first compile takes all that it can, and outlasts the rest."""
+    nvcc, host = need("wheel nvcc"), project.root.parent / "bin/greedy++"
+    host.write_text(
+        f"""#!/bin/bash
+case "$*" in
+*-E*greedy.cu*) [ -e taking ] || {{ touch taking; timeout 20 cat "${{MAKEFLAGS#*fifo:}}" > /dev/null &
+    for _ in $(seq 200); do [ -e last ] && touch in-time && break; sleep 0.1; done; kill $!; }};;
+*first.cpp*) until [ -e taking ]; do sleep 0.1; done; sleep 0.3;;
+*last.cpp*) touch last;;
+esac
+exec {need("c++")} "$@"
+"""
+    )
+    host.chmod(0o755)
+    project.write(dict.fromkeys(["greedy.cu", "first.cpp", "last.cpp"], ""))
+    project.write(
+        """targets:
+          a: {kind: object_library, sources: [greedy.cu, first.cpp]}
+          b: {kind: object_library, sources: last.cpp}"""
+    )
+    times = {"format": 1, "tests": {}, "sources": {"greedy.cu": 9, "first.cpp": 5, "last.cpp": 1}}
+    project.write({"times.json": json.dumps(times)}).configure("--archs", "80,90", "--nvcc", nvcc, "--cxx", host)
+    project.buildpy("build", "-j2", "--timings", project.root / "times.json")
+    assert (project.ninja_dir / "in-time").exists()
+
+
 def test_a_stale_manifest_is_written_again_before_its_copy_is_made(project):
     project.write({"a.cpp": "", "b.cpp": ""}).write("targets: {a: {kind: static_library, sources: a.cpp}}").configure()
     project.write("targets: {a: {kind: static_library, sources: b.cpp}}")

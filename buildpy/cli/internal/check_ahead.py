@@ -11,6 +11,7 @@ from buildpy.unity.check import Divider
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("job")
+    parser.add_argument("threads", type=int)
 
 
 def main(args: Namespace) -> int:
@@ -18,7 +19,7 @@ def main(args: Namespace) -> int:
     if batches.passed(layout, job) is not None:
         return 0
     with watcher.watching(layout, dict(os.environ)) as (variables, _):
-        divider = Divider(job, variables if os.path.isfile(layout.state(watcher.LIBRARY)) else {})
+        divider = Divider(job, variables if os.path.isfile(layout.state(watcher.LIBRARY)) else {}, args.threads)
     if divider.broken:  # the build will say what is wrong, and the batch may be fine once that is mended
         return 0
     verdict = divider.verdict(layout)

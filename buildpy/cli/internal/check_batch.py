@@ -20,14 +20,21 @@ def main(args: Namespace) -> int:
     (layout, _), job = settings.open_folder(args.build_dir), files.load(args.job, batches.Job)
     watching = dict(word.split("=", 1) for word in args.watching)
     if os.environ.get(batches.SPLITS) and (log := batches.passed(layout, job)) is not None:
-        with open(watching.get("BUILDPY_WATCH", os.devnull), "ab") as file:  # what that check read, this step has read
-            file.write(log)
+        _count_as_read(log, watching)
         return 0
 
     from buildpy.unity.check import Divider
 
-    if len((verdict := Divider(job, watching).verdict(layout)).parts) == 1:
+    divider = Divider(job, watching)
+    _count_as_read(b"".join(divider.logs.values()), watching)
+    if len((verdict := divider.verdict(layout)).parts) == 1:
         return 0
     files.save(args.object + BATCH_PARTS, verdict)
     print(describe("note", verdict.reason))
     return 1
+
+
+def _count_as_read(log: bytes, watching: dict[str, str]) -> None:
+    """What the check read, this step has read."""
+    with open(watching.get("BUILDPY_WATCH", os.devnull), "ab") as file:
+        file.write(log)
