@@ -20,6 +20,7 @@ from buildpy.toolchains.common_flags import header_search, response_files
 from buildpy.toolchains.file_kinds import is_header, language_of_file
 
 _NEVER_INCLUDED = (".md", ".rst", ".yaml", ".yml", ".py")
+_SEPARATORS = re.compile(r"""[:;,=\s|&<>()'"]""")  # in a list of paths, an option, or a line for a shell
 _DOCUMENTS = (".md", ".rst", RECIPE_NAME)
 
 
@@ -33,6 +34,7 @@ class Change:
         self._folders = tuple(f"{path}/" for path in changed if not os.path.isfile(path))
         self._real: dict[str, str] = {}
         self._data = _names_of_data(changed, (top, self._root, self._out))
+        self._unseen = next((path for path in self._data.values() if not path.endswith(_DOCUMENTS)), "")
         self._compiles = self._reached_compiles(top) if changed else {}
 
     def is_changed(self, path: str) -> bool:
@@ -62,10 +64,11 @@ class Change:
         made = {*command.outputs, *(path for path in self.paths if is_inside(path, gen_dir))}
         return any(path in self.paths and not _is_code(path) for path in made)
 
-    def touches(self, target: Target, recorded: str | None) -> bool:
+    def touches(self, target: Target, recorded: str | None, has_run: bool) -> bool:
         """Whether the change reaches a target. Matches without proof are noted in `self.doubts`.
 
-        `recorded` is the doubt with which its last build's records reach it, or None if they do not.
+        `recorded` is the doubt with which its last build's records reach it, or None if they do not. `has_run`
+        tells whether they hold what each of its runs has read.
         """
         graph = self._graph
         node = graph.nodes[target.name]
@@ -87,11 +90,20 @@ class Change:
             return True
         if target.runs and target.inputs:
             reasons |= self._doubts_of_scripts(target)
+        if self._unseen and not has_run and self._is_opaque(target):
+            reasons.add(f"a command that has not run here may read {relative(self._unseen, self._root)}")
         if target.kind.generates and not target.job and self.has_changed_data_output(target):
             return True
         for reason in sorted(reasons):
             self.doubts[reason][target.name] = None
         return bool(reasons)
+
+    def _is_opaque(self, test: Target) -> bool:
+        """Whether a test runs a tool that finds its own files, such as `python -m unittest`, and names no script."""
+        named = set(test.inputs).difference((test.copies or {}).values())
+        scripts = [path for path in named if is_inside(path, self._root) and not os.path.dirname(path).endswith("/bin")]
+        programs = (os.path.join(run.workdir or "", run.script[0]) for run in test.runs if run.script)
+        return not scripts and any(not is_inside(os.path.normpath(each), self._out) for each in programs)
 
     def _doubts_of_scripts(self, test: Target) -> set[str]:
         """Doubts for a test script, which may import the scripts beside it and open the files that its text names."""
@@ -107,7 +119,7 @@ class Change:
 
     def _args_name_changed_path(self, texts: list[str], start: str) -> bool:
         """Whether some arguments name a changed file, or a folder that holds one."""
-        words = {word for text in texts for word in (text, *re.split("[:;,=]", text)) if word}
+        words = {word for text in texts for word in (text, *re.split("[:;,=]", text), *_SEPARATORS.split(text)) if word}
         places = {found[0] for word in words if (found := re.search("/.+", word))}
         places |= {os.path.join(start, word) for word in words if len(word) < 4096}
         for place in map(os.path.normpath, places):

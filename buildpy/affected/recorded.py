@@ -33,6 +33,9 @@ class Recorded:
                 self._below.setdefault("/".join(names[:start]) or "/", set()).update(below)
         self._known: dict[int, str | None] = {}  # by the identity of a group of facts
 
+    def has_run(self, target: str) -> bool:
+        return all(map(any, self._of_runs.get(target, ())))
+
     def why_affected(self, target: str) -> str | None:
         """None if the target's records show no changed file. Otherwise a doubt, or CERTAIN."""
         node = self._graph.nodes.get(target)

@@ -51,7 +51,8 @@ def affected(folder: Folder, revision: str) -> list[str]:
         known = len(spreading), len(change.paths)
         for target in built:
             own = target not in reached and (
-                target.name in redefined or change.touches(target, recorded.why_affected(target.name))
+                target.name in redefined
+                or change.touches(target, recorded.why_affected(target.name), recorded.has_run(target.name))
             )
             through = any(dep in spreading for dep in (*target.deps, *earlier.get(target.name, ())))
             if own or through:

@@ -12,15 +12,22 @@ _ALWAYS_KEPT = 8  # sources; so short a list costs nothing to keep
 
 
 def kept(model: Model, target: str) -> list[str]:
-    """The target's own sources in CMake's order; or none, if it has many and no two may run code before main."""
-    paths = [
-        each for path in model.sources_of(target) for each in real_sources(path) if (target, each) in model.commands
-    ]
-    paths = [path for path in dict.fromkeys(paths) if not model.is_generated(path)]
-    if len(paths) <= _ALWAYS_KEPT:
+    """The target's own sources in the order to write them; or none, if any order will do."""
+    paths, fixed = _sources(model, target), deciding(model, target)
+    end = paths.index(fixed[-1]) + 1 if fixed else 0
+    return [*paths[:end], *sorted(paths[end:])] if fixed else []  # a glob finds the rest in that order
+
+
+def deciding(model: Model, target: str) -> list[str]:
+    """The sources that must keep CMake's order: all of a few, or else those that may run code before main."""
+    if len(paths := _sources(model, target)) <= _ALWAYS_KEPT:
         return paths
-    ordered = filter(may_depend_on_order, paths)
-    return paths if next(ordered, "") and next(ordered, "") else []
+    return found if len(found := list(filter(may_depend_on_order, paths))) > 1 else []
+
+
+def _sources(model: Model, target: str) -> list[str]:
+    paths = (each for path in model.sources_of(target) for each in real_sources(path))
+    return [path for path in dict.fromkeys(paths) if (target, path) in model.commands and not model.is_generated(path)]
 
 
 @cache

@@ -17,6 +17,7 @@ from buildpy.toolchains.languages import C
 from buildpy.unity import clashes, roles, text
 from buildpy.unity.clashes import Alone
 
+_Preprocessed = tuple[list[str], list[str]]  # the text of each pass, and the toolkit's folders
 _WHY = {
     Role.HAS_MAIN: "defines main",
     Role.RUNS_AT_START: "may run code before main",
@@ -29,10 +30,15 @@ class Divider:
         """`watching` holds the variables that start the watcher."""
         self._job, self._is_c = job, job.language == C.name
         self._paths = {source: os.path.normpath(source) for source in job.sources}
+        self._alone: dict[str, list[Alone]] = {}  # for each pass; none if the preprocessor fails
+        self.logs: dict[str, bytes] = {}  # what the watcher saw of each source
+        rdc = any(map(asks_for_rdc, job.command))
+        # Only one thread reads, as equal declarations must be one object.
         with ThreadPoolExecutor(threads) as pool:
-            read = dict(zip(job.sources, pool.map(partial(self._read_alone, watching), job.sources), strict=True))
-        self._alone = {source: passes for source, (passes, _) in read.items()}  # none if the preprocessor fails
-        self.logs = {source: log for source, (_, log) in read.items()}  # what the watcher saw of each source
+            results = pool.map(partial(self._watched, watching), job.sources)
+            for source, (preprocessed, log) in zip(job.sources, results, strict=True):
+                self._alone[source] = [Alone(source, it, is_c=self._is_c, rdc=rdc) for it in self._read(*preprocessed)]
+                self.logs[source] = log
         self.broken = [source for source, passes in self._alone.items() if not passes]
         self.reasons = dict.fromkeys(f"{os.path.basename(source)} has an error of its own" for source in self.broken)
 
@@ -87,7 +93,7 @@ class Divider:
         stub = f"{os.path.dirname(job.stub)}/{os.getpid()}.{os.path.basename(job.stub)}"
         files.write(stub, b"".join(map(lines.__getitem__, group)))
         try:
-            passes = self._read(stub, [*job.command, *job.batch_flags], {})
+            passes = self._read(*self._preprocess(stub, [*job.command, *job.batch_flags], {}))
         finally:
             owned.remove(stub)
         if not passes:
@@ -97,17 +103,18 @@ class Divider:
             found |= clashes.changed_by(each, {self._paths[source]: self._alone[source][number] for source in group})
         return found
 
-    def _read_alone(self, watching: Mapping[str, str], source: str) -> tuple[list[Alone], bytes]:
+    def _watched(self, watching: Mapping[str, str], source: str) -> tuple[_Preprocessed, bytes]:
         with tempfile.TemporaryFile() as log:
             variables = {**watching, "BUILDPY_WATCH": f"/proc/{os.getpid()}/fd/{log.fileno()}"}
-            passes, rdc = self._read(source, self._job.command, variables), any(map(asks_for_rdc, self._job.command))
-            return [Alone(source, each, is_c=self._is_c, rdc=rdc) for each in passes], log.read()
+            return self._preprocess(source, self._job.command, variables), log.read()
 
-    def _read(self, source: str, command: Sequence[str], variables: Mapping[str, str]) -> list[text.Text]:
+    def _preprocess(self, source: str, command: Sequence[str], variables: Mapping[str, str]) -> _Preprocessed:
         try:
-            passes, folders = Direct(command, self._job.language, variables).preprocess(source)
+            return Direct(command, self._job.language, variables).preprocess(source)
         except subprocess.CalledProcessError:
-            return []
+            return [], []
+
+    def _read(self, passes: list[str], folders: list[str]) -> list[text.Text]:
         # A batch reaches its sources by a longer way, which a link may make another path.
         passes = [each.replace(f' "{self._job.way_back}', ' "') for each in passes]
         return [text.read(each, self._paths.values(), folders, is_c=self._is_c) for each in passes]

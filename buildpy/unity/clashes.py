@@ -50,9 +50,13 @@ class Alone:
         if each.is_template:
             return False
         if "static" in each.specifiers or UNNAMED in item.scope:  # such a function would have a body somewhere
-            others = (it.declaration for name in (*each.names, *each.member_of) for it in self.by_name.get(name, ()))
-            return not each.member_of and not any(it.is_function and it.is_definition for it in others)
+            return not each.member_of and self._functions_with_bodies.isdisjoint(each.names)
         return any(it == {Kind.VARIABLE} or it == {Kind.FUNCTION} for it in kinds)
+
+    @cached_property
+    def _functions_with_bodies(self) -> set[str]:
+        declarations = (item.declaration for item in self.with_packages)
+        return {name for each in declarations if each.is_function and each.is_definition for name in each.names}
 
     def _used(self, items: Iterable[Item]) -> tuple[set[Item], set[str]]:
         """The declarations that its code can reach, going by names alone, and the words in them."""
@@ -106,8 +110,11 @@ class Alone:
 
     @cached_property
     def called_unqualified(self) -> set[str]:
-        code = " ".join(item.declaration.text for item in self.used)
-        return called_in(re.sub(r"(?<=[\w>])::", ".", code))
+        return _called_unqualified(self.used)
+
+    @cached_property
+    def called_in_templates(self) -> set[str]:
+        return _called_unqualified(item for item in self.used if item.declaration.is_template)
 
     @cached_property
     def library_usings(self) -> set[str]:
@@ -129,6 +136,10 @@ class Alone:
     @cached_property
     def header_words(self) -> set[str]:
         return set[str]().union(*(item.declaration.words for item in self.items if item.file != self.source))
+
+
+def _called_unqualified(items: Iterable[Item]) -> set[str]:
+    return called_in(re.sub(r"(?<=[\w>])::", ".", " ".join(item.declaration.text for item in items)))
 
 
 def between(first: Alone, second: Alone) -> str:
@@ -209,7 +220,8 @@ def _may_find(user: Alone, name: str, kind: Kind, item: Item, other: Alone) -> b
         return True
     # Otherwise the user's word is a library's, or a local's or a member's, or it compiles only by luck.
     if kind is Kind.FUNCTION:
-        return name in user.library_functions or (name in user.called and name not in user.header_words)
+        is_open = name in user.called_in_templates  # found by its arguments, wherever it is declared
+        return is_open or name in user.library_functions or (name in user.called and name not in user.header_words)
     if name in user.local_externs:
         return True
     if re.fullmatch(r"using [^=]*", item.declaration.text) and name in user.called_unqualified:

@@ -211,3 +211,19 @@ def test_a_script_after_the_link_and_an_assembler_s_include_count_before_any_bui
     """).commit()
     assert affected(project.write({"macros.inc": "nop"})) == {"start"}
     assert affected(project.write({"macros.inc": "", "sign.sh": "true"})) == {"app"}
+
+
+def test_a_test_that_names_no_script_counts_in_doubt_until_it_has_run(project):
+    recipe = """
+        targets:
+          found: {kind: test, run: ["${{ python }}", -B, -m, unittest, discover, -s, checks]}
+          piped: {kind: test, run: [sh, -c, "cat <golden.c|wc"]}
+    """
+    check = "import unittest\nclass T(unittest.TestCase):\n    def test(self): pass\n"
+    project.write(dict.fromkeys(["golden.c", "other.txt", "README.md"], ""))
+    project.write({"buildpy.yaml": recipe, "checks/test_a.py": check}).commit()
+    assert affected(project.write({"golden.c": "//", "README.md": "new"})) == {"piped"}
+    assert affected(project.write({"golden.c": "", "other.txt": "1"})) == {"found", "piped"}
+    project.buildpy("test")
+    assert affected(project) == set()
+    assert affected(project.write({"checks/test_a.py": check + "#"})) == {"found"}

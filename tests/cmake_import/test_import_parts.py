@@ -264,6 +264,39 @@ def test_an_idiom_builds_and_passes(project, idiom):
     assert f"{script.count('add_test') - script.count('Debug')} passed" in project.buildpy("test")
 
 
+@pytest.mark.slow
+def test_a_check_that_builds_leaves_every_file_of_the_user_as_it_was(project):
+    script = """
+        project(p C)
+        set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_SOURCE_DIR}/bin)
+        configure_file(folder.in ${CMAKE_SOURCE_DIR}/.editor/folder)
+        configure_file(folder.in ${CMAKE_SOURCE_DIR}/cmake-build/folder)
+        file(REMOVE_RECURSE ${CMAKE_SOURCE_DIR}/old gone.txt)
+        add_executable(app app.c)
+        add_custom_command(TARGET app POST_BUILD COMMAND cp $<TARGET_FILE:app> ${CMAKE_SOURCE_DIR}/copy)
+        execute_process(COMMAND ln -sf ${CMAKE_BINARY_DIR}/db.json ${CMAKE_SOURCE_DIR}/db.json)
+    """
+    files = {"folder.in": "@CMAKE_BINARY_DIR@", "app.c": "char large[1 << 21] = {1};\nint main(void) { return 0; }"}
+    folder = configure_cmake(project.write({"CMakeLists.txt": START + script, **files}))
+    mine = {".editor/folder": "a", "cmake-build/folder": "b", "old/sub/notes": "c", "gone.txt": "d", "copy": "e"}
+    project.write(mine := mine | {"bin/app": "f" * (1 << 21)})
+    project.buildpy("import", folder)
+    assert "CMakeCache" not in recipe(project)
+    assert "Comparing what they made" in project.buildpy("import", "--check", folder, "--build", status=None)
+    assert {name: (project.root / name).read_text() for name in mine} == mine
+    assert (project.root / "db.json").readlink() == folder / "db.json"
+
+
+def test_only_sources_that_may_run_code_before_main_must_keep_their_order(project):
+    names = ["y.cpp", "x.cpp", *(f"plain/p{number}.cpp" for number in range(8, 0, -1))]
+    files = dict.fromkeys(names, "") | {name: f"int f(); int {name[0]} = f();" for name in names[:2]}
+    script = f"project(p CXX)\nadd_library(a STATIC {' '.join(names)})"
+    assert is_alike(import_project(project.write({"CMakeLists.txt": START + script, **files}), keep_cmake=True))
+    assert '[y.cpp, x.cpp, "plain/*.cpp"]' in recipe(project)
+    project.write(recipe(project).replace("y.cpp, x.cpp", "x.cpp, y.cpp"))
+    assert "linked in another order" in project.buildpy("import", "--check", configure_cmake(project), status=1)
+
+
 def test_what_cmake_writes_into_the_sources_is_put_back(project):
     script = """
         project(p C)

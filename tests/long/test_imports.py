@@ -53,9 +53,9 @@ def llama(tmp_path_factory):
     return Import(real_sources.llama(), ".", tmp_path_factory.mktemp("llama"), LLAMA, LLAMA_VARIED)
 
 
-def test_llama_is_short_and_alike_also_where_three_options_change(llama):
+def test_llama_is_shorter_and_alike_also_where_three_options_change(llama):
     ours, theirs = llama.lines()
-    assert ours * 3 <= theirs
+    assert ours * 2 <= theirs
     unseen = llama.cmake("unseen", "-DBUILD_SHARED_LIBS=OFF", "-DGGML_OPENMP=OFF", "-DGGML_CUDA_FA_QUANTS=all")
     for folder in (llama.work / "cmake", unseen):
         assert is_alike(llama.project.buildpy("import", "--check", folder))

@@ -20,6 +20,8 @@ HEADERS = {
     "pair.h": "#pragma once\nstruct pair { char a; int b; };",
     "pick.h": "#pragma once\ninline int pick(double) { return 1; }\nnamespace fast { inline int pick(int) { return 2; } }",
     "base.h": "#pragma once\nstruct base {};\ninline int which(const void*) { return 1; }\ninline int which(const base*) { return 2; }",
+    "hook.h": "#pragma once\nstruct thing {};\ntemplate <class T> static int try_hook(T, long) { return 1; }\n"
+    "template <class T> static auto try_hook(T t, int) -> decltype(hooked(t)) { return hooked(t); }",
     "more.h": "#pragma once\ninline int pick(long) { return 3; }",
     "trait.h": "#pragma once\ntemplate <class T> struct trait { enum { value = 1 }; };\nstruct tag { operator int() { return 1; } };",
     "start.h": '#pragma once\n#include <cstdio>\nstruct Start { Start() { std::puts("start"); } };\nstatic Start start;',
@@ -72,6 +74,10 @@ C_CASES = {
     * 2,
 }
 CXX_CASES = {
+    "a template's optional hook": [
+        ('#include "hook.h"\nstatic int hooked(thing) { return 2; }', "try_hook(thing(), 0)"),
+        ('#include "hook.h"', "try_hook(thing(), 0)"),
+    ],
     "an overload": [("static int pick(int) { return 4; }", "pick(1)"), ('#include "pick.h"', "pick(1)")],
     "an unnamed namespace": [
         ("namespace { int pick(int) { return 5; } }", "pick(1)"),

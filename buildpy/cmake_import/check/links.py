@@ -65,7 +65,7 @@ class Links:
         parts = (self._model.by_object.get(path) for path in self._model.sources_of(name))
         owners = [*filter(None, dict.fromkeys(parts)), name]
         in_order = dict.fromkeys(
-            sides.source_name(path) for owner in owners for path in source_order.kept(self._model, owner)
+            sides.source_name(path) for owner in owners for path in source_order.deciding(self._model, owner)
         )
         if [each for each in in_order if each in linked] != [each for each in linked if each in in_order]:
             yield "its sources are linked in another order"

@@ -42,7 +42,7 @@ def compare(
 def _products(scratch: Scratch, sides: Sides, runs: Runs, builds: Builds, progress: Progress) -> Iterator[Comparison]:
     model, result = sides.model, Comparison("build")
     before = set(files_in(model.build))
-    try:
+    with scratch.building(model):
         progress.say("Building with CMake")
         theirs = builds.cmakes()
         made = [path for path in files_in(model.build) if path not in before and not serves_cmake(path)]
@@ -60,5 +60,3 @@ def _products(scratch: Scratch, sides: Sides, runs: Runs, builds: Builds, progre
             progress.say("Installing")
             with owned.scratch() as work:
                 yield from installs.as_installed(sides, builds, scratch.cmake, work)
-    finally:
-        scratch.restore(model)

@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
 from glob import escape, glob
 from typing import NamedTuple
 
@@ -51,7 +52,7 @@ class Scratch:
         cmake = shutil.which(cache["CMAKE_COMMAND"].value) or shutil.which("cmake")
         if not cmake:
             raise UserError("cmake was not found", hint="importing runs it; put it on the PATH")
-        self.cmake, self.sources = cmake, Sources(self.source)
+        self.cmake, self.sources = cmake, Sources(self.source, self._build, f"{self._work}/.kept")
 
     def configure(self, label: str, changed: Mapping[str, str], forgotten: Container[str] = ()) -> Model:
         """The variables in `forgotten` get their defaults again, which may follow from those that are `changed`.
@@ -78,13 +79,13 @@ class Scratch:
             f"{folder}/trace", self.cache["CMAKE_ROOT"].value, self.source, build, f"{folder}/hook.cmake"
         )
         owned.remove(f"{folder}/trace")
-        written = (event.written(build) for event in traced.of("configure_file", "file"))
+        written = [event.written(build) for event in traced.of("configure_file", "file")]
         in_sources = {
             path: files.read(path)
             for path in written
             if is_inside(path, self.source) and os.path.isfile(path) and not os.path.islink(path)
         }
-        self.sources.restore(in_sources, folder)
+        self.sources.restore([*filter(None, written), *(path for it in traced.of("file") for path in it.moved)], folder)
         if done.returncode:
             message = " ".join(done.stderr[max(done.stderr.find("CMake Error"), 0) :].split())[:400]
             given = "".join(f" -D{name}={value}" for name, value in changed.items())
@@ -93,9 +94,14 @@ class Scratch:
         cache = {name: entry.value for name, entry in read_cache(build).items()}
         return file_api.describe(build, self._build, cache, traced, in_sources)
 
-    def restore(self, model: Model) -> None:
-        """Put back what a build of a scratch folder has written into the sources."""
-        self.sources.restore([*model.in_sources, *model.manifest_outputs], os.path.dirname(model.build))
+    @contextmanager
+    def building(self, model: Model) -> Iterator[None]:
+        """Afterwards, put back what a build of a scratch folder has written into the sources."""
+        self.sources.keep(written := [*model.in_sources, *model.manifest_outputs, *model.by_file])
+        try:
+            yield
+        finally:
+            self.sources.restore(written, self._work, [*model.by_file, *model.manifest_outputs])
 
     def _settings(self, folder: str, changed: Mapping[str, str], forgotten: Container[str]) -> str:
         entries = {}

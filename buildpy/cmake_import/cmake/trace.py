@@ -119,6 +119,16 @@ class Event(Struct, eq=False):
         is_made = self.args[0] in ("GENERATE", "CONFIGURE")
         return os.path.normpath(os.path.join(build, self.after("OUTPUT"))) if is_made else ""
 
+    @property
+    def moved(self) -> list[str]:
+        """The files and folders that a file() deletes, or moves or copies something onto."""
+        verb, *words = self.words
+        if verb in ("COPY", "INSTALL") and os.path.isabs(to := self.after("DESTINATION")):  # else in the build folder
+            words = [f"{to}/{os.path.basename(each)}" for each in words[: words.index("DESTINATION")]]
+        elif verb not in ("REMOVE", "REMOVE_RECURSE", "RENAME"):
+            words = words[1:2] if verb == "COPY_FILE" else []
+        return [os.path.normpath(os.path.join(self.folder, each)) for each in words]
+
     def after(self, keyword: str, otherwise: str = "") -> str:
         words = self.words
         return words[words.index(keyword) + 1] if keyword in words[:-1] else otherwise

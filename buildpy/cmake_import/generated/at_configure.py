@@ -19,6 +19,7 @@ serves_cmake = re.compile(
     r"\.(cmake|pc|log)(\.in)?$|/CMakeLists\.txt$|/CMakeFiles/|/cmake_\w+\.json$|/_deps/[^/]*-(subbuild|src)/"
 ).search
 _NOW_A_TEMPLATE = "text that CMake's code put together is now a template"
+_CMAKES = ("CMakeCache.txt", "build.ninja", "compile_commands.json", ".ninja_log")  # written after the last command
 _CLOCK_TICK = 0.011  # a file's time may lag by so much
 
 
@@ -156,7 +157,7 @@ class ConfiguredFiles:
     @cached_property
     def _of_processes(self) -> dict[str, float]:
         """The files that no command of CMake's has written, with their times."""
-        known = {*self._generated.producer_of, *self._writers}
+        known = {*self._generated.producer_of, *self._writers, *(f"{self._model.build}/{name}" for name in _CMAKES)}
         return {path: os.lstat(path).st_mtime for path in files_in(self._model.build) if path not in known}
 
     def _process(self, event: Event) -> None:
