@@ -99,8 +99,8 @@ class MachinePaths:
 
     def _path(self, path: str, key: str, draft: Draft, place: str) -> str:
         model, name = self._model, os.path.basename(path)
-        if path == self._nvcc and self._cuda_root:
-            return f"{expression('cuda_root')}/bin/nvcc"
+        if path == self._nvcc:
+            return expression("cuda_compiler")
         if self._cuda_root and is_inside(path, self._cuda_root) and not model.is_own(path):
             return expression("cuda_root") + path[len(self._cuda_root) :]
         package = model.download_of(path)

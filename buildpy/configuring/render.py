@@ -24,7 +24,8 @@ from buildpy.toolchains.languages import GPU_LANGUAGES
 
 MAX_SECONDS = 10
 # CMake templates often test these names in upper case, which must stay undefined unless the recipe defines them.
-_ONLY_AS_SPELLED = {"read", "output_of", "folder_of", *(f"{language}_root" for language in GPU_LANGUAGES)}
+_ONLY_AS_SPELLED = {"read", "output_of", "folder_of"}
+_ONLY_AS_SPELLED |= {f"{language}_{part}" for language in GPU_LANGUAGES for part in ("root", "compiler")}
 
 
 def render_all(project: ResolvedProject, plan: Plan, listing: Listing, problems: Problems) -> dict[str, bytes]:

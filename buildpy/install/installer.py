@@ -17,6 +17,7 @@ from buildpy.install.packages import closure, package_files, pkg_config_path
 from buildpy.install.prefix import Prefix
 from buildpy.toolchains.file_kinds import is_header
 
+_INCLUDES = re.compile(rb'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)').findall
 _NOT_FOR_USERS = (".in", ".j2", ".md", ".txt", ".yaml", "~")
 
 
@@ -114,12 +115,24 @@ def _headers_in(top: str, to: str, root: str, left_out: Collection[str]) -> Iter
         raise UserError(f"the headers in {top} are gone", hint="install where the sources are")
     # Take every file of a folder named include. Any other may be a whole source tree, so take only its headers.
     is_dedicated = os.path.basename(top) == "include"
+    taken, others = list[str](), set[str]()
     for folder, below, found in os.walk(top, followlinks=True):
         real = os.path.realpath(folder)
         below[:] = sorted(name for name in below if _holds_sources(os.path.join(real, name), root))
         for path in (os.path.join(folder, name) for name in sorted(found) if name[0] != "."):
-            if path not in left_out and (is_header(path) or (is_dedicated and not path.endswith(_NOT_FOR_USERS))):
-                yield File(os.path.normpath(f"{to}/{os.path.relpath(path, top)}"), path)
+            if path in left_out:
+                continue
+            if is_header(path) or (is_dedicated and not path.endswith(_NOT_FOR_USERS)):
+                taken.append(path)
+            else:
+                others.add(os.path.normpath(path))
+    for path in taken:  # the loop appends what they include, whatever that is called
+        yield File(os.path.normpath(f"{to}/{os.path.relpath(path, top)}"), path)
+        for name in map(os.fsdecode, _INCLUDES(files.read(path)) if others and os.path.isfile(path) else ()):
+            places = (os.path.normpath(os.path.join(start, name)) for start in (os.path.dirname(path), top))
+            if (included := next(filter(os.path.isfile, places), "")) in others:
+                others.remove(included)
+                taken.append(included)
 
 
 def _with_needed_libraries(libraries: Sequence[str], placed: InstallFolders) -> Iterator[File]:

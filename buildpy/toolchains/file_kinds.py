@@ -8,7 +8,8 @@ _LANGUAGES = {
 }
 ENDINGS = {"c": "c", "cxx": "cpp", "cuda": "cu", "hip": "hip"}  # the usual extension of each language
 _ASSEMBLY = {"s": "assembler", "S": "assembler-with-cpp", "sx": "assembler-with-cpp"}  # with their names for -x
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".txx", ".tcc", ".def")
+_HEADERS: tuple[str, ...] = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tpp", ".txx", ".tcc")
+_HEADERS += (".def", ".H", ".h++", ".icc")
 _NOT_READ = (".md", ".rst", ".html", ".pdf", ".pyc", ".log", ".tmp", ".stamp", "~")
 
 

@@ -10,6 +10,7 @@ from buildpy.unity.declaration import Kind, called_in, words_in
 from buildpy.unity.text import UNNAMED, Item, Text
 
 _HAS_BASE = re.compile(r"(?!enum)[^{]*(?<!:):(?!:)[^{]*\{").match
+_TEMPLATE_IDS = re.compile(r"\b(\w+) ?<(?=([^;{}()]*)>)").findall
 _IS_PLAIN_DATA = re.compile(
     r"(?:(?:static|thread_local|inline|unsigned|int|long|char|bool|size_t) )+\w+(?: = \d+)? ?;"
 ).fullmatch
@@ -104,6 +105,17 @@ class Alone:
         return set() if self.is_c else {it for it in found if not _IS_PLAIN_DATA(it.declaration.text)}
 
     @cached_property
+    def template_keys(self) -> set[str]:
+        """The functions and addresses that its code gives to templates which have statics."""
+        with_state = (it.declaration for it in self.used if it.declaration.is_template and it.declaration.has_state)
+        names, code = {name for each in with_state for name in each.names}, (it.declaration.text for it in self.used)
+        given = " ".join(it for name, it in _TEMPLATE_IDS(" ".join(code)) if name in names) if names else ""
+        functions = (
+            it for it in words_in(given) if any(item.declaration.is_function for item in self.by_name.get(it, ()))
+        )
+        return {*functions, *re.findall(r"& ?(\w+)", given)}
+
+    @cached_property
     def local_externs(self) -> set[str]:
         bodies = " ".join(item.declaration.text.partition("{")[2] for item in self.used)
         return words_in(" ".join(re.findall(r"\bextern\b[^;]*", bodies)))
@@ -160,10 +172,12 @@ def _shared_state(first: Alone, second: Alone) -> Iterator[str]:
                 other.is_definition and ("(" in other.text or "mutable" in other.words) for other in classes
             )
             runs |= each.is_function and first.is_variable(item)  # its type and its value are not known
-            # A template that is given such a type has its own statics in each source.
+            # A template that is given such a type, function or variable has its own statics in each source.
             is_tag = UNNAMED in item.scope and Kind.TYPE in each.names.values()
-            is_shared = item in first.reached and item in second.reached
-            if runs or (is_shared and (is_tag or each.has_state or each.has_device_state)):
+            is_tag |= not first.template_keys.isdisjoint(each.names) and not second.template_keys.isdisjoint(each.names)
+            types = (other.declaration for name in each.type_words for other in first.by_name.get(name, ()))
+            has_state = each.has_state or each.has_device_state or any("mutable" in it.words for it in types)
+            if runs or (item in first.reached and item in second.reached and (is_tag or has_state)):
                 yield f"{first.name} and {second.name} each have their own {_named(item)}"
 
 

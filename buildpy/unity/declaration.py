@@ -114,6 +114,7 @@ class Declaration:
         self.is_definition = self.is_mutable = self.is_template = self.is_function = False
         self.calls_at_start = False  # a variable's first value comes from a call; or it is a macro, and may be anything
         self.object_types: set[str] = set()  # the names in a variable's type, whose constructor may do anything
+        self.type_words: set[str] = set()  # all the names in a variable's type
         self.attributes: set[str] = set()
         self.value = ""  # a variable's first value, unless it is certainly constant
         self.arguments = ""  # of `T name(…);`, which only the meaning of its names makes a function or a variable
@@ -200,6 +201,11 @@ class Declaration:
 
     def _read_declarator(self, tokens: list[str]) -> list[str]:
         """Returns the type, which the next declarator after a comma shares."""
+        bare = [each for each in tokens if each not in ("&", "const")]
+        if bare[:1] == ["auto"] and bare[1:] and bare[1][0] == "[":  # a structured binding
+            self.names |= dict.fromkeys(sorted(words_in(bare[1])), Kind.VARIABLE)
+            self._read_variable(["auto"], bare[2:])
+            return []
         if "operator" in tokens:
             at = tokens.index("operator")
             end = next((each for each in range(at + 2, len(tokens)) if tokens[each][0] == "("), len(tokens))
@@ -255,6 +261,7 @@ class Declaration:
         holds_literal = "*" in type_tokens and bool(re.search(r"=.*\) ?\{", self.text))  # as in `&(int){0}`
         self.is_definition, self.is_mutable = True, self.is_mutable or not is_constant or holds_literal
         self.is_static |= is_constant and not self._is_c and self.specifiers.isdisjoint({"extern", "inline"})
+        self.type_words |= words_in(" ".join(type_tokens))
         if self._is_c or self._is_on_device or {"constexpr", "constinit"} & self.specifiers:
             return
         found = re.search(r"=.*|[({].*", self.text if "{ }" in rest else " ".join(rest), re.S)

@@ -287,6 +287,21 @@ def test_a_check_that_builds_leaves_every_file_of_the_user_as_it_was(project):
     assert (project.root / "db.json").readlink() == folder / "db.json"
 
 
+@pytest.mark.slow
+def test_a_command_that_runs_nvcc_works_with_condas_layout(project):
+    """There, the nvcc below the toolkit's folder finds no header."""
+    script = """
+        project(p CXX CUDA)
+        add_custom_command(OUTPUT k.ptx COMMAND ${CMAKE_CUDA_COMPILER} -ptx ${CMAKE_SOURCE_DIR}/k.cu -o k.ptx)
+        add_custom_target(ptx ALL DEPENDS k.ptx)
+    """
+    nvcc = need("nvcc 12")
+    project.write({"CMakeLists.txt": START + script, "k.cu": "__global__ void kernel() {}"})
+    import_project(project, f"-DCMAKE_CUDA_COMPILER={nvcc}", keep_cmake=True)
+    project.build("--nvcc", nvcc)
+    assert ".entry" in next(project.out.rglob("k.ptx")).read_text()
+
+
 def test_only_sources_that_may_run_code_before_main_must_keep_their_order(project):
     names = ["y.cpp", "x.cpp", *(f"plain/p{number}.cpp" for number in range(8, 0, -1))]
     files = dict.fromkeys(names, "") | {name: f"int f(); int {name[0]} = f();" for name in names[:2]}

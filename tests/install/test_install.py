@@ -338,6 +338,16 @@ def test_a_host_compiler_links_an_installed_hip_library_with_rdc(tmp_path):
     run(tmp_path / "user", status=7)
 
 
+def test_what_an_installed_header_includes_is_installed_whatever_it_is_called(project, tmp_path):
+    recipe = "targets: {k: {kind: static_library, sources: src/k.c, install: true, public: {include_dirs: src}}}"
+    files = {"src/k.H": '#include "sub/a.body"', "src/sub/a.body": '#include <Core>\n#include "../k.H"\n#include "b.c"'}
+    files |= dict.fromkeys(["src/k.c", "src/Core", "src/sub/b.c", "src/b.c"], "")
+    project.write({"buildpy.yaml": recipe, **files}).configure()
+    project.buildpy("install", "--prefix", tmp_path / "to")
+    top = tmp_path / "to/include"
+    assert {str(it.relative_to(top)) for it in top.rglob("*")} == {"k.H", "Core", "sub", "sub/a.body", "sub/b.c"}
+
+
 def test_a_folder_named_include_is_installed_whatever_its_headers_are_called(project, tmp_path):
     recipe = "targets: {k: {kind: static_library, sources: k.c, install: true, public: {include_dirs: include}}}"
     project.write({"buildpy.yaml": recipe, "k.c": "", "include/k/Core": "", "include/k/config.h.in": ""})

@@ -36,6 +36,12 @@ STATES = {
     "a number in parentheses": "static int F_n(0);\nstatic int F(int) { return ++F_n; }",
     "a template's member for an unnamed type": "template <class T> struct F_c { static inline int n; };\n"
     "namespace { struct F_t {}; }\nstatic int F(int) { return ++F_c<F_t>::n; }",
+    "a template's static for a static function": "static inline void F_key() {}\n"
+    "template <void (*)()> int F_count() { static int n; return ++n; }\nstatic int F(int) { return F_count<F_key>(); }",
+    "a structured binding": "struct F_t { int a, b; };\nnamespace { auto [F_a, F_b] = F_t{}; }\n"
+    "static int F(int) { return ++F_a; }",
+    "a constexpr with a mutable member": "struct F_t { mutable int n; };\nconstexpr F_t F_v{0};\n"
+    "static int F(int) { return ++F_v.n; }",
     "a mutable member": "struct F_t { mutable int n; };\nstatic const F_t F_v{};\nstatic int F(int) { return ++F_v.n; }",
 }
 for number, code in enumerate(STATES.values()):

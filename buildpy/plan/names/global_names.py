@@ -46,6 +46,10 @@ def global_names(
         tool = compilers.gpu(language)
         return tool.root if tool else ""
 
+    def path_of(language: str) -> str:
+        tool = compilers.gpu(language)
+        return tool.path if tool else ""
+
     def torch_version() -> Version:
         installed = bindings.installed_torch(listing)
         return Version(installed.version.partition("+")[0] if installed else "")
@@ -67,5 +71,6 @@ def global_names(
         names[language] = partial(is_requested, language)
         names[f"{language}_version"] = partial(version_of, language)
         names[f"{language}_root"] = partial(root_of, language)
+        names[f"{language}_compiler"] = partial(path_of, language)
         names[f"{language}_id"] = partial(id_of, language)
     return names

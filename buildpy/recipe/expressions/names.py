@@ -20,6 +20,8 @@ IN_EVERY_EXPRESSION = {
     "cuda_version": "CUDA's version. Empty without a CUDA compiler.",
     "hip_version": "HIP's version. Empty without a HIP compiler.",
     "torch_version": "The version of the torch in the Python that runs buildpy. Empty without one.",
+    "cuda_compiler": "The path of the CUDA compiler. Empty without one.",
+    "hip_compiler": "The path of the HIP compiler. Empty without one.",
     "cuda_root": "The folder of CUDA's toolkit. Empty without a CUDA compiler.",
     "hip_root": "The folder of ROCm. Empty without a HIP compiler.",
     "has_flag": '`has_flag("cxx", "-Wgnu")`: whether that language\'s compiler accepts the flag.',
