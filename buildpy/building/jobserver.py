@@ -16,8 +16,8 @@ MAX_TOKENS = 4096  # what the smallest pipe holds
 class Jobserver:
     """A pipe from which a compiler takes a byte, a token, for each thread but its first.
 
-    ninja's steps take none. nvcc and ptxas take more tokens than they have threads, and keep them to their end, so in
-    a shared pipe they would leave steps waiting beside idle cores.
+    ninja's steps take none. A compiler may take more tokens than it has threads, and keep them to its end, so in
+    a shared pipe it would leave steps waiting beside idle cores.
     """
 
     def __init__(self, path: str, handle: int, jobs: int) -> None:

@@ -104,8 +104,9 @@ class Divider:
         return found
 
     def _watched(self, watching: Mapping[str, str], source: str) -> tuple[_Preprocessed, bytes]:
-        with tempfile.TemporaryFile() as log:
-            variables = {**watching, "BUILDPY_WATCH": f"/proc/{os.getpid()}/fd/{log.fileno()}"}
+        with tempfile.NamedTemporaryFile(dir=os.path.dirname(self._job.stub)) as log:
+            # By this spelling the watcher knows ninja's folder, and logs paths from there, as it does for a step.
+            variables = {**watching, "BUILDPY_WATCH": f"/proc/{os.getpid()}/cwd/{os.path.relpath(log.name)}"}
             return self._preprocess(source, self._job.command, variables), log.read()
 
     def _preprocess(self, source: str, command: Sequence[str], variables: Mapping[str, str]) -> _Preprocessed:

@@ -127,6 +127,7 @@ def test_a_batch_is_split_before_other_compiles_start_and_what_its_check_read_is
     said = project.buildpy("build")
     assert said.index("is split") < said.index("] CC ") and said.count("] CC ") == 4 and project.rebuild() == []
     assert "for the checks of unity batches" in project.buildpy("report")
+    assert os.fsencode(project.out / "..") not in (project.out / ".buildpy/records").read_bytes()  # it may be moved
     assert "b.c" in project.write({"alone.h": "#error only the check reads this"}).ninja(status=1)
 
 

@@ -294,9 +294,10 @@ def test_a_command_that_runs_nvcc_works_with_condas_layout(project):
         project(p CXX CUDA)
         add_custom_command(OUTPUT k.ptx COMMAND ${CMAKE_CUDA_COMPILER} -ptx ${CMAKE_SOURCE_DIR}/k.cu -o k.ptx)
         add_custom_target(ptx ALL DEPENDS k.ptx)
+        add_library(host STATIC host.cpp)
     """
     nvcc = need("nvcc 12")
-    project.write({"CMakeLists.txt": START + script, "k.cu": "__global__ void kernel() {}"})
+    project.write({"CMakeLists.txt": START + script, "k.cu": "__global__ void kernel() {}", "host.cpp": ""})
     import_project(project, f"-DCMAKE_CUDA_COMPILER={nvcc}", keep_cmake=True)
     project.build("--nvcc", nvcc)
     assert ".entry" in next(project.out.rglob("k.ptx")).read_text()
