@@ -100,7 +100,7 @@ class Change:
 
     def _is_opaque(self, test: Target) -> bool:
         """Whether a test runs a tool that finds its own files, such as `python -m unittest`, and names no script."""
-        named = set(test.inputs).difference((test.copies or {}).values())
+        named = _named_by(test)
         scripts = [path for path in named if is_inside(path, self._root) and not os.path.dirname(path).endswith("/bin")]
         programs = (os.path.join(run.workdir or "", run.script[0]) for run in test.runs if run.script)
         return not scripts and any(not is_inside(os.path.normpath(each), self._out) for each in programs)
@@ -108,7 +108,7 @@ class Change:
     def _doubts_of_scripts(self, test: Target) -> set[str]:
         """Doubts for a test script, which may import the scripts beside it and open the files that its text names."""
         doubts = set()
-        for script in set(test.inputs).difference((test.copies or {}).values()):
+        for script in _named_by(test):
             folder, ending = os.path.dirname(script), os.path.splitext(script)[1]
             if ending and any(path.endswith(ending) and is_inside(path, folder) for path in self.paths):
                 doubts.add(f"{relative(script, self._root)} may use a script that changed")
@@ -207,6 +207,11 @@ class Change:
 
         folders, headers = header_search(self._planned.lowered.prepared[flags].unit, read)
         return set(map(self._absolute, folders)), headers
+
+
+def _named_by(test: Target) -> set[str]:
+    """A test's inputs, without its data."""
+    return set(test.inputs).difference((test.copies or {}).values())
 
 
 def _is_code(path: str) -> bool:

@@ -13,16 +13,23 @@ _ALWAYS_KEPT = 8  # sources; so short a list costs nothing to keep
 
 def kept(model: Model, target: str) -> list[str]:
     """The target's own sources in the order to write them; or none, if any order will do."""
-    paths, fixed = _sources(model, target), deciding(model, target)
-    end = paths.index(fixed[-1]) + 1 if fixed else 0
-    return [*paths[:end], *sorted(paths[end:])] if fixed else []  # a glob finds the rest in that order
+    paths = _sources(model, target)
+    if not (fixed := _deciding_among(paths)):
+        return []
+    end = paths.index(fixed[-1]) + 1
+    return [*paths[:end], *sorted(paths[end:])]  # a glob finds the rest in that order
 
 
 def deciding(model: Model, target: str) -> list[str]:
     """The sources that must keep CMake's order: all of a few, or else those that may run code before main."""
-    if len(paths := _sources(model, target)) <= _ALWAYS_KEPT:
+    return _deciding_among(_sources(model, target))
+
+
+def _deciding_among(paths: list[str]) -> list[str]:
+    if len(paths) <= _ALWAYS_KEPT:
         return paths
-    return found if len(found := list(filter(may_depend_on_order, paths))) > 1 else []
+    found = list(filter(may_depend_on_order, paths))
+    return found if len(found) > 1 else []
 
 
 def _sources(model: Model, target: str) -> list[str]:

@@ -6,7 +6,6 @@ result keeps its name in a mirror of the project.
 
 import io
 import os
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import redirect_stderr, redirect_stdout
@@ -20,8 +19,7 @@ from buildpy.builddir import files, owned
 from buildpy.builddir.layout import HIPIFIED, Layout, is_inside
 from buildpy.errors import UserError
 from buildpy.staleness import tracked
-
-_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.M)
+from buildpy.toolchains.include_lines import INCLUDE
 
 
 class Mirror:
@@ -47,7 +45,7 @@ class Mirror:
                     raise UserError(f"hipify needs {path} at configure time", hint="give its command `at: configure`")
                 text = files.read(path)
                 files.write_if_changed(self.place_of(path), self._translated(text, os.path.basename(path)))
-                self._done[path] = _INCLUDE.findall(text)
+                self._done[path] = INCLUDE.findall(text)
             for quoted, angled in self._done[path]:
                 for folder in (*([os.path.dirname(path)] if quoted else ()), *include_dirs):
                     if tracked.is_file(header := os.path.normpath(os.path.join(folder, os.fsdecode(quoted or angled)))):

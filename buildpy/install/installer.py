@@ -16,8 +16,8 @@ from buildpy.errors import UserError, some, suggest
 from buildpy.install.packages import closure, package_files, pkg_config_path
 from buildpy.install.prefix import Prefix
 from buildpy.toolchains.file_kinds import is_header
+from buildpy.toolchains.include_lines import INCLUDE
 
-_INCLUDES = re.compile(rb'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)').findall
 _NOT_FOR_USERS = (".in", ".j2", ".md", ".txt", ".yaml", "~")
 
 
@@ -128,7 +128,8 @@ def _headers_in(top: str, to: str, root: str, left_out: Collection[str]) -> Iter
                 others.add(os.path.normpath(path))
     for path in taken:  # the loop appends what they include, whatever that is called
         yield File(os.path.normpath(f"{to}/{os.path.relpath(path, top)}"), path)
-        for name in map(os.fsdecode, _INCLUDES(files.read(path)) if others and os.path.isfile(path) else ()):
+        text = files.read(path) if others and os.path.isfile(path) else b""
+        for name in (os.fsdecode(quoted or angled) for quoted, angled in INCLUDE.findall(text)):
             places = (os.path.normpath(os.path.join(start, name)) for start in (os.path.dirname(path), top))
             if (included := next(filter(os.path.isfile, places), "")) in others:
                 others.remove(included)

@@ -107,12 +107,15 @@ class Alone:
     @cached_property
     def template_keys(self) -> set[str]:
         """The functions and addresses that its code gives to templates which have statics."""
-        with_state = (it.declaration for it in self.used if it.declaration.is_template and it.declaration.has_state)
-        names, code = {name for each in with_state for name in each.names}, (it.declaration.text for it in self.used)
-        given = " ".join(it for name, it in _TEMPLATE_IDS(" ".join(code)) if name in names) if names else ""
-        functions = (
-            it for it in words_in(given) if any(item.declaration.is_function for item in self.by_name.get(it, ()))
-        )
+        used = [item.declaration for item in self.used]
+        templates = {name for each in used if each.is_template and each.has_state for name in each.names}
+        if not templates:
+            return set()
+        code = " ".join(each.text for each in used)
+        given = " ".join(arguments for name, arguments in _TEMPLATE_IDS(code) if name in templates)
+        functions = {
+            word for word in words_in(given) for item in self.by_name.get(word, ()) if item.declaration.is_function
+        }
         return {*functions, *re.findall(r"& ?(\w+)", given)}
 
     @cached_property
@@ -172,13 +175,19 @@ def _shared_state(first: Alone, second: Alone) -> Iterator[str]:
                 other.is_definition and ("(" in other.text or "mutable" in other.words) for other in classes
             )
             runs |= each.is_function and first.is_variable(item)  # its type and its value are not known
-            # A template that is given such a type, function or variable has its own statics in each source.
-            is_tag = UNNAMED in item.scope and Kind.TYPE in each.names.values()
-            is_tag |= not first.template_keys.isdisjoint(each.names) and not second.template_keys.isdisjoint(each.names)
-            types = (other.declaration for name in each.type_words for other in first.by_name.get(name, ()))
-            has_state = each.has_state or each.has_device_state or any("mutable" in it.words for it in types)
-            if runs or (item in first.reached and item in second.reached and (is_tag or has_state)):
+            if runs or (item in first.reached and item in second.reached and _differs_by_source(item, first, second)):
                 yield f"{first.name} and {second.name} each have their own {_named(item)}"
+
+
+def _differs_by_source(item: Item, first: Alone, second: Alone) -> bool:
+    """Whether two copies of a declaration can come to differ, so that one cannot stand for both."""
+    each = item.declaration
+    types = (other.declaration for name in each.type_words for other in first.by_name.get(name, ()))
+    if each.has_state or each.has_device_state or any("mutable" in it.words for it in types):
+        return True
+    # A template that is given such a type, function or variable has its own statics in each source.
+    is_key = all(not source.template_keys.isdisjoint(each.names) for source in (first, second))
+    return is_key or (UNNAMED in item.scope and Kind.TYPE in each.names.values())
 
 
 def _foreign_names(user: Alone, other: Alone) -> Iterator[str]:

@@ -10,7 +10,7 @@ from buildpy.builddir.layout import STATE, is_inside
 from buildpy.errors import UserError, some
 
 _SMALL, _MAX_BYTES = 1 << 20, 1 << 30
-_NEVER_WRITTEN = (".git", "CMakeFiles", "_deps")
+_NEVER_WRITTEN = (".git", "CMakeFiles", "_deps", STATE)
 _MARKS = ("CMakeCache.txt", "pyvenv.cfg", "conda-meta", STATE)  # of other build folders, and of environments
 
 
@@ -22,6 +22,7 @@ class Sources:
         self._links = {path: os.readlink(path) for path in self._before if os.path.islink(path)}
         self._copy_of: dict[str, str] = {}
         self.were_written = False
+        os.makedirs(copies, exist_ok=True)
         left = _MAX_BYTES
         # Small files first, and of each kind the newest, as those are CMake's.
         for path, (_, size) in sorted(self._before.items(), key=lambda each: (each[1][1] > _SMALL, -each[1][0])):
@@ -31,7 +32,6 @@ class Sources:
 
     def keep(self, paths: Iterable[str]) -> None:
         """Copy those of the user's files that have no copy yet."""
-        os.makedirs(self._copies, exist_ok=True)
         for path in paths:
             if path in self._before and not (path in self._links or path in self._copy_of) and os.access(path, os.R_OK):
                 self._copy_of[path] = shutil.copy2(path, f"{self._copies}/{len(self._copy_of)}")
@@ -45,7 +45,7 @@ class Sources:
                 if os.path.islink(path) or os.path.isfile(path):
                     status = os.lstat(path)
                     yield path, (status.st_mtime_ns, status.st_size)
-            below[:] = [name for name in below if name not in (*_NEVER_WRITTEN, STATE)]
+            below[:] = [name for name in below if name not in _NEVER_WRITTEN]
 
     def restore(self, written: Collection[str], scratch: str, products: Collection[str] = ()) -> None:
         """Put back the changed files that CMake is known to have changed. Any other change may be the user's own.

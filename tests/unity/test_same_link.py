@@ -1,0 +1,99 @@
+"""A link takes the same code from a unity batch as from single objects, and starts it in the same order."""
+
+import pytest
+
+
+def test_code_before_main_runs_in_the_order_of_the_link_and_only_for_the_objects_that_it_takes(project):
+    starter = 'extern "C" int puts(const char*);\nstatic int ran_@ = puts("@");\nint @() { return 0; }'
+    files = {f"{name}.cpp": starter.replace("@", name) for name in "abcdxy"}
+    project.write(files | {"main.cpp": "int x();\nint main() { return x(); }"}).write("""
+        defaults: {unity: 8}
+        targets:
+          some: {kind: static_library, sources: [x.cpp, y.cpp]}
+          app: {kind: executable, sources: [d.cpp, c.cpp, b.cpp, a.cpp, main.cpp], deps: some}
+    """).build()
+    assert project.run("app").split() == list("dcbax") and "batch of d.cpp, c.cpp" in project.buildpy(
+        "explain", "a.cpp"
+    )
+    project.write({"c.cpp": files["c.cpp"] + "// edited"}).rebuild()
+    assert project.run("app").split() == list("dcbax")
+
+
+@pytest.mark.slow
+def test_code_before_main_that_only_a_macro_shows_keeps_its_place_under_plain_ninja_too(project):
+    header = 'extern "C" int puts(const char*);\n#define START(n) static int ran_##n = puts(#n);'
+    files = {f"{name}.cpp": f'#include "{name}.inc"\nint {name}() {{ return 0; }}' for name in "abcxy"}
+    files |= {f"{name}.inc": f"{header}\nSTART({name})" for name in "abcy"} | {"x.inc": ""}
+    project.write(files | {"main.cpp": "int x();\nint main() { return x(); }"}).write("""
+        defaults: {unity: 8}
+        targets:
+          some: {kind: static_library, sources: [x.cpp, y.cpp]}
+          app: {kind: executable, sources: [a.cpp, {files: b.cpp, defines: B}, c.cpp, main.cpp], deps: some}
+    """).configure()
+    assert "y.cpp may run code before main" in project.ninja("some", status=1)
+    project.ninja("some")
+    project.built()
+    assert project.run("app").split() == list("abc")
+
+
+@pytest.mark.parametrize("rival", ["sources: [main.c, mock.c], deps: core", "sources: main.c, deps: [real, core]"])
+def test_a_batch_in_an_archive_does_not_bring_a_source_that_something_else_stands_in_for(project, rival):
+    files = {f"core/{name}.c": f"int {name}(void) {{ return 1; }}" for name in ("age", "now", "year")}
+    main = "int age(void), now(void);\nint main(void) { return age() + now(); }"
+    project.write(files | {"mock.c": "int now(void) { return 40; }", "main.c": main}).write(f"""
+        targets:
+          core: {{kind: static_library, sources: "core/*.c", unity: 4}}
+          real: {{kind: shared_library, sources: mock.c}}
+          app: {{kind: executable, {rival}}}
+    """).configure()
+    project.built()
+    project.run("app", status=41)
+    assert "batch of age.c, year.c" in project.buildpy("explain", "age.c")
+
+
+LINKS = {
+    "a wrapped call in an archive": ("static_library", "link_flags: '-Wl,--wrap=hook'", "call()", 40),
+    "a wrapped call among objects": ("object_library", "link_flags: [-Xlinker, --wrap, -Xlinker, hook]", "call()", 40),
+    "a weak reference": ("static_library", "defines: WEAK", "other() + (hook ? 10 : 0)", 2),
+}
+
+
+@pytest.mark.parametrize(("kind", "keys", "value", "status"), LINKS.values(), ids=LINKS)
+def test_a_link_treats_a_batch_as_it_treats_single_objects(project, kind, keys, value, status):
+    files = {"core/hook.c": "int hook(void) { return 1; }", "core/other.c": "int other(void) { return 2; }"}
+    files["core/call.c"] = "int hook(void);\nint call(void) { return hook(); }"
+    main = "int call(void), other(void), hook(void) __attribute__((weak));\nint __wrap_hook(void) { return 40; }\n"
+    project.write(files | {"main.c": f"{main}int main(void) {{ return {value}; }}"}).write(f"""
+        targets:
+          core: {{kind: {kind}, sources: "core/*.c", unity: 4}}
+          app: {{kind: executable, sources: main.c, deps: core, {keys}}}
+    """).configure()
+    project.built()
+    project.run("app", status=status)
+
+
+def test_an_object_library_in_an_archive_brings_no_code_before_main_that_nothing_needs(project):
+    files = {
+        "a.cpp": "int a() { return 0; }",
+        "b.cpp": 'extern "C" int puts(const char*);\nstatic int ran = puts("b");',
+    }
+    project.write(files | {"c.cpp": "", "main.cpp": "int a();\nint main() { return a(); }"}).write("""
+        targets:
+          objects: {kind: object_library, sources: [a.cpp, b.cpp], unity: 4}
+          core: {kind: static_library, sources: c.cpp, deps: objects}
+          app: {kind: executable, sources: main.cpp, deps: core}
+    """).build()
+    assert project.run("app") == ""
+
+
+def test_an_unused_source_of_a_batch_brings_no_code_before_main_that_it_calls(project):
+    files = {f"core/{name}.cpp": f"int {name}() {{ return 0; }}" for name in ("a", "b")}
+    files["core/info.cpp"] = "int backend();\nint info() { return backend(); }"
+    files["core/z.cpp"] = 'extern "C" int puts(const char*);\nstatic int ran = puts("z");\nint backend() { return 0; }'
+    project.write(files | {"main.cpp": "int a();\nint main() { return a(); }"}).write("""
+        targets:
+          core: {kind: static_library, sources: "core/*", unity: 4}
+          app: {kind: executable, sources: main.cpp, deps: core}
+    """).configure()
+    project.built()
+    assert project.run("app") == "" and "batch of a.cpp, b.cpp\n" in project.buildpy("explain", "a.cpp")
