@@ -9,6 +9,8 @@ from compilers import use
 from machine import need
 from project import Project
 
+from buildpy.toolchains.direct import Direct
+
 HEADERS = {
     "count.h": "#pragma once\nstatic int counter;\nstatic inline int next(void) { return ++counter; }",
     "local.h": "#pragma once\nstatic inline int tick(void) { static int n; return ++n; }",
@@ -249,3 +251,15 @@ def test_each_source_keeps_its_copy_of_a_static_in_a_system_header(project, tmp_
     project.built()
     project.run("app", status=2)
     assert "batch of a.c, b.c, c.c\n" in project.buildpy("explain", "a.c")
+
+
+def test_nvccs_passes_keep_their_order_though_its_threads_list_them_in_any(project):
+    archs = [f"--generate-code=arch=compute_{each},code=sm_{each}" for each in (80, 90)]
+    nvcc = Direct([need("nvcc"), "--threads=2", *archs], "cuda", folder=project.write({"a.cu": ""}).root)
+
+    def run(argv):
+        """The real listing, with each pass's command in place of its long output."""
+        return nvcc.run(argv) if "--dryrun" in argv else (argv[-1], "")
+
+    (passes,) = {tuple(nvcc.tool.preprocess(nvcc.command, "a.cu", run)[0]) for _ in range(30)}
+    assert len(passes) == 3

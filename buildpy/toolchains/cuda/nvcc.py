@@ -163,7 +163,8 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
     def preprocess(cls, command: Sequence[str], source: str, run: Run) -> tuple[list[str], list[str]]:
         """nvcc's own -E runs one pass, so this runs those that a compile would."""
         steps = run([*command, "--dryrun", "-c", source, "-o", os.devnull])[1]
-        commands = dict.fromkeys(re.findall(r'(?m)^#\$ (.* -E .*) -o "[^"]*" *(?:>.*)?$', steps))
+        # With --threads it lists them in any order, and the passes of two sources are compared by their places.
+        commands = sorted(set(re.findall(r'(?m)^#\$ (.* -E .*) -o "[^"]*" *(?:>.*)?$', steps)))
         folders = re.findall(r'-(?:I|isystem" ")([^"]+)', "".join(re.findall(r"(?m)^#\$ \w*INCLUDES=.*", steps)))
         return [run(["/bin/sh", "-c", each])[0] for each in commands], folders
 
