@@ -153,7 +153,7 @@ class Linker:
             return ()
         shared = {each.interface: each.path for each in self.lines.libraries.values() if each.interface}
         linked = batches.Linked(
-            batches=held, whole=whole, wrapped=wrapped, inputs=[shared.get(it, it) for it in inputs]
+            batches=held, whole=whole, wrapped=wrapped, inputs=[shared.get(it, it) for it in inputs], words=list(words)
         )
         job, name = self._paths.state(f"overrides/{target_path(target.name)}.json"), target_path(target.name)
         self._builder.files[self._paths.absolute(job)] = encode(linked, enc_hook=str.__str__)

@@ -23,7 +23,6 @@ from buildpy.toolchains.host import link_flags
 
 ISOLATE_VERSION = 4  # raise this when isolation changes, so that every object is isolated again
 _COPIES = "_own/"  # below obj/
-_USUAL_FOLDERS = ("/usr/local/lib", "/usr/local/lib64", "/usr/lib", "/usr/lib64")  # that an install fills
 _NAMES_WITHIN = 16 << 20  # bytes
 
 
@@ -152,7 +151,7 @@ def _users_of_isolated(built: Sequence[Target], paths: Paths, given: Sequence[st
     named = link_flags.searched_folders([*given, *chain(*flags.values())]) + os.environ.get("LIBRARY_PATH", "").split(
         ":"
     )
-    folders = [*map(paths.absolute, filter(None, named)), *_USUAL_FOLDERS]
+    folders = [*map(paths.absolute, filter(None, named)), *link_flags.USUAL_FOLDERS]
 
     def files_of(words: Sequence[str]) -> set[str]:
         found = (path for word in words for path in link_flags.library_files(word, folders, paths.root))

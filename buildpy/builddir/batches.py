@@ -68,6 +68,7 @@ class Linked(Stored, kw_only=True):
     whole: dict[str, list[str]]  # the same for those that the link takes in any case
     wrapped: list[str]
     inputs: list[str]
+    words: list[str]  # its flags and libraries
 
 
 class Parts(Stored, kw_only=True):

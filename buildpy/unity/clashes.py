@@ -11,6 +11,9 @@ from buildpy.unity.text import UNNAMED, Item, Text
 
 _HAS_BASE = re.compile(r"(?!enum)[^{]*(?<!:):(?!:)[^{]*\{").match
 _TEMPLATE_IDS = re.compile(r"\b(\w+) ?<(?=([^;{}()]*)>)").findall
+_AFTER_AMPERSAND = re.compile(r"(?:[(){,=?:<]|\breturn) ?& ?(?:\w*::)*(\w+)\b(?! ?[\[(])").findall
+_VALUES = re.compile(r"\b(\w+) ?(?:<(?:[^;{}()<>]|<[^;{}()<>]*>)*>)? ?(?=[,;)}?>+]|[=!]=|:[^:])").findall
+_HAS_LOCAL_TYPE = re.compile(r"\b(?:struct|class|union|enum)\b[^;(){}=]*\{|[(,=] ?\[[^\]]*\] ?[({]").search
 _IS_PLAIN_DATA = re.compile(
     r"(?:(?:static|thread_local|inline|unsigned|int|long|char|bool|size_t) )+\w+(?: = \d+)? ?;"
 ).fullmatch
@@ -23,6 +26,7 @@ class Alone:
         self._rdc = rdc
         self.source, self.name, self.is_c = os.path.normpath(source), os.path.basename(source), is_c
         self.items, self.library_lines = dict.fromkeys(item for item, _ in text.items), text.library_lines
+        self.library_files = text.library_files
         self.counts = Counter(item for item, _ in text.items)
         self.by_name: dict[str, list[Item]] = defaultdict(list)
         for item in self.items:
@@ -30,10 +34,7 @@ class Alone:
                 self.by_name[name].append(item)
         self.namespaces = {name for item in self.items for name in item.scope}
         self.contexts = {entry for item in self.items for entry in item.context}
-        self.used, self.words = self._used(self.items)
-        # A package's headers are read only for what each source has a copy of.
-        self.with_packages = self.items | dict.fromkeys(text.package_items)
-        self.reached = self._used(self.with_packages)[0] if text.package_items else self.used
+        self.used, self.words = self._used()
 
     def has_its_own(self, item: Item) -> bool:
         """Whether each source that has it has a copy. Without rdc, no device code is shared between sources."""
@@ -56,14 +57,14 @@ class Alone:
 
     @cached_property
     def _functions_with_bodies(self) -> set[str]:
-        declarations = (item.declaration for item in self.with_packages)
+        declarations = (item.declaration for item in self.items)
         return {name for each in declarations if each.is_function and each.is_definition for name in each.names}
 
-    def _used(self, items: Iterable[Item]) -> tuple[set[Item], set[str]]:
+    def _used(self) -> tuple[set[Item], set[str]]:
         """The declarations that its code can reach, going by names alone, and the words in them."""
         leads_to: dict[str, list[Item]] = defaultdict(list)
         todo = []
-        for item in items:
+        for item in self.items:
             each = item.declaration
             is_operator = any(name.startswith("operator") for name in each.names)  # it is used by way of its types
             for name in (*each.names, *each.member_of, *(words_in(each.signature) if is_operator else ())):
@@ -96,7 +97,7 @@ class Alone:
 
     @cached_property
     def called(self) -> set[str]:
-        return called_in(" ".join(item.declaration.text for item in self.used))
+        return called_in(self._code)
 
     @cached_property
     def thread_locals(self) -> set[Item]:
@@ -105,14 +106,33 @@ class Alone:
         return set() if self.is_c else {it for it in found if not _IS_PLAIN_DATA(it.declaration.text)}
 
     @cached_property
+    def _code(self) -> str:
+        return " ".join(item.declaration.text for item in self.used)
+
+    @cached_property
+    def with_address_taken(self) -> set[str]:
+        return set(_AFTER_AMPERSAND(self._code))
+
+    @cached_property
+    def used_as_values(self) -> set[str]:
+        """The names that are neither called nor indexed. For a function or an array, that takes its address."""
+        return set(_VALUES(re.sub(r"\bsizeof ?\( ?\w+ ?\)", "", self._code)))
+
+    @cached_property
+    def templates_with_statics(self) -> set[str]:
+        """Those that its code uses, with the templates that lead to them."""
+        templates = [item.declaration for item in self.used if item.declaration.is_template]
+        found = new = {name for each in templates if each.has_state for name in each.names}
+        while new := {name for each in templates if not new.isdisjoint(each.words) for name in each.names} - found:
+            found = found | new
+        return found
+
+    @cached_property
     def template_keys(self) -> set[str]:
         """The functions and addresses that its code gives to templates which have statics."""
-        used = [item.declaration for item in self.used]
-        templates = {name for each in used if each.is_template and each.has_state for name in each.names}
-        if not templates:
+        if not (templates := self.templates_with_statics):
             return set()
-        code = " ".join(each.text for each in used)
-        given = " ".join(arguments for name, arguments in _TEMPLATE_IDS(code) if name in templates)
+        given = " ".join(arguments for name, arguments in _TEMPLATE_IDS(self._code) if name in templates)
         functions = {
             word for word in words_in(given) for item in self.by_name.get(word, ()) if item.declaration.is_function
         }
@@ -167,15 +187,15 @@ def between(first: Alone, second: Alone) -> str:
 
 def _shared_state(first: Alone, second: Alone) -> Iterator[str]:
     """Alone, each source has its own copy of a header's static variable. A batch would have one."""
-    for item in first.with_packages:
-        if first.has_its_own(item) and item in second.with_packages:
+    for item in first.items:
+        if first.has_its_own(item) and item in second.items:
             each = item.declaration
             classes = (other.declaration for name in each.object_types for other in first.by_name.get(name, ()))
             runs = each.calls_at_start or any(
                 other.is_definition and ("(" in other.text or "mutable" in other.words) for other in classes
             )
             runs |= each.is_function and first.is_variable(item)  # its type and its value are not known
-            if runs or (item in first.reached and item in second.reached and _differs_by_source(item, first, second)):
+            if runs or (item in first.used and item in second.used and _differs_by_source(item, first, second)):
                 yield f"{first.name} and {second.name} each have their own {_named(item)}"
 
 
@@ -187,7 +207,23 @@ def _differs_by_source(item: Item, first: Alone, second: Alone) -> bool:
         return True
     # A template that is given such a type, function or variable has its own statics in each source.
     is_key = all(not source.template_keys.isdisjoint(each.names) for source in (first, second))
-    return is_key or (UNNAMED in item.scope and Kind.TYPE in each.names.values())
+    if each.is_function and not first.templates_with_statics.isdisjoint(each.words):
+        is_key |= bool(_HAS_LOCAL_TYPE(each.text.partition("{")[2]))
+    return is_key or (UNNAMED in item.scope and Kind.TYPE in each.names.values()) or _is_told_apart(item, first, second)
+
+
+def _is_told_apart(item: Item, *sources: Alone) -> bool:
+    """Whether the address of a copy may serve as its name. The runtime keeps a kernel's attributes by it."""
+    each = item.declaration
+    if "global" in each.attributes:
+        return any(not source.used_as_values.isdisjoint(each.names) for source in sources)
+    if each.is_on_device or not each.is_definition:
+        return False
+    decays = each.is_function or "[" in each.text.partition("=")[0]
+    return all(
+        not (source.used_as_values if decays else source.with_address_taken).isdisjoint(each.names)
+        for source in sources
+    )
 
 
 def _foreign_names(user: Alone, other: Alone) -> Iterator[str]:
@@ -267,7 +303,9 @@ def changed_by(batch: Text, members: Mapping[str, Alone]) -> dict[str, str]:
     for member in members.values():
         if lost := next((item for item in member.items if item not in seen), None):
             found.setdefault(member.source, f"{_named(lost)} would be other code in a batch")
-        elif not member.library_lines <= batch.library_lines:
+        elif not member.library_lines <= batch.library_lines or any(
+            lines != batch.library_files.get(path, set()) for path, lines in member.library_files.items()
+        ):
             found.setdefault(member.source, f"the system's headers would give {member.name} other code in a batch")
     return found
 

@@ -143,13 +143,13 @@ class Declaration:
     @cached_property
     def has_device_state(self) -> bool:
         """Whether it is a variable of the device, or has a static one in device code."""
-        if self._is_on_device and not self.is_function and Kind.VARIABLE in self.names.values():
+        if self.is_on_device and not self.is_function and Kind.VARIABLE in self.names.values():
             return self.is_mutable or "=" not in self.text  # the host can fill a constant that has no value
         bodies = (_block(self.text, each.end()) for each in _DEVICE_BODIES(self.text)) if "static" in self.text else ()
         return any(_holds_state(head, "0") for body in bodies for head, _ in _LOCAL_STATICS(body))
 
     @property
-    def _is_on_device(self) -> bool:
+    def is_on_device(self) -> bool:
         return any(each.strip("_") in ("device", "constant", "managed") for each in self.attributes | self.specifiers)
 
     def _without_attributes(self, tokens: list[str]) -> list[str]:
@@ -262,7 +262,7 @@ class Declaration:
         self.is_definition, self.is_mutable = True, self.is_mutable or not is_constant or holds_literal
         self.is_static |= is_constant and not self._is_c and self.specifiers.isdisjoint({"extern", "inline"})
         self.type_words |= words_in(" ".join(type_tokens))
-        if self._is_c or self._is_on_device or {"constexpr", "constinit"} & self.specifiers:
+        if self._is_c or self.is_on_device or {"constexpr", "constinit"} & self.specifiers:
             return
         found = re.search(r"=.*|[({].*", self.text if "{ }" in rest else " ".join(rest), re.S)
         self.value += _STRINGS.sub('""', found[0]) if found and value else ""

@@ -9,14 +9,18 @@ import os
 import re
 import subprocess
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
-from buildpy.binaries import dynamic_section, loader
+from buildpy.binaries import dynamic_section, elf, loader
 from buildpy.binaries.demangle import all_readable, base_name, readable
 from buildpy.builddir import files, owned
 from buildpy.builddir.batches import Linked
+from buildpy.toolchains.host import link_flags
 
 _SYMBOL = re.compile(r"^(.*): (\S+) ([A-Zwv]) ", re.M)
+_OF_EVERY_LINK = ("libc.so.6", "libm.so.6", "libstdc++.so.6")
+# The compiler, the linker or the program that loads a module brings these.
+_IS_IMPLICIT = re.compile(r"_(?!Z)|Py|G?OMP_|omp_|(at_quick_|at)exit$|pthread_atfork$").match
 
 
 class _Symbols:
@@ -52,22 +56,49 @@ class _Symbols:
         return found
 
 
+def _found_by_name(words: Sequence[str]) -> Iterator[str]:
+    """The libraries that the link finds by -l, and those that it has unasked."""
+    implicit = list(filter(None, map(loader.of_the_system, _OF_EVERY_LINK)))
+    folders = [*os.environ.get("LIBRARY_PATH", "").split(":"), *map(os.path.dirname, implicit[:1])]
+    for candidates in link_flags.named_libraries(words, [*filter(None, folders), *link_flags.USUAL_FOLDERS]):
+        for path in [*filter(os.path.isfile, candidates)][:1]:
+            yield from _behind_script(path)
+    yield from implicit
+
+
+def _behind_script(path: str) -> list[str]:
+    """A library such as libm.so may be a linker script that names the real ones."""
+    with open(path, "rb") as file:
+        start = file.read(4096)
+    if start.startswith((elf.MAGIC, b"!<")):
+        return [path]
+    named = (os.path.join(os.path.dirname(path), it) for it in re.findall(r"[^\s(),]+", os.fsdecode(start)))
+    return list(filter(os.path.isfile, named))
+
+
 def overridden(linked: Linked, acts: Callable[[str], bool]) -> Iterator[tuple[list[str], str]]:
     """For each batch, the sources that must be compiled alone, and the symbol that shows it.
 
     `acts` says whether an object, by its name, may change the program merely by being in it.
     """
-    shared = [each for each in linked.inputs if re.search(r"\.so(\.|$)", each)]
-    shared += filter(None, map(loader.of_the_system, ("libc.so.6", "libm.so.6", "libstdc++.so.6")))
+    inputs = [*linked.inputs, *_found_by_name(linked.words)]
+    shared = [each for each in inputs if re.search(r"\.so(\.|$)", each)]
     elsewhere = {each.name for path in shared for each in dynamic_section.symbols(path) if each.is_defined}
-    symbols = _Symbols(linked.inputs)
+    symbols = _Symbols(dict.fromkeys(inputs))
+
+    def missing(member: str) -> list[str]:
+        """What nothing defines does no harm in an object that the link leaves out."""
+        needed = symbols.needed[member]
+        return [it for it in needed if it not in symbols.holders and it not in elsewhere and not _IS_IMPLICIT(it)]
+
     roots = {*symbols.given, *linked.whole, *symbols.holders.get("main", ())}
     possible, certain = symbols.taken(roots, ()), symbols.taken(roots, linked.batches)
-    doubtful = set(filter(acts, possible.difference(certain, linked.batches)))
+    doubtful = {each for each in possible.difference(certain, linked.batches) if acts(each) or missing(each)}
     for member, sources in (linked.batches | linked.whole).items():
         found = [each for each in symbols.strong[member] if each in linked.wrapped]
         if member in linked.batches:
             found += [each for each in symbols.strong[member] if len(symbols.holders[each]) > 1 or each in elsewhere]
+            found += missing(member) if member in possible else ()
         if doubtful and member in linked.batches and member in possible:
             called = ((each, symbols.holders.get(each, ())) for each in symbols.needed[member])
             found += [each for each, its in called if not doubtful.isdisjoint(symbols.taken(its, linked.batches))]

@@ -3,6 +3,7 @@
 import os
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -21,10 +22,19 @@ _HARMLESS = re.compile(
     r"#\s*(?!\s|pragma)|#\s*pragma\s+(?:once|message|warning|mark|(end)?region|(no)?unroll|omp|acc|ivdep|(push|pop)_macro"
     r"|nv_(diag|exec_check)|diag_|hd_warning|(GCC|clang)\s+(diagnostic|system_header|warning|poison|unroll|ivdep|loop))"
 ).match
-_OF_THE_COMPILER = re.compile(r"/(?:c\+\+|lib(?:64)?/gcc|clang/[\d.]+)/").search
-_MAY_HAVE_STATICS = re.compile(
-    r"\bstatic\b(?![^;{(=]*\binline\b|[^;{(=]*__inline|\s+constexpr)|\bnamespace\s*\{"
+_C_HEADERS = (
+    "aio alloca assert complex cpio ctype dirent dlfcn elf endian err errno error execinfo fcntl features "
+    "features-time64 fenv fnmatch getopt glob grp iconv inttypes langinfo libgen libintl limits link locale malloc "
+    "math memory netdb poll pthread pwd regex sched search semaphore setjmp signal spawn stdc-predef stdint stdio "
+    "stdlib string strings syscall syslog termios tgmath threads time uchar ucontext unistd utime wchar wctype"
+)
+# These give a declaration from whichever of them comes first, so their text alone is not their text in a batch.
+_OF_THE_C_LIBRARY = re.compile(
+    r"/usr/(?:[\w-]+-linux-\w+/)?include/(?:[\w-]+-linux-\w+/)?"
+    rf"(?:(?:bits|sys|gnu|linux|asm|asm-generic|net|netinet|arpa|rpc)/|(?:{_C_HEADERS.replace(' ', '|')})\.h$)"
+    r"|/(?:lib(?:64)?/gcc\S*?|clang/[\d.]+)/include(?:-fixed)?/(?!c\+\+/)"
 ).search
+_OF_THE_LANGUAGE = re.compile(r"/c\+\+/|/include/hip/").search
 AT_LINK = {"constructor", "destructor", "weak", "section", "init_priority"}  # attributes
 UNNAMED = ""  # the name of a namespace that has none
 
@@ -46,10 +56,10 @@ class Item(NamedTuple):
 class Text(NamedTuple):
     """One pass of the preprocessor."""
 
-    items: list[tuple[Item, str]]  # of the project's files, each with the source that it came by
-    library_lines: set[str]  # of the system's and the toolkit's headers, which are compared but not read
+    items: list[tuple[Item, str]]  # of the project and its externals, each with the source that it came by
+    library_lines: set[str]  # of the language's and the toolkit's own headers, which are compared but not read
+    library_files: dict[str, set[str]]  # those lines by file, but for the C library's
     lending: set[str]  # the namespaces that hold a using-directive
-    package_items: list[Item]  # of the system's headers that are not the compiler's, if they may have a static variable
 
 
 @cache
@@ -60,20 +70,19 @@ def _declaration(text: str, outline: str, is_c: bool) -> Declaration:
 def read(preprocessed: str, sources: Container[str], library_folders: Sequence[str], *, is_c: bool) -> Text:
     """`sources` are normalized paths."""
     first, *parts = _LINE_MARKER.split(preprocessed)
-    own, library, places, starts, source = [first], [], [("", "")], [0], ""
+    own, places, starts, source = [first], [("", "")], [0], ""
     known: dict[str, tuple[str, bool]] = {}
-    packages = []
+    library = defaultdict[str, list[str]](list)
     for name, flags, piece in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         if name not in known:
             path = re.sub(r"\\([0-7]{3}|.)", lambda found: chr(int(found[1], 8)) if found[1][1:] else found[1], name)
             path = os.path.normpath(os.fsdecode(path.encode("latin-1")))
-            is_library = ("3" in flags and path[0] == "/") or name.startswith(tuple(library_folders))
-            known[name] = path, is_library
+            is_standard = "3" in flags and path[0] == "/" and bool(_OF_THE_C_LIBRARY(path) or _OF_THE_LANGUAGE(path))
+            known[name] = path, is_standard or name.startswith(tuple(library_folders))
         path, is_library = known[name]
         source = path if path in sources else source
         if is_library:
-            library.append(piece)
-            packages += [] if name.startswith(tuple(library_folders)) or _OF_THE_COMPILER(path) else [piece]
+            library[path].append(piece)
         else:
             starts.append(starts[-1] + len(own[-1]))
             own.append(piece)
@@ -82,10 +91,9 @@ def read(preprocessed: str, sources: Container[str], library_folders: Sequence[s
     for end, declaration, scope, context in _cut("".join(own), is_c, in_force):
         path, source = places[bisect_right(starts, end - 1) - 1]
         items.append((Item(declaration, path, scope, context), source))
-    code = "".join(packages)
-    cut = _cut(code, is_c, _InForce()) if _MAY_HAVE_STATICS(code) else ()
-    theirs = [Item(declaration, "a system header", scope, ()) for _, declaration, scope, _ in cut]
-    return Text(items, set(map(str.strip, "".join(library).splitlines())), in_force.lending(), theirs)
+    lines = {path: set(map(str.strip, "".join(pieces).splitlines())) - {""} for path, pieces in library.items()}
+    whole = {path: each for path, each in lines.items() if not _OF_THE_C_LIBRARY(path)}
+    return Text(items, set[str]().union(*lines.values()), whole, in_force.lending())
 
 
 def runs_at_start(source: str, *, is_c: bool) -> bool:

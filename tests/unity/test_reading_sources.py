@@ -78,7 +78,7 @@ def alone(name, header, code, rdc=False):
     ],
 )
 def test_sources_clash_if_each_has_its_own_copy_of_a_headers_variable(header, rdc, clash):
-    pair = (alone(f"{name}.cu", header, f"void {name}() {{ use(v); }}", rdc) for name in "ab")
+    pair = (alone(f"{name}.cu", header, f"void {name}() {{ use(v(0)); }}", rdc) for name in "ab")
     assert bool(clashes.between(*pair)) is clash
 
 

@@ -1,5 +1,7 @@
 """A link takes the same code from a unity batch as from single objects, and starts it in the same order."""
 
+import subprocess
+
 import pytest
 
 
@@ -49,6 +51,39 @@ def test_a_batch_in_an_archive_does_not_bring_a_source_that_something_else_stand
     project.built()
     project.run("app", status=41)
     assert "batch of age.c, year.c" in project.buildpy("explain", "age.c")
+
+
+@pytest.mark.parametrize("command", ["cc -shared -fPIC v.c -o libv.so", "cc -c v.c && ar rc libv.a v.o"])
+def test_a_library_that_is_linked_by_name_stands_in_too(project, command):
+    files = {f"core/{name}.c": f"int {name}(void) {{ return 1; }}" for name in ("age", "now", "year")}
+    files["v.c"] = "int now(void) { return 40; }\nint v(void) { return now(); }"
+    project.write(files | {"main.c": "int age(void), v(void);\nint main(void) { return age() + v(); }"}).write(f"""
+        targets:
+          core: {{kind: static_library, sources: "core/*.c", unity: 4}}
+          app: {{kind: executable, sources: main.c, deps: core, libs: [v, m],
+                link_flags: ["-L{project.root}", "-Wl,-rpath,{project.root}"]}}
+    """)
+    subprocess.run(command, shell=True, cwd=project.root, check=True)
+    project.configure()
+    project.built()
+    project.run("app", status=41)
+    assert "batch of age.c, year.c" in project.buildpy("explain", "age.c")
+
+
+@pytest.mark.parametrize("called", ["absent", "beyond"])
+def test_an_unused_source_of_a_batch_may_lead_to_a_symbol_that_nothing_defines(project, called):
+    files = {"core/a.c": "#include <stdlib.h>\nstatic void end(void) {}\nint a(void) { return atexit(end); }"}
+    files |= {"core/b.c": f"int {called}(void);\nint b(void) {{ return {called}(); }}", "core/c.c": "int c;"}
+    files |= {"more.c": "int absent(void);\nint beyond(void) { return absent(); }"}
+    project.write(files | {"main.c": "int a(void);\nint main(void) { return a(); }"}).write("""
+        targets:
+          more: {kind: static_library, sources: more.c}
+          core: {kind: static_library, sources: "core/*.c", unity: 4, deps: more}
+          app: {kind: executable, sources: main.c, deps: core}
+    """).configure()
+    project.built()
+    project.run("app")
+    assert "batch of a.c, c.c" in project.buildpy("explain", "a.c")
 
 
 LINKS = {

@@ -36,6 +36,12 @@ STATES = {
     "namespace { struct F_t {}; }\nstatic int F(int) { return ++F_c<F_t>::n; }",
     "a template's static for a static function": "static inline void F_key() {}\n"
     "template <void (*)()> int F_count() { static int n; return ++n; }\nstatic int F(int) { return F_count<F_key>(); }",
+    "a template's static for a local class": "template <class T> int F_count() { static int n; return ++n; }\n"
+    "template <class T> int F_via() { return F_count<T>(); }\nstatic int F(int) { struct Tag {}; return F_via<Tag>(); }",
+    "the address of a constant": "inline const void* F_last;\nstatic const char F_key = 0;\n"
+    "static int F(int) { bool same = F_last == &F_key; F_last = &F_key; return same; }",
+    "the address of a function": "inline void (*F_last)();\nstatic inline void F_key() {}\n"
+    "static int F(int) { bool same = F_last == F_key; F_last = F_key; return same; }",
     "a structured binding": "struct F_t { int a, b; };\nnamespace { auto [F_a, F_b] = F_t{}; }\n"
     "static int F(int) { return ++F_a; }",
     "a constexpr with a mutable member": "struct F_t { mutable int n; };\nconstexpr F_t F_v{0};\n"
@@ -251,6 +257,49 @@ def test_each_source_keeps_its_copy_of_a_static_in_a_system_header(project, tmp_
     project.built()
     project.run("app", status=2)
     assert "batch of a.c, b.c, c.c\n" in project.buildpy("explain", "a.c")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cases", [C_CASES, CXX_CASES], ids=["c", "cpp"])
+def test_the_headers_of_an_external_are_read_as_the_projects_own(project, tmp_path, cases):
+    """What the first source of each pair holds comes from a system header."""
+    for name, text in HEADERS.items():
+        (tmp_path / name).write_text(text)
+    pairs = []
+    for number, ((code, value), second) in enumerate(each[:2] for each in cases.values()):
+        (tmp_path / f"case{number}.h").write_text(f"{code}\n".replace("@", f"a{number}"))
+        pairs.append([(f"#include <case{number}.h>", value), second])
+    write(project, pairs, "c" if cases is C_CASES else "cpp")
+    for name in HEADERS:
+        (project.root / name).unlink()
+    project.env |= dict.fromkeys(("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"), str(tmp_path))
+    expected = plain_output(project)
+    project.build("--build-type", "debug")
+    assert project.run("app") == expected
+
+
+def test_a_macro_that_only_adds_lines_to_a_standard_header_is_seen(project, tmp_path):
+    (folder := tmp_path / "c++").mkdir()
+    (folder / "add").write_text("#pragma once\nstatic int add(int n) {\n#ifdef MORE\n++n;\n#endif\nreturn n;\n}")
+    files = {"a.cpp": "#define MORE\n#include <add>\nint a() { return add(0); }"}
+    files["main.cpp"] = "#include <add>\nint a();\nint main() { return a() + add(0); }"
+    project.write(files).write(
+        f"targets: {{app: {{kind: executable, sources: '*.cpp', system_include_dirs: {folder}}}}}"
+    )
+    project.build("--unity")
+    project.run("app", status=1)
+
+
+@pytest.mark.slow
+def test_a_headers_static_kernel_is_shared_only_while_no_source_sets_it_up(project):
+    need("nvcc")
+    launch = '#include "k.cuh"\nvoid %s() { %s k<int><<<1, 1>>>(0); }'
+    set_up = "cudaFuncSetAttribute(k<int>, cudaFuncAttributeMaxDynamicSharedMemorySize, 1);"
+    files = {f"{name}.cu": launch % (name, set_up * (name == "c")) for name in "abc"}
+    project.write(files | {"k.cuh": "#pragma once\ntemplate <class T> static __global__ void k(T*) {}"})
+    project.write("targets: {k: {kind: shared_library, sources: '*.cu', unity: 4}}").configure("--archs", "80")
+    project.built()
+    assert "batch of a.cu, b.cu\n" in project.buildpy("explain", "a.cu")
 
 
 def test_nvccs_passes_keep_their_order_though_its_threads_list_them_in_any(project):

@@ -23,6 +23,7 @@ _NOT_READ = (
     r"|Map|dependency-file|out-implib|print-(map|symbol-counts|symbol-order|archive-stats)|why-extract|reproduce"
     r"|opt-remarks-filename|time-trace-file"
 )
+USUAL_FOLDERS = ("/usr/local/lib", "/usr/local/lib64", "/usr/lib", "/usr/lib64")  # that an install fills
 _LIBRARY = re.compile(r"-l|[^-].*\.a$").match
 _BRACKET = re.compile(r"-(Bstatic|start-group|push-state|whole-archive)").search  # opens a run of libraries
 
@@ -134,3 +135,9 @@ def library_files(flag: str, folders: Sequence[str], root: str) -> list[str]:
         elif re.fullmatch(r"[^-].*\.(a|so[.\d]*)", word):
             found.append(str(path_of(flag, word, root)))
     return found
+
+
+def named_libraries(words: Sequence[str], folders: Sequence[str]) -> Iterator[list[str]]:
+    """For each -l of a link, the files that it may mean, in the linker's order. `folders` follow those of -L."""
+    folders = [*searched_folders(words), *folders]
+    return (library_files(word, folders, "") for word in dict.fromkeys(words) if re.match(r"(-Wl,(.*,)?)?-l", word))
