@@ -1,7 +1,9 @@
-"""Adds the steps that let each object launch its own kernels, where a link holds objects with different archs."""
+"""Adds the steps that let each object launch its own kernels, where objects for other archs or variants may meet."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from itertools import chain
 
 import msgspec
@@ -21,9 +23,10 @@ from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
 from buildpy.toolchains.host import link_flags
 
-ISOLATE_VERSION = 4  # raise this when isolation changes, so that every object is isolated again
+ISOLATE_VERSION = 5  # raise this when isolation changes, so that every object is isolated again
 _COPIES = "_own/"  # below obj/
 _NAMES_WITHIN = 16 << 20  # bytes
+_Compiled = tuple[str, tuple[Arch, ...]]  # a source, and its archs
 
 
 class MixedArchs:
@@ -32,16 +35,22 @@ class MixedArchs:
     ) -> None:
         """`given` are the user's flags for every link."""
         self._builder, self._compilers, self._paths = builder, compilers, paths
-        self._mixed = _mixed(built)
+        with_variants, self._repeated = _with_variants(built)
+        self._mixed = _mixed(built) | with_variants
         # A library is built once, so its objects are isolated if any of its users has mixed archs.
         self._in_mixed = {*self._mixed, *reach([dep for each in self._mixed for dep in _linked(each)], linked_deps)}
         # What an installed library will be linked with is not known.
         installed = [each for each in built if each.kind.is_library and installing.is_installed(each)]
-        # Such a library offers its launchers by their plain names too, and its users' copies must not lose to them.
-        users = _users_of_isolated(built, paths, given)
-        starts = [*installed, *users, *(dep for each in users for dep in _linked(each))]
-        self._isolated = self._in_mixed.union(reach(starts, linked_deps))
+        # Modules and shared libraries may meet in one process, though no link holds them both.
+        loaded = [each for each in built if each.kind.is_binary and not each.kind.is_program]
+        held = _with_deps(loaded) if len(loaded) > 1 else []
+        may_meet = _repeated(held) or len({file.archs for each in held for file in each.files if file.archs}) > 1
+        self._repeated |= _repeated(held) | _repeated(_with_deps(installed))
+        # An installed library has its launchers by their plain names too; its users' copies must not lose to them.
+        starts = [*installed, *(loaded if may_meet else ()), *_users_of_isolated(built, paths, given)]
+        self._isolated = self._in_mixed.union(_with_deps(starts))
         self._lists: dict[Target, str] = {}
+        self._variants = defaultdict[_Compiled, dict[tuple[str, ...], int]](dict)  # numbered by their flags
 
     def objects(self, target: Target, objects: list[Object]) -> list[Object]:
         """The objects to link in place of those that a target compiles."""
@@ -81,11 +90,20 @@ class MixedArchs:
             link,
             " ".join(tool.WITHOUT_INLINING),
             ",".join(map(str, made.artifact.archs)),
+            str(self._variant(path)),
         ]
         # Targets share the step, and one with a mixed link must not lose its stricter form.
         args = known.args if (known := self._builder.steps.get(output.path)) and "mixed" in known.args[2] else args
         self._builder.add(Isolate(output, [path], args, _report_of(output), self._stamp()), target.name)
         return Object(made.file, output)
+
+    def _variant(self, output: str) -> int:
+        """Counts the other flags with which the object's source was compiled before, for the same archs."""
+        made, found = self._builder.compiles[output], [0]
+        for source in (made.members or [made.source]) if self._repeated else ():
+            if (key := (os.path.realpath(self._paths.absolute(source)), made.flags.archs)) in self._repeated:
+                found.append(self._variants[key].setdefault(tuple(made.flags.args), len(self._variants[key])))
+        return max(found)
 
     def _list(self, target: Target, contents: TargetObjects) -> str:
         if target not in self._lists:
@@ -97,6 +115,7 @@ class MixedArchs:
                     each.artifact.rdc,
                     _report_of(each.artifact) if each.artifact.archs else "",
                     each.file.keys.lto,
+                    self._variant(compiled(each.artifact.path, self._paths)) if each.artifact.archs else 0,
                 )
                 for each in contents.objects
             ]
@@ -125,6 +144,10 @@ def _linked(target: Target) -> list[Target]:
     return [dep for dep in target.deps if dep.kind.is_linked_by_users]
 
 
+def _with_deps(targets: Sequence[Target]) -> list[Target]:
+    return reach([*targets, *chain(*map(_linked, targets))], linked_deps)
+
+
 def _mixed(built: Sequence[Target]) -> dict[Target, None]:
     """The targets whose objects, with those of all that they link, have more than one list of archs."""
     # Files share their tuples of archs, and comparing by identity is much quicker than hashing each.
@@ -140,6 +163,29 @@ def _mixed(built: Sequence[Target]) -> dict[Target, None]:
         for target, archs in held.items()
         if len(archs) > 1 and (target.kind.is_binary or target.kind.is_library)
     }
+
+
+def _repeated(targets: Iterable[Target]) -> set[_Compiled]:
+    """The GPU sources that some targets compile more than once for the same archs."""
+    files = [file for each in targets for file in each.files if file.archs]
+    if len({file.path for file in files}) == len(files):  # as it mostly is; hashing the archs takes longer
+        return set()
+    counts = Counter((file.path, file.archs) for file in files)
+    return {(os.path.realpath(path), archs) for (path, archs), count in counts.items() if count > 1}
+
+
+def _with_variants(built: Sequence[Target]) -> tuple[dict[Target, None], set[_Compiled]]:
+    """The targets whose links hold one source twice, as a matrix or `variants` makes; and those sources."""
+    if not _repeated(built):
+        return {}, set()
+    counts = Counter(file.path for each in built for file in each.files if file.archs)
+    held: dict[Target, frozenset[Target]] = {}  # of the targets in its link, those that may be to blame
+    for target in built:
+        own = [target] if any(counts[file.path] > 1 for file in target.files) else []
+        held[target] = frozenset(own).union(*map(held.__getitem__, _linked(target)))
+    among = cache(_repeated)
+    found = {it: among(each) for it, each in held.items() if (it.kind.is_binary or it.kind.is_library) and among(each)}
+    return dict.fromkeys(found), set[_Compiled]().union(*found.values())
 
 
 def _users_of_isolated(built: Sequence[Target], paths: Paths, given: Sequence[str]) -> list[Target]:

@@ -7,6 +7,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 from buildpy.affected.includes import Includes, names_in
 from buildpy.affected.recorded import CERTAIN
@@ -14,13 +15,15 @@ from buildpy.builddir import files
 from buildpy.builddir.layout import RECIPE_NAME, is_inside, relative
 from buildpy.builddir.paths import Paths
 from buildpy.configuring.stages import Planned
-from buildpy.graph.actions import Flags
+from buildpy.graph.actions import Flags, Link
 from buildpy.plan.model import Target
 from buildpy.toolchains.common_flags import header_search, response_files
 from buildpy.toolchains.file_kinds import is_header, language_of_file
+from buildpy.toolchains.host import link_flags
 
 _NEVER_INCLUDED = (".md", ".rst", ".yaml", ".yml", ".py")
 _SEPARATORS = re.compile(r"""[:;,=\s|&<>()'"]""")  # in a list of paths, an option, or a line for a shell
+_SCRIPTS = (".py", ".sh", ".bash", ".pl", ".pm", ".rb", ".lua", ".js", ".cmake")
 _DOCUMENTS = (".md", ".rst", RECIPE_NAME)
 
 
@@ -32,6 +35,7 @@ class Change:
         self.doubts: dict[str, dict[str, None]] = defaultdict(dict)  # the targets that were counted for each doubt
         # Submodules, and links to folders. What was such a folder before may now be gone.
         self._folders = tuple(f"{path}/" for path in changed if not os.path.isfile(path))
+        self._has_libraries = bool(self._folders) or any(re.search(r"\.(a|so)\b", path) for path in changed)
         self._real: dict[str, str] = {}
         self._data = _names_of_data(changed, (top, self._root, self._out))
         self._unseen = next((path for path in self._data.values() if not path.endswith(_DOCUMENTS)), "")
@@ -68,7 +72,7 @@ class Change:
         """Whether the change reaches a target. Matches without proof are noted in `self.doubts`.
 
         `recorded` is the doubt with which its last build's records reach it, or None if they do not. `has_run`
-        tells whether they hold what each of its runs has read.
+        tells whether they hold what each of its runs, or its command, has read.
         """
         graph = self._graph
         node = graph.nodes[target.name]
@@ -79,6 +83,8 @@ class Change:
         roles = {*(flags.language for flags in flag_sets), *(graph.steps[output].role for output in node.steps)}
         read |= {path for role in roles if role in graph.tools for path in graph.tools[role].files}
         read |= {path for output in node.steps for path in graph.steps[output].inputs if path not in graph.compiles}
+        for step in (each for output in node.steps if isinstance(each := graph.steps[output], Link)):
+            read.update(*link_flags.named_libraries(step.args, ()) if self._has_libraries else ())
         inputs = [self._absolute(path) for path in read]
         if CERTAIN in reasons or any(map(self.is_changed, (*inputs, *target.inputs, *target.outputs))):
             return True
@@ -90,6 +96,8 @@ class Change:
             return True
         if target.runs and target.inputs:
             reasons |= self._doubts_of_scripts(target)
+        if not has_run and (target.job or any(run.script for run in target.runs)):
+            reasons |= self._doubts_of_imports(target)
         if self._unseen and not has_run and self._is_opaque(target):
             reasons.add(f"a command that has not run here may read {relative(self._unseen, self._root)}")
         if target.kind.generates and not target.job and self.has_changed_data_output(target):
@@ -116,6 +124,18 @@ class Change:
             if names := names_in(files.read(script).replace(b"'", b'"'), sought):
                 doubts.add(f"{relative(script, self._root)} may read {relative(sought[min(names)], self._root)}")
         return doubts
+
+    def _doubts_of_imports(self, target: Target) -> set[str]:
+        """A script that has not run here may import a module from anywhere, or start another script."""
+        endings = {".py", *(os.path.splitext(script)[1] for script in _named_by(target))} - {""}
+        found = [path for path in self._modules if path.endswith(tuple(endings))]
+        return {f"a script that has not run here may use {relative(path, self._root)}" for path in found[:1]}
+
+    @cached_property
+    def _modules(self) -> list[str]:
+        """The changed scripts, but for those that a test starts."""
+        tests = {path for each in self._planned.project.built if each.runs for path in _named_by(each)}
+        return sorted(path for path in self.paths - tests if path.endswith(_SCRIPTS))
 
     def _args_name_changed_path(self, texts: list[str], start: str) -> bool:
         """Whether some arguments name a changed file, or a folder that holds one."""

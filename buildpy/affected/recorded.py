@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from buildpy.builddir import files, runs
 from buildpy.builddir.folder import Folder
 from buildpy.builddir.layout import relative
+from buildpy.kinds import KINDS
 from buildpy.staleness import facts
 from buildpy.staleness.disk import Disk
 from buildpy.staleness.facts import Facts, Found, Missed
@@ -34,6 +35,9 @@ class Recorded:
         self._known: dict[int, str | None] = {}  # by the identity of a group of facts
 
     def has_run(self, target: str) -> bool:
+        node = self._graph.nodes.get(target)
+        if node and KINDS[node.kind].generates:
+            return any(each in self._records for each in self._graph.outputs_of(node))
         return all(map(any, self._of_runs.get(target, ())))
 
     def why_affected(self, target: str) -> str | None:

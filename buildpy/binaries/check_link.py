@@ -1,23 +1,23 @@
-"""Refuses a mixed-arch link in which one symbol would lead to the kernels of two objects with different archs."""
+"""Refuses a mixed-arch link in which one symbol would lead to the kernels of two objects that were compiled apart."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
 
-from buildpy.binaries import elf
+from buildpy.binaries import device_code, elf
 from buildpy.binaries.demangle import readable
 from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import Launchers, Linked, LinkedObject, ObjectList, Part
 from buildpy.errors import Problems, UserError
-from buildpy.gpu.arch import as_portable, differ_on_a_gpu
+from buildpy.gpu.arch import Arch, as_portable, differ_on_a_gpu
 
 _MAX_SHOWN = 5
 
 
 class _Member:
     def __init__(self, listed: LinkedObject, part: Part) -> None:
-        self.listed, self.part = listed, part
+        self.listed, self.part, self.kind = listed, part, (listed.archs, listed.variant)
         self.launchers = files.load(listed.report, Launchers, "run `buildpy clean`") if listed.report else Launchers()
 
     def _file(self) -> elf.Elf | None:
@@ -32,8 +32,27 @@ class _Member:
     def defined(self) -> set[str]:
         return file.defined() if (file := self._file()) else set()
 
+    @cached_property
+    def code(self) -> dict[tuple[Arch, str], bytes]:
+        """Its machine code for the GPU, by arch and section."""
+        images = device_code.machine_code(files.read(self.listed.path), self.listed.archs)
+        return {
+            (arch, name): file.contents(number)
+            for arch, file in ((arch, elf.Elf(image)) for arch, image in images)
+            for name, number in file.section_numbers().items()
+            if name.startswith(".text")
+        }
+
+    def has_other_kernels(self, other: "_Member") -> bool:
+        """Whether it matters whose kernels a shared symbol leads to. Two sources with equal archs should agree."""
+        if self.listed.archs != other.listed.archs:
+            return True
+        is_same_source = self.listed.source == other.listed.source
+        return is_same_source and (not self.code or sorted(self.code.values()) != sorted(other.code.values()))
+
     def __str__(self) -> str:
-        return f"{self.listed.source} ({', '.join(map(str, self.listed.archs))})"
+        variant = f"; variant {self.listed.variant + 1}" if self.listed.variant else ""
+        return f"{self.listed.source} ({', '.join(map(str, self.listed.archs))}{variant})"
 
 
 # The symbol; the objects that must be in the link for it to matter; the cause, with {} for the symbol; and a hint.
@@ -42,7 +61,12 @@ _Conflict = tuple[str, list[_Member], str, str]
 
 def check(linked: Linked) -> None:
     members = [_Member(each, part) for part in linked.parts for each in files.load(part.list, ObjectList).objects]
-    conflicts = [*_data_conflicts(members), *_kernel_conflicts(members), *_caller_conflicts(members)]
+    conflicts = [
+        *_data_conflicts(members),
+        *_kernel_conflicts(members),
+        *_caller_conflicts(members),
+        *_ordinary_conflicts(members, linked.parts[0]),
+    ]
     if not conflicts:
         return
     taken, problems = _taken(members), Problems()
@@ -52,6 +76,20 @@ def check(linked: Linked) -> None:
     problems.check()
 
 
+def clashing(libraries: Mapping[str, Sequence[LinkedObject]], inside: Container[str]) -> dict[tuple[str, str], str]:
+    """The pairs of libraries that no program can link together, each with why. Those `inside` become part of it."""
+    owners = {
+        _Member(each, Part(name, is_whole=True, is_inside=name in inside, is_device_linked=False)): name
+        for name, objects in libraries.items()
+        for each in objects
+    }
+    found = {}
+    for name, (first, second), cause, _ in _data_conflicts(list(owners)):
+        if owners[first] != owners[second] and (pair := (owners[first], owners[second])) not in found:
+            found[pair] = cause.replace("{}", _readable(name), 1)
+    return found
+
+
 def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
     for name, first, second in _pairs({each: each.launchers.data for each in members}):
         cause = f"{{}} leads to a kernel, and {first} and {second} each define it, but a program has only one"
@@ -59,7 +97,8 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
             "give both sources the same archs; or make the class or variable differ between them, "
             "with a template argument or an unnamed namespace"
         )
-        yield name, [first, second], cause, hint
+        if first.has_other_kernels(second):
+            yield name, [first, second], cause, hint
     for name, first, second in _pairs({each: each.launchers.statics for each in members}):
         cause = f"{{}} is used where a kernel is set up or chosen, and {first} and {second} would share it"
         hint = (
@@ -72,13 +111,19 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
 def _kernel_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
     joined = {each: each.launchers.kernels for each in members if each.listed.rdc and each.part.is_device_linked}
     for name, first, second in _pairs(joined):
-        if differ_on_a_gpu(*(as_portable(it.archs) if it.lto else it.archs for it in (first.listed, second.listed))):
+        keys = [(arch, f".text.{name}") for arch in first.listed.archs]
+        if differ_on_a_gpu(
+            *(as_portable(it.archs) if it.lto else it.archs for it in (first.listed, second.listed))
+        ) or (
+            first.listed.archs == second.listed.archs and any(first.code.get(it) != second.code.get(it) for it in keys)
+        ):
             cause = f"{first} and {second} each hold the kernel {{}}, and with rdc the device link keeps only one"
             yield name, [], cause, "turn rdc off for one of them, give both the same archs, or make the kernel static"
 
 
 def _caller_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
-    twice = {name: pair for name, *pair in _pairs({each: each.launchers.functions for each in members})}
+    pairs = _pairs({each: each.launchers.functions for each in members})
+    twice = {name: (first, second) for name, first, second in pairs if first.has_other_kernels(second)}
     for user in members if twice else ():
         for name in sorted(user.needed.intersection(twice)):
             first, second = twice[name]
@@ -89,8 +134,20 @@ def _caller_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
             yield name, [user], cause, hint
 
 
+def _ordinary_conflicts(members: list[_Member], own: Part) -> Iterator[_Conflict]:
+    """A function that two libraries define. If the target defines it itself, that is meant to stand in for theirs."""
+    replaced = {name for each in members if each.part is own for name in each.launchers.ordinary}
+    pairs = _pairs({each: each.launchers.ordinary for each in members if each.part is not own})
+    twice = {name: (first, second) for name, first, second in pairs if first.has_other_kernels(second)}
+    for user in members if twice.keys() - replaced else ():
+        for name in sorted(user.needed.union(user.launchers.called_within).intersection(twice) - replaced):
+            first, second = twice[name]
+            cause = f"{user.listed.source} calls {{}}, which {first} and {second} each define with their own kernel"
+            yield name, [user], cause, "give it another name or namespace in each, or make it static"
+
+
 def _pairs(symbols: dict[_Member, dict[str, bool]]) -> Iterator[tuple[str, _Member, _Member]]:
-    """Each symbol that two objects with different archs define.
+    """Each symbol that two objects with different archs, or of different variants, define.
 
     Objects in two binaries clash only if neither hides it.
     """
@@ -99,12 +156,15 @@ def _pairs(symbols: dict[_Member, dict[str, bool]]) -> Iterator[tuple[str, _Memb
         for name in names:
             holders[name].append(member)
     for name, found in holders.items():
-        if len({each.listed.archs for each in found}) > 1:
-            unlike = {(each.listed.archs, each.part.list, each.part.is_whole or each): each for each in found[:200]}
+        if len({each.kind for each in found}) > 1:
+            unlike = {
+                (each.kind, each.part.list, each.listed.source if each.part.is_whole else each): each
+                for each in found[:200]
+            }
             for first, second in combinations(unlike.values(), 2):
                 is_hidden = symbols[first][name] or symbols[second][name]
                 meet = not is_hidden or (first.part.is_inside and second.part.is_inside)
-                if meet and first.listed.archs != second.listed.archs:
+                if meet and first.kind != second.kind:
                     yield name, first, second
 
 

@@ -12,6 +12,7 @@ GPUS = (190, 224)  # the machines of device code
 SYMTAB, RELA, NOTE, GROUP, SYMTAB_SHNDX = 2, 4, 7, 17, 18  # types of section
 WRITABLE, ALLOCATED, EXECUTABLE, MERGED = 0x1, 0x2, 0x4, 0x10  # flags of a section
 LOCAL, WEAK = 0, 2  # bindings of a symbol
+_UNIQUE = 10  # GNU's binding for the statics of inline functions
 OBJECT, FUNCTION, SECTION, THREAD_LOCAL = 1, 2, 3, 6  # types of symbol
 HIDDEN = 2
 UNDEFINED, NOWHERE = 0, -1  # special values for a symbol's section
@@ -138,6 +139,8 @@ class Elf:
             name, info, visibility, section, value, size = entries[number]
             # Every object's copy is now kept, so the old name must give way when another object has it too.
             symbols[number * _SYMBOL.size + 4] = WEAK << 4 | info & 15
+            # A unique variable is one for the process, while each module that is loaded has its own functions.
+            info = WEAK << 4 | info & 15 if info >> 4 == _UNIQUE else info
             symbols += _SYMBOL.pack(len(names), info, visibility, section, value, size)
             names += self._names[name : self._names.index(0, name)] + suffix.encode() + b"\0"
         for table in tables:

@@ -16,11 +16,13 @@ from buildpy.builddir.mixed_archs import ISOLATED, Launchers
 from buildpy.gpu.arch import parse_arch
 
 
-def isolate(data: bytes, registration: str, archs: str, output: str, report: str, source: statics.Source) -> None:
+def isolate(
+    data: bytes, registration: str, archs: str, variant: int, output: str, report: str, source: statics.Source
+) -> None:
     """Write an isolated copy of an object, and a report of its symbols.
 
-    `registration` is the prefix of the runtime's functions that register kernels. Objects with equal `archs` get
-    equal names, and so share all that they would in a plain link.
+    `registration` is the prefix of the runtime's functions that register kernels. Objects with equal `archs` and
+    `variant` get equal names, and so share all that they would in a plain link.
     """
     if not has_machine_code(data):
         files.write(output, data)
@@ -32,11 +34,15 @@ def isolate(data: bytes, registration: str, archs: str, output: str, report: str
     own = users.functions | variables
     numbers = sorted(number for part in own for number in users.named[part])
     groups = {part[0]: min(users.named[part]) for part in own}
-    suffix = f"{ISOLATED}{crc32(archs.encode())}"
+    suffix = f"{ISOLATED}{crc32(archs.encode(), variant)}"
     files.write(output, users.file.with_aliases(numbers, suffix, groups, users.references.tables) if own else data)
     found = Launchers(
         functions=users.names(users.functions),
         kernels=users.names(users.functions & users.registered),
+        ordinary=users.names(users.ordinary),
+        called_within=list(
+            users.names(part for part in users.ordinary if set(users.users_of[part]) & users.references.named - {part})
+        ),
         data=users.names(users.data),
         statics=users.names(shared - own),
     )

@@ -30,6 +30,7 @@ class KernelUsers:
         self.leading: set[Part] = set(self.registered)  # all that can reach one
         self.functions: set[Part] = set()  # of those, the inline and template functions
         self.data: set[Part] = set()  # and the data that other objects may define too, such as vtables
+        self.ordinary: set[Part] = set()  # and the functions that a program should have once
         self._follow(list(self.registered))
 
     def names(self, parts: Iterable[Part]) -> dict[str, bool]:
@@ -68,7 +69,8 @@ class KernelUsers:
             part = todo.pop()
             if self.named[part]:
                 if part[1] != WHOLE:
-                    continue  # an ordinary function. The program has one, so all its callers agree.
+                    self.ordinary.update(() if self._is_data(part) else (part,))
+                    continue  # the program has one, so all its callers agree
                 # A function's static that starts out with a kernel's address goes with that function.
                 is_static = all(name.startswith("_ZZ") for name in self.names([part]))
                 if self._is_data(part) and part not in self.registered and not is_static:

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from buildpy.builddir import files, owned
 from buildpy.builddir.files import Stored
 from buildpy.builddir.layout import Layout
+from buildpy.errors import UserError
 
 NAME = "made.json"
+KEPT = (".buildpy/", "gen/", "obj/")  # the folders that hold nothing of the user's
 
 
 class Made(Stored, kw_only=True):
@@ -19,6 +21,20 @@ class Made(Stored, kw_only=True):
 
 def load(layout: Layout) -> Made:
     return files.load_cache(layout.state(NAME), Made) or Made()
+
+
+def claim(layout: Layout, paths: Iterable[str], *, now: bool = False) -> None:
+    """Refuse a new output in whose place lies a file that buildpy did not make. With `now`, list them as configured."""
+    names = [name for path in paths if not (name := path.removeprefix(f"{layout.out}/")).startswith(KEPT)]
+    if not names or not (before := files.load_cache(layout.state(NAME), Made)):  # without the list, none can be told
+        return
+    new = sorted(set(names).difference(before.built, before.configured))
+    for path in (os.path.join(layout.out, name) for name in new):
+        if os.path.isfile(path):
+            raise UserError(f"{path} is a new output, but buildpy did not make the file that is there", hint="move it")
+    if new and now:
+        before.configured += new
+        files.save(layout.state(NAME), before)
 
 
 def remove(layout: Layout, names: Iterable[str]) -> None:

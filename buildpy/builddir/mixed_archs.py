@@ -17,6 +17,8 @@ class Launchers(Stored, kw_only=True):
     functions: dict[str, bool] = {}  # isolation has given the object its own copy of these
     kernels: dict[str, bool] = {}  # the functions that are kernels
     data: dict[str, bool] = {}  # such as vtables. These stay shared.
+    ordinary: dict[str, bool] = {}  # functions that are not inline. Of two with one name, a link takes the first.
+    called_within: list[str] = []  # those that the object itself refers to
     statics: dict[str, bool] = {}  # variables that stay shared too, though they may hold a kernel's state
 
 
@@ -27,6 +29,7 @@ class LinkedObject(Struct, array_like=True):
     rdc: bool
     report: str  # the file of its `Launchers`; empty for host code
     lto: bool = False
+    variant: int = 0  # tells apart the objects of one source that have equal archs, but other flags
 
 
 class ObjectList(Stored, kw_only=True):

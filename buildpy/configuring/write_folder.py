@@ -55,10 +55,14 @@ def write_all(results: Results, paths: Paths, seen: Observed, listing: Listing, 
     lines = manifest.body(graph, paths, pool_of)
     if results.lowered.oldest_ninja:
         lines.append(f"ninja_required_version = {results.lowered.oldest_ninja}\n")
+    outputs = [path for step in graph.steps.values() for path in step.outputs]
+    outputs += [path for path, each in graph.compiles.items() if each.flags.binary]
+    built = [path.removeprefix(paths.out) for path in outputs]
+    made.claim(layout, [*built, *results.generated])
 
     # Nothing below can fail for a mistake in a recipe.
     owned.remove(layout.state(freshness.NAME))
-    _remove_stale(graph, paths, [*results.generated, *results.command_outputs])
+    _remove_stale(graph, paths, built, [*results.generated, *results.command_outputs])
     for path, data in results.generated.items():
         files.write_if_changed(path, data)
         if data.startswith(b"#!"):  # a script that a template gives
@@ -88,15 +92,10 @@ def write_all(results: Results, paths: Paths, seen: Observed, listing: Listing, 
     freshness.save(layout, seen, listing.searches)
 
 
-def _remove_stale(graph: Graph, paths: Paths, configured: list[str]) -> None:
+def _remove_stale(graph: Graph, paths: Paths, built: list[str], configured: list[str]) -> None:
     """Delete the programs and headers that the plan no longer makes. Objects stay, to be used again."""
     layout = paths.layout
-    outputs = [path for step in graph.steps.values() for path in step.outputs]
-    outputs += [path for path, each in graph.compiles.items() if each.flags.binary]
-    now = made.Made(
-        built=[path.removeprefix(paths.out) for path in outputs],
-        configured=[path.removeprefix(layout.out + "/") for path in configured],
-    )
+    now = made.Made(built=built, configured=[path.removeprefix(layout.out + "/") for path in configured])
     before = made.load(layout)
     for path, step in graph.steps.items():  # a library that lost its version would be written through its old link
         if isinstance(step, Link) and ".so" in path and os.path.islink(paths.absolute(path)):
@@ -104,7 +103,7 @@ def _remove_stale(graph: Graph, paths: Paths, configured: list[str]) -> None:
     made.remove(layout, set(before.configured).intersection(now.built))  # else ninja would think that it had built them
     # Files in .buildpy/, gen/ and obj/ mostly stay: if they were written again later, their users would rebuild.
     gone = {*before.built, *before.configured}.difference(now.built, now.configured)
-    stale = {name for name in gone if not name.startswith((".buildpy/", "gen/", "obj/"))}
+    stale = {name for name in gone if not name.startswith(made.KEPT)}
     owners = {name.split("/")[1] for name in (*now.built, *now.configured) if name.startswith("gen/")}
     stale |= {name for name in gone if name.startswith("gen/") and name.split("/")[1] in owners}
     made.remove(layout, stale.intersection(before.configured) | written.left_by_steps(paths, stale))

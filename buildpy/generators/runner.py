@@ -10,7 +10,7 @@ import time
 
 from msgspec.structs import replace
 
-from buildpy.builddir import files, owned
+from buildpy.builddir import files, made, owned
 from buildpy.builddir.files import Signature, Stored, signature
 from buildpy.builddir.layout import STATE, Layout, is_inside, is_text, relative
 from buildpy.errors import UserError, describe, some
@@ -61,6 +61,7 @@ def run_if_needed(job: Job, mentioned: list[str], layout: Layout) -> list[str]:
     record = _load_record(path, job)
     seen = Observed.unpack(record.seen) if record and record.key == key else None
     if not (record and seen and _outputs_are_untouched(record, path) and tracked.record_if_unchanged(seen)):
+        made.claim(layout, job.outputs, now=True)
         record, seen = _run(job, [*job.inputs, *filter(os.path.isfile, mentioned)], layout, record)
         seen.found.update((each, Disk(layout).contents(each)) for each in seen.updated)
         _save_record(path, job, replace(record, key=key, seen=seen.pack()))
@@ -142,7 +143,7 @@ def _undeclared(job: Job, record: _Record) -> dict[str, tuple[str, int]]:
 def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) -> tuple[_Record, Observed]:
     """Run the command. Repeat it if a file that it read was saved meanwhile, as it may have read the old text."""
     # A file that was edited since may have been compiled in that state, so its old time must not come back.
-    before = {path: made for path, made in record.made.items() if signature(path) == made[1]} if record else {}
+    before = {path: each for path, each in record.made.items() if signature(path) == each[1]} if record else {}
     owned.remove(_record_path(layout, job.name))
     for path in record.made if record and job.trees else ():  # so that a file it no longer writes does not linger
         if owned.is_ours(path):
@@ -167,7 +168,7 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
     watcher.report_unwatched(layout, seen.unwatched)
     written = [f"{folder}/{name}" for folder, _, names in os.walk(job.gen_dir) for name in names]
     written += [path for path, now in _in_trees(job).items() if of_others.get(path) != now]
-    made = {}
+    outputs = {}
     for path in sorted({*filter(os.path.isfile, written), *job.outputs}):
         if not is_text(path):
             raise UserError(f"the command '{job.name}' wrote {path!r}, whose name is not UTF-8", hint="rename it")
@@ -176,12 +177,12 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
         if _has_own_time(path):
             # A changed file gets the present time even if the command copied an old one.
             os.utime(path, ns=(then[0], then[0])) if content == old_content and then else os.utime(path)
-        made[path] = content, signature(path)
+        outputs[path] = content, signature(path)
     written_code = (path for path in seen.kept if _is_code(path) and os.path.isfile(path) and is_text(path))
     elsewhere = {path: digest(path) for path in written_code if not is_inside(os.path.normpath(path), job.out)}
-    seen.kept |= made.keys()
+    seen.kept |= outputs.keys()
     seen.updated |= elsewhere.keys()
-    return _Record(key="", made=made, own_inputs=sorted(self_written), elsewhere=elsewhere), seen
+    return _Record(key="", made=outputs, own_inputs=sorted(self_written), elsewhere=elsewhere), seen
 
 
 def _in_trees(job: Job) -> dict[str, int]:
@@ -231,8 +232,7 @@ def _is_input(path: str, value: str, job: Job) -> bool:
 
 
 def _run_once(job: Job, environment: dict[str, str]) -> None:
-    owned.remove_tree(job.gen_dir)  # so that a file it no longer writes does not linger
-    os.makedirs(job.gen_dir)
+    _empty_gen_dir(job)
     _refuse_links_outside(job, are_its_own=False)
     for path in job.outputs:
         owned.remove(path)
@@ -250,6 +250,20 @@ def _run_once(job: Job, environment: dict[str, str]) -> None:
     if missing := [path for path in job.outputs if not os.path.isfile(path)]:
         hint = "it runs in the recipe's folder; pass it ${{ outputs }} or ${{ gen_dir }}"
         raise UserError(f"the command '{job.name}' did not write {some(missing)}", hint=hint)
+
+
+def _empty_gen_dir(job: Job) -> None:
+    """So that a file it no longer writes does not linger. Where gen/ is a link, a folder there may be another's."""
+    gen = f"{job.out}/gen"
+    mark = f"{gen}/.made/{relative(job.gen_dir, gen)}"
+    if not os.path.isfile(mark):
+        if os.path.islink(gen) and os.path.lexists(job.gen_dir):
+            raise UserError(
+                f"{os.path.realpath(job.gen_dir)} was not made by buildpy, and is in the way", hint="move it"
+            )
+        files.write(mark, b"")
+    owned.remove_tree(job.gen_dir)
+    os.makedirs(job.gen_dir)
 
 
 def _refuse_links_outside(job: Job, *, are_its_own: bool) -> None:

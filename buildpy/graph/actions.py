@@ -216,6 +216,10 @@ class Isolate(Step, frozen=True):
     def title(self) -> str:
         return self.args[0]
 
+    @property
+    def variant(self) -> int:
+        return int(self.args[-1])
+
 
 class CheckLink(Step, frozen=True):
     """Fails if a link of isolated objects could still launch the wrong kernel."""

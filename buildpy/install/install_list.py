@@ -20,7 +20,7 @@ from buildpy.plan.files import FileFinder
 from buildpy.plan.installing import installed_in, is_installed, linked_by_users, needed_by
 from buildpy.plan.model import NO_PUBLIC_KEYS, ResolvedProject, Target, reach
 from buildpy.plan.products import linked, main_files
-from buildpy.recipe.document import text_at
+from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.keys import Package
 from buildpy.recipe.values import below_prefix
 from buildpy.staleness import tracked
@@ -82,6 +82,7 @@ class _Parts:
     ) -> None:
         self._graph, self._paths, self._finder, self._toolchains = graph, paths, finder, toolchains
         self._linked, self._out = linked, paths.layout.out
+        self._left_out: dict[tuple[str, str], list[str]] = {}
         self._runtimes: dict[tuple[str, bool], list[str]] = {}
 
     def of(self, target: Target) -> Part:
@@ -184,9 +185,8 @@ class _Parts:
             )
         elif takes_all and not keys.headers:
             part.header_dirs = tuple(dict.fromkeys(_include_root(folder, ours) or folder for folder in ours))
-            for top in part.header_dirs if keys.exclude else ():
-                found = self._finder.expand(text_at(f"{top}/**", target.at), quiet=True)[1]
-                part.left_out += tuple(path for path in found if self._is_left_out(target, path))
+            for top in part.header_dirs if not keys.check_headers else ():
+                part.left_out += tuple(path for entry in keys.exclude for path in self._excluded(entry, top))
         forced = {
             path: File(_below(path, _include_root(path, ours) or os.path.dirname(path)), path)
             for path in public.force_includes
@@ -222,6 +222,14 @@ class _Parts:
             for path in (each for each in found if not self._is_left_out(target, each)):
                 root = next(filter(None, (_include_root(path, folders) for folders in searched)), start)
                 yield File(_below(path, root), path)
+
+    def _excluded(self, entry: Text, top: str) -> list[str]:
+        """The files below `top` that an exclusion covers. Many targets may share both."""
+        if (entry, top) not in self._left_out:
+            patterns = (text_at(entry.rstrip("/") + ending, entry.at) for ending in ("", "/**"))
+            found = (path for each in patterns for path in self._finder.expand(each, quiet=True)[1])
+            self._left_out[entry, top] = [path for path in found if is_inside(path, top)]
+        return self._left_out[entry, top]
 
     def _is_left_out(self, target: Target, header: str) -> bool:
         """Beside `check_headers`, `exclude` is for the check: a header that does not compile alone is still needed."""

@@ -13,10 +13,11 @@ from buildpy.builddir.folder import Folder
 from buildpy.builddir.install import File, Install, InstallFolders, Part, Usage
 from buildpy.builddir.layout import STATE, Layout, is_inside, is_vendored
 from buildpy.errors import UserError, some, suggest
+from buildpy.install import clashing
 from buildpy.install.packages import closure, package_files, pkg_config_path
 from buildpy.install.prefix import Prefix
 from buildpy.toolchains.file_kinds import is_header
-from buildpy.toolchains.include_lines import INCLUDE
+from buildpy.toolchains.include_lines import INCLUDE, always_included
 
 _NOT_FOR_USERS = (".in", ".j2", ".md", ".txt", ".yaml", "~")
 
@@ -128,12 +129,23 @@ def _headers_in(top: str, to: str, root: str, left_out: Collection[str]) -> Iter
                 others.add(os.path.normpath(path))
     for path in taken:  # the loop appends what they include, whatever that is called
         yield File(os.path.normpath(f"{to}/{os.path.relpath(path, top)}"), path)
-        text = files.read(path) if others and os.path.isfile(path) else b""
+        text = files.read(path) if (others or is_dedicated) and os.path.isfile(path) else b""
+        if is_dedicated and b'"../' in text:
+            _refuse_includes_from_outside(path, text, top)
         for name in (os.fsdecode(quoted or angled) for quoted, angled in INCLUDE.findall(text)):
             places = (os.path.normpath(os.path.join(start, name)) for start in (os.path.dirname(path), top))
             if (included := next(filter(os.path.isfile, places), "")) in others:
                 others.remove(included)
                 taken.append(included)
+
+
+def _refuse_includes_from_outside(header: str, text: bytes, top: str) -> None:
+    """Only what lies below the include folder is installed."""
+    for name in map(os.fsdecode, always_included(text)):
+        included = os.path.normpath(os.path.join(os.path.dirname(header), name))
+        if not os.path.isabs(name) and not is_inside(included, top) and os.path.isfile(included):
+            hint = f"move that file below {top}, or leave the header out with `exclude`"
+            raise UserError(f"{header} includes {name}, which would not be installed", hint=hint)
 
 
 def _with_needed_libraries(libraries: Sequence[str], placed: InstallFolders) -> Iterator[File]:
@@ -191,6 +203,7 @@ def _packages(stored: Install, names: list[str], root: str, copies: Collection[s
         ]
         for name in closure(stored, members, lambda part: part.user_deps):
             _keep_to_installed(name, parts[name], is_there, folder)
+        texts |= clashing.guard(stored, project, members, folder)
         texts |= package_files(stored, project, members, copies)
     return {path: text for path, text in texts.items() if path not in copies}  # the project's own file stands
 

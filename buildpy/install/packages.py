@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from buildpy import own_templates
 from buildpy.builddir.install import PREFIX, Install, Package, Part, Usage
@@ -18,6 +18,8 @@ _CMAKE_LANGUAGES = {name: name.upper() for name in LANGUAGES}
 _CMAKE_LANGUAGES["host"] = ",".join(name.upper() for name, each in LANGUAGES.items() if not each.host_flag_prefix)
 _CMAKE_TYPES = {Product.ARCHIVE: "STATIC", Product.SHARED_LIBRARY: "SHARED"}
 _GENERATOR_ESCAPES = {">": "$<ANGLE-R>", ",": "$<COMMA>", ";": "\\;", "$": "$<1:$>"}
+_AS_ONE_WORD = {"-Xlinker": "-Wl,", "-Xassembler": "-Wa,", "-Xpreprocessor": "-Wp,"}
+_AS_ONE_WORD |= {option: f"{option}=" for option in ("--param", "-Xclang", "-mllvm")}
 # how many leading parts of two versions must be equal
 _SAME_PARTS = {"any_newer": 0, "same_major": 1, "same_minor": 2, "exact": 3}
 _CMAKE_YEARS = {2003: 1998, 1989: 1990, 2018: 2017}  # the standards that CMake knows by another name
@@ -95,8 +97,9 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
         usual = re.sub(r"[^\w.:+-]", "_", namespace + target.replace("::", "_"), flags=re.ASCII)
         return stored.parts[target].export_name or usual
 
-    def only_for(languages: str, flag: str) -> str:
-        return f"$<$<COMPILE_LANGUAGE:{languages}>:{text(flag, '[>,;$]')}>"
+    def only_for(languages: str, flags: Sequence[str]) -> str:
+        """As one option, since CMake drops a repeated one, such as the second --param."""
+        return f"$<$<COMPILE_LANGUAGE:{languages}>:SHELL:{text(shlex.join(flags), '[>,;$]')}>"
 
     part = stored.parts[name]
     usage, own = part.usage or Usage(), imported(name)
@@ -107,10 +110,10 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
         command = f"add_executable({own} IMPORTED)" if is_program else f"add_library({own} MODULE IMPORTED)"
         return own, command, {"IMPORTED_LOCATION": location[0]}
     kind = "INTERFACE" if part.whole_archive or not location else _CMAKE_TYPES[part.description.product]
-    options = [only_for(_CMAKE_LANGUAGES[language], flag) for language, each in usage.flags.items() for flag in each]
+    options = [only_for(_CMAKE_LANGUAGES[language], each) for language, each in usage.flags.items()]
     for name, language in LANGUAGES.items():
-        if prefix := language.host_flag_prefix:
-            options += [only_for(name.upper(), prefix + flag) for flag in usage.flags.get("host", ())]
+        if (prefix := language.host_flag_prefix) and "host" in usage.flags:
+            options.append(only_for(name.upper(), [prefix + flag for flag in usage.flags["host"]]))
     options += [f'SHELL:-include \\"{path(header)}\\"' for header in usage.force_includes]
     # CMake drops such definitions, but passes them on as options.
     awkward = [define for define in usage.defines if re.search(r"#|^\w+\(", define)]
@@ -164,7 +167,8 @@ def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -
         cflags |= dict.fromkeys(f"-D{text(define)}" for define in usage.defines)
         cflags |= dict.fromkeys(f"-include {path(header)}" for header in usage.force_includes)
         # Not every compiler takes -pthread, which for a compile means only this.
-        cflags |= dict.fromkeys("-D_REENTRANT" if f == "-pthread" else text(f) for f in usage.flags.get("host", ()))
+        if flags := ["-D_REENTRANT" if each == "-pthread" else text(each) for each in usage.flags.get("host", ())]:
+            cflags[" ".join(flags)] = None  # together, as a word may belong to the one before it
     libs, needs, for_device_link = [], [], dict[str, None]()
     for name in closure(stored, names, lambda part: part.user_deps):
         part = stored.parts[name]
@@ -190,6 +194,15 @@ def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -
         up=_to_prefix(pkg_config_path(stored, package)),
         folders={name: text(stored.folders(name)) for name in ("lib", "include")},
         for_device_link=for_device_link,
-        cflags=cflags,
-        libs=libs,
+        cflags=_joined(cflags),
+        libs=_joined(libs),
     )
+
+
+def _joined(flags: Iterable[str]) -> str:
+    """pkgconf drops an option that comes again. So such a one is made one word with its value."""
+    text = " ".join(flags)
+    for option, start in _AS_ONE_WORD.items():
+        found = re.compile(rf"(?<!\S){option} ")
+        text = found.sub(start, text) if len(found.findall(text)) > 1 else text
+    return text

@@ -6,9 +6,10 @@ import shutil
 from collections.abc import Mapping
 
 from buildpy.builddir.settings import Settings
-from buildpy.errors import UserError
+from buildpy.errors import UserError, suggest
 from buildpy.gpu.arch import split_list, with_cmake_meaning
 from buildpy.graph.actions import NATIVE
+from buildpy.recipe.keys import BUILD_TYPES
 from buildpy.settings import torch_archs
 from buildpy.toolchains.cuda.nvcc_flags import PREPENDED, split_host_compiler
 
@@ -22,9 +23,10 @@ _FOLDERS = (
 )
 # The compiler that must be looked for again when a variable changes.
 _FINDS = {"CXX": "c", "ROCM_PATH": "hip", **dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"), "cuda")}
+_BUILD_TYPE = "CMAKE_BUILD_TYPE"
 # Every variable that is read here.
-VARIABLES = (*_COMPILERS, *_FLAGS, *_FOLDERS, PREPENDED, "CUDAARCHS", *torch_archs.ARCH_VARIABLES.values())
-SETS_FLAGS = (*_FLAGS, "CUDAARCHS")
+VARIABLES = (*_COMPILERS, *_FLAGS, *_FOLDERS, PREPENDED, "CUDAARCHS", _BUILD_TYPE, *torch_archs.ARCH_VARIABLES.values())
+SETS_FLAGS = (*_FLAGS, "CUDAARCHS", _BUILD_TYPE)
 TOOLCHAIN_FILE_HINT = "say what it says with --cxx aarch64-linux-gnu-g++, --sysroot, --cuda-target and --emulator"
 
 
@@ -54,6 +56,8 @@ def from_environment(environment: Mapping[str, str]) -> Settings:
             settings.flags[role] = words[1:] + settings.flags.get(role, [])
     if "CUDAARCHS" in given:
         settings.environment_archs = [with_cmake_meaning(word) for word in split_list(given["CUDAARCHS"])]
+    if given.get(_BUILD_TYPE, "none").lower() != "none":
+        settings.build_type = build_type_of(given[_BUILD_TYPE], f" in the variable {_BUILD_TYPE}")
     settings.torch_variables = {name: given[name] for name in torch_archs.ARCH_VARIABLES.values() if name in given}
     return settings
 
@@ -79,10 +83,18 @@ def apply_changes(settings: Settings, environment: Mapping[str, str]) -> list[st
             kept.update({key: new[key]}) if key in new else kept.pop(key, None)
     if "CUDAARCHS" in changed:
         settings.environment_archs = now.environment_archs
+    if _BUILD_TYPE in changed:
+        settings.build_type = now.build_type
     for name in changed.keys() & _FINDS:
         settings.found_compilers.pop(_FINDS[name], None)
     settings.variables = now.variables
     return list(changed)
+
+
+def build_type_of(text: str, where: str = "") -> str:
+    if text.lower() not in BUILD_TYPES:
+        raise UserError(f"unknown build type '{text}'{where}", hint=suggest(text, BUILD_TYPES))
+    return text.lower()
 
 
 def _host_compiler(named: str) -> str:

@@ -7,13 +7,12 @@ import shlex
 from msgspec import Struct
 
 from buildpy.builddir.settings import Settings
-from buildpy.errors import UserError, suggest
+from buildpy.errors import UserError
 from buildpy.gpu.arch import KEYWORDS, parse_arch, split_list, with_cmake_meaning
 from buildpy.recipe.expressions.expression import is_true
-from buildpy.recipe.keys import BUILD_TYPES
 from buildpy.recipe.shapes import boolean
 from buildpy.recipe.values import standard
-from buildpy.settings.environment import TOOLCHAIN_FILE_HINT, absolute_program, launcher_of, words_of
+from buildpy.settings.environment import TOOLCHAIN_FILE_HINT, absolute_program, build_type_of, launcher_of, words_of
 from buildpy.system.size import parse_size
 from buildpy.toolchains.languages import LANGUAGES, C
 from buildpy.toolchains.machine import cpu_named
@@ -35,6 +34,7 @@ _FOR_A_RECIPE = {
     r"(INSTALL|BUILD)_RPATH": "put -Wl,-rpath,FOLDER into LDFLAGS",
     r"(EXE|SHARED|MODULE)_LINKER_FLAGS_\w+|LINKER_TYPE": "put the flags into LDFLAGS",
     r"\w+_OUTPUT_DIRECTORY\w*": "programs go into bin/ and libraries into lib/, in the output folder",
+    r"STAGING_PREFIX": "install with DESTDIR=FOLDER, or give that folder as --prefix",
     r"\w+_POSTFIX": "write `output_name` in the recipe",
 }
 
@@ -77,7 +77,7 @@ class AppliedRequest:
         self.named: set[str] = set()
         self.notices: list[str] = []
         self.may_download, self.timings = request.fetch, request.timings
-        for define in request.defines:
+        for define in sorted(request.defines, key=lambda each: bool(re.match(r"CMAKE_\w+_EXTENSIONS\b", each))):
             self._define(define)
         if request.archs is not None:
             self._archs(split_list(request.archs))
@@ -134,9 +134,7 @@ class AppliedRequest:
         self.named.add("dtypes")
 
     def _build_type(self, text: str) -> None:
-        if text.lower() not in BUILD_TYPES:
-            raise UserError(f"unknown build type '{text}'", hint=suggest(text, BUILD_TYPES))
-        self.settings.build_type = text.lower()
+        self.settings.build_type = build_type_of(text)
         self.named.add("build_type")
 
     def _prefix(self, path: str) -> None:
@@ -207,6 +205,8 @@ class AppliedRequest:
         elif language in LANGUAGES and what == "standard":
             # CMake, too, turns the extensions on. nvcc has none, and is given the plain standard.
             settings.standards[language] = value and standard(f"gnu{value}" if language == C.name else f"gnu++{value}")
+        elif what == "extensions" and (given := settings.standards.get(language)):
+            settings.standards[language] = standard(re.sub("^(gnu|c)", "gnu" if is_true(value) else "c", given))
         elif language in _LINKED and what == "linker_flags":
             settings.flags[f"link_{_LINKED[language]}"] = words_of(value, name)
         else:

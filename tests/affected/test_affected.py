@@ -227,3 +227,17 @@ def test_a_test_that_names_no_script_counts_in_doubt_until_it_has_run(project):
     project.buildpy("test")
     assert affected(project) == set()
     assert affected(project.write({"checks/test_a.py": check + "#"})) == {"found"}
+
+
+def test_imports_and_libraries_by_name_count_before_any_build(project):
+    project.write(dict.fromkeys(["pkg/ops.py", "checks/a.py", "others/b.py", "tools/gen.py", "pre/libv.a"], ""))
+    project.write({"main.cpp": MAIN}).write("""
+        targets:
+          a: {kind: test, run: ["${{ python }}", checks/a.py]}
+          b: {kind: test, run: ["${{ python }}", others/b.py]}
+          made: {kind: command, at: build, run: ["${{ python }}", tools/gen.py], outputs: x.txt}
+          app: {kind: executable, sources: main.cpp, link_flags: "-L${{ root_dir }}/pre", libs: v}
+    """).commit()
+    assert affected(project.write({"pkg/ops.py": "#"})) == {"a", "b", "made"}
+    assert affected(project.write({"pkg/ops.py": "", "others/b.py": "#"})) == {"b"}
+    assert affected(project.write({"others/b.py": "", "pre/libv.a": "!"})) == {"app"}

@@ -1,5 +1,6 @@
 """Sources with different archs that share a header each launch their own kernels, or the build says why they cannot."""
 
+import sys
 from textwrap import dedent
 
 import fake_runtimes
@@ -182,6 +183,64 @@ def test_with_rdc_a_shared_kernel_is_refused_if_one_gpu_could_run_either(project
 def test_which_lists_of_archs_differ_on_one_gpu(first, second, differ):
     first, second = ([parse_arch(word) for word in text.split(",")] for text in (first, second))
     assert differ_on_a_gpu(first, second) == differ_on_a_gpu(second, first) == differ
+
+
+VARIANTS = """
+    defaults: {cuda_runtime: shared}
+    targets:
+      "k.${{ v }}": {kind: %s, matrix: {v: {a: {%s}, b: {%s}}}, sources: [k.cu, api.cpp], defines: {NAME: "${{ v }}"}}
+      app: {kind: executable, sources: [main.cpp, runtime.cpp], deps: k}
+"""
+
+
+def variants(project, source, api, kind, first, second):
+    need("nvcc")
+    # This runtime prints where the code lies, so two variants differ even with equal archs.
+    runtime = fake_runtimes.CUDA.replace("code[11]", "(unsigned long)code")
+    files = {"k.cu": source, "api.cpp": api, "runtime.cpp": runtime}
+    project.write(files | {"main.cpp": "void a(), b();\nint main() { a(); b(); }"})
+    project.write(VARIANTS % (kind, first, second)).configure("--archs", "80,90", "--build-type", "dev")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["static_library", "shared_library"])
+def test_each_variant_of_a_source_launches_its_own_kernel(project, kind):
+    source = KERNEL + "template <class T> void go(T* p) { kernel<<<1, 1>>>(p); }\nvoid NAME() { go<int>(0); }"
+    variants(project, source, "", kind, "archs: [80]", "archs: [80], cuda_flags: --use_fast_math")
+    project.rebuild()
+    assert len(set(project.run("app").split())) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["static_library", "shared_library"])
+@pytest.mark.parametrize(
+    ("second", "is_refused"),
+    [("archs: [90]", True), ("archs: [80], cuda_flags: --use_fast_math", True), ("archs: [80]", False)],
+)
+def test_an_ordinary_launcher_that_two_libraries_define_is_refused_if_their_kernels_differ(
+    project, kind, second, is_refused
+):
+    source = "static __global__ void k(float* p) { *p = sinf(*p); }\nvoid go() { k<<<1, 1>>>(0); }"
+    variants(project, source, "void go();\nvoid NAME() { go(); }", kind, "archs: [80]", second)
+    assert ("api.cpp calls 'go()', which k.cu (" in project.ninja(status=None if is_refused else 0)) is is_refused
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("second", ["archs: [90]", "archs: [80]"])
+def test_modules_that_meet_only_in_a_process_each_set_up_their_own_kernel(project, second):
+    need("nvcc")
+    source = KERNEL + (
+        "template <class T> int go() { static bool once; if (once) return 0;\n"
+        "cudaFuncSetAttribute(kernel<T>, cudaFuncAttributeMaxDynamicSharedMemorySize, 1); once = true; return 1; }\n"
+        'extern "C" int set_up() { return go<int>(); }'
+    )
+    project.write({"k.cu": source}).write(f"""
+        targets:
+          a: {{kind: shared_library, sources: k.cu, archs: [80]}}
+          b: {{kind: shared_library, sources: k.cu, {second}}}
+    """).build("--archs", "80,90")
+    script = "import ctypes, sys; print([ctypes.CDLL(each).set_up() for each in sys.argv[1:]])"
+    assert run(sys.executable, "-c", script, *project.out.glob("lib/*.so")) == "[1, 1]\n"
 
 
 def test_a_link_whose_objects_have_the_same_archs_gets_no_step():

@@ -134,3 +134,37 @@ def test_only_a_run_that_passes_replaces_its_baseline(project):
     project.buildpy("bench", *arguments, "base.json")
     kept = json.loads(baseline.read_text())["benchmarks"]
     assert [[one["seconds"] == 1e9 for one in each["measurements"]] for each in kept] == [[False, True], [True, True]]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "kind: command, render: x.in, outputs: '${{ build_dir }}/bin/x'",
+        "kind: command, run: [cp, x.in, '${{ outputs }}'], outputs: '${{ build_dir }}/bin/x'",
+        "kind: command, run: [cp, x.in, '${{ outputs }}'], outputs: '${{ build_dir }}/bin/x', at: build",
+        "kind: executable, sources: a.cpp",
+    ],
+)
+def test_a_new_output_does_not_replace_a_file_of_the_users(project, keys):
+    recipe = "targets:\n  a: {kind: executable, sources: a.cpp}\n"
+    project.write({"buildpy.yaml": recipe, "a.cpp": MAIN, "x.in": ""}).build()
+    (own := project.out / "bin/x").write_text("mine")
+    said = project.write(f"{recipe}  x: {{{keys}}}").configure(status=2)
+    assert "buildpy did not make the file that is there" in said and own.read_text() == "mine"
+    own.unlink()
+    project.build()
+    project.build()
+    assert own.is_file()
+
+
+def test_a_command_empties_only_its_own_folder_behind_a_link(project, tmp_path):
+    recipe = "targets: {t: {kind: command, run: [sh, -c, 'echo %d > $0', '${{ outputs }}'], outputs: t.h}}"
+    project.write(recipe % 1).build()
+    (gen := project.out / "gen").rename(tmp_path / "moved")
+    gen.symlink_to(tmp_path / "moved")
+    project.write(recipe % 2).build()
+    (own := tmp_path / "other/t/results.csv").parent.mkdir(parents=True)
+    own.touch()
+    gen.unlink()
+    gen.symlink_to(tmp_path / "other")
+    assert "was not made by buildpy" in project.ninja(status=None) and own.exists()

@@ -313,6 +313,20 @@ def test_only_sources_that_may_run_code_before_main_must_keep_their_order(projec
     assert "linked in another order" in project.buildpy("import", "--check", configure_cmake(project), status=1)
 
 
+def test_what_a_program_writes_into_the_sources_while_cmake_configures_is_put_back(project):
+    script = """
+        project(p C)
+        option(FAST "" OFF)
+        execute_process(COMMAND sh gen.sh ${FAST} OUTPUT_FILE first.h WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
+        add_executable(app app.c)
+    """
+    files = {"gen.sh": "echo // $1; cd sub; echo // $1 > new; mv new second.h", "sub/second.h": "", "app.c": MAIN}
+    folder = configure_cmake(project.write({"CMakeLists.txt": START + script, **files}))
+    project.status_of("import", folder, "--vary", "FAST")
+    assert "app.c" in recipe(project)
+    assert {(project.root / name).read_text() for name in ("first.h", "sub/second.h")} == {"// OFF\n"}
+
+
 def test_what_cmake_writes_into_the_sources_is_put_back(project):
     script = """
         project(p C)

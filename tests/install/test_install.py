@@ -354,3 +354,62 @@ def test_a_folder_named_include_is_installed_whatever_its_headers_are_called(pro
     project.configure()
     project.buildpy("install", "--prefix", tmp_path / "to")
     assert os.listdir(tmp_path / "to/include/k") == ["Core"]
+
+
+def test_flags_that_repeat_a_word_reach_the_users_of_both_packages(project, tmp_path):
+    project.write({"a.c": "int a(void) { return 0; }"}).write("""
+        project: {name: p}
+        targets:
+          a:
+            kind: static_library
+            sources: a.c
+            install: true
+            link_flags: [-Xlinker, --defsym=one=0, -Xlinker, --defsym=two=0]
+            public: {host_flags: [--param, max-unroll-times=2, --param, max-inline-insns-auto=9, "-DSAID=\\"x y\\""]}
+    """).configure()
+    project.buildpy("install", "--prefix", prefix := tmp_path / "prefix")
+    user = {"u.c": "extern char one, two;\nchar* both[] = {&one, &two};\nint main(void) { return sizeof SAID - 4; }"}
+    user["CMakeLists.txt"] = (
+        "cmake_minimum_required(VERSION 3.18)\nproject(u C)\nfind_package(p REQUIRED)\n"
+        "add_executable(u u.c)\ntarget_link_libraries(u p::a)"
+    )
+    cmake_build(folder := tmp_path / "user", prefix, user)
+    run("cc", "u.c", "-o", "u", *shlex.split(pkg_config(prefix, "--cflags", "--libs", "p")), cwd=folder)
+    assert run(folder / "u") == run(folder / "out/u") == ""
+
+
+def test_a_header_that_needs_a_file_outside_its_include_folder_is_refused(project, tmp_path):
+    header = '#ifndef A_H\n#define A_H\n#ifdef BUILDING\n#include "../src/own.h"\n#endif\n%s\n#endif'
+    project.write({"include/a.h": header % '// #include "../src/own.h"', "src/own.h": ""})
+    project.write("targets: {a: {kind: header_library, install: true, public: {include_dirs: include}}}").configure()
+    project.buildpy("install", "--prefix", tmp_path / "first")
+    project.write({"include/a.h": header % '#include "../src/own.h"'})
+    said = project.buildpy("install", "--prefix", tmp_path / "second", status=2)
+    assert "a.h includes ../src/own.h, which would not be installed" in said and not (tmp_path / "second").exists()
+
+
+@pytest.mark.slow
+def test_a_user_can_link_either_of_two_libraries_that_clash_but_not_both(project, tmp_path):
+    need("nvcc")
+    source = "template <class T> __global__ void k(T*) {}\nstruct Op { virtual void run() { k<int><<<1, 1>>>(0); } };\n"
+    project.write({"k.cu": source + 'extern "C" void* MAKE() { return new Op; }'}).write("""
+        project: {name: p}
+        targets:
+          "k${{ a }}":
+            {kind: static_library, matrix: {a: [80, 90]}, archs: "${{ a }}", sources: k.cu, install: true,
+             defines: {MAKE: "make${{ a }}"}}
+    """).configure("--archs", "80,90")
+    project.buildpy("install", "--prefix", prefix := tmp_path / "prefix")
+    user = {"u.c": "void* make80(void);\nint main(void) { return !make80(); }"}
+    user["CMakeLists.txt"] = (
+        "cmake_minimum_required(VERSION 3.18)\nproject(u C)\nfind_package(p REQUIRED)\nadd_executable(u u.c)\n"
+        "target_link_libraries(u p::k80)\nadd_executable(both EXCLUDE_FROM_ALL u.c)\n"
+        "target_link_libraries(both p::k80 p::k90)"
+    )
+    cmake_build(folder := tmp_path / "user", prefix, user)
+    refusal = "cannot be linked together: 'vtable for Op' leads to a kernel"
+    assert refusal in run(need("ninja"), "-C", folder / "out", "both", status=1)
+    for linker in ("bfd", "gold"):
+        link = ("cc", "u.c", f"-fuse-ld={linker}")
+        run(*link, *shlex.split(pkg_config(prefix, "--libs", "p-k80")), cwd=folder)
+        assert refusal in run(*link, *shlex.split(pkg_config(prefix, "--libs", "p")), cwd=folder, status=1)

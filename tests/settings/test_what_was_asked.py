@@ -55,6 +55,17 @@ def test_cmakes_variables_for_flags_and_standards_count():
     flags = planned.flags("a.cpp")
     assert "-std=gnu++20" in flags and flags[-2:] == ["-UNDEBUG", "-O1"]
     assert "-static" in planned.link("bin/a") and "-static" not in planned.link("libs.so")
+    plain = plan(APP["buildpy.yaml"], ["a.cpp"], defines=["CMAKE_CXX_EXTENSIONS=OFF", *defines])
+    assert "-std=c++20" in plain.flags("a.cpp")
+
+
+def test_the_build_type_may_come_from_the_environment_as_in_cmake(project):
+    project.write(APP).env["CMAKE_BUILD_TYPE"] = "Debug"
+    assert "(debug)" in project.configure() and "(dev)" in project.configure("--build-type", "dev")
+    project.env["CMAKE_BUILD_TYPE"] = "Release"
+    assert "(release)" in project.configure()
+    project.env["CMAKE_BUILD_TYPE"] = "Fast"
+    assert "'Fast' in the variable CMAKE_BUILD_TYPE" in project.configure(status=2)
 
 
 @pytest.mark.parametrize(

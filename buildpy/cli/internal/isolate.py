@@ -14,7 +14,17 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    for name in ("source", "registration", "link", "without_inlining", "archs", "object", "output", "report"):
+    for name in (
+        "source",
+        "registration",
+        "link",
+        "without_inlining",
+        "archs",
+        "variant",
+        "object",
+        "output",
+        "report",
+    ):
         parser.add_argument(name)
 
 
@@ -23,7 +33,7 @@ def main(args: Namespace) -> int:
     if args.link == "mixed" and not has_machine_code(data):
         cause = f"{args.source} is linked with code for other archs, but its object holds no machine code for the host"
         raise UserError(cause, hint="move -flto to its host_flags")
-    isolate(data, args.registration, args.archs, args.output, args.report, _Source(args))
+    isolate(data, args.registration, args.archs, int(args.variant), args.output, args.report, _Source(args))
     return 0
 
 

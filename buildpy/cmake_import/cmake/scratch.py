@@ -10,7 +10,7 @@ from glob import escape, glob
 from typing import NamedTuple
 
 from buildpy.builddir import files, owned
-from buildpy.builddir.layout import is_inside
+from buildpy.builddir.layout import Layout, is_inside
 from buildpy.builddir.runs import replace_folder
 from buildpy.cmake_import.cmake import file_api, trace
 from buildpy.cmake_import.cmake.file_api import Model
@@ -18,6 +18,8 @@ from buildpy.cmake_import.cmake.sources import Sources
 from buildpy.errors import UserError
 from buildpy.ninja import quoting
 from buildpy.ninja.program import ninja_program
+from buildpy.staleness import log, watcher
+from buildpy.toolchains.host.compiler import HostC, HostCxx
 
 _HOOK = "CMAKE_PROJECT_INCLUDE_BEFORE"
 
@@ -53,6 +55,9 @@ class Scratch:
         if not cmake:
             raise UserError("cmake was not found", hint="importing runs it; put it on the PATH")
         self.cmake, self.sources = cmake, Sources(self.source, self._build, f"{self._work}/.kept")
+        self._layout = Layout(f"{self._work}/.watch", f"{self._work}/.watch")
+        os.makedirs(self._layout.state(""), exist_ok=True)
+        self._can_watch = watcher.provide(self._layout, [*HostC.NAMES, *HostCxx.NAMES])
 
     def configure(self, label: str, changed: Mapping[str, str], forgotten: Container[str] = ()) -> Model:
         """The variables in `forgotten` get their defaults again, which may follow from those that are `changed`.
@@ -72,9 +77,20 @@ class Scratch:
         file_api.ask(build)
         argv = [self.cmake, "-GNinja", "-C", f"{folder}/cache.cmake", "-S", self.source, "-B", build]
         argv += ["--trace-expand", "--trace-format=json-v1", f"--trace-redirect={folder}/trace"]
-        done = subprocess.run(
-            argv, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", cwd=folder, env=environment
-        )
+        # The trace does not show what the programs of execute_process write.
+        with watcher.watching(self._layout, environment | {"PYTHONDONTWRITEBYTECODE": "1"}) as (watched, logged):
+            done = subprocess.run(
+                argv,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                errors="replace",
+                cwd=folder,
+                env=watched if self._can_watch else environment,
+            )
+            real = os.path.realpath(self.source)
+            seen = [
+                self.source + it[len(real) :] for it in log.changed_paths(files.read(logged)) if is_inside(it, real)
+            ]
         traced = trace.read(
             f"{folder}/trace", self.cache["CMAKE_ROOT"].value, self.source, build, f"{folder}/hook.cmake"
         )
@@ -85,7 +101,8 @@ class Scratch:
             for path in written
             if is_inside(path, self.source) and os.path.isfile(path) and not os.path.islink(path)
         }
-        self.sources.restore([*filter(None, written), *(path for it in traced.of("file") for path in it.moved)], folder)
+        moved = (path for it in traced.of("file") for path in it.moved)
+        self.sources.restore([*filter(None, written), *moved, *seen], folder)
         if done.returncode:
             message = " ".join(done.stderr[max(done.stderr.find("CMake Error"), 0) :].split())[:400]
             given = "".join(f" -D{name}={value}" for name, value in changed.items())
