@@ -96,7 +96,7 @@ class Change:
             return True
         if target.runs and target.inputs:
             reasons |= self._doubts_of_scripts(target)
-        if not has_run and (target.job or any(run.script for run in target.runs)):
+        if not has_run and (target.job or self._starts_other_program(target)):
             reasons |= self._doubts_of_imports(target)
         if self._unseen and not has_run and self._is_opaque(target):
             reasons.add(f"a command that has not run here may read {relative(self._unseen, self._root)}")
@@ -110,8 +110,16 @@ class Change:
         """Whether a test runs a tool that finds its own files, such as `python -m unittest`, and names no script."""
         named = _named_by(test)
         scripts = [path for path in named if is_inside(path, self._root) and not os.path.dirname(path).endswith("/bin")]
-        programs = (os.path.join(run.workdir or "", run.script[0]) for run in test.runs if run.script)
-        return not scripts and any(not is_inside(os.path.normpath(each), self._out) for each in programs)
+        return not scripts and self._starts_other_program(test)
+
+    def _starts_other_program(self, test: Target) -> bool:
+        """Whether a test starts a program that the build did not make."""
+        return any(
+            "/" not in run.script[0]  # it is sought on the PATH
+            or not is_inside(os.path.normpath(os.path.join(run.workdir or "", run.script[0])), self._out)
+            for run in test.runs
+            if run.script
+        )
 
     def _doubts_of_scripts(self, test: Target) -> set[str]:
         """Doubts for a test script, which may import the scripts beside it and open the files that its text names."""

@@ -10,6 +10,7 @@ from buildpy.builddir.install import PREFIX, Install, Package, Part, Usage
 from buildpy.kinds import Product
 from buildpy.ninja import quoting
 from buildpy.toolchains import standards
+from buildpy.toolchains.common_flags import AS_ONE_WORD
 from buildpy.toolchains.installed_packages import FOLDERS
 from buildpy.toolchains.languages import LANGUAGES, C
 
@@ -18,8 +19,6 @@ _CMAKE_LANGUAGES = {name: name.upper() for name in LANGUAGES}
 _CMAKE_LANGUAGES["host"] = ",".join(name.upper() for name, each in LANGUAGES.items() if not each.host_flag_prefix)
 _CMAKE_TYPES = {Product.ARCHIVE: "STATIC", Product.SHARED_LIBRARY: "SHARED"}
 _GENERATOR_ESCAPES = {">": "$<ANGLE-R>", ",": "$<COMMA>", ";": "\\;", "$": "$<1:$>"}
-_AS_ONE_WORD = {"-Xlinker": "-Wl,", "-Xassembler": "-Wa,", "-Xpreprocessor": "-Wp,"}
-_AS_ONE_WORD |= {option: f"{option}=" for option in ("--param", "-Xclang", "-mllvm")}
 # how many leading parts of two versions must be equal
 _SAME_PARTS = {"any_newer": 0, "same_major": 1, "same_minor": 2, "exact": 3}
 _CMAKE_YEARS = {2003: 1998, 1989: 1990, 2018: 2017}  # the standards that CMake knows by another name
@@ -202,7 +201,7 @@ def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -
 def _joined(flags: Iterable[str]) -> str:
     """pkgconf drops an option that comes again. So such a one is made one word with its value."""
     text = " ".join(flags)
-    for option, start in _AS_ONE_WORD.items():
+    for option, start in AS_ONE_WORD.items():
         found = re.compile(rf"(?<!\S){option} ")
         text = found.sub(start, text) if len(found.findall(text)) > 1 else text
     return text

@@ -9,6 +9,9 @@ from buildpy.errors import UserError, place_of
 from buildpy.graph.unit import Unit
 
 OPENMP = "-fopenmp"
+# Options that take the next word as their value, and how each starts when it is one word with that value
+AS_ONE_WORD = {"-Xlinker": "-Wl,", "-Xassembler": "-Wa,", "-Xpreprocessor": "-Wp,"}
+AS_ONE_WORD |= {option: f"{option}=" for option in ("--param", "-Xclang", "-mllvm")}
 _RESERVED = re.compile(
     r"(?P<arch>--?(?:arch|code|gencode|generate-code|gpu-architecture|gpu-code|offload-arch|amdgpu-target)(?:=|$))"
     r"|(?P<rdc>-rdc|--relocatable-device-code|-dc$|-fgpu-rdc)|(?P<depfile>-M(?:M?D?$|[FTQ])|-Wp,-M)"

@@ -107,7 +107,7 @@ def test_a_script_runs_after_its_deps_are_built(project):
     ("changed", "reached"),
     [
         ("tools/check.py", ["smoke"]),
-        ("tools/answer.py", ["smoke"]),
+        ("tools/answer.py", ["smoke", "elsewhere", "py.a"]),  # until they have run, any script may import it
         ("golden.txt", ["smoke"]),
         ("cases/a.py", ["py.a"]),
         ("solver.c", ["smoke", "direct", "timed", "solver"]),
