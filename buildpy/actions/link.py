@@ -19,7 +19,7 @@ from buildpy.builddir.layout import is_vendored, target_path
 from buildpy.builddir.paths import Paths
 from buildpy.gpu.arch import Arch, normalize
 from buildpy.graph.actions import Archive, Artifact, CheckOverrides, Interface, Symlink
-from buildpy.plan import products
+from buildpy.plan import installing, products
 from buildpy.plan.model import Target, linked_deps, reach
 from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
@@ -57,9 +57,11 @@ class Linker:
         path = self._products(target)[0]
         then, needs = self._after_link(target)
         artifact = Artifact(path, target.name, _archs_in(contents), rdc)
-        self._builder.add(Archive(artifact, members, [], checks + needs, then))
         if self._builder.batching and (held := self._batches_among(contents)):
             (self._whole if target.keys.whole_archive else self._batches)[path] = held
+            if installing.is_installed(target) and not target.keys.whole_archive:
+                checks += self._check_for_users(target, contents, members, held)
+        self._builder.add(Archive(artifact, members, [], checks + needs, then))
         self.lines.add(target, Library(path, contents, contents.runtimes, rdc))
         return [path]
 
@@ -151,10 +153,26 @@ class Linker:
             whole |= self._batches_among(contents)
         if not held and not whole:
             return ()
-        shared = {each.interface: each.path for each in self.lines.libraries.values() if each.interface}
-        linked = batches.Linked(
-            batches=held, whole=whole, wrapped=wrapped, inputs=[shared.get(it, it) for it in inputs], words=list(words)
+        return self._check(
+            target, batches.Linked(batches=held, whole=whole, wrapped=wrapped, inputs=list(inputs), words=list(words))
         )
+
+    def _check_for_users(
+        self, target: Target, contents: TargetObjects, members: list[str], held: dict[str, list[str]]
+    ) -> tuple[str, ...]:
+        """The same for an installed archive, in any link that takes it with its deps."""
+        line, own = self.lines.of(target.own_deps), LinkLine()
+        self.lines.add_libraries(own, target.keys.libs)
+        lines = [line, own, *(self.lines.runtime(each, True) for each in sorted(line.runtimes | contents.runtimes))]
+        inputs = [*members, *(path for each in lines for path in each.inputs)]
+        words = [*target.keys.link_flags, *(word for each in lines for word in each.args)]
+        return self._check(
+            target, batches.Linked(batches=held, whole={}, wrapped=[], inputs=inputs, words=words, is_open=True)
+        )
+
+    def _check(self, target: Target, linked: batches.Linked) -> tuple[str, ...]:
+        shared = {each.interface: each.path for each in self.lines.libraries.values() if each.interface}
+        inputs, linked = linked.inputs, replace(linked, inputs=[shared.get(it, it) for it in linked.inputs])
         job, name = self._paths.state(f"overrides/{target_path(target.name)}.json"), target_path(target.name)
         self._builder.files[self._paths.absolute(job)] = encode(linked, enc_hook=str.__str__)
         passed = Artifact(f"{self._paths.out}obj/_overrides/{name}.txt", target.name)

@@ -23,10 +23,10 @@ from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
 from buildpy.toolchains.host import link_flags
 
-ISOLATE_VERSION = 5  # raise this when isolation changes, so that every object is isolated again
+ISOLATE_VERSION = 6  # raise this when isolation changes, so that every object is isolated again
 _COPIES = "_own/"  # below obj/
 _NAMES_WITHIN = 16 << 20  # bytes
-_Compiled = tuple[str, tuple[Arch, ...]]  # a source, and its archs
+_Compiled = tuple[tuple[int, int] | str, tuple[Arch, ...]]  # a source, and its archs
 
 
 class MixedArchs:
@@ -35,6 +35,7 @@ class MixedArchs:
     ) -> None:
         """`given` are the user's flags for every link."""
         self._builder, self._compilers, self._paths = builder, compilers, paths
+        _identity.cache_clear()
         with_variants, self._repeated = _with_variants(built)
         self._mixed = _mixed(built) | with_variants
         # A library is built once, so its objects are isolated if any of its users has mixed archs.
@@ -43,6 +44,7 @@ class MixedArchs:
         installed = [each for each in built if each.kind.is_library and installing.is_installed(each)]
         # Modules and shared libraries may meet in one process, though no link holds them both.
         loaded = [each for each in built if each.kind.is_binary and not each.kind.is_program]
+        loaded += _exporting(built, given) if loaded else []
         held = _with_deps(loaded) if len(loaded) > 1 else []
         may_meet = _repeated(held) or len({file.archs for each in held for file in each.files if file.archs}) > 1
         self._repeated |= _repeated(held) | _repeated(_with_deps(installed))
@@ -101,7 +103,7 @@ class MixedArchs:
         """Counts the other flags with which the object's source was compiled before, for the same archs."""
         made, found = self._builder.compiles[output], [0]
         for source in (made.members or [made.source]) if self._repeated else ():
-            if (key := (os.path.realpath(self._paths.absolute(source)), made.flags.archs)) in self._repeated:
+            if (key := (_identity(self._paths.absolute(source)), made.flags.archs)) in self._repeated:
                 found.append(self._variants[key].setdefault(tuple(made.flags.args), len(self._variants[key])))
         return max(found)
 
@@ -165,23 +167,44 @@ def _mixed(built: Sequence[Target]) -> dict[Target, None]:
     }
 
 
+def _exporting(built: Sequence[Target], given: Sequence[str]) -> list[Target]:
+    """The programs that show their symbols to the modules which they load."""
+    found, for_all = set[Target](), link_flags.exports_symbols(given)
+    for target in built:
+        flags = (*target.keys.link_flags, *target.public.link_flags, *target.libs)
+        if for_all or (flags and link_flags.exports_symbols(flags)) or not found.isdisjoint(target.deps):
+            found.add(target)
+    return [each for each in built if each in found and each.kind.is_program]
+
+
+@cache
+def _identity(path: str) -> tuple[int, int] | str:
+    """The same for all paths that lead to one file. That takes one call, where realpath takes one for each folder."""
+    try:
+        found = os.stat(path)
+    except OSError:  # a command will make it
+        return path
+    return found.st_dev, found.st_ino
+
+
 def _repeated(targets: Iterable[Target]) -> set[_Compiled]:
     """The GPU sources that some targets compile more than once for the same archs."""
     files = [file for each in targets for file in each.files if file.archs]
-    if len({file.path for file in files}) == len(files):  # as it mostly is; hashing the archs takes longer
+    known = [_identity(file.path) for file in files]
+    if len(set(known)) == len(files):  # as it mostly is; hashing the archs takes longer
         return set()
-    counts = Counter((file.path, file.archs) for file in files)
-    return {(os.path.realpath(path), archs) for (path, archs), count in counts.items() if count > 1}
+    counts = Counter(zip(known, (file.archs for file in files), strict=True))
+    return {key for key, count in counts.items() if count > 1}
 
 
 def _with_variants(built: Sequence[Target]) -> tuple[dict[Target, None], set[_Compiled]]:
     """The targets whose links hold one source twice, as a matrix or `variants` makes; and those sources."""
     if not _repeated(built):
         return {}, set()
-    counts = Counter(file.path for each in built for file in each.files if file.archs)
+    counts = Counter(_identity(file.path) for each in built for file in each.files if file.archs)
     held: dict[Target, frozenset[Target]] = {}  # of the targets in its link, those that may be to blame
     for target in built:
-        own = [target] if any(counts[file.path] > 1 for file in target.files) else []
+        own = [target] if any(counts[_identity(file.path)] > 1 for file in target.files if file.archs) else []
         held[target] = frozenset(own).union(*map(held.__getitem__, _linked(target)))
     among = cache(_repeated)
     found = {it: among(each) for it, each in held.items() if (it.kind.is_binary or it.kind.is_library) and among(each)}

@@ -94,7 +94,7 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
     for name, first, second in _pairs({each: each.launchers.data for each in members}):
         cause = f"{{}} leads to a kernel, and {first} and {second} each define it, but a program has only one"
         hint = (
-            "give both sources the same archs; or make the class or variable differ between them, "
+            "give both sources the same archs; or make the class, variable or function differ between them, "
             "with a template argument or an unnamed namespace"
         )
         if first.has_other_kernels(second):

@@ -29,7 +29,7 @@ class KernelUsers:
         self.registered = self._registered(registration)  # the parts that stand for them on the host
         self.leading: set[Part] = set(self.registered)  # all that can reach one
         self.functions: set[Part] = set()  # of those, the inline and template functions
-        self.data: set[Part] = set()  # and the data that other objects may define too, such as vtables
+        self.data: set[Part] = set()  # and the data that other objects may define too, such as vtables, or what is weak
         self.ordinary: set[Part] = set()  # and the functions that a program should have once
         self._follow(list(self.registered))
 
@@ -69,7 +69,10 @@ class KernelUsers:
             part = todo.pop()
             if self.named[part]:
                 if part[1] != WHOLE:
-                    self.ordinary.update(() if self._is_data(part) else (part,))
+                    if any(each.binding == elf.WEAK for each in self.named[part].values()):
+                        self.data.update({part} - self.registered)
+                    elif not self._is_data(part):
+                        self.ordinary.add(part)
                     continue  # the program has one, so all its callers agree
                 # A function's static that starts out with a kernel's address goes with that function.
                 is_static = all(name.startswith("_ZZ") for name in self.names([part]))

@@ -91,6 +91,28 @@ def declaration_in(function: Function, name: str) -> re.Match[str] | None:
     return re.search(rf"\b((?:static|thread_local)\b[^;{{}}]*?)(?<![\w.])(?<!->){re.escape(name)}\b", function.body)
 
 
+def calls_with(function: Function, name: str) -> Iterator[tuple[str, int]]:
+    """The functions that it gives a variable to, each with the number of that argument."""
+    for each in re.finditer(rf"[(,]\s*&?\s*(?:\w+::)*({re.escape(name)})\b{_STEPS}\s*(?=[,)])", function.body):
+        if call := _call_around(function.body, each.start(1)):
+            callee, _, arguments = call.partition("(")
+            before = re.split(rf"\b{re.escape(name)}\b", arguments)[0]
+            yield re.split(r"\W", callee)[0], _flat(before).count(",")
+
+
+def reference_at(function: Function, number: int) -> str:
+    """The name of a parameter, if it is a reference or a pointer."""
+    parameter = "".join(_flat(function.parameters).split(",")[number:][:1])
+    return found[1] if (found := re.search(r"[&*]\s*(\w+)\s*(?:=|$)", parameter)) else ""
+
+
+def _flat(code: str) -> str:
+    """Without what is in brackets."""
+    while (shorter := re.sub(r"\([^()]*\)|<[^<>]*>|\{[^{}]*\}", "", code)) != code:
+        code = shorter
+    return code
+
+
 class Use:
     def __init__(self, function: Function, name: str, kernels: Set[str], launch: str) -> None:
         """`launch` is a pattern for the runtime's functions that launch a kernel."""
@@ -167,9 +189,11 @@ class Use:
     @cached_property
     def gated(self) -> list[str]:
         """The code that runs, or does not, by what it has come to hold."""
+        return self.branches_on_it if self._changes or self._counts or self._aliases else []
+
+    @cached_property
+    def branches_on_it(self) -> list[str]:
         body = self._body
-        if not (self._changes or self._counts or self._aliases):
-            return []
         found = [each for each in self._changes if re.search(self._word, each)]  # such as std::call_once
         for start, condition, end in self._branches():
             if not self._derived.isdisjoint(words_in([condition])):
@@ -201,6 +225,23 @@ class Use:
         constants = {bool(found[1]) for _, value in self._assigned if (found := _CONSTANT(value))}
         computed = (value for _, value in self._assigned if not _CONSTANT(value) and "max" not in value)
         return self._counts or len(constants) > 1 or not self._derived.isdisjoint(words_in(computed))
+
+    @property
+    def arguments(self) -> list[str]:
+        """Those of its calls, if the name is a function's."""
+        calls = re.finditer(rf"{self._word}\s*(?:<[^;()]*>\s*)?\(", self._body)
+        return [self._body[each.start() + len(self.name) : _end(self._body, each.end())] for each in calls]
+
+    @property
+    def answers_once(self) -> bool:
+        """Whether its function tells if it was called before. One that remembers a result always says the same."""
+        marks = self._counts or any(map(_CONSTANT, self.assigned))
+        marks |= any(re.match(r"exchange|test_and_set|(try_)?emplace|insert|push_back", each) for each in self._changes)
+        returned = re.findall(r"\breturn\b([^;]*)", self._body)
+        is_told = len({each.strip() for each in returned if _CONSTANT(each)}) > 1 and bool(self.gated)
+        holds_result = not all(map(_CONSTANT, self.assigned)) or any(it == self.name for it, _ in self._filled)
+        holds_result |= "map" in self._type and not any(re.search(r"\)\s*\.second", each) for each in returned)
+        return marks and (is_told or not (holds_result or self._derived.isdisjoint(words_in(returned))))
 
     @property
     def is_always_assigned(self) -> bool:

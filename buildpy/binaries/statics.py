@@ -18,7 +18,7 @@ from buildpy.binaries.demangle import all_readable
 from buildpy.binaries.kernel_ties import LAUNCH, KernelTies, closure, named_in_source, sets_up
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.references import WHOLE, Part
-from buildpy.binaries.static_use import LAUNCHED, Use, words_in, written_in
+from buildpy.binaries.static_use import LAUNCHED, Function, Use, words_in, written_in
 from buildpy.gpu.arch import Arch
 
 _LOCAL, _GUARD = "_ZZ", "_ZGV"  # how the names start of a function's static, and of the flag that it is initialized
@@ -82,6 +82,7 @@ class _Judge:
         self._functions = {_plain(file.name_at(each.name)) for each in file.symbols if each.type == elf.FUNCTION}
         self._named = cache(lambda name: static_use.functions_named(self._text, name))
         self._kernels, self._uses = ties.words(ties.kernels), cache(self._read)
+        self._handlers = ties.words(ties.handlers | ties.setting_up)
 
     def verdicts(self) -> dict[str, _Verdict]:
         """By symbol. A flag goes with the statics that it guards, so those of one function are judged twice."""
@@ -104,7 +105,8 @@ class _Judge:
             callers = {caller for user in users for caller in ties.users.users_of[user]}
             is_flag = variable.size <= _POINTER_SIZE and not variable.is_guarded and variable.is_of_template
             is_tied = is_flag and not callers.isdisjoint(ties.handlers)
-            is_tied = is_tied or self._is_set_by(callers, "".join(variable.words[-2:-1]), variable)
+            owner = "".join(variable.words[-2:-1])
+            is_tied = is_tied or self._is_set_by(callers, owner, variable) or self._is_asked_by(callers, variable)
         return _Verdict.UNCLEAR if is_tied else _Verdict.SHARED
 
     def _may_be_tied(self, users: Set[Part]) -> bool:
@@ -122,11 +124,33 @@ class _Judge:
             reached = ties.reached({part})
             addresses = ties.words(reached & (ties.kernels | ties.pointed))
             addresses |= ties.words(reached & ties.pointing) if variable.size == _POINTER_SIZE else set()
-            for function in self._named(ties.written_in(part)):
-                use = Use(function, name, self._kernels, LAUNCH)
+            for function, called in self._passed_on(self._named(ties.written_in(part)), name):
+                use = Use(function, called, self._kernels, LAUNCH)
                 if variable.size >= _POINTER_SIZE and words_in(use.assigned) & use.with_derived(addresses):
                     return True
-                if name in written_in(" ; ".join(use.gated)) and words_in(use.gated) & self._binding({part}, use):
+                if called in written_in(" ; ".join(use.gated)) and words_in(use.gated) & self._binding({part}, use):
+                    return True
+        return False
+
+    def _passed_on(self, functions: Set[Function], name: str) -> set[tuple[Function, str]]:
+        """Some functions, and those on the way to a kernel that they give a variable to; each with its name there."""
+        found = new = {(each, name) for each in functions}
+        while new:
+            calls = [call for each in new for call in static_use.calls_with(*each) if call[0] in self._handlers]
+            taken = ((it, static_use.reference_at(it, at)) for callee, at in calls for it in self._named(callee))
+            new = {each for each in taken if each[1]} - found
+            found = found | new
+        return found
+
+    def _is_asked_by(self, functions: Set[Part], variable: _Variable) -> bool:
+        """Whether a copied function sets its kernel up only if a helper says that this is the first time."""
+        ties, helper = self._ties, "".join(variable.words[-2:-1])
+        for part in filter(ties.is_inline, functions & ties.handlers):
+            for function in self._named(ties.written_in(part)):
+                use = Use(function, helper, self._kernels, LAUNCH)
+                binding = self._binding({part}, use)
+                decides = words_in(use.branches_on_it) & binding and not words_in(use.arguments) & binding
+                if decides and any(each.answers_once for each in self._uses(variable)):
                     return True
         return False
 

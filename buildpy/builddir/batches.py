@@ -69,6 +69,7 @@ class Linked(Stored, kw_only=True):
     wrapped: list[str]
     inputs: list[str]
     words: list[str]  # its flags and libraries
+    is_open: bool = False  # it is an installed archive's, of whose objects a user's link may take any
 
 
 class Parts(Stored, kw_only=True):

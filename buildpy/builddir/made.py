@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from zlib import crc32
 
 from buildpy.builddir import files, owned
 from buildpy.builddir.files import Stored
@@ -17,6 +18,11 @@ class Made(Stored, kw_only=True):
 
     built: list[str] = []  # by ninja, if their steps have run
     configured: list[str] = []
+    checksums: dict[str, int] = {}  # of those that a configure left where files of the user's may lie
+
+    def is_as_left(self, layout: Layout, name: str) -> bool:
+        path = os.path.join(layout.out, name)
+        return name not in self.checksums or (os.path.isfile(path) and crc32(files.read(path)) == self.checksums[name])
 
 
 def load(layout: Layout) -> Made:

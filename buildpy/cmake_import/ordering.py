@@ -8,7 +8,7 @@ from buildpy.cmake_import.arguments import PATH_KEYS, Setting
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.draft import Draft, Notes
 from buildpy.cmake_import.generated.commands import Generated
-from buildpy.toolchains.file_kinds import is_header, language_of_file
+from buildpy.toolchains.file_kinds import is_header, is_source
 
 
 class Ordering:
@@ -99,7 +99,7 @@ class Ordering:
         draft.add("public/deps" if is_public else "deps", command.name)
         own = set(self._model.sources_of(name))
         for path in self._outputs[command]:
-            if path not in own and language_of_file(path) and self._model.is_generated(path):
+            if path not in own and is_source(path) and self._model.is_generated(path):
                 draft.add("exclude", path)
 
     def _drop_made_sources(self, name: str, draft: Draft) -> None:

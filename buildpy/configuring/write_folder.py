@@ -5,6 +5,7 @@ The record of its inputs is written last, so a configure that is killed is alway
 
 import os
 from collections.abc import Mapping
+from zlib import crc32
 
 from msgspec import Struct
 
@@ -62,7 +63,7 @@ def write_all(results: Results, paths: Paths, seen: Observed, listing: Listing, 
 
     # Nothing below can fail for a mistake in a recipe.
     owned.remove(layout.state(freshness.NAME))
-    _remove_stale(graph, paths, built, [*results.generated, *results.command_outputs])
+    _remove_stale(graph, paths, built, results)
     for path, data in results.generated.items():
         files.write_if_changed(path, data)
         if data.startswith(b"#!"):  # a script that a template gives
@@ -92,10 +93,14 @@ def write_all(results: Results, paths: Paths, seen: Observed, listing: Listing, 
     freshness.save(layout, seen, listing.searches)
 
 
-def _remove_stale(graph: Graph, paths: Paths, built: list[str], configured: list[str]) -> None:
+def _remove_stale(graph: Graph, paths: Paths, built: list[str], results: Results) -> None:
     """Delete the programs and headers that the plan no longer makes. Objects stay, to be used again."""
     layout = paths.layout
-    now = made.Made(built=built, configured=[path.removeprefix(layout.out + "/") for path in configured])
+    names = {path: path.removeprefix(f"{layout.out}/") for path in (*results.generated, *results.command_outputs)}
+    now = made.Made(built=built, configured=list(names.values()))
+    for path, name in names.items():
+        if not name.startswith(made.KEPT) and (path in results.generated or os.path.isfile(path)):
+            now.checksums[name] = crc32(results.generated[path] if path in results.generated else files.read(path))
     before = made.load(layout)
     for path, step in graph.steps.items():  # a library that lost its version would be written through its old link
         if isinstance(step, Link) and ".so" in path and os.path.islink(paths.absolute(path)):
@@ -106,8 +111,9 @@ def _remove_stale(graph: Graph, paths: Paths, built: list[str], configured: list
     stale = {name for name in gone if not name.startswith(made.KEPT)}
     owners = {name.split("/")[1] for name in (*now.built, *now.configured) if name.startswith("gen/")}
     stale |= {name for name in gone if name.startswith("gen/") and name.split("/")[1] in owners}
-    made.remove(layout, stale.intersection(before.configured) | written.left_by_steps(paths, stale))
+    replaced = {name for name in stale if not before.is_as_left(layout, name)}
+    made.remove(layout, stale.intersection(before.configured) - replaced | written.left_by_steps(paths, stale))
     left = {name for name in gone if os.path.lexists(f"{layout.out}/{name}")}
     now.built += sorted(left.intersection(before.built))
-    now.configured += sorted(left.intersection(before.configured))
+    now.configured += sorted(left.intersection(before.configured) - replaced)
     files.save(layout.state(made.NAME), now)

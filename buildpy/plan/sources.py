@@ -25,7 +25,7 @@ from buildpy.recipe.expressions import expression
 from buildpy.recipe.globs import name_matcher
 from buildpy.recipe.keys import FileKeys
 from buildpy.recipe.shapes import Block, merge
-from buildpy.toolchains.file_kinds import assembly_dialect, is_header, language_of_file, language_of_header
+from buildpy.toolchains.file_kinds import assembly_dialect, is_header, is_source, language_of_file, language_of_header
 from buildpy.toolchains.languages import C
 
 _GATES = ("when", "dtypes", "archs", "exclude_archs", "tuned_for", "fixed_archs")
@@ -73,8 +73,10 @@ class SourceChooser:
                     raise UserError(cause, listed[path].at, "a file keeps its path below the fixed start of its glob")
             return
         for path, at in () if target.kind.only_compiles else generated.items():
-            if language_of_file(path) and path not in listed:
+            if is_source(path) and path not in listed:
                 listed[path] = _Listed(at, os.path.dirname(path))
+        if listed:
+            _refuse_unlinked_objects(target, commands)
         into.files = self._sort_files(target, into, listed, embedding=False)
         if keys.format == OPTIX_IR:
             into.files = [replace(file, archs=most_portable(file.archs)) for file in into.files]
@@ -99,7 +101,7 @@ class SourceChooser:
         listed = self._list(library, into, library.keys.sources, {}, quiet=True)
         own = [path for path in listed if not self._finder.excluded_by(library.keys.exclude, path)]
         for paths in (own, [path for dep in deps for path in dep.outputs]):
-            if sources := [os.path.basename(path) for path in paths if language_of_file(path)]:
+            if sources := [os.path.basename(path) for path in paths if is_source(path)]:
                 cause = f"the header library '{library.name}' does not compile {some(sources)}"
                 if paths is own:
                     raise UserError(cause, library.at, "make it a static_library, or take them out of `sources`")
@@ -310,3 +312,14 @@ def _refuse_target_keys(rule: Block, path: str) -> None:
         if key in TARGET_ONLY:
             hint = "a filter can set it only for a `foreach` target; narrow `match`, or move the rule to that target"
             raise UserError(f"'{key}' cannot be set for the single file {path}", key.at, hint)
+
+
+def _refuse_unlinked_objects(target: Declared, commands: Sequence[Target]) -> None:
+    """A dep that makes nothing but objects was meant to be linked, unless the target names them for another use."""
+    keys = target.keys
+    for command in (each for each in commands if each.outputs and all(it.endswith(".o") for it in each.outputs)):
+        named = map(str, (*keys.libs, *keys.link_flags, *keys.embed, *keys.args, *keys.data, *keys.after_link))
+        if not any(".o" in each or f"gen/{command.name}" in each for each in named):
+            name = os.path.basename(command.outputs[0])
+            hint = f'list it under `libs`, as in "${{{{ build_dir }}}}/gen/{command.name}/{name}"'
+            raise UserError(f"'{target.name}' would not link the {name} that '{command.name}' makes", target.at, hint)

@@ -35,6 +35,15 @@ _FOR_A_RECIPE = {
     r"(EXE|SHARED|MODULE)_LINKER_FLAGS_\w+|LINKER_TYPE": "put the flags into LDFLAGS",
     r"\w+_OUTPUT_DIRECTORY\w*": "programs go into bin/ and libraries into lib/, in the output folder",
     r"STAGING_PREFIX": "install with DESTDIR=FOLDER, or give that folder as --prefix",
+    r"\w+_FLAGS(_\w+)?_INIT|\w+_COMPILER_ARG1": "put the flags into CFLAGS, CXXFLAGS, CUDAFLAGS or HIPFLAGS",
+    r"ASM\w*_FLAGS\w*": "put the flags into CFLAGS, as the C compiler takes assembly sources",
+    r"\w+_STANDARD_(LIBRARIES|INCLUDE_DIRECTORIES)": "write `libs` or `include_dirs` under `defaults`",
+    r"SKIP_(INSTALL_|BUILD_)?RPATH": "an installed binary's run paths move with it; `chrpath -d` removes them",
+    r"ENABLE_EXPORTS": "put -rdynamic into LDFLAGS",
+    r"COMPILE_WARNING_AS_ERROR": "put -Werror into CFLAGS and CXXFLAGS",
+    r"CUDA_RESOLVE_DEVICE_SYMBOLS": "write `resolve_device_symbols: true` in the recipe",
+    r"(DISABLE|REQUIRE)_FIND_PACKAGE_\w+": "give the external a `when` that names an option",
+    r"PROJECT_\w*INCLUDE\w*|USER_MAKE_RULES_OVERRIDE\w*": "say in the recipe what that script says",
     r"\w+_POSTFIX": "write `output_name` in the recipe",
 }
 
@@ -200,7 +209,7 @@ class AppliedRequest:
             settings.launchers[language] = launcher_of(shlex.join(filter(None, value.split(";"))))
         elif language in LANGUAGES and what == "flags":
             settings.flags[language] = words_of(value, name)
-        elif language in LANGUAGES and what.startswith("flags_"):
+        elif language in LANGUAGES and what.startswith("flags_") and not what.endswith("_init"):
             settings.flags[f"{language}_{what.removeprefix('flags_')}"] = words_of(value, name)
         elif language in LANGUAGES and what == "standard":
             # CMake, too, turns the extensions on. nvcc has none, and is given the plain standard.

@@ -1,6 +1,7 @@
 """Writes and parses the flags that gcc, clang and nvcc share, such as -D, -I and -include."""
 
 import os
+import platform
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -25,6 +26,10 @@ _SEARCH_FLAG = re.compile(
     r"(?:-I|-isystem|-iquote|-idirafter|--system-include|--include-(?:path|directory-after|directory)"
     r"|(--?include|--?imacros|--pre-include))=?(.*)"
 )
+_FUSES = re.compile(
+    r"-m(fma|avx512|avx10|cpu=|arch=(?!x86-64(-v2)?( |,|$)|nocona))|aarch64|powerpc|riscv"
+    r"|-f(fast|associative|unsafe)-math|-Ofast( |,|$)"
+).search
 _PROFILED = re.compile(rb"-fprofile-(generate|use|arcs)").search
 _KEEPS = re.compile(rb"\0--?(keep|save-temps(=\w+)?)(\0|$)").search
 _FORWARDED = re.compile(r"-Wp,|(?:-X\w+|--compiler-options)(?:=|$)")
@@ -126,3 +131,8 @@ def _words(unit: Unit, read: Callable[[str], bytes]) -> Iterator[str]:
             yield from filter(None, word[forwarded.end() :].split(","))
         else:
             yield word
+
+
+def may_fuse_arithmetic(command: Sequence[str]) -> bool:
+    """Whether the host's compiler may join floating-point operations. Plain x86-64 has no instruction for that."""
+    return platform.machine() != "x86_64" or bool(_FUSES(" ".join(command)))

@@ -22,6 +22,10 @@ def assembly_dialect(path: str) -> str:
     return _ASSEMBLY.get(path.rpartition(".")[2], "")
 
 
+def is_source(path: str) -> bool:
+    return bool(language_of_file(path) or assembly_dialect(path))
+
+
 def language_of_header(path: str, of_library: str) -> str:
     """The language to compile a header in. `of_library` is that of all its library's sources, if they have one."""
     if path.endswith(".cuh"):

@@ -11,11 +11,11 @@ from buildpy.builddir import batches, files, owned
 from buildpy.builddir.batches import Job, Parts, Role
 from buildpy.builddir.layout import Layout
 from buildpy.errors import some
-from buildpy.toolchains.common_flags import asks_for_rdc
+from buildpy.toolchains.common_flags import asks_for_rdc, may_fuse_arithmetic
 from buildpy.toolchains.direct import Direct
 from buildpy.toolchains.languages import C
 from buildpy.unity import clashes, roles, text
-from buildpy.unity.clashes import Alone
+from buildpy.unity.alone import Alone
 
 _Preprocessed = tuple[list[str], list[str]]  # the text of each pass, and the toolkit's folders
 _WHY = {
@@ -33,6 +33,7 @@ class Divider:
         self._alone: dict[str, list[Alone]] = {}  # for each pass; none if the preprocessor fails
         self.logs: dict[str, bytes] = {}  # what the watcher saw of each source
         rdc = any(map(asks_for_rdc, job.command))
+        self._may_fuse = rdc or may_fuse_arithmetic(job.command)
         # Only one thread reads, as equal declarations must be one object.
         with ThreadPoolExecutor(threads) as pool:
             results = pool.map(partial(self._watched, watching), job.sources)
@@ -77,7 +78,7 @@ class Divider:
         group = [first]
         for source in others:
             pairs = (pair for each in group for pair in zip(self._alone[each], self._alone[source], strict=True))
-            if reason := next(filter(None, (clashes.between(*pair) for pair in pairs)), ""):
+            if reason := next(filter(None, (clashes.between(*pair, may_fuse=self._may_fuse) for pair in pairs)), ""):
                 self.reasons[reason] = None
             else:
                 group.append(source)

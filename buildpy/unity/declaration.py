@@ -305,4 +305,6 @@ def _holds_state(head: str, value: str) -> bool:
     tokens = _grouped(_TOKENS(head))
     if "constexpr" in tokens or "__shared__" in tokens or "((shared))" in head:
         return False
-    return _can_change(tokens) or not value or bool(words_in(_STRINGS.sub("", value)))
+    types = words_in(" ".join(tokens[:-1])) - _QUALIFIERS - _SPECIFIERS - _QUIET
+    may_construct = value[:1] in "{(" and "*" not in tokens and not all(map(_is_basic_type, types))
+    return _can_change(tokens) or may_construct or not value or bool(words_in(_STRINGS.sub("", value)))

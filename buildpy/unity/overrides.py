@@ -92,7 +92,7 @@ def overridden(linked: Linked, acts: Callable[[str], bool]) -> Iterator[tuple[li
         return [it for it in needed if it not in symbols.holders and it not in elsewhere and not _IS_IMPLICIT(it)]
 
     roots = {*symbols.given, *linked.whole, *symbols.holders.get("main", ())}
-    possible, certain = symbols.taken(roots, ()), symbols.taken(roots, linked.batches)
+    possible, certain = symbols.taken(roots, ()), symbols.taken(() if linked.is_open else roots, linked.batches)
     doubtful = {each for each in possible.difference(certain, linked.batches) if acts(each) or missing(each)}
     for member, sources in (linked.batches | linked.whole).items():
         found = [each for each in symbols.strong[member] if each in linked.wrapped]

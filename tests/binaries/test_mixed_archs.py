@@ -243,6 +243,32 @@ def test_modules_that_meet_only_in_a_process_each_set_up_their_own_kernel(projec
     assert run(sys.executable, "-c", script, *project.out.glob("lib/*.so")) == "[1, 1]\n"
 
 
+@pytest.mark.slow
+def test_a_weak_launcher_that_both_objects_define_is_refused(project):
+    source = KERNEL + "[[gnu::weak]] void go(int* p) { kernel<<<1, 1>>>(p); }\nvoid NAME() { go(0); }"
+    pair(project, source, "void a(), b();\nint main() { a(); b(); }")
+    assert "'go(int*)' leads to a kernel" in project.ninja(status=None)
+
+
+@pytest.mark.parametrize(("flags", "isolated"), [("-rdynamic", 2), ("'-Wl,-E'", 2), ("-s", 0)])
+def test_a_program_that_shows_its_symbols_may_meet_a_plugin(flags, isolated):
+    recipe = f"""
+        targets:
+          host: {{kind: executable, sources: a.cu, link_flags: {flags}}}
+          plugin: {{kind: shared_library, sources: b.cu, archs: [90a]}}
+    """
+    steps = plan(recipe, ["a.cu", "b.cu"], archs="80,90").graph.steps.values()
+    assert sum(isinstance(step, Isolate) for step in steps) == isolated
+
+
+def test_a_link_to_a_source_is_a_variant_of_it(project):
+    need("nvcc")
+    project.write({"a.cu": ""}).write("targets: {app: {kind: executable, sources: [a.cu, {files: b.cu, defines: B}]}}")
+    (project.root / "b.cu").symlink_to("a.cu")
+    project.configure("--archs", "80")
+    assert "obj/_own/" in project.commands()
+
+
 def test_a_link_whose_objects_have_the_same_archs_gets_no_step():
     recipe = """
         targets:

@@ -136,6 +136,7 @@ def test_a_flag_that_cannot_be_told_from_the_programs_own_state_is_refused(proje
 START = """
     #include <cstdlib>
     #include <mutex>
+    #include <set>
     #include <vector>
     #define LAUNCH kernel<int><<<1, 1>>>(p);
     #define BY_ADDRESS cudaLaunchKernel((const void*)kernel<int>, 1, 1, (void**)&p, 0, 0);
@@ -165,6 +166,13 @@ VERDICTS = {
         "static bool v; if (!v) { use(p); v = true; } pick(n)(p); SET_UP",
         "static std::once_flag v; std::call_once(v, [&] { use(p); }); LAUNCH",
         "static int v; static bool once; if (!once) { cudaGetDevice(&v); SET_UP once = true; } use(p + v);",
+        "inline int cc() { static int v = -1; if (v < 0) v = std::rand(); return v; } | if (cc() > 8) SET_UP",
+        "inline int sm() { static bool v; static int c; if (!v) { c = rand(); v = true; } return c; } | if (sm()) SET_UP",
+        "inline bool first() { static bool v; bool was = v; v = true; return !was; } | if (first()) use(p); SET_UP",
+        "inline bool first(const void* k) { static std::set<const void*> v; return v.insert(k).second; } | "
+        "if (first((const void*)kernel<int>)) SET_UP",
+        "struct C { int n; }; inline C& one() { static C v; return v; } "
+        "inline void go(C& c, int n) { if (c.n) SET_UP } | go(one(), n);",
     ],
     "own": [
         "static Fn v; if (!v) v = n ? launch<1> : launch<2>; v(p);",
@@ -190,6 +198,11 @@ VERDICTS = {
         "template <class T> struct S { static inline Fn v; }; | Fn& f = S<int>::v; if (!f) f = pick(n); f(p);",
         "inline Fn v; | if (!v) v = launch<1>; v(p + n), use((void*)v);",
         "inline Fn& slot() { static Fn v; return v; } | if (!slot()) slot() = pick(n); slot()(p);",
+        "inline bool fresh() { static bool v[9]; bool was = v[1]; v[1] = true; return !was; } | if (fresh()) SET_UP",
+        "inline bool done() { static bool v; if (v) return true; v = true; return false; } | if (done()) return; SET_UP",
+        "inline bool is_new(int d) { static std::set<int> v; return v.insert(d).second; } | if (is_new(n)) SET_UP",
+        "struct C { int size, other; }; inline C& one() { static C v; return v; } "
+        "inline void go(int n, C& c) { if (c.size < n) { SET_UP c.size = n; } } | go(n, one());",
     ],
 }
 

@@ -168,3 +168,16 @@ def test_a_command_empties_only_its_own_folder_behind_a_link(project, tmp_path):
     gen.unlink()
     gen.symlink_to(tmp_path / "other")
     assert "was not made by buildpy" in project.ninja(status=None) and own.exists()
+
+
+@pytest.mark.parametrize("keys", ["render: x.in", "run: [cp, x.in, '${{ outputs }}'], at: configure"])
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_an_output_of_a_configure_goes_with_its_target_unless_it_was_replaced(project, keys, is_replaced):
+    recipe = "targets:\n  a: {kind: executable, sources: a.cpp}\n"
+    project.write({"a.cpp": MAIN, "x.in": "made"})
+    project.write(f"{recipe}  x: {{kind: command, {keys}, outputs: '${{{{ build_dir }}}}/x.h'}}").configure()
+    if is_replaced:
+        (project.out / "x.h").write_text("mine")
+    for text in (recipe, f"{recipe}# again"):
+        project.write(text).configure()
+        assert (project.out / "x.h").exists() is is_replaced

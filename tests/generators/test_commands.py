@@ -238,3 +238,19 @@ def test_a_command_gets_its_variables_and_the_folder_of_an_external(project, at)
         project.run("app", status=40 + more)
     said = project.write((recipe % (at, 1)).replace("deps: tools", "")).configure(status=2)
     assert "which is no dep of 'made'" in said
+
+
+def test_generated_assembly_is_compiled_and_a_generated_object_is_linked_or_refused(project):
+    recipe = """
+        targets:
+          text: {kind: command, run: [cp, one.txt, "${{ outputs }}"], outputs: one.S}
+          made: {kind: command, run: [cc, -c, two.c, -o, "${{ outputs }}"], outputs: two.o}
+          app: {kind: executable, sources: main.c, deps: [text, made]%s}
+    """
+    main = '#include <stdio.h>\nextern int one, two;\nint main(void) { printf("%d %d", one, two); }'
+    project.write({"one.txt": ".data\n.globl one\none: .long 1\n", "two.c": "int two = 2;", "main.c": main})
+    said = project.write(recipe % "").configure(status=2)
+    assert "'app' would not link the two.o that 'made' makes" in said
+    assert (path := '"${{ build_dir }}/gen/made/two.o"') in said
+    project.write(recipe % f", libs: {path}").build()
+    assert project.run("app") == "1 2"

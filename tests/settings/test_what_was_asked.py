@@ -69,7 +69,18 @@ def test_the_build_type_may_come_from_the_environment_as_in_cmake(project):
 
 
 @pytest.mark.parametrize(
-    "name", ["INTERPROCEDURAL_OPTIMIZATION", "CXX_VISIBILITY_PRESET", "INSTALL_RPATH", "DEBUG_POSTFIX"]
+    "name",
+    [
+        "INTERPROCEDURAL_OPTIMIZATION",
+        "CXX_VISIBILITY_PRESET",
+        "INSTALL_RPATH",
+        "DEBUG_POSTFIX",
+        "C_FLAGS_INIT",
+        "CUDA_FLAGS_RELEASE_INIT",
+        "ASM_FLAGS",
+        "SKIP_INSTALL_RPATH",
+        "DISABLE_FIND_PACKAGE_MPI",
+    ],
 )
 def test_one_that_would_change_the_products_is_refused_unless_it_is_off(name):
     assert f"CMAKE_{name}" in str(refusal(APP["buildpy.yaml"], ["a.cpp"], defines=[f"CMAKE_{name}=x"]))

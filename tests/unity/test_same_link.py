@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from project import run
 
 
 def test_code_before_main_runs_in_the_order_of_the_link_and_only_for_the_objects_that_it_takes(project):
@@ -132,3 +133,17 @@ def test_an_unused_source_of_a_batch_brings_no_code_before_main_that_it_calls(pr
     """).configure()
     project.built()
     assert project.run("app") == "" and "batch of a.cpp, b.cpp\n" in project.buildpy("explain", "a.cpp")
+
+
+def test_a_users_link_takes_no_more_from_an_installed_batch_than_it_can_resolve(project):
+    files = {"a.c": "#include <math.h>\nint more(void);\nint a(double x) { return more() + cbrt(x); }", "c.c": "int c;"}
+    files |= {"b.c": "int hook(void);\nint b(void) { return hook(); }", "more.c": "int more(void) { return 0; }"}
+    project.write(files | {"user.c": "int a(double);\nint main(void) { return a(0); }"}).write("""
+        project: {name: p}
+        targets:
+          more: {kind: static_library, sources: more.c, install: true}
+          core: {kind: static_library, sources: "?.c", unity: 4, deps: more, libs: m, install: true}
+    """).configure()
+    project.buildpy("install", "--prefix", "prefix")
+    run("cc", "user.c", "-Lprefix/lib", "-lcore", "-lmore", "-lm", cwd=project.root)
+    assert "batch of a.c, c.c" in project.buildpy("explain", "a.c")

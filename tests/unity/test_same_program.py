@@ -20,6 +20,10 @@ HEADERS = {
     "base.h": "#pragma once\nstruct base {};\ninline int which(const void*) { return 1; }\ninline int which(const base*) { return 2; }",
     "hook.h": "#pragma once\nstruct thing {};\ntemplate <class T> static int try_hook(T, long) { return 1; }\n"
     "template <class T> static auto try_hook(T t, int) -> decltype(hooked(t)) { return hooked(t); }",
+    "item.h": "#pragma once\n#include <algorithm>\nnamespace shop { struct item { int n; }; }",
+    "whole.h": "#pragma once\nstruct part;\ntemplate <class T> static int is_whole(T*, decltype(sizeof(T))) { return 1; }\n"
+    "static int is_whole(void*, long) { return 0; }",
+    "level.h": "#pragma once\nextern int level;\nstatic const int first_level = level;",
     "more.h": "#pragma once\ninline int pick(long) { return 3; }",
     "trait.h": "#pragma once\ntemplate <class T> struct trait { enum { value = 1 }; };\nstruct tag { operator int() { return 1; } };",
     "start.h": '#pragma once\n#include <cstdio>\nstruct Start { Start() { std::puts("start"); } };\nstatic Start start;',
@@ -46,6 +50,19 @@ STATES = {
     "static int F(int) { return ++F_a; }",
     "a constexpr with a mutable member": "struct F_t { mutable int n; };\nconstexpr F_t F_v{0};\n"
     "static int F(int) { return ++F_v.n; }",
+    "a mutable member behind an alias": "template <class T> struct F_t { mutable T n; };\nusing F_a = F_t<long>;\n"
+    "static const F_a F_v{};\nstatic int F(int) { return ++F_v.n; }",
+    "a constructor behind an alias": "inline int F_n;\ntemplate <int> struct F_t { F_t() { ++F_n; } };\n"
+    "typedef F_t<1> F_a;\nstatic F_a F_v;\ninline int F(int) { return F_n; }",
+    "a constructor of a base": "inline int F_n;\nstruct F_b { F_b() { ++F_n; } };\nstruct F_t : F_b {};\n"
+    "static F_t F_v;\ninline int F(int) { return F_n; }",
+    "a local constant with a constructor": "inline int F_n;\nstruct F_t { int n = ++F_n; };\n"
+    "static int F(int) { static const F_t one{}; return one.n; }",
+    "a template's static for a lambda": "template <class T> int F_count(T) { static int n; return ++n; }\n"
+    "constexpr auto F_key = [] {};\n#define F(x) F_count(F_key)",
+    "the address of a reference": "inline const int* F_last;\nconst int F_key = 0;\n"
+    "inline int F_is(const int& key) { bool same = F_last == &key; F_last = &key; return same; }\n"
+    "static int F(int) { return F_is(F_key); }",
     "a mutable member": "struct F_t { mutable int n; };\nstatic const F_t F_v{};\nstatic int F(int) { return ++F_v.n; }",
 }
 for number, code in enumerate(STATES.values()):
@@ -143,6 +160,18 @@ CXX_CASES = {
     "a library's overloads, by a using-declaration": [
         ("#include <cmath>\nusing std::sqrt;", "0"),
         ("#include <cmath>", "sizeof(sqrt(1.f))"),
+    ],
+    "an overload that a library's template finds": [
+        ('#include "item.h"\nnamespace shop { void swap(item& a, item&) { a.n = 7; } }', "0"),
+        ('#include "item.h"\nstatic shop::item two[] = {{1}, {2}};', "std::iter_swap(two, two + 1), two[0].n"),
+    ],
+    "a class that becomes complete": [
+        ('#include "whole.h"\nstruct part { int n; };', "0"),
+        ('#include "whole.h"', "is_whole((part*)0, 0ul)"),
+    ],
+    "a constant from a variable": [
+        ('#include "level.h"\nint level = 1, raised = ++level;', "first_level"),
+        ('#include "level.h"', "first_level"),
     ],
     "a library's overloads, by its header": [("#include <math.h>", "0"), ("#include <cmath>", "sizeof(sqrt(1.f))")],
     **{
@@ -290,13 +319,24 @@ def test_a_macro_that_only_adds_lines_to_a_standard_header_is_seen(project, tmp_
     project.run("app", status=1)
 
 
+@pytest.mark.parametrize(("flag", "is_batched"), [("-mfma", False), ("-ffast-math", False), ("-O2", True)])
+def test_arithmetic_is_not_inlined_across_sources_where_that_may_round_otherwise(project, flag, is_batched):
+    files = {"a.c": "typedef float real;\nreal times(real x, real y) { return x * y; }"}
+    files |= {"b.c": "float times(float, float);\nfloat rest(float x, float y) { return times(x, x) - y; }"}
+    project.write(files).write(f"targets: {{k: {{kind: shared_library, sources: '*.c', unity: 4, c_flags: {flag}}}}}")
+    project.configure()
+    project.built()
+    assert ("batch of a.c, b.c" in project.buildpy("explain", "a.c")) is is_batched
+
+
 @pytest.mark.slow
-def test_a_headers_static_kernel_is_shared_only_while_no_source_sets_it_up(project):
+@pytest.mark.parametrize("linkage", ["static", ""])
+def test_a_headers_kernel_is_shared_only_while_no_source_sets_it_up(project, linkage):
     need("nvcc")
     launch = '#include "k.cuh"\nvoid %s() { %s k<int><<<1, 1>>>(0); }'
     set_up = "cudaFuncSetAttribute(k<int>, cudaFuncAttributeMaxDynamicSharedMemorySize, 1);"
     files = {f"{name}.cu": launch % (name, set_up * (name == "c")) for name in "abc"}
-    project.write(files | {"k.cuh": "#pragma once\ntemplate <class T> static __global__ void k(T*) {}"})
+    project.write(files | {"k.cuh": f"#pragma once\ntemplate <class T> {linkage} __global__ void k(T*) {{}}"})
     project.write("targets: {k: {kind: shared_library, sources: '*.cu', unity: 4}}").configure("--archs", "80")
     project.built()
     assert "batch of a.cu, b.cu\n" in project.buildpy("explain", "a.cu")

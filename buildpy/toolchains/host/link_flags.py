@@ -120,6 +120,10 @@ def wrapped(flags: Sequence[str]) -> list[str]:
     return re.findall(r",--?wrap[=,](?:-Wl,)?([^,]+)", f",{words}")
 
 
+def exports_symbols(flags: Sequence[str]) -> bool:
+    return bool(re.search(r"(^|,)(-rdynamic|-E(,|$)|--?export-dynamic|--?dynamic-list)", ",".join(flags)))
+
+
 def searched_folders(flags: Sequence[str]) -> list[str]:
     """The folders of -L."""
     return list(dict.fromkeys(re.findall(r"(?:\0|\0-Wl,)-L[\0,]?([^\0]+)", "\0".join(["", *flags]))))

@@ -1,0 +1,220 @@
+"""What one source declares and uses when it is compiled alone."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from buildpy.unity.declaration import Declaration, Kind, called_in, words_in
+from buildpy.unity.text import UNNAMED, Item, Text
+
+_TEMPLATE_IDS = re.compile(r"\b(\w+) ?<(?=([^;{}()]*)>)").findall
+_AFTER_AMPERSAND = re.compile(r"(?:[(){,=?:<]|\breturn) ?& ?(?:\w*::)*(\w+)\b(?! ?[\[(])").findall
+_VALUES = re.compile(r"\b(\w+) ?(?:<(?:[^;{}()<>]|<[^;{}()<>]*>)*>)? ?(?=[,;)}?>+]|[=!]=|:[^:])").findall
+_CALLS = re.compile(r"\b(\w+) ?(?:<[^;{}()]*>)? ?\((?=([^;{}()]*\)))").findall
+_ASKS_IF_COMPLETE = re.compile(r"(?:decltype ?\((?: ?void ?\()?|<[^;{}()]*=) ?\(? ?sizeof ?\( ?\w+ ?\)").search
+_IS_PLAIN_DATA = re.compile(
+    r"(?:(?:static|thread_local|inline|unsigned|int|long|char|bool|size_t) )+\w+(?: = \d+)? ?;"
+).fullmatch
+# A library's types that are known to be plain data: vectors, and those that are named as C names them.
+_is_plain = re.compile(r"u?(char|short|int|long|longlong|float|double)\d|dim3|_*half\d?|\w+_t").fullmatch
+
+
+class Alone:
+    """What a source declares and uses in one pass, when it is compiled alone."""
+
+    def __init__(self, source: str, text: Text, *, is_c: bool, rdc: bool) -> None:
+        self.rdc = rdc
+        self.source, self.name, self.is_c = os.path.normpath(source), os.path.basename(source), is_c
+        self.items, self.library_lines = dict.fromkeys(item for item, _ in text.items), text.library_lines
+        self.library_files = text.library_files
+        self.counts = Counter(item for item, _ in text.items)
+        self.by_name: dict[str, list[Item]] = defaultdict(list)
+        for item in self.items:
+            for name in item.declaration.names:
+                self.by_name[name].append(item)
+        self.namespaces = {name for item in self.items for name in item.scope}
+        self.contexts = {entry for item in self.items for entry in item.context}
+        self.used, self.words = self._used()
+
+    def has_its_own(self, item: Item) -> bool:
+        """Whether each source that has it has a copy. Without rdc, no device code is shared between sources."""
+        return item.is_internal or (not self.rdc and item.declaration.has_device_state)
+
+    def is_variable(self, item: Item) -> bool:
+        """Whether it defines one. For `T name(…);` that depends on the source's other declarations."""
+        each = item.declaration
+        if not each.arguments:
+            return each.is_definition and (Kind.VARIABLE in each.names.values() or not (each.names or each.is_function))
+        first = re.findall(r"(?:^|,) ?(?::: )?(?:\w+ :: )*(\w+)", each.arguments)
+        kinds = [{it.declaration.names[word] for it in self.by_name.get(word, ())} for word in first]
+        if not each.is_function:
+            return each.is_definition and not (kinds and all(Kind.TYPE in it for it in kinds))
+        if each.is_template:
+            return False
+        if "static" in each.specifiers or UNNAMED in item.scope:  # such a function would have a body somewhere
+            return not each.member_of and self._functions_with_bodies.isdisjoint(each.names)
+        return any(it == {Kind.VARIABLE} or it == {Kind.FUNCTION} for it in kinds)
+
+    def is_computed(self, variable: Declaration) -> bool:
+        """Whether its first value comes from a call, a constructor or another variable that can change."""
+        read = words_in(re.sub(r"&\s*[\w:]+", "", variable.value))
+        found = [(word, item.declaration) for word in read for item in self.by_name.get(word, ())]
+        if variable.calls_at_start or any(_can_change(each, word) for word, each in found if each is not variable):
+            return True
+        types = variable.object_types | {word for word, each in found if each.names[word] is Kind.TYPE}
+        if any(not (name in self.by_name or name in self.namespaces or _is_plain(name)) for name in types):
+            return True  # any type that a library declares may have a constructor
+        return any("(" in each.text or "::" in each.text for each in self.types_behind(types))
+
+    def types_behind(self, words: set[str]) -> Iterator[Declaration]:
+        """The classes and aliases that some words name, with those of their bases and members."""
+        seen, todo = set(words), list(words)
+        while todo:
+            for item in self.by_name.get(name := todo.pop(), ()):
+                each = item.declaration
+                if each.names[name] in (Kind.TYPE, Kind.ALIAS) and "enum" not in each.words:
+                    yield each
+                    todo += each.words - seen
+                    seen |= each.words
+
+    @cached_property
+    def _functions_with_bodies(self) -> set[str]:
+        declarations = (item.declaration for item in self.items)
+        return {name for each in declarations if each.is_function and each.is_definition for name in each.names}
+
+    def _used(self) -> tuple[set[Item], set[str]]:
+        """The declarations that its code can reach, going by names alone, and the words in them."""
+        leads_to: dict[str, list[Item]] = defaultdict(list)
+        todo = []
+        for item in self.items:
+            each = item.declaration
+            is_operator = any(name.startswith("operator") for name in each.names)  # it is used by way of its types
+            for name in (*each.names, *each.member_of, *(words_in(each.signature) if is_operator else ())):
+                leads_to[name].append(item)
+            is_code = each.is_definition and not {Kind.FUNCTION, Kind.VARIABLE}.isdisjoint(each.names.values())
+            is_lazy = (
+                self.has_its_own(item)
+                or each.is_template
+                or any("inline" in word or word == "constexpr" for word in each.specifiers)
+            )
+            todo += [item] if item.file == self.source or (is_code and not is_lazy) else []
+        used, words = set(todo), set[str]()
+        while todo:
+            new = todo.pop().declaration.words - words
+            words |= new
+            found = {item for word in new for item in leads_to.get(word, ())} - used
+            used |= found
+            todo += found
+        return used, words
+
+    def lacks(self, name: str) -> bool:
+        """Whether it has no such class; or only a header's word that there is one, which its own code does not use."""
+        own = [item.declaration for item in self.by_name.get(name, ())]
+        is_bare = all(each.names[name] is Kind.TYPE and not each.is_definition for each in own)
+        return not own or (is_bare and name not in self.own_words)
+
+    @cached_property
+    def own_words(self) -> set[str]:
+        return set[str]().union(*(item.declaration.words for item in self.items if item.file == self.source))
+
+    @cached_property
+    def called(self) -> set[str]:
+        return called_in(self._code)
+
+    @cached_property
+    def thread_locals(self) -> set[Item]:
+        """Those that code may make or destroy."""
+        found = (it for it in self.items if "thread_local" in it.declaration.specifiers and self.is_variable(it))
+        return set() if self.is_c else {it for it in found if not _IS_PLAIN_DATA(it.declaration.text)}
+
+    @cached_property
+    def _code(self) -> str:
+        return " ".join(item.declaration.text for item in self.used)
+
+    @cached_property
+    def with_address_taken(self) -> set[str]:
+        """Also by a function that is given it by reference."""
+        takers = set[str]()
+        for each in (item.declaration for item in self.used if item.declaration.is_function):
+            head, _, body = each.text.partition("{")
+            if (references := re.findall(r"& ?(\w+) ?[,)]", head)) and {*references} & {*_AFTER_AMPERSAND(body)}:
+                takers.update(each.names)
+        given = " ".join(arguments for name, arguments in _CALLS(self._code) if name in takers) if takers else ""
+        return {*_AFTER_AMPERSAND(self._code), *re.findall(r"(\w+) ?[,)]", given)}
+
+    @cached_property
+    def asks_if_complete(self) -> bool:
+        return bool(_ASKS_IF_COMPLETE(self._code))
+
+    @cached_property
+    def used_as_values(self) -> set[str]:
+        """The names that are neither called nor indexed. For a function or an array, that takes its address."""
+        return values_in(self._code)
+
+    @cached_property
+    def templates_with_statics(self) -> set[str]:
+        """Those that its code uses, with the templates that lead to them."""
+        templates = [item.declaration for item in self.used if item.declaration.is_template]
+        found = new = {name for each in templates if each.has_state for name in each.names}
+        while new := {name for each in templates if not new.isdisjoint(each.words) for name in each.names} - found:
+            found = found | new
+        return found
+
+    @cached_property
+    def template_keys(self) -> set[str]:
+        """The functions and addresses that its code gives to templates which have statics."""
+        if not (templates := self.templates_with_statics):
+            return set()
+        given = " ".join(arguments for name, arguments in _TEMPLATE_IDS(self._code) if name in templates)
+        functions = {
+            word for word in words_in(given) for item in self.by_name.get(word, ()) if item.declaration.is_function
+        }
+        return {*functions, *re.findall(r"& ?(\w+)", given)}
+
+    @cached_property
+    def local_externs(self) -> set[str]:
+        bodies = " ".join(item.declaration.text.partition("{")[2] for item in self.used)
+        return words_in(" ".join(re.findall(r"\bextern\b[^;]*", bodies)))
+
+    @cached_property
+    def called_unqualified(self) -> set[str]:
+        return _called_unqualified(self.used)
+
+    @cached_property
+    def called_in_templates(self) -> set[str]:
+        return _called_unqualified(item for item in self.used if item.declaration.is_template)
+
+    @cached_property
+    def library_usings(self) -> set[str]:
+        """The names that the system's headers bring out of std, as <math.h> does with the overloads of <cmath>."""
+        return set(re.findall(r"(?m)^using std::(\w+);", self.library_text))
+
+    @cached_property
+    def library_text(self) -> str:
+        return "\n".join(self.library_lines)
+
+    @cached_property
+    def library_functions(self) -> set[str]:
+        return called_in(self.library_text)
+
+    @cached_property
+    def library_words(self) -> set[str]:
+        return words_in(self.library_text)
+
+    @cached_property
+    def header_words(self) -> set[str]:
+        return set[str]().union(*(item.declaration.words for item in self.items if item.file != self.source))
+
+
+def values_in(code: str) -> set[str]:
+    return set(_VALUES(re.sub(r"\bsizeof ?\( ?\w+ ?\)", "", code)))
+
+
+def _can_change(each: Declaration, name: str) -> bool:
+    return each.names[name] is Kind.VARIABLE and (each.is_mutable or each.calls_at_start or not each.is_definition)
+
+
+def _called_unqualified(items: Iterable[Item]) -> set[str]:
+    return called_in(re.sub(r"(?<=[\w>])::", ".", " ".join(item.declaration.text for item in items)))
