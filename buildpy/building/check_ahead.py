@@ -25,16 +25,22 @@ def check(due: Sequence[Compile], paths: Paths, jobs: int | None, make: jobserve
 
 
 def _run(due: Sequence[Compile], paths: Paths, width: int) -> None:
-    sources = sum(len(each.members) for each in due)
+    """The slots go to the batches first. As those end, the others preprocess their sources side by side."""
+    with jobserver.shared(width) as pipe:
+        slots = jobserver.Slots(pipe)
 
-    def run(batch: Compile) -> None:
-        job = paths.state(batches.job_name(step_name(batch.output.path)))
-        argv = [*own_command(), "_check_ahead", job, str(max(width * len(batch.members) // sources, 1))]
-        # If this fails, so does the batch's own step, which then says why.
-        subprocess.run(argv, cwd=paths.layout.ninja_dir, stderr=subprocess.DEVNULL)
+        def run(batch: Compile) -> None:
+            argv = [
+                *own_command(),
+                "_check_ahead",
+                paths.state(batches.job_name(step_name(batch.output.path))),
+                str(pipe),
+            ]
+            with slots.one():  # if this fails, so does the batch's own step, which then says why
+                subprocess.run(argv, cwd=paths.layout.ninja_dir, stderr=subprocess.DEVNULL, pass_fds=[pipe])
 
-    pool = ThreadPoolExecutor(width)
-    try:
-        list(pool.map(run, sorted(due, key=lambda each: -len(each.members))))
-    finally:
-        pool.shutdown(cancel_futures=True)
+        pool = ThreadPoolExecutor(width)
+        try:
+            list(pool.map(run, sorted(due, key=lambda each: -len(each.members))))
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -6,6 +6,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from threading import Lock
 
 from buildpy.builddir import owned
 from buildpy.errors import describe
@@ -57,6 +58,35 @@ class Parent:
             os.close(handle)
 
 
+class Slots:
+    """The job slots of one process: its own, and those whose tokens it finds in a pipe that does not block."""
+
+    def __init__(self, pipe: int | None = None) -> None:
+        self._own, self._pipe = Lock(), pipe
+
+    @contextmanager
+    def one(self) -> Iterator[None]:
+        wait = 0.0
+        while not self._own.acquire(timeout=wait):
+            if self._pipe is not None and (token := self._token(self._pipe)):
+                try:
+                    yield
+                    return
+                finally:
+                    os.write(self._pipe, token)
+            wait = 0.02
+        try:
+            yield
+        finally:
+            self._own.release()
+
+    @staticmethod
+    def _token(pipe: int) -> bytes:
+        with suppress(BlockingIOError):
+            return os.read(pipe, 1)
+        return b""
+
+
 def parent() -> Parent | None:
     flags = os.environ.get("MAKEFLAGS", "")
     named = re.findall(r"--jobserver-(?:auth|fds)=(?:fifo:(\S+)|(\d+),\d+)", flags)
@@ -77,12 +107,26 @@ def parent() -> Parent | None:
 
 @contextmanager
 def serve(jobs: int) -> Iterator[Jobserver]:
+    with _pipe() as (path, handle):
+        yield Jobserver(path, handle, jobs)
+
+
+@contextmanager
+def shared(jobs: int) -> Iterator[int]:
+    """A pipe for `Slots`, with a token for each job but the first."""
+    with _pipe() as (_, handle):
+        os.write(handle, b"+" * (min(jobs, MAX_TOKENS) - 1))
+        yield handle
+
+
+@contextmanager
+def _pipe() -> Iterator[tuple[str, int]]:
     # Not in the build folder, whose path may hold a space, which MAKEFLAGS cannot.
     with owned.scratch() as folder:
         path = f"{folder}/jobs"
         os.mkfifo(path)
         handle = os.open(path, os.O_RDWR | os.O_NONBLOCK)
         try:
-            yield Jobserver(path, handle, jobs)
+            yield path, handle
         finally:
             os.close(handle)

@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from buildpy.unity.declaration import Declaration, Kind, called_in, words_in
 from buildpy.unity.text import UNNAMED, Item, Text
@@ -21,13 +21,39 @@ _IS_PLAIN_DATA = re.compile(
 _is_plain = re.compile(r"u?(char|short|int|long|longlong|float|double)\d|dim3|_*half\d?|\w+_t").fullmatch
 
 
+class Library:
+    """The lines that a source has of the language's and the toolkit's headers."""
+
+    def __init__(self, lines: frozenset[str]) -> None:
+        self.lines = lines
+
+    @cached_property
+    def usings(self) -> set[str]:
+        """The names that they bring out of std, as <math.h> does with the overloads of <cmath>."""
+        return set(re.findall(r"(?m)^using std::(\w+);", "\n".join(self.lines)))
+
+    @cached_property
+    def functions(self) -> set[str]:
+        return called_in("\n".join(self.lines))
+
+    @cached_property
+    def words(self) -> set[str]:
+        return words_in("\n".join(self.lines))
+
+
+_library = cache(Library)  # most neighbours have the same
+
+
 class Alone:
     """What a source declares and uses in one pass, when it is compiled alone."""
 
     def __init__(self, source: str, text: Text, *, is_c: bool, rdc: bool) -> None:
         self.rdc = rdc
         self.source, self.name, self.is_c = os.path.normpath(source), os.path.basename(source), is_c
-        self.items, self.library_lines = dict.fromkeys(item for item, _ in text.items), text.library_lines
+        self.items, self.library = (
+            dict.fromkeys(item for item, _ in text.items),
+            _library(frozenset(text.library_lines)),
+        )
         self.library_files = text.library_files
         self.counts = Counter(item for item, _ in text.items)
         self.by_name: dict[str, list[Item]] = defaultdict(list)
@@ -185,23 +211,6 @@ class Alone:
     @cached_property
     def called_in_templates(self) -> set[str]:
         return _called_unqualified(item for item in self.used if item.declaration.is_template)
-
-    @cached_property
-    def library_usings(self) -> set[str]:
-        """The names that the system's headers bring out of std, as <math.h> does with the overloads of <cmath>."""
-        return set(re.findall(r"(?m)^using std::(\w+);", self.library_text))
-
-    @cached_property
-    def library_text(self) -> str:
-        return "\n".join(self.library_lines)
-
-    @cached_property
-    def library_functions(self) -> set[str]:
-        return called_in(self.library_text)
-
-    @cached_property
-    def library_words(self) -> set[str]:
-        return words_in(self.library_text)
 
     @cached_property
     def header_words(self) -> set[str]:

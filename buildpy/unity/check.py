@@ -3,8 +3,9 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from buildpy.builddir import batches, files, owned
@@ -17,6 +18,8 @@ from buildpy.toolchains.languages import C
 from buildpy.unity import clashes, roles, text
 from buildpy.unity.alone import Alone
 
+Slot = Callable[[], AbstractContextManager[None]]  # waits for a job slot, and holds it
+_MAX_THREADS = 6
 _Preprocessed = tuple[list[str], list[str]]  # the text of each pass, and the toolkit's folders
 _WHY = {
     Role.HAS_MAIN: "defines main",
@@ -26,8 +29,8 @@ _WHY = {
 
 
 class Divider:
-    def __init__(self, job: Job, watching: Mapping[str, str], threads: int = 1) -> None:
-        """`watching` holds the variables that start the watcher."""
+    def __init__(self, job: Job, watching: Mapping[str, str], slot: Slot | None = None) -> None:
+        """`watching` holds the variables that start the watcher. With `slot`, sources are read side by side."""
         self._job, self._is_c = job, job.language == C.name
         self._paths = {source: os.path.normpath(source) for source in job.sources}
         self._alone: dict[str, list[Alone]] = {}  # for each pass; none if the preprocessor fails
@@ -35,8 +38,8 @@ class Divider:
         rdc = any(map(asks_for_rdc, job.command))
         self._may_fuse = rdc or may_fuse_arithmetic(job.command)
         # Only one thread reads, as equal declarations must be one object.
-        with ThreadPoolExecutor(threads) as pool:
-            results = pool.map(partial(self._watched, watching), job.sources)
+        with ThreadPoolExecutor(min(len(job.sources), _MAX_THREADS) if slot else 1) as pool:
+            results = pool.map(partial(self._watched, watching, slot or nullcontext), job.sources)
             for source, (preprocessed, log) in zip(job.sources, results, strict=True):
                 self._alone[source] = [Alone(source, it, is_c=self._is_c, rdc=rdc) for it in self._read(*preprocessed)]
                 self.logs[source] = log
@@ -104,8 +107,8 @@ class Divider:
             found |= clashes.changed_by(each, {self._paths[source]: self._alone[source][number] for source in group})
         return found
 
-    def _watched(self, watching: Mapping[str, str], source: str) -> tuple[_Preprocessed, bytes]:
-        with tempfile.NamedTemporaryFile(dir=os.path.dirname(self._job.stub)) as log:
+    def _watched(self, watching: Mapping[str, str], slot: Slot, source: str) -> tuple[_Preprocessed, bytes]:
+        with slot(), tempfile.NamedTemporaryFile(dir=os.path.dirname(self._job.stub)) as log:
             # By this spelling the watcher knows ninja's folder, and logs paths from there, as it does for a step.
             variables = {**watching, "BUILDPY_WATCH": f"/proc/{os.getpid()}/cwd/{os.path.relpath(log.name)}"}
             return self._preprocess(source, self._job.command, variables), log.read()

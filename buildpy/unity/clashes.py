@@ -94,9 +94,11 @@ def _is_told_apart(item: Item, *sources: Alone) -> bool:
 
 def _foreign_names(user: Alone, other: Alone) -> Iterator[str]:
     """A declaration that only `other` has must not be one that the code of `user` could find."""
-    if brought := other.library_usings - user.library_usings:
+    is_alike = user.library is other.library
+    if not is_alike and (brought := other.library.usings - user.library.usings):
         yield from (f"{user.name} would see std::{name}" for name in sorted(brought & user.called_unqualified))
-    if not user.is_c and (new := other.library_lines - user.library_lines):  # a call's arguments may lead there
+    # A call's arguments may lead into a library.
+    if not is_alike and not user.is_c and (new := other.library.lines - user.library.lines):
         own_functions = {
             name for it in user.used for name, kind in it.declaration.names.items() if kind is Kind.FUNCTION
         }
@@ -139,7 +141,6 @@ def _may_find(user: Alone, name: str, kind: Kind, item: Item, other: Alone) -> b
     is_sought = (name in _SOUGHT_BY_LIBRARY and kind is Kind.FUNCTION) or (
         is_specialization and "std" in (*item.scope, *item.declaration.member_of)
     )
-    is_sought = is_sought and not user.is_c and name in user.library_words
     if name not in user.words and not is_operator and not is_sought:
         return False
     types = words_in(item.declaration.signature) if kind is not Kind.ALIAS else set()
@@ -148,7 +149,7 @@ def _may_find(user: Alone, name: str, kind: Kind, item: Item, other: Alone) -> b
             return False
     if is_operator:  # its operands need not be named
         return True
-    if is_sought and any(word in user.by_name and word in user.words for word in types):
+    if is_sought and not user.is_c and user.by_name.keys() & user.words & types and name in user.library.words:
         return True
     if name not in user.words:
         return False
@@ -158,12 +159,12 @@ def _may_find(user: Alone, name: str, kind: Kind, item: Item, other: Alone) -> b
     # Otherwise the user's word is a library's, or a local's or a member's, or it compiles only by luck.
     if kind is Kind.FUNCTION:
         is_open = name in user.called_in_templates  # found by its arguments, wherever it is declared
-        return is_open or name in user.library_functions or (name in user.called and name not in user.header_words)
+        return is_open or name in user.library.functions or (name in user.called and name not in user.header_words)
     if name in user.local_externs:
         return True
     if re.fullmatch(r"using [^=]*", item.declaration.text) and name in user.called_unqualified:
         return True
-    return (any(item.scope) or is_specialization) and name in user.library_words
+    return (any(item.scope) or is_specialization) and name in user.library.words
 
 
 def changed_by(batch: Text, members: Mapping[str, Alone]) -> dict[str, str]:
@@ -180,7 +181,7 @@ def changed_by(batch: Text, members: Mapping[str, Alone]) -> dict[str, str]:
     for member in members.values():
         if lost := next((item for item in member.items if item not in seen), None):
             found.setdefault(member.source, f"{_named(lost)} would be other code in a batch")
-        elif not member.library_lines <= batch.library_lines or any(
+        elif not member.library.lines <= batch.library_lines or any(
             lines != batch.library_files.get(path, set()) for path, lines in member.library_files.items()
         ):
             found.setdefault(member.source, f"the system's headers would give {member.name} other code in a batch")

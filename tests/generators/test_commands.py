@@ -251,6 +251,7 @@ def test_generated_assembly_is_compiled_and_a_generated_object_is_linked_or_refu
     project.write({"one.txt": ".data\n.globl one\none: .long 1\n", "two.c": "int two = 2;", "main.c": main})
     said = project.write(recipe % "").configure(status=2)
     assert "'app' would not link the two.o that 'made' makes" in said
-    assert (path := '"${{ build_dir }}/gen/made/two.o"') in said
+    path = '"${{ build_dir }}/gen/made/two.o"'
+    assert path in said
     project.write(recipe % f", libs: {path}").build()
     assert project.run("app") == "1 2"

@@ -4,6 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from buildpy.builddir import batches, files, settings
+from buildpy.building.jobserver import Slots
 from buildpy.errors import describe
 from buildpy.staleness import watcher
 from buildpy.unity.check import Divider
@@ -11,7 +12,7 @@ from buildpy.unity.check import Divider
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("job")
-    parser.add_argument("threads", type=int)
+    parser.add_argument("tokens", type=int)
 
 
 def main(args: Namespace) -> int:
@@ -19,7 +20,8 @@ def main(args: Namespace) -> int:
     if batches.passed(layout, job) is not None:
         return 0
     with watcher.watching(layout, dict(os.environ)) as (variables, _):
-        divider = Divider(job, variables if os.path.isfile(layout.state(watcher.LIBRARY)) else {}, args.threads)
+        is_watched = os.path.isfile(layout.state(watcher.LIBRARY))
+        divider = Divider(job, variables if is_watched else {}, Slots(args.tokens).one)
     if divider.broken:  # the build will say what is wrong, and the batch may be fine once that is mended
         return 0
     verdict = divider.verdict(layout)
