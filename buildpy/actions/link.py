@@ -40,6 +40,7 @@ class Linker:
         self._installed_apart: dict[Target, str] = {}  # the shared libraries that have `install: {to: …}`
         self._batches: dict[str, dict[str, list[str]]] = {}  # by archive: the sources of each batch in it
         self._whole: dict[str, dict[str, list[str]]] = {}  # the same for the archives that are linked whole
+        self._shared: dict[str, dict[str, list[str]]] = {}  # by a shared library's interface, and by object
         self.lines = LinkLines(compilers, paths)
         self.device = DeviceLinker(builder, compilers, settings, paths)
 
@@ -82,6 +83,9 @@ class Linker:
             self._builder.add(Symlink(Artifact(link, target.name), [], [os.path.basename(points_to)], points_to))
         interface = f"{self._paths.out}obj/_interface/{target_path(target.name)}.txt"
         self._builder.add(Interface(Artifact(interface, target.name), [path], [], tuple(made[1:])))
+        if self._builder.batching:
+            held, objects = self._batches_among(contents), paths_of(contents.objects)
+            self._shared[interface] = {it: held[name] for it in objects if (name := os.path.basename(it)) in held}
         self.lines.add(target, Library(path, contents, contents.runtimes, interface=interface))
         return made
 
@@ -145,17 +149,19 @@ class Linker:
     def _check_overrides(
         self, target: Target, contents: TargetObjects, inputs: Sequence[str], words: Sequence[str]
     ) -> tuple[str, ...]:
-        """The step that must pass first, if the link takes unity batches from archives, or may wrap a symbol of one."""
+        """The step that must pass first, if the link takes unity batches from libraries, or wraps a symbol."""
         held = {name: sources for path in inputs for name, sources in self._batches.get(path, {}).items()}
         wrapped, whole = link_flags.wrapped(words), {}
         if wrapped:
             whole = {name: sources for path in inputs for name, sources in self._whole.get(path, {}).items()}
             whole |= self._batches_among(contents)
-        if not held and not whole:
+        shared = {each: sources for path in inputs for each, sources in self._shared.get(path, {}).items()}
+        if not held and not whole and not shared:
             return ()
-        return self._check(
-            target, batches.Linked(batches=held, whole=whole, wrapped=wrapped, inputs=list(inputs), words=list(words))
+        linked = batches.Linked(
+            batches=held, whole=whole, shared=shared, wrapped=wrapped, inputs=list(inputs), words=list(words)
         )
+        return self._check(target, linked)
 
     def _check_for_users(
         self, target: Target, contents: TargetObjects, members: list[str], held: dict[str, list[str]]
@@ -176,7 +182,7 @@ class Linker:
         job, name = self._paths.state(f"overrides/{target_path(target.name)}.json"), target_path(target.name)
         self._builder.files[self._paths.absolute(job)] = encode(linked, enc_hook=str.__str__)
         passed = Artifact(f"{self._paths.out}obj/_overrides/{name}.txt", target.name)
-        return (self._builder.add(CheckOverrides(passed, [*inputs, job], [job])),)
+        return (self._builder.add(CheckOverrides(passed, [*inputs, *linked.shared, job], [job])),)
 
     def _run_paths(self, target: Target, path: str, folders: list[str]) -> list[str]:
         """A binary's run paths. Those of vendored libraries come first, so that `install` can cut them off."""

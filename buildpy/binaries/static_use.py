@@ -13,6 +13,7 @@ _ASSIGNS = r"\s*(?:[-+*/%^&|]|<<|>>)?=(?!=)"
 _ASSIGNMENTS = re.compile(rf"(?<![\w.])(?<!->)(\w+){_STEPS}{_ASSIGNS}").finditer
 _ADDRESSES = re.compile(r"(?<=[(){,=])\s*&\s*(\w+)").finditer
 _CONSTANT = re.compile(r"[\s({]*(?:(0|false|nullptr|__null)|true|-?\d\w*)[\s)}]*(?:,|$)").match
+_CHANGING = r"exchange|compare_exchange\w*|store|test_and_set|fetch_\w+|(?:try_)?emplace\w*|insert|push_back|set"
 _BASIC = r"bool|char|short|int|long|float|double|(?:un)?signed|(?:u?int\d+|size)_t|\w+Error_t"
 _KEYWORDS = r"static|thread_local|const|constexpr|volatile|inline|std"
 _is_number = re.compile(rf"(?:(?:{_BASIC}|{_KEYWORDS}|atomic\w*|once_flag|array)\b|, ?\w+ ?>|[\s:<>])*").fullmatch
@@ -83,7 +84,7 @@ def functions_named(text: str, name: str) -> set[Function]:
         end = _end(text, each.end())
         if start := opens_body(text, end + 1):
             body = text[start.end() : _end(text, start.end())]
-            found.add(Function(text[each.end() : end], " ".join(re.sub(_LITERAL, " ", body).split())))
+            found.add(Function(text[each.end() : end], " ".join(re.sub(rf"{_LITERAL}|\bthis\s*->", " ", body).split())))
     return found
 
 
@@ -104,6 +105,29 @@ def reference_at(function: Function, number: int) -> str:
     """The name of a parameter, if it is a reference or a pointer."""
     parameter = "".join(_flat(function.parameters).split(",")[number:][:1])
     return found[1] if (found := re.search(r"[&*]\s*(\w+)\s*(?:=|$)", parameter)) else ""
+
+
+def methods_called_on(function: Function, name: str) -> set[str]:
+    """Those of a variable, of its members, or of what a function of that name returns."""
+    names = "|".join([re.escape(name), *Use(function, name, set(), "").aliases])
+    return set(re.findall(rf"(?<![\w.])(?:{names})\b(?:<[^;()]*>)?{_STEPS}\s*(?:\.|->)\s*(\w+)\s*[(<]", function.body))
+
+
+def members_changed_by(method: Function) -> set[str]:
+    """The variables that it changes, and does not declare."""
+    declared = re.findall(r"\b(?!else\b|return\b)\w+(?:<[^;{}()]*>)?[\s*&]+(\w+)\s*[=;({\[]", method.body)
+    changed = re.findall(
+        rf"(\w+){_STEPS}\s*(?:\.\s*(?:{_CHANGING})\s*\(|\+\+)|(?:call_once\s*\(|\+\+)\s*(\w+)", method.body
+    )
+    return written_in(method.body).union(*changed) - {"", *declared} - words_in([method.parameters])
+
+
+def first_values(text: str, name: str) -> list[str]:
+    """The definitions of an inline variable, or of a template's static one."""
+    found = re.finditer(
+        rf"\b(?:inline|template)\b(?:[^;{{}}()=]|<[^;{{}}]*>)*?\b{re.escape(name)}\b(?=\s*[=;({{])", text
+    )
+    return [each[0] + _rest(text, each.end()) for each in found]
 
 
 def _flat(code: str) -> str:
@@ -138,11 +162,11 @@ class Use:
         self._assignments = [(each[1], each.start(), _rest(body, each.end())) for each in _ASSIGNMENTS(body)]
         # A reference or a pointer to it is as good as itself.
         bound = rf"&\s*(\w+)\s*=\s*(?:\w+(?:<[^;]*?>)?::)*{self._word}{_STEPS}\s*;|(\w+)\s*=\s*&\s*{self._word}"
-        self._aliases = {each[1] or each[2]: each.start(1 if each[1] else 2) for each in re.finditer(bound, body)}
+        self.aliases = {each[1] or each[2]: each.start(1 if each[1] else 2) for each in re.finditer(bound, body)}
         self._assigned = [
             (at, value)
             for target, at, value in self._assignments
-            if target == name or self._aliases.get(target, at) != at
+            if target == name or self.aliases.get(target, at) != at
         ]
         self._filled = [(each[1], _call_around(body, each.start(1))) for each in _ADDRESSES(body)]
         self._derived = self.with_derived({name})
@@ -181,6 +205,8 @@ class Use:
         found += (call for target, call in self._filled if target == self.name)
         calls = re.finditer(rf"{self._word}{_STEPS}(?:\.|->)\s*(\w+\s*(?:<[^;()]*>)?\()", body)
         found += (body[each.start(1) : _end(body, each.end()) + 1] for each in calls)
+        once = re.finditer(rf"call_once\s*\(\s*(?:\w+::)*{self._word}", body)
+        found += (body[each.start() : _end(body, each.end()) + 1] for each in once)
         if self._type and (not self._initial or _CONSTANT(self._initial)):  # it may be passed by reference
             passed = re.finditer(rf"[(,]\s*({self._word})(?:\[[^]]*\])?\s*[,)]", body)
             found = found or [call for each in passed if (call := _call_around(body, each.start(1)))]
@@ -189,7 +215,7 @@ class Use:
     @cached_property
     def gated(self) -> list[str]:
         """The code that runs, or does not, by what it has come to hold."""
-        return self.branches_on_it if self._changes or self._counts or self._aliases else []
+        return self.branches_on_it if self._changes or self._counts or self.aliases or self.marks else []
 
     @cached_property
     def branches_on_it(self) -> list[str]:
@@ -227,6 +253,18 @@ class Use:
         return self._counts or len(constants) > 1 or not self._derived.isdisjoint(words_in(computed))
 
     @property
+    def marks(self) -> set[str]:
+        """What the function changes of it: its own name, or those of members."""
+        names = "|".join([self._word, *(rf"\b{each}\b" for each in self.aliases)])
+        path = rf"(?:{names}){_STEPS}"
+        patterns = (
+            rf"(?<![&*] )(?<![&*])({path})(?:{_ASSIGNS}|\s*\+\+|\s*(?:\.|->)\s*(?:{_CHANGING})\s*\()",
+            rf"(?:call_once\s*\(|\+\+|[(,]\s*&)\s*(?:\w+::)*({path})",
+        )
+        found = (each[1] for pattern in patterns for each in re.finditer(pattern, self._body))
+        return {re.findall(r"\w+", re.sub(r"\[[^]]*\]", "", each))[-1] for each in found}
+
+    @property
     def arguments(self) -> list[str]:
         """Those of its calls, if the name is a function's."""
         calls = re.finditer(rf"{self._word}\s*(?:<[^;()]*>\s*)?\(", self._body)
@@ -236,7 +274,7 @@ class Use:
     def answers_once(self) -> bool:
         """Whether its function tells if it was called before. One that remembers a result always says the same."""
         marks = self._counts or any(map(_CONSTANT, self.assigned))
-        marks |= any(re.match(r"exchange|test_and_set|(try_)?emplace|insert|push_back", each) for each in self._changes)
+        marks |= any(re.match(_CHANGING, each) for each in self._changes)
         returned = re.findall(r"\breturn\b([^;]*)", self._body)
         is_told = len({each.strip() for each in returned if _CONSTANT(each)}) > 1 and bool(self.gated)
         holds_result = not all(map(_CONSTANT, self.assigned)) or any(it == self.name for it, _ in self._filled)

@@ -72,7 +72,8 @@ def _described(users: KernelUsers) -> Iterator[_Variable]:
     found = {users.file.name_at(each.name): (part, each.size) for part, each in symbols}
     names = [name for name in found if not name.startswith(_GUARD) and not _is_foreign(name)]
     for name, shown in zip(names, all_readable(names), strict=True):
-        (part, size), is_guarded = found[name], _GUARD + name.removeprefix("_Z") in found
+        mangled = name[2:] if name.startswith("_Z") else f"{len(name)}{name}"  # a global's own symbol is its plain name
+        (part, size), is_guarded = found[name], _GUARD + mangled in found
         yield _Variable(name, named_in_source(shown), "<" in shown, size, is_guarded, frozenset(users.users_of[part]))
 
 
@@ -82,7 +83,6 @@ class _Judge:
         self._functions = {_plain(file.name_at(each.name)) for each in file.symbols if each.type == elf.FUNCTION}
         self._named = cache(lambda name: static_use.functions_named(self._text, name))
         self._kernels, self._uses = ties.words(ties.kernels), cache(self._read)
-        self._handlers = ties.words(ties.handlers | ties.setting_up)
 
     def verdicts(self) -> dict[str, _Verdict]:
         """By symbol. A flag goes with the statics that it guards, so those of one function are judged twice."""
@@ -98,6 +98,7 @@ class _Judge:
         is_handled = not users.isdisjoint(ties.handlers) or not users.isdisjoint(ties.receivers)
         if not variable.symbol.startswith(_LOCAL):
             is_tied = (variable.is_of_template and is_handled) or self._is_set_by(users, variable.words[-1], variable)
+            is_tied = is_tied or (variable.is_guarded and self._starts_from_a_kernel(variable))
         elif is_handled or self._may_be_tied(users):
             found = {self._judge_use(variable, use, copied) for use in self._uses(variable)}
             return found.pop() if len(found) == 1 else _Verdict.UNCLEAR
@@ -124,23 +125,39 @@ class _Judge:
             reached = ties.reached({part})
             addresses = ties.words(reached & (ties.kernels | ties.pointed))
             addresses |= ties.words(reached & ties.pointing) if variable.size == _POINTER_SIZE else set()
-            for function, called in self._passed_on(self._named(ties.written_in(part)), name):
+            methods = ties.words(reached & (ties.handlers | ties.setting_up | ties.pointing | ties.given_launchers))
+            for function, called, is_member in self._passed_on(self._named(ties.written_in(part)), name, methods):
                 use = Use(function, called, self._kernels, LAUNCH)
-                if variable.size >= _POINTER_SIZE and words_in(use.assigned) & use.with_derived(addresses):
+                # A member that is set whatever it held, as by a registry or a setter, serves whoever set it last.
+                stored = addresses | use.parameters if is_member and reached & ties.given_launchers else addresses
+                may_store = variable.size >= _POINTER_SIZE and (not is_member or use.gated)
+                if may_store and words_in(use.assigned) & use.with_derived(stored):
                     return True
-                if called in written_in(" ; ".join(use.gated)) and words_in(use.gated) & self._binding({part}, use):
+                if words_in(use.gated) & use.with_derived(use.marks) and words_in(use.gated) & self._binding(
+                    {part}, use
+                ):
                     return True
         return False
 
-    def _passed_on(self, functions: Set[Function], name: str) -> set[tuple[Function, str]]:
-        """Some functions, and those on the way to a kernel that they give a variable to; each with its name there."""
-        found = new = {(each, name) for each in functions}
-        while new:
-            calls = [call for each in new for call in static_use.calls_with(*each) if call[0] in self._handlers]
-            taken = ((it, static_use.reference_at(it, at)) for callee, at in calls for it in self._named(callee))
-            new = {each for each in taken if each[1]} - found
-            found = found | new
+    def _passed_on(self, functions: Set[Function], name: str, callees: Set[str]) -> set[tuple[Function, str, bool]]:
+        """Some functions, and those that they give a variable to. Each has its name there, or that of a member."""
+        found = new = {(each, name, False) for each in functions}
+        seen, methods = set[str](), set[str]()
+        while new or methods:
+            calls = [call for it, called, _ in new for call in static_use.calls_with(it, called) if call[0] in callees]
+            taken = {(it, static_use.reference_at(it, at), False) for callee, at in calls for it in self._named(callee)}
+            methods = methods.union(*(static_use.methods_called_on(it, called) for it, called, _ in new)) & callees
+            bodies = [it for method in methods - seen for it in self._named(method)]
+            taken |= {(it, member, True) for it in bodies for member in static_use.members_changed_by(it)}
+            seen, new = seen | methods, {each for each in taken if each[1]} - found
+            found, methods = found | new, (words_in(it.body for it in bodies) & callees) - seen
         return found
+
+    def _starts_from_a_kernel(self, variable: _Variable) -> bool:
+        """Whether its first value, which only one object computes, comes from a kernel or sets one up."""
+        ties, reached = self._ties, self._ties.reached(variable.users)
+        words = ties.words(reached & (ties.kernels | ties.handlers | ties.pointing | ties.pointed))
+        return bool(words and words & words_in(static_use.first_values(self._text, variable.words[-1])))
 
     def _is_asked_by(self, functions: Set[Part], variable: _Variable) -> bool:
         """Whether a copied function sets its kernel up only if a helper says that this is the first time."""

@@ -69,6 +69,7 @@ class Linked(Stored, kw_only=True):
     wrapped: list[str]
     inputs: list[str]
     words: list[str]  # its flags and libraries
+    shared: dict[str, list[str]] = {}  # the batches of the project's shared libraries in it, by their objects' paths
     is_open: bool = False  # it is an installed archive's, of whose objects a user's link may take any
 
 

@@ -5,11 +5,14 @@ The output folder may have moved since it was configured.
 
 import os
 import shutil
+import sys
 from collections.abc import Sequence
+from itertools import count
 
 from buildpy.builddir import files, owned
 from buildpy.builddir.layout import is_inside
 from buildpy.builddir.runs import Run, Runs, data_folder, replace_folder, work_folder
+from buildpy.errors import describe
 from buildpy.testing.launchers import Launcher
 from buildpy.testing.verdict import FAILED, PASSED, SKIPPED
 from buildpy.toolchains import machine
@@ -50,10 +53,15 @@ class RunPreparer:
 
     def prepare_folder(self, run: Run) -> str:
         """Restore the run's copy of its data, and return the folder to start its command in."""
-        own = f"{self._out}/{work_folder(run.name)}"
+        own, folder = f"{self._out}/{work_folder(run.name)}", self._folder(run)
+        if run.data and self._launcher and self._keeps_launcher_here and not self._starts_here(run):
+            # Its report lands beside the data, where the next run would delete it.
+            names = (f"{self._out}/launched/{os.path.basename(own)}.{number}" for number in count(1))
+            new = next(each for each in names if not os.path.lexists(each))
+            own, folder = new, replace_folder(folder, own, new)
+            print(describe("note", f"the launcher's files go to {os.path.relpath(folder)}"), file=sys.stderr)
         if run.data or run.needs:
             _mirror(f"{self._out}/{data_folder(run.target)}", run.data, own)
-        folder = self._folder(run)
         if is_inside(folder, self._out):
             os.makedirs(folder, exist_ok=True)
         return "." if self._starts_here(run) else folder

@@ -15,6 +15,9 @@ _LOCAL_STATICS = re.compile(r"\b(?:static|thread_local)\b((?:[^=;({]|\(\(\w+\)\)
 _STRINGS = re.compile(r'"(?:\\.|[^"\\])*"')
 _DEVICE_BODIES = re.compile(r"\(\((?:device|global)\)\)[^;{}]*\{").finditer
 _ACTS = re.compile(r"\bnew\b|\+\+|--|[-+*/|&^]=").search  # in a first value, with no call
+_RANGE_FOR = re.compile(r"\bfor ?\([^{}]*?[^:]:[^:;][^;{}]*\)").search
+_BINDING = re.compile(r"\bauto(?: const)?[ &]*\[").search
+_SUFFIXES = re.compile(r"""(?:\b\d[a-zA-Z\d.]*|["'])(_\w+)""").findall  # of literals
 _CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _CLASS_KEYS = {"struct", "class", "union", "enum"}
 # Each of these is followed by parentheses that are no list of parameters.
@@ -132,7 +135,13 @@ class Declaration:
 
     @cached_property
     def words(self) -> set[str]:
-        return words_in(self.text)
+        """With the functions that it calls without naming them."""
+        found = words_in(self.text)
+        if "for" in found and _RANGE_FOR(self.text):
+            found |= {"begin", "end"}
+        if "auto" in found and _BINDING(self.text):
+            found.add("get")
+        return found.union(f"operator{suffix}" for suffix in _SUFFIXES(self.text))
 
     @cached_property
     def has_state(self) -> bool:

@@ -2,7 +2,7 @@
 
 A linker takes from an archive only the objects that it needs. So it lets a mock or a shared library stand in for one,
 and leaves a weak reference empty; but of a batch it would take every source, with all that they call. And --wrap misses
-calls within one object.
+calls within one object, as does a mock of a shared library's function once the compiler has inlined it.
 """
 
 import os
@@ -103,6 +103,16 @@ def overridden(linked: Linked, acts: Callable[[str], bool]) -> Iterator[tuple[li
             called = ((each, symbols.holders.get(each, ())) for each in symbols.needed[member])
             found += [each for each, its in called if not doubtful.isdisjoint(symbols.taken(its, linked.batches))]
         if found:
-            words = set(map(base_name, all_readable(found[:20])))
-            named = [it for it in sources if not words.isdisjoint(re.findall(r"\w+", os.fsdecode(files.read(it))))]
-            yield named or sources, readable(found[0])
+            yield _naming(sources, found)
+    if linked.shared:
+        in_libraries, mocks = _Symbols(linked.shared), {each for it in possible for each in symbols.strong[it]}
+        for path, sources in linked.shared.items():
+            member = os.path.basename(path)  # an object library may be in the program too
+            if found := [it for it in in_libraries.strong[member] if it in mocks and symbols.holders[it] != {member}]:
+                yield _naming(sources, found)
+
+
+def _naming(sources: list[str], symbols: list[str]) -> tuple[list[str], str]:
+    words = set(map(base_name, all_readable(symbols[:20])))
+    named = [it for it in sources if not words.isdisjoint(re.findall(r"\w+", os.fsdecode(files.read(it))))]
+    return named or sources, readable(symbols[0])

@@ -116,6 +116,12 @@ def test_each_kernel_is_set_up_once_and_singletons_and_counters_stay_one(project
             "go()::c",
         ),
         (
+            "inline int prepare() { bool once = 0; SET_UP return 1; }\ninline const int ready = prepare();\n"
+            "inline const int other = __builtin_ia32_rdtsc();\n"
+            "template <class T> struct Op { static int go() { return ready + other; } };",
+            "'ready",
+        ),
+        (
             "inline int* whole; template <class T> struct Op { "
             "static void go() { static bool once; if (!once) whole = new int; SET_UP } };",
             "go()::once",
@@ -130,10 +136,12 @@ def test_a_flag_that_cannot_be_told_from_the_programs_own_state_is_refused(proje
     project.write("targets: {k: {kind: shared_library, sources: [a.cu, {files: b.cu, archs: [90]}]}}").configure(
         "--archs", "80,90"
     )
-    assert f"{name}' is used where a kernel is set up or chosen" in project.ninja(status=None)
+    said = project.ninja(status=None)
+    assert f"{name}' is used where a kernel is set up or chosen" in said and "'other'" not in said
 
 
 START = """
+    #include <atomic>
     #include <cstdlib>
     #include <mutex>
     #include <set>
@@ -173,6 +181,13 @@ VERDICTS = {
         "if (first((const void*)kernel<int>)) SET_UP",
         "struct C { int n; }; inline C& one() { static C v; return v; } "
         "inline void go(C& c, int n) { if (c.n) SET_UP } | go(one(), n);",
+        "inline std::once_flag v; | std::call_once(v, [&] { use(p); }); SET_UP",
+        "struct D { int calls; bool big; }; inline D& state() { static D v; return v; } | "
+        "auto& d = state(); if (d.big) SET_UP d.calls++;",
+        "struct E { int calls; bool big; void work(int n) { bool did = false; if (big) { did = true; SET_UP } calls += did; } }; "
+        "inline E v; | v.work(n);",
+        "struct F { Fn all[4]; void add(int n, Fn f) { all[n] = f; } }; inline F& known() { static F v; return v; } | "
+        "known().add(n, launch<1>);",
     ],
     "own": [
         "static Fn v; if (!v) v = n ? launch<1> : launch<2>; v(p);",
@@ -203,6 +218,21 @@ VERDICTS = {
         "inline bool is_new(int d) { static std::set<int> v; return v.insert(d).second; } | if (is_new(n)) SET_UP",
         "struct C { int size, other; }; inline C& one() { static C v; return v; } "
         "inline void go(int n, C& c) { if (c.size < n) { SET_UP c.size = n; } } | go(n, one());",
+        "inline std::once_flag v; | std::call_once(v, [&] { SET_UP });",
+        "struct G { static inline std::once_flag v; }; | std::call_once(G::v, [&] { SET_UP });",
+        "inline std::atomic<bool> v; | if (!v.exchange(true)) SET_UP",
+        "inline bool v; | if (!v) SET_UP v = true;",
+        "inline int prepare(int n) { SET_UP return n; } inline const int v = prepare(1); | use(p + v); LAUNCH",
+        "struct H { bool ok; void ensure(int n) { if (!this->ok) { SET_UP ok = true; } } void start(int n) { ensure(n); } }; "
+        "inline H v; | v.start(n);",
+        "struct I { std::once_flag once; static I& the() { static I v; return v; } "
+        "void begin(int n) { std::call_once(once, [&] { SET_UP }); } }; | I::the().begin(n);",
+        "struct J { bool ok; static J& only() { static J v; return v; } }; | "
+        "auto& j = J::only(); if (!j.ok) { SET_UP j.ok = true; }",
+        "struct K { Fn f; void apply(int* p) { if (!f) f = launch<2>; f(p); } }; "
+        "inline K& lazy() { static K v; return v; } | lazy().apply(p);",
+        "struct L { Fn f; void offer(Fn g) { if (!f) f = g; } }; inline L& held() { static L v; return v; } | "
+        "held().offer(launch<2>); held().f(p);",
     ],
 }
 

@@ -181,3 +181,15 @@ def test_an_output_of_a_configure_goes_with_its_target_unless_it_was_replaced(pr
     for text in (recipe, f"{recipe}# again"):
         project.write(text).configure()
         assert (project.out / "x.h").exists() is is_replaced
+
+
+def test_the_reports_of_a_launcher_that_starts_beside_the_data_outlast_later_runs(project):
+    project.write({"a.cpp": MAIN, "in.txt": ""}).write(
+        "targets: {t: {kind: test, sources: a.cpp, data: in.txt}}"
+    ).build()
+    for name in ("before", "after"):
+        said = project.buildpy("run", "t", "--launcher", f"sh -c 'cp in.txt {name} && $0'")
+    project.buildpy("test")
+    project.buildpy("clean")
+    assert "launched/t.2" in said
+    assert (project.out / "launched/t.1/before").exists() and (project.out / "launched/t.2/after").exists()

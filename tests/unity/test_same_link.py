@@ -147,3 +147,17 @@ def test_a_users_link_takes_no_more_from_an_installed_batch_than_it_can_resolve(
     project.buildpy("install", "--prefix", "prefix")
     run("cc", "user.c", "-Lprefix/lib", "-lcore", "-lmore", "-lm", cwd=project.root)
     assert "batch of a.c, c.c" in project.buildpy("explain", "a.c")
+
+
+def test_a_mock_of_a_shared_librarys_function_is_called_though_the_compiler_would_inline_it(project):
+    files = {"a.c": "int b(void);\nint a(void) { return b(); }", "b.c": "int b(void) { return 1; }"}
+    files |= {"c.c": "int c;", "d.c": "int d;"}
+    project.write(files | {"main.c": "int a(void);\nint b(void) { return 0; }\nint main(void) { return a(); }"})
+    project.write("""
+        targets:
+          core: {kind: shared_library, sources: "?.c", unity: 4, c_flags: -fno-semantic-interposition}
+          app: {kind: executable, sources: main.c, deps: core}
+    """).configure()
+    project.built()
+    project.run("app")
+    assert "batch of c.c, d.c" in project.buildpy("explain", "c.c")

@@ -24,6 +24,8 @@ HEADERS = {
     "whole.h": "#pragma once\nstruct part;\ntemplate <class T> static int is_whole(T*, decltype(sizeof(T))) { return 1; }\n"
     "static int is_whole(void*, long) { return 0; }",
     "level.h": "#pragma once\nextern int level;\nstatic const int first_level = level;",
+    "row.h": "#pragma once\nnamespace sheet { struct row { int n[2]; };\n"
+    "template <class T> int* begin(T& r) { return r.n; }\ntemplate <class T> int* end(T& r) { return r.n + 2; } }",
     "more.h": "#pragma once\ninline int pick(long) { return 3; }",
     "trait.h": "#pragma once\ntemplate <class T> struct trait { enum { value = 1 }; };\nstruct tag { operator int() { return 1; } };",
     "start.h": '#pragma once\n#include <cstdio>\nstruct Start { Start() { std::puts("start"); } };\nstatic Start start;',
@@ -63,6 +65,7 @@ STATES = {
     "the address of a reference": "inline const int* F_last;\nconst int F_key = 0;\n"
     "inline int F_is(const int& key) { bool same = F_last == &key; F_last = &key; return same; }\n"
     "static int F(int) { return F_is(F_key); }",
+    "a literal's static": 'static int operator""_F(unsigned long long) { static int n; return ++n; }\n#define F(x) 0_F',
     "a mutable member": "struct F_t { mutable int n; };\nstatic const F_t F_v{};\nstatic int F(int) { return ++F_v.n; }",
 }
 for number, code in enumerate(STATES.values()):
@@ -164,6 +167,14 @@ CXX_CASES = {
     "an overload that a library's template finds": [
         ('#include "item.h"\nnamespace shop { void swap(item& a, item&) { a.n = 7; } }', "0"),
         ('#include "item.h"\nstatic shop::item two[] = {{1}, {2}};', "std::iter_swap(two, two + 1), two[0].n"),
+    ],
+    "an overload that a loop finds": [
+        ('#include "row.h"\nnamespace sheet { static int* begin(row& r) { return r.n + 1; } }', "0"),
+        ('#include "row.h"\nstatic int front() { sheet::row r{1, 2}; for (int n : r) return n; return 0; }', "front()"),
+    ],
+    "an overload that a literal finds": [
+        ('static int operator""_kb(unsigned long long) { return 1; }', "1_kb"),
+        ('template <char...> static int operator""_kb() { return 2; }', "1_kb"),
     ],
     "a class that becomes complete": [
         ('#include "whole.h"\nstruct part { int n; };', "0"),
