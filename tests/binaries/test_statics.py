@@ -117,7 +117,7 @@ def test_each_kernel_is_set_up_once_and_singletons_and_counters_stay_one(project
         ),
         (
             "inline int prepare() { bool once = 0; SET_UP return 1; }\ninline const int ready = prepare();\n"
-            "inline const int other = __builtin_ia32_rdtsc();\n"
+            "int ask();\ninline const int other = ask();\n"
             "template <class T> struct Op { static int go() { return ready + other; } };",
             "'ready",
         ),
