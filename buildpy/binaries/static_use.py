@@ -219,14 +219,34 @@ class Use:
 
     @cached_property
     def branches_on_it(self) -> list[str]:
+        """Also by way of a local that such code sets, as when a lock is left before the work is done."""
+        deciding = self._derived
+        while True:
+            found = self._branches_on(deciding)
+            written = {each[1] for each in _ASSIGNMENTS(" ; ".join(found))} & self._locals
+            if written <= deciding:
+                return found
+            deciding = self.with_derived(deciding | written)
+
+    @cached_property
+    def _locals(self) -> set[str]:
+        """The plain numbers that start anew with each call, but for a status that is only checked."""
+        declared = re.findall(r"(?:^|[;{}])\s*((?:\w+(?: |::))+)(\w+)\s*(?:=\s*[-\w]+|\{\w*\})?\s*(?=;)", self._body)
+        return {
+            name
+            for kind, name in declared
+            if _is_number(kind.replace("auto", "")) and not re.search("static|thread_local|Error", kind)
+        }
+
+    def _branches_on(self, names: Set[str]) -> list[str]:
         body = self._body
         found = [each for each in self._changes if re.search(self._word, each)]  # such as std::call_once
         for start, condition, end in self._branches():
-            if not self._derived.isdisjoint(words_in([condition])):
+            if not names.isdisjoint(words_in([condition])):
                 leaves = re.search(r"\b(return|goto|break|continue)\b", body[start:end])
                 found.append(body[start:] if leaves and not self._assigns_between(start, end) else body[start:end])
         for each in re.finditer(r"(\w+)[^;{}()]*?[\s)]*(?:\?|&&|\|\|)", body):
-            if each[1] in self._derived or not self._derived.isdisjoint(words_in([each[0]])):
+            if each[1] in names or not names.isdisjoint(words_in([each[0]])):
                 found.append(_rest(body, each.end()))
         return found
 

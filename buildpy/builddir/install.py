@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from buildpy.builddir.files import Stored
 from buildpy.builddir.layout import is_inside
+from buildpy.builddir.mixed_archs import LinkedObject
 from buildpy.builddir.settings import Settings
 from buildpy.errors import UserError
 from buildpy.kinds import KINDS, Kind
@@ -122,6 +123,7 @@ class Install(Stored, kw_only=True, dict=True):
     packages: dict[str, Package] = {}  # by project, if it has a `package` key
     # Toolkit folders that may differ on a user's machine, by their keys in toolchains/installed_packages.py.
     toolkit_folders: dict[str, str] = field(default_factory=dict, name="cuda_dirs")
+    isolated: dict[str, list[LinkedObject]] = {}  # the objects of each part that has such, by paths from ninja's folder
     # These three are filled only for a wheel.
     in_wheel: tuple[str, ...] = ()  # the targets that have `module` or `to`
     modules: dict[str, Module] = {}  # by import name

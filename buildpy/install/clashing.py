@@ -5,33 +5,32 @@ The libraries are fine one at a time, so they are installed. Each gets a linker 
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from zlib import crc32
+
+from msgspec.structs import replace
 
 from buildpy.binaries.check_link import clashing
 from buildpy.builddir.folder import Folder
 from buildpy.builddir.install import PREFIX, Install
 from buildpy.builddir.layout import target_path
-from buildpy.builddir.mixed_archs import LinkedObject
-from buildpy.graph.actions import Isolate
 from buildpy.install.packages import closure
 
 
 def guard(stored: Install, project: str, names: Sequence[str], folder: Folder) -> dict[str, str]:
     """Add the scripts to the parts' link flags. Returns the text of each, by its path from the prefix."""
     exported = [name for name in closure(stored, names, lambda part: part.user_deps) if stored.parts[name].is_linked]
-    if len(exported) < 2 or not stored.toolkit_folders:
+    if len(exported) < 2 or not stored.isolated:
         return {}
-    graph, absolute = folder.graph(), folder.paths.absolute
-    objects = defaultdict[str, list[LinkedObject]](list)
-    for name in closure(stored, exported, lambda part: part.deps):
-        for step in map(graph.steps.__getitem__, graph.nodes[name].steps if name in graph.nodes else ()):
-            if isinstance(step, Isolate) and os.path.isfile(report := absolute(step.report)):
-                made = step.output
-                objects[name].append(
-                    LinkedObject(absolute(made.path), step.title, made.archs, made.rdc, report, variant=step.variant)
-                )
+    absolute = folder.paths.absolute
+    objects = {
+        name: [
+            replace(each, path=absolute(each.path), report=absolute(each.report))
+            for each in stored.isolated.get(name, ())
+            if os.path.isfile(absolute(each.report))
+        ]
+        for name in closure(stored, exported, lambda part: part.deps)
+    }
     pairs = clashing(objects, [name for name in exported if not stored.parts[name].description.is_shared_library])
     scripts = {}
     for name in exported if pairs else ():

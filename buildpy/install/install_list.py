@@ -11,9 +11,11 @@ from msgspec.structs import replace
 from buildpy.builddir import install
 from buildpy.builddir.install import PREFIX, File, InstallFolders, Module, Part, Usage
 from buildpy.builddir.layout import is_inside, is_vendored, relative, target_path
+from buildpy.builddir.mixed_archs import LinkedObject
 from buildpy.builddir.paths import Paths
 from buildpy.errors import Problems, UserError
 from buildpy.externals import builtins
+from buildpy.graph.actions import Isolate
 from buildpy.graph.model import Graph
 from buildpy.kinds import Product
 from buildpy.plan.files import FileFinder
@@ -49,6 +51,9 @@ def manifest(
         for target in needed:
             with problems:
                 stored.parts[target.name] = _placed(parts.of(target), folders)
+            steps = map(graph.steps.__getitem__, graph.nodes[target.name].steps if target.name in graph.nodes else ())
+            if objects := [_listed(each) for each in steps if isinstance(each, Isolate)]:
+                stored.isolated[target.name] = objects
         problems.check()
         if any(target.keys.export_name for target in needed):
             _refuse_shared_names(stored, needed, problems)
@@ -288,6 +293,11 @@ def _refuse_shared_names(stored: install.Install, targets: Sequence[Target], pro
         if stored.parts[target.name].is_in_package and (other := owners.setdefault(name, target)) is not target:
             at = (target.keys.export_name or other.keys.export_name or target).at
             problems.add(UserError(f"'{other.name}' and '{target.name}' would both be {name}", at, "rename one"))
+
+
+def _listed(step: Isolate) -> LinkedObject:
+    made = step.output
+    return LinkedObject(made.path, step.title, made.archs, made.rdc, step.report, variant=step.variant)
 
 
 def _placed(part: Part, placed: InstallFolders) -> Part:

@@ -171,6 +171,13 @@ class Alone:
         return {*_AFTER_AMPERSAND(self._code), *re.findall(r"(\w+) ?[,)]", given)}
 
     @cached_property
+    def names_a_cpu(self) -> bool:
+        """Whether an attribute or a pragma gives some of its code other instructions or flags than the command does."""
+        attributes = {word.strip("_") for item in self.used for word in item.declaration.attributes}
+        words = attributes.union(re.findall(r"target|optimize", " ".join(it for it in self.contexts if it[0] == "#")))
+        return not words.isdisjoint(("target", "target_clones", "optimize"))
+
+    @cached_property
     def asks_if_complete(self) -> bool:
         return bool(_ASKS_IF_COMPLETE(self._code))
 

@@ -11,6 +11,7 @@ from buildpy.unity.text import UNNAMED, Item, Text
 
 _HAS_BASE = re.compile(r"(?!enum)[^{]*(?<!:):(?!:)[^{]*\{").match
 _HAS_LOCAL_TYPE = re.compile(r"\b(?:struct|class|union|enum)\b[^;(){}=]*\{|[(,=] ?\[[^\]]*\] ?[({]").search
+_IS_FLOATING = re.compile(r"(?i)float|double|half|bf16|fp(8|16|32|64)|complex|^__m\d").search
 # What the standard library looks for beside a user's type, though the user's code does not name it.
 _SOUGHT_BY_LIBRARY = {"swap", "iter_swap", "iter_move", "begin", "end", "get", "make_error_code"}
 
@@ -20,6 +21,7 @@ def between(first: Alone, second: Alone, *, may_fuse: bool = False) -> str:
     if first.thread_locals and second.thread_locals and first.thread_locals != second.thread_locals:
         return f"{first.name} and {second.name} have thread_local objects, which a batch would make all at once"
     reasons = [_shared_state(first, second), _template_kernels(first, second)]
+    may_fuse = may_fuse or first.names_a_cpu or second.names_a_cpu
     for user, other in ((first, second), (second, first)):
         reasons += [_foreign_names(user, other), *([_inlined_arithmetic(user, other)] if may_fuse else [])]
     return next((reason for each in reasons for reason in each), "")
@@ -52,14 +54,19 @@ def _both_have(item: Item, first: Alone, second: Alone) -> bool:
 
 
 def _inlined_arithmetic(user: Alone, other: Alone) -> Iterator[str]:
-    """A call into another source may be inlined in a batch. A product and a sum are then rounded once, not twice."""
+    """Another source's function or constant may be inlined in a batch. Two steps are then rounded once, not twice."""
     for item in other.items:
         each = item.declaration
-        if each.is_function and each.is_definition and item not in user.items and not other.has_its_own(item):
-            name = next(iter(each.names), "".join(each.member_of[-1:]))
-            if "global" in each.attributes or name not in (user.called if each.names else user.words):
-                continue
-            if any({"float", "double"} & it.words for it in (each, *other.types_behind(each.words))):
+        if not each.is_definition or item in user.items or "global" in each.attributes:
+            continue
+        if other.has_its_own(item) and (each.is_function or "static" in each.specifiers):  # a constant may be extern
+            continue
+        name = next(iter(each.names), "".join(each.member_of[-1:]))
+        is_constant = Kind.VARIABLE in each.names.values() and not each.is_mutable
+        is_operator = name.startswith("operator")
+        if (each.is_function or is_constant) and (name in user.words or is_operator):
+            types = (each, *other.types_behind(each.words))
+            if any(_IS_FLOATING(word) for it in types for word in it.words):
                 yield f"{user.name} would round otherwise with the '{name}' of {other.name} inlined"
 
 

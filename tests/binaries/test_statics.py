@@ -116,8 +116,8 @@ def test_each_kernel_is_set_up_once_and_singletons_and_counters_stay_one(project
             "go()::c",
         ),
         (
-            "inline int prepare() { bool once = 0; SET_UP return 1; }\ninline const int ready = prepare();\n"
-            "int ask();\ninline const int other = ask();\n"
+            "template <class T> int prepare() { bool once = 0; SET_UP return 1; }\n"
+            "inline const int ready = prepare<int>();\nint ask();\ninline const int other = ask();\n"
             "template <class T> struct Op { static int go() { return ready + other; } };",
             "'ready",
         ),
@@ -199,6 +199,9 @@ VERDICTS = {
         "static bool v; if (v) return; v = true; SET_UP",
         "static bool v[8]; bool& done = v[n]; if (!done) { SET_UP done = true; }",
         "static int v; if (n > v) { SET_UP v = n; }",
+        "static int v; static std::mutex m; bool grow = false; "
+        "{ std::lock_guard<std::mutex> held(m); if (n > v) { v = n; grow = true; } } if (grow) SET_UP",
+        "static bool v; int size = 0; if (!v) { size = n; v = true; } if (!size) return; SET_UP",
         "auto k = kernel<int>; static bool v = (set_up((const void*)k), true); use(p + v);",
         "static bool v; if (!v) fill<<<1, 1>>>(n), v = true; LAUNCH",
         "static int sms; static bool v; if (!v) { cudaGetDevice(&sms); SET_UP v = true; } use(p + sms);",
