@@ -23,7 +23,7 @@ from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
 from buildpy.toolchains.host import link_flags
 
-ISOLATE_VERSION = 6  # raise this when isolation changes, so that every object is isolated again
+ISOLATE_VERSION = 7  # raise this when isolation changes, so that every object is isolated again
 _COPIES = "_own/"  # below obj/
 _NAMES_WITHIN = 16 << 20  # bytes
 _Compiled = tuple[tuple[int, int] | str, tuple[Arch, ...]]  # a source, and its archs
@@ -52,12 +52,15 @@ class MixedArchs:
         starts = [*installed, *(loaded if may_meet else ()), *_users_of_isolated(built, paths, given)]
         self._isolated = self._in_mixed.union(_with_deps(starts))
         self._lists: dict[Target, str] = {}
-        self._variants = defaultdict[_Compiled, dict[tuple[str, ...], int]](dict)  # numbered by their flags
+        self._numbers = defaultdict[tuple[Arch, ...], dict[tuple[str, ...], int]](dict)  # by archs and flags
+        self._variants: dict[str, int] = {}  # by object
 
     def objects(self, target: Target, objects: list[Object]) -> list[Object]:
         """The objects to link in place of those that a target compiles."""
         if target not in self._isolated:
             return objects
+        if self._repeated:
+            self._number([each.artifact.path for each in objects if each.artifact.archs])
         return [self._isolate(target, each) if each.artifact.archs else each for each in objects]
 
     def check(
@@ -92,20 +95,24 @@ class MixedArchs:
             link,
             " ".join(tool.WITHOUT_INLINING),
             ",".join(map(str, made.artifact.archs)),
-            str(self._variant(path)),
+            str(self._variants.get(path, 0)),
         ]
         # Targets share the step, and one with a mixed link must not lose its stricter form.
         args = known.args if (known := self._builder.steps.get(output.path)) and "mixed" in known.args[2] else args
         self._builder.add(Isolate(output, [path], args, _report_of(output), self._stamp()), target.name)
         return Object(made.file, output)
 
-    def _variant(self, output: str) -> int:
-        """Counts the other flags with which the object's source was compiled before, for the same archs."""
-        made, found = self._builder.compiles[output], [0]
-        for source in (made.members or [made.source]) if self._repeated else ():
-            if (key := (_identity(self._paths.absolute(source)), made.flags.archs)) in self._repeated:
-                found.append(self._variants[key].setdefault(tuple(made.flags.args), len(self._variants[key])))
-        return max(found)
+    def _number(self, outputs: Sequence[str]) -> None:
+        """Each set of flags with which a repeated source is compiled is a variant. A target's others go with those."""
+        compiles, own = {path: self._builder.compiles[path] for path in outputs}, {}
+        for made in compiles.values():
+            archs, sources = made.flags.archs, map(self._paths.absolute, made.members or [made.source])
+            if any((_identity(each), archs) in self._repeated for each in sources):
+                numbers = self._numbers[archs]
+                own[archs] = numbers.setdefault(tuple(made.flags.args), len(numbers))
+        for path, made in compiles.items():
+            archs = made.flags.archs
+            self._variants.setdefault(path, self._numbers[archs].get(tuple(made.flags.args), own.get(archs, 0)))
 
     def _list(self, target: Target, contents: TargetObjects) -> str:
         if target not in self._lists:
@@ -117,7 +124,7 @@ class MixedArchs:
                     each.artifact.rdc,
                     _report_of(each.artifact) if each.artifact.archs else "",
                     each.file.keys.lto,
-                    self._variant(compiled(each.artifact.path, self._paths)) if each.artifact.archs else 0,
+                    self._variants.get(compiled(each.artifact.path, self._paths), 0),
                 )
                 for each in contents.objects
             ]

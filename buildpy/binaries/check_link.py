@@ -13,6 +13,7 @@ from buildpy.errors import Problems, UserError
 from buildpy.gpu.arch import Arch, as_portable, differ_on_a_gpu
 
 _MAX_SHOWN = 5
+_OF_A_KERNEL = (".text", ".nv.constant", ".nv.global.init", ".rodata", ".data")  # sections
 
 
 class _Member:
@@ -34,13 +35,13 @@ class _Member:
 
     @cached_property
     def code(self) -> dict[tuple[Arch, str], bytes]:
-        """Its machine code for the GPU, by arch and section."""
+        """Its machine code and data for the GPU, by arch and section."""
         images = device_code.machine_code(files.read(self.listed.path), self.listed.archs)
         return {
             (arch, name): file.contents(number)
             for arch, file in ((arch, elf.Elf(image)) for arch, image in images)
             for name, number in file.section_numbers().items()
-            if name.startswith(".text")
+            if name.startswith(_OF_A_KERNEL)
         }
 
     def has_other_kernels(self, other: "_Member") -> bool:

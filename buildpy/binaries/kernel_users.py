@@ -32,6 +32,7 @@ class KernelUsers:
         self.data: set[Part] = set()  # and the data that other objects may define too, such as vtables, or what is weak
         self.ordinary: set[Part] = set()  # and the functions that a program should have once
         self._follow(list(self.registered))
+        self._follow_ordinary()
 
     def names(self, parts: Iterable[Part]) -> dict[str, bool]:
         """Their symbols, each with whether it is hidden."""
@@ -71,7 +72,7 @@ class KernelUsers:
                 if part[1] != WHOLE:
                     if any(each.binding == elf.WEAK for each in self.named[part].values()):
                         self.data.update({part} - self.registered)
-                    elif not self._is_data(part):
+                    elif not self._is_data(part) or part in self.registered:  # a kernel's handle may be data
                         self.ordinary.add(part)
                     continue  # the program has one, so all its callers agree
                 # A function's static that starts out with a kernel's address goes with that function.
@@ -82,3 +83,13 @@ class KernelUsers:
                 self.functions.add(part)
             todo += [user for user in self.users_of[part] if user not in self.leading]
             self.leading.update(self.users_of[part])
+
+    def _follow_ordinary(self) -> None:
+        """Another library may define the callers of such a function too, and lead them to a kernel of another name."""
+        seen, todo = set(self.ordinary), list(self.ordinary)
+        while todo:
+            for user in set(self.users_of[todo.pop()]) - seen:
+                seen.add(user)
+                todo.append(user)
+                if user[1] != WHOLE and self.named[user] and not self._is_data(user):
+                    self.ordinary.add(user)

@@ -54,7 +54,7 @@ class Alone:
             dict.fromkeys(item for item, _ in text.items),
             _library(frozenset(text.library_lines)),
         )
-        self.library_files = text.library_files
+        self.library_files, self.opened = text.library_files, text.opened
         self.counts = Counter(item for item, _ in text.items)
         self.by_name: dict[str, list[Item]] = defaultdict(list)
         for item in self.items:

@@ -114,7 +114,7 @@ def _foreign_names(user: Alone, other: Alone) -> Iterator[str]:
             yield f"{user.name} would see a library's '{name}'"
     for item in other.items:
         if item in user.items or not all(
-            not name or name in user.namespaces or name in user.words for name in item.scope
+            not name or name in user.namespaces or name in user.words or name in other.opened for name in item.scope
         ):
             continue
         for name, kind in item.declaration.names.items():
@@ -151,9 +151,8 @@ def _may_find(user: Alone, name: str, kind: Kind, item: Item, other: Alone) -> b
     if name not in user.words and not is_operator and not is_sought:
         return False
     types = words_in(item.declaration.signature) if kind is not Kind.ALIAS else set()
-    for word in types:  # an overload or specialization for a class that the user lacks
-        if any(each.declaration.names[word] is Kind.TYPE for each in other.by_name.get(word, ())) and user.lacks(word):
-            return False
+    if _needs_a_foreign_class(item, types, user, other):
+        return False
     if is_operator:  # its operands need not be named
         return True
     if is_sought and not user.is_c and user.by_name.keys() & user.words & types and name in user.library.words:
@@ -172,6 +171,19 @@ def _may_find(user: Alone, name: str, kind: Kind, item: Item, other: Alone) -> b
     if re.fullmatch(r"using [^=]*", item.declaration.text) and name in user.called_unqualified:
         return True
     return (any(item.scope) or is_specialization) and name in user.library.words
+
+
+def _needs_a_foreign_class(item: Item, types: set[str], user: Alone, other: Alone) -> bool:
+    """Whether it is an overload or a specialization that no code can reach without a class which the user lacks."""
+    for word in types:
+        classes = [each for each in other.by_name.get(word, ()) if each.declaration.names[word] is Kind.TYPE]
+        if classes and user.lacks(word):
+            is_optional = re.search(rf"\b{word}\b[^,(){{}}]*=", item.declaration.text.partition("{")[0])
+            # Headers have too many constructors for this rule.
+            own = " ".join(each.declaration.text for each in classes if each.file == other.source)
+            if not is_optional and not re.search(rf"(?<!explicit )(?<!~)\b{word} ?\((?! ?\))", own):
+                return True
+    return False
 
 
 def changed_by(batch: Text, members: Mapping[str, Alone]) -> dict[str, str]:

@@ -60,6 +60,7 @@ class Text(NamedTuple):
     library_lines: set[str]  # of the language's and the toolkit's own headers, which are compared but not read
     library_files: dict[str, set[str]]  # those lines by file, but for the C library's
     lending: set[str]  # the namespaces that hold a using-directive
+    opened: set[str]  # those that show in another: they are inline, or such a directive names them
 
 
 @cache
@@ -93,7 +94,7 @@ def read(preprocessed: str, sources: Container[str], library_folders: Sequence[s
         items.append((Item(declaration, path, scope, context), source))
     lines = {path: set(map(str.strip, "".join(pieces).splitlines())) - {""} for path, pieces in library.items()}
     whole = {path: each for path, each in lines.items() if not _OF_THE_C_LIBRARY(path)}
-    return Text(items, set[str]().union(*lines.values()), whole, in_force.lending())
+    return Text(items, set[str]().union(*lines.values()), whole, in_force.lending(), in_force.opened)
 
 
 def runs_at_start(source: str, *, is_c: bool) -> bool:
@@ -128,6 +129,7 @@ class _InForce:
     def __init__(self) -> None:
         self._pragmas: list[list[str]] = [[]]  # a stack
         self._directives: dict[tuple[tuple[str, ...], str], None] = {}  # each with the namespace that it stands in
+        self.opened: set[str] = set()
 
     def pragma(self, line: str) -> None:
         words = "".join(line.split())
@@ -144,6 +146,7 @@ class _InForce:
 
     def directive(self, scope: tuple[str, ...], text: str) -> None:
         self._directives[tuple(filter(None, scope)), text] = None
+        self.opened.update(re.findall(r"\w+", text)[2:] if any(scope) else ())
 
     def lending(self) -> set[str]:
         return {name for scope, _ in self._directives for name in scope}
@@ -181,6 +184,7 @@ def _cut(
             is_whole = depth <= 0
         elif not depth and (head := _OPENS_SCOPE(outline + code[outlined : at - 1])):
             opened.append((scope, linkage))
+            in_force.opened.update(re.findall(r"\binline\s+(?:namespace\s+)?(\w+)", head[0]))
             scope, linkage = (
                 (scope, (head[0].strip(),)) if head[1] is None else ((*scope, *head[1].split("::")), linkage)
             )

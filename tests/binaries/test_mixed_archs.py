@@ -1,5 +1,6 @@
 """Sources with different archs that share a header each launch their own kernels, or the build says why they cannot."""
 
+import random
 import sys
 from textwrap import dedent
 
@@ -267,6 +268,51 @@ def test_a_link_to_a_source_is_a_variant_of_it(project):
     (project.root / "b.cu").symlink_to("a.cu")
     project.configure("--archs", "80")
     assert "obj/_own/" in project.commands()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compiler", ["nvcc", "hipcc"])
+@pytest.mark.parametrize("is_kernel_shared", [False, True])
+def test_two_libraries_may_not_share_the_name_of_a_plain_kernel_or_of_its_launcher(project, compiler, is_kernel_shared):
+    arguments, language = use(project, compiler)
+    first, second = ("80", "90") if language == "cuda" else ("gfx908", "gfx90a")
+    kernel, launcher = ("kernel", "NAME") if is_kernel_shared else ("NAME", "go")
+    source = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n"
+    source += f'__attribute__((visibility("default"))) __global__ void {kernel}(int*) {{}}\n'
+    source += f"void {launcher}() {{ {kernel}<<<1, 1>>>(0); }}"
+    main = "void a(), b();\nint main() { a(); b(); }" if is_kernel_shared else "void go();\nint main() { go(); }"
+    project.write({"k.cu": source, "main.cpp": main}).write(f"""
+        filters: {{match: k.cu, language: {language}}}
+        targets:
+          a: {{kind: shared_library, sources: k.cu, archs: [{first}], defines: NAME=a}}
+          b: {{kind: shared_library, sources: k.cu, archs: [{second}], defines: NAME=b}}
+          app: {{kind: executable, sources: main.cpp, deps: [a, b]}}
+    """).configure(*arguments, "--archs", f"{first},{second}")
+    assert "each define with their own kernel" in project.ninja(status=None)
+
+
+@pytest.mark.slow
+def test_variants_whose_kernels_differ_only_in_data_may_not_share_a_vtable(project):
+    source = "__constant__ int factor = FACTOR;\n" + VIRTUAL.replace("*p = 1", "*p = factor")
+    variants(project, source, "", "shared_library", *(f"cuda_flags: -DFACTOR={n}" for n in "23"))
+    assert "leads to a kernel" in project.ninja(status=None)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_objects_get_equal_names_only_within_one_variant(seed):
+    chosen, sources = random.Random(seed), ["a.cu", "b.cu", "c.cu"]
+    held = {tile: ["a.cu", *chosen.sample(sources[1:], chosen.randrange(3))] for tile in "123"}
+    targets = [f"k{tile}: {{kind: static_library, sources: {each}, defines: T={tile}}}" for tile, each in held.items()]
+    targets.append(f"lite: {{kind: static_library, sources: {chosen.choice(sources)}, defines: T=2, install: true}}")
+    chosen.shuffle(targets)
+    recipe = f"targets: {{{', '.join(targets)}, app: {{kind: executable, sources: m.cpp, deps: [k1, k2, k3]}}}}"
+    graph = plan(recipe, [*sources, "m.cpp"], archs="80").graph
+    found = {
+        (next(arg for arg in graph.compiles[step.inputs[0]].flags.args if "T=" in arg), step.variant)
+        for step in graph.steps.values()
+        if isinstance(step, Isolate)
+    }
+    assert len(found) == len(dict(found)) == len({variant for _, variant in found}) == 3
 
 
 def test_a_link_whose_objects_have_the_same_archs_gets_no_step():

@@ -176,6 +176,22 @@ CXX_CASES = {
         ('static int operator""_kb(unsigned long long) { return 1; }', "1_kb"),
         ('template <char...> static int operator""_kb() { return 2; }', "1_kb"),
     ],
+    "an overload with a default of its own class": [
+        ('#include "pick.h"\nstruct how;\nstatic int pick(int, how* = nullptr) { return 7; }', "0"),
+        ('#include "pick.h"', "pick(1)"),
+    ],
+    "an overload for a class that converts": [
+        ("struct any { any(int) {} };\nstatic int rank(any) { return 7; }", "0"),
+        ("inline int rank(...) { return 1; }", "rank(1)"),
+    ],
+    "an overload in an inline namespace": [
+        ("namespace fast { inline namespace next { int pick(long) { return 7; } } }", "0"),
+        ('#include "pick.h"', "fast::pick(1L)"),
+    ],
+    "an overload behind two directives": [
+        ("namespace inner { int pick(short) { return 7; } }\nnamespace fast { using namespace inner; }", "0"),
+        ('#include "pick.h"\nusing namespace fast;', "pick(short(1))"),
+    ],
     "a class that becomes complete": [
         ('#include "whole.h"\nstruct part { int n; };', "0"),
         ('#include "whole.h"', "is_whole((part*)0, 0ul)"),
