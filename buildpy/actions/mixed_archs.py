@@ -36,8 +36,8 @@ class MixedArchs:
         """`given` are the user's flags for every link."""
         self._builder, self._compilers, self._paths = builder, compilers, paths
         _identity.cache_clear()
-        with_variants, self._repeated = _with_variants(built)
-        self._mixed = _mixed(built) | with_variants
+        self._repeated = _repeated(built)
+        self._mixed = _mixed(built) | (_with_variants(built) if self._repeated else {})
         # A library is built once, so its objects are isolated if any of its users has mixed archs.
         self._in_mixed = {*self._mixed, *reach([dep for each in self._mixed for dep in _linked(each)], linked_deps)}
         # What an installed library will be linked with is not known.
@@ -47,7 +47,6 @@ class MixedArchs:
         loaded += _exporting(built, given) if loaded else []
         held = _with_deps(loaded) if len(loaded) > 1 else []
         may_meet = _repeated(held) or len({file.archs for each in held for file in each.files if file.archs}) > 1
-        self._repeated |= _repeated(held) | _repeated(_with_deps(installed))
         # An installed library has its launchers by their plain names too; its users' copies must not lose to them.
         starts = [*installed, *(loaded if may_meet else ()), *_users_of_isolated(built, paths, given)]
         self._isolated = self._in_mixed.union(_with_deps(starts))
@@ -204,18 +203,15 @@ def _repeated(targets: Iterable[Target]) -> set[_Compiled]:
     return {key for key, count in counts.items() if count > 1}
 
 
-def _with_variants(built: Sequence[Target]) -> tuple[dict[Target, None], set[_Compiled]]:
-    """The targets whose links hold one source twice, as a matrix or `variants` makes; and those sources."""
-    if not _repeated(built):
-        return {}, set()
+def _with_variants(built: Sequence[Target]) -> dict[Target, None]:
+    """The targets whose links hold one source twice, as a matrix or `variants` makes."""
     counts = Counter(_identity(file.path) for each in built for file in each.files if file.archs)
     held: dict[Target, frozenset[Target]] = {}  # of the targets in its link, those that may be to blame
     for target in built:
         own = [target] if any(counts[_identity(file.path)] > 1 for file in target.files if file.archs) else []
         held[target] = frozenset(own).union(*map(held.__getitem__, _linked(target)))
     among = cache(_repeated)
-    found = {it: among(each) for it, each in held.items() if (it.kind.is_binary or it.kind.is_library) and among(each)}
-    return dict.fromkeys(found), set[_Compiled]().union(*found.values())
+    return {it: None for it, each in held.items() if (it.kind.is_binary or it.kind.is_library) and among(each)}
 
 
 def _users_of_isolated(built: Sequence[Target], paths: Paths, given: Sequence[str]) -> list[Target]:

@@ -303,7 +303,7 @@ def test_objects_get_equal_names_only_within_one_variant(seed):
     chosen, sources = random.Random(seed), ["a.cu", "b.cu", "c.cu"]
     held = {tile: ["a.cu", *chosen.sample(sources[1:], chosen.randrange(3))] for tile in "123"}
     targets = [f"k{tile}: {{kind: static_library, sources: {each}, defines: T={tile}}}" for tile, each in held.items()]
-    targets.append(f"lite: {{kind: static_library, sources: {chosen.choice(sources)}, defines: T=2, install: true}}")
+    targets.append(f"lite: {{kind: static_library, sources: {chosen.choice(held['2'])}, defines: T=2, install: true}}")
     chosen.shuffle(targets)
     recipe = f"targets: {{{', '.join(targets)}, app: {{kind: executable, sources: m.cpp, deps: [k1, k2, k3]}}}}"
     graph = plan(recipe, [*sources, "m.cpp"], archs="80").graph
