@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from buildpy.actions.builder import Builder
 from buildpy.actions.compile import Object
 from buildpy.actions.link_line import Library, TargetObjects, static_deps
+from buildpy.binaries import dynamic_section
 from buildpy.builddir.layout import is_inside, relative, target_path
 from buildpy.builddir.mixed_archs import ISOLATED, Linked, LinkedObject, ObjectList, Part
 from buildpy.builddir.paths import Paths
@@ -37,7 +38,9 @@ class MixedArchs:
         self._builder, self._compilers, self._paths = builder, compilers, paths
         _identity.cache_clear()
         self._repeated = _repeated(built)
-        self._mixed = _mixed(built) | (_with_variants(built) if self._repeated else {})
+        with_variants = _with_variants(built) if self._repeated else {}
+        self._mixed = _mixed(built) | with_variants
+        self._first = int(bool(with_variants))  # in a link with variants, the other sources go with none of them
         # A library is built once, so its objects are isolated if any of its users has mixed archs.
         self._in_mixed = {*self._mixed, *reach([dep for each in self._mixed for dep in _linked(each)], linked_deps)}
         # What an installed library will be linked with is not known.
@@ -48,7 +51,7 @@ class MixedArchs:
         held = _with_deps(loaded) if len(loaded) > 1 else []
         may_meet = _repeated(held) or len({file.archs for each in held for file in each.files if file.archs}) > 1
         # An installed library has its launchers by their plain names too; its users' copies must not lose to them.
-        starts = [*installed, *(loaded if may_meet else ()), *_users_of_isolated(built, paths, given)]
+        starts = [*installed, *(loaded if may_meet else ()), *(built if _links_isolated(built, paths, given) else ())]
         self._isolated = self._in_mixed.union(_with_deps(starts))
         self._lists: dict[Target, str] = {}
         self._numbers = defaultdict[tuple[Arch, ...], dict[tuple[str, ...], int]](dict)  # by archs and flags
@@ -108,7 +111,7 @@ class MixedArchs:
             archs, sources = made.flags.archs, map(self._paths.absolute, made.members or [made.source])
             if any((_identity(each), archs) in self._repeated for each in sources):
                 numbers = self._numbers[archs]
-                own[archs] = numbers.setdefault(tuple(made.flags.args), len(numbers))
+                own[archs] = numbers.setdefault(tuple(made.flags.args), self._first + len(numbers))
         for path, made in compiles.items():
             archs = made.flags.archs
             self._variants.setdefault(path, self._numbers[archs].get(tuple(made.flags.args), own.get(archs, 0)))
@@ -214,30 +217,28 @@ def _with_variants(built: Sequence[Target]) -> dict[Target, None]:
     return {it: None for it, each in held.items() if (it.kind.is_binary or it.kind.is_library) and among(each)}
 
 
-def _users_of_isolated(built: Sequence[Target], paths: Paths, given: Sequence[str]) -> list[Target]:
-    """The targets that link both GPU code of their own and a prebuilt library which holds isolated objects."""
+def _links_isolated(built: Sequence[Target], paths: Paths, given: Sequence[str]) -> bool:
+    """Whether a project has GPU code, and links a prebuilt library which holds isolated objects or loads such a one."""
     flags = {each: _link_words(each) for each in built if each.libs or each.keys.link_flags or each.keys.find}
     if not (flags or given) or not any(file.archs for each in built for file in each.files):
-        return []
+        return False
     tracked.depend_on_variable("LIBRARY_PATH")
     named = link_flags.searched_folders([*given, *chain(*flags.values())]) + os.environ.get("LIBRARY_PATH", "").split(
         ":"
     )
     folders = [*map(paths.absolute, filter(None, named)), *link_flags.USUAL_FOLDERS]
-
-    def files_of(words: Sequence[str]) -> set[str]:
-        found = (path for word in words for path in link_flags.library_files(word, folders, paths.root))
-        return {path for path in found if not is_inside(path, paths.layout.out)}
-
-    prebuilt, for_all = {target: files_of(words) for target, words in flags.items()}, files_of(given)
-    has_kernels = set[Target]()
-    for target in built:
-        deps = _linked(target)
-        prebuilt[target] = prebuilt.get(target, set()).union(for_all, *map(prebuilt.__getitem__, deps))
-        if not has_kernels.isdisjoint(deps) or any(file.archs for file in target.files):
-            has_kernels.add(target)
-    isolated = set(filter(_holds_isolated, set[str]().union(*map(prebuilt.__getitem__, has_kernels))))
-    return [target for target in prebuilt if target in has_kernels and not isolated.isdisjoint(prebuilt[target])]
+    words = dict.fromkeys([*given, *chain(*flags.values())])
+    seen = {path for word in words for path in link_flags.library_files(word, folders, paths.root)}
+    todo = sorted(path for path in seen if not is_inside(path, paths.layout.out))
+    while todo:
+        if _holds_isolated(path := todo.pop()):
+            return True
+        # The libraries of one package lie side by side.
+        if ".so" in path and tracked.is_file(path) and (found := dynamic_section.read(path)):
+            new = {os.path.join(os.path.dirname(path), name) for name in found.needed} - seen
+            seen |= new
+            todo += sorted(new)
+    return False
 
 
 def _link_words(target: Target) -> list[str]:

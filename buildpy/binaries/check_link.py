@@ -7,6 +7,7 @@ from itertools import combinations
 
 from buildpy.binaries import device_code, elf
 from buildpy.binaries.demangle import readable
+from buildpy.binaries.kernel_ties import is_of_library
 from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import Launchers, Linked, LinkedObject, ObjectList, Part
 from buildpy.errors import Problems, UserError
@@ -52,7 +53,7 @@ class _Member:
         return is_same_source and (not self.code or sorted(self.code.values()) != sorted(other.code.values()))
 
     def __str__(self) -> str:
-        variant = f"; variant {self.listed.variant + 1}" if self.listed.variant else ""
+        variant = f"; variant {self.listed.variant}" if self.listed.variant else ""
         return f"{self.listed.source} ({', '.join(map(str, self.listed.archs))}{variant})"
 
 
@@ -112,14 +113,29 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
 def _kernel_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
     joined = {each: each.launchers.kernels for each in members if each.listed.rdc and each.part.is_device_linked}
     for name, first, second in _pairs(joined):
-        keys = [(arch, f".text.{name}") for arch in first.listed.archs]
-        if differ_on_a_gpu(
-            *(as_portable(it.archs) if it.lto else it.archs for it in (first.listed, second.listed))
-        ) or (
-            first.listed.archs == second.listed.archs and any(first.code.get(it) != second.code.get(it) for it in keys)
-        ):
+        archs = (as_portable(it.archs) if it.lto else it.archs for it in (first.listed, second.listed))
+        if differ_on_a_gpu(*archs) or _may_be_other_code(name, first, second):
             cause = f"{first} and {second} each hold the kernel {{}}, and with rdc the device link keeps only one"
-            yield name, [], cause, "turn rdc off for one of them, give both the same archs, or make the kernel static"
+            yield (
+                name,
+                [],
+                cause,
+                "turn rdc off for one of them, give both the same archs and flags, or make the kernel static",
+            )
+
+
+def _may_be_other_code(kernel: str, first: _Member, second: _Member) -> bool:
+    """Whether two variants hold other code for one arch. Code that is no machine code yet cannot be compared."""
+    if first.listed.archs != second.listed.archs and first.listed.source != second.listed.source:
+        return False
+    for code in {each.code for each in first.listed.archs} & {each.code for each in second.listed.archs}:
+        mine, theirs = (
+            {name: data for (arch, name), data in it.code.items() if arch.code == code and name.endswith(f".{kernel}")}
+            for it in (first, second)
+        )
+        if mine != theirs if mine and theirs else not is_of_library(kernel):
+            return True
+    return False
 
 
 def _caller_conflicts(members: list[_Member]) -> Iterator[_Conflict]:

@@ -13,7 +13,7 @@ from buildpy.gpu.arch import Arch
 LAUNCH = r"[a-z]{2,4}(?:Ext)?Launch"  # this and the next are of the runtime's functions
 sets_up = re.compile(r"[a-z]{2,4}(Func|Occupancy|Kernel|Graph|\w*Symbol)").match
 # These libraries see to the set-up of their own kernels.
-_is_of_library = re.compile(r"_ZZ?NK?(6thrust|3cub|7rocprim|4cuda)").match
+is_of_library = re.compile(r"_ZZ?NK?(6thrust|3cub|7rocprim|4cuda)").match
 _is_data_of_library = re.compile(r"_ZN(\d+_INTERNAL_\w+)?(6thrust|4cuda|3cub)").search
 # What the code that registers kernels keeps for itself.
 _is_bookkeeping = re.compile(r"__(cuda|hip_|_*nv_|fatDeviceText$|ref$)").match
@@ -47,7 +47,7 @@ class KernelTies:
         }
         self._readable = dict(zip(self._name_of, all_readable(list(self._name_of.values())), strict=True))
         self._skipped = closure(users.registered, self._used_by)  # the stubs, which launch a kernel
-        self._skipped |= {part for part, name in self._name_of.items() if _is_of_library(name)}
+        self._skipped |= {part for part, name in self._name_of.items() if is_of_library(name)}
         self.setting_up, self.launching = self._callers_of(sets_up), self._callers_of(re.compile(LAUNCH).match)
         # The functions that take the address of a kernel or device variable, with their callers; and who may get it.
         self.handlers = self._callers(self._takers(users.registered))
@@ -114,7 +114,7 @@ class KernelTies:
                 if each.section in sections and each.binding == elf.LOCAL and each.type == elf.OBJECT
             )
             names += (name.partition(".")[0] for name in found if not _is_of_compiler(name))
-        own = [name for name in names if not _is_data_of_library(name) and not _is_of_library(name)]
+        own = [name for name in names if not _is_data_of_library(name) and not is_of_library(name)]
         words = {word for word in map(base_name, all_readable(own)) if word and not _is_bookkeeping(word)}
         return words if images else {*words, _UNKNOWN}
 

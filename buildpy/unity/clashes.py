@@ -12,6 +12,18 @@ from buildpy.unity.text import UNNAMED, Item, Text
 _HAS_BASE = re.compile(r"(?!enum)[^{]*(?<!:):(?!:)[^{]*\{").match
 _HAS_LOCAL_TYPE = re.compile(r"\b(?:struct|class|union|enum)\b[^;(){}=]*\{|[(,=] ?\[[^\]]*\] ?[({]").search
 _IS_FLOATING = re.compile(r"(?i)float|double|half|bf16|fp(8|16|32|64)|complex|^__m\d").search
+_CALLED_BY_COMPILER = {
+    "sincos",
+    "sincosf",
+    "exp10",
+    "memcpy",
+    "memmove",
+    "memset",
+    "calloc",
+    "puts",
+    "putchar",
+    "fwrite",
+}
 # What the standard library looks for beside a user's type, though the user's code does not name it.
 _SOUGHT_BY_LIBRARY = {"swap", "iter_swap", "iter_move", "begin", "end", "get", "make_error_code"}
 
@@ -23,7 +35,7 @@ def between(first: Alone, second: Alone, *, may_fuse: bool = False) -> str:
     reasons = [_shared_state(first, second), _template_kernels(first, second)]
     may_fuse = may_fuse or first.names_a_cpu or second.names_a_cpu
     for user, other in ((first, second), (second, first)):
-        reasons += [_foreign_names(user, other), *([_inlined_arithmetic(user, other)] if may_fuse else [])]
+        reasons += [_foreign_names(user, other), _inlined_arithmetic(user, other, may_fuse)]
     return next((reason for each in reasons for reason in each), "")
 
 
@@ -53,8 +65,11 @@ def _both_have(item: Item, first: Alone, second: Alone) -> bool:
     return item in first.items and item in second.items
 
 
-def _inlined_arithmetic(user: Alone, other: Alone) -> Iterator[str]:
-    """Another source's function or constant may be inlined in a batch. Two steps are then rounded once, not twice."""
+def _inlined_arithmetic(user: Alone, other: Alone, may_fuse: bool) -> Iterator[str]:
+    """Another source's function or constant may be inlined in a batch.
+
+    Two steps are then rounded once and not twice, or the compiler computes what the math library would.
+    """
     for item in other.items:
         each = item.declaration
         if not each.is_definition or item in user.items or "global" in each.attributes:
@@ -64,7 +79,7 @@ def _inlined_arithmetic(user: Alone, other: Alone) -> Iterator[str]:
         name = next(iter(each.names), "".join(each.member_of[-1:]))
         is_constant = Kind.VARIABLE in each.names.values() and not each.is_mutable
         is_operator = name.startswith("operator")
-        if (each.is_function or is_constant) and (name in user.words or is_operator):
+        if ((each.is_function and may_fuse) or is_constant) and (name in user.words or is_operator):
             types = (each, *other.types_behind(each.words))
             if any(_IS_FLOATING(word) for it in types for word in it.words):
                 yield f"{user.name} would round otherwise with the '{name}' of {other.name} inlined"
@@ -143,6 +158,8 @@ def _is_one_thing(own: Item, foreign: Item, other: Alone) -> bool:
 
 
 def _may_find(user: Alone, name: str, kind: Kind, item: Item, other: Alone) -> bool:
+    if name in _CALLED_BY_COMPILER and kind is Kind.FUNCTION and item.file == other.source and not any(item.scope):
+        return True
     is_operator = name.startswith("operator") and not name.isidentifier()
     is_specialization = item.declaration.signature.startswith("template<")
     is_sought = (name in _SOUGHT_BY_LIBRARY and kind is Kind.FUNCTION) or (

@@ -19,7 +19,7 @@ _OPENS_SCOPE = re.compile(r'\s*(?:(?:inline\s+)?namespace\b\s*([\w:]*)[^=]*|exte
 _GOES_ON = re.compile(r"\s*[,;{(]").match
 # Pragmas that change no code, or only the statement that follows.
 _HARMLESS = re.compile(
-    r"#\s*(?!\s|pragma)|#\s*pragma\s+(?:once|message|warning|mark|(end)?region|(no)?unroll|omp|acc|ivdep|(push|pop)_macro"
+    r"#\s*(?!\s|pragma)|#\s*pragma\s+(?:once|message|warning|mark|(end)?region|(no)?unroll|omp(?!\s+declare\s+(reduction|mapper))|acc|ivdep|(push|pop)_macro"
     r"|nv_(diag|exec_check)|diag_|hd_warning|(GCC|clang)\s+(diagnostic|system_header|warning|poison|unroll|ivdep|loop))"
 ).match
 _C_HEADERS = (

@@ -298,6 +298,33 @@ def test_variants_whose_kernels_differ_only_in_data_may_not_share_a_vtable(proje
     assert "leads to a kernel" in project.ninja(status=None)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("compiler", "keys", "second", "is_refused"),
+    [
+        ("nvcc", "rdc: true", "defines: FACTOR=0.3", True),
+        ("nvcc", "rdc: true", "defines: FACTOR=0.3, archs: [80]", True),
+        ("nvcc", "rdc: true", "defines: [FACTOR=0.1, IDLE], archs: [80]", False),
+        ("nvcc", "rdc: true, lto: true", "defines: FACTOR=0.3", True),
+        ("hipcc", "rdc: true, language: hip", "defines: FACTOR=0.3", True),
+    ],
+)
+def test_with_rdc_variants_share_a_kernel_only_if_its_code_is_seen_to_be_equal(
+    project, compiler, keys, second, is_refused
+):
+    arguments, language = use(project, compiler)
+    source = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n"
+    source += "template <class T> __global__ void kernel(T* p) { *p *= FACTOR; }\n"
+    source += "[[gnu::used]] static void go(double* p) { kernel<<<1, 1>>>(p); }"
+    project.write({"k.cu": source}).write(f"""
+        targets:
+          a: {{kind: object_library, sources: k.cu, {keys}, defines: FACTOR=0.1}}
+          b: {{kind: object_library, sources: k.cu, {keys}, {second}}}
+          both: {{kind: shared_library, deps: [a, b], {keys}}}
+    """).configure(*arguments, "--archs", "80,90" if language == "cuda" else "gfx90a")
+    assert ("the device link keeps only one" in project.ninja(status=None if is_refused else 0)) is is_refused
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_objects_get_equal_names_only_within_one_variant(seed):
     chosen, sources = random.Random(seed), ["a.cu", "b.cu", "c.cu"]
@@ -312,7 +339,7 @@ def test_objects_get_equal_names_only_within_one_variant(seed):
         for step in graph.steps.values()
         if isinstance(step, Isolate)
     }
-    assert len(found) == len(dict(found)) == len({variant for _, variant in found}) == 3
+    assert len(found) == len(dict(found)) == len({variant for _, variant in found} - {0}) == 3
 
 
 def test_a_link_whose_objects_have_the_same_archs_gets_no_step():

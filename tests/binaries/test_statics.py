@@ -325,6 +325,30 @@ def test_a_users_library_keeps_its_kernels_behind_an_installed_one(project):
         assert "_isolate" in project.commands()
 
 
+@pytest.mark.slow
+def test_a_plugin_is_isolated_if_its_project_links_what_loads_an_isolated_library(project):
+    need("nvcc")
+    source = (
+        "template <class T> __global__ void kernel(T*) {}\ntemplate <class T> void fill(T* p) { kernel<<<1, 1>>>(p); }"
+    )
+    project.write(
+        {"k.cu": source + "\ntemplate void fill(int*);\nvoid k() {}", "api.cpp": "void k();\nint main() { k(); }"}
+    )
+    project.write("""
+        project: {name: ops}
+        targets:
+          k: {kind: shared_library, sources: k.cu, install: true}
+          api: {kind: shared_library, sources: api.cpp, deps: k, install: true}
+    """).configure("--archs", "80")
+    project.buildpy("install", "--prefix", project.root / "prefix")
+    project.write("""
+        targets:
+          app: {kind: executable, sources: api.cpp, libs: prefix/lib/libapi.so}
+          plugin: {kind: shared_library, sources: k.cu}
+    """).configure("--archs", "90")
+    assert "_isolate" in project.commands()
+
+
 ONE_FOR_THE_PROGRAM = """
     #include <thrust/execution_policy.h>
     #include <thrust/fill.h>

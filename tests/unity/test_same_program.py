@@ -358,7 +358,9 @@ WIDE = "#include <xmmintrin.h>\n__m128 square(__m128 x)"
         ("-mfma", TIMES, REST, False),
         ("-O2", TIMES, REST.replace("float rest", '__attribute__((target("fma"))) float rest'), False),
         ("-mfma", WIDE + " { return x * x; }", WIDE + ";\n__m128 rest(__m128 x) { return square(x) - x; }", False),
-        ("-ffast-math", "const double k = 3;", "extern const double k;\ndouble f(double x) { return x / k; }", False),
+        ("-O2", "const double k = 3;", "extern const double k;\ndouble f(void) { return __builtin_cbrt(k); }", False),
+        ("-O2", "static void sincos(void) {}", "double f(double x) { return __builtin_sin(x); }", False),
+        ("-fopenmp", "#pragma omp declare reduction(most : int : omp_out += omp_in)\nint a;", "int b;", False),
         (
             "-ffast-math",
             "int one(void) { return 1; }",
