@@ -160,8 +160,10 @@ class Use:
             body = body[: found.start()] + body[end + len(rest) :]
         self._body = body
         self._assignments = [(each[1], each.start(), _rest(body, each.end())) for each in _ASSIGNMENTS(body)]
+        offset = rf"|{self._word}\s*[+;]" if self._declarator.lstrip().startswith("[") else ""  # an array decays
         # A reference or a pointer to it is as good as itself.
-        bound = rf"&\s*(\w+)\s*=\s*(?:\w+(?:<[^;]*?>)?::)*{self._word}{_STEPS}\s*;|(\w+)\s*=\s*&\s*{self._word}"
+        bound = rf"&\s*(\w+)\s*=\s*(?:\w+(?:<[^;]*?>)?::)*{self._word}{_STEPS}\s*;"
+        bound += rf"|(\w+)(?:\)\s*\([^;=]*\))?\s*=\s*(?:&\s*{self._word}{offset})"
         self.aliases = {each[1] or each[2]: each.start(1 if each[1] else 2) for each in re.finditer(bound, body)}
         self._assigned = [
             (at, value)
@@ -209,7 +211,9 @@ class Use:
         found += (body[each.start() : _end(body, each.end()) + 1] for each in once)
         if self._type and (not self._initial or _CONSTANT(self._initial)):  # it may be passed by reference
             passed = re.finditer(rf"[(,]\s*({self._word})(?:\[[^]]*\])?\s*[,)]", body)
-            found = found or [call for each in passed if (call := _call_around(body, each.start(1)))]
+            is_struct = not (self.is_number or self.is_data_pointer or self._declarator.startswith(")"))
+            if not found or (is_struct and self.is_object):
+                found += [call for each in passed if (call := _call_around(body, each.start(1)))]
         return [constant[0] if (constant := _CONSTANT(each)) else each for each in found]
 
     @cached_property

@@ -292,7 +292,7 @@ class Library(Scalar):
             raise UserError(f"'{text}' is not a library", text.at, "flags go in link_flags")
         if re.fullmatch(r"[\w.+-]+(\s+[\w.+-]+)+", text) and not re.search(r"\.(a|o|so[0-9.]*)$", text):
             raise UserError(f"'{text}' would be a single library", text.at, f"write [{', '.join(text.split())}]")
-        is_file = not text.startswith("-l") and re.search(r"/|\.(a|o|so[0-9.]*)$", text)
+        is_file = not text.startswith(("-l", ":")) and re.search(r"/|\.(a|o|so[0-9.]*)$", text)
         return PATH.convert(text, reader) if is_file else text_at(text.removeprefix("-l"), text.at)
 
 

@@ -4,14 +4,15 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 
 from buildpy.unity.declaration import Declaration, Kind, called_in, words_in
 from buildpy.unity.text import UNNAMED, Item, Text
 
 _TEMPLATE_IDS = re.compile(r"\b(\w+) ?<(?=([^;{}()]*)>)").findall
 _AFTER_AMPERSAND = re.compile(r"(?:[(){,=?:<]|\breturn) ?& ?(?:\w*::)*(\w+)\b(?! ?[\[(])").findall
-_VALUES = re.compile(r"\b(\w+) ?(?:<(?:[^;{}()<>]|<[^;{}()<>]*>)*>)? ?(?=[,;)}?>+]|[=!]=|:[^:])").findall
+_ANGLES = reduce(lambda inner, _: rf"<(?!<)(?:[^;{{}}()<>]|\([^;{{}}()]*\)|{inner})*>", range(8), "<>")  # nested
+_VALUES = re.compile(rf"\b(\w+)(?= ?(?:{_ANGLES})? ?(?:[,;)}}?>+]|[=!]=|:[^:]))").findall
 _CALLS = re.compile(r"\b(\w+) ?(?:<[^;{}()]*>)? ?\((?=([^;{}()]*\)))").findall
 _ASKS_IF_COMPLETE = re.compile(r"(?:decltype ?\((?: ?void ?\()?|<[^;{}()]*=) ?\(? ?sizeof ?\( ?\w+ ?\)").search
 _IS_PLAIN_DATA = re.compile(
@@ -205,6 +206,14 @@ class Alone:
             word for word in words_in(given) for item in self.by_name.get(word, ()) if item.declaration.is_function
         }
         return {*functions, *re.findall(r"& ?(\w+)", given)}
+
+    @cached_property
+    def given_to_statics(self) -> set[str]:
+        """The words in its calls of templates which have statics."""
+        templates = self.templates_with_statics
+        return (
+            words_in(" ".join(given for name, given in _CALLS(self._code) if name in templates)) if templates else set()
+        )
 
     @cached_property
     def local_externs(self) -> set[str]:

@@ -6,10 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from buildpy.unity.alone import Alone, values_in
-from buildpy.unity.declaration import Kind, called_in, words_in
-from buildpy.unity.text import UNNAMED, Item, Text
+from buildpy.unity.declaration import Declaration, Kind, called_in, words_in
+from buildpy.unity.text import UNNAMED, Item, Text, members_of
 
 _HAS_BASE = re.compile(r"(?!enum)[^{]*(?<!:):(?!:)[^{]*\{").match
+_IS_UNNAMED_ENUM = re.compile(r"enum ?[:{]").match
 _HAS_LOCAL_TYPE = re.compile(r"\b(?:struct|class|union|enum)\b[^;(){}=]*\{|[(,=] ?\[[^\]]*\] ?[({]").search
 _IS_FLOATING = re.compile(r"(?i)float|double|half|bf16|fp(8|16|32|64)|complex|^__m\d").search
 _CALLED_BY_COMPILER = {
@@ -42,6 +43,9 @@ def between(first: Alone, second: Alone, *, may_fuse: bool = False) -> str:
 def _shared_state(first: Alone, second: Alone) -> Iterator[str]:
     """Alone, each source has its own copy of a header's static variable. A batch would have one."""
     for item in first.items:
+        is_keyed = _IS_UNNAMED_ENUM(item.declaration.text) and item in first.used and item in second.used
+        if is_keyed and first.given_to_statics & second.given_to_statics & item.declaration.names.keys():
+            yield f"{first.name} and {second.name} each have their own type of {_named(item)}"
         if first.has_its_own(item) and item in second.items:
             each = item.declaration
             is_used = item in first.used and item in second.used
@@ -55,10 +59,25 @@ def _template_kernels(first: Alone, second: Alone) -> Iterator[str]:
     """Without rdc, each source may have its own copy of a template kernel, which its own code may set up."""
     shared = () if first.rdc else (item.declaration for item in first.used & second.used)
     if kernels := {name for each in shared if each.is_template and "global" in each.attributes for name in each.names}:
-        own = (it.declaration for it in first.used | second.used if it.is_internal or not _both_have(it, first, second))
-        code = " ".join(each.text for each in own if not kernels.isdisjoint(each.words))
+        naming = (it for it in first.used | second.used if not kernels.isdisjoint(it.declaration.words))
+        code = " ".join(
+            it.declaration.text
+            for it in naming
+            if it.is_internal or not _both_have(it, first, second) or _lets_callers_set_up(it.declaration, kernels)
+        )
         for name in sorted(kernels & values_in(code)):
             yield f"{first.name} and {second.name} each have their own '{name}', and may set it up"
+
+
+def _lets_callers_set_up(each: Declaration, kernels: set[str]) -> bool:
+    """Whether a header's function returns a kernel, or sets one up with a value that it is given."""
+    returned = " ".join(re.findall(r"\breturn\b[^;(]*(?:\([^;()]*\) ?&? ?\w[^;(]*)?;", each.text))
+    for function in (each,) if each.is_function else members_of(each):
+        head, _, body = function.text.partition("{")
+        values = words_in(" ".join(re.findall(r"FuncSet\w+ ?\([^;]*,([^;,]*);", body)))
+        if not values.isdisjoint(re.findall(r"(\w+) ?(?:[,)]|= ?\w)", head.partition("(")[2])):
+            return True
+    return not kernels.isdisjoint(values_in(returned))
 
 
 def _both_have(item: Item, first: Alone, second: Alone) -> bool:

@@ -199,6 +199,8 @@ VERDICTS = {
         "static bool v; if (v) return; v = true; SET_UP",
         "static bool v[8]; bool& done = v[n]; if (!done) { SET_UP done = true; }",
         "static int v; if (n > v) { SET_UP v = n; }",
+        "static bool v[8]; bool* done = v + n; if (!*done) { SET_UP *done = true; }",
+        "static Fn v; void (**slot)(int*) = &v; if (!*slot) *slot = launch<1>; v(p);",
         "static int v; static std::mutex m; bool grow = false; "
         "{ std::lock_guard<std::mutex> held(m); if (n > v) { v = n; grow = true; } } if (grow) SET_UP",
         "static bool v; int size = 0; if (!v) { size = n; v = true; } if (!size) return; SET_UP",
@@ -222,6 +224,7 @@ VERDICTS = {
         "struct C { int size, other; }; inline C& one() { static C v; return v; } "
         "inline void go(int n, C& c) { if (c.size < n) { SET_UP c.size = n; } } | go(n, one());",
         "inline std::once_flag v; | std::call_once(v, [&] { SET_UP });",
+        "struct M { Fn f; }; inline void choose(M& m) { m.f = launch<2>; } | static M v; if (!v.f) choose(v); v.f(p);",
         "struct G { static inline std::once_flag v; }; | std::call_once(G::v, [&] { SET_UP });",
         "inline std::atomic<bool> v; | if (!v.exchange(true)) SET_UP",
         "inline bool v; | if (!v) SET_UP v = true;",

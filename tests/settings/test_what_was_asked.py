@@ -188,3 +188,9 @@ def test_gccs_lto_links_under_the_jobserver_whatever_make_is_installed(project):
     project.configure("--cxx", compiler)
     project.built("-j2")
     project.run("a")
+
+
+@pytest.mark.parametrize("name", [":libm.so.6", "-l:libm.so.6"])
+def test_a_library_may_be_named_by_its_whole_file_name(name):
+    recipe = f"targets: {{a: {{kind: executable, sources: a.cpp, libs: '{name}'}}}}"
+    assert "-l:libm.so.6" in plan(recipe, ["a.cpp"]).link("bin/a")

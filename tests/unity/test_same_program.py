@@ -66,6 +66,8 @@ STATES = {
     "inline int F_is(const int& key) { bool same = F_last == &key; F_last = &key; return same; }\n"
     "static int F(int) { return F_is(F_key); }",
     "a literal's static": 'static int operator""_F(unsigned long long) { static int n; return ++n; }\n#define F(x) 0_F',
+    "a template's static for an unnamed enum": "template <class T> int F_count(T) { static int n; return ++n; }\n"
+    "enum { F_key };\n#define F(x) F_count(F_key)",
     "a mutable member": "struct F_t { mutable int n; };\nstatic const F_t F_v{};\nstatic int F(int) { return ++F_v.n; }",
 }
 for number, code in enumerate(STATES.values()):
@@ -379,13 +381,27 @@ def test_arithmetic_is_not_inlined_across_sources_where_that_may_round_otherwise
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("linkage", ["static", ""])
-def test_a_headers_kernel_is_shared_only_while_no_source_sets_it_up(project, linkage):
+@pytest.mark.parametrize(
+    ("linkage", "set_up"),
+    [
+        ("static", "cudaFuncSetAttribute(k<int>, SIZE, 1);"),
+        ("", "cudaFuncSetAttribute(k<Of<Of<Of<int>>>>, SIZE, 1);"),
+        ("", "cudaFuncSetAttribute(kernel_for<int>(), SIZE, 1);"),
+        ("", "reserve<int>(1);"),
+    ],
+)
+def test_a_headers_kernel_is_shared_only_while_no_source_sets_it_up(project, linkage, set_up):
     need("nvcc")
+    header = f"""
+        #pragma once
+        #define SIZE cudaFuncAttributeMaxDynamicSharedMemorySize
+        template <class T> struct Of {{}};
+        template <class T> {linkage} __global__ void k(T*) {{}}
+        template <class T> auto kernel_for() {{ return k<T>; }}
+        template <class T> void reserve(int bytes) {{ cudaFuncSetAttribute(k<T>, SIZE, bytes); }}
+    """
     launch = '#include "k.cuh"\nvoid %s() { %s k<int><<<1, 1>>>(0); }'
-    set_up = "cudaFuncSetAttribute(k<int>, cudaFuncAttributeMaxDynamicSharedMemorySize, 1);"
-    files = {f"{name}.cu": launch % (name, set_up * (name == "c")) for name in "abc"}
-    project.write(files | {"k.cuh": f"#pragma once\ntemplate <class T> {linkage} __global__ void k(T*) {{}}"})
+    project.write({f"{name}.cu": launch % (name, set_up * (name == "c")) for name in "abc"} | {"k.cuh": header})
     project.write("targets: {k: {kind: shared_library, sources: '*.cu', unity: 4}}").configure("--archs", "80")
     project.built()
     assert "batch of a.cu, b.cu\n" in project.buildpy("explain", "a.cu")
