@@ -172,6 +172,12 @@ class Alone:
         return {*_AFTER_AMPERSAND(self._code), *re.findall(r"(\w+) ?[,)]", given)}
 
     @cached_property
+    def entered(self) -> set[str]:
+        """The namespaces in which its code may look a name up."""
+        named = re.findall(r"(\w+) ?::|\bnamespace [^;{}]*?(\w+) ?;", " ".join([self._code, *self.contexts]))
+        return {UNNAMED, *self.namespaces}.union(*named)
+
+    @cached_property
     def names_a_cpu(self) -> bool:
         """Whether an attribute or a pragma gives some of its code other instructions or flags than the command does."""
         attributes = {word.strip("_") for item in self.used for word in item.declaration.attributes}

@@ -97,6 +97,7 @@ def _inlined_arithmetic(user: Alone, other: Alone, may_fuse: bool) -> Iterator[s
             continue
         name = next(iter(each.names), "".join(each.member_of[-1:]))
         is_constant = Kind.VARIABLE in each.names.values() and not each.is_mutable
+        is_constant &= name in user.by_name or name in user.local_externs
         is_operator = name.startswith("operator")
         if ((each.is_function and may_fuse) or is_constant) and (name in user.words or is_operator):
             types = (each, *other.types_behind(each.words))
@@ -146,10 +147,12 @@ def _foreign_names(user: Alone, other: Alone) -> Iterator[str]:
         declared = called_in("\n".join(new))
         for name in sorted(own_functions & user.called_unqualified & declared):
             yield f"{user.name} would see a library's '{name}'"
+    entered = set(user.entered)
+    while opened := {name for name, scope in other.opened if name not in entered and entered.issuperset(scope)}:
+        entered |= opened
+    visible = entered | user.words
     for item in other.items:
-        if item in user.items or not all(
-            not name or name in user.namespaces or name in user.words or name in other.opened for name in item.scope
-        ):
+        if item in user.items or not visible.issuperset(item.scope):
             continue
         for name, kind in item.declaration.names.items():
             own = user.by_name.get(name, [])
@@ -214,7 +217,8 @@ def _needs_a_foreign_class(item: Item, types: set[str], user: Alone, other: Alon
     for word in types:
         classes = [each for each in other.by_name.get(word, ()) if each.declaration.names[word] is Kind.TYPE]
         if classes and user.lacks(word):
-            is_optional = re.search(rf"\b{word}\b[^,(){{}}]*=", item.declaration.text.partition("{")[0])
+            head = re.sub(r"\boperator[^(]*", "", item.declaration.text.partition("{")[0])
+            is_optional = re.search(rf"\b{word}\b[^,(){{}}]*=", head)
             # Headers have too many constructors for this rule.
             own = " ".join(each.declaration.text for each in classes if each.file == other.source)
             if not is_optional and not re.search(rf"(?<!explicit )(?<!~)\b{word} ?\((?! ?\))", own):

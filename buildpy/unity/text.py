@@ -36,6 +36,7 @@ _OF_THE_C_LIBRARY = re.compile(
 ).search
 _OF_THE_LANGUAGE = re.compile(r"/c\+\+/|/include/hip/").search
 AT_LINK = {"constructor", "destructor", "weak", "section", "init_priority"}  # attributes
+Opened = tuple[str, tuple[str, ...]]  # a namespace, and the scope in which its names show
 UNNAMED = ""  # the name of a namespace that has none
 
 
@@ -60,7 +61,7 @@ class Text(NamedTuple):
     library_lines: set[str]  # of the language's and the toolkit's own headers, which are compared but not read
     library_files: dict[str, set[str]]  # those lines by file, but for the C library's
     lending: set[str]  # the namespaces that hold a using-directive
-    opened: set[str]  # those that show in another: they are inline, or such a directive names them
+    opened: set[Opened]  # those that show in another: they are inline, or such a directive names them
 
 
 @cache
@@ -129,7 +130,7 @@ class _InForce:
     def __init__(self) -> None:
         self._pragmas: list[list[str]] = [[]]  # a stack
         self._directives: dict[tuple[tuple[str, ...], str], None] = {}  # each with the namespace that it stands in
-        self.opened: set[str] = set()
+        self.opened: set[Opened] = set()
 
     def pragma(self, line: str) -> None:
         words = "".join(line.split())
@@ -146,7 +147,7 @@ class _InForce:
 
     def directive(self, scope: tuple[str, ...], text: str) -> None:
         self._directives[tuple(filter(None, scope)), text] = None
-        self.opened.update(re.findall(r"\w+", text)[2:] if any(scope) else ())
+        self.opened.update((name, scope) for name in re.findall(r"\w+", text)[2:] if any(scope))
 
     def lending(self) -> set[str]:
         return {name for scope, _ in self._directives for name in scope}
@@ -184,7 +185,7 @@ def _cut(
             is_whole = depth <= 0
         elif not depth and (head := _OPENS_SCOPE(outline + code[outlined : at - 1])):
             opened.append((scope, linkage))
-            in_force.opened.update(re.findall(r"\binline\s+(?:namespace\s+)?(\w+)", head[0]))
+            in_force.opened.update((it, scope) for it in re.findall(r"\binline\s+(?:namespace\s+)?(\w+)", head[0]))
             scope, linkage = (
                 (scope, (head[0].strip(),)) if head[1] is None else ((*scope, *head[1].split("::")), linkage)
             )

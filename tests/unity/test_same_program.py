@@ -209,6 +209,7 @@ CXX_CASES = {
     },
 }
 HARMLESS = [
+    ("#ifdef __cplusplus\nstruct bits_@ {};\nvoid operator|=(bits_@&, int) {}\n#endif", "0"),
     ("#ifdef __cplusplus\nnamespace in_@ { int only_@; }\nusing namespace in_@;\n#endif", "0"),
     ("#include <stdlib.h>\nstatic int own_@;", "abs(++own_@)"),
     ("#include <string.h>\n#define OWN_@ 3", "OWN_@ + strlen(__FILE__)"),
@@ -361,6 +362,7 @@ WIDE = "#include <xmmintrin.h>\n__m128 square(__m128 x)"
         ("-O2", TIMES, REST.replace("float rest", '__attribute__((target("fma"))) float rest'), False),
         ("-mfma", WIDE + " { return x * x; }", WIDE + ";\n__m128 rest(__m128 x) { return square(x) - x; }", False),
         ("-O2", "const double k = 3;", "extern const double k;\ndouble f(void) { return __builtin_cbrt(k); }", False),
+        ("-O2", "const double k = 3;", "double f(double x) { return x; }", True),
         ("-O2", "static void sincos(void) {}", "double f(double x) { return __builtin_sin(x); }", False),
         ("-fopenmp", "#pragma omp declare reduction(most : int : omp_out += omp_in)\nint a;", "int b;", False),
         (
