@@ -49,7 +49,8 @@ class MixedArchs:
         loaded = [each for each in built if each.kind.is_binary and not each.kind.is_program]
         loaded += _exporting(built, given) if loaded else []
         held = _with_deps(loaded) if len(loaded) > 1 else []
-        may_meet = _repeated(held) or len({file.archs for each in held for file in each.files if file.archs}) > 1
+        arch_lists = {file.archs for each in held for file in each.files if file.archs}
+        may_meet = len(arch_lists) > 1 or (self._repeated and _repeated(held))
         # An installed library has its launchers by their plain names too; its users' copies must not lose to them.
         starts = [*installed, *(loaded if may_meet else ()), *(built if _links_isolated(built, paths, given) else ())]
         self._isolated = self._in_mixed.union(_with_deps(starts))

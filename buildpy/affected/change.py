@@ -83,8 +83,9 @@ class Change:
         roles = {*(flags.language for flags in flag_sets), *(graph.steps[output].role for output in node.steps)}
         read |= {path for role in roles if role in graph.tools for path in graph.tools[role].files}
         read |= {path for output in node.steps for path in graph.steps[output].inputs if path not in graph.compiles}
-        for step in (each for output in node.steps if isinstance(each := graph.steps[output], Link)):
-            read.update(*link_flags.named_libraries(step.args, ()) if self._has_libraries else ())
+        if self._has_libraries:
+            for step in (each for output in node.steps if isinstance(each := graph.steps[output], Link)):
+                read.update(*link_flags.named_libraries(step.args, ()))
         inputs = [self._absolute(path) for path in read]
         if CERTAIN in reasons or any(map(self.is_changed, (*inputs, *target.inputs, *target.outputs))):
             return True

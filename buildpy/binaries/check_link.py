@@ -139,28 +139,32 @@ def _may_be_other_code(kernel: str, first: _Member, second: _Member) -> bool:
 
 
 def _caller_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
-    pairs = _pairs({each: each.launchers.functions for each in members})
-    twice = {name: (first, second) for name, first, second in pairs if first.has_other_kernels(second)}
+    twice = _with_other_kernels({each: each.launchers.functions for each in members})
+    hint = "define it in one source, and declare it `extern template` in the others; or give both the same archs"
     for user in members if twice else ():
-        for name in sorted(user.needed.intersection(twice)):
-            first, second = twice[name]
-            cause = f"{user.listed.source} calls {{}}, which {first} and {second} each define with their own kernel"
-            hint = (
-                "define it in one source, and declare it `extern template` in the others; or give both the same archs"
-            )
-            yield name, [user], cause, hint
+        yield from _calls(user, user.needed, twice, hint)
 
 
 def _ordinary_conflicts(members: list[_Member], own: Part) -> Iterator[_Conflict]:
     """A function that two libraries define. If the target defines it itself, that is meant to stand in for theirs."""
     replaced = {name for each in members if each.part is own for name in each.launchers.ordinary}
-    pairs = _pairs({each: each.launchers.ordinary for each in members if each.part is not own})
-    twice = {name: (first, second) for name, first, second in pairs if first.has_other_kernels(second)}
+    twice = _with_other_kernels({each: each.launchers.ordinary for each in members if each.part is not own})
     for user in members if twice.keys() - replaced else ():
-        for name in sorted(user.needed.union(user.launchers.called_within).intersection(twice) - replaced):
-            first, second = twice[name]
-            cause = f"{user.listed.source} calls {{}}, which {first} and {second} each define with their own kernel"
-            yield name, [user], cause, "give it another name or namespace in each, or make it static"
+        called = user.needed.union(user.launchers.called_within) - replaced
+        yield from _calls(user, called, twice, "give it another name or namespace in each, or make it static")
+
+
+def _with_other_kernels(symbols: dict[_Member, dict[str, bool]]) -> dict[str, tuple[_Member, _Member]]:
+    return {name: (first, second) for name, first, second in _pairs(symbols) if first.has_other_kernels(second)}
+
+
+def _calls(
+    user: _Member, called: set[str], twice: dict[str, tuple[_Member, _Member]], hint: str
+) -> Iterator[_Conflict]:
+    for name in sorted(called.intersection(twice)):
+        first, second = twice[name]
+        cause = f"{user.listed.source} calls {{}}, which {first} and {second} each define with their own kernel"
+        yield name, [user], cause, hint
 
 
 def _pairs(symbols: dict[_Member, dict[str, bool]]) -> Iterator[tuple[str, _Member, _Member]]:

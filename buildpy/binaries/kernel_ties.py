@@ -7,7 +7,7 @@ from functools import cached_property
 from buildpy.binaries import device_code, elf
 from buildpy.binaries.demangle import all_readable, base_name, words_of
 from buildpy.binaries.kernel_users import KernelUsers
-from buildpy.binaries.references import WHOLE, Part
+from buildpy.binaries.references import WHOLE, Part, closure
 from buildpy.gpu.arch import Arch
 
 LAUNCH = r"[a-z]{2,4}(?:Ext)?Launch"  # this and the next are of the runtime's functions
@@ -22,13 +22,6 @@ _is_unnamed = re.compile(r"_ZZ?N?K?(St|9__gnu_cxx)|_ZZ.*Ul|_ZZ.*\$_\d|$").match
 _is_of_compiler = re.compile(r"__|\$|_ZT|_ZZ.*__func__|_ZZ.*__PRETTY").match  # in device code
 _UNKNOWN = "?"
 _GLOBAL_MEMORY = (".nv.global", ".nv.global.init", ".data", ".bss")
-
-
-def closure(start: Set[Part], onward: Callable[[Part], Iterable[Part]]) -> set[Part]:
-    found, new = set(start), set(start)
-    while new := {each for part in new for each in onward(part)} - found:
-        found |= new
-    return found
 
 
 def named_in_source(readable: str) -> tuple[str, ...]:

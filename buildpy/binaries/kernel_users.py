@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from buildpy.binaries import elf
 from buildpy.binaries.elf import Elf, Symbol
-from buildpy.binaries.references import WHOLE, Part, References
+from buildpy.binaries.references import WHOLE, Part, References, closure
 
 _ENTRY = ".offloading.entry."
 
@@ -32,7 +32,9 @@ class KernelUsers:
         self.data: set[Part] = set()  # and the data that other objects may define too, such as vtables, or what is weak
         self.ordinary: set[Part] = set()  # and the functions that a program should have once
         self._follow(list(self.registered))
-        self._follow_ordinary()
+        # Another library may define the callers of such a function too, and lead them to a kernel of another name.
+        callers = closure(self.ordinary, self.users_of.__getitem__)
+        self.ordinary |= {it for it in callers if it[1] != WHOLE and self.named[it] and not self._is_data(it)}
 
     def names(self, parts: Iterable[Part]) -> dict[str, bool]:
         """Their symbols, each with whether it is hidden."""
@@ -83,13 +85,3 @@ class KernelUsers:
                 self.functions.add(part)
             todo += [user for user in self.users_of[part] if user not in self.leading]
             self.leading.update(self.users_of[part])
-
-    def _follow_ordinary(self) -> None:
-        """Another library may define the callers of such a function too, and lead them to a kernel of another name."""
-        seen, todo = set(self.ordinary), list(self.ordinary)
-        while todo:
-            for user in set(self.users_of[todo.pop()]) - seen:
-                seen.add(user)
-                todo.append(user)
-                if user[1] != WHOLE and self.named[user] and not self._is_data(user):
-                    self.ordinary.add(user)

@@ -7,7 +7,7 @@ variable, or the unnamed bytes between two.
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from itertools import pairwise
 
 from buildpy.binaries import elf
@@ -25,6 +25,13 @@ _FAR = re.compile(rb"(?=(?:[\xe8\xe9]|\x0f[\x80-\x8f]|\x8d[\x05\x0d\x15\x1d\x25\
 _NEAR = re.compile(rb"(?=[\xeb\x70-\x7f](.))", re.S)
 _CALLS, _ARM_CALLS = b"\xe8\xe9", (282, 283)  # the opcodes of call and jump; the relocations of B and BL
 _TAKES_LIST = "__asan_register_globals"
+
+
+def closure(start: Set[Part], onward: Callable[[Part], Iterable[Part]]) -> set[Part]:
+    found, new = set(start), set(start)
+    while new := {each for part in new for each in onward(part)} - found:
+        found |= new
+    return found
 
 
 class References:

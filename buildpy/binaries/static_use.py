@@ -276,7 +276,7 @@ class Use:
         computed = (value for _, value in self._assigned if not _CONSTANT(value) and "max" not in value)
         return self._counts or len(constants) > 1 or not self._derived.isdisjoint(words_in(computed))
 
-    @property
+    @cached_property
     def marks(self) -> set[str]:
         """What the function changes of it: its own name, or those of members."""
         names = "|".join([self._word, *(rf"\b{each}\b" for each in self.aliases)])

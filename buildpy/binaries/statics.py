@@ -15,9 +15,9 @@ from typing import NamedTuple, Protocol
 
 from buildpy.binaries import elf, static_use
 from buildpy.binaries.demangle import all_readable
-from buildpy.binaries.kernel_ties import LAUNCH, KernelTies, closure, named_in_source, sets_up
+from buildpy.binaries.kernel_ties import LAUNCH, KernelTies, named_in_source, sets_up
 from buildpy.binaries.kernel_users import KernelUsers
-from buildpy.binaries.references import WHOLE, Part
+from buildpy.binaries.references import WHOLE, Part, closure
 from buildpy.binaries.static_use import LAUNCHED, Function, Use, words_in, written_in
 from buildpy.gpu.arch import Arch
 

@@ -61,14 +61,14 @@ class Parent:
 class Slots:
     """The job slots of one process: its own, and those whose tokens it finds in a pipe that does not block."""
 
-    def __init__(self, pipe: int | None = None) -> None:
+    def __init__(self, pipe: int) -> None:
         self._own, self._pipe = Lock(), pipe
 
     @contextmanager
     def one(self) -> Iterator[None]:
         wait = 0.0
         while not self._own.acquire(timeout=wait):
-            if self._pipe is not None and (token := self._token(self._pipe)):
+            if token := self._token():
                 try:
                     yield
                     return
@@ -80,10 +80,9 @@ class Slots:
         finally:
             self._own.release()
 
-    @staticmethod
-    def _token(pipe: int) -> bytes:
+    def _token(self) -> bytes:
         with suppress(BlockingIOError):
-            return os.read(pipe, 1)
+            return os.read(self._pipe, 1)
         return b""
 
 

@@ -1,13 +1,13 @@
 """Writes and parses the flags that gcc, clang and nvcc share, such as -D, -I and -include."""
 
 import os
-import platform
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 from buildpy.errors import UserError, place_of
 from buildpy.graph.unit import Unit
+from buildpy.toolchains.machine import this_cpu
 
 OPENMP = "-fopenmp"
 # Options that take the next word as their value, and how each starts when it is one word with that value
@@ -135,4 +135,4 @@ def _words(unit: Unit, read: Callable[[str], bytes]) -> Iterator[str]:
 
 def may_fuse_arithmetic(command: Sequence[str]) -> bool:
     """Whether the host's compiler may join floating-point operations. Plain x86-64 has no instruction for that."""
-    return platform.machine() != "x86_64" or bool(_FUSES(" ".join(command)))
+    return this_cpu() != "x86_64" or bool(_FUSES(" ".join(command)))

@@ -51,10 +51,8 @@ class Alone:
     def __init__(self, source: str, text: Text, *, is_c: bool, rdc: bool) -> None:
         self.rdc = rdc
         self.source, self.name, self.is_c = os.path.normpath(source), os.path.basename(source), is_c
-        self.items, self.library = (
-            dict.fromkeys(item for item, _ in text.items),
-            _library(frozenset(text.library_lines)),
-        )
+        self.items = dict.fromkeys(item for item, _ in text.items)
+        self.library = _library(frozenset(text.library_lines))
         self.library_files, self.opened = text.library_files, text.opened
         self.counts = Counter(item for item, _ in text.items)
         self.by_name: dict[str, list[Item]] = defaultdict(list)
@@ -168,8 +166,11 @@ class Alone:
             head, _, body = each.text.partition("{")
             if (references := re.findall(r"& ?(\w+) ?[,)]", head)) and {*references} & {*_AFTER_AMPERSAND(body)}:
                 takers.update(each.names)
-        given = " ".join(arguments for name, arguments in _CALLS(self._code) if name in takers) if takers else ""
-        return {*_AFTER_AMPERSAND(self._code), *re.findall(r"(\w+) ?[,)]", given)}
+        return {*_AFTER_AMPERSAND(self._code), *re.findall(r"(\w+) ?[,)]", self._given_to(takers))}
+
+    def _given_to(self, functions: set[str]) -> str:
+        """The arguments of its calls of some functions."""
+        return " ".join(given for name, given in _CALLS(self._code) if name in functions) if functions else ""
 
     @cached_property
     def entered(self) -> set[str]:
@@ -216,10 +217,7 @@ class Alone:
     @cached_property
     def given_to_statics(self) -> set[str]:
         """The words in its calls of templates which have statics."""
-        templates = self.templates_with_statics
-        return (
-            words_in(" ".join(given for name, given in _CALLS(self._code) if name in templates)) if templates else set()
-        )
+        return words_in(self._given_to(self.templates_with_statics))
 
     @cached_property
     def local_externs(self) -> set[str]:
