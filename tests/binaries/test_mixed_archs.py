@@ -1,12 +1,11 @@
 """Sources with different archs that share a header each launch their own kernels, or the build says why they cannot."""
 
-import random
-import sys
 from textwrap import dedent
 
 import fake_runtimes
 import pytest
 from compilers import use
+from kernel_sources import KERNEL, VIRTUAL
 from machine import need
 from planning import plan
 from project import run
@@ -104,10 +103,6 @@ def test_each_object_launches_its_own_code_and_statics_and_vtables_stay_one(proj
         assert project.run(name) == f"{first * 5}call 1\n{second * 5}call 2\n{second}", name
 
 
-KERNEL = "template <class T> __global__ void kernel(T* p) { *p = 1; }\n"
-VIRTUAL = (
-    KERNEL + "struct Op { virtual void run() { kernel<int><<<1, 1>>>(nullptr); } };\nOp* NAME() { return new Op; }"
-)
 CALLED = KERNEL + "template <class T> void fill(T* p) { kernel<<<1, 1>>>(p); }\ntemplate void fill(int*);\n"
 PAIR = """
     filters: [{match: a.cu, archs: [90a]}, {match: b.cu, archs: [%s]}]
@@ -186,160 +181,11 @@ def test_which_lists_of_archs_differ_on_one_gpu(first, second, differ):
     assert differ_on_a_gpu(first, second) == differ_on_a_gpu(second, first) == differ
 
 
-VARIANTS = """
-    defaults: {cuda_runtime: shared}
-    targets:
-      "k.${{ v }}": {kind: %s, matrix: {v: {a: {%s}, b: {%s}}}, sources: [k.cu, api.cpp], defines: {NAME: "${{ v }}"}}
-      app: {kind: executable, sources: [main.cpp, runtime.cpp], deps: k}
-"""
-
-
-def variants(project, source, api, kind, first, second):
-    need("nvcc")
-    # This runtime prints where the code lies, so two variants differ even with equal archs.
-    runtime = fake_runtimes.CUDA.replace("code[11]", "(unsigned long)code")
-    files = {"k.cu": source, "api.cpp": api, "runtime.cpp": runtime}
-    project.write(files | {"main.cpp": "void a(), b();\nint main() { a(); b(); }"})
-    project.write(VARIANTS % (kind, first, second)).configure("--archs", "80,90", "--build-type", "dev")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["static_library", "shared_library"])
-def test_each_variant_of_a_source_launches_its_own_kernel(project, kind):
-    source = KERNEL + "template <class T> void go(T* p) { kernel<<<1, 1>>>(p); }\nvoid NAME() { go<int>(0); }"
-    variants(project, source, "", kind, "archs: [80]", "archs: [80], cuda_flags: --use_fast_math")
-    project.rebuild()
-    assert len(set(project.run("app").split())) == 2
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["static_library", "shared_library"])
-@pytest.mark.parametrize(
-    ("second", "is_refused"),
-    [("archs: [90]", True), ("archs: [80], cuda_flags: --use_fast_math", True), ("archs: [80]", False)],
-)
-def test_an_ordinary_launcher_that_two_libraries_define_is_refused_if_their_kernels_differ(
-    project, kind, second, is_refused
-):
-    source = "static __global__ void k(float* p) { *p = sinf(*p); }\nvoid go() { k<<<1, 1>>>(0); }"
-    variants(project, source, "void go();\nvoid NAME() { go(); }", kind, "archs: [80]", second)
-    assert ("api.cpp calls 'go()', which k.cu (" in project.ninja(status=None if is_refused else 0)) is is_refused
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("second", ["archs: [90]", "archs: [80]"])
-def test_modules_that_meet_only_in_a_process_each_set_up_their_own_kernel(project, second):
-    need("nvcc")
-    source = KERNEL + (
-        "template <class T> int go() { static bool once; if (once) return 0;\n"
-        "cudaFuncSetAttribute(kernel<T>, cudaFuncAttributeMaxDynamicSharedMemorySize, 1); once = true; return 1; }\n"
-        'extern "C" int set_up() { return go<int>(); }'
-    )
-    project.write({"k.cu": source}).write(f"""
-        targets:
-          a: {{kind: shared_library, sources: k.cu, archs: [80]}}
-          b: {{kind: shared_library, sources: k.cu, {second}}}
-    """).build("--archs", "80,90")
-    script = "import ctypes, sys; print([ctypes.CDLL(each).set_up() for each in sys.argv[1:]])"
-    assert run(sys.executable, "-c", script, *project.out.glob("lib/*.so")) == "[1, 1]\n"
-
-
 @pytest.mark.slow
 def test_a_weak_launcher_that_both_objects_define_is_refused(project):
     source = KERNEL + "[[gnu::weak]] void go(int* p) { kernel<<<1, 1>>>(p); }\nvoid NAME() { go(0); }"
     pair(project, source, "void a(), b();\nint main() { a(); b(); }")
     assert "'go(int*)' leads to a kernel" in project.ninja(status=None)
-
-
-@pytest.mark.parametrize(("flags", "isolated"), [("-rdynamic", 2), ("'-Wl,-E'", 2), ("-s", 0)])
-def test_a_program_that_shows_its_symbols_may_meet_a_plugin(flags, isolated):
-    recipe = f"""
-        targets:
-          host: {{kind: executable, sources: a.cu, link_flags: {flags}}}
-          plugin: {{kind: shared_library, sources: b.cu, archs: [90a]}}
-    """
-    steps = plan(recipe, ["a.cu", "b.cu"], archs="80,90").graph.steps.values()
-    assert sum(isinstance(step, Isolate) for step in steps) == isolated
-
-
-def test_a_link_to_a_source_is_a_variant_of_it(project):
-    need("nvcc")
-    project.write({"a.cu": ""}).write("targets: {app: {kind: executable, sources: [a.cu, {files: b.cu, defines: B}]}}")
-    (project.root / "b.cu").symlink_to("a.cu")
-    project.configure("--archs", "80")
-    assert "obj/_own/" in project.commands()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("compiler", ["nvcc", "hipcc"])
-@pytest.mark.parametrize("is_kernel_shared", [False, True])
-def test_two_libraries_may_not_share_the_name_of_a_plain_kernel_or_of_its_launcher(project, compiler, is_kernel_shared):
-    arguments, language = use(project, compiler)
-    first, second = ("80", "90") if language == "cuda" else ("gfx908", "gfx90a")
-    kernel, launcher = ("kernel", "NAME") if is_kernel_shared else ("NAME", "go")
-    source = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n"
-    source += f'__attribute__((visibility("default"))) __global__ void {kernel}(int*) {{}}\n'
-    source += f"void {launcher}() {{ {kernel}<<<1, 1>>>(0); }}"
-    main = "void a(), b();\nint main() { a(); b(); }" if is_kernel_shared else "void go();\nint main() { go(); }"
-    project.write({"k.cu": source, "main.cpp": main}).write(f"""
-        filters: {{match: k.cu, language: {language}}}
-        targets:
-          a: {{kind: shared_library, sources: k.cu, archs: [{first}], defines: NAME=a}}
-          b: {{kind: shared_library, sources: k.cu, archs: [{second}], defines: NAME=b}}
-          app: {{kind: executable, sources: main.cpp, deps: [a, b]}}
-    """).configure(*arguments, "--archs", f"{first},{second}")
-    assert "each define with their own kernel" in project.ninja(status=None)
-
-
-@pytest.mark.slow
-def test_variants_whose_kernels_differ_only_in_data_may_not_share_a_vtable(project):
-    source = "__constant__ int factor = FACTOR;\n" + VIRTUAL.replace("*p = 1", "*p = factor")
-    variants(project, source, "", "shared_library", *(f"cuda_flags: -DFACTOR={n}" for n in "23"))
-    assert "leads to a kernel" in project.ninja(status=None)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("compiler", "keys", "second", "is_refused"),
-    [
-        ("nvcc", "rdc: true", "defines: FACTOR=0.3", True),
-        ("nvcc", "rdc: true", "defines: FACTOR=0.3, archs: [80]", True),
-        ("nvcc", "rdc: true", "defines: [FACTOR=0.1, IDLE], archs: [80]", False),
-        ("nvcc", "rdc: true, lto: true", "defines: FACTOR=0.3", True),
-        ("hipcc", "rdc: true, language: hip", "defines: FACTOR=0.3", True),
-    ],
-)
-def test_with_rdc_variants_share_a_kernel_only_if_its_code_is_seen_to_be_equal(
-    project, compiler, keys, second, is_refused
-):
-    arguments, language = use(project, compiler)
-    source = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n"
-    source += "template <class T> __global__ void kernel(T* p) { *p *= FACTOR; }\n"
-    source += "[[gnu::used]] static void go(double* p) { kernel<<<1, 1>>>(p); }"
-    project.write({"k.cu": source}).write(f"""
-        targets:
-          a: {{kind: object_library, sources: k.cu, {keys}, defines: FACTOR=0.1}}
-          b: {{kind: object_library, sources: k.cu, {keys}, {second}}}
-          both: {{kind: shared_library, deps: [a, b], {keys}}}
-    """).configure(*arguments, "--archs", "80,90" if language == "cuda" else "gfx90a")
-    assert ("the device link keeps only one" in project.ninja(status=None if is_refused else 0)) is is_refused
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_objects_get_equal_names_only_within_one_variant(seed):
-    chosen, sources = random.Random(seed), ["a.cu", "b.cu", "c.cu"]
-    held = {tile: ["a.cu", *chosen.sample(sources[1:], chosen.randrange(3))] for tile in "123"}
-    targets = [f"k{tile}: {{kind: static_library, sources: {each}, defines: T={tile}}}" for tile, each in held.items()]
-    targets.append(f"lite: {{kind: static_library, sources: {chosen.choice(held['2'])}, defines: T=2, install: true}}")
-    chosen.shuffle(targets)
-    recipe = f"targets: {{{', '.join(targets)}, app: {{kind: executable, sources: m.cpp, deps: [k1, k2, k3]}}}}"
-    graph = plan(recipe, [*sources, "m.cpp"], archs="80").graph
-    found = {
-        (next(arg for arg in graph.compiles[step.inputs[0]].flags.args if "T=" in arg), step.variant)
-        for step in graph.steps.values()
-        if isinstance(step, Isolate)
-    }
-    assert len(found) == len(dict(found)) == len({variant for _, variant in found} - {0}) == 3
 
 
 def test_a_link_whose_objects_have_the_same_archs_gets_no_step():

@@ -1,0 +1,43 @@
+"""Which headers an install takes, and which it refuses."""
+
+import os
+
+
+def test_a_header_from_above_the_project_stays_inside_the_prefix(project, tmp_path):
+    project.write({"../above.h": ""}).write("targets: {a: {kind: header_library, headers: ../above.h, install: true}}")
+    project.configure()
+    project.buildpy("install", "--prefix", tmp_path / "prefix")
+    assert (tmp_path / "prefix/include/above.h").exists()
+
+
+def test_a_missing_header_is_a_located_error(project):
+    project.write("targets: {a: {kind: header_library, install: true, headers: gone.h}}")
+    assert "buildpy.yaml:1:61: error: the file 'gone.h' does not exist" in project.configure(status=2)
+
+
+def test_what_an_installed_header_includes_is_installed_whatever_it_is_called(project, tmp_path):
+    recipe = "targets: {k: {kind: static_library, sources: src/k.c, install: true, public: {include_dirs: src}}}"
+    files = {"src/k.H": '#include "sub/a.body"', "src/sub/a.body": '#include <Core>\n#include "../k.H"\n#include "b.c"'}
+    files |= dict.fromkeys(["src/k.c", "src/Core", "src/sub/b.c", "src/b.c"], "")
+    project.write({"buildpy.yaml": recipe, **files}).configure()
+    project.buildpy("install", "--prefix", tmp_path / "to")
+    top = tmp_path / "to/include"
+    assert {str(it.relative_to(top)) for it in top.rglob("*")} == {"k.H", "Core", "sub", "sub/a.body", "sub/b.c"}
+
+
+def test_a_folder_named_include_is_installed_whatever_its_headers_are_called(project, tmp_path):
+    recipe = "targets: {k: {kind: static_library, sources: k.c, install: true, public: {include_dirs: include}}}"
+    project.write({"buildpy.yaml": recipe, "k.c": "", "include/k/Core": "", "include/k/config.h.in": ""})
+    project.configure()
+    project.buildpy("install", "--prefix", tmp_path / "to")
+    assert os.listdir(tmp_path / "to/include/k") == ["Core"]
+
+
+def test_a_header_that_needs_a_file_outside_its_include_folder_is_refused(project, tmp_path):
+    header = '#ifndef A_H\n#define A_H\n#ifdef BUILDING\n#include "../src/own.h"\n#endif\n%s\n#endif'
+    project.write({"include/a.h": header % '// #include "../src/own.h"', "src/own.h": ""})
+    project.write("targets: {a: {kind: header_library, install: true, public: {include_dirs: include}}}").configure()
+    project.buildpy("install", "--prefix", tmp_path / "first")
+    project.write({"include/a.h": header % '#include "../src/own.h"'})
+    said = project.buildpy("install", "--prefix", tmp_path / "second", status=2)
+    assert "a.h includes ../src/own.h, which would not be installed" in said and not (tmp_path / "second").exists()
