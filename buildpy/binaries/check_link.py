@@ -107,7 +107,7 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
             "give both the same archs, or define its function in one source; "
             "or keep the kernel's flag or pointer in a plain static of that function, apart from the program's state"
         )
-        yield name, [first, second], cause, hint
+        yield name.partition(" ")[0], [first, second], cause, hint
 
 
 def _kernel_conflicts(members: list[_Member]) -> Iterator[_Conflict]:

@@ -29,7 +29,7 @@ def isolate(
         files.write(report, msgspec.json.encode(Launchers()))
         return
     users = KernelUsers(Elf(data), registration)
-    variables, shared = statics.copied_and_unclear(users, source, list(map(parse_arch, archs.split(","))))
+    variables, unclear = statics.copied_and_unclear(users, source, list(map(parse_arch, archs.split(","))))
     users.include_users_of(variables)
     own = users.functions | variables
     numbers = sorted(number for part in own for number in users.named[part])
@@ -44,7 +44,12 @@ def isolate(
             users.names(part for part in users.ordinary if set(users.users_of[part]) & users.references.named - {part})
         ),
         data=users.names(users.data),
-        statics=users.names(shared - own),
+        statics={
+            f"{name} {kernel}".strip(): is_hidden
+            for part, kernels in unclear.items()
+            for name, is_hidden in users.names([part]).items()
+            for kernel in sorted(kernels)
+        },
     )
     files.write(report, msgspec.json.encode(found))
 

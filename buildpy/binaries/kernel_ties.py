@@ -1,25 +1,32 @@
 """Finds what each function of an object does with its kernels. The object was compiled without inlining."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence, Set
-from functools import cached_property
+from functools import cache, cached_property
+from typing import NamedTuple
 
 from buildpy.binaries import device_code, elf
 from buildpy.binaries.demangle import all_readable, base_name, words_of
+from buildpy.binaries.expressions import LAUNCH
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.references import WHOLE, Part, closure
 from buildpy.gpu.arch import Arch
 
-LAUNCH = r"[a-z]{2,4}(?:Ext)?Launch"  # this and the next are of the runtime's functions
-sets_up = re.compile(r"[a-z]{2,4}(Func|Occupancy|Kernel|Graph|\w*Symbol)").match
+# These two are of the runtime's functions.
+sets_up = re.compile(r"[a-z]{2,4}(Func|Occupancy|Kernel|Graph|\w*Symbol|GetFuncBySymbol|GetKernel)").match
+_launches = re.compile(rf"{LAUNCH}|__\w+PushCallConfiguration").match
 # These libraries see to the set-up of their own kernels.
 is_of_library = re.compile(r"_ZZ?NK?(6thrust|3cub|7rocprim|4cuda)").match
 _is_data_of_library = re.compile(r"_ZN(\d+_INTERNAL_\w+)?(6thrust|4cuda|3cub)").search
 # What the code that registers kernels keeps for itself.
 _is_bookkeeping = re.compile(r"__(cuda|hip_|_*nv_|fatDeviceText$|ref$)").match
-# A source does not call these by name: the standard library's insides, and lambdas.
-_is_unnamed = re.compile(r"_ZZ?N?K?(St|9__gnu_cxx)|_ZZ.*Ul|_ZZ.*\$_\d|$").match
+_is_standard = re.compile(r"_ZZ?N?K?(St|9__gnu_cxx)").match
+_is_lambda = re.compile(r"_ZZ.*(Ul|\$_\d)").match
+_runs_at_start = re.compile(r"_GLOBAL__|__cxx_global_var|_Z\d+__static_initialization|__tls_init").match
+_changes_argument = re.compile(r"(?<! const)(?<!&)&[,)]").search
 _is_of_compiler = re.compile(r"__|\$|_ZT|_ZZ.*__func__|_ZZ.*__PRETTY").match  # in device code
+_REPLACED = ("printf", "fprintf")  # a compiler may call others in their place
 _UNKNOWN = "?"
 _GLOBAL_MEMORY = (".nv.global", ".nv.global.init", ".data", ".bss")
 
@@ -27,6 +34,22 @@ _GLOBAL_MEMORY = (".nv.global", ".nv.global.init", ".data", ".bss")
 def named_in_source(readable: str) -> tuple[str, ...]:
     """The words of a name. What lies in a lambda stands in the text of the function around it."""
     return tuple(words_of(re.sub(r"\}::operator\(\)", "}", re.sub(r"\$_\d+", "{}", readable))))
+
+
+class Reach(NamedTuple):
+    """The names of what one function leads to."""
+
+    holding: frozenset[str]  # the functions that lead to one variable
+    kernels: frozenset[str]  # with the device variables
+    binding: frozenset[str]  # those, and the functions that take hold of one or set one up
+    pointed: frozenset[str]  # the launchers whose addresses are taken
+    choosing: frozenset[str]  # the functions that take them
+    launching: frozenset[str]
+    filling: frozenset[str]  # the same and the kernels, if there is a device variable that they may write
+    named: frozenset[str]  # all functions
+    foreign: frozenset[str]  # of those, the ones whose text is not the project's, or not in this source
+    by_value: frozenset[str]  # and of those, the ones that cannot change an argument
+    has_operators: bool  # of the project's, which may change their object
 
 
 class KernelTies:
@@ -39,17 +62,64 @@ class KernelTies:
             if each.section > 0 and each.size
         }
         self._readable = dict(zip(self._name_of, all_readable(list(self._name_of.values())), strict=True))
+        self._word = cache(self._word_of)
         self._skipped = closure(users.registered, self._used_by)  # the stubs, which launch a kernel
         self._skipped |= {part for part, name in self._name_of.items() if is_of_library(name)}
-        self.setting_up, self.launching = self._callers_of(sets_up), self._callers_of(re.compile(LAUNCH).match)
-        # The functions that take the address of a kernel or device variable, with their callers; and who may get it.
+        self._outside = {number: file.name_at(file.symbols[number].name) for number in references.callers}
+        self._called = defaultdict[Part, set[str]](set)  # outside the object, by readable names
+        for parts, name in zip(references.callers.values(), all_readable(list(self._outside.values())), strict=True):
+            for part in parts:
+                self._called[part].add(name)
+        self.setting_up, self.launching = self._callers_of(sets_up), self._callers_of(_launches)
+        # The functions that take the address of a kernel or device variable, with their callers.
         self.handlers = self._callers(self._takers(users.registered))
-        self.receivers = self.setting_up | self._given_functions_by(self.handlers)
         # The same for the address of a function that leads to one, and that each object has its own of.
         launchers = {part for part in users.leading - self._skipped if part[1] == WHOLE or not users.named[part]}
         self.pointing = self._callers(self._takers(launchers))
         self.pointed = launchers & {each for part in self.pointing for each in references.addresses.get(part, ())}
-        self.given_launchers = self._given_functions_by(self.pointing)
+
+    def meeting(self, variable: Part, may_fill: Callable[[], bool]) -> list[Part]:
+        """The functions in which the ways to a variable and to a kernel part. Only they can tie the two."""
+        holding, busy = self._callers({variable}), self.handlers | self.setting_up | self.pointing
+        busy |= self.launching if holding & self.launching and may_fill() else set()
+        ends = holding | busy | self.pointed | self.users.registered
+
+        def is_fork(part: Part) -> bool:
+            onward = self._used_by(part) & ends - {part}
+            is_busy = any(sets_up(name) or _launches(name) for name in self._called[part])
+            return len(onward) > 1 or variable in onward or is_busy
+
+        found = (part for part in holding & busy - {variable} if part in self._name_of)
+        found = (it for it in found if not (_is_standard(self._name_of[it]) or _runs_at_start(self._name_of[it])))
+        return sorted(filter(is_fork, found))
+
+    def reach(self, function: Part, variable: Part, *, may_fill: bool) -> Reach:
+        reached = self.reached({function})
+        code = {part for part in reached if not self.users.is_writable(part)}
+        outside = {name for part in reached - self._skipped for name in self._called[part]}
+        signatures = outside | {self._readable[it] for it in code if _is_standard(self._name_of.get(it, ""))}
+        foreign = {*map(base_name, signatures), *_REPLACED} - self.words(code)
+        kernels = self.words(reached & self.users.registered)
+        launching = self.words(code & self.launching)
+        operators = (self._readable[it] for it in code - self._skipped if self.words([it]) & {"operator", "bool"})
+        return Reach(
+            holding=self.words(code & self._callers({variable})),
+            kernels=kernels,
+            binding=kernels.union(self.words(code & (self.handlers | self.setting_up)), filter(sets_up, outside)),
+            pointed=self.words(code & self.pointed),
+            choosing=self.words(code & self.pointing),
+            launching=launching,
+            filling=launching | kernels if may_fill else frozenset(),
+            named=self.words(code) | foreign,
+            foreign=frozenset(foreign),
+            by_value=frozenset(foreign - set(map(base_name, filter(_changes_argument, signatures)))),
+            has_operators=any(re.search(r"::operator(?: bool|!|\(\))\(\)$", each) for each in operators),
+        )
+
+    def kernels_of(self, function: Part) -> set[str]:
+        return {
+            self._name_of[part] for part in self.reached({function}) & self.users.registered if part in self._name_of
+        }
 
     def is_inline(self, function: Part) -> bool:
         """Whether other objects may define it too. An optimizer's local clone of such a function counts."""
@@ -58,34 +128,19 @@ class KernelTies:
     def reached(self, users: Set[Part]) -> set[Part]:
         return closure(users, lambda part: () if part in self._skipped else self._used_by(part))
 
-    def named_by(self, users: Set[Part]) -> set[Part]:
-        """What the text of some functions must name, unless an alias, a template's argument or an operator hides it."""
+    def words(self, parts: Iterable[Part]) -> frozenset[str]:
+        """The names by which a source refers to them. It has none for a lambda, or the standard library's insides."""
+        return frozenset(filter(None, map(self._word, parts)))
 
-        def is_unnamed(part: Part) -> bool:
-            return part not in self._skipped and bool(_is_unnamed(self._name_of.get(part, "")))
-
-        found = closure(users, lambda part: self._used_by(part) if part in users or is_unnamed(part) else ())
-        return {part for part in found - users if not is_unnamed(part)}
-
-    def words(self, parts: Iterable[Part]) -> set[str]:
-        """The names by which a source refers to them."""
-        named = (
-            part for part in parts if part in self.users.registered or not _is_unnamed(self._name_of.get(part, ""))
-        )
-        return {base_name(self._readable.get(part, "")).removeprefix("__device_stub__") for part in named} - {""}
+    def _word_of(self, part: Part) -> str:
+        name = self._name_of.get(part, "")
+        is_named = part in self.users.registered or not (_is_standard(name) or _is_lambda(name))
+        word = base_name(self._readable.get(part, "")).removeprefix("__device_stub__") if is_named else ""
+        return "" if _is_bookkeeping(word) else word
 
     def written_in(self, function: Part) -> str:
         """The name of the function whose text holds this one's."""
         return "".join(named_in_source(self._readable.get(function, ""))[-1:])
-
-    def variables_of(self, users: Set[Part]) -> set[str]:
-        """The names of the host's variables that some functions may write, with all that other objects define."""
-        file, callers = self.users.file, self.users.references.callers
-        functions = {*users, *(part for part in self.reached(users) if _is_unnamed(self._name_of.get(part, "")))}
-        names = [file.name_at(file.symbols[number].name) for number, parts in callers.items() if parts & functions]
-        used = {part for each in functions for part in self._used_by(each)} - self.users.registered
-        shared = (part for part in used if self.users.is_writable(part) and self.users.named[part])
-        return {*map(base_name, all_readable(names)), *(base_name(self._readable.get(part, "")) for part in shared)}
 
     @cached_property
     def kernels(self) -> set[Part]:
@@ -121,14 +176,10 @@ class KernelTies:
         used = (part for part in found if part in self._name_of or self.users.users_of.get(part))
         return {part for part in used if not self._name_of.get(part, "").startswith("_ZTV")}
 
-    def _given_functions_by(self, callers: set[Part]) -> set[Part]:
-        called = self.reached(callers) - self._skipped
-        return {part for part in called if re.search(r"\([*&]\)\(", self._readable.get(part, ""))}
-
     def _callers(self, parts: set[Part]) -> set[Part]:
         return closure(parts - self._skipped, lambda part: set(self.users.users_of.get(part, ())) - self._skipped)
 
     def _callers_of(self, fits: Callable[[str], object]) -> set[Part]:
-        file, callers = self.users.file, self.users.references.callers
-        found = (parts for number, parts in callers.items() if fits(file.name_at(file.symbols[number].name)))
+        callers = self.users.references.callers
+        found = (callers[number] for number, name in self._outside.items() if fits(name))
         return self._callers(set[Part]().union(*found))

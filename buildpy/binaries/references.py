@@ -9,12 +9,14 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from itertools import pairwise
+from typing import TypeVar
 
 from buildpy.binaries import elf
 from buildpy.binaries.elf import Elf, Symbol
 
 Part = tuple[int, int]  # a section and an offset; or a group and WHOLE
 WHOLE = -1
+_T = TypeVar("_T")
 
 # On x86-64 these relocations count from the end of their four bytes.
 _FROM_END = frozenset({2, 4, 9, 41, 42})
@@ -27,7 +29,7 @@ _CALLS, _ARM_CALLS = b"\xe8\xe9", (282, 283)  # the opcodes of call and jump; th
 _TAKES_LIST = "__asan_register_globals"
 
 
-def closure(start: Set[Part], onward: Callable[[Part], Iterable[Part]]) -> set[Part]:
+def closure(start: Set[_T], onward: Callable[[_T], Iterable[_T]]) -> set[_T]:
     found, new = set(start), set(start)
     while new := {each for part in new for each in onward(part)} - found:
         found |= new

@@ -1,64 +1,66 @@
 """Decides which static variables belong with an object's own kernels.
 
-A variable is copied with a kernel only if it is tied to it: its value comes from the kernel, or it decides whether the
-kernel is set up. It stays one for the program only if it has no such tie. Any other is reported, and a link that needs
-both is refused. A second object, compiled without inlining, shows which functions could make a tie; their text shows
-whether they do.
+A variable stays one for the program only if no function uses it to remember something of a kernel. It is copied with
+the kernel only if it holds nothing else. Any other is reported, and a link that needs both is refused. A second object,
+compiled without inlining, shows which functions lead both to the variable and to a kernel; their text shows the rest.
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
-from enum import Enum, auto
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple, Protocol
 
-from buildpy.binaries import elf, static_use
+from buildpy.binaries import function_text
 from buildpy.binaries.demangle import all_readable
-from buildpy.binaries.kernel_ties import LAUNCH, KernelTies, named_in_source, sets_up
+from buildpy.binaries.expressions import Change
+from buildpy.binaries.flow import Node
+from buildpy.binaries.function_text import Function, is_static
+from buildpy.binaries.kernel_ties import KernelTies, Reach, named_in_source
 from buildpy.binaries.kernel_users import KernelUsers
+from buildpy.binaries.memory_of_kernels import Memory, Subject
+from buildpy.binaries.plain_statics import Stored, is_plain
 from buildpy.binaries.references import WHOLE, Part, closure
-from buildpy.binaries.static_use import LAUNCHED, Function, Use, words_in, written_in
 from buildpy.gpu.arch import Arch
 
+ANY_KERNEL = ""
 _LOCAL, _GUARD = "_ZZ", "_ZGV"  # how the names start of a function's static, and of the flag that it is initialized
 # Not a program's own variables: the compiler's, the standard library's, torch's, and Thrust's, which name the archs.
 _is_foreign = re.compile(r"_ZT|DW\.ref|_Z(GV)?Z*NK?(St|3c10|2at|5torch|8pybind11)|.*_SM_[0-9]").match
-_asks_about_device = re.compile(r"[a-z]{2,4}(DeviceGet|GetDevice)").match
-_POINTER_SIZE = 8
 
 
 class Source(Protocol):
     """Other views of an object's source. Each costs a run of the compiler."""
 
     def without_inlining(self) -> bytes: ...
-    def preprocessed(self) -> str: ...
+    def preprocessed(self) -> tuple[list[str], list[str]]:
+        """The text of each pass, and the toolkit's folders."""
 
 
-class _Verdict(Enum):
-    SHARED = auto()
-    OWN = auto()
-    UNCLEAR = auto()
+class _Verdict(NamedTuple):
+    is_copied: bool = False
+    unclear_for: frozenset[str] = frozenset()  # the kernels that no other object may have too
 
 
 class _Variable(NamedTuple):
     symbol: str
     words: tuple[str, ...]  # its own name comes last, after that of its function or class
-    is_of_template: bool
-    size: int
-    is_guarded: bool  # its first value is computed when the program runs
-    users: frozenset[Part]
+    stored: Stored
+    part: Part
 
 
-def copied_and_unclear(users: KernelUsers, source: Source, archs: Sequence[Arch]) -> tuple[set[Part], set[Part]]:
-    """The variables to copy with the kernels, and those that can be neither copied nor shared."""
+def copied_and_unclear(
+    users: KernelUsers, source: Source, archs: Sequence[Arch]
+) -> tuple[set[Part], dict[Part, frozenset[str]]]:
+    """The variables to copy with the kernels; and those that can be neither copied nor shared, with their kernels."""
     doubtful = {name: part for part in _variables(users) for name in users.names([part]) if not _is_foreign(name)}
     if not doubtful:
-        return set(), set()
-    verdicts = _Judge(KernelTies(source.without_inlining(), users.registration, archs), source).verdicts()
-    judged = [(verdicts.get(name.replace(_GUARD, "_Z", 1)), part) for name, part in doubtful.items()]
-    copied = {part for verdict, part in judged if verdict is _Verdict.OWN}
-    return copied, {part for verdict, part in judged if verdict is _Verdict.UNCLEAR} - copied
+        return set(), {}
+    ties = KernelTies(source.without_inlining(), users.registration, archs)
+    judge = _Judge(ties, source)
+    verdicts = {each.symbol: judge.verdict(each) for each in _described(ties.users)}
+    judged = [(verdicts.get(name.replace(_GUARD, "_Z", 1), _Verdict()), part) for name, part in doubtful.items()]
+    copied = {part for verdict, part in judged if verdict.is_copied}
+    return copied, {part: verdict.unclear_for for verdict, part in judged if verdict.unclear_for}
 
 
 def _variables(users: KernelUsers) -> set[Part]:
@@ -73,211 +75,87 @@ def _described(users: KernelUsers) -> Iterator[_Variable]:
     names = [name for name in found if not name.startswith(_GUARD) and not _is_foreign(name)]
     for name, shown in zip(names, all_readable(names), strict=True):
         mangled = name[2:] if name.startswith("_Z") else f"{len(name)}{name}"  # a global's own symbol is its plain name
-        (part, size), is_guarded = found[name], _GUARD + mangled in found
-        yield _Variable(name, named_in_source(shown), "<" in shown, size, is_guarded, frozenset(users.users_of[part]))
+        part, size = found[name]
+        yield _Variable(name, named_in_source(shown), Stored(size, _GUARD + mangled in found), part)
 
 
 class _Judge:
     def __init__(self, ties: KernelTies, source: Source) -> None:
-        self._ties, self._source, file = ties, source, ties.users.file
-        self._functions = {_plain(file.name_at(each.name)) for each in file.symbols if each.type == elf.FUNCTION}
-        self._named = cache(lambda name: static_use.functions_named(self._text, name))
-        self._kernels, self._uses = ties.words(ties.kernels), cache(self._read)
+        self._ties, self._source = ties, source
+        self._named = cache(lambda name: function_text.functions_named(self._text, name))
+        self._read = cache(self._ties_in)  # a template's instances have one text
 
-    def verdicts(self) -> dict[str, _Verdict]:
-        """By symbol. A flag goes with the statics that it guards, so those of one function are judged twice."""
-        variables = list(_described(self._ties.users))
-        copied = defaultdict[tuple[str, ...], set[str]](set)
-        for each in variables:
-            if self._judge(each, None) is _Verdict.OWN:
-                copied[each.words[:-1]].add(each.words[-1])
-        return {each.symbol: self._judge(each, copied[each.words[:-1]] - {each.words[-1]}) for each in variables}
+    def verdict(self, variable: _Variable) -> _Verdict:
+        ties, refused = self._ties, _Verdict(unclear_for=frozenset([ANY_KERNEL]))
+        is_local = variable.symbol.startswith(_LOCAL)
+        if not is_local and self._starts_from_a_kernel(variable):
+            return refused
+        if not (roots := ties.meeting(variable.part, may_fill=lambda: bool(self._writable))):
+            return _Verdict()
+        if not (owners := self._owners(variable)) and is_local:
+            return refused
+        subject = Subject(variable.words[-1], owners, variable.part in ties.users.leading)
+        kernels, plain = set[str](), dict[Node, bool]()
+        for root in roots:
+            reach = ties.reach(root, variable.part, may_fill=bool(self._writable))
+            is_inline = ties.is_inline(root)
+            is_tied, in_owners = self._read(subject, ties.written_in(root), reach, is_inline, variable.stored)
+            plain |= {node: is_it and plain.get(node, True) for node, is_it in in_owners.items()}
+            kernels |= ({ANY_KERNEL} if is_inline else ties.kernels_of(root)) if is_tied else set()
+        if plain:  # overloads may each have a static of that name, and the object does not say whose this one is
+            return _Verdict(is_copied=True) if len(plain) == len(owners) and all(plain.values()) else refused
+        return refused if ANY_KERNEL in kernels else _Verdict(unclear_for=frozenset(kernels))
 
-    def _judge(self, variable: _Variable, copied: Set[str] | None) -> _Verdict:
-        ties, users = self._ties, variable.users
-        is_handled = not users.isdisjoint(ties.handlers) or not users.isdisjoint(ties.receivers)
-        if not variable.symbol.startswith(_LOCAL):
-            is_tied = (variable.is_of_template and is_handled) or self._is_set_by(users, variable.words[-1], variable)
-            is_tied = is_tied or (variable.is_guarded and self._starts_from_a_kernel(variable))
-        elif is_handled or self._may_be_tied(users):
-            found = {self._judge_use(variable, use, copied) for use in self._uses(variable)}
-            return found.pop() if len(found) == 1 else _Verdict.UNCLEAR
-        else:  # behind a function that returns it
-            callers = {caller for user in users for caller in ties.users.users_of[user]}
-            is_flag = variable.size <= _POINTER_SIZE and not variable.is_guarded and variable.is_of_template
-            is_tied = is_flag and not callers.isdisjoint(ties.handlers)
-            owner = "".join(variable.words[-2:-1])
-            is_tied = is_tied or self._is_set_by(callers, owner, variable) or self._is_asked_by(callers, variable)
-        return _Verdict.UNCLEAR if is_tied else _Verdict.SHARED
+    def _ties_in(
+        self, subject: Subject, root: str, reach: Reach, is_inline: bool, stored: Stored
+    ) -> tuple[bool, dict[Node, bool]]:
+        """Whether a function may tie a variable to a kernel; and if its own function does, whether it is plain."""
+        memory = Memory(subject, root, reach, self._named)
+        tied = {place.function for place in memory.ties(with_stores=is_inline)}
+        plain = {}
+        for owner in tied.intersection(subject.owners):
+            alone = (
+                memory
+                if len(subject.owners) == 1
+                else Memory(subject._replace(owners=(owner,)), root, reach, self._named)
+            )
+            node = Node(subject.name, owner)
+            plain[node] = is_plain(alone, node, stored, lambda names: self._fills(names, reach))
+        return bool(tied) or (is_inline and not memory.has_text), plain
 
-    def _may_be_tied(self, users: Set[Part]) -> bool:
-        """Whether functions that take no kernel's address can tie a static to one all the same."""
-        ties = self._ties
-        if users & ties.pointing or users & ties.given_launchers:
-            return True
-        # A launch may fill a device variable, which each object has its own of.
-        return bool(users & ties.users.leading and ties.device_variables)
-
-    def _is_set_by(self, functions: Set[Part], name: str, variable: _Variable) -> bool:
-        """Whether a function that is copied stores its kernel in a variable outside it, or that it has set one up."""
-        ties = self._ties
-        for part in filter(ties.is_inline, functions & (ties.handlers | ties.pointing)):
-            reached = ties.reached({part})
-            addresses = ties.words(reached & (ties.kernels | ties.pointed))
-            addresses |= ties.words(reached & ties.pointing) if variable.size == _POINTER_SIZE else set()
-            methods = ties.words(reached & (ties.handlers | ties.setting_up | ties.pointing | ties.given_launchers))
-            for function, called, is_member in self._passed_on(self._named(ties.written_in(part)), name, methods):
-                use = Use(function, called, self._kernels, LAUNCH)
-                # A member that is set whatever it held, as by a registry or a setter, serves whoever set it last.
-                stored = addresses | use.parameters if is_member and reached & ties.given_launchers else addresses
-                may_store = variable.size >= _POINTER_SIZE and (not is_member or use.gated)
-                if may_store and words_in(use.assigned) & use.with_derived(stored):
-                    return True
-                if words_in(use.gated) & use.with_derived(use.marks) and words_in(use.gated) & self._binding(
-                    {part}, use
-                ):
-                    return True
-        return False
-
-    def _passed_on(self, functions: Set[Function], name: str, callees: Set[str]) -> set[tuple[Function, str, bool]]:
-        """Some functions, and those that they give a variable to. Each has its name there, or that of a member."""
-        found = new = {(each, name, False) for each in functions}
-        seen, methods = set[str](), set[str]()
-        while new or methods:
-            calls = [call for it, called, _ in new for call in static_use.calls_with(it, called) if call[0] in callees]
-            taken = {(it, static_use.reference_at(it, at), False) for callee, at in calls for it in self._named(callee)}
-            methods = methods.union(*(static_use.methods_called_on(it, called) for it, called, _ in new)) & callees
-            bodies = [it for method in methods - seen for it in self._named(method)]
-            taken |= {(it, member, True) for it in bodies for member in static_use.members_changed_by(it)}
-            seen, new = seen | methods, {each for each in taken if each[1]} - found
-            found, methods = found | new, (words_in(it.body for it in bodies) & callees) - seen
-        return found
+    def _owners(self, variable: _Variable) -> tuple[Function, ...]:
+        *scopes, name = variable.words
+        for scope in reversed(scopes) if variable.symbol.startswith(_LOCAL) else ():
+            if found := tuple(it for it in self._named(scope) if name in it.body and is_static(it.types.get(name, ""))):
+                return found
+        return ()
 
     def _starts_from_a_kernel(self, variable: _Variable) -> bool:
         """Whether its first value, which only one object computes, comes from a kernel or sets one up."""
-        ties, reached = self._ties, self._ties.reached(variable.users)
-        words = ties.words(reached & (ties.kernels | ties.handlers | ties.pointing | ties.pointed))
-        return bool(words and words & words_in(static_use.first_values(self._text, variable.words[-1])))
-
-    def _is_asked_by(self, functions: Set[Part], variable: _Variable) -> bool:
-        """Whether a copied function sets its kernel up only if a helper says that this is the first time."""
-        ties, helper = self._ties, "".join(variable.words[-2:-1])
-        for part in filter(ties.is_inline, functions & ties.handlers):
-            for function in self._named(ties.written_in(part)):
-                use = Use(function, helper, self._kernels, LAUNCH)
-                binding = self._binding({part}, use)
-                decides = words_in(use.branches_on_it) & binding and not words_in(use.arguments) & binding
-                if decides and any(each.answers_once for each in self._uses(variable)):
-                    return True
-        return False
-
-    def _read(self, variable: _Variable) -> list[Use]:
-        *owners, name = variable.words
-        for owner in reversed(owners):
-            if found := [each for each in self._named(owner) if static_use.declaration_in(each, name)]:
-                return [Use(each, name, self._kernels, LAUNCH) for each in found]
-        return []
-
-    def _judge_use(self, variable: _Variable, use: Use, copied: Set[str] | None) -> _Verdict:
-        """`copied` names the other statics of its function that go with the kernel, once those are known."""
-        ties, users, size = self._ties, variable.users, variable.size
-        is_handled, is_received = bool(users & ties.handlers), bool(users & ties.receivers)
-        is_object = use.is_object or (size > _POINTER_SIZE and not use.is_array)
-        is_object |= variable.is_guarded and size > 1 and not use.has_value
-        # A helper that is given many kernels keeps them apart in a table.
-        is_helper = is_received and not users & ties.users.leading
-        if use.is_lock or (is_object and is_helper and not users & (ties.given_launchers - ties.setting_up)):
-            return _Verdict.SHARED
-        may_point = size >= _POINTER_SIZE and not use.is_number
-        values, gated, binding = words_in(use.values), words_in(use.gated), self._binding(users, use)
-        points = may_point and bool(values & self._pointers(users, use))
-        is_computed = points or bool(values & (binding | use.with_derived(copied or set())))
-        guards = bool(gated & binding or written_in(" ; ".join(use.gated)) & (copied or set()))
-        fills = self._fills(users, use)
-        if use.evolves and not points:  # the program's own state, unless a caller may set a kernel up by it
-            only_launches = not users & ties.setting_up and users & ties.launching
-            is_free = not guards and fills is False and (only_launches or not (is_handled or is_received))
-            return _Verdict.SHARED if is_free else _Verdict.UNCLEAR
-        # A function that is always inlined may be a singleton's.
-        is_inlined = self._functions.isdisjoint(_possible_owners(variable.symbol))
-        if is_inlined and (is_handled or is_received):
-            return _Verdict.UNCLEAR
-        if not (is_computed or guards or fills):
-            is_certain = use.is_closed or not (is_helper or self._hides(variable, use, may_point))
-            return _Verdict.SHARED if is_certain and fills is False else _Verdict.UNCLEAR
-        # Memory, a stream or an object may be the program's besides; and so may what a flag guards.
-        is_plain = not (is_object or use.allocates or is_inlined)
-        if not points:
-            is_plain &= not (is_computed and use.is_always_assigned) and (is_computed or not may_point)
-            is_plain &= not use.is_data_pointer or any(map(sets_up, values))
-        is_plain &= copied is None or not self._guards_more(variable, use, copied)
-        return _Verdict.OWN if is_plain else _Verdict.UNCLEAR
-
-    def _binding(self, users: Set[Part], use: Use) -> set[str]:
-        """The words by which code takes hold of a kernel or a device variable, or sets one up."""
-        ties, reached = self._ties, self._ties.reached(users) - users
-        found = ties.words(reached & (ties.handlers | ties.setting_up | ties.receivers | ties.users.registered))
-        found |= {word for word in use.words if sets_up(word)}
-        found |= use.parameters if users & ties.receivers else set()
-        return found | (use.with_derived(found) - use.declared_within)
-
-    def _pointers(self, users: Set[Part], use: Use) -> set[str]:
-        """The words by which a value may get the address of a kernel, or of a function that leads to one."""
-        ties, reached = self._ties, self._ties.reached(users) - users
-        found = ties.words(reached & (ties.kernels | ties.pointed | ties.pointing))
-        if users & ties.pointing and use.has_lambda:
-            found |= ties.words(reached & ties.users.leading) | {LAUNCHED + each for each in self._kernels}
-        return use.with_derived(found | (use.parameters if users & (ties.given_launchers | ties.receivers) else set()))
-
-    def _fills(self, users: Set[Part], use: Use) -> bool | None:
-        """Whether the kernels that are launched by it fill a device variable. None if that cannot be told."""
-        ties, code = self._ties, [*use.values, *use.gated]
-        if not self._writable:
-            return False
-        words = words_in(code)
-        called = {part for part in (ties.reached(users) - users) & ties.users.leading if ties.words([part]) & words}
-        kernels = ties.words(ties.reached(called) & ties.kernels)
-        kernels |= {word.removeprefix(LAUNCHED) for word in words if word.startswith(LAUNCHED)}
-        if not kernels:
-            return None if any("<<<" in each for each in code) else False
-        written = ({name for it in self._named(each) for name in written_in(it.body)} for each in kernels)
-        return all(names & self._writable for names in written) or None
-
-    def _hides(self, variable: _Variable, use: Use, may_point: bool) -> bool:
-        """Whether its function can make a tie by a name that its text does not hold."""
         ties = self._ties
-        parts = ties.handlers | ties.receivers | ties.kernels if variable.users & ties.handlers else set()
-        parts |= ties.pointing | ties.pointed if may_point else set()
-        parts |= ties.users.leading if self._writable else set()
-        return bool(ties.words(ties.named_by(variable.users) & parts).difference(use.words, variable.words))
+        reached = ties.reached(set(ties.users.users_of[variable.part])) if variable.stored.is_guarded else set()
+        words = ties.words(reached & (ties.kernels | ties.handlers | ties.pointing | ties.pointed))
+        values = " ".join(function_text.first_values(self._text, variable.words[-1])) if words else ""
+        return not words.isdisjoint(re.findall(r"\w+", values))
 
-    def _guards_more(self, variable: _Variable, use: Use, copied: Set[str]) -> bool:
-        """Whether the code that it guards sets a variable of the program. To ask about the device again is harmless."""
-        written = written_in(" ; ".join(use.gated)) - copied - {use.name}
-        if not any(map(static_use.allocates, words_in(use.gated))):
-            written -= use.with_derived({word for word in use.words if _asks_about_device(word)})
-        return bool(written and written & self._ties.variables_of(variable.users))
+    def _fills(self, names: set[str], reach: Reach) -> bool:
+        """Whether the kernels that some code launches, by itself or by its calls, all write a device variable."""
+        kernels = [each for name in names & reach.kernels for each in self._named(name)]
+        changed = (
+            {it.names[0] for step in each.steps for it in step.accesses if it.change is not Change.NONE}
+            for each in kernels
+        )
+        return bool(kernels) and all(each & self._writable for each in changed)
 
     @cached_property
     def _writable(self) -> set[str]:
         """The device variables that a kernel can write."""
         if not self._ties.device_variables:
             return set()
-        constant = re.findall(r"\(\(constant\)\)([^;={]*)", self._text)
-        return self._ties.device_variables - words_in(constant)
+        constant = " ".join(re.findall(r"\(\(constant\)\)([^;={]*)", self._text))
+        return self._ties.device_variables.difference(re.findall(r"\w+", constant))
 
     @cached_property
     def _text(self) -> str:
-        return self._source.preprocessed()
-
-
-def _plain(name: str) -> str:
-    """A function's name without the suffix of a clone. All forms of a constructor or destructor become one."""
-    return re.sub(r"([CD])[0-5](?=[EI])", r"\1", name.partition(".")[0])
-
-
-def _possible_owners(static: str) -> list[str]:
-    """A static's name is _ZZ, the name of its function without _Z, an E and its own."""
-    name = _plain(static)
-    encodings = [name[len(_LOCAL) : found.start()] for found in re.finditer(r"E(?=[0-9])", name)]
-    return [each for encoding in encodings for each in (f"_Z{encoding}", encoding.lstrip("0123456789"))]
+        passes, folders = self._source.preprocessed()
+        return function_text.without_libraries("".join(passes), folders)

@@ -1,12 +1,14 @@
 """Which statics are copied with a kernel, which stay shared, and which are refused."""
 
 import json
+import random
 import re
 
 import pytest
 from compilers import use
 from machine import need
 from project import run
+from static_cases import START, VERDICTS
 
 
 @pytest.mark.slow
@@ -15,17 +17,9 @@ from project import run
     [
         ("template <class T> struct Op { static inline bool once; static void go() { SET_UP } };", "Op<int>::once"),
         (
-            "template <class T> struct Op { __forceinline__ static void go() { static bool once; SET_UP } };",
-            "go()::once",
-        ),
-        (
             "template <class T> bool& done() { static bool flag; return flag; }\n"
             "template <class T> struct Op { static void go() { bool& once = done<T>(); SET_UP } };",
             "done<int>()::flag",
-        ),
-        (
-            "template <class T> struct Op { static int go() { static int n; bool once = 0; SET_UP return n++; } };",
-            "::n",
         ),
         (
             "template <class T> struct Op { int n; Op() { bool once = 0; SET_UP } "
@@ -62,114 +56,11 @@ def test_a_flag_that_cannot_be_told_from_the_programs_own_state_is_refused(proje
     assert f"{name}' is used where a kernel is set up or chosen" in said and "'other'" not in said
 
 
-START = """
-    #include <atomic>
-    #include <cstdlib>
-    #include <mutex>
-    #include <set>
-    #include <vector>
-    #define LAUNCH kernel<int><<<1, 1>>>(p);
-    #define BY_ADDRESS cudaLaunchKernel((const void*)kernel<int>, 1, 1, (void**)&p, 0, 0);
-    #define SET_UP cudaFuncSetAttribute((const void*)kernel<int>, cudaFuncAttributeMaxDynamicSharedMemorySize, n);
-    #define CHECK(call) { auto e = call if (e) std::abort(); }
-    using Fn = void (*)(int*);
-    void use(const void*), set_up(const void*);
-    static __device__ int table[4];
-    template <class T> __global__ void kernel(T* p) { *p = table[0]; }
-    template <class T> __global__ void fill(T n) { table[0] = n; }
-    template <int N> void launch(int* p) { LAUNCH }
-    inline Fn pick(int n) { return n ? launch<1> : launch<2>; }
-    struct Traits { static constexpr auto entry = kernel<int>; };
-"""
-# Bodies of an inline function of `p` and `n`, and what stands before it. The verdict is that on `v`.
-VERDICTS = {
-    "shared": [
-        "static bool v; v = !v; kernel<int><<<1, 1>>>(p + v);",
-        "static bool v; if (v) v = false; else v = true; BY_ADDRESS use(p + v);",
-        "static long v; const long mine = v; v = mine + 4; BY_ADDRESS",
-        "static void* v = std::malloc(n); LAUNCH use(v);",
-        "static void* v; if (!v) v = std::malloc(n); SET_UP BY_ADDRESS use(v);",
-        "static std::vector<int> v(16); kernel<int><<<1, 1>>>(p + v.size());",
-        'static const bool v = std::getenv("V"); if (v) SET_UP LAUNCH',
-        "static bool v; if (!v) { CHECK(cudaMemset(p, 0, n);) v = true; } CHECK(SET_UP)",
-        "static int* v; use(v); v = p; BY_ADDRESS",
-        "static bool v; if (!v) { use(p); v = true; } pick(n)(p); SET_UP",
-        "static std::once_flag v; std::call_once(v, [&] { use(p); }); LAUNCH",
-        "static int v; static bool once; if (!once) { cudaGetDevice(&v); SET_UP once = true; } use(p + v);",
-        "inline int cc() { static int v = -1; if (v < 0) v = std::rand(); return v; } | if (cc() > 8) SET_UP",
-        "inline int sm() { static bool v; static int c; if (!v) { c = rand(); v = true; } return c; } | if (sm()) SET_UP",
-        "inline bool first() { static bool v; bool was = v; v = true; return !was; } | if (first()) use(p); SET_UP",
-        "inline bool first(const void* k) { static std::set<const void*> v; return v.insert(k).second; } | "
-        "if (first((const void*)kernel<int>)) SET_UP",
-        "struct C { int n; }; inline C& one() { static C v; return v; } "
-        "inline void go(C& c, int n) { if (c.n) SET_UP } | go(one(), n);",
-        "inline std::once_flag v; | std::call_once(v, [&] { use(p); }); SET_UP",
-        "struct D { int calls; bool big; }; inline D& state() { static D v; return v; } | "
-        "auto& d = state(); if (d.big) SET_UP d.calls++;",
-        "struct E { int calls; bool big; void work(int n) { bool did = false; if (big) { did = true; SET_UP } calls += did; } }; "
-        "inline E v; | v.work(n);",
-        "struct F { Fn all[4]; void add(int n, Fn f) { all[n] = f; } }; inline F& known() { static F v; return v; } | "
-        "known().add(n, launch<1>);",
-    ],
-    "own": [
-        "static Fn v; if (!v) v = n ? launch<1> : launch<2>; v(p);",
-        "static const Fn v = n ? launch<1> : launch<2>; v(p);",
-        "static const auto v = pick(n); v(p);",
-        "static Fn v; if (!v) v = [](int* p) { LAUNCH }; use(&p), v(p + n), use((void*)v);",
-        "static Fn f; static bool v; if (!v) { f = pick(n); v = true; } f(p);",
-        "static Fn f; static std::once_flag v; std::call_once(v, [&] { f = pick(n); }); f(p);",
-        "static bool v; if (v) return; v = true; SET_UP",
-        "static bool v[8]; bool& done = v[n]; if (!done) { SET_UP done = true; }",
-        "static int v; if (n > v) { SET_UP v = n; }",
-        "static bool v[8]; bool* done = v + n; if (!*done) { SET_UP *done = true; }",
-        "static Fn v; void (**slot)(int*) = &v; if (!*slot) *slot = launch<1>; v(p);",
-        "static int v; static std::mutex m; bool grow = false; "
-        "{ std::lock_guard<std::mutex> held(m); if (n > v) { v = n; grow = true; } } if (grow) SET_UP",
-        "static bool v; int size = 0; if (!v) { size = n; v = true; } if (!size) return; SET_UP",
-        "auto k = kernel<int>; static bool v = (set_up((const void*)k), true); use(p + v);",
-        "static bool v; if (!v) fill<<<1, 1>>>(n), v = true; LAUNCH",
-        "static int sms; static bool v; if (!v) { cudaGetDevice(&sms); SET_UP v = true; } use(p + sms);",
-    ],
-    "refused": [
-        "static int v; if (v++ == 0) set_up((const void*)kernel<int>); BY_ADDRESS",
-        "static void* v; if (!v) { v = std::malloc(n); SET_UP } use(v);",
-        "static void* w; static bool v; if (!v) { w = std::malloc(n); SET_UP v = true; } use(w);",
-        "static bool v; if (!v) { LAUNCH v = true; }",
-        "static bool v; if (!v) set_up((const void*)Traits::entry), v = true;",
-        "static std::vector<Fn> v; if (v.empty()) v.push_back(launch<1>); v[0](p);",
-        "template <class T> struct S { static inline Fn v; }; | Fn& f = S<int>::v; if (!f) f = pick(n); f(p);",
-        "inline Fn v; | if (!v) v = launch<1>; v(p + n), use((void*)v);",
-        "inline Fn& slot() { static Fn v; return v; } | if (!slot()) slot() = pick(n); slot()(p);",
-        "inline bool fresh() { static bool v[9]; bool was = v[1]; v[1] = true; return !was; } | if (fresh()) SET_UP",
-        "inline bool done() { static bool v; if (v) return true; v = true; return false; } | if (done()) return; SET_UP",
-        "inline bool is_new(int d) { static std::set<int> v; return v.insert(d).second; } | if (is_new(n)) SET_UP",
-        "struct C { int size, other; }; inline C& one() { static C v; return v; } "
-        "inline void go(int n, C& c) { if (c.size < n) { SET_UP c.size = n; } } | go(n, one());",
-        "inline std::once_flag v; | std::call_once(v, [&] { SET_UP });",
-        "struct M { Fn f; }; inline void choose(M& m) { m.f = launch<2>; } | static M v; if (!v.f) choose(v); v.f(p);",
-        "struct G { static inline std::once_flag v; }; | std::call_once(G::v, [&] { SET_UP });",
-        "inline std::atomic<bool> v; | if (!v.exchange(true)) SET_UP",
-        "inline bool v; | if (!v) SET_UP v = true;",
-        "inline int prepare(int n) { SET_UP return n; } inline const int v = prepare(1); | use(p + v); LAUNCH",
-        "struct H { bool ok; void ensure(int n) { if (!this->ok) { SET_UP ok = true; } } void start(int n) { ensure(n); } }; "
-        "inline H v; | v.start(n);",
-        "struct I { std::once_flag once; static I& the() { static I v; return v; } "
-        "void begin(int n) { std::call_once(once, [&] { SET_UP }); } }; | I::the().begin(n);",
-        "struct J { bool ok; static J& only() { static J v; return v; } }; | "
-        "auto& j = J::only(); if (!j.ok) { SET_UP j.ok = true; }",
-        "struct K { Fn f; void apply(int* p) { if (!f) f = launch<2>; f(p); } }; "
-        "inline K& lazy() { static K v; return v; } | lazy().apply(p);",
-        "struct L { Fn f; void offer(Fn g) { if (!f) f = g; } }; inline L& held() { static L v; return v; } | "
-        "held().offer(launch<2>); held().f(p);",
-    ],
-}
-
-
-@pytest.mark.slow
-def test_a_static_is_copied_only_if_it_is_tied_to_a_kernel_and_shared_only_if_it_is_not(project):
+def judged(project, cases):
+    """The verdict on the `v` of each."""
     arguments, _ = use(project, "nvcc")
-    cases, code = [(verdict, body) for verdict, bodies in VERDICTS.items() for body in bodies], START
-    for number, (_, case) in enumerate(cases):
+    code = START
+    for number, case in enumerate(cases):
         before, _, body = case.rpartition(" | ")
         code += f"namespace case{number} {{ {before} inline void f{number}(int* p, int n) {{ {body} }}\n"
         code += f"void call(int* p, int n) {{ f{number}(p, n); }} }}\n"
@@ -179,12 +70,86 @@ def test_a_static_is_copied_only_if_it_is_tied_to_a_kernel_and_shared_only_if_it
     (report,) = project.out.glob("obj/_own/*.r")
     symbols = {
         "own": re.findall(r"(\S+)\.own\.", run("nm", report.with_suffix(".o"))),
-        "refused": json.loads(report.read_text())["statics"],
+        "refused": [each.split()[0] for each in json.loads(report.read_text())["statics"]],
     }
     found = {
         int(number): verdict
         for verdict, names in symbols.items()
-        for number in re.findall(r"(?m)^case(\d+).*::v$", run("c++filt", "_", *names))
+        for number in re.findall(r"(?m)^case(\d+).*::v(?:\[abi:\w+\])?$", run("c++filt", "_", *names))
     }
-    judged = [(found.get(number, "shared"), body) for number, (_, body) in enumerate(cases)]
-    assert [each for each in judged if each not in cases] == []
+    return [(found.get(number, "shared"), case) for number, case in enumerate(cases)]
+
+
+@pytest.mark.slow
+def test_a_static_is_copied_only_if_it_is_tied_to_a_kernel_and_shared_only_if_it_is_not(project):
+    cases = [(verdict, body) for verdict, bodies in VERDICTS.items() for body in bodies]
+    assert [each for each in judged(project, [body for _, body in cases]) if each not in cases] == []
+
+
+# Where a flag lies, and how a function gets at it. @ is the case's number.
+HOMES = [
+    " | static bool v; @@v",
+    " | static bool v[4]; @@v[n]",
+    "inline bool v; | @@v",
+    "template <class T> struct S@ { static inline bool v; }; | @@S@<int>::v",
+    "inline bool& get@() { static bool v; return v; } | @@get@()",
+    "struct S@ { int n; bool ok; }; inline S@& get@() { static S@ v; return v; } | @@get@().ok",
+    "struct S@ { bool ok[2]; }; inline S@* get@() { static S@* v = new S@(); return v; } | @@get@()->ok[n]",
+    "struct S@ { bool ok; bool& at@() { return ok; } }; inline S@ v; | @@v.at@()",
+    "inline std::map<int, bool> v; | @@v[n]",
+]
+WAYS = [
+    "@@FLAG",
+    "bool& r = FLAG; @@r",
+    "bool* q = &FLAG; @@*q",
+    "auto q = &(FLAG); bool& r = *q; @@r",
+    "bool* q; q = &FLAG; @@q[0]",
+]
+GUARDS = [
+    "if (!FLAG) { WORK FLAG = true; }",
+    "if (FLAG) return; FLAG = true; WORK",
+    "const bool was = FLAG; FLAG = true; if (was) {} else { WORK }",
+    "bool need = false; if (!FLAG) need = true; FLAG = true; if (need) { WORK }",
+    "if (!std::exchange(FLAG, true)) { WORK }",
+    "for (int i = FLAG; i < 1; ++i) { WORK } FLAG = true;",
+    "[&] { if (!FLAG) { WORK } }(); FLAG = 1;",
+    "do { if (FLAG == true) break; WORK FLAG |= true; } while (0);",
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
+def test_a_random_flag_is_shared_just_when_it_guards_no_set_up(project, seed):
+    pick, cases = random.Random(seed), {}
+    for number in range(150):
+        home, flag = pick.choice(HOMES).split("@@")
+        way, flag = pick.choice(WAYS).replace("FLAG", flag).split("@@")
+        guard, is_tied = pick.choice(GUARDS).replace("FLAG", flag), pick.random() < 0.7
+        work = guard.replace("WORK", pick.choice(["SET_UP", "OK(SET_UP)", "set_up((const void*)kernel<int>);"]))
+        body = work if is_tied else "SET_UP " + guard.replace("WORK", "use(p);")
+        cases[f"{home} {way} {body}".replace("@", str(number))] = is_tied
+    assert [case for verdict, case in judged(project, cases) if (verdict != "shared") != cases[case]] == []
+
+
+@pytest.mark.slow
+def test_a_dispatcher_of_a_thousand_branches_is_read(project):
+    chain = " else ".join(f"if (n == {number}) use(p + {number});" for number in range(1000))
+    case = f"static bool v; {chain} else if (!v) {{ SET_UP v = true; }}"
+    assert judged(project, [case]) == [("own", case)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["kernel<int>", "kernel<TYPE>"])
+def test_sources_that_each_keep_a_flag_in_one_singleton_are_refused_if_it_is_for_one_kernel(project, kernel):
+    need("nvcc")
+    code = f"""
+        void set_up(const void*);
+        template <class T> __global__ void kernel(T*) {{}}
+        inline bool* done() {{ static bool flags[9]; return flags; }}
+        void go(TYPE) {{ if (!done()[sizeof(TYPE)]) set_up((const void*){kernel}), done()[sizeof(TYPE)] = true; }}
+    """
+    project.write({f"{each}.cu": code.replace("TYPE", each) for each in ("int", "char")})
+    project.write("targets: {k: {kind: shared_library, sources: [int.cu, {files: char.cu, archs: [90]}]}}")
+    project.configure("--archs", "80,90")
+    is_refused = kernel == "kernel<int>"
+    assert ("'done()::flags' is used where" in project.ninja(status=None if is_refused else 0)) is is_refused

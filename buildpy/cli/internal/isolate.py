@@ -64,6 +64,6 @@ class _Source:
                 ) from None
             return files.read(f"{work}/o.o")
 
-    def preprocessed(self) -> str:
+    def preprocessed(self) -> tuple[list[str], list[str]]:
         compiler, source = self._compiler()
-        return "".join(compiler.preprocess(source)[0])
+        return compiler.preprocess(source)

@@ -1,0 +1,282 @@
+"""Follows values and references through the text of some functions. Where it cannot tell, it takes them to flow."""
+
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence, Set
+from functools import cached_property
+from typing import NamedTuple
+
+from buildpy.binaries.expressions import Access, Change
+from buildpy.binaries.function_text import Function, Step, is_static
+from buildpy.binaries.references import closure
+
+looks_like_runtime = re.compile(r"(?:cu|cuda|hip)[A-Z]").match
+_NUMBER = r"bool|char|short|int|long|float|double|(?:un)?signed|void|(?:u?int\d+|size)_t|\w*Error_t|once_flag"
+_SPECIFIER = r"static|thread_local|const|constexpr|volatile|inline|__inline__|__attribute__|std|atomic\w*|array"
+is_number = re.compile(rf"(?:\b(?:{_NUMBER}|{_SPECIFIER})\b|, ?\w+ ?>|[\s:<>\[\]{{]|(?<=unsigned)\w+)+").fullmatch
+# The methods of the standard library's types that change nothing themselves. What they return may be changed.
+_only_reads = re.compile(
+    r"load|test|get|at|find|count|contains|size|empty|data|c?(begin|end)|front|back|value|has_value|c_str|(un)?lock"
+).fullmatch
+
+_THIS, _ANY = "#this", "#any"
+_PLAIN_PATH = re.compile(
+    r"[*&]? ?(?!true\b|false\b|nullptr\b)([A-Za-z_]\w*)(?: (?:\.|->) \w+| \[ \w+ \]| \. (?:load|get|at) \( [\w: ]*\))*(?: = .*)?"
+).fullmatch
+
+
+class Node(NamedTuple):
+    """A variable, a member or a function's result. Outside one function, all that have one name are one."""
+
+    name: str
+    owner: Function | None = None
+
+    @property
+    def type(self) -> str:
+        return self.owner.types.get(self.name, "") if self.owner else ""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it starts anew with each call."""
+        return self.owner is not None and not is_static(self.type)
+
+
+class Place(NamedTuple):
+    function: Function
+    step: Step
+
+    def path(self, access: Access) -> list[Node]:
+        first, *members = access.names
+        is_own = first in self.function.types or "$" in first
+        return [Node(first, self.function if is_own else None), *map(Node, members)]
+
+    @property
+    def declared(self) -> list[Node]:
+        return [Node(name, self.function) for name in self.step.declared]
+
+
+class Write(NamedTuple):
+    """A change that outlasts the call, or may."""
+
+    node: Node
+    place: Place
+    access: Access
+    change: Change
+
+
+Edges = defaultdict[Node, set[Node]]
+
+
+class Flow:
+    def __init__(
+        self, functions: Mapping[str, Sequence[Function]], by_value: Container[str], ignored: Container[Access] = ()
+    ) -> None:
+        """`by_value` names the functions without a text here that cannot change their arguments."""
+        self._functions, self._by_value, self._ignored = functions, by_value, ignored
+        self._reads, self._decided_by = Edges(set), Edges(set)  # of locals and results
+        self._given, self._stored = Edges(set), Edges(set)  # of parameters; of a function's statics
+        self._refers, self._lies_in = Edges(set), Edges(set)
+        self.writes: list[Write] = []
+        self.filled: set[Node] = set()  # by a function without a text
+        self.statuses: set[Node] = set()  # those that hold what a call to the runtime returned
+        self.parameters = {Node(name, it) for found in functions.values() for it in found for name, _ in it.parameters}
+        self.places = [Place(each, step) for found in functions.values() for each in found for step in each.steps]
+        tests = {it: each.function for each in self.places for it in (*each.step.inside, *each.step.after)}
+        self.conditions = [Place(function, step) for step, function in tests.items()]
+        self._tested = {each.step: self.value(each) for each in self.conditions}
+        for found in functions.values():
+            for function in found:
+                self._take(function, found[0])
+        for place in self.places:
+            self._add(place)
+
+    def accesses(self, place: Place) -> list[Access]:
+        return [each for each in place.step.accesses if each not in self._ignored]
+
+    def nodes(self, place: Place, accesses: Iterable[Access] | None = None) -> set[Node]:
+        found = self.accesses(place) if accesses is None else (it for it in accesses if it not in self._ignored)
+        return {node for each in found for node in place.path(each)}
+
+    def datum(self, place: Place, access: Access) -> Node:
+        """The last thing that it names. What a library's method returns is taken to be a part of its object."""
+        path, at = place.path(access), len(access.names) - 1
+        return path[at - (at > 0 and at in access.calls and path[at].name not in self._functions)]
+
+    def equate(self, node: Node, others: Set[Node]) -> None:
+        self._reads[node] |= others
+        self._refers[node] |= others
+
+    def value(self, place: Place, but: Access | None = None) -> set[Node]:
+        """What a step computes its value from. The status of a call to the runtime tells nothing of its arguments."""
+        calls = self._of_runtime(place)
+        left_out = {but, *calls, *(it for each in calls for argument in each.calls[0] for it in argument)}
+        return self.nodes(place, (each for each in place.step.accesses if each not in left_out))
+
+    def tested_by(self, conditions: Iterable[Step]) -> set[Node]:
+        return set[Node]().union(*map(self._tested.__getitem__, conditions))
+
+    def is_of_runtime(self, name: str) -> bool:
+        return bool(looks_like_runtime(name)) and name not in self._functions
+
+    def _of_runtime(self, place: Place) -> list[Access]:
+        return [it for it in self.accesses(place) if 0 in it.calls and self.is_of_runtime(it.names[0])]
+
+    def sources(self, nodes: Set[Node], *, of_decisions: bool = True) -> set[Node]:
+        """All that they may get their values from, up to what lies in memory. A result leads to no other caller."""
+
+        def below(node: Node) -> set[Node]:
+            return self._reads[node] | self._decided_by[node] if of_decisions else self._reads[node]
+
+        return closure(closure(nodes, lambda it: below(it) | self._given[it] if it.owner else ()), below)
+
+    def derived(self, seeds: Set[Node], *, as_addresses: bool) -> set[Node]:
+        """With the variables of functions that get their values from them. A number holds no address.
+
+        A function that is given a number, as an allocator is, does not come to hold what that was computed from.
+        """
+        onward = Edges(set)
+        for edges in (self._reads, self._given, self._stored, *(() if as_addresses else (self._decided_by,))):
+            for node, sources in edges.items():
+                is_cut = (as_addresses or edges is self._given) and is_number(node.type)
+                for each in sources if node.owner and not is_cut else ():
+                    onward[each].add(node)
+        return closure(seeds, onward.__getitem__)
+
+    def referents(self, nodes: Set[Node]) -> set[Node]:
+        """With all that they may be other names of."""
+        return closure(nodes, self._refers.__getitem__)
+
+    def changed_by(self, writes: Iterable[Write]) -> set[Node]:
+        """To give a pointer a new value does not change what it pointed to."""
+        found = set[Node]()
+        for node, _, access, change in writes:
+            is_through = access.is_indirect or access.calls or "&" in node.type or change is Change.ADDRESS
+            found |= self.referents({node}) if is_through else {node}
+        return found
+
+    def parts_of(self, wholes: Set[Node]) -> set[Node]:
+        """With all that may lie in them, or refer to such a thing."""
+        onward = Edges(set)
+        for edges in (self._refers, self._lies_in):
+            for node, found in edges.items():
+                for each in found:
+                    onward[each].add(node)
+        return closure(wholes, onward.__getitem__)
+
+    def calls(self, place: Place) -> Iterator[tuple[Node, Node | None, list[list[Access]]]]:
+        """What a step calls, each with its object, if it has one, and its arguments."""
+        for access in self.accesses(place):
+            path = place.path(access)
+            yield from ((path[at], path[at - 1] if at else None, given) for at, given in access.calls.items())
+        for node in place.declared:  # a constructor
+            if classes := re.findall(r"(\w+)(?:<\S*)? $", node.type):
+                yield Node(classes[0]), node, [[each] for each in self.accesses(place) if not each.is_type]
+
+    def _add(self, place: Place) -> None:
+        function, step = place
+        for access in self.accesses(place):
+            path = place.path(access)
+            for whole, part in zip([Node("this", function), *path], path, strict=False):
+                self._lies_in[part] |= set() if part.owner else {whole}
+            if access.change not in (Change.NONE, Change.ADDRESS):
+                self._write(place, access, path[-1])
+        for node in place.declared:
+            self._assign(place, node, self.value(place))
+            self._bind(place, node, node.type, step.accesses)
+        if step.within:
+            self._reads[Node(step.within, function)] |= self.nodes(place)
+        elif step.returned:
+            result = Node(function.name)
+            self._reads[result] |= self.value(place)
+            self._bind(place, result, function.result, step.accesses)
+            if function not in self.memos:
+                self._decided_by[result] |= self.tested_by((*step.inside, *step.after))
+        for callee, receiver, arguments in self.calls(place):
+            self._call(place, callee, receiver, arguments)
+
+    def _write(self, place: Place, access: Access, node: Node) -> None:
+        self._assign(place, place.path(access)[0], self.value(place, access))
+        is_through = access.is_indirect or "&" in node.type
+        if access.change is Change.ASSIGNED and not is_through:
+            self._bind(place, node, node.type, (each for each in place.step.accesses if each is not access))
+        if is_through or not node.is_local:
+            self.writes.append(Write(node, place, access, access.change))
+
+    def _assign(self, place: Place, node: Node, value: set[Node]) -> None:
+        around = self.tested_by(place.step.inside if node.owner else ())
+        if node.is_local:
+            is_status = self._of_runtime(place) and all(looks_like_runtime(each.name) for each in value)
+            self.statuses |= {node} if is_status else set()
+            self._reads[node] |= value
+            self._decided_by[node] |= set() if node in place.declared else around
+        elif node.owner:
+            self._stored[node] |= value | around
+
+    def _bind(self, place: Place, node: Node, type_text: str, accesses: Iterable[Access]) -> None:
+        if not is_number(type_text):
+            values = (each for each in accesses if each not in self._ignored and not each.is_type)
+            self._refers[node].update(self.datum(place, each) for each in values)
+
+    def _call(self, place: Place, callee: Node, receiver: Node | None, arguments: list[list[Access]]) -> None:
+        known = () if callee.owner else self._functions.get(callee.name, ())
+        everything = [each for argument in arguments for each in argument]
+        if known:
+            self._pass(place, known[0], receiver or Node("this", place.function), arguments)
+        if operators := self._functions.get("operator"):  # what is called may be an object, or return one
+            self._pass(place, operators[0], callee, arguments)
+        for access in () if known else self._whole(everything):
+            path = place.path(access)
+            is_array = "[]" in path[-1].type and not access.indices
+            if access.change is Change.ADDRESS or is_array or self._may_change(place, callee, receiver):
+                self.filled.add(path[0])
+                self._assign(place, path[0], self.nodes(place) - {path[0]})
+                self.writes.append(Write(path[-1], place, access, Change.ADDRESS))
+        if receiver and receiver not in place.declared and not known and not _only_reads(callee.name):
+            access = next(it for it in place.step.accesses if callee.name in it.names[1:])
+            counts = re.match("fetch_[asx]", callee.name)
+            self._assign(place, place.path(access)[0], self.nodes(place, everything))
+            self.writes.append(Write(receiver, place, access, Change.COUNTED if counts else Change.ASSIGNED))
+
+    def _take(self, function: Function, first: Function) -> None:
+        """All functions of one name take their arguments by way of the first, so that the cost is not calls x texts."""
+        self._refers[Node("this", function)].add(Node(_THIS, first))
+        for number, (name, type_text) in enumerate(function.parameters):
+            parameter, given = Node(name, function), Node(_ANY if function.is_variadic else f"#{number}", first)
+            self._given[parameter].add(given)
+            self._refers[parameter] |= set() if is_number(type_text) else {given}
+            if re.fullmatch(r"(?!const ).*[&*] ", type_text):
+                self._reads[Node(f"{given.name} back", first)].add(parameter)
+
+    def _pass(self, place: Place, first: Function, receiver: Node, arguments: list[list[Access]]) -> None:
+        self._refers[Node(_THIS, first)].add(receiver)
+        everything = [each for argument in arguments for each in argument]
+        if receiver in place.declared:  # a constructor, whose arguments are not told apart. It may keep them.
+            self._refers[Node(_THIS, first)] |= self.nodes(place, everything)
+            arguments = [everything] * len(everything)
+        for name, given in [(_ANY, everything), *((f"#{at}", each) for at, each in enumerate(arguments))]:
+            self._given[Node(name, first)] |= self.nodes(place, given)
+            self._bind(place, Node(name, first), "", given)
+            for access in self._whole(given) if self._reads.get(back := Node(f"{name} back", first)) else ():
+                self._assign(place, place.path(access)[0], {back})
+
+    def _whole(self, accesses: Iterable[Access]) -> list[Access]:
+        return [each for each in accesses if each.is_whole_argument and each not in self._ignored]
+
+    def _may_change(self, place: Place, callee: Node, receiver: Node | None) -> bool:
+        """Whether a function without a text may change its arguments."""
+        if callee.owner:  # a lambda, or a pointer to a function
+            return bool(re.search(r"\] ?\([^)]*&", place.function.body))
+        is_known = self.is_of_runtime(callee.name) or callee.name in self._by_value
+        return not is_known and not (receiver and (receiver in place.declared or _only_reads(callee.name)))
+
+    @cached_property
+    def memos(self) -> set[Function]:
+        """The functions that return what they keep, and do not tell whether they had it before."""
+        found = set()
+        for function in (each for named in self._functions.values() for each in named):
+            returned = {step.returned for step in function.steps if step.returned and not step.within}
+            roots = [path[1] if (path := _PLAIN_PATH(each)) else "" for each in returned]
+            is_kept = len(roots) == 1 and not Node(roots[0], function if roots[0] in function.types else None).is_local
+            if roots and all(roots) and (is_kept or not re.search(r"\b(bool|auto)\b", function.result)):
+                found.add(function)
+        return found

@@ -1,0 +1,279 @@
+"""Finds where some functions use a variable to remember something of a kernel.
+
+That takes one of two things. The variable is both tested and changed, and the test decides whether a kernel is set up
+or chosen. Or it is given a value that comes from a kernel, and is read again.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+from buildpy.binaries.expressions import LAMBDA, Access, Change
+from buildpy.binaries.flow import Flow, Node, Place, Write, is_number, looks_like_runtime
+from buildpy.binaries.function_text import Function, Step, is_static
+from buildpy.binaries.kernel_ties import Reach, sets_up
+
+Texts = Callable[[str], Sequence[Function]]
+_LOOKS_UP, _ADDS = {"find", "count", "contains", "at"}, {"insert", "emplace", "try_emplace", "insert_or_assign"}
+_TELLS_NO_VALUE = {"count", "contains", "size", "empty", "end"}
+
+
+class Subject(NamedTuple):
+    name: str
+    owners: tuple[Function, ...]  # the functions that may declare it, if it is a function's static
+    starts_with_address: bool  # of a kernel, or of a function that leads to one
+
+
+class Memory:
+    def __init__(self, subject: Subject, root: str, reach: Reach, texts: Texts) -> None:
+        """`root` names a function that leads both to the variable and to a kernel."""
+        self._subject, self._root, self._reach, self._texts = subject, root, reach, texts
+        self.nodes = {Node(subject.name, each) for each in subject.owners} or {Node(subject.name)}
+        self._expected = reach.holding | reach.binding | reach.choosing | reach.pointed | reach.filling | {subject.name}
+        self._functions = {name: self._candidates(name) for name in sorted({root, *self._expected} - reach.kernels)}
+        self._functions |= {
+            each.name: [*dict.fromkeys([*self._functions.get(each.name, ()), *subject.owners])]
+            for each in subject.owners
+        }
+        self._functions = {name: found for name, found in self._functions.items() if found}
+        self.has_text, self._keyed = root in self._functions, set[Access]()
+        self._follow()
+        while new := {name: found for name in self._wanted() - self._functions.keys() if (found := self._called(name))}:
+            self._functions |= {name: new[name] for name in sorted(new)}
+            self._follow()
+        self._keyed = set(self._keyed_by_kernel())
+        self._follow()
+
+    def _candidates(self, name: str) -> list[Function]:
+        found = self._texts(name)
+        return [it for it in found if not self._expected.isdisjoint(re.findall(r"\w+", it.body))] or list(found)
+
+    def _called(self, name: str) -> list[Function]:
+        """The object shows all that are called, but for those that were inlined all the same."""
+        return [each for each in self._texts(name) if name in self._reach.named or each.is_always_inlined]
+
+    def _follow(self) -> None:
+        steps = (step for found in self._functions.values() for each in found for step in each.steps)
+        launched = {
+            it for step in steps for it in step.accesses if it.is_launched and it.names[-1] in self._reach.kernels
+        }
+        self.flow = flow = Flow(self._functions, self._reach.by_value, self._keyed | launched)
+        named = {name for place in flow.places for each in place.step.accesses for name in each.names}
+        # An alias, an operator or a template's argument may hide a name. Any unknown one may then stand for it.
+        self._hidden = self._expected - named - {self._root} - {self._subject.name for _ in self._subject.owners}
+        self._standing_in = set(self._unknown()) if self._hidden else set()
+        for node in self._standing_in:
+            flow.equate(node, set(map(Node, self._hidden & {*self._reach.holding, self._subject.name})))
+        self.parts = flow.parts_of(self.nodes)
+        self._binding = self._seeds()
+        self._addresses = flow.derived(self._binding, as_addresses=True)
+
+    def _unknown(self) -> Iterator[Node]:
+        reach = self._reach
+        hides_value = not self._hidden.isdisjoint({*reach.kernels, *reach.pointed, self._subject.name})
+        for place in self.flow.places:
+            found = {callee for callee, _, _ in self.flow.calls(place)}
+            found |= {place.path(it)[0] for it in place.step.accesses if hides_value and not place.path(it)[0].owner}
+            for node in found - self.nodes:
+                is_known = node.name in reach.named or node.name in self._functions or looks_like_runtime(node.name)
+                if not (is_known or is_number(node.name) or node.name.startswith(LAMBDA)):
+                    yield node
+
+    def _wanted(self) -> set[str]:
+        """The functions that get at the variable by their arguments, and those that may hide a name."""
+        found = {each.name for each in self._standing_in if not each.owner}
+        for place in self.flow.places:
+            for callee, receiver, arguments in self.flow.calls(place):
+                given = self.flow.nodes(place, (each for argument in arguments for each in argument))
+                given.add(receiver or Node("this", place.function))
+                is_first_value = receiver in place.declared and receiver and not receiver.is_local
+                if not (callee.owner or is_first_value or callee.name in self._reach.foreign) and given & self.parts:
+                    found.add(callee.name)
+        return found
+
+    def _seeds(self) -> set[Node]:
+        """The names by which code takes hold of a kernel or a device variable, or sets one up."""
+        flow, reach = self.flow, self._reach
+        found = set(map(Node, reach.binding))
+        found |= self._standing_in if self._hidden & (reach.binding | reach.filling) else set()
+        for place in flow.places:
+            calls = (each for each in place.step.accesses if sets_up(each.names[0]))
+            given = flow.nodes(
+                place, (it for each in calls for argument in each.calls.get(0, ()) for it in argument[:1])
+            )
+            found |= {each for each in given if each.type.endswith("* ")} & flow.parameters
+        inlined = [place for place in flow.places if place.function.name not in reach.named]
+        while new := {Node(it.function.name) for it in inlined if found & flow.nodes(it)} - found:
+            found |= new
+        return found
+
+    @cached_property
+    def _launching(self) -> set[Node]:
+        """The functions and lambdas that launch a kernel."""
+        found = set(map(Node, self._reach.launching))
+        places = [it for it in self.flow.places if it.step.within or it.function.name not in self._reach.named]
+        while new := {
+            Node(it.step.within, it.function) if it.step.within else Node(it.function.name)
+            for it in places
+            if found & self.flow.nodes(it) or any(each.is_launched for each in it.step.accesses)
+        }.difference(found):
+            found |= new
+        return self.flow.derived({it for it in found if it.owner}, as_addresses=True) | found
+
+    def _keyed_by_kernel(self) -> Iterator[Access]:
+        """A table that is looked up by a kernel's address keeps the kernels apart by itself."""
+        for place in self.flow.places:
+            for access in place.step.accesses:
+                keys, root = list(access.indices), place.path(access)[0]
+                for at, arguments in access.calls.items():
+                    is_all_key = access.names[at] in _LOOKS_UP or re.search("set|pair|tuple", root.type)
+                    if at and access.names[at] in _LOOKS_UP | _ADDS and access.names[at] not in self._functions:
+                        keys += arguments[0] if is_all_key else arguments[0][:1]
+                kernels = self._addresses - set(map(Node, self._reach.binding - self._reach.kernels))
+                if root in self.parts and self.flow.nodes(place, keys) & kernels:
+                    yield access
+
+    @cached_property
+    def derived(self) -> set[Node]:
+        """All that may differ from one copy of a kernel to another."""
+        flow, reach = self.flow, self._reach
+        seeds = self._binding | set(map(Node, reach.choosing))
+        seeds |= self._standing_in if self._hidden & (reach.choosing | reach.pointed) else set()
+        launching = {each for each in self._launching if reach.choosing and each.name.startswith(LAMBDA)}
+        for place in flow.places:
+            values = flow.nodes(place, (each for each in place.step.accesses if not each.calls))
+            seeds |= {each for each in values if each.name in reach.pointed or each in launching}
+        return flow.derived(seeds, as_addresses=False)
+
+    def is_derived(self, place: Place) -> bool:
+        """Whether a step has to do with such a value. To call a launcher by its name is not that."""
+        taken = (it for it in place.step.accesses if not (it.is_launched or self._calls_by_name(it)))
+        return not self.derived.isdisjoint(self.flow.nodes(place, taken))
+
+    def _calls_by_name(self, access: Access) -> bool:
+        name, reach = access.names[-1], self._reach
+        return bool(access.calls) and name in reach.pointed and name not in reach.binding | reach.choosing
+
+    def launches(self, place: Place) -> bool:
+        """Whether a step launches a kernel, or gives a lambda that does to a function."""
+        calls = [(callee, self.flow.nodes(place, chain(*given))) for callee, _, given in self.flow.calls(place)]
+        named = {it for callee, given in calls for it in (callee, *(each for each in given if each.owner))}
+        return any(each.is_launched for each in place.step.accesses) or not self._launching.isdisjoint(named)
+
+    def binds(self, place: Place) -> bool:
+        """Whether a step sets a kernel up, takes hold of one, or stores what comes from one."""
+        if not self._addresses.isdisjoint(self.flow.nodes(place)) or (self._reach.filling and self.launches(place)):
+            return True
+        given = {receiver for _, receiver, _ in self.flow.calls(place) if receiver}
+        given |= self.flow.nodes(place, (each for each in place.step.accesses if each.is_whole_argument))
+        stores = any(not each.node.is_local or each.node in self.parts for each in self.writes_at[place])
+        return (stores or not self.parts.isdisjoint(given)) and self.is_derived(place)
+
+    @cached_property
+    def writes_at(self) -> defaultdict[Place, list[Write]]:
+        found = defaultdict[Place, list[Write]](list)
+        for write in self.flow.writes:
+            found[write.place].append(write)
+        return found
+
+    @cached_property
+    def _changed(self) -> set[Node]:
+        found = self.flow.changed_by(each for each in self.flow.writes if not self.settles(each))
+        return (found | self.nodes if self._reach.has_operators else found) & self.parts
+
+    def settles(self, write: Write) -> bool:
+        """Whether it only keeps an answer that came from elsewhere, in a function which always gives that answer."""
+        if write.place.function not in self._quiet or write.change not in (Change.ASSIGNED, Change.ADDRESS):
+            return False
+        sources = self.flow.sources(self.flow.value(write.place, write.access), of_decisions=False)
+        is_asked = write.change is Change.ADDRESS or any(not it.is_local or it in self.flow.filled for it in sources)
+        return is_asked and (
+            write.change is Change.ADDRESS or write.node not in self.flow.value(write.place, write.access)
+        )
+
+    @cached_property
+    def _quiet(self) -> set[Function]:
+        """The functions that only remember an answer, with those that none but they call."""
+        busy = self._reach.binding | self._reach.choosing | self._reach.filling
+        found, callers = {it for it in self.flow.memos if it.name not in busy}, defaultdict[str, set[Function]](set)
+        for place in self.flow.places:
+            for callee, _, _ in self.flow.calls(place):
+                callers[callee.name].add(place.function)
+        while new := {
+            each
+            for name, functions in self._functions.items()
+            if name not in busy and callers[name] and callers[name] <= found
+            for each in functions
+        }.difference(found):
+            found |= new
+        return found
+
+    def is_gated(self, place: Place) -> bool:
+        """Whether a step runs, or does not, by what the variable has come to hold."""
+        return self._gives_first_value(place) or not self._gates.isdisjoint((*place.step.inside, *place.step.after))
+
+    @cached_property
+    def _gates(self) -> set[Step]:
+        flow = self.flow
+        return {
+            each.step
+            for each in flow.conditions
+            if self._gives_first_value(each) or not self._changed.isdisjoint(flow.sources(flow.value(each)))
+        }
+
+    def is_guessed(self, places: Iterable[Place]) -> bool:
+        """Whether some steps have to do with a kernel only by a name that may hide one."""
+        named = set[Node]().union(*map(self.flow.nodes, places))
+        return bool(named & self._standing_in and not named & self._binding - self._standing_in)
+
+    def _gives_first_value(self, place: Place) -> bool:
+        return not self.nodes.isdisjoint(place.declared)
+
+    def ties(self, *, with_stores: bool) -> list[Place]:
+        """The steps that make a tie. Without `with_stores`, what is stored whatever the variable held is left out."""
+        found = []
+        for place in self.flow.places:
+            if self._gives_first_value(place) and self._subject.starts_with_address:
+                found.append(place)
+            elif self.binds(place) or (self._gives_first_value(place) and self.is_derived(place)):
+                is_tied = self.is_gated(place) or self._is_left_to_a_callee(place)
+                found += [place] if is_tied or (with_stores and self._is_read_again(place)) else []
+        return found
+
+    def _is_left_to_a_callee(self, place: Place) -> bool:
+        """Whether a function without a text may test the variable."""
+        for callee, receiver, arguments in self.flow.calls(place):
+            is_unknown = callee.owner or not (
+                receiver or callee.name in self._functions or looks_like_runtime(callee.name)
+            )
+            given = self.flow.nodes(place, (each for argument in arguments for each in argument))
+            is_busy = callee in self._addresses or given & self._addresses
+            if is_unknown and is_busy and not self._changed.isdisjoint(self.flow.sources(given)):
+                return True
+        return False
+
+    def _is_read_again(self, place: Place) -> bool:
+        writes = self.writes_at[place] if self.is_derived(place) else []
+        stored = self.flow.changed_by(writes) & self.parts
+        for write in (each for each in writes if each.access.change is Change.NONE and each.node in stored):
+            is_adding = not _ADDS.isdisjoint(write.access.names)
+            if is_adding and not (place.step.is_call and write.access.names[-1] in _ADDS):
+                return True  # as by `table.emplace(key, f).first`
+        return bool(stored) and not stored.isdisjoint(self._read)
+
+    @cached_property
+    def _read(self) -> set[Node]:
+        """What the steps take a value of, other than to decide something or to pass a reference on."""
+        found, written = set[Node](), {each.access for each in self.flow.writes}
+        conditions = {each.step for each in self.flow.conditions}
+        for place in (each for each in self.flow.places if each.step not in conditions):
+            types = [*place.step.declared.values(), *[place.function.result] * bool(place.step.returned)]
+            if any("&" in each and not is_static(each) for each in types):
+                continue
+            for access in self.flow.accesses(place):
+                if access not in written and access.names[-1] not in _TELLS_NO_VALUE:
+                    found |= {self.flow.datum(place, access)}
+        return self.flow.referents(found)

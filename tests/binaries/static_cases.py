@@ -1,0 +1,264 @@
+"""Functions with a static `v`, by what must become of it in an isolated object."""
+
+START = """
+    #include <atomic>
+    #include <cstdio>
+    #include <cstdlib>
+    #include <functional>
+    #include <iostream>
+    #include <map>
+    #include <memory>
+    #include <mutex>
+    #include <optional>
+    #include <set>
+    #include <stdexcept>
+    #include <string>
+    #include <unordered_map>
+    #include <utility>
+    #include <vector>
+    #define LAUNCH kernel<int><<<1, 1>>>(p);
+    #define BY_ADDRESS cudaLaunchKernel((const void*)kernel<int>, 1, 1, (void**)&p, 0, 0);
+    #define SET_UP cudaFuncSetAttribute((const void*)kernel<int>, cudaFuncAttributeMaxDynamicSharedMemorySize, n);
+    #define CHECK(call) { auto e = call if (e) std::abort(); }
+    using Fn = void (*)(int*);
+    void use(const void*), set_up(const void*);
+    static __device__ int table[4];
+    template <class T> __global__ void kernel(T* p) { *p = table[0]; }
+    template <class T> __global__ void fill(T n) { table[0] = n; }
+    template <int N> void launch(int* p) { LAUNCH }
+    inline Fn pick(int n) { return n ? launch<1> : launch<2>; }
+    struct Traits { static constexpr auto entry = kernel<int>; };
+    int device_now(); int query(int); void effect(); void fail(const char*);
+    #define OK(call) do { cudaError_t e = call if (e != cudaSuccess) { fprintf(stderr, "%d", e); fail("x"); } } while (0);
+    #define OCC(x) cudaOccupancyMaxActiveBlocksPerMultiprocessor(&x, kernel<int>, 128, 0);
+"""
+# Bodies of an inline function of `p` and `n`; and before a bar, what stands before it.
+VERDICTS = {
+    "shared": [
+        "static bool v; v = !v; kernel<int><<<1, 1>>>(p + v);",
+        "static bool v; if (v) v = false; else v = true; BY_ADDRESS use(p + v);",
+        "static long v; const long mine = v; v = mine + 4; BY_ADDRESS",
+        "static void* v = std::malloc(n); LAUNCH use(v);",
+        "static void* v; if (!v) v = std::malloc(n); SET_UP BY_ADDRESS use(v);",
+        "static std::vector<int> v(16); kernel<int><<<1, 1>>>(p + v.size());",
+        'static const bool v = std::getenv("V"); if (v) SET_UP LAUNCH',
+        "static bool v; if (!v) { CHECK(cudaMemset(p, 0, n);) v = true; } CHECK(SET_UP)",
+        "static int* v; use(v); v = p; BY_ADDRESS",
+        "static bool v; if (!v) { use(p); v = true; } pick(n)(p); SET_UP",
+        "static std::once_flag v; std::call_once(v, [&] { use(p); }); LAUNCH",
+        "static int v; static bool once; if (!once) { cudaGetDevice(&v); SET_UP once = true; } use(p + v);",
+        "inline int cc() { static int v = -1; if (v < 0) v = std::rand(); return v; } | if (cc() > 8) SET_UP",
+        "inline int sm() { static bool v; static int c; if (!v) { c = rand(); v = true; } return c; } | "
+        "if (sm()) SET_UP",
+        "inline bool first() { static bool v; bool was = v; v = true; return !was; } | if (first()) use(p); SET_UP",
+        "inline bool unseen(const void* k) { static std::set<const void*> v; return v.insert(k).second; } | "
+        "if (unseen((const void*)kernel<int>)) SET_UP",
+        "struct C { int n; }; inline C& one() { static C v; return v; } "
+        "inline void go(C& c, int n) { if (c.n) SET_UP } | go(one(), n);",
+        "inline std::once_flag v; | std::call_once(v, [&] { use(p); }); SET_UP",
+        "struct D { int calls; bool big; }; inline D& state() { static D v; return v; } | auto& d = state(); "
+        "if (d.big) SET_UP d.calls++;",
+        "struct E { int calls; bool big; void work(int n) { bool did = false; if (big) { did = true; SET_UP } "
+        "calls += did; } }; inline E v; | v.work(n);",
+        "struct F { Fn all[4]; void add(int n, Fn f) { all[n] = f; } }; inline F& known() { static F v; return v; "
+        "} | known().add(n, launch<1>);",
+        "struct Log { int level; void say(const char* s) { if (level) puts(s); ++lines; } int lines; }; "
+        'inline Log& logger() { static Log v; return v; } | logger().say("a"); OK(SET_UP) LAUNCH',
+        "struct Log2 { int level; }; inline Log2& logger2() { static Log2 v; return v; } | "
+        'if (logger2().level > 1) puts("a"); static bool once; if (!once) { OK(SET_UP) once = true; } LAUNCH',
+        "inline void* workspace(size_t size) { static void* v; static size_t cap; if (size > cap) { cudaFree(v); "
+        "cudaMalloc(&v, size); cap = size; } return v; } | int occ; OCC(occ) void* w = workspace(occ * 4); "
+        "if (!w) return; SET_UP kernel<int><<<occ, 1>>>((int*)w);",
+        "inline const cudaDeviceProp& props() { static cudaDeviceProp v; static bool have; "
+        "if (!have) { cudaGetDeviceProperties(&v, 0); have = true; } return v; } | "
+        "if (props().major >= 8) SET_UP LAUNCH",
+        "inline int smem(int d) { static std::map<int, int> v; auto it = v.find(d); "
+        "if (it != v.end()) return it->second; int x; "
+        "cudaDeviceGetAttribute(&x, cudaDevAttrMaxSharedMemoryPerBlockOptin, d); v[d] = x; return x; } | "
+        "if (n > smem(0)) return; SET_UP",
+        "struct Info { int smem; Info() { smem = query(0); } }; inline Info& info() { static Info v; return v; } | "
+        "if (n < info().smem) SET_UP",
+        "struct In2 { int smem; bool have; void load() { smem = query(0); have = true; } }; "
+        "inline In2& info2() { static In2 v; if (!v.have) v.load(); return v; } | if (n < info2().smem) SET_UP",
+        "struct Cx { cudaStream_t s; long launches; }; inline Cx& cx() { static Cx v; return v; } | "
+        "auto& c = cx(); if (n > 48) OK(SET_UP) kernel<int><<<1, 1, n, c.s>>>(p); c.launches++;",
+        "inline std::atomic<long> v; | v.fetch_add(1); SET_UP LAUNCH",
+        "inline void ensure(const void* k, int n) { static std::unordered_map<const void*, int> v; "
+        "static std::mutex m; std::lock_guard<std::mutex> l(m); int& have = v[k]; "
+        "if (have < n) { cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, n); have = n; } } | "
+        "ensure((const void*)kernel<int>, n); LAUNCH",
+        "inline void ens2(const void* k, int n) { static std::set<std::pair<int, const void*>> v; "
+        "if (v.count({n, k})) return; cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, n); "
+        "v.insert({n, k}); } | ens2((const void*)kernel<int>, n); LAUNCH",
+        "inline std::map<int, Fn>& reg() { static std::map<int, Fn> v; return v; } | reg()[n] = launch<1>;",
+        "inline std::map<int, Fn>& reg2() { static std::map<int, Fn> v; return v; } | reg2().emplace(n, launch<1>);",
+        'static bool v; if (!v) { std::cerr << "slow"; v = true; } SET_UP LAUNCH',
+        "static cudaStream_t v; if (!v) OK(cudaStreamCreate(&v);) OK(SET_UP) kernel<int><<<1, 1, 0, v>>>(p);",
+        "static void* v; if (!v) { if (cudaMalloc(&v, n) != cudaSuccess) return; } SET_UP use(v);",
+        "static int v = 0; auto go = [&](auto t) { SET_UP LAUNCH }; if (n) go(1); else go(2.f); ++v;",
+        'inline bool debug() { static const bool v = std::getenv("D"); return v; } | if (debug()) { int o; '
+        'OCC(o) printf("%d", o); } LAUNCH',
+        "struct Pool { std::vector<void*> spare; void* take() { if (spare.empty()) return std::malloc(8); "
+        "void* b = spare.back(); spare.pop_back(); return b; } void give(void* b) { spare.push_back(b); } }; "
+        "inline Pool& pool() { static Pool v; return v; } | void* b = pool().take(); "
+        "SET_UP kernel<int><<<1, 1>>>((int*)b); pool().give(b);",
+        "struct Tm { Tm() { ++all(); } ~Tm() { --all(); } static int& all() { static int v; return v; } }; | Tm t; "
+        "SET_UP LAUNCH",
+        "struct Cf { bool big; }; inline Cf v; inline void run5(const Cf& c, int n) { if (c.big) SET_UP } | "
+        "run5(v, n);",
+        "inline int sms() { static int v = [] { int x; "
+        "cudaDeviceGetAttribute(&x, cudaDevAttrMultiProcessorCount, 0); return x; }(); return v; } | int o; "
+        "OCC(o) kernel<int><<<o * sms(), 1>>>(p);",
+        "inline int sm2() { static int v[8]; static std::once_flag f[8]; int d = device_now(); "
+        "std::call_once(f[d], [&] { v[d] = query(d); }); return v[d]; } | if (sm2() > 4) SET_UP",
+        "inline unsigned long long seed() { static unsigned long long v; return v += 4; } "
+        "template <class K> void go6(K k, int* p, long s) { cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, 9); "
+        "k<<<1, 1>>>(p + s); } | go6(kernel<int>, p, seed());",
+    ],
+    "own": [
+        "static Fn v; if (!v) v = n ? launch<1> : launch<2>; v(p);",
+        "static const Fn v = n ? launch<1> : launch<2>; v(p);",
+        "static const auto v = pick(n); v(p);",
+        "static Fn v; if (!v) v = [](int* p) { LAUNCH }; v(p + n), use((void*)v);",
+        "static Fn f; static bool v; if (!v) { f = pick(n); v = true; } f(p);",
+        "static Fn f; static std::once_flag v; std::call_once(v, [&] { f = pick(n); }); f(p);",
+        "static bool v; if (v) return; v = true; SET_UP",
+        "static bool v[8]; bool& done = v[n]; if (!done) { SET_UP done = true; }",
+        "static int v; if (n > v) { SET_UP v = n; }",
+        "static bool v[8]; bool* done = v + n; if (!*done) { SET_UP *done = true; }",
+        "static Fn v; void (**slot)(int*) = &v; if (!*slot) *slot = launch<1>; v(p);",
+        "static int v; static std::mutex m; bool grow = false; { std::lock_guard<std::mutex> held(m); "
+        "if (n > v) { v = n; grow = true; } } if (grow) SET_UP",
+        "static bool v; int size = 0; if (!v) { size = n; v = true; } if (!size) return; SET_UP",
+        "auto k = kernel<int>; static bool v = (set_up((const void*)k), true); use(p + v);",
+        "static bool v; if (!v) fill<<<1, 1>>>(n), v = true; LAUNCH",
+        "static int sms; static bool v; if (!v) { cudaGetDevice(&sms); SET_UP v = true; } use(p + sms);",
+        "static bool v[16] = {false}; const int id = device_now(); if (!v[id]) { OK(SET_UP) v[id] = true; } LAUNCH",
+        "static std::atomic<bool> v{false}; if (!v.exchange(true)) OK(SET_UP)",
+        "static std::once_flag v; std::call_once(v, [&] { OK(SET_UP) }); LAUNCH",
+        'static const cudaError_t v = SET_UP if (v != cudaSuccess) throw std::runtime_error("a"); LAUNCH',
+        "static const int v = [] { int o; OCC(o) return o; }(); kernel<int><<<v, 1>>>(p);",
+        "static int v = -1; if (v < 0) { OK(OCC(v)) } kernel<int><<<v, 1>>>(p);",
+        "static int v; if (!v) { int o, s; OCC(o) cudaDeviceGetAttribute(&s, cudaDevAttrMultiProcessorCount, 0); "
+        "v = o * s; } kernel<int><<<v, 1>>>(p);",
+        "static unsigned long v; if (!(v >> n & 1)) { SET_UP v |= 1ul << n; }",
+        "static bool cudaReady; static bool v; if (!v) { auto e = SET_UP if (e != cudaSuccess) return; v = true; } "
+        "LAUNCH",
+        "static const Fn v[] = {launch<1>, launch<2>}; v[n](p);",
+        "static const std::map<int, Fn> v = {{1, launch<1>}, {2, launch<2>}}; v.at(n)(p);",
+        "static thread_local bool v; v || (set_up((const void*)kernel<int>), v = true);",
+        "inline void prep(int n) { SET_UP } | static bool v = (prep(n), true); use(&v); LAUNCH",
+        "struct Fo { void operator()(int* p, int n) { static bool v; if (!v) { SET_UP v = true; } LAUNCH } }; | "
+        "Fo{}(p, n);",
+        "struct Fi { __forceinline__ static void go7(int n) { static bool v; if (!v) { SET_UP v = true; } } }; | "
+        "Fi::go7(n);",
+        "static int v; switch (v) { case 0: SET_UP v = 1; break; default: break; }",
+        "static bool v; while (!v) { SET_UP v = true; }",
+        "static int v = -1; int d = device_now(); if (v != d) { SET_UP v = d; }",
+        "static bool v; static int cap; if (!v || n > cap) { SET_UP v = true; cap = n; }",
+        "static Fn v; if (!v) { float best = 1e9; for (Fn f : {launch<1>, launch<2>}) { f(p); float t = query(0); "
+        "if (t < best) { best = t; v = f; } } } v(p);",
+        "static void* v; if (!v) cudaGetSymbolAddress(&v, table); use(v);",
+        "static bool v; if (!v) { cudaMemcpyToSymbol(table, p, 4); v = true; } LAUNCH",
+        "static bool v = true; if (v) { v = false; SET_UP }",
+        "static bool v; auto prep = [&] { SET_UP }; if (!v) { prep(); v = true; }",
+        "static bool v; if (!std::exchange(v, true)) SET_UP",
+        "static cudaFuncAttributes v; static bool have; if (!have) { cudaFuncGetAttributes(&v, kernel<int>); "
+        "have = true; } use(p + v.numRegs);",
+    ],
+    "refused": [
+        "static int v; if (v++ == 0) set_up((const void*)kernel<int>); BY_ADDRESS",
+        "static void* v; if (!v) { v = std::malloc(n); SET_UP } use(v);",
+        "static void* w; static bool v; if (!v) { w = std::malloc(n); SET_UP v = true; } use(w);",
+        "static bool v; if (!v) { LAUNCH v = true; }",
+        "static bool v; if (!v) set_up((const void*)Traits::entry), v = true;",
+        "static std::vector<Fn> v; if (v.empty()) v.push_back(launch<1>); v[0](p);",
+        "template <class T> struct S { static inline Fn v; }; | Fn& f = S<int>::v; if (!f) f = pick(n); f(p);",
+        "inline Fn v; | if (!v) v = launch<1>; v(p + n), use((void*)v);",
+        "inline Fn& slot() { static Fn v; return v; } | if (!slot()) slot() = pick(n); slot()(p);",
+        "inline bool fresh() { static bool v[9]; bool was = v[1]; v[1] = true; return !was; } | if (fresh()) SET_UP",
+        "inline bool done() { static bool v; if (v) return true; v = true; return false; } | if (done()) return; "
+        "SET_UP",
+        "inline bool is_new(int d) { static std::set<int> v; return v.insert(d).second; } | if (is_new(n)) SET_UP",
+        "struct C { int size, other; }; inline C& one() { static C v; return v; } "
+        "inline void go(int n, C& c) { if (c.size < n) { SET_UP c.size = n; } } | go(n, one());",
+        "inline std::once_flag v; | std::call_once(v, [&] { SET_UP });",
+        "struct M { Fn f; }; inline void choose(M& m) { m.f = launch<2>; } | static M v; if (!v.f) choose(v); v.f(p);",
+        "struct G { static inline std::once_flag v; }; | std::call_once(G::v, [&] { SET_UP });",
+        "inline std::atomic<bool> v; | if (!v.exchange(true)) SET_UP",
+        "inline bool v; | if (!v) SET_UP v = true;",
+        "inline int prepare(int n) { SET_UP return n; } inline const int v = prepare(1); | use(p + v); LAUNCH",
+        "struct H { bool ok; void ensure(int n) { if (!this->ok) { SET_UP ok = true; } } "
+        "void start(int n) { ensure(n); } }; inline H v; | v.start(n);",
+        "struct I { std::once_flag once; static I& the() { static I v; return v; } "
+        "void begin(int n) { std::call_once(once, [&] { SET_UP }); } }; | I::the().begin(n);",
+        "struct J { bool ok; static J& only() { static J v; return v; } }; | auto& j = J::only(); "
+        "if (!j.ok) { SET_UP j.ok = true; }",
+        "struct K { Fn f; void apply(int* p) { if (!f) f = launch<2>; f(p); } }; inline K& lazy() { static K v; "
+        "return v; } | lazy().apply(p);",
+        "struct L { Fn f; void offer(Fn g) { if (!f) f = g; } }; inline L& held() { static L v; return v; } | "
+        "held().offer(launch<2>); held().f(p);",
+        "static bool v; if (!v) { SET_UP effect(); v = true; }",
+        "static bool v; if (!v) { SET_UP cudaMemset(p, 0, 4); v = true; }",
+        "inline int total; inline void both(int n) { SET_UP total = 0; } | static bool v; if (!v) { both(n); "
+        "v = true; }",
+        "struct A1 { bool ok; bool is() const { return ok; } void mark() { ok = true; } }; "
+        "inline A1& a1() { static A1 v; return v; } | if (!a1().is()) { SET_UP a1().mark(); }",
+        "struct A2 { bool ok; }; inline A2* a2() { static A2 v; return &v; } | A2* s = a2(); bool* f = &s->ok; "
+        "if (!*f) { SET_UP *f = true; }",
+        "struct A3 { std::set<int> seen; }; inline A3& a3() { static A3* v = new A3; return *v; } | "
+        "if (!a3().seen.count(n)) { SET_UP a3().seen.insert(n); }",
+        "struct A4 { bool done; explicit operator bool() { bool w = done; done = true; return !w; } }; "
+        "inline A4 v; | if (v) SET_UP",
+        "struct A5 { bool first; A5(bool& f) : first(!f) { f = true; } }; inline bool v; | A5 t(v); "
+        "if (t.first) SET_UP",
+        "template <class F> void once6(bool& flag, F f) { if (!flag) { f(); flag = true; } } inline bool v; | "
+        "once6(v, [&] { SET_UP });",
+        "inline void need(bool& out) { static bool v; out = !v; v = true; } | bool b; need(b); if (b) SET_UP",
+        "inline bool changed() { static int v = -1; int d = device_now(); bool c = v != d; v = d; return c; } | "
+        "if (changed()) SET_UP",
+        "inline int grow(int n) { static int v; int extra = 0; if (n > v) { extra = n - v; v = n; } return extra; "
+        "} | if (grow(n)) SET_UP",
+        "inline int ticket() { static int v; return v++; } "
+        "inline void go8(bool first, int n) { if (first) SET_UP } | go8(ticket() == 0, n);",
+        "inline std::map<int, Fn>& r3() { static std::map<int, Fn> v; return v; } | r3().emplace(n, launch<1>); "
+        "r3().at(n)(p);",
+        "inline std::map<int, Fn>& r4() { static std::map<int, Fn> v; return v; } | "
+        "r4().try_emplace(n, launch<1>).first->second(p);",
+        "inline std::map<int, std::function<void()>> v; | if (!v.count(n)) v[n] = [p] { LAUNCH }; v[n]();",
+        "inline std::optional<int> v; | if (!v) { int o; OCC(o) v = o; } kernel<int><<<*v, 1>>>(p);",
+        "struct A9 { Fn f; int calls; }; inline A9& a9() { static A9 v{launch<1>, 0}; return v; } | a9().calls++; "
+        "a9().f(p);",
+        "struct B1 { Fn f = launch<1>; int calls = 0; }; inline B1& b1() { static B1 v; return v; } | "
+        "b1().calls++; b1().f(p);",
+        "inline bool v; __forceinline__ void in2(int n) { if (!v) { SET_UP v = true; } } | in2(n);",
+        "inline auto lam = [](int n) { static bool v; if (!v) { SET_UP v = true; } }; | lam(n);",
+        "inline bool v; | auto once = [&](bool& f) { if (!f) { SET_UP f = true; } }; once(v);",
+        'inline std::set<std::string> v; | if (v.insert("k").second) SET_UP',
+        "struct B2 { bool ok; bool& flag() { return ok; } }; inline B2 v; | if (!v.flag()) { SET_UP v.flag() = true; }",
+        "struct B3 { bool ok; }; inline B3 v; inline void set3(bool& b) { b = true; } | "
+        "if (!v.ok) { SET_UP set3(v.ok); }",
+        "inline bool v; inline bool is4() { return v; } inline void done4() { v = true; } | if (is4()) return; "
+        "SET_UP done4();",
+        "inline std::unique_ptr<int> v; | if (!v) { SET_UP v = std::make_unique<int>(1); }",
+        "struct Pl { Pl(int n) { SET_UP } int x; }; inline std::map<int, std::unique_ptr<Pl>> v; | auto& e = v[n]; "
+        "if (!e) e = std::make_unique<Pl>(n);",
+        "struct Pm { Pm(int n) { SET_UP } int x; }; inline std::map<int, Pm> v; | v.try_emplace(n, n);",
+        "static cudaStream_t v; if (!v) { cudaStreamCreate(&v); SET_UP } kernel<int><<<1, 1, 0, v>>>(p);",
+        "inline std::vector<char> v(8); | if (!v[n]) { SET_UP v[n] = 1; }",
+        "struct B5 { bool ok; }; inline B5 v; | void* q = &v; "
+        "if (!static_cast<B5*>(q)->ok) { SET_UP ((B5*)q)->ok = true; }",
+        "struct B6 { bool d; template <class F> void operator()(F f) { if (!d) f(); d = true; } }; inline B6 v; | "
+        "v([&] { SET_UP });",
+        "struct B7 { bool a[4]; bool& operator[](int i) { return a[i]; } }; inline B7 v; | "
+        "if (!v[n]) { SET_UP v[n] = true; }",
+        "inline bool v; struct B8 { int n; ~B8() { if (!v) SET_UP v = true; } }; | B8 g{n};",
+        "inline bool cudaFirst() { static bool v; bool w = v; v = true; return !w; } | if (cudaFirst()) SET_UP",
+        "inline bool v[4]; | for (bool& b : v) if (!b) { SET_UP b = true; }",
+        "inline std::atomic_flag v = ATOMIC_FLAG_INIT; | if (!v.test_and_set()) SET_UP",
+        "inline int v; inline bool take(int& x) { return !x++; } | const bool go = take(v); "
+        "int bytes = go ? n : 0; if (bytes) SET_UP",
+        "struct B9 { bool ok; void operator()(int n) { if (!ok) { SET_UP ok = true; } } }; "
+        "inline B9& b9() { static B9 v; return v; } | b9()(n);",
+    ],
+}
