@@ -3,18 +3,25 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache, cached_property, reduce
 
 from buildpy.unity.declaration import Declaration, Kind, called_in, words_in
 from buildpy.unity.text import UNNAMED, Item, Text
 
 _TEMPLATE_IDS = re.compile(r"\b(\w+) ?<(?=([^;{}()]*)>)").findall
-_AFTER_AMPERSAND = re.compile(r"(?:[(){,=?:<]|\breturn) ?& ?(?:\w*::)*(\w+)\b(?! ?[\[(])").findall
 _ANGLES = reduce(lambda inner, _: rf"<(?!<)(?:[^;{{}}()<>]|\([^;{{}}()]*\)|{inner})*>", range(8), "<>")  # nested
-_VALUES = re.compile(rf"\b(\w+)(?= ?(?:{_ANGLES})? ?(?:[,;)}}?>+]|[=!]=|:[^:]))").findall
+_VALUES = re.compile(rf"(?<![\w.])(?<!->)([A-Za-z_]\w*)\b(?! ?(?:{_ANGLES})? ?(?:[(\[]|<<<))").findall
+_ADDRESSES = re.compile(r"(?:[(){,=?:<]|\breturn) ?& ?(?:\w*::)*(\w+)\b(?! ?\()").findall
+_PASS_ADDRESSES = {"addressof", "ref", "cref"}
+# The math library's functions that a compiler may compute itself, and round otherwise. The others are exact.
+_is_inexact = re.compile(
+    r"(?:__builtin_)?c?(?:a?(?:sin|cos|tan)h?|atan2|sincos|exp(?:2|10|m1)?|log(?:2|10|1p)?|pow|cbrt|hypot|erfc?|[lt]gamma|[jy][01n])[fl]?"
+).fullmatch
 _CALLS = re.compile(r"\b(\w+) ?(?:<[^;{}()]*>)? ?\((?=([^;{}()]*\)))").findall
-_ASKS_IF_COMPLETE = re.compile(r"(?:decltype ?\((?: ?void ?\()?|<[^;{}()]*=) ?\(? ?sizeof ?\( ?\w+ ?\)").search
+_ASKS_IF_COMPLETE = re.compile(
+    r"\b(?:decltype ?\((?: ?void ?\()?|requires\b[^;]*|template ?<[^;{}()]*=) ?\(? ?(?:sizeof|alignof)\b"
+).search
 _IS_PLAIN_DATA = re.compile(
     r"(?:(?:static|thread_local|inline|unsigned|int|long|char|bool|size_t) )+\w+(?: = \d+)? ?;"
 ).fullmatch
@@ -40,6 +47,10 @@ class Library:
     @cached_property
     def words(self) -> set[str]:
         return words_in("\n".join(self.lines))
+
+    @cached_property
+    def namespaces(self) -> set[str]:
+        return set(re.findall(r"\bnamespace (\w+)", "\n".join(self.lines)))
 
 
 _library = cache(Library)  # most neighbours have the same
@@ -145,8 +156,10 @@ class Alone:
         return set[str]().union(*(item.declaration.words for item in self.items if item.file == self.source))
 
     @cached_property
-    def called(self) -> set[str]:
-        return called_in(self._code)
+    def calls_math(self) -> bool:
+        """Whether its host code calls a function whose result may depend on who computes it."""
+        on_host = (item.declaration for item in self.used if not item.declaration.is_only_on_device)
+        return any(_is_inexact(name) for each in on_host for name in each.words)
 
     @cached_property
     def thread_locals(self) -> set[Item]:
@@ -160,13 +173,21 @@ class Alone:
 
     @cached_property
     def with_address_taken(self) -> set[str]:
-        """Also by a function that is given it by reference."""
-        takers = set[str]()
-        for each in (item.declaration for item in self.used if item.declaration.is_function):
-            head, _, body = each.text.partition("{")
-            if (references := re.findall(r"& ?(\w+) ?[,)]", head)) and {*references} & {*_AFTER_AMPERSAND(body)}:
-                takers.update(each.names)
-        return {*_AFTER_AMPERSAND(self._code), *re.findall(r"(\w+) ?[,)]", self._given_to(takers))}
+        """Also by a function that is given it by reference, or by one to which that passes it on."""
+        functions = [item.declaration for item in self.used]
+        references = {each: set(re.findall(r"& ?(\w+) ?[,)=]", each.text)) for each in functions}
+        takers, takes = set(_PASS_ADDRESSES), set(_ADDRESSES(self._code))
+        new = {each for each in functions if references[each].intersection(_ADDRESSES(each.text))}
+        while new or takers == _PASS_ADDRESSES:
+            takers |= {"", *(name for each in new for name in (*each.names, *called_in(each.signature)))}
+            takes |= words_in(self._given_to(takers))
+            new = {
+                each
+                for each in functions
+                if references[each] & takes and each.words & takers and each.names.keys() - takers
+            }
+        bound = re.findall(r"& ?(\w+) ?= ?(?:\w*::)*(\w+) ?;", self._code)
+        return takes.union(name for reference, name in bound if reference in takes)
 
     def _given_to(self, functions: set[str]) -> str:
         """The arguments of its calls of some functions."""
@@ -192,13 +213,13 @@ class Alone:
     @cached_property
     def used_as_values(self) -> set[str]:
         """The names that are neither called nor indexed. For a function or an array, that takes its address."""
-        return values_in(self._code)
+        return {*_VALUES(re.sub(r"\bsizeof ?\( ?\w+ ?\)", "", self._code)), *_ADDRESSES(self._code)}
 
     @cached_property
-    def templates_with_statics(self) -> set[str]:
-        """Those that its code uses, with the templates that lead to them."""
+    def keyed_templates(self) -> set[str]:
+        """Those that its code uses and that tell their arguments apart, by a static or a typeid; and their users."""
         templates = [item.declaration for item in self.used if item.declaration.is_template]
-        found = new = {name for each in templates if each.has_state for name in each.names}
+        found = new = {name for each in templates if each.has_state or "typeid" in each.words for name in each.names}
         while new := {name for each in templates if not new.isdisjoint(each.words) for name in each.names} - found:
             found = found | new
         return found
@@ -206,7 +227,7 @@ class Alone:
     @cached_property
     def template_keys(self) -> set[str]:
         """The functions and addresses that its code gives to templates which have statics."""
-        if not (templates := self.templates_with_statics):
+        if not (templates := self.keyed_templates):
             return set()
         given = " ".join(arguments for name, arguments in _TEMPLATE_IDS(self._code) if name in templates)
         functions = {
@@ -215,35 +236,14 @@ class Alone:
         return {*functions, *re.findall(r"& ?(\w+)", given)}
 
     @cached_property
-    def given_to_statics(self) -> set[str]:
-        """The words in its calls of templates which have statics."""
-        return words_in(self._given_to(self.templates_with_statics))
-
-    @cached_property
     def local_externs(self) -> set[str]:
         bodies = " ".join(item.declaration.text.partition("{")[2] for item in self.used)
         return words_in(" ".join(re.findall(r"\bextern\b[^;]*", bodies)))
 
     @cached_property
     def called_unqualified(self) -> set[str]:
-        return _called_unqualified(self.used)
-
-    @cached_property
-    def called_in_templates(self) -> set[str]:
-        return _called_unqualified(item for item in self.used if item.declaration.is_template)
-
-    @cached_property
-    def header_words(self) -> set[str]:
-        return set[str]().union(*(item.declaration.words for item in self.items if item.file != self.source))
-
-
-def values_in(code: str) -> set[str]:
-    return set(_VALUES(re.sub(r"\bsizeof ?\( ?\w+ ?\)", "", code)))
+        return called_in(re.sub(r"(?<=[\w>])::", ".", self._code))
 
 
 def _can_change(each: Declaration, name: str) -> bool:
     return each.names[name] is Kind.VARIABLE and (each.is_mutable or each.calls_at_start or not each.is_definition)
-
-
-def _called_unqualified(items: Iterable[Item]) -> set[str]:
-    return called_in(re.sub(r"(?<=[\w>])::", ".", " ".join(item.declaration.text for item in items)))

@@ -36,7 +36,7 @@ class Divider:
         self._alone: dict[str, list[Alone]] = {}  # for each pass; none if the preprocessor fails
         self.logs: dict[str, bytes] = {}  # what the watcher saw of each source
         rdc = any(map(asks_for_rdc, job.command))
-        self._may_fuse = rdc or may_fuse_arithmetic(job.command)
+        self._may_fuse = may_fuse_arithmetic(job.command)
         # Only one thread reads, as equal declarations must be one object.
         with ThreadPoolExecutor(min(len(job.sources), _MAX_THREADS) if slot else 1) as pool:
             results = pool.map(partial(self._watched, watching, slot or nullcontext), job.sources)

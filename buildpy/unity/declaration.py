@@ -23,6 +23,7 @@ _CLASS_KEYS = {"struct", "class", "union", "enum"}
 # Each of these is followed by parentheses that are no list of parameters.
 _ATTRIBUTES = {"__attribute__", "__attribute", "alignas", "_Alignas", "__align__", "__launch_bounds__", "_Pragma"}
 _ATTRIBUTES |= {"__cluster_dims__", "noexcept", "throw", "asm", "__asm", "__asm__", "requires"}
+_PROMISES = {"const", "pure", "malloc", "noreturn", "nonnull", "returns_nonnull", "aligned", "asm", "alias", "weakref"}
 _OPERANDS = {"decltype", "typeof", "__typeof", "__typeof__", "sizeof", "alignof", "_Atomic"}
 _QUALIFIERS = {"const", "volatile", "restrict", "__restrict", "__restrict__", "typename", *_CLASS_KEYS}
 _SPECIFIERS = {"static", "extern", "inline", "__inline", "__inline__", "constexpr", "constinit", "thread_local"}
@@ -119,6 +120,8 @@ class Declaration:
         self.object_types: set[str] = set()  # the names in a variable's type, whose constructor may do anything
         self.type_words: set[str] = set()  # all the names in a variable's type
         self.attributes: set[str] = set()
+        self.defaults: set[str] = set()  # the values of a function's optional parameters
+        self._required = ""  # its other parameters
         self.value = ""  # a variable's first value, unless it is certainly constant
         self.arguments = ""  # of `T name(…);`, which only the meaning of its names makes a function or a variable
         tokens = self._without_attributes(_grouped(_TOKENS(outline.removesuffix(";"))))
@@ -160,6 +163,24 @@ class Declaration:
     @property
     def is_on_device(self) -> bool:
         return any(each.strip("_") in ("device", "constant", "managed") for each in self.attributes | self.specifiers)
+
+    @property
+    def is_only_on_device(self) -> bool:
+        words = {each.strip("_") for each in self.attributes | self.specifiers}
+        return not words.isdisjoint(("device", "global")) and "host" not in words
+
+    @property
+    def required_types(self) -> set[str]:
+        """Those of the parameters that it must be given, but for pointers, which may be null; or of its specialization."""
+        listed = self._required if self.is_function else self.signature.removeprefix("template<>")
+        return set(
+            re.findall(r"[,<] ?(?:const |\w* ?:: )*(\w+)(?: const)?(?: <[^;{}]*>)?(?: &)*(?: \w+)? ?(?=[,>])", listed)
+        )
+
+    @property
+    def promises(self) -> set[str]:
+        """The attributes by which it may change the code that uses it."""
+        return {each.strip("_") for each in self.attributes} & _PROMISES
 
     def _without_attributes(self, tokens: list[str]) -> list[str]:
         kept: list[str] = []
@@ -240,6 +261,9 @@ class Declaration:
         elif rest and rest[0][0] == "(" and ("{ }" in rest or self._are_parameters(rest[0], before)):
             kind, self.is_function = Kind.FUNCTION, True
             self.signature += "" if self._is_c else f"{''.join(head[at + 1 :])}({_parameter_types(rest[0])})"
+            parameters = list(_split(_inside(rest[0])))
+            self.defaults |= {" ".join(each[each.index("=") :]) for each in parameters if "=" in each}
+            self._required = "".join(f", {' '.join(each)} ," for each in parameters if "=" not in each)
             self.is_definition |= "{ }" in rest or "=" in rest
             self.calls_at_start |= not before and not owners
         else:

@@ -19,7 +19,8 @@ _OPENS_SCOPE = re.compile(r'\s*(?:(?:inline\s+)?namespace\b\s*([\w:]*)[^=]*|exte
 _GOES_ON = re.compile(r"\s*[,;{(]").match
 # Pragmas that change no code, or only the statement that follows.
 _HARMLESS = re.compile(
-    r"#\s*(?!\s|pragma)|#\s*pragma\s+(?:once|message|warning|mark|(end)?region|(no)?unroll|omp(?!\s+declare\s+(reduction|mapper))|acc|ivdep|(push|pop)_macro"
+    r"#\s*(?!\s|pragma)|#\s*pragma\s+(?:once|message|warning|mark|(end)?region|(no)?unroll|ivdep|(push|pop)_macro"
+    r"|(omp|acc)(?!\s+(declare|begin|threadprivate|requires|routine))"
     r"|nv_(diag|exec_check)|diag_|hd_warning|(GCC|clang)\s+(diagnostic|system_header|warning|poison|unroll|ivdep|loop))"
 ).match
 _C_HEADERS = (
@@ -52,6 +53,10 @@ class Item(NamedTuple):
     def is_internal(self) -> bool:
         """Whether each source that has it has its own."""
         return self.declaration.is_static or UNNAMED in self.scope
+
+    def __str__(self) -> str:
+        name = next(iter(self.declaration.names), self.declaration.text[:40])
+        return f"'{name}' of {os.path.basename(self.file)}"
 
 
 class Text(NamedTuple):
