@@ -21,7 +21,8 @@ _only_reads = re.compile(
 
 _THIS, _ANY = "#this", "#any"
 _PLAIN_PATH = re.compile(
-    r"[*&]? ?(?!true\b|false\b|nullptr\b)([A-Za-z_]\w*)(?: (?:\.|->) \w+| \[ \w+ \]| \. (?:load|get|at) \( [\w: ]*\))*(?: = .*)?"
+    r"[*&]? ?(?!true\b|false\b|nullptr\b)([A-Za-z_]\w*)"
+    r"(?: (?:\.|->) \w+| \[ \w+ \]| \. (?:load|get|at) \( [\w: ]*\))*(?: = .*)?"
 ).fullmatch
 
 

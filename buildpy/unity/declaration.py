@@ -171,7 +171,7 @@ class Declaration:
 
     @property
     def required_types(self) -> set[str]:
-        """Those of the parameters that it must be given, but for pointers, which may be null; or of its specialization."""
+        """Those of its specialization; or of the parameters that it must be given, but for pointers."""
         listed = self._required if self.is_function else self.signature.removeprefix("template<>")
         return set(
             re.findall(r"[,<] ?(?:const |\w* ?:: )*(\w+)(?: const)?(?: <[^;{}]*>)?(?: &)*(?: \w+)? ?(?=[,>])", listed)

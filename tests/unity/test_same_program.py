@@ -23,6 +23,7 @@ HEADERS = {
     "level.h": "#pragma once\nextern int level;\nstatic const int first_level = level;",
     "row.h": "#pragma once\nnamespace sheet { struct row { int n[2]; };\n"
     "template <class T> int* begin(T& r) { return r.n; }\ntemplate <class T> int* end(T& r) { return r.n + 2; } }",
+    "kind.h": "#pragma once\ntemplate <class T, class = void> struct kind { enum { value = 1 }; };",
     "more.h": "#pragma once\ninline int pick(long) { return 3; }",
     "trait.h": "#pragma once\ntemplate <class T> struct trait { enum { value = 1 }; };\nstruct tag { operator int() { return 1; } };",
     "start.h": '#pragma once\n#include <cstdio>\nstruct Start { Start() { std::puts("start"); } };\nstatic Start start;',
@@ -62,6 +63,14 @@ STATES = {
     "the address of a reference": "inline const int* F_last;\nconst int F_key = 0;\n"
     "inline int F_is(const int& key) { bool same = F_last == &key; F_last = &key; return same; }\n"
     "static int F(int) { return F_is(F_key); }",
+    "the address of a reference that is passed on": "inline const int* F_last;\nconst int F_key = 0;\n"
+    "inline int F_is(const int& key) { bool same = F_last == &key; F_last = &key; return same; }\n"
+    "inline int F_via(const int& it) { return F_is(it); }\nstatic int F(int) { return F_via(F_key); }",
+    "an object that shows its address": "inline const void* F_last;\n"
+    "struct F_t { int is() const { bool same = F_last == this; F_last = this; return same; } };\n"
+    "constexpr F_t F_key{};\nstatic int F(int) { return F_key.is(); }",
+    "a template's static for a lambda that is returned": "template <class T> int F_count(T) { static int n; return ++n; }\n"
+    "static auto F_key() { return [] {}; }\n#define F(x) F_count(F_key())",
     "a literal's static": 'static int operator""_F(unsigned long long) { static int n; return ++n; }\n#define F(x) 0_F',
     "a template's static for an unnamed enum": "template <class T> int F_count(T) { static int n; return ++n; }\n"
     "enum { F_key };\n#define F(x) F_count(F_key)",
@@ -183,6 +192,22 @@ CXX_CASES = {
         ("struct any { any(int) {} };\nstatic int rank(any) { return 7; }", "0"),
         ("inline int rank(...) { return 1; }", "rank(1)"),
     ],
+    "an overload for a pointer to its own class": [
+        ("struct own;\nstatic int rate(own*) { return 7; }", "0"),
+        ("inline int rate(...) { return 1; }", "rate(nullptr)"),
+    ],
+    "a default that a declaration adds": [
+        ('#include "pick.h"\nint pick(int, int = 0);\nint pick(int, int) { return 7; }', "0"),
+        ('#include "pick.h"\nint pick(int, int);', "pick(1)"),
+    ],
+    "a specialization by a condition": [
+        (
+            '#include <type_traits>\n#include "kind.h"\ntemplate <class T> struct is_wide { enum { value = 1 }; };\n'
+            "template <class T> struct kind<T, std::enable_if_t<is_wide<T>::value>> { enum { value = 2 }; };",
+            "0",
+        ),
+        ('#include <type_traits>\n#include "kind.h"', "kind<int>::value"),
+    ],
     "an overload in an inline namespace": [
         ("namespace fast { inline namespace next { int pick(long) { return 7; } } }", "0"),
         ('#include "pick.h"', "fast::pick(1L)"),
@@ -272,6 +297,7 @@ def test_random_neighbours_and_edits_never_change_the_program(project, seed):
     parts = [part for name, pair in cases if "extern" not in name and "a library's" not in name for part in pair]
     parts = [part for part in parts if "operator-" not in part[0] and "count()" not in part[0]]
     parts = [part for part in parts if "static int e;" not in part[0] and "trait<T*>" not in part[0]]
+    parts = [part for part in parts if "int pick(int, int)" not in part[0]]
     groups = [pick.sample(parts + HARMLESS * 3, 6) for _ in range(3)]
     expected = plain_output(write(project, groups, "cpp"))
     project.configure("--build-type", "debug")

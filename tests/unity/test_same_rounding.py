@@ -4,6 +4,7 @@ import pytest
 
 TIMES = "typedef float real;\nreal times(real x, real y) { return x * y; }"
 REST = "float times(float, float);\nfloat rest(float x, float y) { return times(x, x) - y; }"
+THREE = "int three(void) { return 3; }"
 WIDE = "#include <xmmintrin.h>\n__m128 square(__m128 x)"
 
 
@@ -18,12 +19,9 @@ WIDE = "#include <xmmintrin.h>\n__m128 square(__m128 x)"
         ("-O2", "const double k = 3;", "double f(double x) { return x; }", True),
         ("-O2", "static void sincos(void) {}", "double f(double x) { return __builtin_sin(x); }", False),
         ("-fopenmp", "#pragma omp declare reduction(most : int : omp_out += omp_in)\nint a;", "int b;", False),
-        (
-            "-ffast-math",
-            "int one(void) { return 1; }",
-            "int one(void);\ndouble f(double x) { return x + one(); }",
-            True,
-        ),
+        ("-ffast-math", THREE, "int three(void);\ndouble f(double x) { return x / three(); }", False),
+        ("-ffast-math", THREE, "int three(void);\nint f(int x) { return x / three(); }", True),
+        ("-O2", THREE, "int three(void);\nint f(void) { return 1e15 * __builtin_cbrt(three()); }", False),
     ],
 )
 def test_arithmetic_is_not_inlined_across_sources_where_that_may_round_otherwise(
