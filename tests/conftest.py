@@ -33,6 +33,7 @@ for name in (
     "CUDAFLAGS",
     "HIPFLAGS",
     "LDFLAGS",
+    *(f"CMAKE_{language}_COMPILER_LAUNCHER" for language in ("C", "CXX", "CUDA", "HIP")),
     "NVCC_PREPEND_FLAGS",
     "NINJA_STATUS",
     "MAKEFLAGS",

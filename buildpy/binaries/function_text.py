@@ -1,20 +1,14 @@
-"""Finds a function in preprocessed text, and cuts it into steps, each with the conditions under which it runs."""
+"""Cuts the text of a function into steps, each with the conditions under which it runs."""
 
-import os
 import re
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 from buildpy.binaries.expressions import Access, Change, Tokens
 
-_LITERAL = r"""R"([^()\s"]*)\((?s:.*?)\)\1"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])+'|\n#.*"""
-_BRACKETS = re.compile(rf"{_LITERAL}|[;(){{}}\[\]]").finditer
-_OPENS_BODY = re.compile(r"\s*(?:(?:[\w:&\[\n#]|->)(?:[^;{}]|\{[^;{}]*\}(?=\s*[,{]))*)?\{").match
 _PREFIXES = {"else", "try", ";"}
 _BRANCHES = {"if", "for", "while", "switch", "catch"}
 _JUMPS = {"break", "continue"}
-_is_of_language = re.compile(r"/c\+\+/|/include/hip/").search
 _ASKS_FOR_SUCCESS = re.compile(r"== \w*(?i:success)|(?i:success) ==").search
 _reports_failure = re.compile(r"Error|Fail|FAIL|ERROR").search
 
@@ -35,10 +29,11 @@ class Step:
 
 
 class Function:
-    def __init__(self, name: str, parameters: str, body: str, result: str, *, is_always_inlined: bool) -> None:
+    def __init__(self, name: str, parameters: str, body: str, result: str) -> None:
         """`result` is the text before its name."""
         self.name, self.result, self._parameters, self.body = name, result, parameters, body
-        self.is_always_inlined = is_always_inlined
+        self.is_always_inlined = False
+        self.has_code = False  # on the host, in the object of its source
 
     @cached_property
     def parameters(self) -> list[tuple[str, str]]:
@@ -64,49 +59,6 @@ class Function:
 
 def is_static(type_text: str) -> bool:
     return bool(re.search(r"\b(static|thread_local)\b", type_text))
-
-
-def without_libraries(text: str, toolkit_folders: Sequence[str]) -> str:
-    first, *pieces = re.split(r'(?m)^# \d+ "(.*)".*$', text)
-    files, folders = zip(pieces[::2], pieces[1::2], strict=True), tuple(map(os.path.realpath, toolkit_folders))
-    is_own = cache(lambda path: not (_is_of_language(path) or os.path.realpath(path).startswith(folders)))
-    own = (code for path, code in files if is_own(path))
-    return "\n".join([first, *own])
-
-
-def functions_named(text: str, name: str) -> list[Function]:
-    """Overloads, the members of several classes and the passes of the preprocessor may each give one."""
-    between = r"\s*(?:\(\s*\)|[^\w\s(]+|\s[\w\s:*&]+)\s*" if name == "operator" else r"\s*(?:<[^;{}()]*>\s*)?"
-    found = {}
-    for each in re.finditer(rf"{re.escape(name)}(?<![\w.]{re.escape(name)}){between}\(", text):
-        end = _end(text, each.end())
-        if start := _OPENS_BODY(text, end + 1):
-            # A constructor's initializers are steps too.
-            initializers = re.sub(r"^[^:]*(?:::[^:]*)*:?", "", start[0][:-1])
-            body = re.sub(_LITERAL, " ", f"{initializers};{text[start.end() : _end(text, start.end())]}")
-            result = re.split(r"[;{}]", text[max(each.start() - 300, 0) : each.start()])[-1]
-            is_inlined = "always_inline" in result
-            result = re.sub(r"\(\(.*?\)\)|template ?<.*>\s|[\w<>, ]*::\s*$", " ", result) + start[0].partition("->")[2]
-            found[" ".join(text[each.end() : end].split()), " ".join(body.split())] = result, is_inlined
-    return [Function(name, *key, result, is_always_inlined=it) for key, (result, it) in found.items()]
-
-
-def first_values(text: str, name: str) -> Iterator[str]:
-    """The definitions of an inline variable, or of a template's static one."""
-    for each in re.finditer(
-        rf"\b(?:inline|template)\b(?:[^;{{}}()=]|<[^;{{}}]*>)*?\b{re.escape(name)}\b(?=\s*[=;({{])", text
-    ):
-        yield text[each.start() : _end(text, each.end(), of_statement=True)]
-
-
-def _end(code: str, at: int, *, of_statement: bool = False) -> int:
-    """Where the brackets around `at` close; or where its statement ends, if that is asked for and is sooner."""
-    depth = 0
-    for mark in _BRACKETS(code, at):
-        depth += (mark[0] in "({[") - (mark[0] in ")}]")
-        if depth < 0 or (of_statement and not depth and mark[0] == ";"):
-            return mark.start()
-    return len(code)
 
 
 _Exit = tuple[str, tuple[Step, ...]]  # a word such as `return`, and the conditions that lead to it

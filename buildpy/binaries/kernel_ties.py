@@ -55,7 +55,7 @@ class Reach(NamedTuple):
 class KernelTies:
     def __init__(self, data: bytes, registration: str, archs: Sequence[Arch]) -> None:
         self.users = users = KernelUsers(elf.Elf(data), registration)
-        self._data, self._archs, file, references = data, archs, users.file, users.references
+        self.data, self._archs, file, references = data, archs, users.file, users.references
         self._name_of = {
             references.part_at(each.section, each.value): file.name_at(each.name)
             for each in file.symbols
@@ -153,7 +153,7 @@ class KernelTies:
         """The names of those that the program has declared. Only machine code shows one that the host never names."""
         parts = filter(self.users.is_writable, self.users.registered - self.kernels)
         names = [self._name_of.get(part, "") for part in parts]
-        images = [elf.Elf(image) for _, image in device_code.machine_code(self._data, self._archs)]
+        images = [elf.Elf(image) for _, image in device_code.machine_code(self.data, self._archs)]
         for file in images:
             sections = set(map(file.section_numbers().get, _GLOBAL_MEMORY))
             found = (

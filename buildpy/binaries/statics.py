@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple, Protocol
 
-from buildpy.binaries import function_text
 from buildpy.binaries.demangle import all_readable
 from buildpy.binaries.expressions import Change
 from buildpy.binaries.flow import Node
@@ -20,6 +19,7 @@ from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.memory_of_kernels import Memory, Subject
 from buildpy.binaries.plain_statics import Stored, is_plain
 from buildpy.binaries.references import WHOLE, Part, closure
+from buildpy.binaries.source_text import SourceText
 from buildpy.gpu.arch import Arch
 
 ANY_KERNEL = ""
@@ -82,7 +82,6 @@ def _described(users: KernelUsers) -> Iterator[_Variable]:
 class _Judge:
     def __init__(self, ties: KernelTies, source: Source) -> None:
         self._ties, self._source = ties, source
-        self._named = cache(lambda name: function_text.functions_named(self._text, name))
         self._read = cache(self._ties_in)  # a template's instances have one text
 
     def verdict(self, variable: _Variable) -> _Verdict:
@@ -123,6 +122,11 @@ class _Judge:
             plain[node] = is_plain(alone, node, stored, lambda names: self._fills(names, reach))
         return bool(tied) or (is_inline and not memory.has_text), plain
 
+    def _named(self, name: str) -> list[Function]:
+        """Those that were compiled, if the object's lines tell."""
+        found = self._text.functions(name)
+        return [each for each in found if each.has_code] or [each for each in found if not each.is_always_inlined]
+
     def _owners(self, variable: _Variable) -> tuple[Function, ...]:
         *scopes, name = variable.words
         for scope in reversed(scopes) if variable.symbol.startswith(_LOCAL) else ():
@@ -135,12 +139,12 @@ class _Judge:
         ties = self._ties
         reached = ties.reached(set(ties.users.users_of[variable.part])) if variable.stored.is_guarded else set()
         words = ties.words(reached & (ties.kernels | ties.handlers | ties.pointing | ties.pointed))
-        values = " ".join(function_text.first_values(self._text, variable.words[-1])) if words else ""
+        values = " ".join(self._text.first_values(variable.words[-1])) if words else ""
         return not words.isdisjoint(re.findall(r"\w+", values))
 
     def _fills(self, names: set[str], reach: Reach) -> bool:
         """Whether the kernels that some code launches, by itself or by its calls, all write a device variable."""
-        kernels = [each for name in names & reach.kernels for each in self._named(name)]
+        kernels = [each for name in names & reach.kernels for each in self._text.functions(name)]
         changed = (
             {it.names[0] for step in each.steps for it in step.accesses if it.change is not Change.NONE}
             for each in kernels
@@ -152,10 +156,9 @@ class _Judge:
         """The device variables that a kernel can write."""
         if not self._ties.device_variables:
             return set()
-        constant = " ".join(re.findall(r"\(\(constant\)\)([^;={]*)", self._text))
+        constant = " ".join(re.findall(r"\(\(constant\)\)([^;={]*)", self._text.text))
         return self._ties.device_variables.difference(re.findall(r"\w+", constant))
 
     @cached_property
-    def _text(self) -> str:
-        passes, folders = self._source.preprocessed()
-        return function_text.without_libraries("".join(passes), folders)
+    def _text(self) -> SourceText:
+        return SourceText(*self._source.preprocessed(), self._ties.data)

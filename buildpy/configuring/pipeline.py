@@ -42,7 +42,8 @@ def configure_folder(build_dir: str, request: Request, commit: str = "") -> Conf
     gc.disable()  # nearly all that is allocated lives to the end, so collecting only costs time
     try:
         with lock.held(place, "configure"), _settings_kept_on_failure(place):
-            files.write_if_changed(f"{place.out}/.gitignore", b"*\n")
+            if not os.path.lexists(f"{place.out}/.gitignore"):  # the user may have added to it
+                files.write(f"{place.out}/.gitignore", b"*\n")
             _record_what_has_run(place)
             timings.adopt(place, timed, forget=request.fresh)
             for _ in range(ATTEMPTS):

@@ -15,6 +15,7 @@ from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.listing import Listing
 from buildpy.recipe.shapes import check_path
 
+_WITHIN_A_NAME = re.compile(r"^\*\*(?=[^*])")  # as in **.c, which some tools read as **/*.c
 _OWN_FILES = ("build.ninja", "compile_commands.json", "CTestTestfile.cmake", ".gitignore", ".ninja_log", ".ninja_deps")
 
 
@@ -65,6 +66,15 @@ class FileFinder:
         found = made if below else listing.glob(str(entry))
         for path in filterfalse(is_text, found):
             raise UserError(f"the name of {self._diagnostics.shown(path)!a} is not UTF-8", entry.at, "rename it")
+        deep = "/".join([start, *(_WITHIN_A_NAME.sub("**/*", each) for each in segments)])
+        for path in (
+            sorted({*listing.glob(deep)}.difference(found))[:1]
+            if any(map(_WITHIN_A_NAME.match, segments)) and not below
+            else ()
+        ):
+            shown = self._diagnostics.shown
+            cause = f"'{shown(entry)}' does not find {shown(path)}, as ** stands for folders only by itself"
+            raise UserError(cause, entry.at, f"write {shown(deep)}; or one * for this folder alone")
         if not found and not quiet:
             self._diagnostics.warn(f"'{self._diagnostics.shown(entry)}' finds no file", entry.at)
         elif not quiet and "{" in (rest := "/".join(segments)):

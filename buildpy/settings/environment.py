@@ -17,6 +17,7 @@ _COMPILERS = {"CC": "c", "CXX": "cxx", "CUDACXX": "cuda", "NVCC_CCBIN": "cuda_ho
 _COMPILERS |= {"HIPCXX": "hip", "CC_FOR_BUILD": f"{NATIVE}c", "CXX_FOR_BUILD": f"{NATIVE}cxx"}
 _FLAGS = {"CFLAGS": "c", "CXXFLAGS": "cxx", "CUDAFLAGS": "cuda", "HIPFLAGS": "hip", "LDFLAGS": "link"}
 _FLAGS |= {f"{name}_FOR_BUILD": NATIVE + _FLAGS[name] for name in ("CFLAGS", "CXXFLAGS", "LDFLAGS")}
+_LAUNCHERS = {f"CMAKE_{role.upper()}_COMPILER_LAUNCHER": role for role in ("c", "cxx", "cuda", "hip")}
 _FOLDERS = (
     *("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT", "ROCM_PATH", "HIP_DEVICE_LIB_PATH"),
     *("PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH"),
@@ -25,7 +26,16 @@ _FOLDERS = (
 _FINDS = {"CXX": "c", "ROCM_PATH": "hip", **dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"), "cuda")}
 _BUILD_TYPE = "CMAKE_BUILD_TYPE"
 # Every variable that is read here.
-VARIABLES = (*_COMPILERS, *_FLAGS, *_FOLDERS, PREPENDED, "CUDAARCHS", _BUILD_TYPE, *torch_archs.ARCH_VARIABLES.values())
+VARIABLES = (
+    *_COMPILERS,
+    *_FLAGS,
+    *_LAUNCHERS,
+    *_FOLDERS,
+    PREPENDED,
+    "CUDAARCHS",
+    _BUILD_TYPE,
+    *torch_archs.ARCH_VARIABLES.values(),
+)
 SETS_FLAGS = (*_FLAGS, "CUDAARCHS", _BUILD_TYPE)
 TOOLCHAIN_FILE_HINT = "say what it says with --cxx aarch64-linux-gnu-g++, --sysroot, --cuda-target and --emulator"
 
@@ -54,6 +64,8 @@ def from_environment(environment: Mapping[str, str]) -> Settings:
                 settings.launchers[role] = launcher_of(words.pop(0))
             settings.compilers[role] = _host_compiler(words[0]) if role == "cuda_host" else absolute_program(words[0])
             settings.flags[role] = words[1:] + settings.flags.get(role, [])
+    for name in _LAUNCHERS.keys() & given:
+        settings.launchers[_LAUNCHERS[name]] = launcher_of(shlex.join(filter(None, given[name].split(";"))))
     if "CUDAARCHS" in given:
         settings.environment_archs = [with_cmake_meaning(word) for word in split_list(given["CUDAARCHS"])]
     if given.get(_BUILD_TYPE, "none").lower() != "none":

@@ -50,7 +50,9 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
     # Patterns for the compile flags that a device link needs too: those that stand alone, and those with a value.
     DEVICE_LINK_FLAGS: ClassVar[tuple[str, str]]
     # Added to a compile's flags, these leave every function of the host's code whole, and give every call a relocation.
-    WITHOUT_INLINING: ClassVar[tuple[str, ...]] = ("-Xarch_host", "-fno-inline", "-ffunction-sections", "-w")
+    WITHOUT_INLINING: ClassVar[tuple[str, ...]] = (
+        *("-Xarch_host", "-O0", "-Xarch_host", "-gline-tables-only", "-ffunction-sections", "-w"),
+    )
     LTO_FLAGS: ClassVar[tuple[str, ...]] = ()  # what a device link needs for objects that have `lto`
     # The prefix of the runtime's functions that register an object's kernels and device variables.
     REGISTRATION: ClassVar[str]

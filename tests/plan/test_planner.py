@@ -165,6 +165,12 @@ def test_globs_and_exclusions():
     assert "warning: 'none/*.cu' finds no file" in planned.notices
 
 
+def test_two_stars_within_a_name_are_refused_if_they_would_lose_a_deeper_file():
+    recipe = "targets: {k: {kind: static_library, sources: 'src/**.c'}}"
+    assert list(plan(recipe, ["src/a.c", "src/deep/b.h"]).archs("k")) == ["src/a.c"]
+    assert "'src/**.c' does not find src/deep/b.c" in refusal(recipe, ["src/a.c", "src/deep/b.c"])
+
+
 def test_on_empty():
     recipe = """
         targets:

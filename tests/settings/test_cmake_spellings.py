@@ -64,13 +64,14 @@ def test_the_environment_is_read_once_and_remembered(mixed):
     mixed.env = {name: f"-DFROM_{name}" for name in flags.values()}
     mixed.env |= dict(zip(("CC", "CXX", "CUDACXX", "HIPCXX"), map(str, named.values()), strict=True))
     mixed.env |= {"CUDAHOSTCXX": str(wrapper(mixed, "host-c++", "c++")), "CUDAARCHS": "86"}
+    mixed.env |= {f"CMAKE_{language}_COMPILER_LAUNCHER": f"env;BY={language}" for language in named}
     mixed.configure("--fresh")
     assert "-DFROM_CUDAFLAGS" in (line := mixed.commands("app")) and "code=compute_86" in line
     mixed.env = {}
     mixed.configure("--archs", "86,gfx90a")
     lines = commands(mixed)
     assert all(f"-DFROM_{name}" in lines[language] for language, name in flags.items())
-    assert all(f"tools/{path.name} " in lines[language] for language, path in named.items())
+    assert all(f"env BY={language} ../tools/{path.name} " in lines[language] for language, path in named.items())
     assert "-ccbin=../tools/host-c++" in lines["CUDA"]
 
 

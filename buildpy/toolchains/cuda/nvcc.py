@@ -67,7 +67,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
     VARIABLES = (*HostCxx.VARIABLES, PREPENDED, APPENDED, "NVCC_CCBIN", "PTXAS_FLAGS", "CUDAFE_FLAGS", "NVVM_FLAGS")
     PREPROCESS = "-M"  # -E runs one pass alone
     ID = "nvcc"
-    WITHOUT_INLINING = ("-Xcompiler=-O0,-fno-inline,-ffunction-sections,-w",)
+    WITHOUT_INLINING = ("-O0", "-Xcompiler=-O0,-fno-inline,-ffunction-sections,-g1,-w")
     LTO_FLAGS = ("-dlto",)
     UNUSABLE_IN_PATHS = "$'\""  # it hands paths to a shell
     DEVICE_LINK_FLAGS = (

@@ -1,0 +1,89 @@
+"""Finds definitions by name in a source's preprocessed text."""
+
+import os
+import re
+import subprocess
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from buildpy.binaries.function_text import Function
+from buildpy.builddir import files, owned
+
+_LITERAL = r"""R"([^()\s"]*)\((?s:.*?)\)\1"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])+'|\n#.*"""
+_BRACKETS = re.compile(rf"{_LITERAL}|[;(){{}}\[\]]").finditer
+_OPENS_BODY = re.compile(r"\s*(?:(?:[\w:&\[\n#]|->)(?:[^;{}]|\{[^;{}]*\}(?=\s*[,{]))*)?\{").match
+_is_of_language = re.compile(r"/c\+\+/|/include/hip/").search
+
+
+def _lines_with_code(compiled: bytes) -> dict[str, list[int]]:
+    """By the name of their file, and sorted."""
+    with owned.scratch() as work:
+        files.write(f"{work}/o.o", compiled)
+        printed = subprocess.run(["readelf", "--wide", "--debug-dump=decodedline", f"{work}/o.o"], capture_output=True)
+    found = defaultdict[str, set[int]](set)
+    for name, line in re.findall(r"(?m)^(\S.*?) +(\d+) +0(?:x\w+)?\b", printed.stdout.decode("latin-1")):
+        found[os.path.basename(name)].add(int(line))
+    return {name: sorted(lines) for name, lines in found.items()}
+
+
+class SourceText:
+    """Without the standard library and the toolkit."""
+
+    def __init__(self, passes: Sequence[str], toolkit_folders: Sequence[str], compiled: bytes) -> None:
+        """`compiled` is its object, with a table of lines."""
+        folders = tuple(map(os.path.realpath, toolkit_folders))
+        is_own = cache(lambda path: not (_is_of_language(path) or os.path.realpath(path).startswith(folders)))
+        _, *parts = re.split(r'(?m)^# (\d+) "(.*)".*\n', "".join(passes))
+        pieces = [each for each in zip(parts[::3], parts[1::3], parts[2::3], strict=True) if is_own(each[1])]
+        self.text = "".join(code for _, _, code in pieces)
+        self._places, self._starts = [(os.path.basename(path), int(line)) for line, path, _ in pieces], [0]
+        for _, _, code in pieces:
+            self._starts.append(self._starts[-1] + len(code))
+        self._lines, self.functions = _lines_with_code(compiled), cache(self._functions)
+
+    def _functions(self, name: str) -> list[Function]:
+        """Overloads, the members of several classes and the passes of the preprocessor may each give one."""
+        between = r"\s*(?:\(\s*\)|[^\w\s(]+|\s[\w\s:*&]+)\s*" if name == "operator" else r"\s*(?:<[^;{}()]*>\s*)?"
+        text, found = self.text, dict[tuple[str, str], Function]()
+        for each in re.finditer(rf"{re.escape(name)}(?<![\w.]{re.escape(name)}){between}\(", text):
+            close = self._end(each.end())
+            if opening := _OPENS_BODY(text, close + 1):
+                end = self._end(opening.end())
+                # A constructor's initializers are steps too.
+                initializers = re.sub(r"^[^:]*(?:::[^:]*)*:?", "", opening[0][:-1])
+                body = " ".join(re.sub(_LITERAL, " ", f"{initializers};{text[opening.end() : end]}").split())
+                head = re.split(r"[;{}]", text[max(each.start() - 300, 0) : each.start()])[-1]
+                result = re.sub(r"\(\(.*?\)\)|template ?<.*>\s|[\w<>, ]*::\s*$", " ", head)
+                parameters = " ".join(text[each.end() : close].split())
+                function = Function(name, parameters, body, result + opening[0].partition("->")[2])
+                function = found.setdefault((parameters, body), function)
+                function.is_always_inlined |= "always_inline" in head
+                function.has_code |= self._has_code(each.start(), end)
+        return list(found.values())
+
+    def first_values(self, name: str) -> Iterator[str]:
+        """The definitions of an inline variable, or of a template's static one."""
+        start = r"\b(?:inline|template)\b(?:[^;{}()=]|<[^;{}]*>)*?"
+        for each in re.finditer(rf"{start}\b{re.escape(name)}\b(?=\s*[=;({{])", self.text):
+            yield self.text[each.start() : self._end(each.end(), of_statement=True)]
+
+    def _has_code(self, start: int, end: int) -> bool:
+        (file, first), (_, last) = self._place(start), self._place(end)
+        lines = self._lines.get(file, [])
+        return bisect_left(lines, first) < bisect_right(lines, last)
+
+    def _place(self, at: int) -> tuple[str, int]:
+        number = min(bisect_right(self._starts, at), len(self._places)) - 1
+        file, line = self._places[number]
+        return file, line + self.text.count("\n", self._starts[number], at)
+
+    def _end(self, at: int, *, of_statement: bool = False) -> int:
+        """Where the brackets around `at` close; or where its statement ends, if that is asked for and is sooner."""
+        depth = 0
+        for mark in _BRACKETS(self.text, at):
+            depth += (mark[0] in "({[") - (mark[0] in ")}]")
+            if depth < 0 or (of_statement and not depth and mark[0] == ";"):
+                return mark.start()
+        return len(self.text)
