@@ -29,6 +29,18 @@ def words_of(name: str) -> list[str]:
     return words
 
 
+def parameters_of(name: str) -> list[str]:
+    """The types of a function's parameters, without what they hold in brackets."""
+    lists, depth = [""], 0
+    for token in re.findall(r"[^<({\[\]})>]+|.", _NO_BRACKETS.sub("", name)):
+        if token in "<({[]})>":
+            lists += [""] if token == "(" and not depth else []
+            depth = depth + 1 if token in "<({[" else max(depth - 1, 0)
+        elif depth == 1 and len(lists) > 1:
+            lists[-1] += token
+    return lists[-1].split(", ")
+
+
 def base_name(name: str) -> str:
     """The word by which a source declares it: `run` for `void ns::Op<int>::run<2>(int*) const`."""
     return "".join(words_of(name)[-1:])

@@ -8,16 +8,17 @@ from zlib import crc32
 
 import msgspec
 
-from buildpy.binaries import elf, statics
+from buildpy.binaries import elf
 from buildpy.binaries.elf import Elf
 from buildpy.binaries.kernel_users import KernelUsers
+from buildpy.binaries.statics import verdicts
 from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import ISOLATED, Launchers
 from buildpy.gpu.arch import parse_arch
 
 
 def isolate(
-    data: bytes, registration: str, archs: str, variant: int, output: str, report: str, source: statics.Source
+    data: bytes, registration: str, archs: str, variant: int, output: str, report: str, source: verdicts.Source
 ) -> None:
     """Write an isolated copy of an object, and a report of its symbols.
 
@@ -29,7 +30,7 @@ def isolate(
         files.write(report, msgspec.json.encode(Launchers()))
         return
     users = KernelUsers(Elf(data), registration)
-    variables, unclear = statics.copied_and_unclear(users, source, list(map(parse_arch, archs.split(","))))
+    variables, unclear = verdicts.copied_and_unclear(users, source, list(map(parse_arch, archs.split(","))))
     users.include_users_of(variables)
     own = users.functions | variables
     numbers = sorted(number for part in own for number in users.named[part])

@@ -114,6 +114,12 @@ VERDICTS = {
         "inline unsigned long long seed() { static unsigned long long v; return v += 4; } "
         "template <class K> void go6(K k, int* p, long s) { cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, 9); "
         "k<<<1, 1>>>(p + s); } | go6(kernel<int>, p, seed());",
+        "template <class K> void ens3(K f, int n) { static std::map<const void*, int> v; "
+        "int& limit = v[(const void*)f]; "
+        "if (n > limit) { cudaFuncSetAttribute(f, cudaFuncAttributeMaxDynamicSharedMemorySize, n); limit = n; } } "
+        "| ens3(kernel<int>, n);",
+        "inline int* scratch() { static int* v; if (!v) cudaMallocHost(&v, 8); return v; } | int* w = scratch(); "
+        "if (!w) return; w[0] = n; SET_UP",
     ],
     "own": [
         "static Fn v; if (!v) v = n ? launch<1> : launch<2>; v(p);",
@@ -165,6 +171,16 @@ VERDICTS = {
         "static bool v; if (!std::exchange(v, true)) SET_UP",
         "static cudaFuncAttributes v; static bool have; if (!have) { cudaFuncGetAttributes(&v, kernel<int>); "
         "have = true; } use(p + v.numRegs);",
+        "static bool v; if (v) { LAUNCH return (void)cudaGetLastError(); } SET_UP v = true; LAUNCH",
+        "static bool v; if (not v and cudaFuncSetCacheConfig(kernel<int>, cudaFuncCachePreferL1)) std::abort(); "
+        "v = true;",
+        "static bool v; cudaError_t e = cudaSuccess; if (!v) { e = SET_UP if (e != cudaSuccess) return; v = true; "
+        "} LAUNCH",
+        "static bool v; v = v || cudaFuncSetCacheConfig(kernel<int>, cudaFuncCachePreferL1) == cudaSuccess; LAUNCH",
+        "static int v; if (!v) { cudaLaunchConfig_t c{}; c.gridDim = n; "
+        "cudaOccupancyMaxActiveClusters(&v, kernel<int>, &c); }",
+        "static bool v; if (!v) { if (n > 9) std::abort(); if (query(0) >= 80) SET_UP v = true; }",
+        "inline int bytes(int n) { return n * query(0); } | static bool v; if (!v) { n = bytes(n); SET_UP v = true; }",
     ],
     "refused": [
         "static int v; if (v++ == 0) set_up((const void*)kernel<int>); BY_ADDRESS",
@@ -260,5 +276,15 @@ VERDICTS = {
         "int bytes = go ? n : 0; if (bytes) SET_UP",
         "struct B9 { bool ok; void operator()(int n) { if (!ok) { SET_UP ok = true; } } }; "
         "inline B9& b9() { static B9 v; return v; } | b9()(n);",
+        "static bool v; if (v) { if (n < 9) return; v = false; } SET_UP v = true;",
+        "inline std::map<int, bool> v; | try { (void)v.at(n); } catch (const std::out_of_range&) { SET_UP v[n] = true; }",
+        "inline void* w1; | static bool v; if (!v) { auto e = SET_UP if (!e) e = cudaMalloc(&w1, n); v = true; }",
+        "inline void* w2; | static bool v; if (!v) { auto e = SET_UP if (e != cudaSuccess) return; "
+        "else cudaMalloc(&w2, n); v = true; }",
+        "inline void* w3; inline bool make_w3() { return !cudaMalloc(&w3, 8); } | static bool v; "
+        "if (!v) { SET_UP if (!make_w3()) std::abort(); v = true; }",
+        "void make_logits(); | static bool v; if (!v) { SET_UP make_logits(); v = true; }",
+        "static bool v; if (!v) { SET_UP if (!query(0)) std::abort(); v = true; }",
+        "inline std::map<int, bool> v; | auto it = v.emplace(n, false).first; if (!v[n]) { SET_UP it->second = true; }",
     ],
 }

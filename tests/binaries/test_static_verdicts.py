@@ -132,6 +132,20 @@ def test_a_random_flag_is_shared_just_when_it_guards_no_set_up(project, seed):
 
 
 @pytest.mark.slow
+def test_a_flag_is_the_projects_own_in_a_namespace_that_a_library_has_too(project):
+    need("nvcc")
+    launcher = "inline void run_SM_80(int* p, int n) { static bool v; if (!v) { SET_UP v = true; } }"
+    code = START + "".join(f"namespace {it} {{ {launcher} }}\n" for it in ("at::native", "cuda", "torch"))
+    code += "void call() { at::native::run_SM_80(0, 1), cuda::run_SM_80(0, 1), torch::run_SM_80(0, 1); }"
+    project.write({"k.cu": code}).write(
+        "project: {name: p}\ntargets: {k: {kind: static_library, sources: k.cu, install: true}}"
+    )
+    project.configure("--archs", "80")
+    project.ninja()
+    assert run("nm", *project.out.glob("obj/_own/*.o")).count("E1v.own.") == 3
+
+
+@pytest.mark.slow
 def test_a_dispatcher_of_a_thousand_branches_is_read(project):
     chain = " else ".join(f"if (n == {number}) use(p + {number});" for number in range(1000))
     case = f"static bool v; {chain} else if (!v) {{ SET_UP v = true; }}"

@@ -5,15 +5,17 @@ import re
 import subprocess
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence, Set
+from functools import cache, cached_property
 
-from buildpy.binaries.function_text import Function
+from buildpy.binaries.statics.steps import Function
 from buildpy.builddir import files, owned
 
 _LITERAL = r"""R"([^()\s"]*)\((?s:.*?)\)\1"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])+'|\n#.*"""
 _BRACKETS = re.compile(rf"{_LITERAL}|[;(){{}}\[\]]").finditer
 _OPENS_BODY = re.compile(r"\s*(?:(?:[\w:&\[\n#]|->)(?:[^;{}]|\{[^;{}]*\}(?=\s*[,{]))*)?\{").match
+_ON_DEVICE = re.compile(r"\(\((?:constant|device)\)\)").finditer
+_is_of_torch = re.compile(r"/torch/include/|/include/pybind11/").search
 _is_of_language = re.compile(r"/c\+\+/|/include/hip/").search
 
 
@@ -31,17 +33,19 @@ def _lines_with_code(compiled: bytes) -> dict[str, list[int]]:
 class SourceText:
     """Without the standard library and the toolkit."""
 
-    def __init__(self, passes: Sequence[str], toolkit_folders: Sequence[str], compiled: bytes) -> None:
-        """`compiled` is its object, with a table of lines."""
+    def __init__(self, passes: Sequence[str], toolkit_folders: Sequence[str], compiled: Callable[[], bytes]) -> None:
+        """`compiled` gives its object, with a table of lines."""
         folders = tuple(map(os.path.realpath, toolkit_folders))
         is_own = cache(lambda path: not (_is_of_language(path) or os.path.realpath(path).startswith(folders)))
         _, *parts = re.split(r'(?m)^# (\d+) "(.*)".*\n', "".join(passes))
         pieces = [each for each in zip(parts[::3], parts[1::3], parts[2::3], strict=True) if is_own(each[1])]
+        project = (code for _, path, code in pieces if not _is_of_torch(path))
+        self.namespaces = set(re.findall(r"\bnamespace\s+(\w+)", "".join(project)))  # that the project itself opens
         self.text = "".join(code for _, _, code in pieces)
         self._places, self._starts = [(os.path.basename(path), int(line)) for line, path, _ in pieces], [0]
         for _, _, code in pieces:
             self._starts.append(self._starts[-1] + len(code))
-        self._lines, self.functions = _lines_with_code(compiled), cache(self._functions)
+        self._lines, self.functions = cache(lambda: _lines_with_code(compiled())), cache(self._functions)
 
     def _functions(self, name: str) -> list[Function]:
         """Overloads, the members of several classes and the passes of the preprocessor may each give one."""
@@ -69,9 +73,27 @@ class SourceText:
         for each in re.finditer(rf"{start}\b{re.escape(name)}\b(?=\s*[=;({{])", self.text):
             yield self.text[each.start() : self._end(each.end(), of_statement=True)]
 
+    @cached_property
+    def never_returning(self) -> set[str]:
+        """With the other words of those functions' declarations."""
+        spans = (self.text[max(it.start() - 400, 0) : it.end() + 400] for it in re.finditer("noreturn", self.text))
+        found = (each for span in spans for each in re.split(r"[;{}]", span) if "noreturn" in each)
+        return set(re.findall(r"(\w+)\s*\(", " ".join(found)))
+
+    def writable(self, device_variables: Set[str]) -> set[str]:
+        """Those that a kernel can write."""
+        marked = (self.text[max(it.start() - 60, 0) : it.end() + 200] for it in _ON_DEVICE(self.text))
+        heads = (each for span in marked for each in re.split(r"[;{}=]", span) if any(_ON_DEVICE(each)))
+        fixed = (
+            each
+            for each in heads
+            if "((constant))" in each or re.search(r"\bconst(expr)?\b[^*(]*(\(\(\w+\)\)[^*(]*)*$", each)
+        )
+        return set(device_variables).difference(re.findall(r"(\w+)\s*(?:\[[^]]*\]\s*)*(?:,|$)", ",".join(fixed)))
+
     def _has_code(self, start: int, end: int) -> bool:
         (file, first), (_, last) = self._place(start), self._place(end)
-        lines = self._lines.get(file, [])
+        lines = self._lines().get(file, [])
         return bisect_left(lines, first) < bisect_right(lines, last)
 
     def _place(self, at: int) -> tuple[str, int]:

@@ -7,24 +7,23 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from buildpy.binaries import device_code, elf
-from buildpy.binaries.demangle import all_readable, base_name, words_of
-from buildpy.binaries.expressions import LAUNCH
+from buildpy.binaries.demangle import all_readable, base_name, parameters_of, words_of
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.references import WHOLE, Part, closure
+from buildpy.binaries.statics.expressions import LAUNCH
 from buildpy.gpu.arch import Arch
 
 # These two are of the runtime's functions.
 sets_up = re.compile(r"[a-z]{2,4}(Func|Occupancy|Kernel|Graph|\w*Symbol|GetFuncBySymbol|GetKernel)").match
 _launches = re.compile(rf"{LAUNCH}|__\w+PushCallConfiguration").match
 # These libraries see to the set-up of their own kernels.
-is_of_library = re.compile(r"_ZZ?NK?(6thrust|3cub|7rocprim|4cuda)").match
+is_of_library = re.compile(r"_ZZ?NK?(6thrust|3cub|7rocprim|4cuda(3std|\d+__\d))").match
 _is_data_of_library = re.compile(r"_ZN(\d+_INTERNAL_\w+)?(6thrust|4cuda|3cub)").search
 # What the code that registers kernels keeps for itself.
 _is_bookkeeping = re.compile(r"__(cuda|hip_|_*nv_|fatDeviceText$|ref$)").match
 _is_standard = re.compile(r"_ZZ?N?K?(St|9__gnu_cxx)").match
 _is_lambda = re.compile(r"_ZZ.*(Ul|\$_\d)").match
 _runs_at_start = re.compile(r"_GLOBAL__|__cxx_global_var|_Z\d+__static_initialization|__tls_init").match
-_changes_argument = re.compile(r"(?<! const)(?<!&)&[,)]").search
 _is_of_compiler = re.compile(r"__|\$|_ZT|_ZZ.*__func__|_ZZ.*__PRETTY").match  # in device code
 _REPLACED = ("printf", "fprintf")  # a compiler may call others in their place
 _UNKNOWN = "?"
@@ -34,6 +33,13 @@ _GLOBAL_MEMORY = (".nv.global", ".nv.global.init", ".data", ".bss")
 def named_in_source(readable: str) -> tuple[str, ...]:
     """The words of a name. What lies in a lambda stands in the text of the function around it."""
     return tuple(words_of(re.sub(r"\}::operator\(\)", "}", re.sub(r"\$_\d+", "{}", readable))))
+
+
+@cache
+def _signature(readable: str) -> tuple[str, frozenset[int]]:
+    """A function's name, and the places of its references that are not const."""
+    types = parameters_of(readable)
+    return base_name(readable), frozenset(at for at, it in enumerate(types) if re.search(r"(?<! const)(?<!&)&$", it))
 
 
 class Reach(NamedTuple):
@@ -47,12 +53,19 @@ class Reach(NamedTuple):
     launching: frozenset[str]
     filling: frozenset[str]  # the same and the kernels, if there is a device variable that they may write
     named: frozenset[str]  # all functions
-    foreign: frozenset[str]  # of those, the ones whose text is not the project's, or not in this source
-    by_value: frozenset[str]  # and of those, the ones that cannot change an argument
+    # Those whose text is not the project's, or not in this source; each with the places of the arguments it may change.
+    foreign: frozenset[tuple[str, frozenset[int]]]
+    outside: frozenset[str]  # the foreign ones that are not the standard library's
+    uses: frozenset[tuple[str, str]]  # each name, with a function whose text must lead to it
     has_operators: bool  # of the project's, which may change their object
 
+    @property
+    def on_the_ways(self) -> frozenset[str]:
+        """All between the function and the variable, or a kernel."""
+        return self.holding | self.binding | self.choosing | self.pointed | self.filling
 
-class KernelTies:
+
+class CallGraph:
     def __init__(self, data: bytes, registration: str, archs: Sequence[Arch]) -> None:
         self.users = users = KernelUsers(elf.Elf(data), registration)
         self.data, self._archs, file, references = data, archs, users.file, users.references
@@ -62,7 +75,7 @@ class KernelTies:
             if each.section > 0 and each.size
         }
         self._readable = dict(zip(self._name_of, all_readable(list(self._name_of.values())), strict=True))
-        self._word = cache(self._word_of)
+        self._word, self._names_in = cache(self._word_of), cache(self._names_of)
         self._skipped = closure(users.registered, self._used_by)  # the stubs, which launch a kernel
         self._skipped |= {part for part, name in self._name_of.items() if is_of_library(name)}
         self._outside = {number: file.name_at(file.symbols[number].name) for number in references.callers}
@@ -97,8 +110,11 @@ class KernelTies:
         reached = self.reached({function})
         code = {part for part in reached if not self.users.is_writable(part)}
         outside = {name for part in reached - self._skipped for name in self._called[part]}
-        signatures = outside | {self._readable[it] for it in code if _is_standard(self._name_of.get(it, ""))}
-        foreign = {*map(base_name, signatures), *_REPLACED} - self.words(code)
+        of_library = {it for it in code if _is_standard(name := self._name_of.get(it, "")) or is_of_library(name)}
+        foreign = dict.fromkeys(_REPLACED, frozenset[int]())
+        for name, changed in map(_signature, outside.union(map(self._readable.__getitem__, of_library))):
+            foreign[name] = foreign.get(name, frozenset()) | changed
+        own = self.words(code - of_library)
         kernels = self.words(reached & self.users.registered)
         launching = self.words(code & self.launching)
         operators = (self._readable[it] for it in code - self._skipped if self.words([it]) & {"operator", "bool"})
@@ -110,11 +126,23 @@ class KernelTies:
             choosing=self.words(code & self.pointing),
             launching=launching,
             filling=launching | kernels if may_fill else frozenset(),
-            named=self.words(code) | foreign,
-            foreign=frozenset(foreign),
-            by_value=frozenset(foreign - set(map(base_name, filter(_changes_argument, signatures)))),
+            named=own.union(foreign),
+            foreign=frozenset(each for each in foreign.items() if each[0] not in own),
+            outside=frozenset(base_name(each) for each in outside if not each.startswith(("std::", "operator"))),
+            uses=frozenset(
+                (name, self.written_in(part)) for part in code - self._skipped for name in self._names_in(part)
+            ),
             has_operators=any(re.search(r"::operator(?: bool|!|\(\))\(\)$", each) for each in operators),
         )
+
+    def _names_of(self, function: Part) -> frozenset[str]:
+        """What its text leads to directly, or by way of the standard library."""
+        if _is_standard(self._name_of.get(function, "")):
+            return frozenset()
+        found = closure(
+            self._used_by(function), lambda it: () if self._word(it) or it in self._skipped else self._used_by(it)
+        )
+        return self.words(found).union(self._called[function])
 
     def kernels_of(self, function: Part) -> set[str]:
         return {

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import reduce
 
-LAUNCH = r"[a-z]{2,4}(?:Ext)?Launch"  # of the runtime's functions
+RUNTIME, LAUNCH = "(?:cu|cuda|hip)[A-Z]", r"(?:cu|cuda|hip)(?:Ext)?(?:Module)?Launch"  # how the runtime's names start
+OPERATOR = "operator"  # the name of any
 LAMBDA = "lambda$"  # and a number
 _ANGLES = reduce(lambda inner, _: rf"<(?:[^;{{}}<>]|{inner})*>", range(6), "<>")
 _TOKENS = re.compile(r"\d[\w.']*|[\w$]+|<<<|<<=?|::|->|\+\+|--|&&|\|\||[-+*/%^&|=!<>]=|\S").findall
 # Other spellings of what the reader knows.
 _SIMPLER = [
+    (r"\bcatch ?\([^()]*\)", "catch (...)"),
     (r"__attribute(?:__)? ?\(\((?:[^()]|\([^()]*\))*\)\)|\[\[[^]]*\]\]|\bthis ?->|(?<=[.>:]) ?template\b", " "),
     (r"\b(?!return\b|else\b)\w+[ *]*\( ?\*([*& ]*(?:const |volatile )*\w+(?:\[[^]]*\])*) ?\) ?\([^()]*\)", r"Fn \1"),
     (rf"\b\w+_cast ?{_ANGLES}|\( ?\w[\w:<>, ]*[*&][*& ]*\)|\( ?void ?\)(?= ?\w)", " "),
@@ -19,6 +21,8 @@ _SIMPLER = [
     (r"\bdecltype ?\((?:[^()]|\([^()]*\))*\)(?= ?[\w*&])", "auto "),
     (">>=", "/="),
 ]
+_IN_WORDS = {"and": "&&", "or": "||", "not": "!", "not_eq": "!=", "bitand": "&", "bitor": "|", "xor": "^", "compl": "~"}
+_IN_WORDS |= {"and_eq": "&=", "or_eq": "|=", "xor_eq": "^="}
 _ONCE = ("call_once", "pthread_once")
 _NOT_NAMES = {"return", "if", "else", "const", "constexpr", "static", "thread_local", "volatile", "auto", "typename"}
 _NOT_NAMES |= {
@@ -36,6 +40,7 @@ _NOT_NAMES |= {
     "throw",
 }
 _NOT_NAMES |= {"true", "false", "nullptr", "__null", "mutable", "noexcept", "struct", "break", "continue", "delete"}
+_NOT_NAMES |= {"sizeof", "alignof", "decltype", "typeid"}
 _DECLARES = re.compile(
     r"(?!(?:return|delete|throw|goto) )((?:(?:\w\S*|::|[*&]+) )+)(?<!:: )(\w+)(?: (\[\]|[=:,]|\(\)|\{\})|$)"
 ).match
@@ -62,7 +67,7 @@ class Access:
     calls: dict[int, list[list["Access"]]] = field(default_factory=dict)  # the arguments, by place in `names`
     indices: list["Access"] = field(default_factory=list)
     change: Change = Change.NONE
-    is_indirect: bool = False  # it means what the last name points to, or an element
+    indirect: set[int] = field(default_factory=set)  # the places of the names that stand for an element or a pointee
     is_launched: bool = False
     is_type: bool = False
     is_whole_argument: bool = False
@@ -78,7 +83,7 @@ class Tokens:
     def __init__(self, code: str) -> None:
         for pattern, simpler in _SIMPLER:
             code = re.sub(pattern, simpler, code)
-        self._take(_TOKENS(code))
+        self._take([_IN_WORDS.get(each, each) for each in _TOKENS(code)])
         while (at := next((at for at, it in enumerate(self._all) if it in _ONCE and self[at + 1] == "("), -1)) >= 0:
             self._take(self._as_branch(at))
 
@@ -201,22 +206,25 @@ class Tokens:
         while at < end:
             token, close = self[at], self.close(at)
             if token in ("::", ".", "->") and _is_word(self[at + 1]):
-                access.names[len(access.names) - (token == "::") :] = [self[at + 1]]
-                access.is_indirect, close = False, at + 1
+                access.indirect |= {len(access.names) - 1} if token == "->" else set()
+                access.names[len(access.names) - (token == "::") :], close = [self[at + 1]], at + 1
             elif token in "({" and close > at and not self._is_body(at):
                 arguments = [self._argument(*span) for span in self.between(",", at + 1, close)]
-                access.calls.setdefault(len(access.names) - 1, []).extend(arguments)
+                if len(access.names) - 1 in access.calls:
+                    access.names.append(OPERATOR)
+                access.calls[len(access.names) - 1] = arguments
                 found += (each for argument in arguments for each in argument)
             elif token in "[<" and close > at:
                 found += (inner := self.accesses(at + 1, close))
                 access.indices += inner if token == "[" else ()
-                access.is_indirect |= token == "["
+                access.indirect |= {len(access.names) - 1} if token == "[" else set()
             elif token == ")" and opened:
                 opened -= 1
+                access.indirect |= {len(access.names) - 1} if "*" in before else set()
             else:
                 break
             at = close + 1
-        access.is_indirect |= "*" in before
+        access.indirect |= {len(access.names) - 1} if "*" in before else set()
         access.is_launched = self[at] == "<<<"
         access.change = self._change(before, at, end)
         for number, argument in enumerate(access.calls.get(0, ()) if _is_launch(access.names[0]) else ()):
@@ -243,4 +251,6 @@ class Tokens:
         if self[at] not in ("=", "|=", "&="):
             return Change.ADDRESS if "&" in before else Change.NONE
         value = self.text(*next(self.between(",", at + 1, end))).rstrip(") ")
+        if "||" in value and value.partition(" ||")[0] == self[at - 1]:  # once it is set, it stays so
+            return Change.SET
         return Change.CLEARED if _is_zero(value) else Change.SET if _is_constant(value) else Change.ASSIGNED

@@ -6,18 +6,19 @@ or chosen. Or it is given a value that comes from a kernel, and is read again.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
-from buildpy.binaries.expressions import LAMBDA, Access, Change
-from buildpy.binaries.flow import Flow, Node, Place, Write, is_number, looks_like_runtime
-from buildpy.binaries.function_text import Function, Step, is_static
-from buildpy.binaries.kernel_ties import Reach, sets_up
+from buildpy.binaries.statics.call_graph import Reach, sets_up
+from buildpy.binaries.statics.expressions import LAMBDA, OPERATOR, Access, Change
+from buildpy.binaries.statics.flow import Flow, Node, Place, Write, is_number, looks_like_runtime
+from buildpy.binaries.statics.steps import Function, Step, is_static
 
 Texts = Callable[[str], Sequence[Function]]
 _LOOKS_UP, _ADDS = {"find", "count", "contains", "at"}, {"insert", "emplace", "try_emplace", "insert_or_assign"}
+_takes_kernel = re.compile(r"[a-z]{2,4}(Func|Occupancy|Kernel)").match
 _TELLS_NO_VALUE = {"count", "contains", "size", "empty", "end"}
 
 
@@ -27,62 +28,89 @@ class Subject(NamedTuple):
     starts_with_address: bool  # of a kernel, or of a function that leads to one
 
 
+def follow(subject: Subject, root: str, reach: Reach, texts: Texts, *, into_gated: bool = False) -> "Memory":
+    """`root` names a function that leads both to the variable and to a kernel.
+
+    The functions on those ways are read, and those that are given a part of the variable. With `into_gated`, so are
+    those that are called by what it holds.
+    """
+    expected = reach.on_the_ways | {subject.name}
+    functions: dict[str, list[Function]] = {}
+    for name in sorted({root, *expected} - reach.kernels):
+        if found := texts(name):
+            functions[name] = [it for it in found if expected.intersection(re.findall(r"\w+", it.body))] or list(found)
+    for owner in subject.owners:
+        functions[owner.name] = list(dict.fromkeys([*functions.get(owner.name, ()), owner]))
+    while True:
+        memory = Memory(subject, root, reach, functions)
+        wanted = memory.wanted().union(memory.called_at(memory.gated) if into_gated else ())
+        # The object shows all that are called, but for those that were inlined all the same.
+        new = {
+            name: [each for each in texts(name) if name in reach.named or each.is_always_inlined]
+            for name in sorted(wanted - functions.keys() - dict(reach.foreign).keys())
+        }
+        if not any(new.values()):
+            keyed = set(memory.keyed_by_kernel())
+            return Memory(subject, root, reach, functions, keyed) if keyed else memory
+        functions = functions | {name: found for name, found in new.items() if found}
+
+
 class Memory:
-    def __init__(self, subject: Subject, root: str, reach: Reach, texts: Texts) -> None:
-        """`root` names a function that leads both to the variable and to a kernel."""
-        self._subject, self._root, self._reach, self._texts = subject, root, reach, texts
+    def __init__(
+        self,
+        subject: Subject,
+        root: str,
+        reach: Reach,
+        functions: Mapping[str, Sequence[Function]],
+        ignored: Set[Access] = frozenset(),
+    ) -> None:
+        self._subject, self.reach, self.functions = subject, reach, functions
         self.nodes = {Node(subject.name, each) for each in subject.owners} or {Node(subject.name)}
-        self._expected = reach.holding | reach.binding | reach.choosing | reach.pointed | reach.filling | {subject.name}
-        self._functions = {name: self._candidates(name) for name in sorted({root, *self._expected} - reach.kernels)}
-        self._functions |= {
-            each.name: [*dict.fromkeys([*self._functions.get(each.name, ()), *subject.owners])]
-            for each in subject.owners
-        }
-        self._functions = {name: found for name, found in self._functions.items() if found}
-        self.has_text, self._keyed = root in self._functions, set[Access]()
-        self._follow()
-        while new := {name: found for name in self._wanted() - self._functions.keys() if (found := self._called(name))}:
-            self._functions |= {name: new[name] for name in sorted(new)}
-            self._follow()
-        self._keyed = set(self._keyed_by_kernel())
-        self._follow()
-
-    def _candidates(self, name: str) -> list[Function]:
-        found = self._texts(name)
-        return [it for it in found if not self._expected.isdisjoint(re.findall(r"\w+", it.body))] or list(found)
-
-    def _called(self, name: str) -> list[Function]:
-        """The object shows all that are called, but for those that were inlined all the same."""
-        return [each for each in self._texts(name) if name in self._reach.named or each.is_always_inlined]
-
-    def _follow(self) -> None:
-        steps = (step for found in self._functions.values() for each in found for step in each.steps)
-        launched = {
-            it for step in steps for it in step.accesses if it.is_launched and it.names[-1] in self._reach.kernels
-        }
-        self.flow = flow = Flow(self._functions, self._reach.by_value, self._keyed | launched)
-        named = {name for place in flow.places for each in place.step.accesses for name in each.names}
+        accesses = [it for found in functions.values() for each in found for step in each.steps for it in step.accesses]
+        launched = {each for each in accesses if each.is_launched and each.names[-1] in reach.kernels}
+        self.flow = flow = Flow(functions, dict(reach.foreign), launched.union(ignored))
         # An alias, an operator or a template's argument may hide a name. Any unknown one may then stand for it.
-        self._hidden = self._expected - named - {self._root} - {self._subject.name for _ in self._subject.owners}
+        expected = reach.on_the_ways.union(() if subject.owners else [subject.name]) - {root}
+        self._hidden = expected - ({name for each in accesses for name in each.names} - {OPERATOR})
         self._standing_in = set(self._unknown()) if self._hidden else set()
         for node in self._standing_in:
-            flow.equate(node, set(map(Node, self._hidden & {*self._reach.holding, self._subject.name})))
+            flow.equate(node, set(map(Node, self._hidden & {*reach.holding, subject.name})))
         self.parts = flow.parts_of(self.nodes)
         self._binding = self._seeds()
-        self._addresses = flow.derived(self._binding, as_addresses=True)
+        self.addresses = flow.derived(self._binding, as_addresses=True)
+
+    @property
+    def is_misread(self) -> bool:
+        """Whether a function's code sets a kernel up, and its text does not show that."""
+        return any(sets_up(name) and name in self._hidden and user in self.functions for name, user in self.reach.uses)
+
+    def touches(self, nodes: Set[Node]) -> bool:
+        """Whether one is a part of the variable, or points into it."""
+        return any(each.pointee in self.parts for each in nodes)
+
+    def _is_on_it(self, write: Write) -> bool:
+        """A member of another object may have the name of one of its own."""
+        node, is_through = write.node, len(self.flow.changed_by([write])) > 1
+        if is_through or node.owner or node.itself in self.nodes:
+            return True
+        return self.flow.container(write.place, write.access, node) in self.parts
 
     def _unknown(self) -> Iterator[Node]:
-        reach = self._reach
+        reach = self.reach
         hides_value = not self._hidden.isdisjoint({*reach.kernels, *reach.pointed, self._subject.name})
+        users = {user for name, user in reach.uses if name in self._hidden}
+        is_operator = self._hidden == {OPERATOR}
         for place in self.flow.places:
+            if place.function.name not in users and (is_operator or not place.function.is_always_inlined):
+                continue
             found = {callee for callee, _, _ in self.flow.calls(place)}
             found |= {place.path(it)[0] for it in place.step.accesses if hides_value and not place.path(it)[0].owner}
             for node in found - self.nodes:
-                is_known = node.name in reach.named or node.name in self._functions or looks_like_runtime(node.name)
+                is_known = node.name in reach.named or node.name in self.functions or looks_like_runtime(node.name)
                 if not (is_known or is_number(node.name) or node.name.startswith(LAMBDA)):
                     yield node
 
-    def _wanted(self) -> set[str]:
+    def wanted(self) -> set[str]:
         """The functions that get at the variable by their arguments, and those that may hide a name."""
         found = {each.name for each in self._standing_in if not each.owner}
         for place in self.flow.places:
@@ -90,21 +118,20 @@ class Memory:
                 given = self.flow.nodes(place, (each for argument in arguments for each in argument))
                 given.add(receiver or Node("this", place.function))
                 is_first_value = receiver in place.declared and receiver and not receiver.is_local
-                if not (callee.owner or is_first_value or callee.name in self._reach.foreign) and given & self.parts:
+                if not (callee.owner or is_first_value) and self.touches(given):
                     found.add(callee.name)
         return found
 
     def _seeds(self) -> set[Node]:
         """The names by which code takes hold of a kernel or a device variable, or sets one up."""
-        flow, reach = self.flow, self._reach
+        flow, reach = self.flow, self.reach
         found = set(map(Node, reach.binding))
         found |= self._standing_in if self._hidden & (reach.binding | reach.filling) else set()
         for place in flow.places:
-            calls = (each for each in place.step.accesses if sets_up(each.names[0]))
-            given = flow.nodes(
-                place, (it for each in calls for argument in each.calls.get(0, ()) for it in argument[:1])
-            )
-            found |= {each for each in given if each.type.endswith("* ")} & flow.parameters
+            # A helper may be given the kernel that it sets up.
+            calls = (each.calls.get(0, [])[:2] for each in place.step.accesses if _takes_kernel(each.names[0]))
+            given = flow.nodes(place, (it for each in calls for argument in each for it in argument[:1]))
+            found |= {it for it in given & flow.parameters if not re.search(r"\b(int|cuda\w+|hip\w+)\b", it.type)}
         inlined = [place for place in flow.places if place.function.name not in reach.named]
         while new := {Node(it.function.name) for it in inlined if found & flow.nodes(it)} - found:
             found |= new
@@ -113,8 +140,8 @@ class Memory:
     @cached_property
     def _launching(self) -> set[Node]:
         """The functions and lambdas that launch a kernel."""
-        found = set(map(Node, self._reach.launching))
-        places = [it for it in self.flow.places if it.step.within or it.function.name not in self._reach.named]
+        found = set(map(Node, self.reach.launching))
+        places = [it for it in self.flow.places if it.step.within or it.function.name not in self.reach.named]
         while new := {
             Node(it.step.within, it.function) if it.step.within else Node(it.function.name)
             for it in places
@@ -123,23 +150,23 @@ class Memory:
             found |= new
         return self.flow.derived({it for it in found if it.owner}, as_addresses=True) | found
 
-    def _keyed_by_kernel(self) -> Iterator[Access]:
+    def keyed_by_kernel(self) -> Iterator[Access]:
         """A table that is looked up by a kernel's address keeps the kernels apart by itself."""
         for place in self.flow.places:
             for access in place.step.accesses:
                 keys, root = list(access.indices), place.path(access)[0]
                 for at, arguments in access.calls.items():
                     is_all_key = access.names[at] in _LOOKS_UP or re.search("set|pair|tuple", root.type)
-                    if at and access.names[at] in _LOOKS_UP | _ADDS and access.names[at] not in self._functions:
+                    if at and access.names[at] in _LOOKS_UP | _ADDS and access.names[at] not in self.functions:
                         keys += arguments[0] if is_all_key else arguments[0][:1]
-                kernels = self._addresses - set(map(Node, self._reach.binding - self._reach.kernels))
-                if root in self.parts and self.flow.nodes(place, keys) & kernels:
+                kernels = self.addresses - set(map(Node, self.reach.binding - self.reach.kernels))
+                if self.touches({root}) and self.flow.nodes(place, keys) & kernels:
                     yield access
 
     @cached_property
     def derived(self) -> set[Node]:
         """All that may differ from one copy of a kernel to another."""
-        flow, reach = self.flow, self._reach
+        flow, reach = self.flow, self.reach
         seeds = self._binding | set(map(Node, reach.choosing))
         seeds |= self._standing_in if self._hidden & (reach.choosing | reach.pointed) else set()
         launching = {each for each in self._launching if reach.choosing and each.name.startswith(LAMBDA)}
@@ -154,7 +181,7 @@ class Memory:
         return not self.derived.isdisjoint(self.flow.nodes(place, taken))
 
     def _calls_by_name(self, access: Access) -> bool:
-        name, reach = access.names[-1], self._reach
+        name, reach = access.names[-1], self.reach
         return bool(access.calls) and name in reach.pointed and name not in reach.binding | reach.choosing
 
     def launches(self, place: Place) -> bool:
@@ -165,12 +192,12 @@ class Memory:
 
     def binds(self, place: Place) -> bool:
         """Whether a step sets a kernel up, takes hold of one, or stores what comes from one."""
-        if not self._addresses.isdisjoint(self.flow.nodes(place)) or (self._reach.filling and self.launches(place)):
+        if not self.addresses.isdisjoint(self.flow.nodes(place)) or (self.reach.filling and self.launches(place)):
             return True
         given = {receiver for _, receiver, _ in self.flow.calls(place) if receiver}
         given |= self.flow.nodes(place, (each for each in place.step.accesses if each.is_whole_argument))
         stores = any(not each.node.is_local or each.node in self.parts for each in self.writes_at[place])
-        return (stores or not self.parts.isdisjoint(given)) and self.is_derived(place)
+        return (stores or self.touches(given)) and self.is_derived(place)
 
     @cached_property
     def writes_at(self) -> defaultdict[Place, list[Write]]:
@@ -181,30 +208,34 @@ class Memory:
 
     @cached_property
     def _changed(self) -> set[Node]:
-        found = self.flow.changed_by(each for each in self.flow.writes if not self.settles(each))
-        return (found | self.nodes if self._reach.has_operators else found) & self.parts
+        found = self.flow.changed_by(
+            each for each in self.flow.writes if self._is_on_it(each) and not self.settles(each)
+        )
+        # An element is a part of its container; and an operator may change the whole.
+        whole = {it for it in self.nodes if self.reach.has_operators or (it.pointee in found and "*" not in it.type)}
+        return (found | whole) & self.parts
 
     def settles(self, write: Write) -> bool:
         """Whether it only keeps an answer that came from elsewhere, in a function which always gives that answer."""
         if write.place.function not in self._quiet or write.change not in (Change.ASSIGNED, Change.ADDRESS):
             return False
         sources = self.flow.sources(self.flow.value(write.place, write.access), of_decisions=False)
-        is_asked = write.change is Change.ADDRESS or any(not it.is_local or it in self.flow.filled for it in sources)
-        return is_asked and (
-            write.change is Change.ADDRESS or write.node not in self.flow.value(write.place, write.access)
+        is_asked = any(not each.is_local or each in self.flow.filled for each in sources)
+        return write.change is Change.ADDRESS or (
+            is_asked and write.node not in self.flow.value(write.place, write.access)
         )
 
     @cached_property
     def _quiet(self) -> set[Function]:
         """The functions that only remember an answer, with those that none but they call."""
-        busy = self._reach.binding | self._reach.choosing | self._reach.filling
+        busy = self.reach.binding | self.reach.choosing | self.reach.filling
         found, callers = {it for it in self.flow.memos if it.name not in busy}, defaultdict[str, set[Function]](set)
         for place in self.flow.places:
             for callee, _, _ in self.flow.calls(place):
                 callers[callee.name].add(place.function)
         while new := {
             each
-            for name, functions in self._functions.items()
+            for name, functions in self.functions.items()
             if name not in busy and callers[name] and callers[name] <= found
             for each in functions
         }.difference(found):
@@ -216,12 +247,33 @@ class Memory:
         return self._gives_first_value(place) or not self._gates.isdisjoint((*place.step.inside, *place.step.after))
 
     @cached_property
+    def gated(self) -> list[Place]:
+        """Those steps, with the steps of the functions and lambdas that they call."""
+        flow = self.flow
+        found = new = dict.fromkeys(filter(self.is_gated, flow.places))
+        while new:
+            running = [each for each in new if not each.step.handles_failure]
+            named = flow.sources(set[Node]().union(*map(flow.nodes, running)), of_decisions=False)
+            called = self.called_at(running)
+            new = {
+                it: None
+                for it in flow.places
+                if it not in found and (Node(it.step.within, it.function) in named or it.function.name in called)
+            }
+            found = found | new
+        return [each for each in found if not each.step.handles_failure]
+
+    def called_at(self, places: Iterable[Place]) -> set[str]:
+        return {callee.name for place in places for callee, _, _ in self.flow.calls(place) if not callee.owner}
+
+    @cached_property
     def _gates(self) -> set[Step]:
         flow = self.flow
         return {
             each.step
             for each in flow.conditions
-            if self._gives_first_value(each) or not self._changed.isdisjoint(flow.sources(flow.value(each)))
+            if self._gives_first_value(each)
+            or not self._changed.isdisjoint(flow.referents(flow.sources(flow.value(each))))
         }
 
     def is_guessed(self, places: Iterable[Place]) -> bool:
@@ -247,10 +299,10 @@ class Memory:
         """Whether a function without a text may test the variable."""
         for callee, receiver, arguments in self.flow.calls(place):
             is_unknown = callee.owner or not (
-                receiver or callee.name in self._functions or looks_like_runtime(callee.name)
+                receiver or callee.name in self.functions or looks_like_runtime(callee.name)
             )
             given = self.flow.nodes(place, (each for argument in arguments for each in argument))
-            is_busy = callee in self._addresses or given & self._addresses
+            is_busy = callee in self.addresses or given & self.addresses
             if is_unknown and is_busy and not self._changed.isdisjoint(self.flow.sources(given)):
                 return True
         return False

@@ -11,21 +11,21 @@ from functools import cache, cached_property
 from typing import NamedTuple, Protocol
 
 from buildpy.binaries.demangle import all_readable
-from buildpy.binaries.expressions import Change
-from buildpy.binaries.flow import Node
-from buildpy.binaries.function_text import Function, is_static
-from buildpy.binaries.kernel_ties import KernelTies, Reach, named_in_source
 from buildpy.binaries.kernel_users import KernelUsers
-from buildpy.binaries.memory_of_kernels import Memory, Subject
-from buildpy.binaries.plain_statics import Stored, is_plain
 from buildpy.binaries.references import WHOLE, Part, closure
-from buildpy.binaries.source_text import SourceText
+from buildpy.binaries.statics.call_graph import CallGraph, Reach, named_in_source
+from buildpy.binaries.statics.flow import Node
+from buildpy.binaries.statics.plain import Stored, is_plain
+from buildpy.binaries.statics.source_text import SourceText
+from buildpy.binaries.statics.steps import Function, is_static
+from buildpy.binaries.statics.ties import Subject, follow
 from buildpy.gpu.arch import Arch
 
-ANY_KERNEL = ""
+_ANY_KERNEL = ""
 _LOCAL, _GUARD = "_ZZ", "_ZGV"  # how the names start of a function's static, and of the flag that it is initialized
-# Not a program's own variables: the compiler's, the standard library's, torch's, and Thrust's, which name the archs.
-_is_foreign = re.compile(r"_ZT|DW\.ref|_Z(GV)?Z*NK?(St|3c10|2at|5torch|8pybind11)|.*_SM_[0-9]").match
+# The compiler's, the standard library's, and those of libraries that name the archs in their own symbols.
+_is_foreign = re.compile(r"_ZT|DW\.ref|_Z(GV)?Z*NK?(St|(6thrust|3cub)\d+(THRUST|CUB)_)").match
+_OF_TORCH = re.compile(r"_Z(?:GV)?Z*NK?\d(c10|at|torch|pybind11)\d").match  # a project may write in these too
 
 
 class Source(Protocol):
@@ -53,12 +53,16 @@ def copied_and_unclear(
 ) -> tuple[set[Part], dict[Part, frozenset[str]]]:
     """The variables to copy with the kernels; and those that can be neither copied nor shared, with their kernels."""
     doubtful = {name: part for part in _variables(users) for name in users.names([part]) if not _is_foreign(name)}
+    judge = _Judge(source, users.registration, archs)
+    doubtful = {
+        it: part for it, part in doubtful.items() if not (found := _OF_TORCH(it)) or found[1] in judge.text.namespaces
+    }
     if not doubtful:
         return set(), {}
-    ties = KernelTies(source.without_inlining(), users.registration, archs)
-    judge = _Judge(ties, source)
-    verdicts = {each.symbol: judge.verdict(each) for each in _described(ties.users)}
-    judged = [(verdicts.get(name.replace(_GUARD, "_Z", 1), _Verdict()), part) for name, part in doubtful.items()]
+    symbols = {name: name.replace(_GUARD, "_Z", 1) for name in doubtful}  # an optimizer may leave only the guard
+    wanted = set(symbols.values())
+    verdicts = {each.symbol: judge.verdict(each) for each in _described(judge.graph.users) if each.symbol in wanted}
+    judged = [(verdicts.get(symbols[name], _Verdict()), part) for name, part in doubtful.items()]
     copied = {part for verdict, part in judged if verdict.is_copied}
     return copied, {part: verdict.unclear_for for verdict, part in judged if verdict.unclear_for}
 
@@ -80,51 +84,53 @@ def _described(users: KernelUsers) -> Iterator[_Variable]:
 
 
 class _Judge:
-    def __init__(self, ties: KernelTies, source: Source) -> None:
-        self._ties, self._source = ties, source
+    def __init__(self, source: Source, registration: str, archs: Sequence[Arch]) -> None:
+        self._source, self._registration, self._archs = source, registration, archs
         self._read = cache(self._ties_in)  # a template's instances have one text
 
+    @cached_property
+    def graph(self) -> CallGraph:
+        return CallGraph(self._source.without_inlining(), self._registration, self._archs)
+
+    @cached_property
+    def text(self) -> SourceText:
+        return SourceText(*self._source.preprocessed(), lambda: self.graph.data)
+
     def verdict(self, variable: _Variable) -> _Verdict:
-        ties, refused = self._ties, _Verdict(unclear_for=frozenset([ANY_KERNEL]))
+        graph, refused = self.graph, _Verdict(unclear_for=frozenset([_ANY_KERNEL]))
         is_local = variable.symbol.startswith(_LOCAL)
         if not is_local and self._starts_from_a_kernel(variable):
             return refused
-        if not (roots := ties.meeting(variable.part, may_fill=lambda: bool(self._writable))):
+        if not (roots := graph.meeting(variable.part, may_fill=lambda: bool(self._writable))):
             return _Verdict()
         if not (owners := self._owners(variable)) and is_local:
             return refused
-        subject = Subject(variable.words[-1], owners, variable.part in ties.users.leading)
-        kernels, plain = set[str](), dict[Node, bool]()
+        subject = Subject(variable.words[-1], owners, variable.part in graph.users.leading)
+        kernels, plain = set[str](), dict[Function, bool]()
         for root in roots:
-            reach = ties.reach(root, variable.part, may_fill=bool(self._writable))
-            is_inline = ties.is_inline(root)
-            is_tied, in_owners = self._read(subject, ties.written_in(root), reach, is_inline, variable.stored)
-            plain |= {node: is_it and plain.get(node, True) for node, is_it in in_owners.items()}
-            kernels |= ({ANY_KERNEL} if is_inline else ties.kernels_of(root)) if is_tied else set()
+            reach, is_inline = graph.reach(root, variable.part, may_fill=bool(self._writable)), graph.is_inline(root)
+            is_tied, in_owners = self._read(subject, graph.written_in(root), reach, is_inline, variable.stored)
+            plain |= {owner: is_it and plain.get(owner, True) for owner, is_it in in_owners.items()}
+            # Other code than an inline function's may keep a flag there for each of its own kernels.
+            kernels |= ({_ANY_KERNEL} if is_inline else graph.kernels_of(root)) if is_tied else set()
         if plain:  # overloads may each have a static of that name, and the object does not say whose this one is
             return _Verdict(is_copied=True) if len(plain) == len(owners) and all(plain.values()) else refused
-        return refused if ANY_KERNEL in kernels else _Verdict(unclear_for=frozenset(kernels))
+        return refused if _ANY_KERNEL in kernels else _Verdict(unclear_for=frozenset(kernels))
 
     def _ties_in(
         self, subject: Subject, root: str, reach: Reach, is_inline: bool, stored: Stored
-    ) -> tuple[bool, dict[Node, bool]]:
+    ) -> tuple[bool, dict[Function, bool]]:
         """Whether a function may tie a variable to a kernel; and if its own function does, whether it is plain."""
-        memory = Memory(subject, root, reach, self._named)
+        memory, plain = follow(subject, root, reach, self._named), {}
         tied = {place.function for place in memory.ties(with_stores=is_inline)}
-        plain = {}
         for owner in tied.intersection(subject.owners):
-            alone = (
-                memory
-                if len(subject.owners) == 1
-                else Memory(subject._replace(owners=(owner,)), root, reach, self._named)
-            )
-            node = Node(subject.name, owner)
-            plain[node] = is_plain(alone, node, stored, lambda names: self._fills(names, reach))
-        return bool(tied) or (is_inline and not memory.has_text), plain
+            alone = follow(subject._replace(owners=(owner,)), root, reach, self._named, into_gated=True)
+            plain[owner] = is_plain(alone, Node(subject.name, owner), stored, self.text, self._writable)
+        return bool(tied) or memory.is_misread or (is_inline and root not in memory.functions), plain
 
     def _named(self, name: str) -> list[Function]:
         """Those that were compiled, if the object's lines tell."""
-        found = self._text.functions(name)
+        found = self.text.functions(name)
         return [each for each in found if each.has_code] or [each for each in found if not each.is_always_inlined]
 
     def _owners(self, variable: _Variable) -> tuple[Function, ...]:
@@ -136,29 +142,12 @@ class _Judge:
 
     def _starts_from_a_kernel(self, variable: _Variable) -> bool:
         """Whether its first value, which only one object computes, comes from a kernel or sets one up."""
-        ties = self._ties
-        reached = ties.reached(set(ties.users.users_of[variable.part])) if variable.stored.is_guarded else set()
-        words = ties.words(reached & (ties.kernels | ties.handlers | ties.pointing | ties.pointed))
-        values = " ".join(self._text.first_values(variable.words[-1])) if words else ""
+        graph = self.graph
+        reached = graph.reached(set(graph.users.users_of[variable.part])) if variable.stored.is_guarded else set()
+        words = graph.words(reached & (graph.kernels | graph.handlers | graph.pointing | graph.pointed))
+        values = " ".join(self.text.first_values(variable.words[-1])) if words else ""
         return not words.isdisjoint(re.findall(r"\w+", values))
-
-    def _fills(self, names: set[str], reach: Reach) -> bool:
-        """Whether the kernels that some code launches, by itself or by its calls, all write a device variable."""
-        kernels = [each for name in names & reach.kernels for each in self._text.functions(name)]
-        changed = (
-            {it.names[0] for step in each.steps for it in step.accesses if it.change is not Change.NONE}
-            for each in kernels
-        )
-        return bool(kernels) and all(each & self._writable for each in changed)
 
     @cached_property
     def _writable(self) -> set[str]:
-        """The device variables that a kernel can write."""
-        if not self._ties.device_variables:
-            return set()
-        constant = " ".join(re.findall(r"\(\(constant\)\)([^;={]*)", self._text.text))
-        return self._ties.device_variables.difference(re.findall(r"\w+", constant))
-
-    @cached_property
-    def _text(self) -> SourceText:
-        return SourceText(*self._source.preprocessed(), self._ties.data)
+        return self.text.writable(self.graph.device_variables) if self.graph.device_variables else set()

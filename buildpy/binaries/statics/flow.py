@@ -6,24 +6,30 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence, Se
 from functools import cached_property
 from typing import NamedTuple
 
-from buildpy.binaries.expressions import Access, Change
-from buildpy.binaries.function_text import Function, Step, is_static
 from buildpy.binaries.references import closure
+from buildpy.binaries.statics.expressions import OPERATOR, RUNTIME, Access, Change
+from buildpy.binaries.statics.steps import Function, Step, is_static
 
-looks_like_runtime = re.compile(r"(?:cu|cuda|hip)[A-Z]").match
+looks_like_runtime = re.compile(RUNTIME).match
 _NUMBER = r"bool|char|short|int|long|float|double|(?:un)?signed|void|(?:u?int\d+|size)_t|\w*Error_t|once_flag"
 _SPECIFIER = r"static|thread_local|const|constexpr|volatile|inline|__inline__|__attribute__|std|atomic\w*|array"
 is_number = re.compile(rf"(?:\b(?:{_NUMBER}|{_SPECIFIER})\b|, ?\w+ ?>|[\s:<>\[\]{{]|(?<=unsigned)\w+)+").fullmatch
 # The methods of the standard library's types that change nothing themselves. What they return may be changed.
 _only_reads = re.compile(
     r"load|test|get|at|find|count|contains|size|empty|data|c?(begin|end)|front|back|value|has_value|c_str|(un)?lock"
+    r"|operator"
 ).fullmatch
 
 _THIS, _ANY = "#this", "#any"
+_OF_PAIRS = ("first", "second")
 _PLAIN_PATH = re.compile(
     r"[*&]? ?(?!true\b|false\b|nullptr\b)([A-Za-z_]\w*)"
     r"(?: (?:\.|->) \w+| \[ \w+ \]| \. (?:load|get|at) \( [\w: ]*\))*(?: = .*)?"
 ).fullmatch
+
+
+def is_constant(type_text: str) -> bool:
+    return bool(re.search(r"\bconst(expr)?\b", re.sub(r"<\S*", "", type_text).rpartition("*")[2]))
 
 
 class Node(NamedTuple):
@@ -31,6 +37,15 @@ class Node(NamedTuple):
 
     name: str
     owner: Function | None = None
+    is_pointee: bool = False  # it stands for what that points to, or for its elements
+
+    @property
+    def itself(self) -> "Node":
+        return Node(self.name, self.owner)
+
+    @property
+    def pointee(self) -> "Node":
+        return Node(self.name, self.owner, True)
 
     @property
     def type(self) -> str:
@@ -70,13 +85,17 @@ Edges = defaultdict[Node, set[Node]]
 
 class Flow:
     def __init__(
-        self, functions: Mapping[str, Sequence[Function]], by_value: Container[str], ignored: Container[Access] = ()
+        self,
+        functions: Mapping[str, Sequence[Function]],
+        foreign: Mapping[str, Container[int]],
+        ignored: Container[Access] = (),
     ) -> None:
-        """`by_value` names the functions without a text here that cannot change their arguments."""
-        self._functions, self._by_value, self._ignored = functions, by_value, ignored
+        """`foreign` has functions without a text here, each with the places of the arguments that it may change."""
+        self._functions, self._foreign, self._ignored = functions, foreign, ignored
         self._reads, self._decided_by = Edges(set), Edges(set)  # of locals and results
         self._given, self._stored = Edges(set), Edges(set)  # of parameters; of a function's statics
-        self._refers, self._lies_in = Edges(set), Edges(set)
+        self._holds, self._points_at = Edges(set), Edges(set)  # what each is bound to or a copy of; whose address
+        self._lies_in, self._references = Edges(set), set[Node]()
         self.writes: list[Write] = []
         self.filled: set[Node] = set()  # by a function without a text
         self.statuses: set[Node] = set()  # those that hold what a call to the runtime returned
@@ -96,16 +115,27 @@ class Flow:
 
     def nodes(self, place: Place, accesses: Iterable[Access] | None = None) -> set[Node]:
         found = self.accesses(place) if accesses is None else (it for it in accesses if it not in self._ignored)
-        return {node for each in found for node in place.path(each)}
+        return {node for each in found for node in (*place.path(each), self.datum(place, each))}
 
-    def datum(self, place: Place, access: Access) -> Node:
-        """The last thing that it names. What a library's method returns is taken to be a part of its object."""
-        path, at = place.path(access), len(access.names) - 1
-        return path[at - (at > 0 and at in access.calls and path[at].name not in self._functions)]
+    def datum(self, place: Place, access: Access, at: int | None = None) -> Node:
+        """What it means, up to one of its names. What a library's method or pair gives is taken to be an element."""
+        path = place.path(access)
+        at = last = len(path) - 1 if at is None else at
+        while at and path[at].name not in self._functions and (at in access.calls or path[at].name in _OF_PAIRS):
+            at -= 1
+        return path[at].pointee if at in access.indirect or at < last else path[at]
+
+    def container(self, place: Place, access: Access, node: Node) -> Node | None:
+        """What one of its names is a member of, or may be."""
+        if node.owner:
+            return None
+        at = len(access.names) - 1 - access.names[::-1].index(node.name)
+        return self.datum(place, access, at - 1) if at else Node("this", place.function)
 
     def equate(self, node: Node, others: Set[Node]) -> None:
         self._reads[node] |= others
-        self._refers[node] |= others
+        self._holds[node] |= others
+        self._references.add(node)
 
     def value(self, place: Place, but: Access | None = None) -> set[Node]:
         """What a step computes its value from. The status of a call to the runtime tells nothing of its arguments."""
@@ -145,42 +175,43 @@ class Flow:
 
     def referents(self, nodes: Set[Node]) -> set[Node]:
         """With all that they may be other names of."""
-        return closure(nodes, self._refers.__getitem__)
+        return closure(nodes, self._means)
+
+    def _means(self, node: Node) -> set[Node]:
+        if node.is_pointee:
+            return self._points_at[node.itself] | {each.pointee for each in self._holds[node.itself]}
+        is_reference = node in self._references or node.name[:1] == "#" or node.name == "this" or "&" in node.type
+        return self._holds[node] if is_reference else set()
 
     def changed_by(self, writes: Iterable[Write]) -> set[Node]:
-        """To give a pointer a new value does not change what it pointed to."""
-        found = set[Node]()
-        for node, _, access, change in writes:
-            is_through = access.is_indirect or access.calls or "&" in node.type or change is Change.ADDRESS
-            found |= self.referents({node}) if is_through else {node}
-        return found
+        return self.referents({each.node for each in writes})
 
     def parts_of(self, wholes: Set[Node]) -> set[Node]:
-        """With all that may lie in them, or refer to such a thing."""
+        """With all that may lie in them, or be reached from them; and the other names of that."""
         onward = Edges(set)
-        for edges in (self._refers, self._lies_in):
-            for node, found in edges.items():
-                for each in found:
-                    onward[each].add(node)
-        return closure(wholes, onward.__getitem__)
+        for node in {*self._holds, *self._points_at, *self._lies_in}:
+            for each in self._means(node) | self._lies_in[node]:
+                onward[each].add(node)
+            for each in self._means(node.pointee):
+                onward[each].add(node.pointee)
+        return closure(wholes, lambda node: {node.pointee, *onward[node]})
 
     def calls(self, place: Place) -> Iterator[tuple[Node, Node | None, list[list[Access]]]]:
         """What a step calls, each with its object, if it has one, and its arguments."""
         for access in self.accesses(place):
-            path = place.path(access)
-            yield from ((path[at], path[at - 1] if at else None, given) for at, given in access.calls.items())
+            for at, given in access.calls.items():
+                yield place.path(access)[at], self.datum(place, access, at - 1) if at else None, given
         for node in place.declared:  # a constructor
-            if classes := re.findall(r"(\w+)(?:<\S*)? $", node.type):
+            if (classes := re.findall(r"(\w+)(?:<\S*)? $", node.type)) and not self.is_of_runtime(classes[0]):
                 yield Node(classes[0]), node, [[each] for each in self.accesses(place) if not each.is_type]
 
     def _add(self, place: Place) -> None:
         function, step = place
         for access in self.accesses(place):
-            path = place.path(access)
-            for whole, part in zip([Node("this", function), *path], path, strict=False):
-                self._lies_in[part] |= set() if part.owner else {whole}
+            for node in place.path(access):
+                self._lies_in[node].update(filter(None, [self.container(place, access, node)]))
             if access.change not in (Change.NONE, Change.ADDRESS):
-                self._write(place, access, path[-1])
+                self._write(place, access, self.datum(place, access))
         for node in place.declared:
             self._assign(place, node, self.value(place))
             self._bind(place, node, node.type, step.accesses)
@@ -190,6 +221,7 @@ class Flow:
             result = Node(function.name)
             self._reads[result] |= self.value(place)
             self._bind(place, result, function.result, step.accesses)
+            self._references |= {result} if "&" in function.result or "decltype" in function.result else set()
             if function not in self.memos:
                 self._decided_by[result] |= self.tested_by((*step.inside, *step.after))
         for callee, receiver, arguments in self.calls(place):
@@ -197,7 +229,7 @@ class Flow:
 
     def _write(self, place: Place, access: Access, node: Node) -> None:
         self._assign(place, place.path(access)[0], self.value(place, access))
-        is_through = access.is_indirect or "&" in node.type
+        is_through = node.is_pointee or "&" in node.type
         if access.change is Change.ASSIGNED and not is_through:
             self._bind(place, node, node.type, (each for each in place.step.accesses if each is not access))
         if is_through or not node.is_local:
@@ -215,44 +247,52 @@ class Flow:
 
     def _bind(self, place: Place, node: Node, type_text: str, accesses: Iterable[Access]) -> None:
         if not is_number(type_text):
-            values = (each for each in accesses if each not in self._ignored and not each.is_type)
-            self._refers[node].update(self.datum(place, each) for each in values)
+            values = [each for each in accesses if each not in self._ignored and not each.is_type]
+            # What a function with a text returns is known, whatever it is given.
+            calls = (given for it in values for at, given in it.calls.items() if it.names[at] in self._functions)
+            inner = {it for given in calls for each in given for it in each}.union(*(it.indices for it in values))
+            for access in (each for each in values if each not in inner):
+                edges = self._points_at if access.change is Change.ADDRESS else self._holds
+                edges[node].add(self.datum(place, access))
 
     def _call(self, place: Place, callee: Node, receiver: Node | None, arguments: list[list[Access]]) -> None:
         known = () if callee.owner else self._functions.get(callee.name, ())
-        everything = [each for argument in arguments for each in argument]
+        is_function = known or self.is_of_runtime(callee.name) or callee.name in self._foreign
+        for operator in () if is_function else self._functions.get(OPERATOR, ())[:1]:  # it may be an object
+            self._pass(place, operator, callee, arguments)
         if known:
             self._pass(place, known[0], receiver or Node("this", place.function), arguments)
-        if operators := self._functions.get("operator"):  # what is called may be an object, or return one
-            self._pass(place, operators[0], callee, arguments)
-        for access in () if known else self._whole(everything):
-            path = place.path(access)
-            is_array = "[]" in path[-1].type and not access.indices
-            if access.change is Change.ADDRESS or is_array or self._may_change(place, callee, receiver):
-                self.filled.add(path[0])
-                self._assign(place, path[0], self.nodes(place) - {path[0]})
-                self.writes.append(Write(path[-1], place, access, Change.ADDRESS))
-        if receiver and receiver not in place.declared and not known and not _only_reads(callee.name):
-            access = next(it for it in place.step.accesses if callee.name in it.names[1:])
-            counts = re.match("fetch_[asx]", callee.name)
+            return
+        everything = [each for argument in arguments for each in argument]
+        for number, access in ((at, it) for at, each in enumerate(arguments) for it in self._whole(each[:1])):
+            root, datum = place.path(access)[0], self.datum(place, access)
+            changed = [datum] if access.change is Change.ADDRESS else [datum.pointee] if "[]" in datum.type else []
+            if self._may_change(place, callee, receiver, number) and not is_constant(root.type):
+                changed = [datum, datum.pointee]
+            if changed:
+                self.filled.add(root)
+                self._assign(place, root, self.nodes(place) - {root, root.pointee})
+                self.writes += (Write(each, place, access, Change.ADDRESS) for each in changed)
+        if receiver and receiver not in place.declared and not _only_reads(callee.name):
+            access = next(it for it in place.step.accesses if any(each is arguments for each in it.calls.values()))
+            change = Change.COUNTED if re.match("fetch_[asx]", callee.name) else Change.ASSIGNED
             self._assign(place, place.path(access)[0], self.nodes(place, everything))
-            self.writes.append(Write(receiver, place, access, Change.COUNTED if counts else Change.ASSIGNED))
+            self.writes += (Write(each, place, access, change) for each in (receiver, receiver.pointee))
 
     def _take(self, function: Function, first: Function) -> None:
         """All functions of one name take their arguments by way of the first, so that the cost is not calls x texts."""
-        self._refers[Node("this", function)].add(Node(_THIS, first))
+        self._holds[Node("this", function)].add(Node(_THIS, first))
         for number, (name, type_text) in enumerate(function.parameters):
             parameter, given = Node(name, function), Node(_ANY if function.is_variadic else f"#{number}", first)
             self._given[parameter].add(given)
-            self._refers[parameter] |= set() if is_number(type_text) else {given}
-            if re.fullmatch(r"(?!const ).*[&*] ", type_text):
+            self._holds[parameter] |= set() if is_number(type_text) else {given}
+            if type_text.endswith(("& ", "* ")) and not is_constant(type_text):
                 self._reads[Node(f"{given.name} back", first)].add(parameter)
 
     def _pass(self, place: Place, first: Function, receiver: Node, arguments: list[list[Access]]) -> None:
-        self._refers[Node(_THIS, first)].add(receiver)
+        self._holds[Node(_THIS, first)].add(receiver)
         everything = [each for argument in arguments for each in argument]
-        if receiver in place.declared:  # a constructor, whose arguments are not told apart. It may keep them.
-            self._refers[Node(_THIS, first)] |= self.nodes(place, everything)
+        if receiver in place.declared:  # a constructor, whose arguments are not told apart
             arguments = [everything] * len(everything)
         for name, given in [(_ANY, everything), *((f"#{at}", each) for at, each in enumerate(arguments))]:
             self._given[Node(name, first)] |= self.nodes(place, given)
@@ -263,12 +303,13 @@ class Flow:
     def _whole(self, accesses: Iterable[Access]) -> list[Access]:
         return [each for each in accesses if each.is_whole_argument and each not in self._ignored]
 
-    def _may_change(self, place: Place, callee: Node, receiver: Node | None) -> bool:
-        """Whether a function without a text may change its arguments."""
+    def _may_change(self, place: Place, callee: Node, receiver: Node | None, number: int) -> bool:
+        """Whether a function without a text may change one of its arguments."""
         if callee.owner:  # a lambda, or a pointer to a function
             return bool(re.search(r"\] ?\([^)]*&", place.function.body))
-        is_known = self.is_of_runtime(callee.name) or callee.name in self._by_value
-        return not is_known and not (receiver and (receiver in place.declared or _only_reads(callee.name)))
+        if self.is_of_runtime(callee.name) or (receiver and (receiver in place.declared or _only_reads(callee.name))):
+            return False
+        return callee.name not in self._foreign or number in self._foreign[callee.name]
 
     @cached_property
     def memos(self) -> set[Function]:

@@ -1,0 +1,1 @@
+"""Decides which static variables of an isolated object go with its kernels."""
