@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from buildpy.binaries.references import closure
 from buildpy.binaries.statics.expressions import OPERATOR, RUNTIME, Access, Change
-from buildpy.binaries.statics.steps import Function, Step, is_static
+from buildpy.binaries.statics.steps import Function, Step, is_constant, is_static
 
 looks_like_runtime = re.compile(RUNTIME).match
 _NUMBER = r"bool|char|short|int|long|float|double|(?:un)?signed|void|(?:u?int\d+|size)_t|\w*Error_t|once_flag"
@@ -26,10 +26,6 @@ _PLAIN_PATH = re.compile(
     r"[*&]? ?(?!true\b|false\b|nullptr\b)([A-Za-z_]\w*)"
     r"(?: (?:\.|->) \w+| \[ \w+ \]| \. (?:load|get|at) \( [\w: ]*\))*(?: = .*)?"
 ).fullmatch
-
-
-def is_constant(type_text: str) -> bool:
-    return bool(re.search(r"\bconst(expr)?\b", re.sub(r"<\S*", "", type_text).rpartition("*")[2]))
 
 
 class Node(NamedTuple):

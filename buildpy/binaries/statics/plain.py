@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from buildpy.binaries.statics.call_graph import sets_up
 from buildpy.binaries.statics.expressions import LAMBDA, Change
-from buildpy.binaries.statics.flow import Node, Place, Write, is_constant, is_number, looks_like_runtime
+from buildpy.binaries.statics.flow import Node, Place, Write, is_number, looks_like_runtime
 from buildpy.binaries.statics.source_text import SourceText
-from buildpy.binaries.statics.steps import Step
+from buildpy.binaries.statics.steps import Step, is_constant
 from buildpy.binaries.statics.ties import Memory
 
 _POINTER_SIZE = 8

@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence, Set
 from functools import cache, cached_property
 
-from buildpy.binaries.statics.steps import Function
+from buildpy.binaries.statics.steps import Function, is_constant
 from buildpy.builddir import files, owned
 
 _LITERAL = r"""R"([^()\s"]*)\((?s:.*?)\)\1"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])+'|\n#.*"""
 _BRACKETS = re.compile(rf"{_LITERAL}|[;(){{}}\[\]]").finditer
 _OPENS_BODY = re.compile(r"\s*(?:(?:[\w:&\[\n#]|->)(?:[^;{}]|\{[^;{}]*\}(?=\s*[,{]))*)?\{").match
+_MAX_HEAD = 500
 _ON_DEVICE = re.compile(r"\(\((?:constant|device)\)\)").finditer
 _is_of_torch = re.compile(r"/torch/include/|/include/pybind11/").search
 _is_of_language = re.compile(r"/c\+\+/|/include/hip/").search
@@ -58,7 +59,7 @@ class SourceText:
                 # A constructor's initializers are steps too.
                 initializers = re.sub(r"^[^:]*(?:::[^:]*)*:?", "", opening[0][:-1])
                 body = " ".join(re.sub(_LITERAL, " ", f"{initializers};{text[opening.end() : end]}").split())
-                head = re.split(r"[;{}]", text[max(each.start() - 300, 0) : each.start()])[-1]
+                head = self._head(each.start())
                 result = re.sub(r"\(\(.*?\)\)|template ?<.*>\s|[\w<>, ]*::\s*$", " ", head)
                 parameters = " ".join(text[each.end() : close].split())
                 function = Function(name, parameters, body, result + opening[0].partition("->")[2])
@@ -69,27 +70,35 @@ class SourceText:
 
     def first_values(self, name: str) -> Iterator[str]:
         """The definitions of an inline variable, or of a template's static one."""
-        start = r"\b(?:inline|template)\b(?:[^;{}()=]|<[^;{}]*>)*?"
-        for each in re.finditer(rf"{start}\b{re.escape(name)}\b(?=\s*[=;({{])", self.text):
-            yield self.text[each.start() : self._end(each.end(), of_statement=True)]
+        for each in re.finditer(rf"{re.escape(name)}(?<![\w.]{re.escape(name)})(?=\s*[=;({{])", self.text):
+            if re.search(r"\b(inline|template)\b", head := self._head(each.start())):
+                yield head + self.text[each.start() : self._end(each.end(), of_statement=True)]
 
     @cached_property
     def never_returning(self) -> set[str]:
         """With the other words of those functions' declarations."""
-        spans = (self.text[max(it.start() - 400, 0) : it.end() + 400] for it in re.finditer("noreturn", self.text))
-        found = (each for span in spans for each in re.split(r"[;{}]", span) if "noreturn" in each)
+        found = map(self._declaration_at, re.finditer("noreturn", self.text))
         return set(re.findall(r"(\w+)\s*\(", " ".join(found)))
 
     def writable(self, device_variables: Set[str]) -> set[str]:
         """Those that a kernel can write."""
-        marked = (self.text[max(it.start() - 60, 0) : it.end() + 200] for it in _ON_DEVICE(self.text))
-        heads = (each for span in marked for each in re.split(r"[;{}=]", span) if any(_ON_DEVICE(each)))
-        fixed = (
-            each
-            for each in heads
-            if "((constant))" in each or re.search(r"\bconst(expr)?\b[^*(]*(\(\(\w+\)\)[^*(]*)*$", each)
+        heads = (
+            re.sub(r"__attribute__ ?\(\((\w+)\)\)", r"__\1__", self._declaration_at(it)) for it in _ON_DEVICE(self.text)
         )
-        return set(device_variables).difference(re.findall(r"(\w+)\s*(?:\[[^]]*\]\s*)*(?:,|$)", ",".join(fixed)))
+        fixed = (each for each in heads if "(" not in each and ("__constant__" in each or is_constant(each)))
+        return set(device_variables).difference(re.findall(r"\w+", " ".join(fixed)))
+
+    def _head(self, at: int) -> str:
+        """What its declaration has before a place."""
+        before = self.text[max(at - _MAX_HEAD, 0) : at]
+        return before[max(map(before.rfind, ";{}")) + 1 :]
+
+    def _declaration_at(self, found: re.Match[str]) -> str:
+        """Up to its body or its value."""
+        return (
+            self._head(found.start())
+            + re.split(r"[;{=]", self.text[found.start() : found.end() + _MAX_HEAD], maxsplit=1)[0]
+        )
 
     def _has_code(self, start: int, end: int) -> bool:
         (file, first), (_, last) = self._place(start), self._place(end)

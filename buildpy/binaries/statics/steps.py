@@ -61,6 +61,10 @@ class Function:
         return dict(sorted(declared, key=lambda each: is_static(each[1])))
 
 
+def is_constant(type_text: str) -> bool:
+    return bool(re.search(r"\bconst(expr)?\b", re.sub(r"<\S*", "", type_text).rpartition("*")[2]))
+
+
 def is_static(type_text: str) -> bool:
     return bool(re.search(r"\b(static|thread_local)\b", type_text))
 
