@@ -105,6 +105,8 @@ class Linker:
             own.run_paths += runtime.run_paths
         ahead = self.lines.ahead(target) if keys.link_first else LinkLine()
         given = self._given_flags(target, contents)
+        vendored = self.lines.vendored_by([*given, *flags], [*line.args, *own.args]) if given or flags else []
+        own.run_paths += map(os.path.dirname, vendored)
         request = LinkRequest(
             output=Artifact(path, target.name, _archs_in(contents)),
             shared=shared,
@@ -122,6 +124,7 @@ class Linker:
             has_embedded_files=line.embeds or bool(contents.others),
         )
         step = self._compilers.cxx().link(request, self._paths)
+        step = replace(step, vendored=tuple(vendored)) if vendored else step
         if self._builder.batching:
             words = [*given, *flags, *line.args, *own.args]
             step = replace(step, checks=step.checks + self._check_overrides(target, contents, request.inputs, words))

@@ -7,13 +7,14 @@ from msgspec import Struct
 
 from buildpy.actions.compile import Object
 from buildpy.binaries import dynamic_section
-from buildpy.builddir.layout import is_inside, relative
+from buildpy.builddir.layout import is_inside, is_vendored, relative
 from buildpy.builddir.paths import Paths
 from buildpy.errors import UserError, place_of
 from buildpy.externals import builtins
 from buildpy.plan.model import Reach, Target, linked_deps, reach
 from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
+from buildpy.toolchains.host import link_flags
 
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 
@@ -139,6 +140,17 @@ class LinkLines:
             if ".so" in name and not folder.endswith("/stubs") and not _is_system(folder):
                 line.run_paths.append(paths(folder) if is_inside(folder, out) else folder)
 
+    def vendored_by(self, flags: Sequence[str], libraries: Sequence[str]) -> list[str]:
+        """The shared libraries among the project's sources that some flags name, or lead a -l to."""
+        paths = self._paths
+        folders = list(map(paths.absolute, link_flags.searched_folders(flags)))
+        named = (each for each in libraries if each.startswith("-l")) if folders else ()
+        candidates = (link_flags.library_files(word, folders, paths.root) for word in dict.fromkeys([*flags, *named]))
+        if not any(is_vendored(f"{it}/", paths.root, paths.layout) for it in folders) and ".so" not in " ".join(flags):
+            return []
+        found = (next(filter(tracked.is_file, each), "") for each in candidates)
+        return [it for it in found if ".so" in os.path.basename(it) and is_shipped(it, paths)]
+
     def _has_no_soname(self, library: str) -> bool:
         if library not in self._nameless:
             tracked.depend_on(library)
@@ -185,6 +197,11 @@ class LinkLines:
         if library.rdc and any(map(is_in_already, objects)):
             return [each.artifact.path for each in objects if not is_in_already(each)] + library.contents.others
         return self._compilers.cxx().whole_archive(library.path)
+
+
+def is_shipped(library: str, paths: Paths) -> bool:
+    """Whether an install copies a prebuilt shared library. A stub stands in for the driver's, and is never loaded."""
+    return not os.path.dirname(library).endswith("/stubs") and is_vendored(library, paths.root, paths.layout)
 
 
 def _is_system(folder: str) -> bool:

@@ -110,26 +110,33 @@ def _cmake(source: str, path: str, target: Target) -> str:
         except KeyError:
             return None
 
-    return "".join(
-        _cmake_line(line, Place(path, number), lookup, target) for number, line in enumerate(source.splitlines(True))
-    )
+    size = len(source)
 
-
-def _cmake_line(line: str, at: Place, lookup: Callable[[str], Any], target: Target) -> str:
-    def substitute(found: re.Match[str]) -> str:
-        name = found[0].strip("@${}")
+    def text_of(name: str, at: Place) -> str:
+        nonlocal size
         value = lookup(name)
         if value is None or isinstance(value, dict) or callable(value):
-            at.column = found.start()
             hint = suggest(name, target.names.known(), "define it under vars, options or the command's defines")
             raise UserError(f"undefined name '{name}'", at, hint)
-        return ";".join(map(show, value)) if isinstance(value, list) else show(value)
+        text = ";".join(map(show, value)) if isinstance(value, list) else show(value)
+        if (size := size + len(text)) > MAX_TEXT:
+            raise UserError(f"the template's text is over the limit of {MAX_TEXT >> 20} MB", at, "split it")
+        return text
 
+    braces = r"|\$\{[A-Za-z_]\w*\}" if target.keys.syntax == "cmake" else ""
+    substitute = re.compile(rf"@[A-Za-z_]\w*@{braces}").sub
+
+    def filled(number: int, line: str) -> str:
+        return substitute(lambda it: text_of(it[0].strip("@${}"), Place(path, number, it.start())), line)
+
+    return "".join(filled(number, _with_defines(line, lookup)) for number, line in enumerate(source.splitlines(True)))
+
+
+def _with_defines(line: str, lookup: Callable[[str], Any]) -> str:
     if define := re.fullmatch(r"(\s*#\s*)cmakedefine(01)?[ \t]+(\w+)(.*?)(\r?\n?)", line):
         start, as_number, name, rest, end = define.groups()
         on = expression.is_true(lookup(name))
         if as_number:
             return f"{start}define {name} {int(on)}{end}"
         line = f"{start}define {name}{rest}{end}" if on else f"/* #undef {name} */{end}"
-    braces = r"|\$\{[A-Za-z_]\w*\}" if target.keys.syntax == "cmake" else ""
-    return re.sub(rf"@[A-Za-z_]\w*@{braces}", substitute, line)
+    return line

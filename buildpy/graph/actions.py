@@ -156,6 +156,7 @@ class Link(Step, frozen=True):
     checks: tuple[str, ...] = ()  # the outputs of steps that must pass first
     is_module: bool = False  # it is then checked for symbols that nothing defines
     then: tuple[str, ...] = ()  # a command to run afterwards
+    vendored: tuple[str, ...] = ()  # the prebuilt shared libraries of the project that its flags lead to
 
     RULE = "link"
     OF_MODULE = "link_module"

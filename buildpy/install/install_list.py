@@ -8,6 +8,7 @@ from itertools import pairwise
 import msgspec
 from msgspec.structs import replace
 
+from buildpy.actions.link_line import is_shipped
 from buildpy.builddir import install
 from buildpy.builddir.install import PREFIX, File, InstallFolders, Module, Part, Usage
 from buildpy.builddir.layout import is_inside, is_vendored, relative, target_path
@@ -15,7 +16,7 @@ from buildpy.builddir.mixed_archs import LinkedObject
 from buildpy.builddir.paths import Paths
 from buildpy.errors import Problems, UserError
 from buildpy.externals import builtins
-from buildpy.graph.actions import Isolate
+from buildpy.graph.actions import Isolate, Link
 from buildpy.graph.model import Graph
 from buildpy.kinds import Product
 from buildpy.plan.files import FileFinder
@@ -112,6 +113,8 @@ class _Parts:
             made = (path[len(self._out) + 1 :] for path in target.libs if is_inside(path, self._out))
             part.needed_to_run = tuple(File(name, name) for name in made if ".so" in os.path.basename(name))
             part.vendored = tuple(str(path) for path in target.libs if self._is_vendored(path))
+        steps = map(self._graph.steps.get, self._graph.nodes[target.name].steps if target.kind.is_binary else ())
+        part.vendored += tuple(path for step in steps if isinstance(step, Link) for path in step.vendored)
         if keys.headers:
             part.headers = tuple(self._named_headers(target))
         if target in self._linked:
@@ -241,8 +244,7 @@ class _Parts:
         return not target.keys.check_headers and bool(self._finder.excluded_by(target.keys.exclude, header))
 
     def _is_vendored(self, library: str) -> bool:
-        is_shared = ".so" in os.path.basename(library) and not os.path.dirname(library).endswith("/stubs")
-        return is_shared and is_vendored(library, self._paths.root, self._paths.layout)
+        return ".so" in os.path.basename(library) and is_shipped(library, self._paths)
 
     def _is_ours(self, target: Target, path: str) -> bool:
         """Whether a path belongs to the project, and so is copied. The rest is used where it is."""

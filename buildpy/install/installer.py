@@ -69,22 +69,38 @@ def destinations(stored: Install) -> dict[str, File]:
     return {file.destination: file for file in _files(stored, names, "")}
 
 
-def wheel_files(stored: Install, layout: Layout) -> dict[str, str]:
-    """The path of each file of the targets that have `module` or `to`, by its name in a wheel."""
+def wheel_files(stored: Install, layout: Layout) -> dict[str, File]:
+    """The files of the targets that have `module` or `to`, by their names in a wheel."""
     found = [module.file for module in stored.modules.values()]
     modules = {module.target for module in stored.modules.values()}
     for part in (stored.parts[name] for name in stored.in_wheel if name not in modules):
-        found += (file for file in part.files if not file.link)
+        if part.folders:
+            raise UserError(f"a wheel cannot hold the empty folder {part.folders[0]}", hint="put a file into it")
+        found += part.files
         if part.products:
             # A wheel holds no links, so a library has the one name by which it is loaded.
             loaded = part.products[1 if len(part.products) > 2 else 0]
-            found.append(File(loaded.destination, part.products[0].source))
+            found.append(replace(part.products[0], destination=loaded.destination))
         else:
             found += [
                 *part.headers,
                 *(file for top in part.header_dirs for file in _headers_in(top, part.headers_to, "", part.left_out)),
             ]
-    return {name: file.source for name, file in _by_destination(layout, found).items()}
+    copies = _by_destination(layout, found)
+    return {name: _behind_links(file, copies) for name, file in copies.items()}
+
+
+def _behind_links(link: File, copies: dict[str, File]) -> File:
+    """A wheel holds no links, so each becomes a copy."""
+    file, seen = link, set()
+    while file.link:
+        name = os.path.normpath(os.path.join(os.path.dirname(file.destination), file.link))
+        if name not in copies or name in seen:
+            cause = f"a wheel cannot hold the link {link.destination}, as it leads to no file that a target puts there"
+            raise UserError(cause, hint="take it out of `links`")
+        seen.add(name)
+        file = copies[name]
+    return file
 
 
 def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
@@ -116,26 +132,23 @@ def _headers_in(top: str, to: str, root: str, left_out: Collection[str]) -> Iter
         raise UserError(f"the headers in {top} are gone", hint="install where the sources are")
     # Take every file of a folder named include. Any other may be a whole source tree, so take only its headers.
     is_dedicated = os.path.basename(top) == "include"
-    taken, others = list[str](), set[str]()
+    taken = []
     for folder, below, found in os.walk(top, followlinks=True):
         real = os.path.realpath(folder)
         below[:] = sorted(name for name in below if _holds_sources(os.path.join(real, name), root))
         for path in (os.path.join(folder, name) for name in sorted(found) if name[0] != "."):
-            if path in left_out:
-                continue
-            if is_header(path) or (is_dedicated and not path.endswith(_NOT_FOR_USERS)):
+            if path not in left_out and (is_header(path) or (is_dedicated and not path.endswith(_NOT_FOR_USERS))):
                 taken.append(path)
-            else:
-                others.add(os.path.normpath(path))
+    seen = {*map(os.path.normpath, taken), *left_out}
     for path in taken:  # the loop appends what they include, whatever that is called
         yield File(os.path.normpath(f"{to}/{os.path.relpath(path, top)}"), path)
-        text = files.read(path) if (others or is_dedicated) and os.path.isfile(path) else b""
+        text = files.read(path) if os.path.isfile(path) else b""
         if is_dedicated and b'"../' in text:
             _refuse_includes_from_outside(path, text, top)
         for name in (os.fsdecode(quoted or angled) for quoted, angled in INCLUDE.findall(text)):
             places = (os.path.normpath(os.path.join(start, name)) for start in (os.path.dirname(path), top))
-            if (included := next(filter(os.path.isfile, places), "")) in others:
-                others.remove(included)
+            if is_inside(included := next(filter(os.path.isfile, places), ""), top) and included not in seen:
+                seen.add(included)
                 taken.append(included)
 
 

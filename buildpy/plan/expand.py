@@ -263,6 +263,8 @@ class Expander:
             self._gates.check_names(values, scope, are_used=not reasons)
         keys = TargetKeys(**values)
         target = Declared(names.name, name.at, kind, keys, scope, names, public, () if reasons else tuple(why), reasons)
+        if kind.generates or keys.expect:
+            forms.refuse_keys_of_other_form(target, own)
         if keys.install and not kind.has_install_folder:
             forms.refuse_install_without_folder(target, own)
         if names.name in self.outputs.asked_early:

@@ -70,6 +70,18 @@ def refuse_useless_keys(block: Block, kinds: Sequence[Kind]) -> None:
             raise UserError(f"'{key}' does nothing on a target of kind {names}", key.at, hint)
 
 
+def refuse_keys_of_other_form(target: Declared, own: Block) -> None:
+    """A command either runs or renders; and only a benchmark is timed."""
+    if target.kind.generates and bool(target.keys.run) != bool(target.keys.render):
+        form, others = ("run", ("defines", "syntax")) if target.keys.run else ("render", ("env",))
+        for key in filter(own.node.__contains__, others):
+            hint = "put it under `public:`, or pass it in `run`" if key == "defines" else "remove it"
+            raise UserError(f"'{key}' does nothing on a command with `{form}`", own.place_of(key), hint)
+    for block in own.values.get("expect", ()) if target.kind.is_test and "kind" in own.values else ():
+        if "time" in block.node:
+            raise UserError("'time' does nothing on a test", block.place_of("time"), "it is for a benchmark")
+
+
 def refuse_install_without_folder(target: Declared, own: Block) -> None:
     """For a kind with no default install folder: refuse `install` with no `to`, unless it came from a template."""
     written = target.keys.install

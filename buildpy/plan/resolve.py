@@ -83,6 +83,7 @@ class Planner:
         targets = {name: self._done.get(each) or self._unneeded(each) for name, each in shown.items()}
         built = [target for target in self._done.values() if isinstance(target, Target)]
         self._chooser.report()
+        self._chooser.refuse_uncompiled()
         if all(target.kind.is_external for target in built):
             raise _nothing_to_build(list(targets.values()), declarations.tree.scopes[0])
         macros = self._chooser.macros_of(built)

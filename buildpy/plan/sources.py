@@ -58,6 +58,8 @@ class SourceChooser:
         self._macros: dict[Block, set[str]] = {}  # by the filter whose define_if_excluded asks for them
         self._checked: set[Block] = set()  # the filters and source sets whose archs are known to exist
         self._left_out: dict[str, set[str]] = {}  # files, by the arch in their names
+        self._behind_headers: dict[str, Declared] = {}  # generated sources, each with a header library that needs it
+        self._listed: set[str] = set()  # the generated files that a target has among its sources
 
     def choose(self, target: Declared, into: Selection, commands: Sequence[Target]) -> None:
         """`commands` are the target's deps of that kind. It compiles those of their outputs that are sources."""
@@ -75,6 +77,7 @@ class SourceChooser:
         for path, at in () if target.kind.only_compiles else generated.items():
             if is_source(path) and path not in listed:
                 listed[path] = _Listed(at, os.path.dirname(path))
+        self._listed.update(filter(listed.__contains__, generated))
         if listed:
             _refuse_unlinked_objects(target, commands)
         into.files = self._sort_files(target, into, listed, embedding=False)
@@ -94,18 +97,24 @@ class SourceChooser:
         into.dropped += [(path, reasons) for path in paths]
 
     def check_for_sources(self, library: Declared, into: Selection, deps: Sequence[Target]) -> None:
-        """Refuse sources in a header library, which neither compiles them nor hands them to its users.
-
-        A dep's generated sources get only a warning, as another target may compile them.
-        """
+        """Refuse sources in a header library, which neither compiles them nor hands them to its users."""
         listed = self._list(library, into, library.keys.sources, {}, quiet=True)
-        own = [path for path in listed if not self._finder.excluded_by(library.keys.exclude, path)]
-        for paths in (own, [path for dep in deps for path in dep.outputs]):
-            if sources := [os.path.basename(path) for path in paths if is_source(path)]:
-                cause = f"the header library '{library.name}' does not compile {some(sources)}"
-                if paths is own:
-                    raise UserError(cause, library.at, "make it a static_library, or take them out of `sources`")
-                self._diagnostics.warn(cause, library.at, "make it a static_library or an object_library")
+        own, generated = (
+            [path for path in paths if is_source(path) and not self._finder.excluded_by(library.keys.exclude, path)]
+            for paths in (listed, [path for dep in deps for path in dep.outputs])
+        )
+        if own:
+            cause = f"the header library '{library.name}' does not compile {some(map(os.path.basename, own))}"
+            raise UserError(cause, library.at, "make it a static_library, or take them out of `sources`")
+        self._behind_headers |= dict.fromkeys(generated, library)
+
+    def refuse_uncompiled(self) -> None:
+        """Call it once all files are chosen, as another target may compile what a header library's dep generates."""
+        for path, library in self._behind_headers.items():
+            if path not in self._listed:
+                name = os.path.basename(path)
+                hint = "make it a static_library; or if its headers include that file, name it in `exclude`"
+                raise UserError(f"'{library.name}' does not compile {name}, nor does another target", library.at, hint)
 
     @staticmethod
     def own_file(target: Declared) -> str | None:
@@ -176,12 +185,12 @@ class SourceChooser:
             if exclusions and (reason := self._finder.excluded_by(exclusions, path)):
                 into.excluded.append((path, reason))
                 continue
-            if is_header(path) and not (embedding or checks_headers) and not _names_language(target, how):
+            hits = prepared.hits(path, target.scope.dtypes) if prepared else ()
+            if is_header(path) and not (embedding or checks_headers) and not _names_language(target, path, how, hits):
                 continue  # listed for an editor's sake; the compiler reports the headers that matter
             keys: FileKeys = own
             reasons: Sequence[Reason] = ()
             why: tuple[str, ...] = ()
-            hits = prepared.hits(path, target.scope.dtypes) if prepared else ()
             if hits or how.sets:
                 keys, reasons, why = self._layered(target, path, how, hits)
             language = "" if embedding else keys.language or language_of_file(path)
@@ -298,8 +307,11 @@ def _plain_conditions(block: Block) -> list[Text]:
     return [text for text in block.values.get("when", ()) if "file" not in expression.condition(text).names]
 
 
-def _names_language(target: Declared, how: _Listed) -> bool:
-    return any("language" in block.node for block in how.sets) or bool(SourceChooser.own_file(target))
+def _names_language(target: Declared, path: str, how: _Listed, hits: Sequence[Hit]) -> bool:
+    """Whether a header is meant to be compiled. A filter for many kinds of file does not say that."""
+    patterns = (text for hit in hits if "language" in hit.rule.node for text in hit.rule.values.get("match", ()))
+    is_filtered = any(each.endswith(os.path.splitext(path)[1]) for each in patterns)
+    return is_filtered or any("language" in block.node for block in how.sets) or bool(SourceChooser.own_file(target))
 
 
 def _file_keys(block: Block, names: TargetNames, reasons: Sequence[Reason]) -> dict[str, Any]:

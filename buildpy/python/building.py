@@ -22,7 +22,16 @@ class Built(Struct, frozen=True):
 
     def files(self) -> dict[str, str]:
         """The path of each file that the recipes put into the wheel, by its name there."""
-        return installer.wheel_files(self.stored, self.folder.layout)
+        return {name: file.source for name, file in installer.wheel_files(self.stored, self.folder.layout).items()}
+
+    def with_other_modes(self) -> dict[str, int]:
+        """Those of them to which `mode` gives or denies the right to run. That is all that a wheel keeps of a mode."""
+        found = installer.wheel_files(self.stored, self.folder.layout).items()
+        return {
+            name: it.mode
+            for name, it in found
+            if it.mode is not None and (it.mode ^ os.stat(it.source).st_mode) & 0o100
+        }
 
 
 @contextmanager

@@ -40,6 +40,9 @@ def _link_data(packages: dict[str, str], built: Built) -> None:
     """Code looks for a package's data and libraries beside __file__, so what the build makes gets links there."""
     own = built.folder.layout.out + _LINKS
     modules = {module.file.destination for module in built.stored.modules.values()}
+    for name in built.with_other_modes():
+        cause = f"an editable install links to {built.files()[name]}, and so cannot give it another mode"
+        raise UserError(cause, hint="change the file's own with chmod")
     owned.remove_tree(own)
     os.makedirs(own)
     for folder, _, names in (each for top in packages.values() for each in os.walk(top)):

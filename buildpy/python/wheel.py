@@ -1,6 +1,8 @@
 """Collects the files of a wheel, and chooses its tag."""
 
+import os
 import re
+import shutil
 import sys
 import sysconfig
 
@@ -42,7 +44,11 @@ def contents(project: Project, built: Built, work: str) -> dict[str, str]:
     if is_stripped is None:
         is_stripped = "-g" not in OPTIMIZATION[built.folder.plan().build_type]
     libraries = Libraries(built, found | made, project, is_stripped=is_stripped)
-    return libraries.relocated(list(made), work)
+    whole = libraries.relocated(list(made), work)
+    for number, (name, mode) in enumerate(built.with_other_modes().items()):
+        whole[name] = shutil.copyfile(whole[name], f"{work}/mode{number}")
+        os.chmod(whole[name], mode | 0o400)
+    return whole
 
 
 def _check(module: str, binary: str, sources: dict[str, str]) -> None:

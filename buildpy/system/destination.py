@@ -1,6 +1,6 @@
 """Writes a result, such as a JUnit file, to a path that the user named.
 
-A link, pipe or device there is written through.
+A link, pipe or device there is written through, unless the path is buildpy's own choice.
 """
 
 import os
@@ -15,8 +15,8 @@ _STDOUT, _STDERR = 1, 2
 class Destination:
     """If the path is standard output, only the result goes there, and other output moves to standard error."""
 
-    def __init__(self, path: str) -> None:
-        self.path, self._handle = path, None
+    def __init__(self, path: str, *, is_named: bool = True) -> None:
+        self.path, self._handle, self._is_named = path, None, is_named
         if _is_open_as(path, _STDOUT):
             sys.stdout.flush()
             self._handle = os.dup(_STDOUT)
@@ -49,7 +49,7 @@ class Destination:
     def _can_be_replaced(self) -> bool:
         """Whether the path is free, or is the only name of a plain file in a folder that may be changed."""
         path = self.path
-        if not os.path.lexists(path):
+        if not (self._is_named and os.path.lexists(path)):
             return True
         is_plain = os.path.isfile(path) and not os.path.islink(path) and not os.path.ismount(path)
         return is_plain and os.stat(path).st_nlink == 1 and os.access(os.path.dirname(path) or ".", os.W_OK)

@@ -193,3 +193,12 @@ def test_the_reports_of_a_launcher_that_starts_beside_the_data_outlast_later_run
     project.buildpy("clean")
     assert "launched/t.2" in said
     assert (project.out / "launched/t.1/before").exists() and (project.out / "launched/t.2/after").exists()
+
+
+def test_a_result_goes_through_a_link_only_if_the_user_names_it(project, tmp_path):
+    project.write({"b.c": "int main(void) {}"}).write("targets: {b: {kind: benchmark, sources: b.c}}").build()
+    (mine := tmp_path / "mine").write_text("mine")
+    for command, name in (("bench", "benchmarks.json"), ("report", "report.html")):
+        (project.out / name).symlink_to(mine)
+        project.buildpy(command)
+        assert mine.read_text() == "mine" and (project.out / name).read_text() != "mine"

@@ -18,11 +18,13 @@ def test_a_missing_header_is_a_located_error(project):
 def test_what_an_installed_header_includes_is_installed_whatever_it_is_called(project, tmp_path):
     recipe = "targets: {k: {kind: static_library, sources: src/k.c, install: true, public: {include_dirs: src}}}"
     files = {"src/k.H": '#include "sub/a.body"', "src/sub/a.body": '#include <Core>\n#include "../k.H"\n#include "b.c"'}
-    files |= dict.fromkeys(["src/k.c", "src/Core", "src/sub/b.c", "src/b.c"], "")
+    files |= {"src/sub/b.c": '#include "../.made/.c.h"'}
+    files |= dict.fromkeys(["src/k.c", "src/Core", "src/.made/.c.h", "src/.made/d.h", "src/b.c"], "")
     project.write({"buildpy.yaml": recipe, **files}).configure()
     project.buildpy("install", "--prefix", tmp_path / "to")
     top = tmp_path / "to/include"
-    assert {str(it.relative_to(top)) for it in top.rglob("*")} == {"k.H", "Core", "sub", "sub/a.body", "sub/b.c"}
+    installed = {str(it.relative_to(top)) for it in top.rglob("*") if it.is_file()}
+    assert installed == {"k.H", "Core", "sub/a.body", "sub/b.c", ".made/.c.h"}
 
 
 def test_a_folder_named_include_is_installed_whatever_its_headers_are_called(project, tmp_path):

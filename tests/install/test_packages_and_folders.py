@@ -165,3 +165,21 @@ def test_an_empty_folder_is_not_made_behind_a_link_that_leaves_the_prefix(projec
     project.write("targets: {notes: {kind: files, sources: notes.txt, install: {folders: var/log}}}").configure()
     assert "leads outside the prefix" in project.buildpy("install", "--prefix", project.root / "prefix", status=2)
     assert not (tmp_path / "log").exists() and not (project.root / "prefix/share").exists()
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        'link_flags: "-L${{ source_dir }}/vendor", libs: w',
+        'link_flags: ["-L${{ source_dir }}/vendor", -lw]',
+        'link_flags: "${{ source_dir }}/vendor/libw.so"',
+        "libs: vendor/libw.so",
+    ],
+)
+def test_a_prebuilt_library_of_the_project_is_installed_however_the_link_names_it(project, tmp_path, keys):
+    project.write({"vendor/w.c": "int w(void) { return 4; }", "a.c": "int w(void); int main(void) { return w(); }"})
+    run("cc", "-shared", "-fPIC", "w.c", "-o", "libw.so", "-Wl,-soname,libw.so", cwd=project.root / "vendor")
+    project.write(f"targets: {{a: {{kind: executable, sources: a.c, install: true, {keys}}}}}").configure()
+    project.buildpy("install", "--prefix", tmp_path / "to")
+    (project.root / "vendor/libw.so").unlink()
+    run(tmp_path / "to/bin/a", status=4)

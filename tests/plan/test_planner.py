@@ -165,12 +165,6 @@ def test_globs_and_exclusions():
     assert "warning: 'none/*.cu' finds no file" in planned.notices
 
 
-def test_two_stars_within_a_name_are_refused_if_they_would_lose_a_deeper_file():
-    recipe = "targets: {k: {kind: static_library, sources: 'src/**.c'}}"
-    assert list(plan(recipe, ["src/a.c", "src/deep/b.h"]).archs("k")) == ["src/a.c"]
-    assert "'src/**.c' does not find src/deep/b.c" in refusal(recipe, ["src/a.c", "src/deep/b.c"])
-
-
 def test_on_empty():
     recipe = """
         targets:
@@ -381,15 +375,6 @@ def test_a_skipped_target_s_files_define_their_macros():
           dispatch: {kind: static_library, sources: a.c, optional_deps: hopper}
     """
     assert defines(plan(recipe, ["a.c", "k_sm90.cpp", "k_sm80.cpp"], archs="80"), "a.c") == ["NO_90"]
-
-
-def test_a_header_library_says_that_it_compiles_no_source():
-    recipe = """
-        targets:
-          make: {kind: command, run: "true", outputs: [k.c, k.h]}
-          api: {kind: header_library, deps: make}
-    """
-    assert "'api' does not compile k.c" in plan(recipe).notices
 
 
 def test_two_archives_cannot_both_device_link_a_library():

@@ -240,3 +240,13 @@ def test_what_git_ignores_in_any_way_is_not_published(project, tmp_path):
     sdist = hook(project, "build_sdist", {"include": "more/, nothing/*"})
     assert names_in(sdist) == {*FILES, "fast_ops/prebuilt.abi3.so", "gen/k.c", "gen/k.h", "more/a/b", "PKG-INFO"}
     assert "warning: 'nothing/*' in `include` finds no file" in project.said
+
+
+def test_a_wheel_keeps_a_files_right_to_run_and_has_a_copy_for_each_link(project):
+    recipe = "targets: {s: {kind: files, sources: run.sh, install: {to: fast_ops/bin, mode: 755, %s}}}"
+    project.write(FILES | {"run.sh": "true", "fast_ops/__init__.py": ""})
+    with zipfile.ZipFile(hook(project.write(recipe % "links: {fast_ops/go: bin/run.sh}"), "build_wheel")) as wheel:
+        assert wheel.read("fast_ops/go") == wheel.read("fast_ops/bin/run.sh")
+        assert all(wheel.getinfo(f"fast_ops/{name}").external_attr >> 16 & 0o100 for name in ("go", "bin/run.sh"))
+    for keys, what in (("links: {fast_ops/go: /bin/sh}", "link fast_ops/go"), ("folders: a", "empty folder a")):
+        assert f"a wheel cannot hold the {what}" in hook(project.write(recipe % keys), "build_wheel", status=1)

@@ -52,6 +52,12 @@ def test_a_located_error(project, recipe, said):
     assert re.match(r"\w+\.yaml:\d+:\d+: error: ", output) and said in output
 
 
+def test_a_cmake_template_is_held_to_the_limit_on_text(project):
+    recipe = "targets: {c: {kind: command, render: a.in, defines: {A: \"${{ 'a' * 100000 }}\"}}}"
+    output = capped(project.write(recipe).write({"a.in": "@A@" * 30000}), 2)
+    assert output.startswith("a.in:1:") and "over the limit of 100 MB" in output
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe",

@@ -24,7 +24,7 @@ _NOT_READ = (
     r"|opt-remarks-filename|time-trace-file"
 )
 USUAL_FOLDERS = ("/usr/local/lib", "/usr/local/lib64", "/usr/lib", "/usr/lib64")  # that an install fills
-_LIBRARY = re.compile(r"-l|[^-].*\.a$").match
+_LIBRARY = re.compile(r"-l|[^-].*\.(a|so[.\d]*)$").match
 _BRACKET = re.compile(r"-(Bstatic|start-group|push-state|whole-archive)").search  # opens a run of libraries
 
 
