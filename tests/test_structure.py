@@ -35,7 +35,7 @@ OF_VENDORS = (
     "binaries/device_code.py",
     "binaries/images.py",
     "binaries/kernel_figures.py",
-    "binaries/kernel_ties.py",
+    "binaries/statics/library_names.py",
     "binaries/listings.py",
     "testing/launchers.py",
     "system/gpu",

@@ -7,7 +7,7 @@ from itertools import combinations
 
 from buildpy.binaries import device_code, elf
 from buildpy.binaries.demangle import readable
-from buildpy.binaries.statics.call_graph import is_of_library
+from buildpy.binaries.statics.library_names import is_of_library
 from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import Launchers, Linked, LinkedObject, ObjectList, Part
 from buildpy.errors import Problems, UserError

@@ -19,7 +19,7 @@ class Launchers(Stored, kw_only=True):
     data: dict[str, bool] = {}  # such as vtables. These stay shared.
     ordinary: dict[str, bool] = {}  # functions that are not inline. Of two with one name, a link takes the first.
     called_within: list[str] = []  # those that the object itself refers to
-    # Variables that may hold a kernel's state, and cannot be copied. A space and a kernel may follow the name.
+    # Variables that may hold a kernel's state, and cannot be copied. A digest of a kernel may follow the name.
     statics: dict[str, bool] = {}
 
 

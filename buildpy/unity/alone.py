@@ -233,6 +233,9 @@ class Alone:
         functions = {
             word for word in words_in(given) for item in self.by_name.get(word, ()) if item.declaration.is_function
         }
+        heads = (item.declaration.text.partition(">")[0] for name in templates for item in self.by_name[name])
+        if any("&" in each for each in heads):  # it takes a variable by reference
+            return words_in(given)
         return {*functions, *re.findall(r"& ?(\w+)", given)}
 
     @cached_property

@@ -149,8 +149,10 @@ class Declaration:
     @cached_property
     def has_state(self) -> bool:
         """Whether it is a variable that can change, or has a static one in its body."""
-        found = _LOCAL_STATICS(self.text.partition("{")[2]) if "{" in self.text else ()
-        return self.is_mutable or any(_holds_state(*each) for each in found)
+        body = self.text.partition("{")[2]
+        return self.is_mutable or any(
+            _holds_state(*each) or _shows_address(each[0], body) for each in _LOCAL_STATICS(body)
+        )
 
     @cached_property
     def has_device_state(self) -> bool:
@@ -195,8 +197,8 @@ class Declaration:
 
     def _read(self, tokens: list[str]) -> None:
         if tokens[0] in ("using", "namespace", "concept"):
-            named = next(_split(tokens, "="))
-            self.names = {} if tokens[1:2] == ["namespace"] else {named[-1]: Kind.ALIAS}
+            named = [tokens[: tokens.index("=")]] if "=" in tokens else _split(tokens)
+            self.names = {} if tokens[1:2] == ["namespace"] else {each[-1]: Kind.ALIAS for each in named if each}
             self.signature = " ".join(tokens)
             return
         key = next((at for at, token in enumerate(tokens) if token in _CLASS_KEYS), len(tokens))
@@ -339,5 +341,14 @@ def _holds_state(head: str, value: str) -> bool:
     if "constexpr" in tokens or "__shared__" in tokens or "((shared))" in head:
         return False
     types = words_in(" ".join(tokens[:-1])) - _QUALIFIERS - _SPECIFIERS - _QUIET
-    may_construct = value[:1] in "{(" and "*" not in tokens and not all(map(_is_basic_type, types))
+    may_construct = "*" not in tokens and not all(map(_is_basic_type, types))  # or have a mutable member
     return _can_change(tokens) or may_construct or not value or bool(words_in(_STRINGS.sub("", value)))
+
+
+def _shows_address(head: str, body: str) -> bool:
+    """Whether a function may hand out the address of a local static, which tells its copies apart."""
+    found = re.search(r"(\w+) ?(\[.*)?$", head.strip())
+    if not found or "shared" in head:
+        return False
+    before = r"(?:[(,=]|return) ?& ?" + r"|return " * bool(found[2])  # an array stands for its address
+    return bool(re.search(rf"(?:{before}){found[1]}\b(?! ?\[)", body))

@@ -204,7 +204,7 @@ def _cut(
             is_whole = not at - len(code) or (depth <= 0 and not _GOES_ON(code, at) and _is_function(outline, is_c))
         if is_whole:
             text, outline = " ".join(code[start:at].split()), " ".join((outline + code[outlined:at]).split())
-            if text.startswith("using namespace "):
+            if text.startswith(("using namespace ", "using enum ")):
                 in_force.directive(scope, text)
             elif text != ";":
                 read = _declaration(text, outline, is_c)

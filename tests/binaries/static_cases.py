@@ -1,7 +1,10 @@
 """Functions with a static `v`, by what must become of it in an isolated object."""
 
 START = """
+    #include <algorithm>
+    #include <array>
     #include <atomic>
+    #include <bitset>
     #include <cstdio>
     #include <cstdlib>
     #include <functional>
@@ -54,7 +57,7 @@ VERDICTS = {
         "inline bool unseen(const void* k) { static std::set<const void*> v; return v.insert(k).second; } | "
         "if (unseen((const void*)kernel<int>)) SET_UP",
         "struct C { int n; }; inline C& one() { static C v; return v; } "
-        "inline void go(C& c, int n) { if (c.n) SET_UP } | go(one(), n);",
+        "inline void on(C& c, int n) { if (c.n) SET_UP } | on(one(), n);",
         "inline std::once_flag v; | std::call_once(v, [&] { use(p); }); SET_UP",
         "struct D { int calls; bool big; }; inline D& state() { static D v; return v; } | auto& d = state(); "
         "if (d.big) SET_UP d.calls++;",
@@ -83,10 +86,10 @@ VERDICTS = {
         "struct Cx { cudaStream_t s; long launches; }; inline Cx& cx() { static Cx v; return v; } | "
         "auto& c = cx(); if (n > 48) OK(SET_UP) kernel<int><<<1, 1, n, c.s>>>(p); c.launches++;",
         "inline std::atomic<long> v; | v.fetch_add(1); SET_UP LAUNCH",
-        "inline void ensure(const void* k, int n) { static std::unordered_map<const void*, int> v; "
+        "inline void ens1(const void* k, int n) { static std::unordered_map<const void*, int> v; "
         "static std::mutex m; std::lock_guard<std::mutex> l(m); int& have = v[k]; "
         "if (have < n) { cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, n); have = n; } } | "
-        "ensure((const void*)kernel<int>, n); LAUNCH",
+        "ens1((const void*)kernel<int>, n); LAUNCH",
         "inline void ens2(const void* k, int n) { static std::set<std::pair<int, const void*>> v; "
         "if (v.count({n, k})) return; cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, n); "
         "v.insert({n, k}); } | ens2((const void*)kernel<int>, n); LAUNCH",
@@ -181,6 +184,15 @@ VERDICTS = {
         "cudaOccupancyMaxActiveClusters(&v, kernel<int>, &c); }",
         "static bool v; if (!v) { if (n > 9) std::abort(); if (query(0) >= 80) SET_UP v = true; }",
         "inline int bytes(int n) { return n * query(0); } | static bool v; if (!v) { n = bytes(n); SET_UP v = true; }",
+        "static std::atomic<unsigned long> v{0}; int d; cudaGetDevice(&d); "
+        "if (!(v.load(std::memory_order_acquire) >> d & 1)) { SET_UP v.fetch_or(1ul << d); } LAUNCH",
+        "static std::bitset<64> v; if (!v.test(n)) { SET_UP v.set(n); }",
+        "static std::set<int> v; if (v.insert(n).second) SET_UP",
+        "static std::unordered_map<int, int> v; if (!v.count(n)) { int o; OCC(o) v[n] = o; } use(p + v[n]);",
+        "static int v; if (n > v) SET_UP v = std::max(v, n);",
+        "static std::array<bool, 8> v; if (!v[0]) { SET_UP std::fill(v.begin(), v.end(), true); }",
+        "static bool v[2]; std::for_each(v, v + 2, [&](bool& b) { if (!b) { SET_UP b = true; } });",
+        "static std::atomic<int> v{-1}; int d = device_now(); if (v.load() != d) { SET_UP v.store(d); }",
     ],
     "refused": [
         "static int v; if (v++ == 0) set_up((const void*)kernel<int>); BY_ADDRESS",
@@ -286,5 +298,25 @@ VERDICTS = {
         "void make_logits(); | static bool v; if (!v) { SET_UP make_logits(); v = true; }",
         "static bool v; if (!v) { SET_UP if (!query(0)) std::abort(); v = true; }",
         "inline std::map<int, bool> v; | auto it = v.emplace(n, false).first; if (!v[n]) { SET_UP it->second = true; }",
+        "struct C1 { bool ok; }; inline C1& c1() { static C1 v; return v; } "
+        "inline void go1(int n, C1& c = c1()) { if (!c.ok) { SET_UP c.ok = true; } } | go1(n);",
+        "struct C2 { bool ok; }; inline C2& c2() { static C2 v; return v; } struct P2 { C2& c; P2() : c(c2()) {} "
+        "void exec(int n) { if (!c.ok) { SET_UP c.ok = true; } } }; | P2().exec(n);",
+        "struct C3 { int size; }; inline void c3(C3** out) { static C3 v; *out = &v; } | C3* h; c3(&h); "
+        "if (h->size < n) { SET_UP h->size = n; }",
+        "struct C4 { bool ok; template <class F> void with(F f) { f(ok); } }; | static C4 v; "
+        "v.with([&](bool& b) { if (!b) { SET_UP b = true; } });",
+        "struct C5 { const char* name; const void* f; }; "
+        "inline void go5(const C5& d) { static std::set<std::string> v; "
+        "if (v.insert(d.name).second) cudaFuncSetCacheConfig(d.f, cudaFuncCachePreferL1); } | "
+        'go5({"k", (const void*)kernel<int>});',
+        "inline int v; struct C6 { int id; C6() : id(v++) {} void exec6(int n) { if (id == 0) SET_UP } }; | "
+        "C6 c; c.exec6(n);",
+        "struct C7 { bool& flag; }; | static bool v; C7 c{v}; if (!c.flag) { SET_UP c.flag = true; }",
+        "struct C8 { bool need; C8(bool& f) : need(!f) { f = true; } ~C8() { int n = 1; if (need) SET_UP } }; | "
+        "static bool v; C8 c(v);",
+        "struct C9 { bool a; }; inline C9 v; | auto m = &C9::a; if (!(v.*m)) { SET_UP v.*m = true; }",
+        "static int v; int max_id = 4; if (v == 0) SET_UP v = (v + 1) % max_id;",
+        "static long v; int max_blocks; OCC(max_blocks) long at = v; v = at + max_blocks; use(p + at);",
     ],
 }

@@ -116,3 +116,10 @@ def test_sources_clash_if_each_has_its_own_copy_of_a_headers_variable(header, rd
 def test_what_a_source_means_to_the_link_is_read_in_its_preprocessed_text(header, code, role):
     members = [alone("a.cpp", header, "int a();"), alone("b.cpp", header, code)]
     assert roles.in_batch(members[1], members) is Role[role]
+
+
+def test_the_names_of_an_enum_that_one_source_uses_do_not_reach_the_next():
+    one, other = "namespace lib { using enum Mode; }", "namespace lib { int b() { return Fast; } }"
+    batch = text.read(f'# 1 "a.cpp"\n{one}\n# 1 "b.cpp"\n{other}\n', ["a.cpp", "b.cpp"], (), is_c=False)
+    members = {name: alone(name, "", code) for name, code in (("a.cpp", one), ("b.cpp", other))}
+    assert list(clashes.changed_by(batch, members)) == ["b.cpp"]

@@ -71,6 +71,12 @@ STATES = {
     "constexpr F_t F_key{};\nstatic int F(int) { return F_key.is(); }",
     "a template's static for a lambda that is returned": "template <class T> int F_count(T) { static int n; return ++n; }\n"
     "static auto F_key() { return [] {}; }\n#define F(x) F_count(F_key())",
+    "the address of a local constant": "inline const void* F_last;\n"
+    "static int F(int) { static const char k = 0; bool same = F_last == &k; F_last = &k; return same; }",
+    "a local constant with a mutable member": "struct F_t { mutable int n; };\n"
+    "static int F(int) { static const F_t one = {0}; return ++one.n; }",
+    "a template's static for a constant": "template <const int&> int F_count() { static int n; return ++n; }\n"
+    "static const int F_key = 0;\nstatic int F(int) { return F_count<F_key>(); }",
     "a literal's static": 'static int operator""_F(unsigned long long) { static int n; return ++n; }\n#define F(x) 0_F',
     "a template's static for an unnamed enum": "template <class T> int F_count(T) { static int n; return ++n; }\n"
     "enum { F_key };\n#define F(x) F_count(F_key)",
@@ -170,6 +176,10 @@ CXX_CASES = {
     ],
     "a library's overloads, by a using-declaration": [
         ("#include <cmath>\nusing std::sqrt;", "0"),
+        ("#include <cmath>", "sizeof(sqrt(1.f))"),
+    ],
+    "a library's overloads, by a list of using-declarations": [
+        ("#include <cmath>\nusing std::sqrt, std::exp;", "0"),
         ("#include <cmath>", "sizeof(sqrt(1.f))"),
     ],
     "an overload that a library's template finds": [

@@ -10,17 +10,9 @@ from buildpy.binaries import device_code, elf
 from buildpy.binaries.demangle import all_readable, base_name, parameters_of, words_of
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.references import WHOLE, Part, closure
-from buildpy.binaries.statics.expressions import LAUNCH
+from buildpy.binaries.statics.library_names import is_bookkeeping, is_data_of_library, is_of_library, launches, sets_up
 from buildpy.gpu.arch import Arch
 
-# These two are of the runtime's functions.
-sets_up = re.compile(r"[a-z]{2,4}(Func|Occupancy|Kernel|Graph|\w*Symbol|GetFuncBySymbol|GetKernel)").match
-_launches = re.compile(rf"{LAUNCH}|__\w+PushCallConfiguration").match
-# These libraries see to the set-up of their own kernels.
-is_of_library = re.compile(r"_ZZ?NK?(6thrust|3cub|7rocprim|4cuda(3std|\d+__\d))").match
-_is_data_of_library = re.compile(r"_ZN(\d+_INTERNAL_\w+)?(6thrust|4cuda|3cub)").search
-# What the code that registers kernels keeps for itself.
-_is_bookkeeping = re.compile(r"__(cuda|hip_|_*nv_|fatDeviceText$|ref$)").match
 _is_standard = re.compile(r"_ZZ?N?K?(St|9__gnu_cxx)").match
 _is_lambda = re.compile(r"_ZZ.*(Ul|\$_\d)").match
 _runs_at_start = re.compile(r"_GLOBAL__|__cxx_global_var|_Z\d+__static_initialization|__tls_init").match
@@ -56,6 +48,7 @@ class Reach(NamedTuple):
     # Those whose text is not the project's, or not in this source; each with the places of the arguments it may change.
     foreign: frozenset[tuple[str, frozenset[int]]]
     outside: frozenset[str]  # the foreign ones that are not the standard library's
+    variables: frozenset[str]  # those that have symbols
     uses: frozenset[tuple[str, str]]  # each name, with a function whose text must lead to it
     has_operators: bool  # of the project's, which may change their object
 
@@ -83,7 +76,7 @@ class CallGraph:
         for parts, name in zip(references.callers.values(), all_readable(list(self._outside.values())), strict=True):
             for part in parts:
                 self._called[part].add(name)
-        self.setting_up, self.launching = self._callers_of(sets_up), self._callers_of(_launches)
+        self.setting_up, self.launching = self._callers_of(sets_up), self._callers_of(launches)
         # The functions that take the address of a kernel or device variable, with their callers.
         self.handlers = self._callers(self._takers(users.registered))
         # The same for the address of a function that leads to one, and that each object has its own of.
@@ -99,7 +92,7 @@ class CallGraph:
 
         def is_fork(part: Part) -> bool:
             onward = self._used_by(part) & ends - {part}
-            is_busy = any(sets_up(name) or _launches(name) for name in self._called[part])
+            is_busy = any(sets_up(name) or launches(name) for name in self._called[part])
             return len(onward) > 1 or variable in onward or is_busy
 
         found = (part for part in holding & busy - {variable} if part in self._name_of)
@@ -129,6 +122,7 @@ class CallGraph:
             named=own.union(foreign),
             foreign=frozenset(each for each in foreign.items() if each[0] not in own),
             outside=frozenset(base_name(each) for each in outside if not each.startswith(("std::", "operator"))),
+            variables=self.words(reached - code),
             uses=frozenset(
                 (name, self.written_in(part)) for part in code - self._skipped for name in self._names_in(part)
             ),
@@ -144,14 +138,14 @@ class CallGraph:
         )
         return self.words(found).union(self._called[function])
 
-    def kernels_of(self, function: Part) -> set[str]:
-        return {
-            self._name_of[part] for part in self.reached({function}) & self.users.registered if part in self._name_of
-        }
+    def copied_with(self, function: Part) -> set[str]:
+        """The symbols of the kernels that it leads to; and its own, if other objects may have it."""
+        parts = self.reached({function}) & self.users.registered | set(filter(self.is_inline, [function]))
+        return {self._name_of[part] for part in parts if part in self._name_of}
 
     def is_inline(self, function: Part) -> bool:
-        """Whether other objects may define it too. An optimizer's local clone of such a function counts."""
-        return function[1] == WHOLE or "." in self._name_of.get(function, "")
+        """Whether other objects may define it too."""
+        return function[1] == WHOLE
 
     def reached(self, users: Set[Part]) -> set[Part]:
         return closure(users, lambda part: () if part in self._skipped else self._used_by(part))
@@ -164,7 +158,7 @@ class CallGraph:
         name = self._name_of.get(part, "")
         is_named = part in self.users.registered or not (_is_standard(name) or _is_lambda(name))
         word = base_name(self._readable.get(part, "")).removeprefix("__device_stub__") if is_named else ""
-        return "" if _is_bookkeeping(word) else word
+        return "" if is_bookkeeping(word) else word
 
     def written_in(self, function: Part) -> str:
         """The name of the function whose text holds this one's."""
@@ -174,7 +168,7 @@ class CallGraph:
     def kernels(self) -> set[Part]:
         """A kernel's handle may be data, but then it points to code."""
         found = {part for part in self.users.registered if not self.users.is_writable(part) or self._used_by(part)}
-        return {part for part in found if not _is_bookkeeping(base_name(self._readable.get(part, "")))}
+        return {part for part in found if not is_bookkeeping(base_name(self._readable.get(part, "")))}
 
     @cached_property
     def device_variables(self) -> set[str]:
@@ -190,8 +184,8 @@ class CallGraph:
                 if each.section in sections and each.binding == elf.LOCAL and each.type == elf.OBJECT
             )
             names += (name.partition(".")[0] for name in found if not _is_of_compiler(name))
-        own = [name for name in names if not _is_data_of_library(name) and not is_of_library(name)]
-        words = {word for word in map(base_name, all_readable(own)) if word and not _is_bookkeeping(word)}
+        own = [name for name in names if not is_data_of_library(name) and not is_of_library(name)]
+        words = {word for word in map(base_name, all_readable(own)) if word and not is_bookkeeping(word)}
         return words if images else {*words, _UNKNOWN}
 
     def _used_by(self, part: Part) -> set[Part]:

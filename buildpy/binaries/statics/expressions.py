@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import reduce
 
-RUNTIME, LAUNCH = "(?:cu|cuda|hip)[A-Z]", r"(?:cu|cuda|hip)(?:Ext)?(?:Module)?Launch"  # how the runtime's names start
+from buildpy.binaries.statics.library_names import launches
+
 OPERATOR = "operator"  # the name of any
 LAMBDA = "lambda$"  # and a number
 _ANGLES = reduce(lambda inner, _: rf"<(?:[^;{{}}<>]|{inner})*>", range(6), "<>")
@@ -46,7 +47,6 @@ _DECLARES = re.compile(
 ).match
 _is_zero = re.compile(r"0|false|nullptr|__null|\{ \}").fullmatch
 _is_constant = re.compile(r"true|(- )?\d\w*").fullmatch
-_is_launch = re.compile(LAUNCH).match
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -227,7 +227,7 @@ class Tokens:
         access.indirect |= {len(access.names) - 1} if "*" in before else set()
         access.is_launched = self[at] == "<<<"
         access.change = self._change(before, at, end)
-        for number, argument in enumerate(access.calls.get(0, ()) if _is_launch(access.names[0]) else ()):
+        for number, argument in enumerate(access.calls.get(0, ()) if launches(access.names[0]) else ()):
             for each in argument:  # the kernel comes first, or after its configuration
                 each.is_launched = number < 2 and each is argument[0]
                 each.change = Change.NONE if each.change is Change.ADDRESS else each.change
@@ -241,7 +241,7 @@ class Tokens:
     def _argument(self, at: int, end: int) -> list[Access]:
         found = self.accesses(at, end)
         outline = "".join(self[it] for it in self._outermost(at, end))
-        if found and re.fullmatch(r"[&*]?(?:[\w:.(\[<]|->)+", outline):
+        if found and "<<" not in outline and re.fullmatch(r"[&*]?(?:[\w:.(\[<]|->)+", outline):
             found[0].is_whole_argument = True
         return found
 

@@ -3,17 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence, Set
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from buildpy.binaries.references import closure
-from buildpy.binaries.statics.expressions import OPERATOR, RUNTIME, Access, Change
+from buildpy.binaries.statics.expressions import OPERATOR, Access, Change
+from buildpy.binaries.statics.library_names import looks_like_runtime
 from buildpy.binaries.statics.steps import Function, Step, is_constant, is_static
 
-looks_like_runtime = re.compile(RUNTIME).match
-_NUMBER = r"bool|char|short|int|long|float|double|(?:un)?signed|void|(?:u?int\d+|size)_t|\w*Error_t|once_flag"
-_SPECIFIER = r"static|thread_local|const|constexpr|volatile|inline|__inline__|__attribute__|std|atomic\w*|array"
-is_number = re.compile(rf"(?:\b(?:{_NUMBER}|{_SPECIFIER})\b|, ?\w+ ?>|[\s:<>\[\]{{]|(?<=unsigned)\w+)+").fullmatch
+_is_word_of_number = re.compile(
+    r"bool|char|short|int|long|float|double|(un)?signed|void|(u?int\d+|size)_t|\w*Error_t|once_flag|atomic\w*"
+    r"|static|thread_local|const|constexpr|volatile|inline|__inline__|__attribute__|std"
+    r"|array|bitset|vector|(unordered_)?(set|map)"
+).fullmatch
 # The methods of the standard library's types that change nothing themselves. What they return may be changed.
 _only_reads = re.compile(
     r"load|test|get|at|find|count|contains|size|empty|data|c?(begin|end)|front|back|value|has_value|c_str|(un)?lock"
@@ -21,11 +23,21 @@ _only_reads = re.compile(
 ).fullmatch
 
 _THIS, _ANY = "#this", "#any"
+_GIVE_POINTERS = ("begin", "data", "get")
 _OF_PAIRS = ("first", "second")
 _PLAIN_PATH = re.compile(
     r"[*&]? ?(?!true\b|false\b|nullptr\b)([A-Za-z_]\w*)"
     r"(?: (?:\.|->) \w+| \[ \w+ \]| \. (?:load|get|at) \( [\w: ]*\))*(?: = .*)?"
 ).fullmatch
+
+
+@cache
+def is_number(type_text: str) -> bool:
+    """Or a container of numbers. It can refer to nothing else."""
+    words = re.findall(
+        r"\w+|[*&]", re.sub(r"(?<=bitset)<\S*|(?<=array)(<[^,]*),\S*|(?<=unsigned)\w+", r"\1", type_text)
+    )
+    return bool(words) and all(map(_is_word_of_number, words))
 
 
 class Node(NamedTuple):
@@ -90,6 +102,7 @@ class Flow:
         self._functions, self._foreign, self._ignored = functions, foreign, ignored
         self._reads, self._decided_by = Edges(set), Edges(set)  # of locals and results
         self._given, self._stored = Edges(set), Edges(set)  # of parameters; of a function's statics
+        self._carried = Edges(set)  # of members
         self._holds, self._points_at = Edges(set), Edges(set)  # what each is bound to or a copy of; whose address
         self._lies_in, self._references = Edges(set), set[Node]()
         self.writes: list[Write] = []
@@ -149,12 +162,15 @@ class Flow:
         return [it for it in self.accesses(place) if 0 in it.calls and self.is_of_runtime(it.names[0])]
 
     def sources(self, nodes: Set[Node], *, of_decisions: bool = True) -> set[Node]:
-        """All that they may get their values from, up to what lies in memory. A result leads to no other caller."""
+        """All that they may get their values from, up to a function's statics. A result leads to no other caller."""
 
         def below(node: Node) -> set[Node]:
             return self._reads[node] | self._decided_by[node] if of_decisions else self._reads[node]
 
-        return closure(closure(nodes, lambda it: below(it) | self._given[it] if it.owner else ()), below)
+        def above(node: Node) -> set[Node]:
+            return below(node) | self._given[node] if node.owner else self._carried[node]
+
+        return closure(closure(nodes, above), below)
 
     def derived(self, seeds: Set[Node], *, as_addresses: bool) -> set[Node]:
         """With the variables of functions that get their values from them. A number holds no address.
@@ -225,6 +241,8 @@ class Flow:
 
     def _write(self, place: Place, access: Access, node: Node) -> None:
         self._assign(place, place.path(access)[0], self.value(place, access))
+        if not node.owner:  # a member may carry a value from one function to another
+            self._carried[node] |= self.value(place, access)
         is_through = node.is_pointee or "&" in node.type
         if access.change is Change.ASSIGNED and not is_through:
             self._bind(place, node, node.type, (each for each in place.step.accesses if each is not access))
@@ -263,6 +281,7 @@ class Flow:
         for number, access in ((at, it) for at, each in enumerate(arguments) for it in self._whole(each[:1])):
             root, datum = place.path(access)[0], self.datum(place, access)
             changed = [datum] if access.change is Change.ADDRESS else [datum.pointee] if "[]" in datum.type else []
+            changed += [datum] if access.names[-1] in _GIVE_POINTERS else []
             if self._may_change(place, callee, receiver, number) and not is_constant(root.type):
                 changed = [datum, datum.pointee]
             if changed:
@@ -303,7 +322,8 @@ class Flow:
         """Whether a function without a text may change one of its arguments."""
         if callee.owner:  # a lambda, or a pointer to a function
             return bool(re.search(r"\] ?\([^)]*&", place.function.body))
-        if self.is_of_runtime(callee.name) or (receiver and (receiver in place.declared or _only_reads(callee.name))):
+        takes_values = _only_reads(callee.name) or re.fullmatch(r"store|exchange|fetch_\w+", callee.name)
+        if self.is_of_runtime(callee.name) or (receiver and (receiver in place.declared or takes_values)):
             return False
         return callee.name not in self._foreign or number in self._foreign[callee.name]
 

@@ -5,16 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Set
 from typing import NamedTuple
 
-from buildpy.binaries.statics.call_graph import sets_up
 from buildpy.binaries.statics.expressions import LAMBDA, Change
-from buildpy.binaries.statics.flow import Node, Place, Write, is_number, looks_like_runtime
+from buildpy.binaries.statics.flow import Node, Place, Write, is_number
+from buildpy.binaries.statics.library_names import looks_like_runtime, only_asks, sets_up
 from buildpy.binaries.statics.source_text import SourceText
 from buildpy.binaries.statics.steps import Step, is_constant
 from buildpy.binaries.statics.ties import Memory
 
 _POINTER_SIZE = 8
 _ARE_PLAIN = r"load|store|exchange|compare_\w+|test\w*|clear|at|fill|size|fetch_(or|and)"  # of atomics and arrays
-_only_asks = re.compile(r"[a-z]{2,4}(\w*Get|Peek|SetDevice|\w*Synchronize)").match
 _only_prints = re.compile(r"f?(printf|puts|flush)|getenv|ato[il]").fullmatch
 _MAY_REFER = re.compile(r"[&*]|auto|_ptr").search
 _allocates = re.compile(r"new$|.*alloc", re.I).match
@@ -88,10 +87,16 @@ def _evolves(memory: Memory, node: Node) -> bool:
     flow = memory.flow
     writes = [each for each in flow.writes if _changes(memory, each, node)]
     changes = {each.change for each in writes}
-    values = (flow.value(it.place, it.access) for it in writes if it.change is Change.ASSIGNED)
-    computed = (each for each in values if not any("max" in it.name for it in each))
-    is_fed_back = any(node in flow.sources(each, of_decisions=False) for each in computed)
+    values = (flow.value(it.place, it.access) for it in writes if it.change is Change.ASSIGNED and not _is_maximum(it))
+    is_fed_back = any(node in flow.sources(each, of_decisions=False) for each in values)
     return Change.COUNTED in changes or {Change.SET, Change.CLEARED} <= changes or is_fed_back
+
+
+def _is_maximum(write: Write) -> bool:
+    """As in `size = std::max(size, wanted)`."""
+    _, *value = write.place.step.accesses
+    own = (each for each in value if each.names == write.access.names)
+    return bool(value) and value[0].names == ["max"] and [it.is_whole_argument for it in own] == [True]
 
 
 def _targets(memory: Memory) -> Iterator[tuple[Place, Node]]:
@@ -114,7 +119,7 @@ def _is_of_kernel(memory: Memory, flag: Node, place: Place, target: Node) -> boo
         return False
     is_tested = target in flow.sources(flow.tested_by((*place.step.inside, *place.step.after)))
     is_copied = target == flag or (target.owner and (target in memory.derived or is_tested))
-    return bool(is_copied) or any(_only_asks(each.name) for each in sources)
+    return bool(is_copied) or any(only_asks(each.name) for each in sources)
 
 
 def _only_fill(memory: Memory, text: SourceText, writable: Set[str]) -> bool:
@@ -143,7 +148,7 @@ def _calls_for_effect(memory: Memory, targets: list[tuple[Place, Node]], never_r
         for callee, _, arguments in flow.calls(place):
             name, given = callee.name, flow.nodes(place, (each for argument in arguments for each in argument))
             if flow.is_of_runtime(name):
-                is_harmless = bool(sets_up(name) or _only_asks(name)) or memory.launches(place)
+                is_harmless = bool(sets_up(name) or only_asks(name)) or memory.launches(place)
             elif callee.owner:
                 is_harmless = any(it.name.startswith(LAMBDA) for it in flow.sources({callee}, of_decisions=False))
             else:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence, Set
 from functools import cache, cached_property
 
+from buildpy.binaries.statics.library_names import is_header_of_language
 from buildpy.binaries.statics.steps import Function, is_constant
 from buildpy.builddir import files, owned
 
@@ -17,7 +18,6 @@ _OPENS_BODY = re.compile(r"\s*(?:(?:[\w:&\[\n#]|->)(?:[^;{}]|\{[^;{}]*\}(?=\s*[,
 _MAX_HEAD = 500
 _ON_DEVICE = re.compile(r"\(\((?:constant|device)\)\)").finditer
 _is_of_torch = re.compile(r"/torch/include/|/include/pybind11/").search
-_is_of_language = re.compile(r"/c\+\+/|/include/hip/").search
 
 
 def _lines_with_code(compiled: bytes) -> dict[str, list[int]]:
@@ -31,13 +31,18 @@ def _lines_with_code(compiled: bytes) -> dict[str, list[int]]:
     return {name: sorted(lines) for name, lines in found.items()}
 
 
+def _as_steps(initializers: str) -> str:
+    """Each of a constructor's may call another, and may give a member its value."""
+    return initializers + re.sub(r"(?:^|(?<=[)}])\s*,)\s*(\w+)\s*(?=[({])", r"; \1 = ", initializers)
+
+
 class SourceText:
     """Without the standard library and the toolkit."""
 
     def __init__(self, passes: Sequence[str], toolkit_folders: Sequence[str], compiled: Callable[[], bytes]) -> None:
         """`compiled` gives its object, with a table of lines."""
         folders = tuple(map(os.path.realpath, toolkit_folders))
-        is_own = cache(lambda path: not (_is_of_language(path) or os.path.realpath(path).startswith(folders)))
+        is_own = cache(lambda path: not (is_header_of_language(path) or os.path.realpath(path).startswith(folders)))
         _, *parts = re.split(r'(?m)^# (\d+) "(.*)".*\n', "".join(passes))
         pieces = [each for each in zip(parts[::3], parts[1::3], parts[2::3], strict=True) if is_own(each[1])]
         project = (code for _, path, code in pieces if not _is_of_torch(path))
@@ -56,8 +61,7 @@ class SourceText:
             close = self._end(each.end())
             if opening := _OPENS_BODY(text, close + 1):
                 end = self._end(opening.end())
-                # A constructor's initializers are steps too.
-                initializers = re.sub(r"^[^:]*(?:::[^:]*)*:?", "", opening[0][:-1])
+                initializers = _as_steps(re.sub(r"^[^:]*(?:::[^:]*)*:?", "", opening[0][:-1]))
                 body = " ".join(re.sub(_LITERAL, " ", f"{initializers};{text[opening.end() : end]}").split())
                 head = self._head(each.start())
                 result = re.sub(r"\(\(.*?\)\)|template ?<.*>\s|[\w<>, ]*::\s*$", " ", head)
@@ -65,7 +69,8 @@ class SourceText:
                 function = Function(name, parameters, body, result + opening[0].partition("->")[2])
                 function = found.setdefault((parameters, body), function)
                 function.is_always_inlined |= "always_inline" in head
-                function.has_code |= self._has_code(each.start(), end)
+                is_on_host = "((host))" in head or "((device))" not in head
+                function.has_code |= is_on_host and self._has_code(each.start(), end)
         return list(found.values())
 
     def first_values(self, name: str) -> Iterator[str]:

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from buildpy.binaries.statics.expressions import RUNTIME, Access, Tokens
+from buildpy.binaries.statics.expressions import Access, Tokens
+from buildpy.binaries.statics.library_names import RUNTIME, SUCCESS, is_error
 
 _BRANCHES = {"if", "for", "while", "switch", "catch"}
 _JUMPS = {"break", "continue"}
-_SUCCESS = r"(?:\w* ?:: )*(?:(?:cuda|hip|k)Success|\w+_SUCCESS)"
 _COMPARES_STATUS = re.compile(
-    rf"{_SUCCESS} (?P<first>[!=])= (?P<after>.*)|(?P<before>.*) (?P<last>[!=])= {_SUCCESS}"
+    rf"{SUCCESS} (?P<first>[!=])= (?P<after>.*)|(?P<before>.*) (?P<last>[!=])= {SUCCESS}"
 ).fullmatch
-_returns_error = re.compile(r"return (cuda|hip)Error[A-Z]\w*").fullmatch
 _calls_runtime = re.compile(rf"(?:\( )*(?:\w+ = )?{RUNTIME}\w* \(").match
 
 
@@ -117,7 +116,7 @@ class _Cutter:
         for span in [(at, stop)] if is_one else tokens.between(",", at, stop):
             self._step(*span, around._replace(handles_failure=True) if word == "throw" else around)
         # What follows a failure is not skipped because it was done before.
-        fails = around.handles_failure or _returns_error(tokens.text(at, stop))
+        fails = around.handles_failure or is_error(tokens.text(at + 1, stop))
         return stop + 1, [(word, ())] if word in (*_JUMPS, "return", "goto") and not fails else []
 
     def _branch(self, at: int, end: int, around: _Around) -> tuple[int, list[_Exit]]:

@@ -11,14 +11,15 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
-from buildpy.binaries.statics.call_graph import Reach, sets_up
+from buildpy.binaries.statics.call_graph import Reach
 from buildpy.binaries.statics.expressions import LAMBDA, OPERATOR, Access, Change
-from buildpy.binaries.statics.flow import Flow, Node, Place, Write, is_number, looks_like_runtime
+from buildpy.binaries.statics.flow import Flow, Node, Place, Write, is_number
+from buildpy.binaries.statics.library_names import looks_like_runtime, takes_kernel
 from buildpy.binaries.statics.steps import Function, Step, is_static
 
 Texts = Callable[[str], Sequence[Function]]
 _LOOKS_UP, _ADDS = {"find", "count", "contains", "at"}, {"insert", "emplace", "try_emplace", "insert_or_assign"}
-_takes_kernel = re.compile(r"[a-z]{2,4}(Func|Occupancy|Kernel)").match
+_HAS_POINTER_KEYS = re.compile(r"(map|set)<(?!.*char)((std::)?(pair|tuple)<[^>]*|[^,]*)(\*|[Ff]unction)").search
 _TELLS_NO_VALUE = {"count", "contains", "size", "empty", "end"}
 
 
@@ -34,11 +35,9 @@ def follow(subject: Subject, root: str, reach: Reach, texts: Texts, *, into_gate
     The functions on those ways are read, and those that are given a part of the variable. With `into_gated`, so are
     those that are called by what it holds.
     """
-    expected = reach.on_the_ways | {subject.name}
-    functions: dict[str, list[Function]] = {}
-    for name in sorted({root, *expected} - reach.kernels):
-        if found := texts(name):
-            functions[name] = [it for it in found if expected.intersection(re.findall(r"\w+", it.body))] or list(found)
+    functions = {
+        name: list(found) for name in sorted({root, *reach.on_the_ways} - reach.kernels) if (found := texts(name))
+    }
     for owner in subject.owners:
         functions[owner.name] = list(dict.fromkeys([*functions.get(owner.name, ()), owner]))
     while True:
@@ -62,27 +61,22 @@ class Memory:
         root: str,
         reach: Reach,
         functions: Mapping[str, Sequence[Function]],
-        ignored: Set[Access] = frozenset(),
+        keyed: Set[Access] = frozenset(),
     ) -> None:
-        self._subject, self.reach, self.functions = subject, reach, functions
+        self._subject, self.reach, self.functions, self.keyed = subject, reach, functions, set(keyed)
         self.nodes = {Node(subject.name, each) for each in subject.owners} or {Node(subject.name)}
         accesses = [it for found in functions.values() for each in found for step in each.steps for it in step.accesses]
         launched = {each for each in accesses if each.is_launched and each.names[-1] in reach.kernels}
-        self.flow = flow = Flow(functions, dict(reach.foreign), launched.union(ignored))
+        self.flow = flow = Flow(functions, dict(reach.foreign), launched.union(keyed))
         # An alias, an operator or a template's argument may hide a name. Any unknown one may then stand for it.
         expected = reach.on_the_ways.union(() if subject.owners else [subject.name]) - {root}
-        self._hidden = expected - ({name for each in accesses for name in each.names} - {OPERATOR})
-        self._standing_in = set(self._unknown()) if self._hidden else set()
+        self.hidden = expected - ({name for each in accesses for name in each.names} - {OPERATOR})
+        self._standing_in = set(self._unknown()) if self.hidden else set()
         for node in self._standing_in:
-            flow.equate(node, set(map(Node, self._hidden & {*reach.holding, subject.name})))
+            flow.equate(node, set(map(Node, self.hidden & {*reach.holding, subject.name})))
         self.parts = flow.parts_of(self.nodes)
-        self._binding = self._seeds()
-        self.addresses = flow.derived(self._binding, as_addresses=True)
-
-    @property
-    def is_misread(self) -> bool:
-        """Whether a function's code sets a kernel up, and its text does not show that."""
-        return any(sets_up(name) and name in self._hidden and user in self.functions for name, user in self.reach.uses)
+        self.binding = self._seeds()
+        self.addresses = flow.derived(self.binding, as_addresses=True)
 
     def touches(self, nodes: Set[Node]) -> bool:
         """Whether one is a part of the variable, or points into it."""
@@ -97,9 +91,9 @@ class Memory:
 
     def _unknown(self) -> Iterator[Node]:
         reach = self.reach
-        hides_value = not self._hidden.isdisjoint({*reach.kernels, *reach.pointed, self._subject.name})
-        users = {user for name, user in reach.uses if name in self._hidden}
-        is_operator = self._hidden == {OPERATOR}
+        hides_value = not self.hidden.isdisjoint({*reach.kernels, *reach.pointed, self._subject.name})
+        users = {user for name, user in reach.uses if name in self.hidden}
+        is_operator = self.hidden == {OPERATOR}
         for place in self.flow.places:
             if place.function.name not in users and (is_operator or not place.function.is_always_inlined):
                 continue
@@ -126,12 +120,16 @@ class Memory:
         """The names by which code takes hold of a kernel or a device variable, or sets one up."""
         flow, reach = self.flow, self.reach
         found = set(map(Node, reach.binding))
-        found |= self._standing_in if self._hidden & (reach.binding | reach.filling) else set()
+        found |= self._standing_in if self.hidden & (reach.binding | reach.filling) else set()
         for place in flow.places:
             # A helper may be given the kernel that it sets up.
-            calls = (each.calls.get(0, [])[:2] for each in place.step.accesses if _takes_kernel(each.names[0]))
+            calls = (each.calls.get(0, [])[:2] for each in place.step.accesses if takes_kernel(each.names[0]))
             given = flow.nodes(place, (it for each in calls for argument in each for it in argument[:1]))
-            found |= {it for it in given & flow.parameters if not re.search(r"\b(int|cuda\w+|hip\w+)\b", it.type)}
+            found |= {
+                it
+                for it in given & flow.parameters
+                if not (is_number(it.type) or "int *" in it.type or looks_like_runtime(it.type))
+            }
         inlined = [place for place in flow.places if place.function.name not in reach.named]
         while new := {Node(it.function.name) for it in inlined if found & flow.nodes(it)} - found:
             found |= new
@@ -154,21 +152,25 @@ class Memory:
         """A table that is looked up by a kernel's address keeps the kernels apart by itself."""
         for place in self.flow.places:
             for access in place.step.accesses:
-                keys, root = list(access.indices), place.path(access)[0]
+                keys, table = list(access.indices), place.path(access)[0].type
                 for at, arguments in access.calls.items():
-                    is_all_key = access.names[at] in _LOOKS_UP or re.search("set|pair|tuple", root.type)
+                    is_all_key = access.names[at] in _LOOKS_UP or re.search("set|pair|tuple", table)
                     if at and access.names[at] in _LOOKS_UP | _ADDS and access.names[at] not in self.functions:
                         keys += arguments[0] if is_all_key else arguments[0][:1]
-                kernels = self.addresses - set(map(Node, self.reach.binding - self.reach.kernels))
-                if self.touches({root}) and self.flow.nodes(place, keys) & kernels:
+                # A key that is only computed from a kernel, such as its name, may be the same for its copies.
+                found = self.flow.nodes(
+                    place, (each for each in keys if _HAS_POINTER_KEYS(table) or len(each.names) == 1)
+                )
+                found = {it for it in found if _HAS_POINTER_KEYS(table) or not it.owner or it in self.flow.parameters}
+                if any(it.owner or it.name in self.reach.kernels for it in found & self.addresses):
                     yield access
 
     @cached_property
     def derived(self) -> set[Node]:
         """All that may differ from one copy of a kernel to another."""
         flow, reach = self.flow, self.reach
-        seeds = self._binding | set(map(Node, reach.choosing))
-        seeds |= self._standing_in if self._hidden & (reach.choosing | reach.pointed) else set()
+        seeds = self.binding | set(map(Node, reach.choosing))
+        seeds |= self._standing_in if self.hidden & (reach.choosing | reach.pointed) else set()
         launching = {each for each in self._launching if reach.choosing and each.name.startswith(LAMBDA)}
         for place in flow.places:
             values = flow.nodes(place, (each for each in place.step.accesses if not each.calls))
@@ -279,7 +281,7 @@ class Memory:
     def is_guessed(self, places: Iterable[Place]) -> bool:
         """Whether some steps have to do with a kernel only by a name that may hide one."""
         named = set[Node]().union(*map(self.flow.nodes, places))
-        return bool(named & self._standing_in and not named & self._binding - self._standing_in)
+        return bool(named & self._standing_in and not named & self.binding - self._standing_in)
 
     def _gives_first_value(self, place: Place) -> bool:
         return not self.nodes.isdisjoint(place.declared)

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple, Protocol
+from zlib import crc32
 
 from buildpy.binaries.demangle import all_readable
 from buildpy.binaries.kernel_users import KernelUsers
@@ -19,6 +20,7 @@ from buildpy.binaries.statics.plain import Stored, is_plain
 from buildpy.binaries.statics.source_text import SourceText
 from buildpy.binaries.statics.steps import Function, is_static
 from buildpy.binaries.statics.ties import Subject, follow
+from buildpy.binaries.statics.unseen_ties import may_be_tied
 from buildpy.gpu.arch import Arch
 
 _ANY_KERNEL = ""
@@ -38,7 +40,7 @@ class Source(Protocol):
 
 class _Verdict(NamedTuple):
     is_copied: bool = False
-    unclear_for: frozenset[str] = frozenset()  # the kernels that no other object may have too
+    unclear_for: frozenset[str] = frozenset()  # digests of the kernels that no other object may have too
 
 
 class _Variable(NamedTuple):
@@ -111,11 +113,11 @@ class _Judge:
             reach, is_inline = graph.reach(root, variable.part, may_fill=bool(self._writable)), graph.is_inline(root)
             is_tied, in_owners = self._read(subject, graph.written_in(root), reach, is_inline, variable.stored)
             plain |= {owner: is_it and plain.get(owner, True) for owner, is_it in in_owners.items()}
-            # Other code than an inline function's may keep a flag there for each of its own kernels.
-            kernels |= ({_ANY_KERNEL} if is_inline else graph.kernels_of(root)) if is_tied else set()
+            kernels |= graph.copied_with(root) if is_tied else set()
         if plain:  # overloads may each have a static of that name, and the object does not say whose this one is
             return _Verdict(is_copied=True) if len(plain) == len(owners) and all(plain.values()) else refused
-        return refused if _ANY_KERNEL in kernels else _Verdict(unclear_for=frozenset(kernels))
+        # Objects with no kernel in common use it as they would in a plain link.
+        return _Verdict(unclear_for=frozenset(f"{crc32(each.encode()):x}" for each in kernels))
 
     def _ties_in(
         self, subject: Subject, root: str, reach: Reach, is_inline: bool, stored: Stored
@@ -126,7 +128,7 @@ class _Judge:
         for owner in tied.intersection(subject.owners):
             alone = follow(subject._replace(owners=(owner,)), root, reach, self._named, into_gated=True)
             plain[owner] = is_plain(alone, Node(subject.name, owner), stored, self.text, self._writable)
-        return bool(tied) or memory.is_misread or (is_inline and root not in memory.functions), plain
+        return bool(tied) or may_be_tied(memory) or (is_inline and root not in memory.functions), plain
 
     def _named(self, name: str) -> list[Function]:
         """Those that were compiled, if the object's lines tell."""
