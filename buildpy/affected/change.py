@@ -38,6 +38,8 @@ class Change:
         self._has_libraries = bool(self._folders) or any(re.search(r"\.(a|so)\b", path) for path in changed)
         self._real: dict[str, str] = {}
         self._data = _names_of_data(changed, (top, self._root, self._out))
+        # A kernel that is compiled at run time is opened as data is.
+        self._named = {os.fsencode(os.path.basename(path)): path for path in sorted(changed)} | self._data
         self._unseen = next((path for path in self._data.values() if not path.endswith(_DOCUMENTS)), "")
         self._compiles = self._reached_compiles(top) if changed else {}
 
@@ -97,7 +99,9 @@ class Change:
             return True
         if target.runs and target.inputs:
             reasons |= self._doubts_of_scripts(target)
-        if not has_run and (target.job or self._starts_other_program(target)):
+        # What the launcher of a compiled test reads is not recorded.
+        is_launched = target.files and any(run.launcher for run in target.runs) and _named_by(target)
+        if is_launched or (not has_run and (target.job or self._starts_other_program(target))):
             reasons |= self._doubts_of_imports(target)
         if self._unseen and not has_run and self._is_opaque(target):
             reasons.add(f"a command that has not run here may read {relative(self._unseen, self._root)}")
@@ -129,9 +133,8 @@ class Change:
             folder, ending = os.path.dirname(script), os.path.splitext(script)[1]
             if ending and any(path.endswith(ending) and is_inside(path, folder) for path in self.paths):
                 doubts.add(f"{relative(script, self._root)} may use a script that changed")
-            sought = {os.fsencode(os.path.basename(path)): path for path in self.paths} | self._data
-            if names := names_in(files.read(script).replace(b"'", b'"'), sought):
-                doubts.add(f"{relative(script, self._root)} may read {relative(sought[min(names)], self._root)}")
+            if names := names_in(files.read(script).replace(b"'", b'"'), self._named):
+                doubts.add(f"{relative(script, self._root)} may read {relative(self._named[min(names)], self._root)}")
         return doubts
 
     def _doubts_of_imports(self, target: Target) -> set[str]:
@@ -176,7 +179,7 @@ class Change:
         }
         sources = {step.output.path: self._absolute(step.source) for step in steps}
         starts = [*sources.values(), *(path for paths in forced.values() for path in paths)]
-        includes.scan(starts, self.paths, self._data)
+        includes.scan(starts, self.paths, self._named)
         files_by_doubt = {CERTAIN: set(filter(self.is_changed, includes.edges))}
         # The graph has the real path of a source that lies behind a link, which may be what has changed.
         linked = (file.path for target in planned.project.built for file in target.files if self._folders)
@@ -205,18 +208,18 @@ class Change:
                     [sources[output], *forced[step.flags]], folders, marked, users
                 ):
                     reached[output] = doubt
-        macro_doubts = {flags: self._doubt_of_macros(flags) for flags in searches} if self._data else {}
+        macro_doubts = {flags: self._doubt_of_macros(flags) for flags in searches}
         return {step.output.path: macro_doubts[step.flags] for step in steps if macro_doubts.get(step.flags)} | reached
 
     def _doubt_of(self, names: Iterable[bytes]) -> str:
-        return f"a program may read {relative(self._data[min(names)], self._root)}, as its code names it or its folder"
+        return f"a program may read {relative(self._named[min(names)], self._root)}, as its code names it or its folder"
 
     def _doubt_of_macros(self, flags: Flags) -> str:
         unit = self._planned.lowered.prepared[flags].unit
         macros = [*unit.defines, *(flag for flag in unit.user_flags if flag.startswith("-D"))]
         values = [macro.partition("=")[2].strip('"') for macro in macros]
         if names := names_in(
-            os.fsencode("/".join(value for value in values if "/" in value or "." in value)), self._data
+            os.fsencode("/".join(value for value in values if "/" in value or "." in value)), self._named
         ):
             return self._doubt_of(names)
         # A macro that names the project's root is not enough: the code must add a name, which the scan of literals

@@ -70,6 +70,7 @@ class Part(Struct, omit_defaults=True, gc=False):
     headers: tuple[File, ...] = ()
     header_dirs: tuple[str, ...] = ()  # every header below these is installed
     left_out: tuple[str, ...] = ()  # but for these
+    may_be_included: tuple[File, ...] = ()  # a command's other outputs, each by the name that would include it
     headers_mode: int | None = None
     deps: tuple[str, ...] = ()
     public_deps: tuple[str, ...] = ()

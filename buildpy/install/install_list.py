@@ -187,10 +187,9 @@ class _Parts:
         takes_all = _package_keys(target).headers == "public"
         if target.kind.generates and takes_all:
             roots = [self._paths.layout.gen_dir(target.name), self._out]
-            part.headers = tuple(
-                File(_below(path, next(root for root in roots if is_inside(path, root))), path)
-                for path in filter(is_header, target.outputs)
-            )
+            made = {path: next(root for root in roots if is_inside(path, root)) for path in target.outputs}
+            part.headers = tuple(File(_below(it, root), it) for it, root in made.items() if is_header(it))
+            part.may_be_included = tuple(File(relative(it, root), it) for it, root in made.items() if not is_header(it))
         elif takes_all and not keys.headers:
             part.header_dirs = tuple(dict.fromkeys(_include_root(folder, ours) or folder for folder in ours))
             for top in part.header_dirs if not keys.check_headers else ():

@@ -11,15 +11,11 @@ from buildpy.binaries import dynamic_section
 from buildpy.builddir import files, install, owned
 from buildpy.builddir.folder import Folder
 from buildpy.builddir.install import File, Install, InstallFolders, Part, Usage
-from buildpy.builddir.layout import STATE, Layout, is_inside, is_vendored
+from buildpy.builddir.layout import Layout, is_inside, is_vendored
 from buildpy.errors import UserError, some, suggest
-from buildpy.install import clashing
+from buildpy.install import clashing, headers
 from buildpy.install.packages import closure, package_files, pkg_config_path
 from buildpy.install.prefix import Prefix
-from buildpy.toolchains.file_kinds import is_header
-from buildpy.toolchains.include_lines import INCLUDE, always_included
-
-_NOT_FOR_USERS = (".in", ".j2", ".md", ".txt", ".yaml", "~")
 
 
 def load(layout: Layout) -> Install:
@@ -84,7 +80,11 @@ def wheel_files(stored: Install, layout: Layout) -> dict[str, File]:
         else:
             found += [
                 *part.headers,
-                *(file for top in part.header_dirs for file in _headers_in(top, part.headers_to, "", part.left_out)),
+                *(
+                    file
+                    for top in part.header_dirs
+                    for file in headers.below(top, part.headers_to, "", part.left_out, {})
+                ),
             ]
     copies = _by_destination(layout, found)
     return {name: _behind_links(file, copies) for name, file in copies.items()}
@@ -108,6 +108,7 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
     libraries = [name for name in names if parts[name].description.is_linked_by_users]
     linked = set(closure(stored, libraries, lambda part: part.user_deps))
     included = set(closure(stored, libraries, lambda part: part.public_deps))
+    generated = {file.destination: file.source for name in included for file in parts[name].may_be_included}
     header_dirs: dict[tuple[str, str, tuple[str, ...], int | None], None] = {}
     for name in closure(stored, names, lambda part: part.deps):
         part = parts[name]
@@ -120,45 +121,15 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
         elif part.description.is_shared_library:
             yield from part.products[: max(len(part.products) - 1, 1)]  # only a link needs the name with no version
         if (name in wanted and not part.description.generates) or name in included:
-            yield from (replace(file, mode=part.headers_mode) for file in part.headers)
+            # Of those that a recipe lists, it has chosen all.
+            forced = part.usage.force_includes if part.usage else ()
+            unlisted = [each for each in part.headers if part.description.generates or each.destination in forced]
+            found = (*part.headers, *headers.with_included(unlisted, part.headers_to, generated))
+            yield from (replace(file, mode=part.headers_mode) for file in found)
             for top in part.header_dirs:
                 header_dirs[top, part.headers_to, part.left_out, part.headers_mode] = None
     for top, to, left_out, mode in header_dirs:
-        yield from (replace(file, mode=mode) for file in _headers_in(top, to, root, set(left_out)))
-
-
-def _headers_in(top: str, to: str, root: str, left_out: Collection[str]) -> Iterator[File]:
-    if not os.path.isdir(os.path.dirname(top)):
-        raise UserError(f"the headers in {top} are gone", hint="install where the sources are")
-    # Take every file of a folder named include. Any other may be a whole source tree, so take only its headers.
-    is_dedicated = os.path.basename(top) == "include"
-    taken = []
-    for folder, below, found in os.walk(top, followlinks=True):
-        real = os.path.realpath(folder)
-        below[:] = sorted(name for name in below if _holds_sources(os.path.join(real, name), root))
-        for path in (os.path.join(folder, name) for name in sorted(found) if name[0] != "."):
-            if path not in left_out and (is_header(path) or (is_dedicated and not path.endswith(_NOT_FOR_USERS))):
-                taken.append(path)
-    seen = {*map(os.path.normpath, taken), *left_out}
-    for path in taken:  # the loop appends what they include, whatever that is called
-        yield File(os.path.normpath(f"{to}/{os.path.relpath(path, top)}"), path)
-        text = files.read(path) if os.path.isfile(path) else b""
-        if is_dedicated and b'"../' in text:
-            _refuse_includes_from_outside(path, text, top)
-        for name in (os.fsdecode(quoted or angled) for quoted, angled in INCLUDE.findall(text)):
-            places = (os.path.normpath(os.path.join(start, name)) for start in (os.path.dirname(path), top))
-            if is_inside(included := next(filter(os.path.isfile, places), ""), top) and included not in seen:
-                seen.add(included)
-                taken.append(included)
-
-
-def _refuse_includes_from_outside(header: str, text: bytes, top: str) -> None:
-    """Only what lies below the include folder is installed."""
-    for name in map(os.fsdecode, always_included(text)):
-        included = os.path.normpath(os.path.join(os.path.dirname(header), name))
-        if not os.path.isabs(name) and not is_inside(included, top) and os.path.isfile(included):
-            hint = f"move that file below {top}, or leave the header out with `exclude`"
-            raise UserError(f"{header} includes {name}, which would not be installed", hint=hint)
+        yield from (replace(file, mode=mode) for file in headers.below(top, to, root, set(left_out), generated))
 
 
 def _with_needed_libraries(libraries: Sequence[str], placed: InstallFolders) -> Iterator[File]:
@@ -176,13 +147,6 @@ def _with_needed_libraries(libraries: Sequence[str], placed: InstallFolders) -> 
         beside = {f"{folder}/{needed}" for needed in found.needed} - seen if found else set()
         todo += filter(os.path.isfile, sorted(beside))
         seen |= beside
-
-
-def _holds_sources(folder: str, root: str) -> bool:
-    """Whether to look for headers in a folder: it is not hidden, a build folder, the prefix, or a link to a parent."""
-    real = os.path.realpath(folder)
-    leads_up = is_inside(os.path.dirname(folder), real)
-    return not (os.path.basename(folder)[0] == "." or real == root or leads_up or os.path.isdir(f"{folder}/{STATE}"))
 
 
 def _by_destination(layout: Layout, found: list[File]) -> dict[str, File]:

@@ -241,3 +241,15 @@ def test_imports_and_libraries_by_name_count_before_any_build(project):
     assert affected(project.write({"pkg/ops.py": "#"})) == {"a", "b", "made"}
     assert affected(project.write({"pkg/ops.py": "", "others/b.py": "#"})) == {"b"}
     assert affected(project.write({"others/b.py": "", "pre/libv.a": "!"})) == {"app"}
+
+
+def test_a_source_that_a_program_opens_and_the_imports_of_its_launcher_count(project):
+    files = dict.fromkeys(["kernels/k.cu", "kernels/other.cu", "tools/wrap.py", "pkg/ops.py"], "")
+    project.write(files | {"main.cpp": MAIN, "opens.cpp": 'auto path = "kernels/k.cu";\n' + MAIN}).write("""
+        targets:
+          opens: {kind: test, sources: opens.cpp}
+          launched: {kind: test, sources: main.cpp, launcher: ["${{ python }}", "${{ root_dir }}/tools/wrap.py"]}
+    """).commit()
+    assert affected(project.write({"kernels/k.cu": "//"})) == {"opens"}
+    assert affected(project.write({"kernels/k.cu": "", "kernels/other.cu": "//"})) == set()
+    assert affected(project.write({"pkg/ops.py": "#"})) == {"launched"}

@@ -123,6 +123,8 @@ VERDICTS = {
         "| ens3(kernel<int>, n);",
         "inline int* scratch() { static int* v; if (!v) cudaMallocHost(&v, 8); return v; } | int* w = scratch(); "
         "if (!w) return; w[0] = n; SET_UP",
+        "inline const void* one_f() { static const float v = query(0); return &v; } "
+        "bool scale(const void*&); | const void* a = one_f(); if (scale(a)) SET_UP",
     ],
     "own": [
         "static Fn v; if (!v) v = n ? launch<1> : launch<2>; v(p);",
@@ -318,5 +320,6 @@ VERDICTS = {
         "struct C9 { bool a; }; inline C9 v; | auto m = &C9::a; if (!(v.*m)) { SET_UP v.*m = true; }",
         "static int v; int max_id = 4; if (v == 0) SET_UP v = (v + 1) % max_id;",
         "static long v; int max_blocks; OCC(max_blocks) long at = v; v = at + max_blocks; use(p + at);",
+        "struct Mu { mutable bool ok; }; | static const Mu v{query(0) > 0}; if (!v.ok) { SET_UP v.ok = true; }",
     ],
 }

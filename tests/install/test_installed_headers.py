@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 
 def test_a_header_from_above_the_project_stays_inside_the_prefix(project, tmp_path):
     project.write({"../above.h": ""}).write("targets: {a: {kind: header_library, headers: ../above.h, install: true}}")
@@ -35,11 +37,26 @@ def test_a_folder_named_include_is_installed_whatever_its_headers_are_called(pro
     assert os.listdir(tmp_path / "to/include/k") == ["Core"]
 
 
-def test_a_header_that_needs_a_file_outside_its_include_folder_is_refused(project, tmp_path):
+@pytest.mark.parametrize("top", ["include", "csrc"])
+def test_a_header_that_needs_a_file_outside_its_include_folder_is_refused(project, tmp_path, top):
     header = '#ifndef A_H\n#define A_H\n#ifdef BUILDING\n#include "../src/own.h"\n#endif\n%s\n#endif'
-    project.write({"include/a.h": header % '// #include "../src/own.h"', "src/own.h": ""})
-    project.write("targets: {a: {kind: header_library, install: true, public: {include_dirs: include}}}").configure()
+    project.write({f"{top}/a.h": header % '// #include "../src/own.h"', "src/own.h": ""})
+    project.write(
+        f"targets: {{a: {{kind: header_library, install: true, public: {{include_dirs: {top}}}}}}}"
+    ).configure()
     project.buildpy("install", "--prefix", tmp_path / "first")
-    project.write({"include/a.h": header % '#include "../src/own.h"'})
+    project.write({f"{top}/a.h": header % '#include "../src/own.h"'})
     said = project.buildpy("install", "--prefix", tmp_path / "second", status=2)
     assert "a.h includes ../src/own.h, which would not be installed" in said and not (tmp_path / "second").exists()
+
+
+def test_the_installed_headers_compile_with_what_is_generated_or_lies_beside_a_forced_one(project, tmp_path):
+    recipe = """
+        targets:
+          make: {kind: command, run: [touch, "${{ outputs }}"], outputs: [ops.tbl, log.txt]}
+          a: {kind: header_library, install: true, public: {include_dirs: include, force_includes: cfg/pre.h, deps: make}}
+    """
+    files = {"include/a.h": '#include "ops.tbl"', "cfg/pre.h": '#include "more.h"', "cfg/more.h": "", "cfg/idle.h": ""}
+    project.write(files).write(recipe).configure()
+    project.buildpy("install", "--prefix", tmp_path / "to")
+    assert {each.name for each in (tmp_path / "to/include").iterdir()} == {"a.h", "ops.tbl", "pre.h", "more.h"}

@@ -91,6 +91,12 @@ class Write(NamedTuple):
 Edges = defaultdict[Node, set[Node]]
 
 
+def _reverse(into: Edges, edges: Mapping[Node, Set[Node]]) -> None:
+    for node, found in edges.items():
+        for each in found:
+            into[each].add(node)
+
+
 class Flow:
     def __init__(
         self,
@@ -172,6 +178,18 @@ class Flow:
 
         return closure(closure(nodes, above), below)
 
+    def depending_on(self, nodes: Set[Node]) -> set[Node]:
+        """All that have one of them among the referents of their `sources`."""
+        means, below, above = self._other_names(), Edges(set), Edges(set)
+        for edges in (self._reads, self._decided_by):
+            _reverse(below, edges)
+            _reverse(above, {node: found for node, found in edges.items() if node.owner})
+        _reverse(above, self._given)
+        _reverse(above, self._carried)
+        for edges in (means, below, above):
+            nodes = closure(nodes, edges.__getitem__)
+        return set(nodes)
+
     def derived(self, seeds: Set[Node], *, as_addresses: bool) -> set[Node]:
         """With the variables of functions that get their values from them. A number holds no address.
 
@@ -195,17 +213,18 @@ class Flow:
         is_reference = node in self._references or node.name[:1] == "#" or node.name == "this" or "&" in node.type
         return self._holds[node] if is_reference else set()
 
+    def _other_names(self) -> Edges:
+        found, nodes = Edges(set), {*self._holds, *self._points_at}
+        _reverse(found, {each: self._means(each) for node in nodes for each in (node, node.pointee)})
+        return found
+
     def changed_by(self, writes: Iterable[Write]) -> set[Node]:
         return self.referents({each.node for each in writes})
 
     def parts_of(self, wholes: Set[Node]) -> set[Node]:
         """With all that may lie in them, or be reached from them; and the other names of that."""
-        onward = Edges(set)
-        for node in {*self._holds, *self._points_at, *self._lies_in}:
-            for each in self._means(node) | self._lies_in[node]:
-                onward[each].add(node)
-            for each in self._means(node.pointee):
-                onward[each].add(node.pointee)
+        onward = self._other_names()
+        _reverse(onward, self._lies_in)
         return closure(wholes, lambda node: {node.pointee, *onward[node]})
 
     def calls(self, place: Place) -> Iterator[tuple[Node, Node | None, list[list[Access]]]]:

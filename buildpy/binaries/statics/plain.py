@@ -12,7 +12,7 @@ from buildpy.binaries.statics.source_text import SourceText
 from buildpy.binaries.statics.steps import Step, is_constant
 from buildpy.binaries.statics.ties import Memory
 
-_POINTER_SIZE = 8
+POINTER_SIZE = 8
 _ARE_PLAIN = r"load|store|exchange|compare_\w+|test\w*|clear|at|fill|size|fetch_(or|and)"  # of atomics and arrays
 _only_prints = re.compile(r"f?(printf|puts|flush)|getenv|ato[il]").fullmatch
 _MAY_REFER = re.compile(r"[&*]|auto|_ptr").search
@@ -55,10 +55,10 @@ def _is_scalar(memory: Memory, node: Node, stored: Stored) -> bool:
     if any(map(looks_like_runtime, node.type.split())):
         return is_of_kernel
     members = (it.names[1] for at in memory.flow.places for it in at.step.accesses if at.path(it)[:-1][:1] == [node])
-    if not is_array and (stored.size > _POINTER_SIZE or not all(re.fullmatch(_ARE_PLAIN, it) for it in members)):
+    if not is_array and (stored.size > POINTER_SIZE or not all(re.fullmatch(_ARE_PLAIN, it) for it in members)):
         return False
     is_made = stored.is_guarded and not _has_first_value(memory, node)  # by a constructor
-    return not is_made and (is_of_kernel or stored.size < _POINTER_SIZE)
+    return not is_made and (is_of_kernel or stored.size < POINTER_SIZE)
 
 
 def _changes(memory: Memory, write: Write, node: Node) -> bool:

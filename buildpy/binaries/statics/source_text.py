@@ -85,6 +85,12 @@ class SourceText:
         found = map(self._declaration_at, re.finditer("noreturn", self.text))
         return set(re.findall(r"(\w+)\s*\(", " ".join(found)))
 
+    def has_mutable_member(self, type_text: str) -> bool:
+        """Whether a class that it names has one."""
+        names = "|".join(re.findall(r"\w+", type_text))
+        bodies = re.finditer(rf"(?:struct|class) (?:{names})\b[^;{{}}]*\{{", self.text)
+        return any("mutable" in self.text[each.end() : self._end(each.end())] for each in bodies)
+
     def writable(self, device_variables: Set[str]) -> set[str]:
         """Those that a kernel can write."""
         heads = (

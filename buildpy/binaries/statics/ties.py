@@ -27,6 +27,7 @@ class Subject(NamedTuple):
     name: str
     owners: tuple[Function, ...]  # the functions that may declare it, if it is a function's static
     starts_with_address: bool  # of a kernel, or of a function that leads to one
+    is_fixed: bool  # it keeps its first value
 
 
 def follow(subject: Subject, root: str, reach: Reach, texts: Texts, *, into_gated: bool = False) -> "Memory":
@@ -63,7 +64,7 @@ class Memory:
         functions: Mapping[str, Sequence[Function]],
         keyed: Set[Access] = frozenset(),
     ) -> None:
-        self._subject, self.reach, self.functions, self.keyed = subject, reach, functions, set(keyed)
+        self.subject, self.reach, self.functions, self.keyed = subject, reach, functions, set(keyed)
         self.nodes = {Node(subject.name, each) for each in subject.owners} or {Node(subject.name)}
         accesses = [it for found in functions.values() for each in found for step in each.steps for it in step.accesses]
         launched = {each for each in accesses if each.is_launched and each.names[-1] in reach.kernels}
@@ -91,7 +92,7 @@ class Memory:
 
     def _unknown(self) -> Iterator[Node]:
         reach = self.reach
-        hides_value = not self.hidden.isdisjoint({*reach.kernels, *reach.pointed, self._subject.name})
+        hides_value = not self.hidden.isdisjoint({*reach.kernels, *reach.pointed, self.subject.name})
         users = {user for name, user in reach.uses if name in self.hidden}
         is_operator = self.hidden == {OPERATOR}
         for place in self.flow.places:
@@ -215,7 +216,7 @@ class Memory:
         )
         # An element is a part of its container; and an operator may change the whole.
         whole = {it for it in self.nodes if self.reach.has_operators or (it.pointee in found and "*" not in it.type)}
-        return (found | whole) & self.parts
+        return set() if self.subject.is_fixed else (found | whole) & self.parts
 
     def settles(self, write: Write) -> bool:
         """Whether it only keeps an answer that came from elsewhere, in a function which always gives that answer."""
@@ -270,13 +271,13 @@ class Memory:
 
     @cached_property
     def _gates(self) -> set[Step]:
-        flow = self.flow
-        return {
-            each.step
-            for each in flow.conditions
-            if self._gives_first_value(each)
-            or not self._changed.isdisjoint(flow.referents(flow.sources(flow.value(each))))
-        }
+        found = (it for it in self.flow.conditions if self._gives_first_value(it) or self._tells & self.flow.value(it))
+        return {each.step for each in found}
+
+    @cached_property
+    def _tells(self) -> set[Node]:
+        """All whose values depend on what it has come to hold."""
+        return self.flow.depending_on(self._changed)
 
     def is_guessed(self, places: Iterable[Place]) -> bool:
         """Whether some steps have to do with a kernel only by a name that may hide one."""
@@ -290,7 +291,7 @@ class Memory:
         """The steps that make a tie. Without `with_stores`, what is stored whatever the variable held is left out."""
         found = []
         for place in self.flow.places:
-            if self._gives_first_value(place) and self._subject.starts_with_address:
+            if self._gives_first_value(place) and self.subject.starts_with_address:
                 found.append(place)
             elif self.binds(place) or (self._gives_first_value(place) and self.is_derived(place)):
                 is_tied = self.is_gated(place) or self._is_left_to_a_callee(place)
@@ -305,7 +306,7 @@ class Memory:
             )
             given = self.flow.nodes(place, (each for argument in arguments for each in argument))
             is_busy = callee in self.addresses or given & self.addresses
-            if is_unknown and is_busy and not self._changed.isdisjoint(self.flow.sources(given)):
+            if is_unknown and is_busy and not self._tells.isdisjoint(given):
                 return True
         return False
 

@@ -18,7 +18,9 @@ def may_be_tied(memory: Memory) -> bool:
 
 def _is_handed_out(memory: Memory) -> bool:
     """Whether a reference to it may be taken."""
-    if all(is_constant(each.type) or "mutex" in each.type for each in memory.nodes):
+    if memory.subject.is_fixed or all(
+        "mutex" in it.type or (is_constant(it.type) and is_number(it.type)) for it in memory.nodes
+    ):
         return False
     own = (it for at in memory.flow.places for it in at.step.accesses if at.path(it)[0] in memory.nodes)
     is_passed = any(each.change is Change.ADDRESS or each.is_whole_argument or each.calls for each in own)

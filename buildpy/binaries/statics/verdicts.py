@@ -16,9 +16,9 @@ from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.references import WHOLE, Part, closure
 from buildpy.binaries.statics.call_graph import CallGraph, Reach, named_in_source
 from buildpy.binaries.statics.flow import Node
-from buildpy.binaries.statics.plain import Stored, is_plain
+from buildpy.binaries.statics.plain import POINTER_SIZE, Stored, is_plain
 from buildpy.binaries.statics.source_text import SourceText
-from buildpy.binaries.statics.steps import Function, is_static
+from buildpy.binaries.statics.steps import Function, is_constant, is_static
 from buildpy.binaries.statics.ties import Subject, follow
 from buildpy.binaries.statics.unseen_ties import may_be_tied
 from buildpy.gpu.arch import Arch
@@ -107,7 +107,12 @@ class _Judge:
             return _Verdict()
         if not (owners := self._owners(variable)) and is_local:
             return refused
-        subject = Subject(variable.words[-1], owners, variable.part in graph.users.leading)
+        name = variable.words[-1]
+        types = [each.types[name] for each in owners] or [it.partition(name)[0] for it in self.text.first_values(name)]
+        # A larger constant may point to what changes.
+        is_fixed = bool(types) and variable.stored.size < POINTER_SIZE
+        is_fixed &= all(is_constant(each) and not self.text.has_mutable_member(each) for each in types)
+        subject = Subject(name, owners, variable.part in graph.users.leading, is_fixed)
         kernels, plain = set[str](), dict[Function, bool]()
         for root in roots:
             reach, is_inline = graph.reach(root, variable.part, may_fill=bool(self._writable)), graph.is_inline(root)
