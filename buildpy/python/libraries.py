@@ -5,16 +5,14 @@ import re
 import shutil
 import subprocess
 import sys
-from glob import escape, glob
 from itertools import groupby
 
 from packaging.utils import canonicalize_name
 
 from buildpy.binaries import dynamic_section
 from buildpy.builddir import files
-from buildpy.builddir.layout import is_inside, is_vendored, relative
+from buildpy.builddir.layout import is_inside, is_vendored
 from buildpy.errors import UserError, describe, some
-from buildpy.graph.actions import Link
 from buildpy.python.building import Built
 from buildpy.python.pyproject import Project
 from buildpy.toolchains import wheels
@@ -75,7 +73,6 @@ class Libraries:
                     self._finish(name, changed[name])
         for library in self._placed:  # another binary loads it first
             self._outside.pop(library, None)
-        self._refuse_those_of_the_project()
         for place, group in groupby(sorted(self._outside, key=self._outside.__getitem__), self._outside.get):
             cause = f"the wheel needs {some(list(group), 20)} from {place}, and does not hold it"
             hint = "list the package that has it under `dependencies`, or have `auditwheel repair` copy it in"
@@ -85,25 +82,6 @@ class Libraries:
                 cause = f"the wheel would hold {name}, and so hide the GPU driver's own library"
                 raise UserError(cause, hint="leave it out, as with `exclude` under [tool.buildpy]")
         return self._files | changed
-
-    def _refuse_those_of_the_project(self) -> None:
-        """Refuse a wheel that needs a library of the checkout, and would not find it."""
-        folder = self._folder
-        links = (each for each in folder.graph().steps.values() if isinstance(each, Link)) if self._outside else ()
-        named = {
-            it[2:] if it[:2] == "-L" else os.path.dirname(it)
-            for each in links
-            for it in each.args
-            if it[:2] == "-L" or ".so" in it
-        }
-        for library in self._outside:
-            files_of = (
-                glob(escape(f"{folder.paths.absolute(it)}/{library.partition('.so')[0]}.so") + "*") for it in named
-            )
-            for path in (it for found in files_of for it in found if is_vendored(it, folder.root, folder.layout)):
-                cause = f"the wheel needs {library}, and would not find {relative(path, folder.root)}"
-                hint = "name it by its path in `libs`, with that file name, after `link_flags: -Wl,--no-as-needed`"
-                raise UserError(cause, hint=hint)
 
     def _finish(self, name: str, path: str) -> None:
         if self._is_stripped:

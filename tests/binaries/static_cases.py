@@ -125,6 +125,21 @@ VERDICTS = {
         "if (!w) return; w[0] = n; SET_UP",
         "inline const void* one_f() { static const float v = query(0); return &v; } "
         "bool scale(const void*&); | const void* a = one_f(); if (scale(a)) SET_UP",
+        "inline bool big() { static int v = -1; "
+        "if (v < 0) cudaDeviceGetAttribute(&v, cudaDevAttrMaxRegistersPerBlock, 0); return v > 9; } | "
+        "if (big()) SET_UP",
+        "struct D1 { int smem; bool have; void init1() { if (have) return; smem = query(0); have = true; } }; "
+        "inline D1 v; | v.init1(); if (v.smem > n) SET_UP",
+        "using Key = std::pair<int, const void*>; "
+        "inline void ens4(const void* k, int n) { static std::map<Key, int> v; Key key{n, k}; "
+        "if (v.find(key) == v.end()) { cudaFuncSetCacheConfig(k, cudaFuncCachePreferL1); v[key] = 1; } } | "
+        "ens4((const void*)kernel<int>, n);",
+        "inline long advance(int by) { static long v; return v += by; } | int o; OCC(o) use(p + advance(o));",
+        "struct St { long blocks, launches; static St& get() { static St v; return v; } }; | int o; "
+        "OCC(o) St::get().blocks += o; use(p + ++St::get().launches);",
+        "inline int sm3() { static int c[8]; static std::once_flag v[8]; int d = device_now(); "
+        "std::call_once(v[d], [&] { cudaDeviceProp q; cudaGetDeviceProperties(&q, d); c[d] = q.major; }); "
+        "return c[d]; } | if (sm3() > 8) SET_UP",
     ],
     "own": [
         "static Fn v; if (!v) v = n ? launch<1> : launch<2>; v(p);",
@@ -321,5 +336,14 @@ VERDICTS = {
         "static int v; int max_id = 4; if (v == 0) SET_UP v = (v + 1) % max_id;",
         "static long v; int max_blocks; OCC(max_blocks) long at = v; v = at + max_blocks; use(p + at);",
         "struct Mu { mutable bool ok; }; | static const Mu v{query(0) > 0}; if (!v.ok) { SET_UP v.ok = true; }",
+        "inline unsigned mark1(int d) { static unsigned v; unsigned before = v; v |= 1u << d; return before; } | "
+        "if (!(mark1(n) >> n & 1)) SET_UP",
+        "inline int last1() { static int v = -1; int old = v; v = device_now(); return old; } | "
+        "if (last1() != device_now()) SET_UP",
+        "inline bool moved() { static int v = -1, now = -1; v = now; now = device_now(); return v != now; } | "
+        "if (moved()) SET_UP",
+        "inline int v; inline void refresh() { v = device_now(); } | int old = v; refresh(); if (old != v) SET_UP",
+        "template <bool B> void with(int* p) { int n = 1; if (B) SET_UP LAUNCH } | static bool v; "
+        "Fn all[] = {with<true>, with<false>}; all[v](p); v = true;",
     ],
 }

@@ -159,4 +159,4 @@ def test_ignored_headers_and_libraries_that_a_build_needs_are_packed_or_named(pr
     run("cc", "-shared", "-fPIC", "near.c", "-o", "libnear.so", cwd=project.root / "vendor")
     assert "csrc/made/v.h" in names_in(hook(project, "build_sdist"))
     project.write(RECIPE.replace("}}", ", libs: near, link_flags: '-L${{ root_dir }}/vendor'}}"))
-    assert "would not find vendor/libnear.so" in hook(project, "build_wheel", status=1)
+    assert "fast_ops.libs/libnear.so" in names_in(hook(project, "build_wheel"))

@@ -111,6 +111,7 @@ class Flow:
         self._carried = Edges(set)  # of members
         self._holds, self._points_at = Edges(set), Edges(set)  # what each is bound to or a copy of; whose address
         self._lies_in, self._references = Edges(set), set[Node]()
+        self._declared_inside: dict[Node, tuple[Step, ...]] = {}
         self.writes: list[Write] = []
         self.filled: set[Node] = set()  # by a function without a text
         self.statuses: set[Node] = set()  # those that hold what a call to the runtime returned
@@ -238,6 +239,7 @@ class Flow:
 
     def _add(self, place: Place) -> None:
         function, step = place
+        self._declared_inside |= dict.fromkeys(place.declared, step.inside)
         for access in self.accesses(place):
             for node in place.path(access):
                 self._lies_in[node].update(filter(None, [self.container(place, access, node)]))
@@ -269,12 +271,14 @@ class Flow:
             self.writes.append(Write(node, place, access, access.change))
 
     def _assign(self, place: Place, node: Node, value: set[Node]) -> None:
-        around = self.tested_by(place.step.inside if node.owner else ())
+        # A branch around a local's whole life does not decide its value.
+        outer = self._declared_inside.get(node, ())
+        around = self.tested_by(set(place.step.inside).difference(outer if node.is_local else ()) if node.owner else ())
         if node.is_local:
             is_status = self._of_runtime(place) and all(looks_like_runtime(each.name) for each in value)
             self.statuses |= {node} if is_status else set()
             self._reads[node] |= value
-            self._decided_by[node] |= set() if node in place.declared else around
+            self._decided_by[node] |= around
         elif node.owner:
             self._stored[node] |= value | around
 
@@ -348,12 +352,36 @@ class Flow:
 
     @cached_property
     def memos(self) -> set[Function]:
-        """The functions that return what they keep, and do not tell whether they had it before."""
-        found = set()
-        for function in (each for named in self._functions.values() for each in named):
-            returned = {step.returned for step in function.steps if step.returned and not step.within}
-            roots = [path[1] if (path := _PLAIN_PATH(each)) else "" for each in returned]
-            is_kept = len(roots) == 1 and not Node(roots[0], function if roots[0] in function.types else None).is_local
-            if roots and all(roots) and (is_kept or not re.search(r"\b(bool|auto)\b", function.result)):
-                found.add(function)
-        return found
+        """The functions that do not tell what their variables held before the call."""
+        return {each for named in self._functions.values() for each in named if _tells_only_the_present(each)}
+
+
+def _tells_only_the_present(function: Function) -> bool:
+    returning = [step for step in function.steps if step.returned and not step.within]
+    if not returning:
+        is_lazy = all(step.inside or step.after for step in function.steps if any(map(_stores, step.accesses)))
+        return is_lazy and not any(it.endswith(("& ", "* ")) and not is_constant(it) for _, it in function.parameters)
+
+    def is_copy(step: Step, access: Access) -> bool:
+        """Whether it is a local's value, and not an element that a local leads to."""
+        root = Place(function, step).path(access)[0]
+        return root.is_local and not access.indirect and "&" not in root.type
+
+    copies = {it.names[0] for step in returning for it in step.accesses[:1] if is_copy(step, it)}
+    if len({step.returned for step in returning}) == 1:
+        named = {it.names[0] for step in returning for it in step.accesses if is_copy(step, it)}
+        indices = {it.names[0] for step in returning for each in step.accesses for it in each.indices}
+        if named <= indices.union(name for name, _ in function.parameters):
+            return True
+    # Otherwise each return gives what is kept, or the value that has just been stored.
+    storing = (
+        it.accesses for it in function.steps if any(not is_copy(it, each) and _stores(each) for each in it.accesses)
+    )
+    stored = {each.names[0] for accesses in storing for each in accesses}
+    return copies <= stored and "bool" not in function.result and all(_PLAIN_PATH(it.returned) for it in returning)
+
+
+def _stores(access: Access) -> bool:
+    return access.change is Change.ASSIGNED or (
+        len(access.names) > 1 and not _only_reads(access.names[-1]) and bool(access.calls)
+    )

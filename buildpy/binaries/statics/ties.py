@@ -72,6 +72,10 @@ class Memory:
         # An alias, an operator or a template's argument may hide a name. Any unknown one may then stand for it.
         expected = reach.on_the_ways.union(() if subject.owners else [subject.name]) - {root}
         self.hidden = expected - ({name for each in accesses for name in each.names} - {OPERATOR})
+        # One of the runtime's wrappers may have been inlined, and have called another of its functions.
+        showing = {at.function.name for at in flow.places for it in at.step.accesses if sets_up(it.names[0])}
+        unshown = {name for name, user in reach.uses if user in functions and user not in showing}
+        self.hidden -= set(filter(sets_up, self.hidden - unshown))
         self._standing_in = set(self._unknown()) if self.hidden else set()
         for node in self._standing_in:
             flow.equate(node, set(map(Node, self.hidden & {*reach.holding, subject.name})))
@@ -151,6 +155,12 @@ class Memory:
 
     def keyed_by_kernel(self) -> Iterator[Access]:
         """A table that is looked up by a kernel's address keeps the kernels apart by itself."""
+        kernels = {each for each in self.addresses if each.owner or each.name in self.reach.kernels}
+        exact = {each for each in kernels if not each.owner or each in self.flow.parameters}
+        for place in self.flow.places:
+            accesses = [each for each in place.step.accesses if not each.is_type]
+            is_bare = all(len(it.names) == 1 and (not it.calls or it.names[0].startswith("make_")) for it in accesses)
+            exact.update(kernels.intersection(place.declared) if is_bare and exact & self.flow.nodes(place) else ())
         for place in self.flow.places:
             for access in place.step.accesses:
                 keys, table = list(access.indices), place.path(access)[0].type
@@ -162,8 +172,7 @@ class Memory:
                 found = self.flow.nodes(
                     place, (each for each in keys if _HAS_POINTER_KEYS(table) or len(each.names) == 1)
                 )
-                found = {it for it in found if _HAS_POINTER_KEYS(table) or not it.owner or it in self.flow.parameters}
-                if any(it.owner or it.name in self.reach.kernels for it in found & self.addresses):
+                if found & (kernels if _HAS_POINTER_KEYS(table) else exact):
                     yield access
 
     @cached_property
@@ -222,11 +231,12 @@ class Memory:
         """Whether it only keeps an answer that came from elsewhere, in a function which always gives that answer."""
         if write.place.function not in self._quiet or write.change not in (Change.ASSIGNED, Change.ADDRESS):
             return False
-        sources = self.flow.sources(self.flow.value(write.place, write.access), of_decisions=False)
-        is_asked = any(not each.is_local or each in self.flow.filled for each in sources)
-        return write.change is Change.ADDRESS or (
-            is_asked and write.node not in self.flow.value(write.place, write.access)
-        )
+        flow, value = self.flow, self.flow.value(write.place, write.access)
+        if self.is_derived(write.place):
+            return False
+        sources = flow.sources(value, of_decisions=False)
+        is_asked = any(each in flow.filled or (not each.owner and each.name in self.reach.named) for each in sources)
+        return write.change is Change.ADDRESS or (is_asked and write.node not in value)
 
     @cached_property
     def _quiet(self) -> set[Function]:
@@ -247,7 +257,10 @@ class Memory:
 
     def is_gated(self, place: Place) -> bool:
         """Whether a step runs, or does not, by what the variable has come to hold."""
-        return self._gives_first_value(place) or not self._gates.isdisjoint((*place.step.inside, *place.step.after))
+        if self._gives_first_value(place) or not self._gates.isdisjoint((*place.step.inside, *place.step.after)):
+            return True
+        choices = (each for each in place.step.accesses if each.indices and place.path(each)[0] in self.addresses)
+        return any(self._tells & self.flow.nodes(place, each.indices) for each in choices)  # from a table of launchers
 
     @cached_property
     def gated(self) -> list[Place]:
@@ -311,7 +324,8 @@ class Memory:
         return False
 
     def _is_read_again(self, place: Place) -> bool:
-        writes = self.writes_at[place] if self.is_derived(place) else []
+        # A sum is the program's, whatever is added to it.
+        writes = [it for it in self.writes_at[place] if it.change is not Change.COUNTED and self.is_derived(place)]
         stored = self.flow.changed_by(writes) & self.parts
         for write in (each for each in writes if each.access.change is Change.NONE and each.node in stored):
             is_adding = not _ADDS.isdisjoint(write.access.names)

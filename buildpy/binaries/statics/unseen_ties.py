@@ -12,7 +12,7 @@ from buildpy.binaries.statics.ties import Memory
 
 
 def may_be_tied(memory: Memory) -> bool:
-    is_misread = any(sets_up(it) and it in memory.hidden and user in memory.functions for it, user in memory.reach.uses)
+    is_misread = any(map(sets_up, memory.hidden))  # the code sets a kernel up, and the text does not show that
     return is_misread or (_is_handed_out(memory) and _remembers_elsewhere(memory))
 
 
