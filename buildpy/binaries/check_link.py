@@ -104,8 +104,8 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
     for name, first, second in _pairs({each: each.launchers.statics for each in members}):
         cause = f"{{}} is used where a kernel is set up or chosen, and {first} and {second} would share it"
         hint = (
-            "give both the same archs, or define its function in one source; "
-            "or keep the kernel's flag or pointer in a plain static of that function, apart from the program's state"
+            "keep the kernel's flag or pointer in a plain static of that function, apart from the program's state; "
+            "or define that function in one source"
         )
         yield name.partition(" ")[0], [first, second], cause, hint
 

@@ -13,6 +13,7 @@ _TEMPLATE_IDS = re.compile(r"\b(\w+) ?<(?=([^;{}()]*)>)").findall
 _ANGLES = reduce(lambda inner, _: rf"<(?!<)(?:[^;{{}}()<>]|\([^;{{}}()]*\)|{inner})*>", range(8), "<>")  # nested
 _VALUES = re.compile(rf"(?<![\w.])(?<!->)([A-Za-z_]\w*)\b(?! ?(?:{_ANGLES})? ?(?:[(\[]|<<<))").findall
 _ADDRESSES = re.compile(r"(?:[(){,=?:<]|\breturn) ?& ?(?:\w*::)*(\w+)\b(?! ?\()").findall
+_IS_GENERIC = re.compile(r"[(,] ?(?:const )?auto\b|\] ?<").search
 _PASS_ADDRESSES = {"addressof", "ref", "cref"}
 # The math library's functions that a compiler may compute itself, and round otherwise. The others are exact.
 _is_inexact = re.compile(
@@ -218,7 +219,8 @@ class Alone:
     @cached_property
     def keyed_templates(self) -> set[str]:
         """Those that its code uses and that tell their arguments apart, by a static or a typeid; and their users."""
-        templates = [item.declaration for item in self.used if item.declaration.is_template]
+        declarations = (item.declaration for item in self.used)  # with member templates and generic lambdas
+        templates = [each for each in declarations if "template" in each.words or _IS_GENERIC(each.text)]
         found = new = {name for each in templates if each.has_state or "typeid" in each.words for name in each.names}
         while new := {name for each in templates if not new.isdisjoint(each.words) for name in each.names} - found:
             found = found | new

@@ -11,7 +11,9 @@ from buildpy.unity.declaration import Declaration, Kind
 from buildpy.unity.text import UNNAMED, Item
 
 _HAS_NO_NAME = re.compile(r"(?:static |const |constexpr )*(?:enum|struct|class|union) ?[:{]").match
-_HAS_LOCAL_TYPE = re.compile(r"\b(?:struct|class|union|enum)\b[^;(){}=]*\{|(?:[(,=]|return) ?\[[^\]]*\] ?[({<]").search
+_HAS_LOCAL_TYPE = re.compile(
+    r"\b(?:struct|class|union|enum)\b(?:[^;(){}=]*\{| \w+ ?;)|(?:[(,=]|return) ?\[[^\]]*\] ?[({<]"
+).search
 
 
 def merged(first: Alone, second: Alone) -> Iterator[str]:
@@ -62,6 +64,4 @@ def _gives_a_key(each: Declaration, source: Alone) -> bool:
         return True
     if not each.is_function:
         return Kind.VARIABLE in each.names.values() and bool(_HAS_LOCAL_TYPE(each.text))
-    head, _, body = each.text.partition("{")
-    may_pass_on = "auto" in head.partition("(")[0] or not source.keyed_templates.isdisjoint(each.words)
-    return may_pass_on and bool(_HAS_LOCAL_TYPE(body))
+    return bool(_HAS_LOCAL_TYPE(each.text.partition("{")[2]))

@@ -210,6 +210,9 @@ VERDICTS = {
         "static std::array<bool, 8> v; if (!v[0]) { SET_UP std::fill(v.begin(), v.end(), true); }",
         "static bool v[2]; std::for_each(v, v + 2, [&](bool& b) { if (!b) { SET_UP b = true; } });",
         "static std::atomic<int> v{-1}; int d = device_now(); if (v.load() != d) { SET_UP v.store(d); }",
+        "static std::atomic<bool> v; bool was = false; if (v.compare_exchange_strong(was, true)) SET_UP",
+        "static bool v; int rc = query(0); if (rc) return; "
+        "if (!v) { auto e = SET_UP if (e != cudaSuccess) { rc = 1; return; } v = true; } LAUNCH",
     ],
     "refused": [
         "static int v; if (v++ == 0) set_up((const void*)kernel<int>); BY_ADDRESS",
@@ -345,5 +348,13 @@ VERDICTS = {
         "inline int v; inline void refresh() { v = device_now(); } | int old = v; refresh(); if (old != v) SET_UP",
         "template <bool B> void with(int* p) { int n = 1; if (B) SET_UP LAUNCH } | static bool v; "
         "Fn all[] = {with<true>, with<false>}; all[v](p); v = true;",
+        "struct E1 { bool need; void init2(int n) { if (need) SET_UP } }; | static bool v; E1 e{!v}; e.init2(n); "
+        "v = true;",
+        "static std::map<const void*, int> v; if (v.empty()) { SET_UP v[(const void*)kernel<int>] = n; }",
+        "inline bool cold1() { static bool v; bool was = v; v = true; return !was; } "
+        "struct E2 { bool cold = cold1(); void init3(int n) { if (cold) SET_UP } }; | E2 e; e.init3(n);",
+        "inline bool cold2() { static int v; return !v++; } "
+        "inline void prep2(int n, bool cold = cold2()) { if (cold) SET_UP } | prep2(n);",
+        "static int v = -1; if (v < 0) SET_UP if (v == 2) v = 3; else v = 2; use(p + v);",
     ],
 }

@@ -77,6 +77,12 @@ STATES = {
     "static int F(int) { static const F_t one = {0}; return ++one.n; }",
     "a template's static for a constant": "template <const int&> int F_count() { static int n; return ++n; }\n"
     "static const int F_key = 0;\nstatic int F(int) { return F_count<F_key>(); }",
+    "a member template's static": "struct F_t { template <class T> static int count(T) { static int n; return ++n; } };\n"
+    "static int F(int) { return F_t::count([] {}); }",
+    "a generic lambda's static": "inline constexpr auto F_count = [](auto) { static int n; return ++n; };\n"
+    "static int F(int) { return F_count([] {}); }",
+    "a template's static for a declared class": "template <class T> int F_count() { static int n; return ++n; }\n"
+    "static int F(int) { struct Tag; return F_count<Tag>(); }",
     "a literal's static": 'static int operator""_F(unsigned long long) { static int n; return ++n; }\n#define F(x) 0_F',
     "a template's static for an unnamed enum": "template <class T> int F_count(T) { static int n; return ++n; }\n"
     "enum { F_key };\n#define F(x) F_count(F_key)",

@@ -24,6 +24,7 @@ _SIMPLER = [
 ]
 _IN_WORDS = {"and": "&&", "or": "||", "not": "!", "not_eq": "!=", "bitand": "&", "bitor": "|", "xor": "^", "compl": "~"}
 _IN_WORDS |= {"and_eq": "&=", "or_eq": "|=", "xor_eq": "^="}
+_ASSIGNS = ("=", "|=", "&=")
 _ONCE = ("call_once", "pthread_once")
 _NOT_NAMES = {"return", "if", "else", "const", "constexpr", "static", "thread_local", "volatile", "auto", "typename"}
 _NOT_NAMES |= {
@@ -45,16 +46,14 @@ _NOT_NAMES |= {"sizeof", "alignof", "decltype", "typeid"}
 _DECLARES = re.compile(
     r"(?!(?:return|delete|throw|goto) )((?:(?:\w\S*|::|[*&]+) )+)(?<!:: )(\w+)(?: (\[\]|[=:,]|\(\)|\{\})|$)"
 ).match
-_is_zero = re.compile(r"0|false|nullptr|__null|\{ \}").fullmatch
-_is_constant = re.compile(r"true|(- )?\d\w*").fullmatch
+_is_constant = re.compile(r"true|false|nullptr|__null|\{ \}|(- )?\d\w*").fullmatch
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
 class Change(Enum):
     NONE = auto()
     ADDRESS = auto()  # its address is taken
-    CLEARED = auto()
-    SET = auto()  # to another constant
+    SET = auto()  # to a constant
     ASSIGNED = auto()
     COUNTED = auto()  # from its last value
 
@@ -68,6 +67,7 @@ class Access:
     indices: list["Access"] = field(default_factory=list)
     change: Change = Change.NONE
     indirect: set[int] = field(default_factory=set)  # the places of the names that stand for an element or a pointee
+    value: str = ""  # the text that is assigned to it
     is_launched: bool = False
     is_type: bool = False
     is_whole_argument: bool = False
@@ -226,7 +226,8 @@ class Tokens:
             at = close + 1
         access.indirect |= {len(access.names) - 1} if "*" in before else set()
         access.is_launched = self[at] == "<<<"
-        access.change = self._change(before, at, end)
+        access.value = self.text(*next(self.between(",", at + 1, end))).rstrip(") ") if self[at] in _ASSIGNS else ""
+        access.change = self._change(before, at, access.value)
         for number, argument in enumerate(access.calls.get(0, ()) if launches(access.names[0]) else ()):
             for each in argument:  # the kernel comes first, or after its configuration
                 each.is_launched = number < 2 and each is argument[0]
@@ -245,12 +246,11 @@ class Tokens:
             found[0].is_whole_argument = True
         return found
 
-    def _change(self, before: list[str], at: int, end: int) -> Change:
+    def _change(self, before: list[str], at: int, value: str) -> Change:
         if {"++", "--"} & {*before, self[at]} or re.fullmatch(r"([-+*/%^]|<<)=", self[at]):
             return Change.COUNTED
-        if self[at] not in ("=", "|=", "&="):
+        if self[at] not in _ASSIGNS:
             return Change.ADDRESS if "&" in before else Change.NONE
-        value = self.text(*next(self.between(",", at + 1, end))).rstrip(") ")
         if "||" in value and value.partition(" ||")[0] == self[at - 1]:  # once it is set, it stays so
             return Change.SET
-        return Change.CLEARED if _is_zero(value) else Change.SET if _is_constant(value) else Change.ASSIGNED
+        return Change.SET if _is_constant(value) else Change.ASSIGNED

@@ -243,6 +243,8 @@ class Flow:
         for access in self.accesses(place):
             for node in place.path(access):
                 self._lies_in[node].update(filter(None, [self.container(place, access, node)]))
+            if not (root := place.path(access)[0]).owner and not access.calls:  # it may be a member
+                self._carried[root].add(Node("this", function))
             if access.change not in (Change.NONE, Change.ADDRESS):
                 self._write(place, access, self.datum(place, access))
         for node in place.declared:
@@ -271,8 +273,8 @@ class Flow:
             self.writes.append(Write(node, place, access, access.change))
 
     def _assign(self, place: Place, node: Node, value: set[Node]) -> None:
-        # A branch around a local's whole life does not decide its value.
-        outer = self._declared_inside.get(node, ())
+        # A branch around a local's whole life does not decide its value; nor does one that leads to a failure.
+        outer = place.step.inside if place.step.handles_failure else self._declared_inside.get(node, ())
         around = self.tested_by(set(place.step.inside).difference(outer if node.is_local else ()) if node.owner else ())
         if node.is_local:
             is_status = self._of_runtime(place) and all(looks_like_runtime(each.name) for each in value)
@@ -319,7 +321,8 @@ class Flow:
 
     def _take(self, function: Function, first: Function) -> None:
         """All functions of one name take their arguments by way of the first, so that the cost is not calls x texts."""
-        self._holds[Node("this", function)].add(Node(_THIS, first))
+        for edges in (self._holds, self._given):
+            edges[Node("this", function)].add(Node(_THIS, first))
         for number, (name, type_text) in enumerate(function.parameters):
             parameter, given = Node(name, function), Node(_ANY if function.is_variadic else f"#{number}", first)
             self._given[parameter].add(given)
@@ -329,6 +332,7 @@ class Flow:
 
     def _pass(self, place: Place, first: Function, receiver: Node, arguments: list[list[Access]]) -> None:
         self._holds[Node(_THIS, first)].add(receiver)
+        self._given[Node(_THIS, first)] |= {receiver} if receiver.is_local else set()
         everything = [each for argument in arguments for each in argument]
         if receiver in place.declared:  # a constructor, whose arguments are not told apart
             arguments = [everything] * len(everything)

@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Set
+from itertools import chain
 from typing import NamedTuple
 
 from buildpy.binaries.statics.expressions import LAMBDA, Change
-from buildpy.binaries.statics.flow import Node, Place, Write, is_number
+from buildpy.binaries.statics.flow import Flow, Node, Place, Write, is_number
 from buildpy.binaries.statics.library_names import looks_like_runtime, only_asks, sets_up
 from buildpy.binaries.statics.source_text import SourceText
 from buildpy.binaries.statics.steps import Step, is_constant
@@ -86,10 +87,16 @@ def _evolves(memory: Memory, node: Node) -> bool:
     """Whether its next value depends on its last, as with a counter or a toggle. A maximum only settles."""
     flow = memory.flow
     writes = [each for each in flow.writes if _changes(memory, each, node)]
-    changes = {each.change for each in writes}
-    values = (flow.value(it.place, it.access) for it in writes if it.change is Change.ASSIGNED and not _is_maximum(it))
+    constants = {each.access.value for each in writes if each.change is Change.SET}
+    values = (_new_value(flow, it) for it in writes if it.change is Change.ASSIGNED and not _is_maximum(it))
     is_fed_back = any(node in flow.sources(each, of_decisions=False) for each in values)
-    return Change.COUNTED in changes or {Change.SET, Change.CLEARED} <= changes or is_fed_back
+    return is_fed_back or len(constants) > 1 or any(each.change is Change.COUNTED for each in writes)
+
+
+def _new_value(flow: Flow, write: Write) -> set[Node]:
+    if write.access.names[-1].startswith("compare_exchange"):  # its first argument gets the old one
+        return flow.nodes(write.place, chain(*write.access.calls[len(write.access.names) - 1][1:]))
+    return flow.value(write.place, write.access)
 
 
 def _is_maximum(write: Write) -> bool:

@@ -14,12 +14,13 @@ from typing import NamedTuple
 from buildpy.binaries.statics.call_graph import Reach
 from buildpy.binaries.statics.expressions import LAMBDA, OPERATOR, Access, Change
 from buildpy.binaries.statics.flow import Flow, Node, Place, Write, is_number
-from buildpy.binaries.statics.library_names import looks_like_runtime, takes_kernel
+from buildpy.binaries.statics.library_names import looks_like_runtime, sets_up, takes_kernel
 from buildpy.binaries.statics.steps import Function, Step, is_static
 
 Texts = Callable[[str], Sequence[Function]]
 _LOOKS_UP, _ADDS = {"find", "count", "contains", "at"}, {"insert", "emplace", "try_emplace", "insert_or_assign"}
 _HAS_POINTER_KEYS = re.compile(r"(map|set)<(?!.*char)((std::)?(pair|tuple)<[^>]*|[^,]*)(\*|[Ff]unction)").search
+_ASKS_OF_ALL = {"empty", "size", "begin", *_LOOKS_UP}
 _TELLS_NO_VALUE = {"count", "contains", "size", "empty", "end"}
 
 
@@ -50,7 +51,7 @@ def follow(subject: Subject, root: str, reach: Reach, texts: Texts, *, into_gate
             for name in sorted(wanted - functions.keys() - dict(reach.foreign).keys())
         }
         if not any(new.values()):
-            keyed = set(memory.keyed_by_kernel())
+            keyed = memory.keyed_by_kernel()
             return Memory(subject, root, reach, functions, keyed) if keyed else memory
         functions = functions | {name: found for name, found in new.items() if found}
 
@@ -153,8 +154,15 @@ class Memory:
             found |= new
         return self.flow.derived({it for it in found if it.owner}, as_addresses=True) | found
 
-    def keyed_by_kernel(self) -> Iterator[Access]:
-        """A table that is looked up by a kernel's address keeps the kernels apart by itself."""
+    def keyed_by_kernel(self) -> set[Access]:
+        """A table that is only looked up by a kernel's address keeps the kernels apart by itself."""
+        keyed, flow = set(self._with_kernel_as_key()), self.flow
+        tables = {it: flow.datum(place, it).itself for place in flow.places for it in place.step.accesses}
+        others = (it for it in tables if it not in keyed and (it.indices or it.names[-1] in _ASKS_OF_ALL))
+        asked_otherwise = set(map(tables.__getitem__, others))
+        return {each for each in keyed if tables[each] not in asked_otherwise}
+
+    def _with_kernel_as_key(self) -> Iterator[Access]:
         kernels = {each for each in self.addresses if each.owner or each.name in self.reach.kernels}
         exact = {each for each in kernels if not each.owner or each in self.flow.parameters}
         for place in self.flow.places:
@@ -219,7 +227,7 @@ class Memory:
         return found
 
     @cached_property
-    def _changed(self) -> set[Node]:
+    def changed(self) -> set[Node]:
         found = self.flow.changed_by(
             each for each in self.flow.writes if self._is_on_it(each) and not self.settles(each)
         )
@@ -290,7 +298,7 @@ class Memory:
     @cached_property
     def _tells(self) -> set[Node]:
         """All whose values depend on what it has come to hold."""
-        return self.flow.depending_on(self._changed)
+        return self.flow.depending_on(self.changed)
 
     def is_guessed(self, places: Iterable[Place]) -> bool:
         """Whether some steps have to do with a kernel only by a name that may hide one."""

@@ -13,7 +13,21 @@ from buildpy.binaries.statics.ties import Memory
 
 def may_be_tied(memory: Memory) -> bool:
     is_misread = any(map(sets_up, memory.hidden))  # the code sets a kernel up, and the text does not show that
-    return is_misread or (_is_handed_out(memory) and _remembers_elsewhere(memory))
+    return is_misread or _is_told_unseen(memory) or (_is_handed_out(memory) and _remembers_elsewhere(memory))
+
+
+def _gates(memory: Memory) -> set[tuple[Step, Function]]:
+    """The conditions of the steps that set a kernel up."""
+    binding = (each for each in memory.flow.places if not memory.binding.isdisjoint(memory.flow.nodes(each)))
+    return {(it, each.function) for each in binding for it in (*each.step.inside, *each.step.after)}
+
+
+def _is_told_unseen(memory: Memory) -> bool:
+    """Whether it changes, and is asked where no text is read, as in a default argument; a set-up may hang on that."""
+    if not (memory.changed and memory.hidden & {*memory.reach.holding, memory.subject.name}):
+        return False
+    tested = memory.flow.sources(memory.flow.tested_by(gate for gate, _ in _gates(memory)))
+    return any(not each.owner or each in memory.flow.parameters for each in tested)
 
 
 def _is_handed_out(memory: Memory) -> bool:
@@ -35,15 +49,15 @@ def _remembers_elsewhere(memory: Memory) -> bool:
     for place, node, change in _unexplained(memory):
         direct[place].add(node)
         by_name[place.function.name].add(node)
-        flags[place.function] |= {node} if change in (Change.SET, Change.CLEARED) else set()
+        flags[place.function] |= {node} if change is Change.SET else set()
     marked = defaultdict[Step, set[Node]](set)  # by a condition, or under it
     for place in flow.places:
         nodes = direct[place].union(*(by_name[name] for name in memory.called_at([place])))
         for condition in (place.step, *place.step.inside, *place.step.after) if nodes else ():
             marked[condition] |= nodes
-    binding = (each for each in flow.places if not memory.binding.isdisjoint(flow.nodes(each)))
-    gates = {(it, each.function) for each in binding for it in (*each.step.inside, *each.step.after)}
-    return any(flow.sources(flow.tested_by([gate])) & (marked[gate] | flags[function]) for gate, function in gates)
+    return any(
+        flow.sources(flow.tested_by([gate])) & (marked[gate] | flags[function]) for gate, function in _gates(memory)
+    )
 
 
 def _unexplained(memory: Memory) -> Iterator[tuple[Place, Node, Change]]:
