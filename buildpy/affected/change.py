@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
+from buildpy.affected import since
 from buildpy.affected.includes import Includes, names_in
 from buildpy.affected.recorded import CERTAIN
 from buildpy.builddir import files
@@ -81,7 +82,10 @@ class Change:
         reasons = {self._compiles[output] for output in node.compiles if output in self._compiles}
         reasons |= set() if recorded is None else {recorded}
         flag_sets = {graph.compiles[output].flags for output in node.compiles}
-        read = {path for flags in flag_sets for path in response_files(self._planned.lowered.prepared[flags].unit)}
+        units = [self._planned.lowered.prepared[flags].unit for flags in flag_sets]
+        read = {path for unit in units for path in response_files(unit)}
+        # Such as a plugin, a profile or specs.
+        read |= {it.rpartition("=")[2] for unit in units for it in unit.user_flags if "=/" in it and it[:2] != "-D"}
         roles = {*(flags.language for flags in flag_sets), *(graph.steps[output].role for output in node.steps)}
         read |= {path for role in roles if role in graph.tools for path in graph.tools[role].files}
         read |= {path for output in node.steps for path in graph.steps[output].inputs if path not in graph.compiles}
@@ -141,13 +145,18 @@ class Change:
         """A script that has not run here may import a module from anywhere, or start another script."""
         endings = {".py", *(os.path.splitext(script)[1] for script in _named_by(target))} - {""}
         found = [path for path in self._modules if path.endswith(tuple(endings))]
+        # Another test's script counts only where it is named.
+        words = {word for script in _named_by(target) if script.endswith(_SCRIPTS) for word in _words_of(script)}
+        found += (it for it in sorted(self.paths) if it.endswith(_SCRIPTS) and _stem(it) in words)
         return {f"a script that has not run here may use {relative(path, self._root)}" for path in found[:1]}
 
     @cached_property
     def _modules(self) -> list[str]:
-        """The changed scripts, but for those that a test starts."""
+        """The scripts that have changed or name a changed data file, but for those that a test starts."""
         tests = {path for each in self._planned.project.built if each.runs for path in _named_by(each)}
-        return sorted(path for path in self.paths - tests if path.endswith(_SCRIPTS))
+        data = [os.path.basename(it) for it in self.paths if not (_is_code(it) or it.endswith(_DOCUMENTS + _SCRIPTS))]
+        naming = since.files_with(self._root, data, _SCRIPTS)
+        return sorted(path for path in {*self.paths, *naming} - tests if path.endswith(_SCRIPTS))
 
     def _args_name_changed_path(self, texts: list[str], start: str) -> bool:
         """Whether some arguments name a changed file, or a folder that holds one."""
@@ -244,6 +253,14 @@ class Change:
 def _named_by(test: Target) -> set[str]:
     """A test's inputs, without its data."""
     return set(test.inputs).difference((test.copies or {}).values())
+
+
+def _words_of(script: str) -> list[str]:
+    return re.findall(r"\w+", os.fsdecode(files.read(script))) if os.path.isfile(script) else []
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]
 
 
 def _is_code(path: str) -> bool:

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from collections.abc import Sequence
 
 from buildpy.errors import UserError
 from buildpy.system import git
@@ -62,3 +63,13 @@ class Since:
                 os.symlink(path, work + path)
             elif os.path.exists(f"{path}/.git"):
                 self._export(path, pinned, work)
+
+
+def files_with(folder: str, texts: Sequence[str], endings: Sequence[str]) -> list[str]:
+    """The files below a folder that git does not ignore, that have one of some endings, and hold one of some texts."""
+    command = ["git", "grep", "--untracked", "-lzF", "-f", "-", "--", *(f"*{each}" for each in endings)]
+    sought = os.fsencode("".join(f"{each}\n" for each in texts))
+    found = (
+        subprocess.run(command, input=sought, cwd=folder, env=git.environment(), capture_output=True) if texts else None
+    )
+    return [os.path.join(folder, each) for each in os.fsdecode(found.stdout).split("\0")[:-1]] if found else []

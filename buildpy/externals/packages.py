@@ -57,7 +57,10 @@ class Packages:
             raise NotFound("cmake is not installed, and only CMake can read its packages")
         definitions = {
             "CMAKE_CXX_COMPILER": self._compilers.cxx().path,
-            "CMAKE_PREFIX_PATH": self._environment().get("CMAKE_PREFIX_PATH", "").replace(":", ";"),
+            **{
+                it: self._environment().get(it, "").replace(":", ";")
+                for it in ("CMAKE_PREFIX_PATH", "CMAKE_MODULE_PATH")
+            },
             "CMAKE_BUILD_TYPE": "release" if self._choices.build_type == DEV else self._choices.build_type,
             "PROBE_PACKAGE": name,
             "PROBE_TARGETS": ";".join(targets or [f"{name}::{name}"]),
@@ -108,9 +111,12 @@ set(CMAKE_CXX_FLAGS_${type} "")
 set(CMAKE_EXE_LINKER_FLAGS "")
 find_package("${PROBE_PACKAGE}" CONFIG QUIET ${PROBE_COMPONENTS})
 string(TOUPPER "${PROBE_PACKAGE}" upper)
-if(NOT ${PROBE_PACKAGE}_FOUND AND EXISTS "${CMAKE_ROOT}/Modules/Find${PROBE_PACKAGE}.cmake")
-  find_package("${PROBE_PACKAGE}" MODULE QUIET ${PROBE_COMPONENTS})
-endif()
+foreach(folder IN LISTS CMAKE_MODULE_PATH ITEMS "${CMAKE_ROOT}/Modules")
+  if(NOT ${PROBE_PACKAGE}_FOUND AND EXISTS "${folder}/Find${PROBE_PACKAGE}.cmake")
+    find_package("${PROBE_PACKAGE}" MODULE QUIET ${PROBE_COMPONENTS})
+    break()
+  endif()
+endforeach()
 if(NOT ${PROBE_PACKAGE}_FOUND AND NOT ${upper}_FOUND)
   message(FATAL_ERROR "PROBE: no usable config file was found; -DCMAKE_PREFIX_PATH says where to look")
 endif()

@@ -32,7 +32,7 @@ _FOR_A_RECIPE = {
     r"CUDA_RUNTIME_LIBRARY": "write `cuda_runtime` in the recipe",
     r"\w+_VISIBILITY_PRESET|VISIBILITY_INLINES_HIDDEN": "write `visibility` in the recipe, or give the flag",
     r"(INSTALL|BUILD)_RPATH": "put -Wl,-rpath,FOLDER into LDFLAGS",
-    r"(EXE|SHARED|MODULE)_LINKER_FLAGS_\w+|LINKER_TYPE": "put the flags into LDFLAGS",
+    r"(EXE|SHARED|MODULE)_LINKER_FLAGS_\w+|\w+_LINK_FLAGS|LINKER_TYPE": "put the flags into LDFLAGS",
     r"\w+_OUTPUT_DIRECTORY\w*": "programs go into bin/ and libraries into lib/, in the output folder",
     r"STAGING_PREFIX": "install with DESTDIR=FOLDER, or give that folder as --prefix",
     r"\w+_FLAGS(_\w+)?_INIT|\w+_COMPILER_ARG1": "put the flags into CFLAGS, CXXFLAGS, CUDAFLAGS or HIPFLAGS",
@@ -184,7 +184,7 @@ class AppliedRequest:
             settings.unity = boolean(value or "off") or None  # as in CMake, off leaves a target's own choice
         elif name == "CMAKE_INSTALL_PREFIX":
             self._prefix(value)
-        elif name == "CMAKE_PREFIX_PATH":
+        elif name in ("CMAKE_PREFIX_PATH", "CMAKE_MODULE_PATH"):
             settings.environment[name] = ":".join(_folder(part, name) for part in re.split("[;:]", value) if part)
         elif language == "install" and what in _INSTALL_FOLDERS:
             settings.install_folders[_INSTALL_FOLDERS[what]] = _install_folder(value, name)
@@ -213,9 +213,13 @@ class AppliedRequest:
             settings.flags[f"{language}_{what.removeprefix('flags_')}"] = words_of(value, name)
         elif language in LANGUAGES and what == "standard":
             # CMake, too, turns the extensions on. nvcc has none, and is given the plain standard.
-            settings.standards[language] = value and standard(f"gnu{value}" if language == C.name else f"gnu++{value}")
+            dialect = "c" if settings.standards.get(language, "").startswith("c") else "gnu"
+            settings.standards[language] = value and standard(dialect + "++" * (language != C.name) + value)
         elif what == "extensions" and (given := settings.standards.get(language)):
             settings.standards[language] = standard(re.sub("^(gnu|c)", "gnu" if is_true(value) else "c", given))
+        elif language in LANGUAGES and what == "extensions" and not is_true(value):
+            hint = f"give -DCMAKE_{language.upper()}_STANDARD with it; a recipe's `std: c++17` has no extensions anyway"
+            raise UserError(f"{name} has no standard to apply to", hint=hint)
         elif language in _LINKED and what == "linker_flags":
             settings.flags[f"link_{_LINKED[language]}"] = words_of(value, name)
         else:

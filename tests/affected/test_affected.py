@@ -253,3 +253,17 @@ def test_a_source_that_a_program_opens_and_the_imports_of_its_launcher_count(pro
     assert affected(project.write({"kernels/k.cu": "//"})) == {"opens"}
     assert affected(project.write({"kernels/k.cu": "", "kernels/other.cu": "//"})) == set()
     assert affected(project.write({"pkg/ops.py": "#"})) == {"launched"}
+
+
+def test_a_helpers_data_another_tests_script_and_a_flags_file_count_before_any_build(project):
+    files = dict.fromkeys(["cases/x.json", "cases/y.json", "gemm/test_gemm.py", "rope/test_rope.py", "a.specs"], "")
+    project.write(files | {"main.cpp": MAIN, "attn/test_attn.py": "from gemm import test_gemm"}).write("""
+        targets:
+          "${{ n }}": {kind: test, run: ["${{ python }}", "${{ n }}/test_${{ n }}.py"], matrix: {n: [attn, gemm, rope]}}
+          app: {kind: executable, sources: main.cpp, cxx_flags: "-specs=${{ root_dir }}/a.specs"}
+    """)
+    project.write({"lib/helper.py": 'open("cases/x.json")'}).commit()
+    assert affected(project.write({"gemm/test_gemm.py": "#"})) == {"attn", "gemm"}
+    assert affected(project.write({"gemm/test_gemm.py": "", "cases/y.json": "1"})) == set()
+    assert affected(project.write({"cases/x.json": "1"})) == {"attn", "gemm", "rope"}
+    assert affected(project.write({"cases/x.json": "", "a.specs": "# more"})) == {"app"}

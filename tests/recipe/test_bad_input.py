@@ -52,6 +52,12 @@ def test_a_located_error(project, recipe, said):
     assert re.match(r"\w+\.yaml:\d+:\d+: error: ", output) and said in output
 
 
+def test_a_long_text_is_not_split_before_it_is_refused(project):
+    template = '{% set b %}{% for i in range(50) %}{{ "ab " * 300000 }}{% endfor %}{% endset %}{{ b.split() | length }}'
+    project.write("targets: {c: {kind: command, render: a.j2}}").write({"a.j2": template})
+    assert "limit of" in (output := capped(project, 2)) and "memory" not in output
+
+
 def test_a_cmake_template_is_held_to_the_limit_on_text(project):
     recipe = "targets: {c: {kind: command, render: a.in, defines: {A: \"${{ 'a' * 100000 }}\"}}}"
     output = capped(project.write(recipe).write({"a.in": "@A@" * 30000}), 2)

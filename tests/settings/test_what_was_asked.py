@@ -59,6 +59,24 @@ def test_cmakes_variables_for_flags_and_standards_count():
     assert "-std=c++20" in plain.flags("a.cpp")
 
 
+def test_extensions_stay_off_under_a_later_standard_and_need_one(project):
+    assert "no standard to apply to" in project.write(APP).configure("-DCMAKE_CXX_EXTENSIONS=OFF", status=2)
+    project.configure("-DCMAKE_CXX_EXTENSIONS=OFF", "-DCMAKE_CXX_STANDARD=17")
+    project.configure("-DCMAKE_CXX_STANDARD=20")
+    assert "-std=c++20" in project.commands()
+
+
+def test_a_find_module_of_the_users_is_used(project):
+    need("cmake")
+    module = "add_library(Foo::Foo INTERFACE IMPORTED)\ntarget_compile_definitions(Foo::Foo INTERFACE FOO)\nset(Foo_FOUND ON)"
+    project.write({"cmake/FindFoo.cmake": module, "a.cpp": ""})
+    project.write(
+        "targets: {foo: {kind: external, find: {cmake: Foo}}, a: {kind: static_library, sources: a.cpp, deps: foo}}"
+    )
+    project.configure(f"-DCMAKE_MODULE_PATH={project.root}/cmake")
+    assert "-DFOO" in project.commands()
+
+
 def test_the_build_type_may_come_from_the_environment_as_in_cmake(project):
     project.write(APP).env["CMAKE_BUILD_TYPE"] = "Debug"
     assert "(debug)" in project.configure() and "(dev)" in project.configure("--build-type", "dev")

@@ -35,6 +35,8 @@ def _check_growth(name: str, subject: Any, args: Sequence[Any]) -> None:
         check_size(size_of(subject) * max(size_of(args[1:]), 1) // 16)
     elif name == "join":
         check_size(min(len(subject) * size_of(args), size_of(subject) * max(map(len, args), default=0)) // 16)
+    elif name in ("split", "rsplit", "splitlines", "list", "sort", "regex_findall") and isinstance(subject, str):
+        check_size(len(subject) // 4)
     elif name == "tojson" and args:
         raise TooCostly("tojson takes no arguments here")
 
