@@ -356,5 +356,8 @@ VERDICTS = {
         "inline bool cold2() { static int v; return !v++; } "
         "inline void prep2(int n, bool cold = cold2()) { if (cold) SET_UP } | prep2(n);",
         "static int v = -1; if (v < 0) SET_UP if (v == 2) v = 3; else v = 2; use(p + v);",
+        "inline bool cold3() { static bool v = true; return std::exchange(v, false); } | if (cold3()) SET_UP",
+        "inline int last2() { static std::atomic<int> v{-1}; return v.exchange(device_now()); } | "
+        "if (last2() != device_now()) SET_UP",
     ],
 }

@@ -240,7 +240,10 @@ class Memory:
         if write.place.function not in self._quiet or write.change not in (Change.ASSIGNED, Change.ADDRESS):
             return False
         flow, value = self.flow, self.flow.value(write.place, write.access)
-        if self.is_derived(write.place):
+        tells_old_value = (
+            write.place.step.returned and write.access.change is not Change.ASSIGNED
+        )  # as an exchange does
+        if tells_old_value or self.is_derived(write.place):
             return False
         sources = flow.sources(value, of_decisions=False)
         is_asked = any(each in flow.filled or (not each.owner and each.name in self.reach.named) for each in sources)
