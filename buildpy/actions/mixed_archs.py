@@ -128,11 +128,16 @@ class MixedArchs:
                     _report_of(each.artifact) if each.artifact.archs else "",
                     each.file.keys.lto,
                     self._variants.get(compiled(each.artifact.path, self._paths), 0),
+                    self._members(each),
                 )
                 for each in contents.objects
             ]
             self._lists[target] = self._write(f"objects/{target_path(target.name)}.json", ObjectList(objects=objects))
         return self._lists[target]
+
+    def _members(self, made: Object) -> tuple[str, ...]:
+        step = self._builder.compiles[compiled(made.artifact.path, self._paths)]
+        return tuple(relative(self._paths.absolute(each), self._paths.root) for each in step.members)
 
     def _stamp(self) -> str:
         return self._write("tools/isolate", ISOLATE_VERSION)

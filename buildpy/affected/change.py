@@ -25,6 +25,7 @@ from buildpy.toolchains.host import link_flags
 _NEVER_INCLUDED = (".md", ".rst", ".yaml", ".yml", ".py")
 _SEPARATORS = re.compile(r"""[:;,=\s|&<>()'"]""")  # in a list of paths, an option, or a line for a shell
 _SCRIPTS = (".py", ".sh", ".bash", ".pl", ".pm", ".rb", ".lua", ".js", ".cmake")
+_LINKER_SCRIPTS = (".ld", ".lds", ".x")
 _DOCUMENTS = (".md", ".rst", RECIPE_NAME)
 
 
@@ -101,6 +102,9 @@ class Change:
                 return True
         if target.keys.after_link and self._args_name_changed_path([*target.keys.after_link], self._out):
             return True
+        for script in (each for each in inputs if each.endswith(_LINKER_SCRIPTS) and os.path.isfile(each)):
+            if names_in(files.read(script).replace(b"(", b" ").replace(b")", b" "), self._named):
+                reasons.add(f"{relative(script, self._root)} may include a file that changed")
         if target.runs and target.inputs:
             reasons |= self._doubts_of_scripts(target)
         # What the launcher of a compiled test reads is not recorded.

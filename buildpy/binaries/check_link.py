@@ -49,7 +49,7 @@ class _Member:
         """Whether it matters whose kernels a shared symbol leads to. Two sources with equal archs should agree."""
         if self.listed.archs != other.listed.archs:
             return True
-        is_same_source = self.listed.source == other.listed.source
+        is_same_source = self.listed.shares_a_source_with(other.listed)
         return is_same_source and (not self.code or sorted(self.code.values()) != sorted(other.code.values()))
 
     def __str__(self) -> str:
@@ -101,6 +101,10 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
         )
         if first.has_other_kernels(second):
             yield name, [first, second], cause, hint
+    for name, first, second in _pairs({each: each.launchers.device_variables for each in members}):
+        if first.part.list != second.part.list and not (first.part.is_inside and second.part.is_inside):
+            cause = f"{{}} is on the device once for {first} and once for {second}, but the host has one name for both"
+            yield name, [first, second], cause, "make it static, or link both into one binary"
     for name, first, second in _pairs({each: each.launchers.statics for each in members}):
         cause = f"{{}} is used where a kernel is set up or chosen, and {first} and {second} would share it"
         hint = (
@@ -126,7 +130,7 @@ def _kernel_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
 
 def _may_be_other_code(kernel: str, first: _Member, second: _Member) -> bool:
     """Whether two variants hold other code for one arch. Code that is no machine code yet cannot be compared."""
-    if first.listed.archs != second.listed.archs and first.listed.source != second.listed.source:
+    if first.listed.archs != second.listed.archs and not first.listed.shares_a_source_with(second.listed):
         return False
     for code in {each.code for each in first.listed.archs} & {each.code for each in second.listed.archs}:
         mine, theirs = (

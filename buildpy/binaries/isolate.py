@@ -45,6 +45,7 @@ def isolate(
             users.names(part for part in users.ordinary if set(users.users_of[part]) & users.references.named - {part})
         ),
         data=users.names(users.data),
+        device_variables=users.names(part for part in users.device_linked if users.users_of[part]),
         statics={
             f"{name} {kernel}".strip(): is_hidden
             for part, kernels in unclear.items()

@@ -26,7 +26,10 @@ class KernelUsers:
         for user, used in self.references.uses.items():
             for part in used:
                 self.users_of[part].append(user)
-        self.registered = self._registered(registration)  # the parts that stand for them on the host
+        listed = self._registered(registration)
+        # A device link leaves one of each device variable. A kernel's handle may be data too, but points to code.
+        self.device_linked = {part for part in listed if self._is_data(part) and not self.references.uses.get(part)}
+        self.registered = listed - self.device_linked  # the parts that stand for them on the host
         self.leading: set[Part] = set(self.registered)  # all that can reach one
         self.functions: set[Part] = set()  # of those, the inline and template functions
         self.data: set[Part] = set()  # and the data that other objects may define too, such as vtables, or what is weak
@@ -57,9 +60,7 @@ class KernelUsers:
         }
         # Some compilers leave those calls to the device link, and write an entry for each kernel and variable instead.
         registrars |= {part for part in list(self.named) if any(each.startswith(_ENTRY) for each in self.names([part]))}
-        parts = {part for registrar in registrars for part in references.uses[registrar]} & references.named
-        # Relocatable code has one of each device variable. A kernel's handle may be data too, but points to code.
-        return {part for part in parts if not self._is_data(part) or references.uses.get(part)}
+        return {part for registrar in registrars for part in references.uses[registrar]} & references.named
 
     def include_users_of(self, variables: Iterable[Part]) -> None:
         """Count these variables as the kernels' own, so that the functions which use them lead to a kernel."""

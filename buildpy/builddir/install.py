@@ -23,6 +23,9 @@ class File(Struct, frozen=True, omit_defaults=True, gc=False):
     mode: int | None = None  # if the recipe gives one
 
 
+DATA_ROOT = "share root"  # in the settings, the place of share/ for all that has no variable of its own
+
+
 class InstallFolders(Struct, frozen=True):
     """Call it with a usual path from the prefix, such as lib/libm.a, for the one that the user has asked for."""
 
@@ -31,7 +34,12 @@ class InstallFolders(Struct, frozen=True):
     @staticmethod
     def of(settings: Settings) -> "InstallFolders":
         prefix = settings.prefix.rstrip("/")
-        asked = {} if settings.is_for_wheel else settings.install_folders
+        asked = {} if settings.is_for_wheel else dict(settings.install_folders)
+        if root := asked.pop(DATA_ROOT, ""):
+            below = (
+                {f"share/{name}": f"{root}/{name}" for name in ("info", "locale", "man")} if asked.get("share") else {}
+            )
+            asked = {"share": root, **below, **{usual: to for usual, to in asked.items() if to}}
         moved = {usual: "." if to == prefix else to.removeprefix(f"{prefix}/") for usual, to in asked.items()}
         return InstallFolders({usual: to for usual, to in moved.items() if to not in ("", usual)})
 

@@ -17,6 +17,7 @@ class Launchers(Stored, kw_only=True):
     functions: dict[str, bool] = {}  # isolation has given the object its own copy of these
     kernels: dict[str, bool] = {}  # the functions that are kernels
     data: dict[str, bool] = {}  # such as vtables. These stay shared.
+    device_variables: dict[str, bool] = {}  # those of which a device link leaves one
     ordinary: dict[str, bool] = {}  # functions that are not inline. Of two with one name, a link takes the first.
     called_within: list[str] = []  # those that the object itself refers to
     # Variables that may hold a kernel's state, and cannot be copied. A digest of a kernel may follow the name.
@@ -31,6 +32,10 @@ class LinkedObject(Struct, array_like=True):
     report: str  # the file of its `Launchers`; empty for host code
     lto: bool = False
     variant: int = 0  # tells apart the objects of one source that have equal archs, but other flags
+    members: tuple[str, ...] = ()  # all the sources of a unity batch
+
+    def shares_a_source_with(self, other: "LinkedObject") -> bool:
+        return not {self.source, *self.members}.isdisjoint((other.source, *other.members))
 
 
 class ObjectList(Stored, kw_only=True):

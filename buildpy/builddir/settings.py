@@ -11,6 +11,9 @@ from buildpy.builddir.layout import Layout
 NAME = "settings.json"
 
 
+OF_COMPILER = " compiler"  # after a language in `flags`: the words that follow the program, as in CC="cc -m32"
+
+
 class Settings(files.Stored, kw_only=True):
     # Both folders are relative to the output folder, so a checkout can move with its build.
     source: str = ""
@@ -45,6 +48,12 @@ class Settings(files.Stored, kw_only=True):
     memory: int | None = None  # bytes; by default all that is available
     python: str = ""  # for a folder that pip or `load` made: the Python that has its packages
     is_for_wheel: bool = False
+
+    @property
+    def all_flags(self) -> dict[str, list[str]]:
+        """`flags`, with those that came with a compiler ahead of its language's."""
+        roles = dict.fromkeys(role.removesuffix(OF_COMPILER) for role in self.flags)
+        return {role: [*self.flags.get(role + OF_COMPILER, ()), *self.flags.get(role, ())] for role in roles}
 
     @property
     def compiler_paths(self) -> dict[str, str]:

@@ -129,7 +129,7 @@ class Stages:
             build = BuildSettings(
                 build_type=choices.build_type,
                 build_type_was_asked=choices.asked_build_type is not None,
-                flags=choices.settings.flags,
+                flags=choices.settings.all_flags,
                 standards=choices.settings.standards,
                 install_folders=InstallFolders.of(choices.settings),
                 launchers=_launchers(project, choices.settings.launchers),

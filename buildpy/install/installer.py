@@ -69,10 +69,12 @@ def wheel_files(stored: Install, layout: Layout) -> dict[str, File]:
     """The files of the targets that have `module` or `to`, by their names in a wheel."""
     found = [module.file for module in stored.modules.values()]
     modules = {module.target for module in stored.modules.values()}
-    for part in (stored.parts[name] for name in stored.in_wheel if name not in modules):
+    for name, part in ((name, stored.parts[name]) for name in stored.in_wheel if name in stored.parts):
         if part.folders:
             raise UserError(f"a wheel cannot hold the empty folder {part.folders[0]}", hint="put a file into it")
         found += part.files
+        if name in modules:
+            continue
         if part.products:
             # A wheel holds no links, so a library has the one name by which it is loaded.
             loaded = part.products[1 if len(part.products) > 2 else 0]

@@ -263,7 +263,7 @@ class Expander:
             self._gates.check_names(values, scope, are_used=not reasons)
         keys = TargetKeys(**values)
         target = Declared(names.name, name.at, kind, keys, scope, names, public, () if reasons else tuple(why), reasons)
-        if kind.generates or keys.expect:
+        if kind.generates or keys.expect or keys.rdc or keys.lto:
             forms.refuse_keys_of_other_form(target, own)
         if keys.install and not kind.has_install_folder:
             forms.refuse_install_without_folder(target, own)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from buildpy.errors import UserError
-from buildpy.kinds import COMPILE_TEST, HEADER_CHECK, KINDS, SCRIPTS, Kind
+from buildpy.kinds import COMPILE_TEST, HEADER_CHECK, KINDS, SCRIPTS, Kind, Product
 from buildpy.plan.model import NO_PUBLIC_KEYS, Declared
 from buildpy.plan.names.target_names import TargetNames
 from buildpy.recipe.document import text_at
@@ -71,7 +71,11 @@ def refuse_useless_keys(block: Block, kinds: Sequence[Kind]) -> None:
 
 
 def refuse_keys_of_other_form(target: Declared, own: Block) -> None:
-    """A command either runs or renders; and only a benchmark is timed."""
+    """A command either runs or renders; only a benchmark is timed; and a device binary is never linked."""
+    for key in ("rdc", "lto") if target.kind.product is Product.DEVICE_BINARIES else ():
+        if key in own.node and getattr(target.keys, key):
+            hint = "each of its files is a whole module; for relocatable ones, run the compiler in a `command`"
+            raise UserError(f"'{key}' does nothing on a device_binary", own.place_of(key), hint)
     if target.kind.generates and bool(target.keys.run) != bool(target.keys.render):
         form, others = ("run", ("defines", "syntax")) if target.keys.run else ("render", ("env",))
         for key in filter(own.node.__contains__, others):

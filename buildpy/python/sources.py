@@ -26,6 +26,7 @@ from buildpy.system import git
 from buildpy.toolchains.file_kinds import is_header, language_of_file
 
 _LEFTOVERS = GitIgnoreSpec.from_lines(["__pycache__/", "*.py[co]", "*.egg-info/", "*~", "/PKG-INFO"])
+_HOLD_COMMANDS = ("run", "after_link", "link_flags")
 _READ_BY_A_BUILD = (
     *("include", "recipe", "sources", "files", "foreach", "embed", "inputs", "render", "data", "libs"),
     *("headers", "check_headers", "force_includes", "precompiled_headers"),
@@ -182,8 +183,16 @@ def _named_in(recipe: str) -> Iterator[str]:
         key, value = todo.pop()
         if isinstance(value, Block):
             todo += value.values.items() if "sources_from" not in value.node else ()
-        elif isinstance(value, tuple):
+            todo += (
+                it for it in value.node.items() if it[0] in _HOLD_COMMANDS and it[0] in value.late
+            )  # beside an expression
+        elif isinstance(value, tuple | list):
             todo += [(key, item) for item in value]
+        elif isinstance(value, Text) and key in _HOLD_COMMANDS:
+            words = (
+                os.path.join(os.path.dirname(recipe), each) for each in re.split("[,=@]", value) if each[:1] != "/"
+            )
+            yield from filter(os.path.isfile, map(os.path.normpath, words))
         elif isinstance(value, Text) and value.startswith("/"):
             if key in _READ_BY_A_BUILD:
                 found = listing.glob(value) or listing.glob(f"{value}/{RECIPE_NAME}")

@@ -148,7 +148,7 @@ class Compilers:
     def _find(self, role: str) -> Toolchain | None:
         settings, language, is_native = self._settings, ROLES[role].language, role.startswith(NATIVE)
         named_cxx = settings.compilers.get(NATIVE + CXX.name if is_native else CXX.name, "")
-        search = Search(settings.environment, settings.flags.get(role, ()), named_cxx)
+        search = Search(settings.environment, settings.all_flags.get(role, ()), named_cxx)
         path = self._locate(role, search)
         if path is None:
             return None

@@ -5,7 +5,7 @@ import shlex
 import shutil
 from collections.abc import Mapping
 
-from buildpy.builddir.settings import Settings
+from buildpy.builddir.settings import OF_COMPILER, Settings
 from buildpy.errors import UserError, suggest
 from buildpy.gpu.arch import split_list, with_cmake_meaning
 from buildpy.graph.actions import NATIVE
@@ -63,7 +63,11 @@ def from_environment(environment: Mapping[str, str]) -> Settings:
             if len(words) > 1 and os.path.basename(words[0]) in ("ccache", "sccache"):
                 settings.launchers[role] = launcher_of(words.pop(0))
             settings.compilers[role] = _host_compiler(words[0]) if role == "cuda_host" else absolute_program(words[0])
-            settings.flags[role] = words[1:] + settings.flags.get(role, [])
+            if words[1:] and role == "cuda_host":
+                raise UserError(
+                    f"{name} can name only a program", hint="put its flags into CUDAFLAGS, after -Xcompiler"
+                )
+            settings.flags |= {role + OF_COMPILER: words[1:]} if words[1:] else {}
     for name in _LAUNCHERS.keys() & given:
         settings.launchers[_LAUNCHERS[name]] = launcher_of(shlex.join(filter(None, given[name].split(";"))))
     if "CUDAARCHS" in given:

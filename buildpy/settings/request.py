@@ -6,6 +6,7 @@ import shlex
 
 from msgspec import Struct
 
+from buildpy.builddir.install import DATA_ROOT
 from buildpy.builddir.settings import Settings
 from buildpy.errors import UserError
 from buildpy.gpu.arch import KEYWORDS, parse_arch, split_list, with_cmake_meaning
@@ -23,7 +24,7 @@ _LINKED = {"exe": "program", "shared": "shared_library", "module": "module"}
 _INSTALL_FOLDERS = {
     **{f"{name}dir": name for name in ("bin", "sbin", "lib", "libexec", "include")},
     **{f"{name}dir": f"share/{name}" for name in ("info", "locale", "man", "doc")},
-    **{"datadir": "share", "datarootdir": "share", "sysconfdir": "etc", "localstatedir": "var"},
+    **{"datadir": "share", "datarootdir": DATA_ROOT, "sysconfdir": "etc", "localstatedir": "var"},
 }
 # Variables that change what CMake builds, each with the way to say it here.
 _FOR_A_RECIPE = {

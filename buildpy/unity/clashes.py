@@ -76,6 +76,10 @@ def _foreign_names(user: Alone, other: Alone) -> Iterator[str]:
     for item in other.items:
         if item in user.items or not visible.issuperset(item.scope):
             continue
+        if item.declaration.text.startswith("extern template"):  # the user would call another object's instance
+            templates = (it for word in item.declaration.words & user.words for it in user.by_name.get(word, ()))
+            if any(each.declaration.is_template for each in templates):
+                yield f"{user.name} would see an `extern template` of {os.path.basename(item.file)}"
         for name, kind in item.declaration.names.items():
             alike = [each for each in user.by_name.get(name, ()) if _are_alike(each, item)]
             is_defined = item.declaration.is_definition

@@ -24,6 +24,7 @@ _CLASS_KEYS = {"struct", "class", "union", "enum"}
 _ATTRIBUTES = {"__attribute__", "__attribute", "alignas", "_Alignas", "__align__", "__launch_bounds__", "_Pragma"}
 _ATTRIBUTES |= {"__cluster_dims__", "noexcept", "throw", "asm", "__asm", "__asm__", "requires"}
 _PROMISES = {"const", "pure", "malloc", "noreturn", "nonnull", "returns_nonnull", "aligned", "asm", "alias", "weakref"}
+_PROMISES |= {"weak", "visibility"}
 _OPERANDS = {"decltype", "typeof", "__typeof", "__typeof__", "sizeof", "alignof", "_Atomic"}
 _QUALIFIERS = {"const", "volatile", "restrict", "__restrict", "__restrict__", "typename", *_CLASS_KEYS}
 _SPECIFIERS = {"static", "extern", "inline", "__inline", "__inline__", "constexpr", "constinit", "thread_local"}
@@ -100,7 +101,11 @@ def _parameter_types(group: str) -> str:
     types = []
     for parameter in _split(_inside(group)):
         tokens = next(_split(parameter, "="))
-        tokens = [each for each in tokens if each not in _QUALIFIERS or (each == "const" and {"*", "&"} & {*tokens})]
+        tokens = [
+            each
+            for each in tokens
+            if each not in _QUALIFIERS or (each in ("const", "volatile") and {"*", "&"} & {*tokens})
+        ]
         if len(tokens) > 1 and _is_word(tokens[-1]) and not _is_basic_type(tokens[-1]) and tokens[-2] != "::":
             tokens.pop()
         types.append(" ".join(tokens))
@@ -115,7 +120,7 @@ class Declaration:
         self.names: dict[str, Kind] = {}  # those that it adds to its namespace
         self.signature = ""  # tells overloads and specializations apart
         self.member_of: list[str] = []  # the classes or namespaces before a qualified name
-        self.is_definition = self.is_mutable = self.is_template = self.is_function = False
+        self.is_definition = self.is_mutable = self.is_template = self.is_function = self.is_type = False
         self.calls_at_start = False  # a variable's first value comes from a call; or it is a macro, and may be anything
         self.object_types: set[str] = set()  # the names in a variable's type, whose constructor may do anything
         self.type_words: set[str] = set()  # all the names in a variable's type
@@ -226,7 +231,7 @@ class Declaration:
         words = list(filter(_is_word, named))
         self.names, self.member_of = dict.fromkeys(words[-1:], Kind.TYPE), words[:-1]
         self.signature += "".join(each for each in named if each[0] == "<")
-        self.is_definition = has_body
+        self.is_type, self.is_definition = True, has_body
         if has_body and head[0] == "enum" and _CLASS_KEYS.isdisjoint(head[1:]):
             listed = _split(_grouped(_TOKENS(self.text.partition("{")[2].rpartition("}")[0]), with_angles=False))
             self.names |= {each[0]: Kind.ALIAS for each in listed if each}

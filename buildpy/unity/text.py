@@ -224,7 +224,10 @@ def _is_function(outline: str, is_c: bool) -> bool:
     """Whether a declaration ends with its braces. That of a class or a variable goes on to a semicolon."""
     read = Declaration(outline, outline, is_c=is_c)
     return (
-        "(" in outline and not {Kind.TYPE, Kind.VARIABLE} & {*read.names.values()} and "typedef" not in read.specifiers
+        "(" in outline
+        and not read.is_type
+        and Kind.VARIABLE not in read.names.values()
+        and "typedef" not in read.specifiers
     )
 
 

@@ -267,3 +267,9 @@ def test_a_helpers_data_another_tests_script_and_a_flags_file_count_before_any_b
     assert affected(project.write({"gemm/test_gemm.py": "", "cases/y.json": "1"})) == set()
     assert affected(project.write({"cases/x.json": "1"})) == {"attn", "gemm", "rope"}
     assert affected(project.write({"cases/x.json": "", "a.specs": "# more"})) == {"app"}
+
+
+def test_what_a_linker_script_includes_counts_before_any_build(project):
+    project.write({"main.cpp": MAIN, "a.ld": "INCLUDE sub.ld", "sub.ld": "v = 1;"})
+    project.write("targets: {app: {kind: executable, sources: main.cpp, link_flags: a.ld}}").commit()
+    assert affected(project.write({"sub.ld": "v = 2;"})) == {"app"}

@@ -213,6 +213,8 @@ VERDICTS = {
         "static std::atomic<bool> v; bool was = false; if (v.compare_exchange_strong(was, true)) SET_UP",
         "static bool v; int rc = query(0); if (rc) return; "
         "if (!v) { auto e = SET_UP if (e != cudaSuccess) { rc = 1; return; } v = true; } LAUNCH",
+        "struct Mk { bool& b; ~Mk() { b = true; } }; | static bool v; Mk m{v}; if (!v) SET_UP",
+        "struct C7 { bool& flag; }; | static bool v; C7 c{v}; if (!c.flag) { SET_UP c.flag = true; }",
     ],
     "refused": [
         "static int v; if (v++ == 0) set_up((const void*)kernel<int>); BY_ADDRESS",
@@ -332,7 +334,6 @@ VERDICTS = {
         'go5({"k", (const void*)kernel<int>});',
         "inline int v; struct C6 { int id; C6() : id(v++) {} void exec6(int n) { if (id == 0) SET_UP } }; | "
         "C6 c; c.exec6(n);",
-        "struct C7 { bool& flag; }; | static bool v; C7 c{v}; if (!c.flag) { SET_UP c.flag = true; }",
         "struct C8 { bool need; C8(bool& f) : need(!f) { f = true; } ~C8() { int n = 1; if (need) SET_UP } }; | "
         "static bool v; C8 c(v);",
         "struct C9 { bool a; }; inline C9 v; | auto m = &C9::a; if (!(v.*m)) { SET_UP v.*m = true; }",

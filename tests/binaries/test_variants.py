@@ -160,3 +160,35 @@ def test_objects_get_equal_names_only_within_one_variant(seed):
         if isinstance(step, Isolate)
     }
     assert len(found) == len(dict(found)) == len({variant for _, variant in found} - {0}) == 3
+
+
+@pytest.mark.slow
+def test_variants_in_batches_that_start_with_other_sources_are_still_checked(project):
+    need("nvcc")
+    code = "template <class T> __global__ void kernel(T* p) { *p = TILE; }\n"
+    code += "struct Op { virtual void run() { kernel<int><<<1, 1>>>(0); } };\nOp* NAME() { return new Op; }"
+    project.write({"op.cu": code, "extra.cu": "", "main.cpp": "int main() {}"}).write("""
+        targets:
+          a: {kind: object_library, sources: [extra.cu, op.cu], defines: {TILE: 1, NAME: a}, unity: true}
+          b: {kind: object_library, sources: op.cu, defines: {TILE: 2, NAME: b}}
+          app: {kind: executable, sources: main.cpp, deps: [a, b]}
+    """).configure("--archs", "80")
+    assert "'vtable for Op' leads to a kernel" in project.ninja(status=None) and "extra+" in project.commands()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compiler", ["nvcc", "hipcc"])
+def test_a_device_variable_that_two_device_links_would_share_by_name_is_refused(project, compiler):
+    arguments, language = use(project, compiler)
+    archs = ("80", "90") if language == "cuda" else ("gfx908", "gfx90a")
+    code = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\ntemplate <class T> __constant__ T scale;\n"
+    code += "__global__ void NAME(float* p) { *p = scale<float>; }\n"
+    code += f"void NAME(float x) {{ (void){language}MemcpyToSymbol(scale<float>, &x, 4); }}"
+    project.write({f"{it}.cu": code.replace("NAME", it) for it in "ab"} | {"main.cpp": "int main() {}"}).write(f"""
+        targets:
+          a: {{kind: shared_library, sources: a.cu, rdc: true, archs: [{archs[0]}], language: {language}}}
+          b: {{kind: shared_library, sources: b.cu, rdc: true, archs: [{archs[1]}], language: {language}}}
+          app: {{kind: executable, sources: main.cpp, deps: [a, b]}}
+    """).configure(*arguments, "--archs", ",".join(archs))
+    is_refused = language == "hip"  # nvcc gives each library's variable a name of its own
+    assert ("the host has one name for both" in project.ninja(status=None if is_refused else 0)) is is_refused

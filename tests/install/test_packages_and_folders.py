@@ -183,3 +183,14 @@ def test_a_prebuilt_library_of_the_project_is_installed_however_the_link_names_i
     project.buildpy("install", "--prefix", tmp_path / "to")
     (project.root / "vendor/libw.so").unlink()
     run(tmp_path / "to/bin/a", status=4)
+
+
+def test_the_folder_for_data_outranks_the_root_of_data(project, tmp_path):
+    project.write({"a.txt": "", "a.1": ""}).write("""
+        project: {name: p}
+        targets:
+          data: {kind: files, sources: a.txt, install: true}
+          manual: {kind: files, sources: a.1, install: {to: share/man/man1}}
+    """).configure("-DCMAKE_INSTALL_DATADIR=dd", "-DCMAKE_INSTALL_DATAROOTDIR=rr")
+    project.buildpy("install", "--prefix", tmp_path / "to")
+    assert (tmp_path / "to/dd/p/a.txt").exists() and (tmp_path / "to/rr/man/man1/a.1").exists()

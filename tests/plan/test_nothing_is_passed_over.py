@@ -33,8 +33,9 @@ def test_a_filter_for_a_headers_own_ending_makes_it_a_source(pattern, compiled):
         ("kind: command, run: x, outputs: a.h, defines: A", "defines"),
         ("kind: command, run: x, outputs: a.h, syntax: cmake", "syntax"),
         ("kind: command, render: a.in, env: {A: b}", "env"),
+        ("kind: device_binary, sources: a.cu, rdc: true", "rdc"),
         ("kind: test, sources: a.c, expect: {time: '(.*)'}", "time"),
     ],
 )
 def test_a_key_for_another_form_of_the_target_is_refused(target, key):
-    assert f"'{key}' does nothing" in refusal(f"targets: {{t: {{{target}}}}}", ["a.in", "a.c"]).cause
+    assert f"'{key}' does nothing" in refusal(f"targets: {{t: {{{target}}}}}", ["a.in", "a.c", "a.cu"]).cause

@@ -250,3 +250,14 @@ def test_a_wheel_keeps_a_files_right_to_run_and_has_a_copy_for_each_link(project
         assert all(wheel.getinfo(f"fast_ops/{name}").external_attr >> 16 & 0o100 for name in ("go", "bin/run.sh"))
     for keys, what in (("links: {fast_ops/go: /bin/sh}", "link fast_ops/go"), ("folders: a", "empty folder a")):
         assert f"a wheel cannot hold the {what}" in hook(project.write(recipe % keys), "build_wheel", status=1)
+
+
+def test_an_sdist_holds_the_ignored_files_that_a_command_or_a_link_flag_names(project):
+    project.write(FILES | {".gitignore": "tools/\n*.map", "tools/gen.py": "", "tools/idle.py": "", "exports.map": ""})
+    project.write("""
+        targets:
+          made: {kind: command, run: [python3, tools/gen.py, "${{ outputs }}"], outputs: g.h}
+          m: {kind: python_module, sources: csrc/module.c, link_flags: "-Wl,--version-script=exports.map"}
+    """)
+    held = names_in(hook(project, "build_sdist"))
+    assert {"tools/gen.py", "exports.map"} <= held and "tools/idle.py" not in held

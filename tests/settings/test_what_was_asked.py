@@ -66,6 +66,19 @@ def test_extensions_stay_off_under_a_later_standard_and_need_one(project):
     assert "-std=c++20" in project.commands()
 
 
+def test_a_compilers_own_words_and_the_flags_of_its_language_never_replace_each_other(project):
+    project.write(APP).configure("-DCMAKE_CXX_FLAGS=-DFIRST")
+    for compiler, defines, flags in (
+        ("g++", [], "-DFIRST"),
+        ("g++ -DOWN", [], "-DOWN -DFIRST"),
+        ("g++ -DOWN", ["-DCMAKE_CXX_FLAGS=-DSECOND"], "-DOWN -DSECOND"),
+        ("g++", [], "-DSECOND"),
+    ):
+        project.env["CXX"] = compiler
+        project.configure(*defines)
+        assert " ".join(dict.fromkeys(re.findall(r"-D(?:OWN|FIRST|SECOND)", project.commands()))) == flags
+
+
 def test_a_find_module_of_the_users_is_used(project):
     need("cmake")
     module = "add_library(Foo::Foo INTERFACE IMPORTED)\ntarget_compile_definitions(Foo::Foo INTERFACE FOO)\nset(Foo_FOUND ON)"

@@ -70,6 +70,8 @@ def alone(name, header, code, rdc=False):
         ("__attribute__((constant)) float v;", False, True),
         ("extern __attribute__((device)) float v;", False, True),
         ("extern __attribute__((device)) float v;", True, False),
+        ("static __attribute__((constant)) struct { float scale; } v;", False, True),
+        ("static struct alignas(64) { int n; } v;", True, True),
         ("struct v { __attribute__((device)) int next() { static int n; return ++n; } };", False, True),
         ("struct v { __attribute__((device)) int f() { return 1; } static int g(); };", False, False),
         ("__attribute__((constant)) const float v = 1;", False, False),
@@ -123,3 +125,16 @@ def test_the_names_of_an_enum_that_one_source_uses_do_not_reach_the_next():
     batch = text.read(f'# 1 "a.cpp"\n{one}\n# 1 "b.cpp"\n{other}\n', ["a.cpp", "b.cpp"], (), is_c=False)
     members = {name: alone(name, "", code) for name, code in (("a.cpp", one), ("b.cpp", other))}
     assert list(clashes.changed_by(batch, members)) == ["b.cpp"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("extern template void fill<int>(int*);", "void b(int* p) { fill(p); }"),
+        ("void trace(int) __attribute__((weak));", "void trace(int); void b() { trace(1); }"),
+        ("int peek(int*) { return 1; }", "int peek(volatile int*); int b(int* p) { return peek(p); }"),
+    ],
+)
+def test_a_declaration_that_would_send_anothers_call_elsewhere_clashes(one, other):
+    header = "template <class T> void fill(T*) {}"
+    assert "would see" in clashes.between(alone("a.cpp", header, one), alone("b.cpp", header, other))

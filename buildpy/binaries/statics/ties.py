@@ -15,7 +15,7 @@ from buildpy.binaries.statics.call_graph import Reach
 from buildpy.binaries.statics.expressions import LAMBDA, OPERATOR, Access, Change
 from buildpy.binaries.statics.flow import Flow, Node, Place, Write, is_number
 from buildpy.binaries.statics.library_names import looks_like_runtime, sets_up, takes_kernel
-from buildpy.binaries.statics.steps import Function, Step, is_static
+from buildpy.binaries.statics.steps import Function, Step, is_constant, is_static
 
 Texts = Callable[[str], Sequence[Function]]
 _LOOKS_UP, _ADDS = {"find", "count", "contains", "at"}, {"insert", "emplace", "try_emplace", "insert_or_assign"}
@@ -233,6 +233,9 @@ class Memory:
         )
         # An element is a part of its container; and an operator may change the whole.
         whole = {it for it in self.nodes if self.reach.has_operators or (it.pointee in found and "*" not in it.type)}
+        # An aggregate may keep a reference to a number, and change it in a method.
+        is_kept = any(it.is_local and not re.search(r"[&*]|auto|^$", it.type) for it in self.parts)
+        whole |= {each for each in self.nodes if is_kept and is_number(each.type) and not is_constant(each.type)}
         return set() if self.subject.is_fixed else (found | whole) & self.parts
 
     def settles(self, write: Write) -> bool:
