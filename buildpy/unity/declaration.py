@@ -15,7 +15,7 @@ _LOCAL_STATICS = re.compile(r"\b(?:static|thread_local)\b((?:[^=;({]|\(\(\w+\)\)
 _STRINGS = re.compile(r'"(?:\\.|[^"\\])*"')
 _DEVICE_BODIES = re.compile(r"\(\((?:device|global)\)\)[^;{}]*\{").finditer
 _ACTS = re.compile(r"\bnew\b|\+\+|--|[-+*/|&^]=").search  # in a first value, with no call
-_RANGE_FOR = re.compile(r"\bfor ?\([^{}]*?[^:]:[^:;][^;{}]*\)").search
+_RANGE_FOR = re.compile(r"\bfor ?\([^{}]*?[^:]:[^:;]").search
 _BINDING = re.compile(r"\bauto(?: const)?[ &]*\[").search
 _SUFFIXES = re.compile(r"""(?:\b\d[a-zA-Z\d.]*|["'])(_\w+)""").findall  # of literals
 _CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}

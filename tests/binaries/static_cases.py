@@ -140,6 +140,8 @@ VERDICTS = {
         "inline int sm3() { static int c[8]; static std::once_flag v[8]; int d = device_now(); "
         "std::call_once(v[d], [&] { cudaDeviceProp q; cudaGetDeviceProperties(&q, d); c[d] = q.major; }); "
         "return c[d]; } | if (sm3() > 8) SET_UP",
+        "inline const int v = query(0); inline int prep4() { int n = 1; SET_UP return n; } "
+        "inline const int w = prep4(); | use(p + v + w); LAUNCH",
     ],
     "own": [
         "static Fn v; if (!v) v = n ? launch<1> : launch<2>; v(p);",
@@ -360,5 +362,11 @@ VERDICTS = {
         "inline bool cold3() { static bool v = true; return std::exchange(v, false); } | if (cold3()) SET_UP",
         "inline int last2() { static std::atomic<int> v{-1}; return v.exchange(device_now()); } | "
         "if (last2() != device_now()) SET_UP",
+        "struct G1 { G1() { int n = 1; SET_UP } }; template <class Op> Op& the1() { static Op* v; "
+        "if (!v) v = new Op; return *v; } | the1<G1>();",
+        "struct G2 { G2() { int n = 1; SET_UP } }; using A2 = G2; inline A2 v; | use(&v); LAUNCH",
+        "struct G3 { G3() { int n = 1; SET_UP } }; inline std::optional<G3> v; | if (!v) v.emplace();",
+        "struct G4 { bool ok = !cudaFuncSetCacheConfig(kernel<int>, cudaFuncCachePreferL1); }; inline G4 v{}; | "
+        "use(&v); LAUNCH",
     ],
 }

@@ -83,6 +83,8 @@ STATES = {
     "static int F(int) { return F_count([] {}); }",
     "a template's static for a declared class": "template <class T> int F_count() { static int n; return ++n; }\n"
     "static int F(int) { struct Tag; return F_count<Tag>(); }",
+    "a static that only a loop finds": "struct F_t {};\nstatic int F_n[1];\nstatic int* end(F_t) { return F_n + 1; }\n"
+    "static int* begin(F_t) { return ++F_n[0], F_n; }\n#define F(x) [] { for (int n : F_t{}) return n; return 0; }()",
     "a literal's static": 'static int operator""_F(unsigned long long) { static int n; return ++n; }\n#define F(x) 0_F',
     "a template's static for an unnamed enum": "template <class T> int F_count(T) { static int n; return ++n; }\n"
     "enum { F_key };\n#define F(x) F_count(F_key)",

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence, Set
 from functools import cache, cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from buildpy.binaries import device_code, elf
@@ -13,6 +14,7 @@ from buildpy.binaries.references import WHOLE, Part, closure
 from buildpy.binaries.statics.library_names import is_bookkeeping, is_data_of_library, is_of_library, launches, sets_up
 from buildpy.gpu.arch import Arch
 
+GUARD = "_ZGV"  # how the name starts of the flag that a variable is initialized
 _is_standard = re.compile(r"_ZZ?N?K?(St|9__gnu_cxx)").match
 _is_lambda = re.compile(r"_ZZ.*(Ul|\$_\d)").match
 _runs_at_start = re.compile(r"_GLOBAL__|__cxx_global_var|_Z\d+__static_initialization|__tls_init").match
@@ -137,6 +139,32 @@ class CallGraph:
             self._used_by(function), lambda it: () if self._word(it) or it in self._skipped else self._used_by(it)
         )
         return self.words(found).union(self._called[function])
+
+    def is_made_from_a_kernel(self, variable: Part, guard: Part) -> bool:
+        """Whether the code that gives a global its first value takes hold of a kernel, or sets one up.
+
+        One function may do that for many. A variable's share runs from its guard to the call after its last mention.
+        """
+        busy = self.kernels | self.handlers | self.setting_up | self.pointing | self.pointed
+        for function in (it for it in self.users.users_of[guard] if _runs_at_start(self._name_of.get(it, ""))):
+            used = self._used_in_order(function)
+            own = [at for at, part in enumerate(used) if part in (variable, guard)]
+            following = takewhile(lambda it: not self._name_of.get(it, "").startswith(GUARD), used[own[-1] + 1 :])
+            call = next((part for part in following if not self.users.is_writable(part)), None)
+            if call in busy or not busy.isdisjoint(used[own[0] : own[-1]]):
+                return True
+        return False
+
+    def _used_in_order(self, function: Part) -> list[Part]:
+        file, references = self.users.file, self.users.references
+        found = (
+            (offset, file.symbols[number])
+            for table in references.tables
+            for offset, _, number, _ in (
+                file.relocations(table) if references.part_at(file.sections[table].info, 0) == function else ()
+            )
+        )
+        return [references.part_at(each.section, each.value) for _, each in sorted(found)]
 
     def copied_with(self, function: Part) -> set[str]:
         """The symbols of the kernels that it leads to; and its own, if other objects may have it."""

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from buildpy.binaries.statics.expressions import Change
+from buildpy.binaries.statics.expressions import OPERATOR, Change
 from buildpy.binaries.statics.flow import Node, Place, is_number
 from buildpy.binaries.statics.library_names import sets_up
 from buildpy.binaries.statics.steps import Function, Step, is_constant, is_static
@@ -13,7 +13,8 @@ from buildpy.binaries.statics.ties import Memory
 
 def may_be_tied(memory: Memory) -> bool:
     is_misread = any(map(sets_up, memory.hidden))  # the code sets a kernel up, and the text does not show that
-    return is_misread or _is_told_unseen(memory) or (_is_handed_out(memory) and _remembers_elsewhere(memory))
+    is_unseen = is_misread or _is_told_unseen(memory) or _is_made_unseen(memory)
+    return is_unseen or (_is_handed_out(memory) and _remembers_elsewhere(memory))
 
 
 def _gates(memory: Memory) -> set[tuple[Step, Function]]:
@@ -28,6 +29,17 @@ def _is_told_unseen(memory: Memory) -> bool:
         return False
     tested = memory.flow.sources(memory.flow.tested_by(gate for gate, _ in _gates(memory)))
     return any(not each.owner or each in memory.flow.parameters for each in tested)
+
+
+def _is_made_unseen(memory: Memory) -> bool:
+    """Whether it is filled once by a function that sets a kernel up without naming how, as with `new Op`."""
+    unnamed = memory.hidden & memory.reach.binding - memory.reach.kernels - {OPERATOR}
+    users = {user for name, user in memory.reach.uses if name in unnamed}
+    writes = (
+        each for each in memory.flow.writes if each.place.function.name in users and each.change is not Change.SET
+    )
+    once = (each for each in writes if each.access.calls or memory.is_gated(each.place))  # a method may test by itself
+    return bool(memory.flow.changed_by(once) & memory.parts)
 
 
 def _is_handed_out(memory: Memory) -> bool:

@@ -14,7 +14,7 @@ from zlib import crc32
 from buildpy.binaries.demangle import all_readable
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.references import WHOLE, Part, closure
-from buildpy.binaries.statics.call_graph import CallGraph, Reach, named_in_source
+from buildpy.binaries.statics.call_graph import GUARD, CallGraph, Reach, named_in_source
 from buildpy.binaries.statics.flow import Node
 from buildpy.binaries.statics.plain import POINTER_SIZE, Stored, is_plain
 from buildpy.binaries.statics.source_text import SourceText
@@ -24,7 +24,7 @@ from buildpy.binaries.statics.unseen_ties import may_be_tied
 from buildpy.gpu.arch import Arch
 
 _ANY_KERNEL = ""
-_LOCAL, _GUARD = "_ZZ", "_ZGV"  # how the names start of a function's static, and of the flag that it is initialized
+_LOCAL = "_ZZ"  # how the name of a function's static starts
 # The compiler's, the standard library's, and those of libraries that name the archs in their own symbols.
 _is_foreign = re.compile(r"_ZT|DW\.ref|_Z(GV)?Z*NK?(St|(6thrust|3cub)\d+(THRUST|CUB)_)").match
 _OF_TORCH = re.compile(r"_Z(?:GV)?Z*NK?\d(c10|at|torch|pybind11)\d").match  # a project may write in these too
@@ -48,6 +48,7 @@ class _Variable(NamedTuple):
     words: tuple[str, ...]  # its own name comes last, after that of its function or class
     stored: Stored
     part: Part
+    guard: Part | None
 
 
 def copied_and_unclear(
@@ -61,7 +62,7 @@ def copied_and_unclear(
     }
     if not doubtful:
         return set(), {}
-    symbols = {name: name.replace(_GUARD, "_Z", 1) for name in doubtful}  # an optimizer may leave only the guard
+    symbols = {name: name.replace(GUARD, "_Z", 1) for name in doubtful}  # an optimizer may leave only the guard
     wanted = set(symbols.values())
     verdicts = {each.symbol: judge.verdict(each) for each in _described(judge.graph.users) if each.symbol in wanted}
     judged = [(verdicts.get(symbols[name], _Verdict()), part) for name, part in doubtful.items()]
@@ -78,11 +79,11 @@ def _variables(users: KernelUsers) -> set[Part]:
 def _described(users: KernelUsers) -> Iterator[_Variable]:
     symbols = ((part, each) for part in _variables(users) for each in users.named[part].values())
     found = {users.file.name_at(each.name): (part, each.size) for part, each in symbols}
-    names = [name for name in found if not name.startswith(_GUARD) and not _is_foreign(name)]
+    names = [name for name in found if not name.startswith(GUARD) and not _is_foreign(name)]
     for name, shown in zip(names, all_readable(names), strict=True):
         mangled = name[2:] if name.startswith("_Z") else f"{len(name)}{name}"  # a global's own symbol is its plain name
-        part, size = found[name]
-        yield _Variable(name, named_in_source(shown), Stored(size, _GUARD + mangled in found), part)
+        (part, size), (guard, _) = found[name], found.get(GUARD + mangled, (None, 0))
+        yield _Variable(name, named_in_source(shown), Stored(size, bool(guard)), part, guard)
 
 
 class _Judge:
@@ -101,7 +102,8 @@ class _Judge:
     def verdict(self, variable: _Variable) -> _Verdict:
         graph, refused = self.graph, _Verdict(unclear_for=frozenset([_ANY_KERNEL]))
         is_local = variable.symbol.startswith(_LOCAL)
-        if not is_local and self._starts_from_a_kernel(variable):
+        # Only one object computes a global's first value.
+        if not is_local and variable.guard and graph.is_made_from_a_kernel(variable.part, variable.guard):
             return refused
         if not (roots := graph.meeting(variable.part, may_fill=lambda: bool(self._writable))):
             return _Verdict()
@@ -146,14 +148,6 @@ class _Judge:
             if found := tuple(it for it in self._named(scope) if name in it.body and is_static(it.types.get(name, ""))):
                 return found
         return ()
-
-    def _starts_from_a_kernel(self, variable: _Variable) -> bool:
-        """Whether its first value, which only one object computes, comes from a kernel or sets one up."""
-        graph = self.graph
-        reached = graph.reached(set(graph.users.users_of[variable.part])) if variable.stored.is_guarded else set()
-        words = graph.words(reached & (graph.kernels | graph.handlers | graph.pointing | graph.pointed))
-        values = " ".join(self.text.first_values(variable.words[-1])) if words else ""
-        return not words.isdisjoint(re.findall(r"\w+", values))
 
     @cached_property
     def _writable(self) -> set[str]:
