@@ -43,6 +43,10 @@ def install_into(prefix: str, folder: Folder, stored: Install, names: list[str])
         raise UserError(f"installing into {prefix} would write into the build folder", hint="name another --prefix")
     if missing := [file.source for file in copies.values() if not file.link and not os.path.isfile(file.source)]:
         raise UserError(f"{some(missing, 3)} has not been built", hint="run `ninja`, or leave out --no-build")
+    for archive in (file.source for file in copies.values() if file.source.endswith(".a") and _is_thin(file.source)):
+        raise UserError(
+            f"{archive} is a thin archive, which holds only its members' paths", hint="make it without ar's T"
+        )
     texts = _packages(stored, names, root, copies, folder)
     in_sources = {os.path.dirname(path) for part in stored.parts.values() for path in part.vendored}
     with owned.scratch() as work:
@@ -57,6 +61,11 @@ def install_into(prefix: str, folder: Folder, stored: Install, names: list[str])
         empty = [each for name in names for each in stored.parts[name].folders]
         for destination, written in Prefix(root, folder).put(copies.values(), empty):
             yield os.path.join(prefix, destination), written
+
+
+def _is_thin(archive: str) -> bool:
+    with open(archive, "rb") as file:
+        return file.read(7) == b"!<thin>"
 
 
 def destinations(stored: Install) -> dict[str, File]:
@@ -146,7 +155,9 @@ def _with_needed_libraries(libraries: Sequence[str], placed: InstallFolders) -> 
         yield File(placed(f"lib/{loaded}"), os.path.realpath(path))
         if loaded != name:
             yield File(placed(f"lib/{name}"), link=loaded)
-        beside = {f"{folder}/{needed}" for needed in found.needed} - seen if found else set()
+        # What is no ELF file is a linker script, which names the real libraries.
+        names = found.needed if found else re.findall(r"[\w+-]+\.so[\w.]*", os.fsdecode(files.read(path)))
+        beside = {f"{folder}/{needed}" for needed in names} - seen
         todo += filter(os.path.isfile, sorted(beside))
         seen |= beside
 

@@ -208,6 +208,11 @@ class Alone:
         return not words.isdisjoint(("target", "target_clones", "optimize"))
 
     @cached_property
+    def directs_assembler(self) -> bool:
+        own = (item.declaration.text for item in self.used if "asm" in item.declaration.text)
+        return any(re.search(r"""["; ]\.(?:set|equ|macro|ifn?def) """, each) for each in own)
+
+    @cached_property
     def asks_if_complete(self) -> bool:
         return bool(_ASKS_IF_COMPLETE(self._code))
 

@@ -11,6 +11,7 @@ from buildpy.unity.declaration import Declaration, Kind, called_in, words_in
 from buildpy.unity.text import Item, Text
 
 _HAS_BASE = re.compile(r"(?!enum)[^{]*(?<!:):(?!:)[^{]*\{").match
+_ASK_THE_OPTIMIZER = ("__builtin_constant_p", "__builtin_object_size", "__builtin_dynamic_object_size")
 _IS_FLOATING = re.compile(r"(?i)float|double|half|bf16|fp(8|16|32|64)|complex|^__m\d").search
 # A compiler may put these in the place of a loop, or of another call.
 _is_called_by_compiler = re.compile(
@@ -23,6 +24,8 @@ _is_sought = re.compile(r"(iter_)?swap|iter_move|r?(begin|end)|size|data|get|mak
 
 def between(first: Alone, second: Alone, *, may_fuse: bool = False) -> str:
     """Why two sources cannot share a compile; or nothing. `may_fuse`: the compiler may merge steps of arithmetic."""
+    if first.directs_assembler and second.directs_assembler:
+        return f"{first.name} and {second.name} each define or test a name in the assembler"
     reasons = [copies.merged(first, second)]
     may_fuse = may_fuse or first.names_a_cpu or second.names_a_cpu
     for user, other in ((first, second), (second, first)):
@@ -35,7 +38,7 @@ def _inlined_arithmetic(user: Alone, other: Alone, may_fuse: bool) -> Iterator[s
 
     Two steps are then rounded once and not twice, or the compiler computes what the math library would.
     """
-    may_fold = user.calls_math or other.calls_math
+    may_fold = user.calls_math or other.calls_math or not user.words.isdisjoint(_ASK_THE_OPTIMIZER)
     for item in other.items if may_fold or may_fuse or user.rdc else ():
         each = item.declaration
         if not each.is_definition or item in user.items or "global" in each.attributes:
@@ -43,13 +46,13 @@ def _inlined_arithmetic(user: Alone, other: Alone, may_fuse: bool) -> Iterator[s
         if other.has_its_own(item) and (each.is_function or "static" in each.specifiers):  # a constant may be extern
             continue
         name = next(iter(each.names), "".join(each.member_of[-1:]))
-        is_constant = Kind.VARIABLE in each.names.values() and not each.is_mutable
+        is_constant = Kind.VARIABLE in each.names.values() and (not each.is_mutable or "[" in each.text)
         is_declared = name in user.by_name or name in user.local_externs
         is_used = name in user.words or name.startswith("operator")
         if (each.is_function or is_constant or each.member_of) and is_declared and is_used:
             may_merge = may_fuse or (user.rdc and each.is_on_device)
             if (may_fold and not each.is_on_device) or (may_merge and (_has_floats(user) or _has_floats(other))):
-                yield f"{user.name} would round otherwise with the '{name}' of {other.name} inlined"
+                yield f"{user.name} would compute otherwise with the '{name}' of {other.name} inlined"
 
 
 def _has_floats(source: Alone) -> bool:

@@ -217,6 +217,10 @@ VERDICTS = {
         "if (!v) { auto e = SET_UP if (e != cudaSuccess) { rc = 1; return; } v = true; } LAUNCH",
         "struct Mk { bool& b; ~Mk() { b = true; } }; | static bool v; Mk m{v}; if (!v) SET_UP",
         "struct C7 { bool& flag; }; | static bool v; C7 c{v}; if (!c.flag) { SET_UP c.flag = true; }",
+        "inline bool ens7(int n) { static bool v; if (v) return true; auto e = SET_UP if (e) return false; "
+        "v = true; return true; } | if (ens7(n)) LAUNCH",
+        "inline cudaError_t ens8(int n) { static bool v; if (v) return cudaSuccess; v = true; return SET_UP } | "
+        "OK(ens8(n);) LAUNCH",
     ],
     "refused": [
         "static int v; if (v++ == 0) set_up((const void*)kernel<int>); BY_ADDRESS",
@@ -368,5 +372,10 @@ VERDICTS = {
         "struct G3 { G3() { int n = 1; SET_UP } }; inline std::optional<G3> v; | if (!v) v.emplace();",
         "struct G4 { bool ok = !cudaFuncSetCacheConfig(kernel<int>, cudaFuncCachePreferL1); }; inline G4 v{}; | "
         "use(&v); LAUNCH",
+        "inline bool ens5(int n) { static bool v; if (v) return false; SET_UP v = true; return true; } | "
+        'if (ens5(n)) puts("a");',
+        "inline void ens6(int n, bool& fresh) { static bool v; fresh = !v; if (!v) SET_UP v = true; } | bool b; "
+        "ens6(n, b); use(p + b);",
+        "inline void cold4() { static bool v; if (v) throw 1; v = true; } | try { cold4(); SET_UP } catch (int) {}",
     ],
 }

@@ -38,6 +38,11 @@ from static_cases import START, VERDICTS
             "'ready",
         ),
         (
+            "template <class T> struct Op { Op() { bool once = 0; SET_UP } static void go(); };\n"
+            "using Alias = Op<int>;\ninline Alias one;",
+            "'guard variable for one",
+        ),
+        (
             "inline int* whole; template <class T> struct Op { "
             "static void go() { static bool once; if (!once) whole = new int; SET_UP } };",
             "go()::once",

@@ -194,3 +194,14 @@ def test_the_folder_for_data_outranks_the_root_of_data(project, tmp_path):
     """).configure("-DCMAKE_INSTALL_DATADIR=dd", "-DCMAKE_INSTALL_DATAROOTDIR=rr")
     project.buildpy("install", "--prefix", tmp_path / "to")
     assert (tmp_path / "to/dd/p/a.txt").exists() and (tmp_path / "to/rr/man/man1/a.1").exists()
+
+
+def test_a_prebuilt_library_that_only_names_other_files_brings_them_or_is_refused(project, tmp_path):
+    project.write({"vendor/w.c": "int w(void) { return 4; }", "a.c": "int w(void); int main(void) { return w(); }"})
+    script = "cc -fPIC -c w.c && cc -shared w.o -o libw.so.1 -Wl,-soname,libw.so.1 && ar rcT libw.a w.o"
+    run("sh", "-c", f"{script} && echo 'INPUT(libw.so.1)' > libw.so", cwd=project.root / "vendor")
+    project.write("targets: {a: {kind: executable, sources: a.c, install: true, libs: vendor/libw.so}}").configure()
+    project.buildpy("install", "--prefix", tmp_path / "to")
+    assert (tmp_path / "to/lib/libw.so.1").exists()
+    project.write("targets: {a: {kind: static_library, sources: a.c, install: true, libs: vendor/libw.a}}").configure()
+    assert "is a thin archive" in project.buildpy("install", "--prefix", tmp_path / "other", status=2)

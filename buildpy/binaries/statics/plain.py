@@ -35,7 +35,7 @@ def is_plain(memory: Memory, node: Node, stored: Stored, text: SourceText, writa
     is_table = is_fixed and bool(re.search(r"\bstd :: (array|vector|(unordered_)?map|function)\b", node.type))
     if not is_table and not (_is_scalar(memory, node, stored) and (is_fixed or _is_private(memory, node))):
         return False
-    if _evolves(memory, node) or memory.is_guessed(memory.gated):
+    if _evolves(memory, node) or _tells_callers(memory, node) or memory.is_guessed(memory.gated):
         return False
     # The steps that it gates will run once more for each copy of a kernel.
     targets = list(_targets(memory))
@@ -81,6 +81,21 @@ def _is_private(memory: Memory, node: Node) -> bool:
             if is_reference and memory.touches(memory.flow.nodes(place)):
                 return False
     return True
+
+
+def _tells_callers(memory: Memory, node: Node) -> bool:
+    """Whether its function says if this was the first time. A caller may then do other work by that."""
+    flow, function = memory.flow, node.owner
+    if not function or node in memory.derived:
+        return False
+    places = [each for each in flow.places if each.function is function and not each.step.handles_failure]
+    returning = [each for each in places if each.step.returned and not each.step.within]
+    differs = len({each.step.returned for each in returning}) > 1 and any(map(memory.is_gated, returning))
+    copies = {it for each in returning for it in flow.value(each) if it.is_local} - memory.derived
+    if (differs or copies & memory.tells) and not re.search("Error_t|Status", function.result):
+        return True
+    given = {each.node.itself for place in places for each in memory.writes_at[place]} & flow.parameters
+    return bool(given & memory.tells - memory.derived)
 
 
 def _evolves(memory: Memory, node: Node) -> bool:

@@ -27,6 +27,7 @@ class Step:
     within: str  # the name of the lambda that holds it, if any does
     handles_failure: bool  # it runs only when a call has given a bad status; or it throws
     returned: str = ""
+    throws: bool = False  # other than for a bad status
     has_value: bool = False  # it declares something with `=`
     is_call: bool = False  # it is one call, whose result nothing takes
 
@@ -114,7 +115,8 @@ class _Cutter:
         stop = next(tokens.between(";", at, end))[1]
         is_one = word in ("return", "throw") or tokens.declared(at, stop) or tokens.condition_in(at, stop)
         for span in [(at, stop)] if is_one else tokens.between(",", at, stop):
-            self._step(*span, around._replace(handles_failure=True) if word == "throw" else around)
+            step = self._step(*span, around._replace(handles_failure=True) if word == "throw" else around)
+            step.throws = word == "throw" and not around.handles_failure
         # What follows a failure is not skipped because it was done before.
         fails = around.handles_failure or is_error(tokens.text(at + 1, stop))
         return stop + 1, [(word, ())] if word in (*_JUMPS, "return", "goto") and not fails else []

@@ -274,7 +274,7 @@ class Memory:
         if self._gives_first_value(place) or not self._gates.isdisjoint((*place.step.inside, *place.step.after)):
             return True
         choices = (each for each in place.step.accesses if each.indices and place.path(each)[0] in self.addresses)
-        return any(self._tells & self.flow.nodes(place, each.indices) for each in choices)  # from a table of launchers
+        return any(self.tells & self.flow.nodes(place, each.indices) for each in choices)  # from a table of launchers
 
     @cached_property
     def gated(self) -> list[Place]:
@@ -298,11 +298,11 @@ class Memory:
 
     @cached_property
     def _gates(self) -> set[Step]:
-        found = (it for it in self.flow.conditions if self._gives_first_value(it) or self._tells & self.flow.value(it))
+        found = (it for it in self.flow.conditions if self._gives_first_value(it) or self.tells & self.flow.value(it))
         return {each.step for each in found}
 
     @cached_property
-    def _tells(self) -> set[Node]:
+    def tells(self) -> set[Node]:
         """All whose values depend on what it has come to hold."""
         return self.flow.depending_on(self.changed)
 
@@ -333,7 +333,7 @@ class Memory:
             )
             given = self.flow.nodes(place, (each for argument in arguments for each in argument))
             is_busy = callee in self.addresses or given & self.addresses
-            if is_unknown and is_busy and not self._tells.isdisjoint(given):
+            if is_unknown and is_busy and not self.tells.isdisjoint(given):
                 return True
         return False
 

@@ -13,7 +13,7 @@ from buildpy.binaries.statics.ties import Memory
 
 def may_be_tied(memory: Memory) -> bool:
     is_misread = any(map(sets_up, memory.hidden))  # the code sets a kernel up, and the text does not show that
-    is_unseen = is_misread or _is_told_unseen(memory) or _is_made_unseen(memory)
+    is_unseen = is_misread or _is_told_unseen(memory) or _is_made_unseen(memory) or _is_thrown(memory)
     return is_unseen or (_is_handed_out(memory) and _remembers_elsewhere(memory))
 
 
@@ -40,6 +40,14 @@ def _is_made_unseen(memory: Memory) -> bool:
     )
     once = (each for each in writes if each.access.calls or memory.is_gated(each.place))  # a method may test by itself
     return bool(memory.flow.changed_by(once) & memory.parts)
+
+
+def _is_thrown(memory: Memory) -> bool:
+    """Whether it decides on an exception that a function which sets a kernel up may catch."""
+    places = memory.flow.places
+    catching = (each for each in places if re.search(r"\bcatch\b", each.function.body))
+    is_decided = any(each.step.throws and memory.is_gated(each) for each in places)
+    return is_decided and any(memory.binding & memory.flow.nodes(each) for each in catching)
 
 
 def _is_handed_out(memory: Memory) -> bool:

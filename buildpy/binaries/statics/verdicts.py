@@ -62,12 +62,18 @@ def copied_and_unclear(
     }
     if not doubtful:
         return set(), {}
-    symbols = {name: name.replace(GUARD, "_Z", 1) for name in doubtful}  # an optimizer may leave only the guard
+    symbols = {name: _guarded_by(name) for name in doubtful}  # an optimizer may leave only the guard
     wanted = set(symbols.values())
     verdicts = {each.symbol: judge.verdict(each) for each in _described(judge.graph.users) if each.symbol in wanted}
     judged = [(verdicts.get(symbols[name], _Verdict()), part) for name, part in doubtful.items()]
     copied = {part for verdict, part in judged if verdict.is_copied}
     return copied, {part: verdict.unclear_for for verdict, part in judged if verdict.unclear_for}
+
+
+def _guarded_by(symbol: str) -> str:
+    """The variable's symbol for that of its guard. A global's is its plain name."""
+    found = re.fullmatch(rf"{GUARD}(\d+)(\w+)", symbol)
+    return found[2] if found and int(found[1]) == len(found[2]) else symbol.replace(GUARD, "_Z", 1)
 
 
 def _variables(users: KernelUsers) -> set[Part]:
