@@ -257,7 +257,7 @@ class Flow:
             self._reads[result] |= self.value(place)
             self._bind(place, result, function.result, step.accesses)
             self._references |= {result} if "&" in function.result or "decltype" in function.result else set()
-            if function not in self.memos:
+            if function not in self.memos and function.has_many_results:
                 self._decided_by[result] |= self.tested_by((*step.inside, *step.after))
         for callee, receiver, arguments in self.calls(place):
             self._call(place, callee, receiver, arguments)

@@ -90,7 +90,7 @@ def _tells_callers(memory: Memory, node: Node) -> bool:
         return False
     places = [each for each in flow.places if each.function is function and not each.step.handles_failure]
     returning = [each for each in places if each.step.returned and not each.step.within]
-    differs = len({each.step.returned for each in returning}) > 1 and any(map(memory.is_gated, returning))
+    differs = function.has_many_results and any(map(memory.is_gated, returning))
     copies = {it for each in returning for it in flow.value(each) if it.is_local} - memory.derived
     if (differs or copies & memory.tells) and not re.search("Error_t|Status", function.result):
         return True

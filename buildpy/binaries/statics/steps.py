@@ -55,6 +55,11 @@ class Function:
         return _Cutter(Tokens(self.body)).steps
 
     @cached_property
+    def has_many_results(self) -> bool:
+        """Whether it matters by which `return` it ends, but for those of failures."""
+        return len({it.returned for it in self.steps if it.returned and not (it.within or it.handles_failure)}) > 1
+
+    @cached_property
     def types(self) -> dict[str, str]:
         """Of its parameters and its own variables. Where two blocks declare one name, a static's counts."""
         declared = [*self.parameters, *(each for step in self.steps for each in step.declared.items())]
