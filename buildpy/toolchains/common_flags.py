@@ -32,7 +32,7 @@ _FUSES = re.compile(
 ).search
 _PROFILED = re.compile(rb"-fprofile-(generate|use|arcs)").search
 _KEEPS = re.compile(rb"\0--?(keep|save-temps(=\w+)?)(\0|$)").search
-_FORWARDED = re.compile(r"-Wp,|(?:-X\w+|--compiler-options)(?:=|$)")
+_FORWARDED = re.compile(r"-W[pa],|(?:-X\w+|--compiler-options)(?:=|$)")
 _NAMED_HEADER = re.compile(r"""-D\w+=\\?["<]?([\w./ +-]+\.\w+)\\?[">]? ?$""")
 
 # Cached so that the compiles of a large project share these strings.

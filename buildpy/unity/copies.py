@@ -28,7 +28,9 @@ def merged(first: Alone, second: Alone) -> Iterator[str]:
             yield f"{first.name} and {second.name} each have their own {item}, and may set it up"
         if is_used and _HAS_NO_NAME(each.text) and first.keyed_templates and second.keyed_templates:
             yield f"{first.name} and {second.name} each have their own type of {item}"
-        if first.has_its_own(item):
+        # Two sources can hold such a definition only if an earlier declaration has made it static.
+        is_qualified = each.member_of and each.is_function and not (each.is_template or "inline" in each.specifiers)
+        if first.has_its_own(item) or is_qualified:
             runs = (is_used or not each.is_template) and first.is_computed(each)
             runs |= each.is_function and first.is_variable(item)  # its type and its value are not known
             if runs or (is_used and (_has_state(each, first) or _is_told_apart(item, first, second))):
@@ -37,7 +39,7 @@ def merged(first: Alone, second: Alone) -> Iterator[str]:
 
 def _has_state(each: Declaration, source: Alone) -> bool:
     types = source.types_behind(each.type_words)
-    return each.has_state or each.has_device_state or any("mutable" in it.words for it in types)
+    return each.has_state or each.has_device_state or any(re.search(r"\bmutable\b|&& ?\w+ ?;", it.text) for it in types)
 
 
 def _is_told_apart(item: Item, *sources: Alone) -> bool:

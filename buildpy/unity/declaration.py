@@ -9,8 +9,10 @@ from enum import Enum, auto
 from functools import cached_property
 
 _TOKENS = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'|[\w$]+|::|->|[<>=!]=|\S""").findall
-_WORDS = re.compile(r"(?<![\w$.])(?<!->)[A-Za-z_$][\w$]*").findall  # a member's name is looked up in its class alone
-_CALLED = re.compile(r"(?<![\w$.])(?<!->)([A-Za-z_$][\w$]*)\s*[(<]").findall
+_WORDS = re.compile(
+    r"(?<![\w$.])(?<![^-]->)[A-Za-z_$][\w$]*"
+).findall  # a member's name is looked up in its class alone
+_CALLED = re.compile(r"(?<![\w$.])(?<![^-]->)([A-Za-z_$][\w$]*)\s*[(<]").findall
 _LOCAL_STATICS = re.compile(r"\b(?:static|thread_local)\b((?:[^=;({]|\(\(\w+\)\))*)(?=([^;]*))").findall
 _STRINGS = re.compile(r'"(?:\\.|[^"\\])*"')
 _DEVICE_BODIES = re.compile(r"\(\((?:device|global)\)\)[^;{}]*\{").finditer

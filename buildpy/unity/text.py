@@ -16,7 +16,7 @@ _LITERAL = r"""(?<=R)"([^()\s"]*)\((?s:.*?)\)\1"|"(?:\\.|[^"\\\n])*"|'(?:\\.[^'\
 _SKIPPED = re.compile(rf"{_LITERAL}|#.*|.").match
 _NOT_CODE = re.compile(rf"{_LITERAL}|(?P<gone>//.*|/\*(?s:.*?)\*/|^[ \t]*#(?:.*\\\r?\n)*.*)", re.M)
 _OPENS_SCOPE = re.compile(r'\s*(?:(?:inline\s+)?namespace\b\s*([\w:]*)[^=]*|extern\s*"C(?:\+\+)?"\s*)').fullmatch
-_GOES_ON = re.compile(r"\s*[,;{(]").match
+_GOES_ON = re.compile(r"\s*(?:[,;{(]|catch\b)").match
 # Pragmas that change no code, or only the statement that follows.
 _HARMLESS = re.compile(
     r"#\s*(?!\s|pragma)|#\s*pragma\s+(?:once|message|warning|mark|(end)?region|(no)?unroll|ivdep|(push|pop)_macro"

@@ -273,3 +273,10 @@ def test_what_a_linker_script_includes_counts_before_any_build(project):
     project.write({"main.cpp": MAIN, "a.ld": "INCLUDE sub.ld", "sub.ld": "v = 1;"})
     project.write("targets: {app: {kind: executable, sources: main.cpp, link_flags: a.ld}}").commit()
     assert affected(project.write({"sub.ld": "v = 2;"})) == {"app"}
+
+
+def test_a_file_that_the_assembler_finds_in_a_folder_of_its_own_counts(project):
+    project.write({"main.cpp": 'asm(".incbin \\"w.bin\\"");\n' + MAIN, "blobs/w.bin": ""})
+    project.write('targets: {app: {kind: executable, sources: main.cpp, cxx_flags: "-Wa,-I${{ root_dir }}/blobs"}}')
+    project.commit()
+    assert affected(project.write({"blobs/w.bin": "1"})) == {"app"}

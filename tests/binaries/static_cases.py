@@ -375,7 +375,9 @@ VERDICTS = {
         "inline bool ens5(int n) { static bool v; if (v) return false; SET_UP v = true; return true; } | "
         'if (ens5(n)) puts("a");',
         "inline void ens6(int n, bool& fresh) { static bool v; fresh = !v; if (!v) SET_UP v = true; } | bool b; "
-        "ens6(n, b); use(p + b);",
+        "ens6(n, b); if (b) effect();",
         "inline void cold4() { static bool v; if (v) throw 1; v = true; } | try { cold4(); SET_UP } catch (int) {}",
+        "inline int v; struct Fs { bool f; Fs() : f(!v) { v = 1; } explicit operator bool() const { return f; } "
+        "}; | if (Fs first{}) SET_UP",
     ],
 }

@@ -85,6 +85,11 @@ STATES = {
     "static int F(int) { struct Tag; return F_count<Tag>(); }",
     "a static that only a loop finds": "struct F_t {};\nstatic int F_n[1];\nstatic int* end(F_t) { return F_n + 1; }\n"
     "static int* begin(F_t) { return ++F_n[0], F_n; }\n#define F(x) [] { for (int n : F_t{}) return n; return 0; }()",
+    "a static with a qualified name": "namespace F_in { static int next(); }\n"
+    "int F_in::next() { static int n; return ++n; }\n#define F(x) F_in::next()",
+    "a static in a function's handler": "static int F(int) try { throw 1; } catch (int) { static int n; return ++n; }",
+    "a variable after a decrement": "static int F_n;\n#define F(x) [](int i) { return i-->F_n++; }(1)",
+    "a constant with a reference": "struct F_t { int&& n; };\nstatic const F_t F_v{0};\n#define F(x) ++F_v.n",
     "a literal's static": 'static int operator""_F(unsigned long long) { static int n; return ++n; }\n#define F(x) 0_F',
     "a template's static for an unnamed enum": "template <class T> int F_count(T) { static int n; return ++n; }\n"
     "enum { F_key };\n#define F(x) F_count(F_key)",

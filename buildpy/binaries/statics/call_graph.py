@@ -95,7 +95,7 @@ class CallGraph:
         def is_fork(part: Part) -> bool:
             onward = self._used_by(part) & ends - {part}
             is_busy = any(sets_up(name) or launches(name) for name in self._called[part])
-            return len(onward) > 1 or variable in onward or is_busy
+            return len(onward) > 1 or not onward.isdisjoint((variable, *self.users.users_of[variable])) or is_busy
 
         found = (part for part in holding & busy - {variable} if part in self._name_of)
         found = (it for it in found if not (_is_standard(self._name_of[it]) or _runs_at_start(self._name_of[it])))

@@ -22,7 +22,7 @@ _only_reads = re.compile(
     r"|operator"
 ).fullmatch
 
-_THIS, _ANY = "#this", "#any"
+_THIS, _ANY, _MADE = "#this", "#any", "#made"  # the last is for the members that a constructor sets
 _GIVE_POINTERS = ("begin", "data", "get")
 _OF_PAIRS = ("first", "second")
 _PLAIN_PATH = re.compile(
@@ -119,7 +119,7 @@ class Flow:
         self.places = [Place(each, step) for found in functions.values() for each in found for step in each.steps]
         tests = {it: each.function for each in self.places for it in (*each.step.inside, *each.step.after)}
         self.conditions = [Place(function, step) for step, function in tests.items()]
-        self._tested = {each.step: self.value(each) for each in self.conditions}
+        self._tested = {each.step: self.value(each).union(each.declared) for each in self.conditions}
         for found in functions.values():
             for function in found:
                 self._take(function, found[0])
@@ -266,6 +266,7 @@ class Flow:
         self._assign(place, place.path(access)[0], self.value(place, access))
         if not node.owner:  # a member may carry a value from one function to another
             self._carried[node] |= self.value(place, access)
+            self._reads[Node(_MADE, self._functions[place.function.name][0])].add(node.itself)
         is_through = node.is_pointee or "&" in node.type
         if access.change is Change.ASSIGNED and not is_through:
             self._bind(place, node, node.type, (each for each in place.step.accesses if each is not access))
@@ -336,6 +337,7 @@ class Flow:
         everything = [each for argument in arguments for each in argument]
         if receiver in place.declared:  # a constructor, whose arguments are not told apart
             arguments = [everything] * len(everything)
+            self._reads[receiver] |= {Node(_MADE, first)} if receiver.is_local else set()
         for name, given in [(_ANY, everything), *((f"#{at}", each) for at, each in enumerate(arguments))]:
             self._given[Node(name, first)] |= self.nodes(place, given)
             self._bind(place, Node(name, first), "", given)

@@ -84,9 +84,10 @@ def _is_private(memory: Memory, node: Node) -> bool:
 
 
 def _tells_callers(memory: Memory, node: Node) -> bool:
-    """Whether its function says if this was the first time. A caller may then do other work by that."""
+    """Whether its function says if this was the first time, and a caller does something by that."""
     flow, function = memory.flow, node.owner
-    if not function or node in memory.derived:
+    is_asked = any(each.function is not function and memory.is_gated(each) for each in flow.places)
+    if not function or not is_asked or node in memory.derived:
         return False
     places = [each for each in flow.places if each.function is function and not each.step.handles_failure]
     returning = [each for each in places if each.step.returned and not each.step.within]

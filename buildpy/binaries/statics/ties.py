@@ -298,7 +298,11 @@ class Memory:
 
     @cached_property
     def _gates(self) -> set[Step]:
-        found = (it for it in self.flow.conditions if self._gives_first_value(it) or self.tells & self.flow.value(it))
+        found = (
+            it
+            for it in self.flow.conditions
+            if self._gives_first_value(it) or self.tells & self.flow.tested_by([it.step])
+        )
         return {each.step for each in found}
 
     @cached_property
