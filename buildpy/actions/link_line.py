@@ -144,12 +144,12 @@ class LinkLines:
         """The shared libraries among the project's sources that some flags name, or lead a -l to."""
         paths = self._paths
         folders = list(map(paths.absolute, link_flags.searched_folders(flags)))
-        named = (each for each in libraries if each.startswith("-l")) if folders else ()
-        candidates = (link_flags.library_files(word, folders, paths.root) for word in dict.fromkeys([*flags, *named]))
         if not any(is_vendored(f"{it}/", paths.root, paths.layout) for it in folders) and ".so" not in " ".join(flags):
             return []
+        named = (each for each in libraries if each.startswith("-l")) if folders else ()
+        candidates = (link_flags.library_files(word, folders, paths.root) for word in dict.fromkeys([*flags, *named]))
         found = (next(filter(tracked.is_file, each), "") for each in candidates)
-        return [it for it in found if ".so" in os.path.basename(it) and is_shipped(it, paths)]
+        return [it for it in found if is_shipped(it, paths)]
 
     def _has_no_soname(self, library: str) -> bool:
         if library not in self._nameless:
@@ -200,8 +200,9 @@ class LinkLines:
 
 
 def is_shipped(library: str, paths: Paths) -> bool:
-    """Whether an install copies a prebuilt shared library. A stub stands in for the driver's, and is never loaded."""
-    return not os.path.dirname(library).endswith("/stubs") and is_vendored(library, paths.root, paths.layout)
+    """Whether it is a prebuilt shared library that an install copies. A stub of the driver's is never loaded."""
+    is_shared = ".so" in os.path.basename(library) and not os.path.dirname(library).endswith("/stubs")
+    return is_shared and is_vendored(library, paths.root, paths.layout)
 
 
 def _is_system(folder: str) -> bool:

@@ -112,7 +112,7 @@ class _Parts:
         if target.libs:
             made = (path[len(self._out) + 1 :] for path in target.libs if is_inside(path, self._out))
             part.needed_to_run = tuple(File(name, name) for name in made if ".so" in os.path.basename(name))
-            part.vendored = tuple(str(path) for path in target.libs if self._is_vendored(path))
+            part.vendored = tuple(str(path) for path in target.libs if is_shipped(path, self._paths))
         steps = map(self._graph.steps.get, self._graph.nodes[target.name].steps if target.kind.is_binary else ())
         part.vendored += tuple(path for step in steps if isinstance(step, Link) for path in step.vendored)
         if keys.headers:
@@ -145,7 +145,7 @@ class _Parts:
         for library in map(toolkit.for_a_package if toolkit else str, target.keys_for_users.libs):
             if not library.startswith("/"):
                 link.append(library if library.startswith("-") else f"-l{library}")
-            elif self._is_vendored(library):
+            elif is_shipped(library, self._paths):
                 link.append(f"lib/{os.path.basename(library)}")
             elif is_inside(library, self._out) or (self._is_ours(target, library) and library.endswith((".a", ".o"))):
                 inside = is_inside(library, self._out)
@@ -241,9 +241,6 @@ class _Parts:
     def _is_left_out(self, target: Target, header: str) -> bool:
         """Beside `check_headers`, `exclude` is for the check: a header that does not compile alone is still needed."""
         return not target.keys.check_headers and bool(self._finder.excluded_by(target.keys.exclude, header))
-
-    def _is_vendored(self, library: str) -> bool:
-        return ".so" in os.path.basename(library) and is_shipped(library, self._paths)
 
     def _is_ours(self, target: Target, path: str) -> bool:
         """Whether a path belongs to the project, and so is copied. The rest is used where it is."""

@@ -66,15 +66,8 @@ class FileFinder:
         found = made if below else listing.glob(str(entry))
         for path in filterfalse(is_text, found):
             raise UserError(f"the name of {self._diagnostics.shown(path)!a} is not UTF-8", entry.at, "rename it")
-        deep = "/".join([start, *(_WITHIN_A_NAME.sub("**/*", each) for each in segments)])
-        for path in (
-            sorted({*listing.glob(deep)}.difference(found))[:1]
-            if any(map(_WITHIN_A_NAME.match, segments)) and not below
-            else ()
-        ):
-            shown = self._diagnostics.shown
-            cause = f"'{shown(entry)}' does not find {shown(path)}, as ** stands for folders only by itself"
-            raise UserError(cause, entry.at, f"write {shown(deep)}; or one * for this folder alone")
+        if not below and any(map(_WITHIN_A_NAME.match, segments)):
+            self._refuse_if_deeper_files_are_lost(entry, start, segments, found)
         if not found and not quiet:
             self._diagnostics.warn(f"'{self._diagnostics.shown(entry)}' finds no file", entry.at)
         elif not quiet and "{" in (rest := "/".join(segments)):
@@ -83,6 +76,15 @@ class FileFinder:
             for path in sorted({os.path.normpath(f"{start}/{each}") for each in listed}.difference(found)):
                 self._diagnostics.warn(f"'{self._diagnostics.shown(path)}' does not exist", entry.at)
         return start, found
+
+    def _refuse_if_deeper_files_are_lost(self, entry: Text, start: str, segments: list[str], found: list[str]) -> None:
+        deep, shown = (
+            "/".join([start, *(_WITHIN_A_NAME.sub("**/*", each) for each in segments)]),
+            self._diagnostics.shown,
+        )
+        if lost := {*self._listing.glob(deep)}.difference(found):
+            cause = f"'{shown(entry)}' does not find {shown(min(lost))}, as ** stands for folders only by itself"
+            raise UserError(cause, entry.at, f"write {shown(deep)}; or one * for this folder alone")
 
     def folders(self, entry: Text) -> tuple[str, list[str]]:
         """As `expand`, for an entry that ends with a slash."""

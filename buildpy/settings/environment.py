@@ -69,7 +69,7 @@ def from_environment(environment: Mapping[str, str]) -> Settings:
                 )
             settings.flags |= {role + OF_COMPILER: words[1:]} if words[1:] else {}
     for name in _LAUNCHERS.keys() & given:
-        settings.launchers[_LAUNCHERS[name]] = launcher_of(shlex.join(filter(None, given[name].split(";"))))
+        settings.launchers[_LAUNCHERS[name]] = launcher_in_list(given[name])
     if "CUDAARCHS" in given:
         settings.environment_archs = [with_cmake_meaning(word) for word in split_list(given["CUDAARCHS"])]
     if given.get(_BUILD_TYPE, "none").lower() != "none":
@@ -132,6 +132,11 @@ def absolute_program(program: str) -> str:
     """A program's absolute path. A missing program is reported only when it is needed."""
     found = shutil.which(os.path.expanduser(program))
     return os.path.abspath(found or program) if found or "/" in program else program
+
+
+def launcher_in_list(value: str, what: str = "compiler launcher") -> list[str]:
+    """As `launcher_of`, for a list of CMake's."""
+    return launcher_of(shlex.join(filter(None, value.split(";"))), what)
 
 
 def launcher_of(command: str, what: str = "compiler launcher") -> list[str]:

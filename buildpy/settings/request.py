@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 
 from msgspec import Struct
 
@@ -13,7 +12,14 @@ from buildpy.gpu.arch import KEYWORDS, parse_arch, split_list, with_cmake_meanin
 from buildpy.recipe.expressions.expression import is_true
 from buildpy.recipe.shapes import boolean
 from buildpy.recipe.values import standard
-from buildpy.settings.environment import TOOLCHAIN_FILE_HINT, absolute_program, build_type_of, launcher_of, words_of
+from buildpy.settings.environment import (
+    TOOLCHAIN_FILE_HINT,
+    absolute_program,
+    build_type_of,
+    launcher_in_list,
+    launcher_of,
+    words_of,
+)
 from buildpy.system.size import parse_size
 from buildpy.toolchains.languages import LANGUAGES, C
 from buildpy.toolchains.machine import cpu_named
@@ -198,7 +204,7 @@ class AppliedRequest:
         elif name == "CMAKE_SYSROOT":
             settings.sysroot = _folder(value, name)
         elif name == "CMAKE_CROSSCOMPILING_EMULATOR":
-            settings.emulator = launcher_of(shlex.join(filter(None, value.split(";"))), "emulator")
+            settings.emulator = launcher_in_list(value, "emulator")
         elif language in LANGUAGES and what == "compiler_target" and value:
             hint = f"write -DCMAKE_C_FLAGS=--target={value} and -DCMAKE_CXX_FLAGS=--target={value}"
             raise UserError(f"buildpy does not read {name}", hint=hint)
@@ -207,7 +213,7 @@ class AppliedRequest:
         elif language in LANGUAGES and what == "compiler":
             self._compiler(language, value)
         elif language in LANGUAGES and what == "compiler_launcher":
-            settings.launchers[language] = launcher_of(shlex.join(filter(None, value.split(";"))))
+            settings.launchers[language] = launcher_in_list(value)
         elif language in LANGUAGES and what == "flags":
             settings.flags[language] = words_of(value, name)
         elif language in LANGUAGES and what.startswith("flags_") and not what.endswith("_init"):

@@ -71,6 +71,7 @@ class CallGraph:
         }
         self._readable = dict(zip(self._name_of, all_readable(list(self._name_of.values())), strict=True))
         self._word, self._names_in = cache(self._word_of), cache(self._names_of)
+        self._holding = cache(lambda variable: self._callers({variable}))
         self._skipped = closure(users.registered, self._used_by)  # the stubs, which launch a kernel
         self._skipped |= {part for part, name in self._name_of.items() if is_of_library(name)}
         self._outside = {number: file.name_at(file.symbols[number].name) for number in references.callers}
@@ -88,7 +89,7 @@ class CallGraph:
 
     def meeting(self, variable: Part, may_fill: Callable[[], bool]) -> list[Part]:
         """The functions in which the ways to a variable and to a kernel part. Only they can tie the two."""
-        holding, busy = self._callers({variable}), self.handlers | self.setting_up | self.pointing
+        holding, busy = self._holding(variable), self.handlers | self.setting_up | self.pointing
         busy |= self.launching if holding & self.launching and may_fill() else set()
         ends = holding | busy | self.pointed | self.users.registered
 
@@ -114,7 +115,7 @@ class CallGraph:
         launching = self.words(code & self.launching)
         operators = (self._readable[it] for it in code - self._skipped if self.words([it]) & {"operator", "bool"})
         return Reach(
-            holding=self.words(code & self._callers({variable})),
+            holding=self.words(code & self._holding(variable)),
             kernels=kernels,
             binding=kernels.union(self.words(code & (self.handlers | self.setting_up)), filter(sets_up, outside)),
             pointed=self.words(code & self.pointed),

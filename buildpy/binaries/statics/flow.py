@@ -263,9 +263,10 @@ class Flow:
             self._call(place, callee, receiver, arguments)
 
     def _write(self, place: Place, access: Access, node: Node) -> None:
-        self._assign(place, place.path(access)[0], self.value(place, access))
+        value = self.value(place, access)
+        self._assign(place, place.path(access)[0], value)
         if not node.owner:  # a member may carry a value from one function to another
-            self._carried[node] |= self.value(place, access)
+            self._carried[node] |= value
             self._reads[Node(_MADE, self._functions[place.function.name][0])].add(node.itself)
         is_through = node.is_pointee or "&" in node.type
         if access.change is Change.ASSIGNED and not is_through:

@@ -13,7 +13,7 @@ from buildpy.binaries.statics.steps import Function, is_constant
 from buildpy.builddir import files, owned
 
 _LITERAL = r"""R"([^()\s"]*)\((?s:.*?)\)\1"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])+'|\n#.*"""
-_BRACKETS = re.compile(rf"{_LITERAL}|[;(){{}}\[\]]").finditer
+_BRACKETS = re.compile(rf"{_LITERAL}|[(){{}}\[\]]").finditer
 _OPENS_BODY = re.compile(r"\s*(?:(?:[\w:&\[\n#]|->)(?:[^;{}]|\{[^;{}]*\}(?=\s*[,{]))*)?\{").match
 _MAX_HEAD = 500
 _ON_DEVICE = re.compile(r"\(\((?:constant|device)\)\)").finditer
@@ -45,13 +45,17 @@ class SourceText:
         is_own = cache(lambda path: not (is_header_of_language(path) or os.path.realpath(path).startswith(folders)))
         _, *parts = re.split(r'(?m)^# (\d+) "(.*)".*\n', "".join(passes))
         pieces = [each for each in zip(parts[::3], parts[1::3], parts[2::3], strict=True) if is_own(each[1])]
-        project = (code for _, path, code in pieces if not _is_of_torch(path))
-        self.namespaces = set(re.findall(r"\bnamespace\s+(\w+)", "".join(project)))  # that the project itself opens
+        self._of_project = [code for _, path, code in pieces if not _is_of_torch(path)]
         self.text = "".join(code for _, _, code in pieces)
         self._places, self._starts = [(os.path.basename(path), int(line)) for line, path, _ in pieces], [0]
         for _, _, code in pieces:
             self._starts.append(self._starts[-1] + len(code))
         self._lines, self.functions = cache(lambda: _lines_with_code(compiled())), cache(self._functions)
+
+    @cached_property
+    def namespaces(self) -> set[str]:
+        """Those that the project itself opens."""
+        return set(re.findall(r"\bnamespace\s+(\w+)", "".join(self._of_project)))
 
     def _functions(self, name: str) -> list[Function]:
         """Overloads, the members of several classes and the passes of the preprocessor may each give one."""
@@ -73,11 +77,11 @@ class SourceText:
                 function.has_code |= is_on_host and self._has_code(each.start(), end)
         return list(found.values())
 
-    def first_values(self, name: str) -> Iterator[str]:
-        """The definitions of an inline variable, or of a template's static one."""
+    def types_of(self, name: str) -> Iterator[str]:
+        """From the definitions of an inline variable, or of a template's static one."""
         for each in re.finditer(rf"{re.escape(name)}(?<![\w.]{re.escape(name)})(?=\s*[=;({{])", self.text):
             if re.search(r"\b(inline|template)\b", head := self._head(each.start())):
-                yield head + self.text[each.start() : self._end(each.end(), of_statement=True)]
+                yield (head + name).partition(name)[0]
 
     @cached_property
     def never_returning(self) -> set[str]:
@@ -121,11 +125,11 @@ class SourceText:
         file, line = self._places[number]
         return file, line + self.text.count("\n", self._starts[number], at)
 
-    def _end(self, at: int, *, of_statement: bool = False) -> int:
-        """Where the brackets around `at` close; or where its statement ends, if that is asked for and is sooner."""
+    def _end(self, at: int) -> int:
+        """Where the brackets around `at` close."""
         depth = 0
         for mark in _BRACKETS(self.text, at):
             depth += (mark[0] in "({[") - (mark[0] in ")}]")
-            if depth < 0 or (of_statement and not depth and mark[0] == ";"):
+            if depth < 0:
                 return mark.start()
         return len(self.text)

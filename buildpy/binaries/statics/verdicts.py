@@ -86,9 +86,9 @@ def _described(users: KernelUsers) -> Iterator[_Variable]:
     symbols = ((part, each) for part in _variables(users) for each in users.named[part].values())
     found = {users.file.name_at(each.name): (part, each.size) for part, each in symbols}
     names = [name for name in found if not name.startswith(GUARD) and not _is_foreign(name)]
+    guards = {_guarded_by(name): part for name, (part, _) in found.items() if name.startswith(GUARD)}
     for name, shown in zip(names, all_readable(names), strict=True):
-        mangled = name[2:] if name.startswith("_Z") else f"{len(name)}{name}"  # a global's own symbol is its plain name
-        (part, size), (guard, _) = found[name], found.get(GUARD + mangled, (None, 0))
+        (part, size), guard = found[name], guards.get(name)
         yield _Variable(name, named_in_source(shown), Stored(size, bool(guard)), part, guard)
 
 
@@ -116,7 +116,7 @@ class _Judge:
         if not (owners := self._owners(variable)) and is_local:
             return refused
         name = variable.words[-1]
-        types = [each.types[name] for each in owners] or [it.partition(name)[0] for it in self.text.first_values(name)]
+        types = [each.types[name] for each in owners] or list(self.text.types_of(name))
         # A larger constant may point to what changes.
         is_fixed = bool(types) and variable.stored.size < POINTER_SIZE
         is_fixed &= all(is_constant(each) and not self.text.has_mutable_member(each) for each in types)
