@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from buildpy.binaries import dynamic_section
+from buildpy.binaries import dynamic_section, elf
 
 
 def libraries(path: str, otherwise: Callable[[str], str | None] = lambda _: None) -> dict[str, str | None]:
@@ -23,6 +23,16 @@ def libraries(path: str, otherwise: Callable[[str], str | None] = lambda _: None
             found[name] = file = next(filter(os.path.isfile, files), None) or of_the_system(name) or otherwise(name)
             todo += [(file, own + inherited)] if file else []
     return found
+
+
+def behind_script(path: str) -> list[str]:
+    """The files that a library stands for: itself, or those that it names if it is a linker script, as libm.so is."""
+    with open(path, "rb") as file:
+        if (start := file.read(4)).startswith((elf.MAGIC, b"!<")):
+            return [path]
+        text = re.sub(r"(?s)/\*.*?\*/", " ", os.fsdecode(start + file.read()))
+    names = (re.sub(r"^-l(.*)", r"lib\1.so", it.removeprefix("-l:")) for it in re.findall(r'[^\s(),"]+', text))
+    return list(filter(os.path.isfile, (os.path.join(os.path.dirname(path), name) for name in names)))
 
 
 def of_the_system(name: str) -> str | None:

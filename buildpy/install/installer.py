@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from buildpy.binaries import dynamic_section
+from buildpy.binaries import dynamic_section, loader
 from buildpy.builddir import files, install, owned
 from buildpy.builddir.folder import Folder
 from buildpy.builddir.install import File, Install, InstallFolders, Part, Usage
@@ -74,13 +74,18 @@ def destinations(stored: Install) -> dict[str, File]:
     return {file.destination: file for file in _files(stored, names, "")}
 
 
-def wheel_files(stored: Install, layout: Layout) -> dict[str, File]:
-    """The files of the targets that have `module` or `to`, by their names in a wheel."""
+def wheel_files(stored: Install, layout: Layout, prefix: str) -> dict[str, File]:
+    """The files of the targets, by their names in a wheel. `prefix` is its folder that stands for the environment."""
     found = [module.file for module in stored.modules.values()]
+    for file in _files(stored, list(stored.in_environment), ""):
+        found.append(replace(file, destination=f"{prefix}/{file.destination}"))
     modules = {module.target for module in stored.modules.values()}
-    for name, part in ((name, stored.parts[name]) for name in stored.in_wheel if name in stored.parts):
+    parts = {name: stored.parts[name] for name in (*stored.in_wheel, *stored.in_environment) if name in stored.parts}
+    for name, part in parts.items():
         if part.folders:
             raise UserError(f"a wheel cannot hold the empty folder {part.folders[0]}", hint="put a file into it")
+        if name in stored.in_environment:
+            continue
         found += part.files
         if name in modules:
             continue
@@ -155,8 +160,9 @@ def _with_needed_libraries(libraries: Sequence[str], placed: InstallFolders) -> 
         yield File(placed(f"lib/{loaded}"), os.path.realpath(path))
         if loaded != name:
             yield File(placed(f"lib/{name}"), link=loaded)
-        # What is no ELF file is a linker script, which names the real libraries.
-        names = found.needed if found else re.findall(r"[\w+-]+\.so[\w.]*", os.fsdecode(files.read(path)))
+        names = (
+            found.needed if found else [it for it in map(os.path.basename, loader.behind_script(path)) if ".so" in it]
+        )
         beside = {f"{folder}/{needed}" for needed in names} - seen
         todo += filter(os.path.isfile, sorted(beside))
         seen |= beside

@@ -19,19 +19,9 @@ from buildpy.python.pyproject import Project
 class Built(Struct, frozen=True):
     folder: Folder
     stored: Install
-
-    def files(self) -> dict[str, str]:
-        """The path of each file that the recipes put into the wheel, by its name there."""
-        return {name: file.source for name, file in installer.wheel_files(self.stored, self.folder.layout).items()}
-
-    def with_other_modes(self) -> dict[str, int]:
-        """Those of them to which `mode` gives or denies the right to run. That is all that a wheel keeps of a mode."""
-        found = installer.wheel_files(self.stored, self.folder.layout).items()
-        return {
-            name: it.mode
-            for name, it in found
-            if it.mode is not None and (it.mode ^ os.stat(it.source).st_mode) & 0o100
-        }
+    prefix: str  # the wheel's folder whose files are installed into the environment, and not among its packages
+    files: dict[str, str]  # the path of each file that the recipes put into the wheel, by its name there
+    other_modes: dict[str, int]  # where `mode` gives or denies the right to run, which is all that a wheel keeps of it
 
 
 @contextmanager
@@ -56,4 +46,11 @@ def built(project: Project, build_dir: str, *, is_kept: bool) -> Iterator[Built]
     job.run(task, show=True, python=python, env=env)
     folder = Folder(build_dir)
     with lock.held(folder.layout, "for pip"):
-        yield Built(folder, installer.load(folder.layout))
+        stored, prefix = installer.load(folder.layout), f"{project.stem}.data/data"
+        found = installer.wheel_files(stored, folder.layout, prefix)
+        modes = {
+            name: it.mode
+            for name, it in found.items()
+            if it.mode is not None and (it.mode ^ os.stat(it.source).st_mode) & 0o100
+        }
+        yield Built(folder, stored, prefix, {name: it.source for name, it in found.items()}, modes)

@@ -1,5 +1,6 @@
 """Collects the files of a wheel, and chooses its tag."""
 
+import filecmp
 import os
 import re
 import shutil
@@ -32,20 +33,24 @@ def tag(built: Built) -> str:
 
 def contents(project: Project, built: Built, work: str) -> dict[str, str]:
     """Each file's path, by its name in the wheel. `work` is a folder for the binaries that must be changed."""
-    made, modules, packages = built.files(), built.stored.modules, project.packages(built.stored.modules)
+    made, modules, packages = built.files, built.stored.modules, project.packages(built.stored.modules)
     found = SourceTree(project, made).of_packages(packages)
     for name, module in modules.items():
         start = name.replace(".", "/")
         is_stale = re.compile(rf"{start}(\.[^./]+)?\.so").fullmatch  # a leftover of an in-place build
         found = {path: source for path, source in found.items() if not is_stale(path)}
         _check(name, made[module.file.destination], found)
+    for name in sorted(found.keys() & made):
+        if not filecmp.cmp(found[name], made[name], shallow=False):
+            cause = f"{made[name]} would take the place of the package's own {name}"
+            raise UserError(cause, hint="rename one, or name the package's in `exclude` under [tool.buildpy]")
     imports.check(found | made, [name.removesuffix(".py") for name in packages])
     is_stripped = project.settings.strip
     if is_stripped is None:
         is_stripped = "-g" not in OPTIMIZATION[built.folder.plan().build_type]
     libraries = Libraries(built, found | made, project, is_stripped=is_stripped)
     whole = libraries.relocated(list(made), work)
-    for number, (name, mode) in enumerate(built.with_other_modes().items()):
+    for number, (name, mode) in enumerate(built.other_modes.items()):
         whole[name] = shutil.copyfile(whole[name], f"{work}/mode{number}")
         os.chmod(whole[name], mode | 0o400)
     return whole

@@ -11,7 +11,7 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
-from buildpy.binaries import dynamic_section, elf, loader
+from buildpy.binaries import dynamic_section, loader
 from buildpy.binaries.demangle import all_readable, base_name, readable
 from buildpy.builddir import files, owned
 from buildpy.builddir.batches import Linked
@@ -62,18 +62,8 @@ def _found_by_name(words: Sequence[str]) -> Iterator[str]:
     folders = [*os.environ.get("LIBRARY_PATH", "").split(":"), *map(os.path.dirname, implicit[:1])]
     for candidates in link_flags.named_libraries(words, [*filter(None, folders), *link_flags.USUAL_FOLDERS]):
         for path in [*filter(os.path.isfile, candidates)][:1]:
-            yield from _behind_script(path)
+            yield from loader.behind_script(path)
     yield from implicit
-
-
-def _behind_script(path: str) -> list[str]:
-    """A library such as libm.so may be a linker script that names the real ones."""
-    with open(path, "rb") as file:
-        start = file.read(4096)
-    if start.startswith((elf.MAGIC, b"!<")):
-        return [path]
-    named = (os.path.join(os.path.dirname(path), it) for it in re.findall(r"[^\s(),]+", os.fsdecode(start)))
-    return list(filter(os.path.isfile, named))
 
 
 def overridden(linked: Linked, acts: Callable[[str], bool]) -> Iterator[tuple[list[str], str]]:
