@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,6 +29,7 @@ from buildpy.errors import UserError, count, some
 from buildpy.gpu.arch import Nvidia, normalize, parse_arch, split_list, with_cmake_meaning
 from buildpy.settings.request import is_cmake_variable
 from buildpy.system import git, new_files
+from buildpy.testing.runner import interrupted_by
 
 _Outcomes = dict[tuple[int, ...], Reading | Refused]  # by configuration
 
@@ -77,9 +79,8 @@ def _vary(
         except Refused as error:
             return error
 
-    with ThreadPoolExecutor(
-        1 if first.model.in_sources or scratch.sources.were_written else len(os.sched_getaffinity(0))
-    ) as pool:
+    workers = 1 if first.model.in_sources or first.model.changed_outside else len(os.sched_getaffinity(0))
+    with interrupted_by(signal.SIGTERM, signal.SIGHUP), ThreadPoolExecutor(workers) as pool:
         try:
             outcomes = dict(zip(configurations, pool.map(read, configurations), strict=True))
         finally:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from buildpy.builddir.layout import is_inside
+from buildpy.cmake_import import install_rules
 from buildpy.cmake_import.arguments import Setting
 from buildpy.cmake_import.cmake import text
 from buildpy.cmake_import.cmake.file_api import Model
@@ -43,12 +44,9 @@ def mark_targets(model: Model, installs: Installs, drafts: dict[str, Draft], not
                 drafts[name].add("install", "true")
         if event.words[0] in ("CODE", "SCRIPT") and not _only_links(model, event):
             notes.lose(model.place(event), f"install({event.words[0]})")
-        elif "EXCLUDE_FROM_ALL" in event.words:
-            notes.lose(model.place(event), "EXCLUDE_FROM_ALL on an install; a plain install now has these files too")
         elif event.words[0] == "DIRECTORY" and any(_is_filled_later(model, each) for each in _folders(event)):
             notes.lose(model.place(event), "an installed folder that the build fills; give the command `install`")
-        elif event.words[0] in ("IMPORTED_RUNTIME_ARTIFACTS", "RUNTIME_DEPENDENCY_SET", "PACKAGE_INFO"):
-            notes.lose(model.place(event), f"install({event.words[0]})")
+    install_rules.add_notes(model, installs, drafts, notes)
     if for_ctest := next((each for each in installs.other_files if each.serves_ctest), None):
         notes.add(_places(model)[for_ctest.folder], "installed files that only serve CTest")
     for name, draft in drafts.items():
@@ -85,6 +83,7 @@ def empty_folders(model: Model, installs: Installs) -> list[Installed]:
         Installed("", below_prefix(model, each.words[2]), each.after("COMPONENT"), each.folder)
         for each in model.trace.of("install")
         if each.words[:2] == ["DIRECTORY", "DESTINATION"] and each.folder in installs.folders
+        if install_rules.applies(model, each)
     )
     return [each for each in found if not any(path.startswith(f"{each.destination}/") for path in filled)]
 

@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from glob import escape, glob
 
 from buildpy.builddir.layout import is_inside
-from buildpy.cmake_import.cmake import text
+from buildpy.cmake_import.cmake import rules, text
 from buildpy.cmake_import.cmake.file_api import Model
+from buildpy.cmake_import.cmake.keeper import users_cache
 from buildpy.cmake_import.cmake.trace import Event
 from buildpy.cmake_import.draft import Notes
 from buildpy.cmake_import.targets import usual_folder
@@ -22,6 +23,9 @@ _READ_ELSEWHERE = re.compile(
 ).fullmatch
 _ONLY_COMPUTES = re.compile(r"GLOB.*|\w+_PATH|MAKE_DIRECTORY|LOCK|REMOVE.*|READ_SYMLINK").fullmatch  # forms of file()
 _READS = re.compile(r"READ|STRINGS|SIZE|TIMESTAMP|MD5|SHA.*").fullmatch
+_FOR_TOOLS = re.compile(
+    r"\.(log|pyc)$|/\.(cmake|vscode|idea)/|/(compile_commands\.json|CMake(User)?Presets\.json|\.clangd|\.gitignore)$"
+).search
 # Properties whose whole effect shows in the commands, file names, tests or install scripts that are compared.
 _SHOWN = re.compile(
     r"(INTERFACE|IMPORTED|MAP_IMPORTED|COMPILE|LINK|LINKER|INCLUDE|STATIC_LIBRARY|PRECOMPILE|UNITY|SKIP|EXPORT)_?\w*"
@@ -69,6 +73,51 @@ def add_notes(model: Model, carried: Container[Event], notes: Notes) -> None:
     if model.build_type not in CMAKE_OPTIMIZATION:
         subject = f"the build type {model.build_type}" if model.build_type else "having no build type"
         notes.add(subject, "it is compared with debug; release, the default, adds -O3 -DNDEBUG")
+
+
+def note_changes_outside(model: Model, made: Iterable[str], notes: Notes) -> None:
+    """List what configuring does outside the build folder, but for the files that the recipes make in their own."""
+    processes = model.trace.of("execute_process")
+    changers: dict[str, Event | None] = {
+        path: next((each for each in processes if each.began <= time <= each.ended), None)
+        for path, time in model.changed_outside.items()
+    }
+    # A command that finds its file as it should be changes nothing this time.
+    for event in model.trace.of("configure_file", "file", "execute_process"):
+        for path in (
+            _real(each) for each in _changed_by(model, event) if not is_inside(each, os.path.dirname(model.build))
+        ):
+            below = [each for each in model.changed_outside if is_inside(each, path)] if path not in changers else []
+            changers |= dict.fromkeys(below or [path], event)
+    carried = set(map(_real, made))
+    for path, changer in changers.items():
+        if path in carried or "/.git/" in path or path.startswith("/dev/"):
+            continue
+        place, shown = model.place(changer) if changer else "CMakeLists.txt", model.shown(path)
+        has_effect = path in model.changed_outside or os.path.lexists(path)
+        if changer and has_effect and not (_serves_tools(model, path) or model.download_of(changer.folder)):
+            notes.lose(place, "a change outside the build folder, which the recipes do not make", shown, shows=False)
+        else:
+            notes.add(place, "a change outside the build folder that only serves CMake or an editor", shown)
+
+
+def _changed_by(model: Model, event: Event) -> list[str]:
+    if event.command != "execute_process":
+        return list(filter(None, [model.written_by(event), *(event.moved if event.command == "file" else ())]))
+    rule = rules.of_process(model, event)
+    named = (path for key in ("OUTPUT_FILE", "ERROR_FILE") for path in rule.given.get(key, ()))
+    return [os.path.normpath(os.path.join(rule.folder, path)) for path in named]
+
+
+def _serves_tools(model: Model, path: str) -> bool:
+    folders = (users_cache(), *map(os.path.realpath, (model.users_build, *model.downloads.values())))
+    is_apart = any(is_inside(path, each) and not is_inside(os.path.realpath(model.source), each) for each in folders)
+    return is_apart or bool(_FOR_TOOLS(path)) or (path.endswith(".json") and os.path.islink(path))
+
+
+def _real(path: str) -> str:
+    folder, name = os.path.split(os.path.normpath(path))
+    return os.path.join(os.path.realpath(folder), name)
 
 
 def note_layout(model: Model, made: Collection[str], notes: Notes) -> None:

@@ -91,7 +91,8 @@ def read(words: Iterable[str], folder: str, libraries: Mapping[str, str], out: s
                 line.outside[name] = word if word[0] == "-" else path
         elif start := re.match(r"-L|-Wl,-rpath[,=]?", word):
             folders = (each for each in word[start.end() :].split(":") if each and not _is_implied_folder(each, out))
-            line.flags += [start[0].replace("=", ",") + each for each in folders]
+            built = set(map(os.path.dirname, libraries)) if start[0] != "-L" else ()  # each build finds its own
+            line.flags += [start[0].replace("=", ",") + each for each in folders if each not in built]
         else:
             line.flags.append(word)
     return line

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from buildpy.builddir.runs import replace_folder
 from buildpy.cmake_import.arguments import PATH_KEYS, Setting
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.draft import Draft, Notes, expression
-from buildpy.cmake_import.targets import usual_folder
+from buildpy.cmake_import.targets import OLD_BINARY, new_path
 from buildpy.system import probe
 from buildpy.toolchains.cuda import nvcc_layout
 
@@ -41,6 +42,7 @@ class MachinePaths:
     def __init__(self, model: Model, uses_subfolder: bool, options: dict[str, PathOption], notes: Notes) -> None:
         self._model, self._options, self._notes = model, options, notes
         self._build = expression("build_dir") + f"/{GENERATED_SUBFOLDER}" * uses_subfolder
+        self._moved = partial(new_path, model)
         self._variables = {
             os.path.normpath(value): name
             for name, value in sorted(model.cache.items(), reverse=True)
@@ -78,6 +80,13 @@ class MachinePaths:
         is_for_later = word.startswith("-Wl,-rpath,/") and not os.path.exists(word.rpartition(",")[2])
         if key in ("find", "install") or (is_for_later and self._model.build not in word):
             return word
+        if self._model.built_outside:
+            is_for_sources = key in PATH_KEYS or (
+                key == "defines" and word.partition("=")[2].strip('"') in self._model.folders
+            )
+            if self._model.reaches_old_binary(word, by_folder=not is_for_sources):
+                self._notes.lose(place, OLD_BINARY, draft.name, shows=False)
+            word = self._model.replace_built(word, self._moved)
         if key == "run" and self._nvcc and word == self._model.cuda_version:
             return expression("cuda_version")
         if key in FILE_KEYS or (word[:1] == "/" and os.path.exists(word)):
@@ -87,12 +96,8 @@ class MachinePaths:
         return self._in_build(word)
 
     def _in_build(self, word: str) -> str:
-        def moved(name: str, path: str) -> str:
-            return f"{expression('build_dir')}/{usual_folder(self._model, name)}/{os.path.basename(path)}"
-
-        if self._model.build not in word:
-            return word
-        return replace_folder(self._model.replace_built(word, moved), self._model.build, self._build)
+        word = self._model.replace_built(word, self._moved)
+        return replace_folder(word, self._model.build, self._build) if self._model.build in word else word
 
     def in_template(self, text: str) -> str:
         return re.sub("\0(.*?)\0", r"{{ \1 }}", self._in_build(text))

@@ -23,6 +23,7 @@ _KINDS = {
     "INTERFACE_LIBRARY": "header_library",
 }
 _MIN_SHARING = 3
+OLD_BINARY = "it looks for a binary outside the build folder, where only CMake's build puts one"
 
 
 def name_for(cmake_name: str, others: Collection[str]) -> str:
@@ -43,6 +44,14 @@ def home_of(model: Model, folder: str) -> str:
 def usual_folder(model: Model, name: str) -> str:
     """Where the recipes put a program or a library, below the output folder."""
     return "bin" if model.targets[name]["type"] == "EXECUTABLE" else "lib"
+
+
+def new_path(model: Model, name: str, path: str) -> str:
+    """The recipes' path for a program or a library."""
+    reported = model.trace.properties[name]
+    version = (reported["VERSION"] or reported["SOVERSION"]) * (reported["TYPE"] == "SHARED_LIBRARY")
+    ending = f".{version}" if path.endswith(".so") and re.fullmatch(r"[0-9.]+", version) else ""  # its links come later
+    return f"{expression('build_dir')}/{usual_folder(model, name)}/{os.path.basename(path)}{ending}"
 
 
 class Reader:

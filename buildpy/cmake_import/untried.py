@@ -82,6 +82,7 @@ def of_build_types(model: Model, tried: Collection[str]) -> list[Setting]:
     marks = re.compile(rf"\$<CONFIG:|^CMAKE_(C|CXX|CUDA|HIP|\w+_LINKER)_FLAGS_({others})$")
     places = [place for place, _ in _uses(model, [BUILD_TYPE])]
     places += [place for place, each in own_code(model) if any(map(marks.search, each.args))]
+    places += [model.place(each) for each in model.trace.of("install") if "CONFIGURATIONS" in each.words]
     if not places or not others:
         return []
     # CMake has no `dev`, which takes the settings of a release.

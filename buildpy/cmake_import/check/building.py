@@ -28,6 +28,7 @@ class Builds:
         environment = {name: value for name, value in os.environ.items() if name not in SETS_FLAGS} | variables
         done = subprocess.run(
             argv,
+            cwd=self._model.build,
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

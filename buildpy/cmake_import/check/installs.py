@@ -37,12 +37,16 @@ def _brought(stored: install.Install) -> set[str]:
 def as_planned(sides: Sides) -> Comparison:
     result, stored, cmakes = Comparison("installed file"), _stored(sides), installed.read(sides.model)
     theirs = {file.destination: file for file in (*(file for _, file in cmakes.of_targets), *cmakes.copied)}
-    ours = destinations(stored)
+    ours, built = destinations(stored), {file.destination for _, file in cmakes.of_targets}
     for name in sorted(theirs.keys() | (ours.keys() - _brought(stored))):
         if name in theirs and name in ours:
             first, second = theirs[name], ours[name]
             facts = (_link_or_mode(first.link, first.mode), _link_or_mode(second.link, second.mode))
-            is_of_target = second.link and not first.link and first.source and not os.path.lexists(first.source)
+            is_of_target = (
+                second.link
+                and not first.link
+                and (name in built or (first.source and not os.path.lexists(first.source)))
+            )
             result.add(name, () if is_of_target else describe_differences(*facts))
         else:
             result.add(name, [f"only {'CMake' if name in theirs else 'buildpy'} installs it"])

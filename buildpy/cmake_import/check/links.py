@@ -133,7 +133,7 @@ class Links:
         for name, ours in self._sides.names.items():
             products = self._graph.nodes[ours].products
             if model.targets[name]["type"] in ("SHARED_LIBRARY", "MODULE_LIBRARY") and products:
-                first = os.path.join(model.users_build, os.path.relpath(model.file_of(name), model.build))
+                first = os.path.join(model.users_build, model.file_of(name).removeprefix(f"{model.build}/"))
                 second = os.path.join(out, os.path.relpath(self._sides.absolute(products[0]), self._sides.place.out))
                 if os.path.isfile(first) and os.path.isfile(second):
                     result.add(name, describe_differences(_exported(first), _exported(second), "exports"))

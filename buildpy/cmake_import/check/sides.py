@@ -169,7 +169,8 @@ class Sides:
         """Text with each side's folders replaced by the same placeholders."""
         if "/" not in given:
             return given
-        own = f"(?:{re.escape(self.model.build)}|{re.escape(self.place.out)})" + r"[\w./+@~-]*"
+        own = f"(?:{'|'.join(map(re.escape, (self.model.build, self.place.out, *self.model.binary_folders)))})"
+        own += r"[\w./+@~-]*"
         given = re.sub(own, lambda found: f"<{self.built[found[0]]}>" if found[0] in self.built else found[0], given)
         for folder in (self.model.build, f"{self.place.out}/{GENERATED_SUBFOLDER}", self.place.out):
             given = replace_folder(given, folder, "BUILD")

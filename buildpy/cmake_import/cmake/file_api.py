@@ -55,7 +55,8 @@ class Model(Struct, frozen=True, dict=True):
     commands: dict[tuple[str, str], Command]  # how CMake compiles, by target and source
     manifest: str  # its build.ninja, for the little that the File API leaves out
     trace: Trace
-    in_sources: dict[str, bytes]  # files that CMake wrote into the sources, which have been restored
+    in_sources: dict[str, bytes]  # files that CMake's commands wrote among or beside the sources, since put back
+    changed_outside: dict[str, float]  # each real path that it or its programs changed outside `build`, and when
 
     def in_source(self, path: str) -> str:
         return os.path.normpath(os.path.join(self.source, path))
@@ -191,12 +192,35 @@ class Model(Struct, frozen=True, dict=True):
 
     def replace_built(self, text: str, other: Callable[[str, str], str]) -> str:
         """Replace the path of each program and library in a text. `other` gets its target and that path."""
-        if self.build not in text:
-            return text
         if text in self.by_file:
             return other(self.by_file[text], text)
-        path = re.escape(self.build) + r"[\w./+@~-]*"
-        return re.sub(path, lambda it: other(self.by_file[it[0]], it[0]) if it[0] in self.by_file else it[0], text)
+        for folder in (each for each in (self.build, *self.binary_folders) if each in text):
+            path = re.escape(folder) + r"[\w./+@~-]*"
+            text = re.sub(path, lambda it: other(self.by_file[it[0]], it[0]) if it[0] in self.by_file else it[0], text)
+        return text
+
+    def reaches_old_binary(self, text: str, *, by_folder: bool = True) -> bool:
+        """Whether a text leads to a binary outside the build folder by some way that `replace_built` cannot follow."""
+        rest = self.replace_built(text, lambda *_: "") if self.built_outside else ""
+        for folder, name in map(os.path.split, self.built_outside):
+            if name in rest or folder in rest:
+                ways = [
+                    re.escape(f"{os.path.basename(folder)}/{name}") + "[.0-9]*",
+                    *[f"{re.escape(folder)}/*"] * by_folder,
+                ]
+                if re.search(rf"(?:{'|'.join(ways)})(?![\w./+@~-])", rest):
+                    return True
+        return False
+
+    @cached_property
+    def built_outside(self) -> list[str]:
+        """The programs and libraries that CMake puts outside its build folder, where an old one may lie."""
+        return [path for path in self.by_file if not is_inside(path, self.build)]
+
+    @cached_property
+    def binary_folders(self) -> list[str]:
+        """The folders of those."""
+        return sorted(set(map(os.path.dirname, self.built_outside)))
 
     @cached_property
     def by_file(self) -> dict[str, str]:
@@ -226,7 +250,14 @@ def ask(build: str) -> None:
     files.write(f"{build}/{_API}/query/client-buildpy/{_QUERY}", b"")
 
 
-def describe(build: str, users_build: str, cache: dict[str, str], trace: Trace, in_sources: dict[str, bytes]) -> Model:
+def describe(
+    build: str,
+    users_build: str,
+    cache: dict[str, str],
+    trace: Trace,
+    in_sources: dict[str, bytes],
+    outside: dict[str, float],
+) -> Model:
     def reply(name: str) -> Json:
         return msgspec.json.decode(files.read(os.path.join(build, _API, "reply", name)), type=Json)
 
@@ -255,6 +286,7 @@ def describe(build: str, users_build: str, cache: dict[str, str], trace: Trace, 
         os.fsdecode(files.read(f"{build}/build.ninja")),
         trace,
         in_sources,
+        outside,
     )
 
 

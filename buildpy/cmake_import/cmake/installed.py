@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from typing import NamedTuple
 
 from buildpy.cmake_import.cmake import text
@@ -14,7 +14,7 @@ _KEYWORDS = {
     *("DIR_PERMISSIONS", "USE_SOURCE_PERMISSIONS", "MESSAGE_NEVER", "MESSAGE_LAZY", "MESSAGE_ALWAYS"),
 }
 _LINKS = re.compile(r"create_symlink|-[fn]*s[fn]*").fullmatch  # the word before what a link holds, and its path
-_BITS = [f"{who}_{what}" for who in ("WORLD", "GROUP", "OWNER") for what in ("EXECUTE", "WRITE", "READ")]
+PERMISSIONS = [f"{who}_{what}" for who in ("WORLD", "GROUP", "OWNER") for what in ("EXECUTE", "WRITE", "READ")]
 
 
 class Installed(NamedTuple):
@@ -41,6 +41,7 @@ class Installs(NamedTuple):
     folders: Collection[str]  # the source folders that have a part in the install
     of_targets: list[tuple[str, Installed]]  # with the name of each one's target
     other_files: list[Installed]
+    split: dict[str, Installed]  # the targets and files that are in several components
 
     @property
     def copied(self) -> list[Installed]:
@@ -50,13 +51,15 @@ class Installs(NamedTuple):
 
 def read(model: Model) -> Installs:
     scripts = _scripts(model)
-    copied = list(_copied(model, scripts))
-    of_targets = {file.destination: (name, file) for name, file in _of_targets(model, scripts)}
-    of_targets |= {
-        each.destination: (model.by_file[each.source], each) for each in copied if each.source in model.by_file
-    }
+    owners = _of_targets(model)
+    copied = list(_copied(model, scripts, owners))
+    of_targets = {file.destination: (owners[file.source], file) for file in copied if file.source in owners}
     others = {file.destination: file for file in copied if file.destination not in of_targets}
-    return Installs(scripts.keys(), list(of_targets.values()), list(others.values()))
+    first, split = dict[str, Installed](), {}
+    for file in (each for each in copied if not each.is_written_anew):
+        if first.setdefault(subject := owners.get(file.source, file.destination), file).component != file.component:
+            split[subject] = file
+    return Installs(scripts.keys(), list(of_targets.values()), list(others.values()), split)
 
 
 def _scripts(model: Model) -> dict[str, str]:
@@ -70,15 +73,11 @@ def _scripts(model: Model) -> dict[str, str]:
     return {folder: script for folder, script in found.items() if folder and not model.download_of(folder)}
 
 
-def _of_targets(model: Model, folders: Collection[str]) -> Iterator[tuple[str, Installed]]:
-    names = {target["id"]: name for name, target in model.targets.items()}
-    for each in model.installers:
-        name, folder = names.get(each.get("targetId"), ""), model.in_source(each["folder"])
-        if each["type"] == "target" and folder in folders and "nameOnDisk" in model.targets[name]:
-            for path in each["paths"]:
-                destination = os.path.join(below_prefix(model, each["destination"]), os.path.basename(path))
-                component = each["component"].removeprefix("Unspecified")
-                yield name, Installed(model.in_build(path), os.path.normpath(destination), component, folder)
+def _of_targets(model: Model) -> dict[str, str]:
+    """The target of each installed program and library, and of their links."""
+    names = {target["id"]: name for name, target in model.targets.items() if "nameOnDisk" in target}
+    rules = (each for each in model.installers if each["type"] == "target" and each["targetId"] in names)
+    return {model.in_build(path): names[each["targetId"]] for each in rules for path in each["paths"]} | model.by_file
 
 
 def made_link(model: Model, command: text.Command) -> tuple[str, str] | None:
@@ -98,14 +97,14 @@ def made_link(model: Model, command: text.Command) -> tuple[str, str] | None:
     return (path, held) if is_plain else None
 
 
-def _copied(model: Model, scripts: dict[str, str]) -> Iterator[Installed]:
+def _copied(model: Model, scripts: dict[str, str], built: Container[str]) -> Iterator[Installed]:
     """The files that install rules copy, from the install scripts, as the File API lacks a folder's patterns."""
     exports = any(each["type"] == "export" for each in model.installers)  # else buildpy may write no package
     versions = model.trace.of("write_basic_package_version_file") if exports else []
     anew = {os.path.normpath(os.path.join(model.build_of(event), event.words[0])) for event in versions}
     for folder, script in scripts.items():
         component = ""
-        for command in text.commands(script):
+        for command in _for_this_build_type(model, script):
             args = command.args
             if command.name == "if" and "CMAKE_INSTALL_COMPONENT" in "".join(args[:1]) and len(args) > 2:
                 component = re.sub(r"^x(.*)x$", r"\1", args[2]) if args[0][0] == "x" else args[2]
@@ -115,12 +114,27 @@ def _copied(model: Model, scripts: dict[str, str]) -> Iterator[Installed]:
             elif command.name == "file" and args[:2] == ["INSTALL", "DESTINATION"]:
                 sections = text.sections(args, _KEYWORDS)
                 for source, name, top, mode in _files(sections):
+                    if "OPTIONAL" in args and not (source in built or os.path.lexists(source)):
+                        continue
                     destination = os.path.normpath(os.path.join(below_prefix(model, args[2]), name))
-                    is_built, held = source in model.by_file, os.readlink(source) if os.path.islink(source) else ""
+                    is_built = source in built
+                    held = os.readlink(source) if os.path.islink(source) and not is_built else ""
                     usual = 0o755 if is_built or _runs(source) else 0o644
                     is_anew = source in anew or "/CMakeFiles/Export/" in source
                     own = None if mode == usual or held or (is_built and "PERMISSIONS" not in args) else mode
                     yield Installed(source, destination, component, folder, top, own, held, is_anew)
+
+
+def _for_this_build_type(model: Model, script: str) -> Iterator[text.Command]:
+    are_taken: list[bool] = []  # for each open if()
+    for command in text.commands(script):
+        if command.name in ("elseif", "endif"):
+            are_taken.pop()
+        if command.name in ("if", "elseif"):
+            asks = command.args[1:2] == ["MATCHES"] and "CMAKE_INSTALL_CONFIG_NAME" in command.args[0]
+            are_taken.append(not asks or bool(re.search(command.args[2], model.build_type)))
+        if all(are_taken):
+            yield command
 
 
 def _runs(path: str) -> bool:
@@ -135,18 +149,20 @@ def _files(sections: list[tuple[str, list[str]]]) -> Iterator[tuple[str, str, st
         if key == "REGEX":
             rules.append(_Rule(words[0]))
         elif key in ("EXCLUDE", "PERMISSIONS"):
-            rules[-1] = rules[-1]._replace(excludes=True) if key == "EXCLUDE" else rules[-1]._replace(mode=_mode(words))
+            rules[-1] = (
+                rules[-1]._replace(excludes=True) if key == "EXCLUDE" else rules[-1]._replace(mode=mode_of_words(words))
+            )
     kind, keys = given["TYPE"][0], {key for key, _ in sections}
     usual = 0o755 if kind in ("PROGRAM", "EXECUTABLE") else 0o644
 
     def mode_of(path: str) -> int:
         if "PERMISSIONS" in given:
-            return _mode(given["PERMISSIONS"])
+            return mode_of_words(given["PERMISSIONS"])
         return os.stat(path).st_mode & 0o777 if "USE_SOURCE_PERMISSIONS" in keys and os.path.exists(path) else usual
 
     for path in filter(None, given.get("FILES", ())):
         top = os.path.normpath(path)
-        if kind != "DIRECTORY" and (os.path.lexists(top) or "OPTIONAL" not in keys):
+        if kind != "DIRECTORY":
             yield top, given.get("RENAME", [os.path.basename(path)])[0], "", mode_of(top)
         for folder, below, names in os.walk(top) if kind == "DIRECTORY" else ():
             names += [name for name in below if os.path.islink(f"{folder}/{name}")]
@@ -164,8 +180,8 @@ class _Rule(NamedTuple):
     mode: int = 0
 
 
-def _mode(permissions: list[str]) -> int:
-    return sum(1 << bit for bit, name in enumerate(_BITS) if name in permissions)
+def mode_of_words(permissions: list[str]) -> int:
+    return sum(1 << bit for bit, name in enumerate(PERMISSIONS) if name in permissions)
 
 
 def _fitting(path: str, rules: list[_Rule]) -> list[_Rule]:

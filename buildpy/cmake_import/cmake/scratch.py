@@ -10,15 +10,14 @@ from glob import escape, glob
 from typing import NamedTuple
 
 from buildpy.builddir import files, owned
-from buildpy.builddir.layout import Layout, is_inside
+from buildpy.builddir.layout import is_inside
 from buildpy.builddir.runs import replace_folder
 from buildpy.cmake_import.cmake import file_api, trace
 from buildpy.cmake_import.cmake.file_api import Model
-from buildpy.cmake_import.cmake.sources import Sources
+from buildpy.cmake_import.cmake.keeper import Keeper, Run
 from buildpy.errors import UserError
 from buildpy.ninja import quoting
 from buildpy.ninja.program import ninja_program
-from buildpy.staleness import log, watcher
 from buildpy.toolchains.host.compiler import HostC, HostCxx
 
 _HOOK = "CMAKE_PROJECT_INCLUDE_BEFORE"
@@ -54,10 +53,9 @@ class Scratch:
         cmake = shutil.which(cache["CMAKE_COMMAND"].value) or shutil.which("cmake")
         if not cmake:
             raise UserError("cmake was not found", hint="importing runs it; put it on the PATH")
-        self.cmake, self.sources = cmake, Sources(self.source, self._build, f"{self._work}/.kept")
-        self._layout = Layout(f"{self._work}/.watch", f"{self._work}/.watch")
-        os.makedirs(self._layout.state(""), exist_ok=True)
-        self._can_watch = watcher.provide(self._layout, [*HostC.NAMES, *HostCxx.NAMES])
+        self.cmake = cmake
+        compilers = [cache[name].value for name in ("CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER") if name in cache]
+        self._keeper = Keeper(self.source, self._work, [*HostC.NAMES, *HostCxx.NAMES, *compilers])
 
     def configure(self, label: str, changed: Mapping[str, str], forgotten: Container[str] = ()) -> Model:
         """The variables in `forgotten` get their defaults again, which may follow from those that are `changed`.
@@ -77,48 +75,45 @@ class Scratch:
         file_api.ask(build)
         argv = [self.cmake, "-GNinja", "-C", f"{folder}/cache.cmake", "-S", self.source, "-B", build]
         argv += ["--trace-expand", "--trace-format=json-v1", f"--trace-redirect={folder}/trace"]
-        # The trace does not show what the programs of execute_process write.
-        with watcher.watching(self._layout, environment | {"PYTHONDONTWRITEBYTECODE": "1"}) as (watched, logged):
+        with self._keeper.guarding() as run:
+            environment |= run.variables
             done = subprocess.run(
-                argv,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                errors="replace",
-                cwd=folder,
-                env=watched if self._can_watch else environment,
+                argv, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", cwd=folder, env=environment
             )
-            real = os.path.realpath(self.source)
-            seen = [
-                self.source + it[len(real) :] for it in log.changed_paths(files.read(logged)) if is_inside(it, real)
-            ]
-        traced = trace.read(
-            f"{folder}/trace", self.cache["CMAKE_ROOT"].value, self.source, build, f"{folder}/hook.cmake"
-        )
-        owned.remove(f"{folder}/trace")
-        written = [event.written(build) for event in traced.of("configure_file", "file")]
-        in_sources = {
-            path: files.read(path)
-            for path in written
-            if is_inside(path, self.source) and os.path.isfile(path) and not os.path.islink(path)
-        }
-        moved = (path for it in traced.of("file") for path in it.moved)
-        self.sources.restore([*filter(None, written), *moved, *seen], folder)
+            traced = trace.read(
+                f"{folder}/trace", self.cache["CMAKE_ROOT"].value, self.source, build, f"{folder}/hook.cmake"
+            )
+            owned.remove(f"{folder}/trace")
+            written = (event.written(build) for event in traced.of("configure_file", "file"))
+            in_sources = {
+                path: files.read(path)
+                for path in written
+                if not is_inside(path, self._work) and os.path.isfile(path) and not os.path.islink(path)
+            }
+            outside = self._keeper.changed(run)
         if done.returncode:
             message = " ".join(done.stderr[max(done.stderr.find("CMake Error"), 0) :].split())[:400]
             given = "".join(f" -D{name}={value}" for name, value in changed.items())
             hint = "vary only values that configure here" if changed else "it must configure in a new folder too"
             raise Refused(f"CMake could not configure {self.source}{given}: {message}", hint=hint)
         cache = {name: entry.value for name, entry in read_cache(build).items()}
-        return file_api.describe(build, self._build, cache, traced, in_sources)
+        return file_api.describe(build, self._build, cache, traced, in_sources, outside)
 
     @contextmanager
-    def building(self, model: Model) -> Iterator[None]:
-        """Afterwards, put back what a build of a scratch folder has written into the sources."""
-        self.sources.keep(written := [*model.in_sources, *model.manifest_outputs, *model.by_file])
-        try:
-            yield
-        finally:
-            self.sources.restore(written, self._work, [*model.by_file, *model.manifest_outputs])
+    def guarding(self) -> Iterator[Run]:
+        """Afterwards, put back what any program that starts meanwhile has changed outside the scratch folder."""
+        with self._keeper.guarding() as run:
+            before = dict(os.environ)
+            os.environ.update(run.variables)
+            try:
+                yield run
+            finally:
+                os.environ.clear()
+                os.environ.update(before)
+
+    def hide_binaries(self, model: Model, run: Run) -> None:
+        """Take away what the user's own build has left among the sources, so that no recipe can live on that."""
+        self._keeper.hide(run, model.built_outside)
 
     def _settings(self, folder: str, changed: Mapping[str, str], forgotten: Container[str]) -> str:
         entries = {}

@@ -123,7 +123,7 @@ class BuildRules:
     def _beside_the_binary(self, rule: Rule) -> list[list[str]]:
         """A rule's commands, with $<TARGET_FILE_DIR> and $<TARGET_FILE>.debug in buildpy's folder for that binary.
 
-        A copy also goes where CMake puts it, as tests start there.
+        A copy also goes where CMake puts it in its build folder, as tests start there.
         """
         model, commands = self._model, rule.commands
         for name in dict.fromkeys(re.findall(r"\$<TARGET_FILE_DIR:([^>]+)>", " ".join(rule.event.args))):
@@ -135,7 +135,8 @@ class BuildRules:
                 for words in commands:
                     *start, last = words
                     moved = [*start, ours + last[len(theirs) :]] if f"{last}/".startswith(f"{theirs}/") else words
-                    changed += [words] * (moved != words and shell.only_copies(words)) + [moved]
+                    changed += [words] * (moved != words and shell.only_copies(words) and model.is_generated(theirs))
+                    changed.append(moved)
                 commands = changed
         for name, suffix in re.findall(r"\$<TARGET_FILE:([^>]+)>([.\w-]+)", " ".join(rule.event.args)):
             if "nameOnDisk" in (target := model.targets.get(model.trace.aliases.get(name, name), {})):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
+from buildpy.builddir import files
 from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import.cmake import rules
 from buildpy.cmake_import.cmake.rules import Rule
@@ -12,6 +13,7 @@ from buildpy.cmake_import.cmake.trace import Event
 from buildpy.cmake_import.draft import expression, safe_name
 from buildpy.cmake_import.generated import shell, templates
 from buildpy.cmake_import.generated.commands import MAX_NAMED_OUTPUTS, Generated, files_in
+from buildpy.cmake_import.targets import OLD_BINARY
 from buildpy.toolchains.file_kinds import is_header
 
 # Files that only CMake, CTest or a person reads, unless something names them.
@@ -51,7 +53,7 @@ class ConfiguredFiles:
         for event in model.trace.of("execute_process"):
             self._process(event)
         self._empty_folders()
-        # What nothing uses has no effect.
+        # In the build folder, what nothing uses has no effect.
         generated.carried.update(event for events in self._writers.values() for event in events if event.is_own)
 
     def _empty_folders(self) -> None:
@@ -77,9 +79,8 @@ class ConfiguredFiles:
         if path in self._generated.replaced:
             return False
         if not (model.is_generated(path) and os.path.lexists(path)):
-            return (
-                event.is_own and path in model.in_sources and bool(self._template_of(event)) and not serves_cmake(path)
-            )
+            is_near = path in model.in_sources and (is_inside(path, model.source) or self._is_used(path))
+            return event.is_own and is_near and bool(self._template_of(event)) and not serves_cmake(path)
         is_own = event.is_own and not serves_cmake(path) and not model.download_of(event.file)
         return (is_own and path not in self._read_again) or self._is_used(path)
 
@@ -104,6 +105,9 @@ class ConfiguredFiles:
 
     def _written(self, path: str, first: Event, *later: Event) -> None:
         generated, model, template = self._generated, self._model, self._template_of(first)
+        is_read = model.built_outside and os.path.isfile(template or path)
+        if is_read and model.reaches_old_binary(os.fsdecode(files.read(template or path))):
+            generated.notes.lose(model.place(first), OLD_BINARY, model.shown(path), shows=False)
         if first.args[0] == "CREATE_LINK":
             linked = [["ln", "-sfn", first.args[1], path]]
             self._at_configure(Rule(first, linked, os.path.dirname(path), [path] * os.path.isfile(path)), path)

@@ -3,6 +3,7 @@
 import os
 import re
 import textwrap
+from functools import partial
 from itertools import groupby
 
 from buildpy.builddir import files
@@ -14,6 +15,7 @@ from buildpy.cmake_import.cmake.file_api import Json, Model
 from buildpy.cmake_import.cmake.installed import below_prefix
 from buildpy.cmake_import.cmake.trace import Event
 from buildpy.cmake_import.draft import common_start, expression
+from buildpy.cmake_import.targets import new_path
 
 _SHORTEST_READ = 20  # characters; a shorter text may stand in a file by chance
 _MIN_FOR_A_LOOP = 20
@@ -64,7 +66,7 @@ def _holds(model: Model, installer: Json, path: str) -> bool:
 
 def from_text(model: Model, path: str, folder: str) -> tuple[str, str]:
     """The path and the text of a template that gives this file. What CMake read from the sources, it reads too."""
-    content = relocatable(model, path, os.fsdecode(files.read(path)))
+    content = model.replace_built(relocatable(model, path, os.fsdecode(files.read(path))), partial(new_path, model))
     up = os.path.relpath(model.source, folder)
     names = {model.source: "source_dir" if up == "." else f"source_dir ~ '/{up}'"}
     for event in model.trace.of("file"):
