@@ -28,7 +28,7 @@ def libraries(path: str, otherwise: Callable[[str], str | None] = lambda _: None
 def behind_script(path: str) -> list[str]:
     """The files that a library stands for: itself, or those that it names if it is a linker script, as libm.so is."""
     with open(path, "rb") as file:
-        if (start := file.read(4)).startswith((elf.MAGIC, b"!<")):
+        if (start := file.read(len(elf.MAGIC))).startswith((elf.MAGIC, b"!<")):
             return [path]
         text = re.sub(r"(?s)/\*.*?\*/", " ", os.fsdecode(start + file.read()))
     names = (re.sub(r"^-l(.*)", r"lib\1.so", it.removeprefix("-l:")) for it in re.findall(r'[^\s(),"]+', text))

@@ -3,11 +3,12 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, reduce
+from typing import NamedTuple
 
 from buildpy.unity.declaration import Declaration, Kind, called_in, words_in
-from buildpy.unity.text import UNNAMED, Item, Text
+from buildpy.unity.text import UNNAMED, Item, Text, inline_statics
 
 _TEMPLATE_IDS = re.compile(r"\b(\w+) ?<(?=([^;{}()]*)>)").findall
 _ANGLES = reduce(lambda inner, _: rf"<(?!<)(?:[^;{{}}()<>]|\([^;{{}}()]*\)|{inner})*>", range(8), "<>")  # nested
@@ -20,9 +21,8 @@ _is_inexact = re.compile(
     r"(?:__builtin_)?c?(?:a?(?:sin|cos|tan)h?|atan2|sincos|exp(?:2|10|m1)?|log(?:2|10|1p)?|pow|cbrt|hypot|erfc?|[lt]gamma|[jy][01n])[fl]?"
 ).fullmatch
 _CALLS = re.compile(r"\b(\w+) ?(?:<[^;{}()]*>)? ?\((?=([^;{}()]*\)))").findall
-_ASKS_IF_COMPLETE = re.compile(
-    r"\b(?:decltype ?\((?: ?void ?\()?|requires\b[^;]*|template ?<[^;{}()]*=) ?\(? ?(?:sizeof|alignof)\b"
-).search
+_CLASS_NAMES = re.compile(r"\b(?:struct|class|union) (?:__attribute__ ?\(\(.*?\)\) ?|\[\[.*?\]\] ?)*(\w+)").findall
+_MAY_RUN_OR_CHANGE = re.compile(r"\(|::|\bstatic (?!const)").search  # in the text of a class or an alias
 _IS_PLAIN_DATA = re.compile(
     r"(?:(?:static|thread_local|inline|unsigned|int|long|char|bool|size_t) )+\w+(?: = \d+)? ?;"
 ).fullmatch
@@ -57,6 +57,15 @@ class Library:
 _library = cache(Library)  # most neighbours have the same
 
 
+class Start(NamedTuple):
+    """A variable that code makes before main, or destroys after it."""
+
+    item: Item  # it, or its class
+    acts: bool  # that code may read or change something else
+    is_generic: bool  # it belongs to a template, so the compiler chooses its turn within the whole compile
+    is_inline: bool
+
+
 class Alone:
     """What a source declares and uses in one pass, when it is compiled alone."""
 
@@ -73,7 +82,7 @@ class Alone:
                 self.by_name[name].append(item)
         self.namespaces = {name for item in self.items for name in item.scope}
         self.contexts = {entry for item in self.items for entry in item.context}
-        self.used, self.words = self._used()
+        self.used, self.words = self._reach(filter(self._is_compiled, self.items))
 
     def has_its_own(self, item: Item) -> bool:
         """Whether each source that has it has a copy. Without rdc, no device code is shared between sources."""
@@ -86,10 +95,12 @@ class Alone:
             return each.is_definition and (Kind.VARIABLE in each.names.values() or not (each.names or each.is_function))
         first = re.findall(r"(?:^|,) ?(?::: )?(?:\w+ :: )*(\w+)", each.arguments)
         kinds = [{it.declaration.names[word] for it in self.by_name.get(word, ())} for word in first]
+        if each.is_generic and each.member_of:  # a member function cannot be declared again without its body
+            return True
+        if each.is_template and (each.is_function or not words_in(each.text.partition(">")[0]).isdisjoint(first)):
+            return False
         if not each.is_function:
             return each.is_definition and not (kinds and all(Kind.TYPE in it for it in kinds))
-        if each.is_template:
-            return False
         if "static" in each.specifiers or UNNAMED in item.scope:  # such a function would have a body somewhere
             return not each.member_of and self._functions_with_bodies.isdisjoint(each.names)
         return any(it == {Kind.VARIABLE} or it == {Kind.FUNCTION} for it in kinds)
@@ -103,7 +114,7 @@ class Alone:
         types = variable.object_types | {word for word, each in found if each.names[word] is Kind.TYPE}
         if any(not (name in self.by_name or name in self.namespaces or _is_plain(name)) for name in types):
             return True  # any type that a library declares may have a constructor
-        return any("(" in each.text or "::" in each.text for each in self.types_behind(types))
+        return any(_MAY_RUN_OR_CHANGE(each.text) for each in self.types_behind(types))
 
     def types_behind(self, words: set[str]) -> Iterator[Declaration]:
         """The classes and aliases that some words name, with those of their bases and members."""
@@ -121,22 +132,49 @@ class Alone:
         declarations = (item.declaration for item in self.items)
         return {name for each in declarations if each.is_function and each.is_definition for name in each.names}
 
-    def _used(self) -> tuple[set[Item], set[str]]:
-        """The declarations that its code can reach, going by names alone, and the words in them."""
+    @cached_property
+    def starts(self) -> set[Start]:
+        found = set() if self.is_c else {each for item in self.items for each in self._starts_of(item)}
+        if all(each.item in self.used for each in found if each.is_generic):
+            return found
+        # An inline function instantiates what it uses, even if nothing calls it.
+        plain = (it for it in self.items if not it.declaration.is_generic and _instantiates(it.declaration))
+        reached, _ = self._reach((*self.used, *plain))
+        return {each for each in found if not each.is_generic or each.item in reached}
+
+    def _starts_of(self, item: Item) -> Iterator[Start]:
+        whole = item.declaration
+        is_own = self.is_variable(item) and not self._has_its_value_in_a_class(whole)
+        for each, is_generic in [(whole, whole.is_generic)] * is_own + inline_statics(whole):
+            if (acts := each.is_function or self.is_computed(each)) or each.is_built:
+                yield Start(item, acts, is_generic, "inline" in each.specifiers)
+
+    def _has_its_value_in_a_class(self, each: Declaration) -> bool:
+        """As `const size_type list::npos;` has, which only gives a constant its storage."""
+        classes = (it.declaration.text for name in each.member_of for it in self.by_name.get(name, ()))
+        is_bare = not (each.value or each.is_mutable or each.is_function)
+        return is_bare and any(re.search(rf"\bstatic [^;(){{}}]*\b{re.escape(each.member)} ?=", it) for it in classes)
+
+    def _is_compiled(self, item: Item) -> bool:
+        """Whether it counts though nothing uses it."""
+        each = item.declaration
+        is_code = each.is_definition and not {Kind.FUNCTION, Kind.VARIABLE}.isdisjoint(each.names.values())
+        is_lazy = (
+            self.has_its_own(item)
+            or each.is_template
+            or any("inline" in word or word == "constexpr" for word in each.specifiers)
+        )
+        return item.file == self.source or (is_code and not is_lazy)
+
+    def _reach(self, roots: Iterable[Item]) -> tuple[set[Item], set[str]]:
+        """The declarations that some others can reach, going by names alone, and the words in them."""
         leads_to: dict[str, list[Item]] = defaultdict(list)
-        todo = []
         for item in self.items:
             each = item.declaration
             is_operator = any(name.startswith("operator") for name in each.names)  # it is used by way of its types
             for name in (*each.names, *each.member_of, *(words_in(each.signature) if is_operator else ())):
                 leads_to[name].append(item)
-            is_code = each.is_definition and not {Kind.FUNCTION, Kind.VARIABLE}.isdisjoint(each.names.values())
-            is_lazy = (
-                self.has_its_own(item)
-                or each.is_template
-                or any("inline" in word or word == "constexpr" for word in each.specifiers)
-            )
-            todo += [item] if item.file == self.source or (is_code and not is_lazy) else []
+        todo = list(roots)
         used, words = set(todo), set[str]()
         while todo:
             new = todo.pop().declaration.words - words
@@ -177,22 +215,15 @@ class Alone:
         """Also by a function that is given it by reference, or by one to which that passes it on."""
         functions = [item.declaration for item in self.used]
         references = {each: set(re.findall(r"& ?(\w+) ?[,)=]", each.text)) for each in functions}
-        takers, takes = set(_PASS_ADDRESSES), set(_ADDRESSES(self._code))
-        new = {each for each in functions if references[each].intersection(_ADDRESSES(each.text))}
-        while new or takers == _PASS_ADDRESSES:
-            takers |= {"", *(name for each in new for name in (*each.names, *called_in(each.signature)))}
-            takes |= words_in(self._given_to(takers))
-            new = {
-                each
-                for each in functions
-                if references[each] & takes and each.words & takers and each.names.keys() - takers
-            }
+        takers, takes = set[str](), set(_ADDRESSES(self._code))
+        direct = (each for each in functions if references[each].intersection(_ADDRESSES(each.text)))
+        new = _PASS_ADDRESSES | _names_of(direct)
+        while new:
+            takers |= new
+            takes |= words_in(" ".join(given for name, given in _CALLS(self._code) if name in new))
+            new = _names_of(each for each in functions if references[each] & takes and each.words & takers) - takers
         bound = re.findall(r"& ?(\w+) ?= ?(?:\w*::)*(\w+) ?;", self._code)
         return takes.union(name for reference, name in bound if reference in takes)
-
-    def _given_to(self, functions: set[str]) -> str:
-        """The arguments of its calls of some functions."""
-        return " ".join(given for name, given in _CALLS(self._code) if name in functions) if functions else ""
 
     @cached_property
     def entered(self) -> set[str]:
@@ -213,8 +244,9 @@ class Alone:
         return any(re.search(r"""["; ]\.(?:set|equ|macro|ifn?def) """, each) for each in own)
 
     @cached_property
-    def asks_if_complete(self) -> bool:
-        return bool(_ASKS_IF_COMPLETE(self._code))
+    def class_names(self) -> set[str]:
+        """Those that its code declares anywhere: also within a class, or in passing, as `struct part* make();` does."""
+        return set(_CLASS_NAMES(self._code))
 
     @cached_property
     def used_as_values(self) -> set[str]:
@@ -257,3 +289,11 @@ class Alone:
 
 def _can_change(each: Declaration, name: str) -> bool:
     return each.names[name] is Kind.VARIABLE and (each.is_mutable or each.calls_at_start or not each.is_definition)
+
+
+def _instantiates(each: Declaration) -> bool:
+    return each.is_definition or each.text.startswith("template ")
+
+
+def _names_of(functions: Iterable[Declaration]) -> set[str]:
+    return {name for each in functions for name in (*each.names, *called_in(each.signature))}

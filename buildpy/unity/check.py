@@ -54,7 +54,10 @@ class Divider:
         misplaced = batches.misplaced(layout, found)
         parts = self._divide({*misplaced, *self.broken})
         reason = some([*(f"{os.path.basename(each)} {_WHY[found[each]]}" for each in misplaced), *self.reasons], 3)
-        return Parts(parts=parts, reason=reason, broken=self.broken, needs_own_objects=bool(misplaced))
+        # A compiler may start these from sections of their own, which lose their turn when objects are joined.
+        starts = (start for passes in self._alone.values() for each in passes for start in each.starts)
+        is_ordered = Role.RUNS_AT_START in found.values() and any(it.is_generic or it.is_inline for it in starts)
+        return Parts(parts=parts, reason=reason, broken=self.broken, needs_own_objects=bool(misplaced) or is_ordered)
 
     def roles(self, group: Sequence[str]) -> dict[str, Role]:
         """What the objects of a group would mean to a link, for those that mean more than their symbols."""

@@ -5,12 +5,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
-from buildpy.unity import copies
+from buildpy.unity import copies, roles
 from buildpy.unity.alone import Alone
 from buildpy.unity.declaration import Declaration, Kind, called_in, words_in
 from buildpy.unity.text import Item, Text
 
-_HAS_BASE = re.compile(r"(?!enum)[^{]*(?<!:):(?!:)[^{]*\{").match
 _ASK_THE_OPTIMIZER = ("__builtin_constant_p", "__builtin_object_size", "__builtin_dynamic_object_size")
 _IS_FLOATING = re.compile(r"(?i)float|double|half|bf16|fp(8|16|32|64)|complex|^__m\d").search
 # A compiler may put these in the place of a loop, or of another call.
@@ -29,8 +28,19 @@ def between(first: Alone, second: Alone, *, may_fuse: bool = False) -> str:
     reasons = [copies.merged(first, second)]
     may_fuse = may_fuse or first.names_a_cpu or second.names_a_cpu
     for user, other in ((first, second), (second, first)):
-        reasons += [_foreign_names(user, other), _inlined_arithmetic(user, other, may_fuse)]
+        reasons += [_foreign_names(user, other), _inlined_arithmetic(user, other, may_fuse), _reordered(user, other)]
     return next((reason for each in reasons for reason in each), "")
+
+
+def _reordered(user: Alone, other: Alone) -> Iterator[str]:
+    """A compiler makes the variables of templates before or after all others of a compile, in an order of its own.
+
+    That shows only if the code of one of two variables may touch the other.
+    """
+    for own in (each for each in user.starts if each.is_generic):
+        rivals = (each for each in other.starts if own.acts or each.acts)
+        if any(not roles.is_common(each, (user, other)) for rival in rivals for each in (own, rival)):
+            yield f"{user.name} and {other.name} would start in another order, for a template's static"
 
 
 def _inlined_arithmetic(user: Alone, other: Alone, may_fuse: bool) -> Iterator[str]:
@@ -83,17 +93,30 @@ def _foreign_names(user: Alone, other: Alone) -> Iterator[str]:
             templates = (it for word in item.declaration.words & user.words for it in user.by_name.get(word, ()))
             if any(each.declaration.is_template for each in templates):
                 yield f"{user.name} would see an `extern template` of {os.path.basename(item.file)}"
-        for name, kind in item.declaration.names.items():
+        for name in item.declaration.names:
             alike = [each for each in user.by_name.get(name, ()) if _are_alike(each, item)]
-            is_defined = item.declaration.is_definition
-            if is_defined and any(each.declaration.is_definition for each in alike):
+            if item.declaration.is_definition and any(each.declaration.is_definition for each in alike):
                 yield f"{user.name} and {other.name} each define '{name}'"
-            elif alike and kind is Kind.TYPE and name in user.words and _HAS_BASE(item.declaration.text):
-                yield f"{user.name} would see the bases of '{name}', which it only declares"
-            elif alike and kind is Kind.TYPE and user.asks_if_complete and name in user.words and is_defined:
-                yield f"{user.name} would see that '{name}' is complete, which it only declares"
             elif not any(_is_one_thing(each, item, other) for each in alike) and _may_find(user, name, item, other):
                 yield f"{user.name} would see the '{name}' of {os.path.basename(item.file)}"
+        for name in _completed_by(item, user):
+            yield f"{user.name} would see the definition of '{name}', which it only declares"
+
+
+def _completed_by(item: Item, user: Alone) -> Iterator[str]:
+    """The types and constants that it defines, and that the user has in use with a mere declaration.
+
+    In C++, `delete`, conversions, templates and first values all depend on whether such a definition is known.
+    """
+    each = item.declaration
+    if user.is_c or not each.is_definition or each.is_function or not user.words.issuperset(each.member_of):
+        return
+    for name in filter(user.words.__contains__, each.names or [each.member]):
+        is_declared = any(_are_alike(own, item) for own in user.by_name.get(name, ()))
+        if each.names.get(name) is Kind.TYPE:
+            yield from [name] if is_declared or (name in user.class_names and "<" not in each.signature) else ()
+        elif each.names.get(name) is not Kind.ALIAS and (is_declared or each.member or name in user.local_externs):
+            yield from [name] if not each.is_mutable or each.is_reference or f"{name}[" in each.text else ()
 
 
 def _are_alike(first: Item, second: Item) -> bool:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from functools import cached_property
+from itertools import pairwise
 
 _TOKENS = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'|[\w$]+|::|->|[<>=!]=|\S""").findall
 _WORDS = re.compile(
@@ -32,10 +33,10 @@ _QUALIFIERS = {"const", "volatile", "restrict", "__restrict", "__restrict__", "t
 _SPECIFIERS = {"static", "extern", "inline", "__inline", "__inline__", "constexpr", "constinit", "thread_local"}
 _SPECIFIERS |= {"typedef", "__thread", "_Thread_local", "__extension__", "__device__", "__constant__", "__managed__"}
 # The types of std whose constructors touch nothing else. It does no harm if they run sooner, or in vain.
-_QUIET = {"vector", "list", "deque", "queue", "stack", "map", "set", "unordered_map", "unordered_set", "function"}
-_QUIET |= {"unique_ptr", "shared_ptr", "weak_ptr", "optional"}
-_QUIET |= {"std", "string", "wstring", "string_view", "array", "pair", "tuple", "atomic", "atomic_flag", "once_flag"}
-_QUIET |= {"mutex", "recursive_mutex", "shared_mutex", "condition_variable"}
+_BUILT = {"vector", "list", "deque", "queue", "stack", "map", "set", "unordered_map", "unordered_set", "function"}
+_BUILT |= {"unique_ptr", "shared_ptr", "weak_ptr", "string", "wstring", "condition_variable"}
+_QUIET = _BUILT | {"std", "optional", "string_view", "array", "pair", "tuple", "atomic", "atomic_flag", "once_flag"}
+_QUIET |= {"mutex", "recursive_mutex", "shared_mutex"}
 _is_basic_type = re.compile(
     r"void|bool|_Bool|char|short|int|long|float|double|(un)?signed|auto|(u?int\w*|s?size|ptrdiff|w?char\d*)_t"
 ).fullmatch
@@ -122,8 +123,11 @@ class Declaration:
         self.names: dict[str, Kind] = {}  # those that it adds to its namespace
         self.signature = ""  # tells overloads and specializations apart
         self.member_of: list[str] = []  # the classes or namespaces before a qualified name
+        self.member = ""  # that name itself
         self.is_definition = self.is_mutable = self.is_template = self.is_function = self.is_type = False
         self.calls_at_start = False  # a variable's first value comes from a call; or it is a macro, and may be anything
+        self.is_built = False  # a variable is of a type of std that is made or destroyed by code, though a quiet one
+        self.is_reference = False
         self.object_types: set[str] = set()  # the names in a variable's type, whose constructor may do anything
         self.type_words: set[str] = set()  # all the names in a variable's type
         self.attributes: set[str] = set()
@@ -168,6 +172,11 @@ class Declaration:
             return self.is_mutable or "=" not in self.text  # the host can fill a constant that has no value
         bodies = (_block(self.text, each.end()) for each in _DEVICE_BODIES(self.text)) if "static" in self.text else ()
         return any(_holds_state(head, "0") for body in bodies for head, _ in _LOCAL_STATICS(body))
+
+    @property
+    def is_generic(self) -> bool:
+        """Whether it is a template that has parameters left, and so is instantiated where it is used."""
+        return self.is_template and not self.signature.startswith("template<>")
 
     @property
     def is_on_device(self) -> bool:
@@ -223,6 +232,7 @@ class Declaration:
                 return
             tokens = [*tokens[:key], *(list(self.names)[:1] or ["auto"]), *tokens[body + 1 :]]
         type_tokens: list[str] = []
+        tokens = [" ," if pair == ("operator", ",") else pair[1] for pair in pairwise(["", *tokens])]
         for declarator in _split(tokens):
             type_tokens = self._read_declarator([*type_tokens, *declarator])
             if self.is_function and "{ }" in tokens:
@@ -278,8 +288,11 @@ class Declaration:
         else:
             kind = Kind.VARIABLE
             self.signature += "".join(head[at + 1 :])
+            was_static = self.is_static
             self._read_variable(before, rest)
+            self.is_static = was_static if owners else self.is_static  # a member has its class's linkage
         self.member_of += owners
+        self.member = name if owners else self.member
         # What has a qualified name is declared already, unless it is a specialization.
         self.names |= {name: kind} if not owners or self.signature.startswith("template<>") else {}
         return [each for each in before if each not in "*&"]
@@ -304,6 +317,7 @@ class Declaration:
         self.is_definition, self.is_mutable = True, self.is_mutable or not is_constant or holds_literal
         self.is_static |= is_constant and not self._is_c and self.specifiers.isdisjoint({"extern", "inline"})
         self.type_words |= words_in(" ".join(type_tokens))
+        self.is_reference |= "&" in type_tokens
         if self._is_c or self.is_on_device or {"constexpr", "constinit"} & self.specifiers:
             return
         found = re.search(r"=.*|[({].*", self.text if "{ }" in rest else " ".join(rest), re.S)
@@ -315,6 +329,7 @@ class Declaration:
             named = set(filter(_is_word, type_tokens))
             if "std" in named:  # it may make objects of its arguments, and destroys them at the end
                 named = words_in(" ".join(type_tokens))
+                self.is_built |= not named.isdisjoint(_BUILT)
             named -= _QUALIFIERS | (_QUIET if "std" in named else set())
             self.object_types |= {each for each in named if not _is_basic_type(each)}
 

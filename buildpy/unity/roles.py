@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from buildpy.builddir.batches import Role
 from buildpy.unity import text
-from buildpy.unity.alone import Alone
+from buildpy.unity.alone import Alone, Start
 from buildpy.unity.declaration import Kind
 from buildpy.unity.text import Item
 
@@ -25,20 +25,20 @@ def guess(code: str, *, is_c: bool) -> Role:
 
 
 def in_batch(source: Alone, members: Sequence[Alone]) -> Role:
-    """What the program has once, and every member has too, runs alike whichever of them the link takes first."""
-    found = Role.PLAIN
-    for item in source.items:
-        each = item.declaration
-        if _is_sorted_by_linker(item, source):
-            return Role.SORTED_BY_LINKER
-        if each.is_template and item not in source.used:
-            continue
-        if not source.is_c and _runs_at_start(item, source):
-            if each.is_template or item.is_internal or not all(item in other.items for other in members):
-                found = Role.RUNS_AT_START
-        elif each.is_definition and each.names.get("main") is Kind.FUNCTION and not item.scope:
-            found = max(found, Role.HAS_MAIN)
-    return found
+    """What the members have in common runs alike whichever of them the link takes first."""
+    if any(_is_sorted_by_linker(item, source) for item in source.items):
+        return Role.SORTED_BY_LINKER
+    if any(each.acts and not is_common(each, members) for each in source.starts):
+        return Role.RUNS_AT_START
+    mains = (item.declaration for item in source.by_name.get("main", ()) if not item.scope)
+    return Role.HAS_MAIN if any(it.is_definition and it.names["main"] is Kind.FUNCTION for it in mains) else Role.PLAIN
+
+
+def is_common(start: Start, members: Sequence[Alone]) -> bool:
+    """Whether the program has it once, and so has every member. Their own code may give a template more instances."""
+    return not start.item.is_internal and all(
+        start in each.starts and not (start.is_generic and start.item in each.used) for each in members
+    )
 
 
 def _is_sorted_by_linker(item: Item, source: Alone) -> bool:
@@ -49,13 +49,3 @@ def _is_sorted_by_linker(item: Item, source: Alone) -> bool:
         return False
     found = {word.strip("_") for word in re.findall(r"\w+", " ".join(map("".join, _ATTRIBUTES(code))))} & text.AT_LINK
     return bool(found & _ALWAYS_RUN or (found and (item in source.used or source.is_variable(item))))
-
-
-def _runs_at_start(item: Item, source: Alone) -> bool:
-    each = item.declaration
-    if source.is_variable(item) and (each.is_function or source.is_computed(each)):
-        return True
-    if Kind.TYPE not in each.names.values() or not re.search(r"\b(static inline|inline static)\b", each.text):
-        return False
-    members = (it for it in text.members_of(each) if {"static", "inline"} <= it.specifiers and not it.is_function)
-    return any(map(source.is_computed, members))

@@ -17,6 +17,7 @@ _SKIPPED = re.compile(rf"{_LITERAL}|#.*|.").match
 _NOT_CODE = re.compile(rf"{_LITERAL}|(?P<gone>//.*|/\*(?s:.*?)\*/|^[ \t]*#(?:.*\\\r?\n)*.*)", re.M)
 _OPENS_SCOPE = re.compile(r'\s*(?:(?:inline\s+)?namespace\b\s*([\w:]*)[^=]*|extern\s*"C(?:\+\+)?"\s*)').fullmatch
 _GOES_ON = re.compile(r"\s*(?:[,;{(]|catch\b)").match
+_MAY_DEFINE_A_STATIC = re.compile(r"\b(?:static (?:\w+ )*inline|inline (?:\w+ )*static)\b").search
 # Pragmas that change no code, or only the statement that follows.
 _HARMLESS = re.compile(
     r"#\s*(?!\s|pragma)|#\s*pragma\s+(?:once|message|warning|mark|(end)?region|(no)?unroll|ivdep|(push|pop)_macro"
@@ -111,12 +112,16 @@ def runs_at_start(source: str, *, is_c: bool) -> bool:
     )
 
 
-def members_of(whole: Declaration) -> Iterator[Declaration]:
-    """What a class declares, with the members of the classes in it."""
-    body = re.sub(r"\b(?:public|protected|private) ?:(?!:)", "", whole.text.partition("{")[2].rpartition("}")[0])
-    for _, each, _, _ in _cut(body, False, _InForce()):
-        yield each
-        yield from members_of(each) if Kind.TYPE in each.names.values() and each.is_definition else ()
+@cache
+def inline_statics(whole: Declaration) -> list[tuple[Declaration, bool]]:
+    """The variables that a class and the classes in it define, each with whether it belongs to a template."""
+    found = list[tuple[Declaration, bool]]()
+    if whole.is_type and _MAY_DEFINE_A_STATIC(whole.text):
+        body = re.sub(r"\b(?:public|protected|private) ?:(?!:)", "", whole.text.partition("{")[2].rpartition("}")[0])
+        for _, each, _, _ in _cut(body, False, _InForce()):
+            is_variable = {"static", "inline"} <= each.specifiers and not each.is_function
+            found += [(each, each.is_generic)] if is_variable else inline_statics(each)
+    return [(each, is_generic or whole.is_generic) for each, is_generic in found]
 
 
 def depends_on_the_link(source: str) -> bool:

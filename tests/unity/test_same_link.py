@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from machine import need
 from project import run
 
 
@@ -161,3 +162,80 @@ def test_a_mock_of_a_shared_librarys_function_is_called_though_the_compiler_woul
     project.built()
     project.run("app")
     assert "batch of c.c, d.c" in project.buildpy("explain", "c.c")
+
+
+SAYS = '#include <vector>\nextern "C" int puts(const char*);\nstruct Says { Says() { puts("made"); } ~Says() { puts("gone"); } };\n'
+# A template, and what uses it. `@` sets the names of one case apart.
+OUT_OF_TURN = {
+    "a member": (
+        'template <class T> struct @ { static inline int n = puts("@"); };',
+        "int @_a() { return @<int>::n; }",
+    ),
+    "a member outside its class": (
+        "template <class T> struct @ { static Says one; };\ntemplate <class T> Says @<T>::one;",
+        "void* @_a() { return &@<int>::one; }",
+    ),
+    "a member in parentheses": (
+        'inline int @_f() { return puts("@"); }\ntemplate <class T> struct @ { static int n; };\n'
+        "template <class T> int @<T>::n(@_f());",
+        "template struct @<int>;",
+    ),
+    "a member template": (
+        'struct @ { template <class T> static const inline int n = puts("@"); };',
+        "int @_a() { return @::n<int>; }",
+    ),
+    "a variable template": ('template <class T> int @ = puts("@");', "int @_a() { return @<int>; }"),
+    "an inline function that nothing calls": (
+        'template <class T> int @ = puts("@");\ninline int @_f() { return @<int>; }',
+        "",
+    ),
+}
+
+
+@pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++-19", marks=pytest.mark.slow)])
+def test_the_statics_of_templates_are_made_and_destroyed_in_the_order_of_a_plain_build(project, compiler):
+    files = {"says.h": f"#pragma once\n{SAYS}"}
+    for number, (header, code) in enumerate(OUT_OF_TURN.values()):
+        own = f'#include "../says.h"\n{header}\n{code}'.replace("@", f"case{number}")
+        files |= {f"p{number}/{name}.cpp": f'#include "../says.h"\nstatic Says {name};' for name in "ac"}
+        files[f"p{number}/b.h"], files[f"p{number}/b.cpp"] = own, '#include "b.h"'
+    files |= {"q/t.h": '#pragma once\n#include "../says.h"\ntemplate <class T> const std::vector<T> sizes = {1, 2};'}
+    files |= {"q/a.cpp": '#include "t.h"\nint count() { return sizes<int>.size(); }'}
+    files |= {"q/b.cpp": '#include "../says.h"\nint count();\nstatic int n = puts(count() ? "full" : "empty");'}
+    ids = "#pragma once\ninline int last;\ntemplate <class T> inline const int id = ++last;\n"
+    files |= {
+        "r/t.h": ids + "template <class T> int of() { return id<T>; }\ntemplate <class T> int via() { return of<T>(); }"
+    }
+    files |= {"r/a.cpp": '#include "t.h"\nint first() { return via<int>(); }'}
+    files |= {"r/b.cpp": '#include "t.h"\nint second() { return id<char>; }'}
+    files["main.cpp"] = "int first();\nint main() { return first(); }"
+    project.write(files).write("""
+        defaults: {std: c++17}
+        targets:
+          "parts.${{ file.name }}": {kind: object_library, foreach: "[pqr]*/", sources: "${{ file.path }}/*", unity: 8}
+          app: {kind: executable, sources: main.cpp, deps: parts}
+    """).build("--no-unity", "--build-type", "debug", "--cxx", need(compiler))
+    expected = project.run("app", status=1)
+    project.configure("--unity")
+    assert "the batch is split now" in project.ninja("parts.p0", status=1)
+    project.built()
+    assert project.run("app", status=1) == expected and "full" in expected
+
+
+def test_templates_whose_statics_cannot_show_their_order_leave_a_batch_whole(project):
+    header = f"""#pragma once
+        {SAYS}
+        template <class T> struct Unused {{ static inline Says one; }};
+        template <class T> struct List {{ static const T none = 0; static inline int count = 1; }};
+        template <class T> const T List<T>::none;
+        template <class T> inline const std::vector<int> sizes = {{1, 2}};"""
+    files = {f"{it}.cpp": f'#include "t.h"\nstatic Says {it}(List<int>::count ? Says() : Says());' for it in "ab"}
+    files |= {f"{it}.cpp": f'#include "t.h"\nint {it}() {{ return sizes<int>[List<int>::none]; }}' for it in "xy"}
+    project.write(files | {"t.h": header}).write("""
+        defaults: {std: c++17, unity: 8}
+        targets:
+          starters: {kind: object_library, sources: "[ab].cpp"}
+          readers: {kind: object_library, sources: "[xy].cpp"}
+    """).build()
+    assert "batch of a.cpp, b.cpp" in project.buildpy("explain", "a.cpp")
+    assert "batch of x.cpp, y.cpp" in project.buildpy("explain", "x.cpp")

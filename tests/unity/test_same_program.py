@@ -20,6 +20,11 @@ HEADERS = {
     "item.h": "#pragma once\n#include <algorithm>\nnamespace shop { struct item { int n; }; }",
     "whole.h": "#pragma once\nstruct part;\ntemplate <class T> static int is_whole(T*, decltype(sizeof(T))) { return 1; }\n"
     "static int is_whole(void*, long) { return 0; }",
+    "owner.h": "#pragma once\nstruct owned;\nowned* make_owned();\nstruct passing* make_passing();\n"
+    "struct outer { struct inner; static inner* make(); };\ninline int ended;",
+    "limit.h": "#pragma once\nextern const int limit;\nstruct limits { static const int most; };\nextern int& chosen;\n"
+    "template <const int& N, int = N> static int is_known(int) { return 1; }\n"
+    "template <const int&> static int is_known(long) { return 0; }",
     "level.h": "#pragma once\nextern int level;\nstatic const int first_level = level;",
     "row.h": "#pragma once\nnamespace sheet { struct row { int n[2]; };\n"
     "template <class T> int* begin(T& r) { return r.n; }\ntemplate <class T> int* end(T& r) { return r.n + 2; } }",
@@ -243,6 +248,41 @@ CXX_CASES = {
         ('#include "whole.h"\nstruct part { int n; };', "0"),
         ('#include "whole.h"', "is_whole((part*)0, 0ul)"),
     ],
+    **{
+        f"the destructor of {kind}": [
+            (
+                f'#include "owner.h"\nstruct {name} {{ ~{name.split(":")[-1]}() {{ ++ended; }} }};\n{name}* {make}() {{ return new {name}; }}',
+                "0",
+            ),
+            ('#include "owner.h"', f"[] {{ ended = 0; delete {make}(); return ended; }}()"),
+        ]
+        for kind, name, make in (
+            ("a class", "owned", "make_owned"),
+            ("a class that is declared in passing", "passing", "make_passing"),
+            ("an inner class", "outer::inner", "outer::make"),
+        )
+    },
+    "a constant that becomes known": [
+        ('#include "limit.h"\nconst int limit = 3;', "0"),
+        ('#include "limit.h"', "is_known<limit>(0)"),
+    ],
+    "a class's constant that becomes known": [
+        ('#include "limit.h"\nconst int limits::most = 3;', "0"),
+        ('#include "limit.h"', "is_known<limits::most>(0)"),
+    ],
+    **{
+        f"a first value from {kind}": [
+            (f'#include "limit.h"\n{definition}', "0"),
+            (
+                f'#include "limit.h"\n{before}extern {type_} late_@;\nstatic bool was_set = late_@;\n{type_} late_@ = {value};',
+                "was_set",
+            ),
+        ]
+        for kind, definition, before, type_, value in (
+            ("a constant", "extern const int depth = 3;", "extern const int depth;\n", "int", "depth"),
+            ("a reference", "int choice;\nint& chosen = choice;", "", "int*", "&chosen"),
+        )
+    },
     "a constant from a variable": [
         ('#include "level.h"\nint level = 1, raised = ++level;', "first_level"),
         ('#include "level.h"', "first_level"),
@@ -321,6 +361,7 @@ def test_random_neighbours_and_edits_never_change_the_program(project, seed):
     parts = [part for part in parts if "operator-" not in part[0] and "count()" not in part[0]]
     parts = [part for part in parts if "static int e;" not in part[0] and "trait<T*>" not in part[0]]
     parts = [part for part in parts if "int pick(int, int)" not in part[0]]
+    parts = [part for part in parts if "owner.h" not in part[0] and "limit.h" not in part[0]]  # they come in pairs
     groups = [pick.sample(parts + HARMLESS * 3, 6) for _ in range(3)]
     expected = plain_output(write(project, groups, "cpp"))
     project.configure("--build-type", "debug")
