@@ -32,9 +32,9 @@ from buildpy.settings.compilers import Compilers
 from buildpy.staleness.watcher import step_name
 from buildpy.toolchains import common_flags, standards
 from buildpy.toolchains.base import PreparedCompile, Toolchain, is_plain_path
-from buildpy.toolchains.file_kinds import ENDINGS
+from buildpy.toolchains.file_kinds import ENDINGS, assembly_dialect, is_for_c
 from buildpy.toolchains.host.compiler import Host
-from buildpy.toolchains.languages import C
+from buildpy.toolchains.languages import ASSEMBLY, C
 
 BATCH_MEMORY = 2  # a batch's memory, as a multiple of one source's, until it is measured
 
@@ -111,7 +111,7 @@ class Compiler:
         if file.keys.precompiled_headers and isinstance(tool, Host) and not target.kind.checks_headers:
             headers = list(unit.force_includes)
             for each in file.keys.precompiled_headers:
-                if file.language != C.name or each.endswith((".h", ".h>")):
+                if file.language != C.name or is_for_c(each):
                     headers += [each] if each.startswith("<") else self._spell([each], target.at)
             unit = replace(unit, force_includes=tuple(each.strip("<>") for each in headers))
             as_text = target.kind.only_compiles or not self._settings.precompiles
@@ -262,6 +262,8 @@ class Compiler:
         if language not in self._given:
             self._given[language] = self._settings.flags.get(language, ()), self._flags_for_build_type(language)
         given, for_type = self._given[language]
+        if language == C.name and ASSEMBLY in self._settings.flags and assembly_dialect(file.path):
+            given = (*given, *self._settings.flags[ASSEMBLY])
         weak_flags: Sequence[str] = ()
         flags: Sequence[str] = (*given, *for_type, *used.flags_for(language), *own.flags_for(language))
         if flags:

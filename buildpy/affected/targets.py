@@ -10,12 +10,16 @@ from buildpy.affected.recorded import Recorded
 from buildpy.affected.since import Since
 from buildpy.builddir import lock
 from buildpy.builddir.folder import Folder
+from buildpy.builddir.install import Install
+from buildpy.builddir.layout import is_inside
 from buildpy.builddir.runs import Run
 from buildpy.configuring.pipeline import open_stages
 from buildpy.errors import UserError, describe, some
+from buildpy.install import headers, installer
 from buildpy.plan.model import Target
 from buildpy.settings.request import Request
 from buildpy.staleness import tracked
+from buildpy.toolchains.file_kinds import is_header
 
 
 def affected(folder: Folder, revision: str) -> list[str]:
@@ -64,9 +68,26 @@ def affected(folder: Folder, revision: str) -> list[str]:
                 spreading.add(target)
         if known == (len(spreading), len(change.paths)):
             names = {target.name for target in reached if not target.kind.is_external}
+            names |= _with_changed_headers(installer.load(folder.layout), change)
             for doubt, counted in change.doubts.items():
                 print(describe("note", f"{doubt}, so these count: {some(counted)}"), file=sys.stderr)
             return [name for name in planned.project.targets if name in names]
+
+
+def _with_changed_headers(stored: Install, change: Change) -> set[str]:
+    """The targets that would install other headers. Their users count only if they include those."""
+    gone = [path for path in change.paths if is_header(path) and not os.path.lexists(path)]
+    found = set[str]()
+    for name, part in stored.parts.items():  # each comes after its deps
+        sources = [each.source for each in part.headers]
+        for top in part.header_dirs:
+            if os.path.isdir(top) and any(is_inside(path, os.path.realpath(top)) for path in change.paths):
+                sources += (each.source for each in headers.below(top, part.headers_to, "", part.left_out, {}))
+        folders = {*part.header_dirs, *map(os.path.dirname, sources)}
+        has_lost = any(is_inside(path, folder) for path in gone for folder in folders)
+        if has_lost or any(map(change.is_changed, sources)) or not found.isdisjoint(part.public_deps):
+            found.add(name)
+    return {name for name in found if stored.parts[name].component}
 
 
 def _run_before(runs: Sequence[Run], targets: Mapping[str, Target]) -> dict[str, set[Target]]:

@@ -32,6 +32,7 @@ class Settings(files.Stored, kw_only=True):
     from_preset: dict[str, tuple[Any, Any]] = {}  # what the preset's flags have set: the value before, and theirs
     compilers: dict[str, str] = {}  # as named by the user, by role
     found_compilers: dict[str, str] = {}
+    wrapped: dict[str, list[str]] = {}  # by role, the whole command if another program starts it, as in CC="env cc"
     launchers: dict[str, list[str]] = {}
     flags: dict[str, list[str]] = {}  # by language, and "link"; also as LANGUAGE_BUILDTYPE, and as link_PRODUCT
     standards: dict[str, str] = {}  # by language, for the sources whose recipes name none
@@ -81,7 +82,7 @@ def follow_move(settings: Settings, root: str) -> None:
 
     for texts in (settings.environment, settings.options, settings.option_variables):
         texts.update({name: move(text) for name, text in texts.items()})
-    for commands in (settings.flags, settings.launchers):
+    for commands in (settings.flags, settings.launchers, settings.wrapped):
         commands.update({name: list(map(move, words)) for name, words in commands.items()})
     for programs in (settings.compilers, settings.found_compilers):  # a venv may not have been copied along
         programs.update({role: move(path) for role, path in programs.items() if os.path.exists(move(path))})

@@ -89,7 +89,7 @@ def open_stages(place: Layout, request: Request, commit: str = "") -> Stages:
     probes = ProbeCache(place.state("probes.json"), __version__)
     if request.fresh:
         probes.forget()
-    compilers = Compilers(changes.settings, probes)
+    compilers = Compilers(changes.settings, probes, place.state("wrapped"))
     return Stages(Paths(root, place), changes, compilers, probes, download=changes.may_download, commit=commit)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from buildpy import __version__
+from buildpy.builddir import owned
 from buildpy.builddir.settings import Settings
 from buildpy.doctor import trial
 from buildpy.errors import UserError, some
@@ -27,12 +28,13 @@ class Finding(Struct, frozen=True):
 
 
 def examine(settings: Settings) -> Iterator[Finding]:
-    compilers = Compilers(settings, ProbeCache(os.devnull, __version__))  # probe afresh, and cache nothing
-    compilers.start(LANGUAGES)
-    for language in LANGUAGES.values():
-        yield from _compiler(compilers, language, settings)
-    yield from _target(compilers, settings)
-    yield from _gpus(compilers)
+    with owned.scratch() as work:
+        compilers = Compilers(settings, ProbeCache(os.devnull, __version__), work)  # probe afresh, and cache nothing
+        compilers.start(LANGUAGES)
+        for language in LANGUAGES.values():
+            yield from _compiler(compilers, language, settings)
+        yield from _target(compilers, settings)
+        yield from _gpus(compilers)
     yield _ninja()
     yield from _caches(settings)
     cores = len(os.sched_getaffinity(0))

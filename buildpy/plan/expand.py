@@ -169,6 +169,7 @@ class Expander:
                         self.excluded.append((path, reason))
                     else:
                         found.setdefault(path, Found(text_at(path, pattern.at), start, is_folder))
+            self._finder.refuse_misplaced(exclusions, scope.folder, list(found))
             entry.files = list(found.values())
             if search := values.get("variants"):
                 if any(each.is_folder for each in found.values()):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import filterfalse
 
-from buildpy.builddir.layout import STATE, Layout, is_inside, is_text
+from buildpy.builddir.layout import STATE, Layout, is_inside, is_text, relative
 from buildpy.errors import UserError, suggest
 from buildpy.plan.model import Reason
 from buildpy.recipe import globs
@@ -47,6 +47,7 @@ class FileFinder:
     def __init__(self, listing: Listing, layout: Layout, diagnostics: Diagnostics) -> None:
         self.layout, self._listing, self._diagnostics = layout, listing, diagnostics
         self._exclusions: dict[tuple[Text, ...], _Exclusions] = {}
+        self._idle: dict[tuple[Text, ...], list[Text]] = {}  # those of some exclusions that name nothing
         self._last: tuple[Sequence[Text], _Exclusions] = (), _Exclusions(())
 
     def expand(self, entry: Text, generated: Collection[str] = (), *, quiet: bool = False) -> tuple[str, list[str]]:
@@ -117,6 +118,23 @@ class FileFinder:
             return None
         entry, diagnostics = exclusions[number], self._diagnostics
         return Reason(f"is excluded by '{diagnostics.shown(entry)}' ({diagnostics.where(entry.at)})")
+
+    def finds(self, pattern: str) -> bool:
+        return self._listing.is_file(pattern) or bool(self._listing.glob(str(pattern)))
+
+    def refuse_misplaced(self, exclusions: Sequence[Text], folder: str, kept: Sequence[str]) -> None:
+        """Refuse an exclusion that names nothing where it starts, but would cover a kept file from a deeper folder."""
+        if (key := tuple(exclusions)) not in self._idle:
+            # A search at any depth is slow, and needless if its start exists.
+            anchored = (it for it in key if not ("/**/" in it and os.path.isdir(it.partition("/**/")[0])))
+            self._idle[key] = [it for it in anchored if not (self.finds(it) or self.finds(f"{it.rstrip('/')}/"))]
+        for entry in self._idle[key]:
+            top = folder if is_inside(entry, folder) else os.path.dirname(entry.at.name)
+            written = relative(entry, top).rstrip("/")
+            for path in (relative(each, top) for each in kept):
+                if start := globs.around(written, path)[0]:
+                    hint = f'write "{start}{written}", or "**/{written}" for any folder'
+                    raise UserError(f"'{written}' excludes nothing, not even {path}", entry.at, hint)
 
     def inputs(self, written: Sequence[Text]) -> list[str]:
         """A command's inputs. One in the output folder need not exist yet, as another target may make it."""

@@ -71,7 +71,8 @@ class _Pattern:
         self.plain = plain = _NAMED.sub("[A-Za-z0-9]*", marked)
         self.fits = (lambda path: globs.matches(plain, path)) if self.by_path else globs.name_matcher(plain)
         # A quick first test, as looking for archs and dtypes takes far longer.
-        self.may_fit = bool if self.by_path else globs.name_matcher(re.sub("[\x01\x02]", "*", plain))
+        self.loose = re.sub("[\x01\x02]", "*", plain)
+        self.may_fit = bool if self.by_path else globs.name_matcher(self.loose)
 
     def capture(self, subject: str, dtypes: Dtypes) -> Iterator[tuple[str, str]]:
         """Every arch and dtype in `subject` that can stand where the pattern has a capture, and the named parts."""
@@ -100,7 +101,9 @@ class Rules:
 
     FEW = 10  # up to this many patterns are tried one by one, without an index
 
-    def __init__(self, rules: Iterable[tuple[Block, list[_Pattern]]]) -> None:
+    def __init__(self, rules: Iterable[tuple[Block, list[_Pattern]]], used: set[tuple[Block, _Pattern]]) -> None:
+        """Each pattern that matches a file is added to `used`."""
+        self._used = used
         self._patterns = [(rule, pattern) for rule, patterns in rules for pattern in patterns]
         self._indexes: dict[str, globs.Index] = defaultdict(globs.Index)  # by where a path starts; "" for names
         for number, (rule, pattern) in enumerate(self._patterns if len(self._patterns) > self.FEW else ()):
@@ -118,6 +121,7 @@ class Rules:
                 captured = [] if pattern.is_plain else list(pattern.capture(subject, dtypes))
                 if captured or (pattern.is_plain and pattern.fits(subject)):
                     fitted.setdefault(rule, []).extend(captured)
+                    self._used.add((rule, pattern))
         return list(map(self._hit, fitted, fitted.values())) if fitted else []
 
     def _candidates(self, path: str, name: str) -> list[tuple[Block, _Pattern]]:
@@ -140,18 +144,25 @@ class Matcher:
     def __init__(self) -> None:
         self._patterns: dict[str, _Pattern] = {}
         self._prepared: dict[tuple[Block, ...], Rules] = {}  # those whose patterns have no expression
+        self._tried: dict[tuple[Block, _Pattern], Text] = {}
+        self._used: set[tuple[Block, _Pattern]] = set()
+
+    def unused(self) -> Iterator[tuple[Block, Text, str]]:
+        """The patterns that have matched no file: as written, and as a glob."""
+        return ((key[0], text, key[1].loose) for key, text in self._tried.items() if key not in self._used)
 
     def patterns(self, rule: Block, names: Names) -> list[_Pattern]:
         texts = rule.values.get("match") or rule.resolve(names, ["match"]).get("match", ())
         for text in texts:
             if text not in self._patterns:
                 self._patterns[text] = _Pattern(text)
+            self._tried[rule, self._patterns[text]] = text
         return [self._patterns[text] for text in texts]
 
     def prepare(self, rules: tuple[Block, ...], names: Names) -> Rules:
         prepared = self._prepared.get(rules)
         if prepared is None:
-            prepared = Rules((rule, self.patterns(rule, names)) for rule in rules)
+            prepared = Rules(((rule, self.patterns(rule, names)) for rule in rules), self._used)
             if not any("match" in rule.late for rule in rules):
                 self._prepared[rules] = prepared
         return prepared

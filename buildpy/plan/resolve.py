@@ -11,6 +11,7 @@ from buildpy.errors import NotFound, UserError, count, some, suggest
 from buildpy.externals import bindings, builtins
 from buildpy.externals.find import Externals, Found
 from buildpy.kinds import Product
+from buildpy.plan import idle
 from buildpy.plan.commands import Commands, PlannedCommand, runs_at_configure
 from buildpy.plan.conditions import Requirements
 from buildpy.plan.declarations import Declarations
@@ -84,6 +85,9 @@ class Planner:
         built = [target for target in self._done.values() if isinstance(target, Target)]
         self._chooser.report()
         self._chooser.refuse_uncompiled()
+        for error in (*self._chooser.idle_filters(built), *idle.keys(self._done.values())):
+            self._problems.add(error)
+        self._problems.check()
         if all(target.kind.is_external for target in built):
             raise _nothing_to_build(list(targets.values()), declarations.tree.scopes[0])
         macros = self._chooser.macros_of(built)

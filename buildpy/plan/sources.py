@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -13,6 +13,7 @@ from buildpy.builddir.layout import relative
 from buildpy.errors import Place, UserError, count, some
 from buildpy.gpu.arch import most_portable
 from buildpy.graph.unit import OPTIX_IR
+from buildpy.plan import idle
 from buildpy.plan.conditions import Requirements
 from buildpy.plan.files import FileFinder
 from buildpy.plan.filters import Hit, Matcher
@@ -22,7 +23,6 @@ from buildpy.plan.names.target_names import Found, TargetNames
 from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.expressions import expression
-from buildpy.recipe.globs import name_matcher
 from buildpy.recipe.keys import FileKeys
 from buildpy.recipe.shapes import Block, merge
 from buildpy.toolchains.file_kinds import assembly_dialect, is_header, is_source, language_of_file, language_of_header
@@ -116,6 +116,9 @@ class SourceChooser:
                 hint = "make it a static_library; or if its headers include that file, name it in `exclude`"
                 raise UserError(f"'{library.name}' does not compile {name}, nor does another target", library.at, hint)
 
+    def idle_filters(self, built: Sequence[Target]) -> Iterator[UserError]:
+        return idle.filters(built, self._matcher, self._finder)
+
     @staticmethod
     def own_file(target: Declared) -> str | None:
         """The file that a `foreach` made the target for."""
@@ -171,6 +174,9 @@ class SourceChooser:
                         listed[path].sets += sets
                     else:
                         listed[path] = _Listed(pattern.at, start, sets)
+                if exclusions and not quiet:
+                    kept = list(filter(listed.__contains__, paths))
+                    self._finder.refuse_misplaced(exclusions, folder or target.scope.folder, kept)
         return listed
 
     def _sort_files(
@@ -215,26 +221,9 @@ class SourceChooser:
             else:
                 kept.append(File(path, language, verdict.archs, keys, why + verdict.why))
         if exclusions:
-            self._warn_of_names_meant_for_any_folder(target, exclusions, kept)
+            sources = [*(each.path for each in kept), *(path for path, _ in into.dropped)]
+            self._finder.refuse_misplaced(exclusions, into.folder or target.scope.folder, sources)
         return kept
-
-    def _warn_of_names_meant_for_any_folder(
-        self, target: Declared, exclusions: Sequence[Text], kept: list[File]
-    ) -> None:
-        """A filter's `*_test.cpp` matches at any depth. In `exclude` it is a path, and may then leave out nothing."""
-        for entry in exclusions:
-            folder, _, name = entry.rpartition("/")
-            if (
-                folder == target.scope.folder
-                and not self._finder.expand(entry, quiet=True)[1]
-                and not os.path.isdir(entry)
-            ):
-                fits = name_matcher(name)
-                if found := next(
-                    (it.path for it in kept if any(map(fits, relative(it.path, folder).split("/")))), None
-                ):
-                    cause = f"'{name}' excludes nothing, and {self._diagnostics.shown(found)} is compiled"
-                    self._diagnostics.warn(cause, entry.at, f"write **/{name} for any folder")
 
     def _layered(
         self, target: Declared, path: str, how: _Listed, hits: Sequence[Hit]

@@ -145,6 +145,16 @@ def matches(pattern: str, path: str) -> bool:
     return any(fits_segments(segments, names) for segments in forms(pattern))
 
 
+def around(pattern: str, path: str) -> tuple[str, str]:
+    """The folders before the first part of a path that fits a pattern, with their slashes; and the rest after it."""
+    names = path.split("/") if matches(f"**/{pattern}/**", path) else []
+    for start in range(len(names)):
+        for end in range(len(names), start, -1):
+            if matches(pattern, "/".join(names[start:end])):
+                return "".join(f"{name}/" for name in names[:start]), "/".join(names[end:])
+    return "", ""
+
+
 def fits_segments(segments: Sequence[str], names: Sequence[str]) -> bool:
     reached = {0}  # how many names the segments so far can have used
     for segment in segments:

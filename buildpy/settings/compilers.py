@@ -1,14 +1,17 @@
 """Finds each compiler once, and only if the project needs it."""
 
 import os
+import shlex
 import threading
 from collections.abc import Iterable
 from contextvars import copy_context
 from copy import copy
+from hashlib import blake2b
 from itertools import chain
 
 from msgspec.structs import replace
 
+from buildpy.builddir import files
 from buildpy.builddir.settings import Settings
 from buildpy.errors import UserError, suggest
 from buildpy.graph.actions import NATIVE
@@ -24,9 +27,13 @@ from buildpy.toolchains.languages import CXX, LANGUAGES, ROLES
 from buildpy.toolchains.machine import Machine, runs_here
 from buildpy.toolchains.pieces import Division
 
+_WRITING = threading.Lock()  # two roles may have one script
+
 
 class Compilers:
-    def __init__(self, settings: Settings, probes: ProbeCache) -> None:
+    def __init__(self, settings: Settings, probes: ProbeCache, scripts: str = "") -> None:
+        """`scripts` is the folder for those that start wrapped compilers."""
+        self._scripts = scripts
         self._settings, self._probes, self._prefix = settings, probes, ""
         self._locks = {role: threading.Lock() for role in ROLES}
         self._results: dict[str, Toolchain | UserError | None] = {}
@@ -164,6 +171,8 @@ class Compilers:
             search = replace(search, host=host, target_toolkit=settings.target_toolkit)
         path, kind = spelling.path, registry.toolchain_for(language, spelling.path)
         tool = self._probes.remember([role, path, search], kind, lambda: kind.probe(path, search), lambda t: t.files)
+        if command := settings.wrapped.get(role):
+            tool = replace(tool, files=(*tool.files, *filter(None, map(tracked.which, (command[0], command[-1])))))
         return replace(tool, prefix=NATIVE) if is_native else tool
 
     def _spelling(self, role: str, new: CompilerPaths) -> CompilerPaths:
@@ -183,13 +192,24 @@ class Compilers:
     def _locate(self, role: str, search: Search) -> str | None:
         wanted = ROLES[role]
         if named := self._settings.compilers.get(role):
-            if not tracked.which(named):
-                cause = f"the {wanted.title} compiler '{named}' was not found"
+            command = self._settings.wrapped.get(role) or [named]
+            if not tracked.which(command[0]):
+                cause = f"the {wanted.title} compiler '{command[0]}' was not found"
                 raise UserError(cause, hint=f"name one with {wanted.option}")
-            return named
+            return self._script_for(command) if command[1:] else named
         candidates = chain([self._settings.found_compilers.get(role)], registry.candidates(wanted.language, search))
         found = (tracked.which(path) for path in candidates if path)
         return next((os.path.abspath(path) for path in found if path), None)
+
+    def _script_for(self, command: list[str]) -> str:
+        """One program that stands for a wrapper and its compiler, so that probes and links go through both too."""
+        text = os.fsencode(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+        path = f"{self._scripts}/{blake2b(text, digest_size=4).hexdigest()}/{os.path.basename(command[-1])}"
+        with _WRITING:
+            if not os.access(path, os.X_OK):
+                files.write(path, text)
+                os.chmod(path, 0o755)
+        return path
 
 
 def _is_one_program(first: str, second: str) -> bool:

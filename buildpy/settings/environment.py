@@ -1,6 +1,7 @@
 """Reads variables such as CXX and CUDAFLAGS into the settings of a build folder."""
 
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Mapping
@@ -12,10 +13,12 @@ from buildpy.graph.actions import NATIVE
 from buildpy.recipe.keys import BUILD_TYPES
 from buildpy.settings import torch_archs
 from buildpy.toolchains.cuda.nvcc_flags import PREPENDED, split_host_compiler
+from buildpy.toolchains.languages import ASSEMBLY
 
 _COMPILERS = {"CC": "c", "CXX": "cxx", "CUDACXX": "cuda", "NVCC_CCBIN": "cuda_host", "CUDAHOSTCXX": "cuda_host"}
 _COMPILERS |= {"HIPCXX": "hip", "CC_FOR_BUILD": f"{NATIVE}c", "CXX_FOR_BUILD": f"{NATIVE}cxx"}
 _FLAGS = {"CFLAGS": "c", "CXXFLAGS": "cxx", "CUDAFLAGS": "cuda", "HIPFLAGS": "hip", "LDFLAGS": "link"}
+_FLAGS["ASMFLAGS"] = ASSEMBLY
 _FLAGS |= {f"{name}_FOR_BUILD": NATIVE + _FLAGS[name] for name in ("CFLAGS", "CXXFLAGS", "LDFLAGS")}
 _LAUNCHERS = {f"CMAKE_{role.upper()}_COMPILER_LAUNCHER": role for role in ("c", "cxx", "cuda", "hip")}
 _FOLDERS = (
@@ -24,6 +27,8 @@ _FOLDERS = (
 )
 # The compiler that must be looked for again when a variable changes.
 _FINDS = {"CXX": "c", "ROCM_PATH": "hip", **dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"), "cuda")}
+_IS_CACHE = re.compile(r"([^=]*/)?s?ccache").fullmatch
+_IS_COMPILER = re.compile(r"(?!-)([^=]*[/-])?(g?cc|[gc]\+\+|(amd)?clang(\+\+)?|nvcc|hipcc)(-[\d.]+)?").fullmatch
 _BUILD_TYPE = "CMAKE_BUILD_TYPE"
 # Every variable that is read here.
 VARIABLES = (
@@ -58,10 +63,14 @@ def from_environment(environment: Mapping[str, str]) -> Settings:
             settings.compilers["cuda_host"] = _host_compiler(host)
     for name, role in _COMPILERS.items():
         if name in given:
-            # People write CXX="ccache g++" and CC="gcc -m64".
+            # People write CXX="ccache g++", CC="gcc -m64" and CC="env TMPDIR=/big gcc".
             words = [given[name]] if os.path.exists(given[name]) else words_of(given[name], name)
-            if len(words) > 1 and os.path.basename(words[0]) in ("ccache", "sccache"):
-                settings.launchers[role] = launcher_of(words.pop(0))
+            wrapper = words[: _place_of_compiler(words)]
+            if cut := max((at for at, word in enumerate(wrapper, 1) if _IS_CACHE(word)), default=0):
+                settings.launchers[role], words = launcher_of(shlex.join(words[:cut])), words[cut:]
+            if at := _place_of_compiler(words):
+                others = (os.path.abspath(it) if "/" in it and os.path.exists(it) else it for it in words[1 : at + 1])
+                settings.wrapped[role], words = [absolute_program(words[0]), *others], words[at:]
             settings.compilers[role] = _host_compiler(words[0]) if role == "cuda_host" else absolute_program(words[0])
             if words[1:] and role == "cuda_host":
                 raise UserError(
@@ -93,7 +102,7 @@ def apply_changes(settings: Settings, environment: Mapping[str, str]) -> list[st
     if not changed:
         return []
     before, now = from_environment(seen), from_environment(seen | changed)
-    for field in ("compilers", "flags", "launchers", "environment", "torch_variables"):
+    for field in ("compilers", "wrapped", "flags", "launchers", "environment", "torch_variables"):
         kept, old, new = (getattr(each, field) for each in (settings, before, now))
         for key in (key for key in {*old, *new} if old.get(key) != new.get(key)):
             kept.update({key: new[key]}) if key in new else kept.pop(key, None)
@@ -111,6 +120,13 @@ def build_type_of(text: str, where: str = "") -> str:
     if text.lower() not in BUILD_TYPES:
         raise UserError(f"unknown build type '{text}'{where}", hint=suggest(text, BUILD_TYPES))
     return text.lower()
+
+
+def _place_of_compiler(words: list[str]) -> int:
+    """Where the compiler stands in a command. Any words before it are a wrapper's, and those after it are flags."""
+    leading = next((at for at, word in enumerate(words) if word.startswith(("-", "@"))), len(words))
+    named = (at for at, word in enumerate(words) if _IS_COMPILER(word) and at >= leading - 1)
+    return next(named, max(leading - 1, 0))
 
 
 def _host_compiler(named: str) -> str:

@@ -21,7 +21,7 @@ from buildpy.settings.environment import (
     words_of,
 )
 from buildpy.system.size import parse_size
-from buildpy.toolchains.languages import LANGUAGES, C
+from buildpy.toolchains.languages import ASSEMBLY, LANGUAGES, C
 from buildpy.toolchains.machine import cpu_named
 
 _AMD_VARIABLES = ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "GPU_ARCHS", "AMDGPU_TARGETS")
@@ -43,7 +43,7 @@ _FOR_A_RECIPE = {
     r"\w+_OUTPUT_DIRECTORY\w*": "programs go into bin/ and libraries into lib/, in the output folder",
     r"STAGING_PREFIX": "install with DESTDIR=FOLDER, or give that folder as --prefix",
     r"\w+_FLAGS(_\w+)?_INIT|\w+_COMPILER_ARG1": "put the flags into CFLAGS, CXXFLAGS, CUDAFLAGS or HIPFLAGS",
-    r"ASM\w*_FLAGS\w*": "put the flags into CFLAGS, as the C compiler takes assembly sources",
+    r"ASM\w*_FLAGS\w*": "put the flags into ASMFLAGS",
     r"\w+_STANDARD_(LIBRARIES|INCLUDE_DIRECTORIES)": "write `libs` or `include_dirs` under `defaults`",
     r"SKIP_(INSTALL_|BUILD_)?RPATH": "an installed binary's run paths move with it; `chrpath -d` removes them",
     r"ENABLE_EXPORTS": "put -rdynamic into LDFLAGS",
@@ -160,6 +160,8 @@ class AppliedRequest:
 
     def _compiler(self, role: str, path: str) -> None:
         self.settings.compilers[role] = absolute_program(path)
+        if role in self.settings.wrapped:  # emptied and not removed, so that a preset can take this back
+            self.settings.wrapped[role] = []
         self.settings.found_compilers.pop("c" if role == "cxx" else role, None)
         self.named.add(role)
 
@@ -214,7 +216,7 @@ class AppliedRequest:
             self._compiler(language, value)
         elif language in LANGUAGES and what == "compiler_launcher":
             settings.launchers[language] = launcher_in_list(value)
-        elif language in LANGUAGES and what == "flags":
+        elif language in (*LANGUAGES, ASSEMBLY) and what == "flags":
             settings.flags[language] = words_of(value, name)
         elif language in LANGUAGES and what.startswith("flags_") and not what.endswith("_init"):
             settings.flags[f"{language}_{what.removeprefix('flags_')}"] = words_of(value, name)

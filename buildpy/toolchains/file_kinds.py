@@ -37,6 +37,11 @@ def is_header(path: str) -> bool:
     return path.endswith(_HEADERS)
 
 
+def is_for_c(header: str) -> bool:
+    """Whether C sources get an entry of `precompiled_headers`."""
+    return header.endswith((".h", ".h>"))
+
+
 def may_be_read(path: str) -> bool:
     """Whether a later step might read a file of this name. Documents and logs are taken to be unread."""
     return not path.endswith(_NOT_READ)

@@ -55,6 +55,7 @@ HIP = Language(
     sample=f"#include <hip/hip_runtime.h>\n{_KERNEL}",
 )
 LANGUAGES = {language.name: language for language in (C, CXX, CUDA, HIP)}
+ASSEMBLY = "asm"  # no language of its own, as the C compiler takes it; but the user can give it flags
 GPU_LANGUAGES = {name: language for name, language in LANGUAGES.items() if language.vendor}
 
 

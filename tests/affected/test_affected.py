@@ -280,3 +280,27 @@ def test_a_file_that_the_assembler_finds_in_a_folder_of_its_own_counts(project):
     project.write('targets: {app: {kind: executable, sources: main.cpp, cxx_flags: "-Wa,-I${{ root_dir }}/blobs"}}')
     project.commit()
     assert affected(project.write({"blobs/w.bin": "1"})) == {"app"}
+
+
+@pytest.mark.parametrize(
+    ("change", "reached"),
+    [
+        ({"api/used.h": "//"}, {"api", "user"}),
+        ({"api/idle.h": "//"}, {"api"}),
+        ({"api/idle.h": None}, {"api"}),
+        ({"base/b.h": "//"}, {"api"}),
+        ({"core/c.h": "//"}, {"core"}),
+        ({"api/notes.txt": "new"}, set()),
+    ],
+)
+def test_a_library_counts_if_it_would_install_other_headers(project, change, reached):
+    project.write(dict.fromkeys(["api/used.h", "api/idle.h", "base/b.h", "core/c.h", "core.c"], ""))
+    project.write({"user.cpp": f'#include "used.h"\n{MAIN}', "other.cpp": MAIN}).write("""
+        targets:
+          base: {kind: header_library, public: {include_dirs: base}}
+          api: {kind: header_library, deps: base, public: {include_dirs: api}, install: true}
+          core: {kind: static_library, sources: core.c, headers: "core/*.h", install: true}
+          user: {kind: executable, sources: user.cpp, deps: api}
+          other: {kind: executable, sources: other.cpp, deps: [api, core]}
+    """).commit()
+    assert affected(project.write(change)) == reached

@@ -39,3 +39,78 @@ def test_a_filter_for_a_headers_own_ending_makes_it_a_source(pattern, compiled):
 )
 def test_a_key_for_another_form_of_the_target_is_refused(target, key):
     assert f"'{key}' does nothing" in refusal(f"targets: {{t: {{{target}}}}}", ["a.in", "a.c", "a.cu"]).cause
+
+
+TREE = ["src/y.c", "src/old/z.c", "src/old/deep/w.c", "top/deep/t.c"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "right"),
+    [
+        ('sources: "**/*.c", exclude: @', {"old/*": "src/old/*", "old": "src/old", "z.*": "src/old/z.*"}),
+        ('sources: {files: "**/*.c", exclude: @}', {"old/": "src/old", "old/**/*.c": "src/old/**/*.c"}),
+        (
+            'sources: "**/*.c", filters: {match: @, when: false}',
+            {"old/**": "src/old/**", "old": "src/old/**", "old/": "src/old/**", "src/old": "src/old/**"},
+        ),
+        ('sources: "**/*.c", filters: {match: ["y.c", @], when: false}', {"top/*": "top/**"}),
+    ],
+)
+def test_a_pattern_that_misses_the_folder_which_it_names_is_refused_with_its_right_spelling(keys, right):
+    recipe = f"targets: {{k: {{kind: static_library, {keys}}}}}"
+    for written, meant in right.items():
+        assert f'write "{meant}"' in refusal(recipe.replace("@", f'"{written}"'), TREE).hint
+        assert len(plan(recipe.replace("@", f'"{meant}"'), TREE).archs("k")) < len(TREE)
+    assert plan(recipe.replace("@", '"absent/*"'), TREE).built
+
+
+def test_an_exclusion_that_misses_the_files_of_a_foreach_is_refused():
+    recipe = 'targets: {"${{ file.stem }}": {kind: test, run: "true", foreach: "**/*.c", exclude: old}}'
+    assert 'write "src/old"' in refusal(recipe, TREE).hint
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        'defaults: {exclude: top}\ntargets: {k: {kind: static_library, sources: "src/**/*.c"}}',
+        'filters: {match: "top/**", pic: false}\ntargets: {k: {kind: static_library, sources: "src/**/*.c"}}',
+        'filters: {match: old, pic: false}\ntargets: {k: {kind: static_library, sources: "src/**/*.c"}, '
+        '"${{ file.name }}": {kind: static_library, foreach: "src/*/", sources: "${{ file.path }}/*.c"}}',
+    ],
+)
+def test_a_pattern_that_has_a_meaning_elsewhere_is_no_mistake(recipe):
+    assert plan(recipe, [*TREE, "src/top/u.c"]).built
+
+
+SOURCES = ["a.c", "b.cpp", "k.cu"]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "sources: k.cu, precompiled_headers: <vector>",
+        "sources: [a.c, k.cu], precompiled_headers: <vector>",
+        "sources: [b.cpp, {files: k.cu, precompiled_headers: <vector>}]",
+        "sources: [a.c, b.cpp], lto: true",
+        "sources: [k.cu, {files: b.cpp, lto: true}]",
+    ],
+)
+def test_a_key_that_applies_to_none_of_the_sources_is_refused(keys):
+    assert "does nothing here" in refusal(f"targets: {{t: {{kind: executable, {keys}}}}}", SOURCES, archs="80").cause
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        "targets: {t: {kind: executable, sources: a.c, precompiled_headers: <stdio.h>, lto: false}}",
+        "defaults: {lto: true, precompiled_headers: <vector>}\ntargets: {t: {kind: executable, sources: a.c}}",
+        "templates: {fast: {lto: true}}\ntargets: {t: {kind: executable, sources: a.c, extends: fast}}",
+        "targets: {t: {kind: executable, sources: [a.c, {files: k.cu, archs: [90]}], lto: true}}",
+        "targets: {t: {kind: executable, sources: [a.c, b.cpp], precompiled_headers: <map>, "
+        "filters: {match: b.cpp, when: false}}}",
+        'targets: {"${{ file.stem }}": {kind: executable, foreach: "*.c*", lto: true, precompiled_headers: <map>}}',
+        """targets: {t: {kind: executable, sources: "${{ 'k.cu' if false else 'a.c' }}", lto: true}}""",
+    ],
+)
+def test_a_key_that_is_for_other_targets_or_settings_too_is_no_mistake(recipe):
+    assert plan(recipe, SOURCES, archs="80").built

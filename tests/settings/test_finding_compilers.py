@@ -122,3 +122,28 @@ def test_clang_compiles_cuda_with_rdc_ptx_and_binaries(project):
     assert "without machine code" in project.configure("--archs", "80-virtual", status=2)
     project.env["CUDA_HOME"] = os.path.dirname(os.path.dirname(need("wheel nvcc")))
     assert "too old for CUDA 13" in project.configure("--fresh", "--nvcc", "clang++-19", "--archs", "80", status=2)
+
+
+@pytest.mark.parametrize("wrapper", ["./wrap", "env MARK=1 ./wrap", "nice -n 1 ./wrap", "sh wrap"])
+def test_a_wrapper_before_a_compiler_starts_its_compiles_and_links(project, wrapper):
+    log = project.root.parent / "log"
+    project.write({"wrap": f'#!/bin/sh\necho "$@" >> {log}\nexec "$@"\n', "a.c": "int main(void) { return N; }"})
+    (project.root / "wrap").chmod(0o755)
+    wrapper = wrapper.replace("sh wrap", f"sh {project.root}/wrap")
+    project.env |= {"CC": f"{wrapper} gcc -D N=3", "CXX": f"{wrapper} g++"}
+    project.write("targets: {app: {kind: executable, sources: a.c}}").build()
+    project.run("app", status=3)
+    assert "a.c" in log.read_text() and "bin/app" in log.read_text()
+    assert "wrapped" in project.commands() and project.configure() and not project.rebuild()
+    project.write({"wrap": '#!/bin/sh\nexec "$@" -UN -DN=4\n'}).rebuild()
+    project.run("app", status=4)
+    project.build("--cc", "gcc", "--cxx", "g++")
+    assert "wrapped" not in project.commands()
+
+
+def test_nvcc_and_its_host_compiler_may_be_wrapped_too(project):
+    project.env |= {"CXX": "env g++", "CUDACXX": f"env {need('nvcc')}"}
+    project.write({"a.cu": "int main() {}"}).write("targets: {app: {kind: executable, sources: a.cu, rdc: true}}")
+    project.configure("--archs", "80")
+    project.built()
+    project.run("app")

@@ -108,7 +108,7 @@ def test_the_build_type_may_come_from_the_environment_as_in_cmake(project):
         "DEBUG_POSTFIX",
         "C_FLAGS_INIT",
         "CUDA_FLAGS_RELEASE_INIT",
-        "ASM_FLAGS",
+        "ASM_FLAGS_RELEASE",
         "SKIP_INSTALL_RPATH",
         "DISABLE_FIND_PACKAGE_MPI",
     ],
@@ -225,3 +225,23 @@ def test_gccs_lto_links_under_the_jobserver_whatever_make_is_installed(project):
 def test_a_library_may_be_named_by_its_whole_file_name(name):
     recipe = f"targets: {{a: {{kind: executable, sources: a.cpp, libs: '{name}'}}}}"
     assert "-l:libm.so.6" in plan(recipe, ["a.cpp"]).link("bin/a")
+
+
+def test_asmflags_reach_the_assembly_sources_alone(project):
+    project.write({"n.S": '.data\n.globl n\nn: .long N\n.section .note.GNU-stack,"",%progbits\n'})
+    project.write({"main.c": "extern int n;\nint main(void) { int N = n; return N; }"})
+    project.env["ASMFLAGS"] = "-DN=3"
+    project.write("targets: {app: {kind: executable, sources: [main.c, n.S]}}").build()
+    project.run("app", status=3)
+    project.build("-DCMAKE_ASM_FLAGS=-DN=4")
+    project.run("app", status=4)
+
+
+@pytest.mark.parametrize("variable", ["NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"])
+def test_a_runtime_that_nvccs_variables_ask_for_is_linked_or_refused(project, variable):
+    recipe = "targets: {app: {kind: executable, sources: a.cu, %s}}"
+    project.write({"a.cu": MAIN}).write(recipe % "").configure("--archs", "80")
+    project.built()
+    project.env[variable] = "-cudart shared"
+    assert "'app' would link the static runtime" in project.ninja(status=1)
+    project.write(recipe % "cuda_runtime: shared").built()
