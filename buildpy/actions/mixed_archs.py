@@ -24,7 +24,7 @@ from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
 from buildpy.toolchains.host import link_flags
 
-ISOLATE_VERSION = 8  # raise this when isolation changes, so that every object is isolated again
+ISOLATE_VERSION = 9  # raise this when isolation changes, so that every object is isolated again
 _COPIES = "_own/"  # below obj/
 _NAMES_WITHIN = 16 << 20  # bytes
 _Compiled = tuple[tuple[int, int] | str, tuple[Arch, ...]]  # a source, and its archs
@@ -96,7 +96,6 @@ class MixedArchs:
             relative(made.file.path, self._paths.root),
             tool.REGISTRATION,
             link,
-            " ".join(tool.WITHOUT_INLINING),
             ",".join(map(str, made.artifact.archs)),
             str(self._variants.get(path, 0)),
         ]

@@ -12,7 +12,6 @@ from buildpy.errors import UserError
 from buildpy.graph.actions import Flags
 from buildpy.plan.model import Target, reach
 from buildpy.settings.compilers import Compilers
-from buildpy.toolchains.registry import with_unwritten_flags
 
 
 class RuntimeFlags:
@@ -28,7 +27,7 @@ class RuntimeFlags:
                 flags = self._builder.compiles[each.artifact.path].flags
                 if flags not in self._found:
                     tool = self._compilers.need_gpu(each.file.language)
-                    self._found[flags] = tool.flag_for_another_runtime(with_unwritten_flags(tool, flags.args))
+                    self._found[flags] = tool.flag_for_another_runtime(flags.args)
                 if self._found[flags]:
                     self._asking[target] = self._found[flags]
         if not self._asking or not target.kind.is_binary:

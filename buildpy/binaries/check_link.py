@@ -105,13 +105,24 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
         if first.part.list != second.part.list and not (first.part.is_inside and second.part.is_inside):
             cause = f"{{}} is on the device once for {first} and once for {second}, but the host has one name for both"
             yield name, [first, second], cause, "make it static, or link both into one binary"
-    for name, first, second in _pairs({each: each.launchers.statics for each in members}):
-        cause = f"{{}} is used where a kernel is set up or chosen, and {first} and {second} would share it"
+    yield from _static_conflicts(members)
+
+
+def _static_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
+    """A copy answers to the plain name too, so one object that could not copy a variable is enough."""
+    statics = {each: {name: it.is_hidden for name, it in each.launchers.statics.items()} for each in members}
+    for name, first, second in _pairs(statics):
+        mine, theirs = first.launchers.statics[name], second.launchers.statics[name]
         hint = (
-            "keep the kernel's flag or pointer in a plain static of that function, apart from the program's state; "
-            "or define that function in one source"
+            "keep the kernel's flag or pointer in a static of the function that sets it up, apart from the program's "
+            "state; or give both sources the same archs"
         )
-        yield name.partition(" ")[0], [first, second], cause, hint
+        if doubt := mine.doubt or theirs.doubt:
+            cause = f"{first} and {second} would share {{}}, and buildpy cannot tell whether it is a kernel's: {doubt}"
+            yield name, [first, second], cause, hint
+        elif not (mine.is_copied and theirs.is_copied) and not set(mine.kernels).isdisjoint(theirs.kernels):
+            cause = f"{{}} is used where a kernel is set up or chosen, and {first} and {second} would share it"
+            yield name, [first, second], cause, hint
 
 
 def _kernel_conflicts(members: list[_Member]) -> Iterator[_Conflict]:

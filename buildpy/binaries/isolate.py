@@ -12,8 +12,9 @@ from buildpy.binaries import elf
 from buildpy.binaries.elf import Elf
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.statics import verdicts
+from buildpy.binaries.statics.symbols import shared_variables
 from buildpy.builddir import files
-from buildpy.builddir.mixed_archs import ISOLATED, Launchers
+from buildpy.builddir.mixed_archs import ISOLATED, Launchers, Static
 from buildpy.gpu.arch import parse_arch
 
 
@@ -30,7 +31,10 @@ def isolate(
         files.write(report, msgspec.json.encode(Launchers()))
         return
     users = KernelUsers(Elf(data), registration)
-    variables, unclear = verdicts.copied_and_unclear(users, source, list(map(parse_arch, archs.split(","))))
+    tied = verdicts.tied(users, source, list(map(parse_arch, archs.split(","))))
+    parts = shared_variables(users)
+    variables = {part for name, verdict in tied.items() if verdict.is_copied and (part := parts[name])}
+    hidden = users.names(filter(None, parts.values()))
     users.include_users_of(variables)
     own = users.functions | variables
     numbers = sorted(number for part in own for number in users.named[part])
@@ -46,12 +50,7 @@ def isolate(
         ),
         data=users.names(users.data),
         device_variables=users.names(part for part in users.device_linked if users.users_of[part]),
-        statics={
-            f"{name} {kernel}".strip(): is_hidden
-            for part, kernels in unclear.items()
-            for name, is_hidden in users.names([part]).items()
-            for kernel in sorted(kernels)
-        },
+        statics={name: Static(hidden.get(name, False), *verdict) for name, verdict in tied.items()},
     )
     files.write(report, msgspec.json.encode(found))
 

@@ -57,6 +57,7 @@ class References:
         self.uses: dict[Part, set[Part]] = defaultdict(set)
         self.addresses: dict[Part, set[Part]] = defaultdict(set)  # of those uses, the ones that are not calls
         self.callers: dict[int, set[Part]] = defaultdict(set)  # of each undefined symbol
+        self.called: set[int] = set()  # of those symbols, the ones that are surely functions
         for table in self.tables:
             self._read(table)
         for section, functions in self._functions.items():
@@ -90,8 +91,10 @@ class References:
         code = file.contents(section) if is_code and file.machine == elf.X86_64 else b""
         for offset, kind, number, addend in file.relocations(table):
             symbol, user = file.symbols[number], self.part_at(section, offset)
+            is_call = code[offset - 1] in _CALLS if code else kind in _ARM_CALLS
             if symbol.section == elf.UNDEFINED:
                 self.callers[number].add(user)
+                self.called.update([number] if is_call else ())
             elif symbol.section != elf.NOWHERE and not self._is(symbol.section, elf.MERGED):  # such as string literals
                 target = symbol.value
                 if symbol.type == elf.SECTION:
@@ -104,7 +107,7 @@ class References:
                 functions = self._functions.get(symbol.section)
                 if is_code or not functions or target in functions:
                     self.uses[user].add(used := self.part_at(symbol.section, target))
-                    if not (code[offset - 1] in _CALLS if code else kind in _ARM_CALLS):
+                    if not is_call:
                         self.addresses[user].add(used)
 
     def _branches(self, section: int, functions: dict[int, Symbol]) -> Iterator[tuple[int, int]]:

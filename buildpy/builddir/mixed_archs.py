@@ -8,6 +8,15 @@ from buildpy.gpu.arch import Arch
 ISOLATED = ".own."  # in the name of an isolated function. Debuggers show this form as a clone.
 
 
+class Static(Struct, array_like=True):
+    """A variable that other objects may define too, and that remembers something of a kernel."""
+
+    is_hidden: bool
+    is_copied: bool
+    kernels: list[str]  # digests. Objects with none in common use the variable as they would in a plain link.
+    doubt: str = ""  # why it is only taken to remember something, of any kernel
+
+
 class Launchers(Stored, kw_only=True):
     """An object's symbols that lead to its kernels, and that other objects may define too.
 
@@ -20,8 +29,7 @@ class Launchers(Stored, kw_only=True):
     device_variables: dict[str, bool] = {}  # those of which a device link leaves one
     ordinary: dict[str, bool] = {}  # functions that are not inline. Of two with one name, a link takes the first.
     called_within: list[str] = []  # those that the object itself refers to
-    # Variables that may hold a kernel's state, and cannot be copied. A digest of a kernel may follow the name.
-    statics: dict[str, bool] = {}
+    statics: dict[str, Static] = {}
 
 
 class LinkedObject(Struct, array_like=True):

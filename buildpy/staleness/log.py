@@ -82,13 +82,6 @@ class _Log:
         return os.path.normpath(os.path.join(self.base, path))
 
 
-def changed_paths(data: bytes) -> set[str]:
-    """What the programs of a log wrote or removed, by the real path of its folder."""
-    log = _Log(data)
-    places = (os.path.split(os.path.join(log.base, path)) for path in log.first_writes)
-    return {os.path.join(os.path.realpath(folder), name) for folder, name in places}
-
-
 class Reader:
     """Turns logs into facts. `variables` is the steps' environment. With `by_stamp`, no file is hashed."""
 

@@ -49,14 +49,20 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
     REPLACES_OBJECTS: ClassVar[bool]
     # Patterns for the compile flags that a device link needs too: those that stand alone, and those with a value.
     DEVICE_LINK_FLAGS: ClassVar[tuple[str, str]]
-    # Added to a compile's flags, these leave every function of the host's code whole, and give every call a relocation.
-    WITHOUT_INLINING: ClassVar[tuple[str, ...]] = (
-        *("-Xarch_host", "-O0", "-Xarch_host", "-gline-tables-only", "-ffunction-sections", "-w"),
-    )
     LTO_FLAGS: ClassVar[tuple[str, ...]] = ()  # what a device link needs for objects that have `lto`
     # The prefix of the runtime's functions that register an object's kernels and device variables.
     REGISTRATION: ClassVar[str]
     DIVIDES: ClassVar[bool] = False  # it has the methods that make each arch of a compile a step of its own
+
+    @classmethod
+    def lowering(cls, compiled: str, text: str, made_by: bytes) -> list[list[str]]:
+        """What to add to a compile's flags, for each run that it takes to write two files.
+
+        In the object, every function of the host's code is whole, and every call has a relocation. The text is the
+        compiler's lowered form of those functions. `made_by` is what the usual object says of its host compiler.
+        """
+        plain = ["-Xarch_host", "-O0", "-ffunction-sections", "-fno-sanitize=all", "-g0", "-w"]
+        return [[*plain, "-c", "-o", compiled], [*plain, "--cuda-host-only", "-S", "-emit-llvm", "-o", text]]
 
     def archs(self) -> Sequence[Arch]:
         """The GPUs that it can compile for."""
@@ -83,8 +89,7 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
         """The paths and flags with which a host compiler links its objects."""
         raise NotImplementedError
 
-    @classmethod
-    def flag_for_another_runtime(cls, flags: Sequence[str]) -> str:
+    def flag_for_another_runtime(self, flags: Sequence[str]) -> str:
         """The compile flag that asks its own link not to take the static runtime, if there is one."""
         return ""
 

@@ -4,11 +4,9 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from buildpy.staleness import tracked
 from buildpy.toolchains.base import Search, Toolchain
 from buildpy.toolchains.cuda.clang import ClangCuda
 from buildpy.toolchains.cuda.nvcc import Nvcc
-from buildpy.toolchains.cuda.nvcc_flags import APPENDED, PREPENDED
 from buildpy.toolchains.hip.compiler import Hip, without_offload_flags
 from buildpy.toolchains.host.compiler import HostC, HostCxx
 from buildpy.toolchains.languages import Language
@@ -36,16 +34,3 @@ def ignores_its_name(program: str) -> bool:
 def for_any_compiler(flags: Sequence[str]) -> list[str]:
     """A package's flags, without those that buildpy itself gives to the one compiler that knows them."""
     return without_offload_flags(flags)
-
-
-def with_unwritten_flags(tool: Toolchain, args: Sequence[str]) -> Sequence[str]:
-    """A compile's flags, with those that nvcc takes from the environment."""
-    if not isinstance(tool, Nvcc):
-        return args
-    before = _variable(PREPENDED) if tool.prepended is None else tool.prepended
-    return [*before.split(), *args, *_variable(APPENDED).split()]
-
-
-def _variable(name: str) -> str:
-    tracked.depend_on_variable(name)
-    return os.environ.get(name, "")

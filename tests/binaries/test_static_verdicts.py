@@ -61,21 +61,30 @@ def test_a_flag_that_cannot_be_told_from_the_programs_own_state_is_refused(proje
     assert f"{name}' is used where a kernel is set up or chosen" in said and "'other'" not in said
 
 
-def judged(project, cases):
+def judged(project, cases, compiler="nvcc"):
     """The verdict on the `v` of each."""
-    arguments, _ = use(project, "nvcc")
+    arguments, language = use(project, compiler)
     code = START
     for number, case in enumerate(cases):
         before, _, body = case.rpartition(" | ")
         code += f"namespace case{number} {{ {before} inline void f{number}(int* p, int n) {{ {body} }}\n"
         code += f"void call(int* p, int n) {{ f{number}(p, n); }} }}\n"
-    recipe = "targets: {k: {kind: static_library, sources: k.cu, install: true}}"
+    if language == "hip":
+        code = "#include <hip/hip_runtime.h>\n" + re.sub(r"cuda(?!Ready|First)", "hip", code)
+        code = re.sub(r"hipDevAttr\w+", "hipDeviceAttributeWarpSize", code).replace("hipDeviceProp", "hipDeviceProp_t")
+        code = re.sub(r"(hipFunc(?:SetCacheConfig|GetAttributes)\((?:&v, )?)(?=k)", r"\1(const void*)", code)
+        code = code.replace("hipFuncSetAttribute(f,", "hipFuncSetAttribute((const void*)f,")
+        code = code.replace("hipFuncSetAttribute(k,", "hipFuncSetAttribute((const void*)k,")
+    sources = f"[{{files: k.cu, language: {language}}}]"
+    recipe = f"targets: {{k: {{kind: static_library, sources: {sources}, std: c++17, install: true}}}}"
     project.write({"k.cu": code, "buildpy.yaml": "project: {name: p}\n" + recipe}).configure(*arguments)
     project.ninja()
     (report,) = project.out.glob("obj/_own/*.r")
+    statics = json.loads(report.read_text())["statics"]
+    assert [doubt for _, _, _, doubt in statics.values() if doubt] == []
     symbols = {
         "own": re.findall(r"(\S+)\.own\.", run("nm", report.with_suffix(".o"))),
-        "refused": [each.split()[0] for each in json.loads(report.read_text())["statics"]],
+        "refused": [name for name, (_, is_copied, _, _) in statics.items() if not is_copied],
     }
     found = {
         int(number): verdict
@@ -86,9 +95,12 @@ def judged(project, cases):
 
 
 @pytest.mark.slow
-def test_a_static_is_copied_only_if_it_is_tied_to_a_kernel_and_shared_only_if_it_is_not(project):
+@pytest.mark.parametrize("compiler", ["nvcc", "nvcc 12", "clang as nvcc", "hipcc"])
+def test_a_static_is_copied_only_if_it_is_tied_to_a_kernel_and_shared_only_if_it_is_not(project, compiler):
     cases = [(verdict, body) for verdict, bodies in VERDICTS.items() for body in bodies]
-    assert [each for each in judged(project, [body for _, body in cases]) if each not in cases] == []
+    if compiler == "hipcc":  # it lacks these
+        cases = [each for each in cases if not re.search("Clusters|GraphInstantiate|MallocHost", each[1])]
+    assert [each for each in judged(project, [body for _, body in cases], compiler) if each not in cases] == []
 
 
 # Where a flag lies, and how a function gets at it. @ is the case's number.
@@ -172,3 +184,44 @@ def test_sources_that_each_keep_a_flag_in_one_singleton_are_refused_if_it_is_for
     project.configure("--archs", "80,90")
     is_refused = kernel == "kernel<int>"
     assert ("'done()::flags' is used where" in project.ninja(status=None if is_refused else 0)) is is_refused
+
+
+TWO_ARCHS = "targets: {k: {kind: shared_library, sources: [a.cu, {files: b.cu, archs: [90]}, '*.cpp']}}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("home", ["a.cu", "c.cpp"])
+@pytest.mark.parametrize("is_tied", [True, False])
+def test_a_flag_that_one_source_defines_is_refused_if_it_guards_a_set_up(project, home, is_tied):
+    need("nvcc")
+    guarded = "if (!Op::ready) SET_UP" if is_tied else "if (!Op::ready) effect(); SET_UP"
+    code = f"{START}\nstruct Op {{ static bool ready; }};\n"
+    launcher = f"inline void go(int* p, int n) {{ {guarded} Op::ready = true; LAUNCH }}\n"
+    files = {f"{each}.cu": f"{code}{launcher}void {each}(int* p) {{ go(p, 1); }}\n" for each in "ab"}
+    files["c.cpp"] = "struct Op { static bool ready; };\n"
+    files[home] += "bool Op::ready;\n"
+    project.write(files).write(TWO_ARCHS).configure("--archs", "80,90")
+    assert ("'Op::ready' is used where" in project.ninja(status=None if is_tied else 0)) is is_tied
+
+
+@pytest.mark.slow
+def test_a_flag_that_only_one_object_can_copy_is_refused(project):
+    need("nvcc")
+    code = START + "inline bool go(int n) { static bool v; if (v) return false; SET_UP return v = true; }\n"
+    project.write(
+        {"a.cu": code + "void a() { go(1); }", "b.cu": code + "void b() { if (go(1)) effect(); }", "c.cpp": ""}
+    )
+    project.write(TWO_ARCHS).configure("--archs", "80,90")
+    assert "'go(int)::v' is used where" in project.ninja(status=None)
+
+
+@pytest.mark.slow
+def test_a_link_is_refused_if_the_compilers_text_hides_what_its_object_shows(project):
+    need("nvcc")
+    script = '#!/bin/sh\ng++ "$@" || exit\nfor it; do case $it in -fdump*) sed -i /_ZZ2go/d "${it#*=}";; esac; done\n'
+    code = START + "inline void go(int n) { static bool v; if (!v) SET_UP v = true; }\n"
+    project.write({f"{it}.cu": code + f"void {it}() {{ go(1); }}" for it in "ab"} | {"c.cpp": "", "odd-g++": script})
+    (project.root / "odd-g++").chmod(0o755)
+    project.env["CUDAHOSTCXX"] = str(project.root / "odd-g++")
+    project.write(TWO_ARCHS).configure("--archs", "80,90")
+    assert "the compiler's text of go(int) is not understood" in project.ninja(status=None)

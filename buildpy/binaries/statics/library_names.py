@@ -1,20 +1,70 @@
-"""How the GPU runtimes and their libraries name things. The rest of this package knows no vendor."""
+"""How the GPU runtimes and the language's libraries name things. The rest of this package knows no vendor."""
 
 import re
 
-RUNTIME = "(?:cu|cuda|hip)[A-Z]"
-SUCCESS = r"(?:\w* ?:: )*(?:(?:cuda|hip|k)Success|\w+_SUCCESS)"
-looks_like_runtime = re.compile(RUNTIME).match
-is_error = re.compile(r"(cuda|hip)Error[A-Z]\w*").fullmatch
-launches = re.compile(r"(cu|cuda|hip)(Ext)?(Module)?Launch|__\w+PushCallConfiguration").match
-takes_kernel = re.compile(r"(cu|cuda|hip)(Func|Occupancy|Kernel)").match
-sets_up = re.compile(r"(cu|cuda|hip)(Func|Occupancy|Kernel|Graph|\w*Symbol|GetKernel)").match
-only_asks = re.compile(r"(cu|cuda|hip)(\w*Get|Peek|SetDevice|\w*Synchronize)").match
+is_of_runtime = re.compile(r"_*(cu|cuda|hip|nccl|cublas|cudnn|cufft|hipblas)[A-Z]").match
+launches = re.compile(r"_*(cu|cuda|hip)(Ext|Graph)?(Module)?Launch|__\w+PushCallConfiguration").match
+takes_kernel = re.compile(r"(cu|cuda|hip)(Func|Occupancy|Kernel|Graph|\w*Symbol|GetKernel)").match
+only_asks = re.compile(r"_*(cu|cuda|hip)(\w*Get|Occupancy|Peek|SetDevice|\w*Synchronize|\w*FromSymbol)").match
+ends_capture = re.compile(r"(cu|cuda|hip)StreamEndCapture").match  # the graph holds the kernels that were launched
+gives_status = re.compile(r"_*(cu|cuda|hip|cublas)(?!GetError)[A-Z]|pthread_(mutex|rwlock)_(?!try)|pthread_once").match
 
-# The rest are for symbols. These libraries see to the set-up of their own kernels.
-is_of_library = re.compile(r"_ZZ?NK?(6thrust|3cub|7rocprim|4cuda(3std|\d+__\d))").match
+# These libraries see to the set-up of their own kernels.
+is_of_library = re.compile(r"_ZZ?NK?(6thrust|3cub|7rocprim)").match
+# Their insides are not followed; nor are those of bindings, or of strings and streams, which hold nothing but text.
+is_taken_whole = re.compile(
+    r"_ZZ?NK?(6thrust|3cub|7rocprim|8pybind11)|_ZStpl"
+    r"|_ZNK?St(7__cxx11|3__1)?\d+(basic_(string|[io]?stringstream|stringbuf|ostream)|char_traits)I"
+).match
 is_data_of_library = re.compile(r"_ZN(\d+_INTERNAL_\w+)?(6thrust|4cuda|3cub)").search
-# What the code that registers kernels keeps for itself.
-is_bookkeeping = re.compile(r"__(cuda|hip_|_*nv_|fatDeviceText$|ref$)").match
+# What the code that registers kernels, or counts calls, keeps for itself.
+is_bookkeeping = re.compile(
+    r"(_ZL\d+)?__(cuda[A-Z]\w*Handle|cudaRegister|hip_|_*nv_|sti____cuda|fatDeviceText|ref$|gcov|llvm_|prof)"
+).match
 
-is_header_of_language = re.compile(r"/c\+\+/|/include/hip/").search
+allocates = re.compile(r"_Zn[wa]|(m|c|re|aligned_)alloc$|__cxa_allocate_exception").match
+copies = re.compile(r"(llvm\.)?mem(cpy|move)").match
+# What has no bearing on any value.
+is_idle = re.compile(
+    r"_Zd[la]|free$|(__cxa_(thread_)?)?atexit|__cxa_(guard_abort|\w+_catch)|pthread_(mutex|rwlock)_|eh_|__[a-z]+san_"
+    r"|llvm\.(lifetime|dbg|stack|assume|invariant)|__(atomic|sync)_(\w+_fence|synchronize)"
+).match
+only_reads = re.compile(
+    r"(__)?v?f?(printf|puts|putc(har)?|flush|write)(_chk)?$|getenv$|ato[ilf]$|str(n?cmp|len|r?chr|str)$|mem(cmp|chr)$"
+    r"|_ZNK?So|_ZStls|_ZSt\d+(endl|flush|__ostream)|(llvm\.)?(expect|threadlocal|f?abs|ceil|floor|sqrt|log|pow|exp)"
+).match
+is_standard = re.compile(
+    r"_ZN?K?(S[tsoidab]|9__gnu_cxx)|__cxa_|llvm\.|\.|(mem|str)[a-z]+$|__(errno|dynamic_cast)"
+).match
+links_nodes = re.compile(
+    r"_Rb_tree_(insert|rebalance)|_List_node_base"
+).search  # these keep the addresses that they get
+is_query = re.compile(r"(?:^|_)(?:get|is|has|query|current)(?:[_A-Z]|$)").search  # by a name in the source
+only_logs = re.compile(r"(?i)(?:^|_)(?:log(?:ger|ging)?|spdlog|warn(?:ing)?|print[a-z]*)(?:_|$)").search  # likewise
+# libstdc++ hands a function to pthread_once by way of these variables, which are each call's own in effect.
+calls_once, ONCE_VARIABLES = re.compile(r"_ZSt9call_once").match, ("_ZSt15__once_callable", "_ZSt11__once_call")
+
+# What some functions without a text do.
+_ONCE = """
+define void @%s(ptr %%flag, %s) {
+  %%done = load i32, ptr %%flag, align 4
+  br i1 %%done, label %%end, label %%run
+run:
+  store i32 1, ptr %%flag, align 4
+  call void %%function(ptr %%argument)
+  br label %%end
+end:
+  ret i32 0
+}
+"""
+MODELS = (
+    _ONCE % ("pthread_once", "ptr %function")
+    + _ONCE % ("_ZNSt3__111__call_onceERVmPvPFvS2_E", "ptr %argument, ptr %function")
+    + """
+define void @__once_proxy() {
+  %function = load ptr, ptr @_ZSt11__once_call, align 8
+  call void %function()
+  ret void
+}
+"""
+)

@@ -1,10 +1,10 @@
 """What build.ninja runs on an object that is, or once installed may be, linked with code for other archs."""
 
-import shlex
 import subprocess
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from buildpy.binaries.elf import Elf
 from buildpy.binaries.isolate import has_machine_code, isolate
 from buildpy.builddir import files, owned
 from buildpy.errors import UserError
@@ -14,17 +14,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    for name in (
-        "source",
-        "registration",
-        "link",
-        "without_inlining",
-        "archs",
-        "variant",
-        "object",
-        "output",
-        "report",
-    ):
+    for name in ("source", "registration", "link", "archs", "variant", "object", "output", "report"):
         parser.add_argument(name)
 
 
@@ -49,21 +39,25 @@ class _Source:
         action = graph.compiles[self._args.object]
         return Direct.of(graph, action), action.source
 
-    def without_inlining(self) -> bytes:
+    def lowered(self) -> tuple[bytes, str]:
+        from buildpy.toolchains.gpu_base import GpuToolchain
+
         args, (compiler, source) = self._args, self._compiler()
+        assert issubclass(compiler.tool, GpuToolchain)
+        file = Elf(files.read(args.object))
+        made_by = file.contents(file.section_numbers().get(".comment", 0))
         with owned.scratch() as work:
             try:
-                compiler.run(
-                    [*compiler.command, *shlex.split(args.without_inlining), "-c", source, "-o", f"{work}/o.o"]
-                )
+                for flags in compiler.tool.lowering(f"{work}/o.o", f"{work}/o.txt", made_by):
+                    compiler.run([*compiler.command, *flags, source])
             except subprocess.CalledProcessError as error:
                 cause = f"{args.source} does not compile without inlining, which shows whose its static variables are"
                 printed = error.stderr[-2000:].decode(errors="replace")
                 raise UserError(
                     f"{cause}:\n{printed}", hint="give all the sources of its link the same archs"
                 ) from None
-            return files.read(f"{work}/o.o")
+            return files.read(f"{work}/o.o"), files.read(f"{work}/o.txt").decode(errors="backslashreplace")
 
-    def preprocessed(self) -> tuple[list[str], list[str]]:
+    def preprocessed(self) -> str:
         compiler, source = self._compiler()
-        return compiler.preprocess(source)
+        return "".join(compiler.preprocess(source)[0])

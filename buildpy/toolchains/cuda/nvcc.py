@@ -67,7 +67,6 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
     VARIABLES = (*HostCxx.VARIABLES, PREPENDED, APPENDED, "NVCC_CCBIN", "PTXAS_FLAGS", "CUDAFE_FLAGS", "NVVM_FLAGS")
     PREPROCESS = "-M"  # -E runs one pass alone
     ID = "nvcc"
-    WITHOUT_INLINING = ("-O0", "-Xcompiler=-O0,-fno-inline,-ffunction-sections,-g1,-w")
     LTO_FLAGS = ("-dlto",)
     UNUSABLE_IN_PATHS = "$'\""  # it hands paths to a shell
     DEVICE_LINK_FLAGS = (
@@ -169,8 +168,17 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         return [run(["/bin/sh", "-c", each])[0] for each in commands], folders
 
     @classmethod
-    def flag_for_another_runtime(cls, flags: Sequence[str]) -> str:
-        asked = asked_runtime(flags)
+    def lowering(cls, compiled: str, text: str, made_by: bytes) -> list[list[str]]:
+        plain = ["-O0", "-Xcompiler=-O0,-fno-inline,-ffunction-sections,-fno-sanitize=all,-g0,-w", "-c"]
+        if b"clang" in made_by:
+            return [[*plain, "-o", compiled], [*plain, "-Xcompiler=-S,-emit-llvm", "-o", text]]
+        return [[*plain, f"-Xcompiler=-fdump-tree-optimized-blocks-details-asmname-uid={text}", "-o", compiled]]
+
+    def flag_for_another_runtime(self, flags: Sequence[str]) -> str:
+        tracked.depend_on_variable(PREPENDED)
+        tracked.depend_on_variable(APPENDED)
+        before = os.environ.get(PREPENDED, "") if self.prepended is None else self.prepended
+        asked = asked_runtime([*before.split(), *flags, *os.environ.get(APPENDED, "").split()])
         return f"-cudart {asked}" if asked != "static" else ""
 
     def trial(self, flag: str) -> list[str]:

@@ -1,0 +1,106 @@
+"""Decides which tied variables can be copied with their kernels, as nothing else of the program would notice."""
+
+from collections import defaultdict
+from collections.abc import Set
+
+from buildpy.binaries.statics.gates import Gate
+from buildpy.binaries.statics.marks import (
+    Answer,
+    Cell,
+    Effect,
+    Kind,
+    Launch,
+    Read,
+    SetUp,
+    Shown,
+    Write,
+    addresses,
+)
+from buildpy.binaries.statics.ties import Ties
+
+
+def copyable(ties: Ties) -> set[str]:
+    judge = _Judge(ties)
+    found = set(filter(judge.lies_with_a_kernel, ties.kernels))
+    while noticed := {each for each in found if judge.is_noticed(each, found)}:
+        found -= noticed
+    return found
+
+
+class _Judge:
+    def __init__(self, ties: Ties) -> None:
+        self._ties, self._gates, self._memory, self._symbols = ties, ties.gates, ties.memory, ties.symbols
+        self._shown, self._deciding = defaultdict[str, list[Shown]](list), defaultdict[str, set[Gate]](set)
+        self._written = defaultdict[str, list[Cell]](list)
+        for each in self._gates.everything:
+            if isinstance(each, Shown) and each in self._gates.usual:
+                self._shown[(each.mark.cell if isinstance(each.mark, Read) else each.mark).area.variable].append(each)
+            elif isinstance(each, Write):
+                self._written[each.cell.area.variable].append(each.cell)
+        for gate in self._gates.all:
+            for read in ties.telling(gate):
+                self._deciding[read.cell.area.variable].add(gate)
+
+    def lies_with_a_kernel(self, variable: str) -> bool:
+        """Other sources may use any other variable in ways that this one does not show."""
+        names = self._symbols.functions_naming(variable)
+        owners = [each for each in self._gates.visits if each.name in names]
+        results = (it for each in owners for it in addresses(each.result))
+        kinds = (Kind.SHARED, Kind.BEHIND) if self._holds_memory(variable) else (Kind.SHARED,)
+        is_returned = any(each.area.kind in kinds and each.area.variable == variable for each in results)
+        is_busy = any(isinstance(it, SetUp | Launch | Answer) for each in owners for it in self._gates.below(each))
+        return variable.startswith("_ZZ") and not is_returned and (is_busy or self._holds_bound(variable))
+
+    def _holds_bound(self, variable: str) -> bool:
+        held = (it for cell in self._written[variable] for it in self._memory.held(cell))
+        return any(map(self._memory.is_bound, (*held, *self._memory.first_value(variable))))
+
+    def is_noticed(self, variable: str, copied: Set[str]) -> bool:
+        is_seen = not all(self._is_harmless(each, copied) for each in self._shown[variable])
+        return is_seen or not all(self._may_run_again(gate, copied) for gate in self._deciding[variable])
+
+    def _is_harmless(self, shown: Shown, copied: Set[str]) -> bool:
+        """A copy holds what the original would, if that is a kernel's own, or is set only once."""
+        if shown.into and shown.into.area.variable in copied:
+            return True
+        cell = shown.mark.cell if isinstance(shown.mark, Read) else shown.mark
+        kept = [each.cell for each in shown.beside if each.cell.area.variable == cell.area.variable]
+        if kept and not any(map(self._evolves, kept)):
+            return True
+        if isinstance(shown.mark, Read):
+            return self._gates.is_settled(shown.mark) or not self._written[cell.area.variable]
+        return cell.area.kind is Kind.BEHIND and not self._holds_memory(cell.area.variable)
+
+    def _evolves(self, cell: Cell) -> bool:
+        """Whether its next value depends on its last, as with a sum. The links of a container do not count."""
+        return (
+            cell.area.kind is Kind.SHARED
+            and not self._holds_memory(cell.area.variable)
+            and any(isinstance(each, Read) and each.cell.overlaps(cell) for each in self._memory.held(cell))
+        )
+
+    def _holds_memory(self, variable: str) -> bool:
+        held = (it for cell in self._written[variable] for it in addresses(self._memory.held(cell)))
+        return any(each.area.kind in (Kind.HEAP, Kind.OUTSIDE) for each in held)
+
+    def _may_run_again(self, gate: Gate, copied: Set[str]) -> bool:
+        events = self._gates.usually_under(gate)
+        cells = [each.cell for each in events if isinstance(each, Write)]
+        others = [each for each in cells if each.area.variable not in copied]
+        if not all(map(self._gets_the_same, others)):
+            return False
+        held = (it for cell in cells for it in addresses(self._memory.held(cell)))
+        if any(self._memory.is_bound(each) and each.area.kind is Kind.FUNCTION for each in held):
+            return True  # an autotuner may try its launchers as it likes
+        # A kernel that is given no memory can only fill a device variable, which each object has its own of.
+        fill = all(map(self._symbols.takes_only_numbers, self._ties.launched_only_under(gate)))
+        return fill and not any(isinstance(each, Effect) for each in events)
+
+    def _gets_the_same(self, cell: Cell) -> bool:
+        """Such as a function's static for an answer about the device."""
+        held = self._memory.held(cell)
+        is_memory = any(each.area.kind in (Kind.HEAP, Kind.OUTSIDE) for each in addresses(held))
+        is_fed_back = any(isinstance(each, Read) and each.cell.overlaps(cell) for each in held)
+        is_bound = cell.area.kind is Kind.GLOBAL and any(map(self._memory.is_bound, held))
+        is_answer = cell.area.kind is Kind.SHARED and not (is_memory or is_fed_back) and self._gates.is_lazy(cell)
+        return self._symbols.is_private(cell.area.name) and (is_bound or is_answer)

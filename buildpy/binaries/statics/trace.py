@@ -1,0 +1,342 @@
+"""Runs an object's functions on marks in place of values, along all their branches, until no value grows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+from buildpy.binaries.statics import library_names as names
+from buildpy.binaries.statics import llvm
+from buildpy.binaries.statics.code import CONSTANTS, RESULT, Function, Instruction, Op
+from buildpy.binaries.statics.control import Control, Edge, Outcome
+from buildpy.binaries.statics.foreign_calls import Call, handed_over, shown, used
+from buildpy.binaries.statics.marks import (
+    NOTHING,
+    Area,
+    Cell,
+    Event,
+    Kept,
+    Keyed,
+    Kind,
+    Launch,
+    Mark,
+    Read,
+    SetUp,
+    Value,
+    Write,
+    addresses,
+    as_number,
+)
+from buildpy.binaries.statics.memory import Memory
+from buildpy.binaries.statics.symbols import Symbols
+
+MAX_STEPS = 20_000_000
+_LASTING = (Kind.SHARED, Kind.BEHIND, Kind.GLOBAL, Kind.IMPORTED, Kind.OUTSIDE)
+_SUCCEEDS = Outcome(result=0, is_status=True)
+_UNKNOWN = "?"  # a function that another object gave the address of
+
+
+class NotFollowedError(Exception):
+    """Its text says why."""
+
+
+class Act(NamedTuple):
+    block: str
+    what: "Event | Visit"
+    chosen_by: Value = NOTHING  # what decides that it is this function or kernel, and no other
+    is_report: bool = False  # it is of a call that checks a status, or logs
+
+
+class Visit:
+    """A function, with one list of arguments."""
+
+    def __init__(self, control: Control, arguments: Sequence[Value], once: object) -> None:
+        """`once` stands for the call of std::call_once that it lies in."""
+        self.control, self.name, self.once = control, control.function.name, once
+        self.values = dict(zip(control.function.parameters, arguments, strict=False))  # by operand
+        self.about = frozenset(each for value in arguments for mark in value for each in _about(mark))
+        self.given = frozenset(it.area.name for value in arguments[:1] for it in addresses(value))
+        self.acts: list[Act] = []
+        self.conditions: dict[Edge, Value] = {}  # of the branches that depend on any mark
+        self.over: dict[str, list[Edge]] = {}  # of those, the ones that lead to a block
+        self.thrown = NOTHING  # what decides whether it throws
+        self.written: set[Cell] = set()  # but for shared variables and its own locals
+        self.is_stale = True
+
+    @property
+    def result(self) -> Value:
+        return self.values.get(RESULT, NOTHING)
+
+    def note(self, label: str, events: Iterable[Event]) -> None:
+        self.acts += (Act(label, each) for each in events)
+
+    def deciding(self, label: str, variable: str) -> Value:
+        """What decides whether a block sets a register or a local variable, as other blocks see it."""
+        edges = (each for each in self.over.get(label, ()) if self.control.decides(each, label, variable))
+        return frozenset(
+            it for it in NOTHING.union(*map(self.conditions.__getitem__, edges)) if not isinstance(it, Kept)
+        )
+
+    def add_condition(self, label: str, successors: Iterable[str], value: Value) -> None:
+        for edge in (Edge(label, each) for each in successors):
+            for block in () if edge in self.conditions else self.control.under(edge):
+                self.over.setdefault(block, []).append(edge)
+            self.conditions[edge] = self.conditions.get(edge, NOTHING) | value
+
+
+def _about(mark: Mark) -> Iterable[object]:
+    cell = mark.cell if isinstance(mark, Read | Kept) else mark
+    if not isinstance(cell, Cell):
+        return [mark]
+    area = cell.area
+    return [area.variable or area.name] if area.variable or area.kind is Kind.KERNEL else area.about
+
+
+class Trace:
+    def __init__(self, symbols: Symbols, functions: Mapping[str, Callable[[], Function]]) -> None:
+        self.symbols, self._functions = symbols, {**llvm.read(names.MODELS), **functions}
+        self._controls: dict[str, Control | None] = {}
+        self._visits: dict[object, Visit] = {}
+        self._called: set[str] = set()
+        self._readers = defaultdict[Area | Visit, set[Visit]](set)
+        self._running: list[Visit] = []
+        self._steps, self._outcome_of = 0, cache(self._outcome)
+        self._is_logging = cache(symbols.is_logging)
+        self.memory = Memory(symbols, self._note_read, self._note_change)
+        self.roots: list[Visit] = []
+        for name in symbols.entries():
+            control = self._control(name)
+            if control and (symbols.is_ordinary(name) or control.function.name not in self._called):
+                given = [frozenset([Cell(Area(Kind.OUTSIDE, name + each))]) for each in control.function.parameters]
+                self.roots.append(root := self._visit(control, given, None))
+                while root.is_stale:
+                    self._run(root)
+        while stale := [each for each in self.roots if each.is_stale]:
+            for root in stale:
+                self._run(root)
+        for root in self.roots:
+            root.note(root.control.order[0], handed_over(root.result))
+
+    def _note_read(self, source: Area | Visit) -> None:
+        self._readers[source].add(self._running[-1])
+
+    def _note_change(self, source: Area | Visit) -> None:
+        """A visit runs again when it is next called, so one with outgrown arguments never does."""
+        for visit in self._readers.pop(source, ()):
+            visit.is_stale = True
+            self._note_change(visit)
+
+    def _control(self, name: str) -> Control | None:
+        """None for a function whose text is not here, or is not followed."""
+        if name not in self._controls:
+            self._controls[name] = None  # it may call itself
+            if not names.is_taken_whole(name) and self.symbols.area(name).kind is not Kind.KERNEL:
+                read = next(filter(None, map(self._functions.get, self.symbols.aliases(name))), None)
+                self._check(name, function := read() if read else None)
+                self._controls[name] = Control(function, self._outcome_of) if function else None
+        return self._controls[name]
+
+    def _check(self, name: str, function: Function | None) -> None:
+        """A compiler may write a form that is not understood. Its machine code shows what that would hide."""
+        blocks = function.blocks.values() if function else ()
+        operands = {it for block in blocks for each in block.instructions for it in each.operands}
+        if not all(any(f"@{it}" in operands for it in each) for each in self.symbols.must_name(name)):
+            raise NotFollowedError(f"the compiler's text of {self.symbols.readable[name]} is not understood")
+
+    def _outcome(self, name: str) -> Outcome:
+        control = self._control(name)
+        return control.outcome if control else _SUCCEEDS if names.gives_status(name) else Outcome()
+
+    def _visit(self, control: Control, arguments: Sequence[Value], once: object) -> Visit:
+        name, arguments = control.function.name, tuple(arguments[: len(control.function.parameters)])
+        once = (name, arguments) if names.calls_once(name) else once
+        if (key := (name, arguments, once)) not in self._visits:
+            self._called.add(name)
+            self._visits[key] = Visit(control, arguments, once)
+        return self._visits[key]
+
+    def _run(self, visit: Visit) -> None:
+        def size() -> int:
+            return sum(map(len, (*visit.values.values(), *visit.conditions.values())))
+
+        told, before = (visit.result, visit.thrown, len(visit.written)), size() if visit.control.has_loop else 0
+        self._running.append(visit)
+        visit.acts, visit.is_stale = [], False
+        for label in visit.control.order:
+            self._run_block(visit, label)
+        self._running.pop()
+        visit.is_stale |= visit.control.has_loop and size() != before
+        if visit.is_stale or told != (visit.result, visit.thrown, len(visit.written)):
+            self._note_change(visit)
+
+    def _run_block(self, visit: Visit, label: str) -> None:
+        control, values = visit.control, visit.values
+        block = control.function.blocks[label]
+        self._steps += len(block.instructions)
+        if self._steps > MAX_STEPS:
+            raise NotFollowedError("its code is too large to follow")
+        for each in block.instructions:
+            operands = [values[it] if it in values else self._first_value(visit, it) for it in each.operands]
+            value = self._compute(visit, label, each, operands) if any(operands) else NOTHING
+            self._steps += len(value) >> 3
+            is_merged = label in visit.over and each.result in control.merged
+            if is_merged and (each.result not in control.constants or control.is_failure(label)):
+                value |= visit.deciding(label, each.result)
+            if value and each.result:
+                value = as_number(value) if each.is_number else value
+                values[each.result] = old | value if (old := values.get(each.result)) else value
+        if condition := as_number(values.get(block.condition, NOTHING)):
+            visit.add_condition(label, block.successors, condition)
+            is_check = not control.is_failure(label) and any(map(control.is_failure, block.successors))
+            visit.thrown |= condition if is_check and block.condition not in control.constants else NOTHING
+
+    def _first_value(self, visit: Visit, operand: str) -> Value:
+        if operand[:1] == "&":
+            area = Area(Kind.LOCAL, visit.name + operand, about=visit.about)
+        elif operand[:1] != "@" or names.is_bookkeeping(operand[1:]):
+            return visit.values.setdefault(operand, NOTHING)
+        elif operand[1:] in names.ONCE_VARIABLES:
+            area = Area(Kind.LOCAL, operand, about=frozenset([visit.once]))
+        else:
+            area = self.symbols.area(operand[1:])
+        if operand == CONSTANTS:
+            self.memory.store([Cell(area)], self.memory.first_value(visit.name))
+        return visit.values.setdefault(operand, frozenset([Cell(area)]))
+
+    def _compute(self, visit: Visit, label: str, each: Instruction, values: list[Value]) -> Value:
+        if each.op is Op.COPY or each.op is Op.MERGE:
+            return values[0]
+        if each.op is Op.CALL:
+            first, result = len(visit.acts), self._call(visit, label, values[0], values[1:])
+            if not visit.control.statuses.isdisjoint(each.operands) or self._is_logging(each.operands[0][1:]):
+                visit.acts[first:] = (it._replace(is_report=True) for it in visit.acts[first:])
+            return result
+        if each.op is Op.LOAD:
+            return self._load(visit, label, values[0], each.is_number)
+        if each.op is Op.STORE:
+            self._store(visit, label, *values)
+            return NOTHING
+        if each.op is Op.OFFSET:
+            whole = [it for it in values[0] if isinstance(it, Cell) and not it.member.name] if each.member.name else []
+            inner = (Cell(it.area, each.member) for it in whole)
+            return values[0].difference(whole).union(inner, *map(as_number, values[1:]))
+        joined = NOTHING.union(*values)
+        if each.op is Op.COMPUTE:
+            return joined
+        return as_number(joined).union(() if each.op is Op.SCALE else self._keys(*values))
+
+    def _keys(self, first: Value, second: Value) -> Iterable[Keyed]:
+        """This excuses a variable, so the key must surely be the address of one of this object's own."""
+        for key, table in ((first, second), (second, first)):
+            own = key - as_number(key)
+            if own and all(isinstance(each, Cell) and self.memory.is_bound(each) for each in own):
+                kept = (each for each in table if isinstance(each, Kept) and isinstance(each.value, Cell))
+                yield from (Keyed(each.cell.area.variable) for each in kept)
+
+    def _load(self, visit: Visit, label: str, pointer: Value, is_number: bool = False) -> Value:
+        shared = (each for each in pointer if isinstance(each, Cell) and each.area.variable)
+        reads = self.memory.reads(shared, (visit.name, label), is_number)
+        visit.note(label, reads)
+        return self.memory.load(pointer, reads)
+
+    def _store(self, visit: Visit, label: str, pointer: Value, value: Value) -> None:
+        cells = [each for each in addresses(pointer) if not self.symbols.is_fixed(each.area)]
+        self.memory.store((each for each in cells if each.area.kind is not Kind.KERNEL), value)
+        self._note_written(visit, label, (each for each in cells if not each.area.variable))
+        for cell in cells:
+            if cell.area.kind is Kind.KERNEL:  # a managed variable
+                visit.note(label, [SetUp(cell.area.name)])
+            elif cell.area.kind in _LASTING:
+                visit.note(label, [Write(cell), *shown(value, into=cell)])
+            elif index := as_number(pointer):
+                self.memory.decide(cell, index)
+
+    def _note_written(self, visit: Visit, label: str, cells: Iterable[Cell]) -> None:
+        deciding = cache(partial(visit.deciding, label)) if label in visit.over else None
+        for cell in cells:
+            slot = cell.area.name.removeprefix(visit.name) if cell.area.kind is Kind.LOCAL else ""
+            if not slot.startswith("&"):
+                visit.written.add(cell)
+            if deciding:
+                self.memory.decide(cell, deciding(slot if slot.startswith("&") else ""))
+
+    def _call(self, visit: Visit, label: str, target: Value, arguments: list[Value]) -> Value:
+        chosen_by, results = as_number(target), list[Value]()
+        visit.note(label, used(target))
+        found = {each.area for each in addresses(target)}
+        areas = {each for each in found if each.kind in (Kind.KERNEL, Kind.FUNCTION, Kind.IMPORTED)}
+        if not areas and found:
+            results.append(self._call_foreign(visit, label, _UNKNOWN, arguments))
+        for area in sorted(areas, key=lambda each: each.name):  # the order can bear on the result
+            if area.kind is Kind.KERNEL:
+                visit.acts.append(Act(label, Launch(area.name), chosen_by))
+                visit.note(label, (it for each in arguments for it in handed_over(each)))
+            elif (
+                self.symbols.is_large(area.name)
+                and (result := self._estimate(visit, label, area.name, arguments)) is not None
+            ):
+                results.append(result)
+            elif control := self._control(area.name):
+                results.append(self._enter(visit, label, control, arguments, chosen_by))
+            else:
+                results.append(self._call_foreign(visit, label, area.name, arguments))
+        return chosen_by.union(*results)
+
+    def _enter(self, visit: Visit, label: str, control: Control, arguments: list[Value], chosen_by: Value) -> Value:
+        callee = self._visit(control, arguments, visit.once)
+        while callee.is_stale and callee not in self._running:
+            self._run(callee)
+        self._note_read(callee)
+        chosen_by |= callee.thrown if self._throw(visit, label, callee.thrown) else NOTHING
+        visit.acts.append(Act(label, callee, chosen_by))
+        self._note_written(visit, label, list(callee.written))
+        return callee.result
+
+    def _foreign(self, visit: Visit, label: str, name: str, arguments: list[Value]) -> Call:
+        def note(event: Event, chosen_by: Value) -> None:
+            visit.acts.append(Act(label, event, chosen_by))
+
+        load, store = partial(self._load, visit, label), partial(self._store, visit, label)
+        return Call(name, self.symbols.readable.get(name, name), arguments, load, store, note)
+
+    def _estimate(self, visit: Visit, label: str, name: str, arguments: list[Value]) -> Value | None:
+        """Take the worst of a call in place of following it; unless it can get at something of a kernel."""
+        call = self._foreign(visit, label, name, arguments)
+        if self.memory.has_kernel(given := call.everything()):
+            return None
+        functions = {name, *(each.area.name for each in addresses(given) if each.area.kind is Kind.FUNCTION)}
+        reached = [self.symbols.reach(each) for each in sorted(functions)]
+        # The functions that name a variable show what comes of it: by their results, or by way of their arguments.
+        found = NOTHING
+        for control in filter(None, (self._control(it) for each in reached for it in each.naming)):
+            given_to = frozenset([Cell(Area(Kind.LOCAL, control.function.name))])
+            found |= self._enter(visit, label, control, [given_to] * len(control.function.parameters), NOTHING)
+            found |= self._load(visit, label, given_to)
+        variables = [each.area for each in addresses(found) if each.area.variable]
+        cells = frozenset(Cell(it) for each in variables for it in (each, each.behind))
+        found |= self._load(visit, label, cells)
+        if self.memory.has_kernel(found):
+            return None
+        self._throw(visit, label, as_number(given | found))
+        imported = [it for each in reached for it in each.imported]
+        return call.estimate(given, cells, as_number(found), imported, only_logs=self._is_logging(name))
+
+    def _throw(self, visit: Visit, label: str, decided_by: Value) -> bool:
+        """Note what decides whether a call throws. Returns whether the function goes on if it does."""
+        if not decided_by or visit.control.is_failure(label):
+            return False
+        visit.thrown |= decided_by
+        if is_caught := visit.control.is_caught(label):
+            block = visit.control.function.blocks[label]
+            visit.add_condition(label, [*block.successors, block.handler], decided_by)
+        return is_caught
+
+    def _call_foreign(self, visit: Visit, label: str, name: str, arguments: list[Value]) -> Value:
+        if names.allocates(name):
+            return frozenset([Cell(Area(Kind.HEAP, f"{visit.name} {label}", about=visit.about | visit.given))])
+        call = self._foreign(visit, label, name, arguments)
+        result = call.run()
+        for control in filter(None, map(self._control, sorted(call.callbacks))):
+            given = [NOTHING.union(*arguments)] * len(control.function.parameters)
+            result |= self._enter(visit, label, control, given, NOTHING)
+        return result
