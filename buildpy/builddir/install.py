@@ -133,9 +133,8 @@ class Install(Stored, kw_only=True, dict=True):
     # Toolkit folders that may differ on a user's machine, by their keys in toolchains/installed_packages.py.
     toolkit_folders: dict[str, str] = field(default_factory=dict, name="cuda_dirs")
     isolated: dict[str, list[LinkedObject]] = {}  # the objects of each part that has such, by paths from ninja's folder
-    # These four are filled only for a wheel.
+    # These three are filled only for a wheel.
     in_wheel: tuple[str, ...] = ()  # the targets that have `module` or `to`
-    in_environment: tuple[str, ...] = ()  # the other installed ones, but for libraries that the wheel's binaries link
     modules: dict[str, Module] = {}  # by import name
     toolkits: dict[str, str] = {}  # the toolkit's version, by GPU language
 

@@ -69,9 +69,6 @@ def manifest(
         modules = [each for each in project.built if each.kind.is_module and each.keys.module and not each.scope.prefix]
         placed = [each for each in chosen if each.install.to and each not in modules]
         stored.in_wheel = tuple(each.name for each in (*modules, *placed))
-        users = [*modules, *placed, *(each for each in chosen if not each.kind.is_library)]
-        held = {*modules, *placed, *reach([dep for each in users for dep in needed_by(each)], needed_by)}
-        stored.in_environment = tuple(each.name for each in chosen if each not in held)
         for each in modules:
             path = linked(each)[0]
             file = File(path.removeprefix("lib/"), path)

@@ -74,18 +74,13 @@ def destinations(stored: Install) -> dict[str, File]:
     return {file.destination: file for file in _files(stored, names, "")}
 
 
-def wheel_files(stored: Install, layout: Layout, prefix: str) -> dict[str, File]:
-    """The files of the targets, by their names in a wheel. `prefix` is its folder that stands for the environment."""
+def wheel_files(stored: Install, layout: Layout) -> dict[str, File]:
+    """The files of the targets that have `module` or `to`, by their names in a wheel."""
     found = [module.file for module in stored.modules.values()]
-    for file in _files(stored, list(stored.in_environment), ""):
-        found.append(replace(file, destination=f"{prefix}/{file.destination}"))
     modules = {module.target for module in stored.modules.values()}
-    parts = {name: stored.parts[name] for name in (*stored.in_wheel, *stored.in_environment) if name in stored.parts}
-    for name, part in parts.items():
+    for name, part in ((name, stored.parts[name]) for name in stored.in_wheel if name in stored.parts):
         if part.folders:
             raise UserError(f"a wheel cannot hold the empty folder {part.folders[0]}", hint="put a file into it")
-        if name in stored.in_environment:
-            continue
         found += part.files
         if name in modules:
             continue

@@ -19,7 +19,6 @@ from buildpy.python.pyproject import Project
 class Built(Struct, frozen=True):
     folder: Folder
     stored: Install
-    prefix: str  # the wheel's folder whose files are installed into the environment, and not among its packages
     files: dict[str, str]  # the path of each file that the recipes put into the wheel, by its name there
     other_modes: dict[str, int]  # where `mode` gives or denies the right to run, which is all that a wheel keeps of it
 
@@ -46,11 +45,11 @@ def built(project: Project, build_dir: str, *, is_kept: bool) -> Iterator[Built]
     job.run(task, show=True, python=python, env=env)
     folder = Folder(build_dir)
     with lock.held(folder.layout, "for pip"):
-        stored, prefix = installer.load(folder.layout), f"{project.stem}.data/data"
-        found = installer.wheel_files(stored, folder.layout, prefix)
+        stored = installer.load(folder.layout)
+        found = installer.wheel_files(stored, folder.layout)
         modes = {
             name: it.mode
             for name, it in found.items()
             if it.mode is not None and (it.mode ^ os.stat(it.source).st_mode) & 0o100
         }
-        yield Built(folder, stored, prefix, {name: it.source for name, it in found.items()}, modes)
+        yield Built(folder, stored, {name: it.source for name, it in found.items()}, modes)

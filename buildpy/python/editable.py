@@ -2,10 +2,9 @@
 
 import glob
 import os
-import shlex
 
 from buildpy import own_templates
-from buildpy.builddir import files, owned
+from buildpy.builddir import owned
 from buildpy.builddir.layout import STATE, is_inside
 from buildpy.errors import UserError
 from buildpy.python.building import Built
@@ -14,7 +13,7 @@ from buildpy.python.pyproject import Project
 _LINKS = f"/{STATE}/editable/"
 
 
-def contents(project: Project, built: Built) -> dict[str, str | bytes]:
+def contents(project: Project, built: Built) -> dict[str, bytes]:
     out, finder = built.folder.layout.out, f"_buildpy_editable_{project.plain_name}"
     packages, modules = project.packages(built.stored.modules), built.stored.modules
     _link_data(packages, built)
@@ -27,20 +26,9 @@ def contents(project: Project, built: Built) -> dict[str, str | bytes]:
         "folders": [folder for folder in folders if folder not in plain],
     }
     return {
-        **{name: _for_environment(name, built) for name in built.files if is_inside(name, built.prefix)},
         f"{finder}.pth": "".join(f"{line}\n" for line in (*plain, f"import {finder}")).encode(),
         f"{finder}.py": own_templates.render("editable.py.j2", **{key: ascii(v) for key, v in values.items()}).encode(),
     }
-
-
-def _for_environment(name: str, built: Built) -> str:
-    """A copy of a file that lies in no package. For a program it is a script, which starts the latest build."""
-    path, out = built.files[name], built.folder.layout.out
-    is_program = is_inside(name, f"{built.prefix}/bin") and is_inside(path, out)
-    script = os.fsencode(f'#!/bin/sh\nexec {shlex.quote(path)} "$@"\n')
-    files.write(copy := out + _LINKS + name, script if is_program else files.read(path))
-    os.chmod(copy, built.other_modes.get(name, os.stat(path).st_mode) | 0o400)
-    return copy
 
 
 def is_data_link(path: str) -> bool:
@@ -52,9 +40,8 @@ def _link_data(packages: dict[str, str], built: Built) -> None:
     """Code looks for a package's data and libraries beside __file__, so what the build makes gets links there."""
     own = built.folder.layout.out + _LINKS
     modules = {module.file.destination for module in built.stored.modules.values()}
-    linked = {name: path for name, path in built.files.items() if not is_inside(name, built.prefix)}
-    for name in filter(linked.__contains__, built.other_modes):
-        cause = f"an editable install links to {linked[name]}, and so cannot give it another mode"
+    for name in built.other_modes:
+        cause = f"an editable install links to {built.files[name]}, and so cannot give it another mode"
         raise UserError(cause, hint="change the file's own with chmod")
     owned.remove_tree(own)
     os.makedirs(own)
@@ -62,7 +49,7 @@ def _link_data(packages: dict[str, str], built: Built) -> None:
         for link in filter(is_data_link, (f"{folder}/{name}" for name in names)):
             with owned.granted(link):
                 owned.remove(link)
-    for name, path in linked.items():
+    for name, path in built.files.items():
         _link(own + name, path)
         for link in (top + name[len(package) :] for package, top in packages.items() if is_inside(name, package)):
             start = glob.escape(os.path.join(os.path.dirname(link), os.path.basename(link).partition(".")[0]))

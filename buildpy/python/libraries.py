@@ -35,7 +35,6 @@ class Libraries:
         """`contents` has each path by its name in the wheel."""
         self._folder, self._toolkits, self._is_stripped = built.folder, built.stored.toolkits, is_stripped
         self._files, self._bundle = dict(contents), f"{project.plain_name}.libs"
-        self._prefix = built.prefix
         self._required = {canonicalize_name(each.name) for each in project.metadata.dependencies}
         self._placed: set[str] = set()
         self._outside: dict[str, str] = {}  # where the wheel expects each library that it does not hold
@@ -103,23 +102,15 @@ class Libraries:
             cause = f"{user} would look for {library} by that path, on every machine"
             raise UserError(cause, hint="give that library a name, as with -Wl,-soname")
         root, layout = self._folder.root, self._folder.layout
-        # The way from the environment's bin/ or lib/ to its packages depends on the Python, so no run path takes it.
-        is_apart = is_inside(user, self._prefix)
         for path in (f"{folder}/{library}" for folder in found[:1]):
             if is_inside(path, layout.out) or is_vendored(path, root, layout):
                 same = (name for name, other in self._files.items() if os.path.basename(name) == library)
-                near = (each for each in same if is_inside(each, self._prefix) == is_apart)
-                name = next((each for each in near if os.path.samefile(self._files[each], path)), None)
+                name = next((each for each in same if os.path.samefile(self._files[each], path)), None)
                 self._placed.add(library)
                 if name is None:
-                    name = f"{self._prefix}/lib/{library}" if is_apart else f"{self._bundle}/{library}"
-                    self._files[name] = path
+                    self._files[name := f"{self._bundle}/{library}"] = path
                 return os.path.dirname(name) or "."
-        folder = wheels.folder_of(library, self._toolkits) or next(filter(None, map(_in_a_package, found)), None)
-        if folder and is_apart and found and _in_a_package(found[0]):
-            cause = f"{user.removeprefix(f'{self._prefix}/')} would not find {library}, which is in a Python package"
-            raise UserError(cause, hint="put it into your package, as with `install: {to: PACKAGE/bin}`")
-        if folder and not is_apart:
+        if folder := wheels.folder_of(library, self._toolkits) or next(filter(None, map(_in_a_package, found)), None):
             package = canonicalize_name(folder.partition("/")[0])
             if not any(each.startswith(package) or wheels.brings(each, package) for each in self._required):
                 self._outside[library] = f"{folder} of its Python"

@@ -36,7 +36,7 @@ def test_a_wheel_works_with_the_checkout_gone_and_auditwheel_takes_it(project, t
           plugin: {kind: shared_library, sources: plugin.c, install: {to: fast_ops/plugins}}
           tool: {kind: executable, sources: tool.c, deps: core, install: {to: fast_ops/bin}}
           tables: {kind: files, sources: "tables/*", install: {to: fast_ops/data}}
-          broken: {kind: executable, sources: deep.c}
+          broken: {kind: executable, sources: deep.c, install: true}
     """)
     wheel = hook(project, "build_wheel")
     assert "warning" not in project.said and not (project.root / "build").exists()
@@ -261,35 +261,6 @@ def test_an_sdist_holds_the_ignored_files_that_a_command_or_a_link_flag_names(pr
     """)
     held = names_in(hook(project, "build_sdist"))
     assert {"tools/gen.py", "exports.map"} <= held and "tools/idle.py" not in held
-
-
-@pytest.mark.parametrize("name", ["build_wheel", "build_editable"])
-def test_what_is_installed_in_the_usual_folders_lands_in_those_of_the_environment(project, tmp_path, name):
-    project.write(
-        FILES | {"csrc/value.c": "int core(void);\n" + returning("core()"), "table.csv": "1", "inc/more.h": ""}
-    )
-    project.write(
-        {"core.c": "int core(void) { return 7; }", "tool.c": "int core(void);\nint main() { return core(); }"}
-    )
-    project.write("""
-        project: {name: fast}
-        targets:
-          ops: {kind: python_module, module: fast_ops._C, sources: "csrc/*.c", deps: [core, part]}
-          part: {kind: static_library, sources: core.c, defines: core=part, install: true}
-          core: {kind: shared_library, sources: core.c, install: true}
-          more: {kind: static_library, sources: core.c, public: {include_dirs: inc}, install: true}
-          tool: {kind: executable, sources: tool.c, deps: core, install: true}
-          table: {kind: files, sources: table.csv}
-    """)
-    wheel, there = hook(project, name), Environment(tmp_path / "there")
-    expected = {"bin/tool", "lib/libcore.so", "lib/libmore.a", "include/more.h", "share/fast/table.csv"}
-    assert {each.partition(".data/data/")[2] for each in names_in(wheel)} == {"", *expected}
-    run(sys.executable, "-m", "pip", "--python", there.python, "install", "--no-index", wheel)
-    if name == "build_wheel":
-        shutil.rmtree(project.root)
-    run(there.folder / "bin/tool", status=7)
-    assert there.run("import fast_ops; print(fast_ops.value)") == "7"
-    assert (there.folder / "share/fast/table.csv").read_text() == "1"
 
 
 def test_a_placed_file_does_not_replace_one_of_the_packages_own(project):

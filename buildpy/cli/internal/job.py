@@ -28,9 +28,8 @@ def main(args: Namespace) -> int:
         configured = configure_folder(job.build_dir, request)
         configure.summarize(configured)
         if request.is_for_wheel:
-            stored = installer.load(configured.stages.paths.layout)
-            targets = [*stored.in_wheel, *stored.in_environment]
-            if not stored.in_wheel:
+            targets = list(installer.load(configured.stages.paths.layout).in_wheel)
+            if not targets:
                 hint = "give a python_module its import name, as in `module: fastops._C`"
                 raise UserError("no target that is built has `module` or `install: {to: …}`", hint=hint)
     parser = ArgumentParser()
