@@ -25,7 +25,8 @@ _WITH_CONSTANT = b"\x69\x6b\x80\x81\x83\xc6\xc7\xf6\xf7"
 # The opcodes before a four-byte distance: call, jump, conditional jump and lea. And those before a one-byte distance.
 _FAR = re.compile(rb"(?=(?:[\xe8\xe9]|\x0f[\x80-\x8f]|\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d])(....))", re.S)
 _NEAR = re.compile(rb"(?=[\xeb\x70-\x7f](.))", re.S)
-_CALLS, _ARM_CALLS = b"\xe8\xe9", (282, 283)  # the opcodes of call and jump; the relocations of B and BL
+_CALLS = (b"\xe8", b"\xe9", b"\xff\x15", b"\xff\x25")  # the opcodes of call and jump, and those of -fno-plt
+_ARM_CALLS = (282, 283)  # the relocations of B and BL
 _TAKES_LIST = "__asan_register_globals"
 
 
@@ -91,7 +92,7 @@ class References:
         code = file.contents(section) if is_code and file.machine == elf.X86_64 else b""
         for offset, kind, number, addend in file.relocations(table):
             symbol, user = file.symbols[number], self.part_at(section, offset)
-            is_call = code[offset - 1] in _CALLS if code else kind in _ARM_CALLS
+            is_call = code.endswith(_CALLS, 0, offset) if code else kind in _ARM_CALLS
             if symbol.section == elf.UNDEFINED:
                 self.callers[number].add(user)
                 self.called.update([number] if is_call else ())

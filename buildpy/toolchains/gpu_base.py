@@ -61,7 +61,7 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
         In the object, every function of the host's code is whole, and every call has a relocation. The text is the
         compiler's lowered form of those functions. `made_by` is what the usual object says of its host compiler.
         """
-        plain = ["-Xarch_host", "-O0", "-ffunction-sections", "-fno-sanitize=all", "-g0", "-w"]
+        plain = ["-Xarch_host", "-O0", "-fplt", "-ffunction-sections", "-fno-sanitize=all", "-g0", "-w"]
         return [[*plain, "-c", "-o", compiled], [*plain, "--cuda-host-only", "-S", "-emit-llvm", "-o", text]]
 
     def archs(self) -> Sequence[Arch]:

@@ -169,7 +169,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
 
     @classmethod
     def lowering(cls, compiled: str, text: str, made_by: bytes) -> list[list[str]]:
-        plain = ["-O0", "-Xcompiler=-O0,-fno-inline,-ffunction-sections,-fno-sanitize=all,-g0,-w", "-c"]
+        plain = ["-O0", "-Xcompiler=-O0,-fno-inline,-fplt,-ffunction-sections,-fno-sanitize=all,-g0,-w", "-c"]
         if b"clang" in made_by:
             return [[*plain, "-o", compiled], [*plain, "-Xcompiler=-S,-emit-llvm", "-o", text]]
         return [[*plain, f"-Xcompiler=-fdump-tree-optimized-blocks-details-asmname-uid={text}", "-o", compiled]]
