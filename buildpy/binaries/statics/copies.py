@@ -4,18 +4,8 @@ from collections import defaultdict
 from collections.abc import Set
 
 from buildpy.binaries.statics.gates import Gate
-from buildpy.binaries.statics.marks import (
-    Answer,
-    Cell,
-    Effect,
-    Kind,
-    Launch,
-    Read,
-    SetUp,
-    Shown,
-    Write,
-    addresses,
-)
+from buildpy.binaries.statics.library_names import is_of_runtime
+from buildpy.binaries.statics.marks import Answer, Cell, Effect, Kind, Launch, Read, SetUp, Shown, Write, addresses
 from buildpy.binaries.statics.ties import Ties
 
 
@@ -73,15 +63,14 @@ class _Judge:
 
     def _evolves(self, cell: Cell) -> bool:
         """Whether its next value depends on its last, as with a sum. The links of a container do not count."""
-        return (
-            cell.area.kind is Kind.SHARED
-            and not self._holds_memory(cell.area.variable)
-            and any(isinstance(each, Read) and each.cell.overlaps(cell) for each in self._memory.held(cell))
-        )
+        is_plain = cell.area.kind is Kind.SHARED and not self._holds_memory(cell.area.variable)
+        return is_plain and self._memory.is_fed_back(cell)
 
     def _holds_memory(self, variable: str) -> bool:
-        held = (it for cell in self._written[variable] for it in addresses(self._memory.held(cell)))
-        return any(each.area.kind in (Kind.HEAP, Kind.OUTSIDE) for each in held)
+        return any(map(self._points_to_memory, self._written[variable]))
+
+    def _points_to_memory(self, cell: Cell) -> bool:
+        return any(each.area.kind in (Kind.HEAP, Kind.OUTSIDE) for each in addresses(self._memory.held(cell)))
 
     def _may_run_again(self, gate: Gate, copied: Set[str]) -> bool:
         events = self._gates.usually_under(gate)
@@ -89,18 +78,17 @@ class _Judge:
         others = [each for each in cells if each.area.variable not in copied]
         if not all(map(self._gets_the_same, others)):
             return False
+        effects = [each.function for each in events if isinstance(each, Effect)]
         held = (it for cell in cells for it in addresses(self._memory.held(cell)))
         if any(self._memory.is_bound(each) and each.area.kind is Kind.FUNCTION for each in held):
-            return True  # an autotuner may try its launchers as it likes
+            return all(map(is_of_runtime, effects))  # an autotuner may try and time its launchers as it likes
         # A kernel that is given no memory can only fill a device variable, which each object has its own of.
-        fill = all(map(self._symbols.takes_only_numbers, self._ties.launched_only_under(gate)))
-        return fill and not any(isinstance(each, Effect) for each in events)
+        return not effects and all(map(self._symbols.takes_only_numbers, self._ties.launched_only_under(gate)))
 
     def _gets_the_same(self, cell: Cell) -> bool:
         """Such as a function's static for an answer about the device."""
-        held = self._memory.held(cell)
-        is_memory = any(each.area.kind in (Kind.HEAP, Kind.OUTSIDE) for each in addresses(held))
-        is_fed_back = any(isinstance(each, Read) and each.cell.overlaps(cell) for each in held)
-        is_bound = cell.area.kind is Kind.GLOBAL and any(map(self._memory.is_bound, held))
-        is_answer = cell.area.kind is Kind.SHARED and not (is_memory or is_fed_back) and self._gates.is_lazy(cell)
-        return self._symbols.is_private(cell.area.name) and (is_bound or is_answer)
+        if not self._symbols.is_private(cell.area.name):
+            return False
+        if cell.area.kind is Kind.GLOBAL:
+            return any(map(self._memory.is_bound, self._memory.held(cell)))
+        return self._gates.is_lazy(cell) and not (self._points_to_memory(cell) or self._memory.is_fed_back(cell))

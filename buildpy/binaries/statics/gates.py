@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from buildpy.binaries.references import closure
 from buildpy.binaries.statics.marks import IN_A_VARIABLE, Area, Cell, Event, Keyed, Read, Value, Write
-from buildpy.binaries.statics.trace import Act, Trace, Visit
+from buildpy.binaries.statics.trace import Trace
+from buildpy.binaries.statics.visits import Act, Visit
 
 Events = Set[Event]
 

@@ -39,7 +39,9 @@ is_standard = re.compile(
 links_nodes = re.compile(
     r"_Rb_tree_(insert|rebalance)|_List_node_base"
 ).search  # these keep the addresses that they get
-is_query = re.compile(r"(?:^|_)(?:get|is|has|query|current)(?:[_A-Z]|$)").search  # by a name in the source
+is_query = re.compile(
+    r"(?:^|_)(?:get|is|has|query|current|clock|gettimeofday)(?:[_A-Z]|$)"
+).search  # by a name in the source
 only_logs = re.compile(r"(?i)(?:^|_)(?:log(?:ger|ging)?|spdlog|warn(?:ing)?|print[a-z]*)(?:_|$)").search  # likewise
 # libstdc++ hands a function to pthread_once by way of these variables, which are each call's own in effect.
 calls_once, ONCE_VARIABLES = re.compile(r"_ZSt9call_once").match, ("_ZSt15__once_callable", "_ZSt11__once_call")

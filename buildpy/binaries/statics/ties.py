@@ -7,9 +7,11 @@ is given a kernel's address or an answer about a kernel, and that is used again.
 from collections import defaultdict
 from collections.abc import Iterator, Set
 
+from buildpy.binaries.statics.foreign_calls import used
 from buildpy.binaries.statics.gates import Events, Gate, Gates, written
-from buildpy.binaries.statics.marks import ANY_KERNEL, Answer, Cell, Kept, Keyed, Kind, Launch, Read, SetUp, Use
-from buildpy.binaries.statics.trace import Trace, Visit
+from buildpy.binaries.statics.marks import ANY_KERNEL, Answer, Cell, Kept, Kind, Launch, Read, SetUp, Use
+from buildpy.binaries.statics.trace import Trace
+from buildpy.binaries.statics.visits import Visit
 
 
 def launched(events: Events) -> set[str]:
@@ -22,11 +24,7 @@ def set_up(events: Events) -> set[str]:
 
 class Ties:
     def __init__(self, trace: Trace) -> None:
-        self.symbols, self.memory, self.gates = (
-            trace.symbols,
-            trace.memory,
-            Gates(trace),
-        )
+        self.symbols, self.memory, self.gates = trace.symbols, trace.memory, Gates(trace)
         self.kernels = defaultdict[str, set[str]](set)  # by variable
         for variable, kernels in (*self._by_deciding(), *self._by_keeping(trace.roots)):
             self.kernels[variable] |= kernels
@@ -62,13 +60,8 @@ class Ties:
     def _by_keeping(self, roots: list[Visit]) -> Iterator[tuple[str, Set[str]]]:
         uses = [(root, each.kept) for root in roots for each in self.gates.below(root) if isinstance(each, Use)]
         for gate in self.gates.all:
-            held = [
-                it
-                for it in gate.condition
-                if isinstance(it, Kept) and Keyed(it.cell.area.variable) not in gate.condition
-            ]
-            if held and launched(under := self.gates.under(gate)) | set_up(under):
-                uses += ((gate.visit, each) for each in held)
+            if (held := used(gate.condition)) and launched(under := self.gates.under(gate)) | set_up(under):
+                uses += ((gate.visit, each.kept) for each in held)
         for visit, kept in uses:
             variable = kept.cell.area.variable
             # What one call from outside stores and another uses may be meant for all, as in a registry.
@@ -91,10 +84,7 @@ class Ties:
             kernels = set[str]()
             for cell in written(self.gates.under(gate)):
                 kernels |= self.kernels.get(cell.area.variable, set())
-                held = self.memory.held(cell) if cell.area.kind is Kind.GLOBAL else ()
-                bound = (it for it in held if isinstance(it, Cell | Answer) and self.memory.is_bound(it))
-                kernels = kernels.union(
-                    *map(self._kernels_of, bound if self.symbols.is_private(cell.area.name) else ())
-                )
+                if cell.area.kind is Kind.GLOBAL and self.symbols.is_private(cell.area.name):
+                    kernels.update(*map(self._kernels_of, filter(self.memory.is_bound, self.memory.held(cell))))
             if kernels:
                 yield from ((each.cell.area.variable, kernels) for each in self.telling(gate))
