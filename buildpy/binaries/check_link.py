@@ -106,6 +106,18 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
             cause = f"{{}} is on the device once for {first} and once for {second}, but the host has one name for both"
             yield name, [first, second], cause, "make it static, or link both into one binary"
     yield from _static_conflicts(members)
+    yield from _set_up_conflicts(members)
+
+
+def _set_up_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
+    """An object that sets up a kernel which it never launches must mean another's."""
+    idle = {name for each in members for name, is_launched in each.launchers.set_up.items() if not is_launched}
+    holders = {each: {name: it for name, it in each.launchers.kernels.items() if name in idle} for each in members}
+    for name, *pair in _pairs(holders):
+        for first, second in (pair, pair[::-1]):
+            if first.launchers.set_up.get(name) is False and name not in second.launchers.set_up:
+                cause = f"{first} sets up its own {{}}, which it never launches, and not that of {second}"
+                yield name, pair, cause, "set the kernel up in the source that launches it, or give both the same archs"
 
 
 def _static_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
@@ -115,7 +127,7 @@ def _static_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
         mine, theirs = first.launchers.statics[name], second.launchers.statics[name]
         hint = (
             "keep the kernel's flag or pointer in a static of the function that sets it up, apart from the program's "
-            "state; or give both sources the same archs"
+            "state; or give both sources the same archs; or make the kernel differ between them, by a template argument"
         )
         if doubt := mine.doubt or theirs.doubt:
             cause = f"{first} and {second} would share {{}}, and buildpy cannot tell whether it is a kernel's: {doubt}"
@@ -220,4 +232,4 @@ def _taken(members: list[_Member]) -> set[_Member]:
 
 def _readable(name: str) -> str:
     shown = readable(name)
-    return f"'{shown}'" if len(shown) <= 600 else f"'{shown[:600]}...'"
+    return f"'{shown}'" if len(shown) <= 600 else f"'{shown[:400]}...{shown[-200:]}'"

@@ -1,7 +1,7 @@
 """Reads a 64-bit little-endian ELF object, and adds symbols to it."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from mmap import mmap
 from typing import NamedTuple
@@ -56,7 +56,7 @@ def sections_of(data: bytes | bytearray | mmap) -> list[Section]:
 
 class Elf:
     def __init__(self, data: bytes) -> None:
-        self._data = data
+        self.data = data
         self.machine: int = struct.unpack_from("<H", data, 18)[0]
         self.is_linked = struct.unpack_from("<H", data, 16)[0] != 1
         self._headers: int = struct.unpack_from("<Q", data, 40)[0]
@@ -69,19 +69,19 @@ class Elf:
 
     def contents(self, number: int) -> bytes:
         section = self.sections[number]
-        return self._data[section.offset : section.offset + section.size] if number else b""
+        return self.data[section.offset : section.offset + section.size] if number else b""
 
     def view(self, number: int) -> memoryview:
         """As `contents`, with no copy."""
         section = self.sections[number]
-        return memoryview(self._data)[section.offset : section.offset + section.size]
+        return memoryview(self.data)[section.offset : section.offset + section.size]
 
     def section_numbers(self) -> dict[str, int]:
         """By name."""
         return {name: number for number, name in enumerate(self.section_names())}
 
     def section_names(self) -> list[str]:
-        (table,) = struct.unpack_from("<H", self._data, 62)
+        (table,) = struct.unpack_from("<H", self.data, 62)
         names = self.contents(self.sections[0].link if table == _EXTENDED else table)
         starts = (each.name for each in self.sections)
         return [names[at : names.index(0, at)].decode(errors="backslashreplace") for at in starts]
@@ -127,12 +127,19 @@ class Elf:
         """The offset, type, symbol and addend of each."""
         return _RELOCATION.iter_unpack(self.contents(table))
 
+    def with_weak(self, numbers: Iterable[int]) -> "Elf":
+        """A copy in which those of some symbols that were unique are weak."""
+        data, start = bytearray(self.data), self.sections[self._symtab].offset
+        for number in (each for each in numbers if self.symbols[each].binding == _UNIQUE):
+            data[start + number * _SYMBOL.size + 4] = WEAK << 4 | self.symbols[number].type
+        return Elf(bytes(data))
+
     def with_aliases(self, numbers: list[int], suffix: str, groups: dict[int, int], tables: list[int]) -> bytes:
         """A copy in which some symbols have a second name, which the relocations in `tables` then use.
 
         Each of `groups` is named after the new name of a symbol. Nothing moves: tables that grow are added at the end.
         """
-        data, entries = bytearray(self._data), list(self._entries())
+        data, entries = bytearray(self.data), list(self._entries())
         symbols, names = bytearray(self.contents(self._symtab)), bytearray(self._names)
         alias = {number: len(entries) + order for order, number in enumerate(numbers)}
         for number in numbers:

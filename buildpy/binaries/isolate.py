@@ -31,16 +31,19 @@ def isolate(
         files.write(report, msgspec.json.encode(Launchers()))
         return
     users = KernelUsers(Elf(data), registration)
-    tied = verdicts.tied(users, source, list(map(parse_arch, archs.split(","))))
+    tied, set_up = verdicts.judge(users, source, list(map(parse_arch, archs.split(","))))
     parts = shared_variables(users)
-    variables = {part for name, verdict in tied.items() if verdict.is_copied and (part := parts[name])}
+    variables = {part for name, verdict in tied.items() if verdict.is_copied and (part := parts.get(name))}
     hidden = users.names(filter(None, parts.values()))
     users.include_users_of(variables)
     own = users.functions | variables
     numbers = sorted(number for part in own for number in users.named[part])
     groups = {part[0]: min(users.named[part]) for part in own}
     suffix = f"{ISOLATED}{crc32(archs.encode(), variant)}"
-    files.write(output, users.file.with_aliases(numbers, suffix, groups, users.references.tables) if own else data)
+    # No link checks modules that are loaded apart, so these must not be one for the whole process.
+    apart = (part for name, verdict in tied.items() if not verdict.doubt and (part := parts.get(name)))
+    file = users.file.with_weak(number for part in apart for number in users.named[part]) if tied else users.file
+    files.write(output, file.with_aliases(numbers, suffix, groups, users.references.tables) if own else file.data)
     found = Launchers(
         functions=users.names(users.functions),
         kernels=users.names(users.functions & users.registered),
@@ -50,6 +53,7 @@ def isolate(
         ),
         data=users.names(users.data),
         device_variables=users.names(part for part in users.device_linked if users.users_of[part]),
+        set_up=set_up,
         statics={name: Static(hidden.get(name, False), *verdict) for name, verdict in tied.items()},
     )
     files.write(report, msgspec.json.encode(found))

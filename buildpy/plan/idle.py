@@ -10,7 +10,7 @@ from buildpy.builddir.layout import relative
 from buildpy.errors import UserError
 from buildpy.plan.files import FileFinder
 from buildpy.plan.filters import Matcher
-from buildpy.plan.model import Resolved, Target
+from buildpy.plan.model import Resolved, Target, linked_deps, reach
 from buildpy.plan.names.target_names import TargetNames
 from buildpy.recipe import globs
 from buildpy.recipe.keys import FileKeys
@@ -65,6 +65,8 @@ def _has_no_use(target: Target, layers: Sequence[Block], key: str, applies: Call
         return False
     if any(applies(each.language, each.keys) for each in asking):
         return False
+    if key == "lto" and any(file.archs for dep in reach(target.deps, linked_deps) for file in dep.files):
+        return False  # it makes the device link for those
     left_out = [path for path, _ in (*target.dropped, *target.excluded)]
     sets = [each for each in target.keys.sources if isinstance(each, Block)]
     for block in (*layers, *sets, *target.scope.filters, *target.keys.filters):

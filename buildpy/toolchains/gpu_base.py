@@ -1,5 +1,6 @@
 """The base class of GPU toolchains, which adds archs, the runtime, the toolkit's libraries and device links."""
 
+import os
 import re
 from collections.abc import Sequence
 from typing import ClassVar
@@ -11,7 +12,7 @@ from buildpy.errors import Place
 from buildpy.gpu.arch import Arch
 from buildpy.graph.actions import DeviceLink, Flags, Rewrite
 from buildpy.graph.unit import Unit
-from buildpy.toolchains.base import Fault, Toolchain
+from buildpy.toolchains.base import Fault, Run, Toolchain
 from buildpy.toolchains.pieces import Division, Piece
 
 
@@ -55,14 +56,28 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
     DIVIDES: ClassVar[bool] = False  # it has the methods that make each arch of a compile a step of its own
 
     @classmethod
-    def lowering(cls, compiled: str, text: str, made_by: bytes) -> list[list[str]]:
-        """What to add to a compile's flags, for each run that it takes to write two files.
+    def lower(cls, command: Sequence[str], compiled: str, text: str, made_by: bytes, run: Run) -> None:
+        """Write two files for the host's side of a source, with which `command` ends.
 
-        In the object, every function of the host's code is whole, and every call has a relocation. The text is the
-        compiler's lowered form of those functions. `made_by` is what the usual object says of its host compiler.
+        In the object, every function is whole, and every call has a relocation. The text is the compiler's lowered
+        form of those functions. `made_by` is what the usual object says of its host compiler.
         """
-        plain = ["-Xarch_host", "-O0", "-fplt", "-ffunction-sections", "-fno-sanitize=all", "-g0", "-w"]
-        return [[*plain, "-c", "-o", compiled], [*plain, "--cuda-host-only", "-S", "-emit-llvm", "-o", text]]
+        plain = [*command, "--cuda-host-only", "-O0", "-Xarch_host", "-O0", "-fplt", "-fno-sanitize=all", "-g0", "-w"]
+        # With no device code at all, it would not register the kernels.
+        run(
+            [
+                *plain,
+                "-Xclang",
+                "-fcuda-include-gpubinary",
+                "-Xclang",
+                os.devnull,
+                "-ffunction-sections",
+                "-c",
+                "-o",
+                compiled,
+            ]
+        )
+        run([*plain, "-S", "-emit-llvm", "-o", text])
 
     def archs(self) -> Sequence[Arch]:
         """The GPUs that it can compile for."""

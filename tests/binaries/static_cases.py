@@ -137,6 +137,7 @@ VERDICTS = {
         "static const void* v; if (v != (const void*)kernel<int>) { SET_UP v = (const void*)kernel<int>; } LAUNCH",
     ],
     "own": [
+        "static std::vector<Fn> v; if (v.empty()) v.push_back(launch<1>); v[0](p);",
         "static Fn v; if (!v) v = n ? launch<1> : launch<2>; v(p);",
         "static const Fn v = n ? launch<1> : launch<2>; v(p);",
         "static const auto v = pick(n); v(p);",
@@ -245,12 +246,25 @@ VERDICTS = {
         "struct C5 { const char* name; const void* f; }; inline void go5(const C5& d) { static std::set<std::string> "
         'v; if (v.insert(d.name).second) cudaFuncSetCacheConfig(d.f, cudaFuncCachePreferL1); } | go5({"k", (const '
         "void*)kernel<int>});",
+        "static int v; if (!v) { int o; OCC(o) if (o > 2) v = 1024; else v = 256; } kernel<int><<<1, v>>>(p);",
+        "static bool have; static int v; if (!have) { int o; OCC(o) if (o > 2) v = 64; have = true; } use(p + v);",
+        "static const bool v = [] { cudaFuncAttributes a; return !cudaFuncGetAttributes(&a, (void*)kernel<int>); }(); "
+        "if (v) LAUNCH",
+        "static void* v; if (!v) cudaGetSymbolAddress(&v, table); cudaMemset(v, 0, 4); LAUNCH",
+        "static bool v; if (!v) { void* d; cudaGetSymbolAddress(&d, table); cudaMemset(d, 0, 4); v = true; } LAUNCH",
+        "inline void named(const char* name, const void* k) { static std::set<std::string> v; "
+        "if (v.insert(name).second) cudaFuncSetCacheConfig(k, cudaFuncCachePreferL1); } | "
+        'named("k", (const void*)kernel<int>);',
+        "static std::map<int, Fn> v; Fn& f = v[n]; if (!f) f = launch<2>; f(p);",
+        "struct Pn { Fn f; int size; }; | static std::unordered_map<int, Pn> v; auto it = v.find(n); "
+        "if (it == v.end()) it = v.emplace(n, Pn{kernel<int>, n}).first; "
+        "it->second.f<<<1, 1, it->second.size>>>(p);",
+        "static std::map<int, std::function<void(int*)>> v = {{1, [](int* p) { LAUNCH }}}; v.at(n)(p);",
     ],
     "refused": [
         "static void* v; if (!v) { v = std::malloc(n); SET_UP } use(v);",
         "static void* w; static bool v; if (!v) { w = std::malloc(n); SET_UP v = true; } use(w);",
         "static bool v; if (!v) { LAUNCH v = true; }",
-        "static std::vector<Fn> v; if (v.empty()) v.push_back(launch<1>); v[0](p);",
         "template <class T> struct S { static inline Fn v; }; | Fn& f = S<int>::v; if (!f) f = pick(n); f(p);",
         "inline Fn v; | if (!v) v = launch<1>; v(p + n), use((void*)v);",
         "inline Fn& slot() { static Fn v; return v; } | if (!slot()) slot() = pick(n); slot()(p);",
@@ -396,5 +410,12 @@ VERDICTS = {
         "inline int smem(int d) { static std::map<int, int> v; auto it = v.find(d); if (it != v.end()) return "
         "it->second; int x; cudaDeviceGetAttribute(&x, cudaDevAttrMaxSharedMemoryPerBlockOptin, d); v[d] = x; return "
         "x; } | if (n > smem(0)) return; SET_UP LAUNCH",
+        "struct On { bool done; void call(const std::function<void()>&); }; | static On v; "
+        "v.call([n] { SET_UP }); LAUNCH",
+        "void run_once(bool&, void (*)()); | static bool v; run_once(v, [] { int n = 1; SET_UP }); LAUNCH",
+        "void set_up_once(bool*, const void*); | static bool v; set_up_once(&v, (const void*)kernel<int>); LAUNCH",
+        'static int v; if (v++ == 0) SET_UP printf("%d", v);',
+        "static std::map<int, cudaGraphExec_t> v; if (!v.count(n)) { cudaGraph_t g; "
+        "LAUNCH cudaStreamEndCapture(0, &g); cudaGraphInstantiate(&v[n], g, 0); } cudaGraphLaunch(v[n], 0);",
     ],
 }

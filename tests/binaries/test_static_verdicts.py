@@ -72,7 +72,7 @@ def judged(project, cases, compiler="nvcc"):
     if language == "hip":
         code = "#include <hip/hip_runtime.h>\n" + re.sub(r"cuda(?!Ready|First)", "hip", code)
         code = re.sub(r"hipDevAttr\w+", "hipDeviceAttributeWarpSize", code).replace("hipDeviceProp", "hipDeviceProp_t")
-        code = re.sub(r"(hipFunc(?:SetCacheConfig|GetAttributes)\((?:&v, )?)(?=k)", r"\1(const void*)", code)
+        code = re.sub(r"(hipFunc(?:SetCacheConfig|GetAttributes)\((?:&[av], )?)(?=k)", r"\1(const void*)", code)
         code = code.replace("hipFuncSetAttribute(f,", "hipFuncSetAttribute((const void*)f,")
         code = code.replace("hipFuncSetAttribute(k,", "hipFuncSetAttribute((const void*)k,")
     sources = f"[{{files: k.cu, language: {language}}}]"
@@ -205,6 +205,18 @@ def test_a_flag_that_one_source_defines_is_refused_if_it_guards_a_set_up(project
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("is_tied", [True, False])
+def test_a_flag_in_what_another_source_returns_is_refused_if_it_is_tested_and_set(project, is_tied):
+    need("nvcc")
+    marks = "context().ready = true" if is_tied else "context().calls++"
+    code = START + "struct Context { bool ready; int calls; };\nContext& context();\n"
+    code += f"inline void go(int* p, int n) {{ if (!context().ready) SET_UP {marks}; LAUNCH }}\n"
+    project.write({f"{each}.cu": f"{code}void {each}(int* p) {{ go(p, 1); }}" for each in "ab"} | {"c.cpp": ""})
+    project.write(TWO_ARCHS).configure("--archs", "80,90")
+    assert ("'context()' is used where" in project.ninja(status=None if is_tied else 0)) is is_tied
+
+
+@pytest.mark.slow
 def test_a_flag_that_only_one_object_can_copy_is_refused(project):
     need("nvcc")
     code = START + "inline bool go(int n) { static bool v; if (v) return false; SET_UP return v = true; }\n"
@@ -225,3 +237,14 @@ def test_a_link_is_refused_if_the_compilers_text_hides_what_its_object_shows(pro
     project.env["CUDAHOSTCXX"] = str(project.root / "odd-g++")
     project.write(TWO_ARCHS).configure("--archs", "80,90")
     assert "the compiler's text of go(int) is not understood" in project.ninja(status=None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("second", ["LAUNCH", "SET_UP LAUNCH"])
+def test_a_set_up_that_is_meant_for_the_kernel_of_another_object_is_refused(project, second):
+    arguments, _ = use(project, "nvcc 12")  # later ones give each source its own kernel, whatever its archs
+    files = {"a.cu": "void a(int n) { SET_UP }", "b.cu": f"void b(int* p, int n) {{ {second} }}"}
+    project.write({name: START + code for name, code in files.items()} | {"c.cpp": ""})
+    project.write(TWO_ARCHS).configure(*arguments, "--archs", "80,90")
+    is_refused = second == "LAUNCH"
+    assert ("which it never launches" in project.ninja(status=None if is_refused else 0)) is is_refused

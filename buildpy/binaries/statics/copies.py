@@ -23,7 +23,7 @@ class _Judge:
         self._shown, self._deciding = defaultdict[str, list[Shown]](list), defaultdict[str, set[Gate]](set)
         self._written = defaultdict[str, list[Cell]](list)
         for each in self._gates.everything:
-            if isinstance(each, Shown) and each in self._gates.usual:
+            if isinstance(each, Shown):
                 self._shown[(each.mark.cell if isinstance(each.mark, Read) else each.mark).area.variable].append(each)
             elif isinstance(each, Write):
                 self._written[each.cell.area.variable].append(each.cell)
@@ -33,33 +33,36 @@ class _Judge:
 
     def lies_with_a_kernel(self, variable: str) -> bool:
         """Other sources may use any other variable in ways that this one does not show."""
-        names = self._symbols.functions_naming(variable)
+        names = self._symbols.functions_naming(variable) if variable.startswith("_ZZ") else set()
         owners = [each for each in self._gates.visits if each.name in names]
         results = (it for each in owners for it in addresses(each.result))
         kinds = (Kind.SHARED, Kind.BEHIND) if self._holds_memory(variable) else (Kind.SHARED,)
         is_returned = any(each.area.kind in kinds and each.area.variable == variable for each in results)
         is_busy = any(isinstance(it, SetUp | Launch | Answer) for each in owners for it in self._gates.below(each))
-        return variable.startswith("_ZZ") and not is_returned and (is_busy or self._holds_bound(variable))
+        return bool(owners) and not is_returned and (is_busy or self._holds_addresses(variable))
 
-    def _holds_bound(self, variable: str) -> bool:
+    def _holds_addresses(self, variable: str) -> bool:
+        """Of kernels or launchers. What is kept beside those belongs to them, as in a plan or an autotuner's table."""
         held = (it for cell in self._written[variable] for it in self._memory.held(cell))
-        return any(map(self._memory.is_bound, (*held, *self._memory.first_value(variable))))
+        return any(map(self._memory.is_bound, addresses((*held, *self._memory.first_value(variable)))))
 
     def is_noticed(self, variable: str, copied: Set[str]) -> bool:
-        is_seen = not all(self._is_harmless(each, copied) for each in self._shown[variable])
-        return is_seen or not all(self._may_run_again(gate, copied) for gate in self._deciding[variable])
+        is_table = self._holds_addresses(variable)
+        is_seen = not all(self._is_harmless(each, copied, is_table) for each in self._shown[variable])
+        return is_seen or not all(self._may_run_again(gate, copied, is_table) for gate in self._deciding[variable])
 
-    def _is_harmless(self, shown: Shown, copied: Set[str]) -> bool:
+    def _is_harmless(self, shown: Shown, copied: Set[str], is_table: bool) -> bool:
         """A copy holds what the original would, if that is a kernel's own, or is set only once."""
         if shown.into and shown.into.area.variable in copied:
             return True
-        cell = shown.mark.cell if isinstance(shown.mark, Read) else shown.mark
-        kept = [each.cell for each in shown.beside if each.cell.area.variable == cell.area.variable]
-        if kept and not any(map(self._evolves, kept)):
+        if isinstance(shown.mark, Cell):
+            area = shown.mark.area
+            return area.kind is not Kind.SHARED and (is_table or not self._holds_memory(area.variable))
+        read, variable = shown.mark, shown.mark.cell.area.variable
+        kept = [each.cell for each in shown.beside if each.cell.area.variable == variable]
+        if (kept and not any(map(self._evolves, kept))) or (is_table and not self._evolves(read.cell)):
             return True
-        if isinstance(shown.mark, Read):
-            return self._gates.is_settled(shown.mark) or not self._written[cell.area.variable]
-        return cell.area.kind is Kind.BEHIND and not self._holds_memory(cell.area.variable)
+        return self._gates.is_settled(read) or not self._written[variable]
 
     def _evolves(self, cell: Cell) -> bool:
         """Whether its next value depends on its last, as with a sum. The links of a container do not count."""
@@ -72,15 +75,14 @@ class _Judge:
     def _points_to_memory(self, cell: Cell) -> bool:
         return any(each.area.kind in (Kind.HEAP, Kind.OUTSIDE) for each in addresses(self._memory.held(cell)))
 
-    def _may_run_again(self, gate: Gate, copied: Set[str]) -> bool:
+    def _may_run_again(self, gate: Gate, copied: Set[str], is_table: bool) -> bool:
         events = self._gates.usually_under(gate)
         cells = [each.cell for each in events if isinstance(each, Write)]
         others = [each for each in cells if each.area.variable not in copied]
         if not all(map(self._gets_the_same, others)):
             return False
         effects = [each.function for each in events if isinstance(each, Effect)]
-        held = (it for cell in cells for it in addresses(self._memory.held(cell)))
-        if any(self._memory.is_bound(each) and each.area.kind is Kind.FUNCTION for each in held):
+        if is_table or any(self._holds_addresses(each.area.variable) for each in cells if each.area.variable):
             return all(map(is_of_runtime, effects))  # an autotuner may try and time its launchers as it likes
         # A kernel that is given no memory can only fill a device variable, which each object has its own of.
         return not effects and all(map(self._symbols.takes_only_numbers, self._ties.launched_only_under(gate)))

@@ -11,6 +11,7 @@ from buildpy.binaries.statics.marks import (
     ELSEWHERE,
     NOTHING,
     Answer,
+    Area,
     Cell,
     Effect,
     Event,
@@ -28,6 +29,8 @@ from buildpy.binaries.statics.marks import (
 )
 
 _takes_one_place = re.compile(r".*[*&]|(?:(?:(?:un)?signed|bool|char|short|int|long|float|double) ?)+").fullmatch
+UNKNOWN = "?"  # a function whose address comes from another object, or has not been found yet
+_ARE_MANY = (Kind.BEHIND, Kind.RETURNED, Kind.OUTSIDE)
 _ATOMIC = re.compile(r"__(?:atomic|sync)_(\w+)").match
 
 
@@ -59,13 +62,13 @@ def _kernels(value: Value, *, with_answers: bool = False) -> set[str]:
 
 def _own(value: Value) -> Value:
     """Without the pointers from unknown memory. For the runtime, those are handles or on the device."""
-    unknown = (it for it in value if isinstance(it, Cell) and it.area.kind in (Kind.BEHIND, Kind.OUTSIDE))
+    unknown = (it for it in value if isinstance(it, Cell) and it.area.kind in _ARE_MANY)
     return value.difference(each for each in unknown if not each.member.name)
 
 
 def _followed(value: Value) -> Value:
     """Its addresses of this object's data. What other objects do with their own memory is not followed."""
-    kinds = (Kind.KERNEL, Kind.FUNCTION, Kind.IMPORTED, Kind.OUTSIDE)
+    kinds = (Kind.KERNEL, Kind.FUNCTION, Kind.IMPORTED, Kind.OUTSIDE, Kind.RETURNED)
     return frozenset(each for each in value if isinstance(each, Cell) and each.area.kind not in kinds)
 
 
@@ -83,6 +86,7 @@ class Call:
         self._name, self._readable, self._arguments = name, readable, arguments
         self._load, self._store, self._note_one = load, store, note
         self.callbacks: list[str] = []
+        self.tested = NOTHING  # what may decide whether it calls them
 
     def run(self) -> Value:
         """Returns the result."""
@@ -136,11 +140,17 @@ class Call:
                 self._note(map(Launch, _kernels(each, with_answers=not number)), as_number(each))
             self._note(it for each in given for it in handed_over(each))
             return
+        if names.gives_address(name):
+            self._note(map(Answer, _kernels(given[1])))
+            self._store(_own(self._arguments[0]), self._arguments[1])
+            return
+        self._note(it for each in self._arguments for it in used(each) if self._is_use(it.kept))
         if names.takes_kernel(name):
             for each in self._arguments if only_asks else given:
                 answers |= (kernels := _kernels(each, with_answers=not answers))
                 self._note(map(Answer, kernels) if only_asks else map(SetUp, kernels), as_number(each))
-            self._note(it for each in self._arguments for it in used(each))
+        elif not only_asks and (variables := _kernels(NOTHING.union(*self._arguments[:1]))):  # it is a copy's target
+            self._note(map(SetUp, variables))
         elif not only_asks:
             self._note([Effect(name), *shown(NOTHING.union(*given))])
         if names.ends_capture(name):
@@ -149,17 +159,29 @@ class Call:
         for each in self._arguments if "ToSymbol" not in name else ():
             self._store(NOTHING if _kernels(each) else _own(each), frozenset(map(Answer, answers)))
 
+    def _is_use(self, kept: Kept) -> bool:
+        """An allocation is the program's, whatever its size was computed from."""
+        return bool(names.takes_kernel(self._name)) or isinstance(kept.value, Cell)
+
     def _of_any(self) -> Value:
         name, given, everything = self._name, NOTHING.union(*self._arguments), self.everything()
         is_known, value = bool(names.only_reads(name) or names.is_standard(name)), as_number(everything)
         if not is_known:
             kernels = _kernels(everything)
             value |= frozenset(map(Answer, kernels))
-            self._note([*map(SetUp, kernels), *handed_over(everything)])
+            # It may test a shared variable that it can change, and so skip a set-up, or a function that it is given.
+            changed = {each.area.variable for pointer in self._changed() for each in addresses(pointer)}
+            self.tested = frozenset(it for it in value if isinstance(it, Read) and it.cell.area.variable in changed)
+            self._note(map(SetUp, kernels), self.tested)
+            self._note(handed_over(everything))
             if not kernels and not names.is_query(base_name(self._readable)):
                 self._note([Effect(name)])
-            self.callbacks += (each.area.name for each in addresses(given) if each.area.kind is Kind.FUNCTION)
-        foreign = NOTHING if is_known else frozenset([ELSEWHERE])
+            self.callbacks += (each.area.name for each in addresses(everything) if each.area.kind is Kind.FUNCTION)
+        elif names.prints(name):
+            self._note(shown(value))
+        foreign = NOTHING if is_known or name == UNKNOWN else frozenset([ELSEWHERE])
+        if not (is_known or addresses(given)) and "(" in self._readable:  # it may give a variable of its own source
+            foreign = frozenset([Cell(Area(Kind.RETURNED, name, name))])
         for pointer in self._changed():
             areas = {each.area for each in addresses(pointer)}
             others = frozenset(it for it in value if not (isinstance(it, Read) and it.cell.area in areas))

@@ -61,7 +61,6 @@ class Gates:
                 self._callers[each].add(visit)
         self._below, self._usual = self._gather(with_failures=True), self._gather(with_failures=False)
         self.everything = set[Event]().union(*map(self.below, roots))
-        self.usual = set[Event]().union(*map(self._usual.__getitem__, roots))
         self.all = [gate for visit in self.visits for gate in _gates_of(visit) if gate.acts]
         self.above, self.changed_around = cache(self._above), cache(self._changed_around)
         self._unsettled = cache(self._unsettled_by)

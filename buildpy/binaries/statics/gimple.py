@@ -15,7 +15,8 @@ _OPERANDS = re.compile(
     rf"(?<![\w$#.])(?P<address>&)?(?P<star>\(?\*)?(?:(?P<register>{_REGISTER})|(?P<declared>{_DECLARED}))(?(star)\)?)"
     rf"(?P<path>(?:(?:->|\.)(?:{_DECLARED})|\[[^\]]*\])*)"
 ).finditer
-_NOISE = re.compile(r'"(?:\\.|[^"\\])*"|\(ab\)|\{v\}|\{nt\}|(?<=;) \[.*|(?<=\]);?\{lb:[^}]*\}')
+_STRING = re.compile(r'"(?:\\.|[^"\\\n])*"')
+_NOISE = re.compile(r"\(ab\)|\{v\}|\{nt\}|(?<=;) \[.*|(?<=\]);?\{lb:[^}]*\}")
 _is_number = re.compile(
     r"(?:const |volatile )*(?:bool|(?:(?:un)?signed |short )*(?:char|int)|float|double)D\.\d+"
 ).fullmatch
@@ -56,7 +57,7 @@ class _Reader:
         self._block, self._count = Block(), 0
 
     def function(self, name: str, number: str, text: str) -> Function:
-        head, _, body = _NOISE.sub("", text).partition("\n{\n")
+        head, _, body = _NOISE.sub("", _STRING.sub("?", text)).partition("\n{\n")
         declarations, *blocks = re.split(r"(?m)^;; +basic block (\d+),.*", body)
         for line in declarations.splitlines():
             found = re.fullmatch(rf"\s*(.*) ({_REGISTER}|{_DECLARED})(?:\[.*| \[value-expr.*)?;", line)

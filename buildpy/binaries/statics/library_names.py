@@ -6,6 +6,7 @@ is_of_runtime = re.compile(r"_*(cu|cuda|hip|nccl|cublas|cudnn|cufft|hipblas)[A-Z
 launches = re.compile(r"_*(cu|cuda|hip)(Ext|Graph)?(Module)?Launch|__\w+PushCallConfiguration").match
 takes_kernel = re.compile(r"(cu|cuda|hip)(Func|Occupancy|Kernel|Graph|\w*Symbol|GetKernel)").match
 only_asks = re.compile(r"_*(cu|cuda|hip)(\w*Get|Occupancy|Peek|SetDevice|\w*Synchronize|\w*FromSymbol)").match
+gives_address = re.compile(r"(cuda|hip)GetSymbolAddress").match
 ends_capture = re.compile(r"(cu|cuda|hip)StreamEndCapture").match  # the graph holds the kernels that were launched
 gives_status = re.compile(r"_*(cu|cuda|hip|cublas)(?!GetError)[A-Z]|pthread_(mutex|rwlock)_(?!try)|pthread_once").match
 
@@ -17,21 +18,23 @@ is_taken_whole = re.compile(
     r"|_ZNK?St(7__cxx11|3__1)?\d+(basic_(string|[io]?stringstream|stringbuf|ostream)|char_traits)I"
 ).match
 is_data_of_library = re.compile(r"_ZN(\d+_INTERNAL_\w+)?(6thrust|4cuda|3cub)").search
-# What the code that registers kernels, or counts calls, keeps for itself.
+# What the code that registers kernels, or counts calls, keeps for itself; and the descriptions of types.
 is_bookkeeping = re.compile(
-    r"(_ZL\d+)?__(cuda[A-Z]\w*Handle|cudaRegister|hip_|_*nv_|sti____cuda|fatDeviceText|ref$|gcov|llvm_|prof)"
+    r"(_ZL\d+)?__(cuda[A-Z]\w*Handle|cudaRegister|hip_|_*nv_|sti____cuda|fatDeviceText|ref$|gcov|llvm_|prof)|_ZT[IS]"
 ).match
 
 allocates = re.compile(r"_Zn[wa]|(m|c|re|aligned_)alloc$|__cxa_allocate_exception").match
 copies = re.compile(r"(llvm\.)?mem(cpy|move)").match
 # What has no bearing on any value.
 is_idle = re.compile(
-    r"_Zd[la]|free$|(__cxa_(thread_)?)?atexit|__cxa_(guard_abort|\w+_catch)|pthread_(mutex|rwlock)_|eh_|__[a-z]+san_"
+    r"_Zd[la]|free$|(__cxa_(thread_)?)?atexit|__cxa_(guard_abort|\w+_catch)|pthread_(mutex|rwlock)_|eh_|_Unwind_|__[a-z]+san_"
     r"|llvm\.(lifetime|dbg|stack|assume|invariant)|__(atomic|sync)_(\w+_fence|synchronize)"
 ).match
+_PRINTS = r"(__)?v?f?(printf|puts|putc(har)?|flush|write)(_chk)?$|_ZNK?So|_ZStls|_ZSt\d+(endl|flush|__ostream)"
+prints = re.compile(_PRINTS).match
 only_reads = re.compile(
-    r"(__)?v?f?(printf|puts|putc(har)?|flush|write)(_chk)?$|getenv$|ato[ilf]$|str(n?cmp|len|r?chr|str)$|mem(cmp|chr)$"
-    r"|_ZNK?So|_ZStls|_ZSt\d+(endl|flush|__ostream)|(llvm\.)?(expect|threadlocal|f?abs|ceil|floor|sqrt|log|pow|exp)"
+    rf"{_PRINTS}|getenv$|ato[ilf]$|str(n?cmp|len|r?chr|str)$|mem(cmp|chr)$"
+    r"|(llvm\.)?(expect|threadlocal|f?abs|ceil|floor|sqrt|log|pow|exp)"
 ).match
 is_standard = re.compile(
     r"_ZN?K?(S[tsoidab]|9__gnu_cxx)|__cxa_|llvm\.|\.|(mem|str)[a-z]+$|__(errno|dynamic_cast)"
@@ -39,10 +42,9 @@ is_standard = re.compile(
 links_nodes = re.compile(
     r"_Rb_tree_(insert|rebalance)|_List_node_base"
 ).search  # these keep the addresses that they get
-is_query = re.compile(
-    r"(?:^|_)(?:get|is|has|query|current|clock|gettimeofday)(?:[_A-Z]|$)"
-).search  # by a name in the source
-only_logs = re.compile(r"(?i)(?:^|_)(?:log(?:ger|ging)?|spdlog|warn(?:ing)?|print[a-z]*)(?:_|$)").search  # likewise
+# These two are for the words of a name in the source.
+is_query = re.compile(r"(?:^|_)(?:get|is|has|query|current|clock|gettimeofday)(?:[_A-Z]|$)").search
+only_logs = re.compile(r"(?i)(?:^|_)(?:log(?:ger|ging)?|spdlog|warn(?:ing)?|print[a-z]*)(?:_|$)").search
 # libstdc++ hands a function to pthread_once by way of these variables, which are each call's own in effect.
 calls_once, ONCE_VARIABLES = re.compile(r"_ZSt9call_once").match, ("_ZSt15__once_callable", "_ZSt11__once_call")
 

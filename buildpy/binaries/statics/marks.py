@@ -16,6 +16,7 @@ ANYWHERE, IN_A_VARIABLE = ("", "anywhere"), ("", "variable")
 class Kind(Enum):
     SHARED = auto()  # a variable that other objects may use too
     BEHIND = auto()  # all that such a variable points to
+    RETURNED = auto()  # all that a function of another object gives the address of, which counts as a shared variable
     GLOBAL = auto()  # any other of this object
     IMPORTED = auto()  # a function or variable that another object defines
     OUTSIDE = auto()  # memory that other objects pass in or return
@@ -38,7 +39,7 @@ class Area(_Mark, frozen=True):
 
     @property
     def behind(self) -> "Area":
-        return Area(Kind.BEHIND, self.variable, self.variable)
+        return self if self.kind is Kind.RETURNED else Area(Kind.BEHIND, self.variable, self.variable)
 
 
 class Cell(_Mark, frozen=True):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeGuard
 
 from buildpy.binaries.statics.code import Member
+from buildpy.binaries.statics.library_names import is_bookkeeping
 from buildpy.binaries.statics.marks import (
     ALLOCATED,
     ANYWHERE,
@@ -46,7 +47,9 @@ class Memory:
         return any(isinstance(each, Kept) or self.is_bound(each) for each in value)
 
     def first_value(self, name: str) -> Value:
-        return frozenset(Cell(self._symbols.area(each)) for each in self._symbols.held_by(name))
+        return frozenset(
+            Cell(self._symbols.area(each)) for each in self._symbols.held_by(name) if not is_bookkeeping(each)
+        )
 
     def _members(self, area: Area) -> dict[Member, Value]:
         if area not in self._held:

@@ -2,11 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from buildpy.binaries import device_code, elf
+from buildpy.binaries import elf
 from buildpy.binaries.demangle import all_readable, base_name, parameters_of, words_of
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.references import WHOLE, Part, closure
@@ -35,6 +35,10 @@ def guarded_by(symbol: str) -> str:
     return found[2] if found and int(found[1]) == len(found[2]) else symbol.replace(_GUARD, "_Z", 1)
 
 
+def sets_a_kernel_up(users: KernelUsers) -> bool:
+    return any(map(takes_kernel, users.file.needed()))
+
+
 def shared_variables(users: KernelUsers) -> dict[str, Part | None]:
     """The variables that other objects may use too, and that code on the way to a kernel can reach.
 
@@ -42,7 +46,7 @@ def shared_variables(users: KernelUsers) -> dict[str, Part | None]:
     """
     file, references = users.file, users.references
     used = closure(users.leading, lambda part: references.uses.get(part, ()))
-    sets_up = any(map(takes_kernel, file.needed()))
+    sets_up = sets_a_kernel_up(users)
     parts = (it for it in used - users.registered if users.is_writable(it) and (sets_up or it[1] == WHOLE))
     numbers = (it for it, callers in references.callers.items() if sets_up and not callers.isdisjoint(used))
     imported = (file.name_at(file.symbols[each].name) for each in numbers if each not in references.called)
@@ -58,10 +62,15 @@ class Reach(NamedTuple):
 
 class Symbols:
     def __init__(
-        self, data: bytes, registration: str, archs: Sequence[Arch], is_judged: Callable[[str], object]
+        self,
+        data: bytes,
+        registration: str,
+        images: Callable[[], Iterable[tuple[Arch, bytes]]],
+        is_judged: Callable[[str], object],
     ) -> None:
+        """`images` gives the source's machine code for the GPU, which this object lacks."""
         self._users = users = KernelUsers(elf.Elf(data), registration)
-        self._data, self._archs, self._is_judged, file = data, archs, is_judged, users.file
+        self._images, self._is_judged, file = images, is_judged, users.file
         defined = {file.name_at(it.name): it for it in file.symbols if it.section > 0 and it.size}
         self._defined, self.needed = defined, file.needed()
         self._part_of = {name: users.references.part_at(it.section, it.value) for name, it in defined.items()}
@@ -102,7 +111,8 @@ class Symbols:
         return Area(Kind.FUNCTION if self._defined[name].type == elf.FUNCTION else Kind.GLOBAL, name)
 
     def is_writable(self, name: str) -> bool:
-        return self._users.is_writable(self._part_of[name])
+        """The loader writes a vtable, and the program does not."""
+        return self._users.is_writable(self._part_of[name]) and not name.startswith("_ZT")
 
     def is_fixed(self, area: Area) -> bool:
         if area.kind is Kind.KERNEL:
@@ -221,13 +231,13 @@ class Symbols:
         return is_taken or any(map(ends_capture, self.needed)) or self.has_device_state
 
     def takes_only_numbers(self, kernel: str) -> bool:
-        return "(" in self.readable[kernel] and all(map(_is_scalar, parameters_of(self.readable[kernel])))
+        return "(" in self.readable.get(kernel, "") and all(map(_is_scalar, parameters_of(self.readable[kernel])))
 
     @cached_property
     def has_device_state(self) -> bool:
         """Whether a kernel can write a variable that this object has its own of. Only machine code shows them all."""
         names: list[str] = []
-        images = [elf.Elf(image) for _, image in device_code.machine_code(self._data, self._archs)]
+        images = [elf.Elf(image) for _, image in self._images()]
         for file in images:
             sections = set(map(file.section_numbers().get, _GLOBAL_MEMORY))
             found = (each for each in file.symbols if each.section in sections and each.type == elf.OBJECT)

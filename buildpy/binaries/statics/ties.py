@@ -1,7 +1,7 @@
 """Finds the shared variables that remember something of a kernel.
 
 That takes one of two things. The variable changes, and decides whether a kernel is set up before it is launched. Or it
-is given a kernel's address or an answer about a kernel, and that is used again.
+keeps a kernel's address or an answer about a kernel, and that is used again.
 """
 
 from collections import defaultdict
@@ -26,7 +26,7 @@ class Ties:
     def __init__(self, trace: Trace) -> None:
         self.symbols, self.memory, self.gates = trace.symbols, trace.memory, Gates(trace)
         self.kernels = defaultdict[str, set[str]](set)  # by variable
-        for variable, kernels in (*self._by_deciding(), *self._by_keeping(trace.roots)):
+        for variable, kernels in (*self._by_deciding(), *self._by_asking_once(), *self._by_keeping(trace.roots)):
             self.kernels[variable] |= kernels
         while new := {variable: kernels for variable, kernels in self._by_guarding() if variable not in self.kernels}:
             self.kernels |= new
@@ -56,6 +56,15 @@ class Ties:
                 is_flag = read.is_number or any(map(read.cell.overlaps, written(under)))
                 if kernels := skipped | filling if is_flag else skipped:
                     yield read.cell.area.variable, kernels
+
+    def _by_asking_once(self) -> Iterator[tuple[str, Set[str]]]:
+        """What is stored in the same breath may come from the answer, by whatever branch or status."""
+        for gate in self.gates.all:
+            under = self.gates.under(gate)
+            if kernels := {each.kernel for each in under if isinstance(each, Answer)} - {ANY_KERNEL}:
+                stored = {each.area.variable for each in written(self.gates.usually_under(gate))} - {""}
+                if any(each.cell.area.variable in stored for each in self.telling(gate)):
+                    yield from ((variable, kernels) for variable in stored)
 
     def _by_keeping(self, roots: list[Visit]) -> Iterator[tuple[str, Set[str]]]:
         uses = [(root, each.kept) for root in roots for each in self.gates.below(root) if isinstance(each, Use)]

@@ -8,7 +8,7 @@ from buildpy.binaries.statics import library_names as names
 from buildpy.binaries.statics import llvm
 from buildpy.binaries.statics.code import CONSTANTS, Function, Instruction, Op
 from buildpy.binaries.statics.control import Control, Outcome
-from buildpy.binaries.statics.foreign_calls import Call, handed_over, shown, used
+from buildpy.binaries.statics.foreign_calls import UNKNOWN, Call, handed_over, shown, used
 from buildpy.binaries.statics.marks import (
     NOTHING,
     Area,
@@ -29,9 +29,8 @@ from buildpy.binaries.statics.symbols import Symbols
 from buildpy.binaries.statics.visits import Act, Visit
 
 MAX_STEPS = 20_000_000
-_LASTING = (Kind.SHARED, Kind.BEHIND, Kind.GLOBAL, Kind.IMPORTED, Kind.OUTSIDE)
+_LASTING = (Kind.SHARED, Kind.BEHIND, Kind.RETURNED, Kind.GLOBAL, Kind.IMPORTED, Kind.OUTSIDE)
 _SUCCEEDS = Outcome(result=0, is_status=True)
-_UNKNOWN = "?"  # a function that another object gave the address of
 
 
 class NotFollowedError(Exception):
@@ -211,8 +210,10 @@ class Trace:
         visit.note(label, used(target))
         found = {each.area for each in addresses(target)}
         areas = {each for each in found if each.kind in (Kind.KERNEL, Kind.FUNCTION, Kind.IMPORTED)}
+        if len(areas) > 1:  # a vtable's functions, or an object's, are not told apart
+            areas = {each for each in areas if self._may_take(each, len(arguments))}
         if not areas and found:
-            results.append(self._call_foreign(visit, label, _UNKNOWN, arguments))
+            results.append(self._call_foreign(visit, label, UNKNOWN, arguments))
         for area in sorted(areas, key=lambda each: each.name):  # the order can bear on the result
             if area.kind is Kind.KERNEL:
                 visit.acts.append(Act(label, Launch(area.name), chosen_by))
@@ -227,6 +228,11 @@ class Trace:
             else:
                 results.append(self._call_foreign(visit, label, area.name, arguments))
         return chosen_by.union(*results)
+
+    def _may_take(self, function: Area, count: int) -> bool:
+        control = self._control(function.name)
+        is_variadic = "..." in self.symbols.readable.get(function.name, "")
+        return not control or is_variadic or len(control.function.parameters) == count
 
     def _enter(self, visit: Visit, label: str, control: Control, arguments: list[Value], chosen_by: Value) -> Value:
         callee = self._visit(control, arguments, visit.once)
@@ -282,7 +288,7 @@ class Trace:
             return frozenset([Cell(Area(Kind.HEAP, f"{visit.name} {label}", about=visit.about | visit.given))])
         call = self._foreign(visit, label, name, arguments)
         result = call.run()
-        for control in filter(None, map(self._control, sorted(call.callbacks))):
+        for control in filter(None, map(self._control, sorted(set(call.callbacks)))):
             given = [NOTHING.union(*arguments)] * len(control.function.parameters)
-            result |= self._enter(visit, label, control, given, NOTHING)
+            result |= self._enter(visit, label, control, given, call.tested)
         return result

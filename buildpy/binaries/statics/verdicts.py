@@ -12,11 +12,12 @@ from functools import cache
 from typing import NamedTuple, Protocol
 from zlib import crc32
 
+from buildpy.binaries.device_code import machine_code
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.statics import gimple, llvm
 from buildpy.binaries.statics.copies import copyable
-from buildpy.binaries.statics.symbols import Symbols, guarded_by, shared_variables
-from buildpy.binaries.statics.ties import Ties
+from buildpy.binaries.statics.symbols import Symbols, guarded_by, sets_a_kernel_up, shared_variables
+from buildpy.binaries.statics.ties import Ties, launched, set_up
 from buildpy.binaries.statics.trace import NotFollowedError, Trace
 from buildpy.gpu.arch import Arch
 
@@ -46,24 +47,29 @@ class Verdict(NamedTuple):
     doubt: str = ""  # why it is only taken to be tied
 
 
-def tied(users: KernelUsers, source: Source, archs: Sequence[Arch]) -> dict[str, Verdict]:
-    """By symbol."""
+class Found(NamedTuple):
+    tied: dict[str, Verdict]  # by symbol
+    set_up: dict[str, bool]  # the kernels that the object sets up, each with whether it launches that too
+
+
+def judge(users: KernelUsers, source: Source, archs: Sequence[Arch]) -> Found:
     namespaces = cache(lambda: _namespaces(source.preprocessed()))
 
     def is_judged(name: str) -> bool:
         return not _is_foreign(name) and (not (found := _OF_TORCH(name)) or found[1] in namespaces())
 
     doubtful = list(filter(is_judged, shared_variables(users)))
-    if not doubtful:
-        return {}
+    if not (doubtful or sets_a_kernel_up(users)):
+        return Found({}, {})
     data, text = source.lowered()
-    symbols = Symbols(data, users.registration, archs, is_judged)
+    symbols = Symbols(data, users.registration, lambda: machine_code(users.file.data, archs), is_judged)
     try:
-        found = _verdicts(symbols, text) if symbols.may_bind() else {}
+        tied, kernels = _follow(symbols, text) if symbols.may_bind() else Found({}, {})
     except NotFollowedError as error:
-        return dict.fromkeys(doubtful, Verdict(is_copied=False, kernels=[], doubt=str(error)))
-    # An optimizer may leave only the guard.
-    return {name: found[guarded_by(name)] for name in doubtful if guarded_by(name) in found}
+        return Found(dict.fromkeys(doubtful, Verdict(is_copied=False, kernels=[], doubt=str(error))), {})
+    # An optimizer may leave only the guard. A function of another source stands for the memory that it returns.
+    names = sorted([*doubtful, *users.file.needed().intersection(tied)])
+    return Found({name: tied[guarded_by(name)] for name in names if guarded_by(name) in tied}, kernels)
 
 
 def _namespaces(preprocessed: str) -> set[str]:
@@ -73,7 +79,7 @@ def _namespaces(preprocessed: str) -> set[str]:
     return set(re.findall(r"\bnamespace\s+(\w+)", "".join(own)))
 
 
-def _verdicts(symbols: Symbols, text: str) -> dict[str, Verdict]:
+def _follow(symbols: Symbols, text: str) -> Found:
     sys.setrecursionlimit(_MAX_FRAMES)  # each call of the source takes a few
     ties = Ties(Trace(symbols, llvm.read(text) if text.startswith("; ModuleID") else gimple.read(text, symbols)))
     copied = copyable(ties)
@@ -82,4 +88,6 @@ def _verdicts(symbols: Symbols, text: str) -> dict[str, Verdict]:
         """An unnamed namespace has another symbol in each source."""
         return f"{crc32(symbols.readable.get(kernel, kernel).encode()):x}"
 
-    return {name: Verdict(name in copied, sorted(map(digest, kernels))) for name, kernels in ties.kernels.items()}
+    tied = {name: Verdict(name in copied, sorted(map(digest, kernels))) for name, kernels in ties.kernels.items()}
+    running = launched(ties.gates.everything)
+    return Found(tied, {name: name in running for name in sorted(set_up(ties.gates.everything))})

@@ -48,8 +48,7 @@ class _Source:
         made_by = file.contents(file.section_numbers().get(".comment", 0))
         with owned.scratch() as work:
             try:
-                for flags in compiler.tool.lowering(f"{work}/o.o", f"{work}/o.txt", made_by):
-                    compiler.run([*compiler.command, *flags, source])
+                compiler.tool.lower([*compiler.command, source], f"{work}/o.o", f"{work}/o.txt", made_by, compiler.run)
             except subprocess.CalledProcessError as error:
                 cause = f"{args.source} does not compile without inlining, which shows whose its static variables are"
                 printed = error.stderr[-2000:].decode(errors="replace")

@@ -41,6 +41,7 @@ MAX_THREADS = 8
 MAX_NAME = 200  # bytes. nvcc adds some 55 to it for its temporary files, and a name may have 255.
 _KEEPING = "_keeping"  # the suffix of the rules for --keep
 _FOR_LTO = "cuda_for_lto"
+_NO_DEVICE_CODE = "-fdevice-syntax-only"
 _RENAMED = {101: 110, 110: 101}
 _CCCL = ("thrust", "cub", "cuda/std")
 _HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")
@@ -168,11 +169,14 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         return [run(["/bin/sh", "-c", each])[0] for each in commands], folders
 
     @classmethod
-    def lowering(cls, compiled: str, text: str, made_by: bytes) -> list[list[str]]:
-        plain = ["-O0", "-Xcompiler=-O0,-fno-inline,-fplt,-ffunction-sections,-fno-sanitize=all,-g0,-w", "-c"]
+    def lower(cls, command: Sequence[str], compiled: str, text: str, made_by: bytes, run: Run) -> None:
+        plain = [*command, "-O0", "-Xcompiler=-O0,-fno-inline,-fplt,-ffunction-sections,-fno-sanitize=all,-g0,-w", "-c"]
+        plain += [_NO_DEVICE_CODE] if _NO_DEVICE_CODE in run([command[0], "--help"])[0] else []
         if b"clang" in made_by:
-            return [[*plain, "-o", compiled], [*plain, "-Xcompiler=-S,-emit-llvm", "-o", text]]
-        return [[*plain, f"-Xcompiler=-fdump-tree-optimized-blocks-details-asmname-uid={text}", "-o", compiled]]
+            run([*plain, "-o", compiled])
+            run([*plain, "-Xcompiler=-S,-emit-llvm", "-o", text])
+        else:
+            run([*plain, f"-Xcompiler=-fdump-tree-optimized-blocks-details-asmname-uid={text}", "-o", compiled])
 
     def flag_for_another_runtime(self, flags: Sequence[str]) -> str:
         tracked.depend_on_variable(PREPENDED)
