@@ -242,3 +242,33 @@ def test_each_kernel_gets_its_shared_memory_and_its_stored_pointer_on_a_gpu(proj
     assert project.run("app") == right
     as_compiled = project.commands("app").splitlines()[-1].replace("obj/_own/", "obj/")
     assert run("sh", "-c", f"{as_compiled} && bin/app", cwd=project.out) != right
+
+
+WITH_DEVICE_STATE = """
+    #include <cstdio>
+    static __device__ int count = 5;
+    static __constant__ int step;
+    template <class T> __global__ void kernel(T* p) { *p = count += step; }
+    inline void advance(int* p) {
+        static void* place;
+        static const int one = 1, uploaded = cudaMemcpyToSymbol(step, &one, sizeof one);
+        if (!place) cudaGetSymbolAddress(&place, count);
+        cudaMemset(place, uploaded, sizeof count);
+        kernel<<<1, 1>>>(p);
+    }
+    void NAME() {
+        int* p;
+        cudaMallocManaged(&p, 4);
+        advance(p), cudaDeviceSynchronize();
+        std::printf("%d ", *p);
+    }
+"""
+
+
+def test_each_object_clears_and_fills_its_own_device_variables_on_a_gpu(project):
+    need("nvcc"), need("gpu")
+    project.write({f"{name}.cu": WITH_DEVICE_STATE.replace("NAME", name) for name in ("first", "second")})
+    project.write({"main.cpp": "void first(), second();\nint main() { first(); second(); }"})
+    project.write("targets: {app: {kind: executable, sources: [main.cpp, first.cu, {files: second.cu, archs: [90a]}]}}")
+    project.build("--archs", "80,90")
+    assert project.run("app") == "1 1 "
