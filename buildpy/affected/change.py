@@ -109,7 +109,8 @@ class Change:
             reasons |= self._doubts_of_scripts(target)
         # What the launcher of a compiled test reads is not recorded.
         is_launched = target.files and any(run.launcher for run in target.runs) and _named_by(target)
-        if is_launched or (not has_run and (target.job or self._starts_other_program(target))):
+        has_script = any(word.endswith(_SCRIPTS) for word in target.keys.after_link)
+        if is_launched or has_script or (not has_run and (target.job or self._starts_other_program(target))):
             reasons |= self._doubts_of_imports(target)
         if self._unseen and not has_run and self._is_opaque(target):
             reasons.add(f"a command that has not run here may read {relative(self._unseen, self._root)}")

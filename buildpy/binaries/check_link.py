@@ -110,14 +110,19 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
 
 
 def _set_up_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
-    """An object that sets up a kernel which it never launches must mean another's."""
-    idle = {name for each in members for name, is_launched in each.launchers.set_up.items() if not is_launched}
+    """A call that sets a kernel up and does not launch it is meant for all later launches."""
+    idle = {name for each in members for name, is_apart in each.launchers.set_up.items() if is_apart}
     holders = {each: {name: it for name, it in each.launchers.kernels.items() if name in idle} for each in members}
     for name, *pair in _pairs(holders):
         for first, second in (pair, pair[::-1]):
-            if first.launchers.set_up.get(name) is False and name not in second.launchers.set_up:
-                cause = f"{first} sets up its own {{}}, which it never launches, and not that of {second}"
-                yield name, pair, cause, "set the kernel up in the source that launches it, or give both the same archs"
+            if first.launchers.set_up.get(name) and name not in second.launchers.set_up:
+                cause = f"{first} sets up its own {{}} for later launches, and not that of {second}"
+                yield (
+                    name,
+                    pair,
+                    cause,
+                    "set it up in each source that launches it, or give both the same archs",
+                )
 
 
 def _static_conflicts(members: list[_Member]) -> Iterator[_Conflict]:

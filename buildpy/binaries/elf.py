@@ -13,7 +13,7 @@ SYMTAB, RELA, NOTE, GROUP, SYMTAB_SHNDX = 2, 4, 7, 17, 18  # types of section
 WRITABLE, ALLOCATED, EXECUTABLE, MERGED = 0x1, 0x2, 0x4, 0x10  # flags of a section
 LOCAL, WEAK = 0, 2  # bindings of a symbol
 _UNIQUE = 10  # GNU's binding for the statics of inline functions
-OBJECT, FUNCTION, SECTION, THREAD_LOCAL = 1, 2, 3, 6  # types of symbol
+OBJECT, FUNCTION, SECTION, FILE, THREAD_LOCAL = 1, 2, 3, 4, 6  # types of symbol
 HIDDEN = 2
 UNDEFINED, NOWHERE = 0, -1  # special values for a symbol's section
 

@@ -19,7 +19,7 @@ from buildpy.gpu.arch import parse_arch
 
 
 def isolate(
-    data: bytes, registration: str, archs: str, variant: int, output: str, report: str, source: verdicts.Source
+    data: bytes, registration: str, archs: str, variant: int, output: str, report: str, sources: verdicts.Sources
 ) -> None:
     """Write an isolated copy of an object, and a report of its symbols.
 
@@ -31,7 +31,7 @@ def isolate(
         files.write(report, msgspec.json.encode(Launchers()))
         return
     users = KernelUsers(Elf(data), registration)
-    tied, set_up = verdicts.judge(users, source, list(map(parse_arch, archs.split(","))))
+    tied, set_up = verdicts.judge(users, sources, list(map(parse_arch, archs.split(","))))
     parts = shared_variables(users)
     variables = {part for name, verdict in tied.items() if verdict.is_copied and (part := parts.get(name))}
     hidden = users.names(filter(None, parts.values()))

@@ -29,7 +29,7 @@ class Launchers(Stored, kw_only=True):
     device_variables: dict[str, bool] = {}  # those of which a device link leaves one
     ordinary: dict[str, bool] = {}  # functions that are not inline. Of two with one name, a link takes the first.
     called_within: list[str] = []  # those that the object itself refers to
-    set_up: dict[str, bool] = {}  # the kernels that it sets up. Here the value says if it launches that too.
+    set_up: dict[str, bool] = {}  # the kernels that it sets up. Here the value says if a call does only that.
     statics: dict[str, Static] = {}
 
 

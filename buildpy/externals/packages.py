@@ -16,6 +16,7 @@ from buildpy.graph.unit import DEV
 from buildpy.settings.choices import Choices
 from buildpy.settings.compilers import Compilers
 from buildpy.settings.probe_cache import ProbeCache
+from buildpy.settings.request import NARROWING, SEARCHED
 from buildpy.staleness import tracked
 from buildpy.system import probe
 from buildpy.toolchains import registry
@@ -57,10 +58,7 @@ class Packages:
             raise NotFound("cmake is not installed, and only CMake can read its packages")
         definitions = {
             "CMAKE_CXX_COMPILER": self._compilers.cxx().path,
-            **{
-                it: self._environment().get(it, "").replace(":", ";")
-                for it in ("CMAKE_PREFIX_PATH", "CMAKE_MODULE_PATH")
-            },
+            **{it: self._environment().get(it, "").replace(":", ";") for it in (*SEARCHED, *NARROWING)},
             "CMAKE_BUILD_TYPE": "release" if self._choices.build_type == DEV else self._choices.build_type,
             "PROBE_PACKAGE": name,
             "PROBE_TARGETS": ";".join(targets or [f"{name}::{name}"]),

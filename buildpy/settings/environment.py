@@ -29,7 +29,7 @@ _FOLDERS = (
 _FINDS = {"CXX": "c", "ROCM_PATH": "hip", **dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"), "cuda")}
 _IS_CACHE = re.compile(r"([^=]*/)?s?ccache").fullmatch
 _IS_COMPILER = re.compile(r"(?!-)([^=]*[/-])?(g?cc|[gc]\+\+|(amd)?clang(\+\+)?|nvcc|hipcc)(-[\d.]+)?").fullmatch
-_BUILD_TYPE = "CMAKE_BUILD_TYPE"
+_BUILD_TYPE, _PREFIX = "CMAKE_BUILD_TYPE", "CMAKE_INSTALL_PREFIX"
 # Every variable that is read here.
 VARIABLES = (
     *_COMPILERS,
@@ -39,6 +39,7 @@ VARIABLES = (
     PREPENDED,
     "CUDAARCHS",
     _BUILD_TYPE,
+    _PREFIX,
     *torch_archs.ARCH_VARIABLES.values(),
 )
 SETS_FLAGS = (*_FLAGS, "CUDAARCHS", _BUILD_TYPE)
@@ -83,6 +84,8 @@ def from_environment(environment: Mapping[str, str]) -> Settings:
         settings.environment_archs = [with_cmake_meaning(word) for word in split_list(given["CUDAARCHS"])]
     if given.get(_BUILD_TYPE, "none").lower() != "none":
         settings.build_type = build_type_of(given[_BUILD_TYPE], f" in the variable {_BUILD_TYPE}")
+    if _PREFIX in given:
+        settings.prefix = os.path.abspath(given[_PREFIX])
     settings.torch_variables = {name: given[name] for name in torch_archs.ARCH_VARIABLES.values() if name in given}
     return settings
 
@@ -110,6 +113,8 @@ def apply_changes(settings: Settings, environment: Mapping[str, str]) -> list[st
         settings.environment_archs = now.environment_archs
     if _BUILD_TYPE in changed:
         settings.build_type = now.build_type
+    if _PREFIX in changed:
+        settings.prefix = now.prefix
     for name in changed.keys() & _FINDS:
         settings.found_compilers.pop(_FINDS[name], None)
     settings.variables = now.variables

@@ -32,6 +32,9 @@ _INSTALL_FOLDERS = {
     **{f"{name}dir": f"share/{name}" for name in ("info", "locale", "man", "doc")},
     **{"datadir": "share", "datarootdir": DATA_ROOT, "sysconfdir": "etc", "localstatedir": "var"},
 }
+# Where CMake looks for a package. The second kind may name folders that do not exist.
+SEARCHED = ("CMAKE_PREFIX_PATH", "CMAKE_MODULE_PATH")
+NARROWING = [f"CMAKE_{it}_PATH" for it in ("IGNORE", "IGNORE_PREFIX", "FIND_ROOT", "LIBRARY", "INCLUDE")]
 # Variables that change what CMake builds, each with the way to say it here.
 _FOR_A_RECIPE = {
     r"INTERPROCEDURAL_OPTIMIZATION\w*": "put -flto into CFLAGS and CXXFLAGS, or write `lto: true` for kernels",
@@ -51,6 +54,7 @@ _FOR_A_RECIPE = {
     r"CUDA_RESOLVE_DEVICE_SYMBOLS": "write `resolve_device_symbols: true` in the recipe",
     r"(DISABLE|REQUIRE)_FIND_PACKAGE_\w+": "give the external a `when` that names an option",
     r"PROJECT_\w*INCLUDE\w*|USER_MAKE_RULES_OVERRIDE\w*": "say in the recipe what that script says",
+    r"\w+_(CLANG_TIDY|CPPCHECK|CPPLINT|INCLUDE_WHAT_YOU_USE)": "run that tool on compile_commands.json",
     r"\w+_POSTFIX": "write `output_name` in the recipe",
 }
 
@@ -193,8 +197,10 @@ class AppliedRequest:
             settings.unity = boolean(value or "off") or None  # as in CMake, off leaves a target's own choice
         elif name == "CMAKE_INSTALL_PREFIX":
             self._prefix(value)
-        elif name in ("CMAKE_PREFIX_PATH", "CMAKE_MODULE_PATH"):
+        elif name in SEARCHED:
             settings.environment[name] = ":".join(_folder(part, name) for part in re.split("[;:]", value) if part)
+        elif name in NARROWING:
+            settings.environment[name] = ":".join(os.path.abspath(part) for part in value.split(";") if part)
         elif language == "install" and what in _INSTALL_FOLDERS:
             settings.install_folders[_INSTALL_FOLDERS[what]] = _install_folder(value, name)
         elif name == "CMAKE_TOOLCHAIN_FILE" and value:

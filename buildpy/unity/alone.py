@@ -37,11 +37,6 @@ class Library:
         self.lines = lines
 
     @cached_property
-    def usings(self) -> set[str]:
-        """The names that they bring out of std, as <math.h> does with the overloads of <cmath>."""
-        return set(re.findall(r"(?m)^using std::(\w+);", "\n".join(self.lines)))
-
-    @cached_property
     def functions(self) -> set[str]:
         return called_in("\n".join(self.lines))
 
@@ -72,7 +67,10 @@ class Alone:
     def __init__(self, source: str, text: Text, *, is_c: bool, rdc: bool) -> None:
         self.rdc = rdc
         self.source, self.name, self.is_c = os.path.normpath(source), os.path.basename(source), is_c
-        self.items = dict.fromkeys(item for item, _ in text.items)
+        self.items: dict[Item, int] = {}  # each with its first place
+        for place, (item, _) in enumerate(text.items):
+            self.items.setdefault(item, place)
+        self.brought = text.brought
         self.library = _library(frozenset(text.library_lines))
         self.library_files, self.opened = text.library_files, text.opened
         self.counts = Counter(item for item, _ in text.items)

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
-from buildpy.unity import copies, roles
+from buildpy.unity import copies, order, roles
 from buildpy.unity.alone import Alone
 from buildpy.unity.declaration import Declaration, Kind, called_in, words_in
 from buildpy.unity.text import Item, Text
@@ -22,10 +22,10 @@ _is_sought = re.compile(r"(iter_)?swap|iter_move|r?(begin|end)|size|data|get|mak
 
 
 def between(first: Alone, second: Alone, *, may_fuse: bool = False) -> str:
-    """Why two sources cannot share a compile; or nothing. `may_fuse`: the compiler may merge steps of arithmetic."""
+    """Why the second source cannot follow the first; or nothing. `may_fuse`: steps of arithmetic may be merged."""
     if first.directs_assembler and second.directs_assembler:
         return f"{first.name} and {second.name} each define or test a name in the assembler"
-    reasons = [copies.merged(first, second)]
+    reasons = [copies.merged(first, second), order.changed(first, second)]
     may_fuse = may_fuse or first.names_a_cpu or second.names_a_cpu
     for user, other in ((first, second), (second, first)):
         reasons += [_foreign_names(user, other), _inlined_arithmetic(user, other, may_fuse), _reordered(user, other)]
@@ -72,7 +72,7 @@ def _has_floats(source: Alone) -> bool:
 def _foreign_names(user: Alone, other: Alone) -> Iterator[str]:
     """A declaration that only `other` has must not be one that the code of `user` could find."""
     is_alike = user.library is other.library
-    if not is_alike and (brought := other.library.usings - user.library.usings):
+    if not is_alike and (brought := other.brought.keys() - user.brought.keys()):
         yield from (f"{user.name} would see std::{name}" for name in sorted(brought & user.called_unqualified))
     # A call's arguments may lead into a library.
     if not is_alike and not user.is_c and (new := other.library.lines - user.library.lines):

@@ -16,6 +16,7 @@ _LITERAL = r"""(?<=R)"([^()\s"]*)\((?s:.*?)\)\1"|"(?:\\.|[^"\\\n])*"|'(?:\\.[^'\
 _SKIPPED = re.compile(rf"{_LITERAL}|#.*|.").match
 _NOT_CODE = re.compile(rf"{_LITERAL}|(?P<gone>//.*|/\*(?s:.*?)\*/|^[ \t]*#(?:.*\\\r?\n)*.*)", re.M)
 _OPENS_SCOPE = re.compile(r'\s*(?:(?:inline\s+)?namespace\b\s*([\w:]*)[^=]*|extern\s*"C(?:\+\+)?"\s*)').fullmatch
+_BROUGHT = re.compile(r"(?m)^using std::(\w+);").findall  # as <math.h> does with the overloads of <cmath>
 _GOES_ON = re.compile(r"\s*(?:[,;{(]|catch\b)").match
 _MAY_DEFINE_A_STATIC = re.compile(r"\b(?:static (?:\w+ )*inline|inline (?:\w+ )*static)\b").search
 # Pragmas that change no code, or only the statement that follows.
@@ -68,6 +69,7 @@ class Text(NamedTuple):
     library_files: dict[str, set[str]]  # those lines by file, but for the C library's
     lending: set[str]  # the namespaces that hold a using-directive
     opened: set[Opened]  # those that show in another: they are inline, or such a directive names them
+    brought: dict[str, int]  # each name that those headers bring out of std, with the number of items before that
 
 
 @cache
@@ -80,7 +82,7 @@ def read(preprocessed: str, sources: Container[str], library_folders: Sequence[s
     first, *parts = _LINE_MARKER.split(preprocessed)
     own, places, starts, source = [first], [("", "")], [0], ""
     known: dict[str, tuple[str, bool]] = {}
-    library = defaultdict[str, list[str]](list)
+    library, brought = defaultdict[str, list[str]](list), dict[str, int]()
     for name, flags, piece in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         if name not in known:
             path = re.sub(r"\\([0-7]{3}|.)", lambda found: chr(int(found[1], 8)) if found[1][1:] else found[1], name)
@@ -91,17 +93,21 @@ def read(preprocessed: str, sources: Container[str], library_folders: Sequence[s
         source = path if path in sources else source
         if is_library:
             library[path].append(piece)
+            for each in _BROUGHT(piece) if "using std::" in piece else ():
+                brought.setdefault(each, starts[-1] + len(own[-1]))
         else:
             starts.append(starts[-1] + len(own[-1]))
             own.append(piece)
             places.append((path, source))
-    items, in_force = [], _InForce()
+    items, ends, in_force = [], [], _InForce()
     for end, declaration, scope, context in _cut("".join(own), is_c, in_force):
         path, source = places[bisect_right(starts, end - 1) - 1]
         items.append((Item(declaration, path, scope, context), source))
+        ends.append(end)
     lines = {path: set(map(str.strip, "".join(pieces).splitlines())) - {""} for path, pieces in library.items()}
     whole = {path: each for path, each in lines.items() if not _OF_THE_C_LIBRARY(path)}
-    return Text(items, set[str]().union(*lines.values()), whole, in_force.lending(), in_force.opened)
+    brought = {name: bisect_right(ends, offset) for name, offset in brought.items()}
+    return Text(items, set[str]().union(*lines.values()), whole, in_force.lending(), in_force.opened, brought)
 
 
 def runs_at_start(source: str, *, is_c: bool) -> bool:

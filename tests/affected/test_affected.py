@@ -211,6 +211,7 @@ def test_a_script_after_the_link_and_an_assembler_s_include_count_before_any_bui
     """).commit()
     assert affected(project.write({"macros.inc": "nop"})) == {"start"}
     assert affected(project.write({"macros.inc": "", "sign.sh": "true"})) == {"app"}
+    assert "app" in affected(project.commit().write({"helper.py": "imported = True"}))
 
 
 def test_a_test_that_names_no_script_counts_in_doubt_until_it_has_run(project):

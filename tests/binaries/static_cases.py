@@ -23,6 +23,7 @@ START = """
     #define BY_ADDRESS cudaLaunchKernel((const void*)kernel<int>, 1, 1, (void**)&p, 0, 0);
     #define SET_UP cudaFuncSetAttribute((const void*)kernel<int>, cudaFuncAttributeMaxDynamicSharedMemorySize, n);
     #define CHECK(call) { auto e = call if (e) std::abort(); }
+    #define query query_device
     using Fn = void (*)(int*);
     void use(const void*), set_up(const void*);
     static __device__ int table[4];
@@ -260,6 +261,9 @@ VERDICTS = {
         "if (it == v.end()) it = v.emplace(n, Pn{kernel<int>, n}).first; "
         "it->second.f<<<1, 1, it->second.size>>>(p);",
         "static std::map<int, std::function<void(int*)>> v = {{1, [](int* p) { LAUNCH }}}; v.at(n)(p);",
+        "struct Sh { int grid; size_t size; }; | static std::map<int, Sh> v; auto it = v.find(n); "
+        "if (it == v.end()) { int o; OCC(o) it = v.emplace(n, Sh{o, 8}).first; } "
+        "kernel<int><<<it->second.grid, 1, it->second.size>>>(p);",
     ],
     "refused": [
         "static void* v; if (!v) { v = std::malloc(n); SET_UP } use(v);",
@@ -417,5 +421,7 @@ VERDICTS = {
         'static int v; if (v++ == 0) SET_UP printf("%d", v);',
         "static std::map<int, cudaGraphExec_t> v; if (!v.count(n)) { cudaGraph_t g; "
         "LAUNCH cudaStreamEndCapture(0, &g); cudaGraphInstantiate(&v[n], g, 0); } cudaGraphLaunch(v[n], 0);",
+        "void* get_scratch(int); | static bool v; if (!v) { void* w = get_scratch(n); "
+        "cudaMemcpyToSymbol(table, &w, 8); v = true; }",
     ],
 }

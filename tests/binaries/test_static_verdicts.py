@@ -243,8 +243,11 @@ def test_a_link_is_refused_if_the_compilers_text_hides_what_its_object_shows(pro
 @pytest.mark.parametrize("second", ["LAUNCH", "SET_UP LAUNCH"])
 def test_a_set_up_that_is_meant_for_the_kernel_of_another_object_is_refused(project, second):
     arguments, _ = use(project, "nvcc 12")  # later ones give each source its own kernel, whatever its archs
-    files = {"a.cu": "void a(int n) { SET_UP }", "b.cu": f"void b(int* p, int n) {{ {second} }}"}
+    files = {
+        "a.cu": "void init(int n) { SET_UP }\nvoid a(int* p) { LAUNCH }",
+        "b.cu": f"void b(int* p, int n) {{ {second} }}",
+    }
     project.write({name: START + code for name, code in files.items()} | {"c.cpp": ""})
     project.write(TWO_ARCHS).configure(*arguments, "--archs", "80,90")
     is_refused = second == "LAUNCH"
-    assert ("which it never launches" in project.ninja(status=None if is_refused else 0)) is is_refused
+    assert ("for later launches, and not that of b.cu" in project.ninja(status=None if is_refused else 0)) is is_refused

@@ -272,3 +272,15 @@ def test_each_object_clears_and_fills_its_own_device_variables_on_a_gpu(project)
     project.write("targets: {app: {kind: executable, sources: [main.cpp, first.cu, {files: second.cu, archs: [90a]}]}}")
     project.build("--archs", "80,90")
     assert project.run("app") == "1 1 "
+
+
+@pytest.mark.slow
+def test_a_batch_that_plain_ninja_compiled_in_parts_is_isolated(project):
+    need("nvcc")
+    files = {f"{name}.cu": "constexpr int tile = 1;\n" + USER.replace("NAME", name) for name in ("first", "other")}
+    project.write(SOURCES | files | {"main.cpp": fake_runtimes.CUDA + MAIN})
+    sources = "[main.cpp, {files: [first.cu, other.cu], archs: [80], unity: true}, {files: second.cu, archs: [90]}]"
+    project.write(f"targets: {{app: {{kind: executable, sources: {sources}, deps: threads}}}}")
+    project.configure("--archs", "80,90")
+    assert "compiled one after another" in project.ninja()
+    assert project.run("app") == f"{'80 ' * 13}11 1 1\n{'90 ' * 13}2 2 0\n"

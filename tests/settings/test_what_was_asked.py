@@ -105,6 +105,7 @@ def test_the_build_type_may_come_from_the_environment_as_in_cmake(project):
         "INTERPROCEDURAL_OPTIMIZATION",
         "CXX_VISIBILITY_PRESET",
         "INSTALL_RPATH",
+        "CXX_CLANG_TIDY",
         "DEBUG_POSTFIX",
         "C_FLAGS_INIT",
         "CUDA_FLAGS_RELEASE_INIT",
@@ -245,3 +246,26 @@ def test_a_runtime_that_nvccs_variables_ask_for_is_linked_or_refused(project, va
     project.env[variable] = "-cudart shared"
     assert "'app' would link the static runtime" in project.ninja(status=1)
     project.write(recipe % "cuda_runtime: shared").built()
+
+
+def test_the_prefix_may_come_from_the_environment_as_in_cmake(project):
+    project.write({"a.cpp": MAIN}).write("targets: {a: {kind: executable, sources: a.cpp, install: true}}")
+    for name in ("first", "second"):
+        project.env["CMAKE_INSTALL_PREFIX"] = str(project.root.parent / name)
+        project.configure()
+        project.buildpy("install")
+        assert (project.root.parent / name / "bin/a").exists()
+
+
+@pytest.mark.parametrize(("name", "folder"), [("IGNORE_PREFIX_PATH", "one"), ("FIND_ROOT_PATH", "two")])
+def test_a_variable_that_narrows_the_search_for_a_package_is_honoured(project, name, folder):
+    need("cmake")
+    config = (
+        "add_library(P::P INTERFACE IMPORTED)\nset_property(TARGET P::P PROPERTY INTERFACE_COMPILE_DEFINITIONS IN_%s)"
+    )
+    project.write({f"{each}/lib/cmake/P/PConfig.cmake": config % each for each in ("one", "two")} | {"a.cpp": MAIN})
+    project.write("targets: {p: {kind: external, find: {cmake: P}}, a: {kind: executable, sources: a.cpp, deps: p}}")
+    project.configure("-DCMAKE_PREFIX_PATH=one;two")
+    assert "IN_one" in project.commands("a")
+    project.configure(f"-DCMAKE_{name}={folder}")
+    assert "IN_two" in project.commands("a")

@@ -25,6 +25,11 @@ HEADERS = {
     "limit.h": "#pragma once\nextern const int limit;\nstruct limits { static const int most; };\nextern int& chosen;\n"
     "template <const int& N, int = N> static int is_known(int) { return 1; }\n"
     "template <const int&> static int is_known(long) { return 0; }",
+    "far.h": "#pragma once\n#include <cmath>\nstatic int twice_far(double x) { return 2 * abs(x); }",
+    "sized.h": "#pragma once\nstatic int size_of(long) { return 8; }\nstatic int sized() { return size_of('a'); }",
+    "narrow.h": "#pragma once\nstatic int size_of(char) { return 1; }",
+    "drop.h": '#pragma once\n#include "owner.h"\nstruct late;\nstatic int drop(late* p) { ended = 0; delete p; return ended; }',
+    "late.h": '#pragma once\n#include "owner.h"\nstruct late { ~late() { ++ended; } };',
     "level.h": "#pragma once\nextern int level;\nstatic const int first_level = level;",
     "row.h": "#pragma once\nnamespace sheet { struct row { int n[2]; };\n"
     "template <class T> int* begin(T& r) { return r.n; }\ntemplate <class T> int* end(T& r) { return r.n + 2; } }",
@@ -260,6 +265,17 @@ CXX_CASES = {
             ("a class", "owned", "make_owned"),
             ("a class that is declared in passing", "passing", "make_passing"),
             ("an inner class", "outer::inner", "outer::make"),
+        )
+    },
+    **{
+        f"{what} in another order": [
+            (f"#include {header}\n#include {other}", "0"),
+            (f"#include {other}\n#include {header}", value),
+        ]
+        for what, header, other, value in (
+            ("the overloads of std", '"far.h"', "<math.h>", "twice_far(1.5)"),
+            ("an overload", '"sized.h"', '"narrow.h"', "sized()"),
+            ("a class", '"drop.h"', '"late.h"', "drop(new late)"),
         )
     },
     "a constant that becomes known": [

@@ -5,7 +5,19 @@ from collections.abc import Set
 
 from buildpy.binaries.statics.gates import Gate
 from buildpy.binaries.statics.library_names import is_of_runtime
-from buildpy.binaries.statics.marks import Answer, Cell, Effect, Kind, Launch, Read, SetUp, Shown, Write, addresses
+from buildpy.binaries.statics.marks import (
+    Answer,
+    Cell,
+    Effect,
+    Kind,
+    Launch,
+    Read,
+    SetUp,
+    Shown,
+    Value,
+    Write,
+    addresses,
+)
 from buildpy.binaries.statics.ties import Ties
 
 
@@ -43,8 +55,10 @@ class _Judge:
 
     def _holds_addresses(self, variable: str) -> bool:
         """Of kernels or launchers. What is kept beside those belongs to them, as in a plan or an autotuner's table."""
-        held = (it for cell in self._written[variable] for it in self._memory.held(cell))
-        return any(map(self._memory.is_bound, addresses((*held, *self._memory.first_value(variable)))))
+        return any(map(self._memory.is_bound, addresses(self._held_in(variable))))
+
+    def _held_in(self, variable: str) -> Value:
+        return self._memory.first_value(variable).union(*map(self._memory.held, self._written[variable]))
 
     def is_noticed(self, variable: str, copied: Set[str]) -> bool:
         is_table = self._holds_addresses(variable)
@@ -60,7 +74,8 @@ class _Judge:
             return area.kind is not Kind.SHARED and (is_table or not self._holds_memory(area.variable))
         read, variable = shown.mark, shown.mark.cell.area.variable
         kept = [each.cell for each in shown.beside if each.cell.area.variable == variable]
-        if (kept and not any(map(self._evolves, kept))) or (is_table and not self._evolves(read.cell)):
+        is_plan = is_table or any(isinstance(it, Answer) for it in self._held_in(variable))
+        if (kept and not any(map(self._evolves, kept))) or (is_plan and not self._evolves(read.cell)):
             return True
         return self._gates.is_settled(read) or not self._written[variable]
 

@@ -135,8 +135,11 @@ class Call:
         """Its status tells nothing of its arguments."""
         name, given = self._name, [self._with_pointees(each, _own) for each in self._arguments]
         answers, only_asks = set[str](), names.only_asks(name)
+        if names.configures_launch(name):  # by sizes, and last a stream
+            self._note(it for each in (*map(as_number, given[:-1]), *given[-1:]) for it in handed_over(each))
+            return
         if names.launches(name):
-            for number, each in enumerate(given[:2] if "Push" not in name else ()):
+            for number, each in enumerate(given[:2]):
                 self._note(map(Launch, _kernels(each, with_answers=not number)), as_number(each))
             self._note(it for each in given for it in handed_over(each))
             return

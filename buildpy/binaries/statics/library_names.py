@@ -3,7 +3,8 @@
 import re
 
 is_of_runtime = re.compile(r"_*(cu|cuda|hip|nccl|cublas|cudnn|cufft|hipblas)[A-Z]").match
-launches = re.compile(r"_*(cu|cuda|hip)(Ext|Graph)?(Module)?Launch|__\w+PushCallConfiguration").match
+launches = re.compile(r"_*(cu|cuda|hip)(Ext|Graph)?(Module)?Launch").match
+configures_launch = re.compile(r"__\w+PushCallConfiguration").match
 takes_kernel = re.compile(r"(cu|cuda|hip)(Func|Occupancy|Kernel|Graph|\w*Symbol|GetKernel)").match
 only_asks = re.compile(r"_*(cu|cuda|hip)(\w*Get|Occupancy|Peek|SetDevice|\w*Synchronize|\w*FromSymbol)").match
 gives_address = re.compile(r"(cuda|hip)GetSymbolAddress").match
@@ -43,7 +44,9 @@ links_nodes = re.compile(
     r"_Rb_tree_(insert|rebalance)|_List_node_base"
 ).search  # these keep the addresses that they get
 # These two are for the words of a name in the source.
-is_query = re.compile(r"(?:^|_)(?:get|is|has|query|current|clock|gettimeofday)(?:[_A-Z]|$)").search
+is_query = re.compile(
+    r"(?i)(?=.*(get|query|current))(?=.*(dev|prop|sms?(?![a-z])|arch|capab|smem|shared|version|env))|^(clock|gettimeofday)"
+).match
 only_logs = re.compile(r"(?i)(?:^|_)(?:log(?:ger|ging)?|spdlog|warn(?:ing)?|print[a-z]*)(?:_|$)").search
 # libstdc++ hands a function to pthread_once by way of these variables, which are each call's own in effect.
 calls_once, ONCE_VARIABLES = re.compile(r"_ZSt9call_once").match, ("_ZSt15__once_callable", "_ZSt11__once_call")

@@ -7,12 +7,13 @@ compiler's own lowered form of the source shows which is the case.
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple, Protocol
 from zlib import crc32
 
 from buildpy.binaries.device_code import machine_code
+from buildpy.binaries.elf import Elf
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.statics import gimple, llvm
 from buildpy.binaries.statics.copies import copyable
@@ -39,6 +40,9 @@ class Source(Protocol):
     def preprocessed(self) -> str: ...
 
 
+Sources = Callable[[Elf], Sequence[Source]]  # those of an object
+
+
 class Verdict(NamedTuple):
     """On a variable that is tied to some kernels."""
 
@@ -49,10 +53,24 @@ class Verdict(NamedTuple):
 
 class Found(NamedTuple):
     tied: dict[str, Verdict]  # by symbol
-    set_up: dict[str, bool]  # the kernels that the object sets up, each with whether it launches that too
+    set_up: dict[str, bool]  # the kernels that the object sets up, each with whether a call does that and launches none
 
 
-def judge(users: KernelUsers, source: Source, archs: Sequence[Arch]) -> Found:
+def judge(users: KernelUsers, sources: Sources, archs: Sequence[Arch]) -> Found:
+    whole = Found({}, {})
+    is_doubtful = sets_a_kernel_up(users) or not all(map(_is_foreign, shared_variables(users)))
+    for found in (_judge(users, each, archs) for each in (sources(users.file) if is_doubtful else ())):
+        for name, new in found.tied.items():
+            old = whole.tied.get(name, new)
+            kernels = sorted({*old.kernels, *new.kernels})
+            whole.tied[name] = Verdict(old.is_copied and new.is_copied, kernels, old.doubt or new.doubt)
+        whole.set_up.update(
+            (name, is_apart or whole.set_up.get(name, False)) for name, is_apart in found.set_up.items()
+        )
+    return whole
+
+
+def _judge(users: KernelUsers, source: Source, archs: Sequence[Arch]) -> Found:
     namespaces = cache(lambda: _namespaces(source.preprocessed()))
 
     def is_judged(name: str) -> bool:
@@ -81,7 +99,8 @@ def _namespaces(preprocessed: str) -> set[str]:
 
 def _follow(symbols: Symbols, text: str) -> Found:
     sys.setrecursionlimit(_MAX_FRAMES)  # each call of the source takes a few
-    ties = Ties(Trace(symbols, llvm.read(text) if text.startswith("; ModuleID") else gimple.read(text, symbols)))
+    trace = Trace(symbols, llvm.read(text) if text.startswith("; ModuleID") else gimple.read(text, symbols))
+    ties = Ties(trace)
     copied = copyable(ties)
 
     def digest(kernel: str) -> str:
@@ -89,5 +108,5 @@ def _follow(symbols: Symbols, text: str) -> Found:
         return f"{crc32(symbols.readable.get(kernel, kernel).encode()):x}"
 
     tied = {name: Verdict(name in copied, sorted(map(digest, kernels))) for name, kernels in ties.kernels.items()}
-    running = launched(ties.gates.everything)
-    return Found(tied, {name: name in running for name in sorted(set_up(ties.gates.everything))})
+    apart = {it for each in map(ties.gates.below, trace.roots) for it in set_up(each) - launched(each)}
+    return Found(tied, {name: name in apart for name in sorted(set_up(ties.gates.everything))})

@@ -2,9 +2,10 @@
 
 import subprocess
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
-from buildpy.binaries.elf import Elf
+from buildpy.binaries import elf
 from buildpy.binaries.isolate import has_machine_code, isolate
 from buildpy.builddir import files, owned
 from buildpy.errors import UserError
@@ -23,34 +24,39 @@ def main(args: Namespace) -> int:
     if args.link == "mixed" and not has_machine_code(data):
         cause = f"{args.source} is linked with code for other archs, but its object holds no machine code for the host"
         raise UserError(cause, hint="move -flto to its host_flags")
-    isolate(data, args.registration, args.archs, int(args.variant), args.output, args.report, _Source(args))
+    sources = partial(_sources, args)
+    isolate(data, args.registration, args.archs, int(args.variant), args.output, args.report, sources)
     return 0
 
 
-class _Source:
-    def __init__(self, args: Namespace) -> None:
-        self._args = args
+def _sources(args: Namespace, file: elf.Elf) -> list["_Source"]:
+    """The object's source; or the members of a batch, if they were compiled apart and their objects joined."""
+    from buildpy.builddir.folder import Folder
+    from buildpy.toolchains.direct import Direct
 
-    def _compiler(self) -> tuple["Direct", str]:
-        from buildpy.builddir.folder import Folder
-        from buildpy.toolchains.direct import Direct
+    graph = Folder(args.build_dir).graph()
+    action, made_by = graph.compiles[args.object], file.contents(file.section_numbers().get(".comment", 0))
+    is_joined = action.members and sum(each.type == elf.FILE for each in file.symbols) > 1
+    paths = action.members if is_joined else [action.source]
+    return [_Source(Direct.of(graph, action), path, args.source, made_by) for path in paths]
 
-        graph = Folder(self._args.build_dir).graph()
-        action = graph.compiles[self._args.object]
-        return Direct.of(graph, action), action.source
+
+class _Source(NamedTuple):
+    compiler: "Direct"
+    path: str
+    shown: str
+    made_by: bytes
 
     def lowered(self) -> tuple[bytes, str]:
         from buildpy.toolchains.gpu_base import GpuToolchain
 
-        args, (compiler, source) = self._args, self._compiler()
-        assert issubclass(compiler.tool, GpuToolchain)
-        file = Elf(files.read(args.object))
-        made_by = file.contents(file.section_numbers().get(".comment", 0))
+        tool, command = self.compiler.tool, [*self.compiler.command, self.path]
+        assert issubclass(tool, GpuToolchain)
         with owned.scratch() as work:
             try:
-                compiler.tool.lower([*compiler.command, source], f"{work}/o.o", f"{work}/o.txt", made_by, compiler.run)
+                tool.lower(command, f"{work}/o.o", f"{work}/o.txt", self.made_by, self.compiler.run)
             except subprocess.CalledProcessError as error:
-                cause = f"{args.source} does not compile without inlining, which shows whose its static variables are"
+                cause = f"{self.shown} does not compile without inlining, which shows whose its static variables are"
                 printed = error.stderr[-2000:].decode(errors="replace")
                 raise UserError(
                     f"{cause}:\n{printed}", hint="give all the sources of its link the same archs"
@@ -58,5 +64,4 @@ class _Source:
             return files.read(f"{work}/o.o"), files.read(f"{work}/o.txt").decode(errors="backslashreplace")
 
     def preprocessed(self) -> str:
-        compiler, source = self._compiler()
-        return "".join(compiler.preprocess(source)[0])
+        return "".join(self.compiler.preprocess(self.path)[0])
