@@ -5,6 +5,7 @@ START = """
     #include <array>
     #include <atomic>
     #include <bitset>
+    #include <csetjmp>
     #include <cstdio>
     #include <cstdlib>
     #include <functional>
@@ -136,6 +137,10 @@ VERDICTS = {
         "static std::vector<const void*> v; auto k = (const void*)kernel<int>; if (std::find(v.begin(), v.end(), k) "
         "== v.end()) { SET_UP v.push_back(k); } LAUNCH",
         "static const void* v; if (v != (const void*)kernel<int>) { SET_UP v = (const void*)kernel<int>; } LAUNCH",
+        "inline int* spare(int n) { static int* v; static int size; if (n > size) { cudaMalloc(&v, n); size = n; "
+        "} return v; } template <class T> __global__ void only(T*) {} | int* w = spare(n); if (!w) return; "
+        "static bool once; if (!once) { cudaFuncSetCacheConfig((const void*)only<int>, cudaFuncCachePreferL1); "
+        "once = true; } only<int><<<1, 1>>>(w);",
     ],
     "own": [
         "static std::vector<Fn> v; if (v.empty()) v.push_back(launch<1>); v[0](p);",
@@ -264,6 +269,15 @@ VERDICTS = {
         "struct Sh { int grid; size_t size; }; | static std::map<int, Sh> v; auto it = v.find(n); "
         "if (it == v.end()) { int o; OCC(o) it = v.emplace(n, Sh{o, 8}).first; } "
         "kernel<int><<<it->second.grid, 1, it->second.size>>>(p);",
+        "static bool v; if (!v) { if (n > 9) return; SET_UP v = true; } LAUNCH",
+        "static bool v; if (!v || n > 99) { if (n > 999) return; SET_UP v = true; } LAUNCH",
+        "try { effect(); } catch (...) { static bool v; if (!v) { SET_UP v = true; } LAUNCH }",
+        "static bool v; for (;;) { if (!v) { SET_UP v = true; } LAUNCH }",
+        '__attribute__((optimize("O3"))) inline int twice(int n) { return 2 * n; } | static bool v; '
+        "if (!v) { n = twice(n); SET_UP v = true; } LAUNCH",
+        "jmp_buf back; | if (setjmp(back)) return; static bool v; if (!v) { SET_UP v = true; } LAUNCH",
+        '__attribute__((optimize("O3"))) inline void fast(int* p, int n) { static bool v; '
+        "if (!v) { SET_UP v = true; } LAUNCH } | fast(p, n);",
     ],
     "refused": [
         "static void* v; if (!v) { v = std::malloc(n); SET_UP } use(v);",

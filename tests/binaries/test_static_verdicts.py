@@ -251,3 +251,23 @@ def test_a_set_up_that_is_meant_for_the_kernel_of_another_object_is_refused(proj
     project.write(TWO_ARCHS).configure(*arguments, "--archs", "80,90")
     is_refused = second == "LAUNCH"
     assert ("for later launches, and not that of b.cu" in project.ninja(status=None if is_refused else 0)) is is_refused
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flag", ["static bool v", "bool v = false"])
+def test_a_source_that_needs_the_optimizer_is_refused_only_if_it_shares_a_variable(project, flag):
+    need("nvcc")
+    code = "#ifndef __OPTIMIZE__\n#error too slow\n#endif\n" + START
+    code += f"inline void go(int n) {{ {flag}; if (!v) SET_UP v = true; }}\n"
+    project.write({f"{it}.cu": code + f"void {it}() {{ go(1); }}" for it in "ab"} | {"c.cpp": ""})
+    project.write(TWO_ARCHS).configure("--archs", "80,90")
+    is_refused = "static" in flag
+    assert ("does not compile with -O0" in project.ninja(status=None if is_refused else 0)) is is_refused
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", ["-finstrument-functions", "-fno-plt", "-pg --coverage -fstack-protector-all"])
+def test_flags_that_add_code_change_no_verdict(project, flags):
+    project.env["CUDAFLAGS"] = " ".join(f"-Xcompiler={each}" for each in flags.split())
+    cases = [(verdict, body) for verdict, bodies in VERDICTS.items() for body in bodies[::8]]
+    assert [each for each in judged(project, [body for _, body in cases]) if each not in cases] == []

@@ -99,7 +99,8 @@ class Control:
 
         def onward(label: str) -> Iterable[str]:
             ends = joins if label in self.usual else self.usual
-            return (each for each in self._all_successors(label) if each not in ends)
+            found = (each for each in self._all_successors(label) if each not in ends)
+            return () if label == edge.block and label not in self.usual else found  # a loop that never ends
 
         return closure({edge.successor} - joins, onward)
 

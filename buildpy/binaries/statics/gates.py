@@ -122,7 +122,9 @@ class Gates:
         above = set[Visit]().union(*(self.above(each.visit) for each in gates))
         inside, own = defaultdict[Visit, set[Act]](set), defaultdict[Visit, set[str]](set)
         for gate in gates:
-            inside[gate.visit] |= gate.acts if not only_before else set()
+            # After an early return on one side, what follows lies under both.
+            shared = (each.acts for each in self.other_sides(gate))
+            inside[gate.visit] |= set() if only_before else gate.acts.difference(*shared)
             own[gate.visit].add(gate.block)
         yield from (self._below[each] for each in self._roots if each not in above)
         for visit in above:

@@ -30,7 +30,8 @@ def read(dump: str, symbols: Container[str]) -> dict[str, Callable[[], Function]
     names = {each[2]: each[1] for each in heads}
 
     def function(head: re.Match[str]) -> Function:
-        return _Reader(names, symbols).function(head[1], head[2], dump[head.end() : dump.index("\n}", head.end())])
+        end = dump.index("\n}", dump.index("\n{\n", head.end()))
+        return _Reader(names, symbols).function(head[1], head[2], dump[head.end() : end])
 
     return {each[1]: partial(function, each) for each in heads}
 
@@ -110,7 +111,7 @@ class _Reader:
         for label, kinds in re.findall(r"(?m)^(?:;;)? +(\d+)\b(.*)", text):
             if re.search(r"\bEH\b", kinds):
                 self._block.handler = label
-            else:
+            elif "ABNORMAL" not in kinds:  # with setjmp, every call has such an edge
                 self._block.successors.insert(0 if "TRUE_VALUE" in kinds else len(self._block.successors), label)
                 self._block.cases |= {0: label} if "FALSE_VALUE" in kinds else {}
 

@@ -219,7 +219,7 @@ class Symbols:
         return sorted(own, key=lambda name: 0 if self.is_ordinary(name) else depth(self._part_of[name]))
 
     def is_ordinary(self, function: str) -> bool:
-        return self._defined[function].binding not in (elf.LOCAL, elf.WEAK)
+        return function in self._defined and self._defined[function].binding not in (elf.LOCAL, elf.WEAK)
 
     def may_bind(self) -> bool:
         """Whether any code does more with a kernel than to launch it by its name."""

@@ -5,7 +5,7 @@ keeps a kernel's address or an answer about a kernel, and that is used again.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 
 from buildpy.binaries.statics.foreign_calls import used
 from buildpy.binaries.statics.gates import Events, Gate, Gates, written
@@ -41,15 +41,20 @@ class Ties:
         elsewhere = (launched(self.gates.under(each)) for each in self.gates.other_sides(gate))
         return launched(self.gates.usually_under(gate)).difference(*elsewhere)
 
+    def _skipped(self, gate: Gate, prepared: Callable[[Events], set[str]]) -> set[str]:
+        """The kernels that may run though a gate has skipped what prepares them. To skip both does no harm."""
+        under = self.gates.under(gate)
+        kernels = prepared(under)
+        beside = self.gates.beside([gate]) if kernels & launched(under) else ()
+        unprepared = set[str]().union(*(launched(each) - prepared(each) for each in beside))
+        return kernels - (launched(under) - unprepared)
+
     def _by_deciding(self) -> Iterator[tuple[str, Set[str]]]:
         for gate in self.gates.all:
             under = self.gates.under(gate)
             if not (set_up(under) or launched(under)) or not (reads := self.telling(gate)):
                 continue
-            # It does no harm to skip a set-up together with each launch that needs it.
-            skipped = set_up(under) - launched(under)
-            if together := set_up(under) - skipped:
-                skipped |= together & set[str]().union(*(launched(it) - set_up(it) for it in self.gates.beside([gate])))
+            skipped = self._skipped(gate, set_up)
             # A kernel may fill a device variable for the others. A test of a pointer does not ask whether it has.
             filling = self.launched_only_under(gate) if self.symbols.has_device_state else set()
             for read in reads:
@@ -90,10 +95,13 @@ class Ties:
     def _by_guarding(self) -> Iterator[tuple[str, set[str]]]:
         """A variable that decides whether a kernel's state is stored goes with that state."""
         for gate in self.gates.all:
-            kernels = set[str]()
-            for cell in written(self.gates.under(gate)):
-                kernels |= self.kernels.get(cell.area.variable, set())
-                if cell.area.kind is Kind.GLOBAL and self.symbols.is_private(cell.area.name):
-                    kernels.update(*map(self._kernels_of, filter(self.memory.is_bound, self.memory.held(cell))))
-            if kernels:
-                yield from ((each.cell.area.variable, kernels) for each in self.telling(gate))
+            if (reads := self.telling(gate)) and (kernels := self._skipped(gate, self._stored_for)):
+                yield from ((each.cell.area.variable, kernels) for each in reads)
+
+    def _stored_for(self, events: Events) -> set[str]:
+        kernels = set[str]()
+        for cell in written(events):
+            kernels |= self.kernels.get(cell.area.variable, set())
+            if cell.area.kind is Kind.GLOBAL and self.symbols.is_private(cell.area.name):
+                kernels.update(*map(self._kernels_of, filter(self.memory.is_bound, self.memory.held(cell))))
+        return kernels

@@ -77,16 +77,22 @@ class Trace:
             self._controls[name] = None  # it may call itself
             if not names.is_taken_whole(name) and self.symbols.area(name).kind is not Kind.KERNEL:
                 read = next(filter(None, map(self._functions.get, self.symbols.aliases(name))), None)
-                self._check(name, function := read() if read else None)
-                self._controls[name] = Control(function, self._outcome_of) if function else None
+                try:
+                    function = read() if read else None
+                    self._controls[name] = Control(function, self._outcome_of) if function else None
+                    is_understood = self._shows_all(name, function)
+                except (LookupError, ValueError):
+                    is_understood = False
+                if not is_understood:
+                    shown = self.symbols.readable.get(name, name)
+                    raise NotFollowedError(f"the compiler's text of {shown} is not understood")
         return self._controls[name]
 
-    def _check(self, name: str, function: Function | None) -> None:
+    def _shows_all(self, name: str, function: Function | None) -> bool:
         """A compiler may write a form that is not understood. Its machine code shows what that would hide."""
         blocks = function.blocks.values() if function else ()
         operands = {it for block in blocks for each in block.instructions for it in each.operands}
-        if not all(any(f"@{it}" in operands for it in each) for each in self.symbols.must_name(name)):
-            raise NotFollowedError(f"the compiler's text of {self.symbols.readable[name]} is not understood")
+        return all(any(f"@{it}" in operands for it in each) for each in self.symbols.must_name(name))
 
     def _outcome(self, name: str) -> Outcome:
         control = self._control(name)
@@ -289,6 +295,8 @@ class Trace:
         call = self._foreign(visit, label, name, arguments)
         result = call.run()
         for control in filter(None, map(self._control, sorted(set(call.callbacks)))):
-            given = [NOTHING.union(*arguments)] * len(control.function.parameters)
+            # A closure may be among the arguments. A function that is handed to a binding gets none of them.
+            is_bound = self.symbols.is_ordinary(control.function.name)
+            given = [NOTHING if is_bound else NOTHING.union(*arguments)] * len(control.function.parameters)
             result |= self._enter(visit, label, control, given, call.tested)
         return result

@@ -35,7 +35,7 @@ class Source(Protocol):
     """Other views of an object's source. Each costs a run of the compiler."""
 
     def lowered(self) -> tuple[bytes, str]:
-        """Its object without inlining, and the compiler's text of the functions in that."""
+        """Its object without inlining, and the compiler's text of the functions in that. Raises NotFollowedError."""
 
     def preprocessed(self) -> str: ...
 
@@ -79,9 +79,9 @@ def _judge(users: KernelUsers, source: Source, archs: Sequence[Arch]) -> Found:
     doubtful = list(filter(is_judged, shared_variables(users)))
     if not (doubtful or sets_a_kernel_up(users)):
         return Found({}, {})
-    data, text = source.lowered()
-    symbols = Symbols(data, users.registration, lambda: machine_code(users.file.data, archs), is_judged)
     try:
+        data, text = source.lowered()
+        symbols = Symbols(data, users.registration, lambda: machine_code(users.file.data, archs), is_judged)
         tied, kernels = _follow(symbols, text) if symbols.may_bind() else Found({}, {})
     except NotFollowedError as error:
         return Found(dict.fromkeys(doubtful, Verdict(is_copied=False, kernels=[], doubt=str(error))), {})

@@ -1,5 +1,6 @@
 """What build.ninja runs on an object that is, or once installed may be, linked with code for other archs."""
 
+import re
 import subprocess
 from argparse import ArgumentParser, Namespace
 from functools import partial
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from buildpy.binaries import elf
 from buildpy.binaries.isolate import has_machine_code, isolate
+from buildpy.binaries.statics.trace import NotFollowedError
 from buildpy.builddir import files, owned
 from buildpy.errors import UserError
 
@@ -56,11 +58,8 @@ class _Source(NamedTuple):
             try:
                 tool.lower(command, f"{work}/o.o", f"{work}/o.txt", self.made_by, self.compiler.run)
             except subprocess.CalledProcessError as error:
-                cause = f"{self.shown} does not compile without inlining, which shows whose its static variables are"
-                printed = error.stderr[-2000:].decode(errors="replace")
-                raise UserError(
-                    f"{cause}:\n{printed}", hint="give all the sources of its link the same archs"
-                ) from None
+                said = re.findall(r".*\berror\b.*", error.stderr.decode(errors="replace"))[:1]
+                raise NotFollowedError(": ".join([f"{self.shown} does not compile with -O0", *said])) from None
             return files.read(f"{work}/o.o"), files.read(f"{work}/o.txt").decode(errors="backslashreplace")
 
     def preprocessed(self) -> str:
