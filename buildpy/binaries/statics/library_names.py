@@ -29,7 +29,7 @@ copies = re.compile(r"(llvm\.)?mem(cpy|move)").match
 # What has no bearing on any value.
 is_idle = re.compile(
     r"_Zd[la]|free$|(__cxa_(thread_)?)?atexit|__cxa_(guard_abort|\w+_catch)|pthread_(mutex|rwlock)_|eh_|_Unwind_|__cyg_profile|__[a-z]+san_"
-    r"|llvm\.(lifetime|dbg|stack|assume|invariant)|__(atomic|sync)_(\w+_fence|synchronize)"
+    r"|return_address|llvm\.(lifetime|dbg|stack|assume|invariant|returnaddress)|__(atomic|sync)_(\w+_fence|synchronize)"
 ).match
 _PRINTS = r"(__)?v?f?(printf|puts|putc(har)?|flush|write)(_chk)?$|_ZNK?So|_ZStls|_ZSt\d+(endl|flush|__ostream)"
 prints = re.compile(_PRINTS).match

@@ -74,10 +74,8 @@ class Symbols:
         defined = {file.name_at(it.name): it for it in file.symbols if it.section > 0 and it.size}
         self._defined, self.needed = defined, file.needed()
         self._part_of = {name: users.references.part_at(it.section, it.value) for name, it in defined.items()}
-        self._names_in, self._aliases = (
-            defaultdict[Part, list[str]](list),
-            defaultdict[tuple[int, int], list[str]](list),
-        )
+        self._names_in = defaultdict[Part, list[str]](list)
+        self._aliases = defaultdict[tuple[int, int], list[str]](list)
         for name, each in defined.items():
             self._names_in[self._part_of[name]].append(name)
             self._aliases[each.section, each.value].append(name)
@@ -152,10 +150,7 @@ class Symbols:
     def must_name(self, function: str) -> list[list[str]]:
         """The names of each shared variable and inline launcher that a function's machine code refers to."""
         part = self._part_of.get(function)
-        if (
-            not part
-            or len({(self._defined[each].section, self._defined[each].value) for each in self._names_in[part]}) > 1
-        ):  # as destructors are
+        if not part or any(each not in self.aliases(function) for each in self._names_in[part]):  # as destructors are
             return []
         used = [self._names_in[each] for each in self._used_by(part) - {part} if each[1] == WHOLE]
         return [it for it in used if any(self.area(each).variable or self.is_launcher(each) for each in it)]

@@ -24,7 +24,7 @@ from buildpy.gpu.arch import Arch
 
 # The compiler's, the standard library's, and those of libraries that name the archs in their own symbols.
 _is_foreign = re.compile(
-    r"_Z[TSdn]|DW\.ref|_Z(GV)?Z*NK?(S[tsoid]|(6thrust|3cub)\d+(THRUST|CUB)_)|_[^Z]|std(in|out|err)$|Py|\.TOC"
+    r"_Z[TSdn]|DW\.ref|_Z(GV)?Z*NK?(S[tsoid]|(6thrust|3cub)\d+(THRUST|CUB)_)|_[_A-Y]|std(in|out|err)$|Py|\.TOC"
 ).match
 _OF_TORCH = re.compile(r"_Z(?:GV)?Z*NK?\d(c10|at|torch|pybind11)\d").match  # a project may write in these too
 _is_header_of_torch = re.compile(r"/torch/include/|/include/pybind11/").search
