@@ -31,8 +31,8 @@ def isolate(
         files.write(report, msgspec.json.encode(Launchers()))
         return
     users = KernelUsers(Elf(data), registration)
-    tied, set_up = verdicts.judge(users, sources, list(map(parse_arch, archs.split(","))))
     parts = shared_variables(users)
+    tied, set_up = verdicts.judge(users, parts, sources, list(map(parse_arch, archs.split(","))))
     variables = {part for name, verdict in tied.items() if verdict.is_copied and (part := parts.get(name))}
     hidden = users.names(filter(None, parts.values()))
     users.include_users_of(variables)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Set
+from functools import cache
 
 from buildpy.binaries.statics.gates import Gate
 from buildpy.binaries.statics.library_names import is_of_runtime
@@ -33,6 +34,7 @@ class _Judge:
     def __init__(self, ties: Ties) -> None:
         self._ties, self._gates, self._memory, self._symbols = ties, ties.gates, ties.memory, ties.symbols
         self._shown, self._deciding = defaultdict[str, list[Shown]](list), defaultdict[str, set[Gate]](set)
+        self._held_in = cache(self._all_held_in)
         self._written = defaultdict[str, list[Cell]](list)
         for each in self._gates.everything:
             if isinstance(each, Shown):
@@ -57,7 +59,7 @@ class _Judge:
         """Of kernels or launchers. What is kept beside those belongs to them, as in a plan or an autotuner's table."""
         return any(map(self._memory.is_bound, addresses(self._held_in(variable))))
 
-    def _held_in(self, variable: str) -> Value:
+    def _all_held_in(self, variable: str) -> Value:
         return self._memory.first_value(variable).union(*map(self._memory.held, self._written[variable]))
 
     def is_noticed(self, variable: str, copied: Set[str]) -> bool:

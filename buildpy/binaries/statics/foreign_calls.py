@@ -169,11 +169,12 @@ class Call:
     def _of_any(self) -> Value:
         name, given, everything = self._name, NOTHING.union(*self._arguments), self.everything()
         is_known, value = bool(names.only_reads(name) or names.is_standard(name)), as_number(everything)
+        written = self._changed()
         if not is_known:
             kernels = _kernels(everything)
             value |= frozenset(map(Answer, kernels))
             # It may test a shared variable that it can change, and so skip a set-up, or a function that it is given.
-            changed = {each.area.variable for pointer in self._changed() for each in addresses(pointer)}
+            changed = {each.area.variable for pointer in written for each in addresses(pointer)}
             self.tested = frozenset(it for it in value if isinstance(it, Read) and it.cell.area.variable in changed)
             self._note(map(SetUp, kernels), self.tested)
             self._note(handed_over(everything))
@@ -185,7 +186,7 @@ class Call:
         foreign = NOTHING if is_known or name == UNKNOWN else frozenset([ELSEWHERE])
         if not (is_known or addresses(given)) and "(" in self._readable:  # it may give a variable of its own source
             foreign = frozenset([Cell(Area(Kind.RETURNED, name, name))])
-        for pointer in self._changed():
+        for pointer in written:
             areas = {each.area for each in addresses(pointer)}
             others = frozenset(it for it in value if not (isinstance(it, Read) and it.cell.area in areas))
             self._store(_followed(pointer), others | (given if names.links_nodes(name) else foreign))

@@ -12,10 +12,11 @@ ends_capture = re.compile(r"(cu|cuda|hip)StreamEndCapture").match  # the graph h
 gives_status = re.compile(r"_*(cu|cuda|hip|cublas)(?!GetError)[A-Z]|pthread_(mutex|rwlock)_(?!try)|pthread_once").match
 
 # These libraries see to the set-up of their own kernels.
-is_of_library = re.compile(r"_ZZ?NK?(6thrust|3cub|7rocprim)").match
+_LIBRARIES = "6thrust|3cub|7rocprim"
+is_of_library = re.compile(rf"_ZZ?NK?({_LIBRARIES})").match
 # Their insides are not followed; nor are those of bindings, or of strings and streams, which hold nothing but text.
 is_taken_whole = re.compile(
-    r"_ZZ?NK?(6thrust|3cub|7rocprim|8pybind11)|_ZStpl"
+    rf"_ZZ?NK?({_LIBRARIES}|8pybind11)|_ZStpl"
     r"|_ZNK?St(7__cxx11|3__1)?\d+(basic_(string|[io]?stringstream|stringbuf|ostream)|char_traits)I"
 ).match
 is_data_of_library = re.compile(r"_ZN(\d+_INTERNAL_\w+)?(6thrust|4cuda|3cub)").search

@@ -166,8 +166,11 @@ class Symbols:
 
     def is_launcher(self, name: str) -> bool:
         """Whether it leads to a kernel, and each object has its own of it."""
-        part = self._part_of[name]
-        return part in self._users.leading and (part[1] == WHOLE or not self._users.named[part])
+        return self._part_of[name] in self._launchers
+
+    @cached_property
+    def _launchers(self) -> set[Part]:
+        return {part for part in self._users.leading if part[1] == WHOLE or not self._users.named[part]}
 
     def _kernels_behind(self, name: str) -> set[str]:
         reached = closure({self._part_of[name]}, lambda part: () if part in self._stubs else self._used_by(part))
@@ -219,7 +222,7 @@ class Symbols:
     def may_bind(self) -> bool:
         """Whether any code does more with a kernel than to launch it by its name."""
         users, references = self._users, self._users.references
-        launchers = {part for part in users.leading if part[1] == WHOLE or not users.named[part]} | users.registered
+        launchers = self._launchers | users.registered
         takers = (part for part, taken in references.addresses.items() if not launchers.isdisjoint(taken - {part}))
         named = self._names(part for part in takers if part not in self._stubs)
         is_taken = any(not (self._is_bookkeeping(each) or is_of_library(each)) for each in named)

@@ -6,6 +6,7 @@ keeps a kernel's address or an answer about a kernel, and that is used again.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Set
+from functools import cache
 
 from buildpy.binaries.statics.foreign_calls import used
 from buildpy.binaries.statics.gates import Events, Gate, Gates, written
@@ -25,13 +26,14 @@ def set_up(events: Events) -> set[str]:
 class Ties:
     def __init__(self, trace: Trace) -> None:
         self.symbols, self.memory, self.gates = trace.symbols, trace.memory, Gates(trace)
+        self.telling = cache(self._telling)
         self.kernels = defaultdict[str, set[str]](set)  # by variable
         for variable, kernels in (*self._by_deciding(), *self._by_asking_once(), *self._by_keeping(trace.roots)):
             self.kernels[variable] |= kernels
         while new := {variable: kernels for variable, kernels in self._by_guarding() if variable not in self.kernels}:
             self.kernels |= new
 
-    def telling(self, gate: Gate) -> list[Read]:
+    def _telling(self, gate: Gate) -> list[Read]:
         """Its reads that may give something else once the same code has run for another object."""
         changed = self.gates.changed_around(gate.visit)
         found = (it for it in gate.reads if any(map(it.cell.overlaps, changed.get(it.cell.area, ()))))

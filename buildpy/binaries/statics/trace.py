@@ -84,8 +84,8 @@ class Trace:
                 except (LookupError, ValueError):
                     is_understood = False
                 if not is_understood:
-                    shown = self.symbols.readable.get(name, name)
-                    raise NotFollowedError(f"the compiler's text of {shown} is not understood")
+                    readable = self.symbols.readable.get(name, name)
+                    raise NotFollowedError(f"the compiler's text of {readable} is not understood")
         return self._controls[name]
 
     def _shows_all(self, name: str, function: Function | None) -> bool:
@@ -296,7 +296,7 @@ class Trace:
         result = call.run()
         for control in filter(None, map(self._control, sorted(set(call.callbacks)))):
             # A closure may be among the arguments. A function that is handed to a binding gets none of them.
-            is_bound = self.symbols.is_ordinary(control.function.name)
-            given = [NOTHING if is_bound else NOTHING.union(*arguments)] * len(control.function.parameters)
+            is_exported = self.symbols.is_ordinary(control.function.name)
+            given = [NOTHING if is_exported else NOTHING.union(*arguments)] * len(control.function.parameters)
             result |= self._enter(visit, label, control, given, call.tested)
         return result

@@ -7,7 +7,7 @@ compiler's own lowered form of the source shows which is the case.
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import NamedTuple, Protocol
 from zlib import crc32
@@ -17,7 +17,7 @@ from buildpy.binaries.elf import Elf
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.statics import gimple, llvm
 from buildpy.binaries.statics.copies import copyable
-from buildpy.binaries.statics.symbols import Symbols, guarded_by, sets_a_kernel_up, shared_variables
+from buildpy.binaries.statics.symbols import Symbols, guarded_by, sets_a_kernel_up
 from buildpy.binaries.statics.ties import Ties, launched, set_up
 from buildpy.binaries.statics.trace import NotFollowedError, Trace
 from buildpy.gpu.arch import Arch
@@ -56,10 +56,11 @@ class Found(NamedTuple):
     set_up: dict[str, bool]  # the kernels that the object sets up, each with whether a call does that and launches none
 
 
-def judge(users: KernelUsers, sources: Sources, archs: Sequence[Arch]) -> Found:
+def judge(users: KernelUsers, shared: Collection[str], sources: Sources, archs: Sequence[Arch]) -> Found:
+    """`shared` names the object's variables that others may use too."""
     whole = Found({}, {})
-    is_doubtful = sets_a_kernel_up(users) or not all(map(_is_foreign, shared_variables(users)))
-    for found in (_judge(users, each, archs) for each in (sources(users.file) if is_doubtful else ())):
+    is_doubtful = sets_a_kernel_up(users) or not all(map(_is_foreign, shared))
+    for found in (_judge(users, shared, each, archs) for each in (sources(users.file) if is_doubtful else ())):
         for name, new in found.tied.items():
             old = whole.tied.get(name, new)
             kernels = sorted({*old.kernels, *new.kernels})
@@ -70,13 +71,13 @@ def judge(users: KernelUsers, sources: Sources, archs: Sequence[Arch]) -> Found:
     return whole
 
 
-def _judge(users: KernelUsers, source: Source, archs: Sequence[Arch]) -> Found:
+def _judge(users: KernelUsers, shared: Collection[str], source: Source, archs: Sequence[Arch]) -> Found:
     namespaces = cache(lambda: _namespaces(source.preprocessed()))
 
     def is_judged(name: str) -> bool:
         return not _is_foreign(name) and (not (found := _OF_TORCH(name)) or found[1] in namespaces())
 
-    doubtful = list(filter(is_judged, shared_variables(users)))
+    doubtful = list(filter(is_judged, shared))
     if not (doubtful or sets_a_kernel_up(users)):
         return Found({}, {})
     try:
