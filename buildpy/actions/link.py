@@ -8,7 +8,6 @@ from itertools import pairwise
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from buildpy.actions import mixed_archs
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.device_link import DeviceLinker, paths_of
 from buildpy.actions.link_line import Library, LinkLine, LinkLines, TargetObjects
@@ -16,6 +15,7 @@ from buildpy.actions.mixed_archs import MixedArchs
 from buildpy.binaries import dynamic_section
 from buildpy.builddir import batches
 from buildpy.builddir.layout import is_vendored, target_path
+from buildpy.builddir.mixed_archs import compiled
 from buildpy.builddir.paths import Paths
 from buildpy.gpu.arch import Arch, normalize
 from buildpy.graph.actions import Archive, Artifact, CheckOverrides, Interface, Symlink
@@ -144,9 +144,7 @@ class Linker:
 
     def _batches_among(self, contents: TargetObjects) -> dict[str, list[str]]:
         """The sources of each unity batch, by the name of its object."""
-        made = (
-            self._builder.compiles[mixed_archs.compiled(each.artifact.path, self._paths)] for each in contents.objects
-        )
+        made = (self._builder.compiles[compiled(each.artifact.path, self._paths)] for each in contents.objects)
         return {os.path.basename(each.output.path): list(each.members) for each in made if each.members}
 
     def _check_overrides(

@@ -14,7 +14,7 @@ from buildpy.actions.compile import Object
 from buildpy.actions.link_line import Library, TargetObjects, static_deps
 from buildpy.binaries import dynamic_section
 from buildpy.builddir.layout import is_inside, relative, target_path
-from buildpy.builddir.mixed_archs import ISOLATED, Linked, LinkedObject, ObjectList, Part
+from buildpy.builddir.mixed_archs import COPIES, ISOLATED, Linked, LinkedObject, ObjectList, Part, compiled
 from buildpy.builddir.paths import Paths
 from buildpy.gpu.arch import Arch
 from buildpy.graph.actions import Artifact, CheckLink, Isolate
@@ -24,8 +24,7 @@ from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
 from buildpy.toolchains.host import link_flags
 
-ISOLATE_VERSION = 9  # raise this when isolation changes, so that every object is isolated again
-_COPIES = "_own/"  # below obj/
+ISOLATE_VERSION = 10  # raise this when isolation changes, so that every object is isolated again
 _NAMES_WITHIN = 16 << 20  # bytes
 _Compiled = tuple[tuple[int, int] | str, tuple[Arch, ...]]  # a source, and its archs
 
@@ -87,7 +86,7 @@ class MixedArchs:
 
     def _isolate(self, target: Target, made: Object) -> Object:
         path, folder = made.artifact.path, f"{self._paths.out}obj/"
-        output = replace(made.artifact, path=folder + _COPIES + path.removeprefix(folder))
+        output = replace(made.artifact, path=folder + COPIES + path.removeprefix(folder))
         tool, link = (
             self._compilers.need_gpu(made.file.language),
             "mixed" if target in self._in_mixed else "unknown",
@@ -144,12 +143,6 @@ class MixedArchs:
     def _write(self, name: str, value: object) -> str:
         self._builder.files[self._paths.layout.state(name)] = msgspec.json.encode(value, enc_hook=str.__str__)
         return self._paths.state(name)
-
-
-def compiled(path: str, paths: Paths) -> str:
-    """The compile's own output, for an object that may be an isolated copy of it."""
-    folder = f"{paths.out}obj/"
-    return folder + path.removeprefix(folder).removeprefix(_COPIES)
 
 
 def _report_of(isolated: Artifact) -> str:

@@ -1,9 +1,10 @@
 """Refuses a mixed-arch link in which one symbol would lead to the kernels of two objects that were compiled apart."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 from buildpy.binaries import device_code, elf
 from buildpy.binaries.demangle import readable
@@ -13,8 +14,15 @@ from buildpy.builddir.mixed_archs import Launchers, Linked, LinkedObject, Object
 from buildpy.errors import Problems, UserError
 from buildpy.gpu.arch import Arch, as_portable, differ_on_a_gpu
 
+if TYPE_CHECKING:
+    from buildpy.binaries.statics.verdicts import Source
+
 _MAX_SHOWN = 5
 _OF_A_KERNEL = (".text", ".nv.constant", ".nv.global.init", ".rodata", ".data")  # sections
+_OWN_FLAG = (
+    "keep the kernel's flag or pointer in a static of the function that sets it up, apart from the program's "
+    "state; or give both sources the same archs; or make the kernel differ between them, by a template argument"
+)
 
 
 class _Member:
@@ -22,17 +30,17 @@ class _Member:
         self.listed, self.part, self.kind = listed, part, (listed.archs, listed.variant)
         self.launchers = files.load(listed.report, Launchers, "run `buildpy clean`") if listed.report else Launchers()
 
-    def _file(self) -> elf.Elf | None:
+    def file(self) -> elf.Elf | None:
         data = files.read(self.listed.path)
         return elf.Elf(data) if data.startswith(elf.MAGIC) else None  # a link-time optimizer may have its own format
 
     @cached_property
     def needed(self) -> set[str]:
-        return file.needed() if (file := self._file()) else set()
+        return file.needed() if (file := self.file()) else set()
 
     @cached_property
     def defined(self) -> set[str]:
-        return file.defined() if (file := self._file()) else set()
+        return file.defined() if (file := self.file()) else set()
 
     @cached_property
     def code(self) -> dict[tuple[Arch, str], bytes]:
@@ -59,12 +67,14 @@ class _Member:
 
 # The symbol; the objects that must be in the link for it to matter; the cause, with {} for the symbol; and a hint.
 _Conflict = tuple[str, list[_Member], str, str]
+_Sources = Callable[[str, elf.Elf], Sequence["Source"]]  # those of an object, by its path
 
 
-def check(linked: Linked) -> None:
+def check(linked: Linked, sources: _Sources) -> None:
     members = [_Member(each, part) for part in linked.parts for each in files.load(part.list, ObjectList).objects]
     conflicts = [
         *_data_conflicts(members),
+        *_helper_conflicts(members, sources),
         *_kernel_conflicts(members),
         *_caller_conflicts(members),
         *_ordinary_conflicts(members, linked.parts[0]),
@@ -130,16 +140,40 @@ def _static_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
     statics = {each: {name: it.is_hidden for name, it in each.launchers.statics.items()} for each in members}
     for name, first, second in _pairs(statics):
         mine, theirs = first.launchers.statics[name], second.launchers.statics[name]
-        hint = (
-            "keep the kernel's flag or pointer in a static of the function that sets it up, apart from the program's "
-            "state; or give both sources the same archs; or make the kernel differ between them, by a template argument"
-        )
         if doubt := mine.doubt or theirs.doubt:
             cause = f"{first} and {second} would share {{}}, and buildpy cannot tell whether it is a kernel's: {doubt}"
-            yield name, [first, second], cause, hint
+            yield name, [first, second], cause, _OWN_FLAG
         elif not (mine.is_copied and theirs.is_copied) and not set(mine.kernels).isdisjoint(theirs.kernels):
             cause = f"{{}} is used where a kernel is set up or chosen, and {first} and {second} would share it"
-            yield name, [first, second], cause, hint
+            yield name, [first, second], cause, _OWN_FLAG
+
+
+def _helper_conflicts(members: list[_Member], sources: _Sources) -> Iterator[_Conflict]:
+    """A function that the program has once cannot remember for which object's kernel it was asked."""
+    memory = cache(lambda name: _memory_of(name, members, sources))
+    for name, first, second in _pairs({each: dict.fromkeys(each.launchers.helpers, False) for each in members}):
+        if set(first.launchers.helpers[name]) & set(second.launchers.helpers[name]) and (why := memory(name)):
+            cause = f"{{}} decides whether {first} and {second} each set up their own kernel, and {why}"
+            yield name, [first, second], cause, _OWN_FLAG
+
+
+def _memory_of(helper: str, members: list[_Member], sources: _Sources) -> str:
+    """Why a function may answer otherwise when it is asked again. Empty if it does not, or is of a prebuilt library."""
+    from buildpy.binaries.statics.trace import NotFollowedError
+    from buildpy.binaries.statics.verdicts import follow_helper
+
+    todo = [helper]
+    for name in todo:
+        home = next((each for each in members if name in each.defined), None)
+        for source in sources(home.listed.path, file) if home and (file := home.file()) else ():
+            try:
+                found = follow_helper(name, source)
+            except NotFollowedError as error:
+                return f"buildpy cannot tell whether it remembers its calls: {error}"
+            if found.remembers:
+                return f"it remembers its calls in {source.shown}"
+            todo += [each for each in found.others if each not in todo]
+    return ""
 
 
 def _kernel_conflicts(members: list[_Member]) -> Iterator[_Conflict]:

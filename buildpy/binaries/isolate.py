@@ -7,6 +7,7 @@ came from, which may have been compiled for other archs.
 from zlib import crc32
 
 import msgspec
+from msgspec.structs import replace
 
 from buildpy.binaries import elf
 from buildpy.binaries.elf import Elf
@@ -14,7 +15,7 @@ from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.statics import verdicts
 from buildpy.binaries.statics.symbols import shared_variables
 from buildpy.builddir import files
-from buildpy.builddir.mixed_archs import ISOLATED, Launchers, Static
+from buildpy.builddir.mixed_archs import ISOLATED, Launchers
 from buildpy.gpu.arch import parse_arch
 
 
@@ -32,7 +33,8 @@ def isolate(
         return
     users = KernelUsers(Elf(data), registration)
     parts = shared_variables(users)
-    tied, set_up = verdicts.judge(users, parts, sources, list(map(parse_arch, archs.split(","))))
+    judged = verdicts.judge(users, parts, sources, list(map(parse_arch, archs.split(","))))
+    tied = judged.tied
     variables = {part for name, verdict in tied.items() if verdict.is_copied and (part := parts.get(name))}
     hidden = users.names(filter(None, parts.values()))
     users.include_users_of(variables)
@@ -53,8 +55,9 @@ def isolate(
         ),
         data=users.names(users.data),
         device_variables=users.names(part for part in users.device_linked if users.users_of[part]),
-        set_up=set_up,
-        statics={name: Static(hidden.get(name, False), *verdict) for name, verdict in tied.items()},
+        set_up=judged.set_up,
+        statics={name: replace(verdict, is_hidden=hidden.get(name, False)) for name, verdict in tied.items()},
+        helpers=judged.helpers,
     )
     files.write(report, msgspec.json.encode(found))
 

@@ -3,18 +3,26 @@
 from msgspec import Struct
 
 from buildpy.builddir.files import Stored
+from buildpy.builddir.paths import Paths
 from buildpy.gpu.arch import Arch
 
 ISOLATED = ".own."  # in the name of an isolated function. Debuggers show this form as a clone.
+COPIES = "_own/"  # the folder of the isolated objects, below obj/
+
+
+def compiled(path: str, paths: Paths) -> str:
+    """The compile's own output, for an object that may be an isolated copy of it."""
+    folder = f"{paths.out}obj/"
+    return folder + path.removeprefix(folder).removeprefix(COPIES)
 
 
 class Static(Struct, array_like=True):
     """A variable that other objects may define too, and that remembers something of a kernel."""
 
-    is_hidden: bool
     is_copied: bool
     kernels: list[str]  # digests. Objects with none in common use the variable as they would in a plain link.
     doubt: str = ""  # why it is only taken to remember something, of any kernel
+    is_hidden: bool = False
 
 
 class Launchers(Stored, kw_only=True):
@@ -31,6 +39,7 @@ class Launchers(Stored, kw_only=True):
     called_within: list[str] = []  # those that the object itself refers to
     set_up: dict[str, bool] = {}  # the kernels that it sets up. Here the value says if a call does only that.
     statics: dict[str, Static] = {}
+    helpers: dict[str, list[str]] = {}  # other sources' functions that decide on a set-up, with those kernels' digests
 
 
 class LinkedObject(Struct, array_like=True):

@@ -109,6 +109,16 @@ class Toolchain(Struct, frozen=True, kw_only=True, dict=True):
         first, *passes = re.split(r'(?m)^(?=# 1 "<built-in>" 1\n# 1 "<built-in>" 3$)', text)
         return passes or [first], []
 
+    @classmethod
+    def lower(cls, command: Sequence[str], compiled: str, text: str, made_by: bytes, run: Run) -> None:
+        """Write two files for the host's side of a source, with which `command` ends.
+
+        In the object, every function is whole, and every call has a relocation. The text is the compiler's lowered
+        form of those functions. `made_by` is what the usual object says of its host compiler.
+        """
+        for flags, output in common_flags.lowering_runs(compiled, text, made_by):
+            run([*command, *flags, "-c", "-o", output])
+
     def describe(self) -> str:
         raise NotImplementedError
 

@@ -136,3 +136,11 @@ def _words(unit: Unit, read: Callable[[str], bytes]) -> Iterator[str]:
 def may_fuse_arithmetic(command: Sequence[str]) -> bool:
     """Whether the host's compiler may join floating-point operations. Plain x86-64 has no instruction for that."""
     return this_cpu() != "x86_64" or bool(_FUSES(" ".join(command)))
+
+
+def lowering_runs(compiled: str, text: str, made_by: bytes) -> list[tuple[list[str], str]]:
+    """The flags and the output of each run of gcc or clang that `Toolchain.lower` takes."""
+    plain = ["-O0", "-fno-inline", "-fplt", "-ffunction-sections", "-fno-sanitize=all", "-fno-lto", "-g0", "-w"]
+    if b"clang" in made_by:
+        return [(plain, compiled), ([*plain, "-S", "-emit-llvm"], text)]
+    return [([*plain, f"-fdump-tree-optimized-blocks-details-asmname-uid={text}"], compiled)]

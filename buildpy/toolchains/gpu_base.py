@@ -57,11 +57,6 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
 
     @classmethod
     def lower(cls, command: Sequence[str], compiled: str, text: str, made_by: bytes, run: Run) -> None:
-        """Write two files for the host's side of a source, with which `command` ends.
-
-        In the object, every function is whole, and every call has a relocation. The text is the compiler's lowered
-        form of those functions. `made_by` is what the usual object says of its host compiler.
-        """
         plain = [*command, "--cuda-host-only", "-O0", "-Xarch_host", "-O0", "-fplt", "-fno-sanitize=all", "-g0", "-w"]
         # With no device code at all, it would not register the kernels.
         run(

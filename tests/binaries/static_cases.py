@@ -437,5 +437,9 @@ VERDICTS = {
         "LAUNCH cudaStreamEndCapture(0, &g); cudaGraphInstantiate(&v[n], g, 0); } cudaGraphLaunch(v[n], 0);",
         "void* get_scratch(int); | static bool v; if (!v) { void* w = get_scratch(n); "
         "cudaMemcpyToSymbol(table, &w, 8); v = true; }",
+        "struct Graph { void* state; bool is_ready() const; void capture_begin(), capture_end(), replay(); }; | "
+        "static Graph v; if (!v.is_ready()) { v.capture_begin(); LAUNCH v.capture_end(); } v.replay();",
+        "cudaGraphExec_t endCapture(); | static cudaGraphExec_t v; if (!v) { effect(); LAUNCH v = endCapture(); "
+        "} cudaGraphLaunch(v, 0);",
     ],
 }

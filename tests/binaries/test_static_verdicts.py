@@ -81,10 +81,10 @@ def judged(project, cases, compiler="nvcc"):
     project.ninja()
     (report,) = project.out.glob("obj/_own/*.r")
     statics = json.loads(report.read_text())["statics"]
-    assert [doubt for _, _, _, doubt in statics.values() if doubt] == []
+    assert [doubt for _, _, doubt, _ in statics.values() if doubt] == []
     symbols = {
         "own": re.findall(r"(\S+)\.own\.", run("nm", report.with_suffix(".o"))),
-        "refused": [name for name, (_, is_copied, _, _) in statics.items() if not is_copied],
+        "refused": [name for name, (is_copied, _, _, _) in statics.items() if not is_copied],
     }
     found = {
         int(number): verdict
@@ -214,6 +214,65 @@ def test_a_flag_in_what_another_source_returns_is_refused_if_it_is_tested_and_se
     project.write({f"{each}.cu": f"{code}void {each}(int* p) {{ go(p, 1); }}" for each in "ab"} | {"c.cpp": ""})
     project.write(TWO_ARCHS).configure("--archs", "80,90")
     assert ("'context()' is used where" in project.ninja(status=None if is_tied else 0)) is is_tied
+
+
+HELPERS = """
+    #include <functional>
+    #include <mutex>
+    #include <set>
+    #include <string>
+    bool ask(const char* name), inner(const char* name);
+    bool& flag(const char* name);
+    void once(const char* name, const std::function<void()>& work);
+    int query(int);
+"""
+ASKS, CALLS_BACK = 'if (ask("k")) SET_UP', 'once("k", [&] { SET_UP });'
+SEEN = "static std::set<std::string> seen;"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compiler", ["nvcc", "clang as nvcc"])
+@pytest.mark.parametrize(
+    ("use_of_it", "helper", "is_refused"),
+    [
+        (ASKS, f"bool ask(const char* name) {{ {SEEN} return seen.insert(name).second; }}", True),
+        (ASKS, "static bool done; bool ask(const char*) { if (done) return false; return done = true; }", True),
+        (ASKS, "bool ask(const char* name) { return inner(name); }", True),
+        (
+            CALLS_BACK,
+            f"{SEEN} void once(const char* n, const std::function<void()>& f) {{ if (seen.insert(n).second) f(); }}",
+            True,
+        ),
+        (
+            CALLS_BACK,
+            "void once(const char*, const std::function<void()>& f) { static std::once_flag o; std::call_once(o, f); }",
+            True,
+        ),
+        (
+            'bool& done = flag("k"); if (!done) SET_UP done = true;',
+            "bool& flag(const char* name) { static bool all[256]; return all[*name]; }",
+            True,
+        ),
+        (ASKS, "bool ask(const char*) { static const int most = query(0); return most > 48; }", False),
+        (ASKS, "bool is_large; static int calls; bool ask(const char*) { return ++calls, is_large; }", False),
+        (
+            CALLS_BACK,
+            "void once(const char*, const std::function<void()>& f) { static int calls; ++calls, f(); }",
+            False,
+        ),
+        ('if (ask("k")) effect(); SET_UP', "bool ask(const char* name) { return inner(name); }", False),
+    ],
+)
+def test_a_helper_in_another_source_is_refused_if_it_remembers_a_set_up(
+    project, compiler, use_of_it, helper, is_refused
+):
+    arguments, _ = use(project, compiler)
+    code = f"{START}{HELPERS}inline void go(int* p, int n) {{ {use_of_it} LAUNCH }}\n"
+    project.write({f"{each}.cu": f"{code}void {each}(int* p) {{ go(p, 1); }}" for each in "ab"})
+    project.write({"c.cpp": HELPERS + helper, "d.cpp": "bool inner(const char*) { static int n; return !n++; }"})
+    project.write(TWO_ARCHS).configure(*arguments, "--archs", "80,90")
+    said = project.ninja(status=None if is_refused else 0)
+    assert bool(re.search("remembers its calls in|is used where a kernel is set up", said)) is is_refused
 
 
 @pytest.mark.slow

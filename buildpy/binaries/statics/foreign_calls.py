@@ -87,6 +87,7 @@ class Call:
         self._load, self._store, self._note_one = load, store, note
         self.callbacks: list[str] = []
         self.tested = NOTHING  # what may decide whether it calls them
+        self.may_remember = False  # its earlier calls, in a variable of its own source
 
     def run(self) -> Value:
         """Returns the result."""
@@ -180,6 +181,9 @@ class Call:
             self._note(handed_over(everything))
             if not kernels and not names.is_query(base_name(self._readable)):
                 self._note([Effect(name)])
+                self.may_remember = name != UNKNOWN
+            if names.ends_capture(base_name(self._readable)):
+                value |= {Answer(ANY_KERNEL)}
             self.callbacks += (each.area.name for each in addresses(everything) if each.area.kind is Kind.FUNCTION)
         elif names.prints(name):
             self._note(shown(value))

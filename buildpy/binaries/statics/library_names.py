@@ -6,9 +6,11 @@ is_of_runtime = re.compile(r"_*(cu|cuda|hip|nccl|cublas|cudnn|cufft|hipblas)[A-Z
 launches = re.compile(r"_*(cu|cuda|hip)(Ext|Graph)?(Module)?Launch").match
 configures_launch = re.compile(r"__\w+PushCallConfiguration").match
 takes_kernel = re.compile(r"(cu|cuda|hip)(Func|Occupancy|Kernel|Graph|\w*Symbol|GetKernel)").match
+sets_up = re.compile(r"(cu|cuda|hip)((Func|Kernel)Set|\w*ToSymbol)").match
 only_asks = re.compile(r"_*(cu|cuda|hip)(\w*Get|Occupancy|Peek|SetDevice|\w*Synchronize|\w*FromSymbol)").match
 gives_address = re.compile(r"(cuda|hip)GetSymbolAddress").match
-ends_capture = re.compile(r"(cu|cuda|hip)StreamEndCapture").match  # the graph holds the kernels that were launched
+# A graph holds the kernels that were launched. Other sources' functions count too, such as torch's capture_end.
+ends_capture = re.compile(r"(?i)end_?capture|capture_?(end|graph)|(record|create|build|make)_?(cuda|hip)_?graph").search
 gives_status = re.compile(r"_*(cu|cuda|hip|cublas)(?!GetError)[A-Z]|pthread_(mutex|rwlock)_(?!try)|pthread_once").match
 
 # These libraries see to the set-up of their own kernels.

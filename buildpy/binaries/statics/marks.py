@@ -84,7 +84,13 @@ class Keyed(_Mark, frozen=True):
     variable: str
 
 
-Mark = Cell | Read | Answer | Kept | Keyed
+class Told(_Mark, frozen=True):
+    """It depends on what a function of another source returned."""
+
+    function: str
+
+
+Mark = Cell | Read | Answer | Kept | Keyed | Told
 Value = frozenset[Mark]
 NOTHING: Value = frozenset()
 

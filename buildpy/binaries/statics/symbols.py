@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from buildpy.binaries.statics.library_names import (
     is_of_library,
     is_taken_whole,
     only_logs,
+    sets_up,
     takes_kernel,
 )
 from buildpy.binaries.statics.marks import Area, Kind
@@ -53,6 +54,14 @@ def shared_variables(users: KernelUsers) -> dict[str, Part | None]:
     return {name: part for part in parts for name in users.names([part])} | dict.fromkeys(imported)
 
 
+def all_variables(users: KernelUsers) -> set[str]:
+    """A source that the program has once shares even its private variables among all its callers."""
+    file, references = users.file, users.references
+    own = (it for it in file.symbols if it.section > 0 and users.is_writable(references.part_at(it.section, it.value)))
+    imported = (file.symbols[each] for each in references.callers.keys() - references.called)
+    return {file.name_at(each.name) for each in (*own, *imported)}
+
+
 class Reach(NamedTuple):
     """Of the functions that one leads to."""
 
@@ -67,6 +76,7 @@ class Symbols:
         registration: str,
         images: Callable[[], Iterable[tuple[Arch, bytes]]],
         is_judged: Callable[[str], object],
+        shared: Callable[[KernelUsers], Container[str]] = shared_variables,
     ) -> None:
         """`images` gives the source's machine code for the GPU, which this object lacks."""
         self._users = users = KernelUsers(elf.Elf(data), registration)
@@ -89,7 +99,7 @@ class Symbols:
         self.handles, self.device_variables = set(handles), {name for name in handles if not self.held_by(name)}
         self._stubs = closure(users.registered, self._used_by)
         self._callers = {file.name_at(file.symbols[at].name): it for at, it in users.references.callers.items()}
-        self._shared = shared_variables(users)
+        self._shared = shared(users)
         self._counts: dict[Part, int] = {}
         self.area, self.kernels_behind, self.reach = cache(self._area), cache(self._kernels_behind), cache(self._reach)
 
@@ -186,7 +196,23 @@ class Symbols:
 
     @cached_property
     def _capturing(self) -> set[Part]:
-        found = (part for name, parts in self._callers.items() if ends_capture(name) for part in parts)
+        return self._leading_to(ends_capture)
+
+    @property
+    def minds_helpers(self) -> bool:
+        """Whether other sources' functions could decide on a set-up: one of its own, or one for which it is asked."""
+        return bool(self._setting_up or not self._kernels)
+
+    def may_set_up(self, function: str) -> bool:
+        return self._part_of.get(function) in self._setting_up
+
+    @cached_property
+    def _setting_up(self) -> set[Part]:
+        return self._leading_to(sets_up)
+
+    def _leading_to(self, is_wanted: Callable[[str], object]) -> set[Part]:
+        """The parts that lead to some imported functions."""
+        found = (part for name, parts in self._callers.items() if is_wanted(name) for part in parts)
         return closure(set(found), self._users.users_of.__getitem__)
 
     def _calls(self, part: Part) -> int:

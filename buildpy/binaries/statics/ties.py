@@ -10,7 +10,7 @@ from functools import cache
 
 from buildpy.binaries.statics.foreign_calls import used
 from buildpy.binaries.statics.gates import Events, Gate, Gates, written
-from buildpy.binaries.statics.marks import ANY_KERNEL, Answer, Cell, Kept, Kind, Launch, Read, SetUp, Use
+from buildpy.binaries.statics.marks import ANY_KERNEL, Answer, Cell, Kept, Kind, Launch, Read, SetUp, Told, Use
 from buildpy.binaries.statics.trace import Trace
 from buildpy.binaries.statics.visits import Visit
 
@@ -33,11 +33,17 @@ class Ties:
         while new := {variable: kernels for variable, kernels in self._by_guarding() if variable not in self.kernels}:
             self.kernels |= new
 
+    def helpers(self) -> dict[str, set[str]]:
+        """The functions of other sources that decide whether kernels are set up, each with those kernels."""
+        found = defaultdict[str, set[str]](set)
+        for gate in self.gates.all:
+            told = [each.function for each in gate.condition if isinstance(each, Told)]
+            for function in told if told and (kernels := self._skipped(gate, set_up) - {ANY_KERNEL}) else ():
+                found[function] |= kernels
+        return found
+
     def _telling(self, gate: Gate) -> list[Read]:
-        """Its reads that may give something else once the same code has run for another object."""
-        changed = self.gates.changed_around(gate.visit)
-        found = (it for it in gate.reads if any(map(it.cell.overlaps, changed.get(it.cell.area, ()))))
-        return [each for each in found if not self.gates.is_settled(each)]
+        return self.gates.changing(gate.visit, gate.condition)
 
     def launched_only_under(self, gate: Gate) -> set[str]:
         elsewhere = (launched(self.gates.under(each)) for each in self.gates.other_sides(gate))

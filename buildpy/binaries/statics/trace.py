@@ -19,6 +19,7 @@ from buildpy.binaries.statics.marks import (
     Kind,
     Launch,
     SetUp,
+    Told,
     Value,
     Write,
     addresses,
@@ -38,7 +39,9 @@ class NotFollowedError(Exception):
 
 
 class Trace:
-    def __init__(self, symbols: Symbols, functions: Mapping[str, Callable[[], Function]]) -> None:
+    def __init__(
+        self, symbols: Symbols, functions: Mapping[str, Callable[[], Function]], entries: Iterable[str]
+    ) -> None:
         self.symbols, self._functions = symbols, {**llvm.read(names.MODELS), **functions}
         self._controls: dict[str, Control | None] = {}
         self._visits: dict[object, Visit] = {}
@@ -49,7 +52,7 @@ class Trace:
         self._is_logging = cache(symbols.is_logging)
         self.memory = Memory(symbols, self._note_read, self._note_change)
         self.roots: list[Visit] = []
-        for name in symbols.entries():
+        for name in entries:
             control = self._control(name)
             if control and (symbols.is_ordinary(name) or control.function.name not in self._called):
                 given = [frozenset([Cell(Area(Kind.OUTSIDE, name + each))]) for each in control.function.parameters]
@@ -241,14 +244,18 @@ class Trace:
         return not control or is_variadic or len(control.function.parameters) == count
 
     def _enter(self, visit: Visit, label: str, control: Control, arguments: list[Value], chosen_by: Value) -> Value:
-        callee = self._visit(control, arguments, visit.once)
+        # These would multiply the visits of a function, so they go round one that sets no kernel up.
+        told = NOTHING
+        if not self.symbols.may_set_up(control.function.name):
+            told = frozenset(it for each in arguments for it in each if isinstance(it, Told))
+        callee = self._visit(control, [each - told for each in arguments] if told else arguments, visit.once)
         while callee.is_stale and callee not in self._running:
             self._run(callee)
         self._note_read(callee)
         chosen_by |= callee.thrown if self._throw(visit, label, callee.thrown) else NOTHING
         visit.acts.append(Act(label, callee, chosen_by))
         self._note_written(visit, label, list(callee.written))
-        return callee.result
+        return callee.result | told
 
     def _foreign(self, visit: Visit, label: str, name: str, arguments: list[Value]) -> Call:
         def note(event: Event, chosen_by: Value) -> None:
@@ -294,6 +301,8 @@ class Trace:
             return frozenset([Cell(Area(Kind.HEAP, f"{visit.name} {label}", about=visit.about | visit.given))])
         call = self._foreign(visit, label, name, arguments)
         result = call.run()
+        if call.may_remember and self.symbols.minds_helpers:
+            result, call.tested = result | {Told(name)}, call.tested | {Told(name)}
         for control in filter(None, map(self._control, sorted(set(call.callbacks)))):
             # A closure may be among the arguments. A function that is handed to a binding gets none of them.
             is_exported = self.symbols.is_ordinary(control.function.name)

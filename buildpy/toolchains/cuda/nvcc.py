@@ -17,7 +17,7 @@ from buildpy.system import probe as probing
 from buildpy.toolchains import standards
 from buildpy.toolchains.base import Fault, Run, Search
 from buildpy.toolchains.caches import SCCACHE, caches_in
-from buildpy.toolchains.common_flags import code_flags, folder_for_kept_files
+from buildpy.toolchains.common_flags import code_flags, folder_for_kept_files, lowering_runs
 from buildpy.toolchains.cuda import nvcc_layout
 from buildpy.toolchains.cuda import nvcc_quoting as quoting
 from buildpy.toolchains.cuda.nvcc_flags import (
@@ -170,13 +170,9 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
 
     @classmethod
     def lower(cls, command: Sequence[str], compiled: str, text: str, made_by: bytes, run: Run) -> None:
-        plain = [*command, "-O0", "-Xcompiler=-O0,-fno-inline,-fplt,-ffunction-sections,-fno-sanitize=all,-g0,-w", "-c"]
-        plain += [_NO_DEVICE_CODE] if _NO_DEVICE_CODE in run([command[0], "--help"])[0] else []
-        if b"clang" in made_by:
-            run([*plain, "-o", compiled])
-            run([*plain, "-Xcompiler=-S,-emit-llvm", "-o", text])
-        else:
-            run([*plain, f"-Xcompiler=-fdump-tree-optimized-blocks-details-asmname-uid={text}", "-o", compiled])
+        no_device_code = [_NO_DEVICE_CODE] if _NO_DEVICE_CODE in run([command[0], "--help"])[0] else []
+        for flags, output in lowering_runs(compiled, text, made_by):
+            run([*command, "-O0", *no_device_code, f"-Xcompiler={','.join(flags)}", "-c", "-o", output])
 
     def flag_for_another_runtime(self, flags: Sequence[str]) -> str:
         tracked.depend_on_variable(PREPENDED)

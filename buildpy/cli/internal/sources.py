@@ -1,0 +1,51 @@
+"""Gives the steps of a mixed-arch link other views of an object's sources."""
+
+import re
+import subprocess
+from typing import TYPE_CHECKING, NamedTuple
+
+from buildpy.binaries import elf
+from buildpy.builddir import files, owned
+from buildpy.builddir.layout import relative
+from buildpy.builddir.mixed_archs import compiled
+
+if TYPE_CHECKING:
+    from buildpy.toolchains.direct import Direct
+
+
+def sources_of(build_dir: str, path: str, file: elf.Elf) -> list["_Source"]:
+    """The object's source; or the members of a batch, if they were compiled apart and their objects joined."""
+    from buildpy.builddir.folder import Folder
+    from buildpy.toolchains.direct import Direct
+
+    folder = Folder(build_dir)
+    graph, paths = folder.graph(), folder.paths
+    action, made_by = graph.compiles[compiled(path, paths)], file.contents(file.section_numbers().get(".comment", 0))
+    is_joined = action.members and sum(each.type == elf.FILE for each in file.symbols) > 1
+    shown = ", ".join(relative(paths.absolute(each), paths.root) for each in action.members or [action.source])
+    return [
+        _Source(Direct.of(graph, action), it, shown, made_by)
+        for it in (action.members if is_joined else [action.source])
+    ]
+
+
+class _Source(NamedTuple):
+    compiler: "Direct"
+    path: str
+    shown: str
+    made_by: bytes
+
+    def lowered(self) -> tuple[bytes, str]:
+        from buildpy.binaries.statics.trace import NotFollowedError
+
+        tool, command = self.compiler.tool, [*self.compiler.command, self.path]
+        with owned.scratch() as work:
+            try:
+                tool.lower(command, f"{work}/o.o", f"{work}/o.txt", self.made_by, self.compiler.run)
+            except subprocess.CalledProcessError as error:
+                said = re.findall(r".*\berror\b.*", error.stderr.decode(errors="replace"))[:1]
+                raise NotFollowedError(": ".join([f"{self.shown} does not compile with -O0", *said])) from None
+            return files.read(f"{work}/o.o"), files.read(f"{work}/o.txt").decode(errors="backslashreplace")
+
+    def preprocessed(self) -> str:
+        return "".join(self.compiler.preprocess(self.path)[0])
