@@ -7,11 +7,12 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 
 from buildpy.affected import since
 from buildpy.affected.includes import Includes, names_in
 from buildpy.affected.recorded import CERTAIN
+from buildpy.binaries.references import closure
 from buildpy.builddir import files
 from buildpy.builddir.layout import RECIPE_NAME, is_inside, relative
 from buildpy.builddir.paths import Paths
@@ -111,7 +112,7 @@ class Change:
         is_launched = target.files and any(run.launcher for run in target.runs) and _named_by(target)
         has_script = any(word.endswith(_SCRIPTS) for word in target.keys.after_link)
         if is_launched or has_script or (not has_run and (target.job or self._starts_other_program(target))):
-            reasons |= self._doubts_of_imports(target)
+            reasons |= self._doubts_of_unrun(target)
         if self._unseen and not has_run and self._is_opaque(target):
             reasons.add(f"a command that has not run here may read {relative(self._unseen, self._root)}")
         if target.kind.generates and not target.job and self.has_changed_data_output(target):
@@ -146,22 +147,33 @@ class Change:
                 doubts.add(f"{relative(script, self._root)} may read {relative(self._named[min(names)], self._root)}")
         return doubts
 
-    def _doubts_of_imports(self, target: Target) -> set[str]:
-        """A script that has not run here may import a module from anywhere, or start another script."""
+    def _doubts_of_unrun(self, target: Target) -> set[str]:
+        """A script that has not run here may import any module, start another script, and find data by any means."""
         endings = {".py", *(os.path.splitext(script)[1] for script in _named_by(target))} - {""}
         found = [path for path in self._modules if path.endswith(tuple(endings))]
-        # Another test's script counts only where it is named.
-        words = {word for script in _named_by(target) if script.endswith(_SCRIPTS) for word in _words_of(script)}
-        found += (it for it in sorted(self.paths) if it.endswith(_SCRIPTS) and _stem(it) in words)
+        found += (path for path in self._data.values() if not path.endswith(_DOCUMENTS + _SCRIPTS))
+        # Code, and another test's script, count only where they are named or match a pattern.
+        for script in sorted(closure({it for it in _named_by(target) if it.endswith(_SCRIPTS)}, self._started_by)):
+            words = _words_of(script)
+            found += (it for it in sorted(self.paths) if it == script or not words.isdisjoint(_spellings(it)))
         return {f"a script that has not run here may use {relative(path, self._root)}" for path in found[:1]}
 
     @cached_property
     def _modules(self) -> list[str]:
-        """The scripts that have changed or name a changed data file, but for those that a test starts."""
+        """The scripts that have changed, but for those that a test starts."""
         tests = {path for each in self._planned.project.built if each.runs for path in _named_by(each)}
-        data = [os.path.basename(it) for it in self.paths if not (_is_code(it) or it.endswith(_DOCUMENTS + _SCRIPTS))]
-        naming = since.files_with(self._root, data, _SCRIPTS)
-        return sorted(path for path in {*self.paths, *naming} - tests if path.endswith(_SCRIPTS))
+        return sorted(path for path in self.paths - tests if path.endswith(_SCRIPTS))
+
+    def _started_by(self, script: str) -> list[str]:
+        return [path for word in _words_of(script) for path in self._scripts.get(word, ())]
+
+    @cached_property
+    def _scripts(self) -> dict[str, list[str]]:
+        """By the word that another script would import or start each with."""
+        found = defaultdict(list)
+        for path in since.files_ending(self._root, _SCRIPTS):
+            found[_stem(path.removesuffix("/__init__.py"))].append(path)
+        return found
 
     def _args_name_changed_path(self, texts: list[str], start: str) -> bool:
         """Whether some arguments name a changed file, or a folder that holds one."""
@@ -260,8 +272,17 @@ def _named_by(test: Target) -> set[str]:
     return set(test.inputs).difference((test.copies or {}).values())
 
 
-def _words_of(script: str) -> list[str]:
-    return re.findall(r"\w+", os.fsdecode(files.read(script))) if os.path.isfile(script) else []
+@cache
+def _words_of(script: str) -> set[str]:
+    """Also its names of files, and the endings that stand alone, as in `*.cu` and `endswith(".cu")`."""
+    text = os.fsdecode(files.read(script)) if os.path.isfile(script) else ""
+    return {*re.findall(r"\w+", text), *re.findall(r"(?<![\w-])[\w-]+\.\w+|(?<=[*}'\"\\])\.\w+", text)}
+
+
+def _spellings(path: str) -> list[str]:
+    """The words by which a script may get at another script, or at a file of code."""
+    name, ending = os.path.basename(path), os.path.splitext(path)[1]
+    return [_stem(path)] if ending in _SCRIPTS else [name, ending] if _is_code(path) else []
 
 
 def _stem(path: str) -> str:

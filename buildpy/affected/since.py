@@ -65,11 +65,7 @@ class Since:
                 self._export(path, pinned, work)
 
 
-def files_with(folder: str, texts: Sequence[str], endings: Sequence[str]) -> list[str]:
-    """The files below a folder that git does not ignore, that have one of some endings, and hold one of some texts."""
-    if not texts:
-        return []
-    command = ["git", "grep", "--untracked", "-lzF", "-f", "-", "--", *(f"*{each}" for each in endings)]
-    sought = os.fsencode("".join(f"{each}\n" for each in texts))
-    found = subprocess.run(command, input=sought, cwd=folder, env=git.environment(), capture_output=True)
-    return [os.path.join(folder, each) for each in os.fsdecode(found.stdout).split("\0")[:-1]]
+def files_ending(folder: str, endings: Sequence[str]) -> list[str]:
+    """The files below a folder that git does not ignore, and that have one of some endings."""
+    found = _git(folder, "ls-files", "-coz", "--exclude-standard", "--", *(f"*{each}" for each in endings))
+    return [os.path.join(folder, each) for each in found.split("\0")[:-1]]

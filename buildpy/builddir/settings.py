@@ -33,6 +33,7 @@ class Settings(files.Stored, kw_only=True):
     compilers: dict[str, str] = {}  # as named by the user, by role
     found_compilers: dict[str, str] = {}
     wrapped: dict[str, list[str]] = {}  # by role, the whole command if another program starts it, as in CC="env cc"
+    archiver: str = ""  # by default the C++ compiler's own
     launchers: dict[str, list[str]] = {}
     flags: dict[str, list[str]] = {}  # by language, and "link"; also as LANGUAGE_BUILDTYPE, and as link_PRODUCT
     standards: dict[str, str] = {}  # by language, for the sources whose recipes name none
@@ -86,6 +87,7 @@ def follow_move(settings: Settings, root: str) -> None:
         commands.update({name: list(map(move, words)) for name, words in commands.items()})
     for programs in (settings.compilers, settings.found_compilers):  # a venv may not have been copied along
         programs.update({role: move(path) for role, path in programs.items() if os.path.exists(move(path))})
+    settings.archiver = move(settings.archiver) if os.path.exists(move(settings.archiver)) else settings.archiver
     settings.prefix, settings.sysroot = move(settings.prefix), move(settings.sysroot)
     settings.target_toolkit, settings.emulator = move(settings.target_toolkit), list(map(move, settings.emulator))
 

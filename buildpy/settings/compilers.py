@@ -22,7 +22,7 @@ from buildpy.system import probe
 from buildpy.toolchains import registry
 from buildpy.toolchains.base import Search, Toolchain
 from buildpy.toolchains.gpu_base import GpuToolchain
-from buildpy.toolchains.host.compiler import HostCxx
+from buildpy.toolchains.host.compiler import Host, HostCxx
 from buildpy.toolchains.languages import CXX, LANGUAGES, ROLES
 from buildpy.toolchains.machine import Machine, runs_here
 from buildpy.toolchains.pieces import Division
@@ -173,6 +173,8 @@ class Compilers:
         tool = self._probes.remember([role, path, search], kind, lambda: kind.probe(path, search), lambda t: t.files)
         if command := settings.wrapped.get(role):
             tool = replace(tool, files=(*tool.files, *filter(None, map(tracked.which, (command[0], command[-1])))))
+        if settings.archiver and isinstance(tool, Host) and not is_native:
+            tool = replace(tool, archiver=settings.archiver)
         return replace(tool, prefix=NATIVE) if is_native else tool
 
     def _spelling(self, role: str, new: CompilerPaths) -> CompilerPaths:

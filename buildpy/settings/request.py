@@ -209,6 +209,11 @@ class AppliedRequest:
             raise UserError(f"{name} is {value}, and buildpy builds for Linux alone", hint="leave it out")
         elif name == "CMAKE_SYSTEM_PROCESSOR":
             settings.wanted_cpu = cpu_named(value)
+        elif name == "CMAKE_AR":
+            settings.archiver = "".join(launcher_in_list(value, "archiver")[:1])
+        elif name == "CMAKE_POSITION_INDEPENDENT_CODE":
+            if value and not is_true(value):
+                raise UserError(f"buildpy does not read {name}", hint="write `pic: false` under `defaults`")
         elif name == "CMAKE_SYSROOT":
             settings.sysroot = _folder(value, name)
         elif name == "CMAKE_CROSSCOMPILING_EMULATOR":

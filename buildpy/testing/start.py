@@ -53,15 +53,11 @@ class RunPreparer:
 
     def prepare_folder(self, run: Run) -> str:
         """Restore the run's copy of its data, and return the folder to start its command in."""
-        own, folder = f"{self._out}/{work_folder(run.name)}", self._folder(run)
-        if run.data and self._launcher and self._keeps_launcher_here and not self._starts_here(run):
-            # Its report lands beside the data, where the next run would delete it.
-            names = (f"{self._out}/launched/{os.path.basename(own)}.{number}" for number in count(1))
-            new = next(each for each in names if not os.path.lexists(each))
-            own, folder = new, replace_folder(folder, own, new)
-            print(describe("note", f"the launcher's files go to {os.path.relpath(folder)}"), file=sys.stderr)
+        folder, own = self._folder(run), self._own(run)
+        if not own.endswith(work_folder(run.name)):
+            print(describe("note", f"{run.name} gets its data in {os.path.relpath(own)}"), file=sys.stderr)
         if run.data or run.needs:
-            _mirror(f"{self._out}/{data_folder(run.target)}", run.data, own)
+            _mirror(self._data_of(run), run.data, own)
         if is_inside(folder, self._out):
             os.makedirs(folder, exist_ok=True)
         return "." if self._starts_here(run) else folder
@@ -75,10 +71,29 @@ class RunPreparer:
         return can_stay and os.path.realpath(self._folder(run)) != os.getcwd()
 
     def _folder(self, run: Run) -> str:
-        return os.path.normpath(self._moved(run.workdir or self._configured_at))
+        folder = os.path.normpath(self._moved(run.workdir or self._configured_at))
+        usual = f"{self._out}/{work_folder(run.name)}"
+        return replace_folder(folder, usual, self._own(run)) if is_inside(folder, usual) else folder
+
+    def _own(self, run: Run) -> str:
+        """The folder for its copy of the data. What is written there by hand is the user's, and is never cleared."""
+        usual = f"{self._out}/{work_folder(run.name)}"
+        if not (run.data and self._keeps_launcher_here and is_inside(self._moved(run.workdir or ""), usual)):
+            return usual
+        names = (f"{self._out}/launched/{os.path.basename(usual)}.{number}" for number in count(1))
+        return next(each for each in names if not _holds_results(each, self._data_of(run)))
+
+    def _data_of(self, run: Run) -> str:
+        return f"{self._out}/{data_folder(run.target)}"
 
     def _moved(self, text: str) -> str:
         return replace_folder(text, self._configured_at, self._out)
+
+
+def _holds_results(copy: str, source: str) -> bool:
+    """Whether a folder has any file but untouched copies of those in `source`."""
+    held = (f"{folder}/{name}" for folder, _, names in os.walk(copy) for name in names)
+    return any(files.signature(path) != files.signature(source + path.removeprefix(copy)) for path in held)
 
 
 def _mirror(source: str, names: Sequence[str], copy: str) -> None:

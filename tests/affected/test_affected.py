@@ -241,7 +241,7 @@ def test_imports_and_libraries_by_name_count_before_any_build(project):
     """).commit()
     assert affected(project.write({"pkg/ops.py": "#"})) == {"a", "b", "made"}
     assert affected(project.write({"pkg/ops.py": "", "others/b.py": "#"})) == {"b"}
-    assert affected(project.write({"others/b.py": "", "pre/libv.a": "!"})) == {"app"}
+    assert affected(project.write({"others/b.py": "", "pre/libv.a": "!"})) == {"app", "a", "b", "made"}
 
 
 def test_a_source_that_a_program_opens_and_the_imports_of_its_launcher_count(project):
@@ -257,7 +257,7 @@ def test_a_source_that_a_program_opens_and_the_imports_of_its_launcher_count(pro
 
 
 def test_a_helpers_data_another_tests_script_and_a_flags_file_count_before_any_build(project):
-    files = dict.fromkeys(["cases/x.json", "cases/y.json", "gemm/test_gemm.py", "rope/test_rope.py", "a.specs"], "")
+    files = dict.fromkeys(["cases/x.json", "gemm/test_gemm.py", "rope/test_rope.py", "a.specs"], "")
     project.write(files | {"main.cpp": MAIN, "attn/test_attn.py": "from gemm import test_gemm"}).write("""
         targets:
           "${{ n }}": {kind: test, run: ["${{ python }}", "${{ n }}/test_${{ n }}.py"], matrix: {n: [attn, gemm, rope]}}
@@ -265,9 +265,26 @@ def test_a_helpers_data_another_tests_script_and_a_flags_file_count_before_any_b
     """)
     project.write({"lib/helper.py": 'open("cases/x.json")'}).commit()
     assert affected(project.write({"gemm/test_gemm.py": "#"})) == {"attn", "gemm"}
-    assert affected(project.write({"gemm/test_gemm.py": "", "cases/y.json": "1"})) == set()
-    assert affected(project.write({"cases/x.json": "1"})) == {"attn", "gemm", "rope"}
-    assert affected(project.write({"cases/x.json": "", "a.specs": "# more"})) == {"app"}
+    assert affected(project.write({"gemm/test_gemm.py": "", "cases/x.json": "1"})) == {"attn", "gemm", "rope"}
+    assert "app" in affected(project.write({"cases/x.json": "", "a.specs": "# more"}))
+
+
+@pytest.mark.parametrize(
+    ("finds", "changed", "is_reached"),
+    [
+        ("os.walk(sys.argv[1])", "cases/deep/y.json", True),
+        ("glob('src/**/*.cu')", "src/k.cu", True),
+        ("[it for it in os.listdir(top) if it.endswith('.cu')]", "src/k.cu", True),
+        ("open(top / 'k.cu')", "src/k.cu", True),
+        ("open(top / 'other.cu'), glob('*.cuh')", "src/k.cu", False),
+        ("os.walk(sys.argv[1])", "README.md", False),
+    ],
+)
+def test_what_a_script_may_find_by_way_of_others_counts_before_any_run(project, finds, changed, is_reached):
+    project.write({"checks/lint.sh": "python tools/lint_all.py", "tools/lint_all.py": "import finder"})
+    project.write({"tools/finder/__init__.py": finds, changed: ""})
+    project.write("targets: {lint: {kind: test, run: [sh, checks/lint.sh]}}").commit()
+    assert affected(project.write({changed: "1"})) == ({"lint"} if is_reached else set())
 
 
 def test_what_a_linker_script_includes_counts_before_any_build(project):

@@ -195,6 +195,15 @@ def test_the_reports_of_a_launcher_that_starts_beside_the_data_outlast_later_run
     assert (project.out / "launched/t.1/before").exists() and (project.out / "launched/t.2/after").exists()
 
 
+def test_what_a_program_writes_beside_its_data_outlasts_the_next_run_by_hand(project):
+    recipe = """targets: {t: {kind: test, run: [sh, -c, 'cat in.txt > "${1:-/dev/null}"', sh], data: in.txt}}"""
+    project.write({"in.txt": "data"}).write(recipe).build()
+    for arguments in ([], ["--", "first"], [], [], ["--", "second"]):
+        project.buildpy("run", "t", *arguments)
+    found = sorted(str(path.relative_to(project.out)) for path in project.out.glob("launched/*/[fs]*"))
+    assert found == ["launched/t.1/first", "launched/t.2/second"]
+
+
 def test_a_result_goes_through_a_link_only_if_the_user_names_it(project, tmp_path):
     project.write({"b.c": "int main(void) {}"}).write("targets: {b: {kind: benchmark, sources: b.c}}").build()
     (mine := tmp_path / "mine").write_text("mine")

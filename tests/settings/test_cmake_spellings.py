@@ -119,6 +119,21 @@ def test_prefixes_and_the_rest(project, tmp_path):
     assert "no generator 'Unix Makefiles'" in project.configure("-G", "Unix Makefiles", status=2)
 
 
+def test_the_named_archiver_makes_the_static_libraries(project):
+    project.write({"a.c": "int a;", "my-ar": '#!/bin/sh\necho archiving\nexec ar "$@"\n'})
+    (project.root / "my-ar").chmod(0o755)
+    project.write("targets: {a: {kind: static_library, sources: a.c}}")
+    assert "'no-such-ar' was not found" in project.configure("-DCMAKE_AR=no-such-ar", status=2)
+    project.configure("-DCMAKE_AR=./my-ar")
+    assert "archiving" in project.ninja()
+    project.configure("-DCMAKE_AR=")
+    assert "my-ar" not in project.commands()
+
+
+def test_code_is_position_independent_unless_a_recipe_says_otherwise():
+    assert "`pic: false`" in refusal(RECIPE, ["a.c"], defines=["CMAKE_POSITION_INDEPENDENT_CODE=OFF"]).hint
+
+
 def test_given_flags_reach_the_link_and_yield_to_a_named_build_type(project):
     source = "int main() {\n#ifdef __OPTIMIZE__\nreturn 1;\n#endif\n}"
     project.write({"buildpy.yaml": "targets: {app: {kind: executable, sources: a.cpp}}", "a.cpp": source})

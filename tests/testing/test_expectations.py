@@ -108,10 +108,10 @@ def test_a_script_runs_after_its_deps_are_built(project):
     [
         ("tools/check.py", ["smoke"]),
         ("tools/answer.py", ["smoke", "elsewhere", "py.a"]),  # until they have run, any script may import it
-        ("golden.txt", ["smoke"]),
+        ("golden.txt", ["smoke", "elsewhere", "py.a"]),  # or find it
         ("cases/a.py", ["py.a"]),
         ("solver.c", ["smoke", "direct", "timed", "solver"]),
-        ("notes.txt", []),
+        ("notes.md", []),
     ],
 )
 def test_affected_knows_what_a_script_reads(project, changed, reached):
