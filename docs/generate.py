@@ -166,7 +166,8 @@ def commands_page() -> list[str]:
         "`--build-type` gives these flags to every compile. nvcc applies `-O` and `-g` to the CPU side alone; add "
         "`-G` to debug kernels. For GPU code, [`dev` has more](../guides/faster.md#the-dev-build-type).",
         table(
-            ["Build type", "Flags"], [[f"`{name}`", code([shlex.join(flags)])] for name, flags in OPTIMIZATION.items()]
+            ["Build type", "Flags"],
+            [[f"`{name}`", code([shlex.join(flags)]) if flags else "None"] for name, flags in OPTIMIZATION.items()],
         ),
     ]
 

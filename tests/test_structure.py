@@ -25,6 +25,7 @@ SPELLINGS = (
     "settings/request.py",
     "settings/presets.py",
     "settings/environment.py",
+    "settings/unread.py",
     "cli/init.py",
     "new_project.py",
     "cmake_import/",

@@ -39,6 +39,8 @@ class Settings(files.Stored, kw_only=True):
     standards: dict[str, str] = {}  # by language, for the sources whose recipes name none
     variables: dict[str, str] = {}  # those that became settings, as they were last read
     environment: dict[str, str] = {}  # where to look for toolkits and packages
+    search_variables: dict[str, str] = {}  # those that pkg-config or CMake read while they looked for a package
+    for_cmake: dict[str, str] = {}  # the -DCMAKE_FIND_* that it is given for that
     sysroot: str = ""
     target_toolkit: str = ""  # the GPU toolkit's headers and libraries for a cross build's CPU
     emulator: list[str] = []
@@ -81,7 +83,7 @@ def follow_move(settings: Settings, root: str) -> None:
     def move(text: str) -> str:
         return old.sub(lambda found: found[1] + root, text)
 
-    for texts in (settings.environment, settings.options, settings.option_variables):
+    for texts in (settings.environment, settings.search_variables, settings.options, settings.option_variables):
         texts.update({name: move(text) for name, text in texts.items()})
     for commands in (settings.flags, settings.launchers, settings.wrapped):
         commands.update({name: list(map(move, words)) for name, words in commands.items()})

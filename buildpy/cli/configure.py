@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--archs", metavar="LIST", help="such as 80,90a,120+ptx,gfx90a; or all, all-major or native")
     add("--dtypes", metavar="LIST", help="such as fp16,bf16; or all")
     add("-D", dest="defines", action="append", default=[], metavar="NAME=VALUE", help="set an option")
-    add("--build-type", metavar="TYPE", help="release (the default), dev, debug, relwithdebinfo or minsizerel")
+    add("--build-type", metavar="TYPE", help="release (the default), dev, debug, relwithdebinfo, minsizerel or none")
     add("--unity", action=BooleanOptionalAction, help="compile sources in batches, or none even where a recipe asks")
     add("--nvcc", metavar="PATH", help="the CUDA compiler: nvcc or clang++")
     add("--hipcc", metavar="PATH", help="the HIP compiler: hipcc, amdclang++ or clang++")

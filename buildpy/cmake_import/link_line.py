@@ -7,8 +7,9 @@ from functools import cache
 
 from msgspec import Struct
 
-from buildpy.cmake_import.cmake.file_api import Model, split
+from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.graph.unit import CMAKE_OPTIMIZATION
+from buildpy.ninja.quoting import split
 
 # What either tool adds by itself, what only a GPU compiler's link takes, and what only a compile heeds.
 _IMPLIED = re.compile(

@@ -8,9 +8,10 @@ from collections.abc import Collection, Iterator
 from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import import arguments, source_order
 from buildpy.cmake_import.arguments import Setting
-from buildpy.cmake_import.cmake.file_api import Json, Model, real_sources, split
+from buildpy.cmake_import.cmake.file_api import Json, Model, real_sources
 from buildpy.cmake_import.draft import Draft, Group, Notes, expression, safe_name
 from buildpy.externals import builtins
+from buildpy.ninja.quoting import split
 from buildpy.plan.groups import BUILT_IN, COMMANDS
 from buildpy.toolchains.file_kinds import assembly_dialect, language_of_file
 

@@ -108,6 +108,7 @@ def _apply(place: Layout, request: Request) -> tuple[str, AppliedRequest]:
     if name or current.from_preset:
         current = presets.apply(current, preset, root, is_named=request.preset is not None)
     changes = AppliedRequest(current, request)
+    changes.is_by_user |= not known  # a folder's first configure reads the variables, whatever starts it
     changes.may_download = request.fetch or bool(preset.fetch)
     if request.preset and not request.timings:
         changes.timings = presets.timings_of(preset, root)

@@ -1,31 +1,33 @@
-"""Asks pkg-config and CMake about installed packages, and turns their flags into recipe keys."""
+"""Asks pkg-config and CMake about installed packages."""
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from glob import escape, glob
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from buildpy.builddir import files, owned
+from buildpy.builddir.layout import is_inside
 from buildpy.errors import NotFound
+from buildpy.externals.package_keys import Package, keys_of
 from buildpy.graph.unit import DEV
+from buildpy.ninja.quoting import split
+from buildpy.own_paths import TEMPLATES
 from buildpy.settings.choices import Choices
 from buildpy.settings.compilers import Compilers
+from buildpy.settings.environment import VARIABLES, words_of
 from buildpy.settings.probe_cache import ProbeCache
 from buildpy.settings.request import NARROWING, SEARCHED
-from buildpy.staleness import tracked
+from buildpy.staleness import facts, tracked
 from buildpy.system import probe
-from buildpy.toolchains import registry
+from buildpy.toolchains.file_kinds import language_of_file
+from buildpy.toolchains.installed_packages import compiler_ids, for_each_compiler
+from buildpy.toolchains.languages import CXX, LANGUAGES, C
 from buildpy.toolchains.machine import Machine
-
-
-class _Package(Struct):
-    compile: list[str]
-    link: list[str]
+from buildpy.toolchains.registry import for_any_compiler
 
 
 class Packages:
@@ -39,27 +41,37 @@ class Packages:
         folders = [f"{prefix}/{lib}/pkgconfig" for prefix in prefixes for lib in libs]
         search = {"PKG_CONFIG_PATH": ":".join(filter(None, [environment.get("PKG_CONFIG_PATH"), *folders]))}
         # This machine's own packages are of no use to a compiler for another CPU, or to one with its own C library.
-        if machine.sysroot or machine.is_cross:
+        if (machine.sysroot or machine.is_cross) and not self._is_given("PKG_CONFIG_LIBDIR"):
             own = libs if machine.sysroot else (libs[0], "share")
             search["PKG_CONFIG_LIBDIR"] = ":".join(f"{machine.sysroot}/usr/{lib}/pkgconfig" for lib in own)
         if machine.has_named_sysroot:
             search["PKG_CONFIG_SYSROOT_DIR"] = machine.sysroot
-        if not tracked.which("pkg-config"):
-            raise NotFound("pkg-config is not installed")
-        questions = [["pkg-config", question, "--", *names] for question in ("--cflags", "--libs")]
-        (found, cflags), (_, link) = probe.run_all(questions, search)
+        with self._searching() as variables:
+            tracked.depend_on_variable("PKG_CONFIG")
+            named = (os.environ | variables)["PKG_CONFIG"] if self._is_given("PKG_CONFIG") else "pkg-config"
+            program = words_of(named, "PKG_CONFIG")
+            if not tracked.which(program[0]):
+                raise NotFound(f"{program[0]} is not installed")
+            questions = [[*program, question, "--", *names] for question in ("--cflags", "--libs")]
+            (found, cflags), (_, link) = probe.run_all(questions, variables | search)
         if not found:
             raise NotFound(cflags.strip().partition("\n")[0])
-        return _keys(_Package(shlex.split(cflags), shlex.split(link)))
+        return keys_of(Package(dict.fromkeys(LANGUAGES, shlex.split(cflags)), shlex.split(link)))
 
     def cmake(self, name: str, targets: Sequence[str]) -> dict[str, Any]:
         program = tracked.which("cmake")
         if not program:
             raise NotFound("cmake is not installed, and only CMake can read its packages")
+        settings, c_compiler = self._choices.settings, self._compilers.get(C.name)
         definitions = {
+            **({} if self._compilers.is_for_this_machine else settings.for_cmake),
+            **({"CMAKE_C_COMPILER": c_compiler.path} if c_compiler else {}),
             "CMAKE_CXX_COMPILER": self._compilers.cxx().path,
             **{it: self._environment().get(it, "").replace(":", ";") for it in (*SEARCHED, *NARROWING)},
             "CMAKE_BUILD_TYPE": "release" if self._choices.build_type == DEV else self._choices.build_type,
+            "PROBE_ENABLED": "C;CXX" if c_compiler else "CXX",
+            "PROBE_LANGUAGES": ";".join(map(str.upper, LANGUAGES)),
+            **compiler_ids(settings.compiler_paths),
             "PROBE_PACKAGE": name,
             "PROBE_TARGETS": ";".join(targets or [f"{name}::{name}"]),
             "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses a package that names an older one
@@ -70,17 +82,37 @@ class Packages:
         argv = [program, *(f"-D{key}={value}" for key, value in definitions.items())]
         components = ";".join(["COMPONENTS", *(target.rpartition("::")[2] for target in targets)])
 
-        def ask() -> _Package:
+        def ask() -> Package:
             try:
-                return _ask_cmake(argv)
+                return _ask_cmake(argv, variables)
             except NotFound as first:
                 # Boost and Qt define a target only if it is asked for as a component.
                 with suppress(NotFound):
-                    return _ask_cmake([*argv, f"-DPROBE_COMPONENTS={components}"])
+                    return _ask_cmake([*argv, f"-DPROBE_COMPONENTS={components}"], variables)
                 tracked.depend_on_variable("PATH")  # CMake looks in the folder above each of its folders
                 raise first
 
-        return _keys(self._probes.remember(argv, _Package, ask, lambda _: ()))
+        with self._searching() as variables:
+            variables["PKG_CONFIG_PATH"] = self._environment().get("PKG_CONFIG_PATH", "")
+            return keys_of(self._probes.remember([argv, variables], Package, ask, lambda _: ()))
+
+    @contextmanager
+    def _searching(self) -> Iterator[dict[str, str]]:
+        """Yields the variables to search with. The folder remembers each that a search reads, such as ZLIB_ROOT."""
+        is_for_target = not self._compilers.is_for_this_machine
+        kept = self._choices.settings.search_variables if is_for_target else {}
+        with tracked.recording() as seen:
+            try:
+                yield dict(kept)
+            finally:
+                read = {name for name, value in seen.found if value.startswith(facts.VARIABLE)} - {*VARIABLES, "PATH"}
+                if self._choices.is_by_user:
+                    kept |= {name: os.environ[name] for name in sorted(read) if name in os.environ}
+                seen.found -= {(it, value) for it, value in seen.found if it in kept and value[0] == facts.VARIABLE}
+
+    def _is_given(self, variable: str) -> bool:
+        known = os.environ | self._choices.settings.search_variables
+        return bool(known.get(variable, "").strip()) and not self._compilers.is_for_this_machine
 
     def _environment(self) -> Mapping[str, str]:
         """The user's search paths. They are for the target, so a cross build's native programs get none."""
@@ -88,7 +120,7 @@ class Packages:
 
 
 def _for_machine(machine: Machine, prefixes: str) -> dict[str, str]:
-    found = {"CMAKE_CXX_FLAGS": shlex.join(machine.flags)} if machine.flags else {}
+    found = dict.fromkeys(("CMAKE_C_FLAGS", "CMAKE_CXX_FLAGS"), shlex.join(machine.flags)) if machine.flags else {}
     if machine.is_cross:
         found |= {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": machine.cpu}
     if machine.has_named_sysroot:
@@ -98,87 +130,40 @@ def _for_machine(machine: Machine, prefixes: str) -> dict[str, str]:
     return found
 
 
-# The names come in as variables, so that a recipe's text never becomes CMake code.
-_PROBE_PROJECT = b"""cmake_minimum_required(VERSION 3.18)
-set(CMAKE_CXX_COMPILER_WORKS ON)
-set(CMAKE_SKIP_RPATH ON)
-project(probe CXX)
-string(TOUPPER "${CMAKE_BUILD_TYPE}" type)
-set(CMAKE_CXX_FLAGS "")
-set(CMAKE_CXX_FLAGS_${type} "")
-set(CMAKE_EXE_LINKER_FLAGS "")
-find_package("${PROBE_PACKAGE}" CONFIG QUIET ${PROBE_COMPONENTS})
-string(TOUPPER "${PROBE_PACKAGE}" upper)
-foreach(folder IN LISTS CMAKE_MODULE_PATH ITEMS "${CMAKE_ROOT}/Modules")
-  if(NOT ${PROBE_PACKAGE}_FOUND AND EXISTS "${folder}/Find${PROBE_PACKAGE}.cmake")
-    find_package("${PROBE_PACKAGE}" MODULE QUIET ${PROBE_COMPONENTS})
-    break()
-  endif()
-endforeach()
-if(NOT ${PROBE_PACKAGE}_FOUND AND NOT ${upper}_FOUND)
-  message(FATAL_ERROR "PROBE: no usable config file was found; -DCMAKE_PREFIX_PATH says where to look")
-endif()
-foreach(target IN LISTS PROBE_TARGETS)
-  if(NOT TARGET "${target}")
-    message(FATAL_ERROR "PROBE: the package has no target ${target}")
-  endif()
-endforeach()
-add_executable(probe probe.cpp)
-target_link_libraries(probe PRIVATE ${PROBE_TARGETS})
-"""
-
-
-def _ask_cmake(argv: list[str]) -> _Package:
-    """Let CMake plan a program that uses the package, and read what it would pass through its File API."""
+def _ask_cmake(argv: list[str], environment: Mapping[str, str]) -> Package:
+    """Let CMake plan programs that use the package, and read what it would pass through its File API."""
 
     from buildpy.ninja.program import ninja_program
 
     with owned.scratch() as work, tracked.recording(but_for=work):
         api = f"{work}/out/.cmake/api/v1"
-        files.write(f"{work}/CMakeLists.txt", _PROBE_PROJECT)
-        for path in (f"{work}/probe.cpp", f"{api}/query/codemodel-v2"):
+        files.write(f"{work}/CMakeLists.txt", files.read(f"{TEMPLATES}/package/probe.cmake"))
+        for path in (f"{work}/probe.c", f"{work}/probe.cpp", f"{api}/query/codemodel-v2"):
             files.write(path, b"")
         generator = ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja_program()}"]
-        works, output = probe.run([*argv, *generator, "-S", work, "-B", f"{work}/out"], cwd=work)
+        works, output = probe.run([*argv, *generator, "-S", work, "-B", f"{work}/out"], environment, cwd=work)
         if not works:
             message = " ".join(output.partition("PROBE: ")[2].partition("\n\n")[0].split())
             raise NotFound(message or " ".join(output.partition("CMake Error")[2].split())[:300])
-        target = msgspec.json.decode(files.read(glob(f"{escape(api)}/reply/target-probe-*.json")[0]))
-    group = target["compileGroups"][0]
+        replies = {name: glob(f"{escape(api)}/reply/target-probe-{name.upper()}-*.json")[0] for name in LANGUAGES}
+        targets = {name: msgspec.json.decode(files.read(path)) for name, path in replies.items()}
+    flags = {name: _compile_flags(each) for name, each in targets.items()}
+    link, sources = targets[CXX.name]["link"], targets[CXX.name]["sources"]
+    given = [each for each in sources if each["path"].startswith("/") and not is_inside(each["path"], work)]
+    for path in (each["path"] for each in given if "compileGroupIndex" in each or language_of_file(each["path"])):
+        raise NotFound(f"its users must compile {path}; name its folder as a `path`, with a `recipe` that does")
+    words = [each["path"] for each in given if each["path"].endswith(".o")]
+    words += (word for each in link.get("commandFragments", []) for word in split(each["fragment"]))
+    return Package(for_each_compiler(flags), for_any_compiler(words))
+
+
+def _compile_flags(target: dict[str, Any]) -> list[str]:
+    source = next(each for each in target["sources"] if each["path"] in ("probe.c", "probe.cpp"))
+    group = target["compileGroups"][source["compileGroupIndex"]]
     flags = [f"-I{each['path']}" for each in group.get("includes", [])]
     flags += [f"-D{each['define']}" for each in group.get("defines", [])]
-    flags += [word for each in group.get("compileCommandFragments", []) for word in shlex.split(each["fragment"])]
-    link = [word for each in target["link"].get("commandFragments", []) for word in shlex.split(each["fragment"])]
-    return _Package(registry.for_any_compiler(flags), registry.for_any_compiler(link))
-
-
-def _keys(package: _Package) -> dict[str, Any]:
-    """Sort a package's flags into recipe keys, so that each compiler gets them in its own spelling."""
-    keys: dict[str, list[Any]] = {
-        key: [] for key in ("system_include_dirs", "force_includes", "defines", "std", "host_flags")
-    }
-    words = iter(package.compile)
-    for word in words:
-        if word.startswith(("-I", "-isystem")):
-            folder = word.removeprefix("-isystem").removeprefix("-I") or next(words, "")
-            keys["system_include_dirs"].append(os.path.normpath(folder))
-        elif word.startswith("-D"):
-            name, equals, value = (word[2:] or next(words, "")).partition("=")
-            keys["defines"].append((name, value if equals else None))
-        elif word == "-include":
-            keys["force_includes"].append(next(words, ""))
-        elif word.startswith("-std="):
-            keys["std"].append(word[5:])
-        else:
-            keys["host_flags"].append(word)
-    folders = [os.path.normpath(word[2:]) for word in package.link if word.startswith("-L")]
-    keys["libs"] = [_library(word, folders) for word in package.link]
-    return {key: tuple(values) for key, values in keys.items()}
-
-
-def _library(word: str, folders: list[str]) -> str:
-    """Turn -lNAME into a path where possible, so that it gets a run path and a change to it relinks."""
-    if not word.startswith("-l"):
-        return word
-    paths = (f"{folder}/lib{word[2:]}.{kind}" for folder in folders for kind in ("so", "a"))
-    return next((path for path in paths if tracked.is_file(path)), word)
+    fragments = (each["fragment"] for each in group.get("compileCommandFragments", []))
+    flags += [word for each in fragments if "cmake_pch" not in each for word in split(each)]
+    for header in (each["header"] for each in group.get("precompileHeaders", [])):
+        flags += ["-include", header] if header.startswith("/") else [f"-include{header[1:-1]}"]
+    return flags

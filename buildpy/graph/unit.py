@@ -13,7 +13,7 @@ CMAKE_OPTIMIZATION = {
     "relwithdebinfo": ("-O2", "-g", "-DNDEBUG"),
     "minsizerel": ("-Os", "-DNDEBUG"),
 }
-OPTIMIZATION = {**CMAKE_OPTIMIZATION, DEV: ("-O0", "-DNDEBUG")}
+OPTIMIZATION = {**CMAKE_OPTIMIZATION, DEV: ("-O0", "-DNDEBUG"), "none": ()}
 FATBIN, OPTIX_IR = "fatbin", "optix_ir"  # the forms in which one file holds all the device code of a source
 
 

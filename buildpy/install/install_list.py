@@ -143,6 +143,8 @@ class _Parts:
         link: list[str] = []
         toolkit = self._toolchains.get(builtins.toolkit_of(target.name))
         for library in map(toolkit.for_a_package if toolkit else str, target.keys_for_users.libs):
+            if library.startswith("-L/") and self._is_ours(target, os.path.normpath(library[2:])):
+                continue  # the libraries that are taken from there have become paths, and are installed
             if not library.startswith("/"):
                 link.append(library if library.startswith("-") else f"-l{library}")
             elif is_shipped(library, self._paths):
@@ -152,7 +154,7 @@ class _Parts:
                 link.append(library[len(self._out) + 1 :] if inside else f"lib/{os.path.basename(library)}")
                 part.needed_to_link += (File(link[-1], library),)
             else:
-                link.append(library)
+                link.append(_without_version(library))
         if not target.kind.is_shared_library:
             languages = {file.language for file in target.files}
             if target.kind.is_external and not keys.find:
@@ -257,6 +259,12 @@ class _Parts:
             found = tool.runtime(shared=shared) if tool else []
             self._runtimes[language, shared] = [*found, "-lstdc++", "-lm"]
         return self._runtimes[language, shared]
+
+
+def _without_version(library: str) -> str:
+    """libz.so for libz.so.1.2.13, if they are one file. An update of that package takes the second name away."""
+    short = re.sub(r"(?<=\.so)[.\d]+$", "", library)
+    return short if short != library and tracked.realpath(short) == tracked.realpath(library) else library
 
 
 def _package_keys(target: Target) -> Package:

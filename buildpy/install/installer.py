@@ -14,7 +14,7 @@ from buildpy.builddir.install import File, Install, InstallFolders, Part, Usage
 from buildpy.builddir.layout import Layout, is_inside, is_vendored
 from buildpy.errors import UserError, some, suggest
 from buildpy.install import clashing, headers
-from buildpy.install.packages import closure, package_files, pkg_config_path
+from buildpy.install.packages import closure, package_files, pkg_config_path, with_moved_folders
 from buildpy.install.prefix import Prefix
 
 
@@ -48,6 +48,9 @@ def install_into(prefix: str, folder: Folder, stored: Install, names: list[str])
             f"{archive} is a thin archive, which holds only its members' paths", hint="make it without ar's T"
         )
     texts = _packages(stored, names, root, copies, folder)
+    for path, file in copies.items() if stored.folders.moved else ():
+        if path.endswith(".pc") and os.path.basename(os.path.dirname(path)) == "pkgconfig" and not file.link:
+            texts[path] = with_moved_folders(os.fsdecode(files.read(file.source)), path, stored.folders)
     in_sources = {os.path.dirname(path) for part in stored.parts.values() for path in part.vendored}
     with owned.scratch() as work:
         for number, (destination, file) in enumerate(copies.items()):

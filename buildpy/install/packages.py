@@ -4,19 +4,18 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import starmap
 
 from buildpy import own_templates
-from buildpy.builddir.install import PREFIX, Install, Package, Part, Usage
+from buildpy.builddir.install import PREFIX, Install, InstallFolders, Package, Part, Usage
 from buildpy.kinds import Product
 from buildpy.ninja import quoting
 from buildpy.toolchains import standards
 from buildpy.toolchains.common_flags import AS_ONE_WORD
-from buildpy.toolchains.installed_packages import FOLDERS
+from buildpy.toolchains.installed_packages import FOLDERS, spellings
 from buildpy.toolchains.languages import LANGUAGES, C
 
 CONFIG_FILE = re.compile(r"([^/]+)(Config|-config)\.cmake$")
-_CMAKE_LANGUAGES = {name: name.upper() for name in LANGUAGES}
-_CMAKE_LANGUAGES["host"] = ",".join(name.upper() for name, each in LANGUAGES.items() if not each.host_flag_prefix)
 _CMAKE_TYPES = {Product.ARCHIVE: "STATIC", Product.SHARED_LIBRARY: "SHARED"}
 _GENERATOR_ESCAPES = {">": "$<ANGLE-R>", ",": "$<COMMA>", ";": "\\;", "$": "$<1:$>"}
 # how many leading parts of two versions must be equal
@@ -66,6 +65,14 @@ def pkg_config_path(stored: Install, package: str) -> str:
     return stored.folders(f"lib/pkgconfig/{package}.pc")
 
 
+def with_moved_folders(text: str, destination: str, folders: InstallFolders) -> str:
+    """The text of a project's own .pc file, which names the usual folders, after the user has moved some."""
+    # Two folders up is the prefix, for a file in lib/pkgconfig or share/pkgconfig.
+    text = re.sub(r"\$\{pcfiledir\}/\.\./\.\.(?!/\.\.)", PREFIX, text)
+    text = re.sub(rf"(\$\{{(?:exec_)?prefix\}}|{PREFIX})/([\w./+-]+)", lambda it: f"{it[1]}/{folders(it[2])}", text)
+    return text.replace(PREFIX, f"${{pcfiledir}}/{_to_prefix(destination)}")
+
+
 def _to_prefix(path: str) -> str:
     """The way from an installed file's folder up to the prefix."""
     return "/".join([".."] * path.count("/"))
@@ -96,9 +103,9 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
         usual = re.sub(r"[^\w.:+-]", "_", namespace + target.replace("::", "_"), flags=re.ASCII)
         return stored.parts[target].export_name or usual
 
-    def only_for(languages: str, flags: Sequence[str]) -> str:
+    def only_if(condition: str, flags: Sequence[str]) -> str:
         """As one option, since CMake drops a repeated one, such as the second --param."""
-        return f"$<$<COMPILE_LANGUAGE:{languages}>:SHELL:{text(shlex.join(flags), '[>,;$]')}>"
+        return f"$<{condition}:SHELL:{text(_for_cmakes_shell(flags), '[>,;$]')}>"
 
     part = stored.parts[name]
     usage, own = part.usage or Usage(), imported(name)
@@ -109,14 +116,12 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
         command = f"add_executable({own} IMPORTED)" if is_program else f"add_library({own} MODULE IMPORTED)"
         return own, command, {"IMPORTED_LOCATION": location[0]}
     kind = "INTERFACE" if part.whole_archive or not location else _CMAKE_TYPES[part.description.product]
-    options = [only_for(_CMAKE_LANGUAGES[language], each) for language, each in usage.flags.items()]
-    for name, language in LANGUAGES.items():
-        if (prefix := language.host_flag_prefix) and "host" in usage.flags:
-            options.append(only_for(name.upper(), [prefix + flag for flag in usage.flags["host"]]))
+    # CMake drops some definitions, but passes them on as options. Others need a spelling for each compiler.
+    awkward = [define for define in usage.defines if re.search(r"[#,\\$`]|^\w+\(", define)]
+    for_host = [*usage.flags.get("host", ()), *(f"-D{define}" for define in awkward)]
+    options = [only_if(f"$<COMPILE_LANGUAGE:{it.upper()}>", usage.flags[it]) for it in LANGUAGES if it in usage.flags]
+    options += starmap(only_if, spellings(for_host).items())
     options += [f'SHELL:-include \\"{path(header)}\\"' for header in usage.force_includes]
-    # CMake drops such definitions, but passes them on as options.
-    awkward = [define for define in usage.defines if re.search(r"#|^\w+\(", define)]
-    options += [text(f"-D{define}") for define in awkward]
     deps = [imported(dep) if dep in part.public_deps else f"$<LINK_ONLY:{imported(dep)}>" for dep in part.user_deps]
     whole = [f"-Wl,--whole-archive,{location[0]},--no-whole-archive"] if part.whole_archive else []
     features = [
@@ -125,7 +130,7 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
         for name in LANGUAGES
         if ("++" in std) != (name == C.name)
     ]
-    link_flags = text(shlex.join(part.link_flags), "[>,;$]").replace(PREFIX, "${_prefix}/")
+    link_flags = text(_for_cmakes_shell(part.link_flags), "[>,;$]").replace(PREFIX, "${_prefix}/")
     sonames = [os.path.basename(file.destination) for file in part.products[:2]]
     properties = {
         "IMPORTED_LOCATION": [] if kind == "INTERFACE" else location,
@@ -142,6 +147,11 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
     }
     command = f"add_library({own} {kind} IMPORTED)"
     return own, command, {key: ";".join(values) for key, values in properties.items() if values}
+
+
+def _for_cmakes_shell(flags: Sequence[str]) -> str:
+    """CMake takes a backslash for an escape even in single quotes."""
+    return shlex.join(flags).replace("\\", "\\\\")
 
 
 def _cmake_year(standard: str) -> str:

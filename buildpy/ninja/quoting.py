@@ -1,8 +1,9 @@
-"""Quotes text for ninja, for the shell that ninja starts, and for CMake files."""
+"""Quotes text for ninja, for the shell that ninja starts, and for CMake files; and reads CMake's commands."""
 
 import re
 import shlex
 from collections.abc import Sequence
+from functools import cache
 
 _PLAIN = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-"
 
@@ -46,3 +47,15 @@ def paths(names: Sequence[str]) -> str:
 def cmake(value: str) -> str:
     """Text as one quoted CMake argument."""
     return '"' + re.sub(r'([\\"$])', r"\\\1", value) + '"'
+
+
+def split(command: str) -> list[str]:
+    """The words of a command that CMake wrote. shlex is too slow for thousands, so it gets only those with quotes."""
+    words = re.findall(r"""(?:[^\s"'\\]+|\\.|"(?:[^"\\]|\\.)*"|'[^']*')+""", command)
+    return [_unquoted(word) if '"' in word or "\\" in word or "'" in word else word for word in words]
+
+
+@cache
+def _unquoted(word: str) -> str:
+    """shlex keeps the backslash before $ and ` in double quotes. CMake doubles the $ for ninja."""
+    return shlex.split(re.sub(r"(\\\\)|\\(\$)\$?|\\(`)", r"\1\2\3", word))[0]

@@ -13,7 +13,7 @@ class Choices:
     def __init__(self, changes: AppliedRequest, root: str) -> None:
         self._changes, self._root = changes, root
         self._preset = Preset()
-        self.settings = changes.settings
+        self.settings, self.is_by_user = changes.settings, changes.is_by_user
         self.options = Options(self.settings, {}, root)
 
     def use_preset(self, recipe: Block) -> None:

@@ -82,7 +82,7 @@ def from_environment(environment: Mapping[str, str]) -> Settings:
         settings.launchers[_LAUNCHERS[name]] = launcher_in_list(given[name])
     if "CUDAARCHS" in given:
         settings.environment_archs = [with_cmake_meaning(word) for word in split_list(given["CUDAARCHS"])]
-    if given.get(_BUILD_TYPE, "none").lower() != "none":
+    if _BUILD_TYPE in given:
         settings.build_type = build_type_of(given[_BUILD_TYPE], f" in the variable {_BUILD_TYPE}")
     if _PREFIX in given:
         settings.prefix = os.path.abspath(given[_PREFIX])
@@ -98,6 +98,7 @@ def apply_changes(settings: Settings, environment: Mapping[str, str]) -> list[st
     # An option reads its variable again where none is remembered.
     stored = settings.option_variables
     settings.option_variables = {name: then for name, then in stored.items() if environment.get(name, then) == then}
+    settings.search_variables = {name: environment.get(name, then) for name, then in settings.search_variables.items()}
     seen = settings.variables
     changed = {
         name: environment[name] for name in VARIABLES if environment.get(name, seen.get(name, "")) != seen.get(name, "")
@@ -111,6 +112,8 @@ def apply_changes(settings: Settings, environment: Mapping[str, str]) -> list[st
             kept.update({key: new[key]}) if key in new else kept.pop(key, None)
     if "CUDAARCHS" in changed:
         settings.environment_archs = now.environment_archs
+        if settings.archs and now.environment_archs:  # as a new CXX takes the place of an earlier --cxx
+            settings.archs = [*(word for word in settings.archs if word.startswith("gfx")), *now.environment_archs]
     if _BUILD_TYPE in changed:
         settings.build_type = now.build_type
     if _PREFIX in changed:

@@ -20,6 +20,7 @@ from buildpy.settings.environment import (
     launcher_of,
     words_of,
 )
+from buildpy.settings.unread import check_unread
 from buildpy.system.size import parse_size
 from buildpy.toolchains.languages import ASSEMBLY, LANGUAGES, C
 from buildpy.toolchains.machine import cpu_named
@@ -35,28 +36,6 @@ _INSTALL_FOLDERS = {
 # Where CMake looks for a package. The second kind may name folders that do not exist.
 SEARCHED = ("CMAKE_PREFIX_PATH", "CMAKE_MODULE_PATH")
 NARROWING = [f"CMAKE_{it}_PATH" for it in ("IGNORE", "IGNORE_PREFIX", "FIND_ROOT", "LIBRARY", "INCLUDE")]
-# Variables that change what CMake builds, each with the way to say it here.
-_FOR_A_RECIPE = {
-    r"INTERPROCEDURAL_OPTIMIZATION\w*": "put -flto into CFLAGS and CXXFLAGS, or write `lto: true` for kernels",
-    r"CUDA_SEPARABLE_COMPILATION": "write `rdc: true` in the recipe",
-    r"CUDA_RUNTIME_LIBRARY": "write `cuda_runtime` in the recipe",
-    r"\w+_VISIBILITY_PRESET|VISIBILITY_INLINES_HIDDEN": "write `visibility` in the recipe, or give the flag",
-    r"(INSTALL|BUILD)_RPATH": "put -Wl,-rpath,FOLDER into LDFLAGS",
-    r"(EXE|SHARED|MODULE)_LINKER_FLAGS_\w+|\w+_LINK_FLAGS|LINKER_TYPE": "put the flags into LDFLAGS",
-    r"\w+_OUTPUT_DIRECTORY\w*": "programs go into bin/ and libraries into lib/, in the output folder",
-    r"STAGING_PREFIX": "install with DESTDIR=FOLDER, or give that folder as --prefix",
-    r"\w+_FLAGS(_\w+)?_INIT|\w+_COMPILER_ARG1": "put the flags into CFLAGS, CXXFLAGS, CUDAFLAGS or HIPFLAGS",
-    r"ASM\w*_FLAGS\w*": "put the flags into ASMFLAGS",
-    r"\w+_STANDARD_(LIBRARIES|INCLUDE_DIRECTORIES)": "write `libs` or `include_dirs` under `defaults`",
-    r"SKIP_(INSTALL_|BUILD_)?RPATH": "an installed binary's run paths move with it; `chrpath -d` removes them",
-    r"ENABLE_EXPORTS": "put -rdynamic into LDFLAGS",
-    r"COMPILE_WARNING_AS_ERROR": "put -Werror into CFLAGS and CXXFLAGS",
-    r"CUDA_RESOLVE_DEVICE_SYMBOLS": "write `resolve_device_symbols: true` in the recipe",
-    r"(DISABLE|REQUIRE)_FIND_PACKAGE_\w+": "give the external a `when` that names an option",
-    r"PROJECT_\w*INCLUDE\w*|USER_MAKE_RULES_OVERRIDE\w*": "say in the recipe what that script says",
-    r"\w+_(CLANG_TIDY|CPPCHECK|CPPLINT|INCLUDE_WHAT_YOU_USE)": "run that tool on compile_commands.json",
-    r"\w+_POSTFIX": "write `output_name` in the recipe",
-}
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -96,7 +75,7 @@ class AppliedRequest:
         self.options: dict[str, str] = {}  # by lower-case name, as typed
         self.named: set[str] = set()
         self.notices: list[str] = []
-        self.may_download, self.timings = request.fetch, request.timings
+        self.may_download, self.timings, self.is_by_user = request.fetch, request.timings, request.is_by_user
         for define in sorted(request.defines, key=lambda each: bool(re.match(r"CMAKE_\w+_EXTENSIONS\b", each))):
             self._define(define)
         if request.archs is not None:
@@ -189,7 +168,7 @@ class AppliedRequest:
             self._vendor_archs(split_list(value), amd=True)
         elif name == "DTYPES":
             self._dtypes(value or "all")
-        elif name == "CMAKE_BUILD_TYPE" and value.lower() in ("", "none"):
+        elif name == "CMAKE_BUILD_TYPE" and not value:
             settings.build_type = None
         elif name == "CMAKE_BUILD_TYPE":
             self._build_type(value)
@@ -201,6 +180,8 @@ class AppliedRequest:
             settings.environment[name] = ":".join(_folder(part, name) for part in re.split("[;:]", value) if part)
         elif name in NARROWING:
             settings.environment[name] = ":".join(os.path.abspath(part) for part in value.split(";") if part)
+        elif language == "find":
+            settings.for_cmake[name] = value
         elif language == "install" and what in _INSTALL_FOLDERS:
             settings.install_folders[_INSTALL_FOLDERS[what]] = _install_folder(value, name)
         elif name == "CMAKE_TOOLCHAIN_FILE" and value:
@@ -243,9 +224,7 @@ class AppliedRequest:
         elif language in _LINKED and what == "linker_flags":
             settings.flags[f"link_{_LINKED[language]}"] = words_of(value, name)
         else:
-            for pattern, key in _FOR_A_RECIPE.items():
-                if re.fullmatch(f"CMAKE_({pattern})", name) and is_true(value):
-                    raise UserError(f"buildpy does not read {name}, which would change what is built", hint=key)
+            check_unread(name, value)
             self.notices.append(f"{name} is ignored: it has no meaning in buildpy")
 
 

@@ -60,5 +60,5 @@ def optimization(build_type: str) -> tuple[str, ...]:
 
     dev gets -O1, as kernels need inlining to turn arguments into the constants that instructions take.
     """
-    level, *rest = OPTIMIZATION[build_type]
-    return "-O1" if build_type == DEV else level, *rest
+    usual = OPTIMIZATION[build_type]
+    return ("-O1", *usual[1:]) if build_type == DEV else usual

@@ -95,6 +95,10 @@ def response_files(unit: Unit) -> list[str]:
     return re.findall(r"\0(?:@|(?:--options-file|-optf)[=\0])([^\0]+)", "\0".join(["", *unit.user_flags]))
 
 
+def names_archs(flag: str) -> bool:
+    return bool((found := _RESERVED(flag)) and found.lastgroup == "arch")
+
+
 def refuse_reserved(flags: Sequence[str]) -> None:
     """Refuse the flags that would change the archs, rdc or depfiles behind the back of the plan or of ninja."""
     for flag in flags:

@@ -17,7 +17,6 @@ class Language(Struct, frozen=True, eq=False, kw_only=True):
     install_hint: str = "install gcc and g++, or clang"
     vendor: str = ""  # whose GPUs it is for
     host_role: str = ""  # the setting that names a host compiler for it, if its toolchains run one
-    host_flag_prefix: str = ""  # what CMake must put before a flag to get it to that host compiler
     sample: str = '#include <stdio.h>\nint main(void) { return puts("") < 0; }\n'  # a program, to try a compiler on
 
 
@@ -41,7 +40,6 @@ CUDA = Language(
     install_hint="install the CUDA toolkit or buildpy's [cuda] extra, or name nvcc with --nvcc",
     vendor="NVIDIA",
     host_role="cuda_host",
-    host_flag_prefix="-Xcompiler=",
     sample=_KERNEL,
 )
 HIP = Language(

@@ -1,6 +1,7 @@
 """What CMake users type, and what their shells set, means the same to buildpy."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -128,6 +129,33 @@ def test_the_named_archiver_makes_the_static_libraries(project):
     assert "archiving" in project.ninja()
     project.configure("-DCMAKE_AR=")
     assert "my-ar" not in project.commands()
+
+
+def test_the_build_type_none_adds_no_flag(mixed):
+    mixed.configure("-DCMAKE_BUILD_TYPE=None", "--archs", "80,gfx90a")
+    assert " -c " in mixed.commands() and not re.search(r" -O\w| -g |NDEBUG", mixed.commands())
+
+
+def test_a_variable_that_is_not_known_to_be_harmless_is_refused():
+    for define in ("STATIC_LINKER_FLAGS=--thin", "PLATFORM_NO_VERSIONED_SONAME=ON", "BUILD_TPYE=Debug"):
+        assert "may change what is built" in refusal(RECIPE, ["a.c"], defines=[f"CMAKE_{define}"]).cause
+    # What Debian, Fedora and conda give to every project
+    usual = "EXPORT_NO_PACKAGE_REGISTRY=ON FIND_USE_PACKAGE_REGISTRY=OFF FIND_PACKAGE_NO_PACKAGE_REGISTRY=ON "
+    usual += (
+        "INSTALL_RUNSTATEDIR=/run SKIP_INSTALL_ALL_DEPENDENCY=ON Fortran_FLAGS_RELEASE=-DNDEBUG INSTALL_DO_STRIP=OFF "
+    )
+    usual += "RANLIB=ranlib CXX_COMPILER_AR=gcc-ar LINKER=ld STRIP=strip PROGRAM_PATH=/bin POSITION_INDEPENDENT_CODE=ON"
+    assert plan(RECIPE, ["a.c", "a.cu"], defines=[f"CMAKE_{each}" for each in usual.split()]).plan.targets
+
+
+def test_a_new_cudaarchs_replaces_an_earlier_flag_for_its_vendor(mixed):
+    mixed.configure("--archs", "80,gfx90a")
+    mixed.env["CUDAARCHS"] = "90-real"
+    mixed.configure()
+    assert mixed.plan()["archs"] == ["90", "gfx90a"]
+    mixed.configure("--archs", "86")
+    mixed.configure()
+    assert mixed.plan()["archs"] == ["86"]
 
 
 def test_code_is_position_independent_unless_a_recipe_says_otherwise():

@@ -45,12 +45,14 @@ def after_a_build(sides: Sides, made: Iterable[str]) -> Comparison:
     """`made` are the files that have appeared in CMake's folder while it was built."""
     result, out = Comparison("built file"), sides.place.out
     planned = {sides.as_cmakes(path): path for target in sides.planned.project.built for path in target.outputs}
+    linked = set(map(os.path.realpath, sides.model.by_file))
     for path in made:
         below = os.path.relpath(path, sides.model.build)
         places = (planned.get(path, ""), *(f"{out}/{start}{below}" for start in ("", "cmake/")))
         beside = (f"{out}/{start}/{os.path.basename(path)}" for start in ("bin", "lib"))
         if ours := next(filter(os.path.lexists, (*places, *beside)), ""):
-            are_files = os.path.isfile(path) and os.path.isfile(ours)
+            # A link to a library is that library, which is compared as a linked file.
+            are_files = os.path.isfile(path) and os.path.isfile(ours) and os.path.realpath(path) not in linked
             _add(result, below, list(differences(files.read(path), files.read(ours), path, sides)) if are_files else [])
         else:
             result.add(below, ["only CMake makes it"])

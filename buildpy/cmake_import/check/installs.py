@@ -15,9 +15,9 @@ from buildpy.cmake_import.check import generated
 from buildpy.cmake_import.check.building import Builds
 from buildpy.cmake_import.check.sides import Comparison, Sides, describe_differences
 from buildpy.cmake_import.cmake import installed
-from buildpy.cmake_import.cmake.file_api import split
 from buildpy.install.installer import destinations
 from buildpy.ninja.program import ninja_program
+from buildpy.ninja.quoting import split
 
 
 def _stored(sides: Sides) -> install.Install:

@@ -2,10 +2,9 @@
 
 import os
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property
 from glob import escape, glob
 from typing import Any
 
@@ -16,6 +15,7 @@ from buildpy.builddir import files
 from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import.cmake.trace import Event, Trace
 from buildpy.graph.unit import CMAKE_OPTIMIZATION
+from buildpy.ninja.quoting import split
 
 Json = dict[str, Any]
 _EDGE = re.compile(r"^build ([^:$\n]*(?:\$.[^:$\n]*)*): (\S+)(.*)\n((?:  .*\n)*)", re.M)
@@ -288,17 +288,6 @@ def describe(
         in_sources,
         outside,
     )
-
-
-def split(command: str) -> list[str]:
-    """As a shell would. shlex is too slow for thousands of long commands, so it gets only the words with quotes."""
-    words = re.findall(r"""(?:[^\s"'\\]+|\\.|"(?:[^"\\]|\\.)*"|'[^']*')+""", command)
-    return [_unquoted(word) if '"' in word or "\\" in word or "'" in word else word for word in words]
-
-
-@cache
-def _unquoted(word: str) -> str:
-    return shlex.split(word)[0]
 
 
 def _commands(path: str) -> dict[tuple[str, str], Command]:

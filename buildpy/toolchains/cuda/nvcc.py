@@ -247,10 +247,9 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         args = ["-x", "cu", "--forward-unknown-to-host-compiler", *gencode(unit.archs, "lto" if lto else "sm")]
         if threads > 1 and (not flags or asked_threads(flags) is None):  # nvcc warns of a second --threads
             args.append(f"--threads={threads}")
-        level, *rest = OPTIMIZATION[unit.build_type]
-        if not flags or not sets_level(flags):  # nvcc warns of a second -O
-            args.append(quoting.to_host(level) if level == "-Os" else level)
-        args += rest
+        usual = OPTIMIZATION[unit.build_type]
+        usual = usual[1:] if flags and sets_level(flags) else usual  # nvcc warns of a second -O
+        args += (quoting.to_host(each) if each == "-Os" else each for each in usual)
         if unit.build_type == DEV and self.compiles_fast and not sets_device_level(flags):
             args.append("-Ofc=mid")  # with `max`, a kernel may need more registers than its block can have
         if unit.std:

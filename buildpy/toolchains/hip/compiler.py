@@ -291,14 +291,14 @@ class Hip(GpuToolchain, frozen=True, kw_only=True):
     def device_link(self, request: DeviceLinkRequest, paths: Paths) -> DeviceLink:
         archs = normalize(arch for each in request.objects for arch in each.archs)
         check_features(archs, request.at)
-        level = clang_offload.optimization(request.build_type)[0]
+        level = clang_offload.optimization(request.build_type)[:1]
         carried = self.carried_flags(request)
         drivers = [flag for flag in carried if flag.endswith("offload-new-driver")]
         if len(drivers) > 1:
             cause = f"'{request.owner}' would device-link objects of clang's old and new offload drivers"
             raise UserError(cause, request.at, f"give all of them {drivers[0]}")
         is_new = drivers == [_NEW_DRIVER] if drivers else self.has_new_driver
-        args = [*self._offload(archs), level, *carried, *request.inputs]
+        args = [*self._offload(archs), *level, *carried, *request.inputs]
         output = Artifact(request.output, request.owner, archs)
         return DeviceLink(output, request.inputs, args, HIP.name, "hip_link_new" if is_new else "hip_link")
 
