@@ -88,8 +88,14 @@ class Ordering:
                 self._attach(name, command, is_public=is_public)
 
     def _is_late(self, path: str) -> bool:
-        """Whether only a dep makes the file available: it is made by the build, or lies in the command's own folder."""
+        """Whether only a dep makes the file available.
+
+        It is made by the build; or lies in the command's own folder; or is a download's, of which only what is needed
+        is planned.
+        """
         command = self._generated.producer_of[path]
+        if command.values("render") and self._model.download_of(command.folder):
+            return True
         return bool(command.values("run") and not command.values("at")) or not self._model.is_generated(path)
 
     def _attach(self, name: str, command: Draft, *, is_public: bool = False) -> None:

@@ -90,8 +90,9 @@ def test_found_and_fetched_packages_become_externals_and_other_paths_options(pro
     tiny = Project(tmp_path_factory.mktemp("tiny")).write(
         {
             "CMakeLists.txt": START + "project(tiny C)\nadd_library(tiny src/tiny.c)\nadd_executable(demo demo.c)\n"
-            "target_include_directories(tiny PUBLIC include)",
-            "src/tiny.c": "int tiny(void) { return 7; }",
+            "configure_file(n.h.in made/n.h)\ntarget_include_directories(tiny PUBLIC include ${PROJECT_BINARY_DIR}/made)",
+            "n.h.in": "#define N 7",
+            "src/tiny.c": "#include <n.h>\nint tiny(void) { return N; }",
             "include/tiny.h": 'extern "C" int tiny();',
             "demo.c": "not needed",
         }
