@@ -160,7 +160,13 @@ class Linker:
         if not held and not whole and not shared:
             return ()
         linked = batches.Linked(
-            batches=held, whole=whole, shared=shared, wrapped=wrapped, inputs=list(inputs), words=list(words)
+            batches=held,
+            whole=whole,
+            shared=shared,
+            wrapped=wrapped,
+            inputs=list(inputs),
+            words=list(words),
+            exports=not target.kind.is_program or link_flags.looks_symbols_up(words),
         )
         return self._check(target, linked)
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from buildpy.binaries import device_code, elf
 from buildpy.binaries.demangle import readable
-from buildpy.binaries.statics.library_names import is_of_library
+from buildpy.binaries.statics.library_names import is_foreign, is_of_library
+from buildpy.binaries.statics.symbols import guarded_by
 from buildpy.builddir import files
-from buildpy.builddir.mixed_archs import Launchers, Linked, LinkedObject, ObjectList, Part
+from buildpy.builddir.mixed_archs import ISOLATED, Launchers, Linked, LinkedObject, ObjectList, Part
 from buildpy.errors import Problems, UserError
 from buildpy.gpu.arch import Arch, as_portable, differ_on_a_gpu
 
@@ -19,10 +20,8 @@ if TYPE_CHECKING:
 
 _MAX_SHOWN = 5
 _OF_A_KERNEL = (".text", ".nv.constant", ".nv.global.init", ".rodata", ".data")  # sections
-_OWN_FLAG = (
-    "keep the kernel's flag or pointer in a static of the function that sets it up, apart from the program's "
-    "state; or give both sources the same archs; or make the kernel differ between them, by a template argument"
-)
+_OWN_STATIC = "keep the kernel's flag or pointer in a static of the function that sets it up"
+_OTHER_WAYS = "give both sources the same archs; or make the kernel differ between them, by a template argument"
 
 
 class _Member:
@@ -53,6 +52,19 @@ class _Member:
             if name.startswith(_OF_A_KERNEL)
         }
 
+    @cached_property
+    def merged(self) -> dict[str, list[bytes]]:
+        """The variables of which the link keeps one definition, and with rdc the device functions, with their bytes."""
+        found, file = defaultdict[str, list[bytes]](list), self.file()
+        is_linked = file and self.listed.rdc and self.part.is_device_linked
+        images = device_code.machine_code(file.data, self.listed.archs) if file and is_linked else ()
+        on_device = (it for _, image in images for it in elf.Elf(image).mergeable(elf.FUNCTION))
+        copied = {name.partition(ISOLATED)[0] for name in self.defined if ISOLATED in name}
+        for name, data in (*(file.mergeable(elf.OBJECT) if file else ()), *on_device):
+            if not (is_foreign(name) or is_of_library(name) or name.partition(ISOLATED)[0] in copied):
+                found[name].append(data)
+        return found
+
     def has_other_kernels(self, other: "_Member") -> bool:
         """Whether it matters whose kernels a shared symbol leads to. Two sources with equal archs should agree."""
         if self.listed.archs != other.listed.archs:
@@ -72,17 +84,18 @@ _Sources = Callable[[str, elf.Elf], Sequence["Source"]]  # those of an object, b
 
 def check(linked: Linked, sources: _Sources) -> None:
     members = [_Member(each, part) for part in linked.parts for each in files.load(part.list, ObjectList).objects]
+    _follow_helpers(members, sources)
     conflicts = [
         *_data_conflicts(members),
-        *_helper_conflicts(members, sources),
         *_kernel_conflicts(members),
+        *_variant_conflicts(members),
         *_caller_conflicts(members),
         *_ordinary_conflicts(members, linked.parts[0]),
     ]
     if not conflicts:
         return
     taken, problems = _taken(members), Problems()
-    real = {name: (cause, hint) for name, needs, cause, hint in conflicts if taken.issuperset(needs)}
+    real = {guarded_by(name): (cause, hint) for name, needs, cause, hint in conflicts if taken.issuperset(needs)}
     for name, (cause, hint) in list(real.items())[:_MAX_SHOWN]:
         problems.add(UserError(f"cannot link '{linked.target}': {cause.replace('{}', _readable(name), 1)}", hint=hint))
     problems.check()
@@ -120,60 +133,47 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
 
 
 def _set_up_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
-    """A call that sets a kernel up and does not launch it is meant for all later launches."""
-    idle = {name for each in members for name, is_apart in each.launchers.set_up.items() if is_apart}
-    holders = {each: {name: it for name, it in each.launchers.kernels.items() if name in idle} for each in members}
+    """In a plain link, the other object's launches would have had that set-up too."""
+    kernels = {name: kernel for each in members for kernel, names in each.launchers.set_up.items() for name in names}
+    holders = {each: {name: it for name, it in each.launchers.functions.items() if name in kernels} for each in members}
     for name, *pair in _pairs(holders):
         for first, second in (pair, pair[::-1]):
-            if first.launchers.set_up.get(name) and name not in second.launchers.set_up:
-                cause = f"{first} sets up its own {{}} for later launches, and not that of {second}"
-                yield (
-                    name,
-                    pair,
-                    cause,
-                    "set it up in each source that launches it, or give both the same archs",
-                )
+            for kernel, names in first.launchers.set_up.items():
+                if name in names and kernel not in second.launchers.set_up:
+                    cause = f"{first} sets up its own {{}} for later launches, and not that of {second}"
+                    yield kernel, pair, cause, "set it up in each source that launches it, or give both the same archs"
 
 
 def _static_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
     """A copy answers to the plain name too, so one object that could not copy a variable is enough."""
     statics = {each: {name: it.is_hidden for name, it in each.launchers.statics.items()} for each in members}
     for name, first, second in _pairs(statics):
-        mine, theirs = first.launchers.statics[name], second.launchers.statics[name]
-        if doubt := mine.doubt or theirs.doubt:
+        both = first.launchers.statics[name], second.launchers.statics[name]
+        if doubt := next((each.why for each in both if not each.kernels), ""):
             cause = f"{first} and {second} would share {{}}, and buildpy cannot tell whether it is a kernel's: {doubt}"
-            yield name, [first, second], cause, _OWN_FLAG
-        elif not (mine.is_copied and theirs.is_copied) and not set(mine.kernels).isdisjoint(theirs.kernels):
+            yield name, [first, second], cause, _OTHER_WAYS
+        elif not all(each.is_copied for each in both) and not set(both[0].kernels).isdisjoint(both[1].kernels):
+            why = both[0].why or both[1].why
             cause = f"{{}} is used where a kernel is set up or chosen, and {first} and {second} would share it"
-            yield name, [first, second], cause, _OWN_FLAG
+            hint = "guard the set-up alone, by a `static bool` that no other code sees" if why else _OWN_STATIC
+            yield name, [first, second], cause + f"; {why}" * bool(why), f"{hint}; or {_OTHER_WAYS}"
 
 
-def _helper_conflicts(members: list[_Member], sources: _Sources) -> Iterator[_Conflict]:
-    """A function that the program has once cannot remember for which object's kernel it was asked."""
-    memory = cache(lambda name: _memory_of(name, members, sources))
-    for name, first, second in _pairs({each: dict.fromkeys(each.launchers.helpers, False) for each in members}):
-        if set(first.launchers.helpers[name]) & set(second.launchers.helpers[name]) and (why := memory(name)):
-            cause = f"{{}} decides whether {first} and {second} each set up their own kernel, and {why}"
-            yield name, [first, second], cause, _OWN_FLAG
+def _follow_helpers(members: list[_Member], sources: _Sources) -> None:
+    """Judge again, with the other sources that it calls, each object that has a kernel in common with an unlike one."""
+    exposed = {each: {it: False for its in each.launchers.helpers.values() for it in its} for each in members}
+    if not (twins := dict.fromkeys(each for _, *pair in _pairs(exposed) for each in pair)):
+        return
+    from buildpy.binaries.statics.joined import Joiner
 
+    @cache
+    def of(member: _Member) -> Sequence["Source"]:
+        return sources(member.listed.path, file) if (file := member.file()) else ()
 
-def _memory_of(helper: str, members: list[_Member], sources: _Sources) -> str:
-    """Why a function may answer otherwise when it is asked again. Empty if it does not, or is of a prebuilt library."""
-    from buildpy.binaries.statics.trace import NotFollowedError
-    from buildpy.binaries.statics.verdicts import follow_helper
-
-    todo = [helper]
-    for name in todo:
-        home = next((each for each in members if name in each.defined), None)
-        for source in sources(home.listed.path, file) if home and (file := home.file()) else ():
-            try:
-                found = follow_helper(name, source)
-            except NotFollowedError as error:
-                return f"buildpy cannot tell whether it remembers its calls: {error}"
-            if found.remembers:
-                return f"it remembers its calls in {source.shown}"
-            todo += [each for each in found.others if each not in todo]
-    return ""
+    joiner = Joiner(lambda name: next((of(each) for each in members if name in each.defined), ()))
+    for each in twins:
+        path, archs = each.listed.path, each.listed.archs
+        each.launchers.statics = joiner.statics(of(each), each.launchers, files.read(path), archs)
 
 
 def _kernel_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
@@ -188,6 +188,22 @@ def _kernel_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
                 cause,
                 "turn rdc off for one of them, give both the same archs and flags, or make the kernel static",
             )
+
+
+def _variant_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
+    """The macros of two variants may give one name two meanings."""
+    firsts: dict[tuple[str, tuple[Arch, ...], str], _Member] = {}
+    for second in (each for each in members if each.listed.variant and each.part.is_inside):
+        for name, data in second.merged.items():
+            first = firsts.setdefault((second.listed.source, second.listed.archs, name), second)
+            if first.merged[name] != data:
+                cause = f"{first} and {second} each define {{}} in their own way, but the link keeps only one"
+                yield (
+                    name,
+                    [first, second],
+                    cause,
+                    "put it in an unnamed namespace, or give it the variant as a template argument",
+                )
 
 
 def _may_be_other_code(kernel: str, first: _Member, second: _Member) -> bool:

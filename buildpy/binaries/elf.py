@@ -10,6 +10,7 @@ MAGIC = b"\x7fELF\x02\x01"
 X86_64, AARCH64 = 62, 183  # machines
 GPUS = (190, 224)  # the machines of device code
 SYMTAB, RELA, NOTE, GROUP, SYMTAB_SHNDX = 2, 4, 7, 17, 18  # types of section
+_NO_BITS = 8
 WRITABLE, ALLOCATED, EXECUTABLE, MERGED = 0x1, 0x2, 0x4, 0x10  # flags of a section
 LOCAL, WEAK = 0, 2  # bindings of a symbol
 _UNIQUE = 10  # GNU's binding for the statics of inline functions
@@ -118,6 +119,14 @@ class Elf:
 
     def defined(self) -> set[str]:
         return {self.name_at(each.name) for each in self.symbols if each.binding != LOCAL and each.section != UNDEFINED}
+
+    def mergeable(self, wanted: int) -> Iterator[tuple[str, bytes]]:
+        """The symbols of one type of which a link keeps only one definition, each with its bytes."""
+        for each in self.symbols:
+            if each.type == wanted and each.binding in (WEAK, _UNIQUE) and each.section > 0:
+                is_empty = self.sections[each.section].type == _NO_BITS
+                held = bytes(each.size) if is_empty else self.view(each.section)[each.value : each.value + each.size]
+                yield self.name_at(each.name), bytes(held)
 
     def groups(self) -> dict[int, list[int]]:
         """The sections in each group. Of the groups that have one name, a linker keeps only the first."""

@@ -12,7 +12,9 @@ from msgspec.structs import replace
 from buildpy.binaries import elf
 from buildpy.binaries.elf import Elf
 from buildpy.binaries.kernel_users import KernelUsers
+from buildpy.binaries.references import WHOLE, Part, closure
 from buildpy.binaries.statics import verdicts
+from buildpy.binaries.statics.library_names import is_foreign
 from buildpy.binaries.statics.symbols import shared_variables
 from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import ISOLATED, Launchers
@@ -20,7 +22,15 @@ from buildpy.gpu.arch import parse_arch
 
 
 def isolate(
-    data: bytes, registration: str, archs: str, variant: int, output: str, report: str, sources: verdicts.Sources
+    data: bytes,
+    registration: str,
+    archs: str,
+    variant: int,
+    output: str,
+    report: str,
+    sources: verdicts.Sources,
+    *,
+    is_checked: bool,
 ) -> None:
     """Write an isolated copy of an object, and a report of its symbols.
 
@@ -33,17 +43,18 @@ def isolate(
         return
     users = KernelUsers(Elf(data), registration)
     parts = shared_variables(users)
-    judged = verdicts.judge(users, parts, sources, list(map(parse_arch, archs.split(","))))
+    purpose = verdicts.Purpose(list(map(parse_arch, archs.split(","))), bool(variant), is_checked)
+    judged = verdicts.judge(users, parts, sources, purpose)
     tied = judged.tied
     variables = {part for name, verdict in tied.items() if verdict.is_copied and (part := parts.get(name))}
     hidden = users.names(filter(None, parts.values()))
     users.include_users_of(variables)
-    own = users.functions | variables
+    own = users.functions | variables | (_called_by_launchers(users) if variant else set())
     numbers = sorted(number for part in own for number in users.named[part])
     groups = {part[0]: min(users.named[part]) for part in own}
     suffix = f"{ISOLATED}{crc32(archs.encode(), variant)}"
     # No link checks modules that are loaded apart, so these must not be one for the whole process.
-    apart = (part for name, verdict in tied.items() if not verdict.doubt and (part := parts.get(name)))
+    apart = (part for name, verdict in tied.items() if verdict.kernels and (part := parts.get(name)))
     file = users.file.with_weak(number for part in apart for number in users.named[part]) if tied else users.file
     files.write(output, file.with_aliases(numbers, suffix, groups, users.references.tables) if own else file.data)
     found = Launchers(
@@ -58,8 +69,20 @@ def isolate(
         set_up=judged.set_up,
         statics={name: replace(verdict, is_hidden=hidden.get(name, False)) for name, verdict in tied.items()},
         helpers=judged.helpers,
+        registration=registration,
     )
     files.write(report, msgspec.json.encode(found))
+
+
+def _called_by_launchers(users: KernelUsers) -> set[Part]:
+    """A variant's macros may give other code to any inline function. One whose address is taken must stay one."""
+    references = users.references
+    taken = (used for part, used in references.addresses.items() if part in references.named)  # not by unwind tables
+    parts = closure(users.leading, lambda part: references.uses.get(part, ())).difference(*taken)
+    inline = (
+        it for it in parts if it[1] == WHOLE and {each.type for each in users.named[it].values()} == {elf.FUNCTION}
+    )
+    return {it for it in inline if not any(map(is_foreign, users.names([it])))}
 
 
 def has_machine_code(data: bytes) -> bool:

@@ -12,7 +12,7 @@ _ENTRY = ".offloading.entry."
 
 class KernelUsers:
     def __init__(self, file: Elf, registration: str) -> None:
-        """`registration` is the prefix of the runtime's functions that register kernels; empty for none."""
+        """`registration` is the prefix of the runtime's functions that register kernels."""
         self.file, self.references, self.registration = file, References(file), registration
         self.named: dict[Part, dict[int, Symbol]] = defaultdict(dict)  # the symbols that other objects can see
         self._variables: set[Part] = set()
@@ -26,7 +26,7 @@ class KernelUsers:
         for user, used in self.references.uses.items():
             for part in used:
                 self.users_of[part].append(user)
-        listed = self._registered(registration) if registration else set()
+        listed = self._registered(registration)
         # A device link leaves one of each device variable. A kernel's handle may be data too, but points to code.
         self.device_linked = {part for part in listed if self._is_data(part) and not self.references.uses.get(part)}
         self.registered = listed - self.device_linked  # the parts that stand for them on the host

@@ -26,6 +26,7 @@ _WITH_CONSTANT = b"\x69\x6b\x80\x81\x83\xc6\xc7\xf6\xf7"
 _FAR = re.compile(rb"(?=(?:[\xe8\xe9]|\x0f[\x80-\x8f]|\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d])(....))", re.S)
 _NEAR = re.compile(rb"(?=[\xeb\x70-\x7f](.))", re.S)
 _CALLS = (b"\xe8", b"\xe9", b"\xff\x15", b"\xff\x25")  # the opcodes of call and jump, and those of -fno-plt
+_LEA = b"\x8d"
 _ARM_CALLS = (282, 283)  # the relocations of B and BL
 _TAKES_LIST = "__asan_register_globals"
 
@@ -62,8 +63,12 @@ class References:
         for table in self.tables:
             self._read(table)
         for section, functions in self._functions.items():
+            code = file.contents(section) if file.machine == elf.X86_64 else b""
             for start, target in self._branches(section, functions):
-                self.uses[self.part_at(section, start)].add(self.part_at(section, target))
+                user, used = self.part_at(section, start), self.part_at(section, target)
+                self.uses[user].add(used)
+                if code.startswith(_LEA, start):
+                    self.addresses[user].add(used)
 
     def part_at(self, section: int, offset: int) -> Part:
         if section in self._group_of:

@@ -70,6 +70,7 @@ class Linked(Stored, kw_only=True):
     inputs: list[str]
     words: list[str]  # its flags and libraries
     shared: dict[str, list[str]] = {}  # the batches of the project's shared libraries in it, by their objects' paths
+    exports: bool = False  # a symbol may be looked up by name, once the program runs
     is_open: bool = False  # it is an installed archive's, of whose objects a user's link may take any
 
 

@@ -20,8 +20,9 @@ class Static(Struct, array_like=True):
     """A variable that other objects may define too, and that remembers something of a kernel."""
 
     is_copied: bool
-    kernels: list[str]  # digests. Objects with none in common use the variable as they would in a plain link.
-    doubt: str = ""  # why it is only taken to remember something, of any kernel
+    # Digests. Objects with none in common use it as they would in a plain link. Empty if its code was not followed.
+    kernels: list[str]
+    why: str = ""  # that code was not followed; or it cannot be copied, though it lies beside its kernel
     is_hidden: bool = False
 
 
@@ -37,9 +38,10 @@ class Launchers(Stored, kw_only=True):
     device_variables: dict[str, bool] = {}  # those of which a device link leaves one
     ordinary: dict[str, bool] = {}  # functions that are not inline. Of two with one name, a link takes the first.
     called_within: list[str] = []  # those that the object itself refers to
-    set_up: dict[str, bool] = {}  # the kernels that it sets up. Here the value says if a call does only that.
+    set_up: dict[str, list[str]] = {}  # the kernels that it sets up, each with the `functions` that could rely on that
     statics: dict[str, Static] = {}
-    helpers: dict[str, list[str]] = {}  # other sources' functions that decide on a set-up, with those kernels' digests
+    helpers: dict[str, list[str]] = {}  # other sources' functions that may remember something of these kernels
+    registration: str = ""  # as `isolate` was given it
 
 
 class LinkedObject(Struct, array_like=True):

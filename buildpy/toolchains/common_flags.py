@@ -28,7 +28,7 @@ _SEARCH_FLAG = re.compile(
 )
 _FUSES = re.compile(
     r"-m(fma|avx512|avx10|cpu=|arch=(?!x86-64(-v2)?( |,|$)|nocona))|aarch64|powerpc|riscv"
-    r"|-f(fast|associative|unsafe)-math|-Ofast( |,|$)"
+    r"|-f(fast|associative|unsafe|rounding)-math|-Ofast( |,|$)"
 ).search
 _PROFILED = re.compile(rb"-fprofile-(generate|use|arcs)").search
 _KEEPS = re.compile(rb"\0--?(keep|save-temps(=\w+)?)(\0|$)").search
@@ -93,6 +93,11 @@ def response_text(unit: Unit) -> bytes:
 def response_files(unit: Unit) -> list[str]:
     """The files of arguments that the user's flags name, for `affected` where nothing has been built."""
     return re.findall(r"\0(?:@|(?:--options-file|-optf)[=\0])([^\0]+)", "\0".join(["", *unit.user_flags]))
+
+
+def choosing_instructions(flags: Sequence[str]) -> frozenset[str]:
+    """Those that give the same inline function other results, or code for another CPU."""
+    return frozenset(re.findall(r"(?<![^ =,])(?:-m(?!llvm)|-f[\w-]*math|-ffp-|-Ofast)[^ ,]*", " ".join(flags)))
 
 
 def names_archs(flag: str) -> bool:

@@ -19,6 +19,7 @@ _PASS_ADDRESSES = {"addressof", "ref", "cref"}
 # The math library's functions that a compiler may compute itself, and round otherwise. The others are exact.
 _is_inexact = re.compile(
     r"(?:__builtin_)?c?(?:a?(?:sin|cos|tan)h?|atan2|sincos|exp(?:2|10|m1)?|log(?:2|10|1p)?|pow|cbrt|hypot|erfc?|[lt]gamma|[jy][01n])[fl]?"
+    r"|fe[a-z]+(?:round|except|env)|_mm_setcsr|_MM_SET_\w+"  # and those that set or show the state of the arithmetic
 ).fullmatch
 _CALLS = re.compile(r"\b(\w+) ?(?:<[^;{}()]*>)? ?\((?=([^;{}()]*\)))").findall
 _CLASS_NAMES = re.compile(r"\b(?:struct|class|union) (?:__attribute__ ?\(\(.*?\)\) ?|\[\[.*?\]\] ?)*(\w+)").findall

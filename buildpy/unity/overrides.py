@@ -1,8 +1,9 @@
 """Finds the sources that must leave their batch, as a link treats their symbols otherwise in objects of their own.
 
 A linker takes from an archive only the objects that it needs. So it lets a mock or a shared library stand in for one,
-and leaves a weak reference empty; but of a batch it would take every source, with all that they call. And --wrap misses
-calls within one object, as does a mock of a shared library's function once the compiler has inlined it.
+and leaves a weak reference empty; but of a batch it would take every source, with all that they call, export and have
+copies of. And --wrap misses calls within one object, as does a mock of a shared library's function once the compiler
+has inlined it.
 """
 
 import os
@@ -34,6 +35,7 @@ class _Symbols:
             printed = subprocess.run([*command, f"@{work}/inputs"], capture_output=True, errors="replace").stdout
         self.holders = defaultdict[str, set[str]](set)  # the objects that define each, or refer to it weakly
         self.strong, self.needed = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+        self.inline = defaultdict[str, list[str]](list)  # the functions of which a link keeps the first
         self.given: set[str] = set()  # the objects that are in no archive
         for place, symbol, kind in _SYMBOL.findall(printed):
             member = re.split(r"[\[/]", place.removesuffix("]"))[-1]
@@ -43,6 +45,7 @@ class _Symbols:
             else:
                 self.holders[symbol].add(member)
                 self.strong[member] += [symbol] if kind not in "WVCwv" else []
+                self.inline[member] += [symbol] if kind == "W" else []
 
     def taken(self, starts: Iterable[str], ends: Container[str]) -> set[str]:
         """The objects that some others bring into the link. What the `ends` need is not followed."""
@@ -66,10 +69,13 @@ def _found_by_name(words: Sequence[str]) -> Iterator[str]:
     yield from implicit
 
 
-def overridden(linked: Linked, acts: Callable[[str], bool]) -> Iterator[tuple[list[str], str]]:
+def overridden(
+    linked: Linked, acts: Callable[[str], bool], code_flags: Callable[[str], object]
+) -> Iterator[tuple[list[str], str]]:
     """For each batch, the sources that must be compiled alone, and the symbol that shows it.
 
-    `acts` says whether an object, by its name, may change the program merely by being in it.
+    `acts` says whether an object, by its name, may change the program merely by being in it. `code_flags`
+    gives those of its flags that choose instructions or arithmetic.
     """
     inputs = [*linked.inputs, *_found_by_name(linked.words)]
     shared = [each for each in inputs if re.search(r"\.so(\.|$)", each)]
@@ -84,16 +90,22 @@ def overridden(linked: Linked, acts: Callable[[str], bool]) -> Iterator[tuple[li
     roots = {*symbols.given, *linked.whole, *symbols.holders.get("main", ())}
     possible, certain = symbols.taken(roots, ()), symbols.taken(() if linked.is_open else roots, linked.batches)
     doubtful = {each for each in possible.difference(certain, linked.batches) if acts(each) or missing(each)}
+    asked = {each for member in possible for each in symbols.needed[member]}
     for member, sources in (linked.batches | linked.whole).items():
         found = [each for each in symbols.strong[member] if each in linked.wrapped]
         if member in linked.batches:
             found += [each for each in symbols.strong[member] if len(symbols.holders[each]) > 1 or each in elsewhere]
             found += missing(member) if member in possible else ()
+            for each in symbols.inline[member] if member in possible else ():
+                rivals = symbols.holders[each]
+                found += [each] * (rivals.isdisjoint(symbols.given) and len(set(map(code_flags, rivals))) > 1)
         if doubtful and member in linked.batches and member in possible:
             called = ((each, symbols.holders.get(each, ())) for each in symbols.needed[member])
             found += [each for each, its in called if not doubtful.isdisjoint(symbols.taken(its, linked.batches))]
         if found:
             yield _naming(sources, found)
+        elif linked.exports and member in linked.batches and member in possible:
+            yield from _unasked(sources, symbols.strong[member], symbols.inline[member], asked)
     if linked.shared:
         in_libraries, mocks = _Symbols(linked.shared), {each for it in possible for each in symbols.strong[it]}
         for path, sources in linked.shared.items():
@@ -102,7 +114,25 @@ def overridden(linked: Linked, acts: Callable[[str], bool]) -> Iterator[tuple[li
                 yield _naming(sources, found)
 
 
+def _unasked(
+    sources: list[str], strong: list[str], inline: list[str], asked: set[str]
+) -> Iterator[tuple[list[str], str]]:
+    """The sources that may define only what nothing asks for. One that alone names a wanted symbol is in any link."""
+    wanted = _sources_of(sources, [each for each in (*strong, *inline) if each in asked])
+    taken = {found[0] for found in wanted.values() if len(found) == 1}
+    for symbol, found in _sources_of(sources, [each for each in strong if each not in asked]).items():
+        if left_out := [each for each in found if each not in taken]:
+            taken.update(left_out)
+            yield left_out, readable(symbol)
+
+
+def _sources_of(sources: list[str], symbols: list[str]) -> dict[str, list[str]]:
+    """For each symbol, the sources that have its name as a word."""
+    words = {each: set(re.findall(r"\w+", os.fsdecode(files.read(each)))) for each in sources}
+    names = zip(symbols, map(base_name, all_readable(symbols)), strict=True)
+    return {symbol: [each for each in sources if name in words[each]] for symbol, name in names}
+
+
 def _naming(sources: list[str], symbols: list[str]) -> tuple[list[str], str]:
-    words = set(map(base_name, all_readable(symbols[:20])))
-    named = [it for it in sources if not words.isdisjoint(re.findall(r"\w+", os.fsdecode(files.read(it))))]
+    named = list(dict.fromkeys(each for found in _sources_of(sources, symbols[:20]).values() for each in found))
     return named or sources, readable(symbols[0])

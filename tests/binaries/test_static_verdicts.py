@@ -40,7 +40,7 @@ from static_cases import START, VERDICTS
         (
             "template <class T> struct Op { Op() { bool once = 0; SET_UP } static void go(); };\n"
             "using Alias = Op<int>;\ninline Alias one;",
-            "'guard variable for one",
+            "'one",
         ),
         (
             "inline int* whole; template <class T> struct Op { "
@@ -81,7 +81,7 @@ def judged(project, cases, compiler="nvcc"):
     project.ninja()
     (report,) = project.out.glob("obj/_own/*.r")
     statics = json.loads(report.read_text())["statics"]
-    assert [doubt for _, _, doubt, _ in statics.values() if doubt] == []
+    assert [why for _, kernels, why, _ in statics.values() if not kernels] == []
     symbols = {
         "own": re.findall(r"(\S+)\.own\.", run("nm", report.with_suffix(".o"))),
         "refused": [name for name, (is_copied, _, _, _) in statics.items() if not is_copied],
@@ -216,65 +216,6 @@ def test_a_flag_in_what_another_source_returns_is_refused_if_it_is_tested_and_se
     assert ("'context()' is used where" in project.ninja(status=None if is_tied else 0)) is is_tied
 
 
-HELPERS = """
-    #include <functional>
-    #include <mutex>
-    #include <set>
-    #include <string>
-    bool ask(const char* name), inner(const char* name);
-    bool& flag(const char* name);
-    void once(const char* name, const std::function<void()>& work);
-    int query(int);
-"""
-ASKS, CALLS_BACK = 'if (ask("k")) SET_UP', 'once("k", [&] { SET_UP });'
-SEEN = "static std::set<std::string> seen;"
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("compiler", ["nvcc", "clang as nvcc"])
-@pytest.mark.parametrize(
-    ("use_of_it", "helper", "is_refused"),
-    [
-        (ASKS, f"bool ask(const char* name) {{ {SEEN} return seen.insert(name).second; }}", True),
-        (ASKS, "static bool done; bool ask(const char*) { if (done) return false; return done = true; }", True),
-        (ASKS, "bool ask(const char* name) { return inner(name); }", True),
-        (
-            CALLS_BACK,
-            f"{SEEN} void once(const char* n, const std::function<void()>& f) {{ if (seen.insert(n).second) f(); }}",
-            True,
-        ),
-        (
-            CALLS_BACK,
-            "void once(const char*, const std::function<void()>& f) { static std::once_flag o; std::call_once(o, f); }",
-            True,
-        ),
-        (
-            'bool& done = flag("k"); if (!done) SET_UP done = true;',
-            "bool& flag(const char* name) { static bool all[256]; return all[*name]; }",
-            True,
-        ),
-        (ASKS, "bool ask(const char*) { static const int most = query(0); return most > 48; }", False),
-        (ASKS, "bool is_large; static int calls; bool ask(const char*) { return ++calls, is_large; }", False),
-        (
-            CALLS_BACK,
-            "void once(const char*, const std::function<void()>& f) { static int calls; ++calls, f(); }",
-            False,
-        ),
-        ('if (ask("k")) effect(); SET_UP', "bool ask(const char* name) { return inner(name); }", False),
-    ],
-)
-def test_a_helper_in_another_source_is_refused_if_it_remembers_a_set_up(
-    project, compiler, use_of_it, helper, is_refused
-):
-    arguments, _ = use(project, compiler)
-    code = f"{START}{HELPERS}inline void go(int* p, int n) {{ {use_of_it} LAUNCH }}\n"
-    project.write({f"{each}.cu": f"{code}void {each}(int* p) {{ go(p, 1); }}" for each in "ab"})
-    project.write({"c.cpp": HELPERS + helper, "d.cpp": "bool inner(const char*) { static int n; return !n++; }"})
-    project.write(TWO_ARCHS).configure(*arguments, "--archs", "80,90")
-    said = project.ninja(status=None if is_refused else 0)
-    assert bool(re.search("remembers its calls in|is used where a kernel is set up", said)) is is_refused
-
-
 @pytest.mark.slow
 def test_a_flag_that_only_one_object_can_copy_is_refused(project):
     need("nvcc")
@@ -283,7 +224,8 @@ def test_a_flag_that_only_one_object_can_copy_is_refused(project):
         {"a.cu": code + "void a() { go(1); }", "b.cu": code + "void b() { if (go(1)) effect(); }", "c.cpp": ""}
     )
     project.write(TWO_ARCHS).configure("--archs", "80,90")
-    assert "'go(int)::v' is used where" in project.ninja(status=None)
+    said = project.ninja(status=None)
+    assert "'go(int)::v' is used where" in said and "it also guards a call of effect()" in said
 
 
 @pytest.mark.slow
@@ -299,12 +241,14 @@ def test_a_link_is_refused_if_the_compilers_text_hides_what_its_object_shows(pro
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("compiler", ["nvcc", "nvcc 12"])
 @pytest.mark.parametrize("second", ["LAUNCH", "SET_UP LAUNCH"])
-def test_a_set_up_that_is_meant_for_the_kernel_of_another_object_is_refused(project, second):
-    arguments, _ = use(project, "nvcc 12")  # later ones give each source its own kernel, whatever its archs
+def test_a_set_up_that_is_meant_for_the_kernel_of_another_object_is_refused(project, second, compiler):
+    arguments, _ = use(project, compiler)
+    launcher = "inline __attribute__((noinline)) void go(int* p) { LAUNCH }\n"
     files = {
-        "a.cu": "void init(int n) { SET_UP }\nvoid a(int* p) { LAUNCH }",
-        "b.cu": f"void b(int* p, int n) {{ {second} }}",
+        "a.cu": launcher + "void a(int* p, int n) { SET_UP go(p); }",
+        "b.cu": launcher + f"void b(int* p, int n) {{ {second.replace('LAUNCH', 'go(p);')} }}",
     }
     project.write({name: START + code for name, code in files.items()} | {"c.cpp": ""})
     project.write(TWO_ARCHS).configure(*arguments, "--archs", "80,90")

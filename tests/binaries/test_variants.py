@@ -192,3 +192,44 @@ def test_a_device_variable_that_two_device_links_would_share_by_name_is_refused(
     """).configure(*arguments, "--archs", ",".join(archs))
     is_refused = language == "hip"  # nvcc gives each library's variable a name of its own
     assert ("the host has one name for both" in project.ninja(status=None if is_refused else 0)) is is_refused
+
+
+def sweep(project, source, keys=""):
+    """Two variants of a source, in which V is 1 and 2."""
+    need("nvcc")
+    project.write({"k.cu": f"#include <cstdio>\n{KERNEL}{source}", "runtime.cpp": fake_runtimes.CUDA})
+    project.write({"main.cpp": "void a(), b();\nint main() { a(); b(); }"})
+    project.write(VARIANTS.replace(", api.cpp", "") % ("static_library", f"defines: V=1{keys}", f"defines: V=2{keys}"))
+    project.configure("--archs", "80", "--build-type", "debug")
+
+
+@pytest.mark.slow
+def test_each_variant_computes_with_its_own_inline_functions(project):
+    source = """
+        inline int tile() { return V; }
+        inline int next() { static int n; return ++n; }
+        inline void go() { static const int size = tile() * 10; printf("%d %d ", size, next()); kernel<int><<<size, 1>>>(0); }
+        void NAME() { go(); }
+    """
+    sweep(project, source)
+    project.rebuild()
+    assert project.run("app") == "10 1 80 20 2 80 "
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("value", ["V", "7"])
+@pytest.mark.parametrize(
+    ("source", "keys"),
+    [
+        ("inline int size = %s;\nstatic __global__ void own() {}\nvoid NAME() { own<<<size, 1>>>(); }", ""),
+        (
+            "inline __device__ int size() { return %s; }\nstatic __global__ void own(int* p) { *p = size(); }\n"
+            "void NAME() { own<<<1, 1>>>(0); }",
+            ", rdc: true, cuda_flags: -G",
+        ),
+    ],
+)
+def test_variants_that_give_one_name_two_values_are_refused(project, source, keys, value):
+    sweep(project, source % value, keys)
+    said = project.ninja("obj/_checked/app.txt", status=None if value == "V" else 0)
+    assert ("each define 'size" in said) is (value == "V")

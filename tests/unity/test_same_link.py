@@ -109,6 +109,42 @@ def test_a_link_treats_a_batch_as_it_treats_single_objects(project, kind, keys, 
     project.run("app", status=status)
 
 
+@pytest.mark.parametrize("keys", ["kind: shared_library", "kind: executable, link_flags: -rdynamic"])
+def test_a_binary_exports_no_more_of_a_batch_than_of_single_objects(project, keys):
+    files = {
+        f"core/{name}.c": f"int {name}(void) {{ return 1; }}\nint {name}_too;" for name in ("first", "second", "unused")
+    }
+    project.write(files | {"main.c": "int first(void), second(void);\nint main(void) { return first() + second(); }"})
+    project.write(f"""
+        targets:
+          core: {{kind: static_library, sources: "core/*.c", unity: 4}}
+          app: {{{keys}, sources: main.c, deps: core}}
+    """).configure()
+    project.built()
+    exported = run("nm", "-D", *project.out.glob("[bl]i[nb]/*app*"))
+    assert "second_too" in exported and "unused" not in exported
+    assert "batch of first.c, second.c" in project.buildpy("explain", "core/first.c")
+
+
+@pytest.mark.parametrize(("flag", "is_batched"), [("-ffast-math", False), ("-Wall", True)])
+def test_an_unused_source_of_a_batch_brings_no_inline_function_with_other_arithmetic(project, flag, is_batched):
+    header = "__attribute__((noipa)) inline bool is_number(double x) { return x == x; }\n"
+    files = {
+        "core/used.cpp": "int used() { return 0; }",
+        "core/idle.cpp": header + "bool idle(double x) { return is_number(x); }",
+    }
+    files["later.cpp"] = header + 'int later() { volatile double x = __builtin_nan(""); return is_number(x); }'
+    project.write(files | {"main.cpp": "int used(), later();\nint main() { return used() + later(); }"}).write(f"""
+        targets:
+          core: {{kind: static_library, sources: "core/*.cpp", unity: 4, cxx_flags: {flag}}}
+          later: {{kind: static_library, sources: later.cpp}}
+          app: {{kind: executable, sources: main.cpp, deps: [core, later]}}
+    """).configure()
+    project.built()
+    project.run("app", status=0)
+    assert ("is in the batch" in project.buildpy("explain", "core/idle.cpp")) is is_batched
+
+
 def test_an_object_library_in_an_archive_brings_no_code_before_main_that_nothing_needs(project):
     files = {
         "a.cpp": "int a() { return 0; }",

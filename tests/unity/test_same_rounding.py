@@ -24,6 +24,8 @@ WIDE = "#include <xmmintrin.h>\n__m128 square(__m128 x)"
         ("-fopenmp", "#pragma omp declare reduction(most : int : omp_out += omp_in)\nint a;", "int b;", False),
         ("-ffast-math", THREE, "int three(void);\ndouble f(double x) { return x / three(); }", False),
         ("-ffast-math", THREE, "int three(void);\nint f(int x) { return x / three(); }", True),
+        ("-O2", TIMES, f"#include <fenv.h>\n{REST}\nvoid up(void) {{ fesetround(FE_UPWARD); }}", False),
+        ("-frounding-math", TIMES, REST, False),
         ("-O2", THREE, "int three(void);\nint f(void) { return 1e15 * __builtin_cbrt(three()); }", False),
     ],
 )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Set
 from functools import cache
+from itertools import filterfalse
 
 from buildpy.binaries.statics.gates import Gate
 from buildpy.binaries.statics.library_names import is_of_runtime
@@ -22,11 +23,13 @@ from buildpy.binaries.statics.marks import (
 from buildpy.binaries.statics.ties import Ties
 
 
-def copyable(ties: Ties) -> set[str]:
+def obstacles(ties: Ties) -> dict[str, str]:
+    """The tied variables that cannot be copied. One that lies with its kernel has what else would notice."""
     judge = _Judge(ties)
-    found = set(filter(judge.lies_with_a_kernel, ties.kernels))
-    while noticed := {each for each in found if judge.is_noticed(each, found)}:
-        found -= noticed
+    found = {name: "" for name in ties.kernels if not judge.lies_with_a_kernel(name)}
+    rest = ties.kernels.keys() - found
+    while noticed := {name: why for name in rest if (why := judge.who_notices(name, rest))}:
+        found, rest = found | noticed, rest - noticed.keys()
     return found
 
 
@@ -62,10 +65,12 @@ class _Judge:
     def _all_held_in(self, variable: str) -> Value:
         return self._memory.first_value(variable).union(*map(self._memory.held, self._written[variable]))
 
-    def is_noticed(self, variable: str, copied: Set[str]) -> bool:
+    def who_notices(self, variable: str, copied: Set[str]) -> str:
         is_table = self._holds_addresses(variable)
-        is_seen = not all(self._is_harmless(each, copied, is_table) for each in self._shown[variable])
-        return is_seen or not all(self._may_run_again(gate, copied, is_table) for gate in self._deciding[variable])
+        if not all(self._is_harmless(each, copied, is_table) for each in self._shown[variable]):
+            return "its value or its address goes to other code"
+        guarded = (self._needed_once(gate, copied, is_table) for gate in self._deciding[variable])
+        return next((f"it also guards {each}" for each in sorted(guarded) if each), "")
 
     def _is_harmless(self, shown: Shown, copied: Set[str], is_table: bool) -> bool:
         """A copy holds what the original would, if that is a kernel's own, or is set only once."""
@@ -90,19 +95,22 @@ class _Judge:
         return any(map(self._points_to_memory, self._written[variable]))
 
     def _points_to_memory(self, cell: Cell) -> bool:
-        return any(each.area.kind in (Kind.HEAP, Kind.OUTSIDE) for each in addresses(self._memory.held(cell)))
+        held = (each.area for each in addresses(self._memory.held(cell)) if each.area != cell.area)
+        return any(each.kind in (Kind.HEAP, Kind.OUTSIDE, Kind.RETURNED, Kind.PASSED) for each in held)
 
-    def _may_run_again(self, gate: Gate, copied: Set[str], is_table: bool) -> bool:
-        events = self._gates.usually_under(gate)
+    def _needed_once(self, gate: Gate, copied: Set[str], is_table: bool) -> str:
+        """What under a gate must not run again for each copy; or nothing."""
+        events, readable = self._gates.usually_under(gate), self._symbols.readable
         cells = [each.cell for each in events if isinstance(each, Write)]
-        others = [each for each in cells if each.area.variable not in copied]
-        if not all(map(self._gets_the_same, others)):
-            return False
+        others = (each.area for each in cells if each.area.variable not in copied and not self._gets_the_same(each))
+        found = [f"a change to {readable.get(each.name, 'memory')}" for each in others]
         effects = [each.function for each in events if isinstance(each, Effect)]
         if is_table or any(self._holds_addresses(each.area.variable) for each in cells if each.area.variable):
-            return all(map(is_of_runtime, effects))  # an autotuner may try and time its launchers as it likes
-        # A kernel that is given no memory can only fill a device variable, which each object has its own of.
-        return not effects and all(map(self._symbols.takes_only_numbers, self._ties.launched_only_under(gate)))
+            effects = list(filterfalse(is_of_runtime, effects))  # an autotuner may try and time its launchers
+        else:  # a kernel that is given no memory can only fill a device variable, which each object has its own of
+            effects += filterfalse(self._symbols.takes_only_numbers, self._ties.launched_only_under(gate))
+        found += (f"a call of {readable.get(each, 'a function by its address')}" for each in effects)
+        return min(found, default="")
 
     def _gets_the_same(self, cell: Cell) -> bool:
         """Such as a function's static for an answer about the device."""

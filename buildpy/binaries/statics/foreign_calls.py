@@ -19,6 +19,7 @@ from buildpy.binaries.statics.marks import (
     Keyed,
     Kind,
     Launch,
+    Outside,
     Read,
     SetUp,
     Shown,
@@ -30,7 +31,7 @@ from buildpy.binaries.statics.marks import (
 
 _takes_one_place = re.compile(r".*[*&]|(?:(?:(?:un)?signed|bool|char|short|int|long|float|double) ?)+").fullmatch
 UNKNOWN = "?"  # a function whose address comes from another object, or has not been found yet
-_ARE_MANY = (Kind.BEHIND, Kind.RETURNED, Kind.OUTSIDE)
+_ARE_MANY = (Kind.BEHIND, Kind.RETURNED, Kind.PASSED, Kind.OUTSIDE)
 _ATOMIC = re.compile(r"__(?:atomic|sync)_(\w+)").match
 
 
@@ -68,7 +69,7 @@ def _own(value: Value) -> Value:
 
 def _followed(value: Value) -> Value:
     """Its addresses of this object's data. What other objects do with their own memory is not followed."""
-    kinds = (Kind.KERNEL, Kind.FUNCTION, Kind.IMPORTED, Kind.OUTSIDE, Kind.RETURNED)
+    kinds = (Kind.KERNEL, Kind.FUNCTION, Kind.IMPORTED, Kind.OUTSIDE, Kind.RETURNED, Kind.PASSED)
     return frozenset(each for each in value if isinstance(each, Cell) and each.area.kind not in kinds)
 
 
@@ -87,7 +88,6 @@ class Call:
         self._load, self._store, self._note_one = load, store, note
         self.callbacks: list[str] = []
         self.tested = NOTHING  # what may decide whether it calls them
-        self.may_remember = False  # its earlier calls, in a variable of its own source
 
     def run(self) -> Value:
         """Returns the result."""
@@ -111,7 +111,7 @@ class Call:
     def estimate(self, given: Value, cells: Value, held: Value, imported: Iterable[str], *, only_logs: bool) -> Value:
         """For a function that gets at some shared cells and the marks in them, and leads to some imported functions."""
         marks = as_number(given) | frozenset(it for it in given if isinstance(it, Cell) and it.area.variable)
-        if any(map(_has_effect, imported)):
+        if any(map(has_effect, imported)):
             self._note([Effect(self._name), *shown(marks)])
         self._store(cells, NOTHING)
         for pointer in () if only_logs else self._changed():
@@ -179,9 +179,9 @@ class Call:
             self.tested = frozenset(it for it in value if isinstance(it, Read) and it.cell.area.variable in changed)
             self._note(map(SetUp, kernels), self.tested)
             self._note(handed_over(everything))
-            if not kernels and not names.is_query(base_name(self._readable)):
-                self._note([Effect(name)])
-                self.may_remember = name != UNKNOWN
+            if kernels or not names.is_query(base_name(self._readable)):
+                code = (it.area for it in addresses(everything) if it.area.kind in (Kind.KERNEL, Kind.FUNCTION))
+                self._note([Outside(name, frozenset(code)), *([] if kernels else [Effect(name)])])
             if names.ends_capture(base_name(self._readable)):
                 value |= {Answer(ANY_KERNEL)}
             self.callbacks += (each.area.name for each in addresses(everything) if each.area.kind is Kind.FUNCTION)
@@ -213,6 +213,6 @@ class Call:
             self._note_one(each, chosen_by)
 
 
-def _has_effect(name: str) -> bool:
+def has_effect(name: str) -> bool:
     known = (names.is_idle, names.allocates, names.only_reads, names.is_standard, names.only_asks, _ATOMIC)
     return not any(each(name) for each in known)

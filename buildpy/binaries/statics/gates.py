@@ -29,11 +29,8 @@ class Gate(NamedTuple):
 
     @property
     def reads(self) -> list[Read]:
-        return _reads_in(self.condition)
-
-
-def _reads_in(value: Value) -> list[Read]:
-    return [each for each in value if isinstance(each, Read) and Keyed(each.cell.area.variable) not in value]
+        found = (each for each in self.condition if isinstance(each, Read))
+        return [each for each in found if Keyed(each.cell.area.variable) not in self.condition]
 
 
 def _gates_of(visit: Visit) -> Iterator[Gate]:
@@ -101,6 +98,9 @@ class Gates:
     def below(self, visit: Visit) -> Events:
         return self._below[visit]
 
+    def usually_below(self, visit: Visit) -> Events:
+        return self._usual[visit]
+
     def under(self, gate: Gate) -> Events:
         return _events(gate.acts, self._below)
 
@@ -119,12 +119,6 @@ class Gates:
         for cell in written(self.around(visit)):
             found.setdefault(cell.area, []).append(cell)
         return found
-
-    def changing(self, visit: Visit, value: Value) -> list[Read]:
-        """The reads in a value that may give something else once the same code has run for another object."""
-        changed = self.changed_around(visit)
-        found = (it for it in _reads_in(value) if any(map(it.cell.overlaps, changed.get(it.cell.area, ()))))
-        return [each for each in found if not self.is_settled(each)]
 
     def beside(self, gates: Collection[Gate], *, only_before: bool = False) -> Iterator[Events]:
         """What can happen other than under some gates, in the largest pieces that hold none of them."""

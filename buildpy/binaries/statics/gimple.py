@@ -197,7 +197,8 @@ class _Reader:
             return base
         # A base class is a member with no name. After an offset, a member is not the object's own.
         members = re.findall(rf"(?:->|\.)({_DECLARED})", re.sub(r"\[[^\]]*\]", "", path.partition("[]")[0]))
-        member = Member(name=next((each for each in members if not each.startswith("D.")), ""))
+        named = (each.rpartition("D.")[0] for each in members)  # each source has other numbers
+        member = Member(name=next(filter(None, named), ""))
         indices = [it for each in re.findall(r"\[([^\]]*)\]", path) for it in self._all(each)]
         return self._emit(Op.OFFSET, base, *indices, member=member)
 

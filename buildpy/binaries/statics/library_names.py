@@ -6,13 +6,17 @@ is_of_runtime = re.compile(r"_*(cu|cuda|hip|nccl|cublas|cudnn|cufft|hipblas)[A-Z
 launches = re.compile(r"_*(cu|cuda|hip)(Ext|Graph)?(Module)?Launch").match
 configures_launch = re.compile(r"__\w+PushCallConfiguration").match
 takes_kernel = re.compile(r"(cu|cuda|hip)(Func|Occupancy|Kernel|Graph|\w*Symbol|GetKernel)").match
-sets_up = re.compile(r"(cu|cuda|hip)((Func|Kernel)Set|\w*ToSymbol)").match
+is_of_stub = re.compile(r"__\w+PopCallConfiguration").match  # only the code of a launch by name calls this
 only_asks = re.compile(r"_*(cu|cuda|hip)(\w*Get|Occupancy|Peek|SetDevice|\w*Synchronize|\w*FromSymbol)").match
 gives_address = re.compile(r"(cuda|hip)GetSymbolAddress").match
 # A graph holds the kernels that were launched. Other sources' functions count too, such as torch's capture_end.
 ends_capture = re.compile(r"(?i)end_?capture|capture_?(end|graph)|(record|create|build|make)_?(cuda|hip)_?graph").search
 gives_status = re.compile(r"_*(cu|cuda|hip|cublas)(?!GetError)[A-Z]|pthread_(mutex|rwlock)_(?!try)|pthread_once").match
 
+# The compiler's, the standard library's, and those of libraries that name the archs in their own symbols.
+is_foreign = re.compile(
+    r"_Z[TSdn]|DW\.ref|_Z(GV)?Z*NK?(S[tsoid]|(6thrust|3cub)\d+(THRUST|CUB)_)|_[_A-Y]|std(in|out|err)$|Py|\.TOC|hostRef"
+).match
 # These libraries see to the set-up of their own kernels.
 _LIBRARIES = "6thrust|3cub|7rocprim"
 is_of_library = re.compile(rf"_ZZ?NK?({_LIBRARIES})").match

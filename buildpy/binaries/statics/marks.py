@@ -9,6 +9,7 @@ from msgspec import Struct
 from buildpy.binaries.statics.code import Member
 
 ANY_KERNEL = ""
+PASSED_IN = "the object that is passed in"  # in place of a variable's symbol
 # In place of a read's site: it is one of many; or its value has since been in a shared variable.
 ANYWHERE, IN_A_VARIABLE = ("", "anywhere"), ("", "variable")
 
@@ -17,6 +18,7 @@ class Kind(Enum):
     SHARED = auto()  # a variable that other objects may use too
     BEHIND = auto()  # all that such a variable points to
     RETURNED = auto()  # all that a function of another object gives the address of, which counts as a shared variable
+    PASSED = auto()  # all that a caller passes in by one parameter, where that counts as a shared variable
     GLOBAL = auto()  # any other of this object
     IMPORTED = auto()  # a function or variable that another object defines
     OUTSIDE = auto()  # memory that other objects pass in or return
@@ -39,7 +41,7 @@ class Area(_Mark, frozen=True):
 
     @property
     def behind(self) -> "Area":
-        return self if self.kind is Kind.RETURNED else Area(Kind.BEHIND, self.variable, self.variable)
+        return self if self.kind in (Kind.RETURNED, Kind.PASSED) else Area(Kind.BEHIND, self.variable, self.variable)
 
 
 class Cell(_Mark, frozen=True):
@@ -84,13 +86,7 @@ class Keyed(_Mark, frozen=True):
     variable: str
 
 
-class Told(_Mark, frozen=True):
-    """It depends on what a function of another source returned."""
-
-    function: str
-
-
-Mark = Cell | Read | Answer | Kept | Keyed | Told
+Mark = Cell | Read | Answer | Kept | Keyed
 Value = frozenset[Mark]
 NOTHING: Value = frozenset()
 
@@ -115,6 +111,13 @@ class Effect(_Mark, frozen=True):
     function: str
 
 
+class Outside(_Mark, frozen=True):
+    """A call of a function that another source may define."""
+
+    function: str
+    given: frozenset[Area]  # the kernels and functions whose addresses it gets
+
+
 class Use(_Mark, frozen=True):
     kept: Kept
 
@@ -127,7 +130,7 @@ class Shown(_Mark, frozen=True):
     beside: frozenset[Kept] = frozenset()  # in the same value
 
 
-Event = SetUp | Launch | Write | Effect | Use | Shown | Read | Answer
+Event = SetUp | Launch | Write | Effect | Outside | Use | Shown | Read | Answer
 
 
 def addresses(value: Iterable[Mark]) -> list[Cell]:

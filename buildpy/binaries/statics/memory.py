@@ -20,7 +20,6 @@ from buildpy.binaries.statics.marks import (
     Kind,
     Mark,
     Read,
-    Told,
     Value,
     addresses,
     as_number,
@@ -124,13 +123,11 @@ class Memory:
                 todo += ((Cell(behind, member), found) for member, found in held)
 
     def _as_shared(self, value: Value) -> Iterable[Mark]:
-        found = (each for each in value if not isinstance(each, Keyed | Told))
+        found = (each for each in value if not isinstance(each, Keyed))
         return (Read(each.cell, IN_A_VARIABLE) if isinstance(each, Read) else each for each in found)
 
     def _matters(self, mark: Mark) -> bool:
-        if isinstance(mark, Cell):
-            return bool(mark.area.variable) or self._symbols.leads_to_a_kernel(mark.area.name)
-        return not isinstance(mark, Told)
+        return not isinstance(mark, Cell) or bool(mark.area.variable) or self._symbols.leads_to_a_kernel(mark.area.name)
 
     def is_fed_back(self, cell: Cell) -> bool:
         """Whether its next value depends on its last."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -17,7 +17,6 @@ from buildpy.binaries.statics.library_names import (
     is_of_library,
     is_taken_whole,
     only_logs,
-    sets_up,
     takes_kernel,
 )
 from buildpy.binaries.statics.marks import Area, Kind
@@ -55,7 +54,6 @@ def shared_variables(users: KernelUsers) -> dict[str, Part | None]:
 
 
 def all_variables(users: KernelUsers) -> set[str]:
-    """A source that the program has once shares even its private variables among all its callers."""
     file, references = users.file, users.references
     own = (it for it in file.symbols if it.section > 0 and users.is_writable(references.part_at(it.section, it.value)))
     imported = (file.symbols[each] for each in references.callers.keys() - references.called)
@@ -76,7 +74,7 @@ class Symbols:
         registration: str,
         images: Callable[[], Iterable[tuple[Arch, bytes]]],
         is_judged: Callable[[str], object],
-        shared: Callable[[KernelUsers], Container[str]] = shared_variables,
+        shared: Callable[[KernelUsers], Collection[str]] = shared_variables,
     ) -> None:
         """`images` gives the source's machine code for the GPU, which this object lacks."""
         self._users = users = KernelUsers(elf.Elf(data), registration)
@@ -99,7 +97,7 @@ class Symbols:
         self.handles, self.device_variables = set(handles), {name for name in handles if not self.held_by(name)}
         self._stubs = closure(users.registered, self._used_by)
         self._callers = {file.name_at(file.symbols[at].name): it for at, it in users.references.callers.items()}
-        self._shared = shared(users)
+        self.shared = shared(users)
         self._counts: dict[Part, int] = {}
         self.area, self.kernels_behind, self.reach = cache(self._area), cache(self._kernels_behind), cache(self._reach)
 
@@ -112,7 +110,7 @@ class Symbols:
     def _area(self, name: str) -> Area:
         if name in self._kernels:
             return Area(Kind.KERNEL, self._kernels[name])
-        if name in self._shared and self._is_judged(name):
+        if name in self.shared and self._is_judged(name):
             return Area(Kind.SHARED, name, guarded_by(name))
         if name not in self._defined:
             return Area(Kind.IMPORTED, name)
@@ -182,6 +180,11 @@ class Symbols:
     def _launchers(self) -> set[Part]:
         return {part for part in self._users.leading if part[1] == WHOLE or not self._users.named[part]}
 
+    def launchers_of(self, kernel: str) -> list[str]:
+        """The inline and template functions that lead to it, among which it may be itself."""
+        parts = closure({self._part_of[kernel]}, self._users.users_of.__getitem__) if kernel in self._part_of else set()
+        return list(self._users.names(parts & self._users.functions))
+
     def _kernels_behind(self, name: str) -> set[str]:
         reached = closure({self._part_of[name]}, lambda part: () if part in self._stubs else self._used_by(part))
         return {self._kernels[each] for each in self._names(reached) if each in self._kernels}
@@ -196,23 +199,7 @@ class Symbols:
 
     @cached_property
     def _capturing(self) -> set[Part]:
-        return self._leading_to(ends_capture)
-
-    @property
-    def minds_helpers(self) -> bool:
-        """Whether other sources' functions could decide on a set-up: one of its own, or one for which it is asked."""
-        return bool(self._setting_up or not self._kernels)
-
-    def may_set_up(self, function: str) -> bool:
-        return self._part_of.get(function) in self._setting_up
-
-    @cached_property
-    def _setting_up(self) -> set[Part]:
-        return self._leading_to(sets_up)
-
-    def _leading_to(self, is_wanted: Callable[[str], object]) -> set[Part]:
-        """The parts that lead to some imported functions."""
-        found = (part for name, parts in self._callers.items() if is_wanted(name) for part in parts)
+        found = (part for name, parts in self._callers.items() if ends_capture(name) for part in parts)
         return closure(set(found), self._users.users_of.__getitem__)
 
     def _calls(self, part: Part) -> int:

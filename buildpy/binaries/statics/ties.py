@@ -10,7 +10,20 @@ from functools import cache
 
 from buildpy.binaries.statics.foreign_calls import used
 from buildpy.binaries.statics.gates import Events, Gate, Gates, written
-from buildpy.binaries.statics.marks import ANY_KERNEL, Answer, Cell, Kept, Kind, Launch, Read, SetUp, Told, Use
+from buildpy.binaries.statics.marks import (
+    ANY_KERNEL,
+    PASSED_IN,
+    Answer,
+    Cell,
+    Kept,
+    Kind,
+    Launch,
+    Outside,
+    Read,
+    SetUp,
+    Use,
+    addresses,
+)
 from buildpy.binaries.statics.trace import Trace
 from buildpy.binaries.statics.visits import Visit
 
@@ -24,26 +37,51 @@ def set_up(events: Events) -> set[str]:
 
 
 class Ties:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, *, is_variant: bool = False) -> None:
         self.symbols, self.memory, self.gates = trace.symbols, trace.memory, Gates(trace)
         self.telling = cache(self._telling)
         self.kernels = defaultdict[str, set[str]](set)  # by variable
+        self._roots = trace.roots
         for variable, kernels in (*self._by_deciding(), *self._by_asking_once(), *self._by_keeping(trace.roots)):
+            self.kernels[variable] |= kernels
+        for variable, kernels in self._by_computing() if is_variant else ():
             self.kernels[variable] |= kernels
         while new := {variable: kernels for variable, kernels in self._by_guarding() if variable not in self.kernels}:
             self.kernels |= new
 
-    def helpers(self) -> dict[str, set[str]]:
-        """The functions of other sources that decide whether kernels are set up, each with those kernels."""
-        found = defaultdict[str, set[str]](set)
+    def in_what_is_passed(self) -> set[str]:
+        """The kernels whose set-up is skipped on a member of what a caller passes in, and sets that member."""
+        kernels = set[str]()
         for gate in self.gates.all:
-            told = [each.function for each in gate.condition if isinstance(each, Told)]
-            for function in told if told and (kernels := self._skipped(gate, set_up) - {ANY_KERNEL}) else ():
-                found[function] |= kernels
+            tested = [each.cell for each in gate.reads if each.cell.area.kind is Kind.PASSED and each.cell.member.name]
+            if tested and any(it in tested for it in written(self.gates.usually_under(gate))):
+                kernels |= self._skipped(gate, set_up)
+        return kernels
+
+    def helpers(self) -> dict[str, set[str]]:
+        """What a link must look into, as it may remember something of some kernels.
+
+        Those are the functions of other sources in a call that sets those kernels up or hands them out; and PASSED_IN.
+        """
+        found = defaultdict[str, set[str]](set)
+        for events in map(self.gates.usually_below, self._roots):
+            calls = [each for each in events if isinstance(each, Outside)]
+            stored = (
+                it for cell in written(events) if cell.area.kind is Kind.RETURNED for it in self.memory.held(cell)
+            )
+            given = (*(Cell(it) for each in calls for it in each.given), *addresses(stored))
+            kernels = set_up(events).union(*map(self._kernels_of, filter(self.memory.is_bound, given))) - {ANY_KERNEL}
+            for name in {each.function for each in calls} if kernels else ():
+                found[name] |= kernels
+            if set_up(events) and any(each.area.kind is Kind.OUTSIDE and each.member.name for each in written(events)):
+                found[PASSED_IN] |= set_up(events)
         return found
 
     def _telling(self, gate: Gate) -> list[Read]:
-        return self.gates.changing(gate.visit, gate.condition)
+        """Its reads that may give something else once the same code has run for another object."""
+        changed = self.gates.changed_around(gate.visit)
+        found = (it for it in gate.reads if any(map(it.cell.overlaps, changed.get(it.cell.area, ()))))
+        return [each for each in found if each.cell.area.kind is not Kind.PASSED and not self.gates.is_settled(each)]
 
     def launched_only_under(self, gate: Gate) -> set[str]:
         elsewhere = (launched(self.gates.under(each)) for each in self.gates.other_sides(gate))
@@ -75,9 +113,18 @@ class Ties:
         for gate in self.gates.all:
             under = self.gates.under(gate)
             if kernels := {each.kernel for each in under if isinstance(each, Answer)} - {ANY_KERNEL}:
-                stored = {each.area.variable for each in written(self.gates.usually_under(gate))} - {""}
+                areas = (each.area for each in written(self.gates.usually_under(gate)))
+                stored = {each.variable for each in areas if each.kind is not Kind.PASSED} - {""}
                 if any(each.cell.area.variable in stored for each in self.telling(gate)):
                     yield from ((variable, kernels) for variable in stored)
+
+    def _by_computing(self) -> Iterator[tuple[str, Set[str]]]:
+        """Each variant may compute another number for a static of its launcher, such as the size of its tile."""
+        numbers = {each.cell for each in self.gates.everything if isinstance(each, Read) and each.is_number}
+        for cell in (it for it in numbers if it.area.name == it.area.variable and self.symbols.has_guard(it.area.name)):
+            owners = filter(self.symbols.leads_to_a_kernel, self.symbols.functions_naming(cell.area.name))
+            if cell.area.name.startswith("_ZZ") and not cell.member.name and self.gates.is_lazy(cell):
+                yield from ((cell.area.name, self.symbols.kernels_behind(each)) for each in owners)
 
     def _by_keeping(self, roots: list[Visit]) -> Iterator[tuple[str, Set[str]]]:
         uses = [(root, each.kept) for root in roots for each in self.gates.below(root) if isinstance(each, Use)]
@@ -88,7 +135,7 @@ class Ties:
             variable = kept.cell.area.variable
             # What one call from outside stores and another uses may be meant for all, as in a registry.
             is_changed = any(each.variable == variable for each in self.gates.changed_around(visit))
-            if is_changed or self._is_first_value(kept):
+            if kept.cell.area.kind is not Kind.PASSED and (is_changed or self._is_first_value(kept)):
                 kernels = self._kernels_of(kept.value)
                 yield variable, launched(self.gates.around(visit)) if ANY_KERNEL in kernels else kernels
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 
+from buildpy.binaries.demangle import base_name
 from buildpy.binaries.statics import library_names as names
 from buildpy.binaries.statics import llvm
 from buildpy.binaries.statics.code import CONSTANTS, Function, Instruction, Op
@@ -19,7 +20,6 @@ from buildpy.binaries.statics.marks import (
     Kind,
     Launch,
     SetUp,
-    Told,
     Value,
     Write,
     addresses,
@@ -30,7 +30,7 @@ from buildpy.binaries.statics.symbols import Symbols
 from buildpy.binaries.statics.visits import Act, Visit
 
 MAX_STEPS = 20_000_000
-_LASTING = (Kind.SHARED, Kind.BEHIND, Kind.RETURNED, Kind.GLOBAL, Kind.IMPORTED, Kind.OUTSIDE)
+_LASTING = (Kind.SHARED, Kind.BEHIND, Kind.RETURNED, Kind.PASSED, Kind.GLOBAL, Kind.IMPORTED, Kind.OUTSIDE)
 _SUCCEEDS = Outcome(result=0, is_status=True)
 
 
@@ -40,9 +40,10 @@ class NotFollowedError(Exception):
 
 class Trace:
     def __init__(
-        self, symbols: Symbols, functions: Mapping[str, Callable[[], Function]], entries: Iterable[str]
+        self, symbols: Symbols, functions: Mapping[str, Callable[[], Function]], own: Symbols | None = None
     ) -> None:
-        self.symbols, self._functions = symbols, {**llvm.read(names.MODELS), **functions}
+        """If other sources' objects were joined to the one that is judged, that is `own`."""
+        self.symbols, self._functions, self._own = symbols, {**llvm.read(names.MODELS), **functions}, own or symbols
         self._controls: dict[str, Control | None] = {}
         self._visits: dict[object, Visit] = {}
         self._called: set[str] = set()
@@ -52,10 +53,13 @@ class Trace:
         self._is_logging = cache(symbols.is_logging)
         self.memory = Memory(symbols, self._note_read, self._note_change)
         self.roots: list[Visit] = []
-        for name in entries:
+        for name in self._own.entries():
             control = self._control(name)
             if control and (symbols.is_ordinary(name) or control.function.name not in self._called):
-                given = [frozenset([Cell(Area(Kind.OUTSIDE, name + each))]) for each in control.function.parameters]
+                # Only a link pays for following what callers pass in as it does a variable.
+                areas = (name + each for each in control.function.parameters)
+                passed = (Area(Kind.PASSED, it, it) if own else Area(Kind.OUTSIDE, it) for it in areas)
+                given = [frozenset([Cell(each)]) for each in passed]
                 self.roots.append(root := self._visit(control, given, None))
                 while root.is_stale:
                     self._run(root)
@@ -227,6 +231,8 @@ class Trace:
             if area.kind is Kind.KERNEL:
                 visit.acts.append(Act(label, Launch(area.name), chosen_by))
                 visit.note(label, (it for each in arguments for it in handed_over(each)))
+            elif area.kind is Kind.FUNCTION and self._is_taken_on_trust(area.name):
+                results.append(self._call_foreign(visit, label, area.name, arguments))
             elif (
                 self.symbols.is_large(area.name)
                 and (result := self._estimate(visit, label, area.name, arguments)) is not None
@@ -238,24 +244,27 @@ class Trace:
                 results.append(self._call_foreign(visit, label, area.name, arguments))
         return chosen_by.union(*results)
 
+    def _is_taken_on_trust(self, function: str) -> bool:
+        """Whether it is another source's, and its name says that it only asks about the device, or logs."""
+        is_joined = function in self._own.needed and self._own is not self.symbols
+        return is_joined and bool(
+            names.is_query(base_name(self.symbols.readable[function])) or self._is_logging(function)
+        )
+
     def _may_take(self, function: Area, count: int) -> bool:
         control = self._control(function.name)
         is_variadic = "..." in self.symbols.readable.get(function.name, "")
         return not control or is_variadic or len(control.function.parameters) == count
 
     def _enter(self, visit: Visit, label: str, control: Control, arguments: list[Value], chosen_by: Value) -> Value:
-        # These would multiply the visits of a function, so they go round one that sets no kernel up.
-        told = NOTHING
-        if not self.symbols.may_set_up(control.function.name):
-            told = frozenset(it for each in arguments for it in each if isinstance(it, Told))
-        callee = self._visit(control, [each - told for each in arguments] if told else arguments, visit.once)
+        callee = self._visit(control, arguments, visit.once)
         while callee.is_stale and callee not in self._running:
             self._run(callee)
         self._note_read(callee)
         chosen_by |= callee.thrown if self._throw(visit, label, callee.thrown) else NOTHING
         visit.acts.append(Act(label, callee, chosen_by))
         self._note_written(visit, label, list(callee.written))
-        return callee.result | told
+        return callee.result
 
     def _foreign(self, visit: Visit, label: str, name: str, arguments: list[Value]) -> Call:
         def note(event: Event, chosen_by: Value) -> None:
@@ -301,8 +310,6 @@ class Trace:
             return frozenset([Cell(Area(Kind.HEAP, f"{visit.name} {label}", about=visit.about | visit.given))])
         call = self._foreign(visit, label, name, arguments)
         result = call.run()
-        if call.may_remember and self.symbols.minds_helpers:
-            result, call.tested = result | {Told(name)}, call.tested | {Told(name)}
         for control in filter(None, map(self._control, sorted(set(call.callbacks)))):
             # A closure may be among the arguments. A function that is handed to a binding gets none of them.
             is_exported = self.symbols.is_ordinary(control.function.name)

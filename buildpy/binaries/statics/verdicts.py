@@ -15,24 +15,22 @@ from zlib import crc32
 from msgspec import Struct
 from msgspec.structs import replace
 
+from buildpy.binaries.demangle import all_readable
 from buildpy.binaries.device_code import machine_code
 from buildpy.binaries.elf import Elf
 from buildpy.binaries.kernel_users import KernelUsers
-from buildpy.binaries.statics import gimple, llvm
-from buildpy.binaries.statics.copies import copyable
-from buildpy.binaries.statics.foreign_calls import UNKNOWN
-from buildpy.binaries.statics.gates import Gates
-from buildpy.binaries.statics.marks import Effect, Told
-from buildpy.binaries.statics.symbols import Symbols, all_variables, guarded_by, sets_a_kernel_up
+from buildpy.binaries.references import WHOLE, closure
+from buildpy.binaries.statics import copies, gimple, llvm
+from buildpy.binaries.statics.code import Function
+from buildpy.binaries.statics.foreign_calls import has_effect
+from buildpy.binaries.statics.library_names import is_foreign, is_of_runtime, is_of_stub, takes_kernel
+from buildpy.binaries.statics.marks import PASSED_IN
+from buildpy.binaries.statics.symbols import Symbols, guarded_by, sets_a_kernel_up
 from buildpy.binaries.statics.ties import Ties, launched, set_up
 from buildpy.binaries.statics.trace import NotFollowedError, Trace
 from buildpy.builddir.mixed_archs import Static
 from buildpy.gpu.arch import Arch
 
-# The compiler's, the standard library's, and those of libraries that name the archs in their own symbols.
-_is_foreign = re.compile(
-    r"_Z[TSdn]|DW\.ref|_Z(GV)?Z*NK?(S[tsoid]|(6thrust|3cub)\d+(THRUST|CUB)_)|_[_A-Y]|std(in|out|err)$|Py|\.TOC"
-).match
 _OF_TORCH = re.compile(r"_Z(?:GV)?Z*NK?\d(c10|at|torch|pybind11)\d").match  # a project may write in these too
 _is_header_of_torch = re.compile(r"/torch/include/|/include/pybind11/").search
 _MAX_FRAMES = 20_000
@@ -41,55 +39,94 @@ _MAX_FRAMES = 20_000
 class Source(Protocol):
     """Other views of an object's source. Each costs a run of the compiler."""
 
-    @property
-    def shown(self) -> str: ...
-
     def lowered(self) -> tuple[bytes, str]:
         """Its object without inlining, and the compiler's text of the functions in that. Raises NotFollowedError."""
 
     def preprocessed(self) -> str: ...
 
+    def joined(self, objects: Sequence[bytes]) -> bytes:
+        """One object of some that `lowered` gave."""
+
+    def __hash__(self) -> int: ...
+
 
 Sources = Callable[[Elf], Sequence[Source]]  # those of an object
+Images = Callable[[], Iterable[tuple[Arch, bytes]]]  # its machine code for the GPU
 
 
 class Found(Struct):
-    tied: dict[str, Static] = {}  # by symbol
-    set_up: dict[str, bool] = {}  # the kernels that the object sets up, each with whether a call does only that
+    """As the fields of `Launchers`."""
+
+    tied: dict[str, Static] = {}
+    set_up: dict[str, list[str]] = {}
     helpers: dict[str, list[str]] = {}
 
 
-def judge(users: KernelUsers, shared: Collection[str], sources: Sources, archs: Sequence[Arch]) -> Found:
+class Purpose(NamedTuple):
+    """What an object is for."""
+
+    archs: Sequence[Arch]
+    is_variant: bool
+    is_checked: bool  # it is in a mixed link, and not only installed
+
+
+def judge(users: KernelUsers, shared: Collection[str], sources: Sources, use: Purpose) -> Found:
     """`shared` names the object's variables that others may use too."""
-    whole = Found()
-    is_doubtful = sets_a_kernel_up(users) or not all(map(_is_foreign, shared))
-    for found in (_judge(users, shared, each, archs) for each in (sources(users.file) if is_doubtful else ())):
+    whole, is_active = Found(), sets_a_kernel_up(users) or (use.is_checked and _may_hand_out(users))
+    for source in sources(users.file) if is_active or not all(map(is_foreign, shared)) else ():
+        is_judged = judged_in(source)
+        doubtful = list(filter(is_judged, shared))
+        found = _judge(users, doubtful, is_judged, source, use) if doubtful or is_active else Found()
         for name, new in found.tied.items():
             old = whole.tied.get(name, new)
-            kernels = sorted({*old.kernels, *new.kernels})
-            whole.tied[name] = Static(old.is_copied and new.is_copied, kernels, old.doubt or new.doubt)
-        for name, is_apart in found.set_up.items():
-            whole.set_up[name] = is_apart or whole.set_up.get(name, False)
-        for name, kernels in found.helpers.items():
-            whole.helpers[name] = sorted({*kernels, *whole.helpers.get(name, ())})
+            kernels, why = sorted({*old.kernels, *new.kernels}), old.why or new.why
+            whole.tied[name] = Static(old.is_copied and new.is_copied, kernels, why)
+        for lists, more in ((whole.set_up, found.set_up), (whole.helpers, found.helpers)):
+            lists.update({name: sorted({*lists.get(name, ()), *each}) for name, each in more.items()})
     return whole
 
 
-def _judge(users: KernelUsers, shared: Collection[str], source: Source, archs: Sequence[Arch]) -> Found:
+def _may_hand_out(users: KernelUsers) -> bool:
+    """Whether it may give another source the address of a kernel or a launcher.
+
+    A launch takes its kernel's address too. Where there is one, only the type of a function's parameter can tell.
+    """
+    file, references = users.file, users.references
+    callers = {file.name_at(file.symbols[number].name): parts for number, parts in references.callers.items()}
+    called = (name for name, parts in callers.items() if not parts.isdisjoint(users.leading))
+    unknown = [it for it in called if has_effect(it) and not (is_foreign(it) or _OF_TORCH(it) or is_of_runtime(it))]
+    if not unknown or any(re.search(r"void( const)?\*|\(\*\)", each) for each in all_readable(unknown)):
+        return bool(unknown)
+    stubs = {it for name, parts in callers.items() if is_of_stub(name) for it in parts}
+    # What registers the kernels takes all their addresses, and only runs at the start.
+    callers_of_kernels = closure(
+        {it for it in users.leading if users.named[it]}, lambda it: references.uses.get(it, ())
+    )
+    launchers = {it for it in users.leading - users.registered if it[1] == WHOLE or not users.named[it]}
+    return any(
+        not launchers.isdisjoint(taken) or (part not in stubs and not users.registered.isdisjoint(taken))
+        for part, taken in references.addresses.items()
+        if part in callers_of_kernels
+    )
+
+
+def judged_in(source: Source) -> Callable[[str], bool]:
+    """Whether a variable is the project's, or a library's that does not see to its kernels itself."""
     namespaces = cache(lambda: _namespaces(source.preprocessed()))
+    return lambda name: not is_foreign(name) and (not (found := _OF_TORCH(name)) or found[1] in namespaces())
 
-    def is_judged(name: str) -> bool:
-        return not _is_foreign(name) and (not (found := _OF_TORCH(name)) or found[1] in namespaces())
 
-    doubtful = list(filter(is_judged, shared))
-    if not (doubtful or sets_a_kernel_up(users)):
-        return Found()
+def _judge(
+    users: KernelUsers, doubtful: list[str], is_judged: Callable[[str], bool], source: Source, use: Purpose
+) -> Found:
     try:
         data, text = source.lowered()
-        symbols = Symbols(data, users.registration, lambda: machine_code(users.file.data, archs), is_judged)
-        found = _follow(symbols, text) if symbols.may_bind() else Found()
+        symbols = Symbols(data, users.registration, lambda: machine_code(users.file.data, use.archs), is_judged)
+        if not (use.is_variant or symbols.may_bind()):
+            return Found()
+        found = follow(Trace(symbols, functions_in([text], symbols)), is_variant=use.is_variant)
     except NotFollowedError as error:
-        return Found(dict.fromkeys(doubtful, Static(is_copied=False, kernels=[], doubt=str(error))))
+        return Found(dict.fromkeys(doubtful, Static(is_copied=False, kernels=[], why=str(error))))
     # An optimizer may leave only the guard. A function of another source stands for the memory that it returns.
     names = sorted([*doubtful, *users.file.needed().intersection(found.tied)])
     return replace(found, tied={it: found.tied[guarded_by(it)] for it in names if guarded_by(it) in found.tied})
@@ -102,40 +139,29 @@ def _namespaces(preprocessed: str) -> set[str]:
     return set(re.findall(r"\bnamespace\s+(\w+)", "".join(own)))
 
 
-def _trace(symbols: Symbols, text: str, entries: Iterable[str]) -> Trace:
-    sys.setrecursionlimit(_MAX_FRAMES)  # each call of the source takes a few
-    return Trace(symbols, llvm.read(text) if text.startswith("; ModuleID") else gimple.read(text, symbols), entries)
+def functions_in(texts: Sequence[str], symbols: Symbols) -> dict[str, Callable[[], Function]]:
+    """Of two with one name, a link keeps the first."""
+    sys.setrecursionlimit(_MAX_FRAMES)  # each call of the source takes a few, when it is followed
+    read = (llvm.read(it) if it.startswith("; ModuleID") else gimple.read(it, symbols) for it in reversed(texts))
+    return {name: function for each in read for name, function in each.items()}
 
 
-def _follow(symbols: Symbols, text: str) -> Found:
-    trace = _trace(symbols, text, symbols.entries())
-    ties = Ties(trace)
-    copied = copyable(ties)
+def follow(trace: Trace, *, is_variant: bool = False) -> Found:
+    ties, symbols = Ties(trace, is_variant=is_variant), trace.symbols
+    obstacles = copies.obstacles(ties)
 
     def digests(kernels: Iterable[str]) -> list[str]:
         """An unnamed namespace has another symbol in each source."""
         return sorted(f"{crc32(symbols.readable.get(each, each).encode()):x}" for each in kernels)
 
-    tied = {name: Static(name in copied, digests(kernels)) for name, kernels in ties.kernels.items()}
-    helpers = {name: digests(kernels) for name, kernels in sorted(ties.helpers().items())}
-    apart = {it for each in map(ties.gates.below, trace.roots) for it in set_up(each) - launched(each)}
-    return Found(tied, {name: name in apart for name in sorted(set_up(ties.gates.everything))}, helpers)
-
-
-class Helper(NamedTuple):
-    """What decides a function's result, and whether it calls a function that it is given."""
-
-    remembers: bool  # a variable that it changes itself
-    others: list[str]  # functions of other sources
-
-
-def follow_helper(name: str, source: Source) -> Helper:
-    """Raises NotFollowedError."""
-    data, text = source.lowered()
-    symbols = Symbols(data, "", tuple, lambda each: not _is_foreign(each), all_variables)
-    trace = _trace(symbols, text, [name])
-    gates, calls_back = Gates(trace), Effect(UNKNOWN)
-    deciding = [(root, root.result) for root in trace.roots]
-    deciding += ((each.visit, each.condition) for each in gates.all if calls_back in gates.usually_under(each))
-    others = {each.function for _, value in deciding for each in value if isinstance(each, Told)}
-    return Helper(any(gates.changing(*each) for each in deciding), sorted(others))
+    tied = {
+        name: Static(name not in obstacles, digests(kernels), obstacles.get(name, "") if kernels else "")
+        for name, kernels in ties.kernels.items()
+    }
+    if kernels := ties.in_what_is_passed():
+        tied[PASSED_IN] = Static(is_copied=False, kernels=digests(kernels))
+    # To give a kernel to another source may mean anything, so that counts only in a call that does not launch it.
+    meant = set_up(ties.gates.everything) if any(map(takes_kernel, symbols.needed)) else set()
+    meant.update(it for each in map(ties.gates.below, trace.roots) for it in set_up(each) - launched(each))
+    ups = {name: symbols.launchers_of(name) if name in meant else [] for name in sorted(set_up(ties.gates.everything))}
+    return Found(tied, ups, {name: digests(kernels) for name, kernels in sorted(ties.helpers().items())})

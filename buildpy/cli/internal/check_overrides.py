@@ -9,6 +9,7 @@ from buildpy.builddir.batches import Role
 from buildpy.building.split_batches import short_names
 from buildpy.errors import UserError
 from buildpy.graph.actions import Compile
+from buildpy.toolchains import common_flags
 from buildpy.toolchains.languages import C
 from buildpy.unity import roles
 from buildpy.unity.overrides import overridden
@@ -32,7 +33,11 @@ def main(args: Namespace) -> int:
         guessed = roles.guess(files.read(made.source).decode("latin-1"), is_c=made.role == C.name)
         return max(guessed, batches.found_roles(layout).get(made.source, Role.PLAIN)) >= Role.RUNS_AT_START
 
-    if found := list(overridden(files.load(args.linked, batches.Linked), acts)):
+    @cache
+    def code_flags(member: str) -> frozenset[str]:
+        return common_flags.choosing_instructions(made.flags.args if (made := compiles().get(member)) else ())
+
+    if found := list(overridden(files.load(args.linked, batches.Linked), acts, code_flags)):
         for alone, _ in found:
             batches.split_now(layout, [[source] for source in alone])
         alone, symbol = found[0]

@@ -20,5 +20,14 @@ def main(args: Namespace) -> int:
         cause = f"{args.source} is linked with code for other archs, but its object holds no machine code for the host"
         raise UserError(cause, hint="move -flto to its host_flags")
     sources = partial(sources_of, args.build_dir, args.object)
-    isolate(data, args.registration, args.archs, int(args.variant), args.output, args.report, sources)
+    isolate(
+        data,
+        args.registration,
+        args.archs,
+        int(args.variant),
+        args.output,
+        args.report,
+        sources,
+        is_checked=args.link == "mixed",
+    )
     return 0

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from buildpy.binaries import elf
@@ -17,16 +18,16 @@ def sources_of(build_dir: str, path: str, file: elf.Elf) -> list["_Source"]:
     """The object's source; or the members of a batch, if they were compiled apart and their objects joined."""
     from buildpy.builddir.folder import Folder
     from buildpy.toolchains.direct import Direct
+    from buildpy.toolchains.file_kinds import assembly_dialect
+    from buildpy.toolchains.languages import CXX
 
     folder = Folder(build_dir)
     graph, paths = folder.graph(), folder.paths
     action, made_by = graph.compiles[compiled(path, paths)], file.contents(file.section_numbers().get(".comment", 0))
     is_joined = action.members and sum(each.type == elf.FILE for each in file.symbols) > 1
     shown = ", ".join(relative(paths.absolute(each), paths.root) for each in action.members or [action.source])
-    return [
-        _Source(Direct.of(graph, action), it, shown, made_by)
-        for it in (action.members if is_joined else [action.source])
-    ]
+    linker, own = tuple(graph.variables.get(CXX.name, ())), action.members if is_joined else [action.source]
+    return [_Source(Direct.of(graph, action), it, shown, made_by, linker) for it in own if not assembly_dialect(it)]
 
 
 class _Source(NamedTuple):
@@ -34,6 +35,7 @@ class _Source(NamedTuple):
     path: str
     shown: str
     made_by: bytes
+    linker: tuple[str, ...]
 
     def lowered(self) -> tuple[bytes, str]:
         from buildpy.binaries.statics.trace import NotFollowedError
@@ -46,6 +48,14 @@ class _Source(NamedTuple):
                 said = re.findall(r".*\berror\b.*", error.stderr.decode(errors="replace"))[:1]
                 raise NotFollowedError(": ".join([f"{self.shown} does not compile with -O0", *said])) from None
             return files.read(f"{work}/o.o"), files.read(f"{work}/o.txt").decode(errors="backslashreplace")
+
+    def joined(self, objects: Sequence[bytes]) -> bytes:
+        with owned.scratch() as work:
+            for number, data in enumerate(objects):
+                files.write(f"{work}/{number}.o", data)
+            parts = (f"{work}/{number}.o" for number in range(len(objects)))
+            self.compiler.run([*self.linker, "-r", "-nostdlib", "-Wl,-z,muldefs", *parts, "-o", f"{work}/o.o"])
+            return files.read(f"{work}/o.o")
 
     def preprocessed(self) -> str:
         return "".join(self.compiler.preprocess(self.path)[0])

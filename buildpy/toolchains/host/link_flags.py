@@ -124,6 +124,11 @@ def exports_symbols(flags: Sequence[str]) -> bool:
     return bool(re.search(r"(^|,)(-rdynamic|-E(,|$)|--?export-dynamic|--?dynamic-list)", ",".join(flags)))
 
 
+def looks_symbols_up(flags: Sequence[str]) -> bool:
+    """Whether a module, or a sanitizer's runtime, may find a program's symbol by its name."""
+    return exports_symbols(flags) or any(each.startswith("-fsanitize=") for each in flags)
+
+
 def searched_folders(flags: Sequence[str]) -> list[str]:
     """The folders of -L."""
     return list(dict.fromkeys(re.findall(r"(?:\0|\0-Wl,)-L[\0,]?([^\0]+)", "\0".join(["", *flags]))))

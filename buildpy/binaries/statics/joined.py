@@ -1,0 +1,72 @@
+"""Judges a source together with the other sources whose functions it calls while it sets a kernel up or chooses one.
+
+Their objects are joined, so that a flag or a cache in util.cpp is found as one in a header is. Only a link knows those
+sources, and by then no variable can be copied.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from buildpy.binaries.device_code import machine_code
+from buildpy.binaries.elf import Elf
+from buildpy.binaries.kernel_users import KernelUsers
+from buildpy.binaries.statics import verdicts
+from buildpy.binaries.statics.marks import PASSED_IN
+from buildpy.binaries.statics.symbols import Symbols, all_variables, guarded_by, shared_variables
+from buildpy.binaries.statics.trace import NotFollowedError, Trace
+from buildpy.binaries.statics.verdicts import Source
+from buildpy.builddir.mixed_archs import Launchers, Static
+from buildpy.gpu.arch import Arch
+
+MAX_SOURCES = 20
+
+
+class Joiner:
+    def __init__(self, homes: Callable[[str], Sequence[Source]]) -> None:
+        """`homes` gives the sources of the link that define a function."""
+        self._homes, self._lowered = homes, cache(lambda source: source.lowered())
+
+    def statics(
+        self, own: Sequence[Source], report: Launchers, data: bytes, archs: Sequence[Arch]
+    ) -> dict[str, Static]:
+        """An object's tied variables, with those that other sources keep for it."""
+        found = dict(report.statics)
+        for source in own:
+            try:
+                tied = self._tied(source, report, lambda: machine_code(data, archs))
+            except NotFollowedError as error:
+                tied = dict.fromkeys(filter(self._homes, report.helpers), Static(False, [], str(error)))
+            for name, new in tied.items():
+                old = report.statics.get(name, replace(new, is_copied=False))
+                found[name] = replace(new, is_copied=old.is_copied and new.is_copied, is_hidden=old.is_hidden)
+        return found
+
+    def _tied(self, source: Source, report: Launchers, images: verdicts.Images) -> dict[str, Static]:
+        tied, sources, asked = dict[str, Static](), [source], list(report.helpers)
+        while new := [
+            it for it in dict.fromkeys(it for each in asked for it in self._homes(each)) if it not in sources
+        ]:
+            if len(sources := [*sources, *new]) > MAX_SOURCES:
+                raise NotFollowedError(f"it leads through more than {MAX_SOURCES} sources")
+            tied, asked = self._follow(sources, report.registration, images)
+        return (
+            self._follow(sources, report.registration, images)[0] if len(sources) == 1 and PASSED_IN in asked else tied
+        )
+
+    def _follow(
+        self, sources: list[Source], registration: str, images: verdicts.Images
+    ) -> tuple[dict[str, Static], list[str]]:
+        objects, texts = zip(*map(self._lowered, sources), strict=True)
+        is_judged = verdicts.judged_in(sources[0])
+        own = Symbols(objects[0], registration, images, is_judged)
+        # A source that the program has once shares even its private variables among all its callers.
+        others = {name for each in objects[1:] for name in all_variables(KernelUsers(Elf(each), registration))}
+
+        def shared(users: KernelUsers) -> set[str]:
+            return {*shared_variables(users), *others, *own.shared}
+
+        symbols = Symbols(sources[0].joined(objects), registration, images, is_judged, shared)
+        found = verdicts.follow(Trace(symbols, verdicts.functions_in(texts, symbols), own))
+        return {name: each for name, each in found.tied.items() if name == guarded_by(name)}, list(found.helpers)
