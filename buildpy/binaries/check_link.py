@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import combinations
 from typing import TYPE_CHECKING
 
 from buildpy.binaries import device_code, elf
 from buildpy.binaries.demangle import readable
-from buildpy.binaries.statics.library_names import is_foreign, is_of_library
+from buildpy.binaries.statics.library_names import is_foreign, is_of_library, sets_up
 from buildpy.binaries.statics.symbols import guarded_by
 from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import ISOLATED, Launchers, Linked, LinkedObject, ObjectList, Part
@@ -161,19 +161,33 @@ def _static_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
 
 def _follow_helpers(members: list[_Member], sources: _Sources) -> None:
     """Judge again, with the other sources that it calls, each object that has a kernel in common with an unlike one."""
-    exposed = {each: {it: False for its in each.launchers.helpers.values() for it in its} for each in members}
-    if not (twins := dict.fromkeys(each for _, *pair in _pairs(exposed) for each in pair)):
+    home = cache(lambda name: next((each for each in members if name in each.defined), None))
+    asked = defaultdict[_Member, set[str]](set)
+    for field in ("helpers", "takers"):
+        uses = {
+            each: {f"{name} {it}": False for name, its in getattr(each.launchers, field).items() for it in its}
+            for each in members
+        }
+        for use, *pair in _pairs(uses):
+            name = use.partition(" ")[0]
+            if (found := home(name)) and (field == "helpers" or any(map(sets_up, found.needed))):
+                for each in pair:
+                    asked[each].add(name)
+    if not asked:
         return
     from buildpy.binaries.statics.joined import Joiner
 
     @cache
-    def of(member: _Member) -> Sequence["Source"]:
-        return sources(member.listed.path, file) if (file := member.file()) else ()
+    def of(member: _Member | None) -> Sequence["Source"]:
+        return sources(member.listed.path, file) if member and (file := member.file()) else ()
 
-    joiner = Joiner(lambda name: next((of(each) for each in members if name in each.defined), ()))
-    for each in twins:
-        path, archs = each.listed.path, each.listed.archs
-        each.launchers.statics = joiner.statics(of(each), each.launchers, files.read(path), archs)
+    joiner, harmless = Joiner(lambda name: of(home(name))), list[set[str]]()
+    for each, helpers in asked.items():
+        if helpers not in harmless:  # hundreds of objects may call the same few
+            images = partial(device_code.machine_code, files.read(each.listed.path), each.listed.archs)
+            statics = joiner.statics(of(each), each.launchers, sorted(helpers), images)
+            harmless += [helpers] * (statics == each.launchers.statics)
+            each.launchers.statics = statics
 
 
 def _kernel_conflicts(members: list[_Member]) -> Iterator[_Conflict]:

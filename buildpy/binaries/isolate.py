@@ -69,6 +69,7 @@ def isolate(
         set_up=judged.set_up,
         statics={name: replace(verdict, is_hidden=hidden.get(name, False)) for name, verdict in tied.items()},
         helpers=judged.helpers,
+        takers=judged.takers,
         registration=registration,
     )
     files.write(report, msgspec.json.encode(found))

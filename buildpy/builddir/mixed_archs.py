@@ -40,7 +40,9 @@ class Launchers(Stored, kw_only=True):
     called_within: list[str] = []  # those that the object itself refers to
     set_up: dict[str, list[str]] = {}  # the kernels that it sets up, each with the `functions` that could rely on that
     statics: dict[str, Static] = {}
-    helpers: dict[str, list[str]] = {}  # other sources' functions that may remember something of these kernels
+    # Other sources' functions, with the digests of kernels: those that may decide on them, and those that get them.
+    helpers: dict[str, list[str]] = {}
+    takers: dict[str, list[str]] = {}
     registration: str = ""  # as `isolate` was given it
 
 

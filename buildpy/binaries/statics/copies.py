@@ -96,7 +96,7 @@ class _Judge:
 
     def _points_to_memory(self, cell: Cell) -> bool:
         held = (each.area for each in addresses(self._memory.held(cell)) if each.area != cell.area)
-        return any(each.kind in (Kind.HEAP, Kind.OUTSIDE, Kind.RETURNED, Kind.PASSED) for each in held)
+        return any(each.kind in (Kind.HEAP, Kind.OUTSIDE, Kind.RETURNED) for each in held)
 
     def _needed_once(self, gate: Gate, copied: Set[str], is_table: bool) -> str:
         """What under a gate must not run again for each copy; or nothing."""

@@ -31,7 +31,7 @@ from buildpy.binaries.statics.marks import (
 
 _takes_one_place = re.compile(r".*[*&]|(?:(?:(?:un)?signed|bool|char|short|int|long|float|double) ?)+").fullmatch
 UNKNOWN = "?"  # a function whose address comes from another object, or has not been found yet
-_ARE_MANY = (Kind.BEHIND, Kind.RETURNED, Kind.PASSED, Kind.OUTSIDE)
+_ARE_MANY = (Kind.BEHIND, Kind.RETURNED, Kind.OUTSIDE)
 _ATOMIC = re.compile(r"__(?:atomic|sync)_(\w+)").match
 
 
@@ -69,7 +69,7 @@ def _own(value: Value) -> Value:
 
 def _followed(value: Value) -> Value:
     """Its addresses of this object's data. What other objects do with their own memory is not followed."""
-    kinds = (Kind.KERNEL, Kind.FUNCTION, Kind.IMPORTED, Kind.OUTSIDE, Kind.RETURNED, Kind.PASSED)
+    kinds = (Kind.KERNEL, Kind.FUNCTION, Kind.IMPORTED, Kind.OUTSIDE, Kind.RETURNED)
     return frozenset(each for each in value if isinstance(each, Cell) and each.area.kind not in kinds)
 
 
@@ -87,6 +87,7 @@ class Call:
         self._name, self._readable, self._arguments = name, readable, arguments
         self._load, self._store, self._note_one = load, store, note
         self.callbacks: list[str] = []
+        self.told = NOTHING  # the mark for what comes of it, if that is wanted
         self.tested = NOTHING  # what may decide whether it calls them
 
     def run(self) -> Value:
@@ -142,6 +143,8 @@ class Call:
         if names.launches(name):
             for number, each in enumerate(given[:2]):
                 self._note(map(Launch, _kernels(each, with_answers=not number)), as_number(each))
+            if not any(_kernels(each, with_answers=True) for each in given[:2]):  # another source has chosen one
+                self._note([Outside(name, frozenset())])
             self._note(it for each in given for it in handed_over(each))
             return
         if names.gives_address(name):
@@ -170,7 +173,7 @@ class Call:
     def _of_any(self) -> Value:
         name, given, everything = self._name, NOTHING.union(*self._arguments), self.everything()
         is_known, value = bool(names.only_reads(name) or names.is_standard(name)), as_number(everything)
-        written = self._changed()
+        written, told = self._changed(), NOTHING
         if not is_known:
             kernels = _kernels(everything)
             value |= frozenset(map(Answer, kernels))
@@ -182,6 +185,7 @@ class Call:
             if kernels or not names.is_query(base_name(self._readable)):
                 code = (it.area for it in addresses(everything) if it.area.kind in (Kind.KERNEL, Kind.FUNCTION))
                 self._note([Outside(name, frozenset(code)), *([] if kernels else [Effect(name)])])
+                told, self.tested = self.told, self.tested | self.told
             if names.ends_capture(base_name(self._readable)):
                 value |= {Answer(ANY_KERNEL)}
             self.callbacks += (each.area.name for each in addresses(everything) if each.area.kind is Kind.FUNCTION)
@@ -193,8 +197,8 @@ class Call:
         for pointer in written:
             areas = {each.area for each in addresses(pointer)}
             others = frozenset(it for it in value if not (isinstance(it, Read) and it.cell.area in areas))
-            self._store(_followed(pointer), others | (given if names.links_nodes(name) else foreign))
-        return value | foreign | (_followed(everything) if "_Rb_tree" in name else _followed(given))
+            self._store(_followed(pointer), others | told | (given if names.links_nodes(name) else foreign))
+        return value | told | foreign | (_followed(everything) if "_Rb_tree" in name else _followed(given))
 
     def _changed(self) -> Sequence[Value]:
         """The arguments that it may write through. The types are matched from the end, as an object may come first."""

@@ -4,21 +4,18 @@ Their objects are joined, so that a flag or a cache in util.cpp is found as one 
 sources, and by then no variable can be copied.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
 from msgspec.structs import replace
 
-from buildpy.binaries.device_code import machine_code
 from buildpy.binaries.elf import Elf
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.statics import verdicts
-from buildpy.binaries.statics.marks import PASSED_IN
 from buildpy.binaries.statics.symbols import Symbols, all_variables, guarded_by, shared_variables
 from buildpy.binaries.statics.trace import NotFollowedError, Trace
-from buildpy.binaries.statics.verdicts import Source
+from buildpy.binaries.statics.verdicts import Images, Source
 from buildpy.builddir.mixed_archs import Launchers, Static
-from buildpy.gpu.arch import Arch
 
 MAX_SOURCES = 20
 
@@ -29,35 +26,31 @@ class Joiner:
         self._homes, self._lowered = homes, cache(lambda source: source.lowered())
 
     def statics(
-        self, own: Sequence[Source], report: Launchers, data: bytes, archs: Sequence[Arch]
+        self, own: Sequence[Source], report: Launchers, helpers: Collection[str], images: Images
     ) -> dict[str, Static]:
-        """An object's tied variables, with those that other sources keep for it."""
+        """An object's tied variables, with those that the sources of some helpers keep for it."""
         found = dict(report.statics)
         for source in own:
             try:
-                tied = self._tied(source, report, lambda: machine_code(data, archs))
+                tied = self._tied(source, helpers, report.registration, images)
             except NotFollowedError as error:
-                tied = dict.fromkeys(filter(self._homes, report.helpers), Static(False, [], str(error)))
+                tied = dict.fromkeys(helpers, Static(is_copied=False, kernels=[], why=str(error)))
             for name, new in tied.items():
                 old = report.statics.get(name, replace(new, is_copied=False))
                 found[name] = replace(new, is_copied=old.is_copied and new.is_copied, is_hidden=old.is_hidden)
         return found
 
-    def _tied(self, source: Source, report: Launchers, images: verdicts.Images) -> dict[str, Static]:
-        tied, sources, asked = dict[str, Static](), [source], list(report.helpers)
+    def _tied(self, source: Source, asked: Collection[str], registration: str, images: Images) -> dict[str, Static]:
+        tied, sources = dict[str, Static](), [source]
         while new := [
             it for it in dict.fromkeys(it for each in asked for it in self._homes(each)) if it not in sources
         ]:
             if len(sources := [*sources, *new]) > MAX_SOURCES:
                 raise NotFollowedError(f"it leads through more than {MAX_SOURCES} sources")
-            tied, asked = self._follow(sources, report.registration, images)
-        return (
-            self._follow(sources, report.registration, images)[0] if len(sources) == 1 and PASSED_IN in asked else tied
-        )
+            tied, asked = self._follow(sources, registration, images)
+        return tied
 
-    def _follow(
-        self, sources: list[Source], registration: str, images: verdicts.Images
-    ) -> tuple[dict[str, Static], list[str]]:
+    def _follow(self, sources: list[Source], registration: str, images: Images) -> tuple[dict[str, Static], list[str]]:
         objects, texts = zip(*map(self._lowered, sources), strict=True)
         is_judged = verdicts.judged_in(sources[0])
         own = Symbols(objects[0], registration, images, is_judged)
@@ -69,4 +62,7 @@ class Joiner:
 
         symbols = Symbols(sources[0].joined(objects), registration, images, is_judged, shared)
         found = verdicts.follow(Trace(symbols, verdicts.functions_in(texts, symbols), own))
-        return {name: each for name, each in found.tied.items() if name == guarded_by(name)}, list(found.helpers)
+        return {name: each for name, each in found.tied.items() if name == guarded_by(name)}, [
+            *found.helpers,
+            *found.takers,
+        ]

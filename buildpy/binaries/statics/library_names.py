@@ -7,6 +7,7 @@ launches = re.compile(r"_*(cu|cuda|hip)(Ext|Graph)?(Module)?Launch").match
 configures_launch = re.compile(r"__\w+PushCallConfiguration").match
 takes_kernel = re.compile(r"(cu|cuda|hip)(Func|Occupancy|Kernel|Graph|\w*Symbol|GetKernel)").match
 is_of_stub = re.compile(r"__\w+PopCallConfiguration").match  # only the code of a launch by name calls this
+sets_up = re.compile(r"(cu|cuda|hip)((Func|Kernel)Set|\w*ToSymbol)").match
 only_asks = re.compile(r"_*(cu|cuda|hip)(\w*Get|Occupancy|Peek|SetDevice|\w*Synchronize|\w*FromSymbol)").match
 gives_address = re.compile(r"(cuda|hip)GetSymbolAddress").match
 # A graph holds the kernels that were launched. Other sources' functions count too, such as torch's capture_end.

@@ -18,7 +18,6 @@ class Kind(Enum):
     SHARED = auto()  # a variable that other objects may use too
     BEHIND = auto()  # all that such a variable points to
     RETURNED = auto()  # all that a function of another object gives the address of, which counts as a shared variable
-    PASSED = auto()  # all that a caller passes in by one parameter, where that counts as a shared variable
     GLOBAL = auto()  # any other of this object
     IMPORTED = auto()  # a function or variable that another object defines
     OUTSIDE = auto()  # memory that other objects pass in or return
@@ -41,7 +40,7 @@ class Area(_Mark, frozen=True):
 
     @property
     def behind(self) -> "Area":
-        return self if self.kind in (Kind.RETURNED, Kind.PASSED) else Area(Kind.BEHIND, self.variable, self.variable)
+        return self if self.kind is Kind.RETURNED else Area(Kind.BEHIND, self.variable, self.variable)
 
 
 class Cell(_Mark, frozen=True):
@@ -86,7 +85,13 @@ class Keyed(_Mark, frozen=True):
     variable: str
 
 
-Mark = Cell | Read | Answer | Kept | Keyed
+class Told(_Mark, frozen=True):
+    """It depends on what a function of another source gave; or for PASSED_IN, on a member of a caller's object."""
+
+    function: str
+
+
+Mark = Cell | Read | Answer | Kept | Keyed | Told
 Value = frozenset[Mark]
 NOTHING: Value = frozenset()
 
@@ -131,6 +136,11 @@ class Shown(_Mark, frozen=True):
 
 
 Event = SetUp | Launch | Write | Effect | Outside | Use | Shown | Read | Answer
+
+
+def is_passed_in(cell: Cell) -> bool:
+    """Whether it is a member of what a caller has passed."""
+    return cell.area.kind is Kind.OUTSIDE and bool(cell.area.name and cell.member.name)
 
 
 def addresses(value: Iterable[Mark]) -> list[Cell]:

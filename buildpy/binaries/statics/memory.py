@@ -20,6 +20,7 @@ from buildpy.binaries.statics.marks import (
     Kind,
     Mark,
     Read,
+    Told,
     Value,
     addresses,
     as_number,
@@ -123,11 +124,13 @@ class Memory:
                 todo += ((Cell(behind, member), found) for member, found in held)
 
     def _as_shared(self, value: Value) -> Iterable[Mark]:
-        found = (each for each in value if not isinstance(each, Keyed))
+        found = (each for each in value if not isinstance(each, Keyed | Told))
         return (Read(each.cell, IN_A_VARIABLE) if isinstance(each, Read) else each for each in found)
 
     def _matters(self, mark: Mark) -> bool:
-        return not isinstance(mark, Cell) or bool(mark.area.variable) or self._symbols.leads_to_a_kernel(mark.area.name)
+        if isinstance(mark, Cell):
+            return bool(mark.area.variable) or self._symbols.leads_to_a_kernel(mark.area.name)
+        return not isinstance(mark, Told)
 
     def is_fed_back(self, cell: Cell) -> bool:
         """Whether its next value depends on its last."""

@@ -17,6 +17,7 @@ from buildpy.binaries.statics.library_names import (
     is_of_library,
     is_taken_whole,
     only_logs,
+    sets_up,
     takes_kernel,
 )
 from buildpy.binaries.statics.marks import Area, Kind
@@ -98,6 +99,8 @@ class Symbols:
         self._stubs = closure(users.registered, self._used_by)
         self._callers = {file.name_at(file.symbols[at].name): it for at, it in users.references.callers.items()}
         self.shared = shared(users)
+        self._setting_up = self._leading_to(sets_up)
+        self.sets_any_up = bool(self._setting_up)  # by a call of the runtime
         self._counts: dict[Part, int] = {}
         self.area, self.kernels_behind, self.reach = cache(self._area), cache(self._kernels_behind), cache(self._reach)
 
@@ -199,7 +202,14 @@ class Symbols:
 
     @cached_property
     def _capturing(self) -> set[Part]:
-        found = (part for name, parts in self._callers.items() if ends_capture(name) for part in parts)
+        return self._leading_to(ends_capture)
+
+    def may_set_up(self, function: str) -> bool:
+        return self._part_of.get(function) in self._setting_up
+
+    def _leading_to(self, is_wanted: Callable[[str], object]) -> set[Part]:
+        """The parts that lead to some imported functions."""
+        found = (part for name, parts in self._callers.items() if is_wanted(name) for part in parts)
         return closure(set(found), self._users.users_of.__getitem__)
 
     def _calls(self, part: Part) -> int:

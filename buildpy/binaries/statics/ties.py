@@ -12,17 +12,14 @@ from buildpy.binaries.statics.foreign_calls import used
 from buildpy.binaries.statics.gates import Events, Gate, Gates, written
 from buildpy.binaries.statics.marks import (
     ANY_KERNEL,
-    PASSED_IN,
     Answer,
     Cell,
     Kept,
     Kind,
     Launch,
-    Outside,
     Read,
     SetUp,
     Use,
-    addresses,
 )
 from buildpy.binaries.statics.trace import Trace
 from buildpy.binaries.statics.visits import Visit
@@ -41,7 +38,6 @@ class Ties:
         self.symbols, self.memory, self.gates = trace.symbols, trace.memory, Gates(trace)
         self.telling = cache(self._telling)
         self.kernels = defaultdict[str, set[str]](set)  # by variable
-        self._roots = trace.roots
         for variable, kernels in (*self._by_deciding(), *self._by_asking_once(), *self._by_keeping(trace.roots)):
             self.kernels[variable] |= kernels
         for variable, kernels in self._by_computing() if is_variant else ():
@@ -49,45 +45,17 @@ class Ties:
         while new := {variable: kernels for variable, kernels in self._by_guarding() if variable not in self.kernels}:
             self.kernels |= new
 
-    def in_what_is_passed(self) -> set[str]:
-        """The kernels whose set-up is skipped on a member of what a caller passes in, and sets that member."""
-        kernels = set[str]()
-        for gate in self.gates.all:
-            tested = [each.cell for each in gate.reads if each.cell.area.kind is Kind.PASSED and each.cell.member.name]
-            if tested and any(it in tested for it in written(self.gates.usually_under(gate))):
-                kernels |= self._skipped(gate, set_up)
-        return kernels
-
-    def helpers(self) -> dict[str, set[str]]:
-        """What a link must look into, as it may remember something of some kernels.
-
-        Those are the functions of other sources in a call that sets those kernels up or hands them out; and PASSED_IN.
-        """
-        found = defaultdict[str, set[str]](set)
-        for events in map(self.gates.usually_below, self._roots):
-            calls = [each for each in events if isinstance(each, Outside)]
-            stored = (
-                it for cell in written(events) if cell.area.kind is Kind.RETURNED for it in self.memory.held(cell)
-            )
-            given = (*(Cell(it) for each in calls for it in each.given), *addresses(stored))
-            kernels = set_up(events).union(*map(self._kernels_of, filter(self.memory.is_bound, given))) - {ANY_KERNEL}
-            for name in {each.function for each in calls} if kernels else ():
-                found[name] |= kernels
-            if set_up(events) and any(each.area.kind is Kind.OUTSIDE and each.member.name for each in written(events)):
-                found[PASSED_IN] |= set_up(events)
-        return found
-
     def _telling(self, gate: Gate) -> list[Read]:
         """Its reads that may give something else once the same code has run for another object."""
         changed = self.gates.changed_around(gate.visit)
         found = (it for it in gate.reads if any(map(it.cell.overlaps, changed.get(it.cell.area, ()))))
-        return [each for each in found if each.cell.area.kind is not Kind.PASSED and not self.gates.is_settled(each)]
+        return [each for each in found if not self.gates.is_settled(each)]
 
     def launched_only_under(self, gate: Gate) -> set[str]:
         elsewhere = (launched(self.gates.under(each)) for each in self.gates.other_sides(gate))
         return launched(self.gates.usually_under(gate)).difference(*elsewhere)
 
-    def _skipped(self, gate: Gate, prepared: Callable[[Events], set[str]]) -> set[str]:
+    def skipped(self, gate: Gate, prepared: Callable[[Events], set[str]]) -> set[str]:
         """The kernels that may run though a gate has skipped what prepares them. To skip both does no harm."""
         under = self.gates.under(gate)
         kernels = prepared(under)
@@ -100,7 +68,7 @@ class Ties:
             under = self.gates.under(gate)
             if not (set_up(under) or launched(under)) or not (reads := self.telling(gate)):
                 continue
-            skipped = self._skipped(gate, set_up)
+            skipped = self.skipped(gate, set_up)
             # A kernel may fill a device variable for the others. A test of a pointer does not ask whether it has.
             filling = self.launched_only_under(gate) if self.symbols.has_device_state else set()
             for read in reads:
@@ -113,8 +81,7 @@ class Ties:
         for gate in self.gates.all:
             under = self.gates.under(gate)
             if kernels := {each.kernel for each in under if isinstance(each, Answer)} - {ANY_KERNEL}:
-                areas = (each.area for each in written(self.gates.usually_under(gate)))
-                stored = {each.variable for each in areas if each.kind is not Kind.PASSED} - {""}
+                stored = {each.area.variable for each in written(self.gates.usually_under(gate))} - {""}
                 if any(each.cell.area.variable in stored for each in self.telling(gate)):
                     yield from ((variable, kernels) for variable in stored)
 
@@ -135,8 +102,8 @@ class Ties:
             variable = kept.cell.area.variable
             # What one call from outside stores and another uses may be meant for all, as in a registry.
             is_changed = any(each.variable == variable for each in self.gates.changed_around(visit))
-            if kept.cell.area.kind is not Kind.PASSED and (is_changed or self._is_first_value(kept)):
-                kernels = self._kernels_of(kept.value)
+            if is_changed or self._is_first_value(kept):
+                kernels = self.kernels_of(kept.value)
                 yield variable, launched(self.gates.around(visit)) if ANY_KERNEL in kernels else kernels
 
     def _is_first_value(self, kept: Kept) -> bool:
@@ -144,13 +111,13 @@ class Ties:
         is_computed = not variable.startswith("_ZZ") and self.symbols.has_guard(variable)
         return (is_computed and isinstance(kept.value, Answer)) or kept.value in self.memory.first_value(variable)
 
-    def _kernels_of(self, value: Cell | Answer) -> set[str]:
+    def kernels_of(self, value: Cell | Answer) -> set[str]:
         return {value.kernel} if isinstance(value, Answer) else self.symbols.kernels_behind(value.area.name)
 
     def _by_guarding(self) -> Iterator[tuple[str, set[str]]]:
         """A variable that decides whether a kernel's state is stored goes with that state."""
         for gate in self.gates.all:
-            if (reads := self.telling(gate)) and (kernels := self._skipped(gate, self._stored_for)):
+            if (reads := self.telling(gate)) and (kernels := self.skipped(gate, self._stored_for)):
                 yield from ((each.cell.area.variable, kernels) for each in reads)
 
     def _stored_for(self, events: Events) -> set[str]:
@@ -158,5 +125,5 @@ class Ties:
         for cell in written(events):
             kernels |= self.kernels.get(cell.area.variable, set())
             if cell.area.kind is Kind.GLOBAL and self.symbols.is_private(cell.area.name):
-                kernels.update(*map(self._kernels_of, filter(self.memory.is_bound, self.memory.held(cell))))
+                kernels.update(*map(self.kernels_of, filter(self.memory.is_bound, self.memory.held(cell))))
         return kernels

@@ -12,6 +12,7 @@ from buildpy.binaries.statics.control import Control, Outcome
 from buildpy.binaries.statics.foreign_calls import UNKNOWN, Call, handed_over, shown, used
 from buildpy.binaries.statics.marks import (
     NOTHING,
+    PASSED_IN,
     Area,
     Cell,
     Event,
@@ -20,17 +21,19 @@ from buildpy.binaries.statics.marks import (
     Kind,
     Launch,
     SetUp,
+    Told,
     Value,
     Write,
     addresses,
     as_number,
+    is_passed_in,
 )
 from buildpy.binaries.statics.memory import Memory
 from buildpy.binaries.statics.symbols import Symbols
 from buildpy.binaries.statics.visits import Act, Visit
 
 MAX_STEPS = 20_000_000
-_LASTING = (Kind.SHARED, Kind.BEHIND, Kind.RETURNED, Kind.PASSED, Kind.GLOBAL, Kind.IMPORTED, Kind.OUTSIDE)
+_LASTING = (Kind.SHARED, Kind.BEHIND, Kind.RETURNED, Kind.GLOBAL, Kind.IMPORTED, Kind.OUTSIDE)
 _SUCCEEDS = Outcome(result=0, is_status=True)
 
 
@@ -56,10 +59,7 @@ class Trace:
         for name in self._own.entries():
             control = self._control(name)
             if control and (symbols.is_ordinary(name) or control.function.name not in self._called):
-                # Only a link pays for following what callers pass in as it does a variable.
-                areas = (name + each for each in control.function.parameters)
-                passed = (Area(Kind.PASSED, it, it) if own else Area(Kind.OUTSIDE, it) for it in areas)
-                given = [frozenset([Cell(each)]) for each in passed]
+                given = [frozenset([Cell(Area(Kind.OUTSIDE, name + each))]) for each in control.function.parameters]
                 self.roots.append(root := self._visit(control, given, None))
                 while root.is_stale:
                     self._run(root)
@@ -195,7 +195,10 @@ class Trace:
         shared = (each for each in pointer if isinstance(each, Cell) and each.area.variable)
         reads = self.memory.reads(shared, (visit.name, label), is_number)
         visit.note(label, reads)
-        return self.memory.load(pointer, reads)
+        value = self.memory.load(pointer, reads)
+        if is_number and self.symbols.sets_any_up and any(map(is_passed_in, addresses(pointer))):
+            return value | {Told(PASSED_IN)}
+        return value
 
     def _store(self, visit: Visit, label: str, pointer: Value, value: Value) -> None:
         cells = [each for each in addresses(pointer) if not self.symbols.is_fixed(each.area)]
@@ -257,14 +260,18 @@ class Trace:
         return not control or is_variadic or len(control.function.parameters) == count
 
     def _enter(self, visit: Visit, label: str, control: Control, arguments: list[Value], chosen_by: Value) -> Value:
-        callee = self._visit(control, arguments, visit.once)
+        # These would multiply the visits of a function, so they go round one that sets no kernel up.
+        told = NOTHING
+        if self.symbols.sets_any_up and not self.symbols.may_set_up(control.function.name):
+            told = frozenset(it for each in arguments for it in each if isinstance(it, Told))
+        callee = self._visit(control, [each - told for each in arguments] if told else arguments, visit.once)
         while callee.is_stale and callee not in self._running:
             self._run(callee)
         self._note_read(callee)
         chosen_by |= callee.thrown if self._throw(visit, label, callee.thrown) else NOTHING
         visit.acts.append(Act(label, callee, chosen_by))
         self._note_written(visit, label, list(callee.written))
-        return callee.result
+        return callee.result | told
 
     def _foreign(self, visit: Visit, label: str, name: str, arguments: list[Value]) -> Call:
         def note(event: Event, chosen_by: Value) -> None:
@@ -309,6 +316,7 @@ class Trace:
         if names.allocates(name):
             return frozenset([Cell(Area(Kind.HEAP, f"{visit.name} {label}", about=visit.about | visit.given))])
         call = self._foreign(visit, label, name, arguments)
+        call.told = frozenset([Told(name)] if self.symbols.sets_any_up and name != UNKNOWN else ())
         result = call.run()
         for control in filter(None, map(self._control, sorted(set(call.callbacks)))):
             # A closure may be among the arguments. A function that is handed to a binding gets none of them.

@@ -23,7 +23,8 @@ from buildpy.binaries.references import WHOLE, closure
 from buildpy.binaries.statics import copies, gimple, llvm
 from buildpy.binaries.statics.code import Function
 from buildpy.binaries.statics.foreign_calls import has_effect
-from buildpy.binaries.statics.library_names import is_foreign, is_of_runtime, is_of_stub, takes_kernel
+from buildpy.binaries.statics.helpers import Helpers
+from buildpy.binaries.statics.library_names import is_foreign, is_of_runtime, is_of_stub
 from buildpy.binaries.statics.marks import PASSED_IN
 from buildpy.binaries.statics.symbols import Symbols, guarded_by, sets_a_kernel_up
 from buildpy.binaries.statics.ties import Ties, launched, set_up
@@ -60,6 +61,7 @@ class Found(Struct):
     tied: dict[str, Static] = {}
     set_up: dict[str, list[str]] = {}
     helpers: dict[str, list[str]] = {}
+    takers: dict[str, list[str]] = {}
 
 
 class Purpose(NamedTuple):
@@ -81,7 +83,7 @@ def judge(users: KernelUsers, shared: Collection[str], sources: Sources, use: Pu
             old = whole.tied.get(name, new)
             kernels, why = sorted({*old.kernels, *new.kernels}), old.why or new.why
             whole.tied[name] = Static(old.is_copied and new.is_copied, kernels, why)
-        for lists, more in ((whole.set_up, found.set_up), (whole.helpers, found.helpers)):
+        for lists, more in ((whole.set_up, found.set_up), (whole.helpers, found.helpers), (whole.takers, found.takers)):
             lists.update({name: sorted({*lists.get(name, ()), *each}) for name, each in more.items()})
     return whole
 
@@ -128,7 +130,7 @@ def _judge(
     except NotFollowedError as error:
         return Found(dict.fromkeys(doubtful, Static(is_copied=False, kernels=[], why=str(error))))
     # An optimizer may leave only the guard. A function of another source stands for the memory that it returns.
-    names = sorted([*doubtful, *users.file.needed().intersection(found.tied)])
+    names = sorted([*doubtful, *{*users.file.needed(), PASSED_IN}.intersection(found.tied)])
     return replace(found, tied={it: found.tied[guarded_by(it)] for it in names if guarded_by(it) in found.tied})
 
 
@@ -158,10 +160,14 @@ def follow(trace: Trace, *, is_variant: bool = False) -> Found:
         name: Static(name not in obstacles, digests(kernels), obstacles.get(name, "") if kernels else "")
         for name, kernels in ties.kernels.items()
     }
-    if kernels := ties.in_what_is_passed():
+    helpers = Helpers(ties, trace.roots)
+    if kernels := helpers.in_what_is_passed:
         tied[PASSED_IN] = Static(is_copied=False, kernels=digests(kernels))
     # To give a kernel to another source may mean anything, so that counts only in a call that does not launch it.
-    meant = set_up(ties.gates.everything) if any(map(takes_kernel, symbols.needed)) else set()
+    meant = set_up(ties.gates.everything) if symbols.sets_any_up else set()
     meant.update(it for each in map(ties.gates.below, trace.roots) for it in set_up(each) - launched(each))
     ups = {name: symbols.launchers_of(name) if name in meant else [] for name in sorted(set_up(ties.gates.everything))}
-    return Found(tied, ups, {name: digests(kernels) for name, kernels in sorted(ties.helpers().items())})
+    deciding, taking = (
+        {name: digests(it[name]) for name in sorted(it) if it[name]} for it in (helpers.deciding, helpers.taking)
+    )
+    return Found(tied, ups, deciding, taking)
