@@ -22,7 +22,7 @@ from buildpy.builddir.layout import plain_name, relative
 from buildpy.builddir.paths import Paths
 from buildpy.errors import Place, UserError, place_of, some
 from buildpy.graph.actions import BATCH, Artifact, Compile, Flags
-from buildpy.graph.unit import Unit
+from buildpy.graph.unit import NO_FLAGS, Unit
 from buildpy.ninja.program import special_characters
 from buildpy.plan import products
 from buildpy.plan.model import File, Target
@@ -67,7 +67,9 @@ class Compiler:
         self._batcher, self._batch_flags = batcher, dict[Flags, Flags]()
         self._precompiler = Precompiler(builder, paths)
         self._kept: dict[tuple[str, str], str] = {}  # the output that keeps files, by their folder and stem
-        self._given: dict[str, tuple[Sequence[str], Sequence[str]]] = {}  # the user's flags, and the build type's
+        self._given: dict[
+            str, tuple[Sequence[str], Sequence[str] | None]
+        ] = {}  # the user's flags, and the build type's
         self._standards: dict[tuple[str, Sequence[str], Sequence[str]], str | None] = {}
         self._spelled: dict[str, str] = {}
         self._unusual: dict[str, Place] = {}  # spelled paths that a compiler or ninja may refuse
@@ -262,10 +264,11 @@ class Compiler:
         if language not in self._given:
             self._given[language] = self._settings.flags.get(language, ()), self._flags_for_build_type(language)
         given, for_type = self._given[language]
+        build_type = common.build_type if for_type is None else NO_FLAGS
         if language == C.name and ASSEMBLY in self._settings.flags and assembly_dialect(file.path):
             given = (*given, *self._settings.flags[ASSEMBLY])
         weak_flags: Sequence[str] = ()
-        flags: Sequence[str] = (*given, *for_type, *used.flags_for(language), *own.flags_for(language))
+        flags: Sequence[str] = (*given, *(for_type or ()), *used.flags_for(language), *own.flags_for(language))
         if flags:
             common_flags.refuse_reserved(flags)
         # As in CMake, a build type that was asked for wins over the -O2 that distributions put in CXXFLAGS.
@@ -274,7 +277,15 @@ class Compiler:
         if (question := (language, own.std, used.std + _own_minimum(target))) not in self._standards:
             self._standards[question] = self._standard(tool, *question, weak_flags)
         std = self._standards[question]
-        return replace(common, language=language, archs=file.archs, std=std, flags=flags, weak_flags=weak_flags)
+        return replace(
+            common,
+            language=language,
+            build_type=build_type,
+            archs=file.archs,
+            std=std,
+            flags=flags,
+            weak_flags=weak_flags,
+        )
 
     def _standard(
         self, tool: Toolchain, language: str, own: Sequence[str], least: Sequence[str], weak_flags: Sequence[str]
@@ -287,10 +298,9 @@ class Compiler:
             self._builder.notes[what], std = None, nearest
         return std
 
-    def _flags_for_build_type(self, language: str) -> Sequence[str]:
-        """Those of CMAKE_CXX_FLAGS_RELEASE and its kin. As in CMake, asserts are on unless they turn them off."""
-        given = self._settings.flags.get(f"{language}_{self._settings.build_type}")
-        return () if given is None else ("-UNDEBUG", *given)
+    def _flags_for_build_type(self, language: str) -> Sequence[str] | None:
+        """Those of CMAKE_CXX_FLAGS_RELEASE and its kin. As in CMake, they take the place of the usual ones."""
+        return self._settings.flags.get(f"{language}_{self._settings.build_type}")
 
     def _spell(self, paths: Sequence[str], at: Place) -> tuple[str, ...]:
         known = self._spelled

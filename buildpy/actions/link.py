@@ -192,12 +192,16 @@ class Linker:
         return (self._builder.add(CheckOverrides(passed, [*inputs, *linked.shared, job], [job])),)
 
     def _run_paths(self, target: Target, path: str, folders: list[str]) -> list[str]:
-        """A binary's run paths. Those of vendored libraries come first, so that `install` can cut them off."""
+        """A binary's run paths. Those of vendored libraries come first, so that `install` can cut them off.
+
+        Those of other packages come last, as they may hold an older install of this project's libraries.
+        """
         paths = self._paths
         if vendored := [folder for folder in folders if is_vendored(folder, paths.root, paths.layout)]:
-            folders = [*vendored, *folders, f"{paths.out}lib"]
+            folders = [*folders, f"{paths.out}lib"]
         if folders and (target.keys.install or self._installed_apart or self._settings.install_folders.moved):
             folders += self._installed_run_paths(target, path, folders)
+        folders = [*vendored, *sorted(folders, key=os.path.isabs)]
         if self._settings.is_for_wheel:
             # The whole has one length in every folder, and so the wheel has the same bytes.
             folders, last = list(dict.fromkeys(folders)), f"{paths.layout.out}/lib{dynamic_section.PADDING}"

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, cached_property
+from itertools import pairwise
 
 from buildpy.affected import since
 from buildpy.affected.includes import Includes, names_in
@@ -26,6 +27,8 @@ from buildpy.toolchains.host import link_flags
 _NEVER_INCLUDED = (".md", ".rst", ".yaml", ".yml", ".py")
 _SEPARATORS = re.compile(r"""[:;,=\s|&<>()'"]""")  # in a list of paths, an option, or a line for a shell
 _SCRIPTS = (".py", ".sh", ".bash", ".pl", ".pm", ".rb", ".lua", ".js", ".cmake")
+# Flags for macros and headers, which are followed exactly, and those that only rename a folder
+_FOLLOWED = re.compile(r"(-W[ap],|-X\w+=)?(-[DI]|-i(system|quote|dirafter|nclude|macros))|-f\w+-prefix-map=")
 _LINKER_SCRIPTS = (".ld", ".lds", ".x")
 _DOCUMENTS = (".md", ".rst", RECIPE_NAME)
 
@@ -44,6 +47,7 @@ class Change:
         # A kernel that is compiled at run time is opened as data is.
         self._named = {os.fsencode(os.path.basename(path)): path for path in sorted(changed)} | self._data
         self._unseen = next((path for path in self._data.values() if not path.endswith(_DOCUMENTS)), "")
+        self._is_named_by_flags = cache(self._named_by_flags)
         self._compiles = self._reached_compiles(top) if changed else {}
 
     def is_changed(self, path: str) -> bool:
@@ -86,16 +90,20 @@ class Change:
         flag_sets = {graph.compiles[output].flags for output in node.compiles}
         units = [self._planned.lowered.prepared[flags].unit for flags in flag_sets]
         read = {path for unit in units for path in response_files(unit)}
-        # Such as a plugin, a profile or specs.
-        read |= {it.rpartition("=")[2] for unit in units for it in unit.user_flags if "=/" in it and it[:2] != "-D"}
         roles = {*(flags.language for flags in flag_sets), *(graph.steps[output].role for output in node.steps)}
         read |= {path for role in roles if role in graph.tools for path in graph.tools[role].files}
         read |= {path for output in node.steps for path in graph.steps[output].inputs if path not in graph.compiles}
         if self._has_libraries:
             for step in (each for output in node.steps if isinstance(each := graph.steps[output], Link)):
                 read.update(*link_flags.named_libraries(step.args, ()))
+            # A prebuilt library may load those beside it.
+            loaded = (self._absolute(path) for path in read if ".so" in path)
+            beside = {os.path.dirname(path) for path in loaded if not is_inside(path, self._out)}
+            read.update(path for path in self.paths if ".so" in path and os.path.dirname(path) in beside)
         inputs = [self._absolute(path) for path in read]
         if CERTAIN in reasons or any(map(self.is_changed, (*inputs, *target.inputs, *target.outputs))):
+            return True
+        if any(map(self._is_named_by_flags, flag_sets)):
             return True
         for run in () if target.kind.only_compiles else target.runs:
             words = [*run.launcher, *run.script, *run.keys.args, *dict(run.keys.env).values(), run.keys.workdir or ""]
@@ -120,6 +128,15 @@ class Change:
         for reason in sorted(reasons):
             self.doubts[reason][target.name] = None
         return bool(reasons)
+
+    def _named_by_flags(self, flags: Flags) -> bool:
+        """Whether a compile's launcher or flags name a changed file or its folder: a plugin, a profile or specs."""
+        given = self._planned.lowered.prepared[flags].unit.user_flags
+        words = [it for last, it in pairwise(["", *given]) if not (_FOLLOWED.match(it) or _FOLLOWED.fullmatch(last))]
+        words += self._planned.build.launchers.get(flags.language, ())
+        places = {os.path.normpath(found[0]) for word in words if (found := re.search("/[^,=]+", word))}
+        places = {each for each in places if not (is_inside(self._root, each) or is_inside(self._out, each))}
+        return any(self.is_changed(each) or any(is_inside(path, each) for path in self.paths) for each in places)
 
     def _is_opaque(self, test: Target) -> bool:
         """Whether a test runs a tool that finds its own files, such as `python -m unittest`, and names no script."""
@@ -268,8 +285,9 @@ class Change:
 
 
 def _named_by(test: Target) -> set[str]:
-    """A test's inputs, without its data."""
-    return set(test.inputs).difference((test.copies or {}).values())
+    """A test's inputs, without its data; and the scripts that follow a link."""
+    scripts = (word for word in test.keys.after_link if word.endswith(_SCRIPTS) and os.path.isabs(word))
+    return {*test.inputs, *scripts}.difference((test.copies or {}).values())
 
 
 @cache

@@ -168,6 +168,8 @@ def _properties(event: Event, documented: dict[str, bool]) -> Iterator[tuple[str
 
 def _note_property(place: str, name: str, value: str, notes: Notes) -> None:
     is_cache = "LAUNCH" in name and caches_in(text.items(value.replace(" ", ";")))
+    if name == "BUILD_RPATH" and value:
+        notes.lose(place, "BUILD_RPATH; an installed binary now keeps that run path", shows=False)
     if _SHOWN(name) or _WITHOUT_EFFECT(name) or is_cache or not text.is_true(value):
         return
     if _CHECKER(name):

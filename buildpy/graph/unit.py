@@ -7,13 +7,14 @@ from msgspec import Struct
 from buildpy.gpu.arch import Arch
 
 DEV = "dev"  # the build type that compiles soonest
+NO_FLAGS = "none"  # the build type that adds none
 CMAKE_OPTIMIZATION = {
     "release": ("-O3", "-DNDEBUG"),
     "debug": ("-O0", "-g"),
     "relwithdebinfo": ("-O2", "-g", "-DNDEBUG"),
     "minsizerel": ("-Os", "-DNDEBUG"),
 }
-OPTIMIZATION = {**CMAKE_OPTIMIZATION, DEV: ("-O0", "-DNDEBUG"), "none": ()}
+OPTIMIZATION = {**CMAKE_OPTIMIZATION, DEV: ("-O0", "-DNDEBUG"), NO_FLAGS: ()}
 FATBIN, OPTIX_IR = "fatbin", "optix_ir"  # the forms in which one file holds all the device code of a source
 
 

@@ -57,7 +57,9 @@ class Options:
         """Refuse an unknown option in the preset or on this command line. A remembered one may outlive its option."""
         for key, name in {**{key: name for key, (name, _) in self._preset.items()}, **typed_now}.items():
             if key not in self._names:
-                raise UserError(f"unknown option '{name}'", place_of(name), suggest(name, self.declared))
+                is_package = key.endswith(("_dir", "_root"))
+                hint = suggest(name, self.declared) + "; a package's folder goes into -DCMAKE_PREFIX_PATH" * is_package
+                raise UserError(f"unknown option '{name}'", place_of(name), hint)
 
 
 def default_of(name: str, option: Option, block: Block) -> Value:

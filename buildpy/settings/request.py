@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 from msgspec import Struct
 
 from buildpy.builddir.install import DATA_ROOT
 from buildpy.builddir.settings import Settings
 from buildpy.errors import UserError
-from buildpy.gpu.arch import KEYWORDS, parse_arch, split_list, with_cmake_meaning
+from buildpy.gpu.arch import KEYWORDS, parse_arch, plain_name, split_list, with_cmake_meaning
 from buildpy.recipe.expressions.expression import is_true
 from buildpy.recipe.shapes import boolean
 from buildpy.recipe.values import standard
@@ -74,12 +75,17 @@ class AppliedRequest:
         self.settings = settings
         self.options: dict[str, str] = {}  # by lower-case name, as typed
         self.named: set[str] = set()
+        self._defined_archs: set[str] = set()
         self.notices: list[str] = []
         self.may_download, self.timings, self.is_by_user = request.fetch, request.timings, request.is_by_user
         for define in sorted(request.defines, key=lambda each: bool(re.match(r"CMAKE_\w+_EXTENSIONS\b", each))):
             self._define(define)
         if request.archs is not None:
             self._archs(split_list(request.archs))
+            if lost := self._defined_archs - _gpus(settings.archs or ()):
+                raise UserError(
+                    f"a -D asks for the arch {min(lost)}, and --archs does not", hint="give only one of them"
+                )
         if request.dtypes is not None:
             self._dtypes(request.dtypes)
         if request.build_type is not None:
@@ -120,6 +126,7 @@ class AppliedRequest:
         """Set one vendor's archs and keep the other's, as CMake's variable for each does."""
         if amd and (word := next((word for word in words if word.lower() in ("all", "all-major")), None)):
             raise UserError(f"'{word}' stands for NVIDIA's archs alone", hint="name the AMD ones, as in gfx90a;gfx942")
+        self._defined_archs |= _gpus(words)
         earlier = self.settings.archs or self.settings.environment_archs or []
         if merged := [word for word in earlier if word.startswith("gfx") != amd] + words:
             self._archs(merged)
@@ -230,6 +237,10 @@ class AppliedRequest:
 
 def is_cmake_variable(name: str) -> bool:
     return name.upper().startswith("CMAKE_") or name.upper() in (*_AMD_VARIABLES, "DTYPES")
+
+
+def _gpus(archs: Iterable[str]) -> set[str]:
+    return {each.lower() if each.lower() in KEYWORDS else plain_name(each) for each in archs}
 
 
 def _folder(path: str, named_by: str) -> str:

@@ -145,9 +145,9 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
         """A step that makes a device link's output fit to go into an installed archive, if it needs one."""
         return None
 
-    def carried_flags(self, request: DeviceLinkRequest) -> list[str]:
+    def carried_flags(self, request: DeviceLinkRequest, patterns: tuple[str, str] | None = None) -> list[str]:
         """The compile flags that the device link needs too."""
-        alone, valued = self.DEVICE_LINK_FLAGS
+        alone, valued = patterns or self.DEVICE_LINK_FLAGS
         found: dict[tuple[str, ...], None] = {}
         for flags in request.flags:
             words = iter(flags)

@@ -287,6 +287,30 @@ def test_what_a_script_may_find_by_way_of_others_counts_before_any_run(project, 
     assert affected(project.write({changed: "1"})) == ({"lint"} if is_reached else set())
 
 
+@pytest.mark.parametrize(
+    ("keys", "changed"),
+    [
+        ("c_flags: [-wrapper, ROOT/tools/wrap]", "tools/wrap"),
+        ("c_flags: -fprofile-use=ROOT/profiles", "profiles/main.gcda"),
+        ("after_link: [sh, ROOT/tools/sign.sh]", "tools/common.sh"),
+        ("libs: vendor/libv.so", "vendor/libw.so"),
+        ("labels: x", "tools/launch"),
+    ],
+)
+def test_what_a_step_would_read_unasked_counts_before_any_build(project, keys, changed):
+    project.write({"main.c": MAIN, "tools/sign.sh": ". tools/common.sh", "vendor/libv.so": "", "inc/a.h": ""})
+    project.write({"tools/launch": "", changed: ""})
+    (project.root / "tools/launch").chmod(0o755)
+    recipe = f"""
+        project: {{compile_with: tools/launch}}
+        targets:
+          app: {{kind: test, sources: main.c, {keys}, host_flags: [-IROOT/inc, -isystem, ROOT/inc, -ffile-prefix-map=ROOT/inc=.]}}
+    """
+    project.write(recipe.replace("ROOT", str(project.root))).commit()
+    assert affected(project.write({"inc/a.h": "//"})) == set()
+    assert affected(project.write({changed: "#"})) == {"app"}
+
+
 def test_what_a_linker_script_includes_counts_before_any_build(project):
     project.write({"main.cpp": MAIN, "a.ld": "INCLUDE sub.ld", "sub.ld": "v = 1;"})
     project.write("targets: {app: {kind: executable, sources: main.cpp, link_flags: a.ld}}").commit()

@@ -53,7 +53,7 @@ def test_cmakes_variables_for_flags_and_standards_count():
     ]
     planned = plan(APP["buildpy.yaml"], ["a.cpp"], defines=defines)
     flags = planned.flags("a.cpp")
-    assert "-std=gnu++20" in flags and flags[-2:] == ["-UNDEBUG", "-O1"]
+    assert "-std=gnu++20" in flags and flags[-2:] == ["-fPIC", "-O1"] and "-O3" not in flags
     assert "-static" in planned.link("bin/a") and "-static" not in planned.link("libs.so")
     plain = plan(APP["buildpy.yaml"], ["a.cpp"], defines=["CMAKE_CXX_EXTENSIONS=OFF", *defines])
     assert "-std=c++20" in plain.flags("a.cpp")

@@ -28,6 +28,7 @@ from buildpy.toolchains.cuda.nvcc_flags import (
     asked_threads,
     fit_for_host,
     gencode,
+    sets_code_level,
     sets_device_level,
     sets_level,
 )
@@ -41,6 +42,7 @@ MAX_THREADS = 8
 MAX_NAME = 200  # bytes. nvcc adds some 55 to it for its temporary files, and a name may have 255.
 _KEEPING = "_keeping"  # the suffix of the rules for --keep
 _FOR_LTO = "cuda_for_lto"
+_FOR_PTXAS = ("(?!)", "-Xptxas|--ptxas-options")  # as DEVICE_LINK_FLAGS
 _NO_DEVICE_CODE = "-fdevice-syntax-only"
 _RENAMED = {101: 110, 110: 101}
 _CCCL = ("thrust", "cub", "cuda/std")
@@ -247,8 +249,10 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         args = ["-x", "cu", "--forward-unknown-to-host-compiler", *gencode(unit.archs, "lto" if lto else "sm")]
         if threads > 1 and (not flags or asked_threads(flags) is None):  # nvcc warns of a second --threads
             args.append(f"--threads={threads}")
-        usual = OPTIMIZATION[unit.build_type]
-        usual = usual[1:] if flags and sets_level(flags) else usual  # nvcc warns of a second -O
+        # nvcc warns of a second -O, and puts its own -O and -g after those for the host compiler.
+        replaced = {each[:2] for each in unit.host_flags if sets_code_level(each)}
+        replaced.update(["-O"] if flags and sets_level(flags) else ())
+        usual = (each for each in OPTIMIZATION[unit.build_type] if each[:2] not in replaced)
         args += (quoting.to_host(each) if each == "-Os" else each for each in usual)
         if unit.build_type == DEV and self.compiles_fast and not sets_device_level(flags):
             args.append("-Ofc=mid")  # with `max`, a kernel may need more registers than its block can have
@@ -268,7 +272,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         for header in unit.force_includes:
             args += ("-include", quoting.path(header))
         if unit.host_flags:
-            args += map(quoting.to_host, filter(fit_for_host, unit.host_flags))
+            args += map(quoting.host_flag, filter(fit_for_host, unit.host_flags))
         if flags:
             args += map(quoting.own_flag, flags)
             if re.search(r"[=, ]-flto\b", " ".join(["", *flags])):
@@ -364,7 +368,8 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         args += [f"-L{paths(folder)}" for folder in self.lib_dirs if not folder.endswith("/stubs")]
         output, rule = Artifact(request.output, request.owner, archs), "cuda_link"
         if request.lto or any(flag in LTO for flags in request.flags for flag in flags):
-            args += self.LTO_FLAGS
+            # Only now is there machine code to make.
+            args += (*self.LTO_FLAGS, *map(quoting.own_flag, self.carried_flags(request, _FOR_PTXAS)))
             if self.nvvm_library:
                 args, rule = [*args, *map(quoting.include_dir, self.include_dirs)], "cuda_link_nvvm"
         return DeviceLink(output, request.inputs, [*args, *request.inputs], CUDA.name, rule)

@@ -19,6 +19,7 @@ _DEVICE_LEVEL = re.compile(
 ).search
 # gcc takes the line markers in the code that nvcc generates for an extension, and has no flag to allow just those.
 _PEDANTIC = ("-Wpedantic", "-pedantic", "-pedantic-errors", "-Werror=pedantic")
+sets_code_level = re.compile(r"-O\w*|-g(gdb)?\d").fullmatch  # of the host compiler's optimizer or debug information
 _HOST_COMPILER = re.compile(r"(?:^|\s)(?:-ccbin|--compiler-bindir)[=\s]+(\S+)")
 
 

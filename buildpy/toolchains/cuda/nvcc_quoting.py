@@ -37,6 +37,13 @@ def to_host(flag: str) -> str:
     return "-Xcompiler=" + (flag if _SAFE(flag) else _value(shlex.quote(flag)))
 
 
+def host_flag(flag: str) -> str:
+    """A flag from `host_flags`. One for a macro is nvcc's own, as nvcc puts those after the host compiler's."""
+    if re.fullmatch(r"-U\w+", flag):
+        return flag
+    return define(flag[2:]) if flag.startswith("-D") and flag[2:] else to_host(flag)
+
+
 def own_flag(flag: str) -> str:
     """A flag from `cuda_flags`."""
     if flag.startswith("-D"):

@@ -201,14 +201,15 @@ class HostCxx(Host, frozen=True):
             args.append(f"-Wl,-soname,{request.soname}")
         run_paths = []
         for folder in request.run_paths:
-            if not folder.startswith(
-                ("/", "$ORIGIN")
-            ):  # relative to the binary, so that the output folder can be moved
+            if not folder.startswith(("/", "$ORIGIN")):  # from the binary, so that the output folder can be moved
                 folder = f"$ORIGIN/{os.path.relpath(folder, os.path.dirname(request.output.path))}"
             run_paths += ["-Xlinker", f"-rpath={folder.removesuffix('/.')}"]  # -Wl would cut it at a comma
-        # conda's LDFLAGS name its lib/, which may hold an older install of this project's libraries.
+        # Another run path, such as that of conda's LDFLAGS, may lead to an older install of this project's libraries.
         if any("-rpath" in flag for flag in request.given_flags):
             args, run_paths = args + run_paths, []
+        elif any("-rpath" in flag for flag in (*request.flags, *request.dep_libraries, *request.own_libraries)):
+            own = max((at + 1 for at, each in enumerate(run_paths) if each.startswith("-rpath=$ORIGIN")), default=0)
+            args, run_paths = args + run_paths[:own], run_paths[own:]
         args += request.given_flags
         if not request.shared and not request.position_independent:
             args.append("-no-pie")
