@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
+
+from msgspec.structs import replace
 
 from buildpy.binaries import device_code, elf
 from buildpy.binaries.demangle import readable
@@ -18,10 +20,10 @@ from buildpy.gpu.arch import Arch, as_portable, differ_on_a_gpu
 if TYPE_CHECKING:
     from buildpy.binaries.statics.verdicts import Source
 
+_Name = TypeVar("_Name")
 _MAX_SHOWN = 5
 _OF_A_KERNEL = (".text", ".nv.constant", ".nv.global.init", ".rodata", ".data")  # sections
 _OWN_STATIC = "keep the kernel's flag or pointer in a static of the function that sets it up"
-_OTHER_WAYS = "give both sources the same archs; or make the kernel differ between them, by a template argument"
 
 
 class _Member:
@@ -63,6 +65,8 @@ class _Member:
         for name, data in (*(file.mergeable(elf.OBJECT) if file else ()), *on_device):
             if not (is_foreign(name) or is_of_library(name) or name.partition(ISOLATED)[0] in copied):
                 found[name].append(data)
+        for name, digest in self.launchers.made_by.items():
+            found[name].append(digest.encode())
         return found
 
     def has_other_kernels(self, other: "_Member") -> bool:
@@ -141,38 +145,46 @@ def _set_up_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
             for kernel, names in first.launchers.set_up.items():
                 if name in names and kernel not in second.launchers.set_up:
                     cause = f"{first} sets up its own {{}} for later launches, and not that of {second}"
-                    yield kernel, pair, cause, "set it up in each source that launches it, or give both the same archs"
+                    yield kernel, pair, cause, f"set it up in each source that launches it; or {_other_ways(*pair)}"
 
 
 def _static_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
     """A copy answers to the plain name too, so one object that could not copy a variable is enough."""
     statics = {each: {name: it.is_hidden for name, it in each.launchers.statics.items()} for each in members}
     for name, first, second in _pairs(statics):
-        both = first.launchers.statics[name], second.launchers.statics[name]
+        both, ways = (first.launchers.statics[name], second.launchers.statics[name]), _other_ways(first, second)
         if doubt := next((each.why for each in both if not each.kernels), ""):
             cause = f"{first} and {second} would share {{}}, and buildpy cannot tell whether it is a kernel's: {doubt}"
-            yield name, [first, second], cause, _OTHER_WAYS
-        elif not all(each.is_copied for each in both) and not set(both[0].kernels).isdisjoint(both[1].kernels):
-            why = both[0].why or both[1].why
+            yield name, [first, second], cause, ways
+        elif any(it.repeats or not it.is_copied for it in both) and set(both[0].kernels) & set(both[1].kernels):
+            called = (f"it also guards a call of {readable(it)}" for each in both for it in each.repeats)
+            why = both[0].why or both[1].why or next(called, "")
             cause = f"{{}} is used where a kernel is set up or chosen, and {first} and {second} would share it"
             hint = "guard the set-up alone, by a `static bool` that no other code sees" if why else _OWN_STATIC
-            yield name, [first, second], cause + f"; {why}" * bool(why), f"{hint}; or {_OTHER_WAYS}"
+            yield name, [first, second], cause + f"; {why}" * bool(why), f"{hint}; or {ways}"
+
+
+def _other_ways(first: _Member, second: _Member) -> str:
+    """Equal archs help only where a plain link has one kernel for both. Some compilers give each source its own."""
+    is_one = first.listed.archs != second.listed.archs and first.launchers.kernels.keys() & second.launchers.kernels
+    return (
+        "give both sources the same archs; or " * bool(is_one)
+        + "make the kernel differ between them, by a template argument"
+    )
 
 
 def _follow_helpers(members: list[_Member], sources: _Sources) -> None:
     """Judge again, with the other sources that it calls, each object that has a kernel in common with an unlike one."""
     home = cache(lambda name: next((each for each in members if name in each.defined), None))
-    asked = defaultdict[_Member, set[str]](set)
-    for field in ("helpers", "takers"):
-        uses = {
-            each: {f"{name} {it}": False for name, its in getattr(each.launchers, field).items() for it in its}
-            for each in members
-        }
-        for use, *pair in _pairs(uses):
-            name = use.partition(" ")[0]
-            if (found := home(name)) and (field == "helpers" or any(map(sets_up, found.needed))):
-                for each in pair:
-                    asked[each].add(name)
+    asked = defaultdict[_Member, set[tuple[str, str]]](set)
+    for (role, name, _), *pair in _pairs({each: dict.fromkeys(_calls_out(each.launchers), False) for each in members}):
+        if (found := home(name)) and (role != "takes" or any(map(sets_up, found.needed))):
+            for each in pair:
+                asked[each].add((role, name))
+    for name, *pair in _pairs({each: dict.fromkeys(each.launchers.statics, False) for each in members}):
+        for each in pair:
+            for function in filter(home, each.launchers.statics[name].repeats):
+                asked[each].add(("repeats", function))
     if not asked:
         return
     from buildpy.binaries.statics.joined import Joiner
@@ -181,13 +193,26 @@ def _follow_helpers(members: list[_Member], sources: _Sources) -> None:
     def of(member: _Member | None) -> Sequence["Source"]:
         return sources(member.listed.path, file) if member and (file := member.file()) else ()
 
-    joiner, harmless = Joiner(lambda name: of(home(name))), list[set[str]]()
-    for each, helpers in asked.items():
-        if helpers not in harmless:  # hundreds of objects may call the same few
+    joiner = Joiner(lambda name: of(home(name)), with_variants=any(each.listed.variant for each in asked))
+    harmless = set[tuple[str, str]]()  # hundreds of objects may call the same few
+    for each, calls in asked.items():
+        statics = cleared = {
+            name: replace(it, repeats=[one for one in it.repeats if ("repeats", one) not in calls])
+            for name, it in each.launchers.statics.items()
+        }
+        if not calls <= harmless:
             images = partial(device_code.machine_code, files.read(each.listed.path), each.listed.archs)
-            statics = joiner.statics(of(each), each.launchers, sorted(helpers), images)
-            harmless += [helpers] * (statics == each.launchers.statics)
-            each.launchers.statics = statics
+            statics = joiner.statics(of(each), each.launchers, sorted(name for _, name in calls), images)
+            harmless |= calls if statics == cleared else set()
+        each.launchers.statics = statics
+
+
+def _calls_out(report: Launchers) -> list[tuple[str, str, str]]:
+    """The part that each function of another source has, its name, and a kernel that it bears on."""
+    roles = {"decides": report.helpers, "takes": report.takers}
+    return [
+        (role, name, kernel) for role, found in roles.items() for name, kernels in found.items() for kernel in kernels
+    ]
 
 
 def _kernel_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
@@ -263,7 +288,7 @@ def _calls(
         yield name, [user], cause, hint
 
 
-def _pairs(symbols: dict[_Member, dict[str, bool]]) -> Iterator[tuple[str, _Member, _Member]]:
+def _pairs(symbols: dict[_Member, dict[_Name, bool]]) -> Iterator[tuple[_Name, _Member, _Member]]:
     """Each symbol that two objects with different archs, or of different variants, define.
 
     Objects in two binaries clash only if neither hides it.

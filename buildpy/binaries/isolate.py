@@ -70,6 +70,7 @@ def isolate(
         statics={name: replace(verdict, is_hidden=hidden.get(name, False)) for name, verdict in tied.items()},
         helpers=judged.helpers,
         takers=judged.takers,
+        made_by=judged.made_by,
         registration=registration,
     )
     files.write(report, msgspec.json.encode(found))

@@ -24,6 +24,7 @@ class Static(Struct, array_like=True):
     kernels: list[str]
     why: str = ""  # that code was not followed; or it cannot be copied, though it lies beside its kernel
     is_hidden: bool = False
+    repeats: list[str] = []  # other sources' functions that a copy makes run again. It is sound only if they may.
 
 
 class Launchers(Stored, kw_only=True):
@@ -43,6 +44,7 @@ class Launchers(Stored, kw_only=True):
     # Other sources' functions, with the digests of kernels: those that may decide on them, and those that get them.
     helpers: dict[str, list[str]] = {}
     takers: dict[str, list[str]] = {}
+    made_by: dict[str, str] = {}  # in a variant: digests of the code that gives the shared variables their values
     registration: str = ""  # as `isolate` was given it
 
 

@@ -16,7 +16,7 @@ SHARED = """
     struct Context { virtual bool first_use() = 0; };
     struct Plan { const void* kernel; };
     bool ask(const char* name), inner(), &flag(const char* name);
-    void mark(), note(bool* is_new), once(const std::function<void()>& work), keep(Fn), allow(const char*, const void*);
+    void mark(), init_log(), note(bool* is_new), once(const std::function<void()>& work), keep(Fn), allow(const char*, const void*);
     Context& context();
     Plan& plan_for(int);
     Fn kept();
@@ -31,6 +31,7 @@ KERNEL = """
 ASKS, CALLS_BACK, ALLOWS = 'if (ask("k")) SET_UP', "once([&] { SET_UP });", 'allow("k", (const void*)kernel<int>);'
 NAMES, WORK = "static std::set<std::string> seen;", "void once(const std::function<void()>& work)"
 ALLOW = 'extern "C" int cudaFuncSetCacheConfig(const void*, int);\nvoid allow(const char* name, const void* k)'
+ONCE = "static bool done; if (!done) { %s SET_UP done = true; }"
 # What comes before the launch, and the other source.
 REMEMBERING = [
     (ASKS, f"bool ask(const char* name) {{ {NAMES} return seen.insert(name).second; }}"),
@@ -59,6 +60,9 @@ REMEMBERING = [
         "Plan& plan_for(int n) { static Plan all[4]; return all[n]; }",
     ),
     ("if (!h.ready) { SET_UP h.ready = true; }", ""),
+    (ONCE % "mark();", "static void* table; void mark() { table = operator new(8); }"),
+    (ONCE % "mark();", ""),
+    (ONCE % "init_log();", "static int lines; void init_log() { lines = 0; }"),
 ]
 FINE = [
     (ASKS, "bool ask(const char*) { static const int most = get_device_limit(0); return most > 48; }"),
@@ -72,6 +76,7 @@ FINE = [
     (f"static bool done; if (!done) {ALLOWS} done = true;", ALLOW + " { cudaFuncSetCacheConfig(k, 2); }"),
     ("keep(launch<int>);", "static Fn all[9]; static int n; void keep(Fn f) { all[n++] = f; }"),
     ("if (get_device_limit(0)) SET_UP mark();", "int get_device_limit(int) { return inner(); } void mark() {}"),
+    (ONCE % 'if (ask("k"))', "bool ask(const char* name) { return *name; }"),
     ("h.size = *p; if (h.size > 48) SET_UP h.calls++;", ""),
 ]
 

@@ -81,10 +81,10 @@ def judged(project, cases, compiler="nvcc"):
     project.ninja()
     (report,) = project.out.glob("obj/_own/*.r")
     statics = json.loads(report.read_text())["statics"]
-    assert [why for _, kernels, why, _ in statics.values() if not kernels] == []
+    assert [why for _, kernels, why, *_ in statics.values() if not kernels] == []
     symbols = {
         "own": re.findall(r"(\S+)\.own\.", run("nm", report.with_suffix(".o"))),
-        "refused": [name for name, (is_copied, _, _, _) in statics.items() if not is_copied],
+        "refused": [name for name, (is_copied, *_, repeats) in statics.items() if repeats or not is_copied],
     }
     found = {
         int(number): verdict

@@ -169,6 +169,20 @@ def test_a_plugin_is_isolated_if_its_project_links_what_loads_an_isolated_librar
     assert "_isolate" in project.commands()
 
 
+@pytest.mark.slow
+def test_a_profilers_range_is_not_followed_and_may_be_marked_for_each_copy(project):
+    # As NVTX does, it sends each mark through a table of functions, which its first use fills.
+    need("nvcc")
+    marks = 'extern "C" { inline void (*nvtxTable)(); void nvtxFill(); inline void nvtxMark() { nvtxFill(), nvtxTable(); } }'
+    header = HEADER.replace("void set_up(", f"{marks}\nvoid set_up(").replace(
+        "once = true;", "once = true, nvtxMark();"
+    )
+    project.write(SOURCES | {"shared.h": header})
+    project.write("targets: {k: {kind: shared_library, sources: [first.cu, {files: second.cu, archs: [90]}]}}")
+    project.configure("--archs", "80,90")
+    assert "LINK" in project.ninja()
+
+
 ONE_FOR_THE_PROGRAM = """
     #include <thrust/execution_policy.h>
     #include <thrust/fill.h>

@@ -221,6 +221,11 @@ def test_each_variant_computes_with_its_own_inline_functions(project):
 @pytest.mark.parametrize(
     ("source", "keys"),
     [
+        (
+            "inline int size() { static int n; if (!n) n = %s; return n; }\nvoid NAME() { kernel<int><<<size(), 1>>>(0); }",
+            "",
+        ),
+        ('inline int size = printf("") + %s;\nvoid NAME() { kernel<int><<<size, 1>>>(0); }', ""),
         ("inline int size = %s;\nstatic __global__ void own() {}\nvoid NAME() { own<<<size, 1>>>(); }", ""),
         (
             "inline __device__ int size() { return %s; }\nstatic __global__ void own(int* p) { *p = size(); }\n"

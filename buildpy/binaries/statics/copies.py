@@ -23,14 +23,16 @@ from buildpy.binaries.statics.marks import (
 from buildpy.binaries.statics.ties import Ties
 
 
-def obstacles(ties: Ties) -> dict[str, str]:
-    """The tied variables that cannot be copied. One that lies with its kernel has what else would notice."""
-    judge = _Judge(ties)
-    found = {name: "" for name in ties.kernels if not judge.lies_with_a_kernel(name)}
-    rest = ties.kernels.keys() - found
-    while noticed := {name: why for name in rest if (why := judge.who_notices(name, rest))}:
-        found, rest = found | noticed, rest - noticed.keys()
-    return found
+class Copies:
+    def __init__(self, ties: Ties) -> None:
+        judge = _Judge(ties)
+        # The tied variables that cannot be copied. One that lies with its kernel has what else would notice.
+        self.obstacles = {name: "" for name in ties.kernels if not judge.lies_with_a_kernel(name)}
+        rest = ties.kernels.keys() - self.obstacles
+        while noticed := {name: why for name in rest if (why := judge.who_notices(name, rest))}:
+            self.obstacles, rest = self.obstacles | noticed, rest - noticed.keys()
+        # For the others, the functions of other sources that would then run again. Only a link can look into those.
+        self.repeated = {name: judge.repeated_with(name, rest) for name in rest}
 
 
 class _Judge:
@@ -69,8 +71,17 @@ class _Judge:
         is_table = self._holds_addresses(variable)
         if not all(self._is_harmless(each, copied, is_table) for each in self._shown[variable]):
             return "its value or its address goes to other code"
-        guarded = (self._needed_once(gate, copied, is_table) for gate in self._deciding[variable])
-        return next((f"it also guards {each}" for each in sorted(guarded) if each), "")
+        found = (it for gate in self._deciding[variable] for it in self._needed_once(gate, copied, is_table))
+        return min(
+            (f"it also guards {what}" for name, what in found if not self._is_of_another_source(name)), default=""
+        )
+
+    def repeated_with(self, variable: str, copied: Set[str]) -> list[str]:
+        is_table = self._holds_addresses(variable)
+        return sorted({it for gate in self._deciding[variable] for it, _ in self._needed_once(gate, copied, is_table)})
+
+    def _is_of_another_source(self, function: str) -> bool:
+        return function in self._symbols.needed and not is_of_runtime(function)
 
     def _is_harmless(self, shown: Shown, copied: Set[str], is_table: bool) -> bool:
         """A copy holds what the original would, if that is a kernel's own, or is set only once."""
@@ -98,19 +109,18 @@ class _Judge:
         held = (each.area for each in addresses(self._memory.held(cell)) if each.area != cell.area)
         return any(each.kind in (Kind.HEAP, Kind.OUTSIDE, Kind.RETURNED) for each in held)
 
-    def _needed_once(self, gate: Gate, copied: Set[str], is_table: bool) -> str:
-        """What under a gate must not run again for each copy; or nothing."""
+    def _needed_once(self, gate: Gate, copied: Set[str], is_table: bool) -> list[tuple[str, str]]:
+        """What under a gate may not run again for each copy: the function, if it is a call, and a description."""
         events, readable = self._gates.usually_under(gate), self._symbols.readable
         cells = [each.cell for each in events if isinstance(each, Write)]
         others = (each.area for each in cells if each.area.variable not in copied and not self._gets_the_same(each))
-        found = [f"a change to {readable.get(each.name, 'memory')}" for each in others]
+        found = [("", f"a change to {readable.get(each.name, 'memory')}") for each in others]
         effects = [each.function for each in events if isinstance(each, Effect)]
         if is_table or any(self._holds_addresses(each.area.variable) for each in cells if each.area.variable):
             effects = list(filterfalse(is_of_runtime, effects))  # an autotuner may try and time its launchers
         else:  # a kernel that is given no memory can only fill a device variable, which each object has its own of
             effects += filterfalse(self._symbols.takes_only_numbers, self._ties.launched_only_under(gate))
-        found += (f"a call of {readable.get(each, 'a function by its address')}" for each in effects)
-        return min(found, default="")
+        return found + [(each, f"a call of {readable.get(each, 'a function by its address')}") for each in effects]
 
     def _gets_the_same(self, cell: Cell) -> bool:
         """Such as a function's static for an answer about the device."""

@@ -21,8 +21,9 @@ MAX_SOURCES = 20
 
 
 class Joiner:
-    def __init__(self, homes: Callable[[str], Sequence[Source]]) -> None:
+    def __init__(self, homes: Callable[[str], Sequence[Source]], *, with_variants: bool) -> None:
         """`homes` gives the sources of the link that define a function."""
+        self._with_variants = with_variants
         self._homes, self._lowered = homes, cache(lambda source: source.lowered())
 
     def statics(
@@ -35,7 +36,8 @@ class Joiner:
                 tied = self._tied(source, helpers, report.registration, images)
             except NotFollowedError as error:
                 tied = dict.fromkeys(helpers, Static(is_copied=False, kernels=[], why=str(error)))
-            for name, new in tied.items():
+            guards = {name: tied[guarded_by(name)] for name in found if guarded_by(name) in tied}
+            for name, new in (tied | guards).items():
                 old = report.statics.get(name, replace(new, is_copied=False))
                 found[name] = replace(new, is_copied=old.is_copied and new.is_copied, is_hidden=old.is_hidden)
         return found
@@ -61,8 +63,9 @@ class Joiner:
             return {*shared_variables(users), *others, *own.shared}
 
         symbols = Symbols(sources[0].joined(objects), registration, images, is_judged, shared)
-        found = verdicts.follow(Trace(symbols, verdicts.functions_in(texts, symbols), own))
-        return {name: each for name, each in found.tied.items() if name == guarded_by(name)}, [
-            *found.helpers,
-            *found.takers,
-        ]
+        found = verdicts.follow(
+            Trace(symbols, verdicts.functions_in(texts, symbols), own), is_variant=self._with_variants
+        )
+        repeated = (it for each in found.tied.values() for it in each.repeats)
+        tied = {name: each for name, each in found.tied.items() if name == guarded_by(name)}
+        return tied, [*found.helpers, *found.takers, *repeated]

@@ -14,16 +14,18 @@ gives_address = re.compile(r"(cuda|hip)GetSymbolAddress").match
 ends_capture = re.compile(r"(?i)end_?capture|capture_?(end|graph)|(record|create|build|make)_?(cuda|hip)_?graph").search
 gives_status = re.compile(r"_*(cu|cuda|hip|cublas)(?!GetError)[A-Z]|pthread_(mutex|rwlock)_(?!try)|pthread_once").match
 
+_OF_PROFILERS = r"(_ZL?\d+)?(nvtx|roctx|InitializeInjectionNvtx)|_Z(GV)?Z*NK?5nvtx3"  # their marks only go to a tool
 # The compiler's, the standard library's, and those of libraries that name the archs in their own symbols.
 is_foreign = re.compile(
     r"_Z[TSdn]|DW\.ref|_Z(GV)?Z*NK?(S[tsoid]|(6thrust|3cub)\d+(THRUST|CUB)_)|_[_A-Y]|std(in|out|err)$|Py|\.TOC|hostRef"
+    rf"|{_OF_PROFILERS}"
 ).match
 # These libraries see to the set-up of their own kernels.
 _LIBRARIES = "6thrust|3cub|7rocprim"
 is_of_library = re.compile(rf"_ZZ?NK?({_LIBRARIES})").match
 # Their insides are not followed; nor are those of bindings, or of strings and streams, which hold nothing but text.
 is_taken_whole = re.compile(
-    rf"_ZZ?NK?({_LIBRARIES}|8pybind11)|_ZStpl"
+    rf"_ZZ?NK?({_LIBRARIES}|8pybind11)|_ZStpl|{_OF_PROFILERS}"
     r"|_ZNK?St(7__cxx11|3__1)?\d+(basic_(string|[io]?stringstream|stringbuf|ostream)|char_traits)I"
 ).match
 is_data_of_library = re.compile(r"_ZN(\d+_INTERNAL_\w+)?(6thrust|4cuda|3cub)").search
@@ -38,6 +40,7 @@ copies = re.compile(r"(llvm\.)?mem(cpy|move)").match
 is_idle = re.compile(
     r"_Zd[la]|free$|(__cxa_(thread_)?)?atexit|__cxa_(guard_abort|\w+_catch)|pthread_(mutex|rwlock)_|eh_|_Unwind_|__cyg_profile|__[a-z]+san_"
     r"|return_address|llvm\.(lifetime|dbg|stack|assume|invariant|returnaddress)|__(atomic|sync)_(\w+_fence|synchronize)"
+    rf"|{_OF_PROFILERS}"
 ).match
 _PRINTS = r"(__)?v?f?(printf|puts|putc(har)?|flush|write)(_chk)?$|_ZNK?So|_ZStls|_ZSt\d+(endl|flush|__ostream)"
 prints = re.compile(_PRINTS).match
@@ -51,9 +54,11 @@ is_standard = re.compile(
 links_nodes = re.compile(
     r"_Rb_tree_(insert|rebalance)|_List_node_base"
 ).search  # these keep the addresses that they get
-# These two are for the words of a name in the source.
+# These three are for the words of a name in the source.
+_WORK = "init|alloc|creat|open|reset|start|finish|set_?up|workspace"
+does_work = re.compile(f"(?i){_WORK}").search  # then it is no mere report, whatever else it is called or given
 is_query = re.compile(
-    r"(?i)(?=.*(get|query|current))(?=.*(dev|prop|sms?(?![a-z])|arch|capab|smem|shared|version|env))|^(clock|gettimeofday)"
+    rf"(?i)(?!.*({_WORK}))(?=.*(get|query|current))(?=.*(dev|prop|sms?(?![a-z])|arch|capab|smem|shared|version|env))|^(clock|gettimeofday)"
 ).match
 only_logs = re.compile(r"(?i)(?:^|_)(?:log(?:ger|ging)?|spdlog|warn(?:ing)?|print[a-z]*)(?:_|$)").search
 # libstdc++ hands a function to pthread_once by way of these variables, which are each call's own in effect.

@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
+from zlib import crc32
 
 from buildpy.binaries import elf
 from buildpy.binaries.demangle import all_readable, base_name, parameters_of, words_of
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.references import WHOLE, Part, closure
 from buildpy.binaries.statics.library_names import (
+    does_work,
     ends_capture,
     is_bookkeeping,
     is_data_of_library,
@@ -133,7 +135,11 @@ class Symbols:
 
     @cached_property
     def _guarded(self) -> set[str]:
-        return {guarded_by(name) for name in self._defined if name.startswith(_GUARD)}
+        return set(map(guarded_by, self._guards))
+
+    @cached_property
+    def _guards(self) -> list[str]:
+        return [name for name in self._defined if name.startswith(_GUARD)]
 
     def is_private(self, name: str) -> bool:
         """Whether it is a function's static, or this source's alone."""
@@ -169,11 +175,21 @@ class Symbols:
     def functions_naming(self, variable: str) -> set[str]:
         return set(self._names(self._users.users_of[self._part_of[variable]])) if variable in self._part_of else set()
 
+    def digest_of_makers(self, variable: str) -> str:
+        """Of the function that a static belongs to, or that gives a global its first value; with all that it calls."""
+        names = [variable] if variable.startswith("_ZZ") else [it for it in self._guards if guarded_by(it) == variable]
+        owners = {self._part_of[it] for name in names for it in self.functions_naming(name)}
+        parts = closure(owners, lambda part: () if part in self._stubs else self._used_by(part)) - self._stubs
+        code = (self._defined[it] for it in self._names(parts) if self._defined[it].type == elf.FUNCTION)
+        held = sorted(self._users.file.contents(it.section)[it.value : it.value + it.size] for it in code)
+        return f"{crc32(b''.join(held)):x}"
+
     def leads_to_a_kernel(self, name: str) -> bool:
         return self._part_of.get(name) in self._users.leading
 
     def is_logging(self, function: str) -> bool:
-        return not self.leads_to_a_kernel(function) and any(map(only_logs, words_of(self.readable.get(function, ""))))
+        words = words_of(self.readable.get(function, ""))
+        return not self.leads_to_a_kernel(function) and any(map(only_logs, words)) and not does_work(words[-1])
 
     def is_launcher(self, name: str) -> bool:
         """Whether it leads to a kernel, and each object has its own of it."""

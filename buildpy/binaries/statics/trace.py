@@ -33,6 +33,7 @@ from buildpy.binaries.statics.symbols import Symbols
 from buildpy.binaries.statics.visits import Act, Visit
 
 MAX_STEPS = 20_000_000
+_STEPS_OF_A_GUESS = 3  # for each further function that a call may reach
 _LASTING = (Kind.SHARED, Kind.BEHIND, Kind.RETURNED, Kind.GLOBAL, Kind.IMPORTED, Kind.OUTSIDE)
 _SUCCEEDS = Outcome(result=0, is_status=True)
 
@@ -166,7 +167,9 @@ class Trace:
             return values[0]
         if each.op is Op.CALL:
             first, result = len(visit.acts), self._call(visit, label, values[0], values[1:])
-            if not visit.control.statuses.isdisjoint(each.operands) or self._is_logging(each.operands[0][1:]):
+            name = each.operands[0][1:]
+            is_report = not visit.control.statuses.isdisjoint(each.operands) or self._is_logging(name)
+            if is_report and not names.does_work(base_name(self.symbols.readable.get(name, ""))):
                 visit.acts[first:] = (it._replace(is_report=True) for it in visit.acts[first:])
             return result
         if each.op is Op.LOAD:
@@ -226,6 +229,7 @@ class Trace:
         visit.note(label, used(target))
         found = {each.area for each in addresses(target)}
         areas = {each for each in found if each.kind in (Kind.KERNEL, Kind.FUNCTION, Kind.IMPORTED)}
+        self._steps += _STEPS_OF_A_GUESS * (len(areas) - 1) if areas else 0
         if len(areas) > 1:  # a vtable's functions, or an object's, are not told apart
             areas = {each for each in areas if self._may_take(each, len(arguments))}
         if not areas and found:

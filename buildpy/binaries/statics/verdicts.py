@@ -20,12 +20,14 @@ from buildpy.binaries.device_code import machine_code
 from buildpy.binaries.elf import Elf
 from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.references import WHOLE, closure
-from buildpy.binaries.statics import copies, gimple, llvm
+from buildpy.binaries.statics import gimple, llvm
 from buildpy.binaries.statics.code import Function
+from buildpy.binaries.statics.copies import Copies
 from buildpy.binaries.statics.foreign_calls import has_effect
+from buildpy.binaries.statics.gates import written
 from buildpy.binaries.statics.helpers import Helpers
 from buildpy.binaries.statics.library_names import is_foreign, is_of_runtime, is_of_stub
-from buildpy.binaries.statics.marks import PASSED_IN
+from buildpy.binaries.statics.marks import PASSED_IN, Read
 from buildpy.binaries.statics.symbols import Symbols, guarded_by, sets_a_kernel_up
 from buildpy.binaries.statics.ties import Ties, launched, set_up
 from buildpy.binaries.statics.trace import NotFollowedError, Trace
@@ -62,6 +64,7 @@ class Found(Struct):
     set_up: dict[str, list[str]] = {}
     helpers: dict[str, list[str]] = {}
     takers: dict[str, list[str]] = {}
+    made_by: dict[str, str] = {}
 
 
 class Purpose(NamedTuple):
@@ -82,7 +85,10 @@ def judge(users: KernelUsers, shared: Collection[str], sources: Sources, use: Pu
         for name, new in found.tied.items():
             old = whole.tied.get(name, new)
             kernels, why = sorted({*old.kernels, *new.kernels}), old.why or new.why
-            whole.tied[name] = Static(old.is_copied and new.is_copied, kernels, why)
+            whole.tied[name] = Static(
+                old.is_copied and new.is_copied, kernels, why, repeats=sorted({*old.repeats, *new.repeats})
+            )
+        whole.made_by |= found.made_by
         for lists, more in ((whole.set_up, found.set_up), (whole.helpers, found.helpers), (whole.takers, found.takers)):
             lists.update({name: sorted({*lists.get(name, ()), *each}) for name, each in more.items()})
     return whole
@@ -150,24 +156,29 @@ def functions_in(texts: Sequence[str], symbols: Symbols) -> dict[str, Callable[[
 
 def follow(trace: Trace, *, is_variant: bool = False) -> Found:
     ties, symbols = Ties(trace, is_variant=is_variant), trace.symbols
-    obstacles = copies.obstacles(ties)
+    found = Copies(ties)
 
     def digests(kernels: Iterable[str]) -> list[str]:
         """An unnamed namespace has another symbol in each source."""
         return sorted(f"{crc32(symbols.readable.get(each, each).encode()):x}" for each in kernels)
 
     tied = {
-        name: Static(name not in obstacles, digests(kernels), obstacles.get(name, "") if kernels else "")
-        for name, kernels in ties.kernels.items()
+        name: Static(False, digests(ties.kernels[name]), why)
+        for name, why in found.obstacles.items()
+        if ties.kernels[name]
     }
+    tied |= {name: Static(True, digests(ties.kernels[name]), repeats=each) for name, each in found.repeated.items()}
     helpers = Helpers(ties, trace.roots)
     if kernels := helpers.in_what_is_passed:
         tied[PASSED_IN] = Static(is_copied=False, kernels=digests(kernels))
     # To give a kernel to another source may mean anything, so that counts only in a call that does not launch it.
-    meant = set_up(ties.gates.everything) if symbols.sets_any_up else set()
+    meant = set_up(ties.gates.everything).difference(*helpers.taking.values())
     meant.update(it for each in map(ties.gates.below, trace.roots) for it in set_up(each) - launched(each))
     ups = {name: symbols.launchers_of(name) if name in meant else [] for name in sorted(set_up(ties.gates.everything))}
     deciding, taking = (
         {name: digests(it[name]) for name in sorted(it) if it[name]} for it in (helpers.deciding, helpers.taking)
     )
-    return Found(tied, ups, deciding, taking)
+    read = {each.cell.area.variable for each in ties.gates.everything if isinstance(each, Read)} if is_variant else ()
+    changed = {each.area.variable for each in written(ties.gates.everything)}
+    changed = {it for it in read if it in changed or symbols.has_guard(it)} - found.repeated.keys()
+    return Found(tied, ups, deciding, taking, {name: symbols.digest_of_makers(name) for name in sorted(changed)})
