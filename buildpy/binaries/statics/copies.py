@@ -128,4 +128,9 @@ class _Judge:
             return False
         if cell.area.kind is Kind.GLOBAL:
             return any(map(self._memory.is_bound, self._memory.held(cell)))
-        return self._gates.is_lazy(cell) and not (self._points_to_memory(cell) or self._memory.is_fed_back(cell))
+        is_static = cell.area.variable.startswith("_ZZ")  # functions that were not followed may change any other
+        return (
+            is_static
+            and self._gates.is_lazy(cell)
+            and not (self._points_to_memory(cell) or self._memory.is_fed_back(cell))
+        )
