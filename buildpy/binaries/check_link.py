@@ -1,94 +1,28 @@
 """Refuses a mixed-arch link in which one symbol would lead to the kernels of two objects that were compiled apart."""
 
-from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from functools import cache, cached_property, partial
-from itertools import combinations
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Container, Iterator, Mapping, Sequence
 
-from msgspec.structs import replace
-
-from buildpy.binaries import device_code, elf
+from buildpy.binaries import link_helpers
 from buildpy.binaries.demangle import readable
-from buildpy.binaries.statics.library_names import is_foreign, is_of_library, sets_up
+from buildpy.binaries.link_members import Member, pairs, taken_by_link
+from buildpy.binaries.statics.library_names import is_of_library
 from buildpy.binaries.statics.symbols import guarded_by
 from buildpy.builddir import files
-from buildpy.builddir.mixed_archs import ISOLATED, Launchers, Linked, LinkedObject, ObjectList, Part
+from buildpy.builddir.mixed_archs import Linked, LinkedObject, ObjectList, Part
 from buildpy.errors import Problems, UserError
 from buildpy.gpu.arch import Arch, as_portable, differ_on_a_gpu
 
-if TYPE_CHECKING:
-    from buildpy.binaries.statics.verdicts import Source
-
-_Name = TypeVar("_Name")
 _MAX_SHOWN = 5
-_OF_A_KERNEL = (".text", ".nv.constant", ".nv.global.init", ".rodata", ".data")  # sections
 _OWN_STATIC = "keep the kernel's flag or pointer in a static of the function that sets it up"
 
 
-class _Member:
-    def __init__(self, listed: LinkedObject, part: Part) -> None:
-        self.listed, self.part, self.kind = listed, part, (listed.archs, listed.variant)
-        self.launchers = files.load(listed.report, Launchers, "run `buildpy clean`") if listed.report else Launchers()
-
-    def file(self) -> elf.Elf | None:
-        data = files.read(self.listed.path)
-        return elf.Elf(data) if data.startswith(elf.MAGIC) else None  # a link-time optimizer may have its own format
-
-    @cached_property
-    def needed(self) -> set[str]:
-        return file.needed() if (file := self.file()) else set()
-
-    @cached_property
-    def defined(self) -> set[str]:
-        return file.defined() if (file := self.file()) else set()
-
-    @cached_property
-    def code(self) -> dict[tuple[Arch, str], bytes]:
-        """Its machine code and data for the GPU, by arch and section."""
-        images = device_code.machine_code(files.read(self.listed.path), self.listed.archs)
-        return {
-            (arch, name): file.contents(number)
-            for arch, file in ((arch, elf.Elf(image)) for arch, image in images)
-            for name, number in file.section_numbers().items()
-            if name.startswith(_OF_A_KERNEL)
-        }
-
-    @cached_property
-    def merged(self) -> dict[str, list[bytes]]:
-        """The variables of which the link keeps one definition, and with rdc the device functions, with their bytes."""
-        found, file = defaultdict[str, list[bytes]](list), self.file()
-        is_linked = file and self.listed.rdc and self.part.is_device_linked
-        images = device_code.machine_code(file.data, self.listed.archs) if file and is_linked else ()
-        on_device = (it for _, image in images for it in elf.Elf(image).mergeable(elf.FUNCTION))
-        copied = {name.partition(ISOLATED)[0] for name in self.defined if ISOLATED in name}
-        for name, data in (*(file.mergeable(elf.OBJECT) if file else ()), *on_device):
-            if not (is_foreign(name) or is_of_library(name) or name.partition(ISOLATED)[0] in copied):
-                found[name].append(data)
-        for name, digest in self.launchers.made_by.items():
-            found[name].append(digest.encode())
-        return found
-
-    def has_other_kernels(self, other: "_Member") -> bool:
-        """Whether it matters whose kernels a shared symbol leads to. Two sources with equal archs should agree."""
-        if self.listed.archs != other.listed.archs:
-            return True
-        is_same_source = self.listed.shares_a_source_with(other.listed)
-        return is_same_source and (not self.code or sorted(self.code.values()) != sorted(other.code.values()))
-
-    def __str__(self) -> str:
-        variant = f"; variant {self.listed.variant}" if self.listed.variant else ""
-        return f"{self.listed.source} ({', '.join(map(str, self.listed.archs))}{variant})"
-
-
 # The symbol; the objects that must be in the link for it to matter; the cause, with {} for the symbol; and a hint.
-_Conflict = tuple[str, list[_Member], str, str]
-_Sources = Callable[[str, elf.Elf], Sequence["Source"]]  # those of an object, by its path
+_Conflict = tuple[str, list[Member], str, str]
 
 
-def check(linked: Linked, sources: _Sources) -> None:
-    members = [_Member(each, part) for part in linked.parts for each in files.load(part.list, ObjectList).objects]
-    _follow_helpers(members, sources)
+def check(linked: Linked, sources: link_helpers.Sources) -> None:
+    members = [Member(each, part) for part in linked.parts for each in files.load(part.list, ObjectList).objects]
+    link_helpers.follow(members, sources)
     conflicts = [
         *_data_conflicts(members),
         *_kernel_conflicts(members),
@@ -98,7 +32,7 @@ def check(linked: Linked, sources: _Sources) -> None:
     ]
     if not conflicts:
         return
-    taken, problems = _taken(members), Problems()
+    taken, problems = taken_by_link(members), Problems()
     real = {guarded_by(name): (cause, hint) for name, needs, cause, hint in conflicts if taken.issuperset(needs)}
     for name, (cause, hint) in list(real.items())[:_MAX_SHOWN]:
         problems.add(UserError(f"cannot link '{linked.target}': {cause.replace('{}', _readable(name), 1)}", hint=hint))
@@ -108,7 +42,7 @@ def check(linked: Linked, sources: _Sources) -> None:
 def clashing(libraries: Mapping[str, Sequence[LinkedObject]], inside: Container[str]) -> dict[tuple[str, str], str]:
     """The pairs of libraries that no program can link together, each with why. Those `inside` become part of it."""
     owners = {
-        _Member(each, Part(name, is_whole=True, is_inside=name in inside, is_device_linked=False)): name
+        Member(each, Part(name, is_whole=True, is_inside=name in inside, is_device_linked=False)): name
         for name, objects in libraries.items()
         for each in objects
     }
@@ -119,8 +53,8 @@ def clashing(libraries: Mapping[str, Sequence[LinkedObject]], inside: Container[
     return found
 
 
-def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
-    for name, first, second in _pairs({each: each.launchers.data for each in members}):
+def _data_conflicts(members: list[Member]) -> Iterator[_Conflict]:
+    for name, first, second in pairs({each: each.launchers.data for each in members}):
         cause = f"{{}} leads to a kernel, and {first} and {second} each define it, but a program has only one"
         hint = (
             "give both sources the same archs; or make the class, variable or function differ between them, "
@@ -128,7 +62,7 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
         )
         if first.has_other_kernels(second):
             yield name, [first, second], cause, hint
-    for name, first, second in _pairs({each: each.launchers.device_variables for each in members}):
+    for name, first, second in pairs({each: each.launchers.device_variables for each in members}):
         if first.part.list != second.part.list and not (first.part.is_inside and second.part.is_inside):
             cause = f"{{}} is on the device once for {first} and once for {second}, but the host has one name for both"
             yield name, [first, second], cause, "make it static, or link both into one binary"
@@ -136,11 +70,11 @@ def _data_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
     yield from _set_up_conflicts(members)
 
 
-def _set_up_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
+def _set_up_conflicts(members: list[Member]) -> Iterator[_Conflict]:
     """In a plain link, the other object's launches would have had that set-up too."""
     kernels = {name: kernel for each in members for kernel, names in each.launchers.set_up.items() for name in names}
     holders = {each: {name: it for name, it in each.launchers.functions.items() if name in kernels} for each in members}
-    for name, *pair in _pairs(holders):
+    for name, *pair in pairs(holders):
         for first, second in (pair, pair[::-1]):
             for kernel, names in first.launchers.set_up.items():
                 if name in names and kernel not in second.launchers.set_up:
@@ -148,10 +82,10 @@ def _set_up_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
                     yield kernel, pair, cause, f"set it up in each source that launches it; or {_other_ways(*pair)}"
 
 
-def _static_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
+def _static_conflicts(members: list[Member]) -> Iterator[_Conflict]:
     """A copy answers to the plain name too, so one object that could not copy a variable is enough."""
     statics = {each: {name: it.is_hidden for name, it in each.launchers.statics.items()} for each in members}
-    for name, first, second in _pairs(statics):
+    for name, first, second in pairs(statics):
         both, ways = (first.launchers.statics[name], second.launchers.statics[name]), _other_ways(first, second)
         if doubt := next((each.why for each in both if not each.kernels), ""):
             cause = f"{first} and {second} would share {{}}, and buildpy cannot tell whether it is a kernel's: {doubt}"
@@ -164,7 +98,7 @@ def _static_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
             yield name, [first, second], cause + f"; {why}" * bool(why), f"{hint}; or {ways}"
 
 
-def _other_ways(first: _Member, second: _Member) -> str:
+def _other_ways(first: Member, second: Member) -> str:
     """Equal archs help only where a plain link has one kernel for both. Some compilers give each source its own."""
     is_one = first.listed.archs != second.listed.archs and first.launchers.kernels.keys() & second.launchers.kernels
     return (
@@ -173,51 +107,9 @@ def _other_ways(first: _Member, second: _Member) -> str:
     )
 
 
-def _follow_helpers(members: list[_Member], sources: _Sources) -> None:
-    """Judge again, with the other sources that it calls, each object that has a kernel in common with an unlike one."""
-    home = cache(lambda name: next((each for each in members if name in each.defined), None))
-    asked = defaultdict[_Member, set[tuple[str, str]]](set)
-    for (role, name, _), *pair in _pairs({each: dict.fromkeys(_calls_out(each.launchers), False) for each in members}):
-        if (found := home(name)) and (role != "takes" or any(map(sets_up, found.needed))):
-            for each in pair:
-                asked[each].add((role, name))
-    for name, *pair in _pairs({each: dict.fromkeys(each.launchers.statics, False) for each in members}):
-        for each in pair:
-            for function in filter(home, each.launchers.statics[name].repeats):
-                asked[each].add(("repeats", function))
-    if not asked:
-        return
-    from buildpy.binaries.statics.joined import Joiner
-
-    @cache
-    def of(member: _Member | None) -> Sequence["Source"]:
-        return sources(member.listed.path, file) if member and (file := member.file()) else ()
-
-    joiner = Joiner(lambda name: of(home(name)), with_variants=any(each.listed.variant for each in asked))
-    harmless = set[tuple[str, str]]()  # hundreds of objects may call the same few
-    for each, calls in asked.items():
-        statics = cleared = {
-            name: replace(it, repeats=[one for one in it.repeats if ("repeats", one) not in calls])
-            for name, it in each.launchers.statics.items()
-        }
-        if not calls <= harmless:
-            images = partial(device_code.machine_code, files.read(each.listed.path), each.listed.archs)
-            statics = joiner.statics(of(each), each.launchers, sorted(name for _, name in calls), images)
-            harmless |= calls if statics == cleared else set()
-        each.launchers.statics = statics
-
-
-def _calls_out(report: Launchers) -> list[tuple[str, str, str]]:
-    """The part that each function of another source has, its name, and a kernel that it bears on."""
-    roles = {"decides": report.helpers, "takes": report.takers}
-    return [
-        (role, name, kernel) for role, found in roles.items() for name, kernels in found.items() for kernel in kernels
-    ]
-
-
-def _kernel_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
+def _kernel_conflicts(members: list[Member]) -> Iterator[_Conflict]:
     joined = {each: each.launchers.kernels for each in members if each.listed.rdc and each.part.is_device_linked}
-    for name, first, second in _pairs(joined):
+    for name, first, second in pairs(joined):
         archs = (as_portable(it.archs) if it.lto else it.archs for it in (first.listed, second.listed))
         if differ_on_a_gpu(*archs) or _may_be_other_code(name, first, second):
             cause = f"{first} and {second} each hold the kernel {{}}, and with rdc the device link keeps only one"
@@ -229,10 +121,10 @@ def _kernel_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
             )
 
 
-def _variant_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
+def _variant_conflicts(members: list[Member]) -> Iterator[_Conflict]:
     """The macros of two variants may give one name two meanings."""
-    firsts: dict[tuple[str, tuple[Arch, ...], str], _Member] = {}
-    for second in (each for each in members if each.listed.variant and each.part.is_inside):
+    firsts: dict[tuple[str, tuple[Arch, ...], str], Member] = {}
+    for second in (each for each in members if each.listed.variant):
         for name, data in second.merged.items():
             first = firsts.setdefault((second.listed.source, second.listed.archs, name), second)
             if first.merged[name] != data:
@@ -245,7 +137,7 @@ def _variant_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
                 )
 
 
-def _may_be_other_code(kernel: str, first: _Member, second: _Member) -> bool:
+def _may_be_other_code(kernel: str, first: Member, second: Member) -> bool:
     """Whether two variants hold other code for one arch. Code that is no machine code yet cannot be compared."""
     if first.listed.archs != second.listed.archs and not first.listed.shares_a_source_with(second.listed):
         return False
@@ -259,14 +151,14 @@ def _may_be_other_code(kernel: str, first: _Member, second: _Member) -> bool:
     return False
 
 
-def _caller_conflicts(members: list[_Member]) -> Iterator[_Conflict]:
+def _caller_conflicts(members: list[Member]) -> Iterator[_Conflict]:
     twice = _with_other_kernels({each: each.launchers.functions for each in members})
     hint = "define it in one source, and declare it `extern template` in the others; or give both the same archs"
     for user in members if twice else ():
         yield from _calls(user, user.needed, twice, hint)
 
 
-def _ordinary_conflicts(members: list[_Member], own: Part) -> Iterator[_Conflict]:
+def _ordinary_conflicts(members: list[Member], own: Part) -> Iterator[_Conflict]:
     """A function that two libraries define. If the target defines it itself, that is meant to stand in for theirs."""
     replaced = {name for each in members if each.part is own for name in each.launchers.ordinary}
     twice = _with_other_kernels({each: each.launchers.ordinary for each in members if each.part is not own})
@@ -275,53 +167,15 @@ def _ordinary_conflicts(members: list[_Member], own: Part) -> Iterator[_Conflict
         yield from _calls(user, called, twice, "give it another name or namespace in each, or make it static")
 
 
-def _with_other_kernels(symbols: dict[_Member, dict[str, bool]]) -> dict[str, tuple[_Member, _Member]]:
-    return {name: (first, second) for name, first, second in _pairs(symbols) if first.has_other_kernels(second)}
+def _with_other_kernels(symbols: dict[Member, dict[str, bool]]) -> dict[str, tuple[Member, Member]]:
+    return {name: (first, second) for name, first, second in pairs(symbols) if first.has_other_kernels(second)}
 
 
-def _calls(
-    user: _Member, called: set[str], twice: dict[str, tuple[_Member, _Member]], hint: str
-) -> Iterator[_Conflict]:
+def _calls(user: Member, called: set[str], twice: dict[str, tuple[Member, Member]], hint: str) -> Iterator[_Conflict]:
     for name in sorted(called.intersection(twice)):
         first, second = twice[name]
         cause = f"{user.listed.source} calls {{}}, which {first} and {second} each define with their own kernel"
         yield name, [user], cause, hint
-
-
-def _pairs(symbols: dict[_Member, dict[_Name, bool]]) -> Iterator[tuple[_Name, _Member, _Member]]:
-    """Each symbol that two objects with different archs, or of different variants, define.
-
-    Objects in two binaries clash only if neither hides it.
-    """
-    holders = defaultdict(list)
-    for member, names in symbols.items():
-        for name in names:
-            holders[name].append(member)
-    for name, found in holders.items():
-        if len({each.kind for each in found}) > 1:
-            unlike = {
-                (each.kind, each.part.list, each.listed.source if each.part.is_whole else each): each
-                for each in found[:200]
-            }
-            for first, second in combinations(unlike.values(), 2):
-                is_hidden = symbols[first][name] or symbols[second][name]
-                meet = not is_hidden or (first.part.is_inside and second.part.is_inside)
-                if meet and first.kind != second.kind:
-                    yield name, first, second
-
-
-def _taken(members: list[_Member]) -> set[_Member]:
-    """The objects that the link may take. From an archive it takes only those that define a missing symbol."""
-    taken = new = {each for each in members if each.part.is_whole}
-    needed: set[str] = set()
-    defined: set[str] = set()
-    while new:
-        needed.update(*(each.needed for each in new))
-        defined.update(*(each.defined for each in new))
-        missing = needed - defined
-        new = {each for each in members if each not in taken and not missing.isdisjoint(each.defined)}
-        taken = taken | new
-    return taken
 
 
 def _readable(name: str) -> str:

@@ -194,12 +194,12 @@ def test_a_device_variable_that_two_device_links_would_share_by_name_is_refused(
     assert ("the host has one name for both" in project.ninja(status=None if is_refused else 0)) is is_refused
 
 
-def sweep(project, source, keys=""):
+def sweep(project, source, keys="", kind="static_library"):
     """Two variants of a source, in which V is 1 and 2."""
     need("nvcc")
     project.write({"k.cu": f"#include <cstdio>\n{KERNEL}{source}", "runtime.cpp": fake_runtimes.CUDA})
     project.write({"main.cpp": "void a(), b();\nint main() { a(); b(); }"})
-    project.write(VARIANTS.replace(", api.cpp", "") % ("static_library", f"defines: V=1{keys}", f"defines: V=2{keys}"))
+    project.write(VARIANTS.replace(", api.cpp", "") % (kind, f"defines: V=1{keys}", f"defines: V=2{keys}"))
     project.configure("--archs", "80", "--build-type", "debug")
 
 
@@ -238,3 +238,12 @@ def test_variants_that_give_one_name_two_values_are_refused(project, source, key
     sweep(project, source % value, keys)
     said = project.ninja("obj/_checked/app.txt", status=None if value == "V" else 0)
     assert ("each define 'size" in said) is (value == "V")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("visibility", ["default", "hidden"])
+def test_variants_in_shared_libraries_may_differ_in_what_they_hide(project, visibility):
+    source = 'inline int size = V;\n__attribute__((visibility("default"))) void NAME() { kernel<int><<<size, 1>>>(0); }'
+    sweep(project, source, f", visibility: {visibility}", "shared_library")
+    said = project.ninja("obj/_checked/app.txt", status=0 if visibility == "hidden" else None)
+    assert ("each define 'size" in said) is (visibility == "default")

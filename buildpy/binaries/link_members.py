@@ -1,0 +1,107 @@
+"""The objects of a mixed-arch link, as its check sees them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import combinations
+from typing import TypeVar
+
+from buildpy.binaries import device_code, elf
+from buildpy.binaries.statics.library_names import is_foreign, is_of_library
+from buildpy.builddir import files
+from buildpy.builddir.mixed_archs import ISOLATED, Launchers, LinkedObject, Part
+from buildpy.gpu.arch import Arch
+
+_OF_A_KERNEL = (".text", ".nv.constant", ".nv.global.init", ".rodata", ".data")  # sections
+_Name = TypeVar("_Name")
+
+
+class Member:
+    def __init__(self, listed: LinkedObject, part: Part) -> None:
+        self.listed, self.part, self.kind = listed, part, (listed.archs, listed.variant)
+        self.launchers = files.load(listed.report, Launchers, "run `buildpy clean`") if listed.report else Launchers()
+
+    def file(self) -> elf.Elf | None:
+        data = files.read(self.listed.path)
+        return elf.Elf(data) if data.startswith(elf.MAGIC) else None  # a link-time optimizer may have its own format
+
+    @cached_property
+    def needed(self) -> set[str]:
+        return file.needed() if (file := self.file()) else set()
+
+    @cached_property
+    def defined(self) -> set[str]:
+        return file.defined() if (file := self.file()) else set()
+
+    @cached_property
+    def code(self) -> dict[tuple[Arch, str], bytes]:
+        """Its machine code and data for the GPU, by arch and section."""
+        images = device_code.machine_code(files.read(self.listed.path), self.listed.archs)
+        return {
+            (arch, name): file.contents(number)
+            for arch, file in ((arch, elf.Elf(image)) for arch, image in images)
+            for name, number in file.section_numbers().items()
+            if name.startswith(_OF_A_KERNEL)
+        }
+
+    @cached_property
+    def merged(self) -> dict[str, list[bytes]]:
+        """The variables of which the link keeps one definition, and with rdc the device functions, with their bytes."""
+        found, file = defaultdict[str, list[bytes]](list), self.file()
+        is_linked = file and self.listed.rdc and self.part.is_device_linked
+        images = device_code.machine_code(file.data, self.listed.archs) if file and is_linked else ()
+        on_device = (it for _, image in images for it in elf.Elf(image).mergeable(elf.FUNCTION))
+        copied = {name.partition(ISOLATED)[0] for name in self.defined if ISOLATED in name}
+        for name, data in (*(file.mergeable(elf.OBJECT, with_hidden=self.part.is_inside) if file else ()), *on_device):
+            if not (is_foreign(name) or is_of_library(name) or name.partition(ISOLATED)[0] in copied):
+                found[name].append(data)
+        for name in found.keys() & self.launchers.made_by:
+            found[name].append(self.launchers.made_by[name].encode())
+        return found
+
+    def has_other_kernels(self, other: "Member") -> bool:
+        """Whether it matters whose kernels a shared symbol leads to. Two sources with equal archs should agree."""
+        if self.listed.archs != other.listed.archs:
+            return True
+        is_same_source = self.listed.shares_a_source_with(other.listed)
+        return is_same_source and (not self.code or sorted(self.code.values()) != sorted(other.code.values()))
+
+    def __str__(self) -> str:
+        variant = f"; variant {self.listed.variant}" if self.listed.variant else ""
+        return f"{self.listed.source} ({', '.join(map(str, self.listed.archs))}{variant})"
+
+
+def pairs(symbols: dict[Member, dict[_Name, bool]]) -> Iterator[tuple[_Name, Member, Member]]:
+    """Each symbol that two objects with different archs, or of different variants, define.
+
+    Objects in two binaries clash only if neither hides it.
+    """
+    holders = defaultdict(list)
+    for member, names in symbols.items():
+        for name in names:
+            holders[name].append(member)
+    for name, found in holders.items():
+        if len({each.kind for each in found}) > 1:
+            unlike = {
+                (each.kind, each.part.list, each.listed.source if each.part.is_whole else each): each
+                for each in found[:200]
+            }
+            for first, second in combinations(unlike.values(), 2):
+                is_hidden = symbols[first][name] or symbols[second][name]
+                meet = not is_hidden or (first.part.is_inside and second.part.is_inside)
+                if meet and first.kind != second.kind:
+                    yield name, first, second
+
+
+def taken_by_link(members: list[Member]) -> set[Member]:
+    """The objects that the link may take. From an archive it takes only those that define a missing symbol."""
+    taken = new = {each for each in members if each.part.is_whole}
+    needed: set[str] = set()
+    defined: set[str] = set()
+    while new:
+        needed.update(*(each.needed for each in new))
+        defined.update(*(each.defined for each in new))
+        missing = needed - defined
+        new = {each for each in members if each not in taken and not missing.isdisjoint(each.defined)}
+        taken = taken | new
+    return taken
