@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from buildpy.cmake_import.arguments import PATH_KEYS, Setting
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.draft import Draft, Notes, expression
 from buildpy.cmake_import.targets import OLD_BINARY, new_path
+from buildpy.cmake_import.untried import own_code
 from buildpy.system import probe
 from buildpy.toolchains.cuda import nvcc_layout
 
@@ -42,6 +43,7 @@ class MachinePaths:
     def __init__(self, model: Model, uses_subfolder: bool, options: dict[str, PathOption], notes: Notes) -> None:
         self._model, self._options, self._notes = model, options, notes
         self._build = expression("build_dir") + f"/{GENERATED_SUBFOLDER}" * uses_subfolder
+        self._prefix = model.cache["CMAKE_INSTALL_PREFIX"]
         self._moved = partial(new_path, model)
         self._variables = {
             os.path.normpath(value): name
@@ -119,6 +121,8 @@ class MachinePaths:
                 return expression("python")
             if shutil.which(name):
                 return name
+        if key == "defines" and is_inside(path, self._prefix) and self._names_the_prefix:
+            return expression(f"installed({os.path.relpath(path, self._prefix)!r})")
         if path in _ON_EVERY_MACHINE or is_inside(path, "/proc") or path.startswith("/*"):
             return path
         start = max((each for each in self._variables if is_inside(path, each)), key=len, default="")
@@ -133,6 +137,13 @@ class MachinePaths:
         self._options.setdefault(option, PathOption(start, f"Where {os.path.basename(start)} is"))
         self._notes.add(place, "a path outside the project, which is now an option; an external could find it", option)
         return expression(option) + path[len(start) :]
+
+    @cached_property
+    def _names_the_prefix(self) -> bool:
+        """Whether the project's code or a template does. Else a path lies below it by chance."""
+        events = (it for it in self._model.trace.of("configure_file") if it.is_own)
+        words = chain(*(it.args for _, it in own_code(self._model)), *(it.variables for it in events))
+        return any(re.search(r"CMAKE_INSTALL_(PREFIX|FULL_)", each) for each in words)
 
     def _is_near(self, path: str) -> bool:
         """In the project, or beside it, as when one folder of a repository is built alone."""

@@ -3,6 +3,7 @@
 This comes after planning, so that a template can list the targets.
 """
 
+import io
 import os
 import re
 from collections.abc import Callable
@@ -23,8 +24,9 @@ from buildpy.recipe.listing import Listing
 from buildpy.toolchains.languages import GPU_LANGUAGES
 
 MAX_SECONDS = 10
+_is_false_for_cmake = re.compile(r"(?i:n|ignore)|(.*-)?NOTFOUND").fullmatch
 # CMake templates often test these names in upper case, which must stay undefined unless the recipe defines them.
-_ONLY_AS_SPELLED = {"read", "output_of", "folder_of"}
+_ONLY_AS_SPELLED = {"read", "installed", "output_of", "folder_of"}
 _ONLY_AS_SPELLED |= {f"{language}_{part}" for language in GPU_LANGUAGES for part in ("root", "compiler")}
 
 
@@ -53,10 +55,10 @@ def _jinja(source: str, path: str, target: Target, targets: Callable[[], dict[st
     from jinja2 import TemplateSyntaxError
 
     try:
-        values = expression.template_values(source, target.names)
-        if re.search(r"\btargets\b", source):
-            values.setdefault("targets", targets())
-        template, text = _compiled(source), bytearray()
+        text, listed = bytearray(), {"targets": targets()} if re.search(r"\btargets\b", source) else {}
+        with bounded(MAX_SECONDS):
+            template = _compiled(source)
+        values = listed | expression.template_values(source, target.names)
         with bounded(MAX_SECONDS):
             for piece in template.generate(values):
                 text += piece.encode(errors="surrogateescape")
@@ -129,13 +131,17 @@ def _cmake(source: str, path: str, target: Target) -> str:
     def filled(number: int, line: str) -> str:
         return substitute(lambda it: text_of(it[0].strip("@${}"), Place(path, number, it.start())), line)
 
-    return "".join(filled(number, _with_defines(line, lookup)) for number, line in enumerate(source.splitlines(True)))
+    result = io.StringIO(newline="")
+    for number, line in enumerate(re.finditer(r"[^\r\n]+(?:\r?\n?)|\r\n?|\n", source)):
+        result.write(filled(number, _with_defines(line[0], lookup)))
+    return result.getvalue()
 
 
 def _with_defines(line: str, lookup: Callable[[str], Any]) -> str:
     if define := re.fullmatch(r"(\s*#\s*)cmakedefine(01)?[ \t]+(\w+)(.*?)(\r?\n?)", line):
         start, as_number, name, rest, end = define.groups()
-        on = expression.is_true(lookup(name))
+        value = lookup(name)
+        on = expression.is_true(value) and not _is_false_for_cmake(str(value))
         if as_number:
             return f"{start}define {name} {int(on)}{end}"
         line = f"{start}define {name}{rest}{end}" if on else f"/* #undef {name} */{end}"

@@ -1,6 +1,7 @@
 """Finds the headers to install: those below a folder, and all that they include."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from buildpy.builddir import files
@@ -23,7 +24,7 @@ def below(top: str, to: str, root: str, left_out: Collection[str], generated: Ma
         real = os.path.realpath(folder)
         inner[:] = sorted(name for name in inner if _holds_sources(os.path.join(real, name), root))
         for path in (os.path.join(folder, name) for name in sorted(found) if name[0] != "."):
-            if path not in left_out and (is_header(path) or (is_dedicated and not path.endswith(_NOT_FOR_USERS))):
+            if path not in left_out and (not path.endswith(_NOT_FOR_USERS) if is_dedicated else _is_a_header(path)):
                 taken.append(File(os.path.normpath(f"{to}/{os.path.relpath(path, top)}"), path))
     return with_included(taken, to, generated, top, left_out)
 
@@ -42,15 +43,25 @@ def with_included(
             places = [tuple(os.path.join(os.path.dirname(it), name) for it in (header.destination, header.source))]
             places += [(f"{to}/{name}", source) for source in (top and f"{top}/{name}", generated.get(name, ""))]
             found = (File(os.path.normpath(at), os.path.normpath(it)) for at, it in places if os.path.isfile(it))
-            if os.path.isabs(name) or not (file := next(found, None)) or file.source in left_out:
+            if os.path.isabs(name) or not (file := next(found, None)):
                 continue
-            if os.path.relpath(file.destination, to).startswith("../"):
+            if file.source in left_out or os.path.relpath(file.destination, to).startswith("../"):
                 if spelled in always_included(text):
-                    hint = "move that file into the include folder, or leave the header out with `exclude`"
+                    way = "narrow `exclude`" if file.source in left_out else "move that file into the include folder"
+                    hint = f"{way}, or leave the header out with `exclude`"
                     raise UserError(f"{header.source} includes {name}, which would not be installed", hint=hint)
             elif file.destination not in seen:
                 seen.add(file.destination)
                 todo.append(file)
+
+
+def _is_a_header(path: str) -> bool:
+    """One with no extension, such as Eigen/Core, shows it by its guard."""
+    if "." in os.path.basename(path) or not os.path.isfile(path):
+        return is_header(path)
+    with open(path, "rb") as file:
+        start = file.read(1 << 14)
+    return b"\0" not in start and bool(re.search(rb"(?m)^#\s*(pragma once|ifndef \w+\s+#\s*define)", start))
 
 
 def _holds_sources(folder: str, root: str) -> bool:

@@ -196,6 +196,10 @@ class _Parts:
             part.header_dirs = tuple(dict.fromkeys(_include_root(folder, ours) or folder for folder in ours))
             for top in part.header_dirs if not keys.check_headers else ():
                 part.left_out += tuple(path for entry in keys.exclude for path in self._excluded(entry, top))
+                if self._finder.idle(keys.exclude, target.scope.folder):
+                    found = self._finder.expand(text_at(f"{top}/**", target.at), quiet=True)[1]
+                    kept = [path for path in found if is_header(path) and not self._is_left_out(target, path)]
+                    self._finder.refuse_misplaced(keys.exclude, target.scope.folder, kept)
         forced = {
             path: File(_below(path, _include_root(path, ours) or os.path.dirname(path)), path)
             for path in public.force_includes
@@ -310,9 +314,7 @@ def _placed(part: Part, placed: InstallFolders) -> Part:
     """Move each of a part's paths to the folder that the user has asked for."""
     if placed.moved:
         for name in ("products", "needed_to_run", "needed_to_link", "headers", "files"):
-            setattr(
-                part, name, tuple(replace(each, destination=placed(each.destination)) for each in getattr(part, name))
-            )
+            setattr(part, name, tuple(_placed_file(each, placed) for each in getattr(part, name)))
         part.folders = tuple(map(placed, part.folders))
         part.link, part.headers_to = tuple(map(placed, part.link)), placed(part.headers_to)
         marked = re.compile(f"(?<={PREFIX})[^,]+")
@@ -321,6 +323,14 @@ def _placed(part: Part, placed: InstallFolders) -> Part:
             usage.include_dirs = tuple(map(placed, usage.include_dirs))
             usage.force_includes = tuple(map(placed, usage.force_includes))
     return part
+
+
+def _placed_file(file: File, placed: InstallFolders) -> File:
+    """A link to another folder of the prefix follows that."""
+    to, held = placed(file.destination), os.path.normpath(f"{os.path.dirname(file.destination) or '.'}/{file.link}")
+    if "/" in file.link and not (file.link.startswith("/") or held.startswith("..")):
+        return replace(file, destination=to, link=os.path.relpath(f"/{placed(held)}", f"/{os.path.dirname(to)}"))
+    return replace(file, destination=to)
 
 
 def _move_headers(part: Part, to: str) -> None:

@@ -47,7 +47,7 @@ class FileFinder:
     def __init__(self, listing: Listing, layout: Layout, diagnostics: Diagnostics) -> None:
         self.layout, self._listing, self._diagnostics = layout, listing, diagnostics
         self._exclusions: dict[tuple[Text, ...], _Exclusions] = {}
-        self._idle: dict[tuple[Text, ...], list[Text]] = {}  # those of some exclusions that name nothing
+        self._idle: dict[tuple[object, ...], list[Text]] = {}  # those of some exclusions that name nothing
         self._last: tuple[Sequence[Text], _Exclusions] = (), _Exclusions(())
 
     def expand(self, entry: Text, generated: Collection[str] = (), *, quiet: bool = False) -> tuple[str, list[str]]:
@@ -122,19 +122,28 @@ class FileFinder:
     def finds(self, pattern: str) -> bool:
         return self._listing.is_file(pattern) or bool(self._listing.glob(str(pattern)))
 
+    def idle(self, exclusions: Sequence[Text], folder: str, kept: Sequence[str] = ()) -> list[Text]:
+        """Those that name nothing. A search at any depth is slow, and needless if all that is kept lies below it."""
+        is_near = all(is_inside(path, folder) for path in kept)
+        if (key := (is_near, *exclusions)) not in self._idle:
+            sought = (
+                it for it in exclusions if not (is_near and "/**/" in it and os.path.isdir(it.partition("/**/")[0]))
+            )
+            self._idle[key] = [it for it in sought if not (self.finds(it) or self.finds(f"{it.rstrip('/')}/"))]
+        return self._idle[key]
+
     def refuse_misplaced(self, exclusions: Sequence[Text], folder: str, kept: Sequence[str]) -> None:
-        """Refuse an exclusion that names nothing where it starts, but would cover a kept file from a deeper folder."""
-        if (key := tuple(exclusions)) not in self._idle:
-            # A search at any depth is slow, and needless if its start exists.
-            anchored = (it for it in key if not ("/**/" in it and os.path.isdir(it.partition("/**/")[0])))
-            self._idle[key] = [it for it in anchored if not (self.finds(it) or self.finds(f"{it.rstrip('/')}/"))]
-        for entry in self._idle[key]:
+        """Refuse an exclusion that names nothing where it starts, but would cover a kept file from another folder."""
+        for entry in self.idle(exclusions, folder, kept):
             top = folder if is_inside(entry, folder) else os.path.dirname(entry.at.name)
-            written = relative(entry, top).rstrip("/")
+            written = (entry if os.path.commonpath([entry, top]) == "/" else relative(entry, top)).rstrip("/")
+            meant = written.removeprefix("**/").lstrip("/")
             for path in (relative(each, top) for each in kept):
-                if start := globs.around(written, path)[0]:
-                    hint = f'write "{start}{written}", or "**/{written}" for any folder'
-                    raise UserError(f"'{written}' excludes nothing, not even {path}", entry.at, hint)
+                start, rest = globs.around(meant, path)
+                if start or (meant != written and (rest or globs.matches(meant, path))):
+                    anywhere = f', or "**/{meant}" for any folder' * (not start.startswith("../"))
+                    cause = f"'{written}' excludes nothing, not even {path}"
+                    raise UserError(cause, entry.at, f'write "{start}{meant}"{anywhere}')
 
     def inputs(self, written: Sequence[Text]) -> list[str]:
         """A command's inputs. One in the output folder need not exist yet, as another target may make it."""

@@ -1,5 +1,6 @@
 """Matches files against filters, and captures the archs, dtypes and other parts of their names."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from buildpy.builddir.layout import relative
+from buildpy.builddir.layout import is_inside, relative
 from buildpy.errors import UserError
 from buildpy.gpu.arch import find_in_name
 from buildpy.gpu.dtype import Dtypes
@@ -96,6 +97,17 @@ class _Pattern:
         return next((found.groupdict() for each in self._groups if (found := each.fullmatch(subject))), None)
 
 
+def _from_folder(text: Text, folder: str) -> Text:
+    """A pattern that starts with a slash starts at its recipe; unless it is an absolute path to a place near that."""
+    shared = os.path.commonpath([text, folder]) if text.startswith("/") else "/"
+    is_absolute = shared != "/" and (shared == folder or shared.count("/") > 1)
+    return (
+        text_at(f"./{relative(text, folder)}" if is_inside(text, folder) else relative(text, folder), text.at)
+        if is_absolute
+        else text
+    )
+
+
 class Rules:
     """A list of filters, ready to be tried on many files."""
 
@@ -153,6 +165,7 @@ class Matcher:
 
     def patterns(self, rule: Block, names: Names) -> list[_Pattern]:
         texts = rule.values.get("match") or rule.resolve(names, ["match"]).get("match", ())
+        texts = [_from_folder(text, rule.folder) for text in texts]
         for text in texts:
             if text not in self._patterns:
                 self._patterns[text] = _Pattern(text)

@@ -26,7 +26,7 @@ def test_host_flags_and_the_flags_of_a_build_type_outrank_the_usual_ones(project
         defaults: {{sources: {source}, defines: V=1}}
         targets:
           usual: {{kind: executable}}
-          own: {{kind: executable, host_flags: [-O0, -UNDEBUG, -DV=2]}}
+          own: {{kind: executable, host_flags: [-O0, -U, NDEBUG, -DV=2]}}
     """).build("--archs", "80")
     project.run("usual", status=111), project.run("own", status=2)
     project.build("-DCMAKE_CXX_FLAGS_RELEASE=-DNDEBUG", "-DCMAKE_CUDA_FLAGS_RELEASE=-DNDEBUG")

@@ -73,7 +73,9 @@ class Sides:
         os.makedirs(work := f"{os.path.dirname(model.build)}/other", exist_ok=True)
         self.place, self.prefix = layout.choose(work), model.cache["CMAKE_INSTALL_PREFIX"]
         archs = ",".join((*reading.keywords, *map(str, reading.archs)))
-        self.request = Request(source=model.source, defines=[*tool_defines(model), *defines], archs=archs or None)
+        self.request = Request(
+            source=model.source, defines=[*tool_defines(model), *defines], archs=archs or None, prefix=self.prefix
+        )
         stages = open_stages(self.place, self.request)
         settings = stages.choices.settings
         # CMake has read these from the environment already, so they are in the recipes.

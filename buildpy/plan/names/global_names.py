@@ -3,11 +3,13 @@
 Each is computed only when it is used, as it may need a probe.
 """
 
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from buildpy.builddir.install import InstallFolders
 from buildpy.externals import bindings
 from buildpy.gpu.arch import plain_name
 from buildpy.gpu.narrow import narrow
@@ -50,9 +52,13 @@ def global_names(
         tool = compilers.gpu(language)
         return tool.path if tool else ""
 
+    def installed(path: object) -> str:
+        settings = choices.settings
+        return os.path.normpath(f"{settings.prefix}/{InstallFolders.of(settings)(str(path))}")
+
     def torch_version() -> Version:
-        installed = bindings.installed_torch(listing)
-        return Version(installed.version.partition("+")[0] if installed else "")
+        found = bindings.installed_torch(listing)
+        return Version(found.version.partition("+")[0] if found else "")
 
     names: GlobalNames = {
         "build_type": lambda: Caseless(choices.build_type),
@@ -63,6 +69,7 @@ def global_names(
         "cxx_version": lambda: Version(compilers.cxx().version),
         "cxx_id": lambda: Caseless(compilers.cxx().id),
         "target_cpu": lambda: compilers.machine().cpu,
+        "installed": lambda: installed,
         "git_rev": revision.read,
         "python": lambda: sys.executable,
         "torch_version": torch_version,

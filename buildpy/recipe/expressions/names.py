@@ -31,6 +31,8 @@ IN_EVERY_EXPRESSION = {
     "source_dir": "The absolute path of the recipe's folder; in a target, that of the target's recipe.",
     "root_dir": "The absolute path of the project's folder.",
     "build_dir": "The absolute path of the output folder.",
+    "installed": '`installed("share/p")`: the absolute path that this will have below the prefix that configure was '
+    "given, in the folder that the user has asked for.",
     "read": '`read("version.h")`: the text of a file. It must lie in the project, or below a folder that a `path` '
     "option names, and not in the output folder.",
 }

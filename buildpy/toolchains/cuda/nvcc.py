@@ -31,6 +31,7 @@ from buildpy.toolchains.cuda.nvcc_flags import (
     sets_code_level,
     sets_device_level,
     sets_level,
+    with_joined_macros,
 )
 from buildpy.toolchains.cuda.toolkit import CudaToolchain
 from buildpy.toolchains.gpu_base import DeviceLinkRequest
@@ -272,7 +273,7 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         for header in unit.force_includes:
             args += ("-include", quoting.path(header))
         if unit.host_flags:
-            args += map(quoting.host_flag, filter(fit_for_host, unit.host_flags))
+            args += map(quoting.host_flag, filter(fit_for_host, with_joined_macros(unit.host_flags)))
         if flags:
             args += map(quoting.own_flag, flags)
             if re.search(r"[=, ]-flto\b", " ".join(["", *flags])):

@@ -47,6 +47,11 @@ def fit_for_host(flag: str) -> bool:
     return flag not in _PEDANTIC and not asks_for_lto(flag)
 
 
+def with_joined_macros(flags: Sequence[str]) -> list[str]:
+    """-UNAME for -U NAME, and likewise for -D."""
+    return re.sub(r"(?<=\0-[DU])\0", "", "\0".join(["", *flags])).split("\0")[1:]
+
+
 def sets_level(flags: Sequence[str]) -> bool:
     """Whether the flags hold an -O for nvcc itself. One after -Xptxas or the like is for that tool."""
     return any(
