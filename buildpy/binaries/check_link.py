@@ -125,6 +125,11 @@ def _variant_conflicts(members: list[Member]) -> Iterator[_Conflict]:
     """The macros of two variants may give one name two meanings."""
     firsts: dict[tuple[str, tuple[Arch, ...], str], Member] = {}
     for second in (each for each in members if each.listed.variant):
+        if second.listed.rdc and second.part.is_device_linked and not second.has_machine_code:
+            first = firsts.setdefault((second.listed.source, second.listed.archs, ""), second)
+            cause = f"{first} and {second} would share their inline device code, which buildpy cannot compare here"
+            hint = "turn rdc and lto off; or make each variant a library with `resolve_device_symbols: true`"
+            yield from [("", [], cause, hint)] * (first.kind != second.kind)
         for name, data in second.merged.items():
             first = firsts.setdefault((second.listed.source, second.listed.archs, name), second)
             if first.merged[name] != data:
@@ -133,7 +138,7 @@ def _variant_conflicts(members: list[Member]) -> Iterator[_Conflict]:
                     name,
                     [first, second],
                     cause,
-                    "put it in an unnamed namespace, or give it the variant as a template argument",
+                    "put it, or its function, in an unnamed namespace; or give that the variant as a template argument",
                 )
 
 
@@ -143,7 +148,11 @@ def _may_be_other_code(kernel: str, first: Member, second: Member) -> bool:
         return False
     for code in {each.code for each in first.listed.archs} & {each.code for each in second.listed.archs}:
         mine, theirs = (
-            {name: data for (arch, name), data in it.code.items() if arch.code == code and name.endswith(f".{kernel}")}
+            {
+                name: data
+                for (arch, name), data in (it.code | it.around_code).items()
+                if arch.code == code and name.endswith(f".{kernel}")
+            }
             for it in (first, second)
         )
         if mine != theirs if mine and theirs else not is_of_library(kernel):

@@ -120,15 +120,11 @@ class Elf:
     def defined(self) -> set[str]:
         return {self.name_at(each.name) for each in self.symbols if each.binding != LOCAL and each.section != UNDEFINED}
 
-    def mergeable(self, wanted: int, *, with_hidden: bool = True) -> Iterator[tuple[str, bytes]]:
-        """The symbols of one type of which a link keeps only one definition, each with its bytes."""
+    def mergeable(self, *, only_data: bool = False, with_hidden: bool = True) -> Iterator[tuple[str, bytes]]:
+        """The symbols of which a link keeps only one definition, each with its bytes."""
         for each in self.symbols:
-            if (
-                each.type == wanted
-                and each.binding in (WEAK, _UNIQUE)
-                and each.section > 0
-                and (with_hidden or not each.is_hidden)
-            ):
+            is_wanted = (each.type == OBJECT or not only_data) and (with_hidden or not each.is_hidden)
+            if is_wanted and each.binding in (WEAK, _UNIQUE) and each.section > 0:
                 is_empty = self.sections[each.section].type == _NO_BITS
                 held = bytes(each.size) if is_empty else self.view(each.section)[each.value : each.value + each.size]
                 yield self.name_at(each.name), bytes(held)

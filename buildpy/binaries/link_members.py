@@ -1,5 +1,6 @@
 """The objects of a mixed-arch link, as its check sees them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -12,6 +13,7 @@ from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import ISOLATED, Launchers, LinkedObject, Part
 from buildpy.gpu.arch import Arch
 
+_SYMBOL_NUMBER = re.compile(rb"\x04\x0a\x08\x00....", re.S)  # in the attribute that places a kernel's parameters
 _OF_A_KERNEL = (".text", ".nv.constant", ".nv.global.init", ".rodata", ".data")  # sections
 _Name = TypeVar("_Name")
 
@@ -45,19 +47,44 @@ class Member:
         }
 
     @cached_property
+    def around_code(self) -> dict[tuple[Arch, str], object]:
+        """What else makes a kernel what it is: the symbols that it uses, its shared memory and its launch bounds."""
+        found: dict[tuple[Arch, str], object] = {}
+        for arch, image in device_code.machine_code(files.read(self.listed.path), self.listed.archs):
+            file = elf.Elf(image)
+            for name, number in file.section_numbers().items():
+                section = file.sections[number]
+                if name.startswith((".rel.text.", ".rela.text.")):
+                    used = memoryview(file.contents(number)).cast("I")[3 :: section.entry_size // 4]
+                    found[arch, name] = sorted(file.name_at(file.symbols[each].name) for each in used)
+                elif name.startswith((".nv.shared.", ".nv.info.")):
+                    found[arch, name] = (
+                        section.size if ".shared." in name else _SYMBOL_NUMBER.sub(b"", file.contents(number))
+                    )
+        return found
+
+    @cached_property
     def merged(self) -> dict[str, list[bytes]]:
         """The variables of which the link keeps one definition, and with rdc the device functions, with their bytes."""
         found, file = defaultdict[str, list[bytes]](list), self.file()
         is_linked = file and self.listed.rdc and self.part.is_device_linked
         images = device_code.machine_code(file.data, self.listed.archs) if file and is_linked else ()
-        on_device = (it for _, image in images for it in elf.Elf(image).mergeable(elf.FUNCTION))
+        on_device = (it for _, image in images for it in elf.Elf(image).mergeable())
         copied = {name.partition(ISOLATED)[0] for name in self.defined if ISOLATED in name}
-        for name, data in (*(file.mergeable(elf.OBJECT, with_hidden=self.part.is_inside) if file else ()), *on_device):
+        for name, data in (
+            *(file.mergeable(only_data=True, with_hidden=self.part.is_inside) if file else ()),
+            *on_device,
+        ):
             if not (is_foreign(name) or is_of_library(name) or name.partition(ISOLATED)[0] in copied):
                 found[name].append(data)
         for name in found.keys() & self.launchers.made_by:
             found[name].append(self.launchers.made_by[name].encode())
         return found
+
+    @property
+    def has_machine_code(self) -> bool:
+        """For the GPU. With link-time optimization, only the device link makes it."""
+        return any(True for _ in device_code.machine_code(files.read(self.listed.path), self.listed.archs))
 
     def has_other_kernels(self, other: "Member") -> bool:
         """Whether it matters whose kernels a shared symbol leads to. Two sources with equal archs should agree."""

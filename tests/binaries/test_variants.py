@@ -208,7 +208,7 @@ def test_each_variant_computes_with_its_own_inline_functions(project):
     source = """
         inline int tile() { return V; }
         inline int next() { static int n; return ++n; }
-        inline void go() { static const int size = tile() * 10; printf("%d %d ", size, next()); kernel<int><<<size, 1>>>(0); }
+        inline void go() { static int size; if (!size) size = tile() * 10; printf("%d %d ", size, next()); kernel<int><<<size, 1>>>(0); }
         void NAME() { go(); }
     """
     sweep(project, source)
@@ -247,3 +247,34 @@ def test_variants_in_shared_libraries_may_differ_in_what_they_hide(project, visi
     sweep(project, source, f", visibility: {visibility}", "shared_library")
     said = project.ninja("obj/_checked/app.txt", status=0 if visibility == "hidden" else None)
     assert ("each define 'size" in said) is (visibility == "default")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kernel", "is_refused"),
+    [
+        (
+            "template <class T> __global__ void own(T* p) { *p = 1; }\n#if V > 1\n__global__ void more() {}\n#endif",
+            False,
+        ),
+        ("template <class T> __global__ void __launch_bounds__(V * 32) own(T* p) { *p = 1; }", True),
+        ("static __constant__ int scale; template <class T> __global__ void own(T* p) { *p = scale; }", True),
+        (
+            "inline __device__ int at(int n) { static const int all[] = {V, 5, 9}; return all[n]; }\n"
+            "template <class T> static __global__ void own(T* p) { *p = at(*p); }",
+            True,
+        ),
+    ],
+)
+def test_with_rdc_variants_share_only_a_kernel_that_is_the_same_in_all_that_it_uses(project, kernel, is_refused):
+    sweep(project, kernel + "\nvoid NAME() { own<int><<<1, 1>>>(0); }", ", rdc: true")
+    assert ("keeps only one" in project.ninja("obj/_checked/app.txt", status=None if is_refused else 0)) is is_refused
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_resolved", [False, True])
+def test_variants_whose_device_code_cannot_be_compared_need_device_links_of_their_own(project, is_resolved):
+    source = "static __global__ void own(int* p) { *p = V; }\nvoid NAME() { own<<<1, 1>>>(0); }"
+    sweep(project, source, f", lto: true, resolve_device_symbols: {is_resolved}")
+    said = project.ninja("obj/_checked/app.txt", status=0 if is_resolved else None)
+    assert ("cannot compare" in said) is not is_resolved

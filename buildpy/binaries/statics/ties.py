@@ -40,10 +40,12 @@ class Ties:
         self.kernels = defaultdict[str, set[str]](set)  # by variable
         for variable, kernels in (*self._by_deciding(), *self._by_asking_once(), *self._by_keeping(trace.roots)):
             self.kernels[variable] |= kernels
-        for variable, kernels in self._by_computing() if is_variant else ():
-            self.kernels[variable] |= kernels
         while new := {variable: kernels for variable, kernels in self._by_guarding() if variable not in self.kernels}:
             self.kernels |= new
+        # These are better copied, but need not be if the variants compute them alike.
+        computed = {name: {*kernels} for name, kernels in self._by_computing()} if is_variant else {}
+        self.optional = computed.keys() - self.kernels
+        self.kernels |= {name: computed[name] for name in self.optional}
 
     def _telling(self, gate: Gate) -> list[Read]:
         """Its reads that may give something else once the same code has run for another object."""
@@ -86,12 +88,12 @@ class Ties:
                     yield from ((variable, kernels) for variable in stored)
 
     def _by_computing(self) -> Iterator[tuple[str, Set[str]]]:
-        """Each variant may compute another number for a static of its launcher, such as the size of its tile."""
-        numbers = {each.cell for each in self.gates.everything if isinstance(each, Read) and each.is_number}
-        for cell in (it for it in numbers if it.area.name == it.area.variable and self.symbols.has_guard(it.area.name)):
-            owners = filter(self.symbols.leads_to_a_kernel, self.symbols.functions_naming(cell.area.name))
-            if cell.area.name.startswith("_ZZ") and not cell.member.name and self.gates.is_lazy(cell):
-                yield from ((cell.area.name, self.symbols.kernels_behind(each)) for each in owners)
+        """Each variant may compute another value for a static of its launcher, such as the size of its tile."""
+        read = {each.cell for each in self.gates.everything if isinstance(each, Read)}
+        changing = {each.area.variable for each in read if not self.gates.is_lazy(each)}
+        for name in {each.area.variable for each in written(self.gates.everything)} - changing:
+            owners = self.symbols.functions_naming(name) if name.startswith("_ZZ") else ()
+            yield from ((name, self.symbols.kernels_behind(it)) for it in owners if self.symbols.leads_to_a_kernel(it))
 
     def _by_keeping(self, roots: list[Visit]) -> Iterator[tuple[str, Set[str]]]:
         uses = [(root, each.kept) for root in roots for each in self.gates.below(root) if isinstance(each, Use)]

@@ -165,7 +165,7 @@ def follow(trace: Trace, *, is_variant: bool = False) -> Found:
     tied = {
         name: Static(False, digests(ties.kernels[name]), why)
         for name, why in found.obstacles.items()
-        if ties.kernels[name]
+        if ties.kernels[name] and name not in ties.optional
     }
     tied |= {name: Static(True, digests(ties.kernels[name]), repeats=each) for name, each in found.repeated.items()}
     helpers = Helpers(ties, trace.roots)
