@@ -128,7 +128,7 @@ def _variant_conflicts(members: list[Member]) -> Iterator[_Conflict]:
         if second.listed.rdc and second.part.is_device_linked and not second.has_machine_code:
             first = firsts.setdefault((second.listed.source, second.listed.archs, ""), second)
             cause = f"{first} and {second} would share their inline device code, which buildpy cannot compare here"
-            hint = "turn rdc and lto off; or make each variant a library with `resolve_device_symbols: true`"
+            hint = "turn rdc and lto off; or make each variant a shared library, which has a device link of its own"
             yield from [("", [], cause, hint)] * (first.kind != second.kind)
         for name, data in second.merged.items():
             first = firsts.setdefault((second.listed.source, second.listed.archs, name), second)
