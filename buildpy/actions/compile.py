@@ -67,9 +67,6 @@ class Compiler:
         self._batcher, self._batch_flags = batcher, dict[Flags, Flags]()
         self._precompiler = Precompiler(builder, paths)
         self._kept: dict[tuple[str, str], str] = {}  # the output that keeps files, by their folder and stem
-        self._given: dict[
-            str, tuple[Sequence[str], Sequence[str] | None]
-        ] = {}  # the user's flags, and the build type's
         self._standards: dict[tuple[str, Sequence[str], Sequence[str]], str | None] = {}
         self._spelled: dict[str, str] = {}
         self._unusual: dict[str, Place] = {}  # spelled paths that a compiler or ninja may refuse
@@ -261,9 +258,9 @@ class Compiler:
 
     def _unit(self, tool: Toolchain, common: Unit, target: Target, file: File, usage: Usage) -> Unit:
         own, used, language = file.keys, usage.keys, file.language
-        if language not in self._given:
-            self._given[language] = self._settings.flags.get(language, ()), self._flags_for_build_type(language)
-        given, for_type = self._given[language]
+        given = self._settings.flags.get(language, ())
+        # As in CMake, CMAKE_CXX_FLAGS_RELEASE and its kin take the place of the build type's usual flags.
+        for_type = self._settings.flags.get(f"{language}_{self._settings.build_type}")
         build_type = common.build_type if for_type is None else NO_FLAGS
         if language == C.name and ASSEMBLY in self._settings.flags and assembly_dialect(file.path):
             given = (*given, *self._settings.flags[ASSEMBLY])
@@ -297,10 +294,6 @@ class Compiler:
             what = f"{tool.LANGUAGE.title} {tool.version} has no {std}, so its sources are compiled as {nearest}"
             self._builder.notes[what], std = None, nearest
         return std
-
-    def _flags_for_build_type(self, language: str) -> Sequence[str] | None:
-        """Those of CMAKE_CXX_FLAGS_RELEASE and its kin. As in CMake, they take the place of the usual ones."""
-        return self._settings.flags.get(f"{language}_{self._settings.build_type}")
 
     def _spell(self, paths: Sequence[str], at: Place) -> tuple[str, ...]:
         known = self._spelled

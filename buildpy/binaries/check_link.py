@@ -1,6 +1,7 @@
 """Refuses a mixed-arch link in which one symbol would lead to the kernels of two objects that were compiled apart."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
+from itertools import chain
 
 from buildpy.binaries import link_helpers
 from buildpy.binaries.demangle import readable
@@ -125,11 +126,12 @@ def _variant_conflicts(members: list[Member]) -> Iterator[_Conflict]:
     """The macros of two variants may give one name two meanings."""
     firsts: dict[tuple[str, tuple[Arch, ...], str], Member] = {}
     for second in (each for each in members if each.listed.variant):
-        if second.listed.rdc and second.part.is_device_linked and not second.has_machine_code:
+        if second.listed.rdc and second.part.is_device_linked and not second.has_images:
             first = firsts.setdefault((second.listed.source, second.listed.archs, ""), second)
             cause = f"{first} and {second} would share their inline device code, which buildpy cannot compare here"
             hint = "turn rdc and lto off; or make each variant a shared library, which has a device link of its own"
-            yield from [("", [], cause, hint)] * (first.kind != second.kind)
+            if first.kind != second.kind:
+                yield "", [], cause, hint
         for name, data in second.merged.items():
             first = firsts.setdefault((second.listed.source, second.listed.archs, name), second)
             if first.merged[name] != data:
@@ -150,7 +152,7 @@ def _may_be_other_code(kernel: str, first: Member, second: Member) -> bool:
         mine, theirs = (
             {
                 name: data
-                for (arch, name), data in (it.code | it.around_code).items()
+                for (arch, name), data in chain(it.code.items(), it.around_code.items())
                 if arch.code == code and name.endswith(f".{kernel}")
             }
             for it in (first, second)

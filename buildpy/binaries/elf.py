@@ -9,8 +9,7 @@ from typing import NamedTuple
 MAGIC = b"\x7fELF\x02\x01"
 X86_64, AARCH64 = 62, 183  # machines
 GPUS = (190, 224)  # the machines of device code
-SYMTAB, RELA, NOTE, GROUP, SYMTAB_SHNDX = 2, 4, 7, 17, 18  # types of section
-_NO_BITS = 8
+SYMTAB, RELA, NOTE, NO_BITS, GROUP, SYMTAB_SHNDX = 2, 4, 7, 8, 17, 18  # types of section
 WRITABLE, ALLOCATED, EXECUTABLE, MERGED = 0x1, 0x2, 0x4, 0x10  # flags of a section
 LOCAL, WEAK = 0, 2  # bindings of a symbol
 _UNIQUE = 10  # GNU's binding for the statics of inline functions
@@ -125,7 +124,7 @@ class Elf:
         for each in self.symbols:
             is_wanted = (each.type == OBJECT or not only_data) and (with_hidden or not each.is_hidden)
             if is_wanted and each.binding in (WEAK, _UNIQUE) and each.section > 0:
-                is_empty = self.sections[each.section].type == _NO_BITS
+                is_empty = self.sections[each.section].type == NO_BITS
                 held = bytes(each.size) if is_empty else self.view(each.section)[each.value : each.value + each.size]
                 yield self.name_at(each.name), bytes(held)
 

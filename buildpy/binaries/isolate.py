@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from buildpy.binaries import elf
 from buildpy.binaries.elf import Elf
 from buildpy.binaries.kernel_users import KernelUsers
-from buildpy.binaries.references import WHOLE, Part, closure
+from buildpy.binaries.references import WHOLE, Part
 from buildpy.binaries.statics import verdicts
 from buildpy.binaries.statics.library_names import is_foreign
 from buildpy.binaries.statics.symbols import shared_variables
@@ -80,7 +80,7 @@ def _called_by_launchers(users: KernelUsers) -> set[Part]:
     """A variant's macros may give other code to any inline function. One whose address is taken must stay one."""
     references = users.references
     taken = (used for part, used in references.addresses.items() if part in references.named)  # not by unwind tables
-    parts = closure(users.leading, lambda part: references.uses.get(part, ())).difference(*taken)
+    parts = users.reached_from(users.leading).difference(*taken)
     inline = (
         it for it in parts if it[1] == WHOLE and {each.type for each in users.named[it].values()} == {elf.FUNCTION}
     )

@@ -44,6 +44,14 @@ class KernelUsers:
         named = (each for part in sorted(parts) for each in self.named[part].values())
         return {self.file.name_at(each.name): each.is_hidden for each in named}
 
+    def reached_from(self, parts: set[Part]) -> set[Part]:
+        """These parts, and all that they use, directly or not."""
+        return closure(parts, lambda part: self.references.uses.get(part, ()))
+
+    def launchers(self) -> set[Part]:
+        """The parts that lead to a kernel and are inline, of a template, or local to the object."""
+        return {part for part in self.leading if part[1] == WHOLE or not self.named[part]}
+
     def is_writable(self, part: Part) -> bool:
         return part in self._variables
 

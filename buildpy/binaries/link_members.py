@@ -27,6 +27,11 @@ class Member:
         data = files.read(self.listed.path)
         return elf.Elf(data) if data.startswith(elf.MAGIC) else None  # a link-time optimizer may have its own format
 
+    def _images(self) -> Iterator[tuple[Arch, elf.Elf]]:
+        """Not kept, as the images of all of a link's objects may be large."""
+        found = device_code.machine_code(files.read(self.listed.path), self.listed.archs)
+        return ((arch, elf.Elf(image)) for arch, image in found)
+
     @cached_property
     def needed(self) -> set[str]:
         return file.needed() if (file := self.file()) else set()
@@ -38,10 +43,9 @@ class Member:
     @cached_property
     def code(self) -> dict[tuple[Arch, str], bytes]:
         """Its machine code and data for the GPU, by arch and section."""
-        images = device_code.machine_code(files.read(self.listed.path), self.listed.archs)
         return {
             (arch, name): file.contents(number)
-            for arch, file in ((arch, elf.Elf(image)) for arch, image in images)
+            for arch, file in self._images()
             for name, number in file.section_numbers().items()
             if name.startswith(_OF_A_KERNEL)
         }
@@ -50,8 +54,7 @@ class Member:
     def around_code(self) -> dict[tuple[Arch, str], object]:
         """What else makes a kernel what it is: the symbols that it uses, its shared memory and its launch bounds."""
         found: dict[tuple[Arch, str], object] = {}
-        for arch, image in device_code.machine_code(files.read(self.listed.path), self.listed.archs):
-            file = elf.Elf(image)
+        for arch, file in self._images():
             for name, number in file.section_numbers().items():
                 section = file.sections[number]
                 if name.startswith((".rel.text.", ".rela.text.")):
@@ -68,8 +71,7 @@ class Member:
         """The variables of which the link keeps one definition, and with rdc the device functions, with their bytes."""
         found, file = defaultdict[str, list[bytes]](list), self.file()
         is_linked = file and self.listed.rdc and self.part.is_device_linked
-        images = device_code.machine_code(file.data, self.listed.archs) if file and is_linked else ()
-        on_device = (it for _, image in images for it in elf.Elf(image).mergeable())
+        on_device = (it for _, image in self._images() for it in image.mergeable()) if is_linked else ()
         copied = {name.partition(ISOLATED)[0] for name in self.defined if ISOLATED in name}
         for name, data in (
             *(file.mergeable(only_data=True, with_hidden=self.part.is_inside) if file else ()),
@@ -82,9 +84,9 @@ class Member:
         return found
 
     @property
-    def has_machine_code(self) -> bool:
-        """For the GPU. With link-time optimization, only the device link makes it."""
-        return any(True for _ in device_code.machine_code(files.read(self.listed.path), self.listed.archs))
+    def has_images(self) -> bool:
+        """Machine code for the GPU. With link-time optimization, only the device link makes it."""
+        return next(self._images(), None) is not None
 
     def has_other_kernels(self, other: "Member") -> bool:
         """Whether it matters whose kernels a shared symbol leads to. Two sources with equal archs should agree."""

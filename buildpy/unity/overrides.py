@@ -98,7 +98,8 @@ def overridden(
             found += missing(member) if member in possible else ()
             for each in symbols.inline[member] if member in possible else ():
                 rivals = symbols.holders[each]
-                found += [each] * (rivals.isdisjoint(symbols.given) and len(set(map(code_flags, rivals))) > 1)
+                if rivals.isdisjoint(symbols.given) and len(set(map(code_flags, rivals))) > 1:
+                    found.append(each)
         if doubtful and member in linked.batches and member in possible:
             called = ((each, symbols.holders.get(each, ())) for each in symbols.needed[member])
             found += [each for each, its in called if not doubtful.isdisjoint(symbols.taken(its, linked.batches))]

@@ -48,10 +48,10 @@ def shared_variables(users: KernelUsers) -> dict[str, Part | None]:
     Those that only one source defines count in an object that sets a kernel up, and have no part in the others.
     """
     file, references = users.file, users.references
-    used = closure(users.leading, lambda part: references.uses.get(part, ()))
-    sets_up = sets_a_kernel_up(users)
-    parts = (it for it in used - users.registered if users.is_writable(it) and (sets_up or it[1] == WHOLE))
-    numbers = (it for it, callers in references.callers.items() if sets_up and not callers.isdisjoint(used))
+    used = users.reached_from(users.leading)
+    has_set_up = sets_a_kernel_up(users)
+    parts = (it for it in used - users.registered if users.is_writable(it) and (has_set_up or it[1] == WHOLE))
+    numbers = (it for it, callers in references.callers.items() if has_set_up and not callers.isdisjoint(used))
     imported = (file.name_at(file.symbols[each].name) for each in numbers if each not in references.called)
     return {name: part for part in parts for name in users.names([part])} | dict.fromkeys(imported)
 
@@ -197,7 +197,7 @@ class Symbols:
 
     @cached_property
     def _launchers(self) -> set[Part]:
-        return {part for part in self._users.leading if part[1] == WHOLE or not self._users.named[part]}
+        return self._users.launchers()
 
     def launchers_of(self, kernel: str) -> list[str]:
         """The inline and template functions that lead to it, among which it may be itself."""

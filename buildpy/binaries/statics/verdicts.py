@@ -19,7 +19,6 @@ from buildpy.binaries.demangle import all_readable
 from buildpy.binaries.device_code import machine_code
 from buildpy.binaries.elf import Elf
 from buildpy.binaries.kernel_users import KernelUsers
-from buildpy.binaries.references import WHOLE, closure
 from buildpy.binaries.statics import gimple, llvm
 from buildpy.binaries.statics.code import Function
 from buildpy.binaries.statics.copies import Copies
@@ -107,10 +106,8 @@ def _may_hand_out(users: KernelUsers) -> bool:
         return bool(unknown)
     stubs = {it for name, parts in callers.items() if is_of_stub(name) for it in parts}
     # What registers the kernels takes all their addresses, and only runs at the start.
-    callers_of_kernels = closure(
-        {it for it in users.leading if users.named[it]}, lambda it: references.uses.get(it, ())
-    )
-    launchers = {it for it in users.leading - users.registered if it[1] == WHOLE or not users.named[it]}
+    callers_of_kernels = users.reached_from({it for it in users.leading if users.named[it]})
+    launchers = users.launchers() - users.registered
     return any(
         not launchers.isdisjoint(taken) or (part not in stubs and not users.registered.isdisjoint(taken))
         for part, taken in references.addresses.items()

@@ -10,7 +10,7 @@ from buildpy.binaries import demangle, device_code, elf
 from buildpy.cmake_import.check.sides import Sides
 from buildpy.errors import some
 
-_NO_BITS, _INIT_ARRAY = 8, 14  # types of section
+_INIT_ARRAY = 14  # a type of section
 _FILE = 4  # a type of symbol
 # nvcc and clang give the private names of a source a hash of its path or of its command, and nvcc its process's number.
 _HASHED = re.compile(
@@ -44,7 +44,7 @@ def _sections(file: elf.Elf, sides: Sides) -> Iterator[tuple[str, bytes]]:
         name = names[number]
         is_loaded = _OF_THE_DEVICE(name) if on_gpu else section.flags & elf.ALLOCATED
         if is_loaded and section.size and not _HOLDS_DEVICE_CODE(name) and name != "__nv_module_id":
-            contents = struct.pack("<Q", section.size) if section.type == _NO_BITS else file.contents(number)
+            contents = struct.pack("<Q", section.size) if section.type == elf.NO_BITS else file.contents(number)
             for offset, kind, index, addend in file.relocations(targets[number]) if number in targets else ():
                 symbol = file.symbols[index]
                 named = file.name_at(symbol.name) or names[symbol.section]
