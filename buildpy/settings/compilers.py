@@ -27,13 +27,12 @@ from buildpy.toolchains.languages import CXX, LANGUAGES, ROLES
 from buildpy.toolchains.machine import Machine, runs_here
 from buildpy.toolchains.pieces import Division
 
-_WRITING = threading.Lock()  # two roles may have one script
-
 
 class Compilers:
     def __init__(self, settings: Settings, probes: ProbeCache, scripts: str = "") -> None:
         """`scripts` is the folder for those that start wrapped compilers."""
-        self._scripts = scripts
+        # Before any thread starts a probe: a child that holds a script open for writing keeps it from being run.
+        self._scripts = {role: _script_for(words, scripts) for role, words in settings.wrapped.items() if words[1:]}
         self._settings, self._probes, self._prefix = settings, probes, ""
         self._locks = {role: threading.Lock() for role in ROLES}
         self._results: dict[str, Toolchain | UserError | None] = {}
@@ -198,20 +197,20 @@ class Compilers:
             if not tracked.which(command[0]):
                 cause = f"the {wanted.title} compiler '{command[0]}' was not found"
                 raise UserError(cause, hint=f"name one with {wanted.option}")
-            return self._script_for(command) if command[1:] else named
+            return self._scripts.get(role, named)
         candidates = chain([self._settings.found_compilers.get(role)], registry.candidates(wanted.language, search))
         found = (tracked.which(path) for path in candidates if path)
         return next((os.path.abspath(path) for path in found if path), None)
 
-    def _script_for(self, command: list[str]) -> str:
-        """One program that stands for a wrapper and its compiler, so that probes and links go through both too."""
-        text = os.fsencode(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
-        path = f"{self._scripts}/{blake2b(text, digest_size=4).hexdigest()}/{os.path.basename(command[-1])}"
-        with _WRITING:
-            if not os.access(path, os.X_OK):
-                files.write(path, text)
-                os.chmod(path, 0o755)
-        return path
+
+def _script_for(command: list[str], folder: str) -> str:
+    """One program that stands for a wrapper and its compiler, so that probes and links go through both too."""
+    text = os.fsencode(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+    path = f"{folder}/{blake2b(text, digest_size=4).hexdigest()}/{os.path.basename(command[-1])}"
+    if not os.access(path, os.X_OK):
+        files.write(path, text)
+        os.chmod(path, 0o755)
+    return path
 
 
 def _is_one_program(first: str, second: str) -> bool:
