@@ -50,9 +50,17 @@ class Snapshot:
                 runs_of[target.name],
                 target.copies,
             ]
-            # An object's tag is a hash of its flags, which may hold the prefix.
-            text = msgspec.json.encode(parts, enc_hook=str.__str__).decode()
-            self.recipes[target.name] = _OBJECT_TAG.sub(".o", text.replace(prefix, ""))
+            self.recipes[target.name] = _text(parts, prefix)
+        self.install = stored = stages.installed(planned)
+        self.installed = {  # likewise, of how it is installed
+            name: _text([part, stored.versions.get(part.project), stored.packages.get(part.project)], prefix)
+            for name, part in stored.parts.items()
+        }
+
+
+def _text(value: object, prefix: str) -> str:
+    """An object's tag is left out too: it is a hash of its flags, which may hold the prefix."""
+    return _OBJECT_TAG.sub(".o", msgspec.json.encode(value, enc_hook=str.__str__).decode().replace(prefix, ""))
 
 
 def of_revision(since: Since, layout: Layout, settings: Settings) -> Snapshot:

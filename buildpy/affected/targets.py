@@ -15,7 +15,7 @@ from buildpy.builddir.layout import is_inside
 from buildpy.builddir.runs import Run
 from buildpy.configuring.pipeline import open_stages
 from buildpy.errors import UserError, describe, some
-from buildpy.install import headers, installer
+from buildpy.install import headers
 from buildpy.plan.model import Target
 from buildpy.settings.request import Request
 from buildpy.staleness import tracked
@@ -31,7 +31,7 @@ def affected(folder: Folder, revision: str) -> list[str]:
     planned, paths = now.planned, stages.paths
     built = planned.project.built
     changed = set(since.changed)
-    redefined: set[str] = set()
+    redefined, installed_otherwise = set[str](), set[str]()
     read = {each for path, _ in seen.found.copy() for each in (os.path.normpath(path), os.path.realpath(path))}
     if since.added_or_deleted or changed & read or stages.revision.was_read:
         try:
@@ -43,6 +43,7 @@ def affected(folder: Folder, revision: str) -> list[str]:
             )
             return [target.name for target in built if not target.kind.is_external]
         redefined = {name for name, recipe in now.recipes.items() if then.recipes.get(name) != recipe}
+        installed_otherwise = {name for name, text in now.installed.items() if then.installed.get(name) != text}
         changed |= {
             path for path in {*now.generated, *then.generated} if now.generated.get(path) != then.generated.get(path)
         }
@@ -68,16 +69,16 @@ def affected(folder: Folder, revision: str) -> list[str]:
                 spreading.add(target)
         if known == (len(spreading), len(change.paths)):
             names = {target.name for target in reached if not target.kind.is_external}
-            names |= _with_changed_headers(installer.load(folder.layout), change)
+            names |= _with_other_install(now.install, change, installed_otherwise)
             for doubt, counted in change.doubts.items():
                 print(describe("note", f"{doubt}, so these count: {some(counted)}"), file=sys.stderr)
             return [name for name in planned.project.targets if name in names]
 
 
-def _with_changed_headers(stored: Install, change: Change) -> set[str]:
-    """The targets that would install other headers. Their users count only if they include those."""
+def _with_other_install(stored: Install, change: Change, redefined: set[str]) -> set[str]:
+    """Those that would install other headers or packages, or elsewhere. Their users count only if they include one."""
     gone = [path for path in change.paths if is_header(path) and not os.path.lexists(path)]
-    found = set[str]()
+    found = set(redefined)
     for name, part in stored.parts.items():  # each comes after its deps
         sources = [each.source for each in part.headers]
         for top in part.header_dirs:

@@ -1,6 +1,7 @@
 """install.json: the files that `buildpy install` copies, and the flags that the installed packages give their users."""
 
 import os
+from collections.abc import Container
 from functools import cached_property
 
 from msgspec import Struct, field
@@ -17,7 +18,7 @@ PREFIX = "\0"
 
 
 class File(Struct, frozen=True, omit_defaults=True, gc=False):
-    destination: str  # from the prefix
+    destination: str  # from the prefix, but see `InstallFolders.of_data`
     source: str = ""  # absolute, or from the output folder
     link: str = ""  # what it points to, if it is a symbolic link
     mode: int | None = None  # if the recipe gives one
@@ -43,11 +44,23 @@ class InstallFolders(Struct, frozen=True):
         moved = {usual: "." if to == prefix else to.removeprefix(f"{prefix}/") for usual, to in asked.items()}
         return InstallFolders({usual: to for usual, to in moved.items() if to not in ("", usual)})
 
+    @property
+    def outside(self) -> list[str]:
+        """The machine's folders for settings and state, if they lie outside the prefix, as /etc does for /usr."""
+        return [to for usual in ("etc", "var") if (to := self.moved.get(usual, "")).startswith("/")]
+
     def __call__(self, path: str) -> str:
+        return self._placed(path, ())
+
+    def of_data(self, path: str) -> str:
+        """For a file that no package and no run path names. It is absolute if it lies in a folder of `outside`."""
+        return self._placed(path, self.outside)
+
+    def _placed(self, path: str, allowed: Container[str]) -> str:
         usual = max((each for each in self.moved if is_inside(path, each)), key=len, default=None)
         if usual is None:
             return path
-        if self.moved[usual].startswith("/"):
+        if self.moved[usual].startswith("/") and self.moved[usual] not in allowed:
             cause = f"{usual}/ would be installed as {self.moved[usual]}, which lies outside the prefix"
             raise UserError(cause, hint="give configure a --prefix that holds it, or name the folder from the prefix")
         # The variable for documents names the project's own folder, which a usual path has after share/doc.

@@ -34,8 +34,7 @@ def _install(folder: Folder, args: Namespace) -> int:
     if not args.no_build and (status := build(folder, names)):
         return status
     prefix = os.path.abspath(os.path.expanduser(args.prefix or folder.settings.prefix))
-    if staging := os.environ.get("DESTDIR"):
-        prefix = os.path.abspath(staging).rstrip("/") + prefix
-    for path, written in installer.install_into(prefix, folder, stored, names):
+    staging = os.path.abspath(os.environ.get("DESTDIR") or "/").rstrip("/")
+    for path, written in installer.install_into(prefix, staging, folder, stored, names):
         print(f"{'Installed' if written else 'Unchanged'} {path}")
     return 0

@@ -4,12 +4,14 @@ import os
 import shlex
 
 from msgspec import Struct
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from buildpy.actions.builder import BuildSettings
 from buildpy.actions.lower import Lowered, lower
 from buildpy.actions.unity import Batcher
-from buildpy.builddir.install import InstallFolders
+from buildpy.builddir import install
+from buildpy.builddir.install import Install, InstallFolders
 from buildpy.builddir.paths import Paths
 from buildpy.builddir.plan import Plan
 from buildpy.configuring import render, write_folder
@@ -156,19 +158,22 @@ class Stages:
     def rendered(self, planned: Planned) -> dict[str, bytes]:
         return render.render_all(planned.project, planned.plan, self.listing, self.diagnostics.problems)
 
-    def results(self, planned: Planned) -> write_folder.Results:
-        project, graph, problems = planned.project, planned.lowered.graph, self.diagnostics.problems
-        generated = {**planned.lowered.files, **self.rendered(planned)}
-        generated |= install_list.manifest(
-            project,
-            graph,
+    def installed(self, planned: Planned) -> Install:
+        return install_list.manifest(
+            planned.project,
+            planned.lowered.graph,
             self.paths,
             self._finder,
             self.compilers.used_for_gpus(),
             planned.build.install_folders,
-            problems,
+            self.diagnostics.problems,
             is_for_wheel=planned.build.is_for_wheel,
         )
+
+    def results(self, planned: Planned) -> write_folder.Results:
+        project, graph = planned.project, planned.lowered.graph
+        generated = {**planned.lowered.files, **self.rendered(planned)}
+        generated[self.paths.layout.state(install.NAME)] = encode(self.installed(planned), enc_hook=str.__str__)
         collected = run_list.collect(project, graph, self.paths)
         return write_folder.Results(
             settings=self.choices.settings,

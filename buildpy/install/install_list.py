@@ -2,10 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-import msgspec
 from msgspec.structs import replace
 
 from buildpy.actions.link_line import is_shipped
@@ -43,8 +42,7 @@ def manifest(
     problems: Problems,
     *,
     is_for_wheel: bool,
-) -> dict[str, bytes]:
-    """The file to write, by its absolute path."""
+) -> install.Install:
     stored = install.Install(folders=folders)
     if chosen := list(filter(is_installed, project.built)):
         parts = _Parts(graph, paths, finder, toolchains, set(linked_by_users(chosen)))
@@ -74,7 +72,7 @@ def manifest(
             file = File(path.removeprefix("lib/"), path)
             stored.modules[each.import_name] = Module(each.name, file, each.keys.abi3 or "")
         stored.toolkits = {language: tool.version for language, tool in toolchains.items()}
-    return {paths.layout.state(install.NAME): msgspec.json.encode(stored, enc_hook=str.__str__)}
+    return stored
 
 
 class _Parts:
@@ -314,8 +312,9 @@ def _placed(part: Part, placed: InstallFolders) -> Part:
     """Move each of a part's paths to the folder that the user has asked for."""
     if placed.moved:
         for name in ("products", "needed_to_run", "needed_to_link", "headers", "files"):
-            setattr(part, name, tuple(_placed_file(each, placed) for each in getattr(part, name)))
-        part.folders = tuple(map(placed, part.folders))
+            place = placed.of_data if name == "files" else placed
+            setattr(part, name, tuple(_placed_file(each, place) for each in getattr(part, name)))
+        part.folders = tuple(map(placed.of_data, part.folders))
         part.link, part.headers_to = tuple(map(placed, part.link)), placed(part.headers_to)
         marked = re.compile(f"(?<={PREFIX})[^,]+")
         part.link_flags = tuple(marked.sub(lambda found: placed(found[0]), flag) for flag in part.link_flags)
@@ -325,12 +324,14 @@ def _placed(part: Part, placed: InstallFolders) -> Part:
     return part
 
 
-def _placed_file(file: File, placed: InstallFolders) -> File:
+def _placed_file(file: File, placed: Callable[[str], str]) -> File:
     """A link to another folder of the prefix follows that."""
     to, held = placed(file.destination), os.path.normpath(f"{os.path.dirname(file.destination) or '.'}/{file.link}")
-    if "/" in file.link and not (file.link.startswith("/") or held.startswith("..")):
-        return replace(file, destination=to, link=os.path.relpath(f"/{placed(held)}", f"/{os.path.dirname(to)}"))
-    return replace(file, destination=to)
+    if "/" not in file.link or file.link.startswith("/") or held.startswith(".."):
+        return replace(file, destination=to)
+    if os.path.isabs(held := placed(held)) != os.path.isabs(to):
+        raise UserError(f"the link {to} would lead to {held}, and only one is in the prefix", hint="make it absolute")
+    return replace(file, destination=to, link=os.path.relpath(f"/./{held}", f"/./{os.path.dirname(to)}"))
 
 
 def _move_headers(part: Part, to: str) -> None:

@@ -34,13 +34,17 @@ def chosen(stored: Install, components: Sequence[str]) -> list[str]:
     return [name for name, part in stored.parts.items() if part.component in (components or known)]
 
 
-def install_into(prefix: str, folder: Folder, stored: Install, names: list[str]) -> Iterator[tuple[str, bool]]:
+def install_into(
+    prefix: str, staging: str, folder: Folder, stored: Install, names: list[str]
+) -> Iterator[tuple[str, bool]]:
     """Yields each path, and whether it had to be written. Nothing is written unless all of it can be."""
-    root, layout = os.path.realpath(prefix), folder.layout
+    root, layout = os.path.realpath(staging + prefix), folder.layout
     copies = _by_destination(layout, list(_files(stored, names, root)))
     tops = {".", "bin", "lib", "include", *(destination.split("/")[0] for destination in copies)}
     if is_inside(layout.out, root) and os.path.relpath(layout.out, root).split("/")[0] in tops:
-        raise UserError(f"installing into {prefix} would write into the build folder", hint="name another --prefix")
+        raise UserError(
+            f"installing into {staging}{prefix} would write into the build folder", hint="name another --prefix"
+        )
     if missing := [file.source for file in copies.values() if not file.link and not os.path.isfile(file.source)]:
         raise UserError(f"{some(missing, 3)} has not been built", hint="run `ninja`, or leave out --no-build")
     for archive in (file.source for file in copies.values() if file.source.endswith(".a") and _is_thin(file.source)):
@@ -62,8 +66,8 @@ def install_into(prefix: str, folder: Folder, stored: Install, names: list[str])
             files.write(f"{work}/{destination}", os.fsencode(text))
             copies[destination] = File(destination, f"{work}/{destination}")
         empty = [each for name in names for each in stored.parts[name].folders]
-        for destination, written in Prefix(root, folder).put(copies.values(), empty):
-            yield os.path.join(prefix, destination), written
+        for destination, written in Prefix(root, folder, staging, stored.folders.outside).put(copies.values(), empty):
+            yield staging + os.path.join(prefix, destination), written
 
 
 def _is_thin(archive: str) -> bool:

@@ -20,8 +20,9 @@ class _Installed(files.Stored, kw_only=True):
 
 
 class Prefix:
-    def __init__(self, root: str, folder: Folder) -> None:
-        """`root` is the prefix's real path."""
+    def __init__(self, root: str, folder: Folder, staging: str, outside: Collection[str]) -> None:
+        """`root` is the prefix's real path. An absolute destination lies in a folder of `outside`, below `staging`."""
+        self._staging, self._bounds = staging, [root, *(os.path.realpath(staging + each) for each in outside)]
         self._root, self._checkout, self._out = root, _checkout_of(folder.root), os.path.realpath(folder.layout.out)
         # Not in the prefix, which may be packaged; and not in the build folder, as a prefix outlives it.
         self._record = f"{cache_dir()}/installed/{sha256(os.fsencode(root)).hexdigest()[:24]}.json"
@@ -30,7 +31,7 @@ class Prefix:
     def put(self, wanted: Collection[File], folders: Collection[str]) -> Iterator[tuple[str, bool]]:
         """Yields each destination, and whether it had to be written. Nothing is written unless all of it can be."""
         paths = {file: self._checked(file.destination) for file in wanted}
-        real_folders = [self._checked_folder(os.path.join(self._root, each)) for each in folders]
+        real_folders = [self._checked_folder(self._path(each)) for each in folders]
         in_checkout = {path for path in paths.values() if self._is_in_checkout(path)}
         due = {file for file, path in paths.items() if not _holds(path, file, by_mode=path not in in_checkout)}
         if theirs := sorted(paths[file] for file in due if paths[file] in in_checkout and self._is_theirs(paths[file])):
@@ -51,6 +52,9 @@ class Prefix:
                 with suppress(OSError):  # a home folder may be read-only. The next install then refuses.
                     files.save(self._record, self._installed)
 
+    def _path(self, destination: str) -> str:
+        return self._staging + destination if os.path.isabs(destination) else os.path.join(self._root, destination)
+
     def _is_in_checkout(self, path: str) -> bool:
         return is_inside(path, self._checkout) and not is_inside(path, self._out)
 
@@ -59,7 +63,7 @@ class Prefix:
 
     def _checked(self, destination: str) -> str:
         """The real path of a destination that can be written."""
-        path = os.path.join(self._root, destination)
+        path = self._path(destination)
         folder = self._checked_folder(os.path.dirname(path))
         if os.path.isdir(path) and not os.path.islink(path):
             raise UserError(f"{path} is a folder", hint="remove it")
@@ -67,7 +71,7 @@ class Prefix:
 
     def _checked_folder(self, path: str) -> str:
         above = folder = os.path.realpath(path)
-        if not is_inside(folder, self._root):
+        if not any(is_inside(folder, each) for each in self._bounds):
             hint = "remove the symbolic link, or name another --prefix"
             raise UserError(f"{path} leads outside the prefix, to {folder}", hint=hint)
         while not os.path.lexists(above):

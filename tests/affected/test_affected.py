@@ -346,3 +346,25 @@ def test_a_library_counts_if_it_would_install_other_headers(project, change, rea
           other: {kind: executable, sources: other.cpp, deps: [api, core]}
     """).commit()
     assert affected(project.write(change)) == reached
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reached"),
+    [
+        ("1.0", "1.1", {"api", "tool"}),
+        ("lib/a", "lib/b", {"tool"}),
+        ("A=1", "A=2", {"api"}),
+        ("mode: 755", "mode: 750", {"tool"}),
+        ("targets:", "# a comment\ntargets:", set()),
+    ],
+)
+def test_a_target_counts_if_it_would_be_installed_otherwise(project, old, new, reached):
+    recipe = (
+        "project: {name: p, version: '1.0'}\ntargets:\n"
+        "  base: {kind: header_library, public: {defines: A=1}}\n"
+        "  api: {kind: header_library, headers: api.h, deps: base, install: true}\n"
+        "  tool: {kind: executable, sources: a.cpp, install: {to: lib/a, mode: 755}}\n"
+        "  other: {kind: executable, sources: a.cpp}\n"
+    )
+    project.write({"a.cpp": MAIN, "api.h": ""}).write(recipe).commit()
+    assert affected(project.write(recipe.replace(old, new))) == reached

@@ -111,6 +111,21 @@ def test_a_folder_outside_the_prefix_is_refused(project, folder):
     assert "the prefix" in project.configure(f"-DCMAKE_INSTALL_LIBDIR={folder}", status=2)
 
 
+def test_settings_and_state_may_go_outside_the_prefix(project, tmp_path):
+    project.write({"p.conf": "", "a.c": "#include <stdio.h>\nint main(void) { puts(ETC); }"}).write("""
+        targets:
+          conf: {kind: files, sources: p.conf, install: {to: etc/p, folders: var/log/p, links: {etc/q: p/p.conf}}}
+          a: {kind: executable, sources: a.c, install: true, defines: {ETC: '"${{ installed("etc/p") }}"'}}
+    """)
+    project.configure("--prefix", "/usr", "-DCMAKE_INSTALL_SYSCONFDIR=/etc", "-DCMAKE_INSTALL_LOCALSTATEDIR=/var")
+    project.env["DESTDIR"] = str(stage := tmp_path / "stage")
+    assert f"Installed {stage}/etc/p/p.conf" in project.buildpy("install")
+    assert (stage / "etc/q").resolve() == stage / "etc/p/p.conf" and (stage / "var/log/p").is_dir()
+    assert run(stage / "usr/bin/a").strip() == "/etc/p" and not (stage / "usr/etc").exists()
+    project.write("targets: {a: {kind: executable, sources: a.c, install: {to: etc/p}}}")
+    assert "outside the prefix" in project.configure(status=2)
+
+
 @pytest.mark.slow
 def test_a_user_of_an_lto_library_gets_the_flag_for_its_device_link(project, tmp_path):
     nvcc = need("nvcc 12")

@@ -54,7 +54,9 @@ def global_names(
 
     def installed(path: object) -> str:
         settings = choices.settings
-        return os.path.normpath(f"{settings.prefix}/{InstallFolders.of(settings)(str(path))}")
+        return os.path.normpath(
+            os.path.join(settings.prefix, InstallFolders.of(settings).of_data(str(path).lstrip("/")))
+        )
 
     def torch_version() -> Version:
         found = bindings.installed_torch(listing)
