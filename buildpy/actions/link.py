@@ -10,15 +10,17 @@ from msgspec.structs import replace
 
 from buildpy.actions.builder import Builder, BuildSettings
 from buildpy.actions.device_link import DeviceLinker, paths_of
-from buildpy.actions.link_line import Library, LinkLine, LinkLines, TargetObjects
+from buildpy.actions.link_line import Library, LinkLine, LinkLines, TargetObjects, static_deps
 from buildpy.actions.mixed_archs import MixedArchs
 from buildpy.binaries import dynamic_section
 from buildpy.builddir import batches
 from buildpy.builddir.layout import is_vendored, target_path
 from buildpy.builddir.mixed_archs import compiled
 from buildpy.builddir.paths import Paths
+from buildpy.errors import UserError
 from buildpy.gpu.arch import Arch, normalize
 from buildpy.graph.actions import Archive, Artifact, CheckOverrides, Interface, Symlink
+from buildpy.kinds import Product
 from buildpy.plan import installing, products
 from buildpy.plan.model import Target, linked_deps, reach
 from buildpy.settings.compilers import Compilers
@@ -95,6 +97,8 @@ class Linker:
         objects = self._resolved(target, contents, line.unresolved, line.archives + own.archives)
         shared_runtime = line.shared_runtime if keys.shared_runtime is None else keys.shared_runtime
         flags = [flag for group in dict.fromkeys([*line.flags, keys.link_flags]) for flag in group]
+        if shared and not (objects or flags or keys.libs):
+            _refuse_empty(target)
         runtimes, first = sorted(line.runtimes | contents.runtimes), LinkLine()
         for language in runtimes:
             if OPENMP in line.args or OPENMP in own.args or OPENMP in flags:  # ahead of the host compiler's library
@@ -268,3 +272,11 @@ def _archs_in(contents: TargetObjects) -> tuple[Arch, ...]:
 @cache
 def _merged(*sets: tuple[Arch, ...]) -> tuple[Arch, ...]:
     return normalize(arch for archs in sets for arch in archs)
+
+
+def _refuse_empty(target: Target) -> None:
+    """A link takes from an archive only what something calls, and a library without objects calls nothing."""
+    archives = [dep for dep in reach(target.deps, static_deps) if dep.kind.product is Product.ARCHIVE]
+    if archives and not any(dep.keys.whole_archive for dep in archives):
+        cause = f"'{target.name}' has no sources, so it would hold nothing of '{archives[0].name}'"
+        raise UserError(cause, target.at, "give that `whole_archive: true`, or make it an object_library")

@@ -13,6 +13,7 @@ from buildpy.actions.builder import Builder
 from buildpy.actions.compile import Object
 from buildpy.actions.link_line import Library, TargetObjects, static_deps
 from buildpy.binaries import dynamic_section
+from buildpy.binaries.references import closure
 from buildpy.builddir.layout import is_inside, relative, target_path
 from buildpy.builddir.mixed_archs import COPIES, ISOLATED, Linked, LinkedObject, ObjectList, Part, compiled
 from buildpy.builddir.paths import Paths
@@ -20,11 +21,12 @@ from buildpy.gpu.arch import Arch
 from buildpy.graph.actions import Artifact, CheckLink, Isolate
 from buildpy.plan import installing
 from buildpy.plan.model import Target, linked_deps, reach
+from buildpy.recipe.keys import FileKeys
 from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
 from buildpy.toolchains.host import link_flags
 
-ISOLATE_VERSION = 11  # raise this when isolation changes, so that every object is isolated again
+ISOLATE_VERSION = 12  # raise this when isolation changes, so that every object is isolated again
 _NAMES_WITHIN = 16 << 20  # bytes
 _Compiled = tuple[tuple[int, int] | str, tuple[Arch, ...]]  # a source, and its archs
 
@@ -39,7 +41,6 @@ class MixedArchs:
         self._repeated = _repeated(built)
         with_variants = _with_variants(built) if self._repeated else {}
         self._mixed = _mixed(built) | with_variants
-        self._first = int(bool(with_variants))  # in a link with variants, the other sources go with none of them
         # A library is built once, so its objects are isolated if any of its users has mixed archs.
         self._in_mixed = {*self._mixed, *reach([dep for each in self._mixed for dep in _linked(each)], linked_deps)}
         # What an installed library will be linked with is not known.
@@ -52,7 +53,10 @@ class MixedArchs:
         may_meet = len(arch_lists) > 1 or (self._repeated and _repeated(held))
         # An installed library has its launchers by their plain names too; its users' copies must not lose to them.
         starts = [*installed, *(loaded if may_meet else ()), *(built if _links_isolated(built, paths, given) else ())]
-        self._isolated = self._in_mixed.union(_with_deps(starts))
+        self._isolated = _with_all_that_meet(self._in_mixed.union(_with_deps(starts)), built)
+        # In a link with variants, the other sources go with none of them.
+        self._first = int(bool(with_variants or (self._repeated and _has_variants(_with_deps(installed)))))
+        self._held: dict[Target, set[int]] = {}  # the variants in each one's link
         self._lists: dict[Target, str] = {}
         self._numbers = defaultdict[tuple[Arch, ...], dict[tuple[str, ...], int]](dict)  # by archs and flags
         self._variants: dict[str, int] = {}  # by object
@@ -62,22 +66,24 @@ class MixedArchs:
         if target not in self._isolated:
             return objects
         if self._repeated:
-            self._number([each.artifact.path for each in objects if each.artifact.archs])
+            self._number(outputs := [each.artifact.path for each in objects if each.artifact.archs])
+            below = (self._held.get(dep, ()) for dep in reach(target.deps, linked_deps))
+            self._held[target] = {self._variants[path] for path in outputs}.union(*below)
         return [self._isolate(target, each) if each.artifact.archs else each for each in objects]
 
     def check(
         self, target: Target, own: TargetObjects, libraries: Mapping[Target, Library], device_linked: Sequence[Target]
     ) -> tuple[str, ...]:
         """The step that must pass before a target is linked, if it needs one."""
-        if target not in self._mixed:
+        if target not in self._mixed and len(self._held.get(target, ())) < 2:
             return ()
         parts = [Part(self._list(target, own), is_whole=True, is_inside=True, is_device_linked=True)]
         inputs = [each.artifact.path for each in own.objects]
         inside = set(reach(target.deps, static_deps))
         for dep in filter(libraries.__contains__, reach(target.deps, linked_deps)):
             library, is_inside = libraries[dep], dep in inside and not dep.kind.is_shared_library
-            is_whole = dep.keys.whole_archive or not is_inside
-            parts.append(Part(self._list(dep, library.contents), is_whole, is_inside, dep in device_linked))
+            is_whole, shared = dep.keys.whole_archive or not is_inside, library.path * dep.kind.is_shared_library
+            parts.append(Part(self._list(dep, library.contents), is_whole, is_inside, dep in device_linked, shared))
             inputs.append(library.path)
         job = self._write(f"links/{target_path(target.name)}.json", Linked(target=target.name, parts=parts))
         passed = f"{self._paths.out}obj/_checked/{target_path(target.name)}.txt"
@@ -157,6 +163,17 @@ def _with_deps(targets: Sequence[Target]) -> list[Target]:
     return reach([*targets, *chain(*map(_linked, targets))], linked_deps)
 
 
+def _with_all_that_meet(isolated: set[Target], built: Sequence[Target]) -> set[Target]:
+    """Isolation renames kernels, so an object without it would no longer share them with one that has equal archs."""
+    met: dict[Target, list[Target]] = {}  # for those that hold or link GPU code
+    for target in built if isolated else ():
+        if (deps := [dep for dep in _linked(target) if dep in met]) or any(file.archs for file in target.files):
+            met[target] = deps
+            for dep in deps:
+                met[dep].append(target)
+    return closure(isolated, lambda target: met.get(target, ()))
+
+
 def _mixed(built: Sequence[Target]) -> dict[Target, None]:
     """The targets whose objects, with those of all that they link, have more than one list of archs."""
     # Files share their tuples of archs, and comparing by identity is much quicker than hashing each.
@@ -202,6 +219,13 @@ def _repeated(targets: Iterable[Target]) -> set[_Compiled]:
         return set()
     counts = Counter(zip(known, (file.archs for file in files), strict=True))
     return {key for key, count in counts.items() if count > 1}
+
+
+def _has_variants(targets: Iterable[Target]) -> bool:
+    """Whether they compile a GPU source with two sets of keys. A static and a shared twin mostly have one."""
+    first: dict[_Compiled, FileKeys] = {}
+    files = (file for each in targets for file in each.files if file.archs)
+    return any(first.setdefault((_identity(file.path), file.archs), file.keys) != file.keys for file in files)
 
 
 def _with_variants(built: Sequence[Target]) -> dict[Target, None]:

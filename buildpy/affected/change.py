@@ -20,7 +20,7 @@ from buildpy.builddir.paths import Paths
 from buildpy.configuring.stages import Planned
 from buildpy.graph.actions import Flags, Link
 from buildpy.plan.model import Target
-from buildpy.toolchains.common_flags import header_search, response_files
+from buildpy.toolchains.common_flags import HEADER_VARIABLES, header_search, response_files
 from buildpy.toolchains.file_kinds import is_header, language_of_file
 from buildpy.toolchains.host import link_flags
 
@@ -281,6 +281,7 @@ class Change:
             return files.read(path) if os.path.isfile(path) else b""
 
         folders, headers = header_search(self._planned.lowered.prepared[flags].unit, read)
+        folders.update(it for name in HEADER_VARIABLES for it in os.environ.get(name, "").split(":") if it)
         return set(map(self._absolute, folders)), headers
 
 

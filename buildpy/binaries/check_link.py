@@ -1,6 +1,7 @@
 """Refuses a mixed-arch link in which one symbol would lead to the kernels of two objects that were compiled apart."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from buildpy.binaries import link_helpers
@@ -28,6 +29,7 @@ def check(linked: Linked, sources: link_helpers.Sources) -> None:
         *_data_conflicts(members),
         *_kernel_conflicts(members),
         *_variant_conflicts(members),
+        *_twin_conflicts([each for each in members if each.part is not linked.parts[0]]),
         *_caller_conflicts(members),
         *_ordinary_conflicts(members, linked.parts[0]),
     ]
@@ -40,16 +42,20 @@ def check(linked: Linked, sources: link_helpers.Sources) -> None:
     problems.check()
 
 
-def clashing(libraries: Mapping[str, Sequence[LinkedObject]], inside: Container[str]) -> dict[tuple[str, str], str]:
-    """The pairs of libraries that no program can link together, each with why. Those `inside` become part of it."""
-    owners = {
-        Member(each, Part(name, is_whole=True, is_inside=name in inside, is_device_linked=False)): name
-        for name, objects in libraries.items()
-        for each in objects
-    }
-    found = {}
-    for name, (first, second), cause, _ in _data_conflicts(list(owners)):
-        if owners[first] != owners[second] and (pair := (owners[first], owners[second])) not in found:
+def clashing(
+    libraries: Sequence[tuple[Part, Sequence[LinkedObject]]], sources: link_helpers.Sources
+) -> dict[tuple[str, str], str]:
+    """The pairs of libraries that no program can link together, each with why. A part's `list` is its name."""
+    members, found = [Member(each, part) for part, objects in libraries for each in objects], {}
+    link_helpers.follow(members, sources)
+    conflicts = [*_data_conflicts(members), *_variant_conflicts(members), *_twin_conflicts(members)]
+    for name, (first, second) in _with_other_kernels({each: each.launchers.ordinary for each in members}).items():
+        if any(name in each.needed or name in each.launchers.called_within for each in members):
+            conflicts.append(
+                (name, [first, second], f"{first} and {second} each define {{}} with their own kernel", "")
+            )
+    for name, (first, second, *_), cause, _ in conflicts:
+        if first.part is not second.part and (pair := (first.part.list, second.part.list)) not in found:
             found[pair] = cause.replace("{}", _readable(name), 1)
     return found
 
@@ -73,14 +79,18 @@ def _data_conflicts(members: list[Member]) -> Iterator[_Conflict]:
 
 def _set_up_conflicts(members: list[Member]) -> Iterator[_Conflict]:
     """In a plain link, the other object's launches would have had that set-up too."""
-    kernels = {name: kernel for each in members for kernel, names in each.launchers.set_up.items() for name in names}
-    holders = {each: {name: it for name, it in each.launchers.functions.items() if name in kernels} for each in members}
+    wanted = {name for each in members for names in each.launchers.set_up.values() for name in names}
+    holders = {}
+    for each in members if wanted else ():
+        # Launchers may all have been inlined. A kernel with a local symbol counts within one binary.
+        named = dict.fromkeys(each.launchers.held, True) | each.launchers.functions
+        holders[each] = {name: is_hidden for name, is_hidden in named.items() if name in wanted}
     for name, *pair in pairs(holders):
         for first, second in (pair, pair[::-1]):
             for kernel, names in first.launchers.set_up.items():
-                if name in names and kernel not in second.launchers.set_up:
+                if name in names and (kernel not in second.launchers.set_up or kernel in second.launchers.relying):
                     cause = f"{first} sets up its own {{}} for later launches, and not that of {second}"
-                    yield kernel, pair, cause, f"set it up in each source that launches it; or {_other_ways(*pair)}"
+                    yield kernel, pair, cause, f"set it up where it is launched; or {_other_ways(*pair)}"
 
 
 def _static_conflicts(members: list[Member]) -> Iterator[_Conflict]:
@@ -142,6 +152,20 @@ def _variant_conflicts(members: list[Member]) -> Iterator[_Conflict]:
                     cause,
                     "put it, or its function, in an unnamed namespace; or give that the variant as a template argument",
                 )
+
+
+def _twin_conflicts(members: list[Member]) -> Iterator[_Conflict]:
+    """What is not inline, in a source that two libraries compile in their own ways. Both would use the first one's."""
+    twins = defaultdict[str, dict[str, Member]](dict)
+    for each in members:
+        twins[each.listed.source].setdefault(each.listed.path, each)
+    for first, *others in (found.values() for found in twins.values() if len(found) > 1):
+        for second in (each for each in others if each.part.list != first.part.list):
+            users = [each for each in members if each.part.list == second.part.list]
+            for name in (name for name, data in second.ordinary.items() if first.ordinary.get(name, data) != data):
+                cause = f"{first} and {second} each define {{}} in their own way, but the link keeps only one"
+                for user in (each for each in users if name in each.used):
+                    yield name, [first, second, user], cause, "make it static, or give it another name in each"
 
 
 def _may_be_other_code(kernel: str, first: Member, second: Member) -> bool:

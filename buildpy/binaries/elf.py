@@ -1,7 +1,7 @@
 """Reads a 64-bit little-endian ELF object, and adds symbols to it."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
 from mmap import mmap
 from typing import NamedTuple
@@ -11,8 +11,9 @@ X86_64, AARCH64 = 62, 183  # machines
 GPUS = (190, 224)  # the machines of device code
 SYMTAB, RELA, NOTE, NO_BITS, GROUP, SYMTAB_SHNDX = 2, 4, 7, 8, 17, 18  # types of section
 WRITABLE, ALLOCATED, EXECUTABLE, MERGED = 0x1, 0x2, 0x4, 0x10  # flags of a section
-LOCAL, WEAK = 0, 2  # bindings of a symbol
+LOCAL, GLOBAL, WEAK = 0, 1, 2  # bindings of a symbol
 _UNIQUE = 10  # GNU's binding for the statics of inline functions
+MERGEABLE = (WEAK, _UNIQUE)  # of such definitions a link keeps one
 OBJECT, FUNCTION, SECTION, FILE, THREAD_LOCAL = 1, 2, 3, 4, 6  # types of symbol
 HIDDEN = 2
 UNDEFINED, NOWHERE = 0, -1  # special values for a symbol's section
@@ -119,11 +120,13 @@ class Elf:
     def defined(self) -> set[str]:
         return {self.name_at(each.name) for each in self.symbols if each.binding != LOCAL and each.section != UNDEFINED}
 
-    def mergeable(self, *, only_data: bool = False, with_hidden: bool = True) -> Iterator[tuple[str, bytes]]:
-        """The symbols of which a link keeps only one definition, each with its bytes."""
+    def definitions(
+        self, bindings: Container[int], *, only_data: bool = False, with_hidden: bool = True
+    ) -> Iterator[tuple[str, bytes]]:
+        """The symbols that have some bindings, each with its bytes."""
         for each in self.symbols:
             is_wanted = (each.type == OBJECT or not only_data) and (with_hidden or not each.is_hidden)
-            if is_wanted and each.binding in (WEAK, _UNIQUE) and each.section > 0:
+            if is_wanted and each.binding in bindings and each.section > 0:
                 is_empty = self.sections[each.section].type == NO_BITS
                 held = bytes(each.size) if is_empty else self.view(each.section)[each.value : each.value + each.size]
                 yield self.name_at(each.name), bytes(held)
@@ -143,10 +146,13 @@ class Elf:
             data[start + number * _SYMBOL.size + 4] = WEAK << 4 | self.symbols[number].type
         return Elf(bytes(data))
 
-    def with_aliases(self, numbers: list[int], suffix: str, groups: dict[int, int], tables: list[int]) -> bytes:
+    def with_aliases(
+        self, numbers: list[int], suffix: str, groups: dict[int, int], tables: list[int], hidden: Container[str] = ()
+    ) -> bytes:
         """A copy in which some symbols have a second name, which the relocations in `tables` then use.
 
         Each of `groups` is named after the new name of a symbol. Nothing moves: tables that grow are added at the end.
+        The first names that are among `hidden` are no longer exported.
         """
         data, entries = bytearray(self.data), list(self._entries())
         symbols, names = bytearray(self.contents(self._symtab)), bytearray(self._names)
@@ -155,6 +161,8 @@ class Elf:
             name, info, visibility, section, value, size = entries[number]
             # Every object's copy is now kept, so the old name must give way when another object has it too.
             symbols[number * _SYMBOL.size + 4] = WEAK << 4 | info & 15
+            if self.name_at(name) in hidden:
+                symbols[number * _SYMBOL.size + 5] = visibility & ~3 | HIDDEN
             # A unique variable is one for the process, while each module that is loaded has its own functions.
             info = WEAK << 4 | info & 15 if info >> 4 == _UNIQUE else info
             symbols += _SYMBOL.pack(len(names), info, visibility, section, value, size)

@@ -54,12 +54,17 @@ def isolate(
     groups = {part[0]: min(users.named[part]) for part in own}
     suffix = f"{ISOLATED}{crc32(archs.encode(), variant)}"
     # No link checks modules that are loaded apart, so these must not be one for the whole process.
-    apart = (part for name, verdict in tied.items() if verdict.kernels and (part := parts.get(name)))
+    apart = (part for name, it in tied.items() if it.kernels and not it.is_only_read and (part := parts.get(name)))
     file = users.file.with_weak(number for part in apart for number in users.named[part]) if tied else users.file
-    files.write(output, file.with_aliases(numbers, suffix, groups, users.references.tables) if own else file.data)
+    kernels = users.names(users.functions & users.registered)
+    unsplit = sorted(judged.relied_on.intersection(kernels))
+    files.write(
+        output, file.with_aliases(numbers, suffix, groups, users.references.tables, unsplit) if own else file.data
+    )
     found = Launchers(
         functions=users.names(users.functions),
-        kernels=users.names(users.functions & users.registered),
+        kernels=kernels,
+        held=users.shared_kernels(),
         ordinary=users.names(users.ordinary),
         called_within=list(
             users.names(part for part in users.ordinary if set(users.users_of[part]) & users.references.named - {part})
@@ -67,10 +72,13 @@ def isolate(
         data=users.names(users.data),
         device_variables=users.names(part for part in users.device_linked if users.users_of[part]),
         set_up=judged.set_up,
+        relying=sorted(judged.relying),
         statics={name: replace(verdict, is_hidden=hidden.get(name, False)) for name, verdict in tied.items()},
         helpers=judged.helpers,
         takers=judged.takers,
         made_by=judged.made_by,
+        unsplit=unsplit,
+        suffix=suffix,
         registration=registration,
     )
     files.write(report, msgspec.json.encode(found))

@@ -1,5 +1,6 @@
 """Finds the parts of an object that lead to its kernels and device variables."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -8,6 +9,9 @@ from buildpy.binaries.elf import Elf, Symbol
 from buildpy.binaries.references import WHOLE, Part, References, closure
 
 _ENTRY = ".offloading.entry."
+_FIXED = ".data.rel.ro"  # only the loader writes these sections
+_may_be_shared = re.compile(r"_Z(?!(N\w*?[a-z_\d])?L\d|.*_GLOBAL__N_|.*_INTERNAL_)").match  # it is not `static`
+_is_of_own_class = re.compile(r"_ZT[VTC](?!N?St)").match  # a vtable, but for those of the standard library
 
 
 class KernelUsers:
@@ -15,13 +19,13 @@ class KernelUsers:
         """`registration` is the prefix of the runtime's functions that register kernels."""
         self.file, self.references, self.registration = file, References(file), registration
         self.named: dict[Part, dict[int, Symbol]] = defaultdict(dict)  # the symbols that other objects can see
-        self._variables: set[Part] = set()
+        self._variables, self._constants, sections = set[Part](), set[Part](), file.section_names()
         for number, symbol in enumerate(file.symbols):
             if symbol.section > 0:
                 part = self.references.part_at(symbol.section, symbol.value)
                 self.named[part] |= {number: symbol} if symbol.binding != elf.LOCAL else {}
                 if symbol.type in (elf.OBJECT, elf.THREAD_LOCAL) and file.sections[symbol.section].flags & elf.WRITABLE:
-                    self._variables.add(part)
+                    (self._constants if sections[symbol.section].startswith(_FIXED) else self._variables).add(part)
         self.users_of: dict[Part, list[Part]] = defaultdict(list)
         for user, used in self.references.uses.items():
             for part in used:
@@ -43,6 +47,12 @@ class KernelUsers:
         """Their symbols, each with whether it is hidden."""
         named = (each for part in sorted(parts) for each in self.named[part].values())
         return {self.file.name_at(each.name): each.is_hidden for each in named}
+
+    def shared_kernels(self) -> list[str]:
+        """Those that other sources may hold too. Some compilers make even a template's symbol local."""
+        found = (it for it in self.file.symbols if it.section > 0 and it.size and it.type != elf.SECTION)
+        listed = (it for it in found if self.references.part_at(it.section, it.value) in self.registered)
+        return sorted(filter(_may_be_shared, (self.file.name_at(it.name) for it in listed)))
 
     def reached_from(self, parts: set[Part]) -> set[Part]:
         """These parts, and all that they use, directly or not."""
@@ -86,9 +96,11 @@ class KernelUsers:
                     elif not self._is_data(part) or part in self.registered:  # a kernel's handle may be data
                         self.ordinary.add(part)
                     continue  # the program has one, so all its callers agree
-                # A function's static that starts out with a kernel's address goes with that function.
-                is_static = all(name.startswith("_ZZ") for name in self.names([part]))
-                if self._is_data(part) and part not in self.registered and not is_static:
+                # A function's static that starts out with a kernel's address goes with that function, as a table does.
+                names = self.names([part])
+                is_table = part in self._constants and not any(map(_is_of_own_class, names))
+                is_own = is_table or all(name.startswith("_ZZ") for name in names)
+                if self._is_data(part) and part not in self.registered and not is_own:
                     self.data.add(part)
                     continue
                 self.functions.add(part)

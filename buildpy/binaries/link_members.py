@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations
 from typing import TypeVar
 
-from buildpy.binaries import device_code, elf
+from buildpy.binaries import device_code, dynamic_section, elf
 from buildpy.binaries.statics.library_names import is_foreign, is_of_library
 from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import ISOLATED, Launchers, LinkedObject, Part
@@ -41,6 +41,21 @@ class Member:
         return file.defined() if (file := self.file()) else set()
 
     @cached_property
+    def used(self) -> set[str]:
+        """The symbols that it refers to by name, of its own too."""
+        if not (file := self.file()):
+            return set()
+        numbers = {number for table in file.of_type(elf.RELA) for _, _, number, _ in file.relocations(table)}
+        return {file.name_at(file.symbols[each].name) for each in numbers}
+
+    @cached_property
+    def ordinary(self) -> dict[str, bytes]:
+        """The functions and variables that are not inline and that the link can see, with their bytes."""
+        file, library = self.file(), self.part.shared_library
+        found = dict(file.definitions([elf.GLOBAL], with_hidden=self.part.is_inside) if file else ())
+        return {name: data for name, data in found.items() if not library or name in _exported(library)}
+
+    @cached_property
     def code(self) -> dict[tuple[Arch, str], bytes]:
         """Its machine code and data for the GPU, by arch and section."""
         return {
@@ -71,10 +86,10 @@ class Member:
         """The variables of which the link keeps one definition, and with rdc the device functions, with their bytes."""
         found, file = defaultdict[str, list[bytes]](list), self.file()
         is_linked = file and self.listed.rdc and self.part.is_device_linked
-        on_device = (it for _, image in self._images() for it in image.mergeable()) if is_linked else ()
+        on_device = (it for _, image in self._images() for it in image.definitions(elf.MERGEABLE)) if is_linked else ()
         copied = {name.partition(ISOLATED)[0] for name in self.defined if ISOLATED in name}
         for name, data in (
-            *(file.mergeable(only_data=True, with_hidden=self.part.is_inside) if file else ()),
+            *(file.definitions(elf.MERGEABLE, only_data=True, with_hidden=self.part.is_inside) if file else ()),
             *on_device,
         ):
             if not (is_foreign(name) or is_of_library(name) or name.partition(ISOLATED)[0] in copied):
@@ -97,7 +112,12 @@ class Member:
 
     def __str__(self) -> str:
         variant = f"; variant {self.listed.variant}" if self.listed.variant else ""
-        return f"{self.listed.source} ({', '.join(map(str, self.listed.archs))}{variant})"
+        return self.listed.source + f" ({', '.join(map(str, self.listed.archs))}{variant})" * bool(self.listed.archs)
+
+
+@cache
+def _exported(library: str) -> set[str]:
+    return {each.name for each in dynamic_section.symbols(library) if each.is_defined}
 
 
 def pairs(symbols: dict[Member, dict[_Name, bool]]) -> Iterator[tuple[_Name, Member, Member]]:

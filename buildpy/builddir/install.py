@@ -93,6 +93,7 @@ class Part(Struct, omit_defaults=True, gc=False):
     left_out: tuple[str, ...] = ()  # but for these
     may_be_included: tuple[File, ...] = ()  # a command's other outputs, each by the name that would include it
     headers_mode: int | None = None
+    searched: tuple[str, ...] = ()  # the project's folders in which its own compiles find headers
     deps: tuple[str, ...] = ()
     public_deps: tuple[str, ...] = ()
     usage: Usage | None = None
@@ -145,7 +146,7 @@ class Install(Stored, kw_only=True, dict=True):
     packages: dict[str, Package] = {}  # by project, if it has a `package` key
     # Toolkit folders that may differ on a user's machine, by their keys in toolchains/installed_packages.py.
     toolkit_folders: dict[str, str] = field(default_factory=dict, name="cuda_dirs")
-    isolated: dict[str, list[LinkedObject]] = {}  # the objects of each part that has such, by paths from ninja's folder
+    isolated: dict[str, list[LinkedObject]] = {}  # each part's objects if any part's are, by paths from ninja's folder
     # These three are filled only for a wheel.
     in_wheel: tuple[str, ...] = ()  # the targets that have `module` or `to`
     modules: dict[str, Module] = {}  # by import name

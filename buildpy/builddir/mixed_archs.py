@@ -24,6 +24,7 @@ class Static(Struct, array_like=True):
     kernels: list[str]
     why: str = ""  # that code was not followed; or it cannot be copied, though it lies beside its kernel
     is_hidden: bool = False
+    is_only_read: bool = False  # other code changes it, and may be in another module
     repeats: list[str] = []  # other sources' functions that a copy makes run again. It is sound only if they may.
 
 
@@ -35,16 +36,20 @@ class Launchers(Stored, kw_only=True):
 
     functions: dict[str, bool] = {}  # isolation has given the object its own copy of these
     kernels: dict[str, bool] = {}  # the functions that are kernels
+    held: list[str] = []  # those that others may hold too, also if this object's symbols for them are local
     data: dict[str, bool] = {}  # such as vtables. These stay shared.
     device_variables: dict[str, bool] = {}  # those of which a device link leaves one
     ordinary: dict[str, bool] = {}  # functions that are not inline. Of two with one name, a link takes the first.
     called_within: list[str] = []  # those that the object itself refers to
     set_up: dict[str, list[str]] = {}  # the kernels that it sets up, each with the `functions` that could rely on that
+    relying: list[str] = []  # those of them that it also launches with no set-up of its own
     statics: dict[str, Static] = {}
     # Other sources' functions, with the digests of kernels: those that may decide on them, and those that get them.
     helpers: dict[str, list[str]] = {}
     takers: dict[str, list[str]] = {}
     made_by: dict[str, str] = {}  # in a variant: digests of the code that gives the shared variables their values
+    unsplit: list[str] = []  # kernels whose set-up would miss the copy in an object that was not isolated
+    suffix: str = ""  # of its own names
     registration: str = ""  # as `isolate` was given it
 
 
@@ -73,6 +78,7 @@ class Part(Struct, array_like=True):
     is_whole: bool  # the link takes every object, which it does except from an ordinary archive
     is_inside: bool  # they go into this binary, and not into a shared library that it loads
     is_device_linked: bool  # by this link
+    shared_library: str = ""  # its path, if the target is one
 
 
 class Linked(Stored, kw_only=True):

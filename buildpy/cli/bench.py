@@ -22,6 +22,7 @@ from buildpy.testing import bench, progress
 from buildpy.testing.runner import Result, interrupted_by
 
 TAKES_ARGUMENTS = True
+_MARK = b'"format"'
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -60,7 +61,7 @@ def main(args: Namespace) -> int:
         print(describe("warning", cause, hint="configure with --build-type release"), file=sys.stderr)
     revision = since.revision(chosen.folder.root)
     new = Benchmarks(revision=revision, archs=plan.archs, build_type=plan.build_type, gpu=None, benchmarks=[])
-    destination, status = named or Destination(f"{layout.out}/{BENCHMARKS}", is_named=False), 1
+    destination, status = named or Destination(f"{layout.out}/{BENCHMARKS}", _MARK), 1
     try:
         if args.rank:
             status = _sweep(chosen, args, new)
@@ -88,7 +89,7 @@ def main(args: Namespace) -> int:
         if not status and named and (whole := compare.renewed(old, new)):
             new = whole
         else:
-            destination = Destination(f"{layout.out}/new-{os.path.basename(destination.path)}", is_named=False)
+            destination = Destination(f"{layout.out}/new-{os.path.basename(destination.path)}", _MARK)
     destination.write(msgspec.json.encode(new) + b"\n")
     print(f"The results are in {destination.path}")
     return status
@@ -139,7 +140,7 @@ def _sweep(chosen: runs.SelectedRuns, args: Namespace, into: Benchmarks) -> int:
             if into.benchmarks:
                 files.save(folder.layout.state(SWEEP), into)
                 if saves:
-                    Destination(output, is_named=bool(args.output)).write(msgspec.json.encode(into) + b"\n")
+                    Destination(output, b"" if args.output else _MARK).write(msgspec.json.encode(into) + b"\n")
     if not into.benchmarks:
         print("error: no benchmark could be measured", file=sys.stderr)
     return int(not into.benchmarks or (args.strict and bool(into.unmeasured)))

@@ -34,7 +34,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--memory", metavar="SIZE", help="the memory that ninja's pools are sized for, such as 8G; or auto")
     add("--timings", action="append", default=[], metavar="FILE", help="order and batch compiles by a timings.json")
     add("--fetch", action="store_true", help="download the externals that need it")
-    add("--strict", action=BooleanOptionalAction, help="make an error of every missing compiler or external")
+    add(
+        "--strict",
+        action=BooleanOptionalAction,
+        help="make an error of every missing compiler or external, and of an empty glob",
+    )
     add("--fresh", action="store_true", help="forget the folder's settings")
     add("-G", dest="generator", metavar="Ninja", help="accepted for CMake's sake")
     add("-Wno-dev", "-Wdev", action="store_true", help="accepted for CMake's sake")

@@ -22,7 +22,8 @@ def main(args: Namespace) -> int:
     path = args.output or f"{folder.layout.out}/{'trace.json' if args.trace else 'report.html'}"
     if os.path.isdir(path):
         raise UserError(f"{path} is a folder", hint="give -o a file's name")
-    destination, built = Destination(path, is_named=bool(args.output)), timeline.read(folder)
+    mark = b"" if args.output else b'"traceEvents"' if args.trace else b"build report</title>"
+    destination, built = Destination(path, mark), timeline.read(folder)
     destination.write(page.trace(built) if args.trace else page.page(folder, built, _kernels(folder)))
     how = "; open it at https://ui.perfetto.dev" if args.trace else ""
     print(page.verdict(built))

@@ -92,7 +92,7 @@ class Stages:
             all_are_required=choices.settings.strict,
         )
         self._archs = ArchRequest(choices, compilers, self.listing, diagnostics)
-        self._finder = finder = FileFinder(self.listing, layout, diagnostics)
+        self._finder = finder = FileFinder(self.listing, layout, diagnostics, is_strict=choices.settings.strict)
         native = compilers.for_build_machine()
         names, native_names = (
             global_names(layout.out, choices, self._archs, each, self.revision, self.listing)

@@ -2,16 +2,40 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from buildpy.builddir import files
-from buildpy.builddir.install import File
+from buildpy.builddir.install import File, Install, Part, Usage
 from buildpy.builddir.layout import STATE, is_inside
 from buildpy.errors import UserError
+from buildpy.install.packages import closure
 from buildpy.toolchains.file_kinds import is_header
 from buildpy.toolchains.include_lines import INCLUDE, always_included
 
 _NOT_FOR_USERS = (".in", ".j2", ".md", ".txt", ".yaml", "~")
+
+
+def of_parts(stored: Install, names: Sequence[str], root: str) -> dict[File, Part]:
+    """The headers that go with some targets, each with a part that it belongs to. `root` is the prefix."""
+    parts, wanted, found = stored.parts, set(names), dict[File, Part]()
+    libraries = [name for name in names if parts[name].description.is_linked_by_users]
+    included = set(closure(stored, libraries, lambda part: part.public_deps))
+    generated = {file.destination: file.source for name in included for file in parts[name].may_be_included}
+    header_dirs: dict[tuple[str, str, tuple[str, ...], int | None], Part] = {}
+    for name in closure(stored, names, lambda part: part.deps):
+        part = parts[name]
+        if (name in wanted and not part.description.generates) or name in included:
+            # Of those that a recipe lists, it has chosen all.
+            forced = part.usage.force_includes if part.usage else ()
+            unlisted = [each for each in part.headers if part.description.generates or each.destination in forced]
+            own = (*part.headers, *with_included(unlisted, part.headers_to, generated))
+            found |= {replace(file, mode=part.headers_mode): part for file in own}
+            header_dirs |= {(top, part.headers_to, part.left_out, part.headers_mode): part for top in part.header_dirs}
+    for (top, to, left_out, mode), part in header_dirs.items():
+        found |= {replace(file, mode=mode): part for file in below(top, to, root, set(left_out), generated)}
+    return found
 
 
 def below(top: str, to: str, root: str, left_out: Collection[str], generated: Mapping[str, str]) -> Iterator[File]:
@@ -45,14 +69,31 @@ def with_included(
             found = (File(os.path.normpath(at), os.path.normpath(it)) for at, it in places if os.path.isfile(it))
             if os.path.isabs(name) or not (file := next(found, None)):
                 continue
-            if file.source in left_out or os.path.relpath(file.destination, to).startswith("../"):
-                if spelled in always_included(text):
-                    way = "narrow `exclude`" if file.source in left_out else "move that file into the include folder"
-                    hint = f"{way}, or leave the header out with `exclude`"
-                    raise UserError(f"{header.source} includes {name}, which would not be installed", hint=hint)
-            elif file.destination not in seen:
+            is_outside = file.source in left_out or os.path.relpath(file.destination, to).startswith("../")
+            if not is_outside and file.destination not in seen:
                 seen.add(file.destination)
                 todo.append(file)
+
+
+def check(stored: Install, names: Sequence[str], root: str) -> None:
+    """Refuse a header that includes a file of the project which its users would not find, with every component."""
+    every = [name for name, part in stored.parts.items() if part.component]
+    own = of_parts(stored, names, root)
+    others = own if every == names else of_parts(stored, every, root)
+    there = {each.destination for each in (*others, *(file for name in every for file in stored.parts[name].files))}
+    folders = {it for part in stored.parts.values() for it in (part.headers_to, *(part.usage or Usage()).include_dirs)}
+    for header, part in own.items():
+        text = files.read(header.source) if os.path.isfile(header.source) else b""
+        for name in (it for it in map(os.fsdecode, always_included(text)) if not os.path.isabs(it)):
+            tried = (os.path.normpath(f"{each}/{name}") for each in (os.path.dirname(header.destination), *folders))
+            if there.isdisjoint(tried):
+                places = (f"{each}/{name}" for each in (os.path.dirname(header.source), *part.searched))
+                for path in map(os.path.normpath, filter(os.path.isfile, places)):
+                    hint = (
+                        f"install {path} too, by `headers`, a public include folder or a public dep; "
+                        "or leave this header out with `exclude`"
+                    )
+                    raise UserError(f"{header.source} includes {name}, which would not be installed", hint=hint)
 
 
 def _is_a_header(path: str) -> bool:

@@ -8,6 +8,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from buildpy.actions.link_line import is_shipped
+from buildpy.actions.usage import Usages
 from buildpy.builddir import install
 from buildpy.builddir.install import PREFIX, File, InstallFolders, Module, Part, Usage
 from buildpy.builddir.layout import is_inside, is_vendored, relative, target_path
@@ -53,6 +54,10 @@ def manifest(
             steps = map(graph.steps.__getitem__, graph.nodes[target.name].steps if target.name in graph.nodes else ())
             if objects := [_listed(each) for each in steps if isinstance(each, Isolate)]:
                 stored.isolated[target.name] = objects
+        for target in (each for each in needed if stored.isolated and each.name in graph.nodes):
+            made = map(graph.compiles.__getitem__, graph.nodes[target.name].compiles)
+            on_host = [LinkedObject(it.output.path, it.source, (), False, "") for it in made if not it.output.archs]
+            stored.isolated.setdefault(target.name, []).extend(on_host)
         problems.check()
         if any(target.keys.export_name for target in needed):
             _refuse_shared_names(stored, needed, problems)
@@ -85,7 +90,7 @@ class _Parts:
         linked: set[Target],
     ) -> None:
         self._graph, self._paths, self._finder, self._toolchains = graph, paths, finder, toolchains
-        self._linked, self._out = linked, paths.layout.out
+        self._linked, self._out, self._usages = linked, paths.layout.out, Usages(paths)
         self._left_out: dict[tuple[str, str], list[str]] = {}
         self._runtimes: dict[tuple[str, bool], list[str]] = {}
 
@@ -117,6 +122,10 @@ class _Parts:
             part.headers = tuple(self._named_headers(target))
         if target in self._linked:
             self._offer(target, part)
+        if part.headers or part.header_dirs:
+            used = self._usages.of(target).keys
+            folders = (*keys.include_dirs, *keys.system_include_dirs, *used.include_dirs, *used.system_include_dirs)
+            part.searched = tuple(it for it in dict.fromkeys(folders) if self._is_in_project(it))
         if to and target.kind.is_library and not part.products:
             _move_headers(part, to)
         if is_installed(target) and target.kind.is_library and not part.products:  # its headers are all its files
@@ -254,6 +263,9 @@ class _Parts:
             )
         return any(is_inside(path, home) for home in (self._out, self._paths.root, target.scope.root_dir))
 
+    def _is_in_project(self, folder: str) -> bool:
+        return is_inside(folder, self._out) or is_vendored(f"{folder}/", self._paths.root, self._paths.layout)
+
     def _runtime(self, language: str, shared: bool) -> list[str]:
         """The runtime libraries of a language, which a user's link with a C compiler would lack."""
         if (language, shared) not in self._runtimes:
@@ -311,9 +323,9 @@ def _listed(step: Isolate) -> LinkedObject:
 def _placed(part: Part, placed: InstallFolders) -> Part:
     """Move each of a part's paths to the folder that the user has asked for."""
     if placed.moved:
-        for name in ("products", "needed_to_run", "needed_to_link", "headers", "files"):
-            place = placed.of_data if name == "files" else placed
-            setattr(part, name, tuple(_placed_file(each, place) for each in getattr(part, name)))
+        for name in ("products", "needed_to_run", "needed_to_link", "headers"):
+            setattr(part, name, tuple(_placed_file(each, placed) for each in getattr(part, name)))
+        part.files = tuple(_placed_file(each, placed.of_data) for each in part.files)
         part.folders = tuple(map(placed.of_data, part.folders))
         part.link, part.headers_to = tuple(map(placed, part.link)), placed(part.headers_to)
         marked = re.compile(f"(?<={PREFIX})[^,]+")

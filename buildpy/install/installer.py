@@ -51,6 +51,7 @@ def install_into(
         raise UserError(
             f"{archive} is a thin archive, which holds only its members' paths", hint="make it without ar's T"
         )
+    headers.check(stored, names, root)
     texts = _packages(stored, names, root, copies, folder)
     for path, file in copies.items() if stored.folders.moved else ():
         if path.endswith(".pc") and os.path.basename(os.path.dirname(path)) == "pkgconfig" and not file.link:
@@ -125,9 +126,6 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
     parts, wanted = stored.parts, set(names)
     libraries = [name for name in names if parts[name].description.is_linked_by_users]
     linked = set(closure(stored, libraries, lambda part: part.user_deps))
-    included = set(closure(stored, libraries, lambda part: part.public_deps))
-    generated = {file.destination: file.source for name in included for file in parts[name].may_be_included}
-    header_dirs: dict[tuple[str, str, tuple[str, ...], int | None], None] = {}
     for name in closure(stored, names, lambda part: part.deps):
         part = parts[name]
         yield from part.needed_to_run
@@ -138,16 +136,7 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
             yield from (*part.products, *part.needed_to_link)
         elif part.description.is_shared_library:
             yield from part.products[: max(len(part.products) - 1, 1)]  # only a link needs the name with no version
-        if (name in wanted and not part.description.generates) or name in included:
-            # Of those that a recipe lists, it has chosen all.
-            forced = part.usage.force_includes if part.usage else ()
-            unlisted = [each for each in part.headers if part.description.generates or each.destination in forced]
-            found = (*part.headers, *headers.with_included(unlisted, part.headers_to, generated))
-            yield from (replace(file, mode=part.headers_mode) for file in found)
-            for top in part.header_dirs:
-                header_dirs[top, part.headers_to, part.left_out, part.headers_mode] = None
-    for top, to, left_out, mode in header_dirs:
-        yield from (replace(file, mode=mode) for file in headers.below(top, to, root, set(left_out), generated))
+    yield from headers.of_parts(stored, names, root)
 
 
 def _with_needed_libraries(libraries: Sequence[str], placed: InstallFolders) -> Iterator[File]:
@@ -200,8 +189,8 @@ def _packages(stored: Install, names: list[str], root: str, copies: Collection[s
             and (name in wanted or os.path.exists(f"{root}/{_mark_of(stored, project, name)}"))
         ]
         for name in closure(stored, members, lambda part: part.user_deps):
-            _keep_to_installed(name, parts[name], is_there, folder)
-        texts |= clashing.guard(stored, project, members, folder)
+            _keep_to_installed(name, parts[name], is_there, folder, root)
+        texts |= clashing.guard(stored, project, members, folder, root)
         texts |= package_files(stored, project, members, copies)
     return {path: text for path, text in texts.items() if path not in copies}  # the project's own file stands
 
@@ -212,7 +201,7 @@ def _mark_of(stored: Install, project: str, name: str) -> str:
     return pkg_config_path(stored, f"{project}-{name}") if part.is_linked else part.products[0].destination
 
 
-def _keep_to_installed(name: str, part: Part, is_there: Callable[[str], bool], folder: Folder) -> None:
+def _keep_to_installed(name: str, part: Part, is_there: Callable[[str], bool], folder: Folder, root: str) -> None:
     """See that a package will name no file but those in the prefix, and those of other packages on this machine."""
     usage = part.usage or Usage()
     usage.include_dirs = tuple(filter(is_there, usage.include_dirs))  # CMake refuses a folder that got no header
@@ -220,9 +209,14 @@ def _keep_to_installed(name: str, part: Part, is_there: Callable[[str], bool], f
     if missing := [path for path in named if not path.startswith("-") and not is_there(path)]:
         hint = "install its component too, or remove the earlier install"
         raise UserError(f"the package of '{name}' would name {some(missing)}, which is not installed", hint=hint)
-    for word in (*named, *part.link_flags, *(flag for each in usage.flags.values() for flag in each)):
-        for top in () if word.startswith("-D") else (folder.layout.out, folder.root):
-            found = re.search(rf"(?:^(?:-\w+)?|[=,@])({re.escape(top)}(?:/[^,]*)?)(?:,|$)", word)
-            if found and (top != folder.root or is_vendored(f"{found[1]}/", top, folder.layout)):
+    for word in (*named, *usage.defines, *part.link_flags, *(flag for each in usage.flags.values() for flag in each)):
+        for top in (folder.layout.out, folder.root):
+            found = re.search(rf"""(?:^(?:-\w+)?|[=,@"<])({re.escape(top)}(?:/[^,">]*)?)(?:[,">]|$)""", word)
+            if (
+                found
+                and not is_inside(found[1], root)
+                and (top != folder.root or is_vendored(f"{found[1]}/", top, folder.layout))
+            ):
                 hint = "list it under include_dirs, force_includes or libs, whose files are installed"
+                hint = "make the macro private, or give it `installed(PATH)`" if word in usage.defines else hint
                 raise UserError(f"the package of '{name}' would name {found[1]}, which is not installed", hint=hint)

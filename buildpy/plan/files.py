@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from difflib import get_close_matches
 from itertools import filterfalse
 
 from buildpy.builddir.layout import STATE, Layout, is_inside, is_text, relative
@@ -14,6 +15,7 @@ from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.listing import Listing
 from buildpy.recipe.shapes import check_path
+from buildpy.toolchains.file_kinds import language_of_file
 
 _WITHIN_A_NAME = re.compile(r"^\*\*(?=[^*])")  # as in **.c, which some tools read as **/*.c
 _OWN_FILES = ("build.ninja", "compile_commands.json", "CTestTestfile.cmake", ".gitignore", ".ninja_log", ".ninja_deps")
@@ -44,8 +46,8 @@ class _Exclusions:
 
 
 class FileFinder:
-    def __init__(self, listing: Listing, layout: Layout, diagnostics: Diagnostics) -> None:
-        self.layout, self._listing, self._diagnostics = layout, listing, diagnostics
+    def __init__(self, listing: Listing, layout: Layout, diagnostics: Diagnostics, *, is_strict: bool = False) -> None:
+        self.layout, self._listing, self._diagnostics, self._is_strict = layout, listing, diagnostics, is_strict
         self._exclusions: dict[tuple[Text, ...], _Exclusions] = {}
         self._idle: dict[tuple[object, ...], list[Text]] = {}  # those of some exclusions that name nothing
         self._last: tuple[Sequence[Text], _Exclusions] = (), _Exclusions(())
@@ -69,14 +71,27 @@ class FileFinder:
             raise UserError(f"the name of {self._diagnostics.shown(path)!a} is not UTF-8", entry.at, "rename it")
         if not below and any(map(_WITHIN_A_NAME.match, segments)):
             self._refuse_if_deeper_files_are_lost(entry, start, segments, found)
-        if not found and not quiet:
-            self._diagnostics.warn(f"'{self._diagnostics.shown(entry)}' finds no file", entry.at)
-        elif not quiet and "{" in (rest := "/".join(segments)):
-            # Warn of each missing file in {a,b}.cu, but not in a.{cu,cpp}.
-            listed = [] if ".{" in rest else [each for each in globs.alternatives(rest) if not globs.has_magic(each)]
-            for path in sorted({os.path.normpath(f"{start}/{each}") for each in listed}.difference(found)):
-                self._diagnostics.warn(f"'{self._diagnostics.shown(path)}' does not exist", entry.at)
+        if quiet:
+            return start, found
+        if "{" in (rest := "/".join(segments)) and ".{" not in rest:  # {a,b}.cu names two files, and a.{cu,cpp} one
+            listed = (os.path.normpath(f"{start}/{it}") for it in globs.alternatives(rest) if not globs.has_magic(it))
+            for path in sorted(set(listed).difference(found)):
+                raise self._missing_file(text_at(path, entry.at))
+        if not found:
+            self._found_nothing(f"'{self._diagnostics.shown(entry)}' finds no file", entry)
         return start, found
+
+    def _found_nothing(self, cause: str, entry: Text) -> None:
+        if self._is_strict:
+            raise UserError(cause, entry.at, "mend it, or give it a `when`; --strict allows no empty glob")
+        self._diagnostics.warn(cause, entry.at)
+
+    def refuse_broken_links(self, entry: Text, exclusions: Sequence[Text]) -> None:
+        """A source that lies in a submodule which was not fetched would be dropped."""
+        for path in self._listing.broken_links.get(entry, ()):
+            if language_of_file(path) and not self.excluded_by(exclusions, path):
+                cause = f"'{self._diagnostics.shown(path)}' is a link to {os.readlink(path)}, which does not exist"
+                raise UserError(cause, entry.at, "mend or remove the link, or name it in `exclude`")
 
     def _refuse_if_deeper_files_are_lost(self, entry: Text, start: str, segments: list[str], found: list[str]) -> None:
         deep, shown = (
@@ -97,7 +112,7 @@ class FileFinder:
         if not found and not segments:
             raise UserError(f"the folder '{shown}' does not exist", entry.at, "a closing / asks for folders")
         if not found:
-            self._diagnostics.warn(f"'{shown}/' finds no folder", entry.at)
+            self._found_nothing(f"'{shown}/' finds no folder", entry)
         return start if segments else os.path.dirname(start), found
 
     def read(self, path: str, limit: int) -> bytes:
@@ -133,8 +148,17 @@ class FileFinder:
         return self._idle[key]
 
     def refuse_misplaced(self, exclusions: Sequence[Text], folder: str, kept: Sequence[str]) -> None:
-        """Refuse an exclusion that names nothing where it starts, but would cover a kept file from another folder."""
+        """Refuse an exclusion that names nothing where it starts, but would cover a kept file from another folder.
+
+        Or one that nearly names a kept file.
+        """
         for entry in self.idle(exclusions, folder, kept):
+            above, name = os.path.split(entry)
+            if not (globs.has_magic(entry) or is_inside(entry, self.layout.out)):
+                beside = [os.path.basename(each) for each in kept if os.path.dirname(each) == above]
+                for near in get_close_matches(name, beside, 1, 0.9) if name not in beside else ():
+                    cause = f"'{self._diagnostics.shown(entry)}' does not exist, and so excludes nothing"
+                    raise UserError(cause, entry.at, f"did you mean '{near}'? Otherwise remove it")
             top = folder if is_inside(entry, folder) else os.path.dirname(entry.at.name)
             written = (entry if os.path.commonpath([entry, top]) == "/" else relative(entry, top)).rstrip("/")
             meant = written.removeprefix("**/").lstrip("/")

@@ -164,6 +164,8 @@ class SourceChooser:
             for pattern in patterns:
                 try:
                     start, paths = self._finder.expand(pattern, generated, quiet=optional)
+                    if not optional:
+                        self._finder.refuse_broken_links(pattern, exclusions)
                 except UserError as error:
                     self._diagnostics.problems.add(error)
                     continue

@@ -3,11 +3,14 @@
 import ast
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from buildpy.builddir import files
 from buildpy.errors import Place, UserError
+
+_ANY_START = re.compile(r".*(?:[*?}/]|%\w)", re.S)  # of a path, a glob or a format
+_CHOOSE = "name it in `include` or `exclude`, under [tool.buildpy]"
 
 
 def _imports(tree: ast.AST, package: str, is_sure: bool = True) -> Iterator[tuple[str, bool, bool, int]]:
@@ -54,34 +57,60 @@ def needed_among(ignored: Mapping[str, str], packed: Mapping[str, str]) -> dict[
     """
     left, needed = dict(ignored), dict[str, str]()
     todo = [(name, path) for name, path in packed.items() if name.endswith(".py")]
+    folders = {os.path.dirname(name) for name in packed}
     for user, path in todo if left else ():  # the loop appends to this list
-        words = {
-            name: os.fsencode(os.path.basename(name.removesuffix("/__init__.py").removesuffix(".py"))) for name in left
-        }
         text = files.read(path)
-        if not (mentioned := [name for name, word in words.items() if word in text]):
+        if not (mentioned := [name for name in left if any(os.fsencode(each) in text for each in _words(name))]):
             continue
         tree = _parsed(text)
         imported = list(_imports(tree, os.path.dirname(user)))
-        strings = [it for it in ast.walk(tree) if isinstance(it, ast.Constant) and isinstance(it.value, str)]
+        strings = {
+            it.value: it.lineno for it in ast.walk(tree) if isinstance(it, ast.Constant) and isinstance(it.value, str)
+        }
+        ends = {_ANY_START.sub("", each): line for each, line in strings.items()}
+        parts = {part: line for each, line in strings.items() for part in each.split("/")}
         for name in mentioned:
-            module = name.removesuffix("/__init__.py").removesuffix(".py")
+            module, (folder, base) = name.removesuffix("/__init__.py").removesuffix(".py"), os.path.split(name)
             uses = [(is_sure, line) for each, _, is_sure, line in imported if f"{each}/".startswith(f"{module}/")]
-            uses += [(False, it.lineno) for it in strings if os.path.basename(str(it.value)) == os.path.basename(name)]
-            if any(is_sure for is_sure, _ in uses) or (uses and "version" in os.path.basename(name).lower()):
+            # A name may be put together, as in f"gemm_{arch}.cubin"; and a folder may be listed.
+            starts = range(1 if base.endswith(".py") else max(base.rfind("."), 0) + 1)
+            uses += [(False, ends[base[at:]]) for at in starts if base[at:] in ends]
+            if folder not in folders and os.path.basename(folder) in parts:
+                uses.append((False, parts[os.path.basename(folder)]))
+            if any(is_sure for is_sure, _ in uses) or (uses and "version" in base.lower()):
                 needed[name] = left.pop(name)
                 todo += [(name, needed[name])] if name.endswith(".py") else []
             elif uses:
                 cause = f"this may use {name}, which git ignores, so it would not be packed"
-                raise UserError(
-                    cause, Place(path, uses[0][1] - 1), "name it in `include` or `exclude`, under [tool.buildpy]"
-                )
+                raise UserError(cause, Place(path, uses[0][1] - 1), _CHOOSE)
+    for name in sorted(each for each in left if each.endswith("/__init__.py")):  # its users may import it themselves
+        raise UserError(f"git ignores {name}, so that package would not be packed", hint=_CHOOSE)
     return needed
+
+
+def _words(name: str) -> list[str]:
+    """A text that leads to this file holds one of them."""
+    folder, base = os.path.split(name)
+    return [os.path.basename(folder), base.removesuffix(".py") if base.endswith(".py") else base.rpartition(".")[2]]
+
+
+def check_entry_points(named: Iterable[str], contents: Collection[str], is_own: Callable[[str], object]) -> None:
+    """`named` are as in `pack.cli:main`. `is_own` tells a top-level name of the project from a dependency's."""
+    held = {_module_of(name) for name in contents}
+    for module in (each.partition(":")[0].strip() for each in named):
+        path = module.replace(".", "/")
+        if is_own(path.partition("/")[0]) and not any(f"{each}/".startswith(f"{path}/") for each in held):
+            hint = "name it in `packages`, under [tool.buildpy]"
+            raise UserError(f"an entry point names the module {module}, which the wheel would lack", hint=hint)
+
+
+def _module_of(name: str) -> str:
+    return re.sub(r"(/__init__)?(\.py|(\.[^./]+)?\.so)$", "", name)
 
 
 def check(contents: Mapping[str, str], tops: Collection[str]) -> None:
     """Refuse a wheel whose packages would fail at their import, for want of a module of their own."""
-    modules = {re.sub(r"(/__init__)?(\.py|(\.[^./]+)?\.so)$", "", name): name for name in contents}
+    modules = {_module_of(name): name for name in contents}
     folders = {name[: slash.start()] for name in contents for slash in re.finditer("/", name)}
     todo = [modules[top] for top in tops if top in modules]
     for user in todo:  # the loop appends to this list

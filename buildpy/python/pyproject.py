@@ -84,6 +84,12 @@ class Project:
         ]
         return sorted({*named, *_usual_licences(self.root)})
 
+    def entry_points(self) -> list[str]:
+        found = self.metadata
+        return [
+            it for group in (found.scripts, found.gui_scripts, *found.entrypoints.values()) for it in group.values()
+        ]
+
     @property
     def plain_name(self) -> str:
         return self.metadata.canonical_name.replace("-", "_")
@@ -99,16 +105,16 @@ class Project:
         if self.settings.packages is None:
             names = [re.sub(r"[-.]", "_", self.metadata.name), self.plain_name]
             for name in dict.fromkeys([*names, *(name.partition(".")[0] for name in modules if "." in name)]):
-                found |= self._package(name)
+                found |= self.package(name)
         for name in self.settings.packages or ():
-            if not (package := self._package(name)):
+            if not (package := self.package(name)):
                 hint = "give its import name if it is in src/, python/ or the root, and else its path"
                 at = None if "packages" in self._given else self._place("packages")
                 raise UserError(f"there is no package '{name}' in the project", at, hint)
             found |= package
         return found
 
-    def _package(self, given: str) -> dict[str, str]:
+    def package(self, given: str) -> dict[str, str]:
         """Find one package. A folder with __init__.py wins, as a folder of C++ sources often has the same name."""
         name = os.path.normpath(given if "/" in given else given.removesuffix(".py").replace(".", "/"))
         starts = [top for top in _HOMES if top and name.startswith(top)]

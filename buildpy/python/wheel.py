@@ -45,6 +45,7 @@ def contents(project: Project, built: Built, work: str) -> dict[str, str]:
             cause = f"{made[name]} would take the place of the package's own {name}"
             raise UserError(cause, hint="rename one, or name the package's in `exclude` under [tool.buildpy]")
     imports.check(found | made, [name.removesuffix(".py") for name in packages])
+    imports.check_entry_points(project.entry_points(), found | made, project.package)
     is_stripped = project.settings.strip
     if is_stripped is None:
         is_stripped = "-g" not in OPTIMIZATION[built.folder.plan().build_type]

@@ -23,6 +23,7 @@ class _Folder(Struct):
     folders: dict[str, None]
     is_output: bool = False
     is_environment: bool = False
+    broken: tuple[str, ...] = ()  # the links that lead to nothing
 
 
 class _Level:
@@ -35,6 +36,7 @@ class _Level:
             str.__str__(path): then for each in folders.values() for path, then in each.stamps.items()
         }
         self.checksum = crc32(os.fsencode("\0".join(sorted(self.stamps))))
+        self.broken = [(path, name) for path, each in folders.items() for name in each.broken if name[0] != "."]
         self._indexes: dict[bool, tuple[globs.Names, dict[str, list[str]]]] = {}
 
     def fitting(self, segment: str, *, are_files: bool) -> list[str]:
@@ -53,6 +55,7 @@ class Listing:
     def __init__(self) -> None:
         self.watched: set[str] = set()
         self.searches: dict[str, Search] = {}
+        self.broken_links: dict[str, list[str]] = {}  # those that fit each pattern, if any
         self._folders: dict[str, _Folder] = {}
         self._starts: dict[str, _Level] = {}
         self._results: dict[str, list[str]] = {}
@@ -113,6 +116,9 @@ class Listing:
             visited: list[_Level] = []
             for start, segments in self.forms(pattern.removesuffix("/")):
                 found.update(self._search(start, segments, visited, are_files=not pattern.endswith("/")))
+                for folder, name in visited[-1].broken if segments else ():
+                    if globs.name_matcher(segments[-1])(name):
+                        self.broken_links.setdefault(pattern, []).append(f"{folder}/{name}")
             self._results[pattern] = sorted(found)
             checksum = crc32(
                 os.fsencode("\0".join([*self._results[pattern], *(str(each.checksum) for each in visited)]))
@@ -184,6 +190,8 @@ class Listing:
                                 folder.files[entry.name] = None
                             elif entry.is_dir():
                                 folder.folders[entry.name] = None
+                            elif entry.is_symlink():
+                                folder.broken += (entry.name,)
                         except OSError as error:
                             if error.errno != errno.ELOOP:  # a link that leads to itself is no file
                                 raise

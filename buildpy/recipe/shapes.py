@@ -187,8 +187,8 @@ def check_path(text: Text) -> Text:
 
 
 def _too_long(path: str) -> bool:
-    data = os.fsencode(path)
-    return len(data) > 3000 or max(map(len, data.split(b"/"))) > 255
+    forms = map(os.fsencode, globs.alternatives(path) if "{" in path and len(path) < 30_000 else [path])
+    return any(len(data) > 3000 or max(map(len, data.split(b"/"))) > 255 for data in forms)
 
 
 class ListOf(Shape):

@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 
 from buildpy.builddir import files, owned
+from buildpy.errors import UserError
 
 _STDOUT, _STDERR = 1, 2
 
@@ -15,8 +16,13 @@ _STDOUT, _STDERR = 1, 2
 class Destination:
     """If the path is standard output, only the result goes there, and other output moves to standard error."""
 
-    def __init__(self, path: str, *, is_named: bool = True) -> None:
-        self.path, self._handle, self._is_named = path, None, is_named
+    def __init__(self, path: str, mark: bytes = b"") -> None:
+        """For a path of buildpy's own choice, `mark` is what each of its results has near the start."""
+        self.path, self._handle, self._is_named = path, None, not mark
+        if mark and os.path.isfile(path) and not os.path.islink(path):
+            with open(path, "rb") as file:
+                if (start := file.read(1000).strip(b"\0")) and mark not in start:
+                    raise UserError(f"{path} was not made by buildpy, and is in the way", hint="move it, or give -o")
         if _is_open_as(path, _STDOUT):
             sys.stdout.flush()
             self._handle = os.dup(_STDOUT)

@@ -10,6 +10,7 @@ from buildpy.graph.unit import Unit
 from buildpy.toolchains.machine import this_cpu
 
 OPENMP = "-fopenmp"
+HEADER_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 # Options that take the next word as their value, and how each starts when it is one word with that value
 AS_ONE_WORD = {"-Xlinker": "-Wl,", "-Xassembler": "-Wa,", "-Xpreprocessor": "-Wp,"}
 AS_ONE_WORD |= {option: f"{option}=" for option in ("--param", "-Xclang", "-mllvm")}

@@ -10,7 +10,7 @@ import os
 import re
 import subprocess
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence, Set
 
 from buildpy.binaries import dynamic_section, loader
 from buildpy.binaries.demangle import all_readable, base_name, readable
@@ -70,12 +70,12 @@ def _found_by_name(words: Sequence[str]) -> Iterator[str]:
 
 
 def overridden(
-    linked: Linked, acts: Callable[[str], bool], code_flags: Callable[[str], object]
+    linked: Linked, acts: Callable[[str], bool], differ: Callable[[str, Set[str]], bool]
 ) -> Iterator[tuple[list[str], str]]:
     """For each batch, the sources that must be compiled alone, and the symbol that shows it.
 
-    `acts` says whether an object, by its name, may change the program merely by being in it. `code_flags`
-    gives those of its flags that choose instructions or arithmetic.
+    `acts` says whether an object, by its name, may change the program merely by being in it. `differ` says whether
+    some objects' copies of an inline function may do different things.
     """
     inputs = [*linked.inputs, *_found_by_name(linked.words)]
     shared = [each for each in inputs if re.search(r"\.so(\.|$)", each)]
@@ -98,7 +98,7 @@ def overridden(
             found += missing(member) if member in possible else ()
             for each in symbols.inline[member] if member in possible else ():
                 rivals = symbols.holders[each]
-                if rivals.isdisjoint(symbols.given) and len(set(map(code_flags, rivals))) > 1:
+                if rivals.isdisjoint(symbols.given) and len(rivals) > 1 and differ(each, rivals):
                     found.append(each)
         if doubtful and member in linked.batches and member in possible:
             called = ((each, symbols.holders.get(each, ())) for each in symbols.needed[member])

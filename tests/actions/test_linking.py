@@ -143,3 +143,11 @@ def test_a_flag_that_asks_for_another_runtime_than_the_link_takes_is_refused(fla
         assert runtime in plan(recipe, ["k.cu", "main.cpp"], archs="80").link("app")
     else:
         assert "'app' would link the static runtime" in str(refusal(recipe, ["k.cu", "main.cpp"], archs="80"))
+
+
+def test_a_shared_library_that_would_hold_nothing_of_its_archives_is_refused(project):
+    recipe = "targets: {k: {kind: static_library, sources: k.c%s}, ops: {kind: shared_library, deps: k}}"
+    project.write({"k.c": "int gemm(void) { return 1; }"}).write(recipe % "")
+    assert "would hold nothing of 'k'" in project.configure(status=2)
+    project.write(recipe % ", whole_archive: true").build()
+    assert " T gemm" in run("nm", "-D", project.out / "lib/libops.so")

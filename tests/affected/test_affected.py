@@ -368,3 +368,10 @@ def test_a_target_counts_if_it_would_be_installed_otherwise(project, old, new, r
     )
     project.write({"a.cpp": MAIN, "api.h": ""}).write(recipe).commit()
     assert affected(project.write(recipe.replace(old, new))) == reached
+
+
+def test_a_header_that_a_variable_leads_to_counts_before_any_build(project):
+    project.env["CPATH"] = f"{project.root}/inc"
+    project.write({"a.cpp": f"#include <a.h>\n{MAIN}", "inc/a.h": ""})
+    project.write("targets: {a: {kind: executable, sources: a.cpp}}").commit()
+    assert affected(project.write({"inc/a.h": "//"})) == {"a"}

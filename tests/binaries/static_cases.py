@@ -141,6 +141,13 @@ VERDICTS = {
         "} return v; } template <class T> __global__ void only(T*) {} | int* w = spare(n); if (!w) return; "
         "static bool once; if (!once) { cudaFuncSetCacheConfig((const void*)only<int>, cudaFuncCachePreferL1); "
         "once = true; } only<int><<<1, 1>>>(w);",
+        "inline bool v; | if (v) SET_UP kernel<int><<<1, 1, v ? n : 0>>>(p);",
+        "inline int v; | if (v > 48) SET_UP cudaLaunchKernel((const void*)kernel<int>, 1, 1, (void**)&p, v, 0);",
+        "inline bool v; | if (v) { SET_UP kernel<int><<<1, 1, n>>>(p); } else LAUNCH",
+        "inline bool v; | if (v) cudaFuncSetCacheConfig(kernel<int>, cudaFuncCachePreferL1); LAUNCH",
+        "namespace props { inline cudaDeviceProp v; } | if (props::v.major > 7) SET_UP LAUNCH",
+        "inline int v; | cudaLaunchConfig_t c{}; c.dynamicSmemBytes = v; "
+        "if (v > 48) SET_UP cudaLaunchKernelEx(&c, kernel<int>, p);",
     ],
     "own": [
         "static std::vector<Fn> v; if (v.empty()) v.push_back(launch<1>); v[0](p);",
@@ -441,5 +448,9 @@ VERDICTS = {
         "static Graph v; if (!v.is_ready()) { v.capture_begin(); LAUNCH v.capture_end(); } v.replay();",
         "cudaGraphExec_t endCapture(); | static cudaGraphExec_t v; if (!v) { effect(); LAUNCH v = endCapture(); "
         "} cudaGraphLaunch(v, 0);",
+        "inline int v; | if (v == 0) SET_UP kernel<int><<<1, 1, n>>>(p + v);",
+        "struct Fr { bool first; }; inline Fr& frame() { static Fr v; return v; } | "
+        "if (frame().first) cudaMemcpyToSymbol(table, p, 4); LAUNCH",
+        "inline long v; | if (!v) SET_UP cudaLaunchKernel((const void*)kernel<int>, v + 1, 1, (void**)&p, n, 0);",
     ],
 }

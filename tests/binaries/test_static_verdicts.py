@@ -99,7 +99,7 @@ def judged(project, cases, compiler="nvcc"):
 def test_a_static_is_copied_only_if_it_is_tied_to_a_kernel_and_shared_only_if_it_is_not(project, compiler):
     cases = [(verdict, body) for verdict, bodies in VERDICTS.items() for body in bodies]
     if compiler == "hipcc":  # it lacks these
-        cases = [each for each in cases if not re.search("Clusters|GraphInstantiate|MallocHost", each[1])]
+        cases = [each for each in cases if not re.search("Clusters|KernelEx|GraphInstantiate|MallocHost", each[1])]
     assert [each for each in judged(project, [body for _, body in cases], compiler) if each not in cases] == []
 
 
@@ -242,18 +242,34 @@ def test_a_link_is_refused_if_the_compilers_text_hides_what_its_object_shows(pro
 
 @pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["nvcc", "nvcc 12"])
-@pytest.mark.parametrize("second", ["LAUNCH", "SET_UP LAUNCH"])
-def test_a_set_up_that_is_meant_for_the_kernel_of_another_object_is_refused(project, second, compiler):
+@pytest.mark.parametrize(
+    ("second", "is_refused"),
+    [
+        ("void b(int* p, int n) { go(p, n); }", True),
+        ("void b(int* p, int n) { SET_UP go(p, n); }", False),
+        ("void init(int n) { SET_UP } void b(int* p, int n) { go(p, n); }", False),
+        ("void own(int* p, int n) { SET_UP go(p, n); } void b(int* p, int n) { go(p, n); }", True),
+        ("void own(int* p, int n) { SET_UP go(p, n); } void small(int* p) { LAUNCH }", False),
+        ("template <int n> void init() { SET_UP } template void init<1>(); void b(int* p) { go(p, 1); }", True),
+    ],
+)
+def test_a_set_up_that_is_meant_for_the_kernel_of_another_object_is_refused(project, second, is_refused, compiler):
     arguments, _ = use(project, compiler)
-    launcher = "inline __attribute__((noinline)) void go(int* p) { LAUNCH }\n"
-    files = {
-        "a.cu": launcher + "void a(int* p, int n) { SET_UP go(p); }",
-        "b.cu": launcher + f"void b(int* p, int n) {{ {second.replace('LAUNCH', 'go(p);')} }}",
-    }
-    project.write({name: START + code for name, code in files.items()} | {"c.cpp": ""})
+    start = START + "inline void go(int* p, int n) { kernel<int><<<1, 1, n>>>(p); }\n"
+    project.write({"a.cu": start + "void a(int* p, int n) { SET_UP go(p, n); }", "b.cu": start + second, "c.cpp": ""})
     project.write(TWO_ARCHS).configure(*arguments, "--archs", "80,90")
-    is_refused = second == "LAUNCH"
     assert ("for later launches, and not that of b.cu" in project.ninja(status=None if is_refused else 0)) is is_refused
+
+
+@pytest.mark.slow
+def test_static_kernels_of_one_name_are_not_taken_for_one(project):
+    need("nvcc")
+    start = "namespace ops { static __global__ void k() {} }\nnamespace { __global__ void u() {} }\nstatic __global__ void s() {}\n"
+    start += "static void go() { ops::k<<<1, 1>>>(), u<<<1, 1>>>(), s<<<1, 1>>>(); }\n"
+    set_up = "for (auto it : {ops::k, u, s}) cudaFuncSetCacheConfig(it, cudaFuncCachePreferL1);"
+    project.write({"a.cu": f"#include <initializer_list>\n{start}void a() {{ {set_up} go(); }}", "c.cpp": ""})
+    project.write({"b.cu": start + "void b() { go(); }"}).write(TWO_ARCHS).configure("--archs", "80,90")
+    assert "CHECK k" in project.ninja()
 
 
 @pytest.mark.slow

@@ -278,3 +278,57 @@ def test_variants_whose_device_code_cannot_be_compared_need_device_links_of_thei
     sweep(project, source, f", lto: true, resolve_device_symbols: {is_resolved}")
     said = project.ninja("obj/_checked/app.txt", status=0 if is_resolved else None)
     assert ("cannot compare" in said) is not is_resolved
+
+
+TWINS = """
+    project: {name: p}
+    targets:
+      "v.${{ t }}":
+        {kind: %s_library, sources: [v.cu, tile.cpp], matrix: {t: [16, 32]}, install: true, std: c++17,
+         defines: {TILE: "${{ t }}", RUN: "run${{ t }}"}, link_flags: [%s]}
+"""
+LAUNCHES = "template <class T> __global__ void k(T*) {}\n%s\nvoid RUN() { k<int><<<blocks(), 1>>>(0); }"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "helper", "flags", "is_refused"),
+    [
+        ("static", "int blocks() { return TILE; }", "", True),
+        ("shared", "int blocks() { return TILE; }", "", True),
+        ("shared", "int blocks() { return 1; }", "", False),
+        ("shared", "int blocks() { return TILE; }", "'-Wl,--version-script=v.map'", False),
+    ],
+)
+def test_a_helper_that_is_not_inline_is_refused_if_variants_would_share_it_and_differ(
+    project, kind, helper, flags, is_refused
+):
+    need("nvcc")
+    project.write({"v.cu": LAUNCHES % "int blocks();", "tile.cpp": helper, "v.map": "{ global: *run*; local: *; };"})
+    project.write({"main.cpp": "void run16(), run32();\nint main() { run16(), run32(); }"})
+    project.write(TWINS % (kind, flags) + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
+    project.configure("--archs", "80")
+    assert ("each define 'blocks()' in their own way" in project.ninja(status=None if is_refused else 0)) is is_refused
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("declared", "other", "named"),
+    [
+        ("int blocks();", "int blocks() { return TILE; }", "'blocks()'"),
+        ("inline int tile = TILE; inline int blocks() { return tile; }", "", "'tile'"),
+        (
+            "bool first_use(); inline int blocks() { if (first_use()) cudaFuncSetCacheConfig(k<int>, {}); return 1; }",
+            "bool first_use() { static int n; return !n++; }",
+            "'first_use()::n'",
+        ),
+        ("inline int blocks() { return TILE; }", "", ""),
+    ],
+)
+def test_installed_variants_are_checked_as_those_of_a_link_are(project, declared, other, named):
+    need("nvcc")
+    project.write({"v.cu": LAUNCHES % declared, "tile.cpp": other}).write(TWINS % ("static", ""))
+    project.configure("--archs", "80")
+    project.buildpy("install", "--prefix", prefix := project.root.parent / "prefix")
+    scripts = [each.read_text() for each in prefix.rglob("alone.ld")]
+    assert [named in each for each in scripts] == [True, True] * bool(named)

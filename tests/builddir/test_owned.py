@@ -211,3 +211,15 @@ def test_a_result_goes_through_a_link_only_if_the_user_names_it(project, tmp_pat
         (project.out / name).symlink_to(mine)
         project.buildpy(command)
         assert mine.read_text() == "mine" and (project.out / name).read_text() != "mine"
+
+
+@pytest.mark.parametrize(
+    ("command", "name"), [("report", "report.html"), ("report --trace", "trace.json"), ("bench", "benchmarks.json")]
+)
+def test_a_result_at_its_default_path_replaces_only_an_earlier_one(project, command, name):
+    project.write({"m.c": "int main(void) {}"}).write("targets: {m: {kind: benchmark, sources: m.c}}").build()
+    for _ in range(2):
+        project.buildpy(*command.split())
+    (project.out / name).write_text("mine")
+    assert "is in the way" in project.buildpy(*command.split(), status=2)
+    assert (project.out / name).read_text() == "mine"

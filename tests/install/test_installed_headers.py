@@ -60,3 +60,43 @@ def test_the_installed_headers_compile_with_what_is_generated_or_lies_beside_a_f
     project.write(files).write(recipe).configure()
     project.buildpy("install", "--prefix", tmp_path / "to")
     assert {each.name for each in (tmp_path / "to/include").iterdir()} == {"a.h", "ops.tbl", "pre.h", "more.h"}
+
+
+# Where the included file lies, and the keys that let the build find it; and then those that install it too.
+NEEDED = {
+    "made": ("", "deps: make, public: {include_dirs: include}", "public: {include_dirs: include, deps: make}"),
+    "private": (
+        "own/b.h",
+        "include_dirs: own, public: {include_dirs: include}",
+        "public: {include_dirs: [include, own]}",
+    ),
+    "unlisted": ("include/b.h", "include_dirs: include, headers: include/a.h", "headers: [include/a.h, include/b.h]"),
+}
+
+
+@pytest.mark.parametrize("line", ["#include <b.h>", '#if defined(__CUDACC__) || __HIPCC__\n#include "b.h"\n#endif'])
+@pytest.mark.parametrize("way", NEEDED)
+def test_a_header_that_needs_any_file_of_the_project_which_stays_behind_is_refused(project, tmp_path, way, line):
+    path, lacking, whole = NEEDED[way]
+    recipe = """
+        targets:
+          make: {kind: command, run: [touch, "${{ outputs }}"], outputs: b.h}
+          a: {kind: static_library, sources: a.c, install: true, %s}
+    """
+    project.write({"a.c": "", "include/a.h": f"#include <stdio.h>\n{line}", path or "idle.h": ""})
+    project.write(recipe % lacking).configure()
+    assert "a.h includes b.h, which would not" in project.buildpy("install", "--prefix", tmp_path / "to", status=2)
+    project.write({"include/a.h": "#ifdef __cplusplus\n#else\n#include <b.h>\n#endif"})
+    project.buildpy("install", "--prefix", tmp_path / "to")
+    project.write({"include/a.h": line}).write(recipe % whole).buildpy("install", "--prefix", tmp_path / "to")
+    assert (tmp_path / "to/include/b.h").exists()
+
+
+def test_a_header_may_include_one_of_another_component(project, tmp_path):
+    project.write({"inc/a.h": '#include "b.h"', "inc/b.h": ""}).write("""
+        targets:
+          a: {kind: header_library, headers: inc/a.h, install: {component: a}}
+          b: {kind: header_library, headers: inc/b.h, install: {component: b}}
+    """).configure()
+    project.buildpy("install", "--prefix", tmp_path / "to", "--component", "a")
+    assert os.listdir(tmp_path / "to/include") == ["a.h"]

@@ -91,6 +91,7 @@ def test_the_tree_serves_both_kinds_of_user_with_the_checkout_gone(project, tmp_
     [
         "public: {c_flags: '-I${{ source_dir }}/api'}",
         "public: {host_flags: [-include, '${{ source_dir }}/api/k.h']}",
+        """public: {defines: {KERNELS: '"${{ source_dir }}/api"'}}""",
         "link_flags: '-L${{ build_dir }}/lib'",
     ],
 )

@@ -266,6 +266,7 @@ MISTAKES = {
     "t: {kind: benchmark, sources: a.c, expect: ^{compile_error: x}}": "only a test's own compile",
     "^t: {kind: test, sources: [a.c, k.cu], expect: {compile_error: x}}": "has one source",
     "t: {kind: test, sources: a.c, runs: {r: {when: ^typo}}}": "undefined name 'typo'",
+    "t: {kind: test, sources: ^'{a,b}.c'}": "the file 'b.c' does not exist",
     "t: {kind: test, foreach: ^none/}": "the folder 'none' does not exist",
     "t: {kind: test, foreach: a.c, variants: ^'(?P<define>x)'}": "no group named label",
     "t: {kind: test, sources: a.c, ^variants: '(?P<define>x)(?P<label>y)(?P<values>z)'}": "needs `foreach`",

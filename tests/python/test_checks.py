@@ -60,6 +60,35 @@ def test_what_the_package_imports_is_packed_or_its_lack_is_an_error(project):
     assert "fast_ops/local.py" not in names_in(hook(project, "build_sdist", {"exclude": "local.py"}))
 
 
+@pytest.mark.parametrize(
+    ("code", "ignored", "said"),
+    [
+        ('name = f"gemm_{arch}.cubin"', "gemm_90.cubin", "may use fast_ops/gemm_90.cubin"),
+        ('name = "gemm_%d_fp8.cubin" % arch', "gemm_90_fp8.cubin", "may use"),
+        ('found = here.glob("*.cubin")', "gemm_90.cubin", "may use"),
+        ('found = os.listdir(here / "tables")', "tables/a.bin", "may use"),
+        ("", "lib/__init__.py", "that package would not be packed"),
+        ('name = "other.cubin", ".py"', "gemm_90.cubin", ""),
+    ],
+)
+def test_an_ignored_file_whose_name_the_code_may_put_together_is_an_error(project, code, ignored, said):
+    files = {"fast_ops/__init__.py": code, ".gitignore": "*.cubin\ntables/\nlib/\nlocal.py", "fast_ops/local.py": ""}
+    project.write(FILES | files | {f"fast_ops/{ignored}": ""}).commit()
+    hook(project, "build_sdist", status=int(bool(said)))
+    assert said in project.said
+
+
+@pytest.mark.parametrize(
+    ("named", "is_fine"), [("cli", False), ("fast_ops.gone", False), ("fast_ops", True), ("pip", True)]
+)
+def test_the_module_of_an_entry_point_must_be_in_the_wheel_if_it_is_the_projects(project, named, is_fine):
+    scripts = f'\n[project.scripts]\nops = "{named}:main"\n'
+    project.write(FILES | {"cli.py": ""})
+    project.write({"pyproject.toml": (project.root / "pyproject.toml").read_text() + scripts})
+    hook(project, "build_wheel", status=int(not is_fine))
+    assert (f"names the module {named}," in project.said) is not is_fine
+
+
 def test_an_empty_submodule_is_not_packed_in_silence(project):
     project.write(FILES).commit()
     run("git", "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},third/lib", cwd=project.root)

@@ -275,3 +275,21 @@ def test_templates_whose_statics_cannot_show_their_order_leave_a_batch_whole(pro
     """).build()
     assert "batch of a.cpp, b.cpp" in project.buildpy("explain", "a.cpp")
     assert "batch of x.cpp, y.cpp" in project.buildpy("explain", "x.cpp")
+
+
+@pytest.mark.parametrize(("define", "is_batched"), [("NDEBUG", False), ("OTHER", True)])
+def test_a_batch_does_not_bring_an_inline_function_that_other_macros_have_changed(project, define, is_batched):
+    header = (
+        "#pragma once\n#include <cassert>\nextern int checks;\ninline int at(int i) { assert(++checks); return i; }"
+    )
+    files = {"at.h": header, "a.cpp": "int a() { return 0; }", "b.cpp": '#include "at.h"\nint idle() { return at(1); }'}
+    files["m.cpp"] = '#include "at.h"\nint checks;\nint m() { return at(0), checks; }'
+    project.write(files | {"main.cpp": "int a(), m();\nint main() { return a() + m(); }"}).write(f"""
+        targets:
+          l: {{kind: static_library, unity: true, sources: [a.cpp, b.cpp], defines: {define}}}
+          m: {{kind: static_library, sources: m.cpp}}
+          app: {{kind: executable, sources: main.cpp, deps: [l, m]}}
+    """).configure("--build-type", "debug")
+    project.built()
+    project.run("app", status=1)
+    assert ("is in the batch" in project.buildpy("explain", "b.cpp")) is is_batched

@@ -10,6 +10,7 @@ from buildpy.binaries.statics.marks import (
     ANY_KERNEL,
     ELSEWHERE,
     NOTHING,
+    Allowed,
     Answer,
     Area,
     Cell,
@@ -23,6 +24,7 @@ from buildpy.binaries.statics.marks import (
     Read,
     SetUp,
     Shown,
+    Sized,
     Use,
     Value,
     addresses,
@@ -137,6 +139,11 @@ class Call:
         """Its status tells nothing of its arguments."""
         name, given = self._name, [self._with_pointees(each, _own) for each in self._arguments]
         answers, only_asks = set[str](), names.only_asks(name)
+        if names.configures_launch(name) or names.launches(name):
+            size = given[-2] if len(given) > 3 else given[0]  # the second form has it in a structure
+            self._note(Sized(each.cell) for each in size if isinstance(each, Read))
+        if names.allows(name):
+            self._note(map(Allowed, _kernels(given[0])))
         if names.configures_launch(name):  # by sizes, and last a stream
             self._note(it for each in (*map(as_number, given[:-1]), *given[-1:]) for it in handed_over(each))
             return

@@ -104,6 +104,10 @@ class Gates:
     def under(self, gate: Gate) -> Events:
         return _events(gate.acts, self._below)
 
+    def only_under(self, gate: Gate) -> Events:
+        """After an early return on one side, what follows lies under both."""
+        return _events(gate.acts.difference(*(each.acts for each in self.other_sides(gate))), self._below)
+
     def usually_under(self, gate: Gate) -> Events:
         return _events((each for each in gate.acts if _is_usual(gate.visit, each)), self._usual)
 

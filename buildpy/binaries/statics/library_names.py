@@ -8,6 +8,7 @@ configures_launch = re.compile(r"__\w+PushCallConfiguration").match
 takes_kernel = re.compile(r"(cu|cuda|hip)(Func|Occupancy|Kernel|Graph|\w*Symbol|GetKernel)").match
 is_of_stub = re.compile(r"__\w+PopCallConfiguration").match  # only the code of a launch by name calls this
 sets_up = re.compile(r"(cu|cuda|hip)((Func|Kernel)Set|\w*ToSymbol)").match
+allows = re.compile(r"(cu|cuda|hip)((Func|Kernel)SetAttribute|\w*ToSymbol)").match
 only_asks = re.compile(r"_*(cu|cuda|hip)(\w*Get|Occupancy|Peek|SetDevice|\w*Synchronize|\w*FromSymbol)").match
 gives_address = re.compile(r"(cuda|hip)GetSymbolAddress").match
 # A graph holds the kernels that were launched. Other sources' functions count too, such as torch's capture_end.
@@ -54,12 +55,14 @@ is_standard = re.compile(
 links_nodes = re.compile(
     r"_Rb_tree_(insert|rebalance)|_List_node_base"
 ).search  # these keep the addresses that they get
-# These three are for the words of a name in the source.
+# These four are for the words of a name in the source.
 _WORK = "init|alloc|creat|open|reset|start|finish|set_?up|workspace"
+_DEVICE = "dev|prop|sms?(?![a-z])|arch|capab|version"
 does_work = re.compile(f"(?i){_WORK}").search  # then it is no mere report, whatever else it is called or given
 is_query = re.compile(
-    rf"(?i)(?!.*({_WORK}))(?=.*(get|query|current))(?=.*(dev|prop|sms?(?![a-z])|arch|capab|smem|shared|version|env))|^(clock|gettimeofday)"
+    rf"(?i)(?!.*({_WORK}))(?=.*(get|query|current))(?=.*({_DEVICE}|smem|shared|env))|^(clock|gettimeofday)"
 ).match
+is_of_device = re.compile(f"(?i){_DEVICE}").search
 only_logs = re.compile(r"(?i)(?:^|_)(?:log(?:ger|ging)?|spdlog|warn(?:ing)?|print[a-z]*)(?:_|$)").search
 # libstdc++ hands a function to pthread_once by way of these variables, which are each call's own in effect.
 calls_once, ONCE_VARIABLES = re.compile(r"_ZSt9call_once").match, ("_ZSt15__once_callable", "_ZSt11__once_call")

@@ -100,6 +100,18 @@ class SetUp(_Mark, frozen=True):
     kernel: str
 
 
+class Allowed(_Mark, frozen=True):
+    """A set-up that a launch may be wrong without, which a hint for the cache is not."""
+
+    kernel: str
+
+
+class Sized(_Mark, frozen=True):
+    """A launch may ask for shared memory, and a shared variable may have a part in how much."""
+
+    by: Cell | None = None
+
+
 class Launch(_Mark, frozen=True):
     kernel: str
 
@@ -135,7 +147,7 @@ class Shown(_Mark, frozen=True):
     beside: frozenset[Kept] = frozenset()  # in the same value
 
 
-Event = SetUp | Launch | Write | Effect | Outside | Use | Shown | Read | Answer
+Event = SetUp | Allowed | Sized | Launch | Write | Effect | Outside | Use | Shown | Read | Answer
 
 
 def is_passed_in(cell: Cell) -> bool:

@@ -16,6 +16,7 @@ from buildpy.binaries.statics.library_names import (
     ends_capture,
     is_bookkeeping,
     is_data_of_library,
+    is_of_device,
     is_of_library,
     is_taken_whole,
     only_logs,
@@ -122,8 +123,7 @@ class Symbols:
         return Area(Kind.FUNCTION if self._defined[name].type == elf.FUNCTION else Kind.GLOBAL, name)
 
     def is_writable(self, name: str) -> bool:
-        """The loader writes a vtable, and the program does not."""
-        return self._users.is_writable(self._part_of[name]) and not name.startswith("_ZT")
+        return self._users.is_writable(self._part_of[name])
 
     def is_fixed(self, area: Area) -> bool:
         if area.kind is Kind.KERNEL:
@@ -191,6 +191,9 @@ class Symbols:
         words = words_of(self.readable.get(function, ""))
         return not self.leads_to_a_kernel(function) and any(map(only_logs, words)) and not does_work(words[-1])
 
+    def is_about_the_device(self, variable: str) -> bool:
+        return any(map(is_of_device, words_of(self.readable.get(variable, ""))))
+
     def is_launcher(self, name: str) -> bool:
         """Whether it leads to a kernel, and each object has its own of it."""
         return self._part_of[name] in self._launchers
@@ -200,9 +203,11 @@ class Symbols:
         return self._users.launchers()
 
     def launchers_of(self, kernel: str) -> list[str]:
-        """The inline and template functions that lead to it, among which it may be itself."""
+        """Itself, and the inline and template functions that lead to it."""
         parts = closure({self._part_of[kernel]}, self._users.users_of.__getitem__) if kernel in self._part_of else set()
-        return list(self._users.names(parts & self._users.functions))
+        return (
+            [kernel, *(it for it in self._users.names(parts & self._users.functions) if it != kernel)] if parts else []
+        )
 
     def _kernels_behind(self, name: str) -> set[str]:
         reached = closure({self._part_of[name]}, lambda part: () if part in self._stubs else self._used_by(part))
@@ -257,6 +262,9 @@ class Symbols:
 
     def is_ordinary(self, function: str) -> bool:
         return function in self._defined and self._defined[function].binding not in (elf.LOCAL, elf.WEAK)
+
+    def is_inline(self, function: str) -> bool:
+        return function in self._defined and self._defined[function].binding == elf.WEAK
 
     def may_bind(self) -> bool:
         """Whether any code does more with a kernel than to launch it by its name."""

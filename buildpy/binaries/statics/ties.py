@@ -12,6 +12,7 @@ from buildpy.binaries.statics.foreign_calls import used
 from buildpy.binaries.statics.gates import Events, Gate, Gates, written
 from buildpy.binaries.statics.marks import (
     ANY_KERNEL,
+    Allowed,
     Answer,
     Cell,
     Kept,
@@ -19,6 +20,7 @@ from buildpy.binaries.statics.marks import (
     Launch,
     Read,
     SetUp,
+    Sized,
     Use,
 )
 from buildpy.binaries.statics.trace import Trace
@@ -31,6 +33,10 @@ def launched(events: Events) -> set[str]:
 
 def set_up(events: Events) -> set[str]:
     return {each.kernel for each in events if isinstance(each, SetUp)}
+
+
+def allowed(events: Events) -> set[str]:
+    return {each.kernel for each in events if isinstance(each, Allowed)}
 
 
 class Ties:
@@ -77,6 +83,24 @@ class Ties:
                 is_flag = read.is_number or any(map(read.cell.overlaps, written(under)))
                 if kernels := skipped | filling if is_flag else skipped:
                     yield read.cell.area.variable, kernels
+
+    def changed_elsewhere(self) -> dict[str, set[str]]:
+        """Those that only other calls change, such as a `step` in `if (step == 0)`.
+
+        A setting would change the launch too. If it does not, the launch counts on an earlier set-up.
+        """
+        found = defaultdict[str, set[str]](set)
+        for gate in (each for each in self.gates.all if each.reads):
+            if (kernels := allowed(self.gates.under(gate))) and not launched(self.gates.only_under(gate)):
+                around = self.gates.around(gate.visit)
+                sized = [each.by for each in around if isinstance(each, Sized) and each.by]
+                kernels &= run | self.symbols.device_variables if (run := launched(around)) else set()
+                for read in gate.reads if kernels else ():
+                    name, kind = read.cell.area.variable, read.cell.area.kind
+                    is_known = name in self.kernels or kind is Kind.RETURNED or self.symbols.is_about_the_device(name)
+                    if not (is_known or self.gates.is_settled(read) or any(map(read.cell.overlaps, sized))):
+                        found[name] |= kernels
+        return found
 
     def _by_asking_once(self) -> Iterator[tuple[str, Set[str]]]:
         """What is stored in the same breath may come from the answer, by whatever branch or status."""

@@ -21,6 +21,7 @@ from buildpy.binaries.statics.marks import (
     Kind,
     Launch,
     SetUp,
+    Sized,
     Told,
     Value,
     Write,
@@ -168,6 +169,8 @@ class Trace:
         if each.op is Op.CALL:
             first, result = len(visit.acts), self._call(visit, label, values[0], values[1:])
             name = each.operands[0][1:]
+            if (names.configures_launch(name) or names.launches(name)) and each.operands[-2:-1] != ("0",):
+                visit.note(label, [Sized()])
             is_report = not visit.control.statuses.isdisjoint(each.operands) or self._is_logging(name)
             if is_report and not names.does_work(base_name(self.symbols.readable.get(name, ""))):
                 visit.acts[first:] = (it._replace(is_report=True) for it in visit.acts[first:])

@@ -8,7 +8,7 @@ compiler's own lowered form of the source shows which is the case.
 import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple, Protocol
 from zlib import crc32
 
@@ -27,8 +27,9 @@ from buildpy.binaries.statics.gates import written
 from buildpy.binaries.statics.helpers import Helpers
 from buildpy.binaries.statics.library_names import is_foreign, is_of_runtime, is_of_stub
 from buildpy.binaries.statics.marks import PASSED_IN, Read
+from buildpy.binaries.statics.set_ups import SetUps
 from buildpy.binaries.statics.symbols import Symbols, guarded_by, sets_a_kernel_up
-from buildpy.binaries.statics.ties import Ties, launched, set_up
+from buildpy.binaries.statics.ties import Ties
 from buildpy.binaries.statics.trace import NotFollowedError, Trace
 from buildpy.builddir.mixed_archs import Static
 from buildpy.gpu.arch import Arch
@@ -36,6 +37,7 @@ from buildpy.gpu.arch import Arch
 _OF_TORCH = re.compile(r"_Z(?:GV)?Z*NK?\d(c10|at|torch|pybind11)\d").match  # a project may write in these too
 _is_header_of_torch = re.compile(r"/torch/include/|/include/pybind11/").search
 _MAX_FRAMES = 20_000
+_COUNTED_ON = "a launch that it keeps from the set-up may count on an earlier one"
 
 
 class Source(Protocol):
@@ -64,6 +66,8 @@ class Found(Struct):
     helpers: dict[str, list[str]] = {}
     takers: dict[str, list[str]] = {}
     made_by: dict[str, str] = {}
+    relied_on: set[str] = set()  # the kernels whose set-up another object's launches may count on
+    relying: set[str] = set()
 
 
 class Purpose(NamedTuple):
@@ -83,11 +87,16 @@ def judge(users: KernelUsers, shared: Collection[str], sources: Sources, use: Pu
         found = _judge(users, doubtful, is_judged, source, use) if doubtful or is_active else Found()
         for name, new in found.tied.items():
             old = whole.tied.get(name, new)
-            kernels, why = sorted({*old.kernels, *new.kernels}), old.why or new.why
             whole.tied[name] = Static(
-                old.is_copied and new.is_copied, kernels, why, repeats=sorted({*old.repeats, *new.repeats})
+                old.is_copied and new.is_copied,
+                sorted({*old.kernels, *new.kernels}),
+                old.why or new.why,
+                is_only_read=old.is_only_read and new.is_only_read,
+                repeats=sorted({*old.repeats, *new.repeats}),
             )
         whole.made_by |= found.made_by
+        whole.relied_on |= found.relied_on
+        whole.relying |= found.relying
         for lists, more in ((whole.set_up, found.set_up), (whole.helpers, found.helpers), (whole.takers, found.takers)):
             lists.update({name: sorted({*lists.get(name, ()), *each}) for name, each in more.items()})
     return whole
@@ -152,30 +161,47 @@ def functions_in(texts: Sequence[str], symbols: Symbols) -> dict[str, Callable[[
 
 
 def follow(trace: Trace, *, is_variant: bool = False) -> Found:
-    ties, symbols = Ties(trace, is_variant=is_variant), trace.symbols
-    found = Copies(ties)
+    ties = Ties(trace, is_variant=is_variant)
+    helpers, digests = Helpers(ties, trace.roots), partial(_digests, trace.symbols)
+    tied, set_ups = _tied(ties, helpers), SetUps(ties, trace.roots, set[str]().union(*helpers.taking.values()))
+    deciding, taking = (
+        {name: digests(it[name]) for name in sorted(it) if it[name]} for it in (helpers.deciding, helpers.taking)
+    )
+    shared = {it for each in tied.values() if not each.is_copied for it in each.kernels}
+    return Found(
+        tied=tied,
+        set_up=set_ups.with_launchers(),
+        helpers=deciding,
+        takers=taking,
+        made_by=_makers(ties, {name for name, each in tied.items() if each.is_copied}) if is_variant else {},
+        relied_on={it for it in set_ups.needed if it in set_ups.for_later or digests([it])[0] in shared},
+        relying=set_ups.relying(),
+    )
 
-    def digests(kernels: Iterable[str]) -> list[str]:
-        """An unnamed namespace has another symbol in each source."""
-        return sorted(f"{crc32(symbols.readable.get(each, each).encode()):x}" for each in kernels)
 
+def _digests(symbols: Symbols, kernels: Iterable[str]) -> list[str]:
+    """An unnamed namespace has another symbol in each source."""
+    return sorted(f"{crc32(symbols.readable.get(each, each).encode()):x}" for each in kernels)
+
+
+def _tied(ties: Ties, helpers: Helpers) -> dict[str, Static]:
+    found, digests = Copies(ties), partial(_digests, ties.symbols)
     tied = {
         name: Static(False, digests(ties.kernels[name]), why)
         for name, why in found.obstacles.items()
         if ties.kernels[name] and name not in ties.optional
     }
     tied |= {name: Static(True, digests(ties.kernels[name]), repeats=each) for name, each in found.repeated.items()}
-    helpers = Helpers(ties, trace.roots)
+    for name, kernels in ties.changed_elsewhere().items():
+        tied[name] = Static(False, digests(kernels), _COUNTED_ON, is_only_read=True)
     if kernels := helpers.in_what_is_passed:
         tied[PASSED_IN] = Static(is_copied=False, kernels=digests(kernels))
-    # To give a kernel to another source may mean anything, so that counts only in a call that does not launch it.
-    meant = set_up(ties.gates.everything).difference(*helpers.taking.values())
-    meant.update(it for each in map(ties.gates.below, trace.roots) for it in set_up(each) - launched(each))
-    ups = {name: symbols.launchers_of(name) if name in meant else [] for name in sorted(set_up(ties.gates.everything))}
-    deciding, taking = (
-        {name: digests(it[name]) for name in sorted(it) if it[name]} for it in (helpers.deciding, helpers.taking)
-    )
-    read = {each.cell.area.variable for each in ties.gates.everything if isinstance(each, Read)} if is_variant else ()
+    return tied
+
+
+def _makers(ties: Ties, copied: set[str]) -> dict[str, str]:
+    """For each shared variable that is read and gets a value at run time, a digest of the code that gives it."""
+    read = {each.cell.area.variable for each in ties.gates.everything if isinstance(each, Read)}
     changed = {each.area.variable for each in written(ties.gates.everything)}
-    changed = {it for it in read if it in changed or symbols.has_guard(it)} - found.repeated.keys()
-    return Found(tied, ups, deciding, taking, {name: symbols.digest_of_makers(name) for name in sorted(changed)})
+    names = sorted(it for it in read - copied if it in changed or ties.symbols.has_guard(it))
+    return {name: ties.symbols.digest_of_makers(name) for name in names}

@@ -1,12 +1,11 @@
 """What build.ninja runs before it links objects that have different archs."""
 
 from argparse import ArgumentParser, Namespace
-from functools import partial
 
 from buildpy.binaries.check_link import check
 from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import Linked
-from buildpy.cli.internal.sources import sources_of
+from buildpy.toolchains.views import Views
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,6 +14,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    check(files.load(args.linked, Linked), partial(sources_of, args.build_dir))
+    check(files.load(args.linked, Linked), Views(args.build_dir).sources)
     files.write(args.passed, b"")
     return 0

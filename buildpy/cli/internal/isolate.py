@@ -5,8 +5,8 @@ from functools import partial
 
 from buildpy.binaries.isolate import has_machine_code, isolate
 from buildpy.builddir import files
-from buildpy.cli.internal.sources import sources_of
 from buildpy.errors import UserError
+from buildpy.toolchains.views import Views
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def main(args: Namespace) -> int:
     if args.link == "mixed" and not has_machine_code(data):
         cause = f"{args.source} is linked with code for other archs, but its object holds no machine code for the host"
         raise UserError(cause, hint="move -flto to its host_flags")
-    sources = partial(sources_of, args.build_dir, args.object)
+    sources = partial(Views(args.build_dir).sources, args.object)
     isolate(
         data,
         args.registration,

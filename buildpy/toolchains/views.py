@@ -1,8 +1,9 @@
-"""Gives the steps of a mixed-arch link other views of an object's sources."""
+"""Gives the checks of mixed-arch links other views of an object's sources. Most need none, so imports wait."""
 
 import re
 import subprocess
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from buildpy.binaries import elf
@@ -11,23 +12,36 @@ from buildpy.builddir.layout import relative
 from buildpy.builddir.mixed_archs import compiled
 
 if TYPE_CHECKING:
+    from buildpy.builddir.paths import Paths
+    from buildpy.graph.model import Graph
     from buildpy.toolchains.direct import Direct
 
 
-def sources_of(build_dir: str, path: str, file: elf.Elf) -> list["_Source"]:
-    """The object's source; or the members of a batch, if they were compiled apart and their objects joined."""
-    from buildpy.builddir.folder import Folder
-    from buildpy.toolchains.direct import Direct
-    from buildpy.toolchains.file_kinds import assembly_dialect
-    from buildpy.toolchains.languages import CXX
+class Views:
+    def __init__(self, build_dir: str) -> None:
+        self._build_dir = build_dir
 
-    folder = Folder(build_dir)
-    graph, paths = folder.graph(), folder.paths
-    action, made_by = graph.compiles[compiled(path, paths)], file.contents(file.section_numbers().get(".comment", 0))
-    is_joined = action.members and sum(each.type == elf.FILE for each in file.symbols) > 1
-    shown = ", ".join(relative(paths.absolute(each), paths.root) for each in action.members or [action.source])
-    linker, own = tuple(graph.variables.get(CXX.name, ())), action.members if is_joined else [action.source]
-    return [_Source(Direct.of(graph, action), it, shown, made_by, linker) for it in own if not assembly_dialect(it)]
+    @cached_property
+    def _stored(self) -> tuple["Graph", "Paths"]:
+        from buildpy.builddir.folder import Folder
+
+        folder = Folder(self._build_dir)
+        return folder.graph(), folder.paths
+
+    def sources(self, path: str, file: elf.Elf) -> list["_Source"]:
+        """The object's source; or the members of a batch, if they were compiled apart and their objects joined."""
+        from buildpy.toolchains.direct import Direct
+        from buildpy.toolchains.file_kinds import assembly_dialect
+        from buildpy.toolchains.languages import CXX
+
+        graph, paths = self._stored
+        action = graph.compiles[compiled(path, paths)]
+        made_by = file.contents(file.section_numbers().get(".comment", 0))
+        is_joined = action.members and sum(each.type == elf.FILE for each in file.symbols) > 1
+        shown = ", ".join(relative(paths.absolute(each), paths.root) for each in action.members or [action.source])
+        linker, own = tuple(graph.variables.get(CXX.name, ())), action.members if is_joined else [action.source]
+        compiler = Direct.of(graph, action, paths.layout.ninja_dir)
+        return [_Source(compiler, it, shown, made_by, linker) for it in own if not assembly_dialect(it)]
 
 
 class _Source(NamedTuple):
