@@ -86,12 +86,9 @@ class FileFinder:
             raise UserError(cause, entry.at, "mend it, or give it a `when`; --strict allows no empty glob")
         self._diagnostics.warn(cause, entry.at)
 
-    def refuse_broken_links(self, entry: Text, exclusions: Sequence[Text]) -> None:
-        """A source that lies in a submodule which was not fetched would be dropped."""
-        for path in self._listing.broken_links.get(entry, ()):
-            if language_of_file(path) and not self.excluded_by(exclusions, path):
-                cause = f"'{self._diagnostics.shown(path)}' is a link to {os.readlink(path)}, which does not exist"
-                raise UserError(cause, entry.at, "mend or remove the link, or name it in `exclude`")
+    def broken_sources(self, entry: Text) -> list[str]:
+        """The links that fit an expanded glob and lead to nothing, as into a submodule that was not fetched."""
+        return list(filter(language_of_file, self._listing.broken_links.get(entry, ())))
 
     def _refuse_if_deeper_files_are_lost(self, entry: Text, start: str, segments: list[str], found: list[str]) -> None:
         deep, shown = (

@@ -60,6 +60,7 @@ class SourceChooser:
         self._left_out: dict[str, set[str]] = {}  # files, by the arch in their names
         self._behind_headers: dict[str, Declared] = {}  # generated sources, each with a header library that needs it
         self._listed: set[str] = set()  # the generated files that a target has among its sources
+        self._broken: set[str] = set()  # the sources that are links to nothing
 
     def choose(self, target: Declared, into: Selection, commands: Sequence[Target]) -> None:
         """`commands` are the target's deps of that kind. It compiles those of their outputs that are sources."""
@@ -164,12 +165,11 @@ class SourceChooser:
             for pattern in patterns:
                 try:
                     start, paths = self._finder.expand(pattern, generated, quiet=optional)
-                    if not optional:
-                        self._finder.refuse_broken_links(pattern, exclusions)
                 except UserError as error:
                     self._diagnostics.problems.add(error)
                     continue
-                for path in paths:
+                self._broken.update(broken := self._finder.broken_sources(pattern))
+                for path in (*paths, *broken):
                     if exclusions and (reason := self._finder.excluded_by(exclusions, path)):
                         into.excluded.append((path, reason))
                     elif path in listed:
@@ -220,6 +220,9 @@ class SourceChooser:
             if verdict is None or reasons or verdict.reasons:
                 into.dropped.append((path, (*reasons, *(verdict.reasons if verdict else ()))))
                 self._note_exclusions(target, path, hits if verdict else ())
+            elif path in self._broken:
+                cause = f"'{self._diagnostics.shown(path)}' is a link to {os.readlink(path)}, which does not exist"
+                self._diagnostics.problems.add(UserError(cause, how.at, "mend or remove it, or name it in `exclude`"))
             else:
                 kept.append(File(path, language, verdict.archs, keys, why + verdict.why))
         if exclusions:
