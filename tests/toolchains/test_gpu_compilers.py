@@ -188,6 +188,7 @@ def test_the_driver_s_stub_is_in_no_run_path(project):
 
 
 def test_a_host_compiler_that_is_too_new_is_named_at_configure(project, tmp_path):
+    project.env |= {"CUDAHOSTCXX": "", "NVCC_CCBIN": ""}  # these would name another host compiler
     wrapper = tmp_path / "g++"
     wrapper.write_text(f'#!/bin/sh\nexec {need("g++")} -U__GNUC__ -D__GNUC__=99 "$@"\n')
     wrapper.chmod(0o755)
