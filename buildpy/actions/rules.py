@@ -20,7 +20,7 @@ from buildpy.toolchains.base import Toolchain
 from buildpy.toolchains.languages import CXX
 
 _NEED_CXX = (Link, Embed, ToolchainStep)
-_BATCH_CHECK_VERSION = 6  # raise this when the check gets stricter, so that every batch is checked again
+_BATCH_CHECK_VERSION = 7  # raise this when the check gets stricter, so that every batch is checked again
 
 
 def oldest_ninja(builder: Builder, compilers: Compilers) -> str:

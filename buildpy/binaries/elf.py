@@ -120,13 +120,10 @@ class Elf:
     def defined(self) -> set[str]:
         return {self.name_at(each.name) for each in self.symbols if each.binding != LOCAL and each.section != UNDEFINED}
 
-    def definitions(
-        self, bindings: Container[int], *, only_data: bool = False, with_hidden: bool = True
-    ) -> Iterator[tuple[str, bytes]]:
+    def definitions(self, bindings: Container[int], *, with_hidden: bool = True) -> Iterator[tuple[str, bytes]]:
         """The symbols that have some bindings, each with its bytes."""
         for each in self.symbols:
-            is_wanted = (each.type == OBJECT or not only_data) and (with_hidden or not each.is_hidden)
-            if is_wanted and each.binding in bindings and each.section > 0:
+            if (with_hidden or not each.is_hidden) and each.binding in bindings and each.section > 0:
                 is_empty = self.sections[each.section].type == NO_BITS
                 held = bytes(each.size) if is_empty else self.view(each.section)[each.value : each.value + each.size]
                 yield self.name_at(each.name), bytes(held)

@@ -12,9 +12,7 @@ from msgspec.structs import replace
 from buildpy.binaries import elf
 from buildpy.binaries.elf import Elf
 from buildpy.binaries.kernel_users import KernelUsers
-from buildpy.binaries.references import WHOLE, Part
 from buildpy.binaries.statics import verdicts
-from buildpy.binaries.statics.library_names import is_foreign
 from buildpy.binaries.statics.symbols import shared_variables
 from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import ISOLATED, Launchers
@@ -49,7 +47,7 @@ def isolate(
     variables = {part for name, verdict in tied.items() if verdict.is_copied and (part := parts.get(name))}
     hidden = users.names(filter(None, parts.values()))
     users.include_users_of(variables)
-    own = users.functions | variables | (_called_by_launchers(users) if variant else set())
+    own = users.functions | variables | (users.inline_code() if variant else set())
     numbers = sorted(number for part in own for number in users.named[part])
     groups = {part[0]: min(users.named[part]) for part in own}
     suffix = f"{ISOLATED}{crc32(archs.encode(), variant)}"
@@ -82,17 +80,6 @@ def isolate(
         registration=registration,
     )
     files.write(report, msgspec.json.encode(found))
-
-
-def _called_by_launchers(users: KernelUsers) -> set[Part]:
-    """A variant's macros may give other code to any inline function. One whose address is taken must stay one."""
-    references = users.references
-    taken = (used for part, used in references.addresses.items() if part in references.named)  # not by unwind tables
-    parts = users.reached_from(users.leading).difference(*taken)
-    inline = (
-        it for it in parts if it[1] == WHOLE and {each.type for each in users.named[it].values()} == {elf.FUNCTION}
-    )
-    return {it for it in inline if not any(map(is_foreign, users.names([it])))}
 
 
 def has_machine_code(data: bytes) -> bool:

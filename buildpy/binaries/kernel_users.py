@@ -11,7 +11,8 @@ from buildpy.binaries.references import WHOLE, Part, References, closure
 _ENTRY = ".offloading.entry."
 _FIXED = ".data.rel.ro"  # only the loader writes these sections
 _may_be_shared = re.compile(r"_Z(?!(N\w*?[a-z_\d])?L\d|.*_GLOBAL__N_|.*_INTERNAL_)").match  # it is not `static`
-_is_of_own_class = re.compile(r"_ZT[VTC](?!N?St)").match  # a vtable, but for those of the standard library
+_VTABLES = ("_ZTV", "_ZTT", "_ZTC")
+_is_standard = re.compile(r"_Z(T[VTC])?N?K?St").match
 
 
 class KernelUsers:
@@ -62,6 +63,23 @@ class KernelUsers:
         """The parts that lead to a kernel and are inline, of a template, or local to the object."""
         return {part for part in self.leading if part[1] == WHOLE or not self.named[part]}
 
+    def inline_code(self) -> set[Part]:
+        """The inline functions and vtables, to any of which a variant's macros may give other code.
+
+        The standard library's count too, for a vector of a type whose size differs. A function of the project's own
+        whose address is taken is left out unless it is virtual, as that address may be compared.
+        """
+        addresses, inline = self.references.addresses, [it for it, own in self.named.items() if own and it[1] == WHOLE]
+        vtables = {it for it in inline if all(name.startswith(_VTABLES) for name in self.names([it]))}
+        taken = {
+            it for part, used in addresses.items() if part in self.references.named for it in used
+        }  # no unwind table
+        taken.difference_update(*(addresses.get(each, ()) for each in vtables))
+        functions = (it for it in inline if {each.type for each in self.named[it].values()} == {elf.FUNCTION})
+        return {
+            it for it in functions if it not in taken or any(map(_is_standard, self.names([it])))
+        } | vtables - self.data
+
     def is_writable(self, part: Part) -> bool:
         return part in self._variables
 
@@ -98,7 +116,7 @@ class KernelUsers:
                     continue  # the program has one, so all its callers agree
                 # A function's static that starts out with a kernel's address goes with that function, as a table does.
                 names = self.names([part])
-                is_table = part in self._constants and not any(map(_is_of_own_class, names))
+                is_table = part in self._constants and all(_is_standard(it) for it in names if it.startswith(_VTABLES))
                 is_own = is_table or all(name.startswith("_ZZ") for name in names)
                 if self._is_data(part) and part not in self.registered and not is_own:
                     self.data.add(part)

@@ -83,13 +83,13 @@ class Member:
 
     @cached_property
     def merged(self) -> dict[str, list[bytes]]:
-        """The variables of which the link keeps one definition, and with rdc the device functions, with their bytes."""
+        """What the link keeps one definition of, with rdc on the device too; each with its bytes."""
         found, file = defaultdict[str, list[bytes]](list), self.file()
         is_linked = file and self.listed.rdc and self.part.is_device_linked
         on_device = (it for _, image in self._images() for it in image.definitions(elf.MERGEABLE)) if is_linked else ()
         copied = {name.partition(ISOLATED)[0] for name in self.defined if ISOLATED in name}
         for name, data in (
-            *(file.definitions(elf.MERGEABLE, only_data=True, with_hidden=self.part.is_inside) if file else ()),
+            *(file.definitions(elf.MERGEABLE, with_hidden=self.part.is_inside) if file else ()),
             *on_device,
         ):
             if not (is_foreign(name) or is_of_library(name) or name.partition(ISOLATED)[0] in copied):

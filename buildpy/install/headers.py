@@ -7,12 +7,16 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from buildpy.builddir import files
+from buildpy.builddir.folder import Folder
 from buildpy.builddir.install import File, Install, Part, Usage
 from buildpy.builddir.layout import STATE, is_inside
 from buildpy.errors import UserError
 from buildpy.install.packages import closure
+from buildpy.install.prefix import written_into
+from buildpy.system import probe
 from buildpy.toolchains.file_kinds import is_header
 from buildpy.toolchains.include_lines import INCLUDE, always_included
+from buildpy.toolchains.languages import CXX, C
 
 _NOT_FOR_USERS = (".in", ".j2", ".md", ".txt", ".yaml", "~")
 
@@ -44,10 +48,12 @@ def below(top: str, to: str, root: str, left_out: Collection[str], generated: Ma
         raise UserError(f"the headers in {top} are gone", hint="install where the sources are")
     # Take every file of a folder named include. Any other may be a whole source tree, so take only its headers.
     is_dedicated, taken = os.path.basename(top) == "include", []
+    copies = set[str]()  # that an earlier install has left here
     for folder, inner, found in os.walk(top, followlinks=True):
         real = os.path.realpath(folder)
         inner[:] = sorted(name for name in inner if _holds_sources(os.path.join(real, name), root))
-        for path in (os.path.join(folder, name) for name in sorted(found) if name[0] != "."):
+        copies.update(written_into(real))
+        for path in (os.path.join(folder, it) for it in sorted(found) if it[0] != "." and f"{real}/{it}" not in copies):
             if path not in left_out and (not path.endswith(_NOT_FOR_USERS) if is_dedicated else _is_a_header(path)):
                 taken.append(File(os.path.normpath(f"{to}/{os.path.relpath(path, top)}"), path))
     return with_included(taken, to, generated, top, left_out)
@@ -75,7 +81,7 @@ def with_included(
                 todo.append(file)
 
 
-def check(stored: Install, names: Sequence[str], root: str) -> None:
+def check(stored: Install, names: Sequence[str], root: str, folder: Folder) -> None:
     """Refuse a header that includes a file of the project which its users would not find, with every component."""
     every = [name for name, part in stored.parts.items() if part.component]
     own = of_parts(stored, names, root)
@@ -84,16 +90,39 @@ def check(stored: Install, names: Sequence[str], root: str) -> None:
     folders = {it for part in stored.parts.values() for it in (part.headers_to, *(part.usage or Usage()).include_dirs)}
     for header, part in own.items():
         text = files.read(header.source) if os.path.isfile(header.source) else b""
-        for name in (it for it in map(os.fsdecode, always_included(text)) if not os.path.isabs(it)):
+        for spelled in (quoted or angled for quoted, angled in INCLUDE.findall(text)):
+            name = os.fsdecode(spelled)
             tried = (os.path.normpath(f"{each}/{name}") for each in (os.path.dirname(header.destination), *folders))
-            if there.isdisjoint(tried):
-                places = (f"{each}/{name}" for each in (os.path.dirname(header.source), *part.searched))
-                for path in map(os.path.normpath, filter(os.path.isfile, places)):
-                    hint = (
-                        f"install {path} too, by `headers`, a public include folder or a public dep; "
-                        "or leave this header out with `exclude`"
-                    )
-                    raise UserError(f"{header.source} includes {name}, which would not be installed", hint=hint)
+            if os.path.isabs(name) or not there.isdisjoint(tried):
+                continue
+            places = (os.path.normpath(f"{each}/{name}") for each in (os.path.dirname(header.source), *part.searched))
+            path = next(filter(os.path.isfile, places), "")
+            if path and (spelled in always_included(text) or path in _read_for_a_user(header, part, stored, folder)):
+                hint = (
+                    f"install {path} too, by `headers`, a public include folder or a public dep; "
+                    "or leave this header out with `exclude`"
+                )
+                raise UserError(f"{header.source} includes {name}, which would not be installed", hint=hint)
+
+
+def _read_for_a_user(header: File, part: Part, stored: Install, folder: Folder) -> set[str]:
+    """The files that the preprocessor reads for it, with the package's macros. None if there is no compiler to ask."""
+    tools = folder.graph().tools
+    language = next((each for each in (CXX, C) if each.name in tools), None)
+    public = [part, *(stored.parts[name] for name in closure(stored, part.public_deps, lambda it: it.public_deps))]
+    macros = [f"-D{define}" for each in public if each.usage for define in each.usage.defines]
+    flags = [
+        "-M",
+        "-MG",
+        "-H",
+        "-x",
+        "c" if language is C else "c++",
+        *macros,
+        *(f"-I{each}" for each in part.searched),
+    ]
+    command = tools[language.name].command if language else ["c++"]
+    (found,) = probe.run_all([[*command, *flags, header.source]], cwd=folder.layout.ninja_dir, with_errors=True)
+    return set(map(os.path.normpath, re.findall(r"(?m)^\.+ (/.*)", found[1])))
 
 
 def _is_a_header(path: str) -> bool:

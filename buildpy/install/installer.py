@@ -51,7 +51,7 @@ def install_into(
         raise UserError(
             f"{archive} is a thin archive, which holds only its members' paths", hint="make it without ar's T"
         )
-    headers.check(stored, names, root)
+    headers.check(stored, names, root, folder)
     texts = _packages(stored, names, root, copies, folder)
     for path, file in copies.items() if stored.folders.moved else ():
         if path.endswith(".pc") and os.path.basename(os.path.dirname(path)) == "pkgconfig" and not file.link:

@@ -24,8 +24,7 @@ class Prefix:
         """`root` is the prefix's real path. An absolute destination lies in a folder of `outside`, below `staging`."""
         self._staging, self._bounds = staging, [root, *(os.path.realpath(staging + each) for each in outside)]
         self._root, self._checkout, self._out = root, _checkout_of(folder.root), os.path.realpath(folder.layout.out)
-        # Not in the prefix, which may be packaged; and not in the build folder, as a prefix outlives it.
-        self._record = f"{cache_dir()}/installed/{sha256(os.fsencode(root)).hexdigest()[:24]}.json"
+        self._record = _record_of(root)
         self._installed = files.load_cache(self._record, _Installed) or _Installed()
 
     def put(self, wanted: Collection[File], folders: Collection[str]) -> Iterator[tuple[str, bool]]:
@@ -79,6 +78,16 @@ class Prefix:
         if not os.path.isdir(above) or not os.access(above, os.W_OK):
             raise UserError(f"cannot write into {above}", hint="name another --prefix, or set DESTDIR")
         return folder
+
+
+def _record_of(root: str) -> str:
+    """Not in the prefix, which may be packaged; and not in the build folder, as a prefix outlives it."""
+    return f"{cache_dir()}/installed/{sha256(os.fsencode(root)).hexdigest()[:24]}.json"
+
+
+def written_into(root: str) -> Collection[str]:
+    """The real paths of what installs have written into a prefix that lies in a checkout."""
+    return (files.load_cache(_record_of(root), _Installed) or _Installed()).contents
 
 
 def _checkout_of(project: str) -> str:

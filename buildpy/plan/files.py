@@ -18,6 +18,7 @@ from buildpy.recipe.shapes import check_path
 from buildpy.toolchains.file_kinds import language_of_file
 
 _WITHIN_A_NAME = re.compile(r"^\*\*(?=[^*])")  # as in **.c, which some tools read as **/*.c
+_DIGITS = re.compile(r"\d+").findall
 _OWN_FILES = ("build.ninja", "compile_commands.json", "CTestTestfile.cmake", ".gitignore", ".ninja_log", ".ninja_deps")
 
 
@@ -78,8 +79,22 @@ class FileFinder:
             for path in sorted(set(listed).difference(found)):
                 raise self._missing_file(text_at(path, entry.at))
         if not found:
+            self._refuse_mistyped_folder(entry, start)
             self._found_nothing(f"'{self._diagnostics.shown(entry)}' finds no file", entry)
         return start, found
+
+    def _refuse_mistyped_folder(self, entry: Text, start: str) -> None:
+        """kernel/ for kernels/. A name that differs in its digits, as sm80/ does from sm90/, is another one."""
+        above, name = start, ""
+        while above and not os.path.isdir(above):
+            above, _, name = above.rpartition("/")
+        beside = map(os.path.basename, self._listing.glob(f"{above}/*/") if name else ())
+        for near in get_close_matches(name, [it for it in beside if _DIGITS(it) == _DIGITS(name)], 1, 0.85):
+            if not is_inside(above, self.layout.out) and self.finds(
+                f"{above}/{near}{entry[len(above) + len(name) + 1 :]}"
+            ):
+                cause = f"the folder '{self._diagnostics.shown(f'{above}/{name}')}' does not exist"
+                raise UserError(cause, entry.at, f"did you mean '{near}'?")
 
     def _found_nothing(self, cause: str, entry: Text) -> None:
         if self._is_strict:

@@ -94,7 +94,7 @@ def _words(name: str) -> list[str]:
     return [os.path.basename(folder), base.removesuffix(".py") if base.endswith(".py") else base.rpartition(".")[2]]
 
 
-def check_entry_points(named: Iterable[str], contents: Collection[str], is_own: Callable[[str], object]) -> None:
+def check_entry_points(named: Iterable[str], contents: Collection[str], is_own: Callable[[str], bool]) -> None:
     """`named` are as in `pack.cli:main`. `is_own` tells a top-level name of the project from a dependency's."""
     held = {_module_of(name) for name in contents}
     for module in (each.partition(":")[0].strip() for each in named):
@@ -108,8 +108,8 @@ def _module_of(name: str) -> str:
     return re.sub(r"(/__init__)?(\.py|(\.[^./]+)?\.so)$", "", name)
 
 
-def check(contents: Mapping[str, str], tops: Collection[str]) -> None:
-    """Refuse a wheel whose packages would fail at their import, for want of a module of their own."""
+def check(contents: Mapping[str, str], tops: Collection[str], is_own: Callable[[str], bool]) -> None:
+    """Refuse a wheel whose packages would fail at their import, for want of a module of the project's."""
     modules = {_module_of(name): name for name in contents}
     folders = {name[: slash.start()] for name in contents for slash in re.finditer("/", name)}
     todo = [modules[top] for top in tops if top in modules]
@@ -118,7 +118,8 @@ def check(contents: Mapping[str, str], tops: Collection[str]) -> None:
         if re.search(rb"sys\.(modules|meta_path)|__path__", text):
             return  # it may make modules of its own
         for name, is_module, is_sure, line in _imports(tree, os.path.dirname(user)):
-            if not is_sure or not any(f"{name}/".startswith(f"{top}/") for top in tops):
+            is_inside = any(f"{name}/".startswith(f"{top}/") for top in tops)
+            if not is_sure or not (is_inside or is_own(name.partition("/")[0])):
                 continue
             package, _, last = name.rpartition("/")
             if not is_module and last != "*" and (start := contents.get(f"{package}/__init__.py")):
@@ -132,5 +133,6 @@ def check(contents: Mapping[str, str], tops: Collection[str]) -> None:
                 and not any(name.startswith(f"{each}/") for each, file in modules.items() if file.endswith(".so"))
             ):
                 hint = "see that it is not in `exclude`, or that its target is built, with `module` or `install`"
+                hint = hint if is_inside else "name it in `packages`, under [tool.buildpy]"
                 cause = f"the wheel could not be imported, as it lacks {name.replace('/', '.')}"
                 raise UserError(cause, Place(contents[user], line - 1), hint)

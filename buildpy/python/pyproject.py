@@ -105,16 +105,22 @@ class Project:
         if self.settings.packages is None:
             names = [re.sub(r"[-.]", "_", self.metadata.name), self.plain_name]
             for name in dict.fromkeys([*names, *(name.partition(".")[0] for name in modules if "." in name)]):
-                found |= self.package(name)
+                found |= self._package(name)
         for name in self.settings.packages or ():
-            if not (package := self.package(name)):
+            if not (package := self._package(name)):
                 hint = "give its import name if it is in src/, python/ or the root, and else its path"
                 at = None if "packages" in self._given else self._place("packages")
                 raise UserError(f"there is no package '{name}' in the project", at, hint)
             found |= package
         return found
 
-    def package(self, given: str) -> dict[str, str]:
+    def has_module(self, name: str) -> bool:
+        """Whether a top-level name is the project's own, and not that of a dependency or of Python's library."""
+        needed = {each.name.replace("-", "_").lower() for each in self.metadata.dependencies}
+        paths = (f"{self.root}/{top}{name}{end}" for top in _HOMES for end in (".py", "/__init__.py"))
+        return name not in sys.stdlib_module_names and name.lower() not in needed and any(map(os.path.isfile, paths))
+
+    def _package(self, given: str) -> dict[str, str]:
         """Find one package. A folder with __init__.py wins, as a folder of C++ sources often has the same name."""
         name = os.path.normpath(given if "/" in given else given.removesuffix(".py").replace(".", "/"))
         starts = [top for top in _HOMES if top and name.startswith(top)]

@@ -44,8 +44,8 @@ def contents(project: Project, built: Built, work: str) -> dict[str, str]:
         if not filecmp.cmp(found[name], made[name], shallow=False):
             cause = f"{made[name]} would take the place of the package's own {name}"
             raise UserError(cause, hint="rename one, or name the package's in `exclude` under [tool.buildpy]")
-    imports.check(found | made, [name.removesuffix(".py") for name in packages])
-    imports.check_entry_points(project.entry_points(), found | made, project.package)
+    imports.check(found | made, [name.removesuffix(".py") for name in packages], project.has_module)
+    imports.check_entry_points(project.entry_points(), found | made, project.has_module)
     is_stripped = project.settings.strip
     if is_stripped is None:
         is_stripped = "-g" not in OPTIMIZATION[built.folder.plan().build_type]

@@ -80,6 +80,7 @@ class AppliedRequest:
         self.may_download, self.timings, self.is_by_user = request.fetch, request.timings, request.is_by_user
         for define in sorted(request.defines, key=lambda each: bool(re.match(r"CMAKE_\w+_EXTENSIONS\b", each))):
             self._define(define)
+        defined = _chosen(settings, self.named)
         if request.archs is not None:
             self._archs(split_list(request.archs))
             if lost := self._defined_archs - _gpus(settings.archs or ()):
@@ -106,6 +107,9 @@ class AppliedRequest:
             self.named.add("preset")
         if request.prefix is not None:
             self._prefix(request.prefix)
+        if clash := [name for name, value in defined.items() if _chosen(settings, self.named)[name] != value]:
+            flag = "--" + {"c": "cc", "cuda": "nvcc", "hip": "hipcc"}.get(clash[0], clash[0]).replace("_", "-")
+            raise UserError(f"{flag} and a -D ask for different things", hint="give only one of them")
         if request.memory is not None:
             settings.memory = None if request.memory.lower() == "auto" else parse_size(request.memory)
         if request.strict is not None:
@@ -147,6 +151,7 @@ class AppliedRequest:
         if not path:
             raise UserError("the prefix is empty", hint="name a folder")
         self.settings.prefix = os.path.abspath(os.path.expanduser(path))
+        self.named.add("prefix")
 
     def _compiler(self, role: str, path: str) -> None:
         self.settings.compilers[role] = absolute_program(path)
@@ -233,6 +238,13 @@ class AppliedRequest:
         else:
             check_unread(name, value)
             self.notices.append(f"{name} is ignored: it has no meaning in buildpy")
+
+
+def _chosen(settings: Settings, named: set[str]) -> dict[str, object]:
+    """Those named settings that both a flag and one of CMake's variables give."""
+    values = {"build_type": settings.build_type, "prefix": settings.prefix, "dtypes": set(settings.dtypes or ())}
+    values |= {role: os.path.realpath(path) for role, path in settings.compilers.items()}
+    return {name: value for name, value in values.items() if name in named}
 
 
 def is_cmake_variable(name: str) -> bool:

@@ -15,6 +15,8 @@ _ANGLES = reduce(lambda inner, _: rf"<(?!<)(?:[^;{{}}()<>]|\([^;{{}}()]*\)|{inne
 _VALUES = re.compile(rf"(?<![\w.])(?<!->)([A-Za-z_]\w*)\b(?! ?(?:{_ANGLES})? ?(?:[(\[]|<<<))").findall
 _ADDRESSES = re.compile(r"(?:[(){,=?:<]|\breturn) ?& ?(?:\w*::)*(\w+)\b(?! ?\()").findall
 _IS_GENERIC = re.compile(r"[(,] ?(?:const )?auto\b|\] ?<").search
+_STATEMENTS = re.compile(r"[^;{}]+").findall
+_ALIGNMENTS = re.compile(r"(?:aligned|alignas|__align__) ?\(([^\[]*?)\)").findall
 _PASS_ADDRESSES = {"addressof", "ref", "cref"}
 # The math library's functions that a compiler may compute itself, and round otherwise. The others are exact.
 _is_inexact = re.compile(
@@ -241,6 +243,14 @@ class Alone:
     def directs_assembler(self) -> bool:
         own = (item.declaration.text for item in self.used if "asm" in item.declaration.text)
         return any(re.search(r"""["; ]\.(?:set|equ|macro|ifn?def) """, each) for each in own)
+
+    @cached_property
+    def dynamic_alignments(self) -> set[str]:
+        """Those that its dynamic shared memory is declared with. The largest counts for every kernel of a compile."""
+        found = (
+            each for each in _STATEMENTS(self._code) if "extern" in each and re.search(r"\bshared\b|__shared__", each)
+        )
+        return {"".join(_ALIGNMENTS(each)) for each in found}
 
     @cached_property
     def class_names(self) -> set[str]:

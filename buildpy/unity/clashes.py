@@ -25,6 +25,8 @@ def between(first: Alone, second: Alone, *, may_fuse: bool = False) -> str:
     """Why the second source cannot follow the first; or nothing. `may_fuse`: steps of arithmetic may be merged."""
     if first.directs_assembler and second.directs_assembler:
         return f"{first.name} and {second.name} each define or test a name in the assembler"
+    if first.dynamic_alignments and second.dynamic_alignments and first.dynamic_alignments != second.dynamic_alignments:
+        return f"{first.name} and {second.name} align their dynamic shared memory in different ways"
     reasons = [copies.merged(first, second), order.changed(first, second)]
     may_fuse = may_fuse or first.names_a_cpu or second.names_a_cpu
     for user, other in ((first, second), (second, first)):

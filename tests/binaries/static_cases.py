@@ -285,6 +285,10 @@ VERDICTS = {
         "jmp_buf back; | if (setjmp(back)) return; static bool v; if (!v) { SET_UP v = true; } LAUNCH",
         '__attribute__((optimize("O3"))) inline void fast(int* p, int n) { static bool v; '
         "if (!v) { SET_UP v = true; } LAUNCH } | fast(p, n);",
+        "static bool v; if (!v) { int t[4]; for (int i = 0; i < 4; ++i) t[i] = sin(n * i) + tanhf(n) + erf(n); "
+        "cudaMemcpyToSymbol(table, t, 16); v = true; } LAUNCH",
+        'static const int v = [] { const char* s = std::getenv("N"); int n = s ? std::stoi(s) : 9; '
+        "SET_UP return n; }(); kernel<int><<<1, 1, v>>>(p);",
     ],
     "refused": [
         "static void* v; if (!v) { v = std::malloc(n); SET_UP } use(v);",

@@ -322,6 +322,11 @@ def test_a_helper_that_is_not_inline_is_refused_if_variants_would_share_it_and_d
             "bool first_use() { static int n; return !n++; }",
             "'first_use()::n'",
         ),
+        (
+            "inline int tile() { return TILE; } static int (*volatile blocks)(); static bool set = blocks = tile;",
+            "",
+            "'tile()'",
+        ),
         ("inline int blocks() { return TILE; }", "", ""),
     ],
 )
@@ -332,3 +337,31 @@ def test_installed_variants_are_checked_as_those_of_a_link_are(project, declared
     project.buildpy("install", "--prefix", prefix := project.root.parent / "prefix")
     scripts = [each.read_text() for each in prefix.rglob("alone.ld")]
     assert [named in each for each in scripts] == [True, True] * bool(named)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("build_type", ["release", "debug"])
+def test_each_variant_has_its_own_vtables_and_its_own_containers_of_its_types(project, build_type):
+    need("nvcc")
+    source = """
+        #include <cstdio>
+        #include <memory>
+        #include <vector>
+        template <class T> __global__ void k(T*) {}
+        struct Params { int w[TILE]; };
+        struct Base { virtual int tile() = 0; virtual ~Base() {} };
+        struct Own : Base { int tile() override { return TILE; } };
+        inline __attribute__((noinline)) std::shared_ptr<Base> make() { return std::make_shared<Own>(); }
+        void RUN() {
+            std::vector<Params> all;
+            for (int n = 0; n < 9; ++n) all.push_back({{n}});
+            k<int><<<1, 1>>>(0);
+            std::printf("%d %d %d ", make()->tile(), all[8].w[0], !!dynamic_cast<Own*>(make().get()));
+        }
+    """
+    project.write(
+        {"v.cu": source, "tile.cpp": "", "main.cpp": "void run16(), run32();\nint main() { run16(), run32(); }"}
+    )
+    project.write(TWINS % ("static", "") + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
+    project.build("--archs", "80", "--build-type", build_type)
+    assert project.run("app") == "16 8 1 32 8 1 "

@@ -86,10 +86,41 @@ def test_a_header_that_needs_any_file_of_the_project_which_stays_behind_is_refus
     project.write({"a.c": "", "include/a.h": f"#include <stdio.h>\n{line}", path or "idle.h": ""})
     project.write(recipe % lacking).configure()
     assert "a.h includes b.h, which would not" in project.buildpy("install", "--prefix", tmp_path / "to", status=2)
-    project.write({"include/a.h": "#ifdef __cplusplus\n#else\n#include <b.h>\n#endif"})
+    project.write({"include/a.h": "#ifdef BUILDING\n#include <b.h>\n#endif"})
     project.buildpy("install", "--prefix", tmp_path / "to")
     project.write({"include/a.h": line}).write(recipe % whole).buildpy("install", "--prefix", tmp_path / "to")
     assert (tmp_path / "to/include/b.h").exists()
+
+
+@pytest.mark.parametrize(
+    ("condition", "is_taken"),
+    [
+        ("def FAST", True),
+        ("def BUILDING", False),
+        ("ndef NO_OWN", True),
+        (" LEVEL > 2", False),
+        ("def _WIN32\n#else", True),
+    ],
+)
+def test_an_include_under_a_condition_counts_if_a_user_would_meet_that(project, tmp_path, condition, is_taken):
+    project.write(
+        {"include/a.h": f'#include <other.h>\n#if{condition}\n#include "../own.h"\n#endif', "own.h": "", "a.c": ""}
+    )
+    project.write("""
+        targets:
+          a: {kind: static_library, sources: a.c, install: true, defines: BUILDING,
+              public: {include_dirs: include, defines: [FAST, LEVEL=2]}}
+    """).configure()
+    said = project.buildpy("install", "--prefix", tmp_path / "to", status=2 * is_taken)
+    assert ("includes ../own.h, which would not be installed" in said) is is_taken
+
+
+def test_an_earlier_install_in_the_checkout_is_not_installed_again(project, tmp_path):
+    project.write({"a.h": ""}).write("targets: {a: {kind: header_library, install: true, public: {include_dirs: .}}}")
+    project.configure()
+    for prefix in (project.root / "stage", tmp_path / "to"):
+        project.buildpy("install", "--prefix", prefix)
+    assert os.listdir(tmp_path / "to/include") == ["a.h"]
 
 
 def test_a_header_may_include_one_of_another_component(project, tmp_path):

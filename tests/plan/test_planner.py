@@ -177,6 +177,12 @@ def test_an_exclusion_that_nearly_names_a_source_is_refused(excluded, is_typo):
     assert "did you mean 'old_kernel.c'" in refusal(*arguments).hint if is_typo else plan(*arguments).archs("k")
 
 
+def test_a_folder_that_is_a_letter_away_is_refused_but_not_one_that_is_a_number_away():
+    recipe, files = "targets: {k: {kind: static_library, sources: [a.c, '%s/*.c']}}", ["a.c", "kernels/sm_80/k.c"]
+    assert refusal(recipe % "kernel/sm_80", files).hint == "did you mean 'kernels'?"
+    assert "finds no file" in plan(recipe % "kernels/sm_89", files).notices
+
+
 def test_the_limit_on_a_name_is_for_each_alternative():
     names = [f"gemm_tile_{number}" for number in range(100)]
     recipe = f"targets: {{k: {{kind: static_library, sources: '{{{','.join(names)}}}.c'}}}}"

@@ -89,6 +89,14 @@ def test_the_module_of_an_entry_point_must_be_in_the_wheel_if_it_is_the_projects
     assert (f"names the module {named}," in project.said) is not is_fine
 
 
+@pytest.mark.parametrize(("name", "is_fine"), [("helper", False), ("json", True)])
+def test_a_module_beside_the_package_that_it_imports_must_be_in_the_wheel(project, name, is_fine):
+    project.write(FILES | {"fast_ops/__init__.py": f"import {name}", f"python/{name}.py": ""})
+    hook(project, "build_wheel", status=int(not is_fine))
+    assert (f"it lacks {name}" in project.said) is not is_fine
+    assert f"{name}.py" in names_in(hook(project, "build_wheel", {"packages": f"fast_ops,{name}"}))
+
+
 def test_an_empty_submodule_is_not_packed_in_silence(project):
     project.write(FILES).commit()
     run("git", "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},third/lib", cwd=project.root)

@@ -175,3 +175,17 @@ def test_an_empty_variable_is_one_that_is_not_set():
     planned = plan(RECIPE, ["a.c", "a.cu"], defines=["GPU_TARGETS=", "DTYPES=", "CMAKE_BUILD_TYPE="]).plan
     assert list(planned.archs) == ["80", "gfx90a"] and "fp8" in planned.dtypes
     assert "NVIDIA's archs alone" in refusal(RECIPE, ["a.c"], defines=["GPU_TARGETS=all"]).cause
+
+
+@pytest.mark.parametrize(
+    ("flag", "variable", "first", "second"),
+    [
+        ("--build-type", "CMAKE_BUILD_TYPE", "debug", "Release"),
+        ("--prefix", "CMAKE_INSTALL_PREFIX", "a", "b"),
+        ("--cc", "CMAKE_C_COMPILER", "gcc", "g++"),
+        ("--dtypes", "DTYPES", "fp16", "bf16"),
+    ],
+)
+def test_a_flag_and_a_variable_that_contradict_one_another_are_refused(project, flag, variable, first, second):
+    project.write("targets: {a: {kind: header_library}}").configure(flag, first, f"-D{variable}={first}")
+    assert f"{flag} and a -D ask for" in project.configure(flag, first, f"-D{variable}={second}", status=2)

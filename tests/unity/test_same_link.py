@@ -293,3 +293,14 @@ def test_a_batch_does_not_bring_an_inline_function_that_other_macros_have_change
     project.built()
     project.run("app", status=1)
     assert ("is in the batch" in project.buildpy("explain", "b.cpp")) is is_batched
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("second", "is_batched"), [("", False), ("__align__(1024)", True)])
+def test_the_alignment_of_dynamic_shared_memory_does_not_reach_a_neighbours_kernels(project, second, is_batched):
+    need("nvcc")
+    kernel = "__global__ void %s(int* p) { extern __shared__ %s char %s[]; *p = %s[*p]; }"
+    project.write({"a.cu": kernel % ("a", "__align__(1024)", "x", "x"), "b.cu": kernel % ("b", second, "y", "y")})
+    project.write("targets: {k: {kind: static_library, sources: '*.cu', unity: true}}").configure("--archs", "80")
+    project.built()
+    assert ("is in the batch" in project.buildpy("explain", "b.cu")) is is_batched

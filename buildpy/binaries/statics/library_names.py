@@ -26,7 +26,7 @@ _LIBRARIES = "6thrust|3cub|7rocprim"
 is_of_library = re.compile(rf"_ZZ?NK?({_LIBRARIES})").match
 # Their insides are not followed; nor are those of bindings, or of strings and streams, which hold nothing but text.
 is_taken_whole = re.compile(
-    rf"_ZZ?NK?({_LIBRARIES}|8pybind11)|_ZStpl|{_OF_PROFILERS}"
+    rf"_ZZ?NK?({_LIBRARIES}|8pybind11)|_ZStpl|_ZN9__gnu_cxx6__stoa|{_OF_PROFILERS}"
     r"|_ZNK?St(7__cxx11|3__1)?\d+(basic_(string|[io]?stringstream|stringbuf|ostream)|char_traits)I"
 ).match
 is_data_of_library = re.compile(r"_ZN(\d+_INTERNAL_\w+)?(6thrust|4cuda|3cub)").search
@@ -45,9 +45,13 @@ is_idle = re.compile(
 ).match
 _PRINTS = r"(__)?v?f?(printf|puts|putc(har)?|flush|write)(_chk)?$|_ZNK?So|_ZStls|_ZSt\d+(endl|flush|__ostream)"
 prints = re.compile(_PRINTS).match
+_MATH = (
+    r"l{0,2}(abs|round|rint)|f(abs|min|max|mod|ma|muladd)|(min|max)num|ceil|floor|trunc|nearbyint|copysign|sqrt|cbrt|hypot"
+    r"|log(2|10|1p)?|pow|(ld)?exp(2|10|m1)?|a?(sin|cos|tan)h?|atan2|erfc?|[lt]gamma"
+)
 only_reads = re.compile(
     rf"{_PRINTS}|getenv$|ato[ilf]$|str(n?cmp|len|r?chr|str)$|mem(cmp|chr)$"
-    r"|(llvm\.)?(expect|threadlocal|f?abs|ceil|floor|sqrt|log|pow|exp)"
+    rf"|(llvm\.)?(expect|threadlocal|({_MATH})[fl]?($|\.))"
 ).match
 is_standard = re.compile(
     r"_ZN?K?(S[tsoidab]|9__gnu_cxx)|__cxa_|llvm\.|\.|(mem|str)[a-z]+$|__(errno|dynamic_cast)"
