@@ -71,7 +71,7 @@ def test_cutlass_for_some_archs_and_dtypes(tmp_path, archs, dtypes):
     generated = project.out / "gen/kernels/generated"
     listed = re.findall(rf"{re.escape(str(generated))}/(\S+)", (generated / "manifest.cmake").read_text())
     assert len(listed) > 1000 and set(listed) == compiled(project, generated).keys()
-    assert "no work to do" in project.ninja("build.ninja")
+    assert "Built " not in project.ninja("build.ninja")  # it does not configure again
 
 
 def test_a_sample_of_cutlass_builds_and_its_headers_are_found_by_their_usual_name(tmp_path):
