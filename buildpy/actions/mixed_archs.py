@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain
 
 import msgspec
@@ -15,7 +15,7 @@ from buildpy.actions.link_line import Library, TargetObjects, static_deps
 from buildpy.binaries import dynamic_section
 from buildpy.binaries.references import closure
 from buildpy.builddir.layout import is_inside, relative, target_path
-from buildpy.builddir.mixed_archs import COPIES, ISOLATED, Linked, LinkedObject, ObjectList, Part, compiled
+from buildpy.builddir.mixed_archs import COPIES, ISOLATED, ON_HOST, Linked, LinkedObject, ObjectList, Part, compiled
 from buildpy.builddir.paths import Paths
 from buildpy.gpu.arch import Arch
 from buildpy.graph.actions import Artifact, CheckLink, Isolate
@@ -25,6 +25,7 @@ from buildpy.recipe.keys import FileKeys
 from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
 from buildpy.toolchains.host import link_flags
+from buildpy.toolchains.languages import CXX
 
 ISOLATE_VERSION = 12  # raise this when isolation changes, so that every object is isolated again
 _NAMES_WITHIN = 16 << 20  # bytes
@@ -61,6 +62,11 @@ class MixedArchs:
         self._numbers = defaultdict[tuple[Arch, ...], dict[tuple[str, ...], int]](dict)  # by archs and flags
         self._variants: dict[str, int] = {}  # by object
 
+    @cached_property
+    def _repeated_on_host(self) -> set[tuple[int, int] | str]:
+        counts = Counter(_identity(it.path) for each in self._isolated for it in each.files if it.language == CXX.name)
+        return {source for source, count in counts.items() if count > 1}
+
     def objects(self, target: Target, objects: list[Object]) -> list[Object]:
         """The objects to link in place of those that a target compiles."""
         if target not in self._isolated:
@@ -69,7 +75,14 @@ class MixedArchs:
             self._number(outputs := [each.artifact.path for each in objects if each.artifact.archs])
             below = (self._held.get(dep, ()) for dep in reach(target.deps, linked_deps))
             self._held[target] = {self._variants[path] for path in outputs}.union(*below)
-        return [self._isolate(target, each) if each.artifact.archs else each for each in objects]
+            # A variant's C++ sources have its macros too, and may choose its kernels.
+            if variant := max(map(self._variants.__getitem__, outputs), default=0):
+                on_host = (each for each in objects if _identity(each.file.path) in self._repeated_on_host)
+                self._variants |= {it.artifact.path: self._variants.get(it.artifact.path, variant) for it in on_host}
+        return [
+            self._isolate(target, it) if it.artifact.archs or it.artifact.path in self._variants else it
+            for it in objects
+        ]
 
     def check(
         self, target: Target, own: TargetObjects, libraries: Mapping[Target, Library], device_linked: Sequence[Target]
@@ -93,15 +106,12 @@ class MixedArchs:
     def _isolate(self, target: Target, made: Object) -> Object:
         path, folder = made.artifact.path, f"{self._paths.out}obj/"
         output = replace(made.artifact, path=folder + COPIES + path.removeprefix(folder))
-        tool, link = (
-            self._compilers.need_gpu(made.file.language),
-            "mixed" if target in self._in_mixed else "unknown",
-        )
+        is_for_gpu = bool(made.artifact.archs)
         args = [
             relative(made.file.path, self._paths.root),
-            tool.REGISTRATION,
-            link,
-            ",".join(map(str, made.artifact.archs)),
+            self._compilers.need_gpu(made.file.language).REGISTRATION if is_for_gpu else ON_HOST,
+            "mixed" if target in self._in_mixed and is_for_gpu else "unknown",
+            ",".join(map(str, made.artifact.archs)) or ON_HOST,
             str(self._variants.get(path, 0)),
         ]
         # Targets share the step, and one with a mixed link must not lose its stricter form.
@@ -129,7 +139,9 @@ class MixedArchs:
                     relative(each.file.path, self._paths.root),
                     each.artifact.archs,
                     each.artifact.rdc,
-                    _report_of(each.artifact) if each.artifact.archs else "",
+                    _report_of(each.artifact)
+                    if compiled(each.artifact.path, self._paths) != each.artifact.path
+                    else "",
                     each.file.keys.lto,
                     self._variants.get(compiled(each.artifact.path, self._paths), 0),
                     self._members(each),

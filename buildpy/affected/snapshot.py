@@ -46,6 +46,7 @@ class Snapshot:
             parts = [
                 [(each.source, each.flags.rule, each.flags.args, each.flags.implicit) for each in compiles],
                 [graph.steps[path] for path in node.steps],
+                [planned.build.launchers.get(each.flags.language) for each in compiles],
                 target.job,
                 runs_of[target.name],
                 target.copies,

@@ -88,7 +88,9 @@ def _set_up_conflicts(members: list[Member]) -> Iterator[_Conflict]:
     for name, *pair in pairs(holders):
         for first, second in (pair, pair[::-1]):
             for kernel, names in first.launchers.set_up.items():
-                if name in names and (kernel not in second.launchers.set_up or kernel in second.launchers.relying):
+                own = second.launchers
+                is_held = kernel not in first.launchers.private or kernel in own.private
+                if name in names and is_held and (kernel not in own.set_up or kernel in own.relying):
                     cause = f"{first} sets up its own {{}} for later launches, and not that of {second}"
                     yield kernel, pair, cause, f"set it up where it is launched; or {_other_ways(*pair)}"
 
@@ -136,7 +138,7 @@ def _variant_conflicts(members: list[Member]) -> Iterator[_Conflict]:
     """The macros of two variants may give one name two meanings."""
     firsts: dict[tuple[str, tuple[Arch, ...], str], Member] = {}
     for second in (each for each in members if each.listed.variant):
-        if second.listed.rdc and second.part.is_device_linked and not second.has_images:
+        if second.listed.archs and second.listed.rdc and second.part.is_device_linked and not second.has_images:
             first = firsts.setdefault((second.listed.source, second.listed.archs, ""), second)
             cause = f"{first} and {second} would share their inline device code, which buildpy cannot compare here"
             hint = "turn rdc and lto off; or make each variant a shared library, which has a device link of its own"

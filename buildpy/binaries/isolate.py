@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from buildpy.binaries import elf
 from buildpy.binaries.elf import Elf
-from buildpy.binaries.kernel_users import KernelUsers
+from buildpy.binaries.kernel_users import KernelUsers, may_be_shared
 from buildpy.binaries.statics import verdicts
 from buildpy.binaries.statics.symbols import shared_variables
 from buildpy.builddir import files
-from buildpy.builddir.mixed_archs import ISOLATED, Launchers
+from buildpy.builddir.mixed_archs import ISOLATED, ON_HOST, Launchers
 from buildpy.gpu.arch import parse_arch
 
 
@@ -41,8 +41,9 @@ def isolate(
         return
     users = KernelUsers(Elf(data), registration)
     parts = shared_variables(users)
-    purpose = verdicts.Purpose(list(map(parse_arch, archs.split(","))), bool(variant), is_checked)
-    judged = verdicts.judge(users, parts, sources, purpose)
+    listed = [] if archs == ON_HOST else list(map(parse_arch, archs.split(",")))
+    purpose = verdicts.Purpose(listed, bool(variant), is_checked)
+    judged = verdicts.judge(users, parts, sources, purpose) if listed else verdicts.Found()
     tied = judged.tied
     variables = {part for name, verdict in tied.items() if verdict.is_copied and (part := parts.get(name))}
     hidden = users.names(filter(None, parts.values()))
@@ -54,7 +55,7 @@ def isolate(
     # No link checks modules that are loaded apart, so these must not be one for the whole process.
     apart = (part for name, it in tied.items() if it.kernels and not it.is_only_read and (part := parts.get(name)))
     file = users.file.with_weak(number for part in apart for number in users.named[part]) if tied else users.file
-    kernels = users.names(users.functions & users.registered)
+    kernels, registered = users.names(users.functions & users.registered), users.registered_names()
     unsplit = sorted(judged.relied_on.intersection(kernels))
     files.write(
         output, file.with_aliases(numbers, suffix, groups, users.references.tables, unsplit) if own else file.data
@@ -62,7 +63,8 @@ def isolate(
     found = Launchers(
         functions=users.names(users.functions),
         kernels=kernels,
-        held=users.shared_kernels(),
+        held=[each for each in registered if may_be_shared(each)],
+        private=[each for each in registered if not may_be_shared(each)],
         ordinary=users.names(users.ordinary),
         called_within=list(
             users.names(part for part in users.ordinary if set(users.users_of[part]) & users.references.named - {part})

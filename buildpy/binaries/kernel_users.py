@@ -10,7 +10,7 @@ from buildpy.binaries.references import WHOLE, Part, References, closure
 
 _ENTRY = ".offloading.entry."
 _FIXED = ".data.rel.ro"  # only the loader writes these sections
-_may_be_shared = re.compile(r"_Z(?!(N\w*?[a-z_\d])?L\d|.*_GLOBAL__N_|.*_INTERNAL_)").match  # it is not `static`
+may_be_shared = re.compile(r"_Z(?!(N\w*?[a-z_\d])?L\d|.*_GLOBAL__N_|.*_INTERNAL_)").match  # it is not `static`
 _VTABLES = ("_ZTV", "_ZTT", "_ZTC")
 _is_standard = re.compile(r"_Z(T[VTC])?N?K?St").match
 
@@ -49,11 +49,11 @@ class KernelUsers:
         named = (each for part in sorted(parts) for each in self.named[part].values())
         return {self.file.name_at(each.name): each.is_hidden for each in named}
 
-    def shared_kernels(self) -> list[str]:
-        """Those that other sources may hold too. Some compilers make even a template's symbol local."""
+    def registered_names(self) -> list[str]:
+        """With local symbols, which some compilers give even to a template's kernel."""
         found = (it for it in self.file.symbols if it.section > 0 and it.size and it.type != elf.SECTION)
         listed = (it for it in found if self.references.part_at(it.section, it.value) in self.registered)
-        return sorted(filter(_may_be_shared, (self.file.name_at(it.name) for it in listed)))
+        return sorted(self.file.name_at(it.name) for it in listed)
 
     def reached_from(self, parts: set[Part]) -> set[Part]:
         """These parts, and all that they use, directly or not."""

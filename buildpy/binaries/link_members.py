@@ -112,7 +112,8 @@ class Member:
 
     def __str__(self) -> str:
         variant = f"; variant {self.listed.variant}" if self.listed.variant else ""
-        return self.listed.source + f" ({', '.join(map(str, self.listed.archs))}{variant})" * bool(self.listed.archs)
+        about = f"{', '.join(map(str, self.listed.archs))}{variant}".removeprefix("; ")
+        return f"{self.listed.source} ({about})" if about else self.listed.source
 
 
 @cache

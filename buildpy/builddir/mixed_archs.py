@@ -7,6 +7,7 @@ from buildpy.builddir.paths import Paths
 from buildpy.gpu.arch import Arch
 
 ISOLATED = ".own."  # in the name of an isolated function. Debuggers show this form as a clone.
+ON_HOST = "host-only"  # in place of the archs and the runtime of a variant's C++ source
 COPIES = "_own/"  # the folder of the isolated objects, below obj/
 
 
@@ -37,6 +38,7 @@ class Launchers(Stored, kw_only=True):
     functions: dict[str, bool] = {}  # isolation has given the object its own copy of these
     kernels: dict[str, bool] = {}  # the functions that are kernels
     held: list[str] = []  # those that others may hold too, also if this object's symbols for them are local
+    private: list[str] = []  # the `static` kernels and device variables
     data: dict[str, bool] = {}  # such as vtables. These stay shared.
     device_variables: dict[str, bool] = {}  # those of which a device link leaves one
     ordinary: dict[str, bool] = {}  # functions that are not inline. Of two with one name, a link takes the first.

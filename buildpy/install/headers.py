@@ -97,7 +97,11 @@ def check(stored: Install, names: Sequence[str], root: str, folder: Folder) -> N
                 continue
             places = (os.path.normpath(f"{each}/{name}") for each in (os.path.dirname(header.source), *part.searched))
             path = next(filter(os.path.isfile, places), "")
-            if path and (spelled in always_included(text) or path in _read_for_a_user(header, part, stored, folder)):
+            if not path or any(
+                os.path.isfile(f"{each}/{name}") for each in (*folders, "/usr/include") if each[0] == "/"
+            ):
+                continue  # it is another package's
+            if spelled in always_included(text) or path in _read_for_a_user(header, part, stored, folder):
                 hint = (
                     f"install {path} too, by `headers`, a public include folder or a public dep; "
                     "or leave this header out with `exclude`"

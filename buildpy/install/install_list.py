@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
@@ -12,7 +13,7 @@ from buildpy.actions.usage import Usages
 from buildpy.builddir import install
 from buildpy.builddir.install import PREFIX, File, InstallFolders, Module, Part, Usage
 from buildpy.builddir.layout import is_inside, is_vendored, relative, target_path
-from buildpy.builddir.mixed_archs import LinkedObject
+from buildpy.builddir.mixed_archs import LinkedObject, compiled
 from buildpy.builddir.paths import Paths
 from buildpy.errors import Problems, UserError
 from buildpy.externals import builtins
@@ -46,7 +47,7 @@ def manifest(
 ) -> install.Install:
     stored = install.Install(folders=folders)
     if chosen := list(filter(is_installed, project.built)):
-        parts = _Parts(graph, paths, finder, toolchains, set(linked_by_users(chosen)))
+        parts = _Parts(graph, paths, finder, toolchains, set(linked_by_users(chosen)), project.built)
         needed = reach(chosen, needed_by)[::-1]
         for target in needed:
             with problems:
@@ -57,7 +58,8 @@ def manifest(
         for target in (each for each in needed if stored.isolated and each.name in graph.nodes):
             made = map(graph.compiles.__getitem__, graph.nodes[target.name].compiles)
             on_host = [LinkedObject(it.output.path, it.source, (), False, "") for it in made if not it.output.archs]
-            stored.isolated.setdefault(target.name, []).extend(on_host)
+            copied = {compiled(each.path, paths) for each in stored.isolated.setdefault(target.name, [])}
+            stored.isolated[target.name] += (each for each in on_host if each.path not in copied)
         problems.check()
         if any(target.keys.export_name for target in needed):
             _refuse_shared_names(stored, needed, problems)
@@ -88,7 +90,12 @@ class _Parts:
         finder: FileFinder,
         toolchains: Mapping[str, GpuToolchain],
         linked: set[Target],
+        built: Sequence[Target],
     ) -> None:
+        self._users = defaultdict[Target, list[Target]](list)
+        for target in built:
+            for dep in target.deps:
+                self._users[dep].append(target)
         self._graph, self._paths, self._finder, self._toolchains = graph, paths, finder, toolchains
         self._linked, self._out, self._usages = linked, paths.layout.out, Usages(paths)
         self._left_out: dict[tuple[str, str], list[str]] = {}
@@ -123,9 +130,7 @@ class _Parts:
         if target in self._linked:
             self._offer(target, part)
         if part.headers or part.header_dirs:
-            used = self._usages.of(target).keys
-            folders = (*keys.include_dirs, *keys.system_include_dirs, *used.include_dirs, *used.system_include_dirs)
-            part.searched = tuple(it for it in dict.fromkeys(folders) if self._is_in_project(it))
+            part.searched = self._searched(target)
         if to and target.kind.is_library and not part.products:
             _move_headers(part, to)
         if is_installed(target) and target.kind.is_library and not part.products:  # its headers are all its files
@@ -263,8 +268,16 @@ class _Parts:
             )
         return any(is_inside(path, home) for home in (self._out, self._paths.root, target.scope.root_dir))
 
-    def _is_in_project(self, folder: str) -> bool:
-        return is_inside(folder, self._out) or is_vendored(f"{folder}/", self._paths.root, self._paths.layout)
+    def _searched(self, target: Target) -> tuple[str, ...]:
+        """A library without sources has its headers compiled by its users."""
+        folders: dict[str, None] = {}
+        for each in (target, *(() if target.files else self._users[target])):
+            for keys in {
+                id(it): it for it in (each.keys, self._usages.of(each).keys, *(file.keys for file in each.files))
+            }.values():
+                folders |= dict.fromkeys((*keys.include_dirs, *keys.system_include_dirs))
+        root, layout = self._paths.root, self._paths.layout
+        return tuple(it for it in folders if is_inside(it, self._out) or is_vendored(f"{it}/", root, layout))
 
     def _runtime(self, language: str, shared: bool) -> list[str]:
         """The runtime libraries of a language, which a user's link with a C compiler would lack."""

@@ -16,6 +16,7 @@ from buildpy.errors import UserError, some, suggest
 from buildpy.install import clashing, headers
 from buildpy.install.packages import closure, package_files, pkg_config_path, with_moved_folders
 from buildpy.install.prefix import Prefix
+from buildpy.kinds import Product
 
 
 def load(layout: Layout) -> Install:
@@ -188,11 +189,21 @@ def _packages(stored: Install, names: list[str], root: str, copies: Collection[s
             and part.is_in_package
             and (name in wanted or os.path.exists(f"{root}/{_mark_of(stored, project, name)}"))
         ]
+        _refuse_loose_objects(stored, members)
         for name in closure(stored, members, lambda part: part.user_deps):
             _keep_to_installed(name, parts[name], is_there, folder, root)
         texts |= clashing.guard(stored, project, members, folder, root)
         texts |= package_files(stored, project, members, copies)
     return {path: text for path, text in texts.items() if path not in copies}  # the project's own file stands
+
+
+def _refuse_loose_objects(stored: Install, names: Sequence[str]) -> None:
+    """In the project, a header library hands the objects among its deps to its users. A package has none to hand."""
+    for name in (each for each in names if stored.parts[each].description.passes_objects):
+        for dep in closure(stored, [name], lambda part: part.deps if part.description.passes_objects else ()):
+            if stored.parts[dep].description.product is Product.OBJECTS:
+                cause = f"the package of '{name}' would lack the objects of '{dep}'"
+                raise UserError(cause, hint="make that a static_library with `whole_archive: true`")
 
 
 def _mark_of(stored: Install, project: str, name: str) -> str:

@@ -84,12 +84,11 @@ class FileFinder:
         return start, found
 
     def _refuse_mistyped_folder(self, entry: Text, start: str) -> None:
-        """kernel/ for kernels/. A name that differs in its digits, as sm80/ does from sm90/, is another one."""
         above, name = start, ""
         while above and not os.path.isdir(above):
             above, _, name = above.rpartition("/")
         beside = map(os.path.basename, self._listing.glob(f"{above}/*/") if name else ())
-        for near in get_close_matches(name, [it for it in beside if _DIGITS(it) == _DIGITS(name)], 1, 0.85):
+        for near in _misspelt_as(name, beside):
             if not is_inside(above, self.layout.out) and self.finds(
                 f"{above}/{near}{entry[len(above) + len(name) + 1 :]}"
             ):
@@ -168,7 +167,7 @@ class FileFinder:
             above, name = os.path.split(entry)
             if not (globs.has_magic(entry) or is_inside(entry, self.layout.out)):
                 beside = [os.path.basename(each) for each in kept if os.path.dirname(each) == above]
-                for near in get_close_matches(name, beside, 1, 0.9) if name not in beside else ():
+                for near in _misspelt_as(name, beside):
                     cause = f"'{self._diagnostics.shown(entry)}' does not exist, and so excludes nothing"
                     raise UserError(cause, entry.at, f"did you mean '{near}'? Otherwise remove it")
             top = folder if is_inside(entry, folder) else os.path.dirname(entry.at.name)
@@ -213,3 +212,8 @@ class FileFinder:
         elif re.search(r"\.\w+[ ,;]", shown):
             hint = "several files are written as a list: [a.cu, b.cu]"
         return UserError(f"the file '{shown}' does not exist", entry.at, hint)
+
+
+def _misspelt_as(name: str, known: Iterable[str]) -> list[str]:
+    """kernels for kernel. A name that differs in its digits, as sm80 does from sm90, is another one."""
+    return get_close_matches(name, [each for each in known if each != name and _DIGITS(each) == _DIGITS(name)], 1, 0.9)

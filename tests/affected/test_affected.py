@@ -375,3 +375,9 @@ def test_a_header_that_a_variable_leads_to_counts_before_any_build(project):
     project.write({"a.cpp": f"#include <a.h>\n{MAIN}", "inc/a.h": ""})
     project.write("targets: {a: {kind: executable, sources: a.cpp}}").commit()
     assert affected(project.write({"inc/a.h": "//"})) == {"a"}
+
+
+def test_another_program_to_compile_with_reaches_all_that_compile(project):
+    recipe = "project: {compile_with: %s}\ntargets: {a: {kind: executable, sources: a.cpp}, h: {kind: header_library}}"
+    project.write({"a.cpp": MAIN}).write(recipe % "env").commit()
+    assert affected(project.write(recipe % "nice")) == {"a"}

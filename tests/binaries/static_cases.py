@@ -289,6 +289,8 @@ VERDICTS = {
         "cudaMemcpyToSymbol(table, t, 16); v = true; } LAUNCH",
         'static const int v = [] { const char* s = std::getenv("N"); int n = s ? std::stoi(s) : 9; '
         "SET_UP return n; }(); kernel<int><<<1, 1, v>>>(p);",
+        "static bool v; if (!v) { int was; cudaGetDevice(&was); for (int d = 0; d < n; ++d) { cudaSetDevice(d); "
+        "SET_UP } cudaSetDevice(was); v = true; } LAUNCH",
     ],
     "refused": [
         "static void* v; if (!v) { v = std::malloc(n); SET_UP } use(v);",
@@ -456,5 +458,7 @@ VERDICTS = {
         "struct Fr { bool first; }; inline Fr& frame() { static Fr v; return v; } | "
         "if (frame().first) cudaMemcpyToSymbol(table, p, 4); LAUNCH",
         "inline long v; | if (!v) SET_UP cudaLaunchKernel((const void*)kernel<int>, v + 1, 1, (void**)&p, n, 0);",
+        "static bool v; if (!v) { cudaSetDevice(0); SET_UP v = true; } LAUNCH",
+        "namespace device { inline bool v; } | if (!device::v) SET_UP LAUNCH",
     ],
 }

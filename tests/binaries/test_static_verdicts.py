@@ -262,6 +262,18 @@ def test_a_set_up_that_is_meant_for_the_kernel_of_another_object_is_refused(proj
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("second", "is_refused"), [("go(p);", True), ("upload(p), go(p);", False)])
+def test_an_inline_upload_for_the_kernel_of_another_object_is_refused(project, second, is_refused):
+    need("nvcc")
+    start = (
+        START + "inline void upload(int* p) { cudaMemcpyToSymbol(table, p, 4); }\ninline void go(int* p) { LAUNCH }\n"
+    )
+    project.write({"a.cu": start + "void init(int* p) { upload(p); }\nvoid a(int* p) { go(p); }", "c.cpp": ""})
+    project.write({"b.cu": start + f"void b(int* p) {{ {second} }}"}).write(TWO_ARCHS).configure("--archs", "80,90")
+    assert ("its own 'table' for later launches" in project.ninja(status=None if is_refused else 0)) is is_refused
+
+
+@pytest.mark.slow
 def test_static_kernels_of_one_name_are_not_taken_for_one(project):
     need("nvcc")
     start = "namespace ops { static __global__ void k() {} }\nnamespace { __global__ void u() {} }\nstatic __global__ void s() {}\n"

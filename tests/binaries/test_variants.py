@@ -365,3 +365,15 @@ def test_each_variant_has_its_own_vtables_and_its_own_containers_of_its_types(pr
     project.write(TWINS % ("static", "") + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
     project.build("--archs", "80", "--build-type", build_type)
     assert project.run("app") == "16 8 1 32 8 1 "
+
+
+@pytest.mark.slow
+def test_a_variants_host_source_calls_that_variants_launcher(project):
+    need("nvcc")
+    launcher = "template <int N> __global__ void k() {}\ntemplate <int N> int go() { k<N><<<1, 1>>>(); return N; }\n"
+    host = "template <int N> int go();\nstruct Op { static int run() { return go<TILE>(); } };\nint RUN() { return Op::run(); }"
+    project.write({"v.cu": launcher + "template int go<TILE>();", "tile.cpp": host})
+    project.write({"main.cpp": "int run16(), run32();\nint main() { return run16() + run32(); }"})
+    project.write(TWINS % ("static", "") + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
+    project.build("--archs", "80", "--build-type", "debug")
+    project.run("app", status=48)

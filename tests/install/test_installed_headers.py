@@ -74,7 +74,9 @@ NEEDED = {
 }
 
 
-@pytest.mark.parametrize("line", ["#include <b.h>", '#if defined(__CUDACC__) || __HIPCC__\n#include "b.h"\n#endif'])
+@pytest.mark.parametrize(
+    "line", ["#include <b.h>", '#if defined(__CUDACC__) && __CUDA_ARCH__ >= 900\n#include "b.h"\n#endif']
+)
 @pytest.mark.parametrize("way", NEEDED)
 def test_a_header_that_needs_any_file_of_the_project_which_stays_behind_is_refused(project, tmp_path, way, line):
     path, lacking, whole = NEEDED[way]
@@ -113,6 +115,33 @@ def test_an_include_under_a_condition_counts_if_a_user_would_meet_that(project, 
     """).configure()
     said = project.buildpy("install", "--prefix", tmp_path / "to", status=2 * is_taken)
     assert ("includes ../own.h, which would not be installed" in said) is is_taken
+
+
+@pytest.mark.parametrize(
+    ("keys", "name", "is_refused"),
+    [
+        ("kind: header_library", "b.h", True),
+        ("kind: static_library, sources: {files: a.c, include_dirs: own}", "b.h", True),
+        ("kind: static_library, sources: a.c, include_dirs: own", "math.h", False),
+    ],
+)
+def test_a_header_is_sought_wherever_a_compile_finds_it_but_for_the_systems(project, tmp_path, keys, name, is_refused):
+    project.write({"include/a.h": f"#include <{name}>", f"own/{name}": "", "a.c": ""}).write(f"""
+        targets:
+          a: {{{keys}, install: true, public: {{include_dirs: include}}}}
+          user: {{kind: static_library, sources: a.c, deps: a, include_dirs: own}}
+    """).configure()
+    said = project.buildpy("install", "--prefix", tmp_path / "to", status=2 * is_refused)
+    assert ("which would not be installed" in said) is is_refused
+
+
+def test_a_header_library_is_not_installed_without_the_objects_that_it_hands_on(project, tmp_path):
+    project.write({"a.h": "", "o.c": ""}).write("""
+        targets:
+          o: {kind: object_library, sources: o.c}
+          a: {kind: header_library, headers: a.h, deps: o, install: true}
+    """).configure()
+    assert "would lack the objects of 'o'" in project.buildpy("install", "--prefix", tmp_path / "to", status=2)
 
 
 def test_an_earlier_install_in_the_checkout_is_not_installed_again(project, tmp_path):

@@ -171,7 +171,9 @@ def test_strict_allows_no_empty_glob():
     assert "'src/*.c' finds no file" in refusal(recipe, ["a.c"], strict=True).cause
 
 
-@pytest.mark.parametrize(("excluded", "is_typo"), [("old_kernal.c", True), ("legacy.c", False)])
+@pytest.mark.parametrize(
+    ("excluded", "is_typo"), [("old_kernal.c", True), ("legacy.c", False), ("old_kernel2.c", False)]
+)
 def test_an_exclusion_that_nearly_names_a_source_is_refused(excluded, is_typo):
     arguments = f"targets: {{k: {{kind: static_library, sources: '*.c', exclude: {excluded}}}}}", ["old_kernel.c"]
     assert "did you mean 'old_kernel.c'" in refusal(*arguments).hint if is_typo else plan(*arguments).archs("k")

@@ -10,6 +10,7 @@ is_of_stub = re.compile(r"__\w+PopCallConfiguration").match  # only the code of 
 sets_up = re.compile(r"(cu|cuda|hip)((Func|Kernel)Set|\w*ToSymbol)").match
 allows = re.compile(r"(cu|cuda|hip)((Func|Kernel)SetAttribute|\w*ToSymbol)").match
 only_asks = re.compile(r"_*(cu|cuda|hip)(\w*Get|Occupancy|Peek|SetDevice|\w*Synchronize|\w*FromSymbol)").match
+chooses_device = re.compile(r"(cuda|hip)SetDevice$").match
 gives_address = re.compile(r"(cuda|hip)GetSymbolAddress").match
 # A graph holds the kernels that were launched. Other sources' functions count too, such as torch's capture_end.
 ends_capture = re.compile(r"(?i)end_?capture|capture_?(end|graph)|(record|create|build|make)_?(cuda|hip)_?graph").search
@@ -61,12 +62,11 @@ links_nodes = re.compile(
 ).search  # these keep the addresses that they get
 # These four are for the words of a name in the source.
 _WORK = "init|alloc|creat|open|reset|start|finish|set_?up|workspace"
-_DEVICE = "dev|prop|sms?(?![a-z])|arch|capab|version"
 does_work = re.compile(f"(?i){_WORK}").search  # then it is no mere report, whatever else it is called or given
 is_query = re.compile(
-    rf"(?i)(?!.*({_WORK}))(?=.*(get|query|current))(?=.*({_DEVICE}|smem|shared|env))|^(clock|gettimeofday)"
+    rf"(?i)(?!.*({_WORK}))(?=.*(get|query|current))(?=.*(dev|prop|sms?(?![a-z])|arch|capab|smem|shared|version|env))|^(clock|gettimeofday)"
 ).match
-is_of_device = re.compile(f"(?i){_DEVICE}").search
+is_of_device = re.compile("(?i)prop|capab").search
 only_logs = re.compile(r"(?i)(?:^|_)(?:log(?:ger|ging)?|spdlog|warn(?:ing)?|print[a-z]*)(?:_|$)").search
 # libstdc++ hands a function to pthread_once by way of these variables, which are each call's own in effect.
 calls_once, ONCE_VARIABLES = re.compile(r"_ZSt9call_once").match, ("_ZSt15__once_callable", "_ZSt11__once_call")

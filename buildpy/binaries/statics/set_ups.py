@@ -19,7 +19,12 @@ class SetUps:
     def with_launchers(self) -> dict[str, list[str]]:
         """To hand a kernel out may mean anything, so that counts only in a call that does not launch it."""
         meant = self._all.difference(self._handed_out) | self.for_later
-        return {name: self._symbols.launchers_of(name) if name in meant else [] for name in sorted(self._all)}
+        found = {name: self._symbols.launchers_of(name) if name in meant else [] for name in sorted(self._all)}
+        # No host code leads from a variable to the kernels that read it. An inline upload is for those beside it.
+        for name in self.for_later & self._symbols.device_variables:
+            if any(map(self._symbols.is_inline, found[name])):
+                found[name] += sorted(set[str]().union(*map(launched, self._calls.values())))
+        return found
 
     def relying(self) -> set[str]:
         """The kernels that a call launches with shared memory and no set-up, though the source has no init for them.

@@ -15,6 +15,7 @@ from buildpy.binaries.statics.marks import (
     PASSED_IN,
     Area,
     Cell,
+    Effect,
     Event,
     Kept,
     Keyed,
@@ -171,6 +172,8 @@ class Trace:
             name = each.operands[0][1:]
             if (names.configures_launch(name) or names.launches(name)) and each.operands[-2:-1] != ("0",):
                 visit.note(label, [Sized()])
+            if names.chooses_device(name) and each.operands[-1].isdigit():  # and not to visit each, or to go back
+                visit.note(label, [Effect(name)])
             is_report = not visit.control.statuses.isdisjoint(each.operands) or self._is_logging(name)
             if is_report and not names.does_work(base_name(self.symbols.readable.get(name, ""))):
                 visit.acts[first:] = (it._replace(is_report=True) for it in visit.acts[first:])
