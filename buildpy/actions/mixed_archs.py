@@ -1,9 +1,7 @@
 """Adds the steps that let each object launch its own kernels, where objects for other archs or variants may meet."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, cached_property
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 import msgspec
@@ -12,6 +10,7 @@ from msgspec.structs import replace
 from buildpy.actions.builder import Builder
 from buildpy.actions.compile import Object
 from buildpy.actions.link_line import Library, TargetObjects, static_deps
+from buildpy.actions.variants import Variants, linked
 from buildpy.binaries import dynamic_section
 from buildpy.binaries.references import closure
 from buildpy.builddir.layout import is_inside, relative, target_path
@@ -21,15 +20,12 @@ from buildpy.gpu.arch import Arch
 from buildpy.graph.actions import Artifact, CheckLink, Isolate
 from buildpy.plan import installing
 from buildpy.plan.model import Target, linked_deps, reach
-from buildpy.recipe.keys import FileKeys
 from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
 from buildpy.toolchains.host import link_flags
-from buildpy.toolchains.languages import CXX
 
 ISOLATE_VERSION = 12  # raise this when isolation changes, so that every object is isolated again
 _NAMES_WITHIN = 16 << 20  # bytes
-_Compiled = tuple[tuple[int, int] | str, tuple[Arch, ...]]  # a source, and its archs
 
 
 class MixedArchs:
@@ -38,50 +34,34 @@ class MixedArchs:
     ) -> None:
         """`given` are the user's flags for every link."""
         self._builder, self._compilers, self._paths = builder, compilers, paths
-        _identity.cache_clear()
-        self._repeated = _repeated(built)
-        with_variants = _with_variants(built) if self._repeated else {}
-        self._mixed = _mixed(built) | with_variants
-        # A library is built once, so its objects are isolated if any of its users has mixed archs.
-        self._in_mixed = {*self._mixed, *reach([dep for each in self._mixed for dep in _linked(each)], linked_deps)}
         # What an installed library will be linked with is not known.
-        installed = [each for each in built if each.kind.is_library and installing.is_installed(each)]
+        installed = _with_deps([each for each in built if each.kind.is_library and installing.is_installed(each)])
+        self._variants = variants = Variants(built, installed, paths)
+        self._mixed = _mixed(built) | variants.links
+        # A library is built once, so its objects are isolated if any of its users has mixed archs.
+        self._in_mixed = {*self._mixed, *reach([dep for each in self._mixed for dep in linked(each)], linked_deps)}
         # Modules and shared libraries may meet in one process, though no link holds them both.
         loaded = [each for each in built if each.kind.is_binary and not each.kind.is_program]
         loaded += _exporting(built, given) if loaded else []
         held = _with_deps(loaded) if len(loaded) > 1 else []
         arch_lists = {file.archs for each in held for file in each.files if file.archs}
-        may_meet = len(arch_lists) > 1 or (self._repeated and _repeated(held))
+        may_meet = len(arch_lists) > 1 or (variants.repeated and variants.repeated_among(held))
         # An installed library has its launchers by their plain names too; its users' copies must not lose to them.
         starts = [*installed, *(loaded if may_meet else ()), *(built if _links_isolated(built, paths, given) else ())]
         self._isolated = _with_all_that_meet(self._in_mixed.union(_with_deps(starts)), built)
-        # In a link with variants, the other sources go with none of them.
-        self._first = int(bool(with_variants or (self._repeated and _has_variants(_with_deps(installed)))))
         self._held: dict[Target, set[int]] = {}  # the variants in each one's link
         self._lists: dict[Target, str] = {}
-        self._numbers = defaultdict[tuple[Arch, ...], dict[tuple[str, ...], int]](dict)  # by archs and flags
-        self._variants: dict[str, int] = {}  # by object
-
-    @cached_property
-    def _repeated_on_host(self) -> set[tuple[int, int] | str]:
-        counts = Counter(_identity(it.path) for each in self._isolated for it in each.files if it.language == CXX.name)
-        return {source for source, count in counts.items() if count > 1}
 
     def objects(self, target: Target, objects: list[Object]) -> list[Object]:
         """The objects to link in place of those that a target compiles."""
         if target not in self._isolated:
             return objects
-        if self._repeated:
-            self._number(outputs := [each.artifact.path for each in objects if each.artifact.archs])
-            below = (self._held.get(dep, ()) for dep in reach(target.deps, linked_deps))
-            self._held[target] = {self._variants[path] for path in outputs}.union(*below)
-            # A variant's C++ sources have its macros too, and may choose its kernels.
-            if variant := max(map(self._variants.__getitem__, outputs), default=0):
-                on_host = (each for each in objects if _identity(each.file.path) in self._repeated_on_host)
-                self._variants |= {it.artifact.path: self._variants.get(it.artifact.path, variant) for it in on_host}
+        if self._variants.repeated:
+            own = self._variants.number([self._builder.compiles[each.artifact.path] for each in objects])
+            self._held[target] = own.union(*(self._held.get(dep, ()) for dep in linked(target)))
+        numbered = self._variants.of
         return [
-            self._isolate(target, it) if it.artifact.archs or it.artifact.path in self._variants else it
-            for it in objects
+            self._isolate(target, it) if it.artifact.archs or it.artifact.path in numbered else it for it in objects
         ]
 
     def check(
@@ -110,26 +90,14 @@ class MixedArchs:
         args = [
             relative(made.file.path, self._paths.root),
             self._compilers.need_gpu(made.file.language).REGISTRATION if is_for_gpu else ON_HOST,
-            "mixed" if target in self._in_mixed and is_for_gpu else "unknown",
+            "mixed" if target in self._in_mixed else "unknown",
             ",".join(map(str, made.artifact.archs)) or ON_HOST,
-            str(self._variants.get(path, 0)),
+            str(self._variants.of.get(path, 0)),
         ]
         # Targets share the step, and one with a mixed link must not lose its stricter form.
         args = known.args if (known := self._builder.steps.get(output.path)) and "mixed" in known.args[2] else args
         self._builder.add(Isolate(output, [path], args, _report_of(output), self._stamp()), target.name)
         return Object(made.file, output)
-
-    def _number(self, outputs: Sequence[str]) -> None:
-        """Each set of flags with which a repeated source is compiled is a variant. A target's others go with those."""
-        compiles, own = {path: self._builder.compiles[path] for path in outputs}, {}
-        for made in compiles.values():
-            archs, sources = made.flags.archs, map(self._paths.absolute, made.members or [made.source])
-            if any((_identity(each), archs) in self._repeated for each in sources):
-                numbers = self._numbers[archs]
-                own[archs] = numbers.setdefault(tuple(made.flags.args), self._first + len(numbers))
-        for path, made in compiles.items():
-            archs = made.flags.archs
-            self._variants.setdefault(path, self._numbers[archs].get(tuple(made.flags.args), own.get(archs, 0)))
 
     def _list(self, target: Target, contents: TargetObjects) -> str:
         if target not in self._lists:
@@ -143,7 +111,7 @@ class MixedArchs:
                     if compiled(each.artifact.path, self._paths) != each.artifact.path
                     else "",
                     each.file.keys.lto,
-                    self._variants.get(compiled(each.artifact.path, self._paths), 0),
+                    self._variants.of.get(compiled(each.artifact.path, self._paths), 0),
                     self._members(each),
                 )
                 for each in contents.objects
@@ -167,19 +135,15 @@ def _report_of(isolated: Artifact) -> str:
     return f"{isolated.path.removesuffix('.o')}.r"
 
 
-def _linked(target: Target) -> list[Target]:
-    return [dep for dep in target.deps if dep.kind.is_linked_by_users]
-
-
 def _with_deps(targets: Sequence[Target]) -> list[Target]:
-    return reach([*targets, *chain(*map(_linked, targets))], linked_deps)
+    return reach([*targets, *chain(*map(linked, targets))], linked_deps)
 
 
 def _with_all_that_meet(isolated: set[Target], built: Sequence[Target]) -> set[Target]:
     """Isolation renames kernels, so an object without it would no longer share them with one that has equal archs."""
     met: dict[Target, list[Target]] = {}  # for those that hold or link GPU code
     for target in built if isolated else ():
-        if (deps := [dep for dep in _linked(target) if dep in met]) or any(file.archs for file in target.files):
+        if (deps := [dep for dep in linked(target) if dep in met]) or any(file.archs for file in target.files):
             met[target] = deps
             for dep in deps:
                 met[dep].append(target)
@@ -194,7 +158,7 @@ def _mixed(built: Sequence[Target]) -> dict[Target, None]:
         return {}
     held: dict[Target, list[tuple[Arch, ...]]] = {}
     for target in built:
-        found = {file.archs for file in target.files if file.archs}.union(*(held[dep] for dep in _linked(target)))
+        found = {file.archs for file in target.files if file.archs}.union(*(held[dep] for dep in linked(target)))
         held[target] = list(found)[:2]
     return {
         target: None
@@ -211,44 +175,6 @@ def _exporting(built: Sequence[Target], given: Sequence[str]) -> list[Target]:
         if for_all or (flags and link_flags.exports_symbols(flags)) or not found.isdisjoint(target.deps):
             found.add(target)
     return [each for each in built if each in found and each.kind.is_program]
-
-
-@cache
-def _identity(path: str) -> tuple[int, int] | str:
-    """The same for all paths that lead to one file. That takes one call, where realpath takes one for each folder."""
-    try:
-        found = os.stat(path)
-    except OSError:  # a command will make it
-        return path
-    return found.st_dev, found.st_ino
-
-
-def _repeated(targets: Iterable[Target]) -> set[_Compiled]:
-    """The GPU sources that some targets compile more than once for the same archs."""
-    files = [file for each in targets for file in each.files if file.archs]
-    known = [_identity(file.path) for file in files]
-    if len(set(known)) == len(files):  # as it mostly is; hashing the archs takes longer
-        return set()
-    counts = Counter(zip(known, (file.archs for file in files), strict=True))
-    return {key for key, count in counts.items() if count > 1}
-
-
-def _has_variants(targets: Iterable[Target]) -> bool:
-    """Whether they compile a GPU source with two sets of keys. A static and a shared twin mostly have one."""
-    first: dict[_Compiled, FileKeys] = {}
-    files = (file for each in targets for file in each.files if file.archs)
-    return any(first.setdefault((_identity(file.path), file.archs), file.keys) != file.keys for file in files)
-
-
-def _with_variants(built: Sequence[Target]) -> dict[Target, None]:
-    """The targets whose links hold one source twice, as a matrix or `variants` makes."""
-    counts = Counter(_identity(file.path) for each in built for file in each.files if file.archs)
-    held: dict[Target, frozenset[Target]] = {}  # of the targets in its link, those that may be to blame
-    for target in built:
-        own = [target] if any(counts[_identity(file.path)] > 1 for file in target.files if file.archs) else []
-        held[target] = frozenset(own).union(*map(held.__getitem__, _linked(target)))
-    among = cache(_repeated)
-    return {it: None for it, each in held.items() if (it.kind.is_binary or it.kind.is_library) and among(each)}
 
 
 def _links_isolated(built: Sequence[Target], paths: Paths, given: Sequence[str]) -> bool:

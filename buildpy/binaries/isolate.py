@@ -4,6 +4,7 @@ A linker keeps one copy of such a function for the whole program. That copy laun
 came from, which may have been compiled for other archs.
 """
 
+from functools import cache
 from zlib import crc32
 
 import msgspec
@@ -40,7 +41,7 @@ def isolate(
         files.write(report, msgspec.json.encode(Launchers()))
         return
     users = KernelUsers(Elf(data), registration)
-    parts = shared_variables(users)
+    parts, sources = shared_variables(users), cache(sources)
     listed = [] if archs == ON_HOST else list(map(parse_arch, archs.split(",")))
     purpose = verdicts.Purpose(listed, bool(variant), is_checked)
     judged = verdicts.judge(users, parts, sources, purpose) if listed else verdicts.Found()
@@ -49,6 +50,10 @@ def isolate(
     hidden = users.names(filter(None, parts.values()))
     users.include_users_of(variables)
     own = users.functions | variables | (users.inline_code() if variant else set())
+    if variant:
+        judged.made_by |= verdicts.of_what_variants_share(
+            users, users.names(own), sources(users.file), on_host=not listed
+        )
     numbers = sorted(number for part in own for number in users.named[part])
     groups = {part[0]: min(users.named[part]) for part in own}
     suffix = f"{ISOLATED}{crc32(archs.encode(), variant)}"
@@ -85,5 +90,5 @@ def isolate(
 
 
 def has_machine_code(data: bytes) -> bool:
-    """False for an object of link-time optimization."""
-    return data.startswith(elf.MAGIC) and "__gnu_lto_slim" not in Elf(data).defined()
+    """False for an object of link-time optimization. One may have such code too, but the link would not use that."""
+    return data.startswith(elf.MAGIC) and not any(each.startswith(".gnu.lto_") for each in Elf(data).section_names())

@@ -94,8 +94,9 @@ class Member:
         ):
             if not (is_foreign(name) or is_of_library(name) or name.partition(ISOLATED)[0] in copied):
                 found[name].append(data)
+        functions = {file.name_at(it.name) for it in file.symbols if it.type == elf.FUNCTION} if file else set()
         for name in found.keys() & self.launchers.made_by:
-            found[name].append(self.launchers.made_by[name].encode())
+            found[name] = [*found[name] * (name not in functions), self.launchers.made_by[name].encode()]
         return found
 
     @property

@@ -3,7 +3,7 @@
 import re
 import subprocess
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from buildpy.binaries import elf
@@ -52,6 +52,9 @@ class _Source(NamedTuple):
     linker: tuple[str, ...]
 
     def lowered(self) -> tuple[bytes, str]:
+        return _lowered(self)
+
+    def lower(self) -> tuple[bytes, str]:
         from buildpy.binaries.statics.trace import NotFollowedError
 
         tool, command = self.compiler.tool, [*self.compiler.command, self.path]
@@ -73,3 +76,6 @@ class _Source(NamedTuple):
 
     def preprocessed(self) -> str:
         return "".join(self.compiler.preprocess(self.path)[0])
+
+
+_lowered = cache(_Source.lower)

@@ -1,6 +1,7 @@
 """Variants of one source, and libraries that meet in a process, each launch their own kernels or are refused."""
 
 import random
+import re
 import sys
 
 import fake_runtimes
@@ -375,5 +376,67 @@ def test_a_variants_host_source_calls_that_variants_launcher(project):
     project.write({"v.cu": launcher + "template int go<TILE>();", "tile.cpp": host})
     project.write({"main.cpp": "int run16(), run32();\nint main() { return run16() + run32(); }"})
     project.write(TWINS % ("static", "") + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
+    project.build("--archs", "80", "--build-type", "debug")
+    project.run("app", status=48)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("code", "named"),
+    [
+        ("inline const std::vector<int> blocks{TILE, 2 * TILE};", "'blocks'"),
+        ("struct Plan { int n; Plan() : n(rand() + TILE) {} }; inline Plan plan;", "'plan'"),
+        (
+            "void RUN(); inline std::vector<void (*)()> all; inline const bool is_in = (all.push_back(RUN), true);",
+            "'is_in'",
+        ),
+        ("inline int& tile() { static int n = rand() + TILE; return n; } static int first = tile();", "'tile()::n'"),
+        ("inline double scale = rand() * (TILE / 3.0);", "'scale'"),
+        (
+            "static std::vector<std::vector<int>> own(TILE, {1}); inline std::vector<std::vector<int>> all{{1}, {2}};",
+            "",
+        ),
+        ("inline std::vector<int> all(3); static bool is_in = (all.push_back(TILE), true);", ""),
+        ("inline void each(int n) { rand(); } static auto* volatile f = each; static int n = (f(1), TILE);", ""),
+        (
+            "inline int tile() { return TILE; } inline int via() { return tile(); } static auto* volatile f = via;",
+            "'via()'",
+        ),
+    ],
+)
+def test_what_the_host_sources_of_variants_would_share_must_be_made_alike(project, code, named):
+    need("nvcc")
+    project.write(
+        {
+            "v.cu": LAUNCHES % "static int blocks() { return 1; }",
+            "tile.cpp": f"#include <cstdlib>\n#include <vector>\n{code}",
+        }
+    )
+    project.write({"main.cpp": "void run16(), run32();\nint main() { run16(), run32(); }"})
+    recipe = TWINS.replace("install: true", "whole_archive: true") % ("static", "")
+    project.write(recipe + "      app: {kind: executable, sources: main.cpp, deps: v}\n").configure("--archs", "80")
+    errors = re.findall(r"each define ('.*') in their own way", project.ninja(status=None if named else 0))
+    assert errors == [named] * bool(named)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", ["-flto", "[-flto, -ffat-lto-objects]"])
+def test_a_variants_host_source_is_refused_if_only_the_link_would_compile_it(project, flags):
+    need("nvcc")
+    project.write({"v.cu": LAUNCHES % "static int blocks() { return 1; }", "tile.cpp": "", "main.cpp": "int main() {}"})
+    recipe = TWINS.replace("install: true", f"host_flags: {flags}") % ("static", "")
+    recipe += "      app: {kind: executable, sources: main.cpp, deps: v}\n"
+    assert "-fno-lto" in (project.write(recipe).configure("--archs", "80") and project.ninja(status=None))
+    project.write(recipe + "    filters: {match: tile.cpp, cxx_flags: -fno-lto}\n").ninja()
+
+
+@pytest.mark.slow
+def test_the_libraries_of_a_matrix_are_variants_even_if_each_has_its_own_source(project):
+    need("nvcc")
+    header = "template <class T> __global__ void k(T*) {}\ntemplate <class T> int go() { k<T><<<TILE, 1>>>(0); return TILE; }"
+    project.write({f"v{tile}.cu": '#include "k.h"\nint RUN() { return go<int>(); }' for tile in (16, 32)})
+    project.write({"k.h": header, "main.cpp": "int run16(), run32();\nint main() { return run16() + run32(); }"})
+    recipe = TWINS.replace("[v.cu, tile.cpp]", '"v${{ t }}.cu"').replace("install: true, ", "") % ("static", "")
+    project.write(recipe + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
     project.build("--archs", "80", "--build-type", "debug")
     project.run("app", status=48)

@@ -57,6 +57,7 @@ class Block:
     )  # by the condition's value; any other goes to the first successor
     handler: str = ""  # where an exception of its last call goes
     returns: bool = False
+    lines: list[str] = field(default_factory=list)  # as the compiler wrote them, with the constants that are left out
 
 
 class Function(NamedTuple):

@@ -118,6 +118,7 @@ class _Reader:
     def _statement(self, line: str) -> None:
         line = _MEMORY.sub(lambda it: it[2] if it[1] else f"(*{it[2]})" + "[]" * bool(it[3]), line)
         word, _, rest = line.partition(" ")
+        self._block.lines += [] if word in ("goto", "else", "//", "resx") else [line]
         if word in ("if", "switch"):
             op, operands = self._expression(rest.partition(" <default")[0][1:-1])
             self._block.condition = self._emit(op, *operands)

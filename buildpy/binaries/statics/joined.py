@@ -5,7 +5,6 @@ sources, and by then no variable can be copied.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
 
 from msgspec.structs import replace
 
@@ -23,8 +22,7 @@ MAX_SOURCES = 20
 class Joiner:
     def __init__(self, homes: Callable[[str], Sequence[Source]], *, with_variants: bool) -> None:
         """`homes` gives the sources of the link that define a function."""
-        self._with_variants = with_variants
-        self._homes, self._lowered = homes, cache(lambda source: source.lowered())
+        self._homes, self._with_variants = homes, with_variants
 
     def statics(
         self, own: Sequence[Source], report: Launchers, helpers: Collection[str], images: Images
@@ -53,7 +51,7 @@ class Joiner:
         return tied
 
     def _follow(self, sources: list[Source], registration: str, images: Images) -> tuple[dict[str, Static], list[str]]:
-        objects, texts = zip(*map(self._lowered, sources), strict=True)
+        objects, texts = zip(*(each.lowered() for each in sources), strict=True)
         is_judged = verdicts.judged_in(sources[0])
         own = Symbols(objects[0], registration, images, is_judged)
         # A source that the program has once shares even its private variables among all its callers.

@@ -84,6 +84,7 @@ class _Reader:
     def _instruction(self, result: str, word: str, text: str) -> None:
         block, parts = self._block, _split(text)
         operands = list(map(self._operand, parts))
+        block.lines.append(text)
         if word in ("br", "switch", "indirectbr"):
             block.condition = "" if text.startswith("label") else operands[0]
             block.successors = list(dict.fromkeys(labels := re.findall(rf"label (%{_NAME})", text)))

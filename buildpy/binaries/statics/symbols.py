@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
-from zlib import crc32
 
 from buildpy.binaries import elf
 from buildpy.binaries.demangle import all_readable, base_name, parameters_of, words_of
@@ -81,25 +80,25 @@ class Symbols:
         shared: Callable[[KernelUsers], Collection[str]] = shared_variables,
     ) -> None:
         """`images` gives the source's machine code for the GPU, which this object lacks."""
-        self._users = users = KernelUsers(elf.Elf(data), registration)
+        self.users = users = KernelUsers(elf.Elf(data), registration)
         self._images, self._is_judged, file = images, is_judged, users.file
         defined = {file.name_at(it.name): it for it in file.symbols if it.section > 0 and it.size}
-        self._defined, self.needed = defined, file.needed()
-        self._part_of = {name: users.references.part_at(it.section, it.value) for name, it in defined.items()}
+        self.defined, self.needed = defined, file.needed()
+        self.part_of = {name: users.references.part_at(it.section, it.value) for name, it in defined.items()}
         self._names_in = defaultdict[Part, list[str]](list)
         self._aliases = defaultdict[tuple[int, int], list[str]](list)
         for name, each in defined.items():
-            self._names_in[self._part_of[name]].append(name)
+            self._names_in[self.part_of[name]].append(name)
             self._aliases[each.section, each.value].append(name)
         names = [*defined, *self.needed]
         self.readable = dict(zip(names, all_readable(names), strict=True))
         registered = {part for part in users.registered if not any(map(self._is_bookkeeping, self._names_in[part]))}
-        self._kernels = {name: name for name in self._names(registered) if self._part_of[name] in registered}
+        self._kernels = {name: name for name in self.names(registered) if self.part_of[name] in registered}
         # A kernel's handle may be data, which points to the function that launches it.
         handles = [name for name in self._kernels if defined[name].type != elf.FUNCTION]
         self._kernels |= {stub: name for name in handles for stub in self.held_by(name)}
         self.handles, self.device_variables = set(handles), {name for name in handles if not self.held_by(name)}
-        self._stubs = closure(users.registered, self._used_by)
+        self.stubs = closure(users.registered, self._used_by)
         self._callers = {file.name_at(file.symbols[at].name): it for at, it in users.references.callers.items()}
         self.shared = shared(users)
         self._setting_up = self._leading_to(sets_up)
@@ -118,12 +117,12 @@ class Symbols:
             return Area(Kind.KERNEL, self._kernels[name])
         if name in self.shared and self._is_judged(name):
             return Area(Kind.SHARED, name, guarded_by(name))
-        if name not in self._defined:
+        if name not in self.defined:
             return Area(Kind.IMPORTED, name)
-        return Area(Kind.FUNCTION if self._defined[name].type == elf.FUNCTION else Kind.GLOBAL, name)
+        return Area(Kind.FUNCTION if self.defined[name].type == elf.FUNCTION else Kind.GLOBAL, name)
 
     def is_writable(self, name: str) -> bool:
-        return self._users.is_writable(self._part_of[name])
+        return self.users.is_writable(self.part_of[name])
 
     def is_fixed(self, area: Area) -> bool:
         if area.kind is Kind.KERNEL:
@@ -135,57 +134,46 @@ class Symbols:
 
     @cached_property
     def _guarded(self) -> set[str]:
-        return set(map(guarded_by, self._guards))
+        return set(map(guarded_by, self.guards))
 
     @cached_property
-    def _guards(self) -> list[str]:
-        return [name for name in self._defined if name.startswith(_GUARD)]
+    def guards(self) -> list[str]:
+        return [name for name in self.defined if name.startswith(_GUARD)]
 
     def is_private(self, name: str) -> bool:
         """Whether it is a function's static, or this source's alone."""
-        return guarded_by(name).startswith("_ZZ") or (
-            name in self._defined and self._defined[name].binding == elf.LOCAL
-        )
+        return guarded_by(name).startswith("_ZZ") or (name in self.defined and self.defined[name].binding == elf.LOCAL)
 
     def aliases(self, name: str) -> list[str]:
-        found = self._defined.get(name)
+        found = self.defined.get(name)
         return [name, *(self._aliases[found.section, found.value] if found else ())]
 
-    def _names(self, parts: Iterable[Part]) -> list[str]:
+    def names(self, parts: Iterable[Part]) -> list[str]:
         return [name for part in sorted(parts) for name in self._names_in.get(part, ())]
 
     def _used_by(self, part: Part) -> set[Part]:
-        return self._users.references.uses.get(part, set())
+        return self.users.references.uses.get(part, set())
 
     def held_by(self, name: str) -> list[str]:
         """The symbols whose addresses a variable starts out with. For a function, those in its unnamed constants."""
-        used = self._used_by(self._part_of[name]) if name in self._part_of else set()
-        if name in self._defined and self._defined[name].type == elf.FUNCTION:
+        used = self._used_by(self.part_of[name]) if name in self.part_of else set()
+        if name in self.defined and self.defined[name].type == elf.FUNCTION:
             used = {each for each in used if not self._names_in.get(each)}
-        return self._names(closure(used, lambda part: () if self._names_in.get(part) else self._used_by(part)))
+        return self.names(closure(used, lambda part: () if self._names_in.get(part) else self._used_by(part)))
 
     def must_name(self, function: str) -> list[list[str]]:
         """The names of each shared variable and inline launcher that a function's machine code refers to."""
-        part = self._part_of.get(function)
+        part = self.part_of.get(function)
         if not part or any(each not in self.aliases(function) for each in self._names_in[part]):  # as destructors are
             return []
         used = [self._names_in[each] for each in self._used_by(part) - {part} if each[1] == WHOLE]
         return [it for it in used if any(self.area(each).variable or self.is_launcher(each) for each in it)]
 
     def functions_naming(self, variable: str) -> set[str]:
-        return set(self._names(self._users.users_of[self._part_of[variable]])) if variable in self._part_of else set()
-
-    def digest_of_makers(self, variable: str) -> str:
-        """Of the function that a static belongs to, or that gives a global its first value; with all that it calls."""
-        names = [variable] if variable.startswith("_ZZ") else [it for it in self._guards if guarded_by(it) == variable]
-        owners = {self._part_of[it] for name in names for it in self.functions_naming(name)}
-        parts = closure(owners, lambda part: () if part in self._stubs else self._used_by(part)) - self._stubs
-        code = (self._defined[it] for it in self._names(parts) if self._defined[it].type == elf.FUNCTION)
-        held = sorted(self._users.file.contents(it.section)[it.value : it.value + it.size] for it in code)
-        return f"{crc32(b''.join(held)):x}"
+        return set(self.names(self.users.users_of[self.part_of[variable]])) if variable in self.part_of else set()
 
     def leads_to_a_kernel(self, name: str) -> bool:
-        return self._part_of.get(name) in self._users.leading
+        return self.part_of.get(name) in self.users.leading
 
     def is_logging(self, function: str) -> bool:
         words = words_of(self.readable.get(function, ""))
@@ -196,42 +184,40 @@ class Symbols:
 
     def is_launcher(self, name: str) -> bool:
         """Whether it leads to a kernel, and each object has its own of it."""
-        return self._part_of[name] in self._launchers
+        return self.part_of[name] in self._launchers
 
     @cached_property
     def _launchers(self) -> set[Part]:
-        return self._users.launchers()
+        return self.users.launchers()
 
     def launchers_of(self, kernel: str) -> list[str]:
         """Itself, and the inline and template functions that lead to it."""
-        parts = closure({self._part_of[kernel]}, self._users.users_of.__getitem__) if kernel in self._part_of else set()
-        return (
-            [kernel, *(it for it in self._users.names(parts & self._users.functions) if it != kernel)] if parts else []
-        )
+        parts = closure({self.part_of[kernel]}, self.users.users_of.__getitem__) if kernel in self.part_of else set()
+        return [kernel, *(it for it in self.users.names(parts & self.users.functions) if it != kernel)] if parts else []
 
     def _kernels_behind(self, name: str) -> set[str]:
-        reached = closure({self._part_of[name]}, lambda part: () if part in self._stubs else self._used_by(part))
-        return {self._kernels[each] for each in self._names(reached) if each in self._kernels}
+        reached = closure({self.part_of[name]}, lambda part: () if part in self.stubs else self._used_by(part))
+        return {self._kernels[each] for each in self.names(reached) if each in self._kernels}
 
     def is_large(self, function: str) -> bool:
         """Whether it has no kernel, and leads to very many calls. A large function below it counts as one call."""
-        part = self._part_of.get(function)
+        part = self.part_of.get(function)
         return part is not None and not self._has_kernel(part) and self._calls(part) > _MANY_CALLS
 
     def _has_kernel(self, part: Part) -> bool:
-        return part in self._users.leading or part in self._capturing
+        return part in self.users.leading or part in self._capturing
 
     @cached_property
     def _capturing(self) -> set[Part]:
         return self._leading_to(ends_capture)
 
     def may_set_up(self, function: str) -> bool:
-        return self._part_of.get(function) in self._setting_up
+        return self.part_of.get(function) in self._setting_up
 
     def _leading_to(self, is_wanted: Callable[[str], object]) -> set[Part]:
         """The parts that lead to some imported functions."""
         found = (part for name, parts in self._callers.items() if is_wanted(name) for part in parts)
-        return closure(set(found), self._users.users_of.__getitem__)
+        return closure(set(found), self.users.users_of.__getitem__)
 
     def _calls(self, part: Part) -> int:
         if part not in self._counts:
@@ -244,34 +230,34 @@ class Symbols:
         return any(map(is_taken_whole, self._names_in.get(part, ())))
 
     def _reach(self, function: str) -> Reach:
-        parts = closure({self._part_of[function]}, self._used_by) if function in self._part_of else set()
+        parts = closure({self.part_of[function]}, self._used_by) if function in self.part_of else set()
         shared = {part for part in parts if any(self.area(name).variable for name in self._names_in.get(part, ()))}
         imported = [name for name, callers in self._callers.items() if not parts.isdisjoint(callers)]
         users = {part for name in imported if self.area(name).variable for part in self._callers[name]}
-        naming = self._names(part for part in parts if part in users or not shared.isdisjoint(self._used_by(part)))
+        naming = self.names(part for part in parts if part in users or not shared.isdisjoint(self._used_by(part)))
         return Reach([each for each in naming if self.area(each).kind is Kind.FUNCTION], imported)
 
     def entries(self) -> list[str]:
         """The functions that lead to a kernel. Those that other objects call, or that none here does, come first."""
-        users = self._users
-        leading = closure(users.registered, users.users_of.__getitem__) - self._stubs
-        found = (it for it in self._names(leading) if self._defined[it].type == elf.FUNCTION)
+        users = self.users
+        leading = closure(users.registered, users.users_of.__getitem__) - self.stubs
+        found = (it for it in self.names(leading) if self.defined[it].type == elf.FUNCTION)
         own = [it for it in found if not (is_of_library(it) or self._is_bookkeeping(it))]
         depth = cache(lambda part: len(closure({part}, users.users_of.__getitem__)))
-        return sorted(own, key=lambda name: 0 if self.is_ordinary(name) else depth(self._part_of[name]))
+        return sorted(own, key=lambda name: 0 if self.is_ordinary(name) else depth(self.part_of[name]))
 
     def is_ordinary(self, function: str) -> bool:
-        return function in self._defined and self._defined[function].binding not in (elf.LOCAL, elf.WEAK)
+        return function in self.defined and self.defined[function].binding not in (elf.LOCAL, elf.WEAK)
 
     def is_inline(self, function: str) -> bool:
-        return function in self._defined and self._defined[function].binding == elf.WEAK
+        return function in self.defined and self.defined[function].binding == elf.WEAK
 
     def may_bind(self) -> bool:
         """Whether any code does more with a kernel than to launch it by its name."""
-        users, references = self._users, self._users.references
+        users, references = self.users, self.users.references
         launchers = self._launchers | users.registered
         takers = (part for part, taken in references.addresses.items() if not launchers.isdisjoint(taken - {part}))
-        named = self._names(part for part in takers if part not in self._stubs)
+        named = self.names(part for part in takers if part not in self.stubs)
         is_taken = any(not (self._is_bookkeeping(each) or is_of_library(each)) for each in named)
         return is_taken or any(map(ends_capture, self.needed)) or self.has_device_state
 

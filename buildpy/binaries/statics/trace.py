@@ -49,7 +49,7 @@ class Trace:
         self, symbols: Symbols, functions: Mapping[str, Callable[[], Function]], own: Symbols | None = None
     ) -> None:
         """If other sources' objects were joined to the one that is judged, that is `own`."""
-        self.symbols, self._functions, self._own = symbols, {**llvm.read(names.MODELS), **functions}, own or symbols
+        self.symbols, self.functions, self._own = symbols, {**llvm.read(names.MODELS), **functions}, own or symbols
         self._controls: dict[str, Control | None] = {}
         self._visits: dict[object, Visit] = {}
         self._called: set[str] = set()
@@ -86,7 +86,7 @@ class Trace:
         if name not in self._controls:
             self._controls[name] = None  # it may call itself
             if not names.is_taken_whole(name) and self.symbols.area(name).kind is not Kind.KERNEL:
-                read = next(filter(None, map(self._functions.get, self.symbols.aliases(name))), None)
+                read = next(filter(None, map(self.functions.get, self.symbols.aliases(name))), None)
                 try:
                     function = read() if read else None
                     self._controls[name] = Control(function, self._outcome_of) if function else None

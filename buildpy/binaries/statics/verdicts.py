@@ -8,6 +8,7 @@ compiler's own lowered form of the source shows which is the case.
 import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple, Protocol
 from zlib import crc32
@@ -15,6 +16,7 @@ from zlib import crc32
 from msgspec import Struct
 from msgspec.structs import replace
 
+from buildpy.binaries import elf
 from buildpy.binaries.demangle import all_readable
 from buildpy.binaries.device_code import machine_code
 from buildpy.binaries.elf import Elf
@@ -22,6 +24,7 @@ from buildpy.binaries.kernel_users import KernelUsers
 from buildpy.binaries.statics import gimple, llvm
 from buildpy.binaries.statics.code import Function
 from buildpy.binaries.statics.copies import Copies
+from buildpy.binaries.statics.digests import Digests
 from buildpy.binaries.statics.foreign_calls import has_effect
 from buildpy.binaries.statics.gates import written
 from buildpy.binaries.statics.helpers import Helpers
@@ -173,7 +176,11 @@ def follow(trace: Trace, *, is_variant: bool = False) -> Found:
         set_up=set_ups.with_launchers(),
         helpers=deciding,
         takers=taking,
-        made_by=_makers(ties, {name for name, each in tied.items() if each.is_copied}) if is_variant else {},
+        made_by=_makers(
+            ties, Digests(trace.symbols, trace.functions), {name for name, each in tied.items() if each.is_copied}
+        )
+        if is_variant
+        else {},
         relied_on={it for it in set_ups.needed if it in set_ups.for_later or digests([it])[0] in shared},
         relying=set_ups.relying(),
     )
@@ -199,9 +206,31 @@ def _tied(ties: Ties, helpers: Helpers) -> dict[str, Static]:
     return tied
 
 
-def _makers(ties: Ties, copied: set[str]) -> dict[str, str]:
+def _makers(ties: Ties, digests: Digests, copied: set[str]) -> dict[str, str]:
     """For each shared variable that is read and gets a value at run time, a digest of the code that gives it."""
     read = {each.cell.area.variable for each in ties.gates.everything if isinstance(each, Read)}
     changed = {each.area.variable for each in written(ties.gates.everything)}
     names = sorted(it for it in read - copied if it in changed or ties.symbols.has_guard(it))
-    return {name: ties.symbols.digest_of_makers(name) for name in names}
+    return {name: digests.of_makers(name) for name in names}
+
+
+def of_what_variants_share(
+    users: KernelUsers, copied: Collection[str], sources: Sequence[Source], *, on_host: bool
+) -> dict[str, str]:
+    """Digests for a variant's inline functions that stay one; and in a C++ source, for the variables that code makes.
+
+    Optimized code cannot be compared, as it depends on what else the compiler saw.
+    """
+    file, found = users.file, dict[str, str]()
+    shared = [it for it in file.symbols if it.section > 0 and it.binding in elf.MERGEABLE]
+    types = {name: it.type for it in shared if (name := file.name_at(it.name)) not in copied and not is_foreign(name)}
+    functions = [name for name, kind in types.items() if kind == elf.FUNCTION]
+    variables = [guarded_by(name) for name in types if on_host and guarded_by(name) != name]
+    for source in sources if functions or variables else ():
+        with suppress(NotFollowedError, LookupError, ValueError):  # the objects' own bytes are then compared
+            (data, text), is_judged = source.lowered(), judged_in(source)
+            symbols = Symbols(data, users.registration, list, is_judged)
+            digests = Digests(symbols, functions_in([text], symbols))
+            found |= {name: digests.of_function(name) for name in functions if name in symbols}
+            found |= {name: digests.of_makers(name) for name in filter(is_judged, variables) if name in symbols}
+    return found
