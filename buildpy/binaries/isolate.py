@@ -4,6 +4,8 @@ A linker keeps one copy of such a function for the whole program. That copy laun
 came from, which may have been compiled for other archs.
 """
 
+import re
+from collections.abc import Sequence
 from functools import cache
 from zlib import crc32
 
@@ -11,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from buildpy.binaries import elf
+from buildpy.binaries.demangle import base_name, readable
 from buildpy.binaries.elf import Elf
 from buildpy.binaries.kernel_users import KernelUsers, may_be_shared
 from buildpy.binaries.statics import verdicts
@@ -61,7 +64,7 @@ def isolate(
     apart = (part for name, it in tied.items() if it.kernels and not it.is_only_read and (part := parts.get(name)))
     file = users.file.with_weak(number for part in apart for number in users.named[part]) if tied else users.file
     kernels, registered = users.names(users.functions & users.registered), users.registered_names()
-    unsplit = sorted(judged.relied_on.intersection(kernels))
+    unsplit = [it for it in sorted(judged.relied_on & kernels.keys()) if not _is_for_others(it, sources(users.file))]
     files.write(
         output, file.with_aliases(numbers, suffix, groups, users.references.tables, unsplit) if own else file.data
     )
@@ -87,6 +90,12 @@ def isolate(
         registration=registration,
     )
     files.write(report, msgspec.json.encode(found))
+
+
+def _is_for_others(kernel: str, sources: Sequence[verdicts.Source]) -> bool:
+    """Other objects launch an explicit instantiation by its plain name, and have no copy."""
+    found = re.compile(rf"\btemplate\s+(?!<)[^;{{]*\b{re.escape(base_name(readable(kernel)))}\b").search
+    return any(found(each.preprocessed()) for each in sources)
 
 
 def has_machine_code(data: bytes) -> bool:

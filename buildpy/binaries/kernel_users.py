@@ -71,14 +71,12 @@ class KernelUsers:
         """
         addresses, inline = self.references.addresses, [it for it, own in self.named.items() if own and it[1] == WHOLE]
         vtables = {it for it in inline if all(name.startswith(_VTABLES) for name in self.names([it]))}
-        taken = {
-            it for part, used in addresses.items() if part in self.references.named for it in used
-        }  # no unwind table
-        taken.difference_update(*(addresses.get(each, ()) for each in vtables))
+        takers = addresses.keys() & self.references.named  # unwind tables have no name
+        virtual = set[Part]().union(*(addresses.get(each, ()) for each in vtables))
+        taken = set[Part]().union(*map(addresses.__getitem__, takers)) - virtual
         functions = (it for it in inline if {each.type for each in self.named[it].values()} == {elf.FUNCTION})
-        return {
-            it for it in functions if it not in taken or any(map(_is_standard, self.names([it])))
-        } | vtables - self.data
+        own = {it for it in functions if it not in taken or any(map(_is_standard, self.names([it])))}
+        return own | (vtables - self.data)
 
     def is_writable(self, part: Part) -> bool:
         return part in self._variables

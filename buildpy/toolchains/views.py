@@ -75,7 +75,12 @@ class _Source(NamedTuple):
             return files.read(f"{work}/o.o")
 
     def preprocessed(self) -> str:
-        return "".join(self.compiler.preprocess(self.path)[0])
+        return _preprocessed(self.compiler, self.path)
 
 
 _lowered = cache(_Source.lower)
+
+
+@cache
+def _preprocessed(compiler: "Direct", path: str) -> str:
+    return "".join(compiler.preprocess(path)[0])

@@ -65,6 +65,21 @@ def test_another_tools_link_is_refused_if_it_has_its_own_copy_of_a_kernel_with_a
         run(project.root / "other")
 
 
+def test_a_shared_library_exports_a_kernel_that_it_instantiates_and_sets_up_for_its_users(project):
+    header = (
+        "template <class T> __global__ void k(T*) {}\nextern template __global__ void k(int*);\nconst void* init();\n"
+    )
+    init = "const void* init() { cudaFuncSetAttribute(k<int>, cudaFuncAttribute(8), 1); return (void*)k<int>; }"
+    project.write({"k.cu": f"{header}template __global__ void k(int*);\n{init}"})
+    project.write({"main.cu": header + "int main() { return init() != (void*)k<int>; }"}).write("""
+        targets:
+          k: {kind: shared_library, sources: k.cu, install: true}
+          app: {kind: executable, sources: main.cu, deps: k}
+    """)
+    project.build("--archs", "80", "--nvcc", need("nvcc 12"))
+    project.run("app")
+
+
 def test_a_variant_is_checked_against_a_test_that_links_it_alone(project):
     project.write(FILES | {"main.cpp": "int main() {}"}).write(f"""
         project: {{name: p}}
