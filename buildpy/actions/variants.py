@@ -4,12 +4,13 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
+from itertools import pairwise
 
 from buildpy.builddir.paths import Paths
 from buildpy.errors import Place
 from buildpy.gpu.arch import Arch
 from buildpy.graph.actions import Compile
-from buildpy.plan.model import File, Target
+from buildpy.plan.model import Target
 from buildpy.recipe.keys import FileKeys
 from buildpy.toolchains.languages import CXX
 
@@ -99,11 +100,13 @@ def _identity(path: str) -> object:
 def _stubs(built: Sequence[Target]) -> dict[str, Place]:
     """A matrix may give each library its own file, which includes the same header. One of each counts as one source.
 
-    That holds only where their macros differ. Each is listed with the recipe's entry.
+    That holds only where their macros may differ. Each is listed with the recipe's entry.
     """
-    firsts = defaultdict[Place, list[File]](list)
-    for target in (each for each in built if each.kind.is_library):
+    firsts = defaultdict[Place, dict[str, object]](dict)
+    for target in (each for each in built if each.kind.is_library and each.keys.matrix):
         if file := next((each for each in target.files if each.archs), None):
-            firsts[target.at].append(file)
-    unlike = (entry for entry, files in firsts.items() if any(it.keys.defines != files[0].keys.defines for it in files))
-    return {file.path: entry for entry in unlike for file in firsts[entry]}
+            keys, made = file.keys, [each for each in target.deps if each.kind.generates]
+            flags = (keys.defines, keys.flags_for(file.language), keys.host_flags)
+            firsts[target.at][file.path] = (flags, keys.include_dirs, keys.force_includes, made)
+    unlike = (entry for entry, own in firsts.items() if any(a != b for a, b in pairwise(own.values())))
+    return {path: entry for entry in unlike for path in firsts[entry]}

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from buildpy.actions import embed
 from buildpy.actions.link_line import is_shipped
 from buildpy.actions.usage import Usages
 from buildpy.builddir import install
@@ -176,6 +177,9 @@ class _Parts:
             for file in [file for file in target.files if file.archs and file.keys.lto and resolved][:1]:
                 part.device_link_flags = self._toolchains[file.language].LTO_FLAGS
         part.link = tuple(link)
+        if target.embeds:
+            header = embed.header_of(target, self._paths)
+            part.may_be_included = (File(os.path.basename(header), header),)
         if public is not NO_PUBLIC_KEYS or target.kind.generates or part.headers:
             self._offer_headers(target, part)
 
@@ -270,7 +274,7 @@ class _Parts:
 
     def _searched(self, target: Target) -> tuple[str, ...]:
         """A library without sources has its headers compiled by its users."""
-        folders: dict[str, None] = {}
+        folders = dict.fromkeys([self._paths.layout.gen_dir(target.name)] * target.embeds)
         for each in (target, *(() if target.files else self._users[target])):
             for keys in {
                 id(it): it for it in (each.keys, self._usages.of(each).keys, *(file.keys for file in each.files))

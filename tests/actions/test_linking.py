@@ -151,3 +151,19 @@ def test_a_shared_library_that_would_hold_nothing_of_its_archives_is_refused(pro
     assert "would hold nothing of 'k'" in project.configure(status=2)
     project.write(recipe % ", whole_archive: true").build()
     assert " T gemm" in run("nm", "-D", project.out / "lib/libops.so")
+
+
+@pytest.mark.parametrize("kind", ["static", "shared"])
+def test_libraries_that_embed_files_of_one_name_each_get_their_own(project, kind):
+    source = '#include "%s_embed.h"\nint %s(void) { return k_ptx[0] - 48 + k_ptx_len; }'
+    project.write({"x/k.ptx": "1", "y/k.ptx": "20", **{f"{it}.c": source % (it, it) for it in "xy"}})
+    by_hand = "extern const char k_ptx[];\nint x(void), y(void);\nint main(void) { return 10 * x() + y() + !k_ptx[0]; }"
+    project.write({"main.c": by_hand}).write(f"""
+        targets:
+          x: {{kind: {kind}_library, sources: x.c, embed: x/k.ptx}}
+          y: {{kind: {kind}_library, sources: y.c, embed: y/k.ptx}}
+          app: {{kind: executable, sources: main.c, deps: [x, y]}}
+    """).build()
+    project.run("app", status=24)
+    project.write({"main.c": '#include "x_embed.h"\n#include "y_embed.h"\nint main(void) {}'})
+    assert "another header declares k_ptx for another file" in project.ninja(status=None)

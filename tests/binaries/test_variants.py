@@ -431,12 +431,14 @@ def test_a_variants_host_source_is_refused_if_only_the_link_would_compile_it(pro
 
 
 @pytest.mark.slow
-def test_the_libraries_of_a_matrix_are_variants_even_if_each_has_its_own_source(project):
+@pytest.mark.parametrize("tile", ['defines: {TILE: "${{ t }}", ', 'cuda_flags: "-DTILE=${{ t }}", defines: {'])
+def test_the_libraries_of_a_matrix_are_variants_even_if_each_has_its_own_source(project, tile):
     need("nvcc")
     header = "template <class T> __global__ void k(T*) {}\ntemplate <class T> int go() { k<T><<<TILE, 1>>>(0); return TILE; }"
-    project.write({f"v{tile}.cu": '#include "k.h"\nint RUN() { return go<int>(); }' for tile in (16, 32)})
+    project.write({f"v{n}.cu": f'#include "k.h"\nint run{n}() {{ return go<int>(); }}' for n in (16, 32)})
     project.write({"k.h": header, "main.cpp": "int run16(), run32();\nint main() { return run16() + run32(); }"})
     recipe = TWINS.replace("[v.cu, tile.cpp]", '"v${{ t }}.cu"').replace("install: true, ", "") % ("static", "")
+    recipe = recipe.replace('defines: {TILE: "${{ t }}", ', tile).replace('RUN: "run${{ t }}"', "SAME: 1")
     project.write(recipe + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
     project.build("--archs", "80", "--build-type", "debug")
     project.run("app", status=48)

@@ -144,6 +144,14 @@ def test_a_header_library_is_not_installed_without_the_objects_that_it_hands_on(
     assert "would lack the objects of 'o'" in project.buildpy("install", "--prefix", tmp_path / "to", status=2)
 
 
+def test_the_header_of_embedded_files_is_installed_if_another_includes_it(project, tmp_path):
+    project.write({"include/a.h": '#include "a_embed.h"', "a.c": "", "k.ptx": ""}).write(
+        "targets: {a: {kind: static_library, sources: a.c, embed: k.ptx, install: true, public: {include_dirs: include}}}"
+    ).configure()
+    project.buildpy("install", "--prefix", tmp_path / "to")
+    assert sorted(os.listdir(tmp_path / "to/include")) == ["a.h", "a_embed.h"]
+
+
 def test_an_earlier_install_in_the_checkout_is_not_installed_again(project, tmp_path):
     project.write({"a.h": ""}).write("targets: {a: {kind: header_library, install: true, public: {include_dirs: .}}}")
     project.configure()
