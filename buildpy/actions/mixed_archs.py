@@ -101,27 +101,23 @@ class MixedArchs:
 
     def _list(self, target: Target, contents: TargetObjects) -> str:
         if target not in self._lists:
-            objects = [
-                LinkedObject(
-                    each.artifact.path,
-                    relative(each.file.path, self._paths.root),
-                    each.artifact.archs,
-                    each.artifact.rdc,
-                    _report_of(each.artifact)
-                    if compiled(each.artifact.path, self._paths) != each.artifact.path
-                    else "",
-                    each.file.keys.lto,
-                    self._variants.of.get(compiled(each.artifact.path, self._paths), 0),
-                    self._members(each),
-                )
-                for each in contents.objects
-            ]
+            objects = list(map(self._listed, contents.objects))
             self._lists[target] = self._write(f"objects/{target_path(target.name)}.json", ObjectList(objects=objects))
         return self._lists[target]
 
-    def _members(self, made: Object) -> tuple[str, ...]:
-        step = self._builder.compiles[compiled(made.artifact.path, self._paths)]
-        return tuple(relative(self._paths.absolute(each), self._paths.root) for each in step.members)
+    def _listed(self, made: Object) -> LinkedObject:
+        paths, artifact = self._paths, made.artifact
+        original = compiled(artifact.path, paths)
+        return LinkedObject(
+            artifact.path,
+            relative(made.file.path, paths.root),
+            artifact.archs,
+            artifact.rdc,
+            _report_of(artifact) if original != artifact.path else "",
+            made.file.keys.lto,
+            self._variants.of.get(original, 0),
+            tuple(relative(paths.absolute(each), paths.root) for each in self._builder.compiles[original].members),
+        )
 
     def _stamp(self) -> str:
         return self._write("tools/isolate", ISOLATE_VERSION)

@@ -49,9 +49,8 @@ class Launchers(Stored, kw_only=True):
     # Other sources' functions, with the digests of kernels: those that may decide on them, and those that get them.
     helpers: dict[str, list[str]] = {}
     takers: dict[str, list[str]] = {}
-    made_by: dict[
-        str, str
-    ] = {}  # in a variant: digests of shared functions, and of what gives shared variables their values
+    # In a variant: digests of shared functions, and of what gives shared variables their values.
+    made_by: dict[str, str] = {}
     unsplit: list[str] = []  # kernels whose set-up would miss the copy in an object that was not isolated
     suffix: str = ""  # of its own names
     registration: str = ""  # as `isolate` was given it

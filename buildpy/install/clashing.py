@@ -40,6 +40,7 @@ def guard(stored: Install, project: str, names: Sequence[str], folder: Folder, r
         found = (each.source for each in headers.of_parts(stored, names, root) if os.path.isfile(each.source))
         return {word for path in found for word in re.findall(r"\w+", os.fsdecode(files.read(path)))}
 
+    against = {it: [*_against_copies(it, objects[it], public_words, is_inside=parts[it].is_inside)] for it in objects}
     scripts = {}
     for name in exported:
         held, lines = closure(stored, [name], lambda part: part.deps), []
@@ -48,8 +49,7 @@ def guard(stored: Install, project: str, names: Sequence[str], folder: Folder, r
                 if own in held and other not in held:
                     message = f"{pair[0]} and {pair[1]} cannot be linked together: {cause}"
                     lines += [f"{_mark(project, own)} = 1;", _assertion(f"!DEFINED({_mark(project, other)})", message)]
-        for each in held:
-            lines += _against_copies(each, objects[each], public_words, is_inside=parts[each].is_inside)
+        lines += (line for each in held for line in against[each])
         if lines:
             path = stored.folders(f"lib/{project}/{target_path(name)}/alone.ld")
             scripts[path] = "".join(f"{line}\n" for line in lines)

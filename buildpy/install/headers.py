@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -81,32 +82,43 @@ def with_included(
                 todo.append(file)
 
 
-def check(stored: Install, names: Sequence[str], root: str, folder: Folder) -> None:
-    """Refuse a header that includes a file of the project which its users would not find, with every component."""
+def check(own: Mapping[File, Part], stored: Install, names: Sequence[str], root: str, folder: Folder) -> None:
+    """Refuse a header that includes a file of the project which its users would not find, with every component.
+
+    `own` are the headers of the targets in `names`.
+    """
     every = [name for name, part in stored.parts.items() if part.component]
-    own = of_parts(stored, names, root)
     others = own if every == names else of_parts(stored, every, root)
     there = {each.destination for each in (*others, *(file for name in every for file in stored.parts[name].files))}
     folders = {it for part in stored.parts.values() for it in (part.headers_to, *(part.usage or Usage()).include_dirs)}
     for header, part in own.items():
         text = files.read(header.source) if os.path.isfile(header.source) else b""
-        for spelled in (quoted or angled for quoted, angled in INCLUDE.findall(text)):
-            name = os.fsdecode(spelled)
-            tried = (os.path.normpath(f"{each}/{name}") for each in (os.path.dirname(header.destination), *folders))
-            if os.path.isabs(name) or not there.isdisjoint(tried):
-                continue
-            places = (os.path.normpath(f"{each}/{name}") for each in (os.path.dirname(header.source), *part.searched))
-            path = next(filter(os.path.isfile, places), "")
-            if not path or any(
-                os.path.isfile(f"{each}/{name}") for each in (*folders, "/usr/include") if each[0] == "/"
-            ):
-                continue  # it is another package's
-            if spelled in always_included(text) or path in _read_for_a_user(header, part, stored, folder):
+        always = (
+            set(always_included(text)) if (left := _left_behind(header, text, part.searched, folders, there)) else ()
+        )
+        read = cache(partial(_read_for_a_user, header, part, stored, folder))
+        for name, path in left.items():
+            if os.fsencode(name) in always or path in read():
                 hint = (
                     f"install {path} too, by `headers`, a public include folder or a public dep; "
                     "or leave this header out with `exclude`"
                 )
                 raise UserError(f"{header.source} includes {name}, which would not be installed", hint=hint)
+
+
+def _left_behind(
+    header: File, text: bytes, searched: Sequence[str], folders: Collection[str], there: Set[str]
+) -> dict[str, str]:
+    """The project's files that it names and that a user's `folders` would lack, each by that name."""
+    found, of_others = {}, [each for each in (*folders, "/usr/include") if each[0] == "/"]
+    for name in (os.fsdecode(quoted or angled) for quoted, angled in INCLUDE.findall(text)):
+        tried = (os.path.normpath(f"{each}/{name}") for each in (os.path.dirname(header.destination), *folders))
+        if not os.path.isabs(name) and there.isdisjoint(tried):
+            places = (os.path.normpath(f"{each}/{name}") for each in (os.path.dirname(header.source), *searched))
+            path = next(filter(os.path.isfile, places), "")
+            if path and not any(os.path.isfile(f"{each}/{name}") for each in of_others):
+                found[name] = path
+    return found
 
 
 def _read_for_a_user(header: File, part: Part, stored: Install, folder: Folder) -> set[str]:
@@ -115,15 +127,8 @@ def _read_for_a_user(header: File, part: Part, stored: Install, folder: Folder) 
     language = next((each for each in (CXX, C) if each.name in tools), None)
     public = [part, *(stored.parts[name] for name in closure(stored, part.public_deps, lambda it: it.public_deps))]
     macros = [f"-D{define}" for each in public if each.usage for define in each.usage.defines]
-    flags = [
-        "-M",
-        "-MG",
-        "-H",
-        "-x",
-        "c" if language is C else "c++",
-        *macros,
-        *(f"-I{each}" for each in part.searched),
-    ]
+    flags = ["-M", "-MG", "-H", "-x", "c" if language is C else "c++", *macros]
+    flags += (f"-I{each}" for each in part.searched)
     command = tools[language.name].command if language else ["c++"]
     (found,) = probe.run_all([[*command, *flags, header.source]], cwd=folder.layout.ninja_dir, with_errors=True)
     return set(map(os.path.normpath, re.findall(r"(?m)^\.+ (/.*)", found[1])))

@@ -40,7 +40,8 @@ def install_into(
 ) -> Iterator[tuple[str, bool]]:
     """Yields each path, and whether it had to be written. Nothing is written unless all of it can be."""
     root, layout = os.path.realpath(staging + prefix), folder.layout
-    copies = _by_destination(layout, list(_files(stored, names, root)))
+    own_headers = headers.of_parts(stored, names, root)
+    copies = _by_destination(layout, [*_files(stored, names), *own_headers])
     tops = {".", "bin", "lib", "include", *(destination.split("/")[0] for destination in copies)}
     if is_inside(layout.out, root) and os.path.relpath(layout.out, root).split("/")[0] in tops:
         raise UserError(
@@ -52,7 +53,7 @@ def install_into(
         raise UserError(
             f"{archive} is a thin archive, which holds only its members' paths", hint="make it without ar's T"
         )
-    headers.check(stored, names, root, folder)
+    headers.check(own_headers, stored, names, root, folder)
     texts = _packages(stored, names, root, copies, folder)
     for path, file in copies.items() if stored.folders.moved else ():
         if path.endswith(".pc") and os.path.basename(os.path.dirname(path)) == "pkgconfig" and not file.link:
@@ -80,7 +81,7 @@ def _is_thin(archive: str) -> bool:
 def destinations(stored: Install) -> dict[str, File]:
     """Every component's files, by where they are installed. The package files that buildpy writes are left out."""
     names = [name for name, part in stored.parts.items() if part.component]
-    return {file.destination: file for file in _files(stored, names, "")}
+    return {file.destination: file for file in (*_files(stored, names), *headers.of_parts(stored, names, ""))}
 
 
 def wheel_files(stored: Install, layout: Layout) -> dict[str, File]:
@@ -123,7 +124,8 @@ def _behind_links(link: File, copies: dict[str, File]) -> File:
     return file
 
 
-def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
+def _files(stored: Install, names: list[str]) -> Iterator[File]:
+    """All but the headers."""
     parts, wanted = stored.parts, set(names)
     libraries = [name for name in names if parts[name].description.is_linked_by_users]
     linked = set(closure(stored, libraries, lambda part: part.user_deps))
@@ -137,7 +139,6 @@ def _files(stored: Install, names: list[str], root: str) -> Iterator[File]:
             yield from (*part.products, *part.needed_to_link)
         elif part.description.is_shared_library:
             yield from part.products[: max(len(part.products) - 1, 1)]  # only a link needs the name with no version
-    yield from headers.of_parts(stored, names, root)
 
 
 def _with_needed_libraries(libraries: Sequence[str], placed: InstallFolders) -> Iterator[File]:

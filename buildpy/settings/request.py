@@ -107,7 +107,8 @@ class AppliedRequest:
             self.named.add("preset")
         if request.prefix is not None:
             self._prefix(request.prefix)
-        if clash := [name for name, value in defined.items() if _chosen(settings, self.named)[name] != value]:
+        flagged = _chosen(settings, self.named)
+        if clash := [name for name, value in defined.items() if flagged[name] != value]:
             flag = "--" + {"c": "cc", "cuda": "nvcc", "hip": "hipcc"}.get(clash[0], clash[0]).replace("_", "-")
             raise UserError(f"{flag} and a -D ask for different things", hint="give only one of them")
         if request.memory is not None:

@@ -105,8 +105,11 @@ class Gates:
         return _events(gate.acts, self._below)
 
     def only_under(self, gate: Gate) -> Events:
+        return _events(self._own_acts(gate), self._below)
+
+    def _own_acts(self, gate: Gate) -> frozenset[Act]:
         """After an early return on one side, what follows lies under both."""
-        return _events(gate.acts.difference(*(each.acts for each in self.other_sides(gate))), self._below)
+        return gate.acts.difference(*(each.acts for each in self.other_sides(gate)))
 
     def usually_under(self, gate: Gate) -> Events:
         return _events((each for each in gate.acts if _is_usual(gate.visit, each)), self._usual)
@@ -129,9 +132,7 @@ class Gates:
         above = set[Visit]().union(*(self.above(each.visit) for each in gates))
         inside, own = defaultdict[Visit, set[Act]](set), defaultdict[Visit, set[str]](set)
         for gate in gates:
-            # After an early return on one side, what follows lies under both.
-            shared = (each.acts for each in self.other_sides(gate))
-            inside[gate.visit] |= set() if only_before else gate.acts.difference(*shared)
+            inside[gate.visit] |= set() if only_before else self._own_acts(gate)
             own[gate.visit].add(gate.block)
         yield from (self._below[each] for each in self._roots if each not in above)
         for visit in above:

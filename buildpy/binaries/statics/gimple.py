@@ -118,7 +118,9 @@ class _Reader:
     def _statement(self, line: str) -> None:
         line = _MEMORY.sub(lambda it: it[2] if it[1] else f"(*{it[2]})" + "[]" * bool(it[3]), line)
         word, _, rest = line.partition(" ")
-        self._block.lines += [] if word in ("goto", "else", "//", "resx") else [line]
+        if word in ("goto", "else", "//", "resx"):
+            return
+        self._block.lines.append(line)
         if word in ("if", "switch"):
             op, operands = self._expression(rest.partition(" <default")[0][1:-1])
             self._block.condition = self._emit(op, *operands)
@@ -129,7 +131,7 @@ class _Reader:
             outputs, _, inputs = rest.partition(":")[2].partition(":")
             for each in _OPERANDS(outputs):
                 self._assign(each[0], Op.COMPUTE, *self._all(inputs))
-        elif word not in ("goto", "else", "//", "resx") and "{CLOBBER" not in line:
+        elif "{CLOBBER" not in line:
             target, _, value = line.partition(" = ") if " = " in line else ("", "", line)
             op, operands = self._expression(value, is_pointer=self._has_type(target, _is_pointer))
             self._assign(target, op, *operands)
