@@ -1,0 +1,168 @@
+"""The libraries of a matrix each keep their own host code, in a link or once installed; or they are refused."""
+
+import re
+
+import pytest
+from machine import need
+
+TWINS = """
+    project: {name: p}
+    targets:
+      "v.${{ t }}":
+        {kind: %s_library, sources: [v.cu, tile.cpp], matrix: {t: [16, 32]}, install: true, std: c++17,
+         defines: {TILE: "${{ t }}", RUN: "run${{ t }}"}, link_flags: [%s]}
+"""
+LAUNCHES = "template <class T> __global__ void k(T*) {}\n%s\nvoid RUN() { k<int><<<blocks(), 1>>>(0); }"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "helper", "flags", "is_refused"),
+    [
+        ("static", "int blocks() { return TILE; }", "", True),
+        ("shared", "int blocks() { return TILE; }", "", True),
+        ("shared", "int blocks() { return 1; }", "", False),
+        ("shared", "int blocks() { return TILE; }", "'-Wl,--version-script=v.map'", False),
+    ],
+)
+def test_a_helper_that_is_not_inline_is_refused_if_variants_would_share_it_and_differ(
+    project, kind, helper, flags, is_refused
+):
+    need("nvcc")
+    project.write({"v.cu": LAUNCHES % "int blocks();", "tile.cpp": helper, "v.map": "{ global: *run*; local: *; };"})
+    project.write({"main.cpp": "void run16(), run32();\nint main() { run16(), run32(); }"})
+    project.write(TWINS % (kind, flags) + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
+    project.configure("--archs", "80")
+    assert ("each define 'blocks()' in their own way" in project.ninja(status=None if is_refused else 0)) is is_refused
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("declared", "other", "named"),
+    [
+        ("int blocks();", "int blocks() { return TILE; }", "'blocks()'"),
+        ("inline int tile = TILE; inline int blocks() { return tile; }", "", "'tile'"),
+        (
+            "bool first_use(); inline int blocks() { if (first_use()) cudaFuncSetCacheConfig(k<int>, {}); return 1; }",
+            "bool first_use() { static int n; return !n++; }",
+            "'first_use()::n'",
+        ),
+        (
+            "inline int tile() { return TILE; } static int (*volatile blocks)(); static bool set = blocks = tile;",
+            "",
+            "'tile()'",
+        ),
+        ("inline int blocks() { return TILE; }", "", ""),
+    ],
+)
+def test_installed_variants_are_checked_as_those_of_a_link_are(project, declared, other, named):
+    need("nvcc")
+    project.write({"v.cu": LAUNCHES % declared, "tile.cpp": other}).write(TWINS % ("static", ""))
+    project.configure("--archs", "80")
+    project.buildpy("install", "--prefix", prefix := project.root.parent / "prefix")
+    scripts = [each.read_text() for each in prefix.rglob("alone.ld")]
+    assert [named in each for each in scripts] == [True, True] * bool(named)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("build_type", ["release", "debug"])
+def test_each_variant_has_its_own_vtables_and_its_own_containers_of_its_types(project, build_type):
+    need("nvcc")
+    source = """
+        #include <cstdio>
+        #include <memory>
+        #include <vector>
+        template <class T> __global__ void k(T*) {}
+        struct Params { int w[TILE]; };
+        struct Base { virtual int tile() = 0; virtual ~Base() {} };
+        struct Own : Base { int tile() override { return TILE; } };
+        inline __attribute__((noinline)) std::shared_ptr<Base> make() { return std::make_shared<Own>(); }
+        void RUN() {
+            std::vector<Params> all;
+            for (int n = 0; n < 9; ++n) all.push_back({{n}});
+            k<int><<<1, 1>>>(0);
+            std::printf("%d %d %d ", make()->tile(), all[8].w[0], !!dynamic_cast<Own*>(make().get()));
+        }
+    """
+    project.write(
+        {"v.cu": source, "tile.cpp": "", "main.cpp": "void run16(), run32();\nint main() { run16(), run32(); }"}
+    )
+    project.write(TWINS % ("static", "") + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
+    project.build("--archs", "80", "--build-type", build_type)
+    assert project.run("app") == "16 8 1 32 8 1 "
+
+
+@pytest.mark.slow
+def test_a_variants_host_source_calls_that_variants_launcher(project):
+    need("nvcc")
+    launcher = "template <int N> __global__ void k() {}\ntemplate <int N> int go() { k<N><<<1, 1>>>(); return N; }\n"
+    host = "template <int N> int go();\nstruct Op { static int run() { return go<TILE>(); } };\nint RUN() { return Op::run(); }"
+    project.write({"v.cu": launcher + "template int go<TILE>();", "tile.cpp": host})
+    project.write({"main.cpp": "int run16(), run32();\nint main() { return run16() + run32(); }"})
+    project.write(TWINS % ("static", "") + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
+    project.build("--archs", "80", "--build-type", "debug")
+    project.run("app", status=48)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("code", "named"),
+    [
+        ("inline const std::vector<int> blocks{TILE, 2 * TILE};", "'blocks'"),
+        ("struct Plan { int n; Plan() : n(rand() + TILE) {} }; inline Plan plan;", "'plan'"),
+        (
+            "void RUN(); inline std::vector<void (*)()> all; inline const bool is_in = (all.push_back(RUN), true);",
+            "'is_in'",
+        ),
+        ("inline int& tile() { static int n = rand() + TILE; return n; } static int first = tile();", "'tile()::n'"),
+        ("inline double scale = rand() * (TILE / 3.0);", "'scale'"),
+        (
+            "static std::vector<std::vector<int>> own(TILE, {1}); inline std::vector<std::vector<int>> all{{1}, {2}};",
+            "",
+        ),
+        ("inline std::vector<int> all(3); static bool is_in = (all.push_back(TILE), true);", ""),
+        ("inline void each(int n) { rand(); } static auto* volatile f = each; static int n = (f(1), TILE);", ""),
+        (
+            "inline int tile() { return TILE; } inline int via() { return tile(); } static auto* volatile f = via;",
+            "'via()'",
+        ),
+    ],
+)
+def test_what_the_host_sources_of_variants_would_share_must_be_made_alike(project, code, named):
+    need("nvcc")
+    project.write(
+        {
+            "v.cu": LAUNCHES % "static int blocks() { return 1; }",
+            "tile.cpp": f"#include <cstdlib>\n#include <vector>\n{code}",
+        }
+    )
+    project.write({"main.cpp": "void run16(), run32();\nint main() { run16(), run32(); }"})
+    recipe = TWINS.replace("install: true", "whole_archive: true") % ("static", "")
+    project.write(recipe + "      app: {kind: executable, sources: main.cpp, deps: v}\n").configure("--archs", "80")
+    errors = re.findall(r"each define ('.*') in their own way", project.ninja(status=None if named else 0))
+    assert errors == [named] * bool(named)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", ["-flto", "[-flto, -ffat-lto-objects]"])
+def test_a_variants_host_source_is_refused_if_only_the_link_would_compile_it(project, flags):
+    need("nvcc")
+    project.write({"v.cu": LAUNCHES % "static int blocks() { return 1; }", "tile.cpp": "", "main.cpp": "int main() {}"})
+    recipe = TWINS.replace("install: true", f"host_flags: {flags}") % ("static", "")
+    recipe += "      app: {kind: executable, sources: main.cpp, deps: v}\n"
+    assert "-fno-lto" in (project.write(recipe).configure("--archs", "80") and project.ninja(status=None))
+    project.write(recipe + "    filters: {match: tile.cpp, cxx_flags: -fno-lto}\n").ninja()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tile", ['defines: {TILE: "${{ t }}", ', 'cuda_flags: "-DTILE=${{ t }}", defines: {'])
+def test_the_libraries_of_a_matrix_are_variants_even_if_each_has_its_own_source(project, tile):
+    need("nvcc")
+    header = "template <class T> __global__ void k(T*) {}\ntemplate <class T> int go() { k<T><<<TILE, 1>>>(0); return TILE; }"
+    project.write({f"v{n}.cu": f'#include "k.h"\nint run{n}() {{ return go<int>(); }}' for n in (16, 32)})
+    project.write({"k.h": header, "main.cpp": "int run16(), run32();\nint main() { return run16() + run32(); }"})
+    recipe = TWINS.replace("[v.cu, tile.cpp]", '"v${{ t }}.cu"').replace("install: true, ", "") % ("static", "")
+    recipe = recipe.replace('defines: {TILE: "${{ t }}", ', tile).replace('RUN: "run${{ t }}"', "SAME: 1")
+    project.write(recipe + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
+    project.build("--archs", "80", "--build-type", "debug")
+    project.run("app", status=48)
