@@ -12,6 +12,7 @@ from buildpy.errors import UserError
 
 T = TypeVar("T")
 FORMAT = 1
+MARK = b'"format"'  # every JSON file of ours has it near the start
 _CURRENT = b'{"format":%d,' % FORMAT  # how a file that this version wrote starts
 Signature = tuple[int, int] | None
 

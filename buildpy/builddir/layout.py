@@ -12,6 +12,7 @@ CHECKED = "checked"  # in STATE: the output of the check's edge in build.ninja
 UNCHECKED = "unchecked.ninja"  # in STATE: build.ninja by another name, for which ninja runs no check
 MARK = b"# Written by buildpy."  # the first bytes of every manifest that buildpy writes
 HIPIFIED = "_hipified"  # in gen/: a mirror of the sources that were translated
+SET_ASIDE = "set-aside"  # files of the user's that lay in a folder which had to be emptied
 RECIPE_NAME = "buildpy.yaml"
 _LEFT_BY_NINJA = {".ninja_log", ".ninja_deps", ".ninja_lock", "lost+found"}
 _MAX_NAME = 238  # a name may have 255 bytes; the rest is for an object's hash and endings

@@ -7,6 +7,7 @@ it is a manifest that we wrote; or while it is `granted`.
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 
 from buildpy.builddir.layout import MARK, STATE, cache_dir, is_inside
 from buildpy.errors import UserError
@@ -30,6 +31,23 @@ def is_our_manifest(path: str) -> bool:
     with suppress(OSError), open(path, "rb") as file:
         return MARK.startswith(file.read(len(MARK)).rstrip(b"\0"))
     return False
+
+
+def is_free_for(path: str, mark: bytes) -> bool:
+    """Whether a result may take a name of buildpy's choice. Each earlier one has `mark` near its start, or is blank."""
+    if not os.path.isfile(path) or os.path.islink(path):
+        return True
+    with open(path, "rb") as file:
+        return not (start := file.read(1000).strip(b"\0")) or mark in start
+
+
+def set_aside(path: str, place: str) -> str:
+    """Move a user's file out of a folder that must be emptied, to `place` or a free name beside it. Returns that."""
+    import shutil
+
+    target = next(it for number in count() if not os.path.lexists(it := f"{place}.{number}" if number else place))
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    return shutil.move(path, target)
 
 
 def _home_of(path: str) -> str:

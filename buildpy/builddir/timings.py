@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from buildpy.builddir import batches, files, graph, history
+from buildpy.builddir import batches, files, graph, history, owned
 from buildpy.builddir.layout import Layout, is_inside, relative
 from buildpy.builddir.paths import Paths
 from buildpy.builddir.results import TIMINGS, Timings
@@ -56,6 +56,8 @@ def adopt(layout: Layout, timings: Timings, *, forget: bool = False) -> None:
 
 def record(layout: Layout, *, tests: Mapping[str, float] = {}, sources: Mapping[str, float] = {}) -> None:
     path = f"{layout.out}/{TIMINGS}"
+    if not owned.is_free_for(path, files.MARK):  # a test that runs in the output folder may write its own
+        return
     timings = files.load_cache(path, Timings) or Timings()
     timings.tests.update(tests)
     timings.sources.update(sources)

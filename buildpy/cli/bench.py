@@ -22,7 +22,6 @@ from buildpy.testing import bench, progress
 from buildpy.testing.runner import Result, interrupted_by
 
 TAKES_ARGUMENTS = True
-_MARK = b'"format"'
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -61,7 +60,9 @@ def main(args: Namespace) -> int:
         print(describe("warning", cause, hint="configure with --build-type release"), file=sys.stderr)
     revision = since.revision(chosen.folder.root)
     new = Benchmarks(revision=revision, archs=plan.archs, build_type=plan.build_type, gpu=None, benchmarks=[])
-    destination, status = named or Destination(f"{layout.out}/{BENCHMARKS}", _MARK), 1
+    destination, status = named or Destination(f"{layout.out}/{BENCHMARKS}", files.MARK), 1
+    is_baseline = old is not None and destination.is_same_as(args.compare)
+    other = Destination(f"{layout.out}/new-{os.path.basename(destination.path)}", files.MARK) if is_baseline else None
     try:
         if args.rank:
             status = _sweep(chosen, args, new)
@@ -85,11 +86,11 @@ def main(args: Namespace) -> int:
     elif not old and not args.rank:
         compare.show(new)
     # Only a run that passes, and that asks to, replaces its baseline.
-    if old and destination.is_same_as(args.compare):
+    if old and other:
         if not status and named and (whole := compare.renewed(old, new)):
             new = whole
         else:
-            destination = Destination(f"{layout.out}/new-{os.path.basename(destination.path)}", _MARK)
+            destination = other
     destination.write(msgspec.json.encode(new) + b"\n")
     print(f"The results are in {destination.path}")
     return status
@@ -140,7 +141,7 @@ def _sweep(chosen: runs.SelectedRuns, args: Namespace, into: Benchmarks) -> int:
             if into.benchmarks:
                 files.save(folder.layout.state(SWEEP), into)
                 if saves:
-                    Destination(output, b"" if args.output else _MARK).write(msgspec.json.encode(into) + b"\n")
+                    Destination(output, b"" if args.output else files.MARK).write(msgspec.json.encode(into) + b"\n")
     if not into.benchmarks:
         print("error: no benchmark could be measured", file=sys.stderr)
     return int(not into.benchmarks or (args.strict and bool(into.unmeasured)))

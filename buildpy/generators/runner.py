@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from buildpy.builddir import files, made, owned
 from buildpy.builddir.files import Signature, Stored, signature
-from buildpy.builddir.layout import STATE, Layout, is_inside, is_text, relative
+from buildpy.builddir.layout import SET_ASIDE, STATE, Layout, is_inside, is_text, relative
 from buildpy.errors import UserError, describe, some
 from buildpy.generators.job import Job, finished_path
 from buildpy.staleness import facts, scripts, tracked, watcher
@@ -144,6 +144,8 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
     """Run the command. Repeat it if a file that it read was saved meanwhile, as it may have read the old text."""
     # A file that was edited since may have been compiled in that state, so its old time must not come back.
     before = {path: each for path, each in record.made.items() if signature(path) == each[1]} if record else {}
+    if record and os.path.isfile(_mark_of(job)):
+        _set_aside_files_of_others(job, record)
     owned.remove(_record_path(layout, job.name))
     for path in record.made if record and job.trees else ():  # so that a file it no longer writes does not linger
         if owned.is_ours(path):
@@ -183,6 +185,15 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
     seen.kept |= outputs.keys()
     seen.updated |= elsewhere.keys()
     return _Record(key="", made=outputs, own_inputs=sorted(self_written), elsewhere=elsewhere), seen
+
+
+def _set_aside_files_of_others(job: Job, record: _Record) -> None:
+    """Save what was put into gen_dir since the last run, as that folder is about to be emptied."""
+    for folder, _, names in os.walk(job.gen_dir):
+        for path in (f"{folder}/{name}" for name in names if not folder.endswith("/__pycache__")):
+            if path not in record.made and os.path.isfile(path) and not os.path.islink(path):
+                place = owned.set_aside(path, f"{job.out}/{SET_ASIDE}/{relative(path, job.out)}")
+                print(describe("note", f"'{job.name}' did not write {path}; it is now {place}"), file=sys.stderr)
 
 
 def _in_trees(job: Job) -> dict[str, int]:
@@ -252,12 +263,15 @@ def _run_once(job: Job, environment: dict[str, str]) -> None:
         raise UserError(f"the command '{job.name}' did not write {some(missing)}", hint=hint)
 
 
+def _mark_of(job: Job) -> str:
+    """The file which says that buildpy made its gen_dir."""
+    return f"{job.out}/gen/.made/{relative(job.gen_dir, f'{job.out}/gen')}"
+
+
 def _empty_gen_dir(job: Job) -> None:
     """So that a file it no longer writes does not linger. Where gen/ is a link, a folder there may be another's."""
-    gen = f"{job.out}/gen"
-    mark = f"{gen}/.made/{relative(job.gen_dir, gen)}"
-    if not os.path.isfile(mark):
-        if os.path.islink(gen) and os.path.lexists(job.gen_dir):
+    if not os.path.isfile(mark := _mark_of(job)):
+        if os.path.islink(f"{job.out}/gen") and os.path.lexists(job.gen_dir):
             raise UserError(
                 f"{os.path.realpath(job.gen_dir)} was not made by buildpy, and is in the way", hint="move it"
             )

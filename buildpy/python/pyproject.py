@@ -18,7 +18,8 @@ from buildpy.builddir.layout import RECIPE_NAME, Layout, is_inside
 from buildpy.builddir.settings import as_text
 from buildpy.errors import Place, UserError, some, suggest
 from buildpy.recipe.shapes import boolean
-from buildpy.settings.request import Request
+from buildpy.settings.environment import words_of
+from buildpy.settings.request import ARCH_VARIABLES, Request
 from buildpy.toolchains.languages import LANGUAGES
 
 if sys.version_info >= (3, 11):
@@ -155,7 +156,9 @@ class Project:
             raise UserError("[tool.buildpy] and its D must be tables", self._place("D"), "write D.name = value")
         values: dict[str, Any] = {f"D.{name}": value for name, value in table.get("D", {}).items()}
         values |= {key: value for key, value in table.items() if key != "D"}
-        values |= given
+        offered = _in_cmake_args()
+        outranked = {"archs" if name.upper() in ARCH_VARIABLES else f"d.{name.lower()}" for name in offered}
+        values = {key: value for key, value in values.items() if key.lower() not in outranked} | dict(given)
         for key, value in values.items():
             at = None if key in given else self._place(key)
             if key not in _KEYS and not key.startswith("D."):
@@ -171,6 +174,7 @@ class Project:
         lists = {key: _items(value) for key, value in values.items() if key in _LISTS}
         configure: dict[str, Any] = {key.replace("-", "_"): texts[key] for key in _OF_CONFIGURE if key in texts}
         configure["defines"] = [f"{key[2:]}={text}" for key, text in texts.items() if key.startswith("D.")]
+        configure["offered"] = [f"{name}={value}" for name, value in offered.items()]
         if "unity" in texts:
             configure["unity"] = boolean(texts["unity"], None if "unity" in given else self._place("unity"))
         return Settings(
@@ -189,6 +193,12 @@ class Project:
         """A key's place for an error message: the first line that starts with it, as the TOML parser keeps no lines."""
         starts = re.compile(rf"""\s*["']?{re.escape(key)}\b""").match
         return Place(self._path, next((n for n, line in enumerate(self._text.split("\n")) if starts(line)), 0))
+
+
+def _in_cmake_args() -> dict[str, str]:
+    """The -D of CMAKE_ARGS, by which pip's users choose options. A wheel has no install folders."""
+    words = "\0".join(words_of(os.environ.get("CMAKE_ARGS", ""), "CMAKE_ARGS"))
+    return dict(re.findall(r"(?:^|\0)-D\0?(?!CMAKE_INSTALL_)(\w+)(?::\w+)?=([^\0]*)", words))
 
 
 def _items(value: object) -> list[str]:

@@ -27,6 +27,7 @@ from buildpy.toolchains.languages import ASSEMBLY, LANGUAGES, C
 from buildpy.toolchains.machine import cpu_named
 
 _AMD_VARIABLES = ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "GPU_ARCHS", "AMDGPU_TARGETS")
+ARCH_VARIABLES = ("CMAKE_CUDA_ARCHITECTURES", *_AMD_VARIABLES)
 _LINKED = {"exe": "program", "shared": "shared_library", "module": "module"}
 # GNUInstallDirs' variables, and the usual folder that each one moves.
 _INSTALL_FOLDERS = {
@@ -64,6 +65,7 @@ class Request(Struct, frozen=True, kw_only=True):
     fetch: bool = False
     fresh: bool = False
     is_by_user: bool = False  # then variables are read. A configure that a build starts keeps the settings.
+    offered: list[str] = []  # defines that may be meant for any project; all else outranks them
     python: str = ""  # these two have no flag; they are as in the settings
     is_for_wheel: bool = False
 
@@ -78,8 +80,10 @@ class AppliedRequest:
         self._defined_archs: set[str] = set()
         self.notices: list[str] = []
         self.may_download, self.timings, self.is_by_user = request.fetch, request.timings, request.is_by_user
-        for define in sorted(request.defines, key=lambda each: bool(re.match(r"CMAKE_\w+_EXTENSIONS\b", each))):
-            self._define(define)
+        for defines in (request.offered, request.defines):
+            self.options, self.named, self._defined_archs = {}, set(), set()
+            for define in sorted(defines, key=lambda each: bool(re.match(r"CMAKE_\w+_EXTENSIONS\b", each))):
+                self._define(define)
         defined = _chosen(settings, self.named)
         if request.archs is not None:
             self._archs(split_list(request.archs))

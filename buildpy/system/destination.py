@@ -19,10 +19,8 @@ class Destination:
     def __init__(self, path: str, mark: bytes = b"") -> None:
         """For a path of buildpy's own choice, `mark` is what each of its results has near the start."""
         self.path, self._handle, self._is_named = path, None, not mark
-        if mark and os.path.isfile(path) and not os.path.islink(path):
-            with open(path, "rb") as file:
-                if (start := file.read(1000).strip(b"\0")) and mark not in start:
-                    raise UserError(f"{path} was not made by buildpy, and is in the way", hint="move it, or give -o")
+        if mark and not owned.is_free_for(path, mark):
+            raise UserError(f"{path} was not made by buildpy, and is in the way", hint="move it, or give -o")
         if _is_open_as(path, _STDOUT):
             sys.stdout.flush()
             self._handle = os.dup(_STDOUT)

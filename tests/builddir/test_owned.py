@@ -223,3 +223,22 @@ def test_a_result_at_its_default_path_replaces_only_an_earlier_one(project, comm
     (project.out / name).write_text("mine")
     assert "is in the way" in project.buildpy(*command.split(), status=2)
     assert (project.out / name).read_text() == "mine"
+
+
+@pytest.mark.parametrize("at", ["build", "configure"])
+def test_what_is_put_beside_a_commands_outputs_outlives_its_next_run(project, at):
+    recipe = "targets: {c: {kind: command, at: %s, run: [sh, go.sh, '${{ gen_dir }}'], outputs: a.txt}}"
+    project.write({"buildpy.yaml": recipe % at, "go.sh": 'cd "$1"; touch a.txt extra0'}).build()
+    for turn in "12":
+        project.write({"out/gen/c/notes/mine": turn, "go.sh": f'cd "$1"; touch a.txt extra{turn}'})
+        assert "set-aside/gen/c/notes/mine" in project.ninja()
+    assert sorted(os.listdir(project.out / "gen/c")) == ["a.txt", "extra2"]
+    project.buildpy("clean")
+    kept = {path.name: path.read_text() for path in (project.out / "set-aside").rglob("*") if path.is_file()}
+    assert kept == {"mine": "1", "mine.1": "2"}
+
+
+def test_timings_that_a_test_wrote_are_not_replaced(project):
+    project.write({"buildpy.yaml": "targets: {t: {kind: test, sources: t.c}}", "t.c": MAIN}).configure()
+    project.write({"out/timings.json": '{"gemm": 1.5}'}).buildpy("test")
+    assert (project.out / "timings.json").read_text() == '{"gemm": 1.5}'

@@ -182,6 +182,17 @@ def test_settings_come_from_pyproject_and_from_the_command_line(project, tmp_pat
     assert "Root-Is-Purelib: false" in zipfile.ZipFile(wheel).read("fast_ops-1.0.dist-info/WHEEL").decode()
 
 
+def test_cmake_args_outranks_pyproject_but_not_the_command_line(project, tmp_path):
+    project.write(FILES | {"csrc/value.c": returning("A * 100 + B * 10 + C")})
+    project.write({"pyproject.toml": PYPROJECT + "[tool.buildpy]\nD.a = 1\nD.b = 1\nD.c = 1\n"})
+    defines = ', defines: ["A=${{ a }}", "B=${{ b }}", "C=${{ c }}"]}}'
+    project.write("options: {a: {type: int}, b: {type: int}, c: {type: int}}\n" + RECIPE.replace("}}", defines))
+    of_conda = "-DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER"
+    project.env["CMAKE_ARGS"] = f"-G Ninja -D B:STRING=2 -DC=2 -DOF_ANOTHER=on {of_conda}"
+    wheel = hook(project, "build_wheel", {"D.c": "3", "build-type": "debug"})
+    assert Environment(tmp_path / "v").unpack(wheel).run("import fast_ops; print(fast_ops.value)") == "123"
+
+
 @pytest.mark.parametrize(
     ("files", "settings", "message"),
     [
