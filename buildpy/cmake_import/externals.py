@@ -43,6 +43,15 @@ class Externals:
             draft.add("find", json.dumps(way))
         return self._found[imported].name
 
+    def name_of(self, linked: str) -> str:
+        """The dep that stands for an item of a link, if that is an imported or a downloaded target."""
+        trace = self._model.trace
+        linked = trace.aliases.get(linked, linked)
+        if linked in trace.properties:
+            package = self._model.download_of(trace.properties[linked]["SOURCE_DIR"])
+            return package and self._download(package)[0]
+        return (self.for_target(linked) or linked) if linked in trace.imported else ""
+
     def is_built_in(self, dep: str) -> bool:
         return all(dep != each.name for each in self._found.values())
 

@@ -27,7 +27,8 @@ _KNOWN = {
     # These are listed below, where they have an effect that a recipe cannot have.
     **dict.fromkeys(("COMPONENT", "NAMELINK_COMPONENT", "EXPORT", "NAMESPACE"), 1),
     **dict.fromkeys(("NAMELINK_ONLY", "NAMELINK_SKIP", "OPTIONAL"), 0),
-    **dict.fromkeys(("INCLUDES", "DIRECTORY_PERMISSIONS"), _ANY),
+    "DIRECTORY_PERMISSIONS": _ANY,
+    "INCLUDES": _ANY,  # it shows in the export
 }
 _FORMS = ("TARGETS", "FILES", "PROGRAMS", "DIRECTORY", "EXPORT", "CODE", "SCRIPT")
 _LIKE_A_KEYWORD = re.compile(r"[A-Z]+(_[A-Z]+)*").fullmatch
@@ -81,7 +82,7 @@ def _lost(model: Model, event: Event, installs: Installs, drafts: dict[str, Draf
         yield "DIRECTORY_PERMISSIONS on an install", False
     if form == "TARGETS":
         for name in (each for each in given[form] if each in drafts):
-            yield from _of_target(model, name, given, installs, drafts[name])
+            yield from _of_target(name, given, installs, drafts[name])
     elif form == "EXPORT":
         yield from _of_export(model, event, given, installs)
     elif "OPTIONAL" in given and form != "DIRECTORY" and applies(model, event):
@@ -90,19 +91,13 @@ def _lost(model: Model, event: Event, installs: Installs, drafts: dict[str, Draf
             yield "OPTIONAL on an install of a file that is not there yet; it is left out", True
 
 
-def _of_target(
-    model: Model, name: str, given: dict[str, list[str]], installs: Installs, draft: Draft
-) -> Iterator[tuple[str, bool]]:
+def _of_target(name: str, given: dict[str, list[str]], installs: Installs, draft: Draft) -> Iterator[tuple[str, bool]]:
     names = {os.path.basename(file.destination) for target, file in installs.of_targets if target == name}
     has_links = {each.endswith(".so") for each in names}
     if draft.values("version") and len(has_links) == 1:
         yield from ((f"{key} on an install", True) for key in ("NAMELINK_SKIP", "NAMELINK_ONLY") if key in given)
     if "OPTIONAL" in given and names and draft.values("build_by_default"):
         yield "OPTIONAL on an install of a target that a plain build leaves out; it is now built and installed", True
-    if "INCLUDES" in given and "EXPORT" in given and draft.kind.endswith("_library"):
-        has_headers = any(re.fullmatch(r"(public|interface)/\w*include_dirs", each.key) for each in draft.settings)
-        if {below_prefix(model, each) for each in given["INCLUDES"][1:]} - ({"include"} if has_headers else set()):
-            yield "INCLUDES DESTINATION on an install; the package only gives include/, for public headers", False
 
 
 def _of_export(

@@ -58,9 +58,7 @@ def mark_targets(model: Model, installs: Installs, drafts: dict[str, Draft], not
 
 
 def _lost_in_package(properties: dict[str, str]) -> Iterator[str]:
-    """An installed target gives its users what it gives them in the build."""
-    for key in ("INTERFACE_COMPILE_DEFINITIONS", "INTERFACE_COMPILE_OPTIONS", "INTERFACE_LINK_OPTIONS"):
-        yield from [f"$<INSTALL_INTERFACE> of {key}"] * ("$<INSTALL_INTERFACE:" in properties[key])
+    """What no recipe can give an installed target's users. `check/packages.py` compares the rest."""
     sources = re.sub(r"\$<BUILD_INTERFACE:[^>]*>", "", properties["INTERFACE_SOURCES"])
     yield from ["INTERFACE_SOURCES"] * any(map(language_of_file, re.split("[;>]", sources)))
     yield from ["EXPORT_PROPERTIES"] * bool(properties["EXPORT_PROPERTIES"])

@@ -4,9 +4,9 @@ from collections import Counter
 
 from msgspec import Struct
 
-from buildpy.cmake_import import header_checks, installs, leftovers, search_order, versions
+from buildpy.cmake_import import header_checks, installs, leftovers, package_folders, search_order, versions
 from buildpy.cmake_import.arguments import Setting
-from buildpy.cmake_import.cmake import ctest, installed
+from buildpy.cmake_import.cmake import ctest, exports, installed
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.draft import Draft, Notes
 from buildpy.cmake_import.externals import Externals
@@ -37,6 +37,8 @@ class Reading(Struct):
     generated: list[str]  # the files that the commands make, by CMake's paths
     uses_subfolder: bool  # for those
     notes: Notes
+    exports: dict[str, exports.Export]
+    externals: Externals
 
 
 def read(model: Model) -> Reading:
@@ -59,7 +61,8 @@ def read(model: Model) -> Reading:
     externals = Externals(model, taken, options, notes)
     archs = _request(model, [group.archs for draft in drafts.values() for group in draft.groups])
     in_order = {draft: search_order.to_keep(model, draft) for draft in drafts.values()}
-    Usage(model, drafts, externals, notes).apply()
+    exported = exports.read(model, to_install)
+    Usage(model, drafts, exported, externals, notes).apply()
     ordering = Ordering(model, drafts, generated, notes)
     ordering.add()
     for draft in drafts.values():
@@ -68,8 +71,9 @@ def read(model: Model) -> Reading:
     runs = Tests(model, drafts, generated, ordering, notes)
     runs.add(tests, taken)
     installs.mark_targets(model, to_install, drafts, notes)
+    holders = package_folders.add(model, exported, drafts, taken)
     places = {draft: model.place_of(name) for name, draft in drafts.items() if _is_of_use(draft, drafts)}
-    places = generated.places | places | runs.scripts | dict.fromkeys([*of_files, *externals.drafts()], "")
+    places = generated.places | places | runs.scripts | dict.fromkeys([*holders, *of_files, *externals.drafts()], "")
     installs.add_links_and_folders(model, to_install, places, notes)
     has_libraries = any(draft.kind.endswith("_library") and draft.values("install") for draft in places)
     projects = installs.projects(model, to_install, has_libraries)
@@ -100,6 +104,8 @@ def read(model: Model) -> Reading:
         made,
         generated.uses_subfolder,
         notes,
+        exported,
+        externals,
     )
 
 

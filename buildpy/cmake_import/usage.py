@@ -1,18 +1,20 @@
 """Gives each draft its deps, libraries and public settings, as the project wrote them.
 
 What CMake computed has the last word: a setting is public only if every target that it would reach has it.
+`public` holds for the installed package too, so what an export leaves out is given to each user in the build instead.
 """
 
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec import Struct
 
-from buildpy.cmake_import import arguments, link_line, link_order
-from buildpy.cmake_import.arguments import Setting, applies_to, plain
+from buildpy.cmake_import import arguments, link_line, link_order, package_folders
+from buildpy.cmake_import.arguments import PATH_KEYS, Setting, applies_to, plain
 from buildpy.cmake_import.cmake import genex
+from buildpy.cmake_import.cmake.exports import PREFIX, Export
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.draft import Draft, Notes
 from buildpy.cmake_import.externals import Externals
@@ -38,9 +40,13 @@ class _Uses(Struct):
 
 
 class Usage:
-    def __init__(self, model: Model, drafts: dict[str, Draft], externals: Externals, notes: Notes) -> None:
+    def __init__(
+        self, model: Model, drafts: dict[str, Draft], exports: dict[str, Export], externals: Externals, notes: Notes
+    ) -> None:
         self._model, self._drafts, self._externals, self._notes = model, drafts, externals, notes
+        self._exports = exports
         self._uses = {name: self._written_links(name) for name in drafts}
+        self._keep_out_of_package()
         self._break_cycles()
         self._lines = {
             name: link_line.of_cmake(model, name) for name in drafts if "link" in model.targets.get(name, ())
@@ -50,11 +56,12 @@ class Usage:
 
     def apply(self) -> None:
         drafts = self._drafts
-        written = {name: list(self._written_settings(name)) for name in drafts}
+        written = {name: settings_in(self._model, self._model.trace.properties[name]) for name in drafts}
         seen = {name: self._reach(name, only_public=True) for name in drafts}
         for name, draft in drafts.items():
             self._drop_packages_settings(name, seen[name], {plain(s) for dep in seen[name] for s in written[dep]})
             _to_target(draft)
+        written |= {name: self._for_package(name, written[name]) for name in self._exports}
         has = {name: set(map(plain, draft.settings)) for name, draft in drafts.items()}
 
         def takes(name: str, setting: Setting) -> bool:
@@ -77,13 +84,20 @@ class Usage:
                 draft.add(f"{'public' if takes(name, setting) else 'interface'}/{setting.key}", *setting.words)
             self._link(name, draft)
 
-    def _property(self, name: str, key: str, language: str = "CXX") -> list[str]:
-        return genex.items(self._model, self._model.trace.properties[name][key], language)
+    def _property(self, name: str, key: str) -> list[str]:
+        return genex.items(self._model, self._model.trace.properties[name][key])
 
-    def _written_links(self, name: str) -> _Uses:
+    def _written_links(self, name: str, export: Export | None = None) -> _Uses:
+        """With `export`, only what that has too is public."""
         uses, model = _Uses(), self._model
         public = self._property(name, "INTERFACE_LINK_LIBRARIES") if self._drafts[name].kind != "executable" else []
         private = self._property(name, "LINK_LIBRARIES")
+        options = words_in(model, model.trace.properties[name]["INTERFACE_LINK_OPTIONS"])
+        if export:
+            aliases = model.trace.aliases
+            kept = {aliases.get(it, it) for it in genex.items(model, export.properties["INTERFACE_LINK_LIBRARIES"])}
+            public = [each for each in public if aliases.get(each, each) in kept]
+            options = [it for it in options if it in words_in(model, export.properties["INTERFACE_LINK_OPTIONS"])]
         exported = set(_with_modes(public))
         if self._drafts[name].kind != "header_library":
             uses.for_users_alone = {model.trace.aliases.get(item, item) for item in public if item not in private}
@@ -108,7 +122,6 @@ class Usage:
                 uses.targets |= dict.fromkeys(line.own, is_public)
                 uses.libs |= dict.fromkeys(line.outside.values(), is_public)
                 uses.flags |= dict.fromkeys(line.flags, is_public)
-        options = [word for each in self._property(name, "INTERFACE_LINK_OPTIONS") for word in _words(each)]
         uses.flags |= dict.fromkeys(link_line.read(options, model.build, {}, model.build).flags, True)
         for path in model.sources_of(name):
             if owner := model.by_object.get(path):
@@ -117,6 +130,44 @@ class Usage:
                 uses.libs[path] = False
         uses.targets.pop(name, None)
         return uses
+
+    def _keep_out_of_package(self) -> None:
+        """Make what a target links in $<BUILD_INTERFACE> private, and have each of its users link that by itself."""
+        users = [name for name, draft in self._drafts.items() if draft.kind != "header_library"]
+        seen = {user: self._reach(user, only_public=True) for user in users if self._exports}
+        linked = {user: self._reach(user, only_public=False) for user in seen}
+        archives = {name for name in self._exports if self._drafts[name].kind in _HOLD_OBJECTS}
+        for name, export in self._exports.items():
+            uses, kept = self._uses[name], self._written_links(name, export)
+            compiling = {user for user, deps in seen.items() if name in deps}
+            # An exported archive would pass a library on to its users, so its own users in the build get that.
+            passing = compiling & archives
+            linking = (compiling | {user for user, deps in linked.items() if passing.intersection(deps)}) - archives
+            for key in ("targets", "packages", "libs"):
+                own, in_package = getattr(uses, key), getattr(kept, key)
+                for item in [each for each, is_public in own.items() if is_public and not in_package.get(each)]:
+                    own[item] = False
+                    if item not in in_package or name not in seen:  # it does not use that itself
+                        del own[item]
+                    for user in (compiling if key == "packages" else linking) - {item}:
+                        getattr(self._uses[user], key).setdefault(item, False)
+            both = (runtimes_in(self._model, it) for it in (export.properties, self._model.trace.properties[name]))
+            uses.packages |= dict.fromkeys(sorted(set.intersection(*both)), True)
+            # An archive's private flags would reach its users too. Each link gets the rest as unexplained ones.
+            uses.flags = {
+                flag: is_public for flag, is_public in uses.flags.items() if not is_public or kept.flags.get(flag)
+            }
+
+    def _for_package(self, name: str, in_build: list[Setting]) -> list[Setting]:
+        """The export's settings, with the build's paths for those in the prefix."""
+        model, given = self._model, settings_in(self._model, self._exports[name].properties)
+        folders = [each.words[0] for each in in_build if each.key.endswith("include_dirs")]
+        public = {*package_folders.places(model, self._exports, name, folders), *(each.words[0] for each in given)}
+        has_forced = any(each.key == "force_includes" for each in given)
+        paths = (it for it in in_build if it.key in PATH_KEYS)
+        kept = [it for it in paths if (has_forced if it.key == "force_includes" else it.words[0] in public)]
+        kept += (it for it in given if it.key not in PATH_KEYS and PREFIX not in "".join(it.words))
+        return [*(each for each in in_build if each in kept), *(each for each in kept if each not in in_build)]
 
     def _break_cycles(self) -> None:
         done: set[str] = set()
@@ -143,20 +194,6 @@ class Usage:
             todo += [dep for dep in new if dep not in found]
             found |= dict.fromkeys(new)
         return list(found)
-
-    def _written_settings(self, name: str) -> Iterable[Setting]:
-        model, found = self._model, dict[Setting, None]()
-        system = self._property(name, "INTERFACE_SYSTEM_INCLUDE_DIRECTORIES")
-        for language in (each for each in _LANGUAGES if each in model.compiler_ids):
-            words = [f"-D{each}" for each in self._property(name, "INTERFACE_COMPILE_DEFINITIONS", language)]
-            for folder in self._property(name, "INTERFACE_INCLUDE_DIRECTORIES", language):
-                words += ["-isystem" if folder in system else "-I", folder]
-            words += [w for each in self._property(name, "INTERFACE_COMPILE_OPTIONS", language) for w in _words(each)]
-            found |= dict.fromkeys(arguments.read(language.lower(), words, model.build, model.build_type).settings)
-        for feature in self._property(name, "INTERFACE_COMPILE_FEATURES"):
-            if standard := re.fullmatch(r"(c|cxx)_std_(\d+)", feature):
-                found[Setting("std", (standard[1].replace("xx", "++") + standard[2],))] = None
-        return (setting for setting in found if setting.key in CompileKeys.__struct_fields__)
 
     def _drop_packages_settings(self, name: str, seen: list[str], of_project: set[Setting]) -> None:
         """Drop the settings that came from a package, as its external brings them."""
@@ -268,6 +305,36 @@ class Usage:
             known |= {*_OPENMP} if "openmp" in uses.packages else set()
         known |= {f"-Wl,-rpath,{os.path.dirname(library)}" for library in line.outside.values()}  # buildpy adds these
         return (flag for flag in line.flags if flag not in known)
+
+
+def settings_in(model: Model, properties: dict[str, str]) -> list[Setting]:
+    """What a target with these properties gives to the compiles of its users."""
+
+    def items(key: str, language: str = "CXX") -> list[str]:
+        return genex.items(model, properties[f"INTERFACE_{key}"], language)
+
+    found, system = dict[Setting, None](), items("SYSTEM_INCLUDE_DIRECTORIES")
+    for language in (each for each in _LANGUAGES if each in model.compiler_ids):
+        words = [f"-D{each}" for each in items("COMPILE_DEFINITIONS", language)]
+        for folder in items("INCLUDE_DIRECTORIES", language):
+            words += ["-isystem" if folder in system else "-I", folder]
+        words += words_in(model, properties["INTERFACE_COMPILE_OPTIONS"], language)
+        found |= dict.fromkeys(arguments.read(language.lower(), words, model.build, model.build_type).settings)
+    for feature in items("COMPILE_FEATURES"):
+        if standard := re.fullmatch(r"(c|cxx)_std_(\d+)", feature):
+            found[Setting("std", (standard[1].replace("xx", "++") + standard[2],))] = None
+    return [setting for setting in found if setting.key in CompileKeys.__struct_fields__]
+
+
+def runtimes_in(model: Model, properties: dict[str, str]) -> set[str]:
+    """The built-in externals that stand for the GPU toolkits' folders among a target's public ones."""
+    folders = genex.items(model, properties["INTERFACE_INCLUDE_DIRECTORIES"])
+    toolkits = (arguments.read("cxx", ["-I", folder], model.build, "").toolkit for folder in folders)
+    return {f"{each}::runtime" for each in toolkits if each}
+
+
+def words_in(model: Model, options: str, language: str = "CXX") -> list[str]:
+    return [word for each in genex.items(model, options, language) for word in _words(each)]
 
 
 def _to_target(draft: Draft) -> None:

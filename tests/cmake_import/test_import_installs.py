@@ -60,7 +60,6 @@ def test_what_a_recipe_cannot_say_fails_the_check(project):
         "TARGETS a LIBRARY COMPONENT run NAMELINK_COMPONENT dev": "its install in several components",
         "TARGETS b LIBRARY NAMELINK_SKIP": "NAMELINK_SKIP",
         "TARGETS c LIBRARY NAMELINK_ONLY": "NAMELINK_ONLY",
-        "TARGETS d EXPORT one INCLUDES DESTINATION include/d": "INCLUDES DESTINATION",
         "TARGETS e EXPORT two RUNTIME_DEPENDENCY_SET needs": "RUNTIME_DEPENDENCY_SET",
         "TARGETS f OPTIONAL": "OPTIONAL on an install of a target",
         "EXPORT one DESTINATION lib/cmake/p FILE pConfig.cmake COMPONENT dev": "COMPONENT on an install(EXPORT)",
@@ -73,11 +72,13 @@ def test_what_a_recipe_cannot_say_fails_the_check(project):
         "FILES a.conf DESTINATION etc COMPONENT one)\ninstall(FILES a.conf DESTINATION etc": "its install in several",
     }
     script = LIBRARIES + "set_target_properties(f PROPERTIES EXCLUDE_FROM_ALL ON)\n"
+    script += "install(TARGETS d EXPORT one INCLUDES DESTINATION include/d)\n"
     script += "".join(f"install({rule})\n" for rule in rules)
     folder = configure_cmake(project.write({"CMakeLists.txt": START + script, **FILES}))
     project.buildpy("import", folder)
     report = project.buildpy("import", "--check", folder, status=1)
     assert [each for each in rules.values() if f"not carried over: {each}" not in report] == []
+    assert "only CMake gives its users -Iinclude/d" in report
     assert re.search(r"a \(CMakeLists.txt:4\), etc/a.conf .*\n.*several components", report)
 
 

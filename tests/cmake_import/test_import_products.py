@@ -254,6 +254,7 @@ def test_what_a_recipe_cannot_say_is_a_difference_with_its_place(project):
         add_library(plugin MODULE b.c)
         set_target_properties(plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY plugins)
         target_compile_definitions(b INTERFACE $<INSTALL_INTERFACE:INSTALLED>)
+        target_link_libraries(plugin b)
         set_target_properties(b PROPERTIES ABI 7 EXPORT_PROPERTIES ABI)
         install(TARGETS b EXPORT p)
         install(EXPORT p DESTINATION lib/cmake/p FILE pConfig.cmake)
@@ -265,11 +266,11 @@ def test_what_a_recipe_cannot_say_is_a_difference_with_its_place(project):
     for lost in (
         "its output folder",
         "its EXPORT_PROPERTIES",
-        "its $<INSTALL_I",
         "an installed folder",
         "EXCLUDE_FROM_ALL",
     ):
         assert re.search(rf"CMakeLists.txt:\d+\)?:\n +not carried over: {re.escape(lost)}", report), lost
+    assert "b:\n    only CMake gives its users -DINSTALLED" in report
     report = project.buildpy("import", "--check", folder, "--build", status=1)
     assert all(each in report for each in ("b with ABI=7", "its output folder"))
 

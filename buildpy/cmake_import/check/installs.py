@@ -11,7 +11,7 @@ import msgspec
 from buildpy import own_templates
 from buildpy.builddir import files, install
 from buildpy.cmake_import import installs
-from buildpy.cmake_import.check import generated
+from buildpy.cmake_import.check import generated, packages
 from buildpy.cmake_import.check.building import Builds
 from buildpy.cmake_import.check.sides import Comparison, Sides, describe_differences
 from buildpy.cmake_import.cmake import installed
@@ -59,6 +59,10 @@ def as_planned(sides: Sides) -> Comparison:
     return result
 
 
+def as_exported(sides: Sides) -> Comparison:
+    return packages.compare(sides, _stored(sides))
+
+
 def _link_or_mode(link: str, mode: int | None) -> list[str]:
     return [f"a link to {link}"] if link else [] if mode is None else [f"the mode {mode:03o}"]
 
@@ -91,12 +95,10 @@ def as_installed(sides: Sides, builds: Builds, cmake: str, work: str) -> list[Co
         got = (_as_a_user(name, folder, f"{work}/user-{at}", builds, cmake, sides) for at, folder in enumerate(folders))
         theirs_found, ours_found = got
         # buildpy's package also has a target for each private dep.
-        users.add(
-            name,
-            describe_differences(
-                theirs_found, (each for each in ours_found if each in theirs_found or " -D" in each), "gives"
-            ),
+        shared = (
+            it for it in ours_found if it in theirs_found or f"the target {it.partition(' with -D')[0]}" in theirs_found
         )
+        users.add(name, describe_differences(theirs_found, shared, "gives"))
     return [result, users]
 
 

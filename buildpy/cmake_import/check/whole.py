@@ -33,7 +33,11 @@ def compare(
         links, runs = Links(sides), Runs(sides)
         builds = None if names is None else Builds(sides, names)
         found = [compiles.compare(sides), links.compare(), generated.before_a_build(sides), runs.compare()]
-        found += [installs.as_planned(sides), *([links.compare_symbols(built)] if built else ())]
+        found += [
+            installs.as_planned(sides),
+            installs.as_exported(sides),
+            *([links.compare_symbols(built)] if built else ()),
+        ]
     yield from found
     if builds:
         with scratch.guarding() as run:
