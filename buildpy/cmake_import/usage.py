@@ -319,6 +319,7 @@ def settings_in(model: Model, properties: dict[str, str]) -> list[Setting]:
         for folder in items("INCLUDE_DIRECTORIES", language):
             words += ["-isystem" if folder in system else "-I", folder]
         words += words_in(model, properties["INTERFACE_COMPILE_OPTIONS"], language)
+        words += (word for each in items("PRECOMPILE_HEADERS", language) for word in ("-include", each.strip('"<>')))
         found |= dict.fromkeys(arguments.read(language.lower(), words, model.build, model.build_type).settings)
     for feature in items("COMPILE_FEATURES"):
         if standard := re.fullmatch(r"(c|cxx)_std_(\d+)", feature):

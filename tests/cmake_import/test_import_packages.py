@@ -129,6 +129,8 @@ def test_packages_file_sets_and_generated_headers_pass_where_both_sides_give_the
         target_sources(a PUBLIC FILE_SET HEADERS BASE_DIRS include FILES include/p/a.h)
         target_link_libraries(a PUBLIC Threads::Threads far::far m PRIVATE OpenMP::OpenMP_C util)
         target_compile_options(a PUBLIC $<$<COMPILE_LANGUAGE:C>:-Wall> -pthread)
+        target_precompile_headers(a PUBLIC <stddef.h>)
+        target_link_libraries(a PUBLIC -Wl,-rpath,'$$ORIGIN')
         add_library(b SHARED b.c)
         configure_file(inner/b.h made/b.h)
         target_include_directories(b PUBLIC BUILD(${CMAKE_BINARY_DIR}/made> INSTALL($<INSTALL_PREFIX>/include/p>)

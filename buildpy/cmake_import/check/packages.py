@@ -49,14 +49,13 @@ def _of_cmake(sides: Sides, name: str) -> Iterator[str]:
             if compiles:
                 yield from (f"the headers of {it}" for it in usage.runtimes_in(model, given))
                 yield from _of_compile(usage.settings_in(model, given))
-                yield from (f"-include {it}" for it in genex.items(model, given["INTERFACE_PRECOMPILE_HEADERS"]))
             words += [model.file_of(each)] if "nameOnDisk" in model.targets.get(each, ()) else []
             words += [f"-L{folder}" for folder in genex.items(model, given["INTERFACE_LINK_DIRECTORIES"])]
             words += usage.words_in(model, given["INTERFACE_LINK_OPTIONS"])
             unknown = (key for key in _PASSED_ON if not genex.is_known(model, given[f"INTERFACE_{key}"]))
             yield from (f"an expression in INTERFACE_{key} that the import cannot evaluate" for key in unknown)
         else:
-            words += shlex.split(each) if each[0] == "-" else [each if "/" in each else f"-l{each}"]
+            words += shlex.split(each.replace("$$", "$")) if each[0] == "-" else [each if "/" in each else f"-l{each}"]
     yield from _of_link(words)
 
 
