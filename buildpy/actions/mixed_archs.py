@@ -24,7 +24,7 @@ from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
 from buildpy.toolchains.host import link_flags
 
-ISOLATE_VERSION = 12  # raise this when isolation changes, so that every object is isolated again
+ISOLATE_VERSION = 13  # raise this when isolation changes, so that every object is isolated again
 _NAMES_WITHIN = 16 << 20  # bytes
 
 

@@ -116,7 +116,7 @@ def _other_ways(first: Member, second: Member) -> str:
     is_one = first.listed.archs != second.listed.archs and first.launchers.kernels.keys() & second.launchers.kernels
     return (
         "give both sources the same archs; or " * bool(is_one)
-        + "make the kernel differ between them, by a template argument"
+        + "make the kernel, and the class or function that sets it up, differ between them by a template argument"
     )
 
 
@@ -146,7 +146,8 @@ def _variant_conflicts(members: list[Member]) -> Iterator[_Conflict]:
                 yield "", [], cause, hint
         for name, data in second.merged.items():
             first = firsts.setdefault((second.listed.source, second.listed.archs, name), second)
-            if first.merged[name] != data:
+            is_data = name not in second.launchers.made_by  # code is compared without the optimizer
+            if first.merged[name] != data or (first is not second and is_data and first.means_other_than(second, name)):
                 cause = f"{first} and {second} each define {{}} in their own way, but the link keeps only one"
                 yield (
                     name,
@@ -164,10 +165,12 @@ def _twin_conflicts(members: list[Member]) -> Iterator[_Conflict]:
     for first, *others in (found.values() for found in twins.values() if len(found) > 1):
         for second in (each for each in others if each.part.list != first.part.list):
             users = [each for each in members if each.part.list == second.part.list]
-            for name in (name for name, data in second.ordinary.items() if first.ordinary.get(name, data) != data):
-                cause = f"{first} and {second} each define {{}} in their own way, but the link keeps only one"
-                for user in (each for each in users if name in each.used):
-                    yield name, [first, second, user], cause, "make it static, or give it another name in each"
+            for name in filter(first.ordinary.__contains__, second.ordinary):
+                using = [each for each in users if name in each.used]
+                if using and (first.ordinary[name] != second.ordinary[name] or first.means_other_than(second, name)):
+                    cause = f"{first} and {second} each define {{}} in their own way, but the link keeps only one"
+                    hint = "make it static, or give it another name in each"
+                    yield from ((name, [first, second, user], cause, hint) for user in using)
 
 
 def _may_be_other_code(kernel: str, first: Member, second: Member) -> bool:

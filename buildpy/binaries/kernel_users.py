@@ -76,7 +76,7 @@ class KernelUsers:
         taken = set[Part]().union(*map(addresses.__getitem__, takers)) - virtual
         functions = (it for it in inline if {each.type for each in self.named[it].values()} == {elf.FUNCTION})
         own = {it for it in functions if it not in taken or any(map(_is_standard, self.names([it])))}
-        return own | (vtables - self.data)
+        return own | vtables
 
     def is_writable(self, part: Part) -> bool:
         return part in self._variables
@@ -118,7 +118,9 @@ class KernelUsers:
                 is_own = is_table or all(name.startswith("_ZZ") for name in names)
                 if self._is_data(part) and part not in self.registered and not is_own:
                     self.data.add(part)
-                    continue
+                    # A checked link refuses a vtable, as a shared object may keep it. For any other, a copy is better.
+                    if not all(name.startswith(_VTABLES) for name in names):
+                        continue
                 self.functions.add(part)
             todo += [user for user in self.users_of[part] if user not in self.leading]
             self.leading.update(self.users_of[part])

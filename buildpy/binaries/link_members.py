@@ -8,6 +8,7 @@ from itertools import combinations
 from typing import TypeVar
 
 from buildpy.binaries import device_code, dynamic_section, elf
+from buildpy.binaries.meanings import Meanings
 from buildpy.binaries.statics.library_names import is_foreign, is_of_library
 from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import ISOLATED, Launchers, LinkedObject, Part
@@ -54,6 +55,14 @@ class Member:
         file, library = self.file(), self.part.shared_library
         found = dict(file.definitions([elf.GLOBAL], with_hidden=self.part.is_inside) if file else ())
         return {name: data for name, data in found.items() if not library or name in _exported(library)}
+
+    @cached_property
+    def _meanings(self) -> Meanings:
+        return Meanings(elf.Elf(files.read(self.listed.path)))
+
+    def means_other_than(self, other: "Member", name: str) -> bool:
+        """For a symbol of the host that both define with equal bytes."""
+        return name in self.defined and name in other.defined and self._meanings.of(name) != other._meanings.of(name)
 
     @cached_property
     def code(self) -> dict[tuple[Arch, str], bytes]:

@@ -76,6 +76,15 @@ class References:
         cuts = self._cuts.get(section, (0,))
         return section, cuts[max(bisect_right(cuts, offset) - 1, 0)]
 
+    def targets(self, table: int) -> Iterator[tuple[int, Symbol, int]]:
+        """Each relocation's offset and symbol, and the offset that it leads to in that symbol's section."""
+        file = self._file
+        is_x86_code = file.machine == elf.X86_64 and self._is(file.sections[table].info, elf.EXECUTABLE)
+        for offset, kind, number, addend in file.relocations(table):
+            symbol = file.symbols[number]
+            further = addend + 4 * (is_x86_code and kind in _FROM_END)
+            yield offset, symbol, symbol.value + further * (symbol.type == elf.SECTION)
+
     def _is(self, section: int, flag: int) -> bool:
         return bool(self._file.sections[section].flags & flag)
 

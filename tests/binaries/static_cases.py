@@ -291,6 +291,10 @@ VERDICTS = {
         "SET_UP return n; }(); kernel<int><<<1, 1, v>>>(p);",
         "static bool v; if (!v) { int was; cudaGetDevice(&was); for (int d = 0; d < n; ++d) { cudaSetDevice(d); "
         "SET_UP } cudaSetDevice(was); v = true; } LAUNCH",
+        "static std::vector<bool> v(8); if (!v[n]) { SET_UP v[n] = true; } LAUNCH",
+        "inline int most() { static int m = [] { int x; OCC(x) return x; }(); return m; } | "
+        "static std::map<int, int> v; auto it = v.find(n); if (it == v.end()) it = v.emplace(n, most()).first; "
+        "kernel<int><<<1, it->second>>>(p);",
     ],
     "refused": [
         "static void* v; if (!v) { v = std::malloc(n); SET_UP } use(v);",

@@ -186,6 +186,23 @@ def test_sources_that_each_keep_a_flag_in_one_singleton_are_refused_if_it_is_for
     assert ("'done()::flags' is used where" in project.ninja(status=None if is_refused else 0)) is is_refused
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("owner", "is_refused"), [("int", True), ("TYPE", False)])
+def test_a_flag_is_refused_if_one_function_keeps_it_for_another_kernel_in_each_source(project, owner, is_refused):
+    need("nvcc")
+    code = f"""
+        template <class T> __global__ void kernel(T*) {{}}
+        template <class> struct Op {{
+            static inline bool done;
+            static void go() {{ if (!done) cudaFuncSetCacheConfig(kernel<TYPE>, {{}}); done = true; }}
+        }};
+        void go(TYPE) {{ Op<{owner}>::go(); }}
+    """
+    project.write({"a.cu": code.replace("TYPE", "int"), "b.cu": code.replace("TYPE", "char"), "c.cpp": ""})
+    project.write(TWO_ARCHS).configure("--archs", "80,90")
+    assert ("'Op<int>::done' is used where" in project.ninja(status=None if is_refused else 0)) is is_refused
+
+
 TWO_ARCHS = "targets: {k: {kind: shared_library, sources: [a.cu, {files: b.cu, archs: [90]}, '*.cpp']}}"
 
 

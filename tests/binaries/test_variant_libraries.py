@@ -22,6 +22,15 @@ LAUNCHES = "template <class T> __global__ void k(T*) {}\n%s\nvoid RUN() { k<int>
         ("static", "int blocks() { return TILE; }", "", True),
         ("shared", "int blocks() { return TILE; }", "", True),
         ("shared", "int blocks() { return 1; }", "", False),
+        ("shared", "static volatile int all[] = {1, TILE}; int blocks() { return all[1]; }", "", True),
+        ("shared", "static volatile float f = 2; int blocks() { return f * (TILE + .5f); }", "", True),
+        ("shared", "static __attribute__((noipa)) int f() { return TILE; } int blocks() { return f(); }", "", True),
+        (
+            "shared",
+            "static volatile float f = 2; int blocks() { return f * 1.5; } int RUN(int) { return f * TILE; }",
+            "",
+            False,
+        ),
         ("shared", "int blocks() { return TILE; }", "'-Wl,--version-script=v.map'", False),
     ],
 )
@@ -165,4 +174,47 @@ def test_the_libraries_of_a_matrix_are_variants_even_if_each_has_its_own_source(
     recipe = recipe.replace('defines: {TILE: "${{ t }}", ', tile).replace('RUN: "run${{ t }}"', "SAME: 1")
     project.write(recipe + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
     project.build("--archs", "80", "--build-type", "debug")
+    project.run("app", status=48)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("build_type", ["release", "debug"])
+@pytest.mark.parametrize(
+    ("code", "named"),
+    [
+        ("inline void (*it)() = launch<V>; void RUN() { it(); }", "'it'"),
+        ("inline void (*it)(); void RUN() { if (!it) it = launch<V>; it(); }", "'it'"),
+        ('inline const char* it[] = {TEXT(V), "1"}; void RUN() { launch<TILE>(), puts(it[rand()]); }', "'it'"),
+        ("void it() { k<V><<<1, 1>>>(); } void RUN() { it(); }", "'it()'"),
+        ("void it() { launch<V>(); } void RUN() { it(); }", "'it()'"),
+        ("int it = rand() + V; void RUN() { launch<TILE>(), srand(it); }", "'it'"),
+        ("inline bool it; void RUN() { if (!it) cudaFuncSetCacheConfig(k<V>, {}); it = true; launch<V>(); }", "'it'"),
+    ],
+)
+def test_what_variants_share_is_compared_by_all_that_it_leads_to(project, code, named, build_type):
+    need("nvcc")
+    start = "#include <cstdio>\n#define QUOTED(x) #x\n#define TEXT(x) QUOTED(x)\n#define V TILE\n"
+    start += "template <int N> __global__ void k() {}\ntemplate <int N> void launch() { k<N><<<1, 1>>>(); }\n"
+    project.write({"v.cu": start + code, "tile.cpp": ""})
+    project.write({"main.cpp": "void run16(), run32();\nint main() { run16(), run32(); }"})
+    project.write(TWINS % ("shared", "") + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
+    project.configure("--archs", "80", "--build-type", build_type)
+    assert named in project.ninja(status=None)
+    if "inline void" not in code and "inline bool" not in code:  # those are tied to a kernel that both would hold
+        project.write({"v.cu": start.replace("V TILE", "V 1") + code}).ninja()
+
+
+@pytest.mark.slow
+def test_a_virtual_function_launches_its_own_variants_kernel(project):
+    need("nvcc")
+    source = """
+        template <int N> __global__ void k() {}
+        struct Base { virtual int go() = 0; };
+        struct Op : Base { int go() override { k<TILE><<<1, 1>>>(); return TILE; } };
+        int RUN() { Base* volatile op = new Op; return op->go(); }
+    """
+    project.write({"v.cu": source, "tile.cpp": ""})
+    project.write({"main.cpp": "int run16(), run32();\nint main() { return run16() + run32(); }"})
+    project.write(TWINS % ("static", "") + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
+    project.build("--archs", "80")
     project.run("app", status=48)

@@ -11,6 +11,7 @@ from buildpy.binaries.statics.marks import (
     Answer,
     Cell,
     Effect,
+    Kept,
     Kind,
     Launch,
     Read,
@@ -92,7 +93,8 @@ class _Judge:
             return area.kind is not Kind.SHARED and (is_table or not self._holds_memory(area.variable))
         read, variable = shown.mark, shown.mark.cell.area.variable
         kept = [each.cell for each in shown.beside if each.cell.area.variable == variable]
-        is_plan = is_table or any(isinstance(it, Answer) for it in self._held_in(variable))
+        held = (each.value if isinstance(each, Kept) else each for each in self._held_in(variable))
+        is_plan = is_table or any(isinstance(each, Answer) for each in held)
         if (kept and not any(map(self._evolves, kept))) or (is_plan and not self._evolves(read.cell)):
             return True
         return self._gates.is_settled(read) or not self._written[variable]

@@ -27,7 +27,7 @@ _LIBRARIES = "6thrust|3cub|7rocprim"
 is_of_library = re.compile(rf"_ZZ?NK?({_LIBRARIES})").match
 # Their insides are not followed; nor are those of bindings, or of strings and streams, which hold nothing but text.
 is_taken_whole = re.compile(
-    rf"_ZZ?NK?({_LIBRARIES}|8pybind11)|_ZStpl|_ZN9__gnu_cxx6__stoa|{_OF_PROFILERS}"
+    rf"_ZZ?NK?({_LIBRARIES}|8pybind11)|_ZStplI.St11char_traits|_ZN9__gnu_cxx6__stoa|{_OF_PROFILERS}"
     r"|_ZNK?St(7__cxx11|3__1)?\d+(basic_(string|[io]?stringstream|stringbuf|ostream)|char_traits)I"
 ).match
 is_data_of_library = re.compile(r"_ZN(\d+_INTERNAL_\w+)?(6thrust|4cuda|3cub)").search

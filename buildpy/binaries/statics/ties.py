@@ -26,6 +26,8 @@ from buildpy.binaries.statics.marks import (
 from buildpy.binaries.statics.trace import Trace
 from buildpy.binaries.statics.visits import Visit
 
+_SCALAR = 8  # bytes
+
 
 def launched(events: Events) -> set[str]:
     return {each.kernel for each in events if isinstance(each, Launch)}
@@ -42,7 +44,7 @@ def allowed(events: Events) -> set[str]:
 class Ties:
     def __init__(self, trace: Trace, *, is_variant: bool = False) -> None:
         self.symbols, self.memory, self.gates = trace.symbols, trace.memory, Gates(trace)
-        self.telling = cache(self._telling)
+        self.telling, self._is_variant = cache(self._telling), is_variant
         self.kernels = defaultdict[str, set[str]](set)  # by variable
         for variable, kernels in (*self._by_deciding(), *self._by_asking_once(), *self._by_keeping(trace.roots)):
             self.kernels[variable] |= kernels
@@ -52,6 +54,19 @@ class Ties:
         computed = {name: {*kernels} for name, kernels in self._by_computing()} if is_variant else {}
         self.optional = computed.keys() - self.kernels
         self.kernels |= {name: computed[name] for name in self.optional}
+
+    def alike(self, variable: str) -> set[str]:
+        """Names that tell when another object uses a variable in the same way, though for kernels of other names.
+
+        It does if the same inline function names both. And a variant's scalar has no room to keep kernels apart.
+        """
+        symbols, kernels = self.symbols, self.kernels[variable]
+        naming = filter(symbols.is_inline, symbols.functions_naming(variable))
+        found = {each for each in naming if not kernels.isdisjoint(symbols.kernels_behind(each))}
+        if self._is_variant and variable in symbols.defined and symbols.defined[variable].size <= _SCALAR:
+            areas = (each.area for each in written(self.gates.everything) if each.area.variable == variable)
+            found.update([variable] * all(each.kind is Kind.SHARED for each in areas))
+        return found
 
     def _telling(self, gate: Gate) -> list[Read]:
         """Its reads that may give something else once the same code has run for another object."""

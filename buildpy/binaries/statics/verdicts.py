@@ -194,7 +194,7 @@ def _digests(symbols: Symbols, kernels: Iterable[str]) -> list[str]:
 def _tied(ties: Ties, helpers: Helpers) -> dict[str, Static]:
     found, digests = Copies(ties), partial(_digests, ties.symbols)
     tied = {
-        name: Static(False, digests(ties.kernels[name]), why)
+        name: Static(False, digests(ties.kernels[name] | ties.alike(name)), why)
         for name, why in found.obstacles.items()
         if ties.kernels[name] and name not in ties.optional
     }
