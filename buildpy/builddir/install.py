@@ -147,6 +147,7 @@ class Install(Stored, kw_only=True, dict=True):
     # Toolkit folders that may differ on a user's machine, by their keys in toolchains/installed_packages.py.
     toolkit_folders: dict[str, str] = field(default_factory=dict, name="cuda_dirs")
     isolated: dict[str, list[LinkedObject]] = {}  # each part's objects if any part's are, by paths from ninja's folder
+    in_prefix: list[str] = []  # the paths that `installed()` gave, which hold only for the prefix of that configure
     # These three are filled only for a wheel.
     in_wheel: tuple[str, ...] = ()  # the targets that have `module` or `to`
     modules: dict[str, Module] = {}  # by import name

@@ -13,6 +13,7 @@ UNCHECKED = "unchecked.ninja"  # in STATE: build.ninja by another name, for whic
 MARK = b"# Written by buildpy."  # the first bytes of every manifest that buildpy writes
 HIPIFIED = "_hipified"  # in gen/: a mirror of the sources that were translated
 SET_ASIDE = "set-aside"  # files of the user's that lay in a folder which had to be emptied
+DOWNLOADS = ARCHIVE, REPOSITORY = "archive-", "git-"  # in the cache: how the names of their folders start
 RECIPE_NAME = "buildpy.yaml"
 _LEFT_BY_NINJA = {".ninja_log", ".ninja_deps", ".ninja_lock", "lost+found"}
 _MAX_NAME = 238  # a name may have 255 bytes; the rest is for an object's hash and endings
@@ -107,7 +108,9 @@ def is_inside(path: str, folder: str) -> bool:
 
 
 def is_vendored(library: str, root: str, layout: Layout) -> bool:
-    """Whether a prebuilt library is one of the project's own files, and not in a venv or conda folder inside it."""
+    """Whether a prebuilt file is the project's to ship: a download, or one of its own files outside any environment."""
+    if library.startswith(tuple(f"{cache_dir()}/{each}" for each in DOWNLOADS)):
+        return True
     if not is_inside(library, root) or is_inside(library, layout.out):
         return False
     names = library[len(root) :].split("/")[1:-1]

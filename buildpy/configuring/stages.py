@@ -159,7 +159,7 @@ class Stages:
         return render.render_all(planned.project, planned.plan, self.listing, self.diagnostics.problems)
 
     def installed(self, planned: Planned) -> Install:
-        return install_list.manifest(
+        stored = install_list.manifest(
             planned.project,
             planned.lowered.graph,
             self.paths,
@@ -169,6 +169,8 @@ class Stages:
             self.diagnostics.problems,
             is_for_wheel=planned.build.is_for_wheel,
         )
+        stored.in_prefix = sorted(self.choices.in_prefix)
+        return stored
 
     def results(self, planned: Planned) -> write_folder.Results:
         project, graph = planned.project, planned.lowered.graph

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 
 from buildpy.builddir import files, owned
-from buildpy.builddir.layout import cache_dir
+from buildpy.builddir.layout import ARCHIVE, REPOSITORY, cache_dir
 from buildpy.errors import UserError
 from buildpy.recipe.document import Text
 from buildpy.staleness import tracked
@@ -24,13 +24,13 @@ def archive(url: Text, sha256: Text, *, download: bool) -> str | None:
 
         return archives.unpack(url, _download(url, sha256, work), f"{work}/unpacked")
 
-    return _cached(f"archive-{sha256.lower()}", download, fill)
+    return _cached(ARCHIVE + sha256.lower(), download, fill)
 
 
 def repository(url: Text, rev: Text, folder: str, *, download: bool) -> str | None:
     address = url if ":" in url else os.path.normpath(os.path.join(folder, url))
     key = hashlib.sha256(f"{address}\0{rev}".encode()).hexdigest()[:32]
-    return _cached(f"git-{key}", download, lambda work: _check_out(address, rev, work))
+    return _cached(REPOSITORY + key, download, lambda work: _check_out(address, rev, work))
 
 
 def _cached(name: str, download: bool, fill: Callable[[str], str]) -> str | None:

@@ -258,6 +258,9 @@ def _run_once(job: Job, environment: dict[str, str]) -> None:
         _refuse_links_outside(job, are_its_own=True)
     if status:
         raise UserError(f"the command '{job.name}' failed with status {status}", hint=f"in {job.folder}: {shown}")
+    for folder in filter(os.path.isdir, job.outputs):
+        hint = "list its files, or one of them; with `at: configure`, a glob such as FOLDER/** will do"
+        raise UserError(f"the output {folder} of the command '{job.name}' is a folder", hint=hint)
     if missing := [path for path in job.outputs if not os.path.isfile(path)]:
         hint = "it runs in the recipe's folder; pass it ${{ outputs }} or ${{ gen_dir }}"
         raise UserError(f"the command '{job.name}' did not write {some(missing)}", hint=hint)

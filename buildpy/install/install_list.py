@@ -16,7 +16,7 @@ from buildpy.builddir.install import PREFIX, File, InstallFolders, Module, Part,
 from buildpy.builddir.layout import is_inside, is_vendored, relative, target_path
 from buildpy.builddir.mixed_archs import LinkedObject, compiled
 from buildpy.builddir.paths import Paths
-from buildpy.errors import Problems, UserError
+from buildpy.errors import Problems, UserError, place_of
 from buildpy.externals import builtins
 from buildpy.graph.actions import Isolate, Link
 from buildpy.graph.model import Graph
@@ -132,6 +132,8 @@ class _Parts:
             self._offer(target, part)
         if part.headers or part.header_dirs:
             part.searched = self._searched(target)
+        elif is_installed(target) and target.kind.is_library and not part.products and _names_headers(target):
+            raise UserError(f"'{target.name}' would install no header", target.at, "list them under `headers`")
         if to and target.kind.is_library and not part.products:
             _move_headers(part, to)
         if is_installed(target) and target.kind.is_library and not part.products:  # its headers are all its files
@@ -155,11 +157,14 @@ class _Parts:
         self._offer_link_flags(target, part)
         link: list[str] = []
         toolkit = self._toolchains.get(builtins.toolkit_of(target.name))
-        for library in map(toolkit.for_a_package if toolkit else str, target.keys_for_users.libs):
+        for library in map(str, target.keys_for_users.libs):
             if library.startswith("-L/") and self._is_ours(target, os.path.normpath(library[2:])):
                 continue  # the libraries that are taken from there have become paths, and are installed
             if not library.startswith("/"):
                 link.append(library if library.startswith("-") else f"-l{library}")
+            elif toolkit and toolkit.has_made(library):  # users may link where there is no driver
+                link.append(f"lib/buildpy/stubs/{os.path.basename(library)}")
+                part.needed_to_link += (File(link[-1], library),)
             elif is_shipped(library, self._paths):
                 link.append(f"lib/{os.path.basename(library)}")
             elif is_inside(library, self._out) or (self._is_ours(target, library) and library.endswith((".a", ".o"))):
@@ -202,6 +207,8 @@ class _Parts:
         keys, public = target.keys, target.public
         folders = [*public.include_dirs, *public.system_include_dirs]
         ours = [folder for folder in folders if self._is_ours(target, folder)]
+        for folder in ours:
+            self._finder.refuse_mistyped_folder(text_at(f"{folder}/**", place_of(folder) or target.at), folder)
         takes_all = _package_keys(target).headers == "public"
         if target.kind.generates and takes_all:
             roots = [self._paths.layout.gen_dir(target.name), self._out]
@@ -290,6 +297,11 @@ class _Parts:
             found = tool.runtime(shared=shared) if tool else []
             self._runtimes[language, shared] = [*found, "-lstdc++", "-lm"]
         return self._runtimes[language, shared]
+
+
+def _names_headers(target: Target) -> bool:
+    """As CMake's users do, among the sources."""
+    return any(isinstance(each, str) and is_header(each) for each in target.keys.sources)
 
 
 def _without_version(library: str) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -68,9 +68,21 @@ def install_into(
         for destination, text in texts.items():
             files.write(f"{work}/{destination}", os.fsencode(text))
             copies[destination] = File(destination, f"{work}/{destination}")
+        if os.path.realpath(prefix) != os.path.realpath(folder.settings.prefix):
+            _refuse_other_prefix(copies.values(), stored.in_prefix, prefix)
         empty = [each for name in names for each in stored.parts[name].folders]
         for destination, written in Prefix(root, folder, staging, stored.folders.outside).put(copies.values(), empty):
             yield staging + os.path.join(prefix, destination), written
+
+
+def _refuse_other_prefix(copies: Iterable[File], paths: Sequence[str], prefix: str) -> None:
+    for file in (each for each in copies if paths and not each.link):
+        data = files.read(file.source)
+        for path in (each for each in paths if os.fsencode(each) in data):
+            hint = f"configure with --prefix {prefix}; or stage it with DESTDIR"
+            raise UserError(
+                f"{file.destination} holds {path}, from `installed()`, and that is not in {prefix}", hint=hint
+            )
 
 
 def _is_thin(archive: str) -> bool:

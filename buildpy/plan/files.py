@@ -18,6 +18,7 @@ from buildpy.recipe.shapes import check_path
 from buildpy.toolchains.file_kinds import language_of_file
 
 _WITHIN_A_NAME = re.compile(r"^\*\*(?=[^*])")  # as in **.c, which some tools read as **/*.c
+_OF_OTHER_PATTERNS = re.compile(r"^[!^]|\$$|\\\.|^\.\*.").search
 _DIGITS = re.compile(r"\d+").findall
 _OWN_FILES = ("build.ninja", "compile_commands.json", "CTestTestfile.cmake", ".gitignore", ".ninja_log", ".ninja_deps")
 
@@ -79,11 +80,11 @@ class FileFinder:
             for path in sorted(set(listed).difference(found)):
                 raise self._missing_file(text_at(path, entry.at))
         if not found:
-            self._refuse_mistyped_folder(entry, start)
+            self.refuse_mistyped_folder(entry, start)
             self._found_nothing(f"'{self._diagnostics.shown(entry)}' finds no file", entry)
         return start, found
 
-    def _refuse_mistyped_folder(self, entry: Text, start: str) -> None:
+    def refuse_mistyped_folder(self, entry: Text, start: str) -> None:
         above, name = start, ""
         while above and not os.path.isdir(above):
             above, _, name = above.rpartition("/")
@@ -165,6 +166,9 @@ class FileFinder:
         """
         for entry in self.idle(exclusions, folder, kept):
             above, name = os.path.split(entry)
+            if _OF_OTHER_PATTERNS(relative(entry, os.path.dirname(entry.at.name))):
+                cause = f"'{self._diagnostics.shown(entry)}' excludes nothing"
+                raise UserError(cause, entry.at, "it is read as a glob, which has no ! and no regular expressions")
             if not (globs.has_magic(entry) or is_inside(entry, self.layout.out)):
                 beside = [os.path.basename(each) for each in kept if os.path.dirname(each) == above]
                 for near in _misspelt_as(name, beside):

@@ -126,6 +126,9 @@ class Target(TargetBase, frozen=True, eq=False, kw_only=True):
         return self.public.libs if self.kind.is_external else self.keys.libs
 
 
+FINDS_NO_SOURCE = "finds no source"  # how the reason starts if its globs are empty
+
+
 class Skipped(TargetBase, frozen=True, eq=False):
     reasons: Sequence[Reason]
     deps: tuple[str, ...] = ()

@@ -9,7 +9,17 @@ from msgspec.structs import replace
 from buildpy.errors import UserError
 from buildpy.externals import builtins
 from buildpy.externals.bindings import NANOBIND, PYBIND11, TORCH, TORCH_GPU, TORCH_PYTHON
-from buildpy.plan.model import Declared, File, Reach, ResolvedProject, Skipped, Target, TargetBase, linked_deps
+from buildpy.plan.model import (
+    FINDS_NO_SOURCE,
+    Declared,
+    File,
+    Reach,
+    ResolvedProject,
+    Skipped,
+    Target,
+    TargetBase,
+    linked_deps,
+)
 from buildpy.recipe.diagnostics import Diagnostics
 from buildpy.recipe.document import text_at
 from buildpy.toolchains.languages import CXX
@@ -23,8 +33,11 @@ def is_built_in(target: TargetBase) -> bool:
 
 
 def warn_of_missing(project: ResolvedProject, diagnostics: Diagnostics) -> None:
-    """Warn of each Python module that the wheel will lack."""
+    """Warn of each Python module that the wheel will lack. Refuse one that no filter or condition has left out."""
     for each in (each for each in project.targets.values() if each.kind.is_module and not each.scope.prefix):
+        if isinstance(each, Skipped) and each.keys.module and each.reasons[0].text.startswith(FINDS_NO_SOURCE):
+            hint = "mend its `sources`, or give it a `when`"
+            raise UserError(f"the wheel would lack '{each.name}', which has no source", each.at, hint)
         if isinstance(each, Skipped):
             diagnostics.warn(
                 f"the wheel lacks '{each.name}', which {each.reasons[0].text}", each.at, each.reasons[0].hint

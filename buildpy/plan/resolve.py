@@ -17,7 +17,7 @@ from buildpy.plan.conditions import Requirements
 from buildpy.plan.declarations import Declarations
 from buildpy.plan.groups import Dep
 from buildpy.plan.hipified import Hipified
-from buildpy.plan.model import Declared, Reason, Resolved, ResolvedProject, Skipped, Target, TargetBase
+from buildpy.plan.model import FINDS_NO_SOURCE, Declared, Reason, Resolved, ResolvedProject, Skipped, Target, TargetBase
 from buildpy.plan.modules import Modules, is_built_in
 from buildpy.plan.runs import PlannedRuns, Runs
 from buildpy.plan.scope import NATIVE_PREFIX, Scope
@@ -330,7 +330,7 @@ class Planner:
             return []
         subject = f"{os.path.basename(dropped[0][0])} " if len(dropped) == 1 else ""
         reasons = [Reason(f"has no source left: {subject}{cause.text}", cause.hint) for cause in causes[:5]]
-        return reasons or [Reason(f"finds no source ({self._diagnostics.where(target.at)})")]
+        return reasons or [Reason(f"{FINDS_NO_SOURCE} ({self._diagnostics.where(target.at)})")]
 
     def _find(self, work: _Work) -> Iterator[Dep]:
         target = work.target

@@ -46,6 +46,7 @@ def contents(project: Project, built: Built, work: str) -> dict[str, str]:
             raise UserError(cause, hint="rename one, or name the package's in `exclude` under [tool.buildpy]")
     imports.check(found | made, [name.removesuffix(".py") for name in packages], project.has_module)
     imports.check_entry_points(project.entry_points(), found | made, project.has_module)
+    _check_plain_names(built, found)
     is_stripped = project.settings.strip
     if is_stripped is None:
         is_stripped = "-g" not in OPTIMIZATION[built.folder.plan().build_type]
@@ -55,6 +56,19 @@ def contents(project: Project, built: Built, work: str) -> dict[str, str]:
         whole[name] = shutil.copyfile(whole[name], f"{work}/mode{number}")
         os.chmod(whole[name], mode | 0o400)
     return whole
+
+
+def _check_plain_names(built: Built, sources: dict[str, str]) -> None:
+    """Refuse code that loads a library by a link that an install makes, and that a wheel cannot hold."""
+    parts = (built.stored.parts[name] for name in built.stored.in_wheel if name in built.stored.parts)
+    for links in (part.products for part in parts if len(part.products) > 1):
+        held = next((os.path.basename(it.destination) for it in links if it.destination in built.files), "")
+        plain = os.path.basename(links[-1].destination)
+        for name, path in sources.items() if held and links[-1].destination not in built.files else ():
+            text = os.fsdecode(files.read(path)) if name.endswith(".py") else ""
+            if re.search(rf"""{re.escape(plain)}["']""", text) and held not in text:
+                cause = f"{name} names {plain}, but a wheel holds no links, and has that library only as {held}"
+                raise UserError(cause, hint="load it by that name, or remove its `version`")
 
 
 def _check(module: str, binary: str, sources: dict[str, str]) -> None:

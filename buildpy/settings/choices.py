@@ -15,6 +15,7 @@ class Choices:
         self._preset = Preset()
         self.settings, self.is_by_user = changes.settings, changes.is_by_user
         self.options = Options(self.settings, {}, root)
+        self.in_prefix: set[str] = set()  # the paths below the prefix that recipes have asked for
 
     def use_preset(self, recipe: Block) -> None:
         """Apply the folder's preset. If this configure names it, its values replace the remembered ones."""

@@ -28,6 +28,7 @@ from buildpy.toolchains.machine import cpu_named
 
 _AMD_VARIABLES = ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "GPU_ARCHS", "AMDGPU_TARGETS")
 ARCH_VARIABLES = ("CMAKE_CUDA_ARCHITECTURES", *_AMD_VARIABLES)
+_CUDA_ROOTS = ("CUDATOOLKIT_ROOT", "CUDA_TOOLKIT_ROOT_DIR")
 _LINKED = {"exe": "program", "shared": "shared_library", "module": "module"}
 # GNUInstallDirs' variables, and the usual folder that each one moves.
 _INSTALL_FOLDERS = {
@@ -183,6 +184,9 @@ class AppliedRequest:
             self._vendor_archs([with_cmake_meaning(word) for word in split_list(value)], amd=False)
         elif name in _AMD_VARIABLES:
             self._vendor_archs(split_list(value), amd=True)
+        elif name in _CUDA_ROOTS:
+            if value and "cuda" not in self.named:  # it may go with clang as the compiler
+                self._compiler("cuda", f"{_folder(value, name)}/bin/nvcc")
         elif name == "DTYPES":
             self._dtypes(value or "all")
         elif name == "CMAKE_BUILD_TYPE" and not value:
@@ -253,7 +257,7 @@ def _chosen(settings: Settings, named: set[str]) -> dict[str, object]:
 
 
 def is_cmake_variable(name: str) -> bool:
-    return name.upper().startswith("CMAKE_") or name.upper() in (*_AMD_VARIABLES, "DTYPES")
+    return name.upper().startswith("CMAKE_") or name.upper() in (*_AMD_VARIABLES, *_CUDA_ROOTS, "DTYPES")
 
 
 def _gpus(archs: Iterable[str]) -> set[str]:

@@ -115,9 +115,9 @@ class GpuToolchain(Toolchain, frozen=True, kw_only=True):
         """The CMake variables that make a package find this same toolkit."""
         return {}
 
-    def for_a_package(self, library: str) -> str:
-        """How an installed package names a library of the toolkit, which may be a file that buildpy made."""
-        return library
+    def has_made(self, library: str) -> bool:
+        """Whether it is a stub that buildpy made, as the toolkit has none."""
+        return False
 
     def package_folders(self) -> dict[str, str]:
         """Its folders that may differ on the machine of a package's user, by their keys in installed_packages.py."""

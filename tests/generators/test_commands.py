@@ -255,3 +255,9 @@ def test_generated_assembly_is_compiled_and_a_generated_object_is_linked_or_refu
     assert path in said
     project.write(recipe % f", libs: {path}").build()
     assert project.run("app") == "1 2"
+
+
+def test_a_folder_as_an_output_is_named_as_the_cause_on_every_run(project):
+    project.write("targets: {c: {kind: command, run: [mkdir, '${{ outputs }}'], outputs: html}}").configure()
+    for _ in range(2):
+        assert "of the command 'c' is a folder" in project.ninja(status=None)

@@ -168,3 +168,18 @@ def test_a_header_may_include_one_of_another_component(project, tmp_path):
     """).configure()
     project.buildpy("install", "--prefix", tmp_path / "to", "--component", "a")
     assert os.listdir(tmp_path / "to/include") == ["a.h"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ("kind: header_library, sources: include/a.h", "would install no header"),
+        ("kind: header_library, public: {include_dirs: includes}", "did you mean 'include'?"),
+        ("kind: static_library, sources: a.c, public: {include_dirs: inclde}", "did you mean 'include'?"),
+    ],
+)
+def test_a_library_whose_headers_would_all_stay_behind_by_mistake_is_refused(project, keys, said):
+    project.write({"include/a.h": "", "a.c": ""}).write(
+        f"project: {{name: p}}\ntargets: {{a: {{{keys}, install: true}}}}"
+    )
+    assert said in project.configure(status=2)

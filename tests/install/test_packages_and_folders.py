@@ -221,3 +221,14 @@ def test_a_prebuilt_library_that_only_names_other_files_brings_them_or_is_refuse
     assert (tmp_path / "to/lib/libw.so.1").exists()
     project.write("targets: {a: {kind: static_library, sources: a.c, install: true, libs: vendor/libw.a}}").configure()
     assert "is a thin archive" in project.buildpy("install", "--prefix", tmp_path / "other", status=2)
+
+
+@pytest.mark.parametrize("is_used", [True, False])
+def test_a_path_of_one_prefix_is_not_installed_into_another(project, tmp_path, is_used):
+    project.write({"a.c": "#include <stdio.h>\nint main(void) { %s; }" % ("puts(DATA)" * is_used)}).write("""
+        targets:
+          a: {kind: executable, sources: a.c, defines: {DATA: '"${{ installed("share/a") }}"'}, install: true}
+    """).configure("--prefix", tmp_path / "first")
+    said = project.buildpy("install", "--prefix", tmp_path / "second", status=2 * is_used)
+    assert (f"bin/a holds {tmp_path}/first/share/a" in said) is is_used is not (tmp_path / "second/bin/a").exists()
+    project.buildpy("install")

@@ -114,3 +114,10 @@ def test_a_key_that_applies_to_none_of_the_sources_is_refused(keys):
 )
 def test_a_key_that_is_for_other_targets_or_settings_too_is_no_mistake(recipe):
     assert plan(recipe, SOURCES, archs="80").built
+
+
+@pytest.mark.parametrize("pattern", ["!b.c", ".*b.c", "^b.c", r"b\.c", "b.c$"])
+def test_an_exclusion_in_another_tools_notation_is_refused(project, pattern):
+    project.write({"a.c": "", "b.c": ""})
+    project.write(f"targets: {{a: {{kind: static_library, sources: '*.c', exclude: '{pattern}'}}}}")
+    assert "no regular expressions" in project.configure(status=2)

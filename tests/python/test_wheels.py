@@ -208,6 +208,20 @@ def test_cmake_args_outranks_pyproject_but_not_the_command_line(project, tmp_pat
         ({"pyproject.toml": PYPROJECT.replace('"1.0"', '"one"')}, {}, "pyproject.toml:7:1: error:"),
         ({"pyproject.toml": PYPROJECT + "dynamic = ['readme']"}, {}, "readme cannot be dynamic"),
         ({"pyproject.toml": PYPROJECT + "="}, {}, "line 8"),
+        (
+            {"buildpy.yaml": RECIPE[:-1] + ', more: {kind: python_module, module: fast_ops._K, sources: "*.cc"}}'},
+            {},
+            "the wheel would lack 'more'",
+        ),
+        (
+            {
+                "buildpy.yaml": RECIPE[:-1]
+                + ", v: {kind: shared_library, sources: csrc/value.c, version: 1.2.3, install: {to: fast_ops}}}",
+                "fast_ops/load.py": "import ctypes\nctypes.CDLL('libv.so')",
+            },
+            {},
+            "has that library only as libv.so.1",
+        ),
         ({}, {"build_type": "debug"}, "did you mean 'build-type'?"),
         ({"buildpy.yaml": RECIPE.replace("._C", "._D")}, {}, "its code names it _C"),
         ({"buildpy.yaml": RECIPE.replace("._C", "")}, {}, "would hide the module"),

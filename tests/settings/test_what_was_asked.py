@@ -1,5 +1,6 @@
 """What the user asks for happens, or is refused."""
 
+import os
 import re
 
 import pytest
@@ -202,6 +203,17 @@ def test_the_driver_links_with_a_toolkit_that_has_no_stub(project, tmp_path):
     assert "[libcuda.so.1]" in needs and "stubs" not in needs
     project.buildpy("install", "--prefix", tmp_path / "prefix")
     assert project.env["BUILDPY_CACHE_DIR"] not in (tmp_path / "prefix/lib/pkgconfig/p.pc").read_text()
+    flags = run(need("pkg-config"), "--libs", "p", env={"PKG_CONFIG_PATH": str(tmp_path / "prefix/lib/pkgconfig")})
+    run("c++", project.root / "a.cpp", *flags.split(), "-o", tmp_path / "user")
+    assert "[libcuda.so.1]" in run("readelf", "-d", tmp_path / "user")
+
+
+@pytest.mark.parametrize("name", ["CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR"])
+def test_a_toolkit_that_is_named_by_its_folder_compiles(project, name):
+    root = os.path.dirname(os.path.dirname(need("nvcc 12")))
+    project.write({"k.cu": "", "buildpy.yaml": "targets: {k: {kind: static_library, sources: k.cu}}"})
+    project.configure("--archs", "80", f"-D{name}={root}")
+    assert f"{root}/bin/nvcc" in project.commands()
 
 
 @pytest.mark.slow

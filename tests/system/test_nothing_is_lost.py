@@ -118,3 +118,22 @@ def test_an_install_takes_the_projects_prebuilt_libraries_and_no_path_into_the_c
     moved = (tmp_path / "prefix").rename(tmp_path / "moved")
     run(moved / "bin/app", status=4)
     assert [path for path in moved.glob("*/*") if bytes(project.root) in path.read_bytes()] == []
+
+
+def test_an_install_takes_what_it_needs_of_a_download(project, tmp_path):
+    dep = Project(tmp_path / "dep").write({"include/x.h": "int x(void);", "x.c": "int x(void) { return 7; }"})
+    run("cc", "-shared", "-Wl,-soname,libx.so", "x.c", "-o", "libx.so", cwd=dep.root)
+    run("git", "tag", "v1", cwd=dep.commit().root)
+    project.env["BUILDPY_CACHE_DIR"] = str(cache := tmp_path / "own-cache")
+    project.write({"a.c": "#include <x.h>\nint main(void) { return x(); }"}).write(f"""
+        project: {{name: p}}
+        targets:
+          x: {{kind: external, find: {{git: '{dep.root}', rev: v1, public: {{include_dirs: include, libs: ./libx.so}}}}}}
+          lib: {{kind: header_library, public: {{deps: x}}, install: true}}
+          app: {{kind: executable, sources: a.c, deps: lib, install: true}}
+    """).configure("--fetch")
+    project.buildpy("install", "--prefix", prefix := tmp_path / "prefix")
+    shutil.rmtree(cache)
+    run(prefix / "bin/app", status=7)
+    flags = run(need("pkg-config"), "--cflags", "--libs", "p", env={"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig"})
+    run("cc", project.root / "a.c", *flags.split(), "-o", tmp_path / "user")

@@ -53,10 +53,10 @@ def global_names(
         return tool.path if tool else ""
 
     def installed(path: object) -> str:
-        settings = choices.settings
-        return os.path.normpath(
-            os.path.join(settings.prefix, InstallFolders.of(settings).of_data(str(path).lstrip("/")))
-        )
+        below = InstallFolders.of(choices.settings).of_data(str(path).lstrip("/"))
+        whole = os.path.normpath(os.path.join(choices.settings.prefix, below))
+        choices.in_prefix.update([] if os.path.isabs(below) else [whole])
+        return whole
 
     def torch_version() -> Version:
         found = bindings.installed_torch(listing)

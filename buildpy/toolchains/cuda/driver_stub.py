@@ -9,7 +9,7 @@ from buildpy.staleness import tracked
 from buildpy.system import probe
 from buildpy.toolchains.host.compiler import HostCxx
 
-SONAME = "libcuda.so.1"
+_SONAME = "libcuda.so.1"
 _ENDING = "/made/stubs/libcuda.so"
 
 
@@ -32,7 +32,7 @@ def provide(include_dir: str, host: HostCxx) -> str | None:
         with files.locked(f"{cache_dir()}/driver"), owned.scratch() as work, tracked.recording(but_for=work):
             if names and not files.signature(path):
                 files.write(f"{work}/stub.c", source.encode())
-                flags = ["-x", "c", "-shared", "-fPIC", "-nostdlib", f"-Wl,-soname,{SONAME}"]
+                flags = ["-x", "c", "-shared", "-fPIC", "-nostdlib", f"-Wl,-soname,{_SONAME}"]
                 if probe.run([host.path, *host.machine.flags, *flags, f"{work}/stub.c", "-o", f"{work}/stub"])[0]:
                     files.write(path, files.read(f"{work}/stub"))
     except OSError:  # a home folder may be read-only

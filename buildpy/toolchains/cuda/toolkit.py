@@ -106,8 +106,8 @@ class CudaToolchain(GpuToolchain, frozen=True, kw_only=True):
         )
         return next(filter(None, found), None)
 
-    def for_a_package(self, library: str) -> str:
-        return f"-l:{driver_stub.SONAME}" if driver_stub.is_stub(library) else library
+    def has_made(self, library: str) -> bool:
+        return driver_stub.is_stub(library)
 
     def cmake_variables(self) -> dict[str, str]:
         return {"CUDAToolkit_ROOT": self.root}
