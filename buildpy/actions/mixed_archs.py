@@ -24,7 +24,7 @@ from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
 from buildpy.toolchains.host import link_flags
 
-ISOLATE_VERSION = 13  # raise this when isolation changes, so that every object is isolated again
+ISOLATE_VERSION = 14  # raise this when isolation changes, so that every object is isolated again
 _NAMES_WITHIN = 16 << 20  # bytes
 
 
@@ -57,8 +57,9 @@ class MixedArchs:
         if target not in self._isolated:
             return objects
         if self._variants.repeated:
-            own = self._variants.number([self._builder.compiles[each.artifact.path] for each in objects])
-            self._held[target] = own.union(*(self._held.get(dep, ()) for dep in linked(target)))
+            below = set[int]().union(*(self._held.get(dep, ()) for dep in linked(target)))
+            compiles = [self._builder.compiles[each.artifact.path] for each in objects]
+            self._held[target] = below | self._variants.number(target, compiles, below)
         numbered = self._variants.of
         return [
             self._isolate(target, it) if it.artifact.archs or it.artifact.path in numbered else it for it in objects
@@ -92,7 +93,7 @@ class MixedArchs:
             self._compilers.need_gpu(made.file.language).REGISTRATION if is_for_gpu else ON_HOST,
             "mixed" if target in self._in_mixed else "unknown",
             ",".join(map(str, made.artifact.archs)) or ON_HOST,
-            str(self._variants.of.get(path, 0)),
+            f"{self._variants.of.get(path, 0)},{self._variants.matrix_of.get(path, '')}".removesuffix(","),
         ]
         # Targets share the step, and one with a mixed link must not lose its stricter form.
         args = known.args if (known := self._builder.steps.get(output.path)) and "mixed" in known.args[2] else args
@@ -117,6 +118,7 @@ class MixedArchs:
             made.file.keys.lto,
             self._variants.of.get(original, 0),
             tuple(relative(paths.absolute(each), paths.root) for each in self._builder.compiles[original].members),
+            self._variants.matrix_of.get(original, ""),
         )
 
     def _stamp(self) -> str:

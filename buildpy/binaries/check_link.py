@@ -1,7 +1,8 @@
 """Refuses a mixed-arch link in which one symbol would lead to the kernels of two objects that were compiled apart."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
+from functools import cache, partial
 from itertools import chain
 
 from buildpy.binaries import link_helpers
@@ -12,7 +13,7 @@ from buildpy.binaries.statics.symbols import guarded_by
 from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import Linked, LinkedObject, ObjectList, Part
 from buildpy.errors import Problems, UserError
-from buildpy.gpu.arch import Arch, as_portable, differ_on_a_gpu
+from buildpy.gpu.arch import as_portable, differ_on_a_gpu
 
 _MAX_SHOWN = 5
 _OWN_STATIC = "keep the kernel's flag or pointer in a static of the function that sets it up"
@@ -136,41 +137,57 @@ def _kernel_conflicts(members: list[Member]) -> Iterator[_Conflict]:
 
 def _variant_conflicts(members: list[Member]) -> Iterator[_Conflict]:
     """The macros of two variants may give one name two meanings."""
-    firsts: dict[tuple[str, tuple[Arch, ...], str], Member] = {}
+    for_gpu: dict[object, Member] = {}
+    firsts: dict[object, tuple[Member, object]] = {}
+    of_part = cache(lambda part: set[str]().union(*(each.defined for each in members if each.part.list == part)))
     for second in (each for each in members if each.listed.variant):
         if second.listed.archs and second.listed.rdc and second.part.is_device_linked and not second.has_images:
-            first = firsts.setdefault((second.listed.source, second.listed.archs, ""), second)
+            first = for_gpu.setdefault((second.listed.origin, second.listed.archs), second)
             cause = f"{first} and {second} would share their inline device code, which buildpy cannot compare here"
             hint = "turn rdc and lto off; or make each variant a shared library, which has a device link of its own"
             if first.kind != second.kind:
                 yield "", [], cause, hint
-        for name, data in second.merged.items():
-            first = firsts.setdefault((second.listed.source, second.listed.archs, name), second)
-            is_data = name not in second.launchers.made_by  # code is compared without the optimizer
-            if first.merged[name] != data or (first is not second and is_data and first.means_other_than(second, name)):
+        for name, within, fact in _shared_by_variants(second, partial(of_part, second.part.list)):
+            first, known = firsts.setdefault((name, within), (second, fact))
+            if known != fact and first.kind != second.kind:
                 cause = f"{first} and {second} each define {{}} in their own way, but the link keeps only one"
-                yield (
-                    name,
-                    [first, second],
-                    cause,
-                    "put it, or its function, in an unnamed namespace; or give that the variant as a template argument",
+                hint = (
+                    "put it, or its function, in an unnamed namespace; or give that the variant as a template argument"
                 )
+                yield name, [first, second], cause, hint
+
+
+def _shared_by_variants(member: Member, of_part: Callable[[], Set[str]]) -> Iterator[tuple[str, object, object]]:
+    """Each name, with what must be equal for two objects to be compared, and then with what must agree."""
+    listed, made_by = member.listed, member.launchers.made_by
+    for name, data in member.merged.items():
+        yield name, ("made", listed.source), name in made_by
+        if name not in member.functions:
+            yield name, ("data", listed.origin), (data, member.meaning_of(name))
+        elif name not in made_by:  # optimized code depends on what else the compiler saw
+            yield name, ("code", listed.source, listed.archs), (data, member.meaning_of(name))
+    for name, digest in made_by.items():
+        if name in member.merged or (name in member.needed and (member.part.is_inside or name not in of_part())):
+            yield name, ("digest", listed.origin), digest
+    for name, code in member.merged_on_device.items():
+        yield name, ("device", listed.origin, listed.archs), code
 
 
 def _twin_conflicts(members: list[Member]) -> Iterator[_Conflict]:
     """What is not inline, in a source that two libraries compile in their own ways. Both would use the first one's."""
-    twins = defaultdict[str, dict[str, Member]](dict)
+    twins, parts = defaultdict[str, dict[str, Member]](dict), defaultdict[str, list[Member]](list)
     for each in members:
-        twins[each.listed.source].setdefault(each.listed.path, each)
-    for first, *others in (found.values() for found in twins.values() if len(found) > 1):
-        for second in (each for each in others if each.part.list != first.part.list):
-            users = [each for each in members if each.part.list == second.part.list]
-            for name in filter(first.ordinary.__contains__, second.ordinary):
-                using = [each for each in users if name in each.used]
-                if using and (first.ordinary[name] != second.ordinary[name] or first.means_other_than(second, name)):
-                    cause = f"{first} and {second} each define {{}} in their own way, but the link keeps only one"
-                    hint = "make it static, or give it another name in each"
-                    yield from ((name, [first, second, user], cause, hint) for user in using)
+        twins[each.listed.origin].setdefault(each.listed.path, each)
+        parts[each.part.list].append(each)
+    for found in (each for each in twins.values() if len(each) > 1):
+        firsts: dict[str, Member] = {}
+        for second, name in ((each, name) for each in found.values() for name in each.ordinary):
+            first = firsts.setdefault(name, second)
+            using = [it for it in parts[second.part.list] if name in it.used] if first.part != second.part else []
+            if using and len({(it.ordinary[name], it.meaning_of(name)) for it in (first, second)}) > 1:
+                cause = f"{first} and {second} each define {{}} in their own way, but the link keeps only one"
+                hint = "make it static, or give it another name in each"
+                yield from ((name, [first, second, user], cause, hint) for user in using)
 
 
 def _may_be_other_code(kernel: str, first: Member, second: Member) -> bool:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from buildpy.binaries import device_code, elf
 from buildpy.binaries.link_members import Member, pairs
-from buildpy.binaries.statics.library_names import sets_up
+from buildpy.binaries.statics.library_names import fills, sets_up
 from buildpy.builddir import files
 from buildpy.builddir.mixed_archs import Launchers
 
@@ -49,7 +49,7 @@ def follow(members: list[Member], sources: Sources) -> None:
 def _calls_to_follow(members: list[Member], home: Callable[[str], Member | None]) -> dict[Member, set[_Call]]:
     asked = defaultdict[Member, set[_Call]](set)
     for (part, name, _), *pair in pairs({each: dict.fromkeys(_calls_out(each.launchers), False) for each in members}):
-        if (found := home(name)) and (part != _TAKES or any(map(sets_up, found.needed))):
+        if (found := home(name)) and (part != _TAKES or any(sets_up(it) or fills(it) for it in found.needed)):
             for each in pair:
                 asked[each].add((part, name))
     for name, *pair in pairs({each: dict.fromkeys(each.launchers.statics, False) for each in members}):

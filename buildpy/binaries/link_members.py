@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from itertools import combinations
 from typing import TypeVar
@@ -60,9 +60,9 @@ class Member:
     def _meanings(self) -> Meanings:
         return Meanings(elf.Elf(files.read(self.listed.path)))
 
-    def means_other_than(self, other: "Member", name: str) -> bool:
-        """For a symbol of the host that both define with equal bytes."""
-        return name in self.defined and name in other.defined and self._meanings.of(name) != other._meanings.of(name)
+    def meaning_of(self, name: str) -> bytes:
+        """For a symbol that it defines on the host."""
+        return self._meanings.of(name)
 
     @cached_property
     def code(self) -> dict[tuple[Arch, str], bytes]:
@@ -90,22 +90,28 @@ class Member:
                     )
         return found
 
+    def _of_the_project(self, found: Iterable[tuple[str, bytes]]) -> dict[str, bytes]:
+        return {name: data for name, data in found if not (is_foreign(name) or is_of_library(name))}
+
     @cached_property
-    def merged(self) -> dict[str, list[bytes]]:
-        """What the link keeps one definition of, with rdc on the device too; each with its bytes."""
-        found, file = defaultdict[str, list[bytes]](list), self.file()
-        is_linked = file and self.listed.rdc and self.part.is_device_linked
-        on_device = (it for _, image in self._images() for it in image.definitions(elf.MERGEABLE)) if is_linked else ()
-        copied = {name.partition(ISOLATED)[0] for name in self.defined if ISOLATED in name}
-        for name, data in (
-            *(file.definitions(elf.MERGEABLE, with_hidden=self.part.is_inside) if file else ()),
-            *on_device,
-        ):
-            if not (is_foreign(name) or is_of_library(name) or name.partition(ISOLATED)[0] in copied):
-                found[name].append(data)
-        functions = {file.name_at(it.name) for it in file.symbols if it.type == elf.FUNCTION} if file else set()
-        for name in found.keys() & self.launchers.made_by:
-            found[name] = [*found[name] * (name not in functions), self.launchers.made_by[name].encode()]
+    def merged(self) -> dict[str, bytes]:
+        """What the link keeps one definition of, and isolation has not copied; each with its bytes."""
+        file, copied = self.file(), {name.partition(ISOLATED)[0] for name in self.defined if ISOLATED in name}
+        found = self._of_the_project(file.definitions(elf.MERGEABLE, with_hidden=self.part.is_inside) if file else ())
+        return {name: data for name, data in found.items() if name.partition(ISOLATED)[0] not in copied}
+
+    @cached_property
+    def functions(self) -> set[str]:
+        file = self.file()
+        return {file.name_at(it.name) for it in file.symbols if it.type == elf.FUNCTION} if file else set()
+
+    @cached_property
+    def merged_on_device(self) -> dict[str, list[bytes]]:
+        """Likewise for the device link, with the bytes for each arch. Its kernels have a check of their own."""
+        found = defaultdict[str, list[bytes]](list)
+        for _, image in self._images() if self.file() and self.listed.rdc and self.part.is_device_linked else ():
+            for name, data in self._of_the_project(image.definitions(elf.MERGEABLE)).items():
+                found[name] += [data] * (name + self.launchers.suffix not in self.defined)
         return found
 
     @property

@@ -63,11 +63,17 @@ class LinkedObject(Struct, array_like=True):
     rdc: bool
     report: str  # the file of its `Launchers`; empty for host code
     lto: bool = False
-    variant: int = 0  # tells apart the objects of one source that have equal archs, but other flags
+    variant: int = 0  # tells apart the objects of one source that have other flags
     members: tuple[str, ...] = ()  # all the sources of a unity batch
+    matrix: str = ""  # names it, if each of its libraries has sources of its own. Those count as one.
+
+    @property
+    def origin(self) -> str:
+        """What is equal for an object and its counterparts in the other variants."""
+        return f"/{self.matrix}/" if self.matrix else self.source
 
     def shares_a_source_with(self, other: "LinkedObject") -> bool:
-        return not {self.source, *self.members}.isdisjoint((other.source, *other.members))
+        return not {self.origin, *self.members}.isdisjoint((other.origin, *other.members))
 
 
 class ObjectList(Stored, kw_only=True):

@@ -219,7 +219,11 @@ class Isolate(Step, frozen=True):
 
     @property
     def variant(self) -> int:
-        return int(self.args[-1])
+        return int(self.args[-1].partition(",")[0])
+
+    @property
+    def matrix(self) -> str:
+        return self.args[-1].partition(",")[2]
 
 
 class CheckLink(Step, frozen=True):

@@ -242,7 +242,9 @@ def _refuse_shared_names(stored: install.Install, targets: Sequence[Target], pro
 
 def _listed(step: Isolate) -> LinkedObject:
     made = step.output
-    return LinkedObject(made.path, step.title, made.archs, made.rdc, step.report, variant=step.variant)
+    return LinkedObject(
+        made.path, step.title, made.archs, made.rdc, step.report, variant=step.variant, matrix=step.matrix
+    )
 
 
 def _placed(part: Part, placed: InstallFolders) -> Part:

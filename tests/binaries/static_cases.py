@@ -142,6 +142,8 @@ VERDICTS = {
         "static bool once; if (!once) { cudaFuncSetCacheConfig((const void*)only<int>, cudaFuncCachePreferL1); "
         "once = true; } only<int><<<1, 1>>>(w);",
         "inline bool v; | if (v) SET_UP kernel<int><<<1, 1, v ? n : 0>>>(p);",
+        "inline bool v; | if (!v) SET_UP kernel<int><<<1, 1, v ? 0 : n>>>(p);",
+        "inline int v; | if (v != 0) SET_UP kernel<int><<<1, 1, v>>>(p);",
         "inline int v; | if (v > 48) SET_UP cudaLaunchKernel((const void*)kernel<int>, 1, 1, (void**)&p, v, 0);",
         "inline bool v; | if (v) { SET_UP kernel<int><<<1, 1, n>>>(p); } else LAUNCH",
         "inline bool v; | if (v) cudaFuncSetCacheConfig(kernel<int>, cudaFuncCachePreferL1); LAUNCH",
@@ -459,6 +461,8 @@ VERDICTS = {
         "cudaGraphExec_t endCapture(); | static cudaGraphExec_t v; if (!v) { effect(); LAUNCH v = endCapture(); "
         "} cudaGraphLaunch(v, 0);",
         "inline int v; | if (v == 0) SET_UP kernel<int><<<1, 1, n>>>(p + v);",
+        "inline int v; | if (v == 0) SET_UP kernel<int><<<1, 1, n + 4 * v>>>(p);",
+        "inline long v; | if (!v) SET_UP kernel<int><<<1, 1, v>>>(p);",
         "struct Fr { bool first; }; inline Fr& frame() { static Fr v; return v; } | "
         "if (frame().first) cudaMemcpyToSymbol(table, p, 4); LAUNCH",
         "inline long v; | if (!v) SET_UP cudaLaunchKernel((const void*)kernel<int>, v + 1, 1, (void**)&p, n, 0);",

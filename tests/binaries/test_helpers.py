@@ -17,6 +17,7 @@ SHARED = """
     struct Plan { const void* kernel; };
     bool ask(const char* name), inner(), &flag(const char* name);
     void mark(), init_log(), note(bool* is_new), once(const std::function<void()>& work), keep(Fn), allow(const char*, const void*);
+    void upload(void*);
     Context& context();
     Plan& plan_for(int);
     Fn kept();
@@ -31,6 +32,8 @@ KERNEL = """
 ASKS, CALLS_BACK, ALLOWS = 'if (ask("k")) SET_UP', "once([&] { SET_UP });", 'allow("k", (const void*)kernel<int>);'
 NAMES, WORK = "static std::set<std::string> seen;", "void once(const std::function<void()>& work)"
 ALLOW = 'extern "C" int cudaFuncSetCacheConfig(const void*, int);\nvoid allow(const char* name, const void* k)'
+UPLOADS = "void* to; cudaGetSymbolAddress(&to, (const void*)&table), upload(to);"
+UPLOAD = 'extern "C" int cudaMemset(void*, int, unsigned long);\nvoid upload(void* to)'
 ONCE = "static bool done; if (!done) { %s SET_UP done = true; }"
 # What comes before the launch, and the other source.
 REMEMBERING = [
@@ -63,6 +66,7 @@ REMEMBERING = [
     (ONCE % "mark();", "static void* table; void mark() { table = operator new(8); }"),
     (ONCE % "mark();", ""),
     (ONCE % "init_log();", "static int lines; void init_log() { lines = 0; }"),
+    (UPLOADS, UPLOAD + " { static bool done; if (!done) cudaMemset(to, 1, 4); done = true; }"),
 ]
 FINE = [
     (ASKS, "bool ask(const char*) { static const int most = get_device_limit(0); return most > 48; }"),
@@ -78,6 +82,7 @@ FINE = [
     ("if (get_device_limit(0)) SET_UP mark();", "int get_device_limit(int) { return inner(); } void mark() {}"),
     (ONCE % 'if (ask("k"))', "bool ask(const char* name) { return *name; }"),
     ("h.size = *p; if (h.size > 48) SET_UP h.calls++;", ""),
+    (UPLOADS, UPLOAD + " { static int calls; ++calls, cudaMemset(to, 1, 4); }"),
 ]
 
 
@@ -94,6 +99,7 @@ def test_a_link_is_refused_just_if_another_source_remembers_something_of_a_kerne
     arguments, language = use(project, compiler)
     first, second = ("80", "90") if language == "cuda" else ("gfx908", "gfx90a")
     code = f"{SHARED}{KERNEL}inline void go(int* p, Handle& h) {{ {case[0]} launch(p); }}\n"
+    code = "static __device__ int table;\n" * (case[0] == UPLOADS) + code
     code = code if language == "cuda" else "#include <hip/hip_runtime.h>\n" + code.replace("cuda", "hip")
     project.write({f"{each}.cu": f"{code}void {each}(int* p, Handle& h) {{ go(p, h); }}" for each in "ab"})
     project.write({"c.cpp": SHARED + case[1].replace("cuda", language), "d.c": "int n;"})

@@ -163,16 +163,80 @@ def test_a_variants_host_source_is_refused_if_only_the_link_would_compile_it(pro
     project.write(recipe + "    filters: {match: tile.cpp, cxx_flags: -fno-lto}\n").ninja()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("tile", ['defines: {TILE: "${{ t }}", ', 'cuda_flags: "-DTILE=${{ t }}", defines: {'])
-def test_the_libraries_of_a_matrix_are_variants_even_if_each_has_its_own_source(project, tile):
+def with_own_sources(project, header, keys, kind="static"):
+    """Each variant's source includes one header, and returns its `go()`."""
     need("nvcc")
-    header = "template <class T> __global__ void k(T*) {}\ntemplate <class T> int go() { k<T><<<TILE, 1>>>(0); return TILE; }"
-    project.write({f"v{n}.cu": f'#include "k.h"\nint run{n}() {{ return go<int>(); }}' for n in (16, 32)})
+    project.write({f"v{n}.cu": f'#include "k.h"\nint run{n}() {{ return go(); }}' for n in (16, 32)})
     project.write({"k.h": header, "main.cpp": "int run16(), run32();\nint main() { return run16() + run32(); }"})
-    recipe = TWINS.replace("[v.cu, tile.cpp]", '"v${{ t }}.cu"').replace("install: true, ", "") % ("static", "")
-    recipe = recipe.replace('defines: {TILE: "${{ t }}", ', tile).replace('RUN: "run${{ t }}"', "SAME: 1")
-    project.write(recipe + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
+    project.write(
+        f"""
+        targets:
+          "v.@": {{kind: {kind}_library, sources: "v@.cu", matrix: {{t: [16, 32]}}, std: c++17, {keys}}}
+          "tile@": {{kind: header_library, matrix: {{t: [16, 32]}}, public: {{defines: "TILE=@"}}}}
+          app: {{kind: executable, sources: main.cpp, deps: v}}
+    """.replace("@", "${{ t }}")
+    )
+    project.configure("--archs", "80,90", "--build-type", "debug")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("keys", ['defines: "TILE=@"', 'cuda_flags: "-DTILE=@"', 'deps: "tile@"'])
+def test_the_libraries_of_a_matrix_are_variants_even_if_each_has_its_own_source(project, keys):
+    header = "template <class T> __global__ void k(T*) {}\ninline int go() { k<int><<<TILE, 1>>>(0); return TILE; }"
+    with_own_sources(project, header, f"archs: [80], {keys}")
+    project.ninja()
+    project.run("app", status=48)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("header", "archs"),
+    [
+        ("inline int it = V; inline int go() { return it; }", "80"),
+        ("inline int it = V; inline int go() { return it; }", "'${{ 80 if t == 16 else 90 }}'"),
+        ("int it() { return V; } static int go() { return it(); }", "80"),
+        ("inline int it; inline int go() { if (!it) it = V; return launch(it) + TILE; }", "80"),
+        (
+            "struct C { int n; }; inline C it; inline C& c() { return it; }\n"
+            "inline int go() { C& own = c(); if (!own.n) own.n = V; return launch(own.n) + TILE; }",
+            "80",
+        ),
+    ],
+)
+def test_variants_with_their_own_sources_share_only_what_is_alike(project, header, archs):
+    header = "static __global__ void k() {}\nstatic int launch(int n) { k<<<n, 1>>>(); return n; }\n" + header
+    with_own_sources(project, "#define V TILE\n" + header, f'archs: [{archs}], defines: "TILE=@"', "shared")
+    assert re.search(r"each define 'it(\(\))?' in their own way", project.ninja(status=None))
+    project.write({"k.h": "#define V 1\n" + header}).ninja()
+
+
+@pytest.mark.slow
+def test_one_source_for_two_archs_has_two_variants(project):
+    need("nvcc")
+    project.write({"v.cu": "inline int arch() { return __CUDA_ARCH_LIST__ / 10; }\nint RUN() { return arch(); }"})
+    project.write({"main.cpp": "int run80(), run90();\nint main() { return run80() + run90(); }"}).write("""
+        targets:
+          "v.${{ a }}": {kind: static_library, sources: v.cu, matrix: {a: [80, 90]}, archs: ["${{ a }}"],
+                         defines: "RUN=run${{ a }}"}
+          app: {kind: executable, sources: main.cpp, deps: v}
+    """).build("--archs", "80,90", "--build-type", "debug")
+    project.run("app", status=170)
+
+
+@pytest.mark.slow
+def test_a_matrix_of_host_libraries_over_variants_calls_each_ones_own(project):
+    need("nvcc")
+    project.write({"v.cu": "int RUN() { return TILE; }", "tile.cpp": ""})
+    project.write({"w.cpp": "int RUN();\ninline int go() { return RUN(); }\nint CALL() { return go(); }"})
+    project.write({"main.cpp": "int call16(), call32();\nint main() { return call16() + call32(); }"})
+    project.write(
+        TWINS % ("static", "")
+        + """
+      "w.${{ t }}": {kind: static_library, sources: w.cpp, matrix: {t: [16, 32]}, deps: "v.${{ t }}",
+                     defines: {RUN: "run${{ t }}", CALL: "call${{ t }}"}}
+      app: {kind: executable, sources: main.cpp, deps: w}
+    """
+    )
     project.build("--archs", "80", "--build-type", "debug")
     project.run("app", status=48)
 

@@ -83,6 +83,12 @@ class Control:
     def is_failure(self, label: str) -> bool:
         return bool(self.usual) and label not in self.usual
 
+    def is_for_zero(self, label: str, successor: object) -> bool:
+        """Whether a block goes that way just when some value equals 0."""
+        block = self._blocks[label]
+        taken = Op.UNEQUAL if successor == block.cases.get(0) else Op.EQUAL
+        return any(it.result == block.condition and it.op is taken and "0" in it.operands for it in block.instructions)
+
     def _is_caught(self, label: str) -> bool:
         """Whether the function can go on after an exception of a block's last call."""
         handler = self._blocks[label].handler

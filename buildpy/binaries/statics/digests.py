@@ -6,7 +6,7 @@ from zlib import crc32
 
 from buildpy.binaries import elf
 from buildpy.binaries.references import Part, closure
-from buildpy.binaries.statics.code import Function
+from buildpy.binaries.statics.code import Block, Function
 from buildpy.binaries.statics.control import Control, Edge, Outcome
 from buildpy.binaries.statics.symbols import Symbols, guarded_by
 
@@ -21,8 +21,11 @@ class Digests:
         """With all that it leads to."""
         return self._of(filter(None, [self._symbols.part_of.get(name)]), [])
 
-    def of_makers(self, variable: str) -> str:
-        """Of the function that a static belongs to, or of the code that gives a global its first value."""
+    def of_makers(self, variable: str, setting: Iterable[Block] = ()) -> str:
+        """Of the function that a static belongs to, or of the code that gives a global its first value.
+
+        `setting` are the blocks that do so when they find it unset.
+        """
         symbols = self._symbols
         if variable.startswith("_ZZ"):
             return self._of(map(symbols.part_of.__getitem__, symbols.functions_naming(variable)), [])
@@ -31,8 +34,9 @@ class Digests:
             for guard in symbols.guards
             if guarded_by(guard) == variable
             for owner in sorted(symbols.functions_naming(guard) & self._functions.keys())
-            for operand in _under_guard(self._functions[owner](), f"@{guard}")
+            for operand in _operands(_under_guard(self._functions[owner](), f"@{guard}"))
         ]
+        operands += sorted(set(_operands(setting)))
         named = (symbols.part_of.get(each[1:]) for each in operands if each[0] == "@")
         return self._of(filter(None, named), list(map(str.encode, operands)))
 
@@ -44,12 +48,17 @@ class Digests:
         return f"{crc32(b''.join([*pieces, *held])):x}"
 
 
-def _under_guard(function: Function, guard: str) -> Iterator[str]:
-    """The symbols and literals in the code that a guard lets run. One function may make all of a source's globals."""
+def _under_guard(function: Function, guard: str) -> Iterator[Block]:
+    """The code that a guard lets run. One function may make all of a source's globals."""
     control, blocks = Control(function, lambda _: Outcome()), function.blocks
     naming = [label for label, block in blocks.items() if any(guard in each.operands for each in block.instructions)]
     sides = (control.under(Edge(label, each)) for label in naming for each in blocks[label].successors)
     under = set[str]().union(*(side for side in sides if not set(naming).isdisjoint(side)))
-    for block in (blocks[label] for label in blocks if label in under):
+    return (blocks[label] for label in blocks if label in under)
+
+
+def _operands(blocks: Iterable[Block]) -> Iterator[str]:
+    """Their symbols and literals."""
+    for block in blocks:
         yield from (operand for each in block.instructions for operand in each.operands if operand[:1] == "@")
         yield from _LITERALS(" ".join(block.lines))

@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from buildpy.binaries.references import closure
+from buildpy.binaries.statics.code import Block
 from buildpy.binaries.statics.marks import IN_A_VARIABLE, Area, Cell, Event, Keyed, Read, Value, Write
 from buildpy.binaries.statics.trace import Trace
 from buildpy.binaries.statics.visits import Act, Visit
@@ -156,6 +157,14 @@ class Gates:
 
     def is_lazy(self, cell: Cell) -> bool:
         return self.is_settled(Read(cell, IN_A_VARIABLE))
+
+    def first_setting(self, variable: str) -> Iterator[Block]:
+        """The blocks that give a lazy variable its value."""
+        for gate in self.all:
+            if any(it.cell.area.variable == variable and self.is_lazy(it.cell) for it in gate.reads):
+                for act in self._own_acts(gate):
+                    if any(each.area.variable == variable for each in written(_events([act], self._below))):
+                        yield gate.visit.control.function.blocks[act.block]
 
     def _unsettled_by(self, place: object) -> "_Unsettled | None":
         gates = self._in_place[place]

@@ -8,6 +8,7 @@ configures_launch = re.compile(r"__\w+PushCallConfiguration").match
 takes_kernel = re.compile(r"(cu|cuda|hip)(Func|Occupancy|Kernel|Graph|\w*Symbol|GetKernel)").match
 is_of_stub = re.compile(r"__\w+PopCallConfiguration").match  # only the code of a launch by name calls this
 sets_up = re.compile(r"(cu|cuda|hip)((Func|Kernel)Set|\w*ToSymbol)").match
+fills = re.compile(r"(cu|cuda|hip)Mem(cpy|set)").match  # also a device variable, by its address
 allows = re.compile(r"(cu|cuda|hip)((Func|Kernel)SetAttribute|\w*ToSymbol)").match
 only_asks = re.compile(r"_*(cu|cuda|hip)(\w*Get|Occupancy|Peek|SetDevice|\w*Synchronize|\w*FromSymbol)").match
 chooses_device = re.compile(r"(cuda|hip)SetDevice$").match

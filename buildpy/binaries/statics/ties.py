@@ -102,13 +102,15 @@ class Ties:
     def changed_elsewhere(self) -> dict[str, set[str]]:
         """Those that only other calls change, such as a `step` in `if (step == 0)`.
 
-        A setting would change the launch too. If it does not, the launch counts on an earlier set-up.
+        A setting would change the launch too. If it does not, the launch counts on an earlier set-up. So does one that
+        grows with a count, if the set-up is only for the count's start.
         """
         found = defaultdict[str, set[str]](set)
         for gate in (each for each in self.gates.all if each.reads):
             if (kernels := allowed(self.gates.under(gate))) and not launched(self.gates.only_under(gate)):
                 around = self.gates.around(gate.visit)
-                sized = [each.by for each in around if isinstance(each, Sized) and each.by]
+                is_at_start = gate.visit.control.is_for_zero(gate.block, gate.side)
+                sized = [] if is_at_start else [each.by for each in around if isinstance(each, Sized) and each.by]
                 kernels &= run | self.symbols.device_variables if (run := launched(around)) else set()
                 for read in gate.reads if kernels else ():
                     name, kind = read.cell.area.variable, read.cell.area.kind

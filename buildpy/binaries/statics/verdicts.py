@@ -211,7 +211,7 @@ def _makers(ties: Ties, digests: Digests, copied: set[str]) -> dict[str, str]:
     read = {each.cell.area.variable for each in ties.gates.everything if isinstance(each, Read)}
     changed = {each.area.variable for each in written(ties.gates.everything)}
     names = sorted(it for it in read - copied if it in changed or ties.symbols.has_guard(it))
-    return {name: digests.of_makers(name) for name in names}
+    return {name: digests.of_makers(name, ties.gates.first_setting(name)) for name in names}
 
 
 def of_what_variants_share(

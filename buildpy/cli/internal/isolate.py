@@ -28,7 +28,7 @@ def main(args: Namespace) -> int:
         data,
         args.registration,
         args.archs,
-        int(args.variant),
+        int(args.variant.partition(",")[0]),
         args.output,
         args.report,
         sources,
