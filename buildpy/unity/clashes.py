@@ -11,6 +11,8 @@ from buildpy.unity.declaration import Declaration, Kind, called_in, words_in
 from buildpy.unity.text import Item, Text
 
 _ASK_THE_OPTIMIZER = ("__builtin_constant_p", "__builtin_object_size", "__builtin_dynamic_object_size")
+_ASK_OF_A_TYPE = ("decltype", "requires", "declval", "is_base_of", "is_base_of_v", "is_convertible", "is_convertible_v")
+_LIBRARY_CLASSES = re.compile(r"(?m)^ *(?:class|struct) (?:basic_)?(\w+) *(?:$|[:{])").findall  # their definitions
 _IS_FLOATING = re.compile(r"(?i)float|double|half|bf16|fp(8|16|32|64)|complex|^__m\d").search
 # A compiler may put these in the place of a loop, or of another call.
 _is_called_by_compiler = re.compile(
@@ -84,6 +86,10 @@ def _foreign_names(user: Alone, other: Alone) -> Iterator[str]:
         declared = called_in("\n".join(new))
         for name in sorted(own_functions & user.called_unqualified & declared):
             yield f"{user.name} would see a library's '{name}'"
+        asking = (it.declaration.text for it in user.used if not it.declaration.words.isdisjoint(_ASK_OF_A_TYPE))
+        if asked := {name for text in asking for name in re.findall(r"\bstd ?:: ?(\w+)", text)} & user.library.words:
+            for name in sorted(asked.intersection(_LIBRARY_CLASSES("\n".join(new)))):
+                yield f"{user.name} would see the definition of std::{name}, which it only declares"
     entered = set(user.entered)
     while opened := {name for name, scope in other.opened if name not in entered and entered.issuperset(scope)}:
         entered |= opened

@@ -291,6 +291,15 @@ CXX_CASES = {
             ("a reference", "int choice;\nint& chosen = choice;", "", "int*", "&chosen"),
         )
     },
+    "a trait of a standard class": [
+        ("#include <ostream>", "1"),
+        (
+            "#include <iosfwd>\n#include <utility>\n"
+            "template <class T> auto shows(int) -> decltype(std::declval<std::ostream&>() << T(), 1) { return 1; }\n"
+            "template <class T> int shows(long) { return 0; }",
+            "shows<int>(0)",
+        ),
+    ],
     "a constant from a variable": [
         ('#include "level.h"\nint level = 1, raised = ++level;', "first_level"),
         ('#include "level.h"', "first_level"),
