@@ -1,8 +1,10 @@
 """Decides which of a target's files are compiled or embedded, with which settings, and for which archs."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from operator import attrgetter
 from typing import Any
 
@@ -37,6 +39,7 @@ class _Listed(Struct, gc=False):
     at: Place
     start: str
     sets: tuple[Block, ...] = ()
+    globs: tuple[str, ...] = ()  # by which each of those found it; empty where one names it
 
 
 class Selection(Struct, gc=False):
@@ -100,14 +103,16 @@ class SourceChooser:
     def check_for_sources(self, library: Declared, into: Selection, deps: Sequence[Target]) -> None:
         """Refuse sources in a header library, which neither compiles them nor hands them to its users."""
         listed = self._list(library, into, library.keys.sources, {}, quiet=True)
-        own, generated = (
-            [path for path in paths if is_source(path) and not self._finder.excluded_by(library.keys.exclude, path)]
-            for paths in (listed, [path for dep in deps for path in dep.outputs])
-        )
+
+        def sources(paths: Iterable[str]) -> list[str]:
+            return [it for it in paths if is_source(it) and not self._finder.excluded_by(library.keys.exclude, it)]
+
+        # A dep that makes nothing but sources is of no use to it, even if another target compiles them.
+        own = sources([*listed, *(it for dep in deps if all(map(is_source, dep.outputs)) for it in dep.outputs)])
         if own:
             cause = f"the header library '{library.name}' does not compile {some(map(os.path.basename, own))}"
-            raise UserError(cause, library.at, "make it a static_library, or take them out of `sources`")
-        self._behind_headers |= dict.fromkeys(generated, library)
+            raise UserError(cause, library.at, "make it a static_library, or name them in `exclude`")
+        self._behind_headers |= dict.fromkeys(sources(it for dep in deps for it in dep.outputs), library)
 
     def refuse_uncompiled(self) -> None:
         """Call it once all files are chosen, as another target may compile what a header library's dep generates."""
@@ -169,13 +174,15 @@ class SourceChooser:
                     self._diagnostics.problems.add(error)
                     continue
                 self._broken.update(broken := self._finder.broken_sources(pattern))
+                globs = (pattern if re.search(r"[*?[]", pattern) else "",) if sets else ()
                 for path in (*paths, *broken):
                     if exclusions and (reason := self._finder.excluded_by(exclusions, path)):
                         into.excluded.append((path, reason))
                     elif path in listed:
                         listed[path].sets += sets
+                        listed[path].globs += globs
                     else:
-                        listed[path] = _Listed(pattern.at, start, sets)
+                        listed[path] = _Listed(pattern.at, start, sets, globs)
                 if exclusions and not quiet:
                     kept = list(filter(listed.__contains__, paths))
                     self._finder.refuse_misplaced(exclusions, folder or target.scope.folder, kept)
@@ -218,6 +225,8 @@ class SourceChooser:
             needless = reasons and not self._gates.archs_are_known
             verdict = None if needless else self._gates.archs(language, keys, how.at, is_dropped=bool(reasons))
             if verdict is None or reasons or verdict.reasons:
+                if len(how.sets) > 1:
+                    self._refuse_rival_sets(target, path, how, hits, language)
                 into.dropped.append((path, (*reasons, *(verdict.reasons if verdict else ()))))
                 self._note_exclusions(target, path, hits if verdict else ())
             elif path in self._broken:
@@ -229,6 +238,19 @@ class SourceChooser:
             sources = [*(each.path for each in kept), *(path for path, _ in into.dropped)]
             self._finder.refuse_misplaced(exclusions, into.folder or target.scope.folder, sources)
         return kept
+
+    def _refuse_rival_sets(self, target: Declared, path: str, how: _Listed, hits: Sequence[Hit], language: str) -> None:
+        """For a dropped file. Two sets that find it alike and have the same kind of condition look like a choice."""
+        for glob, gate in product(dict.fromkeys(how.globs), _GATES):
+            rivals = {it: None for it, own in zip(how.sets, how.globs, strict=True) if own == glob and gate in it.node}
+            for kept in rivals if len(rivals) > 1 else ():
+                alone = replace(how, sets=tuple(it for it in how.sets if it is kept or it not in rivals))
+                keys, reasons, _ = self._layered(target, path, alone, hits)
+                if not (reasons or self._gates.archs(language, keys, how.at, is_dropped=True).reasons):
+                    other = self._diagnostics.where(next(it for it in rivals if it is not kept).at)
+                    cause = f"this set keeps '{self._diagnostics.shown(path)}', but the one at {other} drops it"
+                    hint = f"each `{gate}` must pass; list the file in one set, and give its keys the conditions"
+                    raise UserError(cause, kept.at, hint)
 
     def _layered(
         self, target: Declared, path: str, how: _Listed, hits: Sequence[Hit]

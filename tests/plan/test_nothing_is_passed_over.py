@@ -121,3 +121,27 @@ def test_an_exclusion_in_another_tools_notation_is_refused(project, pattern):
     project.write({"a.c": "", "b.c": ""})
     project.write(f"targets: {{a: {{kind: static_library, sources: '*.c', exclude: '{pattern}'}}}}")
     assert "no regular expressions" in project.configure(status=2)
+
+
+def test_a_header_library_may_not_depend_on_generated_sources_alone():
+    recipe = """
+        targets:
+          make: {kind: command, run: "true", outputs: k.c}
+          api: {kind: header_library, public: {deps: make}}
+          other: {kind: static_library, deps: make}
+    """
+    assert "'api' does not compile k.c" in refusal(recipe).cause
+
+
+@pytest.mark.parametrize("gates", [("when: 1 < 2", "when: 2 < 1"), ("archs: [80]", "archs: [90]")])
+@pytest.mark.parametrize(
+    ("first", "second", "is_refused"),
+    [("k.cu", "k.cu", True), ("{j,k}.cu", "k.cu", True), ("k*", "k*", True), ("*.cu", "k.cu", False)],
+)
+def test_two_sets_that_name_a_file_are_no_choice_between_them(gates, first, second, is_refused):
+    sets = f"{{files: '{first}', {gates[0]}}}, {{files: '{second}', {gates[1]}}}"
+    recipe, files = f"targets: {{k: {{kind: static_library, sources: [j.cu, {sets}]}}}}", ["j.cu", "k.cu"]
+    if is_refused:
+        assert "this set keeps 'k.cu', but the one at" in refusal(recipe, files, archs="80,90").cause
+    else:
+        assert list(plan(recipe, files, archs="80,90").archs("k")) == ["j.cu"]
