@@ -25,6 +25,7 @@ class BuildSettings(Struct, frozen=True, kw_only=True):
     memory: int
     is_for_wheel: bool
     is_watched: bool
+    omits_precompiled: bool = False
     precompiles: bool = True  # if False, precompiled headers are included as plain text
     divides: bool = True  # if False, every compile is one command
 

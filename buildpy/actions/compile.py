@@ -107,7 +107,8 @@ class Compiler:
     def _config(self, common: Unit, target: Target, file: File, usage: Usage) -> CompileConfig:
         tool = self._compilers.need(file.language)
         unit, headers = self._unit(tool, common, target, file, usage), list[str]()
-        if file.keys.precompiled_headers and isinstance(tool, Host) and not target.kind.checks_headers:
+        is_omitted = target.kind.checks_headers or self._settings.omits_precompiled
+        if file.keys.precompiled_headers and isinstance(tool, Host) and not is_omitted:
             headers = list(unit.force_includes)
             for each in file.keys.precompiled_headers:
                 if file.language != C.name or is_for_c(each):

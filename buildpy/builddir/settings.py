@@ -49,6 +49,7 @@ class Settings(files.Stored, kw_only=True):
     install_folders: dict[str, str] = {}  # what takes the place of a usual folder below the prefix, such as lib
     strict: bool = False
     unity: bool | None = None  # by default as the recipes say
+    omits_precompiled: bool = False  # `precompiled_headers` are not included at all
     memory: int | None = None  # bytes; by default all that is available
     python: str = ""  # for a folder that pip or `load` made: the Python that has its packages
     is_for_wheel: bool = False

@@ -7,6 +7,7 @@ from msgspec import Struct
 from buildpy.cmake_import import header_checks, installs, leftovers, package_folders, search_order, versions
 from buildpy.cmake_import.arguments import Setting
 from buildpy.cmake_import.cmake import ctest, exports, installed
+from buildpy.cmake_import.cmake.exports import Export
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.draft import Draft, Notes
 from buildpy.cmake_import.externals import Externals
@@ -37,7 +38,7 @@ class Reading(Struct):
     generated: list[str]  # the files that the commands make, by CMake's paths
     uses_subfolder: bool  # for those
     notes: Notes
-    exports: dict[str, exports.Export]
+    exports: dict[str, Export]
     externals: Externals
 
 

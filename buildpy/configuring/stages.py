@@ -138,6 +138,7 @@ class Stages:
                 memory=choices.settings.memory or memory.available(),
                 is_for_wheel=choices.settings.is_for_wheel,
                 is_watched=os.path.isfile(self.paths.layout.state(watcher.LIBRARY)),
+                omits_precompiled=choices.settings.omits_precompiled,
                 precompiles=not as_written,
                 divides=not as_written,
             )

@@ -2,7 +2,9 @@
 
 import os
 import re
+import subprocess
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from functools import cache, partial
 
 from msgspec.structs import replace
@@ -15,6 +17,7 @@ from buildpy.errors import UserError
 from buildpy.install.packages import closure
 from buildpy.install.prefix import written_into
 from buildpy.system import probe
+from buildpy.toolchains.direct import Direct
 from buildpy.toolchains.file_kinds import is_header
 from buildpy.toolchains.include_lines import INCLUDE, always_included
 from buildpy.toolchains.languages import CXX, C
@@ -122,16 +125,23 @@ def _left_behind(
 
 
 def _read_for_a_user(header: File, part: Part, stored: Install, folder: Folder) -> set[str]:
-    """The files that the preprocessor reads for it, with the package's macros. None if there is no compiler to ask."""
-    tools = folder.graph().tools
-    language = next((each for each in (CXX, C) if each.name in tools), None)
+    """The files that the project's compilers read for it, with the package's macros."""
+    graph, start = folder.graph(), folder.layout.ninja_dir
+    language = next((each for each in (CXX, C) if each.name in graph.tools), None)
     public = [part, *(stored.parts[name] for name in closure(stored, part.public_deps, lambda it: it.public_deps))]
-    macros = [f"-D{define}" for each in public if each.usage for define in each.usage.defines]
-    flags = ["-M", "-MG", "-H", "-x", "c" if language is C else "c++", *macros]
+    flags = [f"-D{define}" for each in public if each.usage for define in each.usage.defines]
     flags += (f"-I{each}" for each in part.searched)
-    command = tools[language.name].command if language else ["c++"]
-    (found,) = probe.run_all([[*command, *flags, header.source]], cwd=folder.layout.ninja_dir, with_errors=True)
-    return set(map(os.path.normpath, re.findall(r"(?m)^\.+ (/.*)", found[1])))
+    command = [*(graph.tools[language.name].command if language else ["c++"]), "-M", "-MG", "-H", *flags]
+    (found,) = probe.run_all(
+        [[*command, "-x", "c" if language is C else "c++", header.source]], cwd=start, with_errors=True
+    )
+    read = re.findall(r"(?m)^\.+ (/.*)", found[1])
+    for role, each in {each.role: each for each in graph.compiles.values() if each.flags.archs}.items():
+        own = [word for word in each.flags.args if not word.startswith("-D")]
+        with suppress(subprocess.CalledProcessError):  # it may be for the other vendor
+            passes, _ = Direct([*graph.tools[role].command, *own, *flags], role, None, start).preprocess(header.source)
+            read += re.findall(r'(?m)^# 1 "(.*)" 1', "\n".join(passes))
+    return {os.path.normpath(os.path.join(start, each)) for each in read}
 
 
 def _is_a_header(path: str) -> bool:

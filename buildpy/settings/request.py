@@ -195,6 +195,8 @@ class AppliedRequest:
             self._build_type(value)
         elif name == "CMAKE_UNITY_BUILD":
             settings.unity = boolean(value or "off") or None  # as in CMake, off leaves a target's own choice
+        elif name == "CMAKE_DISABLE_PRECOMPILE_HEADERS":
+            settings.omits_precompiled = boolean(value or "off")
         elif name == "CMAKE_INSTALL_PREFIX":
             self._prefix(value)
         elif name in SEARCHED:

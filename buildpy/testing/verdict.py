@@ -18,6 +18,7 @@ _PLACE = re.compile(
     r"|^[0-9]+ .*errors? detected in the compilation of .*"
 )
 _WARNING = re.compile(r" ?(?:warning|remark)\b").match
+_PIECES = re.compile(r"(?s)\\.|\[\^?\]?(?:\\.|[^]\\])*\]|\(\?\w+\)|\.\*[?+]?|.").findall  # of a regular expression
 _QUOTES = str.maketrans("\u2018\u2019", "''")
 
 
@@ -29,7 +30,7 @@ def judge(expect: Expect | None, status: int, read_output: Callable[[], str]) ->
         return _judge_compile(expect.compile_error, status, read_output())
     output = read_output() if expect.output or expect.not_output or expect.skip else ""
     for pattern in expect.skip:
-        if re.search(pattern, output, re.M):
+        if _search(pattern, output):
             return SKIPPED, f"its output matches '{pattern}'"
     if status == expect.skip_status != expect.exit:
         return SKIPPED, ended
@@ -41,6 +42,16 @@ def judge(expect: Expect | None, status: int, read_output: Callable[[], str]) ->
     return FAILED if missed else PASSED, missed
 
 
+def _search(pattern: str, output: str) -> re.Match[str] | None:
+    """A leading .* changes nothing, but makes a search that fails take quadratic time."""
+    pieces, depth = _PIECES(pattern), 0
+    for at, piece in enumerate(pieces):
+        if piece in (".*", ".*?") and not depth and (not at or re.fullmatch(r"\||\(\?\w+\)", pieces[at - 1])):
+            pieces[at] = ""
+        depth += (piece == "(") - (piece == ")")
+    return re.search("".join(pieces), output, re.M)
+
+
 def _missed(expect: Expect, status: int, ended: str, output: str) -> str:
     """The first expectation that the run has not met."""
     if not expect.any_status:
@@ -49,10 +60,10 @@ def _missed(expect: Expect, status: int, ended: str, output: str) -> str:
         if expect.exit not in (None, status if status >= 0 else 128 - status):  # as a shell reports a signal
             return f"{ended}, where {expect.exit} was expected" if expect.exit else ended
     for pattern in expect.output:
-        if not re.search(pattern, output, re.M):
+        if not _search(pattern, output):
             return f"its output does not match '{pattern}'"
     for pattern in expect.not_output:
-        if found := re.search(pattern, output, re.M):
+        if found := _search(pattern, output):
             return f"its output has '{found[0][:80]}', which matches '{pattern}'"
     return ""
 

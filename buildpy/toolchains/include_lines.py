@@ -8,7 +8,8 @@ INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)',
 _GUARD = re.compile(rb"#[ \t]*if(?:ndef| ?! ?defined)[ \t(]*(\w+)\)?\s+#[ \t]*define[ \t]+\1\b")
 # A condition on the language alone, which some user of a header will meet.
 _ON_LANGUAGE = re.compile(
-    rb"(?=.*__)\s*#\s*if(?:def)?(?:[\s()|&>=\dL]|defined|__(?:cplusplus|CUDACC__|NVCC__|HIPCC__|HIP__|CUDA_ARCH__))+"
+    rb"(?=.*_)\s*#\s*if(?:def)?(?:[\s()|&>=\dL]|defined|_OPENMP"
+    rb"|__(?:cplusplus|CUDACC__|NVCC__|HIPCC__|HIP__|CUDA_ARCH__))+"
 ).fullmatch
 
 

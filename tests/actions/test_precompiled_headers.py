@@ -98,3 +98,9 @@ def test_a_generated_header_is_made_first_and_a_bad_name_is_refused(project):
     project.write({"made.txt": "#define N 5"}).rebuild()
     project.run("app", status=5)
     assert "buildpy.yaml:3:" in project.write(recipe % "<made.h").configure(status=2)
+
+
+def test_cmakes_switch_leaves_them_out_until_it_is_turned_off(project):
+    project.write(FILES).configure("-DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON")
+    assert "other.cpp:1:22: error" in project.ninja("-k0", status=None)
+    project.build("-DCMAKE_DISABLE_PRECOMPILE_HEADERS=OFF")

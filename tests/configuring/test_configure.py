@@ -291,6 +291,7 @@ def test_python_takes_every_flag_of_configure(project):
         "python",
         "is_for_wheel",
         "is_by_user",
+        "offered",
     } < set(signature(buildpy.configure).parameters)
     project.write({"a.cpp": "", "b.cpp": ""}).write(
         "targets: {a: {kind: static_library, sources: '*.cpp', memory: 1G}}"

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from compilers import use
 
 
 def test_a_header_from_above_the_project_stays_inside_the_prefix(project, tmp_path):
@@ -183,3 +184,20 @@ def test_a_library_whose_headers_would_all_stay_behind_by_mistake_is_refused(pro
         f"project: {{name: p}}\ntargets: {{a: {{{keys}, install: true}}}}"
     )
     assert said in project.configure(status=2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("compiler", "macro"),
+    [("nvcc", "CUDART_VERSION"), ("clang as nvcc", "CUDA_VERSION"), ("hipcc", "__HIP_MEMORY_SCOPE_SYSTEM")],
+)
+def test_an_include_counts_if_the_gpu_compiler_would_meet_its_condition(project, tmp_path, compiler, macro):
+    arguments, language = use(project, compiler)
+    header = '#if %s && !defined(BUILDING)\n#include "../own.h"\n#endif'
+    project.write({"include/a.h": header % f"{macro} > 1", "own.h": "", "a.cu": ""}).write(f"""
+        targets:
+          a: {{kind: static_library, sources: a.cu, language: {language}, defines: BUILDING, install: true,
+              public: {{include_dirs: include}}}}
+    """).configure(*arguments)
+    assert "includes ../own.h, which would not" in project.buildpy("install", "--prefix", tmp_path / "to", status=2)
+    project.write({"include/a.h": header % f"{macro} < 0"}).buildpy("install", "--prefix", tmp_path / "to")

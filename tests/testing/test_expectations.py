@@ -1,5 +1,7 @@
 """Tests that are scripts, that have launchers and data, and that must fail, print something, or not compile."""
 
+import random
+import re
 import shutil
 import sys
 
@@ -260,3 +262,12 @@ def test_a_script_in_a_cross_build_runs_here_and_a_built_program_in_the_emulator
     assert verdicts(project, status=0) == {"direct": "skipped", "script": "passed"}
     project.configure("--emulator", need("qemu-aarch64"))
     assert verdicts(project, status=0) == {"direct": "passed", "script": "passed"} == ctest_verdicts(project, 0)
+
+
+def test_an_expected_pattern_matches_what_it_would_match_as_written():
+    pick, pieces = random.Random(0), [".*", ".*?", "a", "b", "|", "(a|.*b)", r"\|", "[|]", "[(]", "^", "$", r"\.*"]
+    for _ in range(3000):
+        pattern = pick.choice(["", "(?s)"]) + "".join(pick.choices(pieces, k=pick.randint(1, 5)))
+        output = "".join(pick.choices("ab|(.\n", k=pick.randrange(6)))
+        verdict, _ = judge(Expect(output=(pattern,)), 0, output.__str__)
+        assert (verdict == "passed") is bool(re.search(pattern, output, re.M)), pattern

@@ -61,3 +61,25 @@ def test_a_library_exports_what_its_flags_say_today(project):
     project.write({"map": "{ global: two; local: *; };"}).rebuild()
     assert exported() == {"two"}
     assert project.buildpy("affected", "--since", "HEAD").split() == ["k"]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-Wl,--whole-archive LIB -Wl,--no-whole-archive",
+        "-lm -Xlinker --whole-archive LIB -Xlinker --no-whole-archive",
+        "-Wl,--push-state -Wl,--whole-archive LIB -Wl,--pop-state",
+        "-Wl,--push-state,--whole-archive LIB -Wl,--pop-state",
+    ],
+)
+def test_a_dep_may_be_named_again_to_be_linked_whole(project, flags):
+    idle = "extern int n; __attribute__((constructor)) static void start(void) { n = 3; }"
+    project.write({"a.c": "int n;", "b.c": idle, "main.c": "extern int n; int main(void) { return n; }"})
+    project.write(
+        f"""
+        targets:
+          k: {{kind: static_library, sources: [a.c, b.c]}}
+          app: {{kind: executable, sources: main.c, deps: k, link_flags: {flags.split()}}}
+    """.replace("LIB", '${{ output_of("k") }}')
+    ).build()
+    project.run("app", status=3)

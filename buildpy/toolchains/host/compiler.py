@@ -213,11 +213,11 @@ class HostCxx(Host, frozen=True):
         args += request.given_flags
         if not request.shared and not request.position_independent:
             args.append("-no-pie")
-        flags, cut = request.flags, link_flags.first_library(request.flags)
-        args += (*flags[:cut], *request.objects, *request.dep_libraries, *flags[cut:], *request.own_libraries)
+        first, whole, last = link_flags.around_deps(request.flags)
+        args += (*first, *request.objects, *whole, *request.dep_libraries, *last, *request.own_libraries)
         args += run_paths
         inputs, may_be_large = request.inputs, request.has_device_code or request.has_embedded_files
-        if may_be_large and large_binaries.applies(self.linker_takes_script, [*request.given_flags, *flags]):
+        if may_be_large and large_binaries.applies(self.linker_takes_script, [*request.given_flags, *request.flags]):
             inputs = [*inputs, paths.state(_SCRIPT)]
             args.append(f"-Wl,-T,{paths.state(_SCRIPT)}")
             if request.has_embedded_files and self.cpu == "x86_64":  # else it turns each pointer into a distance

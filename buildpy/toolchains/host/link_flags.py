@@ -26,6 +26,7 @@ _NOT_READ = (
 USUAL_FOLDERS = ("/usr/local/lib", "/usr/local/lib64", "/usr/lib", "/usr/lib64")  # that an install fills
 _LIBRARY = re.compile(r"-l|[^-].*\.(a|so[.\d]*)$").match
 _BRACKET = re.compile(r"-(Bstatic|start-group|push-state|whole-archive)").search  # opens a run of libraries
+_ENDS_WHOLE = re.compile(r"-(no-whole-archive|pop-state)").search
 
 
 class _Meaning(Enum):
@@ -61,8 +62,24 @@ def path_of(flag: str, name: str, root: str) -> str:
     return os.path.normpath(os.path.join(os.path.dirname(at.name) if at else root, name))
 
 
-def first_library(flags: Sequence[str]) -> int:
-    """The index of the first library. Flags from there on must follow the objects, or the linker would skip them."""
+def around_deps(flags: Sequence[str]) -> tuple[Sequence[str], Sequence[str], Sequence[str]]:
+    """The flags that go before the objects, before the deps' libraries, and after those.
+
+    An archive that is linked whole must come first, or the linker would take its members twice.
+    """
+    if not (rest := flags[(cut := _first_library(flags)) :]):
+        return flags, (), ()
+    start = next((at for at, flag in enumerate(rest) if _BRACKET(flag)), len(rest))
+    opening = ",".join(rest[start : start + 1 + ("push-state" in "".join(rest[start : start + 1]))])
+    end = max((at + 1 for at, flag in enumerate(rest) if _ENDS_WHOLE(flag)), default=0)
+    if end <= start or not re.search(r"(?<!no)-whole-archive", opening):
+        return flags[:cut], (), rest
+    start -= bool(start) and rest[start - 1] == "-Xlinker"
+    return flags[:cut], rest[start:end], [*rest[:start], *rest[end:]]
+
+
+def _first_library(flags: Sequence[str]) -> int:
+    """Its index. Flags from there on must follow the objects, or the linker would skip them."""
     if not any(map(_LIBRARY, flags)):
         return len(flags)
     names = {value.flag for value in _values(flags) if value.meaning is _Meaning.NOT_A_FILE and value.start == 0}
