@@ -12,14 +12,14 @@ from msgspec.structs import replace
 from buildpy.builddir import files
 from buildpy.builddir.folder import Folder
 from buildpy.builddir.install import File, Install, Part, Usage
-from buildpy.builddir.layout import STATE, is_inside
+from buildpy.builddir.layout import STATE, is_inside, is_vendored
 from buildpy.errors import UserError
 from buildpy.install.packages import closure
 from buildpy.install.prefix import written_into
 from buildpy.system import probe
 from buildpy.toolchains.direct import Direct
 from buildpy.toolchains.file_kinds import is_header
-from buildpy.toolchains.include_lines import INCLUDE, always_included
+from buildpy.toolchains.include_lines import COMPUTED_INCLUDE, INCLUDE, always_included
 from buildpy.toolchains.languages import CXX, C
 
 _NOT_FOR_USERS = (".in", ".j2", ".md", ".txt", ".yaml", "~")
@@ -92,7 +92,8 @@ def check(own: Mapping[File, Part], stored: Install, names: Sequence[str], root:
     """
     every = [name for name, part in stored.parts.items() if part.component]
     others = own if every == names else of_parts(stored, every, root)
-    there = {each.destination for each in (*others, *(file for name in every for file in stored.parts[name].files))}
+    installed = [*others, *(file for name in every for file in stored.parts[name].files)]
+    there, copied = {each.destination for each in installed}, {each.source for each in installed}
     folders = {it for part in stored.parts.values() for it in (part.headers_to, *(part.usage or Usage()).include_dirs)}
     for header, part in own.items():
         text = files.read(header.source) if os.path.isfile(header.source) else b""
@@ -100,13 +101,17 @@ def check(own: Mapping[File, Part], stored: Install, names: Sequence[str], root:
             set(always_included(text)) if (left := _left_behind(header, text, part.searched, folders, there)) else ()
         )
         read = cache(partial(_read_for_a_user, header, part, stored, folder))
-        for name, path in left.items():
-            if os.fsencode(name) in always or path in read():
-                hint = (
-                    f"install {path} too, by `headers`, a public include folder or a public dep; "
-                    "or leave this header out with `exclude`"
-                )
-                raise UserError(f"{header.source} includes {name}, which would not be installed", hint=hint)
+        needed = [(name, path) for name, path in left.items() if os.fsencode(name) in always or path in read()]
+        if COMPUTED_INCLUDE.search(text):  # only a compiler knows what a macro names
+            unknown = (path for path in sorted(read() - copied) if not any(is_inside(path, it) for it in folders))
+            out = folder.layout.out
+            needed += [(it, it) for it in unknown if is_inside(it, out) or is_vendored(it, folder.root, folder.layout)]
+        for name, path in needed:
+            hint = (
+                f"install {path} too, by `headers`, a public include folder or a public dep; "
+                "or leave this header out with `exclude`"
+            )
+            raise UserError(f"{header.source} includes {name}, which would not be installed", hint=hint)
 
 
 def _left_behind(

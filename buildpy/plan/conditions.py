@@ -169,6 +169,12 @@ class Requirements:
             self._compilable.add(question)
         return verdict
 
+    def fits_no_gpu(self, limits: Sequence[Limit]) -> bool:
+        """Whether some `archs` lists would rule out every request."""
+        requested, lists = self._archs.get(), [each.parsed for each in limits]
+        known = requested.known_numbers
+        return not any(narrow([gpu], lists, [], [], known).archs for gpu in (*requested.archs, *example_gpus(known)))
+
     def _fixed(self, language: str, limit: Limit, verdict: Verdict) -> Verdict:
         """Apply `fixed_archs`, which replaces the archs of a source that has passed its selectors."""
         archs = normalize(arch for arch in limit.parsed if language_of(arch).name == language)

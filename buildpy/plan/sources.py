@@ -240,9 +240,21 @@ class SourceChooser:
         return kept
 
     def _refuse_rival_sets(self, target: Declared, path: str, how: _Listed, hits: Sequence[Hit], language: str) -> None:
-        """For a dropped file. Two sets that find it alike and have the same kind of condition look like a choice."""
-        for glob, gate in product(dict.fromkeys(how.globs), _GATES):
-            rivals = {it: None for it, own in zip(how.sets, how.globs, strict=True) if own == glob and gate in it.node}
+        """For a dropped file. Sets with the same kind of condition look like a choice if they find it alike.
+
+        So do those whose archs no GPU could meet together, if one of them names the file.
+        """
+        found_by = list(zip(how.sets, how.globs, strict=True))
+        groups = [
+            (gate, {it: None for it, own in found_by if own == glob and gate in it.node})
+            for glob, gate in product(dict.fromkeys(how.globs), _GATES)
+        ]
+        with_archs = {it: own for it, own in found_by if "archs" in it.values}  # an expression may have other values
+        if len(with_archs) > 1 and not all(with_archs.values()):
+            limits = tuple(limit for it in with_archs for limit in it.values["archs"])
+            if self._gates.archs_are_known and self._gates.fits_no_gpu(limits):
+                groups.append(("archs", dict.fromkeys(with_archs)))
+        for gate, rivals in groups:
             for kept in rivals if len(rivals) > 1 else ():
                 alone = replace(how, sets=tuple(it for it in how.sets if it is kept or it not in rivals))
                 keys, reasons, _ = self._layered(target, path, alone, hits)

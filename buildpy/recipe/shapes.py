@@ -101,7 +101,8 @@ def mismatch(node: Node, wanted: str) -> UserError:
         )
     if isinstance(node, Seq):
         return UserError(f"expected {wanted}, found a list", node.at, "remove the brackets or dashes")
-    return UserError(f"expected {wanted}, found '{node[:60]}'", node.at, "a map is written key: value, with the space")
+    hint = "a map is written key: value, with the space" if ":" in node else "a map is written {key: value}"
+    return UserError(f"expected {wanted}, found '{node[:60]}'", node.at, hint)
 
 
 def _conditional(branch: Json) -> Json:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 # Its groups are the name in quotes and the name in angle brackets.
 INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.M)
+COMPUTED_INCLUDE = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+\w", re.M)  # a macro gives the name
 _GUARD = re.compile(rb"#[ \t]*if(?:ndef| ?! ?defined)[ \t(]*(\w+)\)?\s+#[ \t]*define[ \t]+\1\b")
 # A condition on the language alone, which some user of a header will meet.
 _ON_LANGUAGE = re.compile(

@@ -201,3 +201,16 @@ def test_an_include_counts_if_the_gpu_compiler_would_meet_its_condition(project,
     """).configure(*arguments)
     assert "includes ../own.h, which would not" in project.buildpy("install", "--prefix", tmp_path / "to", status=2)
     project.write({"include/a.h": header % f"{macro} < 0"}).buildpy("install", "--prefix", tmp_path / "to")
+
+
+@pytest.mark.parametrize(
+    ("name", "is_refused"), [('"b.h"', False), ("<math.h>", False), ('"own.h"', True), ('"../own/own.h"', True)]
+)
+def test_an_include_whose_name_is_a_macro_is_followed(project, tmp_path, name, is_refused):
+    header = f"#define IMPLEMENTATION {name}\n#include IMPLEMENTATION"
+    project.write({"include/a.h": header, "include/b.h": "", "own/own.h": "", "a.c": ""}).write("""
+        targets:
+          a: {kind: static_library, sources: a.c, install: true, include_dirs: own, public: {include_dirs: include}}
+    """).configure()
+    said = project.buildpy("install", "--prefix", tmp_path / "to", status=2 * is_refused)
+    assert ("own/own.h, which would not be installed" in said) is is_refused

@@ -133,7 +133,7 @@ def test_a_header_library_may_not_depend_on_generated_sources_alone():
     assert "'api' does not compile k.c" in refusal(recipe).cause
 
 
-@pytest.mark.parametrize("gates", [("when: 1 < 2", "when: 2 < 1"), ("archs: [80]", "archs: [90]")])
+@pytest.mark.parametrize("gates", [("when: 1 < 2", "when: 2 < 1"), ("archs: [80, 100]", "archs: [90..]")])
 @pytest.mark.parametrize(
     ("first", "second", "is_refused"),
     [("k.cu", "k.cu", True), ("{j,k}.cu", "k.cu", True), ("k*", "k*", True), ("*.cu", "k.cu", False)],
@@ -141,6 +141,25 @@ def test_a_header_library_may_not_depend_on_generated_sources_alone():
 def test_two_sets_that_name_a_file_are_no_choice_between_them(gates, first, second, is_refused):
     sets = f"{{files: '{first}', {gates[0]}}}, {{files: '{second}', {gates[1]}}}"
     recipe, files = f"targets: {{k: {{kind: static_library, sources: [j.cu, {sets}]}}}}", ["j.cu", "k.cu"]
+    if is_refused:
+        assert "this set keeps 'k.cu', but the one at" in refusal(recipe, files, archs="80,90").cause
+    else:
+        assert list(plan(recipe, files, archs="80,90").archs("k")) == ["j.cu"]
+
+
+@pytest.mark.parametrize(
+    ("all_for", "files", "own", "is_refused"),
+    [
+        ("80", "k.cu", "90a", True),
+        ("..89", "k.cu", "90..", True),
+        ("80, 100", "k.cu", "90..", False),
+        ("80", "k*", "90a", False),
+        ("'${{ 80 }}'", "k.cu", "90a", False),
+    ],
+)
+def test_a_set_does_not_name_a_file_for_archs_that_a_glob_rules_out_for_good(all_for, files, own, is_refused):
+    sets = f"{{files: '*.cu', archs: [{all_for}]}}, {{files: '{files}', archs: [{own}]}}"
+    recipe, files = f"targets: {{k: {{kind: static_library, sources: [{sets}]}}}}", ["j.cu", "k.cu"]
     if is_refused:
         assert "this set keeps 'k.cu', but the one at" in refusal(recipe, files, archs="80,90").cause
     else:
