@@ -1,6 +1,7 @@
 """install.json: the files that `buildpy install` copies, and the flags that the installed packages give their users."""
 
 import os
+import re
 from collections.abc import Container
 from functools import cached_property
 
@@ -22,9 +23,12 @@ class File(Struct, frozen=True, omit_defaults=True, gc=False):
     source: str = ""  # absolute, or from the output folder
     link: str = ""  # what it points to, if it is a symbolic link
     mode: int | None = None  # if the recipe gives one
+    usual: str = ""  # its destination had the user moved no folder, if that is another
 
 
 DATA_ROOT = "share root"  # in the settings, the place of share/ for all that has no variable of its own
+# The system looks for these in lib/, wherever its libraries are.
+_STAYS = re.compile(r"lib/(systemd|udev|firmware|modules|(tmpfiles|sysusers|sysctl|modprobe|modules-load)\.d)(/|$)")
 
 
 class InstallFolders(Struct, frozen=True):
@@ -58,7 +62,7 @@ class InstallFolders(Struct, frozen=True):
 
     def _placed(self, path: str, allowed: Container[str]) -> str:
         usual = max((each for each in self.moved if is_inside(path, each)), key=len, default=None)
-        if usual is None:
+        if usual is None or _STAYS.match(path):
             return path
         if self.moved[usual].startswith("/") and self.moved[usual] not in allowed:
             cause = f"{usual}/ would be installed as {self.moved[usual]}, which lies outside the prefix"

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Container, Iterable, Iterator
 from glob import escape, glob
+from itertools import pairwise
 
 from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import.cmake import rules, text
@@ -73,6 +74,22 @@ def add_notes(model: Model, carried: Container[Event], notes: Notes) -> None:
     if model.build_type not in CMAKE_OPTIMIZATION:
         subject = f"the build type {model.build_type}" if model.build_type else "having no build type"
         notes.add(subject, "it is compared with debug; release, the default, adds -O3 -DNDEBUG")
+
+
+def note_folders_of_binaries(model: Model, notes: Notes) -> None:
+    """CMake reports only the value of $<TARGET_FILE_DIR>, which cannot be told from any other use of that folder.
+
+    A path below it needs no note: a binary's follows, and a copied file lies in both places.
+    """
+    for event in model.trace.naming_folders:
+        values = (value for key, value in pairwise(["", *event.words]) if key != "WORKING_DIRECTORY")
+        for word in re.findall(r"\$<TARGET_\w*FILE_DIR:([^$>]+)>(?!/\w)", " ".join(values)):
+            name = model.trace.aliases.get(word, word)
+            if "nameOnDisk" in model.targets.get(name, ()):
+                usual = usual_folder(model, name)
+                if os.path.dirname(model.file_of(name)) != model.in_build(usual):
+                    what = f"$<TARGET_FILE_DIR> still names CMake's folder, and the binary now lies in {usual}/"
+                    notes.lose(model.place(event), what, name, shows=False)
 
 
 def note_changes_outside(model: Model, made: Iterable[str], notes: Notes) -> None:

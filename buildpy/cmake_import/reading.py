@@ -89,6 +89,7 @@ def read(model: Model) -> Reading:
         draft.settings.insert(0, Setting("kind", (draft.kind,)))
     projects[model.source] += root.settings
     leftovers.add_notes(model, generated.carried, notes)
+    leftovers.note_folders_of_binaries(model, notes)
     leftovers.note_changes_outside(model, generated.producer_of, notes)
     leftovers.note_layout(model, generated.producer_of, notes)
     templates = {name: with_loops(paths.in_template(text)) for name, text in generated.templates.items()}

@@ -3,17 +3,22 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, pairwise
 
+from buildpy.builddir.install import InstallFolders
 from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import.arguments import Setting
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.cmake.text import Command
+from buildpy.cmake_import.draft import Draft
 from buildpy.cmake_import.options import BUILD_TYPE, arch_variables
 from buildpy.graph.unit import CMAKE_OPTIMIZATION, DEV
 
 # These hand a value on as it is, or only show it.
 _PASSES_ON = ("message", "set_property", "set_target_properties", "mark_as_advanced", "unset", "endif", "endforeach")
 _ONLY_IF_SET = ("NOT", "DEFINED", "AND", "OR", "STREQUAL", "", "CMAKE_CONFIGURATION_TYPES")
+_INSTALL_FOLDERS = {f"CMAKE_INSTALL_{name.upper()}DIR": name for name in ("bin", "sbin", "lib", "libexec", "include")}
+_INSTALL_FOLDERS |= {"CMAKE_INSTALL_DATADIR": "share", "CMAKE_INSTALL_SYSCONFDIR": "etc"}
 
 
 def own_code(model: Model) -> Iterator[tuple[str, Command]]:
@@ -91,3 +96,30 @@ def of_build_types(model: Model, tried: Collection[str]) -> list[Setting]:
     return [
         Setting("refuse", (f"{text}. Import with --vary {BUILD_TYPE}",), f"build_type not in {json.dumps(allowed)}")
     ]
+
+
+def of_install_folders(model: Model, drafts: Sequence[Draft]) -> Iterator[Setting]:
+    """buildpy moves all of a folder and no macro. CMake moves whatever was spelled with the variable."""
+    code, macros = list(own_code(model)), {word: draft for draft in drafts for word in _macros(draft)}
+    filled = [name for event in model.trace.of("configure_file") if event.is_own for name in event.variables]
+    for variable, usual in _INSTALL_FOLDERS.items():
+        if not any(variable in word for word in chain(filled, *(each.args for _, each in code))):
+            continue
+        places = [
+            f"{place} installs into {to} whatever {variable} is"
+            for place, each in code
+            for key, to in pairwise(each.args if each.name == "install" else ())
+            if key == "DESTINATION" and is_inside(to, usual) and InstallFolders({usual: "moved"})(to) != to
+        ]
+        in_macro = re.compile(rf"""=\W*(ORIGIN\W+)?(?<![\w=]/){usual}(/|\W*$)""").search
+        places += [f"{draft.name} has {usual}/ in a macro" for word, draft in macros.items() if in_macro(word)]
+        if places:
+            text = f"{places[0]}, and the import tried no other {variable}"
+            yield Setting("refuse", (text,), f"{json.dumps(usual)} in moved_folders")
+
+
+def _macros(draft: Draft) -> Iterator[str]:
+    """But for the values of a package's files, which an install brings up to date."""
+    if not any(each.endswith((".pc", ".cmake")) for each in draft.values("outputs")):
+        settings = chain(draft.settings, *(group.settings for group in draft.groups))
+        yield from (each.words[0] for each in settings if each.key.endswith("defines"))

@@ -30,13 +30,14 @@ class HeaderLists:
         """Fill in the headers and the compile settings that a library's users get."""
         keys, public = target.keys, target.public
         folders = [*public.include_dirs, *public.system_include_dirs]
-        ours = [folder for folder in folders if is_ours(target, folder, self._paths)]
+        ours: list[str] = [folder for folder in folders if is_ours(target, folder, self._paths)]
         for folder in ours:
             self._finder.refuse_mistyped_folder(text_at(f"{folder}/**", place_of(folder) or target.at), folder)
         takes_all = package_keys(target).headers == "public"
         if target.kind.generates and takes_all:
-            roots = [self._paths.layout.gen_dir(target.name), self._out]
-            made = {path: next(root for root in roots if is_inside(path, root)) for path in target.outputs}
+            roots = self._generated_roots(target)
+            made = {path: _include_root(path, roots) or self._out for path in target.outputs}
+            ours += roots[:1] if ours else ()
             part.headers = tuple(File(_below(it, root), it) for it, root in made.items() if is_header(it))
             part.may_be_included = tuple(File(relative(it, root), it) for it, root in made.items() if not is_header(it))
         elif takes_all and not keys.headers:
@@ -73,7 +74,7 @@ class HeaderLists:
         commands = [dep for dep in target.deps if dep.kind.generates]
         generated = {path for command in commands for path in command.outputs}
         searched = (
-            [self._paths.layout.gen_dir(command.name) for command in commands],
+            [root for command in commands for root in self._generated_roots(command)],
             [*public.include_dirs, *public.system_include_dirs],
             [*keys.include_dirs],
         )
@@ -82,6 +83,15 @@ class HeaderLists:
             for path in (each for each in found if not self._is_left_out(target, each)):
                 root = next(filter(None, (_include_root(path, folders) for folders in searched)), start)
                 yield File(_below(path, root), path)
+
+    def _generated_roots(self, command: Target) -> list[str]:
+        """A command's own folder, and those below it in which it or its users offer headers."""
+        top = self._paths.layout.gen_dir(command.name)
+        offered = (each.public for each in (command, *self._users[command]))
+        return [
+            top,
+            *(it for keys in offered for it in (*keys.include_dirs, *keys.system_include_dirs) if is_inside(it, top)),
+        ]
 
     def _excluded(self, entry: Text, top: str) -> list[str]:
         """The files below `top` that an exclusion covers. Many targets may share both."""

@@ -266,6 +266,7 @@ def _placed(part: Part, placed: InstallFolders) -> Part:
 def _placed_file(file: File, placed: Callable[[str], str]) -> File:
     """A link to another folder of the prefix follows that."""
     to, held = placed(file.destination), os.path.normpath(f"{os.path.dirname(file.destination) or '.'}/{file.link}")
+    file = replace(file, usual=file.destination) if to != file.destination and to.endswith((".cmake", ".pc")) else file
     if "/" not in file.link or file.link.startswith("/") or held.startswith(".."):
         return replace(file, destination=to)
     if os.path.isabs(held := placed(held)) != os.path.isabs(to):

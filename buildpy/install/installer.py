@@ -53,11 +53,12 @@ def install_into(
         raise UserError(
             f"{archive} is a thin archive, which holds only its members' paths", hint="make it without ar's T"
         )
+    _complete_for_loading(stored, names, copies, layout)
     headers.check(own_headers, stored, names, root, folder)
     texts = _packages(stored, names, root, copies, folder)
     for path, file in copies.items() if stored.folders.moved else ():
-        if path.endswith(".pc") and os.path.basename(os.path.dirname(path)) == "pkgconfig" and not file.link:
-            texts[path] = with_moved_folders(os.fsdecode(files.read(file.source)), path, stored.folders)
+        if re.search(r"(^|/)pkgconfig/[^/]+\.pc$|\.cmake$", path) and not file.link:
+            texts[path] = with_moved_folders(os.fsdecode(files.read(file.source)), file, stored.folders)
     in_sources = {os.path.dirname(path) for part in stored.parts.values() for path in part.vendored}
     with owned.scratch() as work:
         for number, (destination, file) in enumerate(copies.items()):
@@ -73,6 +74,18 @@ def install_into(
         empty = [each for name in names for each in stored.parts[name].folders]
         for destination, written in Prefix(root, folder, staging, stored.folders.outside).put(copies.values(), empty):
             yield staging + os.path.join(prefix, destination), written
+
+
+def _complete_for_loading(stored: Install, names: Sequence[str], copies: dict[str, File], layout: Layout) -> None:
+    """Only once a command has made a shared library is it known by which name programs load it."""
+    for name in closure(stored, names, lambda part: part.deps):
+        for file in stored.parts[name].needed_to_run:
+            path = os.path.join(layout.out, file.source)
+            if (found := dynamic_section.read(path)) and not found.soname:
+                cause = f"{file.source} has no SONAME, so an installed program would look for it in the build folder"
+                raise UserError(cause, hint=f"have its command link it with -Wl,-soname,{os.path.basename(path)}")
+            for each in _with_needed_libraries([path], os.path.dirname(file.destination), InstallFolders()):
+                copies.setdefault(each.destination, each)
 
 
 def _refuse_other_prefix(copies: Iterable[File], paths: Sequence[str], prefix: str) -> None:
@@ -144,7 +157,7 @@ def _files(stored: Install, names: list[str]) -> Iterator[File]:
     for name in closure(stored, names, lambda part: part.deps):
         part = parts[name]
         yield from part.needed_to_run
-        yield from _with_needed_libraries(part.vendored, stored.folders)
+        yield from _with_needed_libraries(part.vendored, "lib", stored.folders)
         if name in wanted:
             yield from part.files
         if name in wanted or name in linked:
@@ -153,7 +166,7 @@ def _files(stored: Install, names: list[str]) -> Iterator[File]:
             yield from part.products[: max(len(part.products) - 1, 1)]  # only a link needs the name with no version
 
 
-def _with_needed_libraries(libraries: Sequence[str], placed: InstallFolders) -> Iterator[File]:
+def _with_needed_libraries(libraries: Sequence[str], to: str, placed: InstallFolders) -> Iterator[File]:
     """Prebuilt libraries under their link name and SONAME, with the libraries beside them that they load."""
     todo, seen = list(libraries), set(libraries)
     while todo:
@@ -162,9 +175,9 @@ def _with_needed_libraries(libraries: Sequence[str], placed: InstallFolders) -> 
             raise UserError(f"{path} is gone", hint="install where the sources are")
         (folder, name), found = os.path.split(path), dynamic_section.read(path)
         loaded = os.path.basename(found.soname) if found and found.soname else name
-        yield File(placed(f"lib/{loaded}"), os.path.realpath(path))
+        yield File(placed(f"{to}/{loaded}"), os.path.realpath(path))
         if loaded != name:
-            yield File(placed(f"lib/{name}"), link=loaded)
+            yield File(placed(f"{to}/{name}"), link=loaded)
         names = (
             found.needed if found else [it for it in map(os.path.basename, loader.behind_script(path)) if ".so" in it]
         )

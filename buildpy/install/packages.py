@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import starmap
 
 from buildpy import own_templates
-from buildpy.builddir.install import PREFIX, Install, InstallFolders, Package, Part, Usage
+from buildpy.builddir.install import PREFIX, File, Install, InstallFolders, Package, Part, Usage
 from buildpy.kinds import Product
 from buildpy.ninja import quoting
 from buildpy.toolchains import standards
@@ -65,12 +65,20 @@ def pkg_config_path(stored: Install, package: str) -> str:
     return stored.folders(f"lib/pkgconfig/{package}.pc")
 
 
-def with_moved_folders(text: str, destination: str, folders: InstallFolders) -> str:
-    """The text of a project's own .pc file, which names the usual folders, after the user has moved some."""
-    # Two folders up is the prefix, for a file in lib/pkgconfig or share/pkgconfig.
-    text = re.sub(r"\$\{pcfiledir\}/\.\./\.\.(?!/\.\.)", PREFIX, text)
-    text = re.sub(rf"(\$\{{(?:exec_)?prefix\}}|{PREFIX})/([\w./+-]+)", lambda it: f"{it[1]}/{folders(it[2])}", text)
-    return text.replace(PREFIX, f"${{pcfiledir}}/{_to_prefix(destination)}")
+def with_moved_folders(text: str, file: File, folders: InstallFolders) -> str:
+    """The text of a project's own .pc or .cmake file, which names the usual folders, after the user has moved some."""
+    usual, now = (os.path.dirname(each) or "." for each in (file.usual or file.destination, file.destination))
+    here, up = r"\$\{(?:pcfiledir|CMAKE_CURRENT_LIST_DIR)\}", r"\.\.(?:/[\w.+-]+)*"
+    given = re.findall(rf"""(\w+)(?:=|\s+)"?{here}/({up})""", text)
+    prefixes = [name for name, path in given if os.path.normpath(f"{usual}/{path}") == "."]
+
+    def from_here(found: re.Match[str]) -> str:
+        path = os.path.normpath(f"{usual}/{found[2]}")
+        return found[0] if path.startswith("..") else f"{found[1]}/{os.path.relpath(folders(path), now)}"
+
+    text = re.sub(rf"({here})/({up})", from_here, text)
+    from_prefix = rf"(\$\{{(?:{'|'.join(['prefix', 'exec_prefix', *prefixes])})\}})/([\w./+-]*[\w.+-])"
+    return re.sub(from_prefix, lambda found: f"{found[1]}/{folders(found[2])}", text)
 
 
 def _to_prefix(path: str) -> str:

@@ -100,3 +100,47 @@ def test_the_same_keywords_pass_where_they_change_nothing_and_an_unknown_one_doe
             event.args.append("SIGNED")
         lost = reading.read(model).notes.unseen(is_built=True)
     assert list(lost) == ["SIGNED on an install"] and len(lost["SIGNED on an install"]) == script.count("install(")
+
+
+@pytest.mark.parametrize(
+    ("rule", "is_refused"),
+    [
+        ("install(FILES a.conf DESTINATION lib/p)", True),
+        ('target_compile_definitions(app PRIVATE PLUGINS="../${CMAKE_INSTALL_LIBDIR}/p")', True),
+        ('target_compile_definitions(app PRIVATE PLUGINS="${CMAKE_INSTALL_FULL_LIBDIR}/p" WHAT="libp")', False),
+        ("install(FILES a.conf DESTINATION lib/systemd/system)", False),
+    ],
+)
+def test_another_folder_for_libraries_gives_cmakes_tree_or_is_refused(project, rule, is_refused):
+    script = f"""project(p C)
+        include(GNUInstallDirs)
+        add_executable(app app.c)
+        install(FILES LICENSE DESTINATION ${{CMAKE_INSTALL_LIBDIR}}/licenses)
+        {rule}
+    """
+    project.write({"CMakeLists.txt": START + script, **FILES})
+    assert is_alike(project.buildpy("import", configure_cmake(project, "-DCMAKE_INSTALL_LIBDIR=lib")))
+    said = project.configure("-DCMAKE_INSTALL_LIBDIR=lib64", status=2 * is_refused)
+    assert ("tried no other CMAKE_INSTALL_LIBDIR" in said) == is_refused
+    if not is_refused:
+        folder = configure_cmake(project, "-DCMAKE_INSTALL_LIBDIR=lib64")
+        run(need("cmake"), "--install", folder, "--prefix", theirs := project.root / "theirs")
+        project.buildpy("install", "--prefix", ours := project.root / "ours")
+        assert tree(ours) == tree(theirs)
+
+
+@pytest.mark.parametrize(
+    ("use", "differs"),
+    [
+        ('target_compile_definitions(app PRIVATE AT="$<TARGET_FILE_DIR:l>")', True),
+        ("add_test(NAME t COMMAND app)\nset_tests_properties(t PROPERTIES ENVIRONMENT P=$<TARGET_FILE_DIR:l>)", True),
+        ("add_test(NAME t COMMAND app --plugins=$<TARGET_FILE_DIR:l>)", True),
+        ("add_test(NAME t COMMAND app $<TARGET_FILE_DIR:l>/libl.so WORKING_DIRECTORY $<TARGET_FILE_DIR:app>)", False),
+    ],
+)
+def test_the_folder_of_a_binary_counts_as_a_difference(project, use, differs):
+    script = f"project(p C)\nenable_testing()\nadd_executable(app app.c)\nadd_library(l SHARED l.c)\n{use}"
+    script += "\ntarget_link_libraries(app l)"
+    project.write({"CMakeLists.txt": START + script, **FILES})
+    said = project.buildpy("import", configure_cmake(project))
+    assert ("now lies in lib/" in said, is_alike(said)) == (differs, not differs)

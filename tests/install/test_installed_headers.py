@@ -214,3 +214,21 @@ def test_an_include_whose_name_is_a_macro_is_followed(project, tmp_path, name, i
     """).configure()
     said = project.buildpy("install", "--prefix", tmp_path / "to", status=2 * is_refused)
     assert ("own/own.h, which would not be installed" in said) is is_refused
+
+
+@pytest.mark.parametrize(
+    ("of_command", "of_library"),
+    [
+        ("public: {include_dirs: '${{ gen_dir }}/include'}", "public: {deps: g}"),
+        ("public: {}", """public: {deps: g, include_dirs: "${{ build_dir }}/gen/g/include"}"""),
+        ("public: {include_dirs: '${{ gen_dir }}/include'}", """deps: g, headers: "${{ output_of('g') }}\""""),
+    ],
+)
+def test_a_generated_header_is_installed_by_the_name_that_includes_it(project, tmp_path, of_command, of_library):
+    project.write({"v.h.in": "", "k.c": "#include <p/v.h>\nint k;"}).write(f"""
+        targets:
+          g: {{kind: command, render: v.h.in, outputs: include/p/v.h, {of_command}}}
+          k: {{kind: static_library, sources: k.c, install: true, {of_library}}}
+    """).configure()
+    project.buildpy("install", "--prefix", top := tmp_path / "to")
+    assert [str(each.relative_to(top)) for each in top.rglob("*.h")] == ["include/p/v.h"]

@@ -232,3 +232,55 @@ def test_a_path_of_one_prefix_is_not_installed_into_another(project, tmp_path, i
     said = project.buildpy("install", "--prefix", tmp_path / "second", status=2 * is_used)
     assert (f"bin/a holds {tmp_path}/first/share/a" in said) is is_used is not (tmp_path / "second/bin/a").exists()
     project.buildpy("install")
+
+
+OWN_CONFIG = """
+    @PACKAGE_INIT@
+    get_filename_component(top "${CMAKE_CURRENT_LIST_DIR}/../../../" ABSOLUTE)
+    set(file libk.a)
+    set_and_check(a "${PACKAGE_PREFIX_DIR}/lib/${file}")
+    set_and_check(b "${top}/include/k.h")
+    set_and_check(c "${CMAKE_CURRENT_LIST_DIR}/../../../include/k.h")
+    set_and_check(d "${CMAKE_CURRENT_LIST_DIR}/../../libk.a")
+    set_and_check(e "${top}/lib/systemd/system/k.service")
+"""
+
+
+@pytest.mark.parametrize("libdir", ["lib", "lib64", "lib/x86_64-linux-gnu", "."])
+def test_a_config_file_of_the_projects_own_follows_the_folders(project, tmp_path, libdir):
+    project.write({"pConfig.cmake.in": OWN_CONFIG, "k.c": "int k;", "include/k.h": "", "k.service": ""}).write("""
+        project: {name: p}
+        targets:
+          k: {kind: static_library, sources: k.c, install: true, public: {include_dirs: include}}
+          unit: {kind: files, sources: k.service, install: {to: lib/systemd/system}}
+          config:
+            kind: command
+            render: pConfig.cmake.in
+            syntax: cmake_at_only
+            outputs: pConfig.cmake
+            install: {to: lib/cmake/p}
+    """).configure(f"-DCMAKE_INSTALL_LIBDIR={libdir}", "-DCMAKE_INSTALL_INCLUDEDIR=inc/v1")
+    project.buildpy("install", "--prefix", tmp_path / "to")
+    run(need("cmake"), "-P", tmp_path / "to" / libdir / "cmake/p/pConfig.cmake")
+    assert (tmp_path / "to/lib/systemd/system/k.service").exists()
+
+
+@pytest.mark.parametrize("soname", ["libx.so", "libx.so.1", ""])
+def test_a_shared_library_that_a_command_makes_is_installed_by_the_name_that_loads_it(project, tmp_path, soname):
+    script = f"""cd "$2"; cc -shared -fPIC "$1" -o libx.so.1 {f"-Wl,-soname,{soname}" * bool(soname)}
+        ln -sf libx.so.1 libx.so"""
+    project.write({"make.sh": script, "x.c": "int x(void) { return 3; }"})
+    project.write({"app.c": "int x(void);\nint main(void) { return x(); }"}).write("""
+        targets:
+          g:
+            kind: command
+            run: [sh, make.sh, "${{ source_dir }}/x.c", "${{ gen_dir }}"]
+            outputs: [libx.so, libx.so.1]
+          app: {kind: executable, sources: app.c, deps: g, libs: "${{ build_dir }}/gen/g/libx.so", install: true}
+    """).configure()
+    said = project.buildpy("install", "--prefix", tmp_path / "to", status=0 if soname else 2)
+    if soname:
+        shutil.rmtree(project.root)
+        run(tmp_path / "to/bin/app", status=3)
+    else:
+        assert "has no SONAME" in said

@@ -77,6 +77,7 @@ _OF_MODULES = re.compile(
     r"cmake_dependent_option|write_basic_package_version_file|fetchcontent_declare|externalproject_add"
     r"|pkg_(check_modules|search_module)|\w+_discover_tests"
 ).fullmatch
+_TAKES_VALUES = re.compile(r"(add|target)_\w*(definitions|options)|add_test|set_\w*propert\w+|file").fullmatch
 _ALSO_IN_MODULES = ("configure_file", "add_custom_command", "add_custom_target", "file", "install")
 _FIRST_MODULE = "/Modules/CMakeDetermineSystem.cmake"  # its path in the trace shows where CMake is installed
 
@@ -136,6 +137,7 @@ class Event(Struct, eq=False):
 
 class Trace(Struct, dict=True):
     events: list[Event] = []
+    naming_folders: list[Event] = []  # those that give $<TARGET_FILE_DIR> to a compile, a link, a test or a file
     properties: dict[str, dict[str, str]] = {}  # by target
     aliases: dict[str, str] = {}
     imported: dict[str, str] = {}  # each such target's package; empty if the project made or found it by itself
@@ -201,6 +203,8 @@ def read(path: str, cmake_root: str, source: str, build: str, hook: str) -> Trac
         if is_own := not (package or is_foreign(line.file)):
             caller = line
             trace.ran.setdefault(line.file, set()).add(line.line)
+            if _TAKES_VALUES(command) and any("FILE_DIR:" in arg for arg in line.args):
+                trace.naming_folders.append(Event(command, line.args, line.file, line.line, folder, True, line.time))
         if command in ("function", "macro"):
             functions.add(line.args[0].lower())
         elif command == "find_package" and not package:
