@@ -67,7 +67,7 @@ class Compiler:
         self._batcher, self._batch_flags = batcher, dict[Flags, Flags]()
         self._precompiler = Precompiler(builder, paths)
         self._kept: dict[tuple[str, str], str] = {}  # the output that keeps files, by their folder and stem
-        self._standards: dict[tuple[str, Sequence[str], Sequence[str]], str | None] = {}
+        self._standards: dict[tuple[str, Sequence[str], Sequence[str], Sequence[str]], str | None] = {}
         self._spelled: dict[str, str] = {}
         self._unusual: dict[str, Place] = {}  # spelled paths that a compiler or ninja may refuse
 
@@ -265,32 +265,31 @@ class Compiler:
         build_type = common.build_type if for_type is None else NO_FLAGS
         if language == C.name and ASSEMBLY in self._settings.flags and assembly_dialect(file.path):
             given = (*given, *self._settings.flags[ASSEMBLY])
-        weak_flags: Sequence[str] = ()
-        flags: Sequence[str] = (*given, *(for_type or ()), *used.flags_for(language), *own.flags_for(language))
-        if flags:
-            common_flags.refuse_reserved(flags)
+        for_type, written = for_type or (), (*used.flags_for(language), *own.flags_for(language))
+        if given or for_type or written:
+            common_flags.refuse_reserved((*given, *for_type, *written))
+        if (
+            question := (language, own.std, used.std + _own_minimum(target), (*given, *for_type))
+        ) not in self._standards:
+            self._standards[question] = self._standard(tool, *question)
+        unit = replace(
+            common, language=language, build_type=build_type, archs=file.archs, std=self._standards[question]
+        )
+        if given or for_type:
+            given, for_type = (common_flags.giving_way(each, unit) for each in (given, for_type))
         # As in CMake, a build type that was asked for wins over the -O2 that distributions put in CXXFLAGS.
         if given and self._settings.build_type_was_asked and not file.archs:
-            weak_flags, flags = given, flags[len(given) :]
-        if (question := (language, own.std, used.std + _own_minimum(target))) not in self._standards:
-            self._standards[question] = self._standard(tool, *question, weak_flags)
-        std = self._standards[question]
-        return replace(
-            common,
-            language=language,
-            build_type=build_type,
-            archs=file.archs,
-            std=std,
-            flags=flags,
-            weak_flags=weak_flags,
-        )
+            return replace(unit, weak_flags=tuple(given), flags=(*for_type, *written))
+        return replace(unit, flags=(*given, *for_type, *written))
 
     def _standard(
-        self, tool: Toolchain, language: str, own: Sequence[str], least: Sequence[str], weak_flags: Sequence[str]
+        self, tool: Toolchain, language: str, own: Sequence[str], least: Sequence[str], given: Sequence[str]
     ) -> str | None:
-        default = (weak_flags and standards.named_in(weak_flags)) or tool.default_std
-        asked = self._settings.standards.get(language)
+        named, asked = standards.named_in(given), self._settings.standards.get(language)
+        default = named + 1 if named else tool.default_std  # a minimum that the flags meet leaves their dialect alone
         std = standards.choose(language == C.name, (asked, *own) if asked else own, least, default)
+        if std and named and named != standards.year(std):
+            self._builder.notes[f"the -std among the flags gives way where a recipe asks for {std}"] = None
         if std and (nearest := tool.standard_for(std)) != std:
             what = f"{tool.LANGUAGE.title} {tool.version} has no {std}, so its sources are compiled as {nearest}"
             self._builder.notes[what], std = None, nearest

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.json import encode
@@ -41,6 +42,7 @@ from buildpy.plan.runs import Runs
 from buildpy.plan.scope import ProjectState
 from buildpy.plan.sources import SourceChooser
 from buildpy.recipe.diagnostics import Diagnostics
+from buildpy.recipe.document import Text
 from buildpy.recipe.listing import Listing
 from buildpy.recipe.outline_cache import OutlineCache
 from buildpy.settings.choices import Choices
@@ -192,11 +194,21 @@ class Stages:
 
 def _launchers(project: ResolvedProject, given: dict[str, list[str]]) -> dict[str, list[str]]:
     """The words before each language's compiler: the project's own, and then the user's."""
-    if not (words := project.root.project.compile_with):
+    words = project.root.project.compile_with
+    for other in {each.scope.project.compile_with for each in project.built if each.files}:
+        if other and _from_its_recipe(other) != _from_its_recipe(words):
+            cause = "the compiles of a build all start alike, so only the top recipe's `compile_with` holds"
+            raise UserError(cause, other[0].at, "write the same there")
+    if not words:
         return given
-    program = os.path.join(project.root.folder, words[0]) if "/" in words[0] else words[0]
     try:
-        own = launcher_of(shlex.join([program, *words[1:]]))
+        own = launcher_of(shlex.join(_from_its_recipe(words)))
     except UserError as error:
         raise UserError(error.cause, words[0].at, error.hint) from None
     return {language: [*own, *given.get(language, ())] for language in LANGUAGES}
+
+
+def _from_its_recipe(command: Sequence[Text]) -> list[str]:
+    """With its program's path made absolute, if it has one."""
+    first = [os.path.normpath(os.path.join(os.path.dirname(it.at.name), it)) if "/" in it else it for it in command[:1]]
+    return [*first, *command[1:]]

@@ -169,7 +169,9 @@ def boolean(text: str, at: Place | None = None) -> bool:
 class Path(Scalar):
     """A path. It becomes absolute, from the folder of the recipe where it is written."""
 
-    def convert(self, node: Node, reader: Reader) -> Text:
+    def convert(self, node: Node, reader: Reader) -> Any:
+        if type(node) is Evaluated and not node:  # as from an option that was left empty: it names no folder
+            return UNSET
         if isinstance(node, Text) and len(node) <= 60 and node.isprintable():  # it would pass every check
             text = node
         else:
@@ -204,7 +206,8 @@ class ListOf(Shape):
         values = []
         for item in reader.items(node):
             try:
-                values.append(self._item.convert(item, reader))
+                if (value := self._item.convert(item, reader)) is not UNSET:
+                    values.append(value)
             except UserError as error:
                 reader.problems.add(error)
         return self._finish(tuple(values), node.at) if self._finish else tuple(values)

@@ -26,7 +26,7 @@ def default_year(macros: str) -> int:
 
 def named_in(flags: Sequence[str]) -> int | None:
     """The year of the last -std among some flags."""
-    return next((year(flag) for flag in reversed(flags) if flag.startswith(("-std=", "--std="))), None)
+    return next(map(year, re.findall(r"\0--?std[=\0]([^\0]+)", "\0".join(["", *flags]))[::-1]), None)
 
 
 @cache

@@ -91,3 +91,15 @@ def test_an_imported_macro_follows_the_prefix(project):
     )
     project.build("--prefix", "/opt/p", "-DCMAKE_INSTALL_DATADIR=data")
     assert run(project.out / "bin/app") == "/opt/p/data/p\n"
+
+
+def test_an_empty_option_names_no_folder(project):
+    project.write({"z.h": "#error the project's root", "vendor/z.h": "", "a.c": "#include <z.h>\nint a;"}).write("""
+        options: {z_dir: {type: path}}
+        targets:
+          z:
+            kind: external
+            find: [{path: "${{ z_dir }}", public: {include_dirs: .}}, {path: vendor, public: {include_dirs: .}}]
+          a: {kind: static_library, sources: [a.c, "${{ z_dir }}"], deps: z, include_dirs: "${{ z_dir }}"}
+    """).build()
+    assert "-I.. " not in "".join(project.commands("a"))

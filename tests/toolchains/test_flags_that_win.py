@@ -83,3 +83,44 @@ def test_two_requests_for_archs_must_agree(project):
     project.write({"a.c": ""}).write("targets: {a: {kind: static_library, sources: a.c}}")
     assert "asks for the arch 90" in project.configure("--archs", "80", "-DCMAKE_CUDA_ARCHITECTURES=90", status=2)
     project.configure("--archs", "80,90", "-DCMAKE_CUDA_ARCHITECTURES=90")
+
+
+@pytest.mark.parametrize("build_type", [[], ["--build-type=release"]])
+@pytest.mark.parametrize(
+    ("keys", "given", "year"),
+    [
+        ("std: c++20", "c++17", 20),
+        ("std: c++14", "c++17", 14),
+        ("public: {std: c++20}", "c++14", 20),
+        ("public: {std: c++17}", "c++14", 17),
+        ("public: {std: c++17}", "gnu++20", 20),
+        ("pic: true", "c++14", 14),
+    ],
+)
+def test_a_targets_keys_outrank_the_flags_of_the_whole_build(project, keys, given, year, build_type):
+    project.env["CXXFLAGS"] = f"-std={given} -fPIE -fvisibility=hidden"
+    project.write({"l.cpp": "int seen = __cplusplus / 100 % 100;\nint year() { return seen; }"})
+    project.write({"m.cpp": "int year();\nint main() { return year(); }"}).write(f"""
+        targets:
+          l: {{kind: shared_library, sources: l.cpp, visibility: default, {keys}}}
+          app: {{kind: executable, sources: m.cpp, deps: l}}
+    """).build(*build_type)
+    project.run("app", status=year)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("given", ["-std=c++17 -Xcompiler -fPIE", "--std c++17 -Xcompiler=-g,-fPIE"])
+def test_they_do_so_with_nvcc_too(project, given):
+    need("nvcc")
+    project.env["CUDAFLAGS"] = given
+    project.write({"l.cu": "static_assert(__cplusplus > 202000);\nint n;\nint get() { return n; }"})
+    project.write("targets: {l: {kind: shared_library, sources: l.cu, std: c++20}}").build("--archs", "80")
+    assert "c++17" not in "".join(project.commands("l"))
+
+
+def test_a_launcher_of_an_included_project_needs_the_same_at_the_top(project):
+    inner = "project: {name: s, compile_with: [./start, x]}\ntargets: {a: {kind: static_library, sources: a.c}}"
+    project.write({"sub/buildpy.yaml": inner, "sub/a.c": "int a;", "sub/start": '#!/bin/sh\nshift\nexec "$@"'})
+    (project.root / "sub/start").chmod(0o755)
+    assert "sub/buildpy.yaml:1:" in project.write("include: sub").configure(status=2)
+    project.write("project: {compile_with: [sub/start, x]}\ninclude: sub").build()
