@@ -232,7 +232,7 @@ class Compiler:
         includes: tuple[str, ...] = own.include_dirs + used.include_dirs
         if target.embeds:
             includes += (self._paths.layout.gen_dir(target.name),)
-        values = dict(used.defines + own.defines)
+        values = usage.macros(target, own.defines)
         defines = [name if value is None else f"{name}={value}" for name, value in values.items()]
         # Naming the default folder would move it ahead of the C++ library's, and break #include_next.
         system = [path for path in own.system_include_dirs + used.system_include_dirs if path != "/usr/include"]
@@ -286,9 +286,8 @@ class Compiler:
         self, tool: Toolchain, language: str, own: Sequence[str], least: Sequence[str], given: Sequence[str]
     ) -> str | None:
         named, asked = standards.named_in(given), self._settings.standards.get(language)
-        default = named + 1 if named else tool.default_std  # a minimum that the flags meet leaves their dialect alone
-        std = standards.choose(language == C.name, (asked, *own) if asked else own, least, default)
-        if std and named and named != standards.year(std):
+        std = standards.choose(language == C.name, (asked, *own) if asked else own, least, tool.default_std, named)
+        if std and named and standards.year(named) != standards.year(std):
             self._builder.notes[f"the -std among the flags gives way where a recipe asks for {std}"] = None
         if std and (nearest := tool.standard_for(std)) != std:
             what = f"{tool.LANGUAGE.title} {tool.version} has no {std}, so its sources are compiled as {nearest}"

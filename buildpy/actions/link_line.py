@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import filterfalse
 
 from msgspec import Struct
 
@@ -12,6 +13,7 @@ from buildpy.builddir.paths import Paths
 from buildpy.errors import UserError, place_of
 from buildpy.externals import builtins
 from buildpy.plan.model import Reach, Target, linked_deps, reach
+from buildpy.recipe.document import text_at
 from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
 from buildpy.toolchains.host import link_flags
@@ -69,6 +71,7 @@ class LinkLines:
         self._runtimes: dict[tuple[str, bool], LinkLine] = {}
         self._nameless: dict[str, bool] = {}
         self._reach, self._shared = Reach(linked_deps), set[Target]()
+        self._offered = Reach(_offered_deps)
         self._plain: dict[Target, Library] = {}  # archives that need no extra link arguments, as most do
 
     def add(self, target: Target, library: Library) -> None:
@@ -88,7 +91,8 @@ class LinkLines:
             has_shared = not self._shared.isdisjoint(order)
             inside = set(reach(deps, static_deps) if has_shared else order)
             resolved: dict[Target, Target] = {}  # each library, and the archive that did its device link
-            for dep in order:
+            offered = self._offered(deps) if has_shared else order
+            for dep in offered:
                 if plain := self._plain.get(dep):
                     line.args.append(plain.path)
                     line.inputs.append(plain.path)
@@ -97,7 +101,14 @@ class LinkLines:
                     if dep.keys.resolve_device_symbols and dep in inside and dep not in resolved:
                         self._note_device_linked(resolved, dep)
                     self._add_dep(line, dep, dep in inside, dep in resolved)
+            if len(offered) < len(order):
+                self._add_hidden(line, list(filterfalse(set(offered).__contains__, order)))
         return line
+
+    def _add_hidden(self, line: LinkLine, hidden: list[Target]) -> None:
+        """The private deps of shared libraries come last, and give only what nothing else defines."""
+        for dep in (each for each in reach(hidden, linked_deps) if each.kind.is_linked_by_users):
+            self._add_dep(line, dep, inside=False, resolved=False, is_hidden=True)
 
     def ahead(self, target: Target) -> LinkLine:
         """The libraries of `link_first`. They keep their usual places too, for the libraries that need them."""
@@ -123,7 +134,7 @@ class LinkLines:
         paths, out = self._paths, self._paths.layout.out
         for library in libraries:
             if not library.startswith("/"):
-                line.args.append(str(library) if library.startswith("-") else f"-l{library}")
+                line.args.append(str(_as_flag(library)))
                 continue
             if not is_inside(library, out) and not tracked.exists(library):
                 cause = f"the library '{relative(library, paths.root)}' does not exist"
@@ -167,7 +178,7 @@ class LinkLines:
                 )
                 raise UserError(cause, archive.at, "set resolve_device_symbols on one library above both, or on none")
 
-    def _add_dep(self, line: LinkLine, dep: Target, inside: bool, resolved: bool) -> None:
+    def _add_dep(self, line: LinkLine, dep: Target, inside: bool, resolved: bool, *, is_hidden: bool = False) -> None:
         library = self.libraries.get(dep)
         if library and library.interface:
             line.args.append(library.path)
@@ -183,9 +194,10 @@ class LinkLines:
         elif dep.kind.is_external and not dep.keys.find and (language := builtins.toolkit_of(dep.name)):
             line.runtimes.add(language)
         line.shared_runtime |= bool(dep.keys.shared_runtime)
-        if dep.keys_for_users.link_flags:
-            line.flags.append(dep.keys_for_users.link_flags)
-        self.add_libraries(line, dep.libs)
+        given = dep.keys_for_users.link_flags
+        if flags := _for_libraries(given) if is_hidden else given:
+            line.flags.append(flags)
+        self.add_libraries(line, _for_libraries(list(map(_as_flag, dep.libs))) if is_hidden else dep.libs)
 
     def _whole(self, library: Library, resolved: bool) -> list[str]:
         """Every member of an archive, but for those that a device link has brought into the link already."""
@@ -197,6 +209,20 @@ class LinkLines:
         if library.rdc and any(map(is_in_already, objects)):
             return [each.artifact.path for each in objects if not is_in_already(each)] + library.contents.others
         return self._compilers.cxx().whole_archive(library.path)
+
+
+def _as_flag(library: str) -> str:
+    return library if library.startswith(("-", "/")) else f"-l{library}"
+
+
+def _for_libraries(flags: Sequence[str]) -> tuple[str, ...]:
+    """Each keeps its place in a recipe, from whose folder its files start."""
+    pairs = zip(link_flags.for_libraries(flags), map(place_of, flags), strict=True)
+    return tuple(text_at(flag, at) if at else flag for flag, at in pairs if flag)
+
+
+def _offered_deps(target: Target) -> Sequence[Target]:
+    return target.public_deps if target.kind.is_shared_library else linked_deps(target)
 
 
 def is_shipped(library: str, paths: Paths) -> bool:

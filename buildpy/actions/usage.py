@@ -9,18 +9,43 @@ from typing import Any
 from msgspec import Struct
 
 from buildpy.builddir.paths import Paths
+from buildpy.errors import UserError, place_of
 from buildpy.generators.job import finished_path
-from buildpy.plan.model import NO_PUBLIC_KEYS, Reach, Target
+from buildpy.plan.model import NO_PUBLIC_KEYS, Reach, Target, reach
 from buildpy.recipe.keys import CompileKeys
 from buildpy.recipe.shapes import merge
 from buildpy.toolchains.file_kinds import is_header, language_of_file
 
 _FIELDS = CompileKeys.__struct_fields__
+Macros = tuple[tuple[str, str | None], ...]
 
 
 class Usage(Struct, frozen=True, eq=False):
     keys: CompileKeys
     after: tuple[str, ...]  # as in `Compile`
+
+    def macros(self, target: Target, own: Macros) -> dict[str, str | None]:
+        """The defines of a source. A dep's headers must mean to its users what they mean to the dep."""
+        every = self.keys.defines + own
+        values = dict(every)
+        if not self.keys.defines or len(values) in (len(every), len(set(every))):
+            return values
+        deps = reach(target.own_deps, attrgetter("public_deps"))
+        # What the target shares with others is no choice of its own.
+        defaults = (block.resolve(target.names, ["defines"]).get("defines", ()) for block in target.scope.defaults)
+        shared = {_place(name) for name, _ in chain(*defaults, *(dep.keys.defines for dep in deps))}
+        chosen = {name: _place(name) not in shared for name, _ in own}
+        nearest: dict[str, Target] = {}
+        for dep in deps:
+            for name, value in dict(dep.public.defines).items():
+                if chosen.get(name):
+                    continue
+                if (first := nearest.setdefault(name, dep)) is dep:
+                    values[name] = value
+                elif _meant(value) != _meant(values[name]) and dep not in reach([first], attrgetter("public_deps")):
+                    cause = f"'{first.name}' and '{dep.name}' give '{target.name}' different values of {name}"
+                    raise UserError(cause, target.at, f"make them agree, or define {name} in this target")
+        return values
 
 
 class Usages:
@@ -69,3 +94,11 @@ class Usages:
 
 def _joined(parts: Mapping[Target, tuple[str, ...]], order: list[Target]) -> tuple[str, ...]:
     return tuple(chain.from_iterable(filter(None, map(parts.get, order))))
+
+
+def _place(name: str) -> tuple[str, int, int] | None:
+    return (at.name, at.line, at.column) if (at := place_of(name)) else None
+
+
+def _meant(value: str | None) -> str:
+    return "1" if value is None else value

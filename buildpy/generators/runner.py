@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Container
 
 from msgspec.structs import replace
 
@@ -144,8 +145,9 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
     """Run the command. Repeat it if a file that it read was saved meanwhile, as it may have read the old text."""
     # A file that was edited since may have been compiled in that state, so its old time must not come back.
     before = {path: each for path, each in record.made.items() if signature(path) == each[1]} if record else {}
-    if record and os.path.isfile(_mark_of(job)):
-        _set_aside_files_of_others(job, record)
+    is_claimed = os.path.isfile(_mark_of(job))
+    if record if is_claimed else not os.path.islink(f"{job.out}/gen"):  # a claimed one with no record is a failed run's
+        _set_aside_files_of_others(job, record.made if record else ())
     owned.remove(_record_path(layout, job.name))
     for path in record.made if record and job.trees else ():  # so that a file it no longer writes does not linger
         if owned.is_ours(path):
@@ -187,11 +189,11 @@ def _run(job: Job, declared: list[str], layout: Layout, record: _Record | None) 
     return _Record(key="", made=outputs, own_inputs=sorted(self_written), elsewhere=elsewhere), seen
 
 
-def _set_aside_files_of_others(job: Job, record: _Record) -> None:
+def _set_aside_files_of_others(job: Job, made: Container[str]) -> None:
     """Save what was put into gen_dir since the last run, as that folder is about to be emptied."""
     for folder, _, names in os.walk(job.gen_dir):
         for path in (f"{folder}/{name}" for name in names if not folder.endswith("/__pycache__")):
-            if path not in record.made and os.path.isfile(path) and not os.path.islink(path):
+            if path not in made and os.path.isfile(path) and not os.path.islink(path):
                 place = owned.set_aside(path, f"{job.out}/{SET_ASIDE}/{relative(path, job.out)}")
                 print(describe("note", f"'{job.name}' did not write {path}; it is now {place}"), file=sys.stderr)
 

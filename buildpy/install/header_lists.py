@@ -13,6 +13,7 @@ from buildpy.plan.files import FileFinder
 from buildpy.plan.model import Target
 from buildpy.recipe.document import Text, text_at
 from buildpy.recipe.keys import Package
+from buildpy.staleness import tracked
 from buildpy.toolchains.file_kinds import is_header
 from buildpy.toolchains.languages import LANGUAGES
 
@@ -60,9 +61,14 @@ class HeaderLists:
         searched += [folder for folder in folders if folder not in ours and folder != "/usr/include"]
         flags: dict[str, list[str]] = {name: [*public.flags_for(name)] for name in LANGUAGES}
         flags["host"] = [*public.host_flags]
+        first = [
+            forced[path].destination if path in forced else _found(path, folders) for path in public.force_includes
+        ]
+        for name in (path for path, found in zip(public.force_includes, first, strict=True) if not found):
+            flags["host"] += ("-include", name)  # it lies in one of the compiler's own folders
         part.usage = Usage(
             tuple(dict.fromkeys(searched)),
-            tuple(forced[path].destination if path in forced else path for path in public.force_includes),
+            tuple(filter(None, first)),
             tuple(name if value is None else f"{name}={value}" for name, value in dict(public.defines).items()),
             public.std,
             {name: given for name, given in flags.items() if given},
@@ -148,6 +154,12 @@ def move_headers(part: Part, to: str) -> None:
         usage.include_dirs, usage.force_includes = (
             tuple(map(moved, each)) for each in (usage.include_dirs, usage.force_includes)
         )
+
+
+def _found(header: str, folders: Sequence[str]) -> str:
+    """A package may name a header to include first as an #include would."""
+    candidates = (f"{folder}/{header}" for folder in folders)
+    return header if header.startswith("/") else next(filter(tracked.is_file, candidates), "")
 
 
 def _include_root(path: str, folders: Sequence[str]) -> str | None:

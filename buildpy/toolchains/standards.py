@@ -24,17 +24,20 @@ def default_year(macros: str) -> int:
     return next((each for each in _PUBLISHED if each >= int(found[1])), int(found[1])) if found else 1989
 
 
-def named_in(flags: Sequence[str]) -> int | None:
-    """The year of the last -std among some flags."""
-    return next(map(year, re.findall(r"\0--?std[=\0]([^\0]+)", "\0".join(["", *flags]))[::-1]), None)
+def named_in(flags: Sequence[str]) -> str:
+    """The last -std among some flags, if there is one."""
+    return "".join(re.findall(r"\0--?std[=\0]([^\0]+)", "\0".join(["", *flags]))[-1:])
 
 
 @cache
-def choose(is_c: bool, own: tuple[str, ...], needed: tuple[str, ...], default: int) -> str | None:
+def choose(is_c: bool, own: tuple[str, ...], needed: tuple[str, ...], default: int, in_flags: str) -> str | None:
     """The standard to ask for, if any. A target's own last word holds, unless a public `std` needs a later one.
 
-    A public `std` is a minimum, so it never takes a compile below `default`, the year that it would get anyway.
+    A public `std` is a minimum. So it never takes a compile below the standard that it would get anyway, by `in_flags`
+    or by `default`, and it leaves GNU's extensions to one that has asked for them.
     """
-    mine = [std for std in own if ("++" in std) != is_c][-1:]
-    minimums = [std for std in needed if ("++" in std) != is_c and (mine or year(std) >= default)]
+    mine, least = [std for std in own if ("++" in std) != is_c][-1:], year(in_flags) + 1 if in_flags else default
+    minimums = [std for std in needed if ("++" in std) != is_c and (mine or year(std) >= least)]
+    if [in_flags, *mine][-1].startswith("gnu"):
+        minimums = [re.sub("^c", "gnu", std) for std in minimums]
     return max(mine + minimums, key=year, default=None)

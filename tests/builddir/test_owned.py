@@ -226,6 +226,16 @@ def test_a_result_at_its_default_path_replaces_only_an_earlier_one(project, comm
 
 
 @pytest.mark.parametrize("at", ["build", "configure"])
+def test_what_lies_in_a_commands_folder_outlives_its_first_run(project, at):
+    project.write({"m.c": "int m;"}).write("targets: {m: {kind: static_library, sources: m.c}}").build()
+    project.write({"out/gen/c/a.txt": "mine", "out/gen/c/notes": "mine"})
+    project.write(
+        f"targets: {{c: {{kind: command, at: {at}, run: [touch, '${{{{ outputs }}}}'], outputs: a.txt}}}}"
+    ).ninja()
+    assert [path.read_text() for path in (project.out / "set-aside/gen/c").iterdir()] == ["mine", "mine"]
+
+
+@pytest.mark.parametrize("at", ["build", "configure"])
 def test_what_is_put_beside_a_commands_outputs_outlives_its_next_run(project, at):
     recipe = "targets: {c: {kind: command, at: %s, run: [sh, go.sh, '${{ gen_dir }}'], outputs: a.txt}}"
     project.write({"buildpy.yaml": recipe % at, "go.sh": 'cd "$1"; touch a.txt extra0'}).build()

@@ -4,6 +4,8 @@ import os
 
 import pytest
 from compilers import use
+from machine import need
+from project import run
 
 
 def test_a_header_from_above_the_project_stays_inside_the_prefix(project, tmp_path):
@@ -232,3 +234,19 @@ def test_a_generated_header_is_installed_by_the_name_that_includes_it(project, t
     """).configure()
     project.buildpy("install", "--prefix", top := tmp_path / "to")
     assert [str(each.relative_to(top)) for each in top.rglob("*.h")] == ["include/p/v.h"]
+
+
+@pytest.mark.parametrize("header", ["first.h", "limits.h"])
+def test_a_package_may_name_the_header_to_include_first_without_its_folder(project, tmp_path, header):
+    project.write({"../sys/first.h": "#define INT_MAX 1", "k.c": "int k = INT_MAX;", "../user.c": "int u = INT_MAX;"})
+    project.write({"../sys/d.pc": f"Name: d\nDescription: d\nVersion: 1\nCflags: -I{tmp_path}/sys -include {header}"})
+    project.env["PKG_CONFIG_PATH"] = str(tmp_path / "sys")
+    project.write("""
+        project: {name: p}
+        targets:
+          d: {kind: external, find: {pkg_config: d}}
+          k: {kind: static_library, sources: k.c, install: true, public: {deps: d}}
+    """).configure()
+    project.buildpy("install", "--prefix", tmp_path / "to")
+    flags = run(need("pkg-config"), "--cflags", tmp_path / "to/lib/pkgconfig/p.pc").split()
+    run("cc", "-c", "user.c", *flags, cwd=tmp_path)

@@ -26,7 +26,10 @@ from buildpy.toolchains.hip.compiler import Hip
         ("a.cpp", "c++14", "c++11", "", ["-std=c++14"]),
         ("a.cpp", "gnu++2b", "c++20", "", ["-std=gnu++2b"]),
         ("a.cpp", "", "c++17", "-std=c++20", ["-std=c++20"]),
-        ("a.cpp", "", "c++14", "-std=c++11", ["-std=c++11", "-std=c++14"]),
+        ("a.cpp", "", "c++14", "-std=c++11", ["-std=c++14"]),
+        ("a.cpp", "", "c++14", "-std=gnu++11", ["-std=gnu++14"]),
+        ("a.cpp", "gnu++17", "c++20", "", ["-std=gnu++20"]),
+        ("a.c", "gnu99", "c11", "", ["-std=gnu11"]),
     ],
 )
 def test_the_standard_of_a_user(source, own, public, given, expected):

@@ -25,6 +25,10 @@ _NOT_READ = (
 )
 USUAL_FOLDERS = ("/usr/local/lib", "/usr/local/lib64", "/usr/lib", "/usr/lib64")  # that an install fills
 _LIBRARY = re.compile(r"-l|[^-].*\.(a|so[.\d]*)$").match
+_FOR_LIBRARIES = re.compile(
+    r"-[lL]|-rpath|-pthread$|-f(openmp|sanitize|profile)|--coverage|-stdlib=|-B(static|dynamic)$"
+    r"|--((start|end)-group|(push|pop)-state)$|[^-].*\.(a|so[.\d]*)$"
+).match
 _BRACKET = re.compile(r"-(Bstatic|start-group|push-state|whole-archive)").search  # opens a run of libraries
 _ENDS_WHOLE = re.compile(r"-(no-whole-archive|pop-state)").search
 
@@ -129,6 +133,19 @@ def _meaning(option: str) -> _Meaning:
     if re.fullmatch(_NOT_READ, option):
         return _Meaning.NOT_A_FILE
     return _Meaning.FILE if re.fullmatch(_READS, option) else _Meaning.UNKNOWN
+
+
+def for_libraries(flags: Sequence[str]) -> list[str]:
+    """What is left of each flag without the words that shape the linked file: those that name or find libraries."""
+    kept, keeps_value = [""] * len(flags), False
+    names = {(value.flag, value.start) for value in _values(flags) if value.meaning is _Meaning.NOT_A_FILE}
+    for number, start, word in _words(flags):
+        if keeps_value or (_FOR_LIBRARIES(word) and (number, start) not in names):
+            kept[number] = f"{kept[number] or '-Wl'},{word}" if start else word
+            if "-Xlinker" in flags[number - 1 : number]:
+                kept[number - 1] = "-Xlinker"
+        keeps_value = not keeps_value and word in ("-L", "-l", "-rpath", "-rpath-link")
+    return kept
 
 
 def wrapped(flags: Sequence[str]) -> list[str]:
