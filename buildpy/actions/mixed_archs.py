@@ -24,7 +24,7 @@ from buildpy.settings.compilers import Compilers
 from buildpy.staleness import tracked
 from buildpy.toolchains.host import link_flags
 
-ISOLATE_VERSION = 14  # raise this when isolation changes, so that every object is isolated again
+ISOLATE_VERSION = 15  # raise this when isolation changes, so that every object is isolated again
 _NAMES_WITHIN = 16 << 20  # bytes
 
 
@@ -87,13 +87,14 @@ class MixedArchs:
     def _isolate(self, target: Target, made: Object) -> Object:
         path, folder = made.artifact.path, f"{self._paths.out}obj/"
         output = replace(made.artifact, path=folder + COPIES + path.removeprefix(folder))
-        is_for_gpu = bool(made.artifact.archs)
+        is_for_gpu, variant = bool(made.artifact.archs), self._variants.of.get(path, 0)
         args = [
             relative(made.file.path, self._paths.root),
             self._compilers.need_gpu(made.file.language).REGISTRATION if is_for_gpu else ON_HOST,
             "mixed" if target in self._in_mixed else "unknown",
             ",".join(map(str, made.artifact.archs)) or ON_HOST,
-            f"{self._variants.of.get(path, 0)},{self._variants.matrix_of.get(path, '')}".removesuffix(","),
+            self._variants.macros[made.artifact.archs, variant] if variant else "0",
+            f"{variant},{self._variants.matrix_of.get(path, '')}".removesuffix(","),
         ]
         # Targets share the step, and one with a mixed link must not lose its stricter form.
         args = known.args if (known := self._builder.steps.get(output.path)) and "mixed" in known.args[2] else args

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence, Set
 from functools import cache, cached_property
 from itertools import pairwise
 from operator import attrgetter
+from zlib import crc32
 
 from buildpy.actions.usage import Usages
 from buildpy.builddir.paths import Paths
@@ -35,6 +36,7 @@ class Variants:
         # Where variants meet, the other sources go with none of them.
         self._first = int(bool(self.links or (self.repeated and self._differ(installed))))
         self._numbers = defaultdict[tuple[Arch, ...], dict[tuple[str, ...], int]](dict)  # by archs and flags
+        self.macros: dict[tuple[tuple[Arch, ...], int], str] = {}  # a digest of each variant's
         self.of: dict[str, int] = {}  # by object
         self.matrix_of: dict[str, str] = {}  # likewise, if only one variant compiles its source
 
@@ -110,7 +112,11 @@ class Variants:
 
     def _number(self, made: Compile, first: int) -> int:
         numbers = self._numbers[made.flags.archs]
-        return numbers.setdefault(tuple(made.flags.args), first + len(numbers))
+        number = numbers.setdefault(tuple(made.flags.args), first + len(numbers))
+        if (made.flags.archs, number) not in self.macros:
+            defines = "\0".join(each for each in made.flags.args if each.startswith("-D"))
+            self.macros[made.flags.archs, number] = str(crc32(os.fsencode(defines)))
+        return number
 
     def _sources(self, made: Compile) -> Iterable[str]:
         return map(self._paths.absolute, made.members or [made.source])

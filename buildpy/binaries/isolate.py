@@ -28,6 +28,7 @@ def isolate(
     registration: str,
     archs: str,
     variant: int,
+    macros: str,
     output: str,
     report: str,
     sources: verdicts.Sources,
@@ -36,8 +37,9 @@ def isolate(
 ) -> None:
     """Write an isolated copy of an object, and a report of its symbols.
 
-    `registration` is the prefix of the runtime's functions that register kernels. Objects with equal `archs` and
-    `variant` get equal names, and so share all that they would in a plain link.
+    `registration` is the prefix of the runtime's functions that register kernels. Objects with equal `archs`, `variant`
+    and `macros` get equal names, and so share all that they would in a plain link. Every project numbers its variants
+    alike, so it takes `macros`, a digest, to keep those of two packages apart.
     """
     if not has_machine_code(data):
         files.write(output, data)
@@ -59,7 +61,7 @@ def isolate(
         )
     numbers = sorted(number for part in own for number in users.named[part])
     groups = {part[0]: min(users.named[part]) for part in own}
-    suffix = f"{ISOLATED}{crc32(archs.encode(), variant)}"
+    suffix = ISOLATED + str(crc32((f"{archs} {variant} {macros}" if variant else archs).encode()))
     # No link checks modules that are loaded apart, so these must not be one for the whole process.
     apart = (part for name, it in tied.items() if it.kernels and not it.is_only_read and (part := parts.get(name)))
     file = users.file.with_weak(number for part in apart for number in users.named[part]) if tied else users.file

@@ -1,9 +1,11 @@
 """The libraries of a matrix each keep their own host code, in a link or once installed; or they are refused."""
 
+import itertools
 import re
 
 import pytest
 from machine import need
+from project import run
 
 TWINS = """
     project: {name: p}
@@ -282,3 +284,63 @@ def test_a_virtual_function_launches_its_own_variants_kernel(project):
     project.write(TWINS % ("static", "") + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
     project.build("--archs", "80")
     project.run("app", status=48)
+
+
+REMEMBERS = """
+    #include <map>
+    #include <mutex>
+    #include <set>
+    template <int T> __global__ void k(int*) {}
+    #define SET_UP cudaFuncSetAttribute(k<TILE>, cudaFuncAttributeMaxDynamicSharedMemorySize, 65536)
+    inline %s;
+    void RUN(int n) { %s; }
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("variable", "use", "is_refused"),
+    [
+        ("std::map<int, void (*)(int*)> v", "auto& f = v[n]; if (!f) f = k<TILE>; f<<<1, 1>>>(0)", True),
+        ("std::set<int> v", "if (v.insert(n).second) SET_UP; k<TILE><<<1, 1>>>(0)", True),
+        ("std::set<const void*> v", "if (v.insert((void*)k<TILE>).second) SET_UP; k<TILE><<<1, 1>>>(0)", False),
+        ("std::once_flag o; inline int v", "std::call_once(o, [] { v = TILE; }); k<TILE><<<1, v>>>(0)", True),
+        ("std::once_flag o; inline int v", "std::call_once(o, [] { v = 7; }); k<TILE><<<v, TILE>>>(0)", False),
+    ],
+)
+def test_what_one_variant_remembers_does_not_decide_for_another(project, variable, use, is_refused):
+    need("nvcc")
+    project.write(
+        {"v.cu": REMEMBERS % (variable, use), "m.cpp": "void a16(int), a32(int);\nint main() { a16(1), a32(1); }"}
+    )
+    project.write("""
+        targets:
+          "v.${{ t }}":
+            {kind: static_library, sources: v.cu, matrix: {t: [16, 32]}, defines: {TILE: "${{ t }}", RUN: "a${{ t }}"}}
+          app: {kind: executable, sources: m.cpp, deps: v}
+    """).configure("--archs", "80")
+    assert (
+        bool(re.search(r"cannot link 'app'.*'v[\['(]", project.ninja(status=None if is_refused else 0))) is is_refused
+    )
+
+
+@pytest.mark.slow
+def test_no_two_variants_get_the_same_names_whatever_their_archs_or_their_project(project):
+    need("nvcc")
+    project.write({"v.cu": LAUNCHES % "inline __attribute__((noipa)) int blocks() { return TILE; }"})
+    endings = []
+    for archs, tiles in (("80, 90", "1, 2, 3"), ("80", "4, 5")):
+        project.write(f"""
+            project: {{name: p}}
+            targets:
+              "v.${{{{ a }}}}_${{{{ t }}}}":
+                kind: static_library
+                sources: v.cu
+                matrix: {{a: [{archs}], t: [{tiles}]}}
+                archs: ["${{{{ a }}}}"]
+                defines: {{TILE: "${{{{ t }}}}", RUN: "run${{{{ a }}}}_${{{{ t }}}}"}}
+                install: true
+        """).build("--archs", "80,90")
+        for arch, tile in itertools.product(archs.split(", "), tiles.split(", ")):
+            endings += set(re.findall(r"\.own\.\d+", run("nm", project.out / f"lib/libv.{arch}_{tile}.a")))
+    assert len(set(endings)) == len(endings) == 8

@@ -159,12 +159,19 @@ class Gates:
         return self.is_settled(Read(cell, IN_A_VARIABLE))
 
     def first_setting(self, variable: str) -> Iterator[Block]:
-        """The blocks that give a lazy variable its value."""
+        """The blocks that give a lazy variable its value. Its flag may be another, as with `std::call_once`."""
+
+        def sets(events: Events) -> bool:
+            return any(each.area.variable == variable for each in written(events))
+
         for gate in self.all:
-            if any(it.cell.area.variable == variable and self.is_lazy(it.cell) for it in gate.reads):
-                for act in self._own_acts(gate):
-                    if any(each.area.variable == variable for each in written(_events([act], self._below))):
-                        yield gate.visit.control.function.blocks[act.block]
+            if flags := {it.cell.area.variable for it in gate.reads if self.is_lazy(it.cell)}:
+                acts = [act for act in self._own_acts(gate) if sets(_events([act], self._below))]
+                yield from (gate.visit.control.function.blocks[act.block] for act in acts)
+                called = {act.what for act in acts if isinstance(act.what, Visit) and variable not in flags}
+                for visit in closure(called, _callees):
+                    if sets({act.what for act in visit.acts if not isinstance(act.what, Visit)}):
+                        yield from visit.control.function.blocks.values()
 
     def _unsettled_by(self, place: object) -> "_Unsettled | None":
         gates = self._in_place[place]

@@ -26,8 +26,6 @@ from buildpy.binaries.statics.marks import (
 from buildpy.binaries.statics.trace import Trace
 from buildpy.binaries.statics.visits import Visit
 
-_SCALAR = 8  # bytes
-
 
 def launched(events: Events) -> set[str]:
     return {each.kernel for each in events if isinstance(each, Launch)}
@@ -58,15 +56,12 @@ class Ties:
     def alike(self, variable: str) -> set[str]:
         """Names that tell when another object uses a variable in the same way, though for kernels of other names.
 
-        It does if the same inline function names both. And a variant's scalar has no room to keep kernels apart.
+        It does if the same inline function names both. And all variants run the same source.
         """
         symbols, kernels = self.symbols, self.kernels[variable]
         naming = filter(symbols.is_inline, symbols.functions_naming(variable))
         found = {each for each in naming if not kernels.isdisjoint(symbols.kernels_behind(each))}
-        if self._is_variant and variable in symbols.defined and symbols.defined[variable].size <= _SCALAR:
-            areas = (each.area for each in written(self.gates.everything) if each.area.variable == variable)
-            found.update([variable] * all(each.kind is Kind.SHARED for each in areas))
-        return found
+        return found | {variable} if self._is_variant else found
 
     def _telling(self, gate: Gate) -> list[Read]:
         """Its reads that may give something else once the same code has run for another object."""

@@ -11,7 +11,7 @@ from buildpy.toolchains.views import Views
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    for name in ("source", "registration", "link", "archs", "variant", "object", "output", "report"):
+    for name in ("source", "registration", "link", "archs", "macros", "variant", "object", "output", "report"):
         parser.add_argument(name)
 
 
@@ -29,6 +29,7 @@ def main(args: Namespace) -> int:
         args.registration,
         args.archs,
         int(args.variant.partition(",")[0]),
+        args.macros,
         args.output,
         args.report,
         sources,
