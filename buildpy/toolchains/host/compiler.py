@@ -213,7 +213,7 @@ class HostCxx(Host, frozen=True):
         args += request.given_flags
         if not request.shared and not request.position_independent:
             args.append("-no-pie")
-        first, whole, last = link_flags.around_deps(request.flags)
+        first, whole, last = link_flags.around_deps(request.flags, request.dep_libraries)
         args += (*first, *request.objects, *whole, *request.dep_libraries, *last, *request.own_libraries)
         args += run_paths
         inputs, may_be_large = request.inputs, request.has_device_code or request.has_embedded_files

@@ -66,20 +66,29 @@ def path_of(flag: str, name: str, root: str) -> str:
     return os.path.normpath(os.path.join(os.path.dirname(at.name) if at else root, name))
 
 
-def around_deps(flags: Sequence[str]) -> tuple[Sequence[str], Sequence[str], Sequence[str]]:
+def around_deps(flags: Sequence[str], of_deps: Sequence[str]) -> tuple[Sequence[str], Sequence[str], Sequence[str]]:
     """The flags that go before the objects, before the deps' libraries, and after those.
 
-    An archive that is linked whole must come first, or the linker would take its members twice.
+    A dep's archive that they link whole must come first, or the linker would take its members twice.
     """
     if not (rest := flags[(cut := _first_library(flags)) :]):
         return flags, (), ()
     start = next((at for at, flag in enumerate(rest) if _BRACKET(flag)), len(rest))
     opening = ",".join(rest[start : start + 1 + ("push-state" in "".join(rest[start : start + 1]))])
     end = max((at + 1 for at, flag in enumerate(rest) if _ENDS_WHOLE(flag)), default=0)
-    if end <= start or not re.search(r"(?<!no)-whole-archive", opening):
+    if (
+        end <= start
+        or not re.search(r"(?<!no)-whole-archive", opening)
+        or _names(rest[start:end]).isdisjoint(_names(of_deps))
+    ):
         return flags[:cut], (), rest
     start -= bool(start) and rest[start - 1] == "-Xlinker"
     return flags[:cut], rest[start:end], [*rest[:start], *rest[end:]]
+
+
+def _names(words: Sequence[str]) -> set[str]:
+    """The file names of the libraries that they may mean."""
+    return {os.path.basename(path) for word in words for path in library_files(word, [""], "")}
 
 
 def _first_library(flags: Sequence[str]) -> int:
