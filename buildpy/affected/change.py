@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from functools import cache, cached_property
 from itertools import pairwise
 
-from buildpy.affected import since
+from buildpy.affected import hidden, since
 from buildpy.affected.includes import Includes, names_in
 from buildpy.affected.recorded import CERTAIN
 from buildpy.binaries.references import closure
@@ -208,10 +208,14 @@ class Change:
         planned = self._planned
         steps = list(self._graph.compiles.values())
         searches = {flags: self._search_of(flags) for flags in {step.flags for step in steps}}
+        searched = {folder for folders, _ in searches.values() for folder in folders}
+        tools = {role: [*map(self._absolute, tool.files)] for role, tool in self._graph.tools.items()}
+        if system := hidden.system_folders(tools, self.paths, searched):
+            for flags, (folders, headers) in searches.items():
+                folders |= system
+                headers += hidden.unasked(flags.language)
         generated_later = {path: target for target in planned.project.built if target.job for path in target.outputs}
-        includes = Includes(
-            {folder for folders, _ in searches.values() for folder in folders}, {*self.paths, *generated_later}
-        )
+        includes = Includes(searched | system, {*self.paths, *generated_later})
         forced = {
             flags: [
                 path

@@ -59,6 +59,29 @@ def test_what_a_change_reaches_in_a_checkout_that_was_never_built(project, chang
     assert affected(project.write(change)) == set(reached.split())
 
 
+@pytest.mark.parametrize(
+    ("source", "text", "header", "is_reached"),
+    [
+        ("k.c", "#include <stdio.h>", "features.h", True),
+        ("k.cpp", "#include <string>", "bits/stl_algobase.h", True),
+        ("k.cu", "", "limits.h", True),
+        ("k.c", "#include <stdio.h>", "dirent.h", False),
+    ],
+)
+def test_a_header_that_hides_one_of_the_compilers_reaches_those_that_come_to_it(
+    project, source, text, header, is_reached
+):
+    need("nvcc" if source == "k.cu" else "g++")
+    recipe = f"""
+        project: {{default_archs: [80]}}
+        targets:
+          k: {{kind: static_library, sources: {source}, include_dirs: include}}
+          other: {{kind: static_library, sources: {source}}}
+    """
+    project.write({"buildpy.yaml": recipe, source: text, "include/own.h": ""}).commit()
+    assert affected(project.write({f"include/{header}": ""})) == ({"k"} if is_reached else set())
+
+
 def test_doubt_includes(project):
     project.write(
         FILES | {"test.cpp": "#include CHOSEN\n", "buildpy.yaml": RECIPE + "      bad: {kind: nothing}"}
