@@ -114,7 +114,10 @@ class RecipeTree:
             if not entry.endswith((".yaml", ".yml")):
                 self._note_misnamed(entry, found)
             if not found:
-                self._diagnostics.warn(f"'{self._diagnostics.shown(entry)}' finds no recipe", entry.at)
+                cause = f"'{self._diagnostics.shown(entry)}' finds no recipe"
+                if self._shared.choices.settings.strict:
+                    raise UserError(cause, entry.at, "mend it, or give it a `when`; --strict allows no empty glob")
+                self._diagnostics.warn(cause, entry.at)
             # Parents first, so that a recipe which its parent includes inherits from it.
             yield from ((path, True) for path in sorted(found, key=lambda path: (path.count("/"), path)))
         elif listing.is_file(entry):

@@ -242,7 +242,7 @@ class SourceChooser:
     def _refuse_rival_sets(self, target: Declared, path: str, how: _Listed, hits: Sequence[Hit], language: str) -> None:
         """For a dropped file. Sets with the same kind of condition look like a choice if they find it alike.
 
-        So do those whose archs no GPU could meet together, if one of them names the file.
+        So do those that no GPU or no options could meet together, if one of them names the file.
         """
         found_by = list(zip(how.sets, how.globs, strict=True))
         groups = [
@@ -254,6 +254,12 @@ class SourceChooser:
             limits = tuple(limit for it in with_archs for limit in it.values["archs"])
             if self._gates.archs_are_known and self._gates.fits_no_gpu(limits):
                 groups.append(("archs", dict.fromkeys(with_archs)))
+        with_when = {it: own for it, own in found_by if "when" in it.values}
+        if len(with_when) > 1 and not all(with_when.values()):
+            from buildpy.recipe.expressions.logic import never_hold_together  # it loads Jinja2
+
+            if never_hold_together(tuple(text for it in with_when for text in it.values["when"])):
+                groups.append(("when", dict.fromkeys(with_when)))
         for gate, rivals in groups:
             for kept in rivals if len(rivals) > 1 else ():
                 alone = replace(how, sets=tuple(it for it in how.sets if it is kept or it not in rivals))
@@ -262,6 +268,8 @@ class SourceChooser:
                     other = self._diagnostics.where(next(it for it in rivals if it is not kept).at)
                     cause = f"this set keeps '{self._diagnostics.shown(path)}', but the one at {other} drops it"
                     hint = f"each `{gate}` must pass; list the file in one set, and give its keys the conditions"
+                    if any(how.globs):
+                        hint = f"each `{gate}` must pass; give the glob's set an `exclude` for the file"
                     raise UserError(cause, kept.at, hint)
 
     def _layered(

@@ -1,5 +1,9 @@
 """What a recipe asks for happens, or is refused."""
 
+import itertools
+import json
+import random
+
 import pytest
 from planning import plan, refusal
 
@@ -164,3 +168,38 @@ def test_a_set_does_not_name_a_file_for_archs_that_a_glob_rules_out_for_good(all
         assert "this set keeps 'k.cu', but the one at" in refusal(recipe, files, archs="80,90").cause
     else:
         assert list(plan(recipe, files, archs="80,90").archs("k")) == ["j.cu"]
+
+
+def random_condition(rng, depth):
+    if not depth or rng.random() < 0.3:
+        return rng.choice(["a", "b", "x == 'p'", "x != 'p'", "x == 'q'"])
+    left, right = random_condition(rng, depth - 1), random_condition(rng, depth - 1)
+    return rng.choice([f"not ({left})", f"({left}) and ({right})", f"({left}) or ({right})"])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_set_does_not_name_a_file_under_a_condition_that_a_glob_rules_out_for_good(seed):
+    rng, outcomes = random.Random(seed), set()
+    values = [{"a": a, "b": b, "x": x} for a, b, x in itertools.product([True, False], [True, False], "pqr")]
+    for _ in range(60):
+        for_all, own = random_condition(rng, 2), random_condition(rng, 2)
+        chosen = next((it for it in values if eval(own, it.copy()) and not eval(for_all, it.copy())), None)
+        if not chosen:
+            continue
+        recipe = f"""
+            vars: {json.dumps(chosen)}
+            targets:
+              k: {{kind: static_library, sources: [j.c, {{files: "k*", when: "{for_all}"}}, {{files: k.c, when: "{own}"}}]}}
+        """
+        outcomes.add(can_hold := any(eval(f"({for_all}) and ({own})", it.copy()) for it in values))
+        if can_hold:
+            assert list(plan(recipe, ["j.c", "k.c"]).archs("k")) == ["j.c"]
+        else:
+            assert "this set keeps 'k.c', but the one at" in refusal(recipe, ["j.c", "k.c"]).cause
+    assert outcomes == {True, False}
+
+
+def test_strict_allows_no_include_that_finds_no_recipe():
+    recipe = "include: 'plugins/*'\ntargets: {k: {kind: static_library, sources: k.c}}"
+    assert "k" in plan(recipe, ["k.c"]).targets
+    assert "'plugins/*' finds no recipe" in refusal(recipe, ["k.c"], strict=True).cause
