@@ -60,7 +60,10 @@ class LinkLine(Struct):
 
 
 def static_deps(target: Target) -> Sequence[Target]:
-    return () if target.kind.is_shared_library else linked_deps(target)
+    """Those whose code goes into its user's binary. A shared library holds all but those under `interface` alone."""
+    if target.kind.is_shared_library:
+        return list(filterfalse(set(target.own_deps).__contains__, target.deps)) if target.keys.interface else ()
+    return linked_deps(target)
 
 
 class LinkLines:

@@ -28,13 +28,17 @@ class File(Struct, frozen=True, omit_defaults=True, gc=False):
 
 DATA_ROOT = "share root"  # in the settings, the place of share/ for all that has no variable of its own
 # The system looks for these in lib/, wherever its libraries are.
-_STAYS = re.compile(r"lib/(systemd|udev|firmware|modules|(tmpfiles|sysusers|sysctl|modprobe|modules-load)\.d)(/|$)")
+_STAYS = re.compile(
+    r"lib/(systemd|udev|firmware|modules|(tmpfiles|sysusers|sysctl|modprobe|modules-load)\.d|python[\d.]*t?)(/|$)"
+)
+_OF_A_DISTRIBUTION = re.compile(r"^lib(64|/\w+-linux-\w+)(?=/|$)")  # other names for lib/
 
 
 class InstallFolders(Struct, frozen=True):
     """Call it with a usual path from the prefix, such as lib/libm.a, for the one that the user has asked for."""
 
     moved: dict[str, str] = {}  # by the usual folder. One that lies outside the prefix is absolute.
+    # lib/ is there whenever the user names it, as a recipe's lib64/ then moves.
 
     @staticmethod
     def of(settings: Settings) -> "InstallFolders":
@@ -46,7 +50,7 @@ class InstallFolders(Struct, frozen=True):
             )
             asked = {"share": root, **below, **{usual: to for usual, to in asked.items() if to}}
         moved = {usual: "." if to == prefix else to.removeprefix(f"{prefix}/") for usual, to in asked.items()}
-        return InstallFolders({usual: to for usual, to in moved.items() if to not in ("", usual)})
+        return InstallFolders({usual: to for usual, to in moved.items() if to and (to != usual or usual == "lib")})
 
     @property
     def outside(self) -> list[str]:
@@ -61,9 +65,10 @@ class InstallFolders(Struct, frozen=True):
         return self._placed(path, self.outside)
 
     def _placed(self, path: str, allowed: Container[str]) -> str:
+        written, path = path, _OF_A_DISTRIBUTION.sub("lib", path)
         usual = max((each for each in self.moved if is_inside(path, each)), key=len, default=None)
         if usual is None or _STAYS.match(path):
-            return path
+            return written
         if self.moved[usual].startswith("/") and self.moved[usual] not in allowed:
             cause = f"{usual}/ would be installed as {self.moved[usual]}, which lies outside the prefix"
             raise UserError(cause, hint="give configure a --prefix that holds it, or name the folder from the prefix")
@@ -100,6 +105,7 @@ class Part(Struct, omit_defaults=True, gc=False):
     searched: tuple[str, ...] = ()  # the project's folders in which its own compiles find headers
     deps: tuple[str, ...] = ()
     public_deps: tuple[str, ...] = ()
+    held_deps: tuple[str, ...] = ()  # those of a shared library's public deps that it is linked with
     usage: Usage | None = None
     link_flags: tuple[str, ...] = ()  # PREFIX starts the path of a file that is installed for them
     device_link_flags: tuple[str, ...] = ()

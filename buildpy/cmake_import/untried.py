@@ -102,8 +102,10 @@ def of_install_folders(model: Model, drafts: Sequence[Draft]) -> Iterator[Settin
     """buildpy moves all of a folder and no macro. CMake moves whatever was spelled with the variable."""
     code, macros = list(own_code(model)), {word: draft for draft in drafts for word in _macros(draft)}
     filled = [name for event in model.trace.of("configure_file") if event.is_own for name in event.variables]
+    rules = [each.args for _, each in code if each.name == "install" and "DESTINATION" not in each.args]
+    by_default = {"bin", "lib"} if any(args[0] == "TARGETS" for args in rules) else set()
     for variable, usual in _INSTALL_FOLDERS.items():
-        if not any(variable in word for word in chain(filled, *(each.args for _, each in code))):
+        if usual not in by_default and not any(variable in it for it in chain(filled, *(it.args for _, it in code))):
             continue
         places = [
             f"{place} installs into {to} whatever {variable} is"
@@ -113,6 +115,9 @@ def of_install_folders(model: Model, drafts: Sequence[Draft]) -> Iterator[Settin
         ]
         in_macro = re.compile(rf"""=\W*(ORIGIN\W+)?(?<![\w=]/){usual}(/|\W*$)""").search
         places += [f"{draft.name} has {usual}/ in a macro" for word, draft in macros.items() if in_macro(word)]
+        was = model.cache.get(variable) or usual
+        if not was.startswith("/") and InstallFolders({usual: usual})(was) != usual:
+            places.append(f"the recipes name CMake's {was}/ in place of {usual}/")
         if places:
             text = f"{places[0]}, and the import tried no other {variable}"
             yield Setting("refuse", (text,), f"{json.dumps(usual)} in moved_folders")

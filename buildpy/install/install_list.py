@@ -142,6 +142,8 @@ class _Parts:
         """Fill in the link flags, libraries and headers that a library's users get."""
         keys, public = target.keys, target.public
         part.public_deps = tuple([dep.name for dep in target.public_deps if dep.name in part.deps])
+        if target.kind.is_shared_library:
+            part.held_deps = tuple(dep.name for dep in target.own_deps if dep.name in part.public_deps)
         part.whole_archive = keys.whole_archive
         if resolved := self._graph.nodes[target.name].installed:
             part.products = (File(part.products[0].destination, resolved.removeprefix(self._paths.out)),)

@@ -14,7 +14,8 @@ from buildpy.builddir.install import File, Install, InstallFolders, Part, Usage
 from buildpy.builddir.layout import Layout, is_inside, is_vendored
 from buildpy.errors import UserError, some, suggest
 from buildpy.install import clashing, headers
-from buildpy.install.packages import closure, package_files, pkg_config_path, with_moved_folders
+from buildpy.install.own_files import with_moved_folders
+from buildpy.install.packages import closure, package_files, pkg_config_path
 from buildpy.install.prefix import Prefix
 from buildpy.kinds import Product
 
@@ -56,9 +57,11 @@ def install_into(
     _complete_for_loading(stored, names, copies, layout)
     headers.check(own_headers, stored, names, root, folder)
     texts = _packages(stored, names, root, copies, folder)
-    for path, file in copies.items() if stored.folders.moved else ():
-        if re.search(r"(^|/)pkgconfig/[^/]+\.pc$|\.cmake$", path) and not file.link:
-            texts[path] = with_moved_folders(os.fsdecode(files.read(file.source)), file, stored.folders)
+    if stored.folders.moved:
+        own = (it for it in copies.values() if re.search(r"(^|/)pkgconfig/[^/]+\.pc$|\.cmake$", it.destination))
+        texts |= with_moved_folders(
+            {it: os.fsdecode(files.read(it.source)) for it in own if not it.link}, stored.folders
+        )
     in_sources = {os.path.dirname(path) for part in stored.parts.values() for path in part.vendored}
     with owned.scratch() as work:
         for number, (destination, file) in enumerate(copies.items()):

@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import starmap
 
 from buildpy import own_templates
-from buildpy.builddir.install import PREFIX, File, Install, InstallFolders, Package, Part, Usage
+from buildpy.builddir.install import PREFIX, Install, Package, Part, Usage
+from buildpy.install.views import Views
 from buildpy.kinds import Product
 from buildpy.ninja import quoting
 from buildpy.toolchains import standards
@@ -39,7 +40,9 @@ def package_files(stored: Install, project: str, names: list[str], copies: Colle
     `names` are the project's installed targets, and `copies` the other files, among which may be its own config file.
     """
     libraries = [name for name in names if stored.parts[name].is_linked]
-    version = stored.versions[project]
+    views = Views(stored)
+    members = {project: views.together(libraries), **{f"{project}-{name}": [name] for name in libraries}}
+    stored, version = views.install(), stored.versions[project]
     exported = closure(stored, names, lambda part: part.user_deps)[::-1]
     targets = [_cmake_target(stored, project, name) for name in exported]
     text = "".join(value for target in targets for value in target[2].values())
@@ -56,29 +59,13 @@ def package_files(stored: Install, project: str, names: list[str], copies: Colle
         text = own_templates.render("package/version.cmake.j2", version=numbers[0], same=same)
         stem = config.removesuffix(".cmake") or f"{folder}/{project}Config"
         written[f"{stem}{'-version' if stem.endswith('-config') else 'Version'}.cmake"] = text
-    for package, members in {project: libraries, **{f"{project}-{name}": [name] for name in libraries}}.items():
-        written[pkg_config_path(stored, package)] = _pkg_config(stored, package, version, members)
+    for package, parts in members.items():
+        written[pkg_config_path(stored, package)] = _pkg_config(stored, package, version, parts)
     return written
 
 
 def pkg_config_path(stored: Install, package: str) -> str:
     return stored.folders(f"lib/pkgconfig/{package}.pc")
-
-
-def with_moved_folders(text: str, file: File, folders: InstallFolders) -> str:
-    """The text of a project's own .pc or .cmake file, which names the usual folders, after the user has moved some."""
-    usual, now = (os.path.dirname(each) or "." for each in (file.usual or file.destination, file.destination))
-    here, up = r"\$\{(?:pcfiledir|CMAKE_CURRENT_LIST_DIR)\}", r"\.\.(?:/[\w.+-]+)*"
-    given = re.findall(rf"""(\w+)(?:=|\s+)"?{here}/({up})""", text)
-    prefixes = [name for name, path in given if os.path.normpath(f"{usual}/{path}") == "."]
-
-    def from_here(found: re.Match[str]) -> str:
-        path = os.path.normpath(f"{usual}/{found[2]}")
-        return found[0] if path.startswith("..") else f"{found[1]}/{os.path.relpath(folders(path), now)}"
-
-    text = re.sub(rf"({here})/({up})", from_here, text)
-    from_prefix = rf"(\$\{{(?:{'|'.join(['prefix', 'exec_prefix', *prefixes])})\}})/([\w./+-]*[\w.+-])"
-    return re.sub(from_prefix, lambda found: f"{found[1]}/{folders(found[2])}", text)
 
 
 def _to_prefix(path: str) -> str:
@@ -151,7 +138,7 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
             *([f"$<HOST_LINK:SHELL:{link_flags}>"] if link_flags else ()),
             *(f"$<DEVICE_LINK:{flag}>" for flag in part.device_link_flags),
         ],
-        "INTERFACE_LINK_LIBRARIES": [*whole, *deps, *links],
+        "INTERFACE_LINK_LIBRARIES": [*whole, *links, *deps],
     }
     command = f"add_library({own} {kind} IMPORTED)"
     return own, command, {key: ";".join(values) for key, values in properties.items() if values}
@@ -186,21 +173,21 @@ def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -
         # Not every compiler takes -pthread, which for a compile means only this.
         if flags := ["-D_REENTRANT" if each == "-pthread" else text(each) for each in usage.flags.get("host", ())]:
             cflags[" ".join(flags)] = None  # together, as a word may belong to the one before it
-    libs, needs, for_device_link = [], [], dict[str, None]()
+    needs, for_device_link = list[tuple[str, ...]](), dict[str, None]()
     for name in closure(stored, names, lambda part: part.user_deps):
         part = stored.parts[name]
         if part.whole_archive:
-            libs.append(f"-Wl,--whole-archive,{path(part.products[0].destination)},--no-whole-archive")
+            needs.append((f"-Wl,--whole-archive,{path(part.products[0].destination)},--no-whole-archive",))
         elif part.description.is_shared_library:
             folder, file = os.path.split(part.products[-1].destination)
-            libs += [f"-L{path(folder)}", f"-l{text(file[3:-3] if file.startswith('lib') else f':{file}')}"]
+            needs.append((f"-L{path(folder)}", f"-l{text(file[3:-3] if file.startswith('lib') else f':{file}')}"))
         else:  # by its path, as -l would take a shared library of the same name
-            libs += [path(file.destination) for file in part.products]
+            needs.append(tuple(path(file.destination) for file in part.products))
         needs.append(tuple(text(flag).replace(PREFIX, "${prefix}/") for flag in part.link_flags))
         needs.append(tuple(text(word) if word.startswith("-") else path(word) for word in part.link))
         for_device_link |= dict.fromkeys(part.device_link_flags)
     words = [word for group in reversed(dict.fromkeys(reversed(needs))) for word in group]
-    libs += ["-lpthread" if word == "-pthread" else word for word in words]
+    libs = ["-lpthread" if word == "-pthread" else word for word in words]
     used = " ".join([*cflags, *libs])
     toolkit = [(FOLDERS[key].variable, text(folder)) for key, folder in stored.toolkit_folders.items()]
     return own_templates.render(

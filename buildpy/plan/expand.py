@@ -224,6 +224,8 @@ class Expander:
                 merge(exported, public)
                 if "std" in public:  # a public `std` is only a minimum for the target itself
                     public = {key: value for key, value in public.items() if key != "std"}
+                if "deps" in public and {*layer.get("deps", ())}.issuperset(public["deps"]):  # that gives their order
+                    public = {key: value for key, value in public.items() if key != "deps"}
                 merge(values, public)
             for block in layer.get("interface", ()):
                 for_users = block.values if reasons else block.resolve(names)

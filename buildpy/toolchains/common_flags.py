@@ -52,7 +52,7 @@ def code_flags(unit: Unit) -> list[str]:
 def giving_way(given: Sequence[str], unit: Unit) -> Sequence[str]:
     """The flags of the whole build, less what would undo a target's `std`, `pic` or `visibility`, as under CMake."""
     text = "".join(f"\0{flag}" for flag in given)
-    text = re.sub(r"\0--?std[=\0][^\0]+", "", text) if unit.std else text
+    text = re.sub(r"\0(--?std[=\0][^\0]+|-ansi(?![^\0]))", "", text) if unit.std else text
     text = re.sub(r"(?<=[\0=,])-f(PIE|pie)\b", "-fPIC", text) if unit.pic else text
     text = re.sub(r"(?<=[\0=,]-fvisibility=)\w+", unit.visibility, text) if unit.visibility else text
     return text.split("\0")[1:]

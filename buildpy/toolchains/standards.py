@@ -26,7 +26,8 @@ def default_year(macros: str) -> int:
 
 def named_in(flags: Sequence[str]) -> str:
     """The last -std among some flags, if there is one."""
-    return "".join(re.findall(r"\0--?std[=\0]([^\0]+)", "\0".join(["", *flags]))[-1:])
+    words = ["", *("-std=c90" if flag == "-ansi" else flag for flag in flags)]
+    return "".join(re.findall(r"\0--?std[=\0]([^\0]+)", "\0".join(words))[-1:])
 
 
 @cache

@@ -144,3 +144,17 @@ def test_the_folder_of_a_binary_counts_as_a_difference(project, use, differs):
     project.write({"CMakeLists.txt": START + script, **FILES})
     said = project.buildpy("import", configure_cmake(project))
     assert ("now lies in lib/" in said, is_alike(said)) == (differs, not differs)
+
+
+@pytest.mark.parametrize(
+    ("rules", "variable", "was"),
+    [
+        ("install(TARGETS app)\ninstall(FILES a.conf DESTINATION bin/p)", "BINDIR", "bin"),
+        ("install(FILES a.conf DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})", "INCLUDEDIR", "include/p"),
+    ],
+)
+def test_a_folder_that_would_move_otherwise_than_in_cmake_is_refused(project, rules, variable, was):
+    script = f"project(p C)\ninclude(GNUInstallDirs)\nadd_executable(app app.c)\n{rules}\n"
+    project.write({"CMakeLists.txt": START + script, **FILES})
+    assert is_alike(project.buildpy("import", configure_cmake(project, f"-DCMAKE_INSTALL_{variable}={was}")))
+    assert f"tried no other CMAKE_INSTALL_{variable}" in project.configure(f"-DCMAKE_INSTALL_{variable}=x", status=2)

@@ -8,6 +8,9 @@ import pytest
 from machine import need
 from project import Project, run
 
+from buildpy.builddir.install import InstallFolders
+from buildpy.builddir.settings import Settings
+
 RECIPE = """
     project: {name: demo, version: 1.0.0}
     defaults: {install: true}
@@ -243,16 +246,31 @@ OWN_CONFIG = """
     set_and_check(c "${CMAKE_CURRENT_LIST_DIR}/../../../include/k.h")
     set_and_check(d "${CMAKE_CURRENT_LIST_DIR}/../../libk.a")
     set_and_check(e "${top}/lib/systemd/system/k.service")
+    get_filename_component(here "${CMAKE_CURRENT_LIST_FILE}" PATH)
+    set_and_check(f "${here}/../../../include/k.h")
+    get_filename_component(up "${here}" DIRECTORY)
+    cmake_path(GET up PARENT_PATH up)
+    set_and_check(g "${up}/libk.a")
+    get_filename_component(up ${up} PATH)
+    set(root ${up})
+    set_and_check(h "${root}/include/k.h")
+    set_and_check(i "${root}/lib/python3/dist-packages/k.service")
+    include("${here}/more.cmake")
+    set(up /usr)
+    set_and_check(j "${up}/include")
 """
 
 
 @pytest.mark.parametrize("libdir", ["lib", "lib64", "lib/x86_64-linux-gnu", "."])
 def test_a_config_file_of_the_projects_own_follows_the_folders(project, tmp_path, libdir):
+    project.write({"more.cmake": 'set_and_check(k "${root}/lib/libk.a")'})
     project.write({"pConfig.cmake.in": OWN_CONFIG, "k.c": "int k;", "include/k.h": "", "k.service": ""}).write("""
         project: {name: p}
         targets:
           k: {kind: static_library, sources: k.c, install: true, public: {include_dirs: include}}
           unit: {kind: files, sources: k.service, install: {to: lib/systemd/system}}
+          module: {kind: files, sources: k.service, install: {to: lib/python3/dist-packages}}
+          more: {kind: files, sources: more.cmake, install: {to: lib/cmake/p}}
           config:
             kind: command
             render: pConfig.cmake.in
@@ -284,3 +302,11 @@ def test_a_shared_library_that_a_command_makes_is_installed_by_the_name_that_loa
         run(tmp_path / "to/bin/app", status=3)
     else:
         assert "has no SONAME" in said
+
+
+@pytest.mark.parametrize("written", ["lib", "lib64", "lib/x86_64-linux-gnu"])
+@pytest.mark.parametrize("asked", ["", "lib", "lib64", "lib/x86_64-linux-gnu"])
+def test_the_folder_for_libraries_moves_under_any_of_its_names(written, asked):
+    folders = InstallFolders.of(Settings(install_folders={"lib": asked, "bin": "tools"} if asked else {"bin": "tools"}))
+    assert folders(f"{written}/plugins/a.so") == f"{asked or written}/plugins/a.so"
+    assert folders(f"{written}/python3.12/site-packages/a.py") == f"{written}/python3.12/site-packages/a.py"

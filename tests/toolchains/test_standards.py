@@ -28,6 +28,7 @@ from buildpy.toolchains.hip.compiler import Hip
         ("a.cpp", "", "c++17", "-std=c++20", ["-std=c++20"]),
         ("a.cpp", "", "c++14", "-std=c++11", ["-std=c++14"]),
         ("a.cpp", "", "c++14", "-std=gnu++11", ["-std=gnu++14"]),
+        ("a.cpp", "", "c++14", "-ansi", ["-std=c++14"]),
         ("a.cpp", "gnu++17", "c++20", "", ["-std=gnu++20"]),
         ("a.c", "gnu99", "c11", "", ["-std=gnu11"]),
     ],
@@ -39,7 +40,7 @@ def test_the_standard_of_a_user(source, own, public, given, expected):
           k: {{kind: static_library, sources: {source}, deps: dep, std: [{own}]}}
     """
     planned = plan(recipe, [source], archs="80,gfx90a", build_type="release", defines=[f"CMAKE_CXX_FLAGS={given}"])
-    assert [flag for flag in planned.flags(source) if flag.startswith("-std=")] == expected
+    assert [flag for flag in planned.flags(source) if flag.startswith(("-std=", "-ansi"))] == expected
 
 
 @pytest.mark.parametrize(

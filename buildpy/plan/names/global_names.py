@@ -72,7 +72,7 @@ def global_names(
         "cxx_id": lambda: Caseless(compilers.cxx().id),
         "target_cpu": lambda: compilers.machine().cpu,
         "installed": lambda: installed,
-        "moved_folders": lambda: sorted(InstallFolders.of(choices.settings).moved),
+        "moved_folders": lambda: sorted(it for it, to in InstallFolders.of(choices.settings).moved.items() if it != to),
         "git_rev": revision.read,
         "python": lambda: sys.executable,
         "torch_version": torch_version,
