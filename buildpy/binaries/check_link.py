@@ -31,6 +31,7 @@ def check(linked: Linked, sources: link_helpers.Sources) -> None:
         *_kernel_conflicts(members),
         *_variant_conflicts(members),
         *_twin_conflicts([each for each in members if each.part is not linked.parts[0]]),
+        *_instantiation_conflicts(members),
         *_caller_conflicts(members),
         *_ordinary_conflicts(members, linked.parts[0]),
     ]
@@ -50,6 +51,7 @@ def clashing(
     members, found = [Member(each, part) for part, objects in libraries for each in objects], {}
     link_helpers.follow(members, sources)
     conflicts = [*_data_conflicts(members), *_variant_conflicts(members), *_twin_conflicts(members)]
+    conflicts += _instantiation_conflicts(members)
     for name, (first, second) in _with_other_kernels({each: each.launchers.ordinary for each in members}).items():
         if any(name in each.needed or name in each.launchers.called_within for each in members):
             conflicts.append(
@@ -188,6 +190,23 @@ def _twin_conflicts(members: list[Member]) -> Iterator[_Conflict]:
                 cause = f"{first} and {second} each define {{}} in their own way, but the link keeps only one"
                 hint = "make it static, or give it another name in each"
                 yield from ((name, [first, second, user], cause, hint) for user in using)
+
+
+def _instantiation_conflicts(members: list[Member]) -> Iterator[_Conflict]:
+    """Isolation renames no call into another source, so that of a variant would reach the first variant."""
+    variants, callers = [each for each in members if each.listed.variant], defaultdict[object, list[Member]](list)
+    for each in variants:
+        for name in each.needed:
+            callers[each.part.list, name].append(each)
+    firsts: dict[tuple[str, str], Member] = {}
+    for second, name in ((each, name) for each in variants for name in each.replaceable):
+        first = firsts.setdefault((second.listed.origin, name), second)
+        using = callers.get((second.part.list, name)) if first.part != second.part else None
+        differ = using and len({(it.replaceable[name], it.meaning_of(name)) for it in (first, second)}) > 1
+        if using and differ and not any(name in each.ordinary for each in members):
+            cause = f"{using[0].listed.source} calls {{}}, which {first} and {second} each define in their own way"
+            hint = "give it the variant as a template argument, or another namespace in each; or define it in a header"
+            yield from ((name, [first, user], cause, hint) for user in using)
 
 
 def _may_be_other_code(kernel: str, first: Member, second: Member) -> bool:

@@ -57,6 +57,14 @@ class Member:
         return {name: data for name, data in found.items() if not library or name in _exported(library)}
 
     @cached_property
+    def replaceable(self) -> dict[str, bytes]:
+        """Likewise for its weak functions, such as explicit instantiations, by the names that other objects call."""
+        file, library = self.file(), self.part.shared_library
+        found = self._of_the_project(file.definitions([elf.WEAK], with_hidden=self.part.is_inside) if file else ())
+        named = (name for name in found.keys() & self.functions if ISOLATED not in name)
+        return {name: found[name] for name in sorted(named) if not library or name in _exported(library)}
+
+    @cached_property
     def _meanings(self) -> Meanings:
         return Meanings(elf.Elf(files.read(self.listed.path)))
 

@@ -9,6 +9,7 @@ START = """
     #include <cstdio>
     #include <cstdlib>
     #include <functional>
+    #include <future>
     #include <iostream>
     #include <map>
     #include <memory>
@@ -152,6 +153,8 @@ VERDICTS = {
         "if (v > 48) SET_UP cudaLaunchKernelEx(&c, kernel<int>, p);",
     ],
     "own": [
+        "struct W { void f(int) {} }; | W w; std::invoke(&W::f, w, n); static bool v; if (!v) { SET_UP v = true; } LAUNCH",
+        "std::promise<void> done; static bool v; if (!v) { SET_UP v = true; } LAUNCH done.set_value();",
         "static std::vector<Fn> v; if (v.empty()) v.push_back(launch<1>); v[0](p);",
         "static Fn v; if (!v) v = n ? launch<1> : launch<2>; v(p);",
         "static const Fn v = n ? launch<1> : launch<2>; v(p);",

@@ -344,3 +344,20 @@ def test_no_two_variants_get_the_same_names_whatever_their_archs_or_their_projec
         for arch, tile in itertools.product(archs.split(", "), tiles.split(", ")):
             endings += set(re.findall(r"\.own\.\d+", run("nm", project.out / f"lib/libv.{arch}_{tile}.a")))
     assert len(set(endings)) == len(endings) == 8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "body", "is_refused"),
+    [("static", "TILE", True), ("shared", "TILE", True), ("static", "other<TILE>()", True), ("static", "7", False)],
+)
+def test_a_variant_calls_no_other_variants_explicit_instantiation(project, kind, body, is_refused):
+    need("nvcc")
+    declared = "template <class T> int size(); template <int N> int other();\n"
+    defined = f"template <class T> int size() {{ return {body}; }} template int size<int>();\n"
+    caller = "template <int N> int other() { return N; } template int other<TILE>();\n#define blocks size<int>\n"
+    project.write({"v.cu": LAUNCHES % (declared + caller), "tile.cpp": declared + defined})
+    project.write({"main.cpp": "void run16(), run32();\nint main() { run16(), run32(); }"})
+    project.write(TWINS % (kind, "") + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
+    project.configure("--archs", "80")
+    assert ("v.cu calls 'int size<int>()'" in project.ninja(status=None if is_refused else 0)) is is_refused

@@ -4,6 +4,7 @@ import os
 import re
 
 import pytest
+from compilers import ACROSS, LTO
 from machine import need
 from planning import plan, refusal
 from project import MAIN, run
@@ -188,6 +189,15 @@ def test_the_variants_of_a_matrix_keep_their_temporary_files_apart(project, name
     assert not list(project.out.rglob("*.ii"))
     project.write({"buildpy.yaml": recipe % ("a.cu", "cuda_flags: [--keep, --keep-dir, /tmp]"), "a.cu": ""})
     assert "mix them up" in project.configure(status=2)
+
+
+@pytest.mark.slow
+def test_with_lto_the_device_link_keeps_the_machine_code_that_it_makes(project):
+    need("nvcc")
+    project.write(ACROSS).write(LTO % {"keys": "lto: true, cuda_flags: --keep"}).build("--archs", "80,90")
+    assert len(list(project.out.glob("obj/_device_link/*.cubin"))) == 2
+    project.buildpy("clean")
+    assert not list(project.out.rglob("*.cubin"))
 
 
 @pytest.mark.slow

@@ -58,6 +58,7 @@ class Block:
     handler: str = ""  # where an exception of its last call goes
     returns: bool = False
     lines: list[str] = field(default_factory=list)  # as the compiler wrote them, with the constants that are left out
+    called: dict[str, str] = field(default_factory=dict)  # the operand that each line of a call calls
 
 
 class Function(NamedTuple):

@@ -21,24 +21,23 @@ class Digests:
         """With all that it leads to."""
         return self._of(filter(None, [self._symbols.part_of.get(name)]), [])
 
-    def of_makers(self, variable: str, setting: Iterable[Block] = ()) -> str:
+    def of_makers(self, variable: str, setting: Iterable[str] = ()) -> str:
         """Of the function that a static belongs to, or of the code that gives a global its first value.
 
-        `setting` are the blocks that do so when they find it unset.
+        `setting` has the symbols and literals of the code that does so when it finds the variable unset.
         """
         symbols = self._symbols
-        if variable.startswith("_ZZ"):
-            return self._of(map(symbols.part_of.__getitem__, symbols.functions_naming(variable)), [])
+        owners = symbols.functions_naming(variable) if variable.startswith("_ZZ") else ()
         operands = [
             operand
             for guard in symbols.guards
-            if guarded_by(guard) == variable
+            if guarded_by(guard) == variable and not owners
             for owner in sorted(symbols.functions_naming(guard) & self._functions.keys())
-            for operand in _operands(_under_guard(self._functions[owner](), f"@{guard}"))
+            for operand in operands_of(_under_guard(self._functions[owner](), f"@{guard}"))
         ]
-        operands += sorted(set(_operands(setting)))
-        named = (symbols.part_of.get(each[1:]) for each in operands if each[0] == "@")
-        return self._of(filter(None, named), list(map(str.encode, operands)))
+        operands += sorted(setting)
+        named = [*owners, *(each[1:] for each in operands if each[0] == "@")]
+        return self._of(filter(None, map(symbols.part_of.get, named)), list(map(str.encode, operands)))
 
     def _of(self, start: Iterable[Part], pieces: list[bytes]) -> str:
         symbols, uses = self._symbols, self._users.references.uses
@@ -57,7 +56,7 @@ def _under_guard(function: Function, guard: str) -> Iterator[Block]:
     return (blocks[label] for label in blocks if label in under)
 
 
-def _operands(blocks: Iterable[Block]) -> Iterator[str]:
+def operands_of(blocks: Iterable[Block]) -> Iterator[str]:
     """Their symbols and literals."""
     for block in blocks:
         yield from (operand for each in block.instructions for operand in each.operands if operand[:1] == "@")

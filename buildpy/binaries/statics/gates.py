@@ -6,7 +6,6 @@ from functools import cache
 from typing import NamedTuple
 
 from buildpy.binaries.references import closure
-from buildpy.binaries.statics.code import Block
 from buildpy.binaries.statics.marks import IN_A_VARIABLE, Area, Cell, Event, Keyed, Read, Value, Write
 from buildpy.binaries.statics.trace import Trace
 from buildpy.binaries.statics.visits import Act, Visit
@@ -48,18 +47,18 @@ def _is_usual(visit: Visit, act: Act) -> bool:
     return not (act.is_report or visit.control.is_failure(act.block))
 
 
-def _callees(visit: Visit) -> list[Visit]:
+def callees(visit: Visit) -> list[Visit]:
     return [each.what for each in visit.acts if isinstance(each.what, Visit)]
 
 
 class Gates:
     def __init__(self, trace: Trace) -> None:
         roots, self._memory = trace.roots, trace.memory
-        self._roots, self.visits = roots, closure(set(roots), _callees)
-        self._callers = defaultdict[Visit, set[Visit]](set)
+        self._roots, self.visits = roots, closure(set(roots), callees)
+        self.callers = defaultdict[Visit, set[Visit]](set)
         for visit in self.visits:
-            for each in _callees(visit):
-                self._callers[each].add(visit)
+            for each in callees(visit):
+                self.callers[each].add(visit)
         self._below, self._usual = self._gather(with_failures=True), self._gather(with_failures=False)
         self.everything = set[Event]().union(*map(self.below, roots))
         self.all = [gate for visit in self.visits for gate in _gates_of(visit) if gate.acts]
@@ -102,13 +101,16 @@ class Gates:
     def usually_below(self, visit: Visit) -> Events:
         return self._usual[visit]
 
+    def of_act(self, act: Act) -> Events:
+        return _events([act], self._below)
+
     def under(self, gate: Gate) -> Events:
         return _events(gate.acts, self._below)
 
     def only_under(self, gate: Gate) -> Events:
-        return _events(self._own_acts(gate), self._below)
+        return _events(self.own_acts(gate), self._below)
 
-    def _own_acts(self, gate: Gate) -> frozenset[Act]:
+    def own_acts(self, gate: Gate) -> frozenset[Act]:
         """After an early return on one side, what follows lies under both."""
         return gate.acts.difference(*(each.acts for each in self.other_sides(gate)))
 
@@ -116,7 +118,7 @@ class Gates:
         return _events((each for each in gate.acts if _is_usual(gate.visit, each)), self._usual)
 
     def _above(self, visit: Visit) -> set[Visit]:
-        return closure({visit}, self._callers.__getitem__)
+        return closure({visit}, self.callers.__getitem__)
 
     def around(self, visit: Visit) -> Events:
         """All that happens in the calls from outside that lead to it."""
@@ -133,7 +135,7 @@ class Gates:
         above = set[Visit]().union(*(self.above(each.visit) for each in gates))
         inside, own = defaultdict[Visit, set[Act]](set), defaultdict[Visit, set[str]](set)
         for gate in gates:
-            inside[gate.visit] |= set() if only_before else self._own_acts(gate)
+            inside[gate.visit] |= set() if only_before else self.own_acts(gate)
             own[gate.visit].add(gate.block)
         yield from (self._below[each] for each in self._roots if each not in above)
         for visit in above:
@@ -145,7 +147,7 @@ class Gates:
                 if act.what in above:
                     passed.add(act.block)
                 elif not is_after and act not in inside[visit]:
-                    yield _events([act], self._below)
+                    yield self.of_act(act)
 
     def _is_settled(self, read: Read) -> bool:
         """Whether it gives the same for each caller, as it follows the only code that writes its cell.
@@ -157,21 +159,6 @@ class Gates:
 
     def is_lazy(self, cell: Cell) -> bool:
         return self.is_settled(Read(cell, IN_A_VARIABLE))
-
-    def first_setting(self, variable: str) -> Iterator[Block]:
-        """The blocks that give a lazy variable its value. Its flag may be another, as with `std::call_once`."""
-
-        def sets(events: Events) -> bool:
-            return any(each.area.variable == variable for each in written(events))
-
-        for gate in self.all:
-            if flags := {it.cell.area.variable for it in gate.reads if self.is_lazy(it.cell)}:
-                acts = [act for act in self._own_acts(gate) if sets(_events([act], self._below))]
-                yield from (gate.visit.control.function.blocks[act.block] for act in acts)
-                called = {act.what for act in acts if isinstance(act.what, Visit) and variable not in flags}
-                for visit in closure(called, _callees):
-                    if sets({act.what for act in visit.acts if not isinstance(act.what, Visit)}):
-                        yield from visit.control.function.blocks.values()
 
     def _unsettled_by(self, place: object) -> "_Unsettled | None":
         gates = self._in_place[place]

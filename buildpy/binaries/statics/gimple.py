@@ -15,6 +15,8 @@ _OPERANDS = re.compile(
     rf"(?<![\w$#.])(?P<address>&)?(?P<star>\(?\*)?(?:(?P<register>{_REGISTER})|(?P<declared>{_DECLARED}))(?(star)\)?)"
     rf"(?P<path>(?:(?:->|\.)(?:{_DECLARED})|\[[^\]]*\])*)"
 ).finditer
+# Such a type, as of a pointer to a member function, is written out wherever it is used, and looks like a body.
+_UNNAMED_TYPE = re.compile(r"(?:struct|union) \n *\{\n[^{}]*\}")
 _STRING = re.compile(r'"(?:\\.|[^"\\\n])*"')
 _NOISE = re.compile(r"\(ab\)|\{v\}|\{nt\}|(?<=;) \[.*|(?<=\]);?\{lb:[^}]*\}")
 _is_number = re.compile(
@@ -26,6 +28,8 @@ _COMPARISONS = {"==": Op.EQUAL, "!=": Op.UNEQUAL}
 
 def read(dump: str, symbols: Container[str]) -> dict[str, Callable[[], Function]]:
     """Each is read when it is asked for. `symbols` are those of the object, which tells variables from types."""
+    while (shorter := _UNNAMED_TYPE.sub("struct", dump)) != dump:
+        dump = shorter
     heads = list(_HEADS(dump))
     names = {each[2]: each[1] for each in heads}
 
@@ -134,6 +138,7 @@ class _Reader:
         elif "{CLOBBER" not in line:
             target, _, value = line.partition(" = ") if " = " in line else ("", "", line)
             op, operands = self._expression(value, is_pointer=self._has_type(target, _is_pointer))
+            self._block.called |= {line: operands[0]} if op is Op.CALL else {}
             self._assign(target, op, *operands)
 
     def _expression(self, text: str, *, is_pointer: bool = False) -> tuple[Op, list[str]]:
@@ -147,9 +152,11 @@ class _Reader:
             return Op.EQUAL, [self._operand(text[1:]), "0"]
         if found := re.fullmatch(r"(?:\(.*\) )?(\S+)", text):
             return (Op.COMPUTE if text[0] in "-~" else Op.COPY), [self._operand(found[1])]
-        if re.search(r" (?:[*/%]|<<|>>|/\[\w+\]) ", text):
-            return Op.SCALE, self._all(text)
-        return (Op.OFFSET if is_pointer and " + " in text else Op.COMPUTE), self._all(text)
+        operands = self._all(text)
+        if is_pointer and " + " in text:
+            return Op.OFFSET, operands
+        is_scaled = re.search(r" (?:[*/%]|<<|>>|/\[\w+\]) ", text)
+        return (Op.SCALE if is_scaled else Op.COMPUTE), operands + re.findall(r"(?<!\S)-?\d+(?!\S)", text)
 
     def _callee(self, text: str) -> str:
         if re.fullmatch(_REGISTER, text):

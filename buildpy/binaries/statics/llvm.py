@@ -130,6 +130,7 @@ class _Reader:
             self._block.successors, self._block.handler = [edges[1]], edges[2]
         if found := re.search(rf"([%@]{_NAME})\(", text):
             arguments = map(self._operand, _split(text[found.end() :]))
+            self._block.called[text] = self._operand(found[1])
             self._emit(Op.CALL, result, self._operand(found[1]), *arguments, is_number=bool(_is_number(text)))
         else:  # assembly
             self._emit(Op.COMPUTE, result, *map(self._operand, _VALUES(text.rpartition('"')[2])))

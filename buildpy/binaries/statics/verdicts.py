@@ -25,6 +25,7 @@ from buildpy.binaries.statics import gimple, llvm
 from buildpy.binaries.statics.code import Function
 from buildpy.binaries.statics.copies import Copies
 from buildpy.binaries.statics.digests import Digests
+from buildpy.binaries.statics.first_values import FirstValues
 from buildpy.binaries.statics.foreign_calls import has_effect
 from buildpy.binaries.statics.gates import written
 from buildpy.binaries.statics.helpers import Helpers
@@ -211,7 +212,8 @@ def _makers(ties: Ties, digests: Digests, copied: set[str]) -> dict[str, str]:
     read = {each.cell.area.variable for each in ties.gates.everything if isinstance(each, Read)}
     changed = {each.area.variable for each in written(ties.gates.everything)}
     names = sorted(it for it in read - copied if it in changed or ties.symbols.has_guard(it))
-    return {name: digests.of_makers(name, ties.gates.first_setting(name)) for name in names}
+    first_values = FirstValues(ties.gates, ties.symbols)
+    return {name: digests.of_makers(name, first_values.of(name)) for name in names}
 
 
 def of_what_variants_share(

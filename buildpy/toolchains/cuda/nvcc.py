@@ -17,7 +17,7 @@ from buildpy.system import probe as probing
 from buildpy.toolchains import standards
 from buildpy.toolchains.base import Fault, Run, Search
 from buildpy.toolchains.caches import SCCACHE, caches_in
-from buildpy.toolchains.common_flags import code_flags, folder_for_kept_files, lowering_runs
+from buildpy.toolchains.common_flags import code_flags, folder_for_kept_files, keeps_files, lowering_runs
 from buildpy.toolchains.cuda import nvcc_layout
 from buildpy.toolchains.cuda import nvcc_quoting as quoting
 from buildpy.toolchains.cuda.nvcc_flags import (
@@ -371,6 +371,10 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         if request.lto or any(flag in LTO for flags in request.flags for flag in flags):
             # Only now is there machine code to make.
             args += (*self.LTO_FLAGS, *map(quoting.own_flag, self.carried_flags(request, _FOR_PTXAS)))
+            given = [flag for flags in request.flags for flag in flags]
+            if keeps_files(os.fsencode("\0".join(["", *given]))):
+                folder = folder_for_kept_files(given) or os.path.dirname(request.output)
+                args += ("--keep", quoting.own_flag(f"--keep-dir={folder}"))
             if self.nvvm_library:
                 args, rule = [*args, *map(quoting.include_dir, self.include_dirs)], "cuda_link_nvvm"
         return DeviceLink(output, request.inputs, [*args, *request.inputs], CUDA.name, rule)
