@@ -23,6 +23,7 @@ from buildpy.plan.model import Target
 from buildpy.toolchains.common_flags import HEADER_VARIABLES, header_search, response_files
 from buildpy.toolchains.file_kinds import is_header, language_of_file
 from buildpy.toolchains.host import link_flags
+from buildpy.toolchains.languages import CXX, LANGUAGES
 
 _NEVER_INCLUDED = (".md", ".rst", ".yaml", ".yml", ".py")
 _SEPARATORS = re.compile(r"""[:;,=\s|&<>()'"]""")  # in a list of paths, an option, or a line for a shell
@@ -213,7 +214,7 @@ class Change:
         if system := hidden.system_folders(tools, self.paths, searched):
             for flags, (folders, headers) in searches.items():
                 folders |= system
-                headers += hidden.unasked(flags.language)
+                headers += LANGUAGES.get(flags.language, CXX).unasked_headers
         generated_later = {path: target for target in planned.project.built if target.job for path in target.outputs}
         includes = Includes(searched | system, {*self.paths, *generated_later})
         forced = {

@@ -6,12 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from buildpy.builddir.layout import is_inside, relative
 from buildpy.system import probe
-from buildpy.toolchains.languages import CUDA, CXX, GPU_LANGUAGES, C
-
-
-def unasked(language: str) -> list[str]:
-    """What gcc and nvcc include before a source's first line."""
-    return ["stdc-predef.h", *(["cuda_runtime.h"] if language == CUDA.name else [])]
+from buildpy.toolchains.languages import CXX, GPU_LANGUAGES, C
 
 
 def system_folders(tools: Mapping[str, list[str]], changed: Iterable[str], searched: Collection[str]) -> set[str]:

@@ -17,6 +17,7 @@ class Language(Struct, frozen=True, eq=False, kw_only=True):
     install_hint: str = "install gcc and g++, or clang"
     vendor: str = ""  # whose GPUs it is for
     host_role: str = ""  # the setting that names a host compiler for it, if its toolchains run one
+    unasked_headers: tuple[str, ...] = ("stdc-predef.h",)  # what a compiler includes before a source's first line
     sample: str = '#include <stdio.h>\nint main(void) { return puts("") < 0; }\n'  # a program, to try a compiler on
 
 
@@ -40,6 +41,7 @@ CUDA = Language(
     install_hint="install the CUDA toolkit or buildpy's [cuda] extra, or name nvcc with --nvcc",
     vendor="NVIDIA",
     host_role="cuda_host",
+    unasked_headers=("stdc-predef.h", "cuda_runtime.h"),
     sample=_KERNEL,
 )
 HIP = Language(
