@@ -1,10 +1,12 @@
 """Finds the inputs that a project's code looks at, so that recipes refuse the values which the import never tried."""
 
 import json
+import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, pairwise
 
+from buildpy.builddir import files
 from buildpy.builddir.install import InstallFolders
 from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import.arguments import Setting
@@ -124,7 +126,11 @@ def of_install_folders(model: Model, drafts: Sequence[Draft]) -> Iterator[Settin
 
 
 def _macros(draft: Draft) -> Iterator[str]:
-    """But for the values of a package's files, which an install brings up to date."""
+    """But for the values of a package's files that an install brings up to date, as they start from a variable."""
+    settings = chain(draft.settings, *(group.settings for group in draft.groups))
+    words = [each.words[0] for each in settings if each.key.endswith("defines")]
     if not any(each.endswith((".pc", ".cmake")) for each in draft.values("outputs")):
-        settings = chain(draft.settings, *(group.settings for group in draft.groups))
-        yield from (each.words[0] for each in settings if each.key.endswith("defines"))
+        return iter(words)
+    texts = (os.fsdecode(files.read(path)) for path in draft.values("render") if os.path.isfile(path))
+    bare = set(re.findall(r"@(\w+)@", re.sub(r"(?m)^\s*#.*|\$\{\w+\}(/[\w.@+-]+)+", "", "\n".join(texts))))
+    return (word for word in words if word.partition("=")[0] in bare and "=$" not in word)

@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping
 
 from buildpy.builddir.install import File, InstallFolders
+from buildpy.install.packages import CONFIG_FILE
 
 _IN_PREFIX = dict.fromkeys(("prefix", "exec_prefix", "PACKAGE_PREFIX_DIR"), ".")
 _OWN_FOLDER, _OWN_FILE = ("pcfiledir", "CMAKE_CURRENT_LIST_DIR"), "CMAKE_CURRENT_LIST_FILE"
@@ -35,7 +36,8 @@ def with_moved_folders(texts: Mapping[File, str], folders: InstallFolders) -> di
 class _Reader:
     def __init__(self, file: File, folders: InstallFolders, given: Mapping[str, str]) -> None:
         self._folders, usual = folders, file.usual or file.destination
-        self._fixed = _IN_PREFIX | dict.fromkeys(_OWN_FOLDER, os.path.dirname(usual) or ".") | {_OWN_FILE: usual}
+        here = [*_OWN_FOLDER, *(f"{found[1]}_DIR" for found in CONFIG_FILE.finditer(usual))]
+        self._fixed = _IN_PREFIX | dict.fromkeys(here, os.path.dirname(usual) or ".") | {_OWN_FILE: usual}
         self.places = {**given, **self._fixed}  # the usual path of each variable, from the prefix
 
     def rewrite(self, text: str) -> str:

@@ -184,6 +184,21 @@ class FileFinder:
                     cause = f"'{written}' excludes nothing, not even {path}"
                     raise UserError(cause, entry.at, f'write "{start}{meant}"{anywhere}')
 
+    def refuse_missed(self, entries: Sequence[Text], folder: str, listed: Collection[str]) -> None:
+        """For the files of a set that is switched off. They need not exist, but may be meant to drop listed ones."""
+        holders = defaultdict(list)  # by each name in their paths, as there may be thousands of both
+        for path in (relative(each, folder) for each in (listed if entries else ())):
+            for name in ("", *path.split("/")):
+                holders[name].append(path)
+        for entry in entries:
+            written = relative(entry, folder)
+            plain = [name for name in written.split("/") if not globs.has_magic(name)] if "{" not in written else []
+            for path in min((holders[name] for name in ("", *plain)), key=len):
+                start, rest = globs.around(written, path)
+                if rest or start:
+                    right = f"{start}{written}{'/**' * bool(rest)}"
+                    raise UserError(f"'{written}' finds no file, not even {path}", entry.at, f'write "{right}"')
+
     def inputs(self, written: Sequence[Text]) -> list[str]:
         """A command's inputs. One in the output folder need not exist yet, as another target may make it."""
         made = {path: None for path in written if is_inside(path, self.layout.out) and not self._listing.split(path)[1]}

@@ -156,6 +156,7 @@ class SourceChooser:
     ) -> dict[str, _Listed]:
         listed: dict[str, _Listed] = {}
         sets: tuple[Block, ...]
+        missing: list[Text] = []  # what the sets that are switched off name in vain
         for entry in entries:
             if isinstance(entry, Block):
                 values = entry.values if quiet else entry.resolve(target.names, ["files", "exclude"])
@@ -173,6 +174,7 @@ class SourceChooser:
                 except UserError as error:
                     self._diagnostics.problems.add(error)
                     continue
+                missing += [pattern] if optional and not (quiet or paths) else []
                 self._broken.update(broken := self._finder.broken_sources(pattern))
                 globs = (pattern if re.search(r"[*?[]", pattern) else "",) if sets else ()
                 for path in (*paths, *broken):
@@ -186,6 +188,7 @@ class SourceChooser:
                 if exclusions and not quiet:
                     kept = list(filter(listed.__contains__, paths))
                     self._finder.refuse_misplaced(exclusions, folder or target.scope.folder, kept)
+        self._finder.refuse_missed(missing, folder or target.scope.folder, listed)
         return listed
 
     def _sort_files(
@@ -226,7 +229,7 @@ class SourceChooser:
             verdict = None if needless else self._gates.archs(language, keys, how.at, is_dropped=bool(reasons))
             if verdict is None or reasons or verdict.reasons:
                 if len(how.sets) > 1:
-                    self._refuse_rival_sets(target, path, how, hits, language)
+                    self._refuse_rival_sets(target, path, how, hits, embedding)
                 into.dropped.append((path, (*reasons, *(verdict.reasons if verdict else ()))))
                 self._note_exclusions(target, path, hits if verdict else ())
             elif path in self._broken:
@@ -239,23 +242,27 @@ class SourceChooser:
             self._finder.refuse_misplaced(exclusions, into.folder or target.scope.folder, sources)
         return kept
 
-    def _refuse_rival_sets(self, target: Declared, path: str, how: _Listed, hits: Sequence[Hit], language: str) -> None:
+    def _refuse_rival_sets(
+        self, target: Declared, path: str, how: _Listed, hits: Sequence[Hit], embedding: bool
+    ) -> None:
         """For a dropped file. Sets with the same kind of condition look like a choice if they find it alike.
 
-        So do those that no GPU or no options could meet together, if one of them names the file.
+        So do those that no GPU or no options could meet together.
         """
         found_by = list(zip(how.sets, how.globs, strict=True))
         groups = [
             (gate, {it: None for it, own in found_by if own == glob and gate in it.node})
             for glob, gate in product(dict.fromkeys(how.globs), _GATES)
         ]
-        with_archs = {it: own for it, own in found_by if "archs" in it.values}  # an expression may have other values
-        if len(with_archs) > 1 and not all(with_archs.values()):
+        with_archs = [
+            it for it in dict.fromkeys(how.sets) if "archs" in it.values
+        ]  # an expression may have other values
+        if len(with_archs) > 1:
             limits = tuple(limit for it in with_archs for limit in it.values["archs"])
             if self._gates.archs_are_known and self._gates.fits_no_gpu(limits):
                 groups.append(("archs", dict.fromkeys(with_archs)))
-        with_when = {it: own for it, own in found_by if "when" in it.values}
-        if len(with_when) > 1 and not all(with_when.values()):
+        with_when = [it for it in dict.fromkeys(how.sets) if "when" in it.values]
+        if len(with_when) > 1:
             from buildpy.recipe.expressions.logic import never_hold_together  # it loads Jinja2
 
             if never_hold_together(tuple(text for it in with_when for text in it.values["when"])):
@@ -264,11 +271,12 @@ class SourceChooser:
             for kept in rivals if len(rivals) > 1 else ():
                 alone = replace(how, sets=tuple(it for it in how.sets if it is kept or it not in rivals))
                 keys, reasons, _ = self._layered(target, path, alone, hits)
+                language = "" if embedding else keys.language or language_of_file(path) or ""
                 if not (reasons or self._gates.archs(language, keys, how.at, is_dropped=True).reasons):
                     other = self._diagnostics.where(next(it for it in rivals if it is not kept).at)
                     cause = f"this set keeps '{self._diagnostics.shown(path)}', but the one at {other} drops it"
                     hint = f"each `{gate}` must pass; list the file in one set, and give its keys the conditions"
-                    if any(how.globs):
+                    if len(set(how.globs)) > 1:
                         hint = f"each `{gate}` must pass; give the glob's set an `exclude` for the file"
                     raise UserError(cause, kept.at, hint)
 

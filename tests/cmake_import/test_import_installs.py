@@ -158,3 +158,21 @@ def test_a_folder_that_would_move_otherwise_than_in_cmake_is_refused(project, ru
     project.write({"CMakeLists.txt": START + script, **FILES})
     assert is_alike(project.buildpy("import", configure_cmake(project, f"-DCMAKE_INSTALL_{variable}={was}")))
     assert f"tried no other CMAKE_INSTALL_{variable}" in project.configure(f"-DCMAKE_INSTALL_{variable}=x", status=2)
+
+
+@pytest.mark.parametrize(
+    ("use", "is_refused"),
+    [("HINTS ${top} PATH_SUFFIXES @CMAKE_INSTALL_LIBDIR@", True), ("HINTS ${top}/@CMAKE_INSTALL_LIBDIR@", False)],
+)
+def test_a_config_file_that_an_install_cannot_bring_up_to_date_refuses_another_folder(project, use, is_refused):
+    script = """project(p C)
+        include(GNUInstallDirs)
+        add_executable(app app.c)
+        configure_file(pConfig.cmake.in pConfig.cmake @ONLY)
+        install(FILES ${CMAKE_BINARY_DIR}/pConfig.cmake DESTINATION share/p)
+    """
+    config = f'set(top "${{CMAKE_CURRENT_LIST_DIR}}/../..")\nfind_library(L l {use})\n'
+    project.write({"CMakeLists.txt": START + script, "pConfig.cmake.in": config, **FILES})
+    assert is_alike(project.buildpy("import", configure_cmake(project, "-DCMAKE_INSTALL_LIBDIR=lib")))
+    said = project.configure("-DCMAKE_INSTALL_LIBDIR=lib64", status=2 * is_refused)
+    assert ("tried no other CMAKE_INSTALL_LIBDIR" in said) == is_refused

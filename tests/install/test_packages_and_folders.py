@@ -256,6 +256,8 @@ OWN_CONFIG = """
     set_and_check(h "${root}/include/k.h")
     set_and_check(i "${root}/lib/python3/dist-packages/k.service")
     include("${here}/more.cmake")
+    set(p_DIR "${CMAKE_CURRENT_LIST_DIR}")
+    set_and_check(l "${p_DIR}/../../../include/k.h")
     set(up /usr)
     set_and_check(j "${up}/include")
 """

@@ -157,7 +157,7 @@ def test_two_sets_that_name_a_file_are_no_choice_between_them(gates, first, seco
         ("80", "k.cu", "90a", True),
         ("..89", "k.cu", "90..", True),
         ("80, 100", "k.cu", "90..", False),
-        ("80", "k*", "90a", False),
+        ("80", "k*", "90a", True),
         ("'${{ 80 }}'", "k.cu", "90a", False),
     ],
 )
@@ -189,7 +189,7 @@ def test_a_set_does_not_name_a_file_under_a_condition_that_a_glob_rules_out_for_
         recipe = f"""
             vars: {json.dumps(chosen)}
             targets:
-              k: {{kind: static_library, sources: [j.c, {{files: "k*", when: "{for_all}"}}, {{files: k.c, when: "{own}"}}]}}
+              k: {{kind: static_library, sources: [j.c, {{files: "k*", when: "{for_all}"}}, {{files: "{rng.choice(["k.c", "k.*"])}", when: "{own}"}}]}}
         """
         outcomes.add(can_hold := any(eval(f"({for_all}) and ({own})", it.copy()) for it in values))
         if can_hold:
@@ -203,3 +203,24 @@ def test_strict_allows_no_include_that_finds_no_recipe():
     recipe = "include: 'plugins/*'\ntargets: {k: {kind: static_library, sources: k.c}}"
     assert "k" in plan(recipe, ["k.c"]).targets
     assert "'plugins/*' finds no recipe" in refusal(recipe, ["k.c"], strict=True).cause
+
+
+@pytest.mark.parametrize("gates", [("when: cuda", "when: hip"), ("archs: [nvidia]", "archs: [amd]")])
+@pytest.mark.parametrize("archs", ["80", "gfx90a"])
+def test_a_set_for_each_vendor_is_no_choice_either(gates, archs):
+    sets = f"{{files: k.cu, {gates[0]}}}, {{files: k.cu, language: hip, {gates[1]}}}"
+    recipe = f"targets: {{k: {{kind: static_library, sources: [j.c, {sets}]}}}}"
+    assert "this set keeps 'k.cu', but the one at" in refusal(recipe, ["j.c", "k.cu"], archs=archs).cause
+
+
+@pytest.mark.parametrize(
+    ("written", "right"),
+    [("src/avx", "src/avx/**"), ("avx/f.c", "src/avx/f.c"), ("f*.c", "src/avx/f*.c"), ("neon/f.c", "")],
+)
+def test_a_set_that_is_switched_off_may_not_miss_the_file_that_it_is_meant_to_drop(written, right):
+    recipe = f"targets: {{k: {{kind: static_library, sources: ['src/**/*.c', {{files: '{written}', when: false}}]}}}}"
+    files = ["src/a.c", "src/avx/f.c"]
+    if right:
+        assert refusal(recipe, files).hint == f'write "{right}"'
+        recipe = recipe.replace(f"'{written}'", f"'{right}'")
+    assert list(plan(recipe, files).archs("k")) == files[: 1 if right else 2]
