@@ -42,6 +42,8 @@ START = """
 # Bodies of an inline function of `p` and `n`; and before a bar, what stands before it.
 VERDICTS = {
     "shared": [
+        "inline int units() { static const int v = query(0); return v; } | "
+        "static int grid; if (!grid) { int o; OCC(o) grid = o * units(); } kernel<int><<<grid, 1>>>(p);",
         "static bool v; v = !v; kernel<int><<<1, 1>>>(p + v);",
         "static bool v; if (v) v = false; else v = true; BY_ADDRESS use(p + v);",
         "static long v; const long mine = v; v = mine + 4; BY_ADDRESS",
@@ -302,6 +304,8 @@ VERDICTS = {
         "kernel<int><<<1, it->second>>>(p);",
     ],
     "refused": [
+        "inline int first(int o) { static const int v = o; return v; } | "
+        "static int grid; if (!grid) { int o; OCC(o) grid = first(o); } kernel<int><<<grid, 1>>>(p);",
         "static void* v; if (!v) { v = std::malloc(n); SET_UP } use(v);",
         "static void* w; static bool v; if (!v) { w = std::malloc(n); SET_UP v = true; } use(w);",
         "static bool v; if (!v) { LAUNCH v = true; }",

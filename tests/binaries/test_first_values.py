@@ -11,13 +11,21 @@ START = """
     #include <cstdio>
     #include <cstdlib>
     #include <iostream>
+    #include <memory>
+    #include <optional>
     template <int N> __global__ void k() {}
     void* allocate(long);
+    struct Buffer { void* p; long n; explicit Buffer(long n) : p(allocate(n)), n(n) {} };
     #define GO(block) k<TILE><<<1, block>>>();
 """
 PLAN = "struct P { int n; bool ok; %s }; inline P& get() { static P v; return v; } | "
 HELPER = "inline int pick(int n, int other) { %s return v + other; } | "
+SCRATCH = "inline void* at(long n) { %s } | GO(!!at(TILE))"
+ONCE = "template <int N> void go() { static int grid; if (!grid) grid = N * %s; GO(grid) } | go<TILE>();"
 DIFFERING = [
+    SCRATCH % "static std::unique_ptr<Buffer> v; if (!v) v = std::make_unique<Buffer>(n); return v->p;",
+    "inline int units(int n) { static const int v = n; return v; } " + ONCE % "units(N)",
+    PLAN % "int most;" + "P& p = get(); if (p.most > 16 && !p.n) p.n = TILE; GO(p.n)",
     PLAN % "" + "P& p = get(); if (!p.n) p.n = TILE; GO(p.n)",
     PLAN % "" + "if (!get().ok) { get().n = TILE; get().ok = true; } GO(get().n)",
     PLAN % "void set(int t) { if (!ok) { n = t; ok = true; } }" + "get().set(TILE); GO(get().n)",
@@ -29,6 +37,12 @@ DIFFERING = [
     "inline int v = 999; | if (v == 999) v = TILE; GO(v)",
 ]
 ALIKE = [
+    SCRATCH % "static std::unique_ptr<Buffer> v; if (!v || v->n < n) v = std::make_unique<Buffer>(n); return v->p;",
+    SCRATCH % "static std::optional<Buffer> v; if (!v || v->n < n) v.emplace(n); return v->p;",
+    SCRATCH % "static long v; if (v >= n) return 0; if (v == 0) v = n; while (v < n) v *= 2; return allocate(v);",
+    "inline int units() { static const int v = rand(); return v; } " + ONCE % "units()",
+    "inline int units(int d) { static int v[4]; if (!v[d]) v[d] = rand(); return v[d]; } " + ONCE % "units(0)",
+    PLAN % "int take(int size) { return n += size; }" + "static int at; if (!at) at = get().take(TILE); GO(at)",
     PLAN % "" + "P& p = get(); if (!p.n) p.n = 7; GO(p.n + TILE)",
     PLAN % "" + "if (get().n < TILE) get().n = TILE; GO(TILE)",
     PLAN % "" + "if (get().n != TILE) get().n = TILE; GO(get().n)",
@@ -62,4 +76,5 @@ def test_what_gives_a_shared_variable_its_first_value_is_compared(project, compi
     project.ninja()
     first, second = (json.loads(each.read_text())["made_by"] for each in project.out.glob("obj/_own/*.r"))
     differing = run("c++filt", "_", *(name for name in first if first[name] != second.get(name, first[name])))
-    assert [cases[it] for it in sorted(map(int, re.findall(r"(?m)^case(\d+).*::v$", differing)))] == DIFFERING
+    found = {cases[int(it)] for it in re.findall(r"(?m)^case(\d+).*::v$", differing)}
+    assert not found.symmetric_difference(DIFFERING)

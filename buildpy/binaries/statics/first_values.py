@@ -1,14 +1,17 @@
 """Finds what goes into a variable that is set when its first user finds it unset. Variants must agree on that."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from buildpy.binaries.references import closure
 from buildpy.binaries.statics.code import Block, Function, Instruction, Op
+from buildpy.binaries.statics.control import Edge
 from buildpy.binaries.statics.digests import operands_of
-from buildpy.binaries.statics.gates import Events, Gate, Gates, callees, written
+from buildpy.binaries.statics.gates import Events, Gate, callees, written
 from buildpy.binaries.statics.library_names import prints
-from buildpy.binaries.statics.symbols import Symbols
+from buildpy.binaries.statics.marks import IN_A_VARIABLE, Cell, Kind
+from buildpy.binaries.statics.ties import Ties
 from buildpy.binaries.statics.visits import Visit
 
 _is_integer = re.compile(r"-?\d+").fullmatch
@@ -16,8 +19,9 @@ _UNSET = {"-1", "0", "1"}  # as in `< 0`, `<= 0` and `< 1`, which a compiler may
 
 
 class FirstValues:
-    def __init__(self, gates: Gates, symbols: Symbols) -> None:
-        self._gates, self._symbols = gates, symbols
+    def __init__(self, ties: Ties) -> None:
+        self._gates, self._symbols, self._memory = ties.gates, ties.symbols, ties.memory
+        self._testing = [gate for gate in ties.gates.all if gate.reads and written(ties.gates.only_under(gate))]
 
     def of(self, variable: str) -> set[str]:
         """The symbols and literals of the code that sets it, and the numbers that callers hand to that code."""
@@ -31,20 +35,31 @@ class FirstValues:
 
     def _setting(self, variable: str) -> Iterator[tuple[Visit, Block]]:
         """Its flag may be another variable, as with `std::call_once`."""
-
-        def sets(events: Events) -> bool:
-            return any(each.area.variable == variable for each in written(events))
-
         gates = self._gates
-        for gate in gates.all:
-            flags = {it.cell.area.variable for it in gate.reads if gates.is_lazy(it.cell)}
-            if flags and not _fits_it_to_each_user(gate):
-                acts = [act for act in gates.own_acts(gate) if sets(gates.of_act(act))]
-                yield from ((gate.visit, gate.visit.control.function.blocks[act.block]) for act in acts)
-                called = {act.what for act in acts if isinstance(act.what, Visit) and variable not in flags}
-                for visit in closure(called, callees):
-                    if sets({act.what for act in visit.acts if not isinstance(act.what, Visit)}):
-                        yield from ((visit, block) for block in visit.control.function.blocks.values())
+
+        def cells(events: Events) -> set[Cell]:
+            return {each for each in written(events) if each.area.variable == variable}
+
+        writing = {gate: found for gate in self._testing if (found := cells(gates.only_under(gate)))}
+        refitted = {it for gate, found in writing.items() if _refits(gate, found) for it in found}
+        lazy = list(filter(self._finds_unset, writing))
+        for gate in lazy:
+            is_own = any(it.cell.area.variable == variable and it.site != IN_A_VARIABLE for it in gate.reads)
+            # An arena's `top` moves with every call, whatever flag its caller has.
+            counts = {it for it in writing[gate] if not is_own and self._memory.is_fed_back(it)}
+            for act in gates.own_acts(gate):
+                # A callee with a test of its own sets its variable for whoever calls it first.
+                inner = (it for it in lazy if it.visit is not gate.visit and act.what in gates.above(it.visit))
+                if cells(gates.of_act(act)).difference(refitted, counts, *map(writing.__getitem__, inner)):
+                    yield gate.visit, gate.visit.control.function.blocks[act.block]
+                    called = {act.what} if isinstance(act.what, Visit) and not is_own else set()
+                    for visit in closure(called, callees):
+                        if cells({each.what for each in visit.acts if not isinstance(each.what, Visit)}):
+                            yield from ((visit, block) for block in visit.control.function.blocks.values())
+
+    def _finds_unset(self, gate: Gate) -> bool:
+        is_lazy = any(self._gates.is_lazy(each.cell) for each in gate.reads)
+        return is_lazy and not _compares(gate.visit, Edge(gate.block, str(gate.side)), set())
 
     def _without_logging(self, block: Block) -> Block:
         def logs(function: str) -> bool:
@@ -69,15 +84,33 @@ class FirstValues:
         return found
 
 
-def _fits_it_to_each_user(gate: Gate) -> bool:
+def _refits(gate: Gate, changed: set[Cell]) -> bool:
     """As in `if (size < needed)` and `if (plan.tile != TILE)`, where a later user does not take what it finds."""
-    function = gate.visit.control.function
-    block, made = function.blocks[gate.block], {each.result: each for each in _instructions(function) if each.result}
-    test, holds = made.pop(block.condition, None), gate.side != block.cases.get(0)
-    while test and (test.op is Op.COPY or (test.op in (Op.EQUAL, Op.UNEQUAL) and test.operands[1] == "0")):
-        holds ^= test.op is Op.EQUAL
-        test = made.pop(test.operands[0], None)
-    return bool(test and test.op in (Op.ORDER, Op.UNEQUAL if holds else Op.EQUAL) and _UNSET.isdisjoint(test.operands))
+    variables = {each.area.variable for each in changed}
+    tested = (it.cell for it in gate.reads if it.cell.area.variable in variables)
+    is_changed = any(it.area.kind is Kind.BEHIND or any(map(it.overlaps, changed)) for it in tested)
+    return is_changed and _compares(gate.visit, Edge(gate.block, str(gate.side)), set())
+
+
+def _compares(visit: Visit, edge: Edge, seen: set[Edge]) -> bool:
+    """Whether a value that is too small, or is not the wanted one, leads that way. Also as a part of `a || b`."""
+    blocks, made = visit.control.function.blocks, defaultdict[str, list[tuple[str, Instruction]]](list)
+    for label, each in ((label, each) for label, block in blocks.items() for each in block.instructions):
+        made[each.result].append((label, each))
+    seen.add(edge)
+    todo = [(blocks[edge.block].condition, edge.successor != blocks[edge.block].cases.get(0))]
+    while todo:
+        register, holds = todo.pop()
+        for label, test in made.pop(register, ()) if register else ():
+            if test.op in (Op.COPY, Op.MERGE) and _is_integer(test.operands[0]):
+                ways = visit.over.get(label, ()) if holds == (test.operands[0] != "0") else ()
+                if any(each not in seen and _compares(visit, each, seen) for each in ways):
+                    return True
+            elif test.op in (Op.COPY, Op.MERGE) or (test.op in (Op.EQUAL, Op.UNEQUAL) and test.operands[1] == "0"):
+                todo.append((test.operands[0], holds != (test.op is Op.EQUAL)))
+            elif test.op in (Op.ORDER, Op.UNEQUAL if holds else Op.EQUAL) and _UNSET.isdisjoint(test.operands):
+                return True
+    return False
 
 
 def _instructions(function: Function) -> Iterator[Instruction]:

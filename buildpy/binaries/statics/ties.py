@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Set
 from functools import cache
 
+from buildpy.binaries.references import closure
 from buildpy.binaries.statics.foreign_calls import used
 from buildpy.binaries.statics.gates import Events, Gate, Gates, written
 from buildpy.binaries.statics.marks import (
@@ -15,6 +16,7 @@ from buildpy.binaries.statics.marks import (
     Allowed,
     Answer,
     Cell,
+    Event,
     Kept,
     Kind,
     Launch,
@@ -22,9 +24,10 @@ from buildpy.binaries.statics.marks import (
     SetUp,
     Sized,
     Use,
+    Write,
 )
 from buildpy.binaries.statics.trace import Trace
-from buildpy.binaries.statics.visits import Visit
+from buildpy.binaries.statics.visits import Act, Visit
 
 
 def launched(events: Events) -> set[str]:
@@ -121,7 +124,21 @@ class Ties:
             if kernels := {each.kernel for each in under if isinstance(each, Answer)} - {ANY_KERNEL}:
                 stored = {each.area.variable for each in written(self.gates.usually_under(gate))} - {""}
                 if any(each.cell.area.variable in stored for each in self.telling(gate)):
-                    yield from ((variable, kernels) for variable in stored)
+                    yield from ((it, kernels) for it in stored if not self._sees_to_itself(it, gate))
+
+    def _sees_to_itself(self, variable: str, gate: Gate) -> bool:
+        """Whether only callees write it there, under a test of their own and with no answer, as `sm_count()` does."""
+        gates, testing = self.gates, set[tuple[Visit, Act]]()
+        for each in gates.all:
+            if any(it.cell.area.variable == variable and gates.is_lazy(it.cell) for it in each.reads):
+                knows = any(isinstance(it, Answer) for it in (*each.visit.about, *gates.below(each.visit)))
+                testing.update(() if knows else ((each.visit, act) for act in each.acts))
+
+        def onward(what: Event | Visit) -> list[Event | Visit]:
+            return [it.what for it in what.acts if (what, it) not in testing] if isinstance(what, Visit) else []
+
+        reached = closure({act.what for act in gate.acts}, onward)
+        return not any(isinstance(each, Write) and each.cell.area.variable == variable for each in reached)
 
     def _by_computing(self) -> Iterator[tuple[str, Set[str]]]:
         """Each variant may compute another value for a static of its launcher, such as the size of its tile."""

@@ -212,7 +212,7 @@ def _makers(ties: Ties, digests: Digests, copied: set[str]) -> dict[str, str]:
     read = {each.cell.area.variable for each in ties.gates.everything if isinstance(each, Read)}
     changed = {each.area.variable for each in written(ties.gates.everything)}
     names = sorted(it for it in read - copied if it in changed or ties.symbols.has_guard(it))
-    first_values = FirstValues(ties.gates, ties.symbols)
+    first_values = FirstValues(ties)
     return {name: digests.of_makers(name, first_values.of(name)) for name in names}
 
 
