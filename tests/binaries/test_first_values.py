@@ -42,6 +42,8 @@ ALIKE = [
     SCRATCH % "static long v; if (v >= n) return 0; if (v == 0) v = n; while (v < n) v *= 2; return allocate(v);",
     "inline int units() { static const int v = rand(); return v; } " + ONCE % "units()",
     "inline int units(int d) { static int v[4]; if (!v[d]) v[d] = rand(); return v[d]; } " + ONCE % "units(0)",
+    "struct A { char* base; long top; }; inline A v; inline void* take(long n) { "
+    "if (!v.base) v.base = (char*)allocate(99); return v.base + (v.top += n); } | static void* own; if (!own) own = take(TILE); GO(!!own)",
     PLAN % "int take(int size) { return n += size; }" + "static int at; if (!at) at = get().take(TILE); GO(at)",
     PLAN % "" + "P& p = get(); if (!p.n) p.n = 7; GO(p.n + TILE)",
     PLAN % "" + "if (get().n < TILE) get().n = TILE; GO(TILE)",

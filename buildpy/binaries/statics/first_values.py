@@ -44,7 +44,9 @@ class FirstValues:
         refitted = {it for gate, found in writing.items() if _refits(gate, found) for it in found}
         lazy = list(filter(self._finds_unset, writing))
         for gate in lazy:
-            is_own = any(it.cell.area.variable == variable and it.site != IN_A_VARIABLE for it in gate.reads)
+            # A flag that was computed from the variable has its marks too.
+            reads = (it for it in gate.reads if it.site != IN_A_VARIABLE and it not in gates.only_under(gate))
+            is_own = any(it.cell.area.variable == variable for it in reads)
             # An arena's `top` moves with every call, whatever flag its caller has.
             counts = {it for it in writing[gate] if not is_own and self._memory.is_fed_back(it)}
             for act in gates.own_acts(gate):
