@@ -204,7 +204,7 @@ def _instantiation_conflicts(members: list[Member]) -> Iterator[_Conflict]:
         using = callers.get((second.part.list, name)) if first.part != second.part else None
         differ = using and len({(it.replaceable[name], it.meaning_of(name)) for it in (first, second)}) > 1
         if using and differ and not any(name in each.ordinary for each in members):
-            cause = f"{using[0].listed.source} calls {{}}, which {first} and {second} each define in their own way"
+            cause = f"{using[0].listed.source} uses {{}}, which {first} and {second} each define in their own way"
             hint = "give it the variant as a template argument, or another namespace in each; or define it in a header"
             yield from ((name, [first, user], cause, hint) for user in using)
 

@@ -58,10 +58,11 @@ class Member:
 
     @cached_property
     def replaceable(self) -> dict[str, bytes]:
-        """Likewise for its weak functions, such as explicit instantiations, by the names that other objects call."""
+        """Likewise for its weak functions and vtables, as of explicit instantiations, by the names that others use."""
         file, library = self.file(), self.part.shared_library
-        found = self._of_the_project(file.definitions([elf.WEAK], with_hidden=self.part.is_inside) if file else ())
-        named = (name for name in found.keys() & self.functions if ISOLATED not in name)
+        found = dict(file.definitions([elf.WEAK], with_hidden=self.part.is_inside) if file else ())
+        meant = {it: it.replace("_ZTV", "_Z", 1) for it in found if it in self.functions or it.startswith("_ZTV")}
+        named = (it for it, own in meant.items() if not (ISOLATED in it or is_foreign(own) or is_of_library(own)))
         return {name: found[name] for name in sorted(named) if not library or name in _exported(library)}
 
     @cached_property

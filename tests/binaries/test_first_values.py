@@ -23,6 +23,7 @@ HELPER = "inline int pick(int n, int other) { %s return v + other; } | "
 SCRATCH = "inline void* at(long n) { %s } | GO(!!at(TILE))"
 ONCE = "template <int N> void go() { static int grid; if (!grid) grid = N * %s; GO(grid) } | go<TILE>();"
 DIFFERING = [
+    SCRATCH % "static std::optional<Buffer> v; if (!v) v.emplace(n); return v->p;",
     SCRATCH % "static std::unique_ptr<Buffer> v; if (!v) v = std::make_unique<Buffer>(n); return v->p;",
     "inline int units(int n) { static const int v = n; return v; } " + ONCE % "units(N)",
     PLAN % "int most;" + "P& p = get(); if (p.most > 16 && !p.n) p.n = TILE; GO(p.n)",

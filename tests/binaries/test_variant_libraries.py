@@ -360,4 +360,20 @@ def test_a_variant_calls_no_other_variants_explicit_instantiation(project, kind,
     project.write({"main.cpp": "void run16(), run32();\nint main() { run16(), run32(); }"})
     project.write(TWINS % (kind, "") + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
     project.configure("--archs", "80")
-    assert ("v.cu calls 'int size<int>()'" in project.ninja(status=None if is_refused else 0)) is is_refused
+    assert ("v.cu uses 'int size<int>()'" in project.ninja(status=None if is_refused else 0)) is is_refused
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("body", "is_refused"), [("TILE", True), ("7", False)])
+def test_a_variant_uses_no_other_variants_instantiated_vtable(project, body, is_refused):
+    need("nvcc")
+    declared = f"""struct Base {{ virtual int tile() = 0; }};
+        template <class T> struct Op : Base {{ int tile() override {{ return {body}; }} }};
+        extern template struct Op<int>;
+    """
+    caller = "static int blocks() { Base* volatile op = new Op<int>; return op->tile(); }"
+    project.write({"v.cu": LAUNCHES % (declared + caller), "tile.cpp": declared + "template struct Op<int>;"})
+    project.write({"main.cpp": "void run16(), run32();\nint main() { run16(), run32(); }"})
+    project.write(TWINS % ("static", "") + "      app: {kind: executable, sources: main.cpp, deps: v}\n")
+    project.configure("--archs", "80")
+    assert ("uses 'vtable for Op<int>'" in project.ninja(status=None if is_refused else 0)) is is_refused

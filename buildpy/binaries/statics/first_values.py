@@ -9,7 +9,7 @@ from buildpy.binaries.statics.code import Block, Function, Instruction, Op
 from buildpy.binaries.statics.control import Edge
 from buildpy.binaries.statics.digests import operands_of
 from buildpy.binaries.statics.gates import Events, Gate, callees, written
-from buildpy.binaries.statics.library_names import prints
+from buildpy.binaries.statics.library_names import is_foreign, prints
 from buildpy.binaries.statics.marks import IN_A_VARIABLE, Cell, Kind
 from buildpy.binaries.statics.ties import Ties
 from buildpy.binaries.statics.visits import Visit
@@ -42,7 +42,8 @@ class FirstValues:
 
         writing = {gate: found for gate in self._testing if (found := cells(gates.only_under(gate)))}
         refitted = {it for gate, found in writing.items() if _refits(gate, found) for it in found}
-        lazy = list(filter(self._finds_unset, writing))
+        lazy = [gate for gate in writing if self._finds_unset(gate)]
+        of_project = [gate for gate in lazy if not is_foreign(gate.visit.name)]  # `emplace` tests, and sets anyway
         for gate in lazy:
             # A flag that was computed from the variable has its marks too.
             reads = (it for it in gate.reads if it.site != IN_A_VARIABLE and it not in gates.only_under(gate))
@@ -51,7 +52,7 @@ class FirstValues:
             counts = {it for it in writing[gate] if not is_own and self._memory.is_fed_back(it)}
             for act in gates.own_acts(gate):
                 # A callee with a test of its own sets its variable for whoever calls it first.
-                inner = (it for it in lazy if it.visit is not gate.visit and act.what in gates.above(it.visit))
+                inner = (it for it in of_project if it.visit is not gate.visit and act.what in gates.above(it.visit))
                 if cells(gates.of_act(act)).difference(refitted, counts, *map(writing.__getitem__, inner)):
                     yield gate.visit, gate.visit.control.function.blocks[act.block]
                     called = {act.what} if isinstance(act.what, Visit) and not is_own else set()
