@@ -27,6 +27,8 @@ from buildpy.settings.choices import Choices
 from buildpy.settings.compilers import Compilers
 from buildpy.toolchains.languages import GPU_LANGUAGES, language_of
 
+SELECTORS = ("archs", "exclude_archs", "tuned_for")
+
 
 class Verdict(Struct, frozen=True, gc=False):
     archs: tuple[Arch, ...] = ()
@@ -169,11 +171,13 @@ class Requirements:
             self._compilable.add(question)
         return verdict
 
-    def fits_no_gpu(self, limits: Sequence[Limit]) -> bool:
-        """Whether some `archs` lists would rule out every request."""
-        requested, lists = self._archs.get(), [each.parsed for each in limits]
+    def fits_no_gpu(self, blocks: Sequence[Mapping[str, Any]]) -> bool:
+        """Whether the selectors of some source sets would together rule out every request."""
+        only, excluded, tuned = ([it.parsed for each in blocks for it in each.get(key, ())] for key in SELECTORS)
+        requested, chosen = self._archs.get(), [arch for each in tuned for arch in each]
         known = requested.known_numbers
-        return not any(narrow([gpu], lists, [], [], known).archs for gpu in (*requested.archs, *example_gpus(known)))
+        gpus = (*requested.archs, *example_gpus(known))
+        return not any(narrow([gpu], only, excluded, chosen, known).archs for gpu in gpus)
 
     def _fixed(self, language: str, limit: Limit, verdict: Verdict) -> Verdict:
         """Apply `fixed_archs`, which replaces the archs of a source that has passed its selectors."""

@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
+from itertools import pairwise, product
 from operator import attrgetter
 from typing import Any
 
@@ -16,7 +16,7 @@ from buildpy.errors import Place, UserError, count, some
 from buildpy.gpu.arch import most_portable
 from buildpy.graph.unit import OPTIX_IR
 from buildpy.plan import idle
-from buildpy.plan.conditions import Requirements
+from buildpy.plan.conditions import SELECTORS, Requirements
 from buildpy.plan.files import FileFinder
 from buildpy.plan.filters import Hit, Matcher
 from buildpy.plan.forms import FILE_KEYS, TARGET_ONLY
@@ -254,13 +254,13 @@ class SourceChooser:
             (gate, {it: None for it, own in found_by if own == glob and gate in it.node})
             for glob, gate in product(dict.fromkeys(how.globs), _GATES)
         ]
-        with_archs = [
-            it for it in dict.fromkeys(how.sets) if "archs" in it.values
-        ]  # an expression may have other values
-        if len(with_archs) > 1:
-            limits = tuple(limit for it in with_archs for limit in it.values["archs"])
-            if self._gates.archs_are_known and self._gates.fits_no_gpu(limits):
+        # An expression may have other values, and so is not among these.
+        with_archs = [it for it in dict.fromkeys(how.sets) if not it.values.keys().isdisjoint(SELECTORS)]
+        if len(with_archs) > 1 and self._gates.archs_are_known:
+            if self._gates.fits_no_gpu([it.values for it in with_archs]):
                 groups.append(("archs", dict.fromkeys(with_archs)))
+            elif _are_nested(with_archs):
+                groups = [each for each in groups if each[0] not in SELECTORS]
         with_when = [it for it in dict.fromkeys(how.sets) if "when" in it.values]
         if len(with_when) > 1:
             from buildpy.recipe.expressions.logic import never_hold_together  # it loads Jinja2
@@ -339,6 +339,12 @@ class SourceChooser:
                     self._left_out.setdefault(arch, set()).add(path)
                     if macro := hit.rule.resolve(names, ["define_if_excluded"]).get("define_if_excluded"):
                         self._macros.setdefault(hit.rule, set()).add(macro.replace("{arch}", arch))
+
+
+def _are_nested(sets: Sequence[Block]) -> bool:
+    """Whether each names some files of the one before, and so narrows what that says of them."""
+    lists = sorted(({*each.values.get("files", ())} for each in sets), key=len)
+    return all(inner and inner < outer for inner, outer in pairwise(lists))
 
 
 def _moved(paths: Sequence[Text], target: Declared, folder: str) -> list[Text]:

@@ -224,3 +224,21 @@ def test_a_set_that_is_switched_off_may_not_miss_the_file_that_it_is_meant_to_dr
         assert refusal(recipe, files).hint == f'write "{right}"'
         recipe = recipe.replace(f"'{written}'", f"'{right}'")
     assert list(plan(recipe, files).archs("k")) == files[: 1 if right else 2]
+
+
+@pytest.mark.parametrize(
+    ("for_all", "is_refused"),
+    [
+        ("archs: [80..]", False),
+        ("exclude_archs: [75]", False),
+        ("exclude_archs: [90..]", True),
+        ("tuned_for: [80]", True),
+    ],
+)
+def test_a_set_narrows_the_archs_of_a_wider_one_unless_none_would_ever_be_left(for_all, is_refused):
+    sets = f"{{files: [j.cu, k.cu], {for_all}}}, {{files: k.cu, archs: [90a]}}"
+    recipe, files = f"targets: {{k: {{kind: static_library, sources: [{sets}]}}}}", ["j.cu", "k.cu"]
+    if is_refused:
+        assert "this set keeps 'k.cu'" in refusal(recipe, files, archs="80").cause
+    else:
+        assert list(plan(recipe, files, archs="80").archs("k")) == ["j.cu"]
