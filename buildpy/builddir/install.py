@@ -27,6 +27,14 @@ class File(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 DATA_ROOT = "share root"  # in the settings, the place of share/ for all that has no variable of its own
+# The usual folder that each of CMake's variables moves
+VARIABLES = {
+    **{f"{name.upper()}DIR": name for name in ("bin", "sbin", "lib", "libexec", "include")},
+    **{f"{name.upper()}DIR": f"share/{name}" for name in ("info", "locale", "man", "doc")},
+    **{"DATADIR": "share", "DATAROOTDIR": DATA_ROOT, "SYSCONFDIR": "etc"},
+    **{"LOCALSTATEDIR": "var", "RUNSTATEDIR": "var/run", "SHAREDSTATEDIR": "com"},
+}
+_ALL_DOCUMENTS = "share/doc/"  # where share/doc stands for the project's own folder in that
 # The system looks for these in lib/, wherever its libraries are.
 _STAYS = re.compile(
     r"lib/(systemd|udev|firmware|modules|(tmpfiles|sysusers|sysctl|modprobe|modules-load)\.d|python[\d.]*t?)(/|$)"
@@ -38,24 +46,24 @@ class InstallFolders(Struct, frozen=True):
     """Call it with a usual path from the prefix, such as lib/libm.a, for the one that the user has asked for."""
 
     moved: dict[str, str] = {}  # by the usual folder. One that lies outside the prefix is absolute.
-    # lib/ is there whenever the user names it, as a recipe's lib64/ then moves.
 
     @staticmethod
     def of(settings: Settings) -> "InstallFolders":
         prefix = settings.prefix.rstrip("/")
         asked = {} if settings.is_for_wheel else dict(settings.install_folders)
-        if root := asked.pop(DATA_ROOT, ""):
-            below = (
-                {f"share/{name}": f"{root}/{name}" for name in ("info", "locale", "man")} if asked.get("share") else {}
-            )
-            asked = {"share": root, **below, **{usual: to for usual, to in asked.items() if to}}
+        root = asked.pop(DATA_ROOT, "") or "share"
+        if asked.get("share"):  # these lie beside it
+            beside = ["info", "locale", "man", *([] if asked.get("share/doc") else ["doc/"])]
+            asked = {f"share/{it}": f"{root}/{it}" for it in beside} | {usual: to for usual, to in asked.items() if to}
+        elif root != "share":
+            asked["share"] = root
         moved = {usual: "." if to == prefix else to.removeprefix(f"{prefix}/") for usual, to in asked.items()}
-        return InstallFolders({usual: to for usual, to in moved.items() if to and (to != usual or usual == "lib")})
+        return InstallFolders({usual: to for usual, to in moved.items() if to})
 
     @property
     def outside(self) -> list[str]:
         """The machine's folders for settings and state, if they lie outside the prefix, as /etc does for /usr."""
-        return [to for usual in ("etc", "var") if (to := self.moved.get(usual, "")).startswith("/")]
+        return [to for usual in ("etc", "var", "var/run", "com") if (to := self.moved.get(usual, "")).startswith("/")]
 
     def __call__(self, path: str) -> str:
         return self._placed(path, ())
@@ -73,7 +81,7 @@ class InstallFolders(Struct, frozen=True):
             cause = f"{usual}/ would be installed as {self.moved[usual]}, which lies outside the prefix"
             raise UserError(cause, hint="give configure a --prefix that holds it, or name the folder from the prefix")
         # The variable for documents names the project's own folder, which a usual path has after share/doc.
-        below = path[len(usual) :].split("/")[2 if usual == "share/doc" else 1 :]
+        below = path[len(usual) :].split("/")[2 if usual == "share/doc" else int(usual != _ALL_DOCUMENTS) :]
         return os.path.normpath("/".join([self.moved[usual], *below]))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from buildpy.cmake_import import environment, lift, options, reading, untried
+from buildpy.cmake_import import environment, install_folders, lift, options, reading, untried
 from buildpy.cmake_import.arguments import Setting
 from buildpy.cmake_import.cmake.scratch import Refused, Scratch
 from buildpy.cmake_import.conditions import Conditions
@@ -136,7 +136,7 @@ def _refusals(readings: Sequence[Reading], conditions: Conditions, errors: Seque
             [arch.code if isinstance(arch, Nvidia) else arch.processor for arch in each.archs] for each in readings
         ]
         found += next(filter(None, (untried.of_archs(each.model, tried) for each in readings)), [])
-    found += dict.fromkeys(it for each in readings for it in untried.of_install_folders(each.model, each.drafts))
+    found += dict.fromkeys(it for each in readings for it in install_folders.refusals(each.model, each.drafts))
     return found + untried.of_build_types(model, dict.fromkeys(each.model.like_type for each in readings))
 
 

@@ -1,26 +1,19 @@
 """Finds the inputs that a project's code looks at, so that recipes refuse the values which the import never tried."""
 
 import json
-import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain, pairwise
 
-from buildpy.builddir import files
-from buildpy.builddir.install import InstallFolders
 from buildpy.builddir.layout import is_inside
 from buildpy.cmake_import.arguments import Setting
 from buildpy.cmake_import.cmake.file_api import Model
 from buildpy.cmake_import.cmake.text import Command
-from buildpy.cmake_import.draft import Draft
 from buildpy.cmake_import.options import BUILD_TYPE, arch_variables
 from buildpy.graph.unit import CMAKE_OPTIMIZATION, DEV
 
 # These hand a value on as it is, or only show it.
 _PASSES_ON = ("message", "set_property", "set_target_properties", "mark_as_advanced", "unset", "endif", "endforeach")
 _ONLY_IF_SET = ("NOT", "DEFINED", "AND", "OR", "STREQUAL", "", "CMAKE_CONFIGURATION_TYPES")
-_INSTALL_FOLDERS = {f"CMAKE_INSTALL_{name.upper()}DIR": name for name in ("bin", "sbin", "lib", "libexec", "include")}
-_INSTALL_FOLDERS |= {"CMAKE_INSTALL_DATADIR": "share", "CMAKE_INSTALL_SYSCONFDIR": "etc"}
 
 
 def own_code(model: Model) -> Iterator[tuple[str, Command]]:
@@ -98,39 +91,3 @@ def of_build_types(model: Model, tried: Collection[str]) -> list[Setting]:
     return [
         Setting("refuse", (f"{text}. Import with --vary {BUILD_TYPE}",), f"build_type not in {json.dumps(allowed)}")
     ]
-
-
-def of_install_folders(model: Model, drafts: Sequence[Draft]) -> Iterator[Setting]:
-    """buildpy moves all of a folder and no macro. CMake moves whatever was spelled with the variable."""
-    code, macros = list(own_code(model)), {word: draft for draft in drafts for word in _macros(draft)}
-    filled = [name for event in model.trace.of("configure_file") if event.is_own for name in event.variables]
-    rules = [each.args for _, each in code if each.name == "install" and "DESTINATION" not in each.args]
-    by_default = {"bin", "lib"} if any(args[0] == "TARGETS" for args in rules) else set()
-    for variable, usual in _INSTALL_FOLDERS.items():
-        if usual not in by_default and not any(variable in it for it in chain(filled, *(it.args for _, it in code))):
-            continue
-        places = [
-            f"{place} installs into {to} whatever {variable} is"
-            for place, each in code
-            for key, to in pairwise(each.args if each.name == "install" else ())
-            if key == "DESTINATION" and is_inside(to, usual) and InstallFolders({usual: "moved"})(to) != to
-        ]
-        in_macro = re.compile(rf"""=\W*(ORIGIN\W+)?(?<![\w=]/){usual}(/|\W*$)""").search
-        places += [f"{draft.name} has {usual}/ in a macro" for word, draft in macros.items() if in_macro(word)]
-        was = model.cache.get(variable) or usual
-        if not was.startswith("/") and InstallFolders({usual: usual})(was) != usual:
-            places.append(f"the recipes name CMake's {was}/ in place of {usual}/")
-        if places:
-            text = f"{places[0]}, and the import tried no other {variable}"
-            yield Setting("refuse", (text,), f"{json.dumps(usual)} in moved_folders")
-
-
-def _macros(draft: Draft) -> Iterator[str]:
-    """But for the values of a package's files that an install brings up to date, as they start from a variable."""
-    settings = chain(draft.settings, *(group.settings for group in draft.groups))
-    words = [each.words[0] for each in settings if each.key.endswith("defines")]
-    if not any(each.endswith((".pc", ".cmake")) for each in draft.values("outputs")):
-        return iter(words)
-    texts = (os.fsdecode(files.read(path)) for path in draft.values("render") if os.path.isfile(path))
-    bare = set(re.findall(r"@(\w+)@", re.sub(r"(?m)^\s*#.*|\$\{\w+\}(/[\w.@+-]+)+", "", "\n".join(texts))))
-    return (word for word in words if word.partition("=")[0] in bare and "=$" not in word)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from buildpy.builddir.install import DATA_ROOT
+from buildpy.builddir.install import VARIABLES
 from buildpy.builddir.settings import Settings
 from buildpy.errors import UserError
 from buildpy.gpu.arch import KEYWORDS, parse_arch, plain_name, split_list, with_cmake_meaning
@@ -31,11 +31,7 @@ ARCH_VARIABLES = ("CMAKE_CUDA_ARCHITECTURES", *_AMD_VARIABLES)
 _CUDA_ROOTS = ("CUDATOOLKIT_ROOT", "CUDA_TOOLKIT_ROOT_DIR")
 _LINKED = {"exe": "program", "shared": "shared_library", "module": "module"}
 # GNUInstallDirs' variables, and the usual folder that each one moves.
-_INSTALL_FOLDERS = {
-    **{f"{name}dir": name for name in ("bin", "sbin", "lib", "libexec", "include")},
-    **{f"{name}dir": f"share/{name}" for name in ("info", "locale", "man", "doc")},
-    **{"datadir": "share", "datarootdir": DATA_ROOT, "sysconfdir": "etc", "localstatedir": "var"},
-}
+_INSTALL_FOLDERS = {name.lower(): usual for name, usual in VARIABLES.items()}
 # Where CMake looks for a package. The second kind may name folders that do not exist.
 SEARCHED = ("CMAKE_PREFIX_PATH", "CMAKE_MODULE_PATH")
 NARROWING = [f"CMAKE_{it}_PATH" for it in ("IGNORE", "IGNORE_PREFIX", "FIND_ROOT", "LIBRARY", "INCLUDE")]

@@ -146,18 +146,37 @@ def test_the_folder_of_a_binary_counts_as_a_difference(project, use, differs):
     assert ("now lies in lib/" in said, is_alike(said)) == (differs, not differs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("rules", "variable", "was"),
+    ("destinations", "imported_with", "asked", "is_refused"),
     [
-        ("install(TARGETS app)\ninstall(FILES a.conf DESTINATION bin/p)", "BINDIR", "bin"),
-        ("install(FILES a.conf DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})", "INCLUDEDIR", "include/p"),
+        ("bin/p", "", "BINDIR=x", True),
+        ("@INCLUDEDIR", "INCLUDEDIR=include/p", "INCLUDEDIR=include", True),
+        ("@DATADIR/p @MANDIR/man1 @DOCDIR", "", "DATADIR=share/games", False),
+        ("@DATADIR/p @MANDIR/man1 @DOCDIR", "", "DATAROOTDIR=data", False),
+        ("@DATADIR/p @DATAROOTDIR/applications", "", "DATADIR=share/games", True),
+        ("share/p @DOCDIR", "", "DATAROOTDIR=data", True),
+        ("@RUNSTATEDIR/p @SHAREDSTATEDIR/p @LOCALSTATEDIR/p", "", "RUNSTATEDIR=run SHAREDSTATEDIR=var/lib", False),
+        ("@FULL_SYSCONFDIR", "", "PREFIX=/usr", True),
     ],
 )
-def test_a_folder_that_would_move_otherwise_than_in_cmake_is_refused(project, rules, variable, was):
-    script = f"project(p C)\ninclude(GNUInstallDirs)\nadd_executable(app app.c)\n{rules}\n"
+def test_other_folders_give_cmakes_tree_or_are_refused(project, destinations, imported_with, asked, is_refused):
+    def flags(text):
+        return [f"-DCMAKE_INSTALL_{each}" for each in text.split()]
+
+    script = "project(p C)\ninclude(GNUInstallDirs)\nadd_executable(app app.c)\ninstall(TARGETS app)\n"
+    for each in re.sub(r"@(\w+)", r"${CMAKE_INSTALL_\1}", destinations).split():
+        script += f"install(FILES a.conf DESTINATION {each})\n"
     project.write({"CMakeLists.txt": START + script, **FILES})
-    assert is_alike(project.buildpy("import", configure_cmake(project, f"-DCMAKE_INSTALL_{variable}={was}")))
-    assert f"tried no other CMAKE_INSTALL_{variable}" in project.configure(f"-DCMAKE_INSTALL_{variable}=x", status=2)
+    assert is_alike(project.buildpy("import", configure_cmake(project, *flags(imported_with))))
+    said = project.configure(*flags(asked), status=2 * is_refused)
+    if is_refused:
+        assert "CMAKE_INSTALL_" in said
+    else:
+        run(need("cmake"), "--build", folder := configure_cmake(project, *flags(asked)))
+        run(need("cmake"), "--install", folder, "--prefix", project.root / "theirs")
+        project.buildpy("install", "--prefix", project.root / "ours")
+        assert tree(project.root / "ours") == tree(project.root / "theirs")
 
 
 @pytest.mark.parametrize(

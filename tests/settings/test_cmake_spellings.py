@@ -142,7 +142,7 @@ def test_a_variable_that_is_not_known_to_be_harmless_is_refused():
     # What Debian, Fedora and conda give to every project
     usual = "EXPORT_NO_PACKAGE_REGISTRY=ON FIND_USE_PACKAGE_REGISTRY=OFF FIND_PACKAGE_NO_PACKAGE_REGISTRY=ON "
     usual += (
-        "INSTALL_RUNSTATEDIR=/run SKIP_INSTALL_ALL_DEPENDENCY=ON Fortran_FLAGS_RELEASE=-DNDEBUG INSTALL_DO_STRIP=OFF "
+        "INSTALL_OLDINCLUDEDIR=/inc SKIP_INSTALL_ALL_DEPENDENCY=ON Fortran_FLAGS_RELEASE=-DNDEBUG INSTALL_DO_STRIP=OFF "
     )
     usual += "RANLIB=ranlib CXX_COMPILER_AR=gcc-ar LINKER=ld STRIP=strip PROGRAM_PATH=/bin POSITION_INDEPENDENT_CODE=ON"
     assert plan(RECIPE, ["a.c", "a.cu"], defines=[f"CMAKE_{each}" for each in usual.split()]).plan.targets

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from buildpy.builddir.install import InstallFolders
+from buildpy.builddir.install import VARIABLES, InstallFolders
 from buildpy.externals import bindings
 from buildpy.gpu.arch import plain_name
 from buildpy.gpu.narrow import narrow
@@ -58,6 +58,14 @@ def global_names(
         choices.in_prefix.update([] if os.path.isabs(below) else [whole])
         return whole
 
+    def install_folders() -> dict[str, str]:
+        prefix, asked = (
+            choices.settings.prefix,
+            {} if choices.settings.is_for_wheel else choices.settings.install_folders,
+        )
+        named = {name: asked[it].removeprefix(f"{prefix}/") for name, it in VARIABLES.items() if asked.get(it)}
+        return {"PREFIX": prefix, **named}
+
     def torch_version() -> Version:
         found = bindings.installed_torch(listing)
         return Version(found.version.partition("+")[0] if found else "")
@@ -72,7 +80,7 @@ def global_names(
         "cxx_id": lambda: Caseless(compilers.cxx().id),
         "target_cpu": lambda: compilers.machine().cpu,
         "installed": lambda: installed,
-        "moved_folders": lambda: sorted(it for it, to in InstallFolders.of(choices.settings).moved.items() if it != to),
+        "install_folders": install_folders,
         "git_rev": revision.read,
         "python": lambda: sys.executable,
         "torch_version": torch_version,

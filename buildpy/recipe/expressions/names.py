@@ -33,7 +33,8 @@ IN_EVERY_EXPRESSION = {
     "build_dir": "The absolute path of the output folder.",
     "installed": '`installed("share/p")`: the absolute path that this will have below the prefix that configure was '
     "given, in the folder that the user has asked for. A file that holds it cannot be installed into another prefix.",
-    "moved_folders": "The install's folders that the user has moved: `lib`, after `-DCMAKE_INSTALL_LIBDIR=lib64`.",
+    "install_folders": "The install's `PREFIX`, and the folders that the user has named: `install_folders.LIBDIR` is "
+    "`lib64` after `-DCMAKE_INSTALL_LIBDIR=lib64`.",
     "read": '`read("version.h")`: the text of a file. It must lie in the project, or below a folder that a `path` '
     "option names, and not in the output folder.",
 }
