@@ -118,6 +118,7 @@ class Part(Struct, omit_defaults=True, gc=False):
     link_flags: tuple[str, ...] = ()  # PREFIX starts the path of a file that is installed for them
     device_link_flags: tuple[str, ...] = ()
     link: tuple[str, ...] = ()  # libraries: -l flags, and paths as in Usage
+    own_libs: int = 0  # how many of those keep its place in a link, as they may need the libraries after it
     whole_archive: bool = False
     headers_to: str = "include"  # where the headers below `header_dirs` are installed
     files: tuple[File, ...] = ()  # other files, such as a command's outputs

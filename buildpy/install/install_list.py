@@ -168,6 +168,7 @@ class _Parts:
                 part.needed_to_link += (File(link[-1], library),)
             else:
                 link.append(_without_version(library))
+        part.own_libs = len(link) if part.user_deps or keys.find else 0
         if not target.kind.is_shared_library:
             languages = {file.language for file in target.files}
             if target.kind.is_external and not keys.find:

@@ -138,7 +138,7 @@ def _cmake_target(stored: Install, project: str, name: str) -> tuple[str, str, d
             *([f"$<HOST_LINK:SHELL:{link_flags}>"] if link_flags else ()),
             *(f"$<DEVICE_LINK:{flag}>" for flag in part.device_link_flags),
         ],
-        "INTERFACE_LINK_LIBRARIES": [*whole, *links, *deps],
+        "INTERFACE_LINK_LIBRARIES": [*whole, *links[: part.own_libs], *deps, *links[part.own_libs :]],
     }
     command = f"add_library({own} {kind} IMPORTED)"
     return own, command, {key: ";".join(values) for key, values in properties.items() if values}
@@ -173,20 +173,22 @@ def _pkg_config(stored: Install, package: str, version: str, names: list[str]) -
         # Not every compiler takes -pthread, which for a compile means only this.
         if flags := ["-D_REENTRANT" if each == "-pthread" else text(each) for each in usage.flags.get("host", ())]:
             cflags[" ".join(flags)] = None  # together, as a word may belong to the one before it
-    needs, for_device_link = list[tuple[str, ...]](), dict[str, None]()
+    first, last, for_device_link = list[tuple[str, ...]](), list[tuple[str, ...]](), dict[str, None]()
     for name in closure(stored, names, lambda part: part.user_deps):
         part = stored.parts[name]
         if part.whole_archive:
-            needs.append((f"-Wl,--whole-archive,{path(part.products[0].destination)},--no-whole-archive",))
+            first.append((f"-Wl,--whole-archive,{path(part.products[0].destination)},--no-whole-archive",))
         elif part.description.is_shared_library:
             folder, file = os.path.split(part.products[-1].destination)
-            needs.append((f"-L{path(folder)}", f"-l{text(file[3:-3] if file.startswith('lib') else f':{file}')}"))
+            first.append((f"-L{path(folder)}", f"-l{text(file[3:-3] if file.startswith('lib') else f':{file}')}"))
         else:  # by its path, as -l would take a shared library of the same name
-            needs.append(tuple(path(file.destination) for file in part.products))
-        needs.append(tuple(text(flag).replace(PREFIX, "${prefix}/") for flag in part.link_flags))
-        needs.append(tuple(text(word) if word.startswith("-") else path(word) for word in part.link))
+            first.append(tuple(path(file.destination) for file in part.products))
+        links = tuple(text(word) if word.startswith("-") else path(word) for word in part.link)
+        flags_for_link = tuple(text(flag).replace(PREFIX, "${prefix}/") for flag in part.link_flags)
+        first.append(links[: part.own_libs])
+        last += (flags_for_link, links[part.own_libs :])
         for_device_link |= dict.fromkeys(part.device_link_flags)
-    words = [word for group in reversed(dict.fromkeys(reversed(needs))) for word in group]
+    words = [word for group in reversed(dict.fromkeys(reversed(first + last))) for word in group]
     libs = ["-lpthread" if word == "-pthread" else word for word in words]
     used = " ".join([*cflags, *libs])
     toolkit = [(FOLDERS[key].variable, text(folder)) for key, folder in stored.toolkit_folders.items()]
