@@ -49,21 +49,24 @@ class Member:
         numbers = {number for table in file.of_type(elf.RELA) for _, _, number, _ in file.relocations(table)}
         return {file.name_at(file.symbols[each].name) for each in numbers}
 
-    @cached_property
-    def ordinary(self) -> dict[str, bytes]:
-        """The functions and variables that are not inline and that the link can see, with their bytes."""
+    def _visible(self, binding: int) -> dict[str, bytes]:
+        """Its definitions that the link can see, with their bytes."""
         file, library = self.file(), self.part.shared_library
-        found = dict(file.definitions([elf.GLOBAL], with_hidden=self.part.is_inside) if file else ())
+        found = dict(file.definitions([binding], with_hidden=self.part.is_inside) if file else ())
         return {name: data for name, data in found.items() if not library or name in _exported(library)}
 
     @cached_property
+    def ordinary(self) -> dict[str, bytes]:
+        """Its visible functions and variables that are not inline."""
+        return self._visible(elf.GLOBAL)
+
+    @cached_property
     def replaceable(self) -> dict[str, bytes]:
-        """Likewise for its weak functions and vtables, as of explicit instantiations, by the names that others use."""
-        file, library = self.file(), self.part.shared_library
-        found = dict(file.definitions([elf.WEAK], with_hidden=self.part.is_inside) if file else ())
+        """Its visible weak functions and vtables, as of explicit instantiations, by the names that others use."""
+        found = self._visible(elf.WEAK)
         meant = {it: it.replace("_ZTV", "_Z", 1) for it in found if it in self.functions or it.startswith("_ZTV")}
         named = (it for it, own in meant.items() if not (ISOLATED in it or is_foreign(own) or is_of_library(own)))
-        return {name: found[name] for name in sorted(named) if not library or name in _exported(library)}
+        return {name: found[name] for name in sorted(named)}
 
     @cached_property
     def _meanings(self) -> Meanings:

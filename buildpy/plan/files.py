@@ -81,7 +81,8 @@ class FileFinder:
                 raise self._missing_file(text_at(path, entry.at))
         if not found:
             self.refuse_mistyped_folder(entry, start)
-            self._found_nothing(f"'{self._diagnostics.shown(entry)}' finds no file", entry)
+            cause = f"'{self._diagnostics.shown(entry)}' finds no file"
+            self._diagnostics.found_nothing(cause, entry.at, is_strict=self._is_strict)
         return start, found
 
     def refuse_mistyped_folder(self, entry: Text, start: str) -> None:
@@ -95,11 +96,6 @@ class FileFinder:
             ):
                 cause = f"the folder '{self._diagnostics.shown(f'{above}/{name}')}' does not exist"
                 raise UserError(cause, entry.at, f"did you mean '{near}'?")
-
-    def _found_nothing(self, cause: str, entry: Text) -> None:
-        if self._is_strict:
-            raise UserError(cause, entry.at, "mend it, or give it a `when`; --strict allows no empty glob")
-        self._diagnostics.warn(cause, entry.at)
 
     def broken_sources(self, entry: Text) -> list[str]:
         """The links that fit an expanded glob and lead to nothing, as into a submodule that was not fetched."""
@@ -124,7 +120,7 @@ class FileFinder:
         if not found and not segments:
             raise UserError(f"the folder '{shown}' does not exist", entry.at, "a closing / asks for folders")
         if not found:
-            self._found_nothing(f"'{shown}/' finds no folder", entry)
+            self._diagnostics.found_nothing(f"'{shown}/' finds no folder", entry.at, is_strict=self._is_strict)
         return start if segments else os.path.dirname(start), found
 
     def read(self, path: str, limit: int) -> bytes:

@@ -115,9 +115,7 @@ class RecipeTree:
                 self._note_misnamed(entry, found)
             if not found:
                 cause = f"'{self._diagnostics.shown(entry)}' finds no recipe"
-                if self._shared.choices.settings.strict:
-                    raise UserError(cause, entry.at, "mend it, or give it a `when`; --strict allows no empty glob")
-                self._diagnostics.warn(cause, entry.at)
+                self._diagnostics.found_nothing(cause, entry.at, is_strict=self._shared.choices.settings.strict)
             # Parents first, so that a recipe which its parent includes inherits from it.
             yield from ((path, True) for path in sorted(found, key=lambda path: (path.count("/"), path)))
         elif listing.is_file(entry):

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import pairwise, product
 from operator import attrgetter
 from typing import Any
@@ -58,6 +59,7 @@ class Selection(Struct, gc=False):
 class SourceChooser:
     def __init__(self, finder: FileFinder, gates: Requirements, matcher: Matcher, diagnostics: Diagnostics) -> None:
         self._finder, self._gates, self._matcher, self._diagnostics = finder, gates, matcher, diagnostics
+        self._fits_no_gpu = cache(lambda sets: gates.fits_no_gpu([each.values for each in sets]))
         self._macros: dict[Block, set[str]] = {}  # by the filter whose define_if_excluded asks for them
         self._checked: set[Block] = set()  # the filters and source sets whose archs are known to exist
         self._left_out: dict[str, set[str]] = {}  # files, by the arch in their names
@@ -257,7 +259,7 @@ class SourceChooser:
         # An expression may have other values, and so is not among these.
         with_archs = [it for it in dict.fromkeys(how.sets) if not it.values.keys().isdisjoint(SELECTORS)]
         if len(with_archs) > 1 and self._gates.archs_are_known:
-            if self._gates.fits_no_gpu([it.values for it in with_archs]):
+            if self._fits_no_gpu(tuple(with_archs)):
                 groups.append(("archs", dict.fromkeys(with_archs)))
             elif _are_nested(with_archs):
                 groups = [each for each in groups if each[0] not in SELECTORS]

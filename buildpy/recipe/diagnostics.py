@@ -1,7 +1,7 @@
 """Collects the errors, warnings and notes that a configure has for the user."""
 
 from buildpy.builddir.layout import relative
-from buildpy.errors import Place, Problems, describe
+from buildpy.errors import Place, Problems, UserError, describe
 
 
 class Diagnostics:
@@ -15,6 +15,12 @@ class Diagnostics:
 
     def warn(self, cause: str, at: Place | None, hint: str = "") -> None:
         self.notices[describe("warning", cause, at, hint)] = None
+
+    def found_nothing(self, cause: str, at: Place, *, is_strict: bool) -> None:
+        """For an empty glob."""
+        if is_strict:
+            raise UserError(cause, at, "mend it, or give it a `when`; --strict allows no empty glob")
+        self.warn(cause, at)
 
     def shown(self, path: str) -> str:
         """A path as the plan gives it: from the project's root."""

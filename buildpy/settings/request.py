@@ -30,8 +30,6 @@ _AMD_VARIABLES = ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "GPU_ARCHS", "AMDGPU
 ARCH_VARIABLES = ("CMAKE_CUDA_ARCHITECTURES", *_AMD_VARIABLES)
 _CUDA_ROOTS = ("CUDATOOLKIT_ROOT", "CUDA_TOOLKIT_ROOT_DIR")
 _LINKED = {"exe": "program", "shared": "shared_library", "module": "module"}
-# GNUInstallDirs' variables, and the usual folder that each one moves.
-_INSTALL_FOLDERS = {name.lower(): usual for name, usual in VARIABLES.items()}
 # Where CMake looks for a package. The second kind may name folders that do not exist.
 SEARCHED = ("CMAKE_PREFIX_PATH", "CMAKE_MODULE_PATH")
 NARROWING = [f"CMAKE_{it}_PATH" for it in ("IGNORE", "IGNORE_PREFIX", "FIND_ROOT", "LIBRARY", "INCLUDE")]
@@ -201,8 +199,8 @@ class AppliedRequest:
             settings.environment[name] = ":".join(os.path.abspath(part) for part in value.split(";") if part)
         elif language == "find":
             settings.for_cmake[name] = value
-        elif language == "install" and what in _INSTALL_FOLDERS:
-            settings.install_folders[_INSTALL_FOLDERS[what]] = _install_folder(value, name)
+        elif language == "install" and what.upper() in VARIABLES:
+            settings.install_folders[VARIABLES[what.upper()]] = _install_folder(value, name)
         elif name == "CMAKE_TOOLCHAIN_FILE" and value:
             raise UserError(f"buildpy does not read a toolchain file such as {value}", hint=TOOLCHAIN_FILE_HINT)
         elif name == "CMAKE_SYSTEM_NAME" and value not in ("", "Linux"):

@@ -30,8 +30,8 @@ class Digests:
         owners = symbols.functions_naming(variable) if variable.startswith("_ZZ") else ()
         operands = [
             operand
-            for guard in symbols.guards
-            if guarded_by(guard) == variable and not owners
+            for guard in (() if owners else symbols.guards)
+            if guarded_by(guard) == variable
             for owner in sorted(symbols.functions_naming(guard) & self._functions.keys())
             for operand in operands_of(_under_guard(self._functions[owner](), f"@{guard}"))
         ]

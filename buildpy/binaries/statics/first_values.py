@@ -21,7 +21,8 @@ _UNSET = {"-1", "0", "1"}  # as in `< 0`, `<= 0` and `< 1`, which a compiler may
 class FirstValues:
     def __init__(self, ties: Ties) -> None:
         self._gates, self._symbols, self._memory = ties.gates, ties.symbols, ties.memory
-        self._testing = [gate for gate in ties.gates.all if gate.reads and written(ties.gates.only_under(gate))]
+        under = ((gate, ties.gates.only_under(gate)) for gate in ties.gates.all if gate.reads)
+        self._under = {gate: events for gate, events in under if written(events)}
 
     def of(self, variable: str) -> set[str]:
         """The symbols and literals of the code that sets it, and the numbers that callers hand to that code."""
@@ -40,13 +41,13 @@ class FirstValues:
         def cells(events: Events) -> set[Cell]:
             return {each for each in written(events) if each.area.variable == variable}
 
-        writing = {gate: found for gate in self._testing if (found := cells(gates.only_under(gate)))}
+        writing = {gate: found for gate, events in self._under.items() if (found := cells(events))}
         refitted = {it for gate, found in writing.items() if _refits(gate, found) for it in found}
         lazy = [gate for gate in writing if self._finds_unset(gate)]
         of_project = [gate for gate in lazy if not is_foreign(gate.visit.name)]  # `emplace` tests, and sets anyway
         for gate in lazy:
             # A flag that was computed from the variable has its marks too.
-            reads = (it for it in gate.reads if it.site != IN_A_VARIABLE and it not in gates.only_under(gate))
+            reads = (it for it in gate.reads if it.site != IN_A_VARIABLE and it not in self._under[gate])
             is_own = any(it.cell.area.variable == variable for it in reads)
             # An arena's `top` moves with every call, whatever flag its caller has.
             counts = {it for it in writing[gate] if not is_own and self._memory.is_fed_back(it)}

@@ -368,10 +368,10 @@ class Nvcc(CudaToolchain, frozen=True, kw_only=True):
         args = [*gencode(archs), "-Xcompiler=-fPIC", *map(quoting.own_flag, self.carried_flags(request))]
         args += [f"-L{paths(folder)}" for folder in self.lib_dirs if not folder.endswith("/stubs")]
         output, rule = Artifact(request.output, request.owner, archs), "cuda_link"
-        if request.lto or any(flag in LTO for flags in request.flags for flag in flags):
+        given = [flag for flags in request.flags for flag in flags]
+        if request.lto or any(flag in LTO for flag in given):
             # Only now is there machine code to make.
             args += (*self.LTO_FLAGS, *map(quoting.own_flag, self.carried_flags(request, _FOR_PTXAS)))
-            given = [flag for flags in request.flags for flag in flags]
             if keeps_files(os.fsencode("\0".join(["", *given]))):
                 folder = folder_for_kept_files(given) or os.path.dirname(request.output)
                 args += ("--keep", quoting.own_flag(f"--keep-dir={folder}"))
